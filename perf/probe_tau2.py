@@ -43,9 +43,7 @@ def episodes(folder: str) -> dict[str, float]:
             call = ToolCall(id=action.action_id, name=action.name, arguments=action.arguments)
             messages += [AssistantMessage(role="assistant", tool_calls=[call]), env.get_response(call)]
         untimed = {"start_time": "", "end_time": "", "duration": 0}
-        run = SimulationRun(
-            id="", task_id=task.id, termination_reason="agent_stop", messages=messages, **untimed
-        )
+        run = SimulationRun(id="", task_id=task.id, termination_reason="agent_stop", messages=messages, **untimed)
         grade = evaluate_simulation(run, task, EvaluationType.ENV, solo_mode=False, domain=DOMAIN)
         return bool(grade.db_check.db_match)
 

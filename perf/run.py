@@ -91,9 +91,7 @@ class Bench:
         if not (python.exists() and receipt.exists() and receipt.read_text() == pins):
             print(f"Installing {who.name} in {home}", file=sys.stderr)
             venv.create(home, clear=True, symlinks=True, with_pip=True)
-            pip = subprocess.run(
-                [python, "-m", "pip", "install", "-q", *who.pins], stdout=sys.stderr, check=False
-            )
+            pip = subprocess.run([python, "-m", "pip", "install", "-q", *who.pins], stdout=sys.stderr, check=False)
             expect("exit status of pip", pip.returncode, 0)
             receipt.write_text(pins)
         return python
@@ -126,9 +124,7 @@ class Bench:
     def trials(self, who: Contestant, count: int, concurrency: int = 1, latency: float = 0) -> Outcome:
         """Run trials of task 0, and check that each passed and asked for exactly the scripted replies."""
         with self.model_server(latency) as url:
-            outcome = self.probe(
-                who, "trials", folder=self.tau2, url=url, count=count, concurrency=concurrency
-            )
+            outcome = self.probe(who, "trials", folder=self.tau2, url=url, count=count, concurrency=concurrency)
             with build_opener(ProxyHandler({})).open(url.removesuffix("/v1") + "/stats") as response:
                 stats = json.load(response)
         expect("passed trials", outcome.value, count)

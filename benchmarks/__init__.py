@@ -1,0 +1,1 @@
+"""The frozen suites: data only."""

@@ -1,0 +1,1 @@
+"""The bundled domains, written on the public API alone."""

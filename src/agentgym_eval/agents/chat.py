@@ -1,0 +1,152 @@
+"""The agent's side of an episode."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any, TypeVar
+
+import orjson
+
+from ..core.message import Call, Json, Message, storable, view
+from ..core.trial import Request, Stop
+from ..episode import Episode
+from ..models import Model, ModelLike, read_action, to_chat
+from .clock import Clock
+
+T = TypeVar("T")
+
+
+class EpisodeOver(BaseException):
+    """Unwinds an agent that goes on after the end. Not an `Exception`, which frameworks catch and retry."""
+
+
+class ChatTool(dict[str, Any]):
+    """A tool's Chat Completions schema, which can also be called with the tool's arguments."""
+
+    def __init__(self, schema: Json, call: Callable[[str, Json], Any]) -> None:
+        super().__init__(schema)
+        self.name: str = schema["function"]["name"]
+        self.description: str = schema["function"]["description"]
+        self.parameters: Json = schema["function"]["parameters"]
+        self._call = call
+
+    def __call__(self, /, **arguments: Any) -> Any:
+        return self._call(self.name, arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # clients deep-copy their arguments, and must not copy the episode
+
+
+class _ChatView:
+    """What the async chat and the blocking one have in common."""
+
+    call: Callable[..., Any]
+
+    def __init__(self, episode: Episode, clock: Clock) -> None:
+        self._episode, self._clock = episode, clock
+        self.instructions = episode.task.instructions
+        self.opening = view(episode.transcript, "agent")[0].text
+        self.seed = episode.seed
+
+    @property
+    def messages(self) -> list[Json]:
+        """The conversation so far as Chat Completions messages, policy first."""
+        return self._episode.messages()
+
+    @cached_property
+    def tools(self) -> list[ChatTool]:
+        return [ChatTool(schema, self.call) for schema in orjson.loads(orjson.dumps(self._episode.tools()))]
+
+    @property
+    def over(self) -> bool:
+        return self._episode.stop is not None
+
+    def record(self, model: str, input_tokens: int, output_tokens: int, cost: float | None = None) -> None:
+        """Report a request that the agent made with its own client, for the token budget and the cost."""
+        request = Request("agent", str(model), "", int(input_tokens), int(output_tokens), cost=cost and float(cost))
+        self._episode.record(request)
+
+    def waiting(self) -> AbstractContextManager[None]:
+        """Time spent inside this block, such as backing off from a rate limit, is not working time."""
+        return self._clock.paused()
+
+
+class Chat(_ChatView):
+    """What an async agent is handed."""
+
+    def __init__(self, episode: Episode, clock: Clock) -> None:
+        super().__init__(episode, clock)
+        self._turn = asyncio.Lock()  # frameworks call tools side by side
+        self._told_over = False
+
+    async def call(self, name: str, arguments: Json | str | None = None) -> str:
+        """Run a tool. The result is text for a model to read, and starts with `Error: ` if the call failed."""
+        added = await self._step(Message("assistant", calls=(Call.of(name, "" if arguments is None else arguments),)))
+        if not added:
+            raise EpisodeOver
+        return added[-1].text
+
+    async def say(self, text: str | None) -> str | None:
+        """Speak to the user. Returns the reply, or None once the episode is over."""
+        added = self._unless_over(await self._step(Message("assistant", storable(text or ""))))
+        return added[-1].text if added else None
+
+    async def step(self, message: Any) -> list[Json] | None:
+        """Act on a model's reply. Returns the results or the user's answer, or None once the episode is over."""
+        added = self._unless_over(await self._step(read_action(message)))
+        return [to_chat(new) for new in added] if added else None
+
+    async def ask(self, model: ModelLike) -> Message:
+        """Get a model's reply to the conversation so far, with retries, and record its requests."""
+        if self.over:
+            raise EpisodeOver
+
+        def record(request: Request) -> None:
+            self._episode.record(request)
+            self._clock.add(0 if request.error else request.seconds)
+
+        # Until a request returns, nobody knows whether its time is the agent's work or an outage.
+        with self._clock.paused():
+            return await Model.of(model).complete(self._episode.history(), self._episode.tools(), "agent", record)
+
+    async def _step(self, message: Message) -> list[Message]:
+        episode = self._episode
+        with self._clock.paused():
+            async with self._turn:
+                if self._clock.left <= 0:
+                    episode.end(Stop.MAX_SECONDS)
+                if self.over:
+                    return []
+                known = len(episode.transcript) + 1
+                await episode.step(message)
+                return view(episode.transcript[known:], "agent")
+
+    def _unless_over(self, added: list[Message]) -> list[Message]:
+        if self._told_over:
+            raise EpisodeOver
+        self._told_over = self.over
+        return [] if self.over else added
+
+
+class BlockingChat(_ChatView):
+    """What a plain function is handed: `Chat` without `await`, for use from any thread but the loop's."""
+
+    def __init__(self, chat: Chat) -> None:
+        super().__init__(chat._episode, chat._clock)
+        self._chat, self._loop = chat, asyncio.get_running_loop()
+
+    def call(self, name: str, arguments: Json | str | None = None) -> str:
+        return self._wait(self._chat.call(name, arguments))
+
+    def say(self, text: str | None) -> str | None:
+        return self._wait(self._chat.say(text))
+
+    def step(self, message: Any) -> list[Json] | None:
+        return self._wait(self._chat.step(message))
+
+    def ask(self, model: ModelLike) -> Message:
+        return self._wait(self._chat.ask(model))
+
+    def _wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()

@@ -1,0 +1,85 @@
+"""Turn what was given as `agent=` into an agent."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..core.blocking import in_thread, is_async
+from ..core.errors import InputError, Unscored
+from ..core.files import fingerprint
+from ..core.imports import anchor, import_object, source_version
+from ..models import Model, ModelLike
+from ..task import Task
+from .builtin import flaky_agent, model_agent, reference_agent
+from .chat import BlockingChat, Chat
+
+AgentLike = ModelLike | Callable[[Chat], Awaitable[object]] | Callable[[BlockingChat], object]
+
+_FORMS = "openai/ID, anthropic/ID, ID@URL, file.py:name, module:name, reference or flaky:RATE"
+
+
+@dataclass(frozen=True)
+class Agent:
+    act: Callable[[Chat, Task], Awaitable[object]]
+    name: str
+    spec: object
+    """What makes this agent again in another process, or None if only its own code can."""
+    version: str
+    model: Model | None = None
+    knows_reference: bool = False
+
+
+def choose_agent(agent: AgentLike) -> Agent:
+    """Raises `InputError` at once if the agent cannot be imported or its key is missing."""
+    if callable(agent):
+        return _function(agent, getattr(agent, "__qualname__", type(agent).__name__), None)
+    if isinstance(agent, str) and not _is_model(agent):
+        kind, _, rate = agent.partition(":")
+        if agent == "reference":
+            return Agent(reference_agent, agent, agent, fingerprint(agent), knows_reference=True)
+        if kind == "flaky":
+            act = partial(flaky_agent, _rate(rate or "0.2"))
+            return Agent(act, agent, agent, fingerprint(agent), knows_reference=True)
+        if ":" not in agent:
+            raise InputError(f"unknown agent {agent!r}; give {_FORMS}")
+        spec = anchor(agent, Path.cwd())
+        return _function(import_object(spec), Path(agent).name, spec)
+    model = Model.of(agent)
+    model.endpoint("agent")
+    return Agent(partial(model_agent, model), str(model), model.spec, fingerprint(model.spec), model)
+
+
+def _is_model(agent: str) -> bool:
+    return "@http" in agent or (agent.lstrip().startswith(("{", "openai/", "anthropic/")) and ".py:" not in agent)
+
+
+def _rate(text: str) -> float:
+    try:
+        if 0 <= float(text) <= 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise InputError(f"the rate in flaky:{text} must be a number from 0 to 1")
+
+
+def _function(function: Any, name: str, spec: str | None) -> Agent:
+    try:
+        inspect.signature(function).bind("chat")
+    except (TypeError, ValueError):
+        raise InputError(f"the agent {name} must be a function that takes one argument, the chat") from None
+    if inspect.isclass(function) or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InputError(f"the agent {name} is a class or a generator, so calling it would run nothing")
+    return Agent(partial(_call, function), name, spec, source_version(function))
+
+
+async def _call(function: Any, chat: Chat, task: Task) -> object:
+    if is_async(function):
+        return await function(chat)
+    result = await in_thread(function, BlockingChat(chat))
+    if inspect.iscoroutine(result):
+        result.close()
+        raise Unscored("the agent is a plain function that returned a coroutine; declare it with async def")
+    return result

@@ -1,0 +1,5 @@
+"""The `agentgym` command."""
+
+from .main import main
+
+__all__ = ["main"]

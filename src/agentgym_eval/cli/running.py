@@ -1,0 +1,59 @@
+"""Commands that run trials."""
+
+from typing import Any
+
+import click
+
+from .. import runner
+from ..ledger import Ledger
+from ..report import Run
+from .common import F, finish, given, json_option, judge_option, ledger_option, others_to_stderr
+
+
+def execution_options(command: F) -> F:
+    for option in [
+        json_option,
+        ledger_option,
+        click.option("--timeout", type=float, help="Seconds until a hung trial is left unscored.  [default: 3600]"),
+        click.option("--concurrency", type=int, help="Trials at once.  [default: 16]"),
+    ]:
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("suite")
+@click.option("--agent", required=True, help="A MODEL, file.py:name, module:name, reference or flaky:RATE.")
+@click.option("--user", help="A MODEL, llm (the suite's pinned model), scripted or none.")
+@judge_option
+@click.option("--trials", type=int, help="For each task.  [default: the task's own, or 1]")
+@click.option("--tasks", metavar="ID,ID", help="Only these tasks.")
+@click.option("--split", help="Only this split.")
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="[default: 0]")
+@click.option("--max-steps", type=int, help="The agent's budget of messages.")
+@click.option("--max-tokens", type=int, help="The agent's budget of tokens.")
+@click.option("--max-seconds", type=float, help="The agent's budget of working time.")
+@execution_options
+def run(suite: str, agent: str, no_judge: bool, tasks: str | None, as_json: bool, **options: Any) -> None:
+    """Run an agent on a suite.
+
+    SUITE is a bundled name, a task file, a folder of them, or a tau2-bench domain folder.
+    A MODEL is openai/ID, anthropic/ID, ID@URL, or '{id: MODEL, setting: value}'.
+    """
+    budgets = given(**{name: options.pop(name) for name in ["max_steps", "max_tokens", "max_seconds"]})
+    ids = None if tasks is None else [id.strip() for id in tasks.split(",") if id.strip()]
+    with others_to_stderr():
+        result = runner.evaluate(
+            suite, agent, **given(judge=False if no_judge else None, tasks=ids, budgets=budgets, **options)
+        )
+    finish(result, as_json)
+
+
+@click.command()
+@click.argument("run", required=False)
+@execution_options
+def resume(run: str | None, ledger: str, as_json: bool, **options: Any) -> None:
+    """Run the missing and unscored trials of a run (by default the latest)."""
+    with others_to_stderr():
+        result = runner.resume(Run(Ledger(ledger), run), **given(**options))
+    finish(result, as_json)

@@ -1,0 +1,1 @@
+"""Plain types and small helpers that every other layer may import."""

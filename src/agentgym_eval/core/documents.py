@@ -1,0 +1,154 @@
+"""YAML and JSON files as validated objects, with mistakes named by file, line and field."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import orjson
+import yaml
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from .errors import InputError, clip, unknown
+from .files import read_text
+
+T = TypeVar("T")
+Location = Sequence[int | str]
+
+MAX_DEPTH = 100
+MAX_VALUES = 5_000_000
+
+
+class Spec(BaseModel):
+    """A part of a file that people write: frozen, and strict about names."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+class _Loader(yaml.CSafeLoader):
+    """YAML with JSON's scalars only, so that `no`, `01234` and `2027-03-14` stay text."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, value in node.value:
+            problem = None
+            if (name := str(key.value)) in seen:
+                problem = f"{name!r} is given twice"
+            elif value.tag.endswith(":null") and not value.value:
+                problem = f"{name!r} has no value (text that starts with # needs quotes; write null for none)"
+            if problem:
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
+for _tag, _pattern in {
+    "null": r"null|Null|NULL|~|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"-?(0|[1-9][0-9]{0,17})",
+    "float": r"-?(0|[1-9][0-9]*)\.[0-9]+",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(rf"(?:{_pattern})\Z"), None)
+
+
+def parse_yaml(text: str, where: object) -> Any:
+    try:
+        _check_size(text)
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{where}:{line}: {' '.join(filter(None, [error.context, error.problem]))}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def _check_size(text: str) -> None:
+    """Refuse nesting that would overflow the parser's stack, and aliases that multiply without end."""
+    count = 0
+    opened: list[tuple[str | None, int]] = []
+    sizes: dict[str | None, int] = {}
+    for event in yaml.parse(text, _Loader):
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = MAX_VALUES  # an alias to it from inside would never end
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+        if len(opened) > MAX_DEPTH or count > MAX_VALUES:
+            raise ValueError(f"past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values")
+
+
+class Document:
+    """A YAML or JSON file that can point at its own lines. Give `data` if it was converted from `path`."""
+
+    def __init__(self, path: Path, data: Any = None) -> None:
+        self.path, self.data, self._converted = path, data, data is not None
+        if self._converted:
+            return
+        text = read_text(path)
+        try:
+            self.data = orjson.loads(text) if path.suffix.lower() == ".json" else parse_yaml(text, path)
+        except orjson.JSONDecodeError as error:
+            raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+
+    def validate(self, adapter: TypeAdapter[T], at: Location = ()) -> T:
+        """The part of the file found `at` a location, as the adapter's type."""
+        data = self.data
+        for step in at:
+            data = data[step]
+        try:
+            return adapter.validate_python(data)
+        except ValidationError as failure:
+            # A misspelt name also makes the real one missing, and the deepest branch of a union fits best.
+            error = max(failure.errors(), key=lambda e: (e["type"] == "extra_forbidden", len(e["loc"])))
+            problem = error["msg"].removeprefix("Value error, ")
+            if error["type"] == "extra_forbidden":
+                problem = unknown("field", error["loc"][-1], _fields(adapter, _follow(data, error["loc"][:-1])[1]))
+            elif error["type"] == "missing":
+                problem = f"{error['loc'][-1]!r} is missing"
+            elif error["type"] != "value_error":
+                problem += f", not {clip(repr(error['input']), 60)}"
+            raise self.error([*at, *_follow(data, error["loc"])[0]], problem) from None
+
+    def error(self, at: Location, problem: str) -> InputError:
+        field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in at).lstrip(".")
+        return InputError(": ".join(filter(None, [f"{self.path}{self._line(at)}", field, problem])))
+
+    def _line(self, at: Location) -> str:
+        line = ""
+        if self._converted:
+            return line
+        with contextlib.suppress(yaml.YAMLError, LookupError, TypeError):
+            node: Any = yaml.compose(read_text(self.path).replace("\t", " "), _Loader)
+            for step in at:
+                if isinstance(node, yaml.MappingNode):
+                    marked, node = {key.value: (key, value) for key, value in node.value}[step]
+                else:
+                    marked = node = node.value[step]
+                line = f":{marked.start_mark.line + 1}"
+        return line
+
+
+def _follow(data: Any, location: Location) -> tuple[list[int | str], Any]:
+    """Walk a pydantic location through the data, leaving out the steps that only name a union's branch."""
+    steps = []
+    for step in location:
+        if step in data if isinstance(data, dict) else isinstance(data, list) and isinstance(step, int):
+            steps.append(step)
+            data = data[step]
+    return steps, data
+
+
+def _fields(adapter: TypeAdapter[Any], given: Any) -> list[str]:
+    """The fields of whichever object in the schema is most like the given one."""
+    schema = adapter.json_schema()
+    shapes = [shape.get("properties", {}) for shape in [schema, *schema.get("$defs", {}).values()]]
+    best = max(len(shape.keys() & given) for shape in shapes)
+    return [name for shape in shapes if len(shape.keys() & given) == best for name in shape]

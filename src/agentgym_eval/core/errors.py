@@ -1,0 +1,42 @@
+"""Each exception says whose fault it is: the caller's, the model's, or nobody's that we can score."""
+
+import difflib
+from collections.abc import Iterable
+
+from .secrets import redact
+
+
+class InputError(ValueError):
+    """A suite, file, option or setting is wrong. The message names the cause and the way out."""
+
+
+class ToolError(Exception):
+    """A tool refuses a call. The model reads the message, and the episode goes on."""
+
+
+class Unscored(Exception):
+    """The trial says nothing about the agent: an outage, or a fault in a tool, user or grader."""
+
+
+class ContextOverflow(Exception):
+    """The conversation no longer fits the model's context window."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that a name does not exist, and offer the nearest one or else the choices."""
+    choices = {choice.lower(): choice for choice in known}
+    shown = clip(str(name), 80)
+    if close := difflib.get_close_matches(shown.lower(), choices, n=1):
+        return f"unknown {kind} {shown!r}; did you mean {choices[close[0]]!r}?"
+    return f"unknown {kind} {shown!r}; choose from: {clip(', '.join(choices.values()), 500) or '(none)'}"
+
+
+def describe(error: BaseException) -> str:
+    """An exception as text that is safe to store."""
+    ours = isinstance(error, InputError | Unscored | ContextOverflow)
+    text = str(error) if ours else f"{type(error).__name__}: {error}"
+    return clip(redact(text.encode(errors="replace").decode()), 2000)
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

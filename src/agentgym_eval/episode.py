@@ -1,0 +1,138 @@
+"""One live attempt at a task. It is stepped from outside, and never calls the agent."""
+
+from dataclasses import replace
+
+from .core.blocking import settle
+from .core.errors import Unscored, describe
+from .core.message import Json, Message, Party, view
+from .core.trial import Request, Stop, Trial
+from .graders import grade
+from .models import read_action, to_chat
+from .task import Budgets, Task
+from .users import Turn, User, read_ending
+
+MAX_USER_STEPS = 30
+
+
+class Episode:
+    """Owns the world, the transcript and the reason for stopping. A fault ends it and raises `Unscored`."""
+
+    def __init__(self, task: Task, user: User | None, seed: int, budgets: Budgets | None = None) -> None:
+        self.task, self.user, self.seed = task, user, seed
+        self.budgets = task.budgets.override(budgets) if budgets else task.budgets
+        self.world = task.start.fork()
+        self.transcript: list[Message] = []
+        self.requests: list[Request] = []
+        self.stop: Stop | None = None
+        self.error = ""
+        self.steps = self.tokens = 0
+        self._leaving: Stop | None = None  # the user has gone, and the agent has one last turn
+        self._call_ids: set[str] = set()
+
+    async def start(self) -> None:
+        if self.user:
+            await self._hear_user(self.user)
+        else:
+            self.transcript.append(Message("user", self.task.scenario.brief))
+
+    async def step(self, message: Message) -> None:
+        """Take one message from the agent: run its calls, or deliver its words and get the user's reply."""
+        await self.add(message, "agent")
+        if not message.calls:
+            if self._leaving:
+                self.end(self._leaving)
+            elif not message.spoken:
+                self.end(Stop.EMPTY_REPLY)
+            elif self.user:
+                await self._hear_user(self.user)
+            else:
+                self.end(Stop.AGENT_STOP)
+        if self.steps >= self.budgets.max_steps:
+            self.end(self._leaving if self._leaving and not message.calls else Stop.MAX_STEPS)
+
+    async def add(self, message: Message, party: Party) -> None:
+        """Append one party's message and the results of its calls, and nothing more."""
+        role = "assistant" if party == "agent" else "user"
+        if message.calls or message.role != role:
+            calls = tuple(replace(call, id=self._distinct(call.id)) for call in message.calls)
+            message = Message("assistant" if party == "agent" else "user", message.text, calls, message.extra)
+        self.transcript.append(message)
+        self.steps += party == "agent"
+        for call in message.calls:
+            try:
+                result = await self.task.domain.run(call, self.world, party if party == "user" else self._seat)
+            except Unscored as fault:
+                self.end(Stop.TOOL_FAULT, str(fault))
+                raise
+            self.transcript.append(result)
+
+    def record(self, request: Request) -> None:
+        self.requests.append(request)
+        if request.role == "agent":
+            self.tokens += request.input_tokens + request.output_tokens
+            if self.budgets.max_tokens and self.tokens >= self.budgets.max_tokens:
+                self.end(Stop.MAX_TOKENS)
+
+    def end(self, stop: Stop, error: str = "") -> None:
+        """The first reason to stop stands."""
+        if self.stop is None:
+            self.stop = self._leaving if self._leaving and stop is Stop.AGENT_STOP else stop
+        self.error = self.error or error
+
+    async def trial(self, seconds: float = 0.0, number: int = 1) -> Trial:
+        """The graded record of an episode that has ended."""
+        assert self.stop, "the episode is still going"
+        changes = self.world.changes(self.task.start)
+        record = (self.task.id, self.seed, self.stop, tuple(self.transcript), changes, tuple(self.requests))
+        return await grade(Trial(*record, error=self.error, seconds=seconds, number=number), self.task)
+
+    def history(self) -> list[Message]:
+        """What the agent has seen, policy first."""
+        policy = [Message("system", self.task.instructions)] if self.task.instructions else []
+        return policy + view(self.transcript, "agent")
+
+    def messages(self) -> list[Json]:
+        return [to_chat(message) for message in self.history()]
+
+    def tools(self) -> list[Json]:
+        """The schemas of the agent's tools. They are shared, so copy them before handing them out."""
+        return [tool.schema for tool in self.task.domain.tools_of(self._seat)]
+
+    @property
+    def _seat(self) -> Party | None:
+        return "agent" if self.user else None
+
+    async def _hear_user(self, user: User) -> None:
+        tools = [tool.schema for tool in self.task.domain.tools_of("user")]
+        for _ in range(MAX_USER_STEPS):
+            turn = Turn(self.task.scenario, self.seed, Turn.history_of(self.transcript), tools, self.record)
+            try:
+                message = read_action(await settle(user.reply(turn)))
+            except Unscored as outage:
+                raise self._fault(Stop.OUTAGE, describe(outage)) from outage
+            except Exception as error:
+                raise self._fault(Stop.USER_FAULT, f"the user crashed: {describe(error)}") from error
+            text, ending = read_ending(message.spoken)
+            if text or message.calls:
+                await self.add(Message("user", text, message.calls, message.extra), "user")
+            if message.calls:
+                continue
+            if not text and not (ending and self.steps):
+                raise self._fault(Stop.USER_FAULT, f"the user {user.name} said nothing")
+            if ending and not text:
+                self.end(ending)
+            self._leaving = ending
+            return
+        raise self._fault(Stop.USER_FAULT, f"the user called tools {MAX_USER_STEPS} times without speaking")
+
+    def _fault(self, stop: Stop, error: str) -> Unscored:
+        self.end(stop, error)
+        return Unscored(error)
+
+    def _distinct(self, call_id: str) -> str:
+        """Providers pair results with calls by id, and some models repeat an id or give none."""
+        number = len(self._call_ids)
+        while not call_id or call_id in self._call_ids:
+            call_id = f"call_{(number := number + 1)}"
+        self._call_ids.add(call_id)
+        return call_id

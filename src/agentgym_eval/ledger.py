@@ -1,0 +1,178 @@
+"""The append-only SQLite file in which runs and trials are kept."""
+
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from secrets import token_hex
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import orjson
+from pydantic import TypeAdapter
+
+from .core.errors import InputError, unknown
+from .core.message import Json, to_json
+from .core.secrets import redact
+from .core.trial import Outcome, Trial
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+DEFAULT_LEDGER = ".agentgym/ledger.db"
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What produced a trial."""
+
+    commit: str | None
+    model: str
+    prompt_version: str
+    suite_version: str
+    grader_version: str
+
+
+class Attempt(NamedTuple):
+    """A stored trial without its transcript."""
+
+    id: int
+    task: str
+    number: int
+    outcome: Outcome
+    stop: str
+    reason: str
+    usage: dict[str, Json]
+    """Tokens and cost for each role that made a request."""
+
+
+def _create(db: "Database") -> None:
+    db.execute("CREATE TABLE runs (id TEXT PRIMARY KEY, started TEXT NOT NULL, plan TEXT NOT NULL)")
+    db.execute(
+        """CREATE TABLE trials (
+            id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs, finished TEXT NOT NULL,
+            task TEXT NOT NULL, number INTEGER NOT NULL, seed INTEGER NOT NULL,
+            outcome TEXT NOT NULL, stop TEXT NOT NULL, reason TEXT NOT NULL, usage TEXT NOT NULL,
+            "commit" TEXT, model TEXT NOT NULL, prompt_version TEXT NOT NULL,
+            suite_version TEXT NOT NULL, grader_version TEXT NOT NULL, record TEXT NOT NULL
+        )"""
+    )
+    db.execute("CREATE INDEX trials_by_run ON trials (run)")
+    _append_only(db, "runs")
+    _append_only(db, "trials")
+
+
+def _append_only(db: "Database", table: str) -> None:
+    for event in ["UPDATE", "DELETE"]:
+        db.execute(
+            f"CREATE TRIGGER {table}_no_{event.lower()} BEFORE {event} ON {table} "
+            "BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END"
+        )
+
+
+# The schema's versions. Add a step for each change, and never edit one that was released.
+_VERSIONS = {"1": _create}
+
+
+@cache
+def _trials() -> TypeAdapter[Trial]:
+    return TypeAdapter(Trial)
+
+
+class Ledger:
+    """Each trial is committed as it ends, so a killed run loses only those in flight. None is in memory."""
+
+    def __init__(self, path: str | PathLike[str] | None, create: bool = False) -> None:
+        from sqlite_utils import Database
+
+        self.path = None if path is None else Path(path)
+        if self.path and not create and not self.path.is_file():
+            raise InputError(f"there is no ledger at {self.path}; start a run, or name one with --ledger")
+        self._lock = threading.RLock()
+        with self._access():
+            if self.path:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            connection = sqlite3.connect(self.path or ":memory:", timeout=60, check_same_thread=False)
+            weakref.finalize(self, connection.close)
+            self._db = Database(connection, execute_plugins=False)
+            self._migrate()
+
+    def _migrate(self) -> None:
+        from sqlite_utils import Migrations
+
+        db, migrations = self._db, Migrations("agentgym")
+        for name, step in _VERSIONS.items():
+            migrations(name=name)(step)
+        with db.atomic():  # one view of the file, which another process may be creating
+            applied = {step.name for step in migrations.applied(db)}
+            tables = db.table_names()
+        if tables and not applied:
+            raise InputError(f"{self.path} is a database, but not a ledger; name another file with --ledger")
+        if applied - _VERSIONS.keys():
+            raise InputError(f"{self.path} was written by a newer agentgym-eval; upgrade to open it")
+        if _VERSIONS.keys() - applied:
+            db.execute("PRAGMA journal_mode = WAL")
+            with db.conn:
+                db.execute("BEGIN IMMEDIATE")
+                migrations.apply(db)
+        db.execute("PRAGMA synchronous = NORMAL")
+
+    def add_run(self, plan: Json) -> str:
+        now = datetime.now(UTC)
+        run = f"{now:%Y%m%d-%H%M%S}-{token_hex(2)}"
+        self._insert("runs", {"id": run, "started": now.isoformat(), "plan": redact(to_json(plan))})
+        return run
+
+    def add_trial(self, run: str, trial: Trial, stamp: Stamp) -> None:
+        row = {
+            "run": run,
+            "finished": datetime.now(UTC).isoformat(),
+            "task": trial.task,
+            "number": trial.number,
+            "seed": trial.seed,
+            "outcome": trial.outcome,
+            "stop": trial.stop.value,
+            "reason": redact(trial.reason),
+            "usage": to_json(trial.usage),
+            "record": redact(_trials().dump_json(trial, exclude_defaults=True, warnings=False).decode()),
+        }
+        self._insert("trials", row | asdict(stamp))
+
+    def find_run(self, run: str | None = None) -> tuple[str, Json]:
+        """The id and plan of a run, given the start or end of its id. None is the latest."""
+        ids = [id for (id,) in self._query("SELECT id FROM runs ORDER BY rowid DESC")]
+        if not ids:
+            raise InputError(f"the ledger {self.path} holds no runs")
+        matches = [id for id in ids if id.startswith(run) or id.endswith(run)] if run else ids[:1]
+        if len(matches) != 1:
+            raise InputError(f"{len(matches)} runs match {run!r}" if matches else unknown("run", run, ids))
+        return matches[0], orjson.loads(self._query("SELECT plan FROM runs WHERE id = ?", matches[0])[0][0])
+
+    def attempts(self, run: str) -> list[Attempt]:
+        """Every attempt of a run, oldest first."""
+        rows = self._query(f"SELECT {', '.join(Attempt._fields)} FROM trials WHERE run = ? ORDER BY id", run)
+        return [Attempt._make([*row[:-1], orjson.loads(row[-1])]) for row in rows]
+
+    def trial(self, attempt: Attempt) -> Trial:
+        return _trials().validate_json(self._query("SELECT record FROM trials WHERE id = ?", attempt.id)[0][0])
+
+    def _insert(self, table: str, row: Json) -> None:
+        columns = ", ".join(f'"{column}"' for column in row)
+        self._query(f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * len(row))})", *row.values())
+
+    def _query(self, sql: str, *parameters: object) -> list[Any]:
+        with self._access():
+            return self._db.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def _access(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (sqlite3.Error, OSError) as error:
+            raise InputError(f"cannot use the ledger {self.path}: {error}") from None

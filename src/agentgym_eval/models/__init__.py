@@ -1,0 +1,8 @@
+"""Models behind three wire formats, converted to one message type at the edge."""
+
+from .actions import read_action
+from .chat import to_chat
+from .failures import is_outage, is_overflow
+from .model import Model, ModelLike
+
+__all__ = ["Model", "ModelLike", "is_outage", "is_overflow", "read_action", "to_chat"]

@@ -1,0 +1,70 @@
+"""Send bytes through the official clients: one client for each endpoint and event loop."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from typing import Any, NamedTuple
+
+_OWN_HEADERS = {"accept", "content-type", "user-agent", "anthropic-version"}
+
+
+class Endpoint(NamedTuple):
+    library: str
+    url: str
+    key: str
+    is_vendor: bool
+
+
+class _Client(NamedTuple):
+    client: Any
+    headers: dict[str, Any]
+    lifetime: AsyncGenerator[None, None]
+
+
+_clients: dict[tuple[asyncio.AbstractEventLoop, Endpoint], _Client] = {}
+
+
+async def connect(endpoint: Endpoint) -> _Client:
+    slot = asyncio.get_running_loop(), endpoint
+    if slot not in _clients:
+        _clients[slot] = _Client(*_open(endpoint), _close_with_loop(slot))
+        await anext(_clients[slot].lifetime)
+    return _clients[slot]
+
+
+async def post(endpoint: Endpoint, path: str, body: bytes, headers: dict[str, str]) -> bytes:
+    """The low-level call costs a third of `create`, which checks and copies the whole history each time."""
+    client, own_headers, _ = await connect(endpoint)
+    response: bytes = await client.post(path, cast_to=bytes, content=body, options={"headers": own_headers | headers})
+    return response
+
+
+def _open(endpoint: Endpoint) -> tuple[Any, dict[str, Any]]:
+    import httpx2
+
+    library: Any = __import__(endpoint.library)
+    # Our own layer does the retries and the timing, and the runner bounds the connections.
+    limits = httpx2.Limits(max_connections=0, keepalive_expiry=30)
+    options = {
+        "base_url": endpoint.url,
+        "api_key": endpoint.key,
+        "max_retries": 0,
+        "timeout": httpx2.Timeout(None, connect=15),
+        "http_client": library.DefaultAioHttpClient(limits=limits, follow_redirects=False),
+    }
+    if endpoint.library == "openai":
+        client, auth = library.AsyncOpenAI(**options), {"Authorization": f"Bearer {endpoint.key}"}
+    else:
+        client, auth = library.AsyncAnthropic(**options, open_telemetry=False), {"X-Api-Key": endpoint.key}
+    if endpoint.is_vendor:
+        return client, {}
+    # The clients pick up account headers from the environment, and those are for the vendor alone.
+    withheld = {name: library.omit for name in client.default_headers if name.lower() not in _OWN_HEADERS}
+    return client, withheld | auth
+
+
+async def _close_with_loop(slot: tuple[asyncio.AbstractEventLoop, Endpoint]) -> AsyncGenerator[None, None]:
+    """A loop that shuts down closes its async generators: the one hook it has for cleaning up."""
+    try:
+        yield
+    finally:
+        await _clients.pop(slot).client.close()

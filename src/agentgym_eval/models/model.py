@@ -1,0 +1,223 @@
+"""A model at an endpoint, and the one layer that retries requests to it."""
+
+import asyncio
+import os
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import orjson
+import tenacity
+
+from ..core import secrets
+from ..core.blocking import settle
+from ..core.documents import parse_yaml
+from ..core.errors import ContextOverflow, InputError, Unscored, describe, unknown
+from ..core.message import Json, Message, to_json
+from ..core.trial import Request, Role
+from . import chat, clients, messages, responses
+from .failures import BadResponse, is_overflow, is_passing, retry_after
+from .prices import list_price
+from .wire import Usage, Wire
+
+Api = Literal["chat", "responses", "messages"]
+
+MAX_RETRY_AFTER = 120
+_WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "messages": messages}
+_VENDOR_APIS: dict[str, Api] = {"openai": "responses", "anthropic": "messages"}
+_VENDOR_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+_FORMS = "openai/ID, anthropic/ID or ID@URL"
+_backoff = tenacity.wait_random_exponential(multiplier=1, min=0.25, max=30)
+
+
+class Model:
+    """A model, where to reach it, and what to send with each request. It holds no key and no connection.
+
+    Args:
+        id: `openai/ID`, `anthropic/ID`, `ID@URL`, or a bare id beside `api` or `base_url`.
+        api: `responses`, `messages` or `chat`.
+        base_url: Another server than the vendor's. It gets no key unless `key_env` names one.
+        key_env: The environment variable that holds the key.
+        timeout: Seconds to wait for each reply.
+        attempts: How many times to send a request that meets a passing error.
+        cache: Whether to ask for prompt caching.
+        price: US dollars per million input and output tokens, for a model with no list price.
+        extra_headers: Sent with each request. Their values are never recorded.
+        settings: Sent in each request's body as they are.
+    """
+
+    def __init__(
+        self,
+        id: str,
+        *,
+        api: Api | None = None,
+        base_url: str | None = None,
+        key_env: str | None = None,
+        timeout: float = 600,
+        attempts: int = 6,
+        cache: bool = True,
+        price: Sequence[float] | None = None,
+        extra_headers: Mapping[str, str] | None = None,
+        **settings: Any,
+    ) -> None:
+        if at_url := re.fullmatch(r"(.+?)@(https?://.*)", id):
+            id, base_url = at_url.groups()
+        vendor, _, bare = id.partition("/")
+        if vendor in _VENDOR_APIS and not base_url:
+            id, api = bare, api or _VENDOR_APIS[vendor]
+        if not id or not (api or base_url):
+            raise InputError(f"cannot tell where the model {id!r} runs; write {_FORMS}")
+        self.id, self.api = id, api or "chat"
+        self.base_url, self.key_env = base_url and base_url.rstrip("/"), key_env
+        self.timeout, self.attempts, self.cache, self.price = timeout, attempts, cache, price
+        self.extra_headers = dict(extra_headers or {})
+        extra_body = settings.pop("extra_body", {})  # how the official clients spell other settings
+        self.settings: Json = settings | extra_body
+        self._check()
+
+    def _check(self) -> None:
+        url = urlsplit(self.base_url or _VENDOR_URLS["openai"])
+        if self.api not in _WIRES:
+            raise InputError(unknown("api", self.api, _WIRES))
+        if url.username or url.password or url.query or "api_key" in self.settings:
+            raise InputError("a model's settings and URL are recorded, so pass its key by name with key_env")
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise InputError(f"base_url must start with http:// or https://, not {self.base_url!r}")
+        if self.key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.key_env):
+            raise InputError("key_env is the name of an environment variable, not the key itself")
+        if fixed := self.settings.keys() & {"model", "messages", "input", "tools", "stream"}:
+            raise InputError(f"{min(fixed)!r} is set by the harness and cannot be a model setting")
+        if not (self.attempts >= 1 and self.timeout > 0):
+            raise InputError("a model needs attempts of at least 1 and a timeout above 0")
+        if self.price is not None and (len(self.price) != 2 or min(self.price) < 0):
+            raise InputError("price is [input, output], in US dollars per million tokens")
+        to_json(self.settings)
+
+    @classmethod
+    def of(cls, model: "ModelLike") -> "Model":
+        """Accept a model, its short form, or its arguments as a mapping or as YAML text in braces."""
+        if isinstance(model, Model):
+            return model
+        try:
+            if isinstance(model, str):
+                return cls(**parse_yaml(model, "model")) if model.lstrip().startswith("{") else cls(model)
+            return cls(**model)
+        except TypeError as error:
+            raise InputError(f"a model is {_FORMS}, or {{id: ..., setting: ...}}: {error}") from None
+
+    @property
+    def vendor(self) -> str | None:
+        """`openai` or `anthropic`, unless the model is on another server."""
+        return self._library if self.base_url in (None, _VENDOR_URLS[self._library]) else None
+
+    @property
+    def spec(self) -> Json:
+        """The arguments that make this model again, apart from header values."""
+        given = {name: getattr(self, name) for name in ["id", "api", "base_url", "key_env", "price"]}
+        given |= {"timeout": self.timeout, "attempts": self.attempts, "cache": self.cache}
+        given["extra_headers"] = dict.fromkeys(self.extra_headers) or None
+        return {name: value for name, value in given.items() if value is not None} | self.settings
+
+    def endpoint(self, role: Role) -> clients.Endpoint:
+        """Where requests go, and with which key. Call it early to find a missing key before a run."""
+        prefix = self._library.upper()
+        key_env = self.key_env or (f"{prefix}_API_KEY" if self.vendor else None)
+        key = os.environ.get(key_env, "").strip() if key_env else "none"
+        if not key:
+            raise InputError(f"the {role} model {self} needs a key; set {key_env}")
+        if None in self.extra_headers.values():
+            raise InputError(f"the {role} model {self} needs its extra_headers again; resume from Python")
+        secrets.remember(key, *(word for value in self.extra_headers.values() for word in value.split()))
+        url = self.base_url or os.environ.get(f"{prefix}_BASE_URL") or _VENDOR_URLS[self._library]
+        return clients.Endpoint(self._library, url, key, self.vendor is not None)
+
+    async def complete(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Json],
+        role: Role,
+        record: Callable[[Request], None],
+    ) -> Message:
+        """The next message. Raises `Unscored` if none can be had, and records every attempt."""
+        body = _WIRES[self.api].request(messages, tools, self.cache) | self.settings | {"model": self.id}
+        return await settle(self._retry(orjson.dumps(body), role, record))
+
+    async def _retry(self, body: bytes, role: Role, record: Callable[[Request], None]) -> Message:
+        endpoint = self.endpoint(role)
+        await clients.connect(endpoint)  # importing a client is not the model's latency
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(lambda e: is_passing(e) and retry_after(e) <= MAX_RETRY_AFTER),
+            wait=_wait,
+            stop=tenacity.stop_after_attempt(self.attempts),
+            reraise=True,
+        )
+        idle = 0.0
+
+        async def attempt() -> Message:
+            nonlocal idle
+            waited = retrying.statistics["idle_for"] - idle
+            idle += waited
+            return await self._send(endpoint, body, role, waited, record)
+
+        try:
+            return await retrying(attempt)
+        except Exception as error:
+            failure = ContextOverflow if is_overflow(error) else Unscored
+            raise failure(f"the {role} model {self} failed: {describe(error)}") from None
+
+    async def _send(
+        self,
+        endpoint: clients.Endpoint,
+        body: bytes,
+        role: Role,
+        waited: float,
+        record: Callable[[Request], None],
+    ) -> Message:
+        wire, started = _WIRES[self.api], time.perf_counter()
+        usage, answered_by, error = None, "", "cancelled"
+        try:
+            try:
+                async with asyncio.timeout(self.timeout):
+                    raw = await clients.post(endpoint, wire.PATH, body, self.extra_headers)
+            except TimeoutError:
+                raise TimeoutError(f"no reply within {self.timeout} s") from None
+            try:
+                response = orjson.loads(raw)
+                answered_by = str(response.get("model") or "")
+                usage = wire.usage(response["usage"]) if response.get("usage") else None
+                message, error = wire.reply(response), ""
+            except (AttributeError, LookupError, TypeError, ValueError):
+                raise BadResponse(secrets.redact(raw.decode(errors="replace"))[:500]) from None
+            return message
+        except Exception as failure:
+            error = describe(failure)
+            raise
+        finally:
+            seconds = time.perf_counter() - started
+            cost = self.cost(usage) if usage else 0.0 if error else None
+            record(Request(role, str(self), answered_by, *(usage or Usage()), cost, seconds, waited, error))
+
+    def cost(self, usage: Usage) -> float | None:
+        if self.price is not None:
+            return (usage.input_tokens * self.price[0] + usage.output_tokens * self.price[1]) / 1e6
+        return list_price(self.id, usage, self.vendor, self.base_url or "")
+
+    @property
+    def _library(self) -> str:
+        return "anthropic" if self.api == "messages" else "openai"
+
+    def __str__(self) -> str:
+        return f"{self.vendor}/{self.id}" if self.vendor else f"{self.id}@{self.base_url}"
+
+    def __repr__(self) -> str:
+        return f"Model({', '.join(f'{name}={value!r}' for name, value in self.spec.items())})"
+
+
+ModelLike = Model | str | Mapping[str, Any]
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    return (retry_after(error) if error else 0) or _backoff(state)

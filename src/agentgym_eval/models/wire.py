@@ -1,0 +1,35 @@
+"""What the three wire formats have in common."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from ..core.message import Json, Message
+
+
+class Usage(NamedTuple):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class Wire(Protocol):
+    """A module that speaks one API."""
+
+    PATH: str
+
+    def request(self, messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> Json: ...
+    def reply(self, response: Json) -> Message: ...
+    def usage(self, reported: Json) -> Usage: ...
+
+
+def openai_usage(reported: Json, read: str, written: str) -> Usage:
+    """OpenAI's two APIs count alike, under different names."""
+    cache = reported.get(f"{read}_details") or {}
+    counts = (
+        reported.get(read),
+        reported.get(written),
+        cache.get("cached_tokens"),
+        cache.get("cache_write_tokens"),
+    )
+    return Usage(*(int(count or 0) for count in counts))

@@ -1,0 +1,115 @@
+"""A run's figures, read from the ledger."""
+
+from collections import Counter
+from dataclasses import asdict
+from functools import cached_property
+
+from .. import stats
+from ..core.errors import InputError, unknown
+from ..core.message import Json
+from ..core.trial import Trial, total_cost
+from ..ledger import Attempt, Ledger
+from .text import summary
+
+
+class Run:
+    """A suite times trials for one agent, as it stood when this object was made."""
+
+    def __init__(self, ledger: Ledger, id: str | None = None) -> None:
+        self.ledger = ledger
+        self.id, self.plan = ledger.find_run(id)
+        self._attempts = ledger.attempts(self.id)
+        # A scored attempt is final, so that trying again can never turn a failure into a pass.
+        found: dict[tuple[str, int], Attempt] = {}
+        for attempt in self._attempts:
+            earlier = found.get((attempt.task, attempt.number))
+            if earlier is None or earlier.outcome == "unscored":
+                found[attempt.task, attempt.number] = attempt
+        order = {task: index for index, task in enumerate(self.plan["tasks"])}
+        self.results = sorted(found.values(), key=lambda attempt: (order[attempt.task], attempt.number))
+
+        outcomes = Counter(attempt.outcome for attempt in self.results)
+        self.planned: int = sum(self.plan["tasks"].values())
+        self.passed, self.failed, self.unscored = outcomes["passed"], outcomes["failed"], outcomes["unscored"]
+        self.scored = self.passed + self.failed
+        self.missing = self.planned - len(self.results)
+        self.complete = self.scored == self.planned
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        return [self.ledger.trial(attempt) for attempt in self.results]
+
+    def trial(self, task: str | None = None, number: int | None = None) -> Trial:
+        """One trial. Where there is a choice, the first that did not pass."""
+        if task is not None and task not in self.plan["tasks"]:
+            raise InputError(f"run {self.id}: {unknown('task', task, self.plan['tasks'])}")
+        fitting = [a for a in self.results if task in (None, a.task) and number in (None, a.number)]
+        if not fitting:
+            raise InputError(f"run {self.id} has no such trial stored")
+        return self.ledger.trial(min(fitting, key=lambda attempt: attempt.outcome == "passed"))
+
+    @cached_property
+    def counts(self) -> dict[str, tuple[int, int]]:
+        """For each task, how many trials passed and how many were scored."""
+        tally = Counter((attempt.task, attempt.outcome) for attempt in self.results)
+        return {t: (tally[t, "passed"], tally[t, "passed"] + tally[t, "failed"]) for t in self.plan["tasks"]}
+
+    @cached_property
+    def pass_hat(self) -> dict[int, stats.Estimate]:
+        """By k: the chance that k trials of a task all pass."""
+        return stats.pass_hat(list(self.counts.values()), max(self.plan["tasks"].values()))
+
+    @cached_property
+    def pass_at(self) -> dict[int, stats.Estimate]:
+        """By k: the chance that at least one of k trials passes."""
+        return stats.pass_at(list(self.counts.values()), max(self.plan["tasks"].values()))
+
+    @property
+    def tokens(self) -> dict[str, int]:
+        """Of every role and every attempt."""
+        used = [usage for attempt in self._attempts for usage in attempt.usage.values()]
+        return {kind: sum(usage[kind] for usage in used) for kind in ["input", "output"]}
+
+    @property
+    def cost(self) -> float | None:
+        """US dollars for every recorded request, or None if a price is unknown."""
+        return total_cost(usage["cost"] for attempt in self._attempts for usage in attempt.usage.values())
+
+    @property
+    def cost_per_success(self) -> float | None:
+        """What the agent alone spent on scored trials, for each that passed. None if it reported nothing."""
+        spent = [a.usage["agent"]["cost"] for a in self.results if a.outcome != "unscored" and "agent" in a.usage]
+        total = total_cost(spent) if spent else None
+        return total / self.passed if total is not None and self.passed else None
+
+    def to_json(self) -> Json:
+        figures = [
+            "planned",
+            "scored",
+            "unscored",
+            "missing",
+            "passed",
+            "failed",
+            "tokens",
+            "cost",
+            "cost_per_success",
+        ]
+        return {
+            "run": self.id,
+            **{name: self.plan[name] for name in ["suite", "agent", "user", "seed", "commit", "versions"]},
+            **{name: getattr(self, name) for name in figures},
+            "pass_hat": {str(k): asdict(estimate) for k, estimate in self.pass_hat.items()},
+            "pass_at": {str(k): asdict(estimate) for k, estimate in self.pass_at.items()},
+            "tasks": {task: {"passed": passed, "scored": scored} for task, (passed, scored) in self.counts.items()},
+            "unscored_trials": [
+                {"task": a.task, "number": a.number, "reason": a.reason}
+                for a in self.results
+                if a.outcome == "unscored"
+            ],
+        }
+
+    def __str__(self) -> str:
+        return summary(self)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}: {self.planned} planned, {self.scored} scored, {self.passed} passed>"

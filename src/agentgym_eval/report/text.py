@@ -1,0 +1,120 @@
+"""Runs and trials as plain text for a terminal."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ..core.errors import clip
+from ..core.message import Json, Message
+from ..core.trial import Change, Trial
+from ..stats import Estimate
+from ..worlds.compare import place, show
+
+if TYPE_CHECKING:
+    from .run import Run
+
+_LISTED = 10
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def cast(plan: Json) -> str:
+    """Who plays in a run."""
+    note = " (plays the reference solutions; not a model)" if plan["agent"]["knows_reference"] else ""
+    judge = "" if plan["judged"] else ", judged checks left out"
+    return f"agent {plan['agent']['name']}{note}, user {plan['user']['name']}{judge}"
+
+
+def summary(run: "Run") -> str:
+    return printable("\n".join(_summary(run)))
+
+
+def _summary(run: "Run") -> Iterator[str]:
+    plan = run.plan
+    yield f"Run {run.id}: suite {plan['suite']['name']} {plan['versions']['suite']}, {len(plan['tasks'])} tasks"
+    yield cast(plan)
+    yield ""
+    missing = f", {run.missing} not run" if run.missing else ""
+    yield (
+        f"{run.planned} planned, {run.scored} scored ({run.passed} passed, {run.failed} failed), "
+        f"{run.unscored} unscored{missing}"
+    )
+    yield ""
+    yield f"{'k':>4}  {'pass^k (all k pass)':<26}pass@k (any of k passes)"
+    for k, estimate in run.pass_hat.items():
+        if k & (k - 1) == 0 or k == len(run.pass_hat):
+            partial = (
+                f"on {estimate.tasks} of {len(plan['tasks'])} tasks" if estimate.tasks < len(plan["tasks"]) else ""
+            )
+            yield f"{k:>4}  {_estimate(estimate):<26}{_estimate(run.pass_at[k]):<26}{partial}".rstrip()
+    yield "      with 95% intervals, for tasks like these"
+    if (tokens := run.tokens)["input"]:
+        yield ""
+        yield (
+            f"Tokens: {tokens['input']:,} in, {tokens['output']:,} out. Cost: {_dollars(run.cost)}. "
+            f"Agent's cost per success: {_dollars(run.cost_per_success) if run.passed else 'no successes'}."
+        )
+    for outcome in ["failed", "unscored"]:
+        first = {a.task: a for a in reversed(run.results) if a.outcome == outcome}
+        if first:
+            yield f"\nTasks with {outcome} trials ({len(first)}):"
+        for attempt in list(reversed(first.values()))[:_LISTED]:
+            passed, scored = run.counts[attempt.task]
+            reason = " ".join(attempt.reason.split())
+            tally = f"{passed}/{scored} passed" if outcome == "failed" else f"trial {attempt.number}"
+            yield f"  {attempt.task}  {tally}  {clip(reason, 110 if outcome == 'failed' else 400)}"
+        if len(first) > _LISTED:
+            yield f"  and {len(first) - _LISTED} more"
+
+
+def _estimate(estimate: Estimate) -> str:
+    if estimate.value is None:
+        return "undefined"
+    return f"{estimate.value:.3f} [{estimate.low:.3f}, {estimate.high:.3f}]"
+
+
+def _dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
+
+
+def transcript(trial: Trial, full: bool = False) -> str:
+    """A trial's conversation, state diff and scores. Long tool results are cut unless `full`."""
+    lines = [f"Task {trial.task}, trial {trial.number}: {trial.outcome} ({trial.stop})", ""]
+    step = 0
+    for message in trial.messages:
+        step += message.role == "assistant"
+        for label, text in _parts(message, step, full):
+            # The margin keeps anything inside a message from passing for another speaker.
+            lines.append(f"{label:>10} | " + "\n".join(text.splitlines()).replace("\n", f"\n{'':>10} | "))
+    lines += ["", "State changes:" if trial.changes else "State changes: none"]
+    lines += [f"  {line}" for change in trial.changes for line in _change(change)]
+    lines += ["", "Scores:"] if trial.scores else []
+    for score in trial.scores:
+        verdict = "unscored" if score.value is None else "FAIL" if score.failed else "pass"
+        lines.append(f"  {verdict:<8} {score.name}{'' if score.required else ' (advisory)'}")
+        lines += [textwrap.indent(score.reason, " " * 13)] if score.reason else []
+    lines += ["", f"Error: {trial.error}"] if trial.error else []
+    return printable("\n".join(lines))
+
+
+def _parts(message: Message, step: int, full: bool) -> Iterator[tuple[str, str]]:
+    if message.role == "tool":
+        yield "result", message.text if full else clip(message.text, 400)
+        return
+    speaker = "user" if message.role == "user" else f"{step} agent"
+    if message.text or not message.calls:
+        yield speaker, message.text or "(nothing)"
+    for call in message.calls:
+        yield speaker, f"-> {call.name} {call.json if call.malformed is None else call.malformed}"
+
+
+def _change(change: Change) -> list[str]:
+    where, before, after = place(change.table, change.key), change.before, change.after
+    if before is None or after is None:
+        return [f"+ {where} {show(after)}" if before is None else f"- {where} {show(before)}"]
+    return [f"~ {where}.{f}: {show(before.get(f))} -> {show(v)}" for f, v in after.items() if before.get(f) != v]

@@ -1,0 +1,6 @@
+"""Task files into tasks."""
+
+from .load import SuiteLike, load_suite
+from .suite import Suite
+
+__all__ = ["Suite", "SuiteLike", "load_suite"]

@@ -1,0 +1,122 @@
+"""Find a suite's files: by an installed domain's name, by path, or through another format's importer."""
+
+import os
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from ..core.documents import Document, Location
+from ..core.errors import InputError, unknown
+from ..core.files import stamp
+from ..domain import installed_domains, load_domain
+from ..models import Model
+from ..task import Task
+from ..users import DEFAULT_MODELS
+from .build import TaskBuilder
+from .schema import SuiteFile
+from .suite import Suite
+
+SuiteLike = Suite | str | os.PathLike[str]
+
+_MANIFEST = TypeAdapter(SuiteFile)
+_MANIFEST_NAMES = {"suite.yaml", "suite.yml"}
+_SUFFIXES = {".yaml", ".yml", ".json"}
+
+# Thousands of environments may share a suite, so it is loaded again only when one of its files changes.
+_loaded: dict[str, tuple[Suite, list[Path], object]] = {}
+
+
+def load_suite(source: SuiteLike) -> Suite:
+    """Load a bundled suite by name, a task file, a folder of them, or a tau2-bench domain folder."""
+    if isinstance(source, Suite):
+        return source
+    bundled = load_domain(source).suite if isinstance(source, str) and source in installed_domains() else None
+    path = bundled or Path(source).expanduser().resolve()
+    if not path.exists():
+        raise InputError(f"no file or folder {path}, and {unknown('suite', source, installed_domains())}")
+    name = str(source if bundled else path)
+    if name not in _loaded or stamp(_loaded[name][1]) != _loaded[name][2]:
+        suite, files = _load(path, name, own=not bundled)
+        _loaded[name] = suite, files, stamp(files)
+    return _loaded[name][0]
+
+
+def _load(path: Path, source: str, own: bool) -> tuple[Suite, list[Path]]:
+    manifest, entries, files = _imported(path) or _written(path)
+    defaults = manifest.validate(_MANIFEST)
+    builder = TaskBuilder(manifest, defaults)
+    tasks: dict[str, Task] = {}
+    for document, at in entries:
+        task = builder.build(document, at)
+        if tasks.setdefault(task.id, task) is not task:
+            raise document.error([*at, "id"], f"another task already has the id {task.id!r}")
+    if not tasks:
+        raise InputError(f"{path} holds no tasks; a task file ends in .yaml, .yml or .json")
+
+    try:
+        users = [u if u in ("scripted", "none") else Model.of(u) for u in defaults.user]
+    except InputError as error:
+        raise manifest.error(["user"], str(error)) from None
+    suite = Suite(
+        name=defaults.name or path.stem,
+        source=source,
+        tasks=tuple(tasks.values()),
+        all_tasks=tasks,
+        label=defaults.version,
+        user=users[0] if users and own else None,
+        pinned_users=tuple(user for user in users if isinstance(user, Model)) or DEFAULT_MODELS,
+    )
+    return suite.select(split=defaults.split), [*files, *builder.files]
+
+
+_Found = tuple[Document, list[tuple[Document, Location]], list[Path]]
+"""The manifest, where each task stands, and the paths to watch."""
+
+
+@cache
+def _importers() -> EntryPoints:
+    return entry_points(group="agentgym.importers")
+
+
+def _imported(path: Path) -> _Found | None:
+    """An importer turns a folder that it recognises into the fields of `suite.yaml`, plus `tasks`."""
+    if not path.is_dir() or any((path / name).exists() for name in _MANIFEST_NAMES):
+        return None
+    for importer in _importers():
+        if converted := importer.load()(path):
+            tasks = Document(path, {"tasks": converted.pop("tasks")})
+            entries: list[tuple[Document, Location]] = [(tasks, ["tasks", i]) for i in range(len(tasks.data["tasks"]))]
+            return Document(path, converted), entries, [path, *path.iterdir()]
+    return None
+
+
+def _written(path: Path) -> _Found:
+    if path.name.lower() in _MANIFEST_NAMES:
+        path = path.parent
+    root = path if path.is_dir() else path.parent
+    homes = [root, *(folder.parent for folder in [root, root.parent] if folder.name == "tasks")]
+    manifests = [f for home in homes for f in sorted(home.iterdir()) if f.name.lower() in _MANIFEST_NAMES]
+    manifest = Document(manifests[0]) if manifests else Document(root / "suite.yaml", {})
+    manifest.data = manifest.data or {}
+
+    found = [path]
+    if path.is_dir():
+        found = _walk(path / "tasks") if (path / "tasks").is_dir() else sorted(path.iterdir())
+        found = [file for file in found if not file.name.startswith(".") and file not in manifests]
+    elif path.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"{path} is not a task file, which ends in .yaml, .yml or .json")
+    entries: list[tuple[Document, Location]] = []
+    for document in (Document(file) for file in found if file.suffix.lower() in _SUFFIXES and file.is_file()):
+        if isinstance(document.data, list):
+            entries += [(document, [index]) for index in range(len(document.data))]
+        elif document.data is not None:
+            entries.append((document, []))
+    watched = [file for file in found if file.is_dir() or file.suffix.lower() in _SUFFIXES]
+    return manifest, entries, [*homes, *manifests, *watched]
+
+
+def _walk(folder: Path) -> list[Path]:
+    inside = (f for f in folder.rglob("*") if not any(p.startswith(".") for p in f.relative_to(folder).parts))
+    return [folder, *sorted(inside)]

@@ -1,0 +1,7 @@
+"""An episode's state, kept as its difference from a seed."""
+
+from .compare import differences
+from .seed import Fill, Seed
+from .world import SqlWorld, World
+
+__all__ = ["Fill", "Seed", "SqlWorld", "World", "differences"]

@@ -1,0 +1,62 @@
+"""Say how two end states differ, from their changes to the same start."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from ..core.errors import clip
+from ..core.message import Json, to_json
+from ..core.trial import Change
+
+Row = tuple[str, tuple[tuple[str, Any], ...]]
+
+
+def differences(expected: Sequence[Change], actual: Sequence[Change], ignore: Collection[str] = ()) -> list[str]:
+    """One line for each field or row that differs.
+
+    Tables are compared as bags of rows, leaving out each `table` or `table.column` in `ignore`. So ignoring
+    a position or a generated id makes the order of those rows not count.
+    """
+    if expected == actual:
+        return []
+    surplus: Counter[Row] = Counter()
+    keys: dict[Row, Json] = {}
+    for changes, direction in [(actual, 1), (expected, -1)]:
+        for change in changes:
+            for record, sign in [(change.after, direction), (change.before, -direction)]:
+                if record is not None and change.table not in ignore:
+                    row = change.table, tuple(_counted(change.table, record, ignore).items())
+                    surplus[row] += sign
+                    keys[row] = _counted(change.table, change.key, ignore)
+
+    places: dict[str, tuple[list[Json], list[Json]]] = {}
+    for row, count in surplus.items():
+        if count:
+            wanted, found = places.setdefault(place(row[0], keys[row]), ([], []))
+            (found if count > 0 else wanted).extend([dict(row[1])] * abs(count))
+    lines = []
+    for where, (wanted, found) in places.items():
+        for want, got in zip(wanted, found, strict=False):
+            fields = [field for field in want | got if want.get(field) != got.get(field)]
+            lines += [f"{where}.{f}: expected {show(want.get(f))}, actual {show(got.get(f))}" for f in fields]
+        lines += [f"{where}: expected {show(want)}, actual no such row" for want in wanted[len(found) :]]
+        lines += [f"{where}: expected no such row, actual {show(got)}" for got in found[len(wanted) :]]
+    return lines
+
+
+def place(table: str, key: Json) -> str:
+    return f"{table}[{', '.join(f'{name}={show(value)}' for name, value in key.items())}]" if key else table
+
+
+def show(value: object) -> str:
+    return clip(to_json(value), 300)
+
+
+def _counted(table: str, record: Json, ignore: Collection[str]) -> Json:
+    return {name: _comparable(value) for name, value in record.items() if f"{table}.{name}" not in ignore}
+
+
+def _comparable(value: object) -> object:
+    if isinstance(value, float):
+        return round(value, 9)  # the order in which floats were added is no difference
+    return to_json(value) if isinstance(value, dict | list) else value

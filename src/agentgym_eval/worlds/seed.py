@@ -1,0 +1,99 @@
+"""The database that every episode of a task starts from, loaded once per process."""
+
+import hashlib
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from ..core.errors import InputError
+from ..core.files import read_text, stamp
+from .tables import Address, Rows, Values, find_tables
+from .workbench import Connection, Workbench
+
+Fill = Callable[[sqlite3.Connection, Path], None]
+
+_loaded: WeakValueDictionary[object, "Seed"] = WeakValueDictionary()
+
+
+class Seed:
+    """A read-only database in memory. Get one with `Seed.load`."""
+
+    def __init__(self, path: Path | None, fill: Fill | None, foreign_keys: bool) -> None:
+        self.path = path
+        self._recipe = (path, fill, foreign_keys)
+        self._pristine = Connection()
+        self.version = "empty"
+        if path:
+            try:
+                _read(self._pristine, path, fill)
+                self._pristine.commit()
+            except sqlite3.Error as error:
+                raise InputError(f"cannot load the seed {path}: {error}") from None
+            self.version = _content_version(self._pristine, path)
+        self.tables = find_tables(self._pristine)
+        linked = "SELECT 1 FROM sqlite_master, pragma_foreign_key_list(name) WHERE type = 'table'"
+        self._foreign_keys = foreign_keys and bool(self._pristine.execute(linked).fetchall())
+        self._lock = threading.Lock()
+        self._idle: list[Workbench] = []
+
+    @classmethod
+    def load(cls, path: Path | None, fill: Fill | None = None, foreign_keys: bool = True) -> "Seed":
+        """Read a `.sql` or SQLite file, or any file that `fill(connection, path)` turns into tables."""
+        path = path and path.resolve()
+        key = (path and stamp([path, Path(f"{path}-wal")]), fill, foreign_keys)
+        return _loaded.get(key) or _loaded.setdefault(key, cls(path, fill, foreign_keys))
+
+    def original(self, address: Address) -> Values | None:
+        with self._lock:
+            return self.tables[address[0]].read(self._pristine, address[1])
+
+    def borrow(self, rows: Rows) -> Workbench:
+        """A working copy that shows `rows`. There are only as many as tools that run at the same moment."""
+        try:
+            bench = self._idle.pop()
+        except IndexError:
+            with self._lock:
+                self._pristine.backup(copy := Connection())
+            bench = Workbench(copy, self.tables, self.original, self._foreign_keys)
+        bench.show(rows)
+        return bench
+
+    def give_back(self, bench: Workbench) -> None:
+        self._idle.append(bench)
+
+    def __deepcopy__(self, memo: object) -> "Seed":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reload, (*self._recipe, self.version)
+
+
+def _reload(path: Path | None, fill: Fill | None, foreign_keys: bool, version: str) -> Seed:
+    seed = Seed.load(path, fill, foreign_keys)
+    if seed.version != version:
+        raise InputError(f"the seed {path} has changed since this episode was pickled")
+    return seed
+
+
+def _read(connection: sqlite3.Connection, path: Path, fill: Fill | None) -> None:
+    if path.suffix.lower() == ".sql":
+        connection.executescript(read_text(path))
+    elif not path.is_file():
+        raise InputError(f"the seed {path} does not exist")
+    elif fill and path.suffix.lower() not in {".db", ".sqlite", ".sqlite3"}:
+        fill(connection, path)
+    else:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as source:
+            source.backup(connection)
+
+
+def _content_version(connection: sqlite3.Connection, path: Path) -> str:
+    """Text is hashed as read, so that line endings do not count; a database with its unmerged log."""
+    is_text = path.suffix.lower() in {".sql", ".json", ".toml"}
+    has_pages = connection.execute("PRAGMA page_count").fetchone()[0]
+    content = read_text(path).encode() if is_text else connection.serialize() if has_pages else b""
+    return hashlib.sha256(content).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Personas and the simulated user's prompts: data only."""
