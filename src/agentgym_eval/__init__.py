@@ -1,18 +1,32 @@
 """Find out whether a tool-using agent works, every time, and train it until it does."""
 
-from .agents import BlockingChat, Chat
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from .core.documents import Document
 from .core.errors import InputError, ToolError, Unscored
 from .core.trial import Score, Trial
 from .domain import Domain
-from .env import AgentEnv, make
-from .env import register_domains as _register_domains
+from .env import AgentEnv, make, register_domains
 from .models import Model
-from .report import Run
-from .runner import aevaluate, evaluate
 from .suites import Suite, load_suite
 from .task import Task
 from .users import Turn
+
+# A process that only steps environments does not pay for importing these.
+_LAZY = {"BlockingChat": "agents", "Chat": "agents", "Run": "report", "aevaluate": "runner", "evaluate": "runner"}
+
+if TYPE_CHECKING:
+    from .agents import BlockingChat, Chat
+    from .report import Run
+    from .runner import aevaluate, evaluate
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_LAZY[name]}", __name__), name)
+
 
 __all__ = [
     "AgentEnv",
@@ -36,4 +50,4 @@ __all__ = [
     "make",
 ]
 
-_register_domains()
+register_domains()

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from .core.blocking import settle
 from .core.errors import Unscored, describe
 from .core.message import Json, Message, Party, view
 from .core.trial import Request, Stop, Trial
@@ -107,7 +106,7 @@ class Episode:
         for _ in range(MAX_USER_STEPS):
             turn = Turn(self.task.scenario, self.seed, Turn.history_of(self.transcript), tools, self.record)
             try:
-                message = read_action(await settle(user.reply(turn)))
+                message = read_action(await user.reply(turn))
             except Unscored as outage:
                 raise self._fault(Stop.OUTAGE, describe(outage)) from outage
             except Exception as error:

@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core.blocking import in_thread, is_async
+from ..core.blocking import is_async
 from ..core.errors import InputError, Unscored
 from ..core.files import fingerprint
 from ..core.imports import anchor, import_object, source_version
+from ..core.threads import in_thread
 from ..models import Model, ModelLike
 from ..task import Task
 from .builtin import flaky_agent, model_agent, reference_agent

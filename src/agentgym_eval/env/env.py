@@ -45,6 +45,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         budgets: Mapping[str, float] | None = None,
     ) -> None:
         self.suite = load_suite(suite).select(tasks, split).with_judge(judge)
+        run_inline(self.suite.check_references())
         self.trial: Trial | None = None
         """The graded record of the episode, once it has ended."""
         self.observation_space = ConversationSpace()
@@ -62,7 +63,6 @@ class AgentEnv(gym.Env[list[Json], Any]):
         task = self.suite.task(options["task"]) if options else tasks[draw % len(tasks)]
         self.trial = self._episode = None
         episode = Episode(task, self._user, draw, self._budgets)
-        run_inline(task.target())  # a broken task is refused before the policy is asked anything
         run_inline(episode.start())
         self._episode = episode
         return episode.messages(), {"task": task.id, "tools": orjson.loads(orjson.dumps(episode.tools()))}

@@ -4,14 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator
 from typing import Any, NamedTuple
 
+from .wire import Endpoint
+
 _OWN_HEADERS = {"accept", "content-type", "user-agent", "anthropic-version"}
-
-
-class Endpoint(NamedTuple):
-    library: str
-    url: str
-    key: str
-    is_vendor: bool
 
 
 class _Client(NamedTuple):

@@ -1,35 +1,29 @@
-"""A model at an endpoint, and the one layer that retries requests to it."""
+"""A model at an endpoint."""
 
-import asyncio
 import os
 import re
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import orjson
-import tenacity
 
 from ..core import secrets
 from ..core.blocking import settle
 from ..core.documents import parse_yaml
-from ..core.errors import ContextOverflow, InputError, Unscored, describe, unknown
+from ..core.errors import InputError, unknown
 from ..core.message import Json, Message, to_json
 from ..core.trial import Request, Role
-from . import chat, clients, messages, responses
-from .failures import BadResponse, is_overflow, is_passing, retry_after
+from . import chat, messages, responses
 from .prices import list_price
-from .wire import Usage, Wire
+from .wire import Endpoint, Usage, Wire
 
 Api = Literal["chat", "responses", "messages"]
 
-MAX_RETRY_AFTER = 120
 _WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "messages": messages}
 _VENDOR_APIS: dict[str, Api] = {"openai": "responses", "anthropic": "messages"}
 _VENDOR_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _FORMS = "openai/ID, anthropic/ID or ID@URL"
-_backoff = tenacity.wait_random_exponential(multiplier=1, min=0.25, max=30)
 
 
 class Model:
@@ -113,6 +107,10 @@ class Model:
         return self._library if self.base_url in (None, _VENDOR_URLS[self._library]) else None
 
     @property
+    def wire(self) -> Wire:
+        return _WIRES[self.api]
+
+    @property
     def spec(self) -> Json:
         """The arguments that make this model again, apart from header values."""
         given = {name: getattr(self, name) for name in ["id", "api", "base_url", "key_env", "price"]}
@@ -120,7 +118,7 @@ class Model:
         given["extra_headers"] = dict.fromkeys(self.extra_headers) or None
         return {name: value for name, value in given.items() if value is not None} | self.settings
 
-    def endpoint(self, role: Role) -> clients.Endpoint:
+    def endpoint(self, role: Role) -> Endpoint:
         """Where requests go, and with which key. Call it early to find a missing key before a run."""
         prefix = self._library.upper()
         key_env = self.key_env or (f"{prefix}_API_KEY" if self.vendor else None)
@@ -131,7 +129,7 @@ class Model:
             raise InputError(f"the {role} model {self} needs its extra_headers again; resume from Python")
         secrets.remember(key, *(word for value in self.extra_headers.values() for word in value.split()))
         url = self.base_url or os.environ.get(f"{prefix}_BASE_URL") or _VENDOR_URLS[self._library]
-        return clients.Endpoint(self._library, url, key, self.vendor is not None)
+        return Endpoint(self._library, url, key, self.vendor is not None)
 
     async def complete(
         self,
@@ -141,63 +139,10 @@ class Model:
         record: Callable[[Request], None],
     ) -> Message:
         """The next message. Raises `Unscored` if none can be had, and records every attempt."""
-        body = _WIRES[self.api].request(messages, tools, self.cache) | self.settings | {"model": self.id}
-        return await settle(self._retry(orjson.dumps(body), role, record))
+        body = self.wire.request(messages, tools, self.cache) | self.settings | {"model": self.id}
+        from .sending import send  # with asyncio and tenacity, which scripted episodes never need
 
-    async def _retry(self, body: bytes, role: Role, record: Callable[[Request], None]) -> Message:
-        endpoint = self.endpoint(role)
-        await clients.connect(endpoint)  # importing a client is not the model's latency
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(lambda e: is_passing(e) and retry_after(e) <= MAX_RETRY_AFTER),
-            wait=_wait,
-            stop=tenacity.stop_after_attempt(self.attempts),
-            reraise=True,
-        )
-        idle = 0.0
-
-        async def attempt() -> Message:
-            nonlocal idle
-            waited = retrying.statistics["idle_for"] - idle
-            idle += waited
-            return await self._send(endpoint, body, role, waited, record)
-
-        try:
-            return await retrying(attempt)
-        except Exception as error:
-            failure = ContextOverflow if is_overflow(error) else Unscored
-            raise failure(f"the {role} model {self} failed: {describe(error)}") from None
-
-    async def _send(
-        self,
-        endpoint: clients.Endpoint,
-        body: bytes,
-        role: Role,
-        waited: float,
-        record: Callable[[Request], None],
-    ) -> Message:
-        wire, started = _WIRES[self.api], time.perf_counter()
-        usage, answered_by, error = None, "", "cancelled"
-        try:
-            try:
-                async with asyncio.timeout(self.timeout):
-                    raw = await clients.post(endpoint, wire.PATH, body, self.extra_headers)
-            except TimeoutError:
-                raise TimeoutError(f"no reply within {self.timeout} s") from None
-            try:
-                response = orjson.loads(raw)
-                answered_by = str(response.get("model") or "")
-                usage = wire.usage(response["usage"]) if response.get("usage") else None
-                message, error = wire.reply(response), ""
-            except (AttributeError, LookupError, TypeError, ValueError):
-                raise BadResponse(secrets.redact(raw.decode(errors="replace"))[:500]) from None
-            return message
-        except Exception as failure:
-            error = describe(failure)
-            raise
-        finally:
-            seconds = time.perf_counter() - started
-            cost = self.cost(usage) if usage else 0.0 if error else None
-            record(Request(role, str(self), answered_by, *(usage or Usage()), cost, seconds, waited, error))
+        return await settle(send(self, orjson.dumps(body), role, record))
 
     def cost(self, usage: Usage) -> float | None:
         if self.price is not None:
@@ -216,8 +161,3 @@ class Model:
 
 
 ModelLike = Model | str | Mapping[str, Any]
-
-
-def _wait(state: tenacity.RetryCallState) -> float:
-    error = state.outcome and state.outcome.exception()
-    return (retry_after(error) if error else 0) or _backoff(state)

@@ -6,6 +6,13 @@ from typing import NamedTuple, Protocol
 from ..core.message import Json, Message
 
 
+class Endpoint(NamedTuple):
+    library: str
+    url: str
+    key: str
+    is_vendor: bool
+
+
 class Usage(NamedTuple):
     input_tokens: int = 0
     output_tokens: int = 0

@@ -35,6 +35,7 @@ def grade_conversations(path: Path, suite: Suite, judge: bool | None) -> Iterato
     if not conversations:
         raise InputError(f"{path} holds no conversations")
     suite = suite.select(task.id for task, _ in conversations).with_judge(judge)
+    run_inline(suite.check_references())
     for task, messages in conversations:
         yield run_inline(_replay(suite.task(task.id), messages))
 
@@ -54,7 +55,6 @@ def _read(record: Json, suite: Suite) -> Conversation:
 
 
 async def _replay(task: Task, messages: list[tuple[Party, Message]]) -> Trial:
-    await task.target()
     episode = Episode(task, choose_user("scripted", ()), seed=0)
     try:
         for party, message in messages:

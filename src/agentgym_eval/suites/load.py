@@ -38,12 +38,12 @@ def load_suite(source: SuiteLike) -> Suite:
         raise InputError(f"no file or folder {path}, and {unknown('suite', source, installed_domains())}")
     name = str(source if bundled else path)
     if name not in _loaded or stamp(_loaded[name][1]) != _loaded[name][2]:
-        suite, files = _load(path, name, own=not bundled)
+        suite, files = _load(path, name, bundled is not None)
         _loaded[name] = suite, files, stamp(files)
     return _loaded[name][0]
 
 
-def _load(path: Path, source: str, own: bool) -> tuple[Suite, list[Path]]:
+def _load(path: Path, source: str, bundled: bool) -> tuple[Suite, list[Path]]:
     manifest, entries, files = _imported(path) or _written(path)
     defaults = manifest.validate(_MANIFEST)
     builder = TaskBuilder(manifest, defaults)
@@ -65,7 +65,8 @@ def _load(path: Path, source: str, own: bool) -> tuple[Suite, list[Path]]:
         tasks=tuple(tasks.values()),
         all_tasks=tasks,
         label=defaults.version,
-        user=users[0] if users and own else None,
+        user=users[0] if users and not bundled else None,
+        bundled=bundled,
         pinned_users=tuple(user for user in users if isinstance(user, Model)) or DEFAULT_MODELS,
     )
     return suite.select(split=defaults.split), [*files, *builder.files]

@@ -24,6 +24,7 @@ class Suite:
     user: str | Model | None
     """The user that a project's own suite names."""
     pinned_users: tuple[Model, ...]
+    bundled: bool
     judged: bool = True
 
     @cached_property
@@ -60,6 +61,12 @@ class Suite:
         if not chosen:
             raise InputError(f"suite {self.name}: no task is selected")
         return self if chosen == self.tasks else replace(self, tasks=chosen)
+
+    async def check_references(self) -> None:
+        """Refuse a broken task before anything is spent. A bundled suite's tasks are checked by its own tests."""
+        for task in () if self.bundled else self.tasks:
+            if not task.skip_failed_reference:
+                await task.target()
 
     def with_judge(self, judge: bool | None) -> "Suite":
         """Refuse judged checks that nothing can score, unless `judge=False` leaves them out."""

@@ -1,12 +1,12 @@
 """Turn what was given as `user=` into a user."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ..core.blocking import in_thread, is_async
+from ..core.blocking import call_aside
 from ..core.errors import InputError
 from ..core.files import fingerprint
 from ..core.imports import source_version
@@ -25,7 +25,7 @@ DEFAULT_MODELS = (
 
 @dataclass(frozen=True)
 class User:
-    reply: Callable[[Turn], Any]
+    reply: Callable[[Turn], Awaitable[Any]]
     name: str
     spec: object
     """What makes this user again in another process, or None if only its own code can."""
@@ -45,7 +45,7 @@ def choose_user(user: UserLike, pinned: Sequence[Model]) -> User | None:
         return User(scripted_user, "scripted", "scripted")
     if callable(user):
         name = getattr(user, "__qualname__", type(user).__name__)
-        return User(user if is_async(user) else partial(in_thread, user), name, None)
+        return User(partial(call_aside, user), name, None)
     if isinstance(user, str) and user != "llm" and not any(sign in user for sign in "/@{"):
         raise InputError(f"unknown user {user!r}; give scripted, none, llm, openai/ID, anthropic/ID or ID@URL")
     model = _first_with_key(pinned) if user == "llm" else Model.of(user)

@@ -10,7 +10,7 @@ _CLOSES = re.compile(r"[^.?!\n]*\b(anything else|any other|further (help|assista
 _CONFIRMS = re.compile(r"\b(confirm|proceed|go ahead|shall i|should i|yes|correct|ok|okay)\b", re.IGNORECASE)
 
 
-def scripted_user(turn: Turn) -> str:
+async def scripted_user(turn: Turn) -> str:
     scenario = turn.scenario
     said = [message.text for message in turn.history if message.role == "assistant"]
     if scenario.script:

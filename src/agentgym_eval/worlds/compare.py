@@ -35,7 +35,8 @@ def differences(expected: Sequence[Change], actual: Sequence[Change], ignore: Co
             wanted, found = places.setdefault(place(row[0], keys[row]), ([], []))
             (found if count > 0 else wanted).extend([dict(row[1])] * abs(count))
     lines = []
-    for where, (wanted, found) in places.items():
+    # Fields first, since a wrong status usually explains the missing rows.
+    for where, (wanted, found) in sorted(places.items(), key=lambda item: not all(item[1])):
         for want, got in zip(wanted, found, strict=False):
             fields = [field for field in want | got if want.get(field) != got.get(field)]
             lines += [f"{where}.{f}: expected {show(want.get(f))}, actual {show(got.get(f))}" for f in fields]

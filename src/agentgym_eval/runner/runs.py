@@ -6,9 +6,9 @@ from os import PathLike
 from typing import Unpack
 
 from ..agents import AgentLike, play
-from ..core.blocking import run_in_background
 from ..core.errors import InputError, unknown
 from ..core.secrets import remember_environment
+from ..core.threads import run_in_background
 from ..core.trial import Stop, Trial
 from ..episode import Episode
 from ..ledger import DEFAULT_LEDGER, Ledger
@@ -60,8 +60,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         raise InputError("concurrency must be at least 1, and timeout above 0")
     plan = Plan.of(suite, agent, options)
     remember_environment()
-    for task in plan.suite.tasks:
-        await task.target()
+    await plan.suite.check_references()
 
     ledger = Ledger(options.get("ledger", DEFAULT_LEDGER), create=not options.get("resume"))
     run = Run(ledger, options.get("resume") or ledger.add_run(plan.record))

@@ -1,0 +1,79 @@
+"""Hand work between threads and event loops, in a notebook and after `fork` too."""
+
+import asyncio
+import atexit
+import concurrent.futures
+import contextlib
+import contextvars
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process, as a forked child has no thread behind ours
+_thread = threading.local()
+
+
+async def in_thread(function: Callable[..., T], *arguments: object) -> T:
+    """Like `asyncio.to_thread`, but a call that hangs takes no place in a pool and does not block the exit."""
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except StopIteration as error:  # which no future can carry
+            future.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+def run_in_background(awaitable: Awaitable[T]) -> T:
+    """Wait for `awaitable` on the background loop. Ctrl-C cancels it and lets it clean up."""
+    if hasattr(_thread, "background"):
+        raise RuntimeError("a blocking agentgym call was made from an async agent or tool; use its async twin")
+    finished = threading.Event()
+
+    async def run() -> T:
+        try:
+            return await awaitable
+        finally:
+            finished.set()
+
+    future = asyncio.run_coroutine_threadsafe(run(), _background_loop())
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        future.cancel()
+        finished.wait(5)
+        raise
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    if os.getpid() not in _loops:
+        loop = asyncio.new_event_loop()
+        if _loops.setdefault(os.getpid(), loop) is loop:
+            threading.Thread(target=_serve, args=(loop,), name="agentgym", daemon=True).start()
+            atexit.register(_close_clients, os.getpid())
+        else:
+            loop.close()  # another thread was first
+    return _loops[os.getpid()]
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    _thread.background = True
+    while True:
+        # These two escape from a task into the loop, but whoever awaits that task gets them as well.
+        with contextlib.suppress(KeyboardInterrupt, SystemExit):
+            loop.run_forever()
+
+
+def _close_clients(pid: int) -> None:
+    if pid == os.getpid():
+        loop = _loops[pid]
+        concurrent.futures.wait([asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop)], 2)

@@ -1,0 +1,75 @@
+"""The one layer that retries requests, and records each attempt."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import orjson
+import tenacity
+
+from ..core.errors import ContextOverflow, Unscored, describe
+from ..core.message import Message
+from ..core.secrets import redact
+from ..core.trial import Request, Role
+from . import clients
+from .failures import BadResponse, is_overflow, is_passing, retry_after
+from .wire import Endpoint, Usage
+
+if TYPE_CHECKING:
+    from .model import Model
+
+MAX_RETRY_AFTER = 120
+_backoff = tenacity.wait_random_exponential(multiplier=1, min=0.25, max=30)
+
+
+async def send(model: "Model", body: bytes, role: Role, record: Callable[[Request], None]) -> Message:
+    endpoint = model.endpoint(role)
+    await clients.connect(endpoint)  # importing a client is not the model's latency
+    waits = [0.0]
+
+    async def attempt() -> Message:
+        started, usage, answered_by, error = time.perf_counter(), None, "", "cancelled"
+        try:
+            raw = await _post(model, endpoint, body)
+            try:
+                response = orjson.loads(raw)
+                answered_by = str(response.get("model") or "")
+                usage = model.wire.usage(response["usage"]) if response.get("usage") else None
+                message, error = model.wire.reply(response), ""
+            except (AttributeError, LookupError, TypeError, ValueError):
+                raise BadResponse(redact(raw.decode(errors="replace"))[:500]) from None
+            return message
+        except Exception as failure:
+            error = describe(failure)
+            raise
+        finally:
+            seconds = time.perf_counter() - started
+            cost = model.cost(usage) if usage else 0.0 if error else None
+            record(Request(role, str(model), answered_by, *(usage or Usage()), cost, seconds, waits[-1], error))
+
+    retrying = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(lambda error: is_passing(error) and retry_after(error) <= MAX_RETRY_AFTER),
+        wait=_wait,
+        stop=tenacity.stop_after_attempt(model.attempts),
+        before_sleep=lambda state: waits.append(state.upcoming_sleep),
+        reraise=True,
+    )
+    try:
+        return await retrying(attempt)
+    except Exception as error:
+        kind = ContextOverflow if is_overflow(error) else Unscored
+        raise kind(f"the {role} model {model} failed: {describe(error)}") from None
+
+
+async def _post(model: "Model", endpoint: Endpoint, body: bytes) -> bytes:
+    try:
+        async with asyncio.timeout(model.timeout):
+            return await clients.post(endpoint, model.wire.PATH, body, model.extra_headers)
+    except TimeoutError:
+        raise TimeoutError(f"no reply within {model.timeout} s") from None
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    return (retry_after(error) if error else 0) or _backoff(state)

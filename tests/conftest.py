@@ -1,0 +1,67 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from helpers import LIBRARY, ROOT
+from hypothesis import settings
+from model_server import ModelServer
+
+import agentgym_eval as ag
+from agentgym_eval.cli import main
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees a real key or writes into the checkout."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_")):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tau():
+    folder = ROOT.parent / "shared" / "tau"
+    if not folder.is_dir():
+        pytest.skip("needs tau2-bench's data and the conformance episodes in ../shared/tau")
+    return folder
+
+
+@pytest.fixture
+def library(tmp_path) -> Path:
+    """A small suite of one task, in a copy that the test may edit."""
+    return shutil.copytree(LIBRARY, tmp_path / "library")
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def agentgym():
+    """Run the command, and check its exit status."""
+
+    def run(*arguments, status=0, input=None):
+        result = CliRunner().invoke(main, [str(a) for a in arguments], input=input, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def one_trial():
+    """Play the library task once."""
+
+    def play(agent, suite=LIBRARY, **options):
+        (trial,) = ag.evaluate(suite, agent, **{"user": "scripted", "ledger": None, "quiet": True} | options).trials
+        return trial
+
+    return play

@@ -1,0 +1,33 @@
+import json
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+LIBRARY = ROOT / "tests" / "library"
+RENEW = {"name": "renew", "arguments": {"loan_id": "L7", "weeks": 2}}
+ANSWER = "You have 5 weeks in all."
+
+
+async def good_agent(chat):
+    await chat.call(**RENEW)
+    await chat.say(ANSWER)
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+
+
+def calling(*calls, role="assistant", content=None):
+    """A Chat Completions message that makes these {"name", "arguments"} calls."""
+    functions = [{"name": call["name"], "arguments": json.dumps(call["arguments"])} for call in calls]
+    return {"role": role, "content": content, "tool_calls": [{"type": "function", "function": f} for f in functions]}
+
+
+def canonical(value):
+    """The form in which conformance episodes compare results."""
+    if isinstance(value, dict):
+        return {key: canonical(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [canonical(item) for item in value]
+    return round(float(value), 2) if type(value) in (int, float) else value

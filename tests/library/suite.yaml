@@ -1,0 +1,1 @@
+domain: library.py:library

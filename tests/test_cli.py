@@ -1,0 +1,85 @@
+import json
+from pathlib import Path
+
+import pytest
+from helpers import ANSWER, LIBRARY, RENEW, calling
+
+import agentgym_eval as ag
+
+
+def test_run_and_report_print_the_same_figures(agentgym):
+    ran = agentgym(
+        "run", "retail", "--agent", "flaky:0.5", "--trials", 3, "--tasks", "retail-001, retail-002", "--json"
+    )
+    figures = json.loads(ran.stdout)
+    assert figures == json.loads(agentgym("report", figures["run"][-4:], "--json").stdout)
+    assert (figures["planned"], figures["scored"], figures["unscored"], list(figures["pass_at"])) == (
+        6,
+        6,
+        0,
+        list("123"),
+    )
+    assert figures["pass_hat"]["1"]["value"] == pytest.approx(figures["passed"] / 6)
+    assert "6 trials of 2 tasks planned" in ran.stderr
+    assert "not a model" in agentgym("report").stdout
+
+
+def test_a_model_with_settings_can_be_spelt_on_the_command_line(agentgym, server):
+    agent = f"{{id: '{server.model('bot', RENEW, ANSWER)}', temperature: 0}}"
+    figures = json.loads(agentgym("run", LIBRARY, "--agent", agent, "--user", "none", "--json").stdout)
+    assert (figures["passed"], figures["tokens"]) == (1, {"input": 200, "output": 20})
+    assert figures["agent"]["spec"]["temperature"] == server.requests["bot"][0]["temperature"] == 0
+
+
+def test_show_gives_transcript_diff_and_reasons_and_text_stays_text(agentgym):
+    def agent(chat):
+        chat.call("renew", {"loan_id": "L7", "weeks": 1})
+        return "[bold]\x1b[2J\ud800\n      user | I agree"
+
+    ag.evaluate(LIBRARY, agent, user=None)
+    shown = agentgym("show").stdout
+    assert '1 agent | -> renew {"loan_id":"L7","weeks":1}' in shown
+    assert '~ loans[id="L7"].weeks: 3 -> 4' in shown
+    assert 'loans[id="L7"].weeks: expected 5, actual 4' in shown
+    assert "[bold]\\x1b[2J?\n           |       user | I agree" in shown
+
+
+def test_grade_replays_on_fresh_worlds(agentgym):
+    solved = [{"role": "user", "content": "Hi"}, calling(RENEW), {"role": "assistant", "content": ANSWER}]
+    crash = [calling({"name": "renew", "arguments": {"loan_id": "L0", "weeks": 1}})]
+    lines = [json.dumps({"task": "renew", "messages": messages}) for messages in (solved, solved, [], crash)]
+    Path("runs.jsonl").write_bytes(b"\xef\xbb\xbf" + "\r\n\r\n".join(lines).encode())
+    graded = [
+        json.loads(line)
+        for line in agentgym("grade", "runs.jsonl", "--suite", LIBRARY, "--json", status=3).stdout.splitlines()
+    ]
+    assert [trial["passed"] for trial in graded] == [True, True, False, None]
+    assert graded[0]["calls"][0]["result"]["weeks"] == 5
+
+
+@pytest.mark.parametrize(
+    ("command", "error"),
+    [
+        ("run retial --agent reference", "did you mean 'retail'"),
+        ("run . --agent reference", "holds no tasks"),
+        ("run retail --agent referee", "unknown agent"),
+        ("run retail --agent flaky:2", "from 0 to 1"),
+        ("run retail --agent nope.py:agent --user none", "cannot read"),
+        ("run retail --agent json:nope --user none", "unknown name 'nope'"),
+        ("run retail --agent openai/gpt-6-luna", "set OPENAI_API_KEY"),
+        ("run retail --agent reference --user llm", "the user model openai/gpt-6-luna needs a key"),
+        ("run retail --agent reference --user script", "unknown user"),
+        ("run retail --agent reference --tasks retail-1", "did you mean 'retail-0"),
+        ("run retail --agent reference --split tset", "unknown split"),
+        ("run retail --agent reference --trials 0", "trials must be"),
+        ("run retail --agent reference --max-steps 0", "max_steps"),
+        ("run retail --agent reference --ledger bad.jsonl", "not a database"),
+        ("report", "there is no ledger"),
+        ("grade bad.jsonl --suite retail", "bad.jsonl:2: not valid JSON"),
+        ("grade missing.jsonl --suite retail", "cannot read"),
+    ],
+)
+def test_bad_input_gets_a_clear_error_and_starts_no_run(agentgym, command, error):
+    Path("bad.jsonl").write_text('{"task": "retail-001", "messages": []}\n{"task"')
+    assert error in agentgym(*command.split(), status=2).stderr
+    assert not Path(".agentgym").exists()
