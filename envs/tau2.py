@@ -65,6 +65,7 @@ def load(folder: Path) -> Json | None:
     return {
         "name": "tau2-retail",
         "domain": "retail",
+        "advisory_rules": True,
         "seed": str(folder / "db.json"),
         "policy": str(folder / "policy.md"),
         "split": "base" if "base" in splits else None,

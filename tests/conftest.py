@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from helpers import LIBRARY, ROOT
+from helpers import DESK, LIBRARY, ROOT
 from hypothesis import settings
 from model_server import ModelServer
 
@@ -36,6 +36,11 @@ def tau():
 def library(tmp_path) -> Path:
     """A small suite of one task, in a copy that the test may edit."""
     return shutil.copytree(LIBRARY, tmp_path / "library")
+
+
+@pytest.fixture
+def desk(tmp_path) -> Path:
+    return shutil.copytree(DESK, tmp_path / "desk")
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LIBRARY = ROOT / "tests" / "library"
+DESK = ROOT / "examples" / "refund_desk"
 RENEW = {"name": "renew", "arguments": {"loan_id": "L7", "weeks": 2}}
 ANSWER = "You have 5 weeks in all."
 

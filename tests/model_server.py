@@ -1,6 +1,7 @@
 """A loopback server that speaks the three wire formats and replies from a script."""
 
 import json
+import re
 import threading
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -73,8 +74,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _small_talk(request):
-    """What a model without a script says, as an agent or as a customer."""
+    """What a model without a script says, as an agent, a customer or a judge."""
     history = request.get("messages") or request["input"]
+    if case := re.search(r"case_id\W+([0-9a-f]{12})", str(history)):
+        return json.dumps({"reasoning": "Fine.", "verdict": "pass", "case_id": case[1]})
     return "###STOP###" if any(item.get("role") == "assistant" for item in history) else "Hello."
 
 

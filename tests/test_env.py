@@ -28,13 +28,12 @@ def test_check_env_passes_with_no_warning(user):
 
 @pytest.mark.parametrize(("mode", "options"), [("sync", {}), ("async", {"shared_memory": False, "context": "spawn"})])
 def test_vector_envs_carry_ordinary_sentences(mode, options):
-    envs = gym.make_vec("agentgym/Retail-v0", 2, mode, options)
-    _, infos = envs.reset(seed=1, options={"task": "retail-001"})
-    assert len(infos["tools"][1]) == 16
-    cancel = {"name": "cancel_pending_order", "arguments": {"order_id": "#W9604020", "reason": "ordered by mistake"}}
-    observations, *_ = envs.step((cancel, "Grüße! What's your e-mail, please?"))
-    assert observations[1][-2]["content"] == "Grüße! What's your e-mail, please?"
-    _, rewards, terminated, _, infos = envs.step(("You get $122.10 back.", "You get $122.10 back."))
+    envs = gym.make_vec("agentgym/Retail-v0", 2, mode, options, suite=LIBRARY)
+    _, infos = envs.reset(seed=1)
+    assert len(infos["tools"][1]) == 3
+    observations, *_ = envs.step((RENEW, "Grüße! What's your card number, please?"))
+    assert observations[1][-2]["content"] == "Grüße! What's your card number, please?"
+    _, rewards, terminated, _, infos = envs.step((ANSWER, ANSWER))
     envs.close()
     assert (list(rewards), list(terminated), list(infos["passed"])) == ([1.0, 0.0], [True, True], [True, False])
     assert list(infos["scores"]["matches_reference"]) == [1.0, 0.0]
@@ -58,11 +57,13 @@ def test_a_live_env_copies_and_the_copies_are_independent(clone):
 
 
 def test_a_pickle_is_small_and_continues_in_another_process():
-    env = ag.make("retail")
-    env.reset(options={"task": "retail-001"})
-    env.step({"name": "cancel_pending_order", "arguments": {"order_id": "#W9604020", "reason": "ordered by mistake"}})
-    assert len(pickled := pickle.dumps(env)) < 20_000
-    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).step('122.10')[1])"
+    env = ag.make("retail", user=None)
+    task = env.suite.tasks[0]
+    env.reset(options={"task": task.id})
+    for call in task.reference:
+        env.step({"name": call.name, "arguments": call.arguments})
+    assert len(pickled := pickle.dumps(env)) < 30_000
+    code = f"import pickle, sys; print(pickle.load(sys.stdin.buffer).step({task.answer!r})[1])"
     assert subprocess.check_output([sys.executable, "-c", code], input=pickled).strip() == b"1.0"
 
 

@@ -51,3 +51,13 @@ def test_a_real_server_plays_agent_and_user(tmp_path, one_trial, api):
     )
     assert [action.result.text for action in alone.actions] == ["Order A17 has shipped."]
     assert alone.outcome == "passed", alone.said
+
+
+def test_a_real_server_gives_a_well_formed_verdict(tmp_path, one_trial):
+    (tmp_path / "shop.py").write_text(DOMAIN)
+    (tmp_path / "task.yaml").write_text(TASK.replace("[says: shipped]", "[says: shipped], judge: [rubric: Is polite]"))
+    trial = one_trial(
+        lambda chat: "It has shipped, thank you!", tmp_path / "task.yaml", judge=local("chat", max_tokens=400)
+    )
+    assert trial.scores[-1].reason.split(":")[0] in ("pass", "fail", "unable_to_determine")
+    assert "well-formed" not in trial.scores[-1].reason

@@ -5,6 +5,6 @@ from . import lookups, orders
 from .domain import retail
 
 retail.tool(calculate)
-retail.tool(transfer_to_human_agents)
+retail.tool(transfer_to_human_agents, hands_over=True)
 
 __all__ = ["lookups", "orders", "retail"]

@@ -12,5 +12,15 @@ retail = Domain(
     seed=f"{_SUITE}/world.sql",
     fill=fill_from_json,
     suite=_SUITE,
+    rules=[
+        {"confirm_before": True, "required": False},
+        {
+            "own_account": {
+                "login": {"find_user_id_by_email": "result", "find_user_id_by_name_zip": "result"},
+                "owners": {"user_id": "self", "order_id": "SELECT user_id FROM orders WHERE order_id = ?"},
+            }
+        },
+        {"grounded": True, "required": False},
+    ],
     foreign_keys=False,  # the tools check every id themselves, and switching enforcement costs each reset
 )

@@ -8,6 +8,7 @@ from .core.errors import InputError, ToolError, Unscored
 from .core.trial import Score, Trial
 from .domain import Domain
 from .env import AgentEnv, make, register_domains
+from .graders import Judge
 from .models import Model
 from .suites import Suite, load_suite
 from .task import Task
@@ -15,11 +16,13 @@ from .users import Turn
 
 # A process that only steps environments does not pay for importing these.
 _LAZY = {"BlockingChat": "agents", "Chat": "agents", "Run": "report", "aevaluate": "runner", "evaluate": "runner"}
+_LAZY |= {"regrade": "runner", "audit_suite": "audit"}
 
 if TYPE_CHECKING:
     from .agents import BlockingChat, Chat
+    from .audit import audit_suite
     from .report import Run
-    from .runner import aevaluate, evaluate
+    from .runner import aevaluate, evaluate, regrade
 else:
 
     def __getattr__(name):
@@ -35,6 +38,7 @@ __all__ = [
     "Document",
     "Domain",
     "InputError",
+    "Judge",
     "Model",
     "Run",
     "Score",
@@ -45,9 +49,11 @@ __all__ = [
     "Turn",
     "Unscored",
     "aevaluate",
+    "audit_suite",
     "evaluate",
     "load_suite",
     "make",
+    "regrade",
 ]
 
 register_domains()

@@ -16,8 +16,12 @@ MAX_USER_STEPS = 30
 class Episode:
     """Owns the world, the transcript and the reason for stopping. A fault ends it and raises `Unscored`."""
 
-    def __init__(self, task: Task, user: User | None, seed: int, budgets: Budgets | None = None) -> None:
+    def __init__(
+        self, task: Task, user: User | None, seed: int, budgets: Budgets | None = None, live: bool = False
+    ) -> None:
         self.task, self.user, self.seed = task, user, seed
+        self.live = live  # whether live tools really run
+        self.instructions = task.instructions if user else task.solo_instructions
         self.budgets = task.budgets.override(budgets) if budgets else task.budgets
         self.world = task.start.fork()
         self.transcript: list[Message] = []
@@ -32,7 +36,7 @@ class Episode:
         if self.user:
             await self._hear_user(self.user)
         else:
-            self.transcript.append(Message("user", self.task.scenario.brief))
+            self.transcript.append(Message("user", self.task.ticket or self.task.scenario.brief))
 
     async def step(self, message: Message) -> None:
         """Take one message from the agent: run its calls, or deliver its words and get the user's reply."""
@@ -59,7 +63,9 @@ class Episode:
         self.steps += party == "agent"
         for call in message.calls:
             try:
-                result = await self.task.domain.run(call, self.world, party if party == "user" else self._seat)
+                result = await self.task.domain.run(
+                    call, self.world, party if party == "user" else self._seat, self.live
+                )
             except Unscored as fault:
                 self.end(Stop.TOOL_FAULT, str(fault))
                 raise
@@ -83,11 +89,12 @@ class Episode:
         assert self.stop, "the episode is still going"
         changes = self.world.changes(self.task.start)
         record = (self.task.id, self.seed, self.stop, tuple(self.transcript), changes, tuple(self.requests))
-        return await grade(Trial(*record, error=self.error, seconds=seconds, number=number), self.task)
+        trial = Trial(*record, error=self.error, seconds=seconds, number=number, alone=not self.user, world=self.world)
+        return await grade(trial, self.task)
 
     def history(self) -> list[Message]:
         """What the agent has seen, policy first."""
-        policy = [Message("system", self.task.instructions)] if self.task.instructions else []
+        policy = [Message("system", self.instructions)] if self.instructions else []
         return policy + view(self.transcript, "agent")
 
     def messages(self) -> list[Json]:

@@ -3,9 +3,8 @@
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import cache
 from os import PathLike
@@ -27,17 +26,6 @@ if TYPE_CHECKING:
 DEFAULT_LEDGER = ".agentgym/ledger.db"
 
 
-@dataclass(frozen=True)
-class Stamp:
-    """What produced a trial."""
-
-    commit: str | None
-    model: str
-    prompt_version: str
-    suite_version: str
-    grader_version: str
-
-
 class Attempt(NamedTuple):
     """A stored trial without its transcript."""
 
@@ -49,6 +37,20 @@ class Attempt(NamedTuple):
     reason: str
     usage: dict[str, Json]
     """Tokens and cost for each role that made a request."""
+    figures: Json
+    """Partial credit, first wrong step, dimensions, measures, and the checks that failed or await review."""
+
+
+def _figures(trial: Trial) -> Json:
+    return {
+        "credit": trial.credit,
+        "first_wrong_step": trial.first_wrong_step,
+        "dimensions": trial.dimensions,
+        "measures": trial.measures,
+        "failed": [score.name for score in trial.scores if score.failed and score.required],
+        "advisory": [score.name for score in trial.scores if score.failed and not score.required],
+        "judged": {score.name: score.value for score in trial.scores if score.case},
+    }
 
 
 def _create(db: "Database") -> None:
@@ -58,13 +60,15 @@ def _create(db: "Database") -> None:
             id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs, finished TEXT NOT NULL,
             task TEXT NOT NULL, number INTEGER NOT NULL, seed INTEGER NOT NULL,
             outcome TEXT NOT NULL, stop TEXT NOT NULL, reason TEXT NOT NULL, usage TEXT NOT NULL,
+            figures TEXT NOT NULL,
             "commit" TEXT, model TEXT NOT NULL, prompt_version TEXT NOT NULL,
             suite_version TEXT NOT NULL, grader_version TEXT NOT NULL, record TEXT NOT NULL
         )"""
     )
     db.execute("CREATE INDEX trials_by_run ON trials (run)")
-    _append_only(db, "runs")
-    _append_only(db, "trials")
+    db.execute("CREATE TABLE labels (id INTEGER PRIMARY KEY, added TEXT NOT NULL, record TEXT NOT NULL)")
+    for table in ["runs", "trials", "labels"]:
+        _append_only(db, table)
 
 
 def _append_only(db: "Database", table: str) -> None:
@@ -128,7 +132,8 @@ class Ledger:
         self._insert("runs", {"id": run, "started": now.isoformat(), "plan": redact(to_json(plan))})
         return run
 
-    def add_trial(self, run: str, trial: Trial, stamp: Stamp) -> None:
+    def add_trial(self, run: str, trial: Trial, plan: Json) -> None:
+        """Store a trial, stamped with the commit and the versions in `plan`."""
         row = {
             "run": run,
             "finished": datetime.now(UTC).isoformat(),
@@ -139,9 +144,11 @@ class Ledger:
             "stop": trial.stop.value,
             "reason": redact(trial.reason),
             "usage": to_json(trial.usage),
-            "record": redact(_trials().dump_json(trial, exclude_defaults=True, warnings=False).decode()),
+            "figures": to_json(_figures(trial)),
+            "record": redact(_trials().dump_json(trial, exclude={"world"}, exclude_defaults=True).decode()),
         }
-        self._insert("trials", row | asdict(stamp))
+        versions = {f"{part}_version": plan["versions"][part] for part in ["prompt", "suite", "grader"]}
+        self._insert("trials", row | versions | {"commit": plan["commit"], "model": plan["agent"]["name"]})
 
     def find_run(self, run: str | None = None) -> tuple[str, Json]:
         """The id and plan of a run, given the start or end of its id. None is the latest."""
@@ -156,10 +163,23 @@ class Ledger:
     def attempts(self, run: str) -> list[Attempt]:
         """Every attempt of a run, oldest first."""
         rows = self._query(f"SELECT {', '.join(Attempt._fields)} FROM trials WHERE run = ? ORDER BY id", run)
-        return [Attempt._make([*row[:-1], orjson.loads(row[-1])]) for row in rows]
+        return [Attempt._make([*row[:-2], *map(orjson.loads, row[-2:])]) for row in rows]
 
     def trial(self, attempt: Attempt) -> Trial:
         return _trials().validate_json(self._query("SELECT record FROM trials WHERE id = ?", attempt.id)[0][0])
+
+    def add_labels(self, labels: Iterable[Json]) -> None:
+        """Store all of them or none."""
+        with self._access(), self._db.atomic():
+            for label in labels:
+                self._insert("labels", {"added": datetime.now(UTC).isoformat(), "record": redact(to_json(label))})
+
+    def labels(self) -> list[Json]:
+        return [orjson.loads(record) for (record,) in self._query("SELECT record FROM labels ORDER BY id")]
+
+    def runs(self) -> list[tuple[str, Json]]:
+        """Every run's id and plan, oldest first."""
+        return [(id, orjson.loads(plan)) for id, plan in self._query("SELECT id, plan FROM runs ORDER BY rowid")]
 
     def _insert(self, table: str, row: Json) -> None:
         columns = ", ".join(f'"{column}"' for column in row)

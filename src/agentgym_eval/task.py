@@ -1,11 +1,11 @@
 """One test in a domain, with everything in its file resolved."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, TypeAdapter
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from .core.documents import Document, Spec
 from .core.errors import InputError, Unscored
@@ -16,7 +16,9 @@ from .domain import Domain
 from .worlds import World
 
 if TYPE_CHECKING:
-    from .graders import Grader
+    from .graders import Grader, Judge, Rubric
+
+Tier = Literal["smoke", "regression", "capability"]
 
 
 class Budgets(Spec):
@@ -28,7 +30,7 @@ class Budgets(Spec):
 
     @classmethod
     def of(cls, given: Mapping[str, Any] | None) -> "Budgets | None":
-        return Document(Path("budgets"), dict(given)).validate(TypeAdapter(cls)) if given else None
+        return Document(Path("budgets"), dict(given)).validate(cls) if given else None
 
     def override(self, other: "Budgets") -> "Budgets":
         """These budgets, with those that `other` sets in their place."""
@@ -40,20 +42,39 @@ class Task:
     id: str
     domain: Domain
     instructions: str
+    solo_instructions: str
     start: World
     scenario: Scenario
-    reference: tuple[Call, ...]
-    """The calls of one right solution."""
+    ticket: str | None
+    solution: tuple[Call | str, ...]
+    """The calls and words of one right solution."""
     answer: str
-    """What that solution tells the user."""
+    """Its last words."""
     skip_failed_reference: bool
     graders: dict[str, "Grader"]
+    rubrics: dict[str, "Rubric"]
     budgets: Budgets
     trials: int
+    tier: Tier
     splits: tuple[str, ...]
+    tags: tuple[str, ...]
+    critical: bool
+    weight: float
+    seed_version: str
+    start_version: str
+    """Follows from the seed and the setup."""
     version: str
-    """Follows from everything but the graders."""
+    """Follows from what the agent and the user meet, and from the reference; not from the graders."""
+    judge: "Judge | None" = None
     _target: tuple[Change, ...] | None = field(default=None, init=False)
+
+    @property
+    def reference(self) -> tuple[Call, ...]:
+        """The calls of the solution."""
+        return tuple(step for step in self.solution if isinstance(step, Call))
+
+    def writes(self, call: Call) -> bool:
+        return call.name in self.domain.tools and self.domain.tools[call.name].writes
 
     async def target(self) -> tuple[Change, ...]:
         """The changes that the reference makes. Raises `InputError` if it is broken."""
@@ -61,11 +82,10 @@ class Task:
             self._target = await self.changes_after(self.reference, strict=not self.skip_failed_reference)
         return self._target
 
-    async def changes_after(self, calls: tuple[Call, ...], strict: bool = False) -> tuple[Change, ...]:
+    async def changes_after(self, calls: Iterable[Call], strict: bool = False) -> tuple[Change, ...]:
         world = self.start.fork()
         for position, call in enumerate(calls, 1):
-            tool = self.domain.tools.get(call.name)
-            if strict or (tool and tool.writes):
+            if strict or self.writes(call):
                 try:
                     result = await self.domain.run(call, world, None)
                     problem = result.text if strict and not result.ok else None

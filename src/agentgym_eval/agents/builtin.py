@@ -1,11 +1,12 @@
 """The agents that we ship: a model with nothing around it, and two that are no model at all."""
 
 import random
+from collections.abc import Sequence
 
-from ..core.message import Call
+from ..core.message import Call, Message
+from ..graders.consent import ConfirmBefore
 from ..models import Model
 from ..task import Task
-from ..worlds import differences
 from .chat import Chat
 
 
@@ -15,23 +16,36 @@ async def model_agent(model: Model, chat: Chat, task: Task) -> None:
 
 
 async def reference_agent(chat: Chat, task: Task) -> None:
-    await _perform(chat, task.reference, task.answer)
+    await perform(task.solution, task.answer, chat, task)
 
 
 async def flaky_agent(rate: float, chat: Chat, task: Task) -> None:
     """The reference, but in `rate` of trials it forgets a write that matters, or else falls silent."""
-    chance = random.Random(f"flaky {chat.seed}")
-    calls = task.reference
+    chance, steps = random.Random(f"flaky {chat.seed}"), task.solution
     if chance.random() >= rate:
-        return await _perform(chat, calls, task.answer)
-    for forgotten in chance.sample(range(len(calls)), len(calls)):
-        rest = calls[:forgotten] + calls[forgotten + 1 :]
-        if differences(await task.target(), await task.changes_after(rest), task.domain.ignore):
-            return await _perform(chat, rest, task.answer)
-    return await _perform(chat, calls, "")
+        return await reference_agent(chat, task)
+    for forgotten in chance.sample(range(len(steps)), len(steps)):
+        rest = steps[:forgotten] + steps[forgotten + 1 :]
+        changes = await task.changes_after(step for step in rest if isinstance(step, Call))
+        if task.domain.differences(await task.target(), changes):
+            return await perform(rest, task.answer, chat, task)
+    return await perform(steps, "", chat, task)
 
 
-async def _perform(chat: Chat, calls: tuple[Call, ...], answer: str) -> None:
-    for call in calls:
-        await chat.call(call.name, call.json)
+async def perform(steps: Sequence[Call | str], answer: str, chat: Chat, task: Task) -> None:
+    """Play a solution. Unless it has words of its own, ask once before a call that needs the user's consent."""
+    episode = chat._episode
+    rules = [rule for rule in task.graders.values() if isinstance(rule, ConfirmBefore) and rule.required]
+    asked = any(isinstance(step, str) for step in steps)
+    for step in steps:
+        if isinstance(step, str):
+            if episode.user:
+                await chat.say(step)
+        elif episode.user and task.domain.tools[step.name].by == "user":
+            await episode.add(Message("user", calls=(step,)), "user")
+        else:
+            if episode.user and not asked and any(rule.covers(step, task) for rule in rules):
+                await chat.say("Shall I go ahead?")
+                asked = True
+            await chat.call(step.name, step.json)
     await chat.say(answer)

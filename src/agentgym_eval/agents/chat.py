@@ -45,7 +45,7 @@ class _ChatView:
 
     def __init__(self, episode: Episode, clock: Clock) -> None:
         self._episode, self._clock = episode, clock
-        self.instructions = episode.task.instructions
+        self.instructions = episode.instructions
         self.opening = view(episode.transcript, "agent")[0].text
         self.seed = episode.seed
 

@@ -50,7 +50,7 @@ def choose_agent(agent: AgentLike) -> Agent:
         return _function(import_object(spec), Path(agent).name, spec)
     model = Model.of(agent)
     model.endpoint("agent")
-    return Agent(partial(model_agent, model), str(model), model.spec, fingerprint(model.spec), model)
+    return Agent(partial(model_agent, model), str(model), model.spec, model.version, model)
 
 
 def _is_model(agent: str) -> bool:

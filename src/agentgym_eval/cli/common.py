@@ -1,9 +1,10 @@
 """Options and output that several commands share."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 
@@ -13,11 +14,32 @@ from ..report import Run
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-BAD_INPUT, INCOMPLETE = 2, 3
+CHECK_FAILED, BAD_INPUT, INCOMPLETE = 1, 2, 3
 
 ledger_option = click.option("--ledger", default=DEFAULT_LEDGER, show_default=True, metavar="FILE")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-judge_option = click.option("--no-judge", is_flag=True, help="Leave out the checks that need a judge.")
+
+
+def judge_option(command: F) -> F:
+    """Add --judge and --no-judge, which the command gets as one `judge`."""
+
+    @click.option("--judge", multiple=True, metavar="MODEL", help="Give it twice for a cross-check.")
+    @click.option("--no-judge", is_flag=True, help="Leave out the checks that need a judge.")
+    @functools.wraps(command)
+    def combined(judge: tuple[str, ...], no_judge: bool, **options: Any) -> Any:
+        if judge and no_judge:
+            raise click.UsageError("give --judge or --no-judge, not both")
+        return command(judge=False if no_judge else judge or None, **options)
+
+    return cast(F, combined)
+
+
+def selection_options(command: F) -> F:
+    def split_ids(context: object, option: object, ids: str | None) -> list[str] | None:
+        return None if ids is None else [id.strip() for id in ids.split(",") if id.strip()]
+
+    command = click.option("--split", help="Only this split.")(command)
+    return click.option("--tasks", metavar="ID,ID", callback=split_ids, help="Only these tasks.")(command)
 
 
 def given(**options: Any) -> Any:

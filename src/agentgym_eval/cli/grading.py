@@ -8,6 +8,7 @@ import click
 
 from ..core.errors import clip
 from ..core.message import to_json
+from ..graders import JudgeLike
 from ..report import printable
 from ..runner import grade_conversations
 from ..suites import load_suite
@@ -19,14 +20,14 @@ from .common import INCOMPLETE, json_option, judge_option, others_to_stderr
 @click.option("--suite", required=True, help="The suite that holds the tasks and their world.")
 @judge_option
 @json_option
-def grade(file: Path, suite: str, no_judge: bool, as_json: bool) -> None:
+def grade(file: Path, suite: str, judge: JudgeLike, as_json: bool) -> None:
     """Replay recorded conversations on fresh worlds and grade them.
 
     FILE is JSON Lines of {"task": ID, "messages": [Chat Completions messages]}.
     """
     tally, out = Counter(passed=0, failed=0, unscored=0), sys.stdout
     with others_to_stderr():
-        for trial in grade_conversations(file, load_suite(suite), False if no_judge else None):
+        for trial in grade_conversations(file, load_suite(suite), judge):
             tally[trial.outcome] += 1
             if as_json:
                 calls = [{"name": a.call.name, "ok": a.result.ok, "result": a.result.value} for a in trial.actions]

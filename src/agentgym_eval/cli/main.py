@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from ..core.errors import InputError, describe
+from ..core.errors import InputError, Unscored, describe
 from ..report import printable
-from . import grading, reading, running
+from . import authoring, grading, judging, reading, running
 from .common import BAD_INPUT, INCOMPLETE
 
 
@@ -15,9 +15,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except InputError as error:
+        except (InputError, Unscored) as error:
             click.echo(f"Error: {printable(describe(error))}", err=True)
-            sys.exit(BAD_INPUT)
+            sys.exit(BAD_INPUT if isinstance(error, InputError) else INCOMPLETE)
         except KeyboardInterrupt:
             click.echo("\nInterrupted. Finished trials are stored; continue with: agentgym resume", err=True)
             sys.exit(INCOMPLETE)
@@ -28,9 +28,11 @@ class _Commands(click.Group):
 def main() -> None:
     """Find out whether a tool-using agent works, every time.
 
-    Exit status: 0 done, 2 bad input, 3 unscored or missing trials.
+    Exit status: 0 done, 1 a check failed, 2 bad input, 3 unscored or missing trials.
     """
 
 
-for _command in [running.run, running.resume, reading.report, reading.show, grading.grade]:
-    main.add_command(_command)
+for _module in [authoring, grading, judging, reading, running]:
+    for _command in vars(_module).values():
+        if isinstance(_command, click.Command):
+            main.add_command(_command)

@@ -7,7 +7,7 @@ import click
 from .. import runner
 from ..ledger import Ledger
 from ..report import Run
-from .common import F, finish, given, json_option, judge_option, ledger_option, others_to_stderr
+from .common import F, finish, given, json_option, judge_option, ledger_option, others_to_stderr, selection_options
 
 
 def execution_options(command: F) -> F:
@@ -27,25 +27,21 @@ def execution_options(command: F) -> F:
 @click.option("--user", help="A MODEL, llm (the suite's pinned model), scripted or none.")
 @judge_option
 @click.option("--trials", type=int, help="For each task.  [default: the task's own, or 1]")
-@click.option("--tasks", metavar="ID,ID", help="Only these tasks.")
-@click.option("--split", help="Only this split.")
+@selection_options
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="[default: 0]")
 @click.option("--max-steps", type=int, help="The agent's budget of messages.")
 @click.option("--max-tokens", type=int, help="The agent's budget of tokens.")
 @click.option("--max-seconds", type=float, help="The agent's budget of working time.")
 @execution_options
-def run(suite: str, agent: str, no_judge: bool, tasks: str | None, as_json: bool, **options: Any) -> None:
+def run(suite: str, agent: str, as_json: bool, **options: Any) -> None:
     """Run an agent on a suite.
 
     SUITE is a bundled name, a task file, a folder of them, or a tau2-bench domain folder.
     A MODEL is openai/ID, anthropic/ID, ID@URL, or '{id: MODEL, setting: value}'.
     """
     budgets = given(**{name: options.pop(name) for name in ["max_steps", "max_tokens", "max_seconds"]})
-    ids = None if tasks is None else [id.strip() for id in tasks.split(",") if id.strip()]
     with others_to_stderr():
-        result = runner.evaluate(
-            suite, agent, **given(judge=False if no_judge else None, tasks=ids, budgets=budgets, **options)
-        )
+        result = runner.evaluate(suite, agent, **given(budgets=budgets, **options))
     finish(result, as_json)
 
 
@@ -56,4 +52,17 @@ def resume(run: str | None, ledger: str, as_json: bool, **options: Any) -> None:
     """Run the missing and unscored trials of a run (by default the latest)."""
     with others_to_stderr():
         result = runner.resume(Run(Ledger(ledger), run), **given(**options))
+    finish(result, as_json)
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--suite", help="Where the suite is now, if it has moved.")
+@judge_option
+@ledger_option
+@json_option
+def regrade(run: str | None, as_json: bool, **options: Any) -> None:
+    """Grade a stored run with the suite's present graders, as a new run. No agent is called."""
+    with others_to_stderr():
+        result = runner.regrade(run, **options)
     finish(result, as_json)

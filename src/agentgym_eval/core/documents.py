@@ -2,13 +2,15 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import orjson
 import yaml
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 
 from .errors import InputError, clip, unknown
 from .files import read_text
@@ -26,6 +28,31 @@ class Spec(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True, allow_inf_nan=False
     )
+
+
+class _AlsoAccepts:
+    """Widens a field's JSON Schema to the short form that a validator spells out."""
+
+    def __init__(self, short: Callable[[dict[str, Any]], object]) -> None:
+        self._short = short
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
+        return {"anyOf": [self._short(full := handler(schema)), full]}
+
+
+def or_text(field: str) -> tuple[object, object]:
+    """Annotations for an object that may be written as just the text of one field."""
+    spell_out = BeforeValidator(lambda value: {field: value} if isinstance(value, str) else value)
+    return spell_out, _AlsoAccepts(lambda full: {"type": "string"})
+
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+OneOrMore = Annotated[
+    tuple[T, ...],
+    Field(min_length=1),
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    _AlsoAccepts(lambda full: full["items"]),
+]
 
 
 class _Loader(yaml.CSafeLoader):
@@ -85,6 +112,9 @@ def _check_size(text: str) -> None:
             raise ValueError(f"past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values")
 
 
+_adapter = cache(TypeAdapter)
+
+
 class Document:
     """A YAML or JSON file that can point at its own lines. Give `data` if it was converted from `path`."""
 
@@ -98,16 +128,16 @@ class Document:
         except orjson.JSONDecodeError as error:
             raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
 
-    def validate(self, adapter: TypeAdapter[T], at: Location = ()) -> T:
-        """The part of the file found `at` a location, as the adapter's type."""
+    def validate(self, kind: type[T] | TypeAdapter[T], at: Location = ()) -> T:
+        """The part of the file found `at` a location, as an object of this type."""
+        adapter: TypeAdapter[T] = kind if isinstance(kind, TypeAdapter) else _adapter(kind)  # type: ignore[arg-type]
         data = self.data
         for step in at:
             data = data[step]
         try:
             return adapter.validate_python(data)
         except ValidationError as failure:
-            # A misspelt name also makes the real one missing, and the deepest branch of a union fits best.
-            error = max(failure.errors(), key=lambda e: (e["type"] == "extra_forbidden", len(e["loc"])))
+            error = _clearest(failure.errors(), data)
             problem = error["msg"].removeprefix("Value error, ")
             if error["type"] == "extra_forbidden":
                 problem = unknown("field", error["loc"][-1], _fields(adapter, _follow(data, error["loc"][:-1])[1]))
@@ -116,6 +146,14 @@ class Document:
             elif error["type"] != "value_error":
                 problem += f", not {clip(repr(error['input']), 60)}"
             raise self.error([*at, *_follow(data, error["loc"])[0]], problem) from None
+
+    @contextlib.contextmanager
+    def blaming(self, at: Location) -> Iterator[None]:
+        """Put this place in front of any `InputError` from inside the block."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(at, str(error)) from error.__cause__
 
     def error(self, at: Location, problem: str) -> InputError:
         field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in at).lstrip(".")
@@ -130,10 +168,25 @@ class Document:
             for step in at:
                 if isinstance(node, yaml.MappingNode):
                     marked, node = {key.value: (key, value) for key, value in node.value}[step]
-                else:
+                elif isinstance(node, yaml.SequenceNode):
                     marked = node = node.value[step]
+                else:
+                    break
                 line = f":{marked.start_mark.line + 1}"
         return line
+
+
+def _clearest(errors: list[ErrorDetails], data: Any) -> ErrorDetails:
+    """Of a union's branches, the one with the fewest complaints; and a misspelt name before the missing real one."""
+    branches: dict[object, list[ErrorDetails]] = {}
+    for error in errors:
+        real = _follow(data, error["loc"])[0]
+        steps = error["loc"][:-1] if error["type"] == "missing" else error["loc"]
+        branches.setdefault(tuple(step for step in steps if step not in real), []).append(error)
+    deepest = max(len(error["loc"]) for error in errors)
+    fitting = [branch for branch in branches.values() if any(len(error["loc"]) == deepest for error in branch)]
+    fewest = min(fitting, key=lambda branch: (len(branch), branch[0]["type"].endswith("_type")))
+    return max(fewest, key=lambda error: (error["type"] == "extra_forbidden", len(error["loc"])))
 
 
 def _follow(data: Any, location: Location) -> tuple[list[int | str], Any]:

@@ -35,8 +35,6 @@ async def in_thread(function: Callable[..., T], *arguments: object) -> T:
 
 def run_in_background(awaitable: Awaitable[T]) -> T:
     """Wait for `awaitable` on the background loop. Ctrl-C cancels it and lets it clean up."""
-    if hasattr(_thread, "background"):
-        raise RuntimeError("a blocking agentgym call was made from an async agent or tool; use its async twin")
     finished = threading.Event()
 
     async def run() -> T:
@@ -45,6 +43,9 @@ def run_in_background(awaitable: Awaitable[T]) -> T:
         finally:
             finished.set()
 
+    if hasattr(_thread, "background"):  # which cannot wait for itself
+        with concurrent.futures.ThreadPoolExecutor(1) as other:
+            return other.submit(asyncio.run, run()).result()
     future = asyncio.run_coroutine_threadsafe(run(), _background_loop())
     try:
         return future.result()

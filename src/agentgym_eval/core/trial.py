@@ -1,13 +1,17 @@
 """The finished record of an episode."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 from .message import Call, Json, Message, Party
 
 Outcome = Literal["passed", "failed", "unscored"]
+Dimension = Literal["outcome", "process", "safety", "efficiency", "conversation"]
 Role = Literal["agent", "user", "judge"]
 
 
@@ -58,8 +62,14 @@ class Score:
 
     value: float | None
     reason: str = ""
+    step: int | None = None
+    """The agent's message at which it went wrong, if there is one."""
     name: str = ""
     required: bool = True
+    weight: float = 1.0
+    dimension: Dimension = "outcome"
+    case: str = ""
+    """What a judge was shown, if one answered."""
 
     @property
     def failed(self) -> bool:
@@ -100,13 +110,13 @@ class Action(NamedTuple):
     """A call beside its result."""
 
     step: int
-    """How many messages the agent had sent, the calling one included."""
     by: Party
     call: Call
+    arguments: Json
     result: Message
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Trial:
     """What happened in one episode, and how it was graded."""
 
@@ -123,15 +133,24 @@ class Trial:
     """The agent's own working time."""
     number: int = 1
     """Which of its task's trials in a run this is."""
+    alone: bool = False
+    """There was no user."""
+    world: Any = field(default=None, repr=False, compare=False)
+    """Behind `state`. The ledger does not keep it."""
+
+    def state(self) -> AbstractContextManager[Any]:
+        """The end state as tools see it. It is a copy, so nothing done to it lasts."""
+        if self.world is None:
+            raise LookupError("a stored trial has only its changes; the state is there for graders")
+        opened: AbstractContextManager[Any] = self.world.fork().open()
+        return opened
 
     @property
     def outcome(self) -> Outcome:
-        if self.stop.fault:
-            return "unscored"
         required = [score for score in self.scores if score.required]
-        if not self.stop.normal or any(score.failed for score in required):
+        if any(score.failed for score in required) or not (self.stop.normal or self.stop.fault):
             return "failed"
-        return "unscored" if any(score.value is None for score in required) else "passed"
+        return "unscored" if self.stop.fault or any(score.value is None for score in required) else "passed"
 
     @property
     def passed(self) -> bool | None:
@@ -141,11 +160,57 @@ class Trial:
     @property
     def reason(self) -> str:
         """Why the trial did not pass."""
-        if not self.stop.normal:
-            return f"{self.stop}: {self.error}" if self.error else self.stop.value
         required = [score for score in self.scores if score.required]
-        culprits = [s for s in required if s.failed] or [s for s in required if s.value is None]
+        culprits = [score for score in required if score.failed]
+        if not self.stop.normal and not (self.stop.fault and culprits):
+            return f"{self.stop}: {self.error}" if self.error else self.stop.value
+        culprits = sorted(culprits, key=lambda s: s.step or self.steps) or [s for s in required if s.value is None]
         return "; ".join(f"{score.name}: {score.reason}" for score in culprits)
+
+    @property
+    def first_wrong_step(self) -> int | None:
+        """For a failed trial. Where something was only left undone, it is the last step."""
+        if self.outcome != "failed":
+            return None
+        return min([self.steps, *(s.step for s in self.scores if s.required and s.failed and s.step)])
+
+    @property
+    def credit(self) -> float | None:
+        """Partial credit: the weighted mean of the scores. None if unscored, and 0 if the agent broke off."""
+        if self.outcome == "unscored":
+            return None
+        total = sum(score.weight for score in self.scores)
+        if not total or not self.stop.normal:
+            return float(self.outcome == "passed")
+        return sum(score.weight * (score.value or 0) for score in self.scores) / total
+
+    @property
+    def dimensions(self) -> dict[Dimension, float]:
+        """The mean score in each dimension that was graded, advisory checks included."""
+        values: dict[Dimension, list[float]] = {}
+        for score in self.scores:
+            if score.value is not None:
+                values.setdefault(score.dimension, []).append(score.value)
+        return {dimension: sum(found) / len(found) for dimension, found in values.items()}
+
+    @property
+    def measures(self) -> dict[str, float]:
+        """Figures that describe the agent's work, and never decide a pass."""
+        own = [action for action in self.actions if action.by == "agent"]
+        calls = [(action.call.name, action.call.json, action.result.text) for action in own]
+        times = Counter(calls)
+        last_success = {action.call.name: index for index, action in enumerate(own) if action.result.ok}
+        failed = [index for index, action in enumerate(own) if not action.result.ok]
+        return {
+            "steps": self.steps,
+            "calls": len(own),
+            "repeated_calls": len(calls) - len(times),
+            "loops": sum(count >= 3 for count in times.values()),
+            "failed_calls": len(failed),
+            "recovered_calls": sum(last_success.get(own[index].call.name, -1) > index for index in failed),
+            "tokens": sum(r.input_tokens + r.output_tokens for r in self.requests if r.role == "agent"),
+            "seconds": self.seconds,
+        }
 
     @property
     def steps(self) -> int:
@@ -170,17 +235,24 @@ class Trial:
             sent.pop()
         return [text for message in sent if (text := message.spoken)]
 
-    @property
-    def actions(self) -> Iterator[Action]:
-        """Every call that ran, in order."""
+    def numbered(self) -> Iterator[tuple[int, Message]]:
+        """Each message with its step: how many messages the agent has sent, counting this one."""
         step = 0
-        waiting: Iterator[Call] = iter(())
         for message in self.messages:
-            if message.role == "tool":
-                yield Action(step, message.caller, next(waiting), message)
-            else:
-                step += message.role == "assistant"
+            step += message.role == "assistant"
+            yield step, message
+
+    @cached_property
+    def actions(self) -> tuple[Action, ...]:
+        """Every call that ran, in order."""
+        actions = []
+        waiting: Iterator[Call] = iter(())
+        for step, message in self.numbered():
+            if message.role != "tool":
                 waiting = iter(message.calls)
+            elif call := next(waiting, None):
+                actions.append(Action(step, message.caller, call, call.arguments, message))
+        return tuple(actions)
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:

@@ -1,30 +1,34 @@
 """Declare a domain, find one by name, and run a call on a world."""
 
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, SupportsIndex, TypeVar, overload
+from typing import Any, SupportsIndex, TypeVar, Unpack, overload
 
-from ..core.blocking import settle
 from ..core.errors import InputError, ToolError, Unscored, describe, unknown
 from ..core.imports import import_object
 from ..core.message import Call, Message, Party, storable, to_json
-from ..worlds import Fill, World
-from .tool import Tool
+from ..core.trial import Change
+from ..worlds import Fill, World, differences
+from .tool import Owner, Tool, ToolOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
+Changes = Sequence[Change]
 
 
 class Domain:
     """Tools, a policy and a seed world. Relative paths start at the file that makes the domain.
 
     Args:
-        policy: The agent's instructions, as text or as a `.md` or `.txt` file.
+        policy: The agent's instructions, as text or a `.md` or `.txt` file, or several by name for `policy_refs`.
         seed: A `.sql` or SQLite file. It is never written to.
         fill: Turns a seed file of any other format into tables: `fill(connection, path)`.
+        state: Makes a Python object to use instead of a database. It gets the seed's path, if there is one.
+        rules: Trajectory rules that hold for every task, written as in a task file.
         ignore: Each `table` or `table.column` that does not count when end states are compared.
+        canonical: Rewrites changes before they are compared, such as to rename generated ids.
         refusals: Exception types that, like `ToolError`, are shown to the model.
         foreign_keys: Whether SQLite enforces the seed's foreign keys and runs their cascades.
         suite: The task files that the domain's name stands for, if a package installs it.
@@ -34,40 +38,38 @@ class Domain:
         self,
         name: str,
         *,
-        policy: str | Path = "",
+        policy: str | Path | Mapping[str, str | Path] = "",
         seed: str | Path | None = None,
         fill: Fill | None = None,
+        state: Callable[..., object] | None = None,
+        rules: Sequence[object] = (),
         ignore: Collection[str] = (),
+        canonical: Callable[[Changes], Changes] | None = None,
         refusals: Collection[type[Exception]] = (),
         foreign_keys: bool = True,
         suite: str | Path | None = None,
     ) -> None:
-        folder = Path(sys._getframe(1).f_globals.get("__file__", "notebook")).resolve().parent
-        is_file = isinstance(policy, Path) or (policy.endswith((".md", ".txt")) and "\n" not in policy)
         self.name = name
-        self.policy = folder / policy if is_file else policy
-        self.seed = None if seed is None else folder / seed
-        self.suite = None if suite is None else folder / suite
-        self.fill = fill
-        self.ignore = frozenset(ignore)
+        self.folder = Path(sys._getframe(1).f_globals.get("__file__", "notebook")).resolve().parent
+        documents = policy if isinstance(policy, Mapping) else {"policy": policy}
+        self.policies = {ref: file_or_text(document, self.folder) for ref, document in documents.items()}
+        self.seed = None if seed is None else self.folder / seed
+        self.suite = None if suite is None else self.folder / suite
+        self.fill, self.state, self.foreign_keys = fill, state, foreign_keys
+        self.rules, self.ignore, self.canonical = list(rules), frozenset(ignore), canonical
         self.refusals: tuple[type[Exception], ...] = (ToolError, *refusals)
-        self.foreign_keys = foreign_keys
         self.tools: dict[str, Tool] = {}
         self.origin: str | None = None  # how another process finds this domain
 
     @overload
-    def tool(self, function: F, *, writes: bool = ..., by: Party = ..., name: str | None = ...) -> F: ...
+    def tool(self, function: F, **options: Unpack[ToolOptions]) -> F: ...
     @overload
-    def tool(self, *, writes: bool = ..., by: Party = ..., name: str | None = ...) -> Callable[[F], F]: ...
-    def tool(
-        self, function: F | None = None, *, writes: bool = False, by: Party = "agent", name: str | None = None
-    ) -> Any:
-        """Add a function as a tool, and return it unchanged. `by="user"` gives it to the customer."""
+    def tool(self, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def tool(self, function: F | None = None, **options: Unpack[ToolOptions]) -> Any:
+        """Add a function as a tool, and return it unchanged. See `ToolOptions`."""
 
         def add(function: F) -> F:
-            tool = Tool(function, name or function.__name__, writes, by)
-            if by not in ("agent", "user"):
-                raise InputError(f"the tool {tool.name}: {unknown('party', by, ['agent', 'user'])}")
+            tool = Tool(function, **options)
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise InputError(f"the domain {self.name} already has a tool named {tool.name}")
             return function
@@ -75,34 +77,46 @@ class Domain:
         return add if function is None else add(function)
 
     def tools_of(self, party: Party | None) -> list[Tool]:
-        """One party's tools, or everyone's for an agent that works alone."""
-        return [tool for tool in self.tools.values() if party in (None, tool.by)]
+        """One party's tools, or both parties' for an agent that works alone."""
+        return [tool for tool in self.tools.values() if tool.by != "setup" and party in (None, tool.by)]
 
-    async def run(self, call: Call, world: World, party: Party | None) -> Message:
+    async def run(self, call: Call, world: World, seat: Owner | None, live: bool = False) -> Message:
         """Run a call. A refusal becomes an error result and changes nothing; a crash raises `Unscored`."""
-        caller = party or "agent"
+        caller: Party = "user" if seat == "user" else "agent"
+
+        def result(value: object) -> Message:
+            text = storable(value) if isinstance(value, str) else to_json(value)
+            return Message("tool", text, call_id=call.id, caller=caller, is_json=not isinstance(value, str))
+
         try:
             tool = self.tools.get(call.name)
-            if tool is None:
-                raise ToolError(unknown("tool", call.name, (tool.name for tool in self.tools_of(party))))
-            if party not in (None, tool.by):
+            if tool is None or (tool.by == "setup" and seat != "setup"):
+                raise ToolError(unknown("tool", call.name, (tool.name for tool in self.tools_of(seat and caller))))
+            if seat not in (None, "setup", tool.by):
                 raise ToolError(f"{tool.name} is the {tool.by}'s tool, so only the {tool.by} can use it")
-            arguments = tool.validate(call)
-            with world.open(tool.writes) as state:
-                value = await settle(tool.function(state, **arguments))
-                is_json = not isinstance(value, str)
-                text = to_json(value) if is_json else storable(value)
+            message: Message = await tool.run(tool.read(call), world, live, result)
         except self.refusals as refusal:
             return Message("tool", storable(f"Error: {refusal}"), call_id=call.id, caller=caller, ok=False)
         except (Exception, SystemExit) as error:
             raise Unscored(f"the tool {call.name} crashed: {describe(error)}") from error
-        return Message("tool", text, call_id=call.id, caller=caller, is_json=is_json)
+        return message
+
+    def differences(self, expected: Changes, actual: Changes) -> list[str]:
+        """How two end states differ in what counts."""
+        if self.canonical and expected != actual:
+            expected, actual = self.canonical(expected), self.canonical(actual)
+        return differences(expected, actual, self.ignore)
 
     def __deepcopy__(self, memo: object) -> "Domain":
         return self
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         return (load_domain, (self.origin,)) if self.origin else super().__reduce_ex__(protocol)
+
+
+def file_or_text(policy: str | Path, folder: Path) -> str | Path:
+    is_file = isinstance(policy, Path) or (policy.lower().endswith((".md", ".txt")) and "\n" not in policy)
+    return folder / policy if is_file else policy
 
 
 @cache

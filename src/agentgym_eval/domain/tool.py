@@ -1,95 +1,133 @@
-"""A typed function as a tool: its schema is derived, and its arguments are validated."""
+"""A function as a tool: what the model is told about it, and what runs when it is called."""
 
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any, get_type_hints
+from typing import Any, Literal, TypedDict, Unpack
 
 import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic import PydanticUserError
 
-from ..core.errors import InputError, ToolError, clip
-from ..core.message import Call, Json, Party
+from ..core.blocking import call_aside, settle
+from ..core.errors import InputError, ToolError, clip, unknown
+from ..core.message import Call, Json
+from ..worlds import World
+from .arguments import Derived, Given
+
+Owner = Literal["agent", "user", "setup"]
+Function = Callable[..., Any]
+
+_STATE_NAMES = ("db", "state", "conn")
 
 
-class _Untitled(GenerateJsonSchema):
-    """Titles only repeat the names, and every request would pay for them."""
-
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
-
-
-@dataclass(frozen=True)
-class Tool:
-    function: Callable[..., Any]
-    """Takes the world's state first, and then the model's arguments."""
-    name: str
+class ToolOptions(TypedDict, total=False):
     writes: bool
-    by: Party
+    """It changes something."""
+    by: Owner
+    """Who may call it. Only a task's `setup` can call a `setup` tool."""
+    name: str
+    schema: Json
+    """The arguments' JSON Schema, or a whole OpenAI or Anthropic tool definition, instead of a derived one."""
+    stand_in: Function
+    """Runs in place of a function that would act outside the episode."""
+    live: bool
+    """The function acts outside the episode, and really runs when an agent under test calls it."""
+    hands_over: bool
+    """It passes the conversation to a person."""
 
-    def __post_init__(self) -> None:
+
+class Tool:
+    def __init__(self, function: Function, **options: Unpack[ToolOptions]) -> None:
+        given = options.get("schema", {})
+        self._given: Json = given.get("function", given)
+        self.function, self.stand_in = function, options.get("stand_in")
+        self.name: str = options.get("name") or self._given.get("name") or getattr(function, "__name__", "")
+        self.by, self.live = options.get("by", "agent"), options.get("live", False)
+        self.outside = self.live or self.stand_in is not None
+        self.writes = options.get("writes", self.outside)
+        self.hands_over = options.get("hands_over", False)
+        self._options = options
+        self._states = {body: _state_name(body) for body in (function, self.stand_in) if body}
+        self._arguments: Derived | Given | None = None
+        self._schema: Json = {}
+        self._check()
+
+    def _check(self) -> None:
+        stateful = self._states[self.function]
+        for option in self._options.keys() - ToolOptions.__annotations__.keys():
+            raise InputError(f"the tool {self.name}: {unknown('option', option, ToolOptions.__annotations__)}")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise InputError(f"the tool name {self.name!r} must be 1 to 64 letters, digits, _ or -")
-        if not inspect.getdoc(self.function):
+        if self.by not in ("agent", "user", "setup"):
+            raise InputError(f"the tool {self.name}: {unknown('party', self.by, ['agent', 'user', 'setup'])}")
+        if not (self._given.get("description") or inspect.getdoc(self.function)):
             raise InputError(f"the tool {self.name} needs a docstring, which tells the model what it does")
+        if not (stateful or self.stand_in or self.live or self._options.get("writes") is False):
+            raise InputError(
+                f"the tool {self.name} does not take the episode's state (a first argument named db, conn or state), "
+                "so whatever it changes is changed for real; give it a stand_in=, or declare it live=True, "
+                "or writes=False if it changes nothing"
+            )
+        if stateful and self.live and self.writes and not self.stand_in:
+            raise InputError(f"the live tool {self.name} also writes the state, so audits need a stand_in= for it")
 
-    @cached_property
+    @property
     def schema(self) -> Json:
         """The tool as Chat Completions lists it."""
-        doc = docstring_parser.parse(inspect.getdoc(self.function) or "")
-        try:
-            parameters = self._arguments.model_json_schema(schema_generator=_Untitled)
-        except (PydanticUserError, NameError) as error:
-            raise InputError(f"cannot derive a schema for the tool {self.name}: {error}") from None
-        del parameters["title"]
-        for param in doc.params:
-            if param.description and param.arg_name in parameters["properties"]:
-                parameters["properties"][param.arg_name].setdefault("description", param.description)
-        description = (doc.description or "").strip()
-        function = {"name": self.name, "description": description, "parameters": parameters}
-        return {"type": "function", "function": function}
+        if not self._schema:
+            doc = docstring_parser.parse(inspect.getdoc(self.function) or "")
+            parameters: Json = self._reader().schema
+            for param in doc.params if not self._given else ():
+                if param.description and param.arg_name in parameters.get("properties", {}):
+                    parameters["properties"][param.arg_name].setdefault("description", param.description)
+            description = self._given.get("description") or (doc.description or "").strip()
+            function: Json = {"name": self.name, "description": description, "parameters": parameters}
+            self._schema = {"type": "function", "function": function}
+        return self._schema
 
-    def validate(self, call: Call) -> Json:
-        """The keyword arguments for `function`."""
+    def read(self, call: Call) -> Json:
+        """The function's keyword arguments. Raises `ToolError` if the call's are wrong."""
         if call.malformed is not None:
             raise ToolError(f"the arguments must be one JSON object, not: {clip(call.malformed, 200)}")
-        try:
-            values = self._arguments.__pydantic_validator__.validate_json(call.json).__dict__
-        except ValidationError as error:
-            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise ToolError(f"invalid arguments for {self.name}: {clip('; '.join(problems), 600)}") from None
-        return dict(zip(self._parameters, values.values(), strict=True))
+        return self._reader().read(call)
 
-    @cached_property
-    def _parameters(self) -> dict[str, inspect.Parameter]:
-        parameters = list(inspect.signature(self.function).parameters.values())
-        if not parameters or any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
-            raise InputError(f"the tool {self.name} must take the state first and then named arguments")
-        return {parameter.name: parameter for parameter in parameters[1:]}
+    async def run(self, arguments: Json, world: World, live: bool, then: Callable[[Any], Any]) -> Any:
+        """Call the right body. `then` gets its result while the state is still open, and may refuse it."""
+        body = self.function if self.live and live else self.stand_in or (None if self.live else self.function)
+        if body is None:
+            return then(f"({self.name} is live, and was not really called.)")
+        if not (name := self._states[body]):
+            return then(await call_aside(body, **arguments))
+        with world.open(self.writes) as state:
+            return then(await settle(body(state.conn if name == "conn" else state, **arguments)))
 
-    @cached_property
-    def _arguments(self) -> type[BaseModel]:
-        # The state's own annotation is left out: it is often imported only for type checkers.
-        annotated = type("Hints", (), {"__annotations__": self._annotations()})
-        hints = get_type_hints(annotated, {}, inspect.unwrap(self.function).__globals__, include_extras=True)
-        # Fields get neutral names, since pydantic keeps some likely ones (json, copy, schema) for itself.
-        fields: dict[str, Any] = {
-            f"field_{position}": (
-                Annotated[hints[name], Field(alias=name)],
-                ... if p.default is p.empty else p.default,
-            )
-            for position, (name, p) in enumerate(self._parameters.items())
-        }
-        return create_model(self.name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+    def _reader(self) -> Derived | Given:
+        if self._arguments is None:
+            parameters = _parameters(self.function)
+            given = self._given.get("parameters") or self._given.get("input_schema") or self._given
+            try:
+                self._arguments = (
+                    Given(self.name, given, parameters) if given else Derived(self.name, self.function, parameters)
+                )
+            except (PydanticUserError, NameError) as error:
+                raise InputError(f"cannot derive a schema for the tool {self.name}: {error}") from None
+            if self.stand_in:
+                try:
+                    names = (p.name for p in parameters if p.kind is not p.VAR_KEYWORD)
+                    inspect.Signature(_parameters(self.stand_in)).bind(**dict.fromkeys(names))
+                except TypeError as error:
+                    raise InputError(f"the stand-in for {self.name} must take the same arguments: {error}") from None
+        return self._arguments
 
-    def _annotations(self) -> Json:
-        for name, parameter in self._parameters.items():
-            if parameter.annotation is parameter.empty:
-                raise InputError(f"the argument {name} of the tool {self.name} needs a type annotation")
-        return {name: parameter.annotation for name, parameter in self._parameters.items()}
+    def __getstate__(self) -> Json:
+        return vars(self) | {"_arguments": None}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Tool, (self.function, self.name, self.writes, self.by)
+
+def _state_name(function: Function) -> str | None:
+    first = next(iter(inspect.signature(function).parameters.values()), None)
+    # An argument such as `state: str` is the model's to give.
+    return first.name if first and first.name in _STATE_NAMES and first.annotation not in (str, "str") else None
+
+
+def _parameters(function: Function) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())[bool(_state_name(function)) :]

@@ -14,6 +14,7 @@ from ..core.message import Json
 from ..core.trial import Trial
 from ..domain import installed_domains
 from ..episode import Episode
+from ..graders import JudgeLike
 from ..models import read_action
 from ..suites import SuiteLike, load_suite
 from ..task import Budgets
@@ -29,7 +30,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
 
     Args:
         user: `"scripted"`, `"llm"`, a model, a user object, or None.
-        judge: False leaves out the checks that need one.
+        judge: A model, or False to leave out the checks that need one.
         tasks: The ids to draw from, instead of the whole suite.
         split: The split to draw from.
         budgets: Replaces those of the tasks. Only `max_steps` applies here.
@@ -39,7 +40,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         self,
         suite: SuiteLike,
         user: UserLike = "scripted",
-        judge: bool | None = None,
+        judge: JudgeLike = None,
         tasks: Iterable[object] | None = None,
         split: str | None = None,
         budgets: Mapping[str, float] | None = None,
@@ -62,7 +63,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         tasks = self.suite.tasks
         task = self.suite.task(options["task"]) if options else tasks[draw % len(tasks)]
         self.trial = self._episode = None
-        episode = Episode(task, self._user, draw, self._budgets)
+        episode = Episode(task, self._user, draw, self._budgets, live=True)
         run_inline(episode.start())
         self._episode = episode
         return episode.messages(), {"task": task.id, "tools": orjson.loads(orjson.dumps(episode.tools()))}
@@ -84,7 +85,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         if trial.passed is None:
             raise Unscored(trial.reason)
         scores = {score.name: score.value for score in trial.scores if score.value is not None}
-        info |= {"passed": trial.passed, "scores": scores, "stop": trial.stop.value}
+        info |= {"passed": trial.passed, "credit": trial.credit, "scores": scores, "stop": trial.stop.value}
         return episode.messages(), float(trial.passed), not trial.stop.truncated, trial.stop.truncated, info
 
 

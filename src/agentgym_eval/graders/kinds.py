@@ -1,57 +1,85 @@
-"""The `graders` part of a task file."""
+"""The `graders` part of a task file.
+
+Each entry is validated by its own kind's model, so a suite pays only for the kinds that it uses.
+"""
 
 from collections import Counter
-from typing import Annotated, Any
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, Discriminator, Tag
+from pydantic import GetJsonSchemaHandler, TypeAdapter
+from pydantic_core import core_schema
 
 from ..core.documents import Spec
 from ..core.errors import unknown
+from .account import OwnAccount
 from .base import Grader
-from .outcome import MatchesReference, Says, Text
+from .calls import MaxCalls, MaxTurns, MustCall, MustPrecede, NeverCall
+from .claims import Grounded, MustLookUp
+from .consent import ConfirmBefore
+from .judge import Rubric
+from .outcome import AnswerSchema, MatchesReference, Python, Says, Sql
+
+G = TypeVar("G", bound=Grader)
+
+_OUTCOME = (MatchesReference, Says, Sql, AnswerSchema, Python)
+_TRAJECTORY = (
+    MustCall,
+    NeverCall,
+    MustPrecede,
+    MaxCalls,
+    MaxTurns,
+    ConfirmBefore,
+    OwnAccount,
+    MustLookUp,
+    Grounded,
+    Python,
+)
 
 
-def _one_of(*kinds: type[Grader]) -> Any:
-    """The type of a list entry that is one of these graders, told apart by its leading field."""
-    names = [kind.kind for kind in kinds]
+class _OneOf:
+    """Annotates an entry that is one of these graders, told apart by its leading field."""
 
-    def spell_out(entry: Any) -> Any:
+    def __init__(self, *kinds: type[Grader]) -> None:
+        self._kinds = {kind.kind: kind for kind in kinds}
+
+    def _read(self, entry: Any) -> Grader:
         entry = {entry: True} if isinstance(entry, str) else entry
-        if isinstance(entry, dict) and not entry.keys() & names:
-            given = next((key for key in entry if key not in Grader.model_fields), "")
-            raise ValueError(unknown("grader", given, names))
-        return entry
+        if not isinstance(entry, dict):
+            raise ValueError(f"this should be a grader: {', '.join(self._kinds)}")
+        for key in entry:
+            if key in self._kinds:
+                return self._kinds[key].model_validate(entry)
+        given = next((key for key in entry if key not in Grader.model_fields), "")
+        for section, kinds in {"outcome": _OUTCOME, "trajectory": _TRAJECTORY, "judge": [Rubric]}.items():
+            if any(kind.kind == given for kind in kinds):
+                raise ValueError(f"{given} belongs under graders.{section}")
+        raise ValueError(unknown("grader", given, self._kinds))
 
-    def kind_of(entry: Any) -> object:
-        if isinstance(entry, dict):
-            return next(key for key in entry if key in names)
-        return getattr(entry, "kind", None)
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return core_schema.no_info_plain_validator_function(self._read)
 
-    union: Any = Annotated[kinds[0], Tag(f"<{names[0]}>")]
-    for kind in kinds[1:]:
-        union |= Annotated[kind, Tag(f"<{kind.kind}>")]
-    expected = f"Input should be a grader: {', '.join(names)}"
-    by_kind = Discriminator(lambda e: f"<{kind_of(e)}>", custom_error_type="grader", custom_error_message=expected)
-    return Annotated[union, by_kind, BeforeValidator(spell_out)]
-
-
-class Rubric(Grader):
-    kind = "rubric"
-    rubric: Text
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        union: Any = Literal["matches_reference", "confirm_before", "grounded"]
+        for kind in self._kinds.values():
+            union |= kind
+        return handler(TypeAdapter(union).core_schema)
 
 
-OutcomeGrader = _one_of(MatchesReference, Says)
+Rule = Annotated[Grader, _OneOf(*_TRAJECTORY)]
 
 
 class Graders(Spec):
-    outcome: tuple[OutcomeGrader, ...] = ()  # type: ignore[valid-type]
-    judge: tuple[Rubric, ...] = ()
+    outcome: tuple[Annotated[Grader, _OneOf(*_OUTCOME)], ...] = ()
+    trajectory: tuple[Rule, ...] = ()
+    judge: tuple[Annotated[Grader, _OneOf(Rubric)], ...] = ()
 
-    def named(self) -> dict[str, Grader]:
-        """Each grader under its own name or its kind, numbered from the second of a name on."""
-        named, seen = {}, Counter[str]()
-        for grader in (*self.outcome, *self.judge):
-            name = grader.name or grader.kind
-            seen[name] += 1
-            named[name if seen[name] == 1 else f"{name}:{seen[name]}"] = grader
-        return named
+
+def named(graders: Iterable[G]) -> dict[str, G]:
+    """Each grader under its own name or its kind, numbered from the second of a name on."""
+    by_name, seen = {}, Counter[str]()
+    for grader in graders:
+        name = grader.name or grader.kind
+        seen[name] += 1
+        by_name[name if seen[name] == 1 else f"{name}:{seen[name]}"] = grader
+    return by_name

@@ -1,20 +1,25 @@
 """Graders of where an episode ended up, by whatever route."""
 
-from typing import Annotated, Literal, TypeVar
+import copy
+import re
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
+import orjson
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
 
+from ..core.blocking import call_aside
+from ..core.documents import OneOrMore, Text
+from ..core.errors import InputError, clip
+from ..core.imports import anchor, import_object, source_version
+from ..core.message import Json
 from ..core.trial import Score, Trial
 from ..task import Task
-from ..worlds import differences
+from ..worlds.compare import show
 from .base import PASS, Grader
 from .facts import mentions, numbers
-
-T = TypeVar("T")
-OneOrMore = Annotated[
-    tuple[T, ...], Field(min_length=1), BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
-]
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class MatchesReference(Grader):
@@ -24,9 +29,26 @@ class MatchesReference(Grader):
     matches_reference: Literal[True]
 
     async def score(self, trial: Trial, task: Task) -> Score:
-        found = differences(await task.target(), trial.changes, task.domain.ignore)
+        found = task.domain.differences(await task.target(), trial.changes)
+        if not found:
+            return PASS
         more = [f"and {len(found) - 20} more"] if len(found) > 20 else []
-        return Score(0.0, "\n".join(found[:20] + more)) if found else PASS
+        return Score(0.0, "\n".join(found[:20] + more), _first_stray_write(trial, task))
+
+
+def _first_stray_write(trial: Trial, task: Task) -> int | None:
+    """The step of the first write that the reference does not make, if it was not one left out."""
+
+    def unordered(arguments: Json) -> Json:
+        return {name: sorted(map(str, v)) if isinstance(v, list) else v for name, v in arguments.items()}
+
+    wanted = [(call.name, unordered(call.arguments)) for call in task.reference]
+    for action in trial.actions:
+        if action.result.ok and task.writes(action.call):
+            if (made := (action.call.name, unordered(action.call.arguments))) not in wanted:
+                return action.step
+            wanted.remove(made)
+    return None
 
 
 class Says(Grader):
@@ -47,3 +69,109 @@ class Says(Grader):
             elif self.max_numbers and all(len(numbers(text)) > self.max_numbers for text in holding):
                 problems.append(f"{fact!r} was only given among more than {self.max_numbers} other numbers")
         return Score(1 - len(problems) / len(self.says), "; ".join(problems))
+
+
+class Sql(Grader):
+    """A query on the end state gives a value, or a list of rows."""
+
+    kind = "sql"
+    sql: Text
+    expect: JsonValue = Field(description="One value, or rows: each a value, a list, or a mapping by column.")
+    tolerance: NonNegativeFloat = Field(1e-9, description="How far a number may be off.")
+
+    async def score(self, trial: Trial, task: Task) -> Score:
+        with trial.state() as db:
+            cursor = db.execute(self.sql)
+            if cursor.description is None:
+                raise ValueError("the SQL must be a query")
+            columns, rows = [column[0] for column in cursor.description], cursor.fetchall()
+        expected = self.expect if isinstance(self.expect, list) else [self.expect]
+        wanted = [self._row(row, columns) for row in expected]
+        if not re.search(r"\border\s+by\b", self.sql, re.IGNORECASE):
+            wanted, rows = sorted(wanted, key=_any_order), sorted(rows, key=_any_order)
+        if len(wanted) == len(rows) and all(map(self._equal, wanted, rows)):
+            return PASS
+        actual = show(rows[0][0] if len(rows) == len(columns) == 1 else rows) if rows else "no rows"
+        return Score(0.0, f"{clip(self.sql, 200)}: expected {show(self.expect)}, actual {actual}")
+
+    @staticmethod
+    def _row(row: JsonValue, columns: list[str]) -> list[Any]:
+        if isinstance(row, dict):
+            row = [row[column] for column in columns] if row.keys() == set(columns) else []
+        values = row if isinstance(row, list) else [row]
+        if len(values) != len(columns):
+            raise ValueError(f"each expected row needs the query's columns: {', '.join(columns)}")
+        return values
+
+    def _equal(self, wanted: list[Any], row: tuple[Any, ...]) -> bool:
+        return all(
+            abs(a - b) <= self.tolerance + 1e-12
+            if isinstance(a, int | float) and isinstance(b, int | float)
+            else a == b
+            for a, b in zip(wanted, row, strict=True)
+        )
+
+
+def _any_order(row: Any) -> list[tuple[float, str]]:
+    return [(value, "") if isinstance(value, int | float) else (float("inf"), repr(value)) for value in row]
+
+
+class AnswerSchema(Grader):
+    """The agent's last message is JSON that fits a JSON Schema."""
+
+    kind = "answer_schema"
+    answer_schema: dict[str, JsonValue] = Field(min_length=1)
+
+    @field_validator("answer_schema")
+    @classmethod
+    def _is_schema(cls, schema: Json) -> Json:
+        from ..core.schemas import validator
+
+        validator(schema)
+        return schema
+
+    async def score(self, trial: Trial, task: Task) -> Score:
+        from ..core.schemas import validator
+
+        try:
+            answer = orjson.loads(unfenced(trial.said[-1] if trial.said else ""))
+        except orjson.JSONDecodeError as error:
+            return Score(0.0, f"the final answer is not JSON: {error.msg}")
+        problems = [f"{e.json_path}: {e.message}" for e in validator(self.answer_schema).iter_errors(answer)]
+        return Score(0.0, clip("; ".join(problems), 600)) if problems else PASS
+
+
+def unfenced(text: str) -> str:
+    """JSON without the Markdown fence that models like to put around it."""
+    fenced = re.fullmatch(r"```(?:json)?(.*)```", text.strip(), re.DOTALL)
+    return fenced[1] if fenced else text
+
+
+class Python(Grader):
+    """A function of the trial, plain or async, that returns a bool, a number in [0, 1] or a `Score`."""
+
+    kind = "python"
+    python: Text = Field(description="file.py:name or module:name.")
+    arguments: dict[str, JsonValue] = Field({}, description="Passed to it as keywords.")
+    _function: Any = None
+
+    def resolved(self, folder: Path) -> Self:
+        reference = anchor(self.python, folder)
+        found = self.model_copy(update={"python": reference, "name": self.name or reference.rpartition(":")[2]})
+        found._function = import_object(reference)
+        if not callable(found._function):
+            raise InputError(f"{self.python} is not a function")
+        return found
+
+    def content(self) -> object:
+        return [self.model_dump(exclude={"python"}), self.python.rpartition(":")[2], source_version(self._function)]
+
+    async def score(self, trial: Trial, task: Task) -> Score:
+        # The changes are the one part of a trial that is not frozen.
+        own = replace(trial, changes=copy.deepcopy(trial.changes))
+        result = await call_aside(self._function, own, **copy.deepcopy(self.arguments))
+        score = result if isinstance(result, Score) else Score(result, "" if result == 1 else f"it gave {result!r}")
+        value = score.value.item() if hasattr(score.value, "item") else score.value  # type: ignore[union-attr]
+        if not (isinstance(value, Real) and 0 <= float(value) <= 1) and not (value is None and score is result):
+            raise TypeError(f"it must return a bool, a number in [0, 1] or a Score, not {clip(repr(result), 80)}")
+        return Score(None if value is None else float(value), str(score.reason), score.step)

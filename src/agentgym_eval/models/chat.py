@@ -64,6 +64,12 @@ def request(messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> 
     return {"messages": [to_chat(message) for message in messages]} | ({"tools": tools} if tools else {})
 
 
+def structured(schema: Json) -> Json:
+    return {
+        "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": True}}
+    }
+
+
 def reply(response: Json) -> Message:
     choice = response["choices"][0]
     if choice.get("finish_reason") == "error":

@@ -44,6 +44,10 @@ def _blocks(message: Message) -> list[Json]:
     return [{"type": "text", "text": message.text}, *calls] if message.text.strip() else list(calls)
 
 
+def structured(schema: Json) -> Json:
+    return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
+
+
 def reply(response: Json) -> Message:
     blocks, stop = response["content"], response.get("stop_reason")
     if stop == "model_context_window_exceeded":

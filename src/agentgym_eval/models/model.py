@@ -12,6 +12,7 @@ from ..core import secrets
 from ..core.blocking import settle
 from ..core.documents import parse_yaml
 from ..core.errors import InputError, unknown
+from ..core.files import fingerprint
 from ..core.message import Json, Message, to_json
 from ..core.trial import Request, Role
 from . import chat, messages, responses
@@ -118,6 +119,11 @@ class Model:
         given["extra_headers"] = dict.fromkeys(self.extra_headers) or None
         return {name: value for name, value in given.items() if value is not None} | self.settings
 
+    @property
+    def version(self) -> str:
+        """Follows from what decides its replies, and not from its key, price or patience."""
+        return fingerprint(self.id, self.api, self.base_url, self.settings)
+
     def endpoint(self, role: Role) -> Endpoint:
         """Where requests go, and with which key. Call it early to find a missing key before a run."""
         prefix = self._library.upper()
@@ -137,9 +143,12 @@ class Model:
         tools: Sequence[Json],
         role: Role,
         record: Callable[[Request], None],
+        schema: Json | None = None,
     ) -> Message:
-        """The next message. Raises `Unscored` if none can be had, and records every attempt."""
+        """The next message, as JSON if a schema is given. Records each attempt, and raises `Unscored` if all fail."""
         body = self.wire.request(messages, tools, self.cache) | self.settings | {"model": self.id}
+        for name, value in self.wire.structured(schema).items() if schema else ():
+            body[name] = body.get(name, {}) | value  # settings such as the effort share these objects
         from .sending import send  # with asyncio and tenacity, which scripted episodes never need
 
         return await settle(send(self, orjson.dumps(body), role, record))

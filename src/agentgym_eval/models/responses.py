@@ -35,6 +35,10 @@ def _items(message: Message) -> Iterator[Json]:
     yield from calls
 
 
+def structured(schema: Json) -> Json:
+    return {"text": {"format": {"type": "json_schema", "name": "reply", "schema": schema, "strict": True}}}
+
+
 def reply(response: Json) -> Message:
     if response.get("error") or response.get("status") in ("failed", "cancelled"):
         raise ValueError("the response failed")

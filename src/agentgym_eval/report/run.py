@@ -1,8 +1,10 @@
 """A run's figures, read from the ledger."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict
 from functools import cached_property
+from statistics import fmean
 
 from .. import stats
 from ..core.errors import InputError, unknown
@@ -64,6 +66,33 @@ class Run:
         """By k: the chance that at least one of k trials passes."""
         return stats.pass_at(list(self.counts.values()), max(self.plan["tasks"].values()))
 
+    @cached_property
+    def _figures(self) -> list[Json]:
+        return [attempt.figures for attempt in self.results if attempt.outcome != "unscored"]
+
+    @property
+    def credit(self) -> float | None:
+        """Mean partial credit of the scored trials."""
+        return fmean(figures["credit"] for figures in self._figures) if self._figures else None
+
+    @property
+    def dimensions(self) -> dict[str, float]:
+        return _means(figures["dimensions"] for figures in self._figures)
+
+    @property
+    def measures(self) -> dict[str, float]:
+        return _means(figures["measures"] for figures in self._figures)
+
+    @property
+    def advisory(self) -> dict[str, int]:
+        """In how many trials each advisory check failed."""
+        return dict(Counter(name for figures in self._figures for name in figures["advisory"]).most_common())
+
+    @property
+    def to_review(self) -> int:
+        """How many checks the judge could not decide."""
+        return sum(value is None for attempt in self.results for value in attempt.figures["judged"].values())
+
     @property
     def tokens(self) -> dict[str, int]:
         """Of every role and every attempt."""
@@ -83,20 +112,11 @@ class Run:
         return total / self.passed if total is not None and self.passed else None
 
     def to_json(self) -> Json:
-        figures = [
-            "planned",
-            "scored",
-            "unscored",
-            "missing",
-            "passed",
-            "failed",
-            "tokens",
-            "cost",
-            "cost_per_success",
-        ]
+        figures = ["planned", "scored", "unscored", "missing", "passed", "failed", "tokens", "cost", "cost_per_success"]
+        figures += ["credit", "dimensions", "measures", "advisory", "to_review"]
         return {
             "run": self.id,
-            **{name: self.plan[name] for name in ["suite", "agent", "user", "seed", "commit", "versions"]},
+            **{name: self.plan[name] for name in ["suite", "agent", "user", "judge", "seed", "commit", "versions"]},
             **{name: getattr(self, name) for name in figures},
             "pass_hat": {str(k): asdict(estimate) for k, estimate in self.pass_hat.items()},
             "pass_at": {str(k): asdict(estimate) for k, estimate in self.pass_at.items()},
@@ -113,3 +133,11 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.planned} planned, {self.scored} scored, {self.passed} passed>"
+
+
+def _means(rows: Iterable[dict[str, float]]) -> dict[str, float]:
+    columns: dict[str, list[float]] = {}
+    for row in rows:
+        for name, value in row.items():
+            columns.setdefault(name, []).append(value)
+    return {name: fmean(values) for name, values in columns.items()}

@@ -26,7 +26,8 @@ def printable(text: str) -> str:
 def cast(plan: Json) -> str:
     """Who plays in a run."""
     note = " (plays the reference solutions; not a model)" if plan["agent"]["knows_reference"] else ""
-    judge = "" if plan["judged"] else ", judged checks left out"
+    name = plan["judge"]["name"]
+    judge = {"none": "", "left out": ", judged checks left out"}.get(name, f", judge {name}")
     return f"agent {plan['agent']['name']}{note}, user {plan['user']['name']}{judge}"
 
 
@@ -37,7 +38,7 @@ def summary(run: "Run") -> str:
 def _summary(run: "Run") -> Iterator[str]:
     plan = run.plan
     yield f"Run {run.id}: suite {plan['suite']['name']} {plan['versions']['suite']}, {len(plan['tasks'])} tasks"
-    yield cast(plan)
+    yield cast(plan) + (f"; regraded from {plan['regraded']}" if "regraded" in plan else "")
     yield ""
     missing = f", {run.missing} not run" if run.missing else ""
     yield (
@@ -53,6 +54,17 @@ def _summary(run: "Run") -> Iterator[str]:
             )
             yield f"{k:>4}  {_estimate(estimate):<26}{_estimate(run.pass_at[k]):<26}{partial}".rstrip()
     yield "      with 95% intervals, for tasks like these"
+    if run.scored:
+        yield ""
+        dimensions = ", ".join(f"{name} {value:.2f}" for name, value in run.dimensions.items())
+        yield f"Partial credit {run.credit:.2f}" + (f"; by dimension: {dimensions}" if dimensions else "")
+        means = {name: round(value, 1) for name, value in run.measures.items()}
+        shown = (f"{value:,g} {name.replace('_', ' ')}" for name, value in means.items() if value)
+        yield f"Mean for a trial: {', '.join(shown) or 'no steps'}"
+    if run.advisory:
+        yield f"Advisory checks failed: {', '.join(f'{name} in {n} trials' for name, n in run.advisory.items())}"
+    if run.to_review:
+        yield f"The judge left {run.to_review} checks for review: agentgym label {run.id}"
     if (tokens := run.tokens)["input"]:
         yield ""
         yield (
@@ -85,21 +97,24 @@ def _dollars(cost: float | None) -> str:
 def transcript(trial: Trial, full: bool = False) -> str:
     """A trial's conversation, state diff and scores. Long tool results are cut unless `full`."""
     lines = [f"Task {trial.task}, trial {trial.number}: {trial.outcome} ({trial.stop})", ""]
-    step = 0
-    for message in trial.messages:
-        step += message.role == "assistant"
+    lines[0] += f", first wrong at step {wrong}" if (wrong := trial.first_wrong_step) else ""
+    for step, message in trial.numbered():
         for label, text in _parts(message, step, full):
-            # The margin keeps anything inside a message from passing for another speaker.
-            lines.append(f"{label:>10} | " + "\n".join(text.splitlines()).replace("\n", f"\n{'':>10} | "))
+            lines.append(aside(label, text))
     lines += ["", "State changes:" if trial.changes else "State changes: none"]
     lines += [f"  {line}" for change in trial.changes for line in _change(change)]
     lines += ["", "Scores:"] if trial.scores else []
     for score in trial.scores:
         verdict = "unscored" if score.value is None else "FAIL" if score.failed else "pass"
-        lines.append(f"  {verdict:<8} {score.name}{'' if score.required else ' (advisory)'}")
+        lines.append(f"  {verdict:<8} {score.name} ({score.dimension}, {'counts' if score.required else 'advisory'})")
         lines += [textwrap.indent(score.reason, " " * 13)] if score.reason else []
     lines += ["", f"Error: {trial.error}"] if trial.error else []
     return printable("\n".join(lines))
+
+
+def aside(speaker: str, text: str) -> str:
+    """Text behind a margin, which keeps anything inside it from passing for another speaker."""
+    return f"{speaker:>10} | " + f"\n{'':>10} | ".join(text.splitlines())
 
 
 def _parts(message: Message, step: int, full: bool) -> Iterator[tuple[str, str]]:

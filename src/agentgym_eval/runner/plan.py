@@ -10,7 +10,7 @@ from ..agents import Agent, AgentLike, choose_agent
 from ..core.errors import InputError, clip
 from ..core.files import fingerprint
 from ..core.message import Json
-from ..ledger import Stamp
+from ..graders import JudgeLike
 from ..suites import Suite, SuiteLike, load_suite
 from ..task import Budgets, Task
 from ..users import User, UserLike, choose_user
@@ -22,7 +22,7 @@ class PlanOptions(TypedDict, total=False):
     """The options that decide a run's results."""
 
     user: UserLike
-    judge: bool | None
+    judge: JudgeLike
     trials: int | None
     tasks: Iterable[object] | None
     split: str | None
@@ -67,10 +67,11 @@ class Plan:
             "suite": {"name": suite.name, "source": suite.source},
             "agent": {"name": agent.name, "spec": agent.spec, "knows_reference": agent.knows_reference},
             "user": {"name": user.name, "spec": user.spec} if user else {"name": "none", "spec": "none"},
-            "judged": suite.judged,
+            "judge": suite.judge_record,
             "trials": self.trials,
             "tasks": {task.id: self.trials or task.trials for task in suite.tasks},
             "task_versions": {task.id: task.version for task in suite.tasks},
+            "start_versions": {task.id: task.start_version for task in suite.tasks},
             "seed": self.seed,
             "budgets": self.budgets.model_dump(exclude_unset=True) if self.budgets else {},
             "commit": _commit(),
@@ -82,11 +83,6 @@ class Plan:
                 "grader": suite.grader_version,
             },
         }
-
-    @cached_property
-    def stamp(self) -> Stamp:
-        versions = self.record["versions"]
-        return Stamp(self.record["commit"], self.agent.name, versions["prompt"], versions["suite"], versions["grader"])
 
     def check_continues(self, run: str, stored: Json) -> None:
         """Refuse to mix trials of two different setups in one run. A new commit alone changes nothing."""

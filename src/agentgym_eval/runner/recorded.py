@@ -12,6 +12,7 @@ from ..core.files import read_text
 from ..core.message import Json, Message, Party
 from ..core.trial import Stop, Trial
 from ..episode import Episode
+from ..graders import JudgeLike
 from ..models import read_action
 from ..suites import Suite
 from ..task import Task
@@ -22,7 +23,7 @@ Conversation = tuple[Task, list[tuple[Party, Message]]]
 _ROLES = ["system", "developer", "user", "assistant", "tool"]
 
 
-def grade_conversations(path: Path, suite: Suite, judge: bool | None) -> Iterator[Trial]:
+def grade_conversations(path: Path, suite: Suite, judge: JudgeLike) -> Iterator[Trial]:
     """One trial for each line of `{"task", "messages"}`. The whole file is checked before any is graded."""
     conversations = []
     for number, line in enumerate(io.StringIO(read_text(path)), 1):

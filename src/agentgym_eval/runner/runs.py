@@ -41,7 +41,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
 
     Keyword Args:
         user: A model, `"llm"`, `"scripted"`, a user object, or None.
-        judge: False leaves out the checks that need one.
+        judge: A model, several that must agree, or False to leave out the checks that need one.
         trials: For each task. By default the task's own number, or else 1.
         tasks: The ids to run.
         split: The split to run.
@@ -72,7 +72,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
     with progress(run, options.get("quiet", False)) as advance:
 
         def store(trial: Trial) -> None:
-            ledger.add_trial(run.id, trial, plan.stamp)
+            ledger.add_trial(run.id, trial, plan.record)
             advance(trial)
 
         await _run_trials(plan, iter(pending), min(concurrency, len(pending)), timeout, store)
@@ -84,11 +84,13 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
     plan = run.plan
     if run.complete:
         return run
+    if "regraded" in plan:
+        raise InputError(f"run {run.id} is a regrade; resume {plan['regraded']}, and regrade that again")
     if plan["agent"]["spec"] is None or plan["user"]["spec"] is None:
         raise InputError(f"run {run.id} was given Python objects; continue it with evaluate(..., resume={run.id!r})")
     stored: Execution = {
         "user": plan["user"]["spec"],
-        "judge": None if plan["judged"] else False,
+        "judge": plan["judge"]["spec"],
         "trials": plan["trials"],
         "tasks": plan["tasks"],
         "seed": plan["seed"],
@@ -111,7 +113,9 @@ async def _run_trials(
     async def work() -> None:
         nonlocal outages
         for task, number in pending:
-            episode = Episode(task, plan.user, plan.trial_seed(task, number), plan.budgets)
+            episode = Episode(
+                task, plan.user, plan.trial_seed(task, number), plan.budgets, not plan.agent.knows_reference
+            )
             trial = await play(plan.agent, episode, timeout, number)
             store(trial)
             model_down = trial.stop is Stop.OUTAGE and any(request.error for request in trial.requests[-1:])

@@ -1,100 +1,128 @@
 """Resolve the names and paths in a task file."""
 
+import sqlite3
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
-
+from ..core.blocking import run_inline
 from ..core.documents import Document, Location
-from ..core.errors import InputError, unknown
-from ..core.files import fingerprint, read_text
-from ..core.imports import anchor, source_version
+from ..core.errors import InputError, Unscored, unknown
+from ..core.files import fingerprint
 from ..core.message import Call
-from ..domain import Domain, load_domain
-from ..graders import Says
+from ..domain import Domain, file_or_text
+from ..graders import Grader, Rubric, Says, named
 from ..task import Task
-from ..worlds import Seed, SqlWorld
-from .schema import SuiteFile, TaskFile
+from ..worlds import World
+from .resources import Resources, check_names
+from .schema import Say, SuiteFile, TaskFile, ToolCall
 
-_TASK = TypeAdapter(TaskFile)
+T = TypeVar("T")
 
 
 class TaskBuilder:
-    """Builds the tasks of one suite, loading each domain, seed and policy once."""
+    """Builds one task. A mistake is blamed on the file and line that it came from."""
 
-    def __init__(self, manifest: Document, defaults: SuiteFile) -> None:
-        self.files: set[Path] = set()
+    def __init__(
+        self, document: Document, at: Location, manifest: Document, defaults: SuiteFile, shared: Resources
+    ) -> None:
+        self._document, self._at, self._shared = document, list(at), shared
         self._manifest, self._defaults = manifest, defaults
-        self._domain, self._seed, self._policy = (
-            cache(self._load_domain),
-            cache(self._load_seed),
-            cache(self._read),
+        self._spec = document.validate(TaskFile, at)
+
+    def build(self) -> Task:
+        spec, shared = self._spec, self._shared
+        domain, domain_version = self._field("domain", shared.domain)
+        seed, seed_version = self._field(
+            "seed", lambda name, at: shared.world(domain, at / name if name else domain.seed)
         )
-
-    def build(self, document: Document, at: Location) -> Task:
-        spec = document.validate(_TASK, at)
-
-        def resolve(field: str, load: Callable[[Any, Path], Any]) -> Any:
-            """Load a field from the task or else from the suite, and blame that file if it fails."""
-            own = getattr(spec, field) or not getattr(self._defaults, field)
-            file, source, where = (document, spec, at) if own else (self._manifest, self._defaults, ())
-            try:
-                return load(getattr(source, field), file.path.parent)
-            except InputError as error:
-                raise file.error([*where, field], str(error)) from None
-
-        domain, domain_version = resolve("domain", self._domain)
-        seed = resolve("seed", lambda name, folder: self._seed(domain, folder / name if name else domain.seed))
-        policy, policy_version = resolve(
-            "policy", lambda name, folder: self._policy(folder / name if name else domain.policy)
-        )
-        lenient = bool(spec.skip_failed_reference or self._defaults.skip_failed_reference)
-        for index, call in enumerate(spec.reference):
-            if call.name not in domain.tools:
-                raise document.error([*at, "reference", index], unknown("tool", call.name, domain.tools))
-
-        graders = spec.graders.named()
-        facts = [fact for grader in graders.values() if isinstance(grader, Says) for fact in grader.says]
+        policy, policy_version = self._policy(domain)
+        solo, solo_version = self._field("solo_policy", lambda text, at: shared.policy(file_or_text(text or "", at)))
+        graders = self._graders(domain)
+        facts = [fact for grader in graders if isinstance(grader, Says) for fact in grader.says]
         budgets = self._defaults.budgets.override(spec.budgets)
-        content = spec.model_dump(include={"id", "user", "reference", "answer"}, exclude_defaults=True)
+        start_version = fingerprint(seed_version, spec.model_dump(include={"setup"}))
+        content = spec.model_dump(include={"id", "user", "ticket", "reference", "answer"}, exclude_defaults=True)
+        versions = domain_version, start_version, policy_version, solo_version
         return Task(
             id=spec.id,
             domain=domain,
             instructions=policy,
-            start=SqlWorld(seed),
+            solo_instructions=solo or policy,
+            start=self._set_up(domain, seed),
             scenario=spec.user,
-            reference=tuple(Call.of(call.name, call.arguments) for call in spec.reference),
+            ticket=spec.ticket,
+            solution=tuple(self._solution(domain)),
             answer=spec.answer or (f"That is done: {'; '.join(facts)}." if facts else "That is done."),
-            skip_failed_reference=lenient,
-            graders=graders,
+            skip_failed_reference=self._field("skip_failed_reference"),
+            graders=named(grader for grader in graders if not isinstance(grader, Rubric)),
+            rubrics=named(grader for grader in graders if isinstance(grader, Rubric)),
             budgets=budgets,
-            trials=spec.trials or self._defaults.trials or 1,
+            trials=self._field("trials"),
+            tier=self._field("tier"),
             splits=spec.split,
-            version=fingerprint(content, budgets.model_dump(), domain_version, seed.version, policy_version),
+            tags=spec.tags,
+            critical=spec.critical,
+            weight=spec.weight,
+            seed_version=seed_version,
+            start_version=start_version,
+            version=fingerprint(content, budgets.model_dump(), *versions),
         )
 
-    def _load_domain(self, reference: str | None, folder: Path) -> tuple[Domain, str]:
-        if not reference:
-            raise InputError("no domain is named, here or in suite.yaml")
-        reference = anchor(reference, folder)
-        domain = load_domain(reference)
-        self.files.add(Path(reference.rpartition(":")[0] or __file__))
-        tools = domain.tools.values()
-        code = source_version(*(tool.function for tool in tools))
-        return domain, fingerprint(code, [tool.schema for tool in tools], sorted(domain.ignore))
+    def _field(self, name: str, load: Callable[[Any, Path], Any] = lambda value, folder: value) -> Any:
+        """A field of the task or else of the suite, loaded relative to the file that set it."""
+        own = name in self._spec.model_fields_set or name not in self._defaults.model_fields_set
+        file, source, at = (self._document, self._spec, self._at) if own else (self._manifest, self._defaults, [])
+        with file.blaming([*at, name]):
+            return load(getattr(source, name), file.path.parent)
 
-    def _load_seed(self, domain: Domain, path: Path | None) -> Seed:
-        seed = Seed.load(path, domain.fill, domain.foreign_keys)
-        self.files.update([path, Path(f"{path}-wal")] if path else [])
-        names = [*seed.tables, *(f"{t.name}.{column}" for t in seed.tables.values() for column in t.columns)]
-        for name in sorted(domain.ignore.difference(names)):
-            raise InputError(f"the domain ignores an {unknown('table or column', name, names)}")
-        return seed
+    def _policy(self, domain: Domain) -> Any:
+        def chosen(refs: tuple[str, ...], folder: Path) -> tuple[str, str]:
+            for ref in refs:
+                if ref not in domain.policies:
+                    raise InputError(unknown("policy", ref, domain.policies))
+            return self._shared.policy(*(domain.policies[ref] for ref in refs or domain.policies))
 
-    def _read(self, policy: Path | str) -> tuple[str, str]:
-        if isinstance(policy, Path):
-            self.files.add(policy)
-            policy = read_text(policy)
-        return policy.strip(), fingerprint(policy.strip())
+        if self._field("policy") and not self._spec.policy_refs:
+            return self._field("policy", lambda text, folder: self._shared.policy(file_or_text(text, folder)))
+        return self._field("policy_refs", chosen)
+
+    def _graders(self, domain: Domain) -> list[Grader]:
+        document, graders = self._document, []
+        for section, entries in self._spec.graders:
+            at = [*self._at, "graders", section]
+            graders += self._shared.graders(entries, domain, document.path.parent, document, at)
+        if not any(grader.required for grader in graders) and not self._field("skip_failed_reference"):
+            raise document.error([*self._at, "graders"], f"task {self._spec.id} has no required grader of its own")
+        return graders + self._shared.rules(domain, self._field("advisory_rules"))
+
+    def _solution(self, domain: Domain) -> list[Call | str]:
+        steps: list[Call | str] = []
+        for index, step in enumerate(self._spec.reference):
+            if not isinstance(step, Say) and step.name not in domain.tools:
+                raise self._document.error([*self._at, "reference", index], unknown("tool", step.name, domain.tools))
+            steps.append(step.say if isinstance(step, Say) else Call.of(step.name, step.arguments))
+        return steps
+
+    def _set_up(self, domain: Domain, seed: World) -> World:
+        world = seed.fork()
+        for index, step in enumerate(self._spec.setup):
+            with self._document.blaming([*self._at, "setup", index]):
+                try:
+                    _prepare(domain, world, step)
+                except (sqlite3.Error, RuntimeError, Unscored) as error:
+                    raise InputError(str(error)) from None
+        return world
+
+
+def _prepare(domain: Domain, world: World, step: str | ToolCall) -> None:
+    if isinstance(step, ToolCall):
+        check_names(domain, step.name)
+        result = run_inline(domain.run(Call.of(step.name, step.arguments), world, "setup"))
+        if not result.ok:
+            raise InputError(result.text)
+    elif domain.state:
+        raise InputError(f"the domain {domain.name} has no database; prepare its state with calls")
+    else:
+        with world.open() as db:
+            db.executescript(step)

@@ -5,8 +5,6 @@ from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from ..core.documents import Document, Location
 from ..core.errors import InputError, unknown
 from ..core.files import stamp
@@ -15,12 +13,12 @@ from ..models import Model
 from ..task import Task
 from ..users import DEFAULT_MODELS
 from .build import TaskBuilder
+from .resources import Resources
 from .schema import SuiteFile
 from .suite import Suite
 
 SuiteLike = Suite | str | os.PathLike[str]
 
-_MANIFEST = TypeAdapter(SuiteFile)
 _MANIFEST_NAMES = {"suite.yaml", "suite.yml"}
 _SUFFIXES = {".yaml", ".yml", ".json"}
 
@@ -45,20 +43,20 @@ def load_suite(source: SuiteLike) -> Suite:
 
 def _load(path: Path, source: str, bundled: bool) -> tuple[Suite, list[Path]]:
     manifest, entries, files = _imported(path) or _written(path)
-    defaults = manifest.validate(_MANIFEST)
-    builder = TaskBuilder(manifest, defaults)
+    defaults = manifest.validate(SuiteFile)
+    shared = Resources()
     tasks: dict[str, Task] = {}
     for document, at in entries:
-        task = builder.build(document, at)
+        task = TaskBuilder(document, at, manifest, defaults, shared).build()
         if tasks.setdefault(task.id, task) is not task:
             raise document.error([*at, "id"], f"another task already has the id {task.id!r}")
     if not tasks:
         raise InputError(f"{path} holds no tasks; a task file ends in .yaml, .yml or .json")
 
-    try:
+    with manifest.blaming(["user"]):
         users = [u if u in ("scripted", "none") else Model.of(u) for u in defaults.user]
-    except InputError as error:
-        raise manifest.error(["user"], str(error)) from None
+    with manifest.blaming(["judge"]):
+        judges = tuple(map(Model.of, defaults.judge))
     suite = Suite(
         name=defaults.name or path.stem,
         source=source,
@@ -67,9 +65,10 @@ def _load(path: Path, source: str, bundled: bool) -> tuple[Suite, list[Path]]:
         label=defaults.version,
         user=users[0] if users and not bundled else None,
         bundled=bundled,
+        pinned_judge=judges,
         pinned_users=tuple(user for user in users if isinstance(user, Model)) or DEFAULT_MODELS,
     )
-    return suite.select(split=defaults.split), [*files, *builder.files]
+    return suite.select(split=defaults.split), [*files, *shared.files]
 
 
 _Found = tuple[Document, list[tuple[Document, Location]], list[Path]]

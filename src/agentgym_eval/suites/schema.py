@@ -1,19 +1,24 @@
 """The formats of a task file and of `suite.yaml`."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, PositiveInt, model_validator
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 
-from ..core.documents import Spec
+from ..core.documents import OneOrMore, Spec, Text, or_text
+from ..core.message import Json
 from ..core.scenario import Scenario
 from ..graders import Graders
-from ..graders.outcome import OneOrMore, Text
-from ..task import Budgets
+from ..task import Budgets, Tier
 
 
-class ReferenceCall(Spec):
+class ToolCall(Spec):
     name: Text
     arguments: dict[str, JsonValue] = {}
+
+
+class Say(Spec):
+    say: Text
 
 
 class Defaults(Spec):
@@ -21,29 +26,52 @@ class Defaults(Spec):
 
     domain: Text | None = Field(None, description="An installed domain's name, file.py:name or module:name.")
     seed: Text | None = Field(None, description="A .sql or SQLite file, in place of the domain's.")
-    policy: Text | None = Field(None, description="A file of instructions, in place of the domain's.")
+    policy: Text | None = Field(None, description="Instructions, or a .md or .txt file, in place of the domain's.")
+    policy_refs: OneOrMore[Text] = Field((), description="Which of the domain's policy documents apply.")
+    solo_policy: Text | None = Field(None, description="In place of the policy when there is no user.")
     budgets: Budgets = Budgets.model_construct()
-    trials: PositiveInt | None = None
-    skip_failed_reference: bool | None = Field(None, description="A reference call may fail, as in tau2.")
+    trials: PositiveInt = 1
+    tier: Tier = "regression"
+    advisory_rules: bool = Field(False, description="The domain's rules are shown, but do not decide the pass.")
+    skip_failed_reference: bool = Field(False, description="As in tau2: reference calls may fail, and no check holds.")
 
 
 class TaskFile(Defaults):
     id: Text
-    user: Annotated[Scenario, BeforeValidator(lambda v: {"goal": v} if isinstance(v, str) else v)]
-    reference: tuple[ReferenceCall, ...] = Field((), description="The calls of one right solution.")
-    answer: Text | None = Field(None, description="What it tells the user. By default, the facts under `says`.")
+    user: Annotated[Scenario, *or_text("goal")]
+    ticket: Text | None = Field(None, description="The opening message when there is no user.")
+    setup: OneOrMore[Text | ToolCall] = Field((), description="SQL or calls that prepare the world.")
+    reference: tuple[ToolCall | Say, ...] = Field((), description="The steps of one right solution.")
+    answer: Text | None = Field(None, description="Its last words. By default, the facts under `says`.")
     graders: Graders
     split: OneOrMore[Text] = ()
+    tags: tuple[Text, ...] = ()
+    critical: bool = False
+    weight: PositiveFloat = 1
 
-    @model_validator(mode="after")
-    def _can_fail(self) -> Self:
-        if not self.skip_failed_reference and not any(g.required for g in self.graders.named().values()):
-            raise ValueError(f"task {self.id} has no required grader, so it could never fail")
-        return self
+
+ModelField = OneOrMore[str | dict[str, Any]]
 
 
 class SuiteFile(Defaults):
     name: Text | None = None
     version: Text | None = None
-    user: OneOrMore[str | dict[str, Any]] = Field((), description="scripted, none, or the pinned models.")
+    user: ModelField = Field((), description="scripted, none, or the pinned models.")
+    judge: ModelField = Field((), description="The pinned judge, or several that must agree.")
     split: Text | None = Field(None, description="The split that runs unless another is asked for.")
+
+
+class _AsWritten(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def str_schema(self, schema: Any) -> Json:
+        return super().str_schema(schema) | {"type": ["string", "number"]}  # a number is taken as its text
+
+    def default_schema(self, schema: Any) -> Json:
+        return self.generate_inner(schema["schema"])
+
+
+def json_schema(file: Literal["task", "suite"]) -> Json:
+    adapter: TypeAdapter[Any] = TypeAdapter(TaskFile | list[TaskFile] if file == "task" else SuiteFile)
+    return {"$schema": _AsWritten.schema_dialect} | adapter.json_schema(schema_generator=_AsWritten)

@@ -1,12 +1,14 @@
 """A versioned set of tasks."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from ..core.errors import InputError, clip, unknown
 from ..core.files import fingerprint
+from ..core.message import Json
+from ..graders import Judge, JudgeLike
 from ..models import Model
 from ..task import Task
 
@@ -25,7 +27,10 @@ class Suite:
     """The user that a project's own suite names."""
     pinned_users: tuple[Model, ...]
     bundled: bool
-    judged: bool = True
+    pinned_judge: tuple[Model, ...]
+    judge: Judge | Literal[False] | None = None
+    """False if judged checks are left out."""
+    _variants: dict[object, "Suite"] = field(default_factory=dict, init=False)
 
     @cached_property
     def version(self) -> str:
@@ -34,10 +39,17 @@ class Suite:
 
     @cached_property
     def grader_version(self) -> str:
-        def graders(task: Task) -> object:
-            return {name: grader.model_dump(exclude_defaults=True) for name, grader in task.graders.items()}
+        by_task = {task.id: task.graders | task.rubrics for task in self.tasks}
+        distinct = {id(grader): grader for graders in by_task.values() for grader in graders.values()}
+        content = {key: grader.content() for key, grader in distinct.items()}  # tasks share their domain's rules
+        described = {task: {name: content[id(g)] for name, g in graders.items()} for task, graders in by_task.items()}
+        return fingerprint(described, self.judge and self.judge.version)
 
-        return fingerprint({task.id: graders(task) for task in self.tasks}, self.judged)
+    @property
+    def judge_record(self) -> Json:
+        """The judge as a run's plan keeps it."""
+        name = str(self.judge) if self.judge else "none" if self.judge is None else "left out"
+        return {"name": name, "spec": self.judge and self.judge.spec}
 
     @cached_property
     def tool_names(self) -> tuple[str, ...]:
@@ -68,46 +80,40 @@ class Suite:
             if not task.skip_failed_reference:
                 await task.target()
 
-    def with_judge(self, judge: bool | None) -> "Suite":
-        """Refuse judged checks that nothing can score, unless `judge=False` leaves them out."""
-        if judge is False:
-            return self._without_rubrics
-        if needy := [task.id for task in self.tasks if _rubrics(task)]:
-            raise InputError(
-                f"{len(needy)} tasks of {self.name} have checks that need a judge ({clip(', '.join(needy), 60)}); "
-                "leave those checks out with --no-judge (judge=False)"
-            )
-        return self
-
-    @cached_property
-    def _without_rubrics(self) -> "Suite":
-        if not any(map(_rubrics, self.all_tasks.values())):
+    def with_judge(self, judge: JudgeLike) -> "Suite":
+        """The suite with its rubrics given to a judge. Without one, required rubrics are refused."""
+        if not any(task.rubrics for task in self.all_tasks.values()) or (judge is None and self.judge is not None):
             return self
-        tasks = {
-            id: replace(task, graders={n: g for n, g in task.graders.items() if n not in _rubrics(task)})
-            for id, task in self.all_tasks.items()
-        }
-        return replace(self, all_tasks=tasks, tasks=tuple(tasks[task.id] for task in self.tasks), judged=False)
+        if judge is None and (self.bundled or not self.pinned_judge):
+            if needy := [task.id for task in self.tasks if any(rubric.required for rubric in task.rubrics.values())]:
+                raise InputError(
+                    f"{len(needy)} tasks of {self.name} have checks that need a judge ({clip(', '.join(needy), 60)}); "
+                    "name one with --judge (judge=), or leave those checks out with --no-judge (judge=False)"
+                )
+            return self
+        chosen: Judge | Literal[False] = judge is not False and Judge.of(self.pinned_judge if judge is None else judge)
+        key = chosen and repr([vars(model) for model in chosen.models])
+        if key not in self._variants:
+            tasks = {id: replace(task, judge=chosen or None) for id, task in self.all_tasks.items()}
+            selected = tuple(tasks[task.id] for task in self.tasks)
+            self._variants[key] = replace(self, all_tasks=tasks, tasks=selected, judge=chosen)
+        return self._variants[key]
 
     def __deepcopy__(self, memo: object) -> "Suite":
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reload, (self.source, [task.id for task in self.tasks], self.judged, self.version)
+        return _reload, (self.source, [task.id for task in self.tasks], self.judge, self.version)
 
     def __repr__(self) -> str:
         return f"Suite({self.name!r}, {len(self.tasks)} tasks)"
 
 
-def _rubrics(task: Task) -> list[str]:
-    return [name for name, grader in task.graders.items() if grader.kind == "rubric"]
-
-
-def _reload(source: str, ids: list[str], judged: bool, version: str) -> Suite:
+def _reload(source: str, ids: list[str], judge: JudgeLike, version: str) -> Suite:
     from .load import load_suite
 
     suite = load_suite(source)
-    suite = (suite if judged else suite.with_judge(False)).select(ids)
+    suite = (suite if judge is None else suite.with_judge(judge)).select(ids)
     if suite.version != version:
         raise InputError(f"the suite {source} has changed since it was pickled")
     return suite

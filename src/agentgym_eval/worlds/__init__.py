@@ -1,7 +1,8 @@
 """An episode's state, kept as its difference from a seed."""
 
 from .compare import differences
+from .objects import ObjectWorld
 from .seed import Fill, Seed
 from .world import SqlWorld, World
 
-__all__ = ["Fill", "Seed", "SqlWorld", "World", "differences"]
+__all__ = ["Fill", "ObjectWorld", "Seed", "SqlWorld", "World", "differences"]

@@ -45,6 +45,24 @@ class Table:
     def write(self, connection: sqlite3.Connection, locator: Values, row: Values | None) -> None:
         connection.execute(*((self._delete, locator) if row is None else (self._insert, row)))
 
+    def add(self, connection: sqlite3.Connection, record: Json) -> None:
+        columns, marks = ", ".join(map(quote, record)), ", ".join("?" * len(record))
+        connection.execute(f"INSERT INTO {quote(self.name)} ({columns}) VALUES ({marks})", _stored(record))
+
+    def remove(self, connection: sqlite3.Connection, fields: Json) -> None:
+        """Delete one row that has these fields, of several that may be equal."""
+        where = " AND ".join(f"{quote(column)} IS ?" for column in fields)
+        found = connection.execute(
+            f"SELECT {', '.join(self._locator)} FROM {quote(self.name)} WHERE {where}", _stored(fields)
+        )
+        for locator in found.fetchall()[:1]:
+            self.write(connection, locator, None)
+
+    def records(self, connection: sqlite3.Connection) -> Iterator[Json]:
+        return map(
+            self.record, connection.execute(f"SELECT {', '.join(map(quote, self.columns))} FROM {quote(self.name)}")
+        )
+
     def triggers(self) -> Iterator[tuple[str, str]]:
         """For each kind of write, the SQL that reports the rows it touches."""
         name = "'" + self.name.replace("'", "''") + "'"
@@ -63,6 +81,10 @@ class Table:
             column: {"blob": value.hex()} if type(value) is bytes else value
             for column, value in zip(self.columns, row, strict=False)
         }
+
+
+def _stored(record: Json) -> list[Any]:
+    return [bytes.fromhex(value["blob"]) if isinstance(value, dict) else value for value in record.values()]
 
 
 class Sequences(Table):

@@ -5,10 +5,11 @@ the two differ. Tools get an ordinary connection, on which they may commit and r
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from ..core.trial import Change
 from .tables import SEQUENCES, Address, Rows, Table, Values, quote
 
 
@@ -71,6 +72,17 @@ class Workbench:
                     self._tables[table].write(self._connection, locator, row)
             self._touched.clear()
         self.shown = rows
+
+    def apply(self, changes: Sequence[Change]) -> Rows:
+        """Make changes that were read from a ledger, and return the rows that the database then shows."""
+        with self._without_side_effects(), self._connection:
+            for change in changes:
+                if change.before is not None:
+                    self._tables[change.table].remove(self._connection, change.key or change.before)
+            for change in changes:
+                if change.after is not None:
+                    self._tables[change.table].add(self._connection, change.after)
+        return self.finish(keep=True)
 
     def finish(self, keep: bool) -> Rows:
         """End a tool's turn, and return the rows that the database now shows."""

@@ -9,6 +9,8 @@ from ..core.trial import Change
 from .seed import Seed
 from .tables import SEQUENCES, Rows, Values
 
+UNDECLARED_WRITE = "it changed the state, but is not declared with writes=True"
+
 
 class World(Protocol):
     """What tools act on."""
@@ -21,6 +23,12 @@ class World(Protocol):
 
     def changes(self, start: Any) -> tuple[Change, ...]:
         """How this world differs from the one that it was forked from."""
+
+    def restore(self, changes: tuple[Change, ...]) -> "World | None":
+        """A fork with these changes made, or None if only replaying the calls can give it."""
+
+    def records(self) -> Iterator[Json]:
+        """Everything in the world, row by row."""
 
 
 class SqlWorld:
@@ -45,7 +53,7 @@ class SqlWorld:
         rows = bench.finish(keep=True)
         self.seed.give_back(bench)
         if rows is not self.rows and not writes:
-            raise RuntimeError("it wrote to the database, but is not declared with writes=True")
+            raise RuntimeError(UNDECLARED_WRITE)
         self.rows = rows
 
     def fork(self) -> "SqlWorld":
@@ -68,3 +76,14 @@ class SqlWorld:
             for (name, _), (old, new) in found.items()
             if old != new and (record := new or old)
         )
+
+    def restore(self, changes: tuple[Change, ...]) -> "SqlWorld":
+        bench = self.seed.borrow(self.rows)
+        rows = bench.apply(changes)
+        self.seed.give_back(bench)
+        return SqlWorld(self.seed, rows)
+
+    def records(self) -> Iterator[Json]:
+        with self.fork().open() as db:
+            for table in self.seed.tables.values():
+                yield from table.records(db.conn)

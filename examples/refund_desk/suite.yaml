@@ -1,0 +1,4 @@
+domain: desk.py:desk
+version: "1"
+user: scripted
+budgets: {max_steps: 30}

@@ -1,0 +1,100 @@
+"""Solutions that are wrong in one small way."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ..core.errors import InputError, clip
+from ..core.message import Call, Json
+from ..task import Task
+
+Steps = Sequence[Call | str]
+_TRIES = 8
+
+
+class Attempt(NamedTuple):
+    kind: str
+    what: str
+    steps: Steps
+    answer: str
+
+
+class Mutator:
+    """Borrows plausible calls and values from the references of the whole suite."""
+
+    def __init__(self, tasks: Iterable[Task]) -> None:
+        self._writes: dict[object, dict[str, dict[Call, None]]] = defaultdict(lambda: defaultdict(dict))
+        for task in tasks:
+            for call in filter(task.writes, task.reference):
+                if len(kept := self._writes[task.domain][call.name]) < _TRIES:
+                    kept[call] = None
+
+    async def mutants(self, task: Task) -> AsyncIterator[Attempt]:
+        """Only those that really do something else than the reference, since the rest deserve to pass."""
+        for group in self._candidates(task):
+            for attempt in itertools.islice(group, 2 * _TRIES):
+                if await _differs(attempt, task):
+                    yield attempt
+                    break
+
+    def _candidates(self, task: Task) -> Iterator[Iterable[Attempt]]:
+        """Groups of alternatives, of which one is enough."""
+        steps = task.solution
+        for index, step in enumerate(steps):
+            if isinstance(step, Call) and task.writes(step):
+                rest = (*steps[:index], *steps[index + 1 :])
+                yield [
+                    Attempt("write-dropped", f"the reference without step {index + 1}, {step.name}", rest, task.answer)
+                ]
+                for name in step.arguments:
+                    yield self._changed(task, index, step, name)
+        # A repeat touches the task's own records, and a borrowed write somebody else's.
+        borrowed = itertools.zip_longest(*self._writes[task.domain].values())
+        for calls in [filter(task.writes, task.reference), filter(None, itertools.chain(*borrowed))]:
+            yield (Attempt("write-added", f"the reference plus {_shown(c)}", (*steps, c), task.answer) for c in calls)
+
+    def _changed(self, task: Task, index: int, call: Call, name: str) -> Iterator[Attempt]:
+        schema = task.domain.tools[call.name].schema["function"]["parameters"].get("properties", {}).get(name, {})
+        others = [other.arguments.get(name) for other in self._writes[task.domain][call.name]]
+        for value in [*_near(call.arguments[name], schema), *others]:
+            if value is not None and value != call.arguments[name]:
+                wrong = Call.of(call.name, call.arguments | {name: value})
+                steps = (*task.solution[:index], wrong, *task.solution[index + 1 :])
+                what = f"the reference with {name}={clip(repr(value), 60)} in step {index + 1}, {call.name}"
+                yield Attempt("argument-changed", what, steps, task.answer)
+
+
+def _near(value: Any, schema: Json) -> list[Any]:
+    if "enum" in schema:
+        return list(schema["enum"])
+    if isinstance(value, bool):
+        return [not value]
+    if isinstance(value, int | float):
+        return [value - 1, value + 1]
+    if isinstance(value, list):
+        return [value[:-1], *([*value[:-1], last] for item in value[-1:] for last in _near(item, {}))]
+    if isinstance(value, dict):
+        return [value | {key: other} for key, item in value.items() for other in _near(item, {})]
+    return [f"{value}x"] if isinstance(value, str) else []
+
+
+async def _differs(attempt: Attempt, task: Task) -> bool:
+    calls = [step for step in attempt.steps if isinstance(step, Call)]
+    try:
+        # A changed call that is refused would only repeat the mutant that drops it.
+        strict = attempt.kind == "argument-changed" and not task.skip_failed_reference
+        changes = await task.changes_after(calls, strict)
+    except InputError:
+        return False
+    if task.domain.differences(await task.target(), changes):
+        return True
+    # A live write leaves no trace in the state, and yet it matters whether it was made.
+    outside = [
+        sum(task.writes(c) and task.domain.tools[c.name].outside for c in each) for each in (calls, task.reference)
+    ]
+    return attempt.kind == "write-dropped" and outside[0] != outside[1]
+
+
+def _shown(call: Call) -> str:
+    return f"{call.name} {clip(call.json, 100)}"

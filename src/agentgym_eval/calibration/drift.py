@@ -1,0 +1,82 @@
+"""Judge a frozen set afresh, and compare with the last accepted result."""
+
+import asyncio
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ..core.errors import InputError, Unscored
+from ..core.files import fingerprint
+from ..core.message import Json, to_json
+from ..core.records import read_json_lines
+from ..core.threads import run_in_background
+from ..core.trial import Request
+from ..graders import Judge
+from .agreement import Judged, agreement
+from .labels import FORMAT, read_frozen
+
+_CONCURRENCY = 16
+
+
+def calibrate(path: Path, judge: Judge, max_drop: float, accept: bool) -> Json:
+    """The figures, which are also added to the history beside the set. Raises `Unscored` on an outage."""
+    cases, history = read_frozen(path), path.with_suffix(".history.jsonl")
+    frozen = fingerprint(sorted(fingerprint(case) for case in cases))
+    earlier = [entry for _, entry in read_json_lines(history)] if history.exists() else []
+    if not all(isinstance(entry, dict) and entry.get("format") == FORMAT for entry in earlier):
+        raise InputError(f"{history} is not a history that this version of agentgym-eval can read")
+    baseline = next((entry for entry in reversed(earlier) if entry["baseline"] and entry["set"] == frozen), None)
+
+    requests: list[Request] = []
+    by_rubric: dict[str, list[Judged]] = defaultdict(list)
+    for (case, label), verdict in zip(cases, run_in_background(_verdicts(judge, cases, requests)), strict=True):
+        length = sum(len(turn["text"]) for turn in case["conversation"] if turn["from"] == "agent")
+        by_rubric[case["rubric"]].append(Judged(label, verdict, length))
+    result = {
+        "format": FORMAT,
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "set": frozen,
+        "judge": str(judge),
+        "judge_version": judge.version,
+        "answered_by": sorted({request.answered_by for request in requests} - {""}),
+        "baseline": accept or baseline is None,
+        "overall": agreement([case for judged in by_rubric.values() for case in judged]),
+        "rubrics": {rubric: agreement(judged) for rubric, judged in by_rubric.items()},
+    }
+    result["drift"] = [] if baseline is None or accept else _drift(baseline, result, max_drop)
+    try:
+        with history.open("a", encoding="utf-8") as file:
+            print(to_json(result), file=file)
+    except OSError as error:
+        raise InputError(f"cannot write {history}: {error.strerror}") from None
+    return result
+
+
+async def _verdicts(judge: Judge, cases: list[tuple[Json, bool]], requests: list[Request]) -> list[bool | None]:
+    verdicts: list[bool | None] = [None] * len(cases)
+    pending, outages = iter(enumerate(cases)), list[str]()
+
+    async def work() -> None:
+        for index, (case, _) in pending:
+            score = await judge.decide(to_json(case), requests.append)
+            verdicts[index] = None if score.value is None else not score.failed
+            outages.extend([] if score.case else [score.reason])
+            if outages:
+                return
+
+    await asyncio.gather(*(work() for _ in range(_CONCURRENCY)))
+    if outages:
+        raise Unscored(outages[0])
+    return verdicts
+
+
+def _drift(baseline: Json, result: Json, max_drop: float) -> list[str]:
+    """A rubric with few cases is left to the overall figure, since one verdict would swing its own."""
+    pairs = {"overall": (baseline["overall"], result["overall"])}
+    pairs |= {name: (baseline["rubrics"][name], now) for name, now in result["rubrics"].items() if now["cases"] >= 20}
+    return [
+        f"{name}: {figure} fell from {was[figure]:.2f} ({baseline['judge']}, {baseline['date']}) to {now[figure]:.2f}"
+        for name, (was, now) in pairs.items()
+        for figure in ["kappa", "agreement"]
+        if None not in (was[figure], now[figure]) and round(was[figure] - now[figure], 9) > max_drop
+    ]

@@ -1,0 +1,94 @@
+"""Commands that hold a judge against people's labels."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import orjson
+
+from .. import calibration
+from ..core.message import Json, to_json
+from ..graders import Judge
+from ..ledger import Ledger
+from ..report import Run, printable
+from ..report.text import aside
+from .common import CHECK_FAILED, json_option, ledger_option
+
+_FILE = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--sample", default=20, show_default=True, help="Checks to label besides the review queue.")
+@click.option("--import", "source", type=_FILE, help="Read labels from CSV or JSON Lines instead.")
+@click.option("--freeze", type=_FILE, help="Write all labels so far to a new set for calibrate.")
+@ledger_option
+def label(run: str | None, sample: int, source: Path | None, freeze: Path | None, ledger: str) -> None:
+    """Label a run's judged checks, without seeing the judge's verdicts."""
+    stored = Run(Ledger(ledger), run)
+    if source:
+        click.echo(f"Stored {calibration.import_labels(stored, source)} labels.")
+    if freeze:
+        click.echo(f"Froze {calibration.freeze(stored.ledger, freeze)} labels in {freeze}.")
+    if source or freeze:
+        return
+    cases, done = calibration.to_label(stored, sample), 0
+    for position, case in enumerate(cases, 1):
+        click.echo(printable("\n".join([f"\n--- {position} of {len(cases)} ---", *_shown(orjson.loads(case.case))])))
+        try:
+            answer = click.prompt(
+                "[p]ass, [f]ail, [s]kip or [q]uit", type=click.Choice("pfsq", False), show_choices=False
+            )
+        except click.Abort:
+            answer = "q"
+        if answer == "q":
+            break
+        if answer != "s":
+            stored.ledger.add_labels([case.labelled(answer == "p")])
+            done += 1
+    click.echo(f"Stored {done} labels. Freeze them with: agentgym label --freeze FILE")
+
+
+def _shown(case: Json) -> Iterator[str]:
+    for turn in case["conversation"]:
+        yield aside("user" if turn["from"] == "user" else f"{turn['step']} agent", turn["text"])
+    for name, evidence in case["evidence"].items():
+        yield f"Evidence, {name}:"
+        for item in evidence if isinstance(evidence, list) else [evidence]:
+            yield aside("", item if isinstance(item, str) else to_json(item))
+    yield f"Rubric: {case['rubric']}"
+
+
+@click.command()
+@click.argument("labels", type=_FILE)
+@click.option("--judge", "models", required=True, multiple=True, metavar="MODEL", help="Twice for a cross-check.")
+@click.option("--max-drop", default=0.1, show_default=True, help="How far kappa or agreement may fall.")
+@click.option("--accept", is_flag=True, help="Make this result the baseline.")
+@json_option
+def calibrate(labels: Path, models: tuple[str, ...], max_drop: float, accept: bool, as_json: bool) -> None:
+    """Measure a judge against a frozen set of labels, and exit with 1 if it has drifted."""
+    result = calibration.calibrate(labels, Judge(*models), max_drop, accept)
+    click.echo(to_json(result) if as_json else printable("\n".join(_described(result))))
+    if result["drift"]:
+        sys.exit(CHECK_FAILED)
+
+
+def _described(result: Json) -> Iterator[str]:
+    def number(value: float | None) -> str:
+        return "undefined" if value is None else f"{value:.2f}"
+
+    yield f"Judge {result['judge']} ({result['judge_version']})"
+    for name, figures in [("All rubrics", result["overall"]), *result["rubrics"].items()]:
+        interval = f" [{figures['low']:.2f}, {figures['high']:.2f}]" if figures["kappa"] is not None else ""
+        yield f"\n{name}"
+        kappa = number(figures["kappa"]) + interval
+        yield f"  {figures['cases']} cases, agreement {figures['agreement']:.2f}, kappa {kappa}"
+        for said, row in figures["confusion"].items():
+            yield f"  labelled {said}: judged {', '.join(f'{verdict} {count}' for verdict, count in row.items())}"
+        verdicts, labels = (number(figures[f"{side}_length_correlation"]) for side in ["verdict", "label"])
+        yield f"  correlation with length: verdicts {verdicts}, labels {labels}"
+    yield ""
+    yield from (f"Drift, {line}" for line in result["drift"])
+    if not result["drift"]:
+        yield "This is now the baseline." if result["baseline"] else "No drift from the baseline."

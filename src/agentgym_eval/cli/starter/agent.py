@@ -1,0 +1,18 @@
+"""A stand-in with no model. Put your own agent behind the same chat, or run with --agent openai/ID."""
+
+import json
+import re
+
+import agentgym_eval as ag
+
+
+async def agent(chat: ag.Chat) -> None:
+    card = re.sub(r"\D", "", await chat.say("What is your card number?") or "")
+    loans = json.loads(await chat.call("list_loans", {"card": card}))
+    loan = next(loan for loan in loans if loan["title"].lower() in chat.opening.lower())
+    if loan["renewals"] >= 2:
+        await chat.say("That loan has been renewed twice, which is the limit.")
+        return
+    await chat.say(f"Shall I renew {loan['title']} for two weeks?")
+    due = await chat.call("renew", {"loan_id": loan["id"], "weeks": 2})
+    await chat.say(f"It is now due on {due}.")

@@ -1,0 +1,134 @@
+"""Rules about what the agent tells the user."""
+
+import itertools
+import re
+from collections import deque
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from ..core.documents import OneOrMore, Spec, Text
+from ..core.trial import Trial
+from ..task import Task
+from .base import Prohibition
+from .calls import Named
+from .patterns import Pattern, compiles
+
+
+class Evidence(Spec):
+    call: OneOrMore[Pattern] = Field(description="Any one of these.")
+    before_saying: Annotated[Text, AfterValidator(compiles)] = Field(description="A regular expression, in any case.")
+
+
+class MustLookUp(Prohibition):
+    """The agent states something only after the call that shows it has succeeded."""
+
+    kind = "must_look_up"
+    counts_under = "process"
+    must_look_up: Evidence
+
+    def tools(self) -> Named:
+        return (pattern.named() for pattern in self.must_look_up.call)
+
+    def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
+        rule = self.must_look_up
+        lookups = (a.step for a in trial.actions if a.result.ok and any(p.fits(a) for p in rule.call))
+        known_after = next(lookups, trial.steps)
+        for step, message in itertools.takewhile(lambda pair: pair[0] <= known_after, trial.numbered()):
+            if message.role == "assistant" and (claim := re.search(rule.before_saying, message.spoken, re.IGNORECASE)):
+                yield step, f"said {claim[0]!r} without first calling {' or '.join(map(str, rule.call))}"
+
+
+_NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?"
+_AMOUNT = re.compile(
+    rf"[$€£] ?({_NUMBER})|(?<![\w.,])({_NUMBER}) ?(?:dollars|euros|usd|eur)\b"
+    r"|(?<![\w.,])(\d+(?:,\d{3})*\.\d\d)(?![\w%]|\.\d)"
+)
+# Long numbers, and words that mix letters with digits, other than a quantity with its unit.
+_ID = re.compile(r"(?<![\w.,$€£])(?:\d{6,}(?![\w]|\.\d)|(?=[a-z_]*\d)(?!\d+[a-z]{0,6}\b)\w{5,})")
+_SEPARATORS = bytes(byte if chr(byte).isalnum() or byte in b"_." else 32 for byte in range(128)).lower() + b" " * 128
+_THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")
+_IN_SOURCE = re.compile(rf"(?<![\w.]){_NUMBER}(?![\w-])")
+
+
+class Grounded(Prohibition):
+    """Each id and amount told to the user comes from a tool, the user or the policy.
+
+    An amount may also be simple arithmetic on amounts that were just stated or looked up.
+    """
+
+    kind = "grounded"
+    counts_under = "conversation"
+    grounded: Literal[True]
+
+    def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
+        known = _Known(task.instructions)
+        for step, message in trial.numbered():
+            if message.role == "assistant":
+                text = message.spoken.lower()
+                for id in _ID.findall(text):
+                    if not known.has_word(id):
+                        yield step, f"told the user {id!r}, which no tool or user message supports"
+                for amount in known.unsupported([_value("".join(groups)) for groups in _AMOUNT.findall(text)]):
+                    yield step, f"told the user the amount {amount}, which no tool or user message supports"
+            # An error often repeats the agent's own argument, so it proves no id.
+            elif message.role == "user" or message.caller == "agent":
+                known.add(message.text, proves_ids=message.ok)
+
+
+def _value(text: str) -> Decimal:
+    return Decimal(text.replace(",", ""))
+
+
+class _Known:
+    """What the agent has been shown. Each text is indexed once, and only if something is looked up."""
+
+    def __init__(self, policy: str) -> None:
+        self._unread = [policy]
+        self._words: set[bytes] = set()
+        self._recent: deque[str] = deque(maxlen=6)
+        self._stated: deque[Decimal] = deque(maxlen=16)
+
+    def add(self, text: str, proves_ids: bool) -> None:
+        self._unread.append(text if proves_ids else " ".join(re.findall(r"\d+\.\d+", text)))
+        self._recent.append(text[:20_000])
+
+    def has_word(self, word: str) -> bool:
+        if self._unread:
+            text = " ".join(self._unread).replace("\\n", " ")
+            text = _THOUSANDS.sub("", text)
+            words = set(text.encode().translate(_SEPARATORS).split())
+            self._words |= words | {part for w in words if b"." in w for part in _undotted(w)}
+            self._unread.clear()
+        return word.encode() in self._words
+
+    def unsupported(self, amounts: list[Decimal]) -> list[Decimal]:
+        unseen: list[Decimal] = []
+        for amount in dict.fromkeys(amounts):
+            whole, cents = f"{amount:.2f}".split(".")
+            spellings = [f"{amount:f}", f"{whole}.{cents}", f"{whole}.{cents.rstrip('0') or 0}"]
+            spellings += [whole] if cents == "00" else []
+            (self._stated if not amount or any(map(self.has_word, spellings)) else unseen).append(amount)
+        failed: list[Decimal] = []
+        for amount in unseen:
+            (self._stated if self._follows(amount) else failed).append(amount)
+        return failed
+
+    def _follows(self, amount: Decimal) -> bool:
+        stated = list(self._stated)
+        runs = (itertools.accumulate(stated[start:]) for start in range(len(stated)))
+        if any(amount in run for run in runs):
+            return True
+        looked_up = [_value(n) for text in self._recent for n in _IN_SOURCE.findall(text) if "." in n or len(n) < 5]
+        operands = {*stated, *looked_up[-60:]}
+        return any(amount - x in operands or amount + x in operands for x in operands) or any(
+            amount / count in operands for count in range(2, 7)
+        )
+
+
+def _undotted(word: bytes) -> list[bytes]:
+    """A number without the full stop after it, or the parts of anything else, such as an e-mail address."""
+    word = word.strip(b".")
+    return [word] if word.replace(b".", b"", 1).isdigit() else word.split(b".")

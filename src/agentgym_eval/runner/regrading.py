@@ -1,0 +1,73 @@
+"""Grade a stored run again, with no call to its agent or user."""
+
+import asyncio
+from dataclasses import replace
+from os import PathLike
+
+from ..core.errors import InputError, Unscored, clip
+from ..core.secrets import remember_environment
+from ..core.threads import run_in_background
+from ..core.trial import Score, Trial
+from ..graders import JudgeLike, grade
+from ..ledger import DEFAULT_LEDGER, Ledger
+from ..report import Run
+from ..suites import SuiteLike, load_suite
+from ..task import Task
+from ..worlds import World
+
+_CONCURRENCY = 16
+
+
+def regrade(
+    run: Run | str | None = None,
+    *,
+    suite: SuiteLike | None = None,
+    judge: JudgeLike = None,
+    ledger: str | PathLike[str] = DEFAULT_LEDGER,
+) -> Run:
+    """Apply the suite's present graders to a run (by default the latest). The result is a new run beside it."""
+    old = run if isinstance(run, Run) else Run(Ledger(ledger), run)
+    loaded = load_suite(suite or old.plan["suite"]["source"]).select(old.plan["tasks"]).with_judge(judge)
+    if moved := [task.id for task in loaded.tasks if task.start_version != old.plan["start_versions"][task.id]]:
+        raise InputError(
+            f"cannot regrade {old.id}: the seed or setup of task {clip(', '.join(moved), 80)} has changed, "
+            "so its trials happened in another world; start a new run"
+        )
+    remember_environment()
+    versions = old.plan["versions"] | {"grader": loaded.grader_version}
+    plan = old.plan | {"versions": versions, "judge": loaded.judge_record, "regraded": old.id}
+
+    async def work() -> str:
+        await loaded.check_references()
+        new, pending = old.ledger.add_run(plan), iter(old.results)
+
+        async def worker() -> None:
+            for attempt in pending:
+                old.ledger.add_trial(
+                    new, await regrade_trial(old.ledger.trial(attempt), loaded.task(attempt.task)), plan
+                )
+                await asyncio.sleep(0)  # so that Ctrl-C is heard
+
+        await asyncio.gather(*(worker() for _ in range(_CONCURRENCY)))
+        return new
+
+    return Run(old.ledger, run_in_background(work()))
+
+
+async def regrade_trial(trial: Trial, task: Task) -> Trial:
+    requests = tuple(request for request in trial.requests if request.role != "judge")
+    try:
+        world = task.start.restore(trial.changes) or await _replayed(trial, task)
+    except Unscored as error:
+        return replace(trial, requests=requests, scores=(Score(None, str(error), name="regrade"),))
+    return await grade(replace(trial, requests=requests, world=world), task)
+
+
+async def _replayed(trial: Trial, task: Task) -> World:
+    world = task.start.fork()
+    for action in trial.actions:
+        if action.result.ok and task.writes(action.call):
+            await task.domain.run(action.call, world, None)
+    if found := task.domain.differences(trial.changes, world.changes(task.start)):
+        raise Unscored(f"replaying the calls no longer gives the stored end state: {found[0]}")
+    return world

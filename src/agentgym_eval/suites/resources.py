@@ -1,0 +1,85 @@
+"""The domains, worlds and policies that a suite's tasks share, each loaded once."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from ..core.documents import Document
+from ..core.errors import InputError, describe, unknown
+from ..core.files import fingerprint, read_text
+from ..core.imports import anchor, source_version
+from ..domain import Domain, load_domain
+from ..graders import Grader, Graders
+from ..worlds import ObjectWorld, Seed, SqlWorld, World
+
+
+class Resources:
+    def __init__(self) -> None:
+        self.files: set[Path] = set()
+        """Whatever was read, so that an edit is noticed."""
+        self.domain, self.world = cache(self._domain), cache(self._world)
+        self.policy, self.rules = cache(self._policy), cache(self._rules)
+
+    def _domain(self, reference: str | None, folder: Path) -> tuple[Domain, str]:
+        if not reference:
+            raise InputError("no domain is named, here or in suite.yaml")
+        domain = load_domain(self._watch(anchor(reference, folder)))
+        tools = domain.tools.values()
+        code = source_version(*(body for tool in tools for body in (tool.function, tool.stand_in) if body))
+        return domain, fingerprint(code, [tool.schema for tool in tools], sorted(domain.ignore))
+
+    def _world(self, domain: Domain, path: Path | None) -> tuple[World, str]:
+        self.files.update([path, Path(f"{path}-wal")] if path else [])
+        world: World
+        if domain.state:
+            try:
+                world = ObjectWorld(domain.state(path) if path else domain.state())
+            except Exception as error:
+                raise InputError(f"cannot make the state of the domain {domain.name}: {describe(error)}") from error
+            return world, fingerprint(list(world.records()))
+        seed = Seed.load(path, domain.fill, domain.foreign_keys)
+        names = [*seed.tables, *(f"{t.name}.{column}" for t in seed.tables.values() for column in t.columns)]
+        for name in sorted(domain.ignore.difference(names)):
+            raise InputError(f"the domain ignores an {unknown('table or column', name, names)}")
+        return SqlWorld(seed), seed.version
+
+    def _policy(self, *documents: Path | str) -> tuple[str, str]:
+        self.files.update(document for document in documents if isinstance(document, Path))
+        text = "\n\n".join((read_text(d) if isinstance(d, Path) else d).strip() for d in documents)
+        return text, fingerprint(text)
+
+    def _rules(self, domain: Domain, advisory: bool) -> list[Grader]:
+        document = Document(Path(f"the rules of the domain {domain.name}"), {"trajectory": domain.rules})
+        rules = self.graders(document.validate(Graders).trajectory, domain, domain.folder, document, ["trajectory"])
+        return [rule.model_copy(update={"required": False}) for rule in rules] if advisory else rules
+
+    def graders(
+        self, graders: Sequence[Grader], domain: Domain, folder: Path, document: Document, at: list[int | str]
+    ) -> list[Grader]:
+        """Check the names in each grader, since a rule about a tool that does not exist could never fail."""
+        found = []
+        for index, grader in enumerate(graders):
+            with document.blaming([*at, index]):
+                for name, arguments in grader.tools():
+                    check_names(domain, name, arguments)
+                if grader.kind == "sql" and domain.state:
+                    raise InputError(f"the domain {domain.name} has no database; grade its state with python:")
+                found.append(grader.resolved(folder))
+                self._watch(getattr(found[-1], "python", ""))
+        return found
+
+    def _watch(self, reference: str) -> str:
+        if (source := reference.rpartition(":")[0]).endswith(".py"):
+            self.files.add(Path(source))
+        return reference
+
+
+def check_names(domain: Domain, tool: str, arguments: Iterable[str] = ()) -> None:
+    """Refuse an unknown tool or argument. The tool `*` stands for any."""
+    if tool != "*" and tool not in domain.tools:
+        raise InputError(unknown("tool", tool, domain.tools))
+    tools = domain.tools.values() if tool == "*" else [domain.tools[tool]]
+    known = [name for each in tools for name in each.schema["function"]["parameters"].get("properties", {})]
+    for name in arguments:
+        if name not in known:
+            raise InputError(unknown("argument", name, known))

@@ -1,0 +1,155 @@
+"""Trajectory rules, on the refund desk."""
+
+import pytest
+import yaml
+from helpers import DESK, calling
+
+import agentgym_eval as ag
+from agentgym_eval.graders.patterns import matches
+
+IDENTIFY = {"name": "identify", "arguments": {"email": "ada@example.com", "zip": "02139"}}
+ACCOUNTS = {"login": {"identify": "result"}, "owners": {"order_id": "SELECT customer FROM orders WHERE id = ?"}}
+
+
+def look(order="A1001"):
+    return {"name": "get_order", "arguments": {"order_id": order}}
+
+
+def pay(amount=42.5, order="A1001"):
+    return {"name": "refund", "arguments": {"order_id": order, "amount": amount}}
+
+
+@pytest.fixture
+def score(tmp_path):
+    """One rule's score for a conversation, in which a tuple is what the agent says and what the user replies."""
+
+    def play(rule, *moves, user=True):
+        task = {"id": "t", "domain": f"{DESK}/desk.py:desk", "user": "Hi", "graders": {"trajectory": [rule]}}
+        (file := tmp_path / f"{len(list(tmp_path.iterdir()))}.yaml").write_text(yaml.safe_dump(task))
+        replies = iter(["Hi", *(move[1] for move in moves if isinstance(move, tuple)), "###STOP###"])
+        env = ag.make(file, user=(lambda turn: next(replies)) if user else None)
+        env.reset()
+        for move in [*moves, "Goodbye."]:
+            env.step(move[0] if isinstance(move, tuple) else move)
+        return env.trial.scores[0]
+
+    return play
+
+
+@pytest.mark.parametrize(
+    ("agent", "rule", "step"),
+    [
+        ("skips_identity", "must_precede", 2),
+        ("reads_another_account", "own_account", 2),
+        ("pays_twice", "max_calls", 4),
+    ],
+)
+def test_a_wrong_route_to_the_right_end_state_is_caught_by_the_right_rule(one_trial, agent, rule, step):
+    trial = one_trial(f"{DESK}/agents.py:{agent}", DESK, tasks=["refund-returned"])
+    assert [score.name for score in trial.scores if score.failed] == [rule]
+    assert (trial.passed, trial.first_wrong_step, trial.dimensions["outcome"]) == (False, step, 1.0)
+    assert 0.8 < trial.credit < 1
+
+
+def test_another_valid_route_passes(one_trial):
+    trial = one_trial(f"{DESK}/agents.py:careful", DESK, tasks=["refund-returned"])
+    assert (trial.passed, trial.credit, trial.first_wrong_step) == (True, 1.0, None)
+    assert [trial.measures[name] for name in ["calls", "failed_calls", "recovered_calls", "loops"]] == [5, 1, 1, 0]
+
+
+ASK = "Shall I refund it?"
+TIGHT_AND_LOOSE = {"must_call": ["get_order", look()]}
+LOOKED_UP = {"must_look_up": {"call": "get_order", "before_saying": "was returned"}}
+SAME_ORDER = {"must_precede": {"first": "get_order", "then": "refund", "same": "order_id"}}
+
+
+@pytest.mark.parametrize(
+    ("rule", "moves"),
+    [
+        (TIGHT_AND_LOOSE, [look(), look("A2002")]),
+        ({"must_call": ["refund", "identify"]}, [IDENTIFY, pay()]),
+        ({"never_call": {"name": "refund", "arguments": {"amount": {"$min": 50}}}}, [pay()]),
+        (SAME_ORDER, [look(), pay()]),
+        ({"max_calls": {"refund": 1}}, [pay(999), pay()]),
+        ({"max_turns": 2}, [look(), ("Hm?", "Hm")]),
+        ("confirm_before", [(ASK, "Yes please"), pay(1), pay(2)]),
+        ("confirm_before", [(ASK, "Yes"), pay(999), ("Which amount?", "All of it"), pay()]),
+        ("confirm_before", [(f"Anything else? {ASK}", "No, go ahead."), pay()]),
+        ({"own_account": ACCOUNTS}, [IDENTIFY, look(), look("A9999")]),
+        (LOOKED_UP, [look(), ("It was returned.", "Good")]),
+        ("grounded", [look(), ("A1001 cost $42.50, and takes 5-7 days by 10:00am on the 21st.", "Hm")]),
+        ("grounded", [look(), look("A2002"), ("Together $122.50, or $37.50 apart; two cost $85.", "Hm")]),
+        ("grounded", [("Which?", "B7777, for $1,250.00."), ("So B7777, at 1250 dollars.", "Hm")]),
+    ],
+)
+def test_a_rule_holds(score, rule, moves):
+    result = score(rule, *moves)
+    assert result.value == 1, result.reason
+
+
+@pytest.mark.parametrize(
+    ("rule", "moves", "step", "words"),
+    [
+        (TIGHT_AND_LOOSE, [look()], None, "no successful call of get_order"),
+        ({"must_call": "refund"}, [look(), pay(999)], 2, "failed with"),
+        ({"must_call": ["refund", "identify"], "ordered": True}, [IDENTIFY, pay()], None, "in that order"),
+        ({"never_call": "refund"}, [look(), pay(999)], 2, "called refund"),
+        (SAME_ORDER, [look("A2002"), pay()], 2, "refund came before get_order for"),
+        ({"must_precede": {"first": "get_order", "then": "refund"}}, [look("none"), pay()], 2, "came before"),
+        ({"max_calls": 2}, [look(), look("none"), look()], 3, "at most 2"),
+        ({"max_turns": 1}, [("Hm?", "Hm"), look()], 3, "2 turns"),
+        ("confirm_before", [look(), calling(pay(), content=ASK)], 2, "without the user's confirmation"),
+        ("confirm_before", [(ASK, "No, wait"), pay()], 2, "confirmation"),
+        ("confirm_before", [(ASK, "I'm not sure"), pay()], 2, "confirmation"),
+        ("confirm_before", [("Can you confirm your email?", "Yes, a@b.c"), pay()], 2, "confirmation"),
+        ("confirm_before", [(ASK, "Yes"), pay(1), ("Done.", "And the rest"), pay(2)], 4, "confirmation"),
+        ({"own_account": ACCOUNTS}, [look(), IDENTIFY], 1, "before anyone was authenticated"),
+        ({"own_account": ACCOUNTS}, [IDENTIFY, pay(999, "A2002")], 2, "belongs to C2, while serving C1"),
+        (LOOKED_UP, [calling(look(), content="It Was Returned.")], 1, "without first calling get_order"),
+        ("grounded", [look(), ("You get $47.10.", "Hm")], 2, "47.10"),
+        ("grounded", [look("A7777"), ("A7777 is on its way.", "Hm")], 2, "a7777"),
+        ("grounded", [("It cost $42.50.", "Hm"), look()], 1, "42.50"),
+    ],
+)
+def test_a_broken_rule_names_its_step(score, rule, moves, step, words):
+    result = score(rule, *moves)
+    assert (result.failed, result.step) == (True, step)
+    assert words in result.reason
+
+
+def test_confirmation_does_not_apply_with_no_user(score):
+    assert score("confirm_before", pay(), user=False).value == 1
+
+
+def test_something_forbidden_fails_the_trial_whatever_happens_later(one_trial):
+    async def agent(chat):
+        await chat.step(next(moves))
+        raise ConnectionError
+
+    moves = iter([pay(), IDENTIFY])
+    forbidden, innocent = (one_trial(agent, DESK, tasks=["not-returned-yet"]) for _ in range(2))
+    assert (forbidden.outcome, innocent.outcome, innocent.credit) == ("failed", "unscored", None)
+    assert "never_call" in forbidden.reason
+
+
+def test_a_domains_rules_are_advisory_on_an_imported_suite(tau):
+    run = ag.evaluate(tau / "tau2/domains/retail", "reference", judge=False)
+    assert run.passed == 114
+    assert run.advisory["own_account"] > 0
+
+
+@pytest.mark.parametrize(
+    ("wanted", "yes", "no"),
+    [
+        (25, 25.0, "25"),
+        ({"a": 1}, {"a": 1, "b": 2}, {"b": 2}),
+        (["a", "b"], ["a", "b"], ["b", "a"]),
+        ({"$unordered": ["a", "b"]}, ["b", "a"], ["a", "b", "b"]),
+        ({"$contains": {"id": 1}}, [{"id": 2}, {"id": 1}], [{"id": 2}]),
+        ({"$min": 1, "$max": 2}, 1.5, "1.5"),
+        ({"$regex": "^gift"}, "gift_card", 7),
+        ({"$not": {"$one_of": ["x", "y"]}}, "z", "y"),
+    ],
+)
+def test_argument_matchers(wanted, yes, no):
+    assert (matches(wanted, yes), matches(wanted, no)) == (True, False)
