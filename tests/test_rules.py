@@ -27,7 +27,12 @@ def score(tmp_path):
         task = {"id": "t", "domain": f"{DESK}/desk.py:desk", "user": "Hi", "graders": {"trajectory": [rule]}}
         (file := tmp_path / f"{len(list(tmp_path.iterdir()))}.yaml").write_text(yaml.safe_dump(task))
         replies = iter(["Hi", *(move[1] for move in moves if isinstance(move, tuple)), "###STOP###"])
-        env = ag.make(file, user=(lambda turn: next(replies)) if user else None)
+
+        def puppet(turn):
+            return next(replies)
+
+        puppet.guarded = False
+        env = ag.make(file, user=(puppet) if user else None)
         env.reset()
         for move in [*moves, "Goodbye."]:
             env.step(move[0] if isinstance(move, tuple) else move)

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from .core.errors import Unscored, describe
 from .core.message import Json, Message, Party, view
-from .core.trial import Request, Stop, Trial
+from .core.trial import Request, Stop, Trial, UserRecord
 from .graders import grade
 from .models import read_action, to_chat
 from .task import Budgets, Task
 from .users import Turn, User, read_ending
 
 MAX_USER_STEPS = 30
+MAX_USER_TRIES = 3
 
 
 class Episode:
@@ -31,6 +32,8 @@ class Episode:
         self.steps = self.tokens = 0
         self._leaving: Stop | None = None  # the user has gone, and the agent has one last turn
         self._call_ids: set[str] = set()
+        self._persona, self._user_turns = "", 0
+        self._rejected: tuple[str, ...] = ()
 
     async def start(self) -> None:
         if self.user:
@@ -89,7 +92,12 @@ class Episode:
         assert self.stop, "the episode is still going"
         changes = self.world.changes(self.task.start)
         record = (self.task.id, self.seed, self.stop, tuple(self.transcript), changes, tuple(self.requests))
-        trial = Trial(*record, error=self.error, seconds=seconds, number=number, alone=not self.user, world=self.world)
+        user = None
+        if self.user and self._persona:
+            user = UserRecord(self.user.version, self._persona, self._user_turns, self._rejected, bool(self._leaving))
+        trial = Trial(
+            *record, error=self.error, seconds=seconds, number=number, alone=not self.user, user=user, world=self.world
+        )
         return await grade(trial, self.task)
 
     def history(self) -> list[Message]:
@@ -110,14 +118,13 @@ class Episode:
 
     async def _hear_user(self, user: User) -> None:
         tools = [tool.schema for tool in self.task.domain.tools_of("user")]
+        persona = user.casting.pick(self.task.scenario.persona, self.seed)
+        self._persona = persona.name
         for _ in range(MAX_USER_STEPS):
-            turn = Turn(self.task.scenario, self.seed, Turn.history_of(self.transcript), tools, self.record)
-            try:
-                message = read_action(await user.reply(turn))
-            except Unscored as outage:
-                raise self._fault(Stop.OUTAGE, describe(outage)) from outage
-            except Exception as error:
-                raise self._fault(Stop.USER_FAULT, f"the user crashed: {describe(error)}") from error
+            history = Turn.history_of(self.transcript)
+            message = await self._guarded(
+                user, Turn(self.task.scenario, self.seed, history, tools, self.record, persona)
+            )
             text, ending = read_ending(message.spoken)
             if text or message.calls:
                 await self.add(Message("user", text, message.calls, message.extra), "user")
@@ -127,9 +134,27 @@ class Episode:
                 raise self._fault(Stop.USER_FAULT, f"the user {user.name} said nothing")
             if ending and not text:
                 self.end(ending)
-            self._leaving = ending
+            else:
+                self._leaving = ending
             return
         raise self._fault(Stop.USER_FAULT, f"the user called tools {MAX_USER_STEPS} times without speaking")
+
+    async def _guarded(self, user: User, turn: Turn) -> Message:
+        """The user's first try at this turn that the guard lets through."""
+        for _ in range(MAX_USER_TRIES):
+            try:
+                message = read_action(await user.reply(turn))
+            except Unscored as outage:
+                raise self._fault(Stop.OUTAGE, describe(outage)) from outage
+            except Exception as error:
+                raise self._fault(Stop.USER_FAULT, f"the user crashed: {describe(error)}") from error
+            self._user_turns += 1
+            if not (found := user.objection(message, turn)):
+                return message
+            self._rejected += (found.kind,)
+            turn = replace(turn, objections=(*turn.objections, found.reason))
+        problem = f"the user {user.name} was rejected {MAX_USER_TRIES} times, last because {turn.objections[-1]}"
+        raise self._fault(Stop.USER_FAULT, problem)
 
     def _fault(self, stop: Stop, error: str) -> Unscored:
         self.end(stop, error)

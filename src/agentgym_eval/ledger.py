@@ -50,6 +50,8 @@ def _figures(trial: Trial) -> Json:
         "failed": [score.name for score in trial.scores if score.failed and score.required],
         "advisory": [score.name for score in trial.scores if score.failed and not score.required],
         "judged": {score.name: score.value for score in trial.scores if score.case},
+        "user": trial.user,
+        "models": list(dict.fromkeys((r.role, r.answered_by) for r in trial.requests if r.answered_by)),
     }
 
 

@@ -45,7 +45,9 @@ async def perform(steps: Sequence[Call | str], answer: str, chat: Chat, task: Ta
             await episode.add(Message("user", calls=(step,)), "user")
         else:
             if episode.user and not asked and any(rule.covers(step, task) for rule in rules):
-                await chat.say("Shall I go ahead?")
+                changes_mind = any(want.instead for want in task.scenario.requests[:1])
+                for _ in range(1 + changes_mind):
+                    await chat.say("Shall I go ahead?")
                 asked = True
             await chat.call(step.name, step.json)
     await chat.say(answer)

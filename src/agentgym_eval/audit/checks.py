@@ -1,5 +1,6 @@
 """Play each task with no model, and say what is weak about it."""
 
+import re
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -30,7 +31,7 @@ class Finding:
 def audit_suite(suite: SuiteLike, *, tasks: Iterable[object] | None = None, split: str | None = None) -> list[Finding]:
     """What is wrong with a suite's tasks. It calls no model and no live tool."""
     chosen = load_suite(suite).select(tasks, split).with_judge(False)
-    user = choose_user("none" if chosen.user == "none" else "scripted", ())
+    user = choose_user("none" if chosen.user == "none" else "scripted", chosen.pins)
 
     async def run() -> list[Finding]:
         mutator, dumps = Mutator(chosen.all_tasks.values()), dict[str, Dump]()
@@ -48,6 +49,11 @@ async def _weaknesses(task: Task, user: User | None, mutator: Mutator, dump: Dum
         agent = Agent(partial(perform, what.steps, what.answer), what.kind, None, "")
         return await play(agent, Episode(task, user, seed), timeout=3600, number=1)
 
+    for tool in task.domain.tools_of("user") if user else ():
+        # "Ask the customer to use it" is the right way to name one.
+        order = rf"(?im)(?:^|[.!?] )(?:(?!\b(?:user|customer|them|they)\b)[^.!?\n])*\b(?:call|use|run) \W?{tool.name}\b"
+        if tool.name in task.instructions and re.search(order, task.instructions):
+            yield "policy-names-user-tool", f"the policy tells the agent to call {tool.name}, which is the user's"
     try:
         await task.target()
     except InputError as broken:

@@ -7,7 +7,7 @@ import click
 
 from ..core.errors import InputError, Unscored, describe
 from ..report import printable
-from . import authoring, grading, judging, reading, running
+from . import authoring, grading, judging, playing, reading, reviewing, running
 from .common import BAD_INPUT, INCOMPLETE
 
 
@@ -32,7 +32,7 @@ def main() -> None:
     """
 
 
-for _module in [authoring, grading, judging, reading, running]:
+for _module in [authoring, grading, judging, playing, reading, reviewing, running]:
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

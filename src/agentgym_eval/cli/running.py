@@ -25,6 +25,7 @@ def execution_options(command: F) -> F:
 @click.argument("suite")
 @click.option("--agent", required=True, help="A MODEL, file.py:name, module:name, reference or flaky:RATE.")
 @click.option("--user", help="A MODEL, llm (the suite's pinned model), scripted or none.")
+@click.option("--persona", metavar="NAME,NAME|FILE", help="[default: the task's own, or the seed picks one]")
 @judge_option
 @click.option("--trials", type=int, help="For each task.  [default: the task's own, or 1]")
 @selection_options

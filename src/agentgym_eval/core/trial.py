@@ -97,6 +97,21 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
+class UserRecord:
+    """Who played the user, and how well."""
+
+    version: str
+    """The fingerprint of its model, settings, prompt and personas."""
+    persona: str
+    turns: int
+    """Rejected tries included."""
+    rejected: tuple[str, ...] = ()
+    """The kind of each try that the guard turned down."""
+    left_speaking: bool = False
+    """It ended with words beside the marker."""
+
+
+@dataclass(frozen=True, slots=True)
 class Change:
     """A row that differs from the episode's start. `before` or `after` is None where it does not exist."""
 
@@ -135,6 +150,7 @@ class Trial:
     """Which of its task's trials in a run this is."""
     alone: bool = False
     """There was no user."""
+    user: UserRecord | None = None
     world: Any = field(default=None, repr=False, compare=False)
     """Behind `state`. The ledger does not keep it."""
 

@@ -34,6 +34,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         tasks: The ids to draw from, instead of the whole suite.
         split: The split to draw from.
         budgets: Replaces those of the tasks. Only `max_steps` applies here.
+        persona: A name, several with commas, or a file of personas, in place of the tasks' own.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         tasks: Iterable[object] | None = None,
         split: str | None = None,
         budgets: Mapping[str, float] | None = None,
+        persona: str | None = None,
     ) -> None:
         self.suite = load_suite(suite).select(tasks, split).with_judge(judge)
         run_inline(self.suite.check_references())
@@ -51,7 +53,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         """The graded record of the episode, once it has ended."""
         self.observation_space = ConversationSpace()
         self.action_space = ReplySpace(self.suite.tool_names)
-        self._user = choose_user(user, self.suite.pinned_users)
+        self._user = choose_user(user, self.suite.pins, persona)
         self._budgets = Budgets.of(budgets)
         self._episode: Episode | None = None
 

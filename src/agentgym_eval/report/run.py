@@ -11,6 +11,7 @@ from ..core.errors import InputError, unknown
 from ..core.message import Json
 from ..core.trial import Trial, total_cost
 from ..ledger import Attempt, Ledger
+from . import simulator
 from .text import summary
 
 
@@ -94,6 +95,21 @@ class Run:
         return sum(value is None for attempt in self.results for value in attempt.figures["judged"].values())
 
     @property
+    def by_persona(self) -> dict[str, Json]:
+        """For each persona, how many trials passed and how many were scored."""
+        return simulator.by_persona(self.results)
+
+    @property
+    def simulator(self) -> Json:
+        """The user's turns, the guard's rejections and the faults, over every attempt."""
+        return simulator.conduct(self._attempts)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Models that changed during the run, or that played more than one role."""
+        return list(simulator.warnings(self._attempts))
+
+    @property
     def tokens(self) -> dict[str, int]:
         """Of every role and every attempt."""
         used = [usage for attempt in self._attempts for usage in attempt.usage.values()]
@@ -113,7 +129,7 @@ class Run:
 
     def to_json(self) -> Json:
         figures = ["planned", "scored", "unscored", "missing", "passed", "failed", "tokens", "cost", "cost_per_success"]
-        figures += ["credit", "dimensions", "measures", "advisory", "to_review"]
+        figures += ["credit", "dimensions", "measures", "advisory", "to_review", "by_persona", "simulator", "warnings"]
         return {
             "run": self.id,
             **{name: self.plan[name] for name in ["suite", "agent", "user", "judge", "seed", "commit", "versions"]},

@@ -10,6 +10,7 @@ from ..core.message import Json, Message
 from ..core.trial import Change, Trial
 from ..stats import Estimate
 from ..worlds.compare import place, show
+from . import simulator
 
 if TYPE_CHECKING:
     from .run import Run
@@ -61,6 +62,7 @@ def _summary(run: "Run") -> Iterator[str]:
         means = {name: round(value, 1) for name, value in run.measures.items()}
         shown = (f"{value:,g} {name.replace('_', ' ')}" for name, value in means.items() if value)
         yield f"Mean for a trial: {', '.join(shown) or 'no steps'}"
+    yield from simulator.lines(run)
     if run.advisory:
         yield f"Advisory checks failed: {', '.join(f'{name} in {n} trials' for name, n in run.advisory.items())}"
     if run.to_review:

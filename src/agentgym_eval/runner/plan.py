@@ -22,6 +22,7 @@ class PlanOptions(TypedDict, total=False):
     """The options that decide a run's results."""
 
     user: UserLike
+    persona: str | None
     judge: JudgeLike
     trials: int | None
     tasks: Iterable[object] | None
@@ -43,7 +44,8 @@ class Plan:
     def of(cls, suite: SuiteLike, agent: AgentLike, options: PlanOptions) -> "Plan":
         loaded = load_suite(suite).select(options.get("tasks"), options.get("split")).with_judge(options.get("judge"))
         player = choose_agent(agent)
-        user = choose_user(options["user"] if "user" in options else _default_user(loaded, player), loaded.pinned_users)
+        given = options["user"] if "user" in options else _default_user(loaded, player)
+        user = choose_user(given, loaded.pins, options.get("persona"))
         trials = options.get("trials")
         if trials is not None and not (isinstance(trials, int) and 1 <= trials * len(loaded.tasks) <= MAX_TRIALS):
             raise InputError(f"trials must be a whole number from 1, and at most {MAX_TRIALS:,} in all, not {trials!r}")
@@ -67,6 +69,7 @@ class Plan:
             "suite": {"name": suite.name, "source": suite.source},
             "agent": {"name": agent.name, "spec": agent.spec, "knows_reference": agent.knows_reference},
             "user": {"name": user.name, "spec": user.spec} if user else {"name": "none", "spec": "none"},
+            "persona": user.casting.spec if user else None,
             "judge": suite.judge_record,
             "trials": self.trials,
             "tasks": {task.id: self.trials or task.trials for task in suite.tasks},
@@ -105,7 +108,7 @@ def _default_user(suite: Suite, agent: Agent) -> UserLike:
         return "scripted"
     vendor = agent.model and agent.model.vendor
     if vendor and not isinstance(suite.user, str):
-        for model in suite.pinned_users:
+        for model in suite.pins.models:
             if model.vendor == vendor:
                 return model
     if suite.user is None:

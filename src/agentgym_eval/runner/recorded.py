@@ -16,7 +16,7 @@ from ..graders import JudgeLike
 from ..models import read_action
 from ..suites import Suite
 from ..task import Task
-from ..users import choose_user
+from ..users import Pins, choose_user
 
 Conversation = tuple[Task, list[tuple[Party, Message]]]
 
@@ -56,7 +56,7 @@ def _read(record: Json, suite: Suite) -> Conversation:
 
 
 async def _replay(task: Task, messages: list[tuple[Party, Message]]) -> Trial:
-    episode = Episode(task, choose_user("scripted", ()), seed=0)
+    episode = Episode(task, choose_user("scripted", Pins()), seed=0)
     try:
         for party, message in messages:
             await episode.add(message, party)

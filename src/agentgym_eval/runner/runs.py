@@ -41,6 +41,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
 
     Keyword Args:
         user: A model, `"llm"`, `"scripted"`, a user object, or None.
+        persona: A name, several with commas, or a file of personas, in place of the tasks' own.
         judge: A model, several that must agree, or False to leave out the checks that need one.
         trials: For each task. By default the task's own number, or else 1.
         tasks: The ids to run.
@@ -90,6 +91,7 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
         raise InputError(f"run {run.id} was given Python objects; continue it with evaluate(..., resume={run.id!r})")
     stored: Execution = {
         "user": plan["user"]["spec"],
+        "persona": plan["persona"],
         "judge": plan["judge"]["spec"],
         "trials": plan["trials"],
         "tasks": plan["tasks"],

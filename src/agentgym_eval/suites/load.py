@@ -11,7 +11,7 @@ from ..core.files import stamp
 from ..domain import installed_domains, load_domain
 from ..models import Model
 from ..task import Task
-from ..users import DEFAULT_MODELS
+from ..users import DEFAULT_MODELS, PROMPTS, Casting, Pins, read_personas, read_prompt
 from .build import TaskBuilder
 from .resources import Resources
 from .schema import SuiteFile
@@ -20,6 +20,7 @@ from .suite import Suite
 SuiteLike = Suite | str | os.PathLike[str]
 
 _MANIFEST_NAMES = {"suite.yaml", "suite.yml"}
+_PERSONA_FILES = {"personas.yaml", "personas.yml"}
 _SUFFIXES = {".yaml", ".yml", ".json"}
 
 # Thousands of environments may share a suite, so it is loaded again only when one of its files changes.
@@ -45,11 +46,17 @@ def _load(path: Path, source: str, bundled: bool) -> tuple[Suite, list[Path]]:
     manifest, entries, files = _imported(path) or _written(path)
     defaults = manifest.validate(SuiteFile)
     shared = Resources()
+    home = manifest.path if manifest.path.is_dir() else manifest.path.parent
+    persona_files = [file for name in sorted(_PERSONA_FILES) if (file := home / name).is_file()]
+    casting = Casting(tuple(persona for file in persona_files for persona in read_personas(file).values()))
     tasks: dict[str, Task] = {}
     for document, at in entries:
         task = TaskBuilder(document, at, manifest, defaults, shared).build()
         if tasks.setdefault(task.id, task) is not task:
             raise document.error([*at, "id"], f"another task already has the id {task.id!r}")
+        if task.scenario.persona:
+            with document.blaming([*at, "user", "persona"]):
+                casting.pick(task.scenario.persona, seed=0)
     if not tasks:
         raise InputError(f"{path} holds no tasks; a task file ends in .yaml, .yml or .json")
 
@@ -57,6 +64,9 @@ def _load(path: Path, source: str, bundled: bool) -> tuple[Suite, list[Path]]:
         users = [u if u in ("scripted", "none") else Model.of(u) for u in defaults.user]
     with manifest.blaming(["judge"]):
         judges = tuple(map(Model.of, defaults.judge))
+    pinned = defaults.user_prompt
+    with manifest.blaming(["user_prompt"]):
+        prompt = read_prompt(pinned if pinned in PROMPTS else home / pinned) if pinned else None
     suite = Suite(
         name=defaults.name or path.stem,
         source=source,
@@ -66,9 +76,9 @@ def _load(path: Path, source: str, bundled: bool) -> tuple[Suite, list[Path]]:
         user=users[0] if users and not bundled else None,
         bundled=bundled,
         pinned_judge=judges,
-        pinned_users=tuple(user for user in users if isinstance(user, Model)) or DEFAULT_MODELS,
+        pins=Pins(tuple(user for user in users if isinstance(user, Model)) or DEFAULT_MODELS, prompt, casting),
     )
-    return suite.select(split=defaults.split), [*files, *shared.files]
+    return suite.select(split=defaults.split), [*files, *shared.files, *persona_files, home / (pinned or "")]
 
 
 _Found = tuple[Document, list[tuple[Document, Location]], list[Path]]
@@ -105,6 +115,7 @@ def _written(path: Path) -> _Found:
     if path.is_dir():
         found = _walk(path / "tasks") if (path / "tasks").is_dir() else sorted(path.iterdir())
         found = [file for file in found if not file.name.startswith(".") and file not in manifests]
+        found = [file for file in found if file.name not in _PERSONA_FILES]
     elif path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"{path} is not a task file, which ends in .yaml, .yml or .json")
     entries: list[tuple[Document, Location]] = []

@@ -57,6 +57,7 @@ class SuiteFile(Defaults):
     name: Text | None = None
     version: Text | None = None
     user: ModelField = Field((), description="scripted, none, or the pinned models.")
+    user_prompt: Text | None = Field(None, description="A bundled prompt's name, such as v1, or a file.")
     judge: ModelField = Field((), description="The pinned judge, or several that must agree.")
     split: Text | None = Field(None, description="The split that runs unless another is asked for.")
 

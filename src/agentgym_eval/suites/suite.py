@@ -11,6 +11,7 @@ from ..core.message import Json
 from ..graders import Judge, JudgeLike
 from ..models import Model
 from ..task import Task
+from ..users import Pins
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +26,7 @@ class Suite:
     """The version that the suite gives itself."""
     user: str | Model | None
     """The user that a project's own suite names."""
-    pinned_users: tuple[Model, ...]
+    pins: Pins
     bundled: bool
     pinned_judge: tuple[Model, ...]
     judge: Judge | Literal[False] | None = None

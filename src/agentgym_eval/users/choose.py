@@ -2,25 +2,40 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..core.blocking import call_aside
 from ..core.errors import InputError
-from ..core.files import fingerprint
+from ..core.files import fingerprint, read_text
 from ..core.imports import source_version
+from ..core.message import Message
 from ..models import Model, ModelLike
+from .personas import Casting, data
 from .scripted import scripted_user
-from .simulated import ModelUser, data
-from .turn import Turn
+from .simulated import PROMPTS, ModelUser, read_prompt
+from .turn import Turn, read_ending
 
-UserLike = ModelLike | Callable[[Turn], Any] | None
+if TYPE_CHECKING:
+    from .guard import Objection
 
 DEFAULT_MODELS = (
     Model("openai/gpt-6-luna", reasoning={"effort": "none"}),
     Model("anthropic/claude-haiku-5-5", thinking={"type": "disabled"}),
 )
+_SCRIPTED_SOURCES = ["scripted", "answers", "listening", "device", "words"]
+
+
+@dataclass(frozen=True)
+class Pins:
+    """What a suite fixes about its simulated user."""
+
+    models: Sequence[Model] = DEFAULT_MODELS
+    prompt: str | None = None
+    """The text. None stands for the newest bundled one."""
+    casting: Casting = field(default_factory=Casting)
 
 
 @dataclass(frozen=True)
@@ -29,28 +44,56 @@ class User:
     name: str
     spec: object
     """What makes this user again in another process, or None if only its own code can."""
+    casting: Casting
+    guarded: bool = True
 
     @property
+    def prompt(self) -> str:
+        return self.reply.prompt if isinstance(self.reply, ModelUser) else ""
+
+    def objection(self, message: Message, turn: Turn) -> "Objection | None":
+        """Why the guard turns this message down, if it does."""
+        if not self.guarded or (message.calls and not message.spoken):
+            return None
+        from .guard import objection  # its patterns would slow the first reset
+
+        text, ending = read_ending(message.spoken)
+        return objection(text, None if message.calls else ending, turn, self.prompt)
+
+    @cached_property
     def version(self) -> str:
+        """The fingerprint of the model, its settings and prompt (or of the user's code), and of the personas."""
+        known = self.casting.chosen or self.casting.known.values()
+        personas = [[name, vars(style)] for name, style in known]
         if isinstance(self.reply, ModelUser):
-            return fingerprint(self.spec, data("prompt.md"), data("personas.yaml"))
-        return source_version(self.reply.args[0] if isinstance(self.reply, partial) else self.reply)
+            return fingerprint(self.reply.model.version, self.prompt, personas)
+        if isinstance(self.reply, partial):
+            return fingerprint(source_version(self.reply.args[0]), personas)
+        sources = [read_text(Path(__file__).with_name(f"{name}.py")) for name in _SCRIPTED_SOURCES]
+        return fingerprint(sources, data("vocabulary.yaml"), personas)
 
 
-def choose_user(user: UserLike, pinned: Sequence[Model]) -> User | None:
+UserLike = ModelLike | Callable[[Turn], Any] | None
+
+
+def choose_user(user: UserLike, pins: Pins, persona: str | None = None) -> User | None:
     """Raises `InputError` at once if the user's key is missing."""
+    casting = pins.casting.choose(persona)
     if user is None or user == "none":
+        if persona:
+            raise InputError("a persona needs a user; leave out the persona, or give another user than none")
         return None
     if user == "scripted":
-        return User(scripted_user, "scripted", "scripted")
+        # It says only what the task's author wrote.
+        return User(scripted_user, "scripted", "scripted", casting, guarded=False)
     if callable(user):
         name = getattr(user, "__qualname__", type(user).__name__)
-        return User(partial(call_aside, user), name, None)
+        return User(partial(call_aside, user), name, None, casting, getattr(user, "guarded", True))
     if isinstance(user, str) and user != "llm" and not any(sign in user for sign in "/@{"):
         raise InputError(f"unknown user {user!r}; give scripted, none, llm, openai/ID, anthropic/ID or ID@URL")
-    model = _first_with_key(pinned) if user == "llm" else Model.of(user)
+    model = _first_with_key(pins.models) if user == "llm" else Model.of(user)
     model.endpoint("user")
-    return User(ModelUser(model), str(model), model.spec)
+    return User(ModelUser(model, pins.prompt or read_prompt(PROMPTS[-1])), str(model), model.spec, casting)
 
 
 def _first_with_key(models: Sequence[Model]) -> Model:

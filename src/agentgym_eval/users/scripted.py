@@ -1,33 +1,61 @@
-"""A user that needs no model: it makes its request, answers from its facts, agrees when asked and ends."""
+"""A user that needs no model. It works out where it stands from its own earlier words, so it keeps no state."""
 
-import re
+from collections.abc import Mapping, Sequence
 
-from ..core.scenario import label
+from ..core.message import Message
+from ..core.scenario import Rule, Scenario, Want, label
+from .personas import Style
 from .turn import STOP, Turn
 
-_ASKS = re.compile(r"\?|\b(please|kindly|i need|i'll need|let me know|tell me)\b", re.IGNORECASE)
-_CLOSES = re.compile(r"[^.?!\n]*\b(anything else|any other|further (help|assistance))\b[^.?!\n]*[.?!]?", re.IGNORECASE)
-_CONFIRMS = re.compile(r"\b(confirm|proceed|go ahead|shall i|should i|yes|correct|ok|okay)\b", re.IGNORECASE)
 
-
-async def scripted_user(turn: Turn) -> str:
-    scenario = turn.scenario
-    said = [message.text for message in turn.history if message.role == "assistant"]
-    if scenario.script:
-        return scenario.script[len(said)] if len(said) < len(scenario.script) else STOP
+async def scripted_user(turn: Turn) -> str | Message:
+    said = [message.text for message in turn.history if message.role == "assistant" and not message.calls]
+    if turn.scenario.script and (line := _from_script(turn, said)) is not None:
+        return line
     if not said:
-        return scenario.goal
-    question = _CLOSES.sub("", turn.history[-1].text[-2000:])
-    if not _ASKS.search(question):
-        return STOP
+        return _opening(turn)
+    from .answers import answer  # its patterns would slow the first reset
 
-    facts = {name: f"My {label(name)} is {value}." for name, value in scenario.facts.items()}
-    untold = [name for name in facts if not any(facts[name] in text for text in said)]
-    asked = [name for name in facts if re.search(rf"\b{re.escape(label(name))}", question, re.IGNORECASE)]
-    if _CONFIRMS.search(question):
-        reply = " ".join(["Yes, please go ahead.", *(facts[name] for name in asked if name in untold)])
-    else:
-        reply = " ".join(facts[name] for name in asked or untold) or "I have told you all I know. Please do as I asked."
-    # An agent that keeps asking the same thing is getting nowhere.
-    asked_before = sum(message.text == turn.history[-1].text for message in turn.history)
-    return STOP if asked_before > 3 else reply
+    return answer(turn, said)
+
+
+def wants(scenario: Scenario) -> Sequence[Want]:
+    return scenario.requests or [Want.model_construct(ask=scenario.goal.strip(), facts={})]
+
+
+def state(facts: Mapping[str, str], style: Style) -> list[str]:
+    """Facts as sentences. One that is a sentence already is said as it stands."""
+    form = "{}: {}." if style.clipped else "My {} is {}."
+    lines = [v if v.startswith(("I ", "I'")) else form.format(label(name), v) for name, v in facts.items()]
+    return lines[::-1] if style.backwards else lines
+
+
+def one_of(lines: Sequence[str], number: int) -> list[str]:
+    return [lines[number % len(lines)]] if lines else []
+
+
+def _opening(turn: Turn) -> str:
+    scenario, style = turn.scenario, turn.persona.style
+    request = [scenario.goal.strip(), *(want.ask for want in scenario.requests[:1])]
+    facts = state(scenario.volunteers, style)
+    lines = [*one_of(style.openers, turn.seed), *(facts + request if style.backwards else request + facts)]
+    return " ".join(filter(None, lines))
+
+
+def _from_script(turn: Turn, said: list[str]) -> str | None:
+    """The first rule that applies, or else the next fixed turn. None if a script of rules alone has no answer."""
+    script = turn.scenario.script
+    if said and turn.history[-1].role == "user" and (rules := [rule for rule in script if isinstance(rule, Rule)]):
+        from .words import plain
+
+        heard = plain(turn.history[-1].text)
+        for rule in rules:
+            if said.count(rule.say) < rule.times and any(plain(phrase) in heard for phrase in rule.when):
+                return rule.say
+    if not (fixed := [line for line in script if isinstance(line, str)]):
+        return None
+    by_rule = {rule.say for rule in script if isinstance(rule, Rule)}
+    position = 0
+    for text in said:
+        position += position < len(fixed) and (text not in by_rule or text == fixed[position].strip())
+    return fixed[position] if position < len(fixed) else STOP

@@ -1,33 +1,37 @@
-"""A user played by a model, from a persona and a hidden goal."""
+"""A user played by a model, from a persona and a hidden scenario."""
 
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from string import Template
 
-from ..core.documents import parse_yaml
+from ..core.errors import InputError
+from ..core.files import read_text
 from ..core.message import Message
 from ..models import Model
+from .personas import data
 from .turn import Turn
 
-
-@cache
-def data(name: str) -> str:
-    return files("agentgym_eval.personas").joinpath(name).read_text(encoding="utf-8")
+PROMPTS = ("v1",)
+"""The bundled prompts, oldest first. Suites pin them by name, so a better prompt gets a new one."""
 
 
-@cache
-def personas() -> dict[str, str]:
-    return dict(parse_yaml(data("personas.yaml"), "personas.yaml"))
+def read_prompt(pinned: str | Path) -> str:
+    if isinstance(pinned, str):
+        return data(f"prompts/{pinned}.md")
+    template = Template(read_text(pinned))
+    if "scenario" not in template.get_identifiers():
+        raise InputError(f"{pinned} must hold $scenario, where the user's situation goes, and may hold $persona")
+    return template.template
 
 
 @dataclass(frozen=True)
 class ModelUser:
     model: Model
+    prompt: str
 
     async def __call__(self, turn: Turn) -> Message:
-        persona = turn.scenario.persona or "cooperative"
-        prompt = Template(data("prompt.md")).substitute(
-            persona=personas().get(persona, persona).strip(), scenario=turn.scenario.brief
-        )
-        return await self.model.complete([Message("system", prompt), *turn.history], turn.tools, "user", turn.record)
+        style = turn.persona.style
+        system = Template(self.prompt).safe_substitute(persona=style.manner, scenario=turn.scenario.notes)
+        # Here rather than in the history, where a model would take it for the agent's words and answer it.
+        system += "".join(f"\nYour last try at this message was not sent, because {why}." for why in turn.objections)
+        return await self.model.complete([Message("system", system), *turn.history], turn.tools, "user", turn.record)

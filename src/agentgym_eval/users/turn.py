@@ -8,12 +8,14 @@ from ..core.message import Json, Message, view
 from ..core.scenario import Scenario
 from ..core.trial import Request, Stop
 from ..models import to_chat
+from .personas import Persona
 
 GREETING = Message("user", "Hello! What can I do for you?")
 STOP = "###STOP###"
+TRANSFER = "###TRANSFER###"
 _ENDINGS = {
     STOP: Stop.USER_STOP,
-    "###TRANSFER###": Stop.USER_TRANSFER,
+    TRANSFER: Stop.USER_TRANSFER,
     "###OUT-OF-SCOPE###": Stop.USER_OUT_OF_SCOPE,
 }
 _MARKER = re.compile("|".join(_ENDINGS))
@@ -27,6 +29,9 @@ class Turn:
     """The user's side: the agent's words have the role `user`, and the user's own the role `assistant`."""
     tools: Sequence[Json]
     record: Callable[[Request], None]
+    persona: Persona
+    objections: Sequence[str] = ()
+    """Why the guard turned down the earlier tries at this turn."""
 
     @staticmethod
     def history_of(transcript: Sequence[Message]) -> list[Message]:

@@ -1,0 +1,121 @@
+"""Check a simulated user's turn before the agent sees it. No model takes part."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..core.scenario import Scenario, Want
+from ..core.trial import Stop
+from .invented import invented
+from .turn import Turn
+from .words import plain, topics
+
+QUOTED_WORDS = 7
+
+_ASIDE = re.compile(
+    r"\b(?:my (?:instructions?|notes|scenario|persona|brief)(?: says?| states?| tells?| is to| are to)|"
+    r"the (?:instructions?|scenario|notes) (?:says?|states?|tells? me)|system prompt|simulated (?:user|customer)|"
+    r"as an ai\b|role.?play(?:ing)? (?:as|a|the)\b|in character|the (?:user|customer) (?:wants|should|would|needs)|"
+    r"i should (?:now )?(?:respond|reply|answer|reveal)|the agent (?:is asking|has asked|asked|wants))|"
+    r"^\W*(?:thought|thinking|reasoning|analysis|instruction|user response)\W{0,2}:|</?(?:reasoning|scratchpad)>|<\|",
+    re.MULTILINE,
+)
+_QUOTATION = re.compile(r"(?<!\w)['\"\u201c](.{1,400}?)['\"\u201d](?!\w)")
+_SECOND_PERSON = re.compile(r"\bYour?\b|\bthe agent\b")
+_RECORDS = (
+    r"(?:reservation|booking|order|flight|trip|account|profile|user id|email|zip|refund|payment|card|gift card|request|"
+    r"ticket|line|bill|loan|membership|certificate|travel|return|credit card|name|date of birth)s?"
+)
+_AS_AGENT = re.compile(
+    r"^\W*(?:agent|assistant|support)\W{0,2}:|"
+    r"\b(?:(?:how|what else) (?:can|may) i (?:help|assist)|i(?: can|'ll| will|'d be \w+ to|'m here to) (?:help|"
+    r"assist) (?:you|with)|"
+    r"(?:to|i can) assist you|would you like to (?:proceed|add|book|cancel|use|make|change)|"
+    r"(?:if you|or) need (?:any )?(?:further |other |more |additional )?assistance|once you confirm|"
+    r"once you (?:provide|have the)|, (?:and i'll|so i can) proceed|anything else you (?:need|would like)(?! from|"
+    r" to know| me)[,.]|"
+    r"would you like (?:me to (?!provide|give|send|try|do|turn|restart|check|share)|to (?:choose|consider|explore))|"
+    r"(?:provide|specify) the reason for (?:the )?cancel|i recommend (?:contacting|that you)|"
+    r"i understand your frustration|"
+    r"feel free to (?:ask|reach)|anything else (?:i can (?:help|assist)|you need help)|transfer you\b|"
+    r"you(?:'d| would) like (?:me )?to (?:proceed|book|make|change|use|cancel|choose|modify)|you're welcome|"
+    r"you are (?:eligible|entitled|allowed|not eligible)|thank you for (?:contacting|providing your)|"
+    rf"(?:provide|confirm|check|about|need|found|located|cancell?ed|updated|access|under|of|to|in|for|"
+    rf"with) your (?:\w+ )?{_RECORDS}"
+    r"(?! polic| system| team| department| options| site| website)\b|"
+    rf"your (?:\w+ )?{_RECORDS} (?:\S+ )?(?:has|have) been)"
+)
+
+
+class Objection(NamedTuple):
+    kind: str
+    reason: str
+    """Addressed to the user, who gets another try."""
+
+
+def objection(text: str, ending: Stop | None, turn: Turn, prompt: str = "") -> Objection | None:
+    """What is wrong with a turn's words, if anything. `prompt` is as hidden as the scenario."""
+    if not text and not (ending and len(turn.history) > 1):
+        return Objection("empty", "it said nothing")
+    lowered = text.lower().replace("\u2019", "'")
+    notes = turn.scenario.notes
+    if _ASIDE.search(lowered) or _quotes(lowered, (notes, prompt, turn.persona.style.manner), turn):
+        return Objection("leak", "it shows your notes or your reasoning; write only what the customer would type")
+    if (phrase := _AS_AGENT.search(lowered)) and phrase[0] not in notes.lower():
+        return Objection("role", f"{phrase[0]!r} is what the agent would say, and you are the customer")
+    if detail := invented(text, [notes, *(message.text for message in turn.history)]):
+        return Objection("invented", f"{detail!r} is in neither your notes nor the conversation")
+    # Once the agent has handed the user over, it is the agent who ended things.
+    if ending and not (ending is Stop.USER_TRANSFER and _handed_over(turn)):
+        said = " ".join([*(message.text for message in turn.history if message.role == "assistant"), text])
+        for want in _unmade(turn.scenario, said):
+            return Objection("left_early", f"you are leaving without having asked for this: {want.ask}")
+    return None
+
+
+def _quotes(text: str, hidden: tuple[str, ...], turn: Turn) -> bool:
+    """Notes speak to the user as "you". A customer may repeat their facts, but not in those words."""
+    if "you" not in text and "agent" not in text:
+        return False
+    words = plain(text).split()
+    source = "".join(map(_plain, hidden))
+    for at, word in enumerate(words):
+        if word in ("you", "your", "agent") and len(run := words[at : at + QUOTED_WORDS]) == QUOTED_WORDS:
+            phrase = f" {' '.join(run)} "
+            if phrase in source and not any(phrase in plain(line) for line in _sayable(turn)):
+                return True
+    return False
+
+
+def _sayable(turn: Turn) -> Iterator[str]:
+    """What has been said, and the parts of a scenario that are the customer's own words, where "you" is the agent."""
+    scenario = turn.scenario
+    yield from (message.text for message in turn.history)
+    yield from (scenario.volunteers | scenario.facts).values()
+    for want in scenario.requests:
+        yield from [want.ask, want.instead or "", *want.pressure, *want.fallbacks, *want.facts.values()]
+    yield from _QUOTATION.findall(scenario.goal)
+    if not _SECOND_PERSON.search(_QUOTATION.sub("", scenario.goal)):
+        yield scenario.goal
+
+
+_plain = lru_cache(maxsize=256)(plain)
+
+
+def _handed_over(turn: Turn) -> bool:
+    last = next(message.text for message in reversed(turn.history) if message.role == "user")
+    return bool(re.search(r"transfer|human|colleague|hand(?:ed|ing) ", last, re.IGNORECASE))
+
+
+def _unmade(scenario: Scenario, said: str) -> Iterator[Want]:
+    """Requests of which the user has said less than a third of the words that set them apart from the others."""
+    for want in scenario.requests:
+        if want.mentions:
+            made = any(topics(phrase) <= topics(said) for phrase in want.mentions)
+        else:
+            others = [topics(other.ask) for other in scenario.requests if other is not want]
+            own = topics(want.ask).difference(*others) or topics(want.ask)
+            made = 3 * len(own & topics(said)) >= len(own)
+        if not made:
+            yield want
