@@ -23,6 +23,7 @@ from agentgym_eval.graders.facts import mentions
         ("id: renew", "trials: 2", r"'id' is missing"),
         ("id: renew", "id: renew\ntrials: 0", r"renew.yaml:2: trials: .* greater than 0, not 0"),
         ("id: renew", "id: renew\ndomain: retale", r"renew.yaml:2: domain: .* did you mean 'retail'"),
+        ("  outcome:", "\toutcome:", "renew.yaml:7: .* not tabs"),
         ("weeks: 2}}", "weeks: 2}", r"renew.yaml:\d: while parsing"),
         ("    - matches_reference\n    - says: 5", "    []", "no required grader"),
         ("loan_id: L7", "loan_id: L8", "task renew is broken: reference call 2, renew: Error: renewed too often"),
@@ -95,3 +96,10 @@ def test_facts_match_by_value_or_as_whole_words(text, fact, found):
 def test_listing_every_number_tells_nothing(one_trial):
     trial = one_trial(lambda chat: " ".join(map(str, range(200))))
     assert "only given among" in trial.scores[1].reason
+
+
+@pytest.mark.parametrize(("sql", "error"), [("", "has no tables"), ("CREATE\0", "null character"), ("CRATE", "syntax")])
+def test_a_broken_seed_is_refused(library, sql, error):
+    (library / "library.sql").write_text(sql)
+    with pytest.raises(ag.InputError, match=error):
+        ag.load_suite(library)

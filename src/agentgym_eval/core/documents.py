@@ -90,7 +90,10 @@ def parse_yaml(text: str, where: object) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{where}:{line}: {' '.join(filter(None, [error.context, error.problem]))}") from None
+        problem = " ".join(filter(None, [error.context, error.problem]))
+        source = "".join(text.split("\n")[line - 1 : line])
+        hint = " (indent with spaces, not tabs)" if source.lstrip(" ").startswith("\t") else ""
+        raise InputError(f"{where}:{line}: {problem}{hint}, in {clip(source.strip(' '), 60)!r}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{where}: {error}") from None
 

@@ -26,15 +26,18 @@ class Seed:
         self.path = path
         self._recipe = (path, fill, foreign_keys)
         self._pristine = Connection()
-        self.version = "empty"
         if path:
             try:
                 _read(self._pristine, path, fill)
                 self._pristine.commit()
-            except sqlite3.Error as error:
+            except InputError:
+                raise
+            except (sqlite3.Error, ValueError) as error:
                 raise InputError(f"cannot load the seed {path}: {error}") from None
-            self.version = _content_version(self._pristine, path)
         self.tables = find_tables(self._pristine)
+        if path and not self.tables:
+            raise InputError(f"the seed {path} has no tables")
+        self.version = _content_version(self._pristine, path) if path else "empty"
         linked = "SELECT 1 FROM sqlite_master, pragma_foreign_key_list(name) WHERE type = 'table'"
         self._foreign_keys = foreign_keys and bool(self._pristine.execute(linked).fetchall())
         self._lock = threading.Lock()
@@ -94,6 +97,5 @@ def _read(connection: sqlite3.Connection, path: Path, fill: Fill | None) -> None
 def _content_version(connection: sqlite3.Connection, path: Path) -> str:
     """Text is hashed as read, so that line endings do not count; a database with its unmerged log."""
     is_text = path.suffix.lower() in {".sql", ".json", ".toml"}
-    has_pages = connection.execute("PRAGMA page_count").fetchone()[0]
-    content = read_text(path).encode() if is_text else connection.serialize() if has_pages else b""
+    content = read_text(path).encode() if is_text else connection.serialize()
     return hashlib.sha256(content).hexdigest()[:12]
