@@ -19,6 +19,9 @@ async def explains(trial):
 def crashes(trial):
     raise KeyError("oops")
 
+def hangs(trial):
+    __import__("time").sleep(30)
+
 def vandal(trial):
     trial.changes[0].after["weeks"] = 99
     trial.actions[0].arguments["weeks"] = 1
@@ -30,10 +33,10 @@ def vandal(trial):
 
 @pytest.fixture
 def graded(library, one_trial):
-    def play(*graders, agent=good_agent):
+    def play(*graders, agent=good_agent, **options):
         (library / "checks.py").write_text(CHECKS)
         edit(library / "renew.yaml", "- matches_reference\n    - says: 5", "\n    ".join(f"- {g}" for g in graders))
-        return one_trial(agent, library)
+        return one_trial(agent, library, **options)
 
     return play
 
@@ -95,6 +98,11 @@ def test_weights_give_partial_credit_and_advisory_checks_decide_nothing(graded):
 @pytest.mark.parametrize(("other", "outcome"), [("says: 5", "unscored"), ("says: 6", "failed")])
 def test_a_crashed_grader_is_never_a_pass_and_undoes_no_failure(graded, other, outcome):
     assert graded("python: checks.py:crashes", other).outcome == outcome
+
+
+def test_a_grader_that_hangs_leaves_the_trial_unscored(graded):
+    trial = graded("python: checks.py:hangs", timeout=1)
+    assert (trial.outcome, trial.reason) == ("unscored", "grading: it was still going after 1 s")
 
 
 def test_a_grader_cannot_change_what_it_grades(graded):

@@ -89,16 +89,18 @@ class Episode:
 
     async def trial(self, seconds: float = 0.0, number: int = 1) -> Trial:
         """The graded record of an episode that has ended."""
+        return await grade(self.ungraded(seconds, number), self.task)
+
+    def ungraded(self, seconds: float, number: int) -> Trial:
         assert self.stop, "the episode is still going"
         changes = self.world.changes(self.task.start)
         record = (self.task.id, self.seed, self.stop, tuple(self.transcript), changes, tuple(self.requests))
         user = None
         if self.user and self._persona:
             user = UserRecord(self.user.version, self._persona, self._user_turns, self._rejected, bool(self._leaving))
-        trial = Trial(
+        return Trial(
             *record, error=self.error, seconds=seconds, number=number, alone=not self.user, user=user, world=self.world
         )
-        return await grade(trial, self.task)
 
     def history(self) -> list[Message]:
         """What the agent has seen, policy first."""

@@ -3,11 +3,12 @@
 import asyncio
 import time
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import describe
 from ..core.message import Message, storable
-from ..core.trial import Stop, Trial
+from ..core.trial import Score, Stop, Trial
 from ..episode import Episode
 from ..models import is_outage, is_overflow
 from .chat import Chat, EpisodeOver
@@ -31,7 +32,12 @@ async def play(agent: Agent, episode: Episode, timeout: float, number: int) -> T
             episode.end(Stop.TIMEOUT, f"the trial was still going after {timeout:g} s")
     finally:
         playing.cancel()
-    return await episode.trial(clock.seconds, number)
+    try:
+        async with asyncio.timeout(timeout):
+            return await episode.trial(clock.seconds, number)
+    except TimeoutError:
+        hung = Score(None, f"it was still going after {timeout:g} s", name="grading")
+        return replace(episode.ungraded(clock.seconds, number), scores=(hung,))
 
 
 async def _converse(agent: Agent, episode: Episode, clock: Clock) -> None:

@@ -1,6 +1,7 @@
 """The group of commands, and how errors become exit statuses."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,6 +14,7 @@ from .common import BAD_INPUT, INCOMPLETE
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        sys.path.append(str(Path.cwd()))  # for imports inside an agent's functions; this process is ours
         try:
             return super().invoke(ctx)
         except (InputError, Unscored) as error:

@@ -47,7 +47,7 @@ def _import_file(path: Path) -> ModuleType:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
         try:
-            with _searching(path.parent):
+            with _searching(Path.cwd()), _searching(path.parent):
                 exec(compile(source, path, "exec"), vars(module))
         except BaseException:
             del sys.modules[name]
@@ -57,7 +57,7 @@ def _import_file(path: Path) -> ModuleType:
 
 @contextmanager
 def _searching(folder: Path) -> Iterator[None]:
-    """Let a file import its neighbours, as it could if it were run."""
+    """Let a file import its neighbours and the project in the working directory."""
     sys.path.insert(0, str(folder))
     try:
         yield

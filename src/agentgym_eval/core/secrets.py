@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _KEY_SHAPE = re.compile(r"sk-(?<![\w-]sk-)[\w*-]{16,}")
@@ -16,6 +17,12 @@ def remember(*secrets: str) -> None:
 def remember_environment() -> None:
     """Hide the keys that an agent's own code may read from the environment."""
     remember(*(value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 16))
+
+
+def remember_headers(headers: Mapping[str, str]) -> None:
+    for name, value in headers.items():
+        if re.search(r"key|token|secret|auth|cookie", name, re.IGNORECASE) or re.fullmatch(r"[\w+=-]{24,}", value):
+            remember(*value.split())
 
 
 def redact(text: str) -> str:

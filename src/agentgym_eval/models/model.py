@@ -133,7 +133,8 @@ class Model:
             raise InputError(f"the {role} model {self} needs a key; set {key_env}")
         if None in self.extra_headers.values():
             raise InputError(f"the {role} model {self} needs its extra_headers again; resume from Python")
-        secrets.remember(key, *(word for value in self.extra_headers.values() for word in value.split()))
+        secrets.remember(key)
+        secrets.remember_headers(self.extra_headers)
         url = self.base_url or os.environ.get(f"{prefix}_BASE_URL") or _VENDOR_URLS[self._library]
         return Endpoint(self._library, url, key, self.vendor is not None)
 
