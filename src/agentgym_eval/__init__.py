@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from .core.documents import Document
 from .core.errors import InputError, ToolError, Unscored
-from .core.trial import Score, Trial
+from .core.trial import Change, Score, Trial
 from .domain import Domain
 from .env import AgentEnv, make, register_domains
 from .graders import Judge
@@ -34,6 +34,7 @@ else:
 __all__ = [
     "AgentEnv",
     "BlockingChat",
+    "Change",
     "Chat",
     "Document",
     "Domain",

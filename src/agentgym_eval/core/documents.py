@@ -1,4 +1,4 @@
-"""YAML and JSON files as validated objects, with mistakes named by file, line and field."""
+"""YAML, JSON and TOML files as validated objects, with mistakes named by file, line and field."""
 
 import contextlib
 import re
@@ -98,6 +98,15 @@ def parse_yaml(text: str, where: object) -> Any:
         raise InputError(f"{where}: {error}") from None
 
 
+def _parse_toml(text: str, where: object) -> Any:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{where}: not valid TOML: {error}") from None
+
+
 def _check_size(text: str) -> None:
     """Refuse nesting that would overflow the parser's stack, and aliases that multiply without end."""
     count = 0
@@ -119,15 +128,16 @@ _adapter = cache(TypeAdapter)
 
 
 class Document:
-    """A YAML or JSON file that can point at its own lines. Give `data` if it was converted from `path`."""
+    """A YAML, JSON or TOML file that can point at its own lines. Give `data` if it was converted from `path`."""
 
     def __init__(self, path: Path, data: Any = None) -> None:
         self.path, self.data, self._converted = path, data, data is not None
         if self._converted:
             return
-        text = read_text(path)
+        text, suffix = read_text(path), path.suffix.lower()
+        parse = _parse_toml if suffix == ".toml" else parse_yaml
         try:
-            self.data = orjson.loads(text) if path.suffix.lower() == ".json" else parse_yaml(text, path)
+            self.data = orjson.loads(text) if suffix == ".json" else parse(text, path)
         except orjson.JSONDecodeError as error:
             raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
 
@@ -164,7 +174,7 @@ class Document:
 
     def _line(self, at: Location) -> str:
         line = ""
-        if self._converted:
+        if self._converted or self.path.suffix.lower() == ".toml":
             return line
         with contextlib.suppress(yaml.YAMLError, LookupError, TypeError):
             node: Any = yaml.compose(read_text(self.path).replace("\t", " "), _Loader)

@@ -96,6 +96,8 @@ def _read(connection: sqlite3.Connection, path: Path, fill: Fill | None) -> None
 
 def _content_version(connection: sqlite3.Connection, path: Path) -> str:
     """Text is hashed as read, so that line endings do not count; a database with its unmerged log."""
-    is_text = path.suffix.lower() in {".sql", ".json", ".toml"}
+    if path.suffix.lower() == ".toml":  # by its tables, since `fill` may draw on a second file
+        return hashlib.sha256("".join(connection.iterdump()).encode()).hexdigest()[:12]
+    is_text = path.suffix.lower() in {".sql", ".json"}
     content = read_text(path).encode() if is_text else connection.serialize()
     return hashlib.sha256(content).hexdigest()[:12]
