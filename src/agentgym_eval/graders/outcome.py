@@ -1,6 +1,6 @@
 """Graders of where an episode ended up, by whatever route."""
 
-import copy
+import pickle
 import re
 from dataclasses import replace
 from numbers import Real
@@ -167,9 +167,9 @@ class Python(Grader):
         return [self.model_dump(exclude={"python"}), self.python.rpartition(":")[2], source_version(self._function)]
 
     async def score(self, trial: Trial, task: Task) -> Score:
-        # The changes are the one part of a trial that is not frozen.
-        own = replace(trial, changes=copy.deepcopy(trial.changes))
-        result = await call_aside(self._function, own, **copy.deepcopy(self.arguments))
+        # The changes are the one part of a trial that is not frozen. Pickle is far faster than deepcopy.
+        changes, arguments = pickle.loads(pickle.dumps((trial.changes, self.arguments)))
+        result = await call_aside(self._function, replace(trial, changes=changes), **arguments)
         score = result if isinstance(result, Score) else Score(result, "" if result == 1 else f"it gave {result!r}")
         value = score.value.item() if hasattr(score.value, "item") else score.value  # type: ignore[union-attr]
         if not (isinstance(value, Real) and 0 <= float(value) <= 1) and not (value is None and score is result):
