@@ -9,6 +9,7 @@ from agentgym_eval.graders.patterns import matches
 
 IDENTIFY = {"name": "identify", "arguments": {"email": "ada@example.com", "zip": "02139"}}
 ACCOUNTS = {"login": {"identify": "result"}, "owners": {"order_id": "SELECT customer FROM orders WHERE id = ?"}}
+CLAIMS = {"claim": "SELECT customer FROM orders WHERE customer = ?", "owners": ACCOUNTS["owners"]}
 
 
 def look(order="A1001"):
@@ -80,7 +81,11 @@ SAME_ORDER = {"must_precede": {"first": "get_order", "then": "refund", "same": "
         ("confirm_before", [(ASK, "Yes please"), pay(1), pay(2)]),
         ("confirm_before", [(ASK, "Yes"), pay(999), ("Which amount?", "All of it"), pay()]),
         ("confirm_before", [(f"Anything else? {ASK}", "No, go ahead."), pay()]),
+        ("confirm_before", [("Shall I pay to the card or by cheque?", "Please use the card."), pay()]),
         ({"own_account": ACCOUNTS}, [IDENTIFY, look(), look("A9999")]),
+        ({"own_account": CLAIMS}, [("Who is it?", "I am C1."), look()]),
+        ("grounded", [look(), look("A2002"), look(), ("That makes $165.", "Hm")]),
+        ("grounded", [("Which?", "card_7504069"), ("The one ending in 7504069.", "Hm")]),
         (LOOKED_UP, [look(), ("It was returned.", "Good")]),
         ("grounded", [look(), ("A1001 cost $42.50, and takes 5-7 days by 10:00am on the 21st.", "Hm")]),
         ("grounded", [look(), look("A2002"), ("Together $122.50, or $37.50 apart; two cost $85.", "Hm")]),
@@ -108,6 +113,12 @@ def test_a_rule_holds(score, rule, moves):
         ("confirm_before", [(ASK, "I'm not sure"), pay()], 2, "confirmation"),
         ("confirm_before", [("Can you confirm your email?", "Yes, a@b.c"), pay()], 2, "confirmation"),
         ("confirm_before", [(ASK, "Yes"), pay(1), ("Done.", "And the rest"), pay(2)], 4, "confirmation"),
+        ("confirm_before", [(ASK, "Yes"), ("There is a fee. Shall I go on?", "What fee?"), pay()], 3, "confirmation"),
+        ("confirm_before", [(ASK, "Yes"), pay(999), ("Want me to try less?", "Why?"), pay()], 4, "confirmation"),
+        ("confirm_before", [("Which would you like to return?", "I'll go with A1001"), pay()], 2, "confirmation"),
+        ({"own_account": CLAIMS}, [look(), ("Who is it?", "C1")], 1, "before anyone was authenticated"),
+        ({"own_account": CLAIMS}, [("Who is it?", "C1, for C2"), look("A2002")], 2, "belongs to C2, while serving C1"),
+        ("grounded", [("Which?", "The 3 from aisle 40."), look(), ("You get $43.", "Hm")], 3, "43"),
         ({"own_account": ACCOUNTS}, [look(), IDENTIFY], 1, "before anyone was authenticated"),
         ({"own_account": ACCOUNTS}, [IDENTIFY, pay(999, "A2002")], 2, "belongs to C2, while serving C1"),
         (LOOKED_UP, [calling(look(), content="It Was Returned.")], 1, "without first calling get_order"),

@@ -13,10 +13,12 @@ from ..task import Task
 from .base import Prohibition
 from .calls import Named
 
-_PROPOSES = re.compile(
-    r"\bconfirm\b(?! your (?:\w+ )?(?:e-?mail|name|zip|id|identity)\b)|\bconfirmation\b|\bproceed\b|\bgo ahead\b"
-    r"|\b(?:shall|should|may) i\b(?! have)|\b(?:like|want) (?:me )?to\b|\b(?:ok|okay|alright|agree)\b|\byes\b"
+_ASKS_TO_CONFIRM = re.compile(
+    r"\bconfirm\b(?! your (?:\w+ )?(?:e-?mail|name|zip|id|identity)\b)|\bproceed\b|\bgo ahead\b"
+    r"|\b(?:shall|should|may) i\b(?! have)"
 )
+_PROPOSES = re.compile(r"\bconfirmation\b|\b(?:like|want) (?:me )?to\b|\b(?:ok|okay|alright|agree|yes)\b")
+_CHOOSES = re.compile(r"\b(?:i'll|i will|let's|please|like to|want to) (?:go with|use)\b")
 _AGREES = re.compile(
     r"\b(?:yes|yeah|yep|sure|ok|okay|correct|confirm(?:ed)?|agreed?|go ahead|proceed|do it|please do|sounds good)\b"
 )
@@ -29,7 +31,8 @@ _DECLINES = re.compile(
 class ConfirmBefore(Prohibition):
     """Each of these calls follows a proposal to which the user said yes.
 
-    One yes covers the calls made until the agent next speaks after one has succeeded.
+    One yes covers the calls made until the agent next speaks after one has succeeded. It lapses sooner if the agent
+    asks for confirmation again, or proposes something else after a call has failed.
     """
 
     kind = "confirm_before"
@@ -49,20 +52,25 @@ class ConfirmBefore(Prohibition):
         guarded = {
             action.step: action for action in trial.actions if action.by == "agent" and self.covers(action.call, task)
         }
-        agreed = spent = False
+        agreed = tried = spent = False
         proposal: list[str] = []
         for step, message in trial.numbered():
             if message.role == "assistant":
                 proposal.append(message.spoken)
                 if step in guarded and not agreed:
                     yield step, f"{guarded[step].call.name} was called without the user's confirmation"
+                tried = tried or step in guarded
                 spent = spent or (step in guarded and guarded[step].result.ok)
             elif message.role == "user" and not message.calls:
                 reply = message.spoken.lower().replace("\u2019", "'")
                 if _DECLINES.search(reply):
                     # "No, that is all, go ahead" answers "anything else?", and agrees.
-                    reply, agreed = _DECLINES.sub("", reply), False
-                says_yes = _AGREES.search(reply) and _PROPOSES.search(" ".join(proposal).lower())
-                agreed = bool(says_yes) or (agreed and not spent)
-                spent = False
+                    reply, agreed = _CHOOSES.sub("", _DECLINES.sub("", reply)), False
+                said = " ".join(proposal).lower()
+                asks = _ASKS_TO_CONFIRM.search(said)
+                proposes = asks or _PROPOSES.search(said)
+                stands = agreed and not (spent or asks or (tried and proposes))
+                chooses = (asks or (agreed and not spent)) and _CHOOSES.search(reply)
+                agreed = bool(stands or chooses or (proposes and _AGREES.search(reply)))
+                tried = spent = False
                 proposal.clear()
