@@ -4,7 +4,10 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentgym_eval import ToolError
@@ -77,3 +80,20 @@ def one(db: "Database", query: str, parameters: list[Any], missing: str) -> Any:
     if row is None:
         raise ToolError(missing)
     return row
+
+
+def records(db: "Database", query: str, parameters: list[Any]) -> list[Any]:
+    """The rows of a query as dicts, by the names of its columns."""
+    cursor = db.execute(query, parameters)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor]
+
+
+def create_tables(connection: sqlite3.Connection, schema: Path, rows: Iterable[tuple[Any, ...]]) -> None:
+    """Run a schema, and insert rows that each start with the name of their table."""
+    connection.executescript(schema.read_text(encoding="utf-8"))
+    tables = defaultdict(list)
+    for table, *row in rows:
+        tables[table].append(row)
+    for table, values in tables.items():
+        connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values[0]))})", values)

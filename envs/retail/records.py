@@ -1,7 +1,6 @@
 """The records that tools return and that tau2's `db.json` holds, and how they become rows."""
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NotRequired
@@ -12,7 +11,7 @@ from typing_extensions import TypedDict
 
 from agentgym_eval import Document
 
-from ..common import cents
+from ..common import cents, create_tables
 
 ADDRESS = ("address1", "address2", "city", "country", "state", "zip")
 REQUEST_LISTS = ("return_items", "exchange_items", "exchange_new_items")
@@ -109,12 +108,7 @@ def fill_from_json(connection: sqlite3.Connection, path: Path) -> None:
 
 
 def fill(connection: sqlite3.Connection, shop: Shop) -> None:
-    connection.executescript(Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"))
-    tables = defaultdict(list)
-    for table, *row in _rows(shop):
-        tables[table].append(row)
-    for table, rows in tables.items():
-        connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+    create_tables(connection, Path(__file__).with_name("schema.sql"), _rows(shop))
 
 
 def _rows(shop: Any) -> Iterator[tuple[Any, ...]]:

@@ -1,14 +1,10 @@
 """A made-up shop of any size. `python -m agentgym_eval.envs.retail.world` prints the bundled one as SQL."""
 
 import itertools
-import random
-import sqlite3
-from contextlib import closing
-
-from faker import Faker
 
 from ..common import cents, dollars
-from .records import Address, Line, Order, PaymentMethod, Product, Shop, User, fill
+from ..makers import Maker, print_sql
+from .records import Line, Order, PaymentMethod, Product, Shop, User, fill
 
 # For each product, its usual price and its options.
 CATALOGUE: dict[str, tuple[int, dict[str, list[str]]]] = {
@@ -44,18 +40,12 @@ def generate(customers: int, seed: int) -> Shop:
     }
 
 
-class _Maker:
-    def __init__(self, seed: int) -> None:
-        self.chance = random.Random(seed)
-        self._fake = Faker("en_US")
-        self._fake.seed_instance(seed)
-        self._used: set[str] = set()
-
+class _Maker(Maker):
     def product(self, name: str) -> Product:
         price, options = CATALOGUE[name]
-        product: Product = {"name": name, "product_id": self._id("", 10), "variants": {}}
+        product: Product = {"name": name, "product_id": self.id("", 10), "variants": {}}
         for values in itertools.product(*options.values()):
-            item_id = self._id("", 10)
+            item_id = self.id("", 10)
             product["variants"][item_id] = {
                 "item_id": item_id,
                 "options": dict(zip(options, values, strict=True)),
@@ -65,13 +55,13 @@ class _Maker:
         return product
 
     def user(self) -> User:
-        first, last = self._fake.first_name(), self._fake.last_name()
+        first, last = self.fake.first_name(), self.fake.last_name()
         sources = self.chance.sample(["credit_card", "gift_card", "paypal"], self.chance.randint(1, 3))
         return {
-            "user_id": self._id(f"{first}_{last}_".lower(), 4),
+            "user_id": self.id(f"{first}_{last}_".lower(), 4),
             "name": {"first_name": first, "last_name": last},
-            "address": self._address(),
-            "email": self._id(f"{first}.{last}".lower(), 3) + "@example.com",
+            "address": self.address(),
+            "email": self.email(first, last),
             "payment_methods": {method["id"]: method for method in map(self._method, sources)},
             "orders": [],
         }
@@ -94,7 +84,7 @@ class _Maker:
         total = dollars(sum(cents(line["price"]) for line in lines))
         method = self.chance.choice(list(user["payment_methods"]))
         order: Order = {
-            "order_id": self._id("#W", 7),
+            "order_id": self.id("#W", 7),
             "user_id": user["user_id"],
             "address": user["address"],
             "items": lines,
@@ -108,41 +98,22 @@ class _Maker:
                 {"transaction_type": "refund", "amount": total, "payment_method_id": method}
             )
         elif status != "pending":
-            order["fulfillments"].append({"tracking_id": [self._id("", 12)], "item_ids": [x["item_id"] for x in lines]})
+            order["fulfillments"].append({"tracking_id": [self.id("", 12)], "item_ids": [x["item_id"] for x in lines]})
         user["orders"].append(order["order_id"])
         return order
 
     def _method(self, source: str) -> PaymentMethod:
-        id = self._id(f"{source}_", 7)
+        id = self.id(f"{source}_", 7)
         if source == "credit_card":
             brand, last_four = (
                 self.chance.choice(["visa", "mastercard", "amex"]),
-                f"{self.chance.randrange(10_000):04}",
+                self.last_four(),
             )
             return {"source": "credit_card", "id": id, "brand": brand, "last_four": last_four}
         if source == "gift_card":
             return {"source": "gift_card", "id": id, "balance": dollars(self.chance.randrange(30_000))}
         return {"source": "paypal", "id": id}
 
-    def _address(self) -> Address:
-        state = self._fake.state_abbr(include_territories=False, include_freely_associated_states=False)
-        return {
-            "address1": f"{self._fake.building_number()} {self._fake.street_name()}",
-            "address2": self._fake.secondary_address() if self.chance.random() < 0.5 else "",
-            "city": self._fake.city(),
-            "country": "USA",
-            "state": state,
-            "zip": self._fake.zipcode_in_state(state),
-        }
-
-    def _id(self, prefix: str, digits: int) -> str:
-        while (id := f"{prefix}{self.chance.randrange(10 ** (digits - 1), 10**digits)}") in self._used:
-            pass
-        self._used.add(id)
-        return id
-
 
 if __name__ == "__main__":
-    with closing(sqlite3.connect(":memory:")) as connection:
-        fill(connection, generate(customers=40, seed=1))
-        print(*connection.iterdump(), sep="\n")
+    print_sql(fill, generate(customers=40, seed=1))

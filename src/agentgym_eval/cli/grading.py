@@ -1,40 +1,58 @@
 """Commands that grade what has already happened."""
 
 import sys
-from collections import Counter
 from pathlib import Path
 
 import click
 
 from ..core.errors import clip
 from ..core.message import to_json
+from ..core.trial import Trial
 from ..graders import JudgeLike
 from ..report import printable
 from ..runner import grade_conversations
 from ..suites import load_suite
-from .common import INCOMPLETE, json_option, judge_option, others_to_stderr
+from .common import INCOMPLETE, json_option, judge_option, ledger_option, others_to_stderr
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--suite", required=True, help="The suite that holds the tasks and their world.")
+@click.option("--suite", required=True, help="The suite that holds the world, and the tasks unless FILE has its own.")
 @judge_option
+@ledger_option
 @json_option
-def grade(file: Path, suite: str, judge: JudgeLike, as_json: bool) -> None:
-    """Replay recorded conversations on fresh worlds and grade them.
+def grade(file: Path, suite: str, judge: JudgeLike, ledger: str, as_json: bool) -> None:
+    """Replay recorded conversations on fresh worlds, grade them, and store them as a run.
 
-    FILE is JSON Lines of {"task": ID, "messages": [Chat Completions messages]}.
+    FILE is JSON Lines of {"task": ID, "messages": [Chat Completions messages]}, a tau2-bench result file or
+    folder, or a tau-bench result file.
     """
-    tally, out = Counter(passed=0, failed=0, unscored=0), sys.stdout
+    out, compared = sys.stdout, 0
+    differences: list[str] = []
+
+    def each(trial: Trial, recorded: bool | None, difference: str) -> None:
+        nonlocal compared
+        compared += recorded is not None
+        if difference:
+            change = f"recorded as {'passed' if recorded else 'failed'}, here {trial.outcome}"
+            differences.append(_line(f"task {trial.task}, trial {trial.number}: {change}: {difference}", 1000))
+        if as_json:
+            calls = [{"name": a.call.name, "ok": a.result.ok, "result": a.result.value} for a in trial.actions]
+            verdict = {"task": trial.task, "trial": trial.number, "passed": trial.passed, "reason": trial.reason}
+            click.echo(to_json(verdict | {"recorded": recorded, "difference": difference, "calls": calls}), out)
+        elif recorded is None:
+            click.echo(f"{trial.outcome:<8} {_line(f'{trial.task}: {trial.reason}'.removesuffix(': '), 240)}", out)
+
     with others_to_stderr():
-        for trial in grade_conversations(file, load_suite(suite), judge):
-            tally[trial.outcome] += 1
-            if as_json:
-                calls = [{"name": a.call.name, "ok": a.result.ok, "result": a.result.value} for a in trial.actions]
-                line = to_json({"task": trial.task, "passed": trial.passed, "reason": trial.reason, "calls": calls})
-            else:
-                line = printable(f"{trial.outcome:<8} {trial.task}  {clip(' '.join(trial.reason.split()), 200)}")
-            click.echo(line.rstrip(), out)
-    click.echo(", ".join(f"{count} {outcome}" for outcome, count in tally.items()), err=as_json)
-    if tally["unscored"]:
+        run = grade_conversations(file, load_suite(suite), judge, ledger, each)
+    tally = f"Run {run.id}: {run.passed} passed, {run.failed} failed, {run.unscored} unscored"
+    click.echo(tally if as_json else str(run), err=as_json)
+    if compared:
+        heading = f"\n{len(differences)} of {compared} verdicts differ from the recorded ones"
+        click.echo("\n  ".join([heading, *differences]), err=as_json)
+    if run.unscored:
         sys.exit(INCOMPLETE)
+
+
+def _line(text: str, limit: int) -> str:
+    return printable(clip(" ".join(text.split()), limit))

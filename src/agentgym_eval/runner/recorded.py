@@ -1,66 +1,97 @@
-"""Replay recorded conversations on fresh worlds, and grade them."""
+"""Replay recorded conversations on fresh worlds, grade them, and keep them as a run."""
 
-import io
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable
+from os import PathLike
 from pathlib import Path
+from typing import NoReturn
 
-import orjson
-
+from ..agents import Agent
 from ..core.blocking import run_inline
-from ..core.errors import InputError, Unscored, unknown
-from ..core.files import read_text
-from ..core.message import Json, Message, Party
-from ..core.trial import Stop, Trial
+from ..core.errors import InputError, Unscored, clip
+from ..core.files import fingerprint
+from ..core.message import Json, Message
+from ..core.secrets import remember_environment
+from ..core.trial import Trial
 from ..episode import Episode
 from ..graders import JudgeLike
-from ..models import read_action
+from ..ledger import Ledger
+from ..report import Run
 from ..suites import Suite
 from ..task import Task
-from ..users import Pins, choose_user
+from ..users import Casting, User
+from .plan import Plan
+from .recordings import Conversation, Recording, read_recording
 
-Conversation = tuple[Task, list[tuple[Party, Message]]]
+Graded = Callable[[Trial, bool | None, str], None]
+"""Is given each trial, the recorded verdict if there is one, and why the two differ if they do."""
 
-_ROLES = ["system", "developer", "user", "assistant", "tool"]
 
-
-def grade_conversations(path: Path, suite: Suite, judge: JudgeLike) -> Iterator[Trial]:
-    """One trial for each line of `{"task", "messages"}`. The whole file is checked before any is graded."""
-    conversations = []
-    for number, line in enumerate(io.StringIO(read_text(path)), 1):
-        try:
-            conversations += [_read(orjson.loads(line), suite)] if line.strip() else []
-        except orjson.JSONDecodeError as error:
-            raise InputError(f"{path}:{number}: not valid JSON Lines: {error.msg}") from None
-        except InputError as error:
-            raise InputError(f"{path}:{number}: {error}") from None
-    if not conversations:
-        raise InputError(f"{path} holds no conversations")
-    suite = suite.select(task.id for task, _ in conversations).with_judge(judge)
+def grade_conversations(path: Path, suite: Suite, judge: JudgeLike, ledger: str | PathLike[str], each: Graded) -> Run:
+    """The whole file is checked and replayed before anything is graded or stored."""
+    recording = read_recording(path, suite)
+    conversations = recording.conversations
+    suite = recording.suite.select(conversation.task for conversation in conversations).with_judge(judge)
     run_inline(suite.check_references())
-    for task, messages in conversations:
-        yield run_inline(_replay(suite.task(task.id), messages))
+    user = User(_absent, recording.user, None, Casting()) if recording.user else None
+    episodes = [run_inline(_replay(suite.task(c.task), user, c)) for c in conversations]
+    _check_world(path, suite, conversations, episodes)
+
+    remember_environment()
+    store, plan = Ledger(ledger, create=True), _plan(path, suite, recording, user)
+    run = store.add_run(plan)
+    for conversation, episode in zip(conversations, episodes, strict=True):
+        trial = run_inline(episode.trial(number=conversation.number))
+        store.add_trial(run, trial, plan)
+        each(trial, conversation.passed, _difference(conversation, trial))
+    return Run(store, run)
 
 
-def _read(record: Json, suite: Suite) -> Conversation:
-    messages = record.get("messages") if isinstance(record, dict) and "task" in record else None
-    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
-        raise InputError('each line must be {"task": ID, "messages": [Chat Completions messages]}')
-    turns: list[tuple[Party, Message]] = []
-    for message in messages:
-        role = message.get("role")
-        if role not in _ROLES:
-            raise InputError(unknown("role", role, _ROLES))
-        if role in ("user", "assistant"):
-            turns.append(("user" if role == "user" else "agent", read_action(message | {"role": "assistant"})))
-    return suite.task(record["task"]), turns
-
-
-async def _replay(task: Task, messages: list[tuple[Party, Message]]) -> Trial:
-    episode = Episode(task, choose_user("scripted", Pins()), seed=0)
+async def _replay(task: Task, user: User | None, conversation: Conversation) -> Episode:
+    episode = Episode(task, user, conversation.seed)
     try:
-        for party, message in messages:
+        if not user:
+            await episode.start()
+        for party, message in conversation.turns:
             await episode.add(message, party)
     except Unscored:
         pass  # the episode has recorded the fault
-    episode.end(Stop.AGENT_STOP)
-    return await episode.trial()
+    episode.end(conversation.stop, conversation.error)
+    return episode
+
+
+def _check_world(path: Path, suite: Suite, conversations: list[Conversation], episodes: list[Episode]) -> None:
+    """On another world the reference fails too, and every trial would pass for having changed nothing."""
+    results: list[Message] = []
+    for conversation, episode in zip(conversations, episodes, strict=True):
+        replayed = (message for message in episode.transcript if message.role == "tool")
+        results += [result for result, ok in zip(replayed, conversation.succeeded, strict=False) if ok]
+    failed = [result for result in results if not result.ok]
+    if len(failed) > len(results) / 2:
+        raise InputError(
+            f"{path} was not recorded on the world of {suite.name}: of {len(results)} calls that succeeded, "
+            f"{len(failed)} fail here ({clip(failed[0].text, 100)}); give its own domain folder with --suite"
+        )
+
+
+def _difference(conversation: Conversation, trial: Trial) -> str:
+    if conversation.passed in (None, trial.passed):
+        return ""
+    reason = trial.reason or "every required check holds"
+    if conversation.reason:
+        reason += f"; the recording failed it on {conversation.reason}"
+    for action, ok in zip(trial.actions, conversation.succeeded, strict=False):
+        if action.result.ok != ok:
+            now = "succeeds here" if action.result.ok else f"gives {clip(action.result.text, 200)!r} here"
+            return f"{reason}; {action.call.name} at step {action.step} {'succeeded' if ok else 'failed'}, but {now}"
+    return reason
+
+
+def _plan(path: Path, suite: Suite, recording: Recording, user: User | None) -> Json:
+    agent = Agent(_absent, recording.agent, None, fingerprint(recording.agent))
+    counts = Counter(conversation.task for conversation in recording.conversations)
+    return Plan(suite, agent, user, None, 0, None).record | {"tasks": dict(counts), "recorded": str(path.resolve())}
+
+
+async def _absent(*_: object) -> NoReturn:
+    raise Unscored("the parties of a recorded conversation cannot be asked again")

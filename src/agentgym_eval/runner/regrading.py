@@ -27,6 +27,8 @@ def regrade(
 ) -> Run:
     """Apply the suite's present graders to a run (by default the latest). The result is a new run beside it."""
     old = run if isinstance(run, Run) else Run(Ledger(ledger), run)
+    if "recorded" in old.plan:  # the suite's task of the same id may be another task
+        raise InputError(f"run {old.id} is a recording; grade {old.plan['recorded']} again with `agentgym grade`")
     loaded = load_suite(suite or old.plan["suite"]["source"]).select(old.plan["tasks"]).with_judge(judge)
     if moved := [task.id for task in loaded.tasks if task.start_version != old.plan["start_versions"][task.id]]:
         raise InputError(

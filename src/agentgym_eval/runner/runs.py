@@ -85,6 +85,8 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
     plan = run.plan
     if run.complete:
         return run
+    if "recorded" in plan:
+        raise InputError(f"run {run.id} is a recording, so its unscored trials cannot be played again")
     if "regraded" in plan:
         raise InputError(f"run {run.id} is a regrade; resume {plan['regraded']}, and regrade that again")
     if plan["agent"]["spec"] is None or plan["user"]["spec"] is None:

@@ -42,8 +42,15 @@ def load_suite(source: SuiteLike) -> Suite:
     return _loaded[name][0]
 
 
-def _load(path: Path, source: str, bundled: bool) -> tuple[Suite, list[Path]]:
+def with_tasks(suite: Suite, tasks: Document) -> Suite:
+    """The suite's domain, seed and other defaults, with the list under `tasks` in place of its own."""
+    path = (load_domain(suite.source).suite if suite.bundled else None) or Path(suite.source)
+    return _load(path, suite.source, False, tasks)[0]
+
+
+def _load(path: Path, source: str, bundled: bool, instead: Document | None = None) -> tuple[Suite, list[Path]]:
     manifest, entries, files = _imported(path) or _written(path)
+    entries = _listed(instead) if instead else entries
     defaults = manifest.validate(SuiteFile)
     shared = Resources()
     home = manifest.path if manifest.path.is_dir() else manifest.path.parent
@@ -78,7 +85,8 @@ def _load(path: Path, source: str, bundled: bool) -> tuple[Suite, list[Path]]:
         pinned_judge=judges,
         pins=Pins(tuple(user for user in users if isinstance(user, Model)) or DEFAULT_MODELS, prompt, casting),
     )
-    return suite.select(split=defaults.split), [*files, *shared.files, *persona_files, home / (pinned or "")]
+    split = None if instead else defaults.split
+    return suite.select(split=split), [*files, *shared.files, *persona_files, home / (pinned or "")]
 
 
 _Found = tuple[Document, list[tuple[Document, Location]], list[Path]]
@@ -97,9 +105,12 @@ def _imported(path: Path) -> _Found | None:
     for importer in _importers():
         if converted := importer.load()(path):
             tasks = Document(path, {"tasks": converted.pop("tasks")})
-            entries: list[tuple[Document, Location]] = [(tasks, ["tasks", i]) for i in range(len(tasks.data["tasks"]))]
-            return Document(path, converted), entries, [path, *path.iterdir()]
+            return Document(path, converted), _listed(tasks), [path, *path.iterdir()]
     return None
+
+
+def _listed(tasks: Document) -> list[tuple[Document, Location]]:
+    return [(tasks, ["tasks", index]) for index in range(len(tasks.data["tasks"]))]
 
 
 def _written(path: Path) -> _Found:
