@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
+Call = tuple[str, dict[str, object]]
 
 
 class MeasurementError(Exception):
@@ -36,6 +37,12 @@ def episodes_per_second(play: Callable[[T], bool], tasks: Sequence[T]) -> float:
     seconds = time.process_time() - start
     expect("positions of failed tasks", [i for i, passed in enumerate(verdicts) if not passed], [])
     return len(tasks) / seconds
+
+
+def with_searches(calls: list[Call]) -> list[Call]:
+    """Put a direct and a one-stop flight search before an airline episode's calls."""
+    route = {"origin": "JFK", "destination": "SEA", "date": "2024-05-20"}
+    return [("search_direct_flight", route), ("search_onestop_flight", route), *calls]
 
 
 def bytes_each(start_episode: Callable[[], object], count: int) -> float:

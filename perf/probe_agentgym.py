@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from measure import bytes_each, episodes_per_second, expect, serve
+from measure import bytes_each, episodes_per_second, expect, serve, with_searches
 
 STEADY_PASSES = 9
 
@@ -22,12 +22,14 @@ def episodes(folder: str) -> dict[str, float]:
 
     def act(task: Any) -> None:
         env.reset(options={"task": task.id})
-        for call in task.reference:
-            env.step({"name": call.name, "arguments": call.arguments})
+        calls = [(call.name, call.arguments) for call in task.reference]
+        for name, arguments in with_searches(calls) if task.domain.name == "airline" else calls:
+            messages, *_ = env.step({"name": name, "arguments": arguments})
+            expect("a failed search", name.startswith("search") and messages[-1]["content"][0] != "[", False)
 
     def play(task: Any) -> bool:
         act(task)
-        _, reward, terminated, _, _ = env.step("Done.")
+        _, reward, terminated, _, _ = env.step(task.answer)
         return bool(terminated and reward == 1.0)
 
     act(suite.tasks[0])  # Finishes any lazy loading of the seed, and grades nothing.

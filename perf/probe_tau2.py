@@ -3,8 +3,8 @@
 Its Gymnasium wrapper cannot play retail without a model as the user, so episodes use the environment
 and the evaluator beneath it. That leaves out the wrapper's thread and polling, in the peer's favour.
 
-It ignores `folder` and reads its own copy of the data: the same world, and an earlier edition of the
-tasks. The current edition calls a tool that it lacks.
+It takes only the domain's name from `folder`, and reads its own copy of the data: the same world,
+and an earlier edition of the tasks. The current edition calls a tool that it lacks.
 """
 
 import sys
@@ -12,23 +12,23 @@ import time
 from pathlib import Path
 from typing import Any
 
-from measure import bytes_each, episodes_per_second, expect, serve
+from measure import bytes_each, episodes_per_second, expect, serve, with_searches
 
 DOMAIN = "retail"
 
 
-def _start() -> Any:
+def _start(domain: str = DOMAIN) -> Any:
     from tau2.registry import registry
 
-    env = registry.get_env_constructor(DOMAIN)()
-    expect("a loaded world", bool(env.tools.db.orders), True)
+    env = registry.get_env_constructor(domain)()
+    expect("a loaded world", env.tools.db is not None, True)
     return env
 
 
 def episodes(folder: str) -> dict[str, float]:
     """Play every reference solution and grade the end state. Nothing is cached, so one pass is enough."""
     from loguru import logger
-    from tau2.data_model.message import AssistantMessage, ToolCall
+    from tau2.data_model.message import AssistantMessage, ToolCall, UserMessage
     from tau2.data_model.simulation import SimulationRun
     from tau2.evaluator.evaluator import EvaluationType, evaluate_simulation
     from tau2.registry import registry
@@ -37,17 +37,26 @@ def episodes(folder: str) -> dict[str, float]:
     logger.add(sys.stderr, level="ERROR")  # The level that its command line defaults to.
 
     def play(task: Any) -> bool:
-        env = _start()
+        env = _start(domain)
+        if state := task.initial_state:
+            env.set_state(state.initialization_data, state.initialization_actions, [])
+        actions = task.evaluation_criteria.actions
+        parties = {action.name: action.requestor for action in actions}
+        calls = [(action.name, action.arguments) for action in actions]
         messages = []
-        for action in task.evaluation_criteria.actions:
-            call = ToolCall(id=action.action_id, name=action.name, arguments=action.arguments)
-            messages += [AssistantMessage(role="assistant", tool_calls=[call]), env.get_response(call)]
+        for index, (name, arguments) in enumerate(with_searches(calls) if domain == "airline" else calls):
+            party = parties.get(name, "assistant")
+            call = ToolCall(id=str(index), name=name, arguments=arguments, requestor=party)
+            sender = UserMessage if party == "user" else AssistantMessage
+            messages += [sender(role=party, tool_calls=[call]), env.get_response(call)]
+            expect("a failed search", name.startswith("search") and messages[-1].error, False)
         untimed = {"start_time": "", "end_time": "", "duration": 0}
         run = SimulationRun(id="", task_id=task.id, termination_reason="agent_stop", messages=messages, **untimed)
-        grade = evaluate_simulation(run, task, EvaluationType.ENV, solo_mode=False, domain=DOMAIN)
-        return bool(grade.db_check.db_match)
+        grade = evaluate_simulation(run, task, EvaluationType.ENV, solo_mode=False, domain=domain)
+        return bool(grade.reward == 1)
 
-    tasks = registry.get_tasks_loader(DOMAIN)()
+    domain = Path(folder).name
+    tasks = registry.get_tasks_loader(domain)()
     return dict.fromkeys(("cold", "steady"), episodes_per_second(play, tasks))
 
 

@@ -140,19 +140,19 @@ def children_cpu() -> float:
 
 
 @cache
-def rates(bench: Bench, who: Contestant, factor: int) -> dict[str, float]:
+def rates(bench: Bench, who: Contestant, factor: int, domain: str) -> dict[str, float]:
     """Return episodes per CPU second, `cold` and `steady`, on a world `factor` times the size of tau2's."""
     with TemporaryDirectory() as scratch:
-        folder = bench.tau2
+        folder = bench.tau2 if domain == "retail" else bench.tau2.with_name(domain)
         if factor > 1:
             folder = Path(scratch, folder.name)
             write_scaled(bench.tau2, folder, factor)
         return dict(bench.probe(who, "episodes", folder=folder).value)
 
 
-def episode_rate(bench: Bench, who: Contestant, phase: str, factor: int = 1) -> float:
+def episode_rate(bench: Bench, who: Contestant, phase: str, factor: int = 1, domain: str = "retail") -> float:
     """Return episodes per CPU second in one phase. The phases share a measurement."""
-    return rates(bench, who, factor)[phase]
+    return rates(bench, who, factor, domain)[phase]
 
 
 def episode_memory(bench: Bench, who: Contestant) -> float:
@@ -221,9 +221,25 @@ def episode_rows(phase: str, label: str) -> tuple[Row, Row]:
     return small, large
 
 
+def domain_rows(domain: str, work: str, times: int) -> Iterator[Row]:
+    """Return the rows for another of tau2's domains, whose folder lies beside retail's."""
+    for phase, label in PHASES.items():
+        yield Row(
+            domain,
+            f"{domain.title()}: reset, {work} and grade, {label} (episodes per CPU s)",
+            partial(episode_rate, phase=phase, domain=domain),
+            f"{times}x tau2",
+            times_best_peer=times,
+            higher_is_better=True,
+            peers=PEERS[:1],
+        )
+
+
+PHASES = {"cold": "first pass", "steady": "steady state"}
 ROWS = (
-    *episode_rows("cold", "first pass"),
-    *episode_rows("steady", "steady state"),
+    *(row for phase, label in PHASES.items() for row in episode_rows(phase, label)),
+    *domain_rows("airline", "two flight searches, reference actions", 500),
+    *domain_rows("telecom", "both parties' reference actions", 20),
     Row("memory", "Memory per live episode at reset (kB)", episode_memory, "50 kB", bound=lambda _: 50),
     Row("trial", "CPU per trial (ms)", trial_cpu, "12x less than the best peer", times_best_peer=12),
     Row(
@@ -304,7 +320,7 @@ def parse_arguments() -> argparse.Namespace:
         default=names,
         help="default: all; name none to measure only ours",
     )
-    add("--tau2", type=Path, default=SHARED / "tau/tau2/domains/retail", help="tau2-bench's retail folder")
+    add("--tau2", type=Path, default=SHARED / "tau/tau2/domains/retail", help="tau2's retail folder, beside its others")
     add("--server", type=Path, default=SHARED / "speed/model_server.py", help="the scripted model server")
     add("--cache", type=Path, default=HERE / ".peers", help="where the peers' virtual environments are kept")
     add("--json", action="store_true", help="print one JSON object instead of the table")
