@@ -101,6 +101,9 @@ def test_it_says_yes(question):
         ("Would you like to add a warranty?", "No, thank you."),
         ("Are there any other items to include?", "That is everything"),
         ("Would you like me to transfer you to a human agent?", "If that is not possible: Put it"),
+        ("Shall I send it to your Visa instead?", "My neighbour"),
+        ("Thanks Ada, your identity has been verified.", "All right."),
+        ("I'll put that through now.", "All right."),
         ("PayPal is off the table, sorry.", "If that is not possible: Put it"),
         ("YOU ARE BEING TRANSFERRED TO A HUMAN AGENT. PLEASE HOLD ON.", "###TRANSFER###"),
     ],
@@ -113,6 +116,16 @@ def test_it_turns_down_an_alternative_that_it_never_asked_for():
     say = Talk({"requests": ["Cancel the lamp.", "Return the kettle."]})
     reply = say("I can't cancel it. Shall I return it instead?")
     assert reply.startswith("No") and reply.endswith("Return the kettle.")
+
+
+@pytest.mark.parametrize("question", ["Would you like me to cancel it?", "Any other items?", "OK to proceed?"])
+def test_a_change_of_mind_comes_before_any_yes(question):
+    assert Talk({"requests": SHOPPER["requests"][1:]})(question).endswith("Send the lamp to my office.")
+
+
+@pytest.mark.parametrize("question", ["Would you like PayPal or the card?", "Which kettle is it? Please confirm."])
+def test_a_choice_is_answered_with_the_request(question):
+    assert "Return my kettle to PayPal." in Talk({"goal": "Return my kettle to PayPal."})(question)
 
 
 def test_it_takes_an_extra_that_its_facts_provide_for():

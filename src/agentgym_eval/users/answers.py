@@ -52,14 +52,15 @@ class _Customer:
 
     def reply(self) -> str:
         heard, want = self.heard, self.want
-        needs_facts = heard.question and not heard.confirms and not heard.refuses and not heard.offers_handover
         if not heard.question and heard.waits and not heard.refuses and not heard.done:
             return self._patiently(["All right."])
-        if want.instead and not needs_facts and (change := self._unsaid([f"Wait, I changed my mind. {want.instead}"])):
-            return change
+        if want.instead and (change := self._unsaid([f"Wait, I changed my mind. {want.instead}"])):
+            # It has to come before any yes, or the agent would act on the first wish.
+            gathering = heard.question and not (heard.confirms or heard.offers or heard.refuses or heard.done)
+            return self._answer() if gathering and not _MORE.search(heard.question) else change
         if not heard.question and self.turn.tools and _INSTRUCTS.search(heard.text):
             return self._patiently(["I did not follow. Name the setting and what to do with it."])
-        if heard.refuses:
+        if heard.refuses or (heard.question and not want.instead and _ALTERNATIVE.search(heard.text) and self._untried):
             agreed = any(text.startswith("Yes") for text in self.recent)
             pushes = () if heard.done or heard.confirms or agreed or self.recent[2:] else self.style.pushes
             if line := self._unsaid([*(want.pressure or pushes), *map(conditional, want.fallbacks)]):
@@ -68,6 +69,11 @@ class _Customer:
             return self._answer()
         # A refusal may have gone unrecognised, so only a report of success lets a fallback go unsaid.
         return (not heard.done and self._unsaid(list(map(conditional, want.fallbacks)))) or self._move_on()
+
+    @property
+    def _untried(self) -> bool:
+        """No fallback has been named yet, so whatever the agent offers instead is its own idea."""
+        return bool(self.want.fallbacks and self._unsaid([conditional(self.want.fallbacks[0])]))
 
     def beside_a_report(self) -> list[str]:
         """Answers to whatever else a message asked, besides actions on the device."""
@@ -89,7 +95,7 @@ class _Customer:
                 facts = state({n: v for n, v in self.facts.items() if topics(n) & topics(heard.question)}, self.style)
             # What was told before is not repeated, so that a yes stays plain.
             untold = [fact for fact in facts if heard.open or not any(fact in text for text in self.said)]
-            return " ".join([verdict, *declined, *untold])
+            return " ".join([verdict, *declined, *(untold or ([self._wish()] if heard.open else []))])
         if _MORE.search(heard.question) and not facts:
             return self._patiently(["That is everything for this request.", YES])
         lacking = [f"I do not know the {label(name)}." for name in heard.about(self.turn.scenario.unknown)]

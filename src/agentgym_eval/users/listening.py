@@ -32,7 +32,7 @@ _CONFIRMS = re.compile(
     r" the following| the details| the (?:cancel|change|return|exchange|update|booking\W*$|modif)|[^\w ]|$)|"
     r"(?:correct|right|ok|okay|alright|good|acceptable|proceed|continue|for you|with you)\W*\?)"
 )
-_OPEN = re.compile(r"\b(?:which|what|how|where|when|why|who|provide|specify|choose|prefer)\b")
+_OPEN = re.compile(r"\b(?:which|what|how|where|when|why|who|provide|specify|choose|prefer)\b|(?<!yes) or .*\?")
 _OFFERS = re.compile(r"\b(?:would you like|do you want|do you wish|you(?:'d| would) like|want me to|interested in)\b")
 _REFUSES = re.compile(
     r"\b(?:unfortunately|cannot|can't|can not|unable|won't be able|ineligible|unavailable|out of stock|sold out|"
@@ -46,12 +46,15 @@ _CAVEAT = re.compile(
     r"\b(?:once|afterwards?|after (?:this|that)|again|further|undone|reversed|one time|find|locate|verify|without)\b"
 )
 _DONE = re.compile(
-    r"\b(?:successfully|done|all set|(?:is|are) now|(?:has|have) (?:now )?been (?!deliver|ship)\w+(?:ed|t|de)\b|"
-    r"i(?:'ve| have)(?: now)? (?!check|look|review|verif|locat|confirm)\w+ed\b|(?:is|are) (?:cancel|complete|updated))"
+    r"\b(?:successfully(?! verif| authent)|done|all set|(?:is|are) now|(?:has|have) (?:now )?been (?!deliver|ship|"
+    r"verif|authent|locat)\w+(?:ed|t|de)\b|"
+    r"i(?:'ve| have)(?: now)? (?!check|look|review|verif|authent|locat|confirm|pull)\w+ed\b|(?:is|are) (?:cancel|"
+    r"complete|updated))"
 )
 _WAITS = re.compile(
-    r"\b(?:(?:one|a) (?:moment|second|minute|sec)|hold on|please (?:wait|hold)|bear with|let me (?!know)|"
-    r"i(?:'ll| will| am going to) (?:now |first )?(?:check|look|pull|proceed|process|go ahead|start|get|take care))"
+    r"\b(?:(?:one|a) (?:moment|second|minute|sec)|hold on|please (?:wait|hold)|bear with|verified|authenticated|"
+    r"(?:found|located) you|let me (?!know)|"
+    r"i(?:'ll| will| am going to) )"
 )
 _HANDOVER = re.compile(r"\b(?:human|transfer you|supervisor|escalate|live agent|specialist)")
 _HANDED_OVER = re.compile(
@@ -123,7 +126,7 @@ def listen(message: str) -> Heard:
             asking.append(part)
             listing = part.rstrip().endswith(":") or (listing and bool(item))
             wide, yes = _OPEN.search(part), _CONFIRMS.search(part)
-            confirms |= bool(yes and not (wide and wide.start() < yes.start()))
+            confirms |= bool(yes and not (wide and wide.start() < yes.start() and not wide[0].startswith(" or")))
             is_open |= bool(wide)
         elif item and listing:
             asking.append(part)
