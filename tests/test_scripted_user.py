@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import agentgym_eval as ag
 from agentgym_eval.core.blocking import run_inline
 from agentgym_eval.core.message import Message
 from agentgym_eval.core.scenario import Scenario
@@ -272,3 +273,31 @@ def test_it_looks_and_reports(words, looks):
     reply = Talk({"goal": "No signal."}, phone=phone)(words)
     assert ", ".join(phone.calls) == looks
     assert ("roaming: OFF" in reply) == bool(looks)
+
+
+IN_WORDS = {
+    "toggle_airplane_mode": "Please turn off Airplane Mode and tell me what the status bar shows.",
+    "toggle_data": "Your mobile data is switched off. Please turn it on.",
+    "toggle_roaming": "Since you are abroad, please turn on Data Roaming in your phone's settings.",
+    "toggle_data_saver_mode": "Let's disable data saver mode.",
+    "toggle_wifi_calling": "Please turn off Wi-Fi Calling, then try sending an MMS again.",
+    "set_network_mode_preference": "Change the preferred network type to 4G/5G, then run a speed test.",
+    "reseat_sim_card": "Please take out your SIM card and reinsert it.",
+    "reset_apn_settings": "Please reset your APN settings to default.",
+    "reboot_device": "Could you reboot the device and check the status bar?",
+    "disconnect_vpn": "The VPN is performing poorly, so please turn it off.",
+    "grant_app_permission": "The {app_name} app needs {permission} permission. Could you grant it?",
+    "make_payment": "I've sent you a payment request. Please accept it to pay the bill.",
+}
+
+
+def test_every_tau2_telecom_task_can_be_passed_in_plain_words(tau):
+    env = ag.make(tau / "tau2/domains/telecom", judge=False)
+    passed = 0
+    for seed, task in enumerate(env.suite.tasks):
+        env.reset(seed=seed, options={"task": task.id})
+        for call in task.reference:
+            words = IN_WORDS.get(call.name, "").format(**call.arguments)
+            env.step(words or {"name": call.name, "arguments": call.arguments})
+        passed += env.step("All fixed. Anything else?")[1]
+    assert passed == 114

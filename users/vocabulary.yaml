@@ -26,8 +26,6 @@ same:
   network mode: [network type, preferred network]
   reboot: [restart, restarting, power cycle, phone off and on, phone off and back on, off your phone]
   reseat: [re seat, re insert]
-  disconnect vpn: [turn off your vpn, turn off the vpn, turn off vpn, vpn off, disable your vpn, disable the vpn,
-                   switch off your vpn, switch off the vpn, disable vpn]
 
 # What an agent may say for the first word of a tool's name.
 verbs:
@@ -35,6 +33,7 @@ verbs:
   read: [check, look, see, tell, what, show]
   toggle: [turn, switch, enable, disable, activate, deactivate, flip, set, sure, ensure]
   set: [change, switch, select, choose, pick]
+  disconnect: [off, disable]
   reset: [restore]
   grant: [allow, give, enable, turn, add]
   run: [check, do, try, perform, repeat, rerun, test, redo]
