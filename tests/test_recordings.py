@@ -2,124 +2,159 @@ import json
 from pathlib import Path
 
 import pytest
+from helpers import edit
+from model_server import Raw
 
-from agentgym_eval import Run
-from agentgym_eval.ledger import DEFAULT_LEDGER, Ledger
+import agentgym_eval as ag
+from agentgym_eval.domain import recording
 
-V1, AIRLINE, TELECOM = "gpt-4o-airline.json", "tau2-results-sample.json", "tau2-results-sample-telecom.json"
+DOMAIN = '''
+import json, urllib.request
+import agentgym_eval as ag
+
+shipping = ag.Domain("shipping")
+
+def post(**body):
+    with urllib.request.urlopen("URL", json.dumps(body).encode()) as reply:
+        return json.load(reply)
+
+@shipping.tool(recorded=True, writes=False, varies="at")
+def track(parcel: str, weight: float = 1) -> dict:
+    """Ask the carrier."""
+    if parcel == "none":
+        raise ag.ToolError("no such parcel")
+    return post(model="carrier", parcel=parcel)
+
+@shipping.tool(recorded=True)
+def book(parcel: str) -> dict:
+    """Book a collection."""
+    return post(model="booking")
+'''
+TASK = """
+id: where
+domain: domain.py:shipping
+user: Where is P1?
+reference: [{name: track, arguments: {parcel: P1}}]
+graders: {trajectory: [must_call: track]}
+"""
+FILE = Path("shipping/recordings/track.json")
 
 
 @pytest.fixture
-def recorded(tau):
-    return lambda name: json.loads((tau / "recorded" / name).read_text())
+def shipping(server):
+    Path("shipping").mkdir()
+    Path("shipping/domain.py").write_text(DOMAIN.replace("URL", server.url))
+    Path("shipping/tasks.yaml").write_text(TASK)
+    server.model("carrier", Raw({"status": "in transit", "at": 1, "stops": [{"city": "Oslo"}]}))
+    server.model("booking", Raw({"booked": True}))
+    return "shipping"
 
 
-@pytest.fixture
-def grade(tau, agentgym):
-    def run(results, *options, domain="airline", status=0):
-        if not isinstance(results, Path):
-            Path("results.json").write_text(json.dumps(results))
-        file = results if isinstance(results, Path) else "results.json"
-        return agentgym("grade", file, "--suite", tau / "tau2/domains" / domain, *options, status=status)
+def making(*calls):
+    async def agent(chat):
+        for call in calls:
+            await chat.call(*call)
 
-    return run
+    return agent
 
 
-def lines(result):
-    return [json.loads(line) for line in result.stdout.splitlines()]
+def test_a_changed_service_is_caught_live_while_recorded_runs_stay_the_same(shipping, server, agentgym, one_trial):
+    agentgym("record", shipping)
+    recorded, before = FILE.read_text(), one_trial("reference", shipping)
+    server.model("carrier", Raw({"status": "in transit", "at": 2, "stops": [{"city": "Oslo"}]}))
+    assert "1 same" in agentgym("audit", shipping, "--live").output
+
+    server.model("carrier", Raw({"state": "in transit", "at": 3, "stops": [{"city": "Bergen"}]}))
+    output = agentgym("audit", shipping, "--live", status=1).output
+    assert 'result.status: recorded "in transit", now absent' in output
+    assert 'result.stops[0].city: recorded "Oslo", now "Bergen"' in output
+    agentgym("audit", shipping)
+    after = one_trial("reference", shipping)
+    assert after.passed and after.messages == before.messages and FILE.read_text() == recorded
+    assert len(server.requests["carrier"]) == 3
+
+    server.model("carrier", Raw(b"<html>down for repairs"))
+    (check,) = json.loads(agentgym("audit", shipping, "--live", "--json", status=3).stdout)["live"]
+    assert check["status"] == "unreachable"
 
 
-def test_gpt_4os_rewards_are_reproduced_and_the_rules_flag_what_the_docs_say(tau, recorded, grade, agentgym):
-    graded = lines(grade(tau / "recorded" / V1, "--json"))
-    assert [trial["passed"] for trial in graded] == [result["reward"] == 1 for result in recorded(V1)]
-    report = json.loads(agentgym("report", "--json").stdout)
-    assert [round(report["pass_hat"][k]["value"], 9) for k in "12"] == [0.43, 0.24]
-    assert "cancel_reservation" in agentgym("show", "--task", "34").stdout
-
-    passes = [trial for trial in Run(Ledger(DEFAULT_LEDGER)).trials if trial.passed]
-    flagged = {(t.task, t.number): score.name for t in passes for score in t.scores if score.failed}
-    unidentified = [("24", 2), ("35", 2), ("36", 1), ("36", 2), ("38", 1), ("38", 2), ("44", 1)]
-    assert flagged == dict.fromkeys(unidentified, "own_account") | {("45", 1): "confirm_before"}
-    assert "is a recording" in agentgym("regrade", status=2).stderr
+def test_a_call_with_no_recording_is_unscored_and_goes_nowhere(shipping, server, agentgym, one_trial):
+    assert "agentgym record" in agentgym("run", shipping, "--agent", "reference", status=2).output
+    assert not server.requests
+    agentgym("record", shipping)
+    assert one_trial(making(("track", {"weight": 1.0, "parcel": "P1"})), shipping).passed
+    trial = one_trial(making(("track", {"parcel": "P2"})), shipping)
+    assert trial.passed is None and "has no recording" in trial.reason
+    assert len(server.requests["carrier"]) == 1
 
 
-@pytest.mark.parametrize(("name", "domain"), [(AIRLINE, "airline"), (TELECOM, "telecom")])
-def test_tau2_results_agree_as_a_file_and_as_a_folder(recorded, grade, name, domain):
-    results = recorded(name)
-    rewards = [simulation["reward_info"]["reward"] == 1 for simulation in results["simulations"]]
-    assert [trial["passed"] for trial in lines(grade(results, "--json", domain=domain))] == rewards
-
-    Path("run/simulations").mkdir(parents=True)
-    for index, simulation in enumerate(results.pop("simulations")):
-        Path(f"run/simulations/{index}.json").write_text(json.dumps(simulation))
-    Path("run/results.json").write_text(json.dumps(results))
-    assert [trial["passed"] for trial in lines(grade(Path("run"), "--json", domain=domain))] == rewards
-
-
-def test_each_differing_verdict_is_listed_with_its_reason(recorded, grade, agentgym):
-    results = recorded(AIRLINE)
-    runs = results["simulations"]
-    runs[1]["reward_info"]["reward"] = 1
-    runs[2]["reward_info"] = {"reward": 0, "reward_breakdown": {"DB": 0, "COMMUNICATE": 1}}
-    runs[3]["termination_reason"] = "user_error"
-    runs[4] |= {"termination_reason": "infrastructure_error", "messages": None, "reward_info": None}
-    *_, heading, first, second, third = grade(results, status=3).stdout.splitlines()
-    assert heading == "3 of 5 verdicts differ from the recorded ones"
-    assert "task 11, trial 2: recorded as passed, here failed: says: the user was never told" in first
-    assert "here passed: every required check holds; the recording failed it on DB" in second
-    assert "here unscored: user_fault: tau2 recorded user_error" in third
-    assert "is a recording" in agentgym("resume", status=2).stderr
+def test_a_write_is_recorded_only_when_asked_and_never_checked_live(shipping, server, agentgym, one_trial):
+    agent = making(("track", {"parcel": "none"}), ("book", {"parcel": "P1"}))
+    with recording():
+        assert "--writes" in one_trial(agent, shipping).reason
+    assert not server.requests["booking"]
+    version = ag.load_suite(shipping).version
+    with recording(writes=True):
+        one_trial(agent, shipping)
+    assert ag.load_suite(shipping).version != version
+    results = [action.result.text for action in one_trial(agent, shipping).actions]
+    assert results == ["Error: no such parcel", '{"booked":true}']
+    assert "2 same, 1 skipped" in agentgym("audit", shipping, "--live").output
+    assert len(server.requests["booking"]) == 1
 
 
-def test_in_v1_text_beside_a_call_is_not_said_and_a_crash_is_unscored(grade):
-    call = {"function": {"name": "calculate", "arguments": '{"expression": "6 * 7"}'}}
-    info = {"task": {"instruction": "Ask.", "actions": [], "outputs": ["42"]}, "reward_info": {}}
-
-    def result(beside, spoken):
-        asked = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": beside, "tool_calls": [call]}]
-        told = [{"role": "tool", "content": "42.0"}, {"role": "assistant", "content": spoken}]
-        return {
-            "task_id": 0,
-            "reward": 0,
-            "info": info,
-            "traj": [*asked, *told, {"role": "user", "content": "###STOP###"}],
-        }
-
-    crash = {"task_id": 0, "reward": 0, "info": {"error": "rate limit"}, "traj": []}
-    graded = lines(grade([result("It is 42", "Bye"), result(None, "It is 42"), crash], "--json", status=3))
-    assert [trial["passed"] for trial in graded] == [False, True, None]
-
-
-def test_a_solo_run_uses_the_phone_and_ends_with_done(recorded, grade):
-    results = recorded(TELECOM)
-    results["info"]["agent_info"]["implementation"] = "llm_agent_solo"
-    run = results["simulations"][0]
-    calls = [m | {"role": "assistant"} if m.get("tool_calls") else m for m in run["messages"]]
-    done = [{"role": "assistant", "tool_calls": [{"name": "done"}]}, {"role": "tool", "content": "###STOP###"}]
-    messages = [m for m in calls if m["role"] == "tool" or m["tool_calls"]] + done
-    results["simulations"] = [run | {"messages": messages, "termination_reason": "agent_stop"}]
-    (trial,) = lines(grade(results, "--json", domain="telecom"))
-    assert trial["passed"]
-    assert all(call["ok"] for call in trial["calls"])
+def test_keys_stay_out_of_a_recording(shipping, server, agentgym, monkeypatch):
+    monkeypatch.setenv("CARRIER_TOKEN", "one-0123456789abcdef")
+    reply = {
+        "echo": "sent one-0123456789abcdef and Bearer two0123456789abcdef",
+        "auth": {"accessToken": "three3"},
+        "label": "https://example.com/l?id=7&api_key=four4",
+        "body": '{"password": "five5"}',
+        "next_page_token": "kept",
+    }
+    server.model("carrier", Raw(reply))
+    agentgym("record", shipping)
+    text = FILE.read_text()
+    assert [word for word in ["one-0", "two0", "three3", "four4", "five5", "kept"] if word in text] == ["kept"]
+    agentgym("audit", shipping, "--live")
 
 
 @pytest.mark.parametrize(
-    ("change", "error"),
+    ("old", "new", "problem"),
     [
-        ({"ticks": [{}], "messages": None}, "voice runs are not supported"),
-        ({"termination_reason": "hung_up"}, "'hung_up' is not supported"),
-        ({"task_id": "lost"}, "unknown task 'lost'"),
-        ({"messages": [{"role": "narrator"}]}, "simulations[0].messages[0].role"),
+        ('"format": 1', '"format": 2', "newer agentgym-eval"),
+        ('"result"', '"reslt"', "did you mean 'result'"),
+        ('"calls": [', '"calls": [{"arguments": {"parcel": "P1"}, "error": "x"},', "another reply"),
+        ('"calls": [', '"calls": [{},', "either 'result' or 'error'"),
     ],
 )
-def test_what_would_be_misgraded_is_refused_and_nothing_is_stored(recorded, grade, change, error):
-    results = recorded(AIRLINE)
-    results["simulations"][0] |= change
-    assert error in grade(results, status=2).stderr
-    assert not Path(DEFAULT_LEDGER).exists()
+def test_a_wrong_recording_is_refused_by_name(shipping, agentgym, old, new, problem):
+    agentgym("record", shipping)
+    edit(FILE, old, new)
+    output = agentgym("run", shipping, "--agent", "reference", status=2).output
+    assert "track.json" in output and problem in output
 
 
-def test_another_world_is_refused(tau, grade, agentgym):
-    file = tau / "recorded" / AIRLINE
-    assert "of the domain airline" in grade(file, domain="telecom", status=2).stderr
-    assert "not recorded on the world" in agentgym("grade", file, "--suite", "airline", status=2).stderr
+def test_a_tasks_recorded_results_follow_its_writes(desk, one_trial, agentgym):
+    look, pay = ("get_order", {"order_id": "Z"}), ("refund", {"order_id": "Z", "amount": 5})
+    (desk / "tasks.yaml").write_text("""
+id: replayed
+user: Refund Z.
+advisory_rules: true
+recorded:
+  - {name: get_order, arguments: {order_id: Z}, error: busy}
+  - {name: get_order, arguments: {order_id: Z}, result: returned}
+  - {name: refund, arguments: {order_id: Z, amount: 5.0}, result: paid}
+  - {name: get_order, arguments: {order_id: Z}, result: refunded}
+  - {name: email_receipt, result: sent}
+reference: [{name: refund, arguments: {order_id: Z, amount: 5}}]
+graders: {outcome: [matches_reference]}
+""")
+    trial = one_trial(making(look, look, look, pay, look), desk)
+    assert [a.result.text for a in trial.actions] == ["Error: busy", "returned", "returned", "paid", "refunded"]
+    assert trial.passed and [s.value for s in trial.scores if s.name == "own_account"] == [None]
+    assert one_trial(making(pay, pay), desk).passed is False
+    assert one_trial(making(pay, ("email_receipt", {"order_id": "any"})), desk).passed is False
+    assert "`recorded` list" in one_trial(making(("get_order", {"order_id": "A1001"})), desk).reason
+    agentgym("run", desk, "--agent", "reference")
+    assert "1 passed" in agentgym("regrade").output

@@ -1,5 +1,6 @@
 """Test the tasks themselves: the reference must pass, and shortcuts and near misses must not."""
 
 from .checks import Finding, audit_suite, never_passed
+from .live import LiveCheck, check_recordings
 
-__all__ = ["Finding", "audit_suite", "never_passed"]
+__all__ = ["Finding", "LiveCheck", "audit_suite", "check_recordings", "never_passed"]

@@ -18,6 +18,7 @@ from ..report import printable
 from ..suites import load_suite
 from ..suites.schema import json_schema
 from .common import CHECK_FAILED, json_option, others_to_stderr, selection_options
+from .recording import audit_live
 
 
 @click.command()
@@ -50,11 +51,18 @@ def schema(file: Literal["task", "suite"]) -> None:
 @click.option(
     "--ledger", metavar="FILE", help=f"Also list tasks that no agent has passed.  [default: {DEFAULT_LEDGER}]"
 )
+@click.option("--live", is_flag=True, help="Instead, hold the recordings against the real read-only services.")
 @json_option
-def audit(suite: str, tasks: list[str] | None, split: str | None, ledger: str | None, as_json: bool) -> None:
+def audit(
+    suite: str, tasks: list[str] | None, split: str | None, ledger: str | None, live: bool, as_json: bool
+) -> None:
     """Find tasks that the reference fails, or that a shortcut or a wrong solution passes."""
     with others_to_stderr():
         chosen = load_suite(suite).select(tasks, split)
+    if live:
+        audit_live(chosen, as_json)
+        return
+    with others_to_stderr():
         stored = Ledger(ledger or DEFAULT_LEDGER) if ledger or Path(DEFAULT_LEDGER).exists() else None
         findings = auditing.audit_suite(chosen)
     unpassed = auditing.never_passed(chosen, stored) if stored else {}

@@ -8,7 +8,7 @@ import click
 
 from ..core.errors import InputError, Unscored, describe
 from ..report import printable
-from . import authoring, grading, judging, playing, reading, reviewing, running
+from . import authoring, grading, judging, playing, reading, recording, reviewing, running
 from .common import BAD_INPUT, INCOMPLETE
 
 
@@ -34,7 +34,7 @@ def main() -> None:
     """
 
 
-for _module in [authoring, grading, judging, playing, reading, reviewing, running]:
+for _module in [authoring, grading, judging, playing, reading, recording, reviewing, running]:
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

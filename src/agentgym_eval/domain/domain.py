@@ -12,6 +12,8 @@ from ..core.imports import import_object
 from ..core.message import Call, Message, Party, storable, to_json
 from ..core.trial import Change
 from ..worlds import Fill, World, differences
+from .recordings import NotRecorded, Recording
+from .replay import Replay
 from .tool import Owner, Tool, ToolOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -59,6 +61,7 @@ class Domain:
         self.rules, self.ignore, self.canonical = list(rules), frozenset(ignore), canonical
         self.refusals: tuple[type[Exception], ...] = (ToolError, *refusals)
         self.tools: dict[str, Tool] = {}
+        self.recordings: dict[str, Recording] = {}
         self.origin: str | None = None  # how another process finds this domain
 
     @overload
@@ -72,6 +75,9 @@ class Domain:
             tool = Tool(function, **options)
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise InputError(f"the domain {self.name} already has a tool named {tool.name}")
+            if tool.recorded:
+                path = self.folder / "recordings" / f"{tool.name}.json"
+                self.recordings[tool.name] = Recording(tool, path, self.refusals)
             return function
 
         return add if function is None else add(function)
@@ -94,7 +100,14 @@ class Domain:
                 raise ToolError(unknown("tool", call.name, (tool.name for tool in self.tools_of(seat and caller))))
             if seat not in (None, "setup", tool.by):
                 raise ToolError(f"{tool.name} is the {tool.by}'s tool, so only the {tool.by} can use it")
-            message: Message = await tool.run(tool.read(call), world, live, result)
+            arguments = tool.read(call)
+            if isinstance(world, Replay) and (reply := world.reply(tool, call)):
+                return result(reply.give())
+            if tool.recorded:
+                return result(await self.recordings[tool.name].answer(call))
+            message: Message = await tool.run(arguments, world, live, result)
+        except NotRecorded:
+            raise
         except self.refusals as refusal:
             return Message("tool", storable(f"Error: {refusal}"), call_id=call.id, caller=caller, ok=False)
         except (Exception, SystemExit) as error:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Literal, TypedDict, Unpack
 
 import docstring_parser
@@ -34,6 +34,10 @@ class ToolOptions(TypedDict, total=False):
     """The function acts outside the episode, and really runs when an agent under test calls it."""
     hands_over: bool
     """It passes the conversation to a person."""
+    recorded: bool
+    """It calls an outside service, whose replies are replayed from `recordings/NAME.json` beside the domain."""
+    varies: Collection[str]
+    """Fields of a recorded result, such as a time, whose values the live check does not compare."""
 
 
 class Tool:
@@ -43,11 +47,14 @@ class Tool:
         self.function, self.stand_in = function, options.get("stand_in")
         self.name: str = options.get("name") or self._given.get("name") or getattr(function, "__name__", "")
         self.by, self.live = options.get("by", "agent"), options.get("live", False)
-        self.outside = self.live or self.stand_in is not None
+        self.recorded, varies = options.get("recorded", False), options.get("varies", ())
+        self.varies = {varies} if isinstance(varies, str) else set(varies)
+        self.outside = self.live or self.recorded or self.stand_in is not None
         self.writes = options.get("writes", self.outside)
         self.hands_over = options.get("hands_over", False)
         self._options = options
         self._states = {body: _state_name(body) for body in (function, self.stand_in) if body}
+        self.takes_state = bool(self._states[self.stand_in or function])
         self._arguments: Derived | Given | None = None
         self._schema: Json = {}
         self._check()
@@ -62,11 +69,13 @@ class Tool:
             raise InputError(f"the tool {self.name}: {unknown('party', self.by, ['agent', 'user', 'setup'])}")
         if not (self._given.get("description") or inspect.getdoc(self.function)):
             raise InputError(f"the tool {self.name} needs a docstring, which tells the model what it does")
-        if not (stateful or self.stand_in or self.live or self._options.get("writes") is False):
+        if self.recorded and (stateful or self.stand_in or self.live):
+            raise InputError(f"the recorded tool {self.name} cannot also take the state, be live or have a stand-in")
+        if not (stateful or self.outside or self._options.get("writes") is False):
             raise InputError(
                 f"the tool {self.name} does not take the episode's state (a first argument named db, conn or state), "
                 "so whatever it changes is changed for real; give it a stand_in=, or declare it live=True, "
-                "or writes=False if it changes nothing"
+                "or recorded=True, or writes=False if it changes nothing"
             )
         if stateful and self.live and self.writes and not self.stand_in:
             raise InputError(f"the live tool {self.name} also writes the state, so audits need a stand_in= for it")

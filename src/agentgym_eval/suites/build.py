@@ -11,6 +11,7 @@ from ..core.errors import InputError, Unscored, unknown
 from ..core.files import fingerprint
 from ..core.message import Call
 from ..domain import Domain, file_or_text
+from ..domain.replay import Replay
 from ..graders import Grader, Rubric, Says, named
 from ..task import Task
 from ..worlds import World
@@ -41,7 +42,8 @@ class TaskBuilder:
         graders = self._graders(domain)
         facts = [fact for grader in graders if isinstance(grader, Says) for fact in grader.says]
         budgets = self._defaults.budgets.override(spec.budgets)
-        start_version = fingerprint(seed_version, spec.model_dump(include={"setup"}))
+        recorded = [reply.model_dump(exclude_unset=True) for reply in spec.recorded]
+        start_version = fingerprint(seed_version, spec.model_dump(include={"setup"}), *recorded)
         content = spec.model_dump(include={"id", "user", "ticket", "reference", "answer"}, exclude_defaults=True)
         versions = domain_version, start_version, policy_version, solo_version
         return Task(
@@ -112,7 +114,11 @@ class TaskBuilder:
                     _prepare(domain, world, step)
                 except (sqlite3.Error, RuntimeError, Unscored) as error:
                     raise InputError(str(error)) from None
-        return world
+        for index, reply in enumerate(self._spec.recorded):
+            with self._document.blaming([*self._at, "recorded", index]):
+                check_names(domain, reply.name)
+        recorded = [(domain.tools[reply.name], reply) for reply in self._spec.recorded]
+        return Replay(world, recorded) if recorded else world
 
 
 def _prepare(domain: Domain, world: World, step: str | ToolCall) -> None:

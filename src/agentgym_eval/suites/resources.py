@@ -26,7 +26,9 @@ class Resources:
         domain = load_domain(self._watch(anchor(reference, folder)))
         tools = domain.tools.values()
         code = source_version(*(body for tool in tools for body in (tool.function, tool.stand_in) if body))
-        return domain, fingerprint(code, [tool.schema for tool in tools], sorted(domain.ignore))
+        self.files.update(file.path for file in domain.recordings.values())
+        recorded = [file.content() for file in domain.recordings.values()]
+        return domain, fingerprint(code, [tool.schema for tool in tools], sorted(domain.ignore), *recorded)
 
     def _world(self, domain: Domain, path: Path | None) -> tuple[World, str]:
         self.files.update([path, Path(f"{path}-wal")] if path else [])

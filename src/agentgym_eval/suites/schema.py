@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from ..core.documents import OneOrMore, Spec, Text, or_text
 from ..core.message import Json
 from ..core.scenario import Scenario
+from ..domain.replay import RecordedCall
 from ..graders import Graders
 from ..task import Budgets, Tier
 
@@ -41,6 +42,9 @@ class TaskFile(Defaults):
     user: Annotated[Scenario, *or_text("goal")]
     ticket: Text | None = Field(None, description="The opening message when there is no user.")
     setup: OneOrMore[Text | ToolCall] = Field((), description="SQL or calls that prepare the world.")
+    recorded: tuple[RecordedCall, ...] = Field(
+        (), description="Calls with their replies, given in place of the tools'."
+    )
     reference: tuple[ToolCall | Say, ...] = Field((), description="The steps of one right solution.")
     answer: Text | None = Field(None, description="Its last words. By default, the facts under `says`.")
     graders: Graders

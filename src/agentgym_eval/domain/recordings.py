@@ -1,0 +1,158 @@
+"""The replies of an outside service, kept in a file and replayed in its place."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, Self
+
+import orjson
+from pydantic import Field, JsonValue, model_validator
+
+from ..core.blocking import call_aside
+from ..core.documents import Document, Spec
+from ..core.errors import InputError, ToolError, Unscored, clip
+from ..core.files import stamp
+from ..core.message import Call, Json, storable, to_json
+from ..core.secrets import redact, remember_environment
+from .tool import Tool
+
+FORMAT = 1
+HIDDEN = "[redacted]"
+
+_SECRET = r"(?:api|access|secret|private)[_-]?key|secret|password|(?:access|refresh|auth|api|session)[_-]?token"
+_SECRET_FIELD = rf"(?i)(?:{_SECRET}|authorization|cookie|^token)$"
+_SECRET_TEXT = rf"(?i)((?:{_SECRET}|[?&](?:key|token|signature))=|\bBearer (?=\S{{16}}))[^\s&\"']+"
+
+_with_writes: ContextVar[bool | None] = ContextVar("agentgym_recording", default=None)
+_saving = threading.Lock()
+
+
+@contextmanager
+def recording(writes: bool = False) -> Iterator[None]:
+    """Inside this block, a call with no recording goes to the real service, and its reply is kept.
+
+    Tools that change something stay closed unless `writes` is true.
+    """
+    outer = _with_writes.set(writes)
+    try:
+        yield
+    finally:
+        _with_writes.reset(outer)
+
+
+class NotRecorded(Unscored):
+    """Nobody knows what the service would have said."""
+
+
+class Reply(Spec):
+    arguments: dict[str, JsonValue] = {}
+    result: JsonValue = None
+    error: str | None = Field(default=None, description="A refusal, in place of a result.")
+
+    @model_validator(mode="after")
+    def _has_one_answer(self) -> Self:
+        if ("result" in self.model_fields_set) == (self.error is not None):
+            raise ValueError("give either 'result' or 'error'")
+        return self
+
+    def give(self) -> Any:
+        if self.error is not None:
+            raise ToolError(self.error)
+        return self.result
+
+
+class _File(Spec):
+    format: int
+    calls: tuple[Reply, ...]
+
+
+def without_keys(value: Any) -> Any:
+    """A JSON value with whatever is, or is named like, a key or a password hidden."""
+    if isinstance(value, dict):
+        hidden = {name for name, item in value.items() if item and re.search(_SECRET_FIELD, name)}
+        return {redact(name): HIDDEN if name in hidden else without_keys(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [without_keys(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    try:  # a service's body, handed on as text
+        inner = orjson.loads(value) if value.lstrip().startswith(("{", "[")) else None
+    except orjson.JSONDecodeError:
+        inner = None
+    if (cleaned := without_keys(inner)) != inner:
+        return to_json(cleaned)
+    return re.sub(_SECRET_TEXT, rf"\1{HIDDEN}", redact(value))
+
+
+def call_key(tool: Tool, arguments: Json) -> str:
+    """Equal for calls that give the function the same values, however they are spelt."""
+    with suppress(ToolError):  # a hidden value, or one that an older version of the tool took
+        arguments = tool.read(Call.of(tool.name, arguments))
+    arguments = json.loads(
+        to_json(arguments), parse_float=lambda text: float(text) if float(text) % 1 else int(float(text))
+    )
+    return json.dumps(without_keys(arguments), sort_keys=True, ensure_ascii=False)
+
+
+class Recording:
+    """One tool's file."""
+
+    def __init__(self, tool: Tool, path: Path, refusals: tuple[type[Exception], ...]) -> None:
+        self.tool, self.path, self._refusals = tool, path, refusals
+        self._replies: dict[str, Reply] = {}
+        self._stamp: object = ()
+
+    def replies(self) -> dict[str, Reply]:
+        if (now := stamp([self.path])) != self._stamp:
+            self._replies, self._stamp = self._read() if now else {}, now
+        return self._replies
+
+    def content(self) -> list[Json]:
+        """In a fixed order, so that a new call is a small diff."""
+        return [reply.model_dump(exclude_unset=True) for _, reply in sorted(self.replies().items())]
+
+    async def answer(self, call: Call) -> Any:
+        key = call_key(self.tool, call.arguments)
+        if key not in self.replies():
+            writes = _with_writes.get()
+            if writes is None or (self.tool.writes and not writes):
+                command = "agentgym record --writes" if self.tool.writes else "agentgym record"
+                shown = clip(to_json(without_keys(call.arguments)), 200)
+                raise NotRecorded(f"{call.name} {shown} has no recording; add it to {self.path.name}, or run {command}")
+            self._keep(key, await self.ask(call))
+        return self.replies()[key].give()
+
+    async def ask(self, call: Call) -> Reply:
+        """What the real service says now."""
+        remember_environment()
+        arguments, keywords = without_keys(call.arguments), self.tool.read(call)
+        try:
+            result = await call_aside(self.tool.function, **keywords)
+        except self._refusals as refusal:
+            return Reply(arguments=arguments, error=without_keys(storable(str(refusal))))
+        plain = storable(result) if isinstance(result, str) else orjson.loads(to_json(result))
+        return Reply(arguments=arguments, result=without_keys(plain))
+
+    def _read(self) -> dict[str, Reply]:
+        document, replies = Document(self.path), dict[str, Reply]()
+        written = document.data.get("format") if isinstance(document.data, dict) else None
+        if isinstance(written, int) and written > FORMAT:
+            raise InputError(f"{self.path} was written by a newer agentgym-eval; upgrade to read it")
+        for index, reply in enumerate(document.validate(_File).calls):
+            if replies.setdefault(call_key(self.tool, reply.arguments), reply) != reply:
+                raise document.error(["calls", index], "an earlier entry gives the same call another reply")
+        return replies
+
+    def _keep(self, key: str, reply: Reply) -> None:
+        with _saving:
+            self.replies().setdefault(key, reply)  # trials side by side all get the first reply
+            text = orjson.dumps({"format": FORMAT, "calls": self.content()}, option=orjson.OPT_INDENT_2)
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            draft = self.path.with_name(f".{self.path.name}.new")
+            draft.write_bytes(text + b"\n")
+            draft.replace(self.path)
+            self._stamp = stamp([self.path])
