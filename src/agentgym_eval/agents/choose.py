@@ -33,8 +33,10 @@ class Agent:
     knows_reference: bool = False
 
 
-def choose_agent(agent: AgentLike) -> Agent:
+def choose_agent(agent: AgentLike | Agent) -> Agent:
     """Raises `InputError` at once if the agent cannot be imported or its key is missing."""
+    if isinstance(agent, Agent):
+        return agent
     if callable(agent):
         return _function(agent, getattr(agent, "__qualname__", type(agent).__name__), None)
     if isinstance(agent, str) and not _is_model(agent):

@@ -1,5 +1,6 @@
 """Commands that run trials."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -8,6 +9,23 @@ from .. import runner
 from ..ledger import Ledger
 from ..report import Run
 from .common import F, finish, given, json_option, judge_option, ledger_option, others_to_stderr, selection_options
+
+
+def plan_options(command: F) -> F:
+    options: list[Callable[[F], F]] = [
+        click.option("--user", help="A MODEL, llm (the suite's pinned model), scripted or none."),
+        click.option("--persona", metavar="NAME,NAME|FILE", help="[default: the task's own, or the seed picks one]"),
+        judge_option,
+        click.option("--trials", type=int, help="For each task.  [default: the task's own, or 1]"),
+        selection_options,
+        click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="[default: 0]"),
+        click.option("--max-steps", type=int, help="The agent's budget of messages."),
+        click.option("--max-tokens", type=int, help="The agent's budget of tokens."),
+        click.option("--max-seconds", type=float, help="The agent's budget of working time."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def execution_options(command: F) -> F:
@@ -24,15 +42,7 @@ def execution_options(command: F) -> F:
 @click.command()
 @click.argument("suite")
 @click.option("--agent", required=True, help="A MODEL, file.py:name, module:name, reference or flaky:RATE.")
-@click.option("--user", help="A MODEL, llm (the suite's pinned model), scripted or none.")
-@click.option("--persona", metavar="NAME,NAME|FILE", help="[default: the task's own, or the seed picks one]")
-@judge_option
-@click.option("--trials", type=int, help="For each task.  [default: the task's own, or 1]")
-@selection_options
-@click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="[default: 0]")
-@click.option("--max-steps", type=int, help="The agent's budget of messages.")
-@click.option("--max-tokens", type=int, help="The agent's budget of tokens.")
-@click.option("--max-seconds", type=float, help="The agent's budget of working time.")
+@plan_options
 @execution_options
 def run(suite: str, agent: str, as_json: bool, **options: Any) -> None:
     """Run an agent on a suite.

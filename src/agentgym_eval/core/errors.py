@@ -1,7 +1,8 @@
 """Each exception says whose fault it is: the caller's, the model's, or nobody's that we can score."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from .secrets import redact
 
@@ -20,6 +21,15 @@ class Unscored(Exception):
 
 class ContextOverflow(Exception):
     """The conversation no longer fits the model's context window."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional feature."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(f"{error}; install it with: pip install 'agentgym-eval[{extra}]'") from None
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

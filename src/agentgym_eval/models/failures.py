@@ -23,7 +23,21 @@ _UNREACHABLE = {
     "socket.gaierror",
     "urllib.URLError",
 }
-_PROVIDER = {"anthropic.APIError", "openai.APIError"}
+_PROVIDER = {
+    "agents.ModelTimeoutError",
+    "anthropic.APIError",
+    "langchain_core.IncompleteStreamError",
+    "langchain_core.ModelAPIError",
+    "langchain_core.ModelAuthenticationError",
+    "langchain_core.ModelConnectionError",
+    "langchain_core.ModelNotFoundError",
+    "langchain_core.ModelPermissionDeniedError",
+    "langchain_core.ModelRateLimitError",
+    "langchain_core.ModelTimeoutError",
+    "openai.APIError",
+    "pydantic_ai.ModelAPIError",
+}
+_TOO_LONG = {"langchain_core.ContextOverflowError", "pydantic_ai.ModelContextWindowExceededError"}
 _HTTP_STATUS = {"httpx.HTTPStatusError", "httpx2.HTTPStatusError", "requests.HTTPError"}
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt.is.too.long|prompt_too_long|maximum context length"
@@ -45,7 +59,9 @@ def is_passing(error: BaseException) -> bool:
 
 def is_overflow(error: BaseException) -> bool:
     return any(
-        isinstance(cause, ContextOverflow) or (_status(cause) in (400, 413) and _OVERFLOW.search(str(cause)))
+        isinstance(cause, ContextOverflow)
+        or _classes(cause) & _TOO_LONG
+        or (_status(cause) in (400, 413) and _OVERFLOW.search(str(cause)))
         for cause in _causes(error)
     )
 

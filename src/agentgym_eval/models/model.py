@@ -16,7 +16,7 @@ from ..core.files import fingerprint
 from ..core.message import Json, Message, to_json
 from ..core.trial import Request, Role
 from . import chat, messages, responses
-from .prices import list_price
+from .prices import price_of
 from .wire import Endpoint, Usage, Wire
 
 Api = Literal["chat", "responses", "messages"]
@@ -155,9 +155,7 @@ class Model:
         return await settle(send(self, orjson.dumps(body), role, record))
 
     def cost(self, usage: Usage) -> float | None:
-        if self.price is not None:
-            return (usage.input_tokens * self.price[0] + usage.output_tokens * self.price[1]) / 1e6
-        return list_price(self.id, usage, self.vendor, self.base_url or "")
+        return price_of(self.id, usage, self.vendor, self.base_url or "", self.price)
 
     @property
     def _library(self) -> str:

@@ -1,13 +1,16 @@
 """What a request cost, from the price list that genai-prices bundles."""
 
+from collections.abc import Sequence
 from functools import cache
 from urllib.parse import urlsplit
 
 from .wire import Usage
 
 
-def list_price(model: str, usage: Usage, vendor: str | None, url: str) -> float | None:
-    """US dollars, or None if the provider or the model is not listed."""
+def price_of(model: str, usage: Usage, vendor: str | None, url: str, price: Sequence[float] | None) -> float | None:
+    """US dollars at the given price, or else at the list price. None if the provider or the model is not listed."""
+    if price is not None:
+        return (usage.input_tokens * price[0] + usage.output_tokens * price[1]) / 1e6
     return _calculate(model, usage, vendor, url) if _is_listed(model, vendor, url) else None
 
 

@@ -41,7 +41,7 @@ class Plan:
     budgets: Budgets | None
 
     @classmethod
-    def of(cls, suite: SuiteLike, agent: AgentLike, options: PlanOptions) -> "Plan":
+    def of(cls, suite: SuiteLike, agent: AgentLike | Agent, options: PlanOptions) -> "Plan":
         loaded = load_suite(suite).select(options.get("tasks"), options.get("split")).with_judge(options.get("judge"))
         player = choose_agent(agent)
         given = options["user"] if "user" in options else _default_user(loaded, player)

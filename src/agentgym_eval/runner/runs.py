@@ -60,24 +60,30 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
     if concurrency < 1 or not timeout > 0:
         raise InputError("concurrency must be at least 1, and timeout above 0")
     plan = Plan.of(suite, agent, options)
-    remember_environment()
-    await plan.suite.check_references()
-
-    ledger = Ledger(options.get("ledger", DEFAULT_LEDGER), create=not options.get("resume"))
-    run = Run(ledger, options.get("resume") or ledger.add_run(plan.record))
-    if options.get("resume"):
-        plan.check_continues(run.id, run.plan)
-    done = {(attempt.task, attempt.number) for attempt in run.results if attempt.outcome != "unscored"}
-    pending = [(task, number) for task, number in plan.slots() if (task.id, number) not in done]
+    run, pending = await open_run(plan, options.get("ledger", DEFAULT_LEDGER), options.get("resume"))
 
     with progress(run, options.get("quiet", False)) as advance:
 
         def store(trial: Trial) -> None:
-            ledger.add_trial(run.id, trial, plan.record)
+            run.ledger.add_trial(run.id, trial, plan.record)
             advance(trial)
 
         await _run_trials(plan, iter(pending), min(concurrency, len(pending)), timeout, store)
-    return Run(ledger, run.id)
+    return Run(run.ledger, run.id)
+
+
+async def open_run(
+    plan: Plan, path: str | PathLike[str] | None, resumed: str | None
+) -> tuple[Run, list[tuple[Task, int]]]:
+    """A new run of `plan`, or the one to resume, and the trials that it still needs."""
+    remember_environment()
+    await plan.suite.check_references()
+    ledger = Ledger(path, create=not resumed)
+    run = Run(ledger, resumed or ledger.add_run(plan.record))
+    if resumed:
+        plan.check_continues(run.id, run.plan)
+    done = {(attempt.task, attempt.number) for attempt in run.results if attempt.outcome != "unscored"}
+    return run, [(task, number) for task, number in plan.slots() if (task.id, number) not in done]
 
 
 def resume(run: Run, **options: Unpack[Execution]) -> Run:
