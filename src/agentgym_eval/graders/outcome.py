@@ -3,6 +3,7 @@
 import pickle
 import re
 from dataclasses import replace
+from itertools import starmap
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,7 +16,7 @@ from ..core.documents import OneOrMore, Text
 from ..core.errors import InputError, clip
 from ..core.imports import anchor, import_object, source_version
 from ..core.message import Json
-from ..core.trial import Score, Trial
+from ..core.trial import Change, Score, Trial
 from ..task import Task
 from ..worlds.compare import show
 from .base import PASS, Grader
@@ -168,8 +169,9 @@ class Python(Grader):
 
     async def score(self, trial: Trial, task: Task) -> Score:
         # The changes are the one part of a trial that is not frozen. Pickle is far faster than deepcopy.
-        changes, arguments = pickle.loads(pickle.dumps((trial.changes, self.arguments)))
-        result = await call_aside(self._function, replace(trial, changes=changes), **arguments)
+        rows = [(change.table, change.key, change.before, change.after) for change in trial.changes]
+        rows, arguments = pickle.loads(pickle.dumps((rows, self.arguments)))
+        result = await call_aside(self._function, replace(trial, changes=tuple(starmap(Change, rows))), **arguments)
         score = result if isinstance(result, Score) else Score(result, "" if result == 1 else f"it gave {result!r}")
         value = score.value.item() if hasattr(score.value, "item") else score.value  # type: ignore[union-attr]
         if not (isinstance(value, Real) and 0 <= float(value) <= 1) and not (value is None and score is result):
