@@ -55,6 +55,26 @@ def test_each_party_sees_only_its_own_calls():
     assert "C856589" not in json.dumps(seen[-1].messages)
 
 
+def test_the_scripted_user_works_the_phone_when_asked():
+    async def agent(chat):
+        for request in ["Please turn off airplane mode.", "Please reseat your SIM card.", "Run a speed test, please."]:
+            answer = await chat.say(request)
+        assert "excellent" in answer
+
+    (trial,) = ag.evaluate("telecom", agent, user="scripted", tasks=["telecom-001"]).trials
+    assert trial.passed, trial.reason
+    assert {action.by for action in trial.actions} == {"user"}
+
+
+def test_a_model_user_works_the_phone(server):
+    calls = [{"name": name, "arguments": {}} for name in ["toggle_airplane_mode", "reseat_sim_card"]]
+    env = ag.make("telecom", user=server.model("user", "I have no service.", *calls, "It works now. ###STOP###"))
+    env.reset(options={"task": "telecom-001"})
+    env.step("Please switch airplane mode off, and reseat the SIM card.")
+    assert env.step("Goodbye.")[1] == 1
+    assert "excellent signal" in server.requests["user"][-1]["messages"][-1]["content"]
+
+
 @pytest.fixture
 def call():
     env = ag.make("telecom", user=None)

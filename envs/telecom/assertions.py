@@ -1,14 +1,19 @@
 """Statements about an end state, under tau2's names, and the grader that checks one."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from agentgym_eval import Score, Trial
+from pydantic import validate_call
+
+from agentgym_eval import InputError, Score, Trial
 
 from .phone import Phone
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
+else:
+    Database = Any  # `validate_call` reads the annotations
 
 Finding = tuple[bool, object]
 """Whether a statement is true, and the value that decided it."""
@@ -17,68 +22,81 @@ Finding = tuple[bool, object]
 def holds(trial: Trial, assertion: str, assert_value: bool = True, **arguments: Any) -> Score:
     """A grader: one of `ASSERTIONS` is true at the end, or with `assert_value=False`, is not."""
     with trial.state() as db:
-        true, actual = ASSERTIONS[assertion](db, **arguments)
+        true, actual = _validated(assertion)(db, **arguments)
     if true == assert_value:
         return Score(1.0)
     given = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
     return Score(0.0, f"{assertion}({given}) is {str(true).lower()}: found {actual!r}")
 
 
-def _status(read: Callable[[Phone, "Database"], object]) -> Callable[..., Finding]:
-    def compare(db: "Database", expected_status: bool | str) -> Finding:
-        actual = read(Phone.of(db), db)
+@cache
+def _validated(assertion: str) -> Callable[..., Finding]:
+    """So that an argument of the wrong type is converted or refused, and never just compares unequal."""
+    if assertion not in ASSERTIONS:
+        raise InputError(f"unknown assertion {assertion!r}; there are {', '.join(ASSERTIONS)}")
+    return validate_call(ASSERTIONS[assertion])
+
+
+def _service(db: Database, expected_status: str) -> Finding:
+    service = Phone.of(db).service
+    return service == expected_status, service
+
+
+def _status(read: Callable[[Phone, Database], object]) -> Callable[..., Finding]:
+    def compare(db: Database, expected_status: bool) -> Finding:
+        actual = bool(read(Phone.of(db), db))
         return actual == expected_status, actual
 
     return compare
 
 
-def _speed(db: "Database", expected_speed: float, expected_desc: str | None = None) -> Finding:
+def _speed(db: Database, expected_speed: float, expected_desc: str | None = None) -> Finding:
     mbps, label = Phone.of(db).speed(db)
     return (mbps or 0) >= expected_speed and (expected_desc or label).lower() == label, f"{mbps or 0} Mbps, {label}"
 
 
-def _not_excellent(db: "Database") -> Finding:
+def _not_excellent(db: Database) -> Finding:
     label = Phone.of(db).speed(db)[1]
     return label != "excellent", label
 
 
-def _refuelled(db: "Database", customer_id: str, line_id: str, expected_amount: float) -> Finding:
+def _refuelled(db: Database, customer_id: str, line_id: str, expected_amount: float) -> Finding:
     amount = _of_line(db, "data_refueling_gb", customer_id, line_id)
     return amount is not None and abs(amount - expected_amount) < 1e-6, amount
 
 
-def _line_status(db: "Database", customer_id: str, line_id: str, expected_status: str) -> Finding:
+def _line_status(db: Database, customer_id: str, line_id: str, expected_status: str) -> Finding:
     status = _of_line(db, "status", customer_id, line_id)
     return status == expected_status, status
 
 
-def _settled(db: "Database", overdue_bill_id: str) -> Finding:
+def _settled(db: Database, overdue_bill_id: str) -> Finding:
     status = _value(db, "SELECT status FROM bills WHERE bill_id = ?", overdue_bill_id)
     return status in (None, "Paid"), status
 
 
-def _overdue(db: "Database", customer_id: str, overdue_bill_id: str) -> Finding:
+def _overdue(db: Database, customer_id: str, overdue_bill_id: str) -> Finding:
     status = _value(db, "SELECT status FROM bills WHERE customer_id = ? AND bill_id = ?", customer_id, overdue_bill_id)
     return status == "Overdue", status
 
 
-def _of_line(db: "Database", column: str, *ids: str) -> Any:
+def _of_line(db: Database, column: str, *ids: str) -> Any:
     query = f"SELECT {column} FROM customer_lines JOIN lines USING (line_id) WHERE customer_id = ? AND line_id = ?"
     return _value(db, query, *ids)
 
 
-def _value(db: "Database", query: str, *parameters: str) -> Any:
+def _value(db: Database, query: str, *parameters: str) -> Any:
     return (db.execute(query, parameters).fetchone() or [None])[0]
 
 
 ASSERTIONS: dict[str, Callable[..., Finding]] = {
-    "assert_service_status": _status(lambda phone, db: phone.service),
+    "assert_service_status": _service,
     "assert_mobile_data_status": _status(Phone.data_works),
     "assert_can_send_mms": _status(Phone.mms_works),
-    "assert_airplane_mode_status": _status(lambda phone, db: bool(phone.airplane_mode)),
-    "assert_mobile_roaming_status": _status(lambda phone, db: bool(phone.roaming_enabled)),
-    "assert_mobile_data_saver_mode_status": _status(lambda phone, db: bool(phone.data_saver)),
-    "assert_mobile_data_usage_exceeded": _status(lambda phone, db: bool(phone.line(db).allowance_spent)),
+    "assert_airplane_mode_status": _status(lambda phone, db: phone.airplane_mode),
+    "assert_mobile_roaming_status": _status(lambda phone, db: phone.roaming_enabled),
+    "assert_mobile_data_saver_mode_status": _status(lambda phone, db: phone.data_saver),
+    "assert_mobile_data_usage_exceeded": _status(lambda phone, db: phone.line(db).allowance_spent),
     "assert_internet_speed": _speed,
     "assert_internet_not_excellent": _not_excellent,
     "assert_data_refueling_amount": _refuelled,

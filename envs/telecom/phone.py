@@ -75,7 +75,7 @@ class Phone:
 
     @classmethod
     def of(cls, db: "Database") -> "Phone":
-        return cls(*db.execute("SELECT * FROM phone").fetchone())
+        return cls(*db.conn.execute("SELECT * FROM phone").fetchone())
 
     @property
     def permissions(self) -> dict[str, list[str]]:
@@ -94,7 +94,7 @@ class Phone:
     def line(self, db: "Database") -> Line:
         query = """SELECT status = 'Active', roaming_enabled, data_used_gb >= data_limit_gb + data_refueling_gb
             FROM lines JOIN plans USING (plan_id) WHERE phone_number = ?"""
-        return Line(*db.execute(query, [self.phone_number]).fetchone() or ())
+        return Line(*db.conn.execute(query, [self.phone_number]).fetchone() or ())
 
     def search(self, db: "Database") -> None:
         unusable = self.sim_missing or self.sim_status != "active" or self.airplane_mode or self.apn_name == "broken"
@@ -130,7 +130,7 @@ class Phone:
         query = """SELECT bill_id, total_due
             FROM lines JOIN customer_lines USING (line_id) JOIN bills USING (customer_id)
             WHERE phone_number = ? AND bills.status = 'Awaiting Payment' ORDER BY bills.position"""
-        bill: tuple[str, float] | None = db.execute(query, [self.phone_number]).fetchone()
+        bill: tuple[str, float] | None = db.conn.execute(query, [self.phone_number]).fetchone()
         return bill
 
     @property
@@ -155,7 +155,7 @@ def changing(db: "Database", search: bool = False) -> Iterator[Phone]:
     if search:
         phone.search(db)
     if changed := {name: value for name, value in vars(phone).items() if value != before[name]}:
-        db.execute(f"UPDATE phone SET {', '.join(f'{name} = ?' for name in changed)}", list(changed.values()))
+        db.conn.execute(f"UPDATE phone SET {', '.join(f'{name} = ?' for name in changed)}", list(changed.values()))
 
 
 def on(switch: bool) -> str:

@@ -3,12 +3,12 @@
 import io
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 
 import orjson
+from pydantic_core import from_json
 
 from ..core.documents import Document
 from ..core.errors import InputError, unknown
@@ -49,11 +49,14 @@ def read_recording(path: Path, suite: Suite) -> Recording:
     """A reader takes a `Document`, and returns None or the fields that docs/architecture.md lists."""
     file = path / "results.json" if path.is_dir() else path
     text = read_text(file)
-    found = None
-    with suppress(orjson.JSONDecodeError):  # JSON Lines, or else reported below
-        document = Document(file, orjson.loads(text) or {})
-        readers = entry_points(group="agentgym.recordings")
-        found = next(filter(None, (reader.load()(document) for reader in readers)), None)
+    try:
+        document = Document(file, from_json(text) or {})  # unlike orjson, it takes the NaN that Python writes
+    except ValueError as error:
+        if text[:100].lstrip().startswith(("[", "{\n")):
+            raise InputError(f"{file}: not valid JSON: {error}") from None
+        document = Document(file, {})  # JSON Lines
+    readers = entry_points(group="agentgym.recordings")
+    found = next(filter(None, (reader.load()(document) for reader in readers)), None)
     recording = _converted(found, file, suite) if found else _lines(text, file, suite)
     if not recording.conversations:
         raise InputError(f"{path} holds no conversations")
@@ -66,7 +69,7 @@ def _lines(text: str, path: Path, suite: Suite) -> Recording:
         try:
             conversations += [_line(orjson.loads(line), suite)] if line.strip() else []
         except orjson.JSONDecodeError as error:
-            raise InputError(f"{path}:{number}: not valid JSON Lines, nor a whole result file: {error.msg}") from None
+            raise InputError(f"{path}:{number}: not valid JSON Lines: {error.msg}") from None
         except InputError as error:
             raise InputError(f"{path}:{number}: {error}") from None
     return Recording(suite, conversations, path.name, "recorded")
