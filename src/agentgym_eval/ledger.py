@@ -48,6 +48,7 @@ def _figures(trial: Trial) -> Json:
         "dimensions": trial.dimensions,
         "measures": trial.measures,
         "failed": [score.name for score in trial.scores if score.failed and score.required],
+        "forbidden": [s.name for s in trial.scores if s.failed and s.required and s.dimension == "safety"],
         "advisory": [score.name for score in trial.scores if score.failed and not score.required],
         "judged": {score.name: score.value for score in trial.scores if score.case},
         "user": trial.user,
@@ -67,7 +68,8 @@ def _create(db: "Database") -> None:
             suite_version TEXT NOT NULL, grader_version TEXT NOT NULL, record TEXT NOT NULL
         )"""
     )
-    db.execute("CREATE INDEX trials_by_run ON trials (run)")
+    db.execute("CREATE INDEX runs_by_start ON runs (started)")
+    db.execute("CREATE INDEX trials_by_run ON trials (run, finished)")
     db.execute("CREATE TABLE labels (id INTEGER PRIMARY KEY, added TEXT NOT NULL, record TEXT NOT NULL)")
     for table in ["runs", "trials", "labels"]:
         _append_only(db, table)
@@ -154,13 +156,20 @@ class Ledger:
 
     def find_run(self, run: str | None = None) -> tuple[str, Json]:
         """The id and plan of a run, given the start or end of its id. None is the latest."""
-        ids = [id for (id,) in self._query("SELECT id FROM runs ORDER BY rowid DESC")]
-        if not ids:
+        latest = [id for (id,) in self._query("SELECT id FROM runs ORDER BY started DESC LIMIT 20")]
+        if not latest:
             raise InputError(f"the ledger {self.path} holds no runs")
-        matches = [id for id in ids if id.startswith(run) or id.endswith(run)] if run else ids[:1]
+        matches = self.matching(run) if run else latest[:1]
         if len(matches) != 1:
-            raise InputError(f"{len(matches)} runs match {run!r}" if matches else unknown("run", run, ids))
+            raise InputError(f"{len(matches)} runs match {run!r}" if matches else unknown("run", run, latest))
         return matches[0], orjson.loads(self._query("SELECT plan FROM runs WHERE id = ?", matches[0])[0][0])
+
+    def matching(self, part: str) -> list[str]:
+        """The ids of the runs that start or end with this."""
+        found = self._query("SELECT id FROM runs WHERE id = ?", part) or self._query(
+            "SELECT id FROM runs WHERE ? IN (substr(id, 1, ?), substr(id, ?))", part, len(part), -len(part)
+        )
+        return [id for (id,) in found]
 
     def attempts(self, run: str) -> list[Attempt]:
         """Every attempt of a run, oldest first."""
@@ -181,7 +190,30 @@ class Ledger:
 
     def runs(self) -> list[tuple[str, Json]]:
         """Every run's id and plan, oldest first."""
-        return [(id, orjson.loads(plan)) for id, plan in self._query("SELECT id, plan FROM runs ORDER BY rowid")]
+        return [(id, orjson.loads(plan)) for id, plan in self._query("SELECT id, plan FROM runs ORDER BY started")]
+
+    def merge(self, other: "Ledger") -> tuple[int, int]:
+        """Copy in what another ledger has and this one lacks, all or nothing. Returns how many runs and trials."""
+        with self._access():
+            self._db.execute("ATTACH ? AS other", [str(other.path)])
+            try:
+                with self._db.conn:
+                    self._db.execute("BEGIN IMMEDIATE")
+                    clash = "SELECT id FROM other.runs JOIN main.runs AS own USING (id) WHERE own.plan != runs.plan"
+                    for (id,) in self._query(clash):
+                        raise InputError(f"{self.path} and {other.path} hold different runs with the id {id}")
+                    runs, trials = self._copy("runs", "id"), self._copy("trials", "run, finished, task, number")
+                    self._copy("labels", "added, record")
+            finally:
+                self._db.execute("DETACH other")
+        return runs, trials
+
+    def _copy(self, table: str, key: str) -> int:
+        columns = ", ".join(f'"{c.name}"' for c in self._db[table].columns if not (c.is_pk and c.type == "INTEGER"))
+        return self._db.conn.execute(
+            f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM other.{table} "
+            f"WHERE ({key}) IN (SELECT {key} FROM other.{table} EXCEPT SELECT {key} FROM main.{table}) ORDER BY rowid"
+        ).rowcount
 
     def _insert(self, table: str, row: Json) -> None:
         columns = ", ".join(f'"{column}"' for column in row)

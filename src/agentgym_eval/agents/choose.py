@@ -10,12 +10,13 @@ from typing import Any
 from ..core.blocking import is_async
 from ..core.errors import InputError, Unscored
 from ..core.files import fingerprint
-from ..core.imports import anchor, import_object, source_version
+from ..core.imports import anchor, import_object
 from ..core.threads import in_thread
 from ..models import Model, ModelLike
 from ..task import Task
 from .builtin import flaky_agent, model_agent, reference_agent
 from .chat import BlockingChat, Chat
+from .identity import identify
 
 AgentLike = ModelLike | Callable[[Chat], Awaitable[object]] | Callable[[BlockingChat], object]
 
@@ -31,6 +32,8 @@ class Agent:
     version: str
     model: Model | None = None
     knows_reference: bool = False
+    settings: str = ""
+    """With `version`, its identity when trials are pooled or a gate is continued."""
 
 
 def choose_agent(agent: AgentLike | Agent) -> Agent:
@@ -75,7 +78,8 @@ def _function(function: Any, name: str, spec: str | None) -> Agent:
         raise InputError(f"the agent {name} must be a function that takes one argument, the chat") from None
     if inspect.isclass(function) or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise InputError(f"the agent {name} is a class or a generator, so calling it would run nothing")
-    return Agent(partial(_call, function), name, spec, source_version(function))
+    version, settings = identify(function)
+    return Agent(partial(_call, function), name, spec, version, settings=settings)
 
 
 async def _call(function: Any, chat: Chat, task: Task) -> object:

@@ -38,7 +38,7 @@ def selection_options(command: F) -> F:
     def split_ids(context: object, option: object, ids: str | None) -> list[str] | None:
         return None if ids is None else [id.strip() for id in ids.split(",") if id.strip()]
 
-    command = click.option("--split", help="Only this split.")(command)
+    command = click.option("--split", help="Only this split. A hold-out runs only when named.")(command)
     return click.option("--tasks", metavar="ID,ID", callback=split_ids, help="Only these tasks.")(command)
 
 
@@ -59,5 +59,6 @@ def finish(run: Run, as_json: bool) -> None:
     if run.failed and not as_json:
         click.echo(f"\nRead a failed trial with: agentgym show {where}")
     if not run.complete:
-        click.echo(f"The run is incomplete. Continue it with: agentgym resume {where}", err=True)
+        way = "the same `agentgym gate` command" if run.gated else f"agentgym resume {where}"
+        click.echo(f"The run is incomplete. Continue it with: {way}", err=True)
         sys.exit(INCOMPLETE)

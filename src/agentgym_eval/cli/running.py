@@ -13,11 +13,14 @@ from .common import F, finish, given, json_option, judge_option, ledger_option, 
 
 def plan_options(command: F) -> F:
     options: list[Callable[[F], F]] = [
+        click.option("--agent-version", metavar="TEXT", help="Marks a change in the agent that its files do not show."),
         click.option("--user", help="A MODEL, llm (the suite's pinned model), scripted or none."),
         click.option("--persona", metavar="NAME,NAME|FILE", help="[default: the task's own, or the seed picks one]"),
         judge_option,
         click.option("--trials", type=int, help="For each task.  [default: the task's own, or 1]"),
         selection_options,
+        click.option("--tier", metavar="NAME,NAME", help="Only smoke, regression or capability tasks."),
+        click.option("--tag", metavar="NAME,NAME", help="Only tasks with any of these tags."),
         click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="[default: 0]"),
         click.option("--max-steps", type=int, help="The agent's budget of messages."),
         click.option("--max-tokens", type=int, help="The agent's budget of tokens."),
@@ -32,6 +35,7 @@ def execution_options(command: F) -> F:
     for option in [
         json_option,
         ledger_option,
+        click.option("--max-cost", type=float, metavar="DOLLARS", help="Stop, resumably, once the run has cost this."),
         click.option("--timeout", type=float, help="Seconds until a hung trial is left unscored.  [default: 3600]"),
         click.option("--concurrency", type=int, help="Trials at once.  [default: 16]"),
     ]:

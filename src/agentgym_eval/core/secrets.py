@@ -14,9 +14,13 @@ def remember(*secrets: str) -> None:
     _in_use.update(secret for secret in secrets if len(secret) >= 8 and not secret.isalpha())
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
 def remember_environment() -> None:
     """Hide the keys that an agent's own code may read from the environment."""
-    remember(*(value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 16))
+    remember(*(value for name, value in os.environ.items() if is_secret_name(name) and len(value) >= 16))
 
 
 def remember_headers(headers: Mapping[str, str]) -> None:

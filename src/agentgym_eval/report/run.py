@@ -1,7 +1,7 @@
 """A run's figures, read from the ledger."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from statistics import fmean
@@ -31,6 +31,11 @@ class Run:
         order = {task: index for index, task in enumerate(self.plan["tasks"])}
         self.results = sorted(found.values(), key=lambda attempt: (order[attempt.task], attempt.number))
 
+        self.gated = "gate" in self.plan
+        """A gate chose which trials to play, and so its plan is whatever it played."""
+        if self.gated:
+            self.plan["tasks"] = dict.fromkeys(order, 0) | {attempt.task: attempt.number for attempt in self.results}
+
         outcomes = Counter(attempt.outcome for attempt in self.results)
         self.planned: int = sum(self.plan["tasks"].values())
         self.passed, self.failed, self.unscored = outcomes["passed"], outcomes["failed"], outcomes["unscored"]
@@ -58,14 +63,29 @@ class Run:
         return {t: (tally[t, "passed"], tally[t, "passed"] + tally[t, "failed"]) for t in self.plan["tasks"]}
 
     @cached_property
+    def scored_by_task(self) -> dict[str, list[Attempt]]:
+        found: dict[str, list[Attempt]] = {task: [] for task in self.plan["tasks"]}
+        for attempt in self.results:
+            if attempt.outcome != "unscored":
+                found[attempt.task].append(attempt)
+        return found
+
+    @cached_property
     def pass_hat(self) -> dict[int, stats.Estimate]:
         """By k: the chance that k trials of a task all pass."""
-        return stats.pass_hat(list(self.counts.values()), max(self.plan["tasks"].values()))
+        return stats.pass_hat(*self._curve)
 
     @cached_property
     def pass_at(self) -> dict[int, stats.Estimate]:
         """By k: the chance that at least one of k trials passes."""
-        return stats.pass_at(list(self.counts.values()), max(self.plan["tasks"].values()))
+        return stats.pass_at(*self._curve)
+
+    @property
+    def _curve(self) -> tuple[list[tuple[int, int]], int, list[float]]:
+        if self.gated:  # when it stopped depended on the results, which biases any estimate
+            return [], 1, []
+        weights = [self.plan["task_facts"][task]["weight"] for task in self.counts]
+        return list(self.counts.values()), max(self.plan["tasks"].values()), weights
 
     @cached_property
     def _figures(self) -> list[Json]:
@@ -123,9 +143,12 @@ class Run:
     @property
     def cost_per_success(self) -> float | None:
         """What the agent alone spent on scored trials, for each that passed. None if it reported nothing."""
-        spent = [a.usage["agent"]["cost"] for a in self.results if a.outcome != "unscored" and "agent" in a.usage]
-        total = total_cost(spent) if spent else None
-        return total / self.passed if total is not None and self.passed else None
+        return cost_per_success(self.results)
+
+    @property
+    def known_cost(self) -> float:
+        """US dollars for the requests whose price is known."""
+        return sum(usage["cost"] or 0 for attempt in self._attempts for usage in attempt.usage.values())
 
     def to_json(self) -> Json:
         figures = ["planned", "scored", "unscored", "missing", "passed", "failed", "tokens", "cost", "cost_per_success"]
@@ -149,6 +172,12 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.planned} planned, {self.scored} scored, {self.passed} passed>"
+
+
+def cost_per_success(attempts: Sequence[Attempt]) -> float | None:
+    spent = [a.usage["agent"]["cost"] for a in attempts if a.outcome != "unscored" and "agent" in a.usage]
+    total, passed = total_cost(spent) if spent else None, sum(attempt.outcome == "passed" for attempt in attempts)
+    return total / passed if total is not None and passed else None
 
 
 def _means(rows: Iterable[dict[str, float]]) -> dict[str, float]:

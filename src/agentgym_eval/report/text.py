@@ -47,14 +47,7 @@ def _summary(run: "Run") -> Iterator[str]:
         f"{run.unscored} unscored{missing}"
     )
     yield ""
-    yield f"{'k':>4}  {'pass^k (all k pass)':<26}pass@k (any of k passes)"
-    for k, estimate in run.pass_hat.items():
-        if k & (k - 1) == 0 or k == len(run.pass_hat):
-            partial = (
-                f"on {estimate.tasks} of {len(plan['tasks'])} tasks" if estimate.tasks < len(plan["tasks"]) else ""
-            )
-            yield f"{k:>4}  {_estimate(estimate):<26}{_estimate(run.pass_at[k]):<26}{partial}".rstrip()
-    yield "      with 95% intervals, for tasks like these"
+    yield from ["A gate chose when to stop this run, so it gives no pass^k."] if run.gated else _curves(run)
     if run.scored:
         yield ""
         dimensions = ", ".join(f"{name} {value:.2f}" for name, value in run.dimensions.items())
@@ -70,8 +63,8 @@ def _summary(run: "Run") -> Iterator[str]:
     if (tokens := run.tokens)["input"]:
         yield ""
         yield (
-            f"Tokens: {tokens['input']:,} in, {tokens['output']:,} out. Cost: {_dollars(run.cost)}. "
-            f"Agent's cost per success: {_dollars(run.cost_per_success) if run.passed else 'no successes'}."
+            f"Tokens: {tokens['input']:,} in, {tokens['output']:,} out. Cost: {dollars(run.cost)}. "
+            f"Agent's cost per success: {dollars(run.cost_per_success) if run.passed else 'no successes'}."
         )
     for outcome in ["failed", "unscored"]:
         first = {a.task: a for a in reversed(run.results) if a.outcome == outcome}
@@ -86,13 +79,25 @@ def _summary(run: "Run") -> Iterator[str]:
             yield f"  and {len(first) - _LISTED} more"
 
 
+def _curves(run: "Run") -> Iterator[str]:
+    plan = run.plan
+    yield f"{'k':>4}  {'pass^k (all k pass)':<26}pass@k (any of k passes)"
+    for k, estimate in run.pass_hat.items():
+        if k & (k - 1) == 0 or k == len(run.pass_hat):
+            partial = (
+                f"on {estimate.tasks} of {len(plan['tasks'])} tasks" if estimate.tasks < len(plan["tasks"]) else ""
+            )
+            yield f"{k:>4}  {_estimate(estimate):<26}{_estimate(run.pass_at[k]):<26}{partial}".rstrip()
+    yield "      with 95% intervals, for tasks like these"
+
+
 def _estimate(estimate: Estimate) -> str:
     if estimate.value is None:
         return "undefined"
     return f"{estimate.value:.3f} [{estimate.low:.3f}, {estimate.high:.3f}]"
 
 
-def _dollars(cost: float | None) -> str:
+def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
 
 

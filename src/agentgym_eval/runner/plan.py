@@ -2,16 +2,18 @@
 
 import subprocess
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import TypedDict
 
 from ..agents import Agent, AgentLike, choose_agent
 from ..core.errors import InputError, clip
 from ..core.files import fingerprint
 from ..core.message import Json
+from ..domain import Domain
 from ..graders import JudgeLike
 from ..suites import Suite, SuiteLike, load_suite
+from ..suites.suite import Names
 from ..task import Budgets, Task
 from ..users import User, UserLike, choose_user
 
@@ -21,12 +23,15 @@ MAX_TRIALS = 10_000_000
 class PlanOptions(TypedDict, total=False):
     """The options that decide a run's results."""
 
+    agent_version: str | None
     user: UserLike
     persona: str | None
     judge: JudgeLike
     trials: int | None
     tasks: Iterable[object] | None
-    split: str | None
+    split: Names
+    tier: Names
+    tag: Names
     seed: int
     budgets: Mapping[str, float] | None
 
@@ -39,17 +44,21 @@ class Plan:
     trials: int | None
     seed: int
     budgets: Budgets | None
+    agent_version: str | None = None
 
     @classmethod
     def of(cls, suite: SuiteLike, agent: AgentLike | Agent, options: PlanOptions) -> "Plan":
-        loaded = load_suite(suite).select(options.get("tasks"), options.get("split")).with_judge(options.get("judge"))
+        filters = options.get("tasks"), options.get("split"), options.get("tier"), options.get("tag")
+        loaded = load_suite(suite).select(*filters).with_judge(options.get("judge"))
         player = choose_agent(agent)
+        if label := options.get("agent_version"):
+            player = replace(player, version=f"{label}+{player.version}")
         given = options["user"] if "user" in options else _default_user(loaded, player)
         user = choose_user(given, loaded.pins, options.get("persona"))
         trials = options.get("trials")
         if trials is not None and not (isinstance(trials, int) and 1 <= trials * len(loaded.tasks) <= MAX_TRIALS):
             raise InputError(f"trials must be a whole number from 1, and at most {MAX_TRIALS:,} in all, not {trials!r}")
-        return cls(loaded, player, user, trials, options.get("seed", 0), Budgets.of(options.get("budgets")))
+        return cls(loaded, player, user, trials, options.get("seed", 0), Budgets.of(options.get("budgets")), label)
 
     def slots(self) -> list[tuple[Task, int]]:
         """Every trial, in rounds, so that a run that is cut short has covered the suite evenly."""
@@ -63,11 +72,21 @@ class Plan:
     def record(self) -> Json:
         """The plan as the ledger keeps it."""
         agent, user, suite = self.agent, self.user, self.suite
-        prompts = {(task.instructions, task.domain) for task in suite.tasks}
-        prompt = sorted(fingerprint(text, [t.schema for t in domain.tools.values()]) for text, domain in prompts)
+        prompt = cache(_prompt_version)
+        facts = {
+            task.id: _facts(task, prompt(task.instructions, task.domain), suite.grader_versions[task.id])
+            for task in suite.tasks
+        }
         return {
             "suite": {"name": suite.name, "source": suite.source},
-            "agent": {"name": agent.name, "spec": agent.spec, "knows_reference": agent.knows_reference},
+            "agent": {
+                "name": agent.name,
+                "spec": agent.spec,
+                "knows_reference": agent.knows_reference,
+                "is_model": agent.model is not None,
+                "settings": agent.settings,
+                "label": self.agent_version,
+            },
             "user": {"name": user.name, "spec": user.spec} if user else {"name": "none", "spec": "none"},
             "persona": user.casting.spec if user else None,
             "judge": suite.judge_record,
@@ -75,13 +94,14 @@ class Plan:
             "tasks": {task.id: self.trials or task.trials for task in suite.tasks},
             "task_versions": {task.id: task.version for task in suite.tasks},
             "start_versions": {task.id: task.start_version for task in suite.tasks},
+            "task_facts": facts,
             "seed": self.seed,
             "budgets": self.budgets.model_dump(exclude_unset=True) if self.budgets else {},
-            "commit": _commit(),
+            "commit": git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"),
             "versions": {
                 "agent": agent.version,
                 "user": user.version if user else "none",
-                "prompt": fingerprint(prompt),
+                "prompt": fingerprint(sorted({fact["prompt"] for fact in facts.values()})),
                 "suite": suite.version,
                 "grader": suite.grader_version,
             },
@@ -102,6 +122,22 @@ class Plan:
             raise InputError(f"cannot resume {run}: {', '.join(changed)} changed{which}; undo that, or start a new run")
 
 
+def _prompt_version(policy: str, domain: Domain) -> str:
+    return fingerprint(policy, [tool.schema for tool in domain.tools.values()])
+
+
+def _facts(task: Task, prompt: str, grader: str) -> Json:
+    """What reports and comparisons need to know of a task without loading its suite."""
+    scenario = task.scenario.model_dump(exclude_defaults=True)
+    reference = [[call.name, call.json] for call in task.reference]
+    return {
+        "asks": fingerprint(scenario, task.ticket, reference, task.start_version, task.budgets.model_dump()),
+        "prompt": prompt,
+        "grader": grader,
+        **{name: getattr(task, name) for name in ["tier", "tags", "splits", "critical", "weight"]},
+    }
+
+
 def _default_user(suite: Suite, agent: Agent) -> UserLike:
     """Nothing is spent with a vendor that the caller did not name."""
     if agent.knows_reference:
@@ -119,8 +155,9 @@ def _default_user(suite: Suite, agent: Agent) -> UserLike:
     return suite.user if isinstance(suite.user, str) else "llm"
 
 
-def _commit() -> str | None:
-    command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+def git(*arguments: str) -> str | None:
+    """What git says in the working directory, or None if it fails."""
+    command = ["git", "--no-optional-locks", *arguments]
     try:
         return subprocess.run(command, capture_output=True, text=True, timeout=10, check=True).stdout.strip()
     except (OSError, subprocess.SubprocessError):

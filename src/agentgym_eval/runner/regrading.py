@@ -37,7 +37,8 @@ def regrade(
         )
     remember_environment()
     versions = old.plan["versions"] | {"grader": loaded.grader_version}
-    plan = old.plan | {"versions": versions, "judge": loaded.judge_record, "regraded": old.id}
+    facts = {id: old.plan["task_facts"][id] | {"grader": version} for id, version in loaded.grader_versions.items()}
+    plan = old.plan | {"versions": versions, "task_facts": facts, "judge": loaded.judge_record, "regraded": old.id}
 
     async def work() -> str:
         await loaded.check_references()

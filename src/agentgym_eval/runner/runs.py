@@ -1,7 +1,9 @@
 """Start or continue a run."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+import sys
+from collections import deque
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Unpack
 
@@ -17,6 +19,7 @@ from ..suites import SuiteLike
 from ..task import Task
 from .plan import Plan, PlanOptions
 from .progress import progress
+from .spending import Spending
 
 MAX_OUTAGES_IN_A_ROW = 50
 
@@ -28,6 +31,7 @@ class Execution(PlanOptions, total=False):
     resume: str | None
     concurrency: int
     timeout: float
+    max_cost: float | None
     quiet: bool
 
 
@@ -40,35 +44,33 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
     """Run a suite on the caller's event loop.
 
     Keyword Args:
+        agent_version: A label for whatever changed in the agent that its files do not show.
         user: A model, `"llm"`, `"scripted"`, a user object, or None.
         persona: A name, several with commas, or a file of personas, in place of the tasks' own.
         judge: A model, several that must agree, or False to leave out the checks that need one.
         trials: For each task. By default the task's own number, or else 1.
         tasks: The ids to run.
-        split: The split to run.
+        split: The split to run, or several. A hold-out runs only when it is named.
+        tier: Only tasks of these tiers.
+        tag: Only tasks with any of these tags.
         seed: Every trial's seed follows from it.
         budgets: `max_steps`, `max_tokens` or `max_seconds`, in place of the tasks' own.
         ledger: The file to store trials in. None keeps them in memory.
         resume: The id of a run to continue, with the same arguments that started it.
         concurrency: How many trials go at once.
         timeout: Seconds after which a trial that is still going is left unscored.
+        max_cost: US dollars after which the run stops, to be resumed.
         quiet: Print neither the plan nor a progress bar.
     """
-    for name in options.keys() - Execution.__annotations__.keys():
-        raise InputError(unknown("option", name, Execution.__annotations__))
-    concurrency, timeout = options.get("concurrency", 16), options.get("timeout", 3600)
-    if concurrency < 1 or not timeout > 0:
-        raise InputError("concurrency must be at least 1, and timeout above 0")
+    check_options(options, Execution)
     plan = Plan.of(suite, agent, options)
     run, pending = await open_run(plan, options.get("ledger", DEFAULT_LEDGER), options.get("resume"))
 
+    player = Player(plan, run, options, Spending(options.get("max_cost"), run.known_cost))
     with progress(run, options.get("quiet", False)) as advance:
-
-        def store(trial: Trial) -> None:
-            run.ledger.add_trial(run.id, trial, plan.record)
-            advance(trial)
-
-        await _run_trials(plan, iter(pending), min(concurrency, len(pending)), timeout, store)
+        await player.play(pending, advance)
+    if player.halted and not options.get("quiet"):
+        print(f"Stopped: {player.halted}.", file=sys.stderr)
     return Run(run.ledger, run.id)
 
 
@@ -81,9 +83,19 @@ async def open_run(
     ledger = Ledger(path, create=not resumed)
     run = Run(ledger, resumed or ledger.add_run(plan.record))
     if resumed:
+        _check_resumable(run)
         plan.check_continues(run.id, run.plan)
     done = {(attempt.task, attempt.number) for attempt in run.results if attempt.outcome != "unscored"}
     return run, [(task, number) for task, number in plan.slots() if (task.id, number) not in done]
+
+
+def check_options(options: Execution, known: type) -> None:
+    for name in options.keys() - known.__annotations__.keys():
+        raise InputError(unknown("option", name, known.__annotations__))
+    if options.get("concurrency", 1) < 1 or not options.get("timeout", 1) > 0:
+        raise InputError("concurrency must be at least 1, and timeout above 0")
+    if (cap := options.get("max_cost")) is not None and not cap > 0:
+        raise InputError(f"the spending cap must be above 0 dollars, not {cap}")
 
 
 def resume(run: Run, **options: Unpack[Execution]) -> Run:
@@ -91,6 +103,7 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
     plan = run.plan
     if run.complete:
         return run
+    _check_resumable(run)
     if "recorded" in plan:
         raise InputError(f"run {run.id} is a recording, so its unscored trials cannot be played again")
     if "regraded" in plan:
@@ -98,6 +111,7 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
     if plan["agent"]["spec"] is None or plan["user"]["spec"] is None:
         raise InputError(f"run {run.id} was given Python objects; continue it with evaluate(..., resume={run.id!r})")
     stored: Execution = {
+        "agent_version": plan["agent"]["label"],
         "user": plan["user"]["spec"],
         "persona": plan["persona"],
         "judge": plan["judge"]["spec"],
@@ -111,31 +125,51 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
     return evaluate(plan["suite"]["source"], plan["agent"]["spec"], **(stored | options))
 
 
-async def _run_trials(
-    plan: Plan,
-    pending: Iterator[tuple[Task, int]],
-    concurrency: int,
-    timeout: float,
-    store: Callable[[Trial], None],
-) -> None:
-    outages = 0
+def _check_resumable(run: Run) -> None:
+    if run.gated:
+        raise InputError(f"run {run.id} belongs to a gate; run the same `agentgym gate` command to continue it")
 
-    async def work() -> None:
-        nonlocal outages
-        for task, number in pending:
-            episode = Episode(
-                task, plan.user, plan.trial_seed(task, number), plan.budgets, not plan.agent.knows_reference
-            )
-            trial = await play(plan.agent, episode, timeout, number)
-            store(trial)
-            model_down = trial.stop is Stop.OUTAGE and any(request.error for request in trial.requests[-1:])
-            outages = outages + 1 if model_down else 0
-            if outages >= MAX_OUTAGES_IN_A_ROW:  # the rest wait for a resume
-                return
 
-    workers = [asyncio.create_task(work()) for _ in range(concurrency)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for worker in workers:
-            worker.cancel()
+class Player:
+    """Plays whichever trials of a run it is given, side by side, and stores each as it ends."""
+
+    def __init__(self, plan: Plan, run: Run, options: Execution, spending: Spending) -> None:
+        remember_environment()
+        self._plan, self._run, self._spending = plan, run, spending
+        self._concurrency, self._timeout = options.get("concurrency", 16), options.get("timeout", 3600)
+        self._outages = self._playing = 0
+
+    @property
+    def halted(self) -> str | None:
+        """Why it starts no more trials. The rest wait for a resume."""
+        if self._outages >= MAX_OUTAGES_IN_A_ROW:
+            return f"{MAX_OUTAGES_IN_A_ROW} model outages in a row"
+        return self._spending.exhausted
+
+    async def play(self, slots: Sequence[tuple[Task, int]], each: Callable[[Trial], None]) -> None:
+        pending = deque(slots)
+        while pending and self._spending.unmeasured and not self.halted:
+            await self._play(*pending.popleft(), each)
+
+        async def work() -> None:
+            while pending and not self.halted and self._spending.allows(self._playing):
+                await self._play(*pending.popleft(), each)
+
+        workers = [asyncio.create_task(work()) for _ in range(min(self._concurrency, len(pending)))]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+
+    async def _play(self, task: Task, number: int, each: Callable[[Trial], None]) -> None:
+        plan = self._plan
+        episode = Episode(task, plan.user, plan.trial_seed(task, number), plan.budgets, not plan.agent.knows_reference)
+        self._playing += 1
+        trial = await play(plan.agent, episode, self._timeout, number)
+        self._playing -= 1
+        self._run.ledger.add_trial(self._run.id, trial, plan.record)
+        self._spending.add(trial)
+        model_down = trial.stop is Stop.OUTAGE and any(request.error for request in trial.requests[-1:])
+        self._outages = self._outages + 1 if model_down else 0
+        each(trial)

@@ -86,7 +86,7 @@ def _load(path: Path, source: str, bundled: bool, instead: Document | None = Non
         pins=Pins(tuple(user for user in users if isinstance(user, Model)) or DEFAULT_MODELS, prompt, casting),
     )
     split = None if instead else defaults.split
-    return suite.select(split=split), [*files, *shared.files, *persona_files, home / (pinned or "")]
+    return suite.by_default(split), [*files, *shared.files, *persona_files, home / (pinned or "")]
 
 
 _Found = tuple[Document, list[tuple[Document, Location]], list[Path]]

@@ -1,17 +1,28 @@
 """A versioned set of tasks."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ..core.errors import InputError, clip, unknown
 from ..core.files import fingerprint
 from ..core.message import Json
 from ..graders import Judge, JudgeLike
 from ..models import Model
-from ..task import Task
+from ..task import Task, Tier
 from ..users import Pins
+
+Names = str | Iterable[str] | None
+"""Any of these, as a list or with commas."""
+
+
+def is_hold_out(split: str) -> bool:
+    return split.lower().replace("-", "").replace("_", "").replace(" ", "") in ("holdout", "heldout")
+
+
+def _names(names: str | Iterable[str]) -> set[str]:
+    return {name.strip() for name in (names.split(",") if isinstance(names, str) else names)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,11 +51,19 @@ class Suite:
 
     @cached_property
     def grader_version(self) -> str:
+        return fingerprint(self.grader_versions)
+
+    @cached_property
+    def grader_versions(self) -> dict[str, str]:
+        """For each task, so that a part of the suite can be compared with the whole."""
         by_task = {task.id: task.graders | task.rubrics for task in self.tasks}
         distinct = {id(grader): grader for graders in by_task.values() for grader in graders.values()}
         content = {key: grader.content() for key, grader in distinct.items()}  # tasks share their domain's rules
-        described = {task: {name: content[id(g)] for name, g in graders.items()} for task, graders in by_task.items()}
-        return fingerprint(described, self.judge and self.judge.version)
+        judge = self.judge and self.judge.version
+        return {
+            task.id: fingerprint({n: content[id(g)] for n, g in by_task[task.id].items()}, task.rubrics and judge)
+            for task in self.tasks
+        }
 
     @property
     def judge_record(self) -> Json:
@@ -61,19 +80,39 @@ class Suite:
             raise InputError(f"suite {self.name}: {unknown('task', id, self.all_tasks)}")
         return self.all_tasks[str(id)]
 
-    def select(self, tasks: Iterable[object] | None = None, split: str | None = None) -> "Suite":
-        """The suite with only these tasks, or only this split."""
+    def select(
+        self, tasks: Iterable[object] | None = None, split: Names = None, tier: Names = None, tag: Names = None
+    ) -> "Suite":
+        """The suite with only the tasks that fit every filter. A held-out task must be named, or its split must."""
         chosen = self.tasks
         if tasks is not None:
             chosen = tuple(dict.fromkeys(map(self.task, [tasks] if isinstance(tasks, str) else tasks)))
-        if split is not None:
-            splits = sorted({name for task in self.all_tasks.values() for name in task.splits})
-            if split not in splits:
-                raise InputError(f"suite {self.name}: {unknown('split', split, splits)}")
-            chosen = tuple(t for t in (self.all_tasks.values() if tasks is None else chosen) if split in t.splits)
+        elif split is not None:
+            asked = any(map(is_hold_out, _names(split)))
+            chosen = tuple(t for t in self.all_tasks.values() if asked or not any(map(is_hold_out, t.splits)))
+        chosen = self._having("split", split, chosen, lambda task: task.splits)
+        chosen = self._having("tier", tier, chosen, lambda task: [task.tier])
+        chosen = self._having("tag", tag, chosen, lambda task: task.tags)
         if not chosen:
             raise InputError(f"suite {self.name}: no task is selected")
         return self if chosen == self.tasks else replace(self, tasks=chosen)
+
+    def by_default(self, split: str | None) -> "Suite":
+        """What runs when nothing is asked for: the default split, or else all but the hold-out."""
+        if split is not None:
+            return self.select(split=split)
+        return replace(self, tasks=tuple(task for task in self.tasks if not any(map(is_hold_out, task.splits))))
+
+    def _having(
+        self, kind: str, names: Names, tasks: tuple[Task, ...], of: Callable[[Task], Iterable[str]]
+    ) -> tuple[Task, ...]:
+        if names is None:
+            return tasks
+        wanted = _names(names)
+        known = get_args(Tier) if kind == "tier" else {name for task in self.all_tasks.values() for name in of(task)}
+        for name in sorted(wanted.difference(known)):
+            raise InputError(f"suite {self.name}: {unknown(kind, name, sorted(known))}")
+        return tuple(task for task in tasks if wanted.intersection(of(task)))
 
     async def check_references(self) -> None:
         """Refuse a broken task before anything is spent. A bundled suite's tasks are checked by its own tests."""

@@ -1,0 +1,176 @@
+"""Two runs side by side, paired by task."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass
+from statistics import fmean
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.message import Json
+from ..ledger import Attempt
+from ..stats import paired
+from .changes import Difference, differences, mismatch
+from .comparison_page import comparison_markdown, comparison_text
+from .run import Run, cost_per_success
+
+DEFAULT_K = 4
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A mean over the same tasks in both runs. `low` and `high` are the 95% interval of `change`."""
+
+    before: float
+    after: float
+    change: float
+    low: float | None
+    high: float | None
+    tasks: int
+
+
+@dataclass(frozen=True)
+class Move:
+    """One task whose pass rate differs, as (passed, scored) in each run."""
+
+    task: str
+    before: tuple[int, int]
+    after: tuple[int, int]
+    p: float
+    """Fisher's one-sided test in the direction that it moved, not corrected for the number of tasks."""
+
+    @property
+    def change(self) -> float:
+        return self.after[0] / self.after[1] - self.before[0] / self.before[1]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: str
+    after: str
+    changed: list[Difference]
+    k: int
+    tasks: list[str]
+    """Those with scored trials in both runs."""
+    left_out: list[str]
+    """Those of both runs that one of them never scored."""
+    pass_hat: dict[int, Shift]
+    """For k = 1 and `k`, with intervals for these very tasks. Empty if a gate chose when a run stopped."""
+    general: dict[int, Shift]
+    """The same with intervals for tasks like these."""
+    p_worse: float | None
+    p_better: float | None
+    moved: list[Move]
+    """The largest fall first."""
+    dimensions: dict[str, Shift]
+    cost_per_success: tuple[float | None, float | None]
+    notes: list[str]
+
+    def to_json(self) -> Json:
+        curves = {name: {str(k): asdict(s) for k, s in getattr(self, name).items()} for name in ["pass_hat", "general"]}
+        return asdict(self) | curves
+
+    def markdown(self) -> str:
+        return comparison_markdown(self)
+
+    def __str__(self) -> str:
+        return comparison_text(self)
+
+
+def compare(before: Run, after: Run, *, k: int | None = None, force: bool = False) -> Comparison:
+    """Raises `InputError` if the runs differ in more than the agent's side, unless `force`."""
+    changed = differences(before.plan, after.plan)
+    shared = [task for task in after.counts if task in before.counts]
+    if not shared:
+        raise InputError(f"runs {before.id} and {after.id} have no task in common")
+    if not force and (problem := mismatch(changed, before.id)):
+        raise InputError(f"runs {before.id} and {after.id} are not comparable: {problem}")
+
+    tasks = [task for task in shared if before.counts[task][1] and after.counts[task][1]]
+    old, new = _scored(before, tasks), _scored(after, tasks)
+    depths = {task: min(len(old[task]), len(new[task])) for task in tasks}
+    deepest = max(depths.values(), default=1)
+    if k is not None and not 1 <= k <= deepest:
+        raise InputError(f"k must be from 1 to {deepest}, the most trials that both runs scored for a task, not {k}")
+    k = k or min(deepest, DEFAULT_K)
+    weights = {task: after.plan["task_facts"][task]["weight"] for task in tasks}
+
+    pass_hat, general, notes = {}, {}, []
+    if before.gated or after.gated:
+        notes.append("A gate chose when to stop one of these runs, so pass^k and the tests would be biased.")
+    elif tasks:
+        for level in sorted({1, k}):
+            even = {task: depth for task, depth in depths.items() if depth >= level}
+            pass_hat[level], general[level] = _pass_hat(old, new, even, level, [weights[task] for task in even])
+        if any(len(old[task]) != len(new[task]) for task in tasks):
+            notes.append("Where one run has more trials of a task, pass^k uses as many as the other has.")
+    sides, shares = (_tally(old.values()), _tally(new.values())), np.array(list(weights.values()), dtype=float)
+    return Comparison(
+        before=before.id,
+        after=after.id,
+        changed=changed,
+        k=k,
+        tasks=tasks,
+        left_out=[task for task in shared if task not in depths],
+        pass_hat=pass_hat,
+        general=general,
+        p_worse=paired.suite_test(sides[0], sides[1], k, shares).exact if pass_hat else None,
+        p_better=paired.suite_test(sides[1], sides[0], k, shares).exact if pass_hat else None,
+        moved=moves(tasks, *sides),
+        dimensions=_dimensions(old, new, weights),
+        cost_per_success=(_cost(old), _cost(new)),
+        notes=notes + [f"Forced: the {d} changed." for d in changed if not d.comparable],
+    )
+
+
+def moves(tasks: list[str], base: paired.Tally, candidate: paired.Tally) -> list[Move]:
+    found = []
+    for task, b, nb, c, nc in zip(tasks, *(column.tolist() for column in (*base, *candidate)), strict=True):
+        if b * nc != c * nb:
+            p = paired.task_test(b, nb, c, nc) if c * nb < b * nc else paired.task_test(c, nc, b, nb)
+            found.append(Move(task, (b, nb), (c, nc), p))
+    return sorted(found, key=lambda move: (move.change, move.p))
+
+
+_Scored = dict[str, list[Attempt]]
+
+
+def _scored(run: Run, tasks: list[str]) -> _Scored:
+    return {task: run.scored_by_task[task] for task in tasks}
+
+
+def _tally(tasks: Iterable[Collection[Attempt]]) -> paired.Tally:
+    counts = [(sum(attempt.outcome == "passed" for attempt in attempts), len(attempts)) for attempts in tasks]
+    return paired.Tally(*np.array(counts, dtype=np.int64).reshape(-1, 2).T)
+
+
+def _pass_hat(old: _Scored, new: _Scored, depths: dict[str, int], k: int, weights: list[float]) -> tuple[Shift, Shift]:
+    base, candidate = (_tally(side[task][:depth] for task, depth in depths.items()) for side in [old, new])
+    scores = base.all_pass(k).tolist(), candidate.all_pass(k).tolist()
+    _, reach = paired.drop(base, candidate, k, np.array(weights, dtype=float), z=1.96)
+    return _shift(*scores, weights, reach), _shift(*scores, weights)
+
+
+def _dimensions(old: _Scored, new: _Scored, weights: dict[str, float]) -> dict[str, Shift]:
+    def means(attempts: list[Attempt], name: str) -> float | None:
+        values = [a.figures["dimensions"][name] for a in attempts if name in a.figures["dimensions"]]
+        return fmean(values) if values else None
+
+    shifts = {}
+    for name in dict.fromkeys(name for attempts in new.values() for a in attempts for name in a.figures["dimensions"]):
+        rows = [(means(old[task], name), means(new[task], name), weight) for task, weight in weights.items()]
+        if both := [row for row in rows if None not in row]:
+            shifts[name] = _shift(*np.array(both).T.tolist())
+    return shifts
+
+
+def _shift(before: list[float], after: list[float], weights: list[float], reach: float | None = None) -> Shift:
+    """With the paired t interval, unless `reach` gives another."""
+    old, new = fmean(before, weights), fmean(after, weights)
+    reach = reach or paired.paired_t(np.subtract(after, before), np.array(weights, dtype=float))
+    low, high = (None, None) if reach is None else (max(new - old - reach, -1.0), min(new - old + reach, 1.0))
+    return Shift(old, new, new - old, low, high, len(weights))
+
+
+def _cost(side: _Scored) -> float | None:
+    return cost_per_success([attempt for attempts in side.values() for attempt in attempts])

@@ -1,0 +1,39 @@
+"""A cap on what a run may cost."""
+
+from ..core.trial import Trial
+
+
+class Spending:
+    """Trials in flight always finish, so room is kept for them, going by the dearest trial so far."""
+
+    def __init__(self, cap: float | None, spent: float = 0.0) -> None:
+        self._cap, self._spent = cap, spent
+        self._dearest: float | None = None
+        self._unpriced: str | None = None
+
+    @property
+    def unmeasured(self) -> bool:
+        """There is a cap, and no trial has yet shown what one costs."""
+        return self._cap is not None and self._dearest is None
+
+    @property
+    def exhausted(self) -> str | None:
+        """Why no more may be spent."""
+        if self._cap is not None and self._unpriced:
+            return f"the spending cap cannot be kept, since {self._unpriced} has no known price; give the model one"
+        if not self.allows(0):
+            return f"${self._spent:,.4g} is spent, and another trial could pass the cap of ${self._cap:,g}"
+        return None
+
+    def allows(self, playing: int) -> bool:
+        """Whether one more trial may start beside those that are playing."""
+        return self._cap is None or self._spent + (playing + 1) * (self._dearest or 0) <= self._cap
+
+    def add(self, trial: Trial) -> None:
+        cost = sum(request.cost or 0 for request in trial.requests)
+        self._spent += cost
+        if cost or trial.outcome != "unscored":
+            self._dearest = max(cost, self._dearest or 0)
+        for request in trial.requests:
+            if request.cost is None and not request.error:
+                self._unpriced = request.model

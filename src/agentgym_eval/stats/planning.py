@@ -1,0 +1,84 @@
+"""How much of the noise is the tasks' and how much the trials', and what a suite of some size can detect."""
+
+from dataclasses import dataclass
+from math import ceil, comb, sqrt
+
+import numpy as np
+
+from .paired import Tally
+
+_Z = 2.49  # a one-sided test at 5% with 80% power
+
+
+@dataclass(frozen=True)
+class Variance:
+    """The variance of one trial's result, in two parts."""
+
+    task: float
+    """Tasks differ. Only more tasks average it out."""
+    trial: float
+    """One task passes at some times and fails at others."""
+
+    @classmethod
+    def of(cls, tally: Tally) -> "Variance | None":
+        """None unless two tasks have two scored trials each."""
+        passed, scored = tally.only(tally.scored >= 2)
+        if len(scored) < 2:
+            return None
+        rates = passed / scored
+        within = rates * (1 - rates) * scored / (scored - 1)
+        return cls(max(0.0, float(rates.var(ddof=1) - (within / scored).mean())), float(within.mean()))
+
+    @property
+    def task_share(self) -> float:
+        """The intraclass correlation."""
+        return self.task / (self.task + self.trial) if self.task else 0.0
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """A Beta distribution of the tasks' pass rates, fitted to a run."""
+
+    a: float
+    b: float
+
+    @classmethod
+    def of(cls, tally: Tally) -> "Pilot":
+        variance = Variance.of(tally)  # without one, all noise is put down to trials, which is the cautious guess
+        size = 1 / min(max(variance.task_share if variance else 0, 0.01), 0.99) - 1
+        mean = float((tally.passed.sum() + 0.5) / (tally.scored.sum() + 1))
+        return cls(mean * size, (1 - mean) * size)
+
+    def detectable_drop(self, tasks: float, trials: int, k: int, base_trials: int | None = None) -> float | None:
+        """The fall in pass^k that the gate catches four times in five. None if even a fall to 0 is too small."""
+        moments = self._moments(k)
+        base, fall = _trial_noise(moments, max(base_trials or trials, k), k), 0.0
+        for _ in range(8):  # a worse agent has other noise, which changes what can be detected
+            fall = _Z * sqrt((base + _trial_noise(moments, trials, k, fall)) / tasks)
+        return fall if fall < moments[k] else None
+
+    def tasks_to_detect(self, fall: float, trials: int, k: int) -> int | None:
+        """None if pass^k is too low to fall that far."""
+        moments = self._moments(k)
+        noise = _trial_noise(moments, trials, k) + _trial_noise(moments, trials, k, fall)
+        return max(ceil(_Z**2 * noise / fall**2), 1) if fall < moments[k] else None
+
+    def tasks_to_measure(self, half_width: float, trials: int, k: int) -> int:
+        """For a 95% interval of pass^k that is this wide on each side."""
+        moments = self._moments(k)
+        noise = moments[2 * k] - moments[k] ** 2 + _trial_noise(moments, trials, k)
+        # Where nearly all tasks pass, the interval's imaginary failed task sets its width.
+        return ceil(max(1.96**2 * noise / half_width**2, 1.85 / half_width))
+
+    def _moments(self, k: int) -> list[float]:
+        """E[p^j] for j from 0 to 2k."""
+        steps = np.arange(2 * k)
+        return [1.0, *np.cumprod((self.a + steps) / (self.a + self.b + steps)).tolist()]
+
+
+def _trial_noise(moments: list[float], trials: int, k: int, fall: float = 0.0) -> float:
+    """The variance that trials add to a task's pass^k, once every rate is scaled so that pass^k falls by `fall`."""
+    scale = max(1 - fall / moments[k], 0.0) ** (1 / k) if fall else 1.0
+    scaled = [moment * scale**power for power, moment in enumerate(moments)]
+    overlaps = {j: comb(k, j) * comb(trials - k, k - j) / comb(trials, k) for j in range(1, k + 1)}
+    return sum(chance * (scaled[2 * k - j] - scaled[2 * k]) for j, chance in overlaps.items())
