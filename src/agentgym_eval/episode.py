@@ -86,6 +86,7 @@ class Episode:
         if self.stop is None:
             self.stop = self._leaving if self._leaving and stop is Stop.AGENT_STOP else stop
         self.error = self.error or error
+        self.world.close()
 
     async def trial(self, seconds: float = 0.0, number: int = 1) -> Trial:
         """The graded record of an episode that has ended."""

@@ -1,6 +1,7 @@
 """One test in a domain, with everything in its file resolved."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -83,7 +84,10 @@ class Task:
         return self._target
 
     async def changes_after(self, calls: Iterable[Call], strict: bool = False) -> tuple[Change, ...]:
-        world = self.start.fork()
+        with closing(self.start.fork()) as world:
+            return await self._changes_on(world, calls, strict)
+
+    async def _changes_on(self, world: World, calls: Iterable[Call], strict: bool) -> tuple[Change, ...]:
         for position, call in enumerate(calls, 1):
             if strict or self.writes(call):
                 try:

@@ -32,6 +32,7 @@ async def play(agent: Agent, episode: Episode, timeout: float, number: int) -> T
             episode.end(Stop.TIMEOUT, f"the trial was still going after {timeout:g} s")
     finally:
         playing.cancel()
+        episode.world.close()
     try:
         async with asyncio.timeout(timeout):
             return await episode.trial(clock.seconds, number)

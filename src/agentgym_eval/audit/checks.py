@@ -31,7 +31,10 @@ class Finding:
 def audit_suite(suite: SuiteLike, *, tasks: Iterable[object] | None = None, split: str | None = None) -> list[Finding]:
     """What is wrong with a suite's tasks. It calls no model and no live tool."""
     chosen = load_suite(suite).select(tasks, split).with_judge(False)
-    user = choose_user("none" if chosen.user == "none" else "scripted", chosen.pins)
+    user = choose_user(chosen.free_user, chosen.pins)
+    for task in chosen.tasks:
+        if task.domain.check:
+            task.domain.check(task.start)
 
     async def run() -> list[Finding]:
         mutator, dumps = Mutator(chosen.all_tasks.values()), dict[str, Dump]()

@@ -47,8 +47,10 @@ class Mutator:
                 yield [
                     Attempt("write-dropped", f"the reference without step {index + 1}, {step.name}", rest, task.answer)
                 ]
-                for name in step.arguments:
+                for name in () if task.domain.open_ended else step.arguments:
                     yield self._changed(task, index, step, name)
+        if task.domain.open_ended:  # where other arguments and further writes may be just as right
+            return
         # A repeat touches the task's own records, and a borrowed write somebody else's.
         borrowed = itertools.zip_longest(*self._writes[task.domain].values())
         for calls in [filter(task.writes, task.reference), filter(None, itertools.chain(*borrowed))]:

@@ -1,6 +1,7 @@
 """The group of commands, and how errors become exit statuses."""
 
 import sys
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,21 @@ import click
 
 from ..core.errors import InputError, Unscored, describe
 from ..report import printable
-from . import authoring, grading, judging, playing, reading, recording, reviewing, running
+from . import authoring, generating, grading, judging, playing, reading, recording, reviewing, running
 from .common import BAD_INPUT, INCOMPLETE
 
 
 class _Commands(click.Group):
+    """Ours, and those that packages list under `agentgym.commands`, which are imported only when named."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *entry_points(group="agentgym.commands").names})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        return next((entry.load() for entry in entry_points(group="agentgym.commands", name=cmd_name)), None)
+
     def invoke(self, ctx: click.Context) -> Any:
         sys.path.append(str(Path.cwd()))  # for imports inside an agent's functions; this process is ours
         try:
@@ -34,7 +45,7 @@ def main() -> None:
     """
 
 
-for _module in [authoring, grading, judging, playing, reading, recording, reviewing, running]:
+for _module in [authoring, generating, grading, judging, playing, reading, recording, reviewing, running]:
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

@@ -7,11 +7,12 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, SupportsIndex, TypeVar, Unpack, overload
 
+from ..core.documents import Document, Location
 from ..core.errors import InputError, ToolError, Unscored, describe, unknown
 from ..core.imports import import_object
 from ..core.message import Call, Message, Party, storable, to_json
 from ..core.trial import Change
-from ..worlds import Fill, World, differences
+from ..worlds import Fill, Start, World, differences
 from .recordings import NotRecorded, Recording
 from .replay import Replay
 from .tool import Owner, Tool, ToolOptions
@@ -34,6 +35,11 @@ class Domain:
         refusals: Exception types that, like `ToolError`, are shown to the model.
         foreign_keys: Whether SQLite enforces the seed's foreign keys and runs their cascades.
         suite: The task files that the domain's name stands for, if a package installs it.
+        world: Makes each task's own kind of world, from the `world` part of its file: `world(document, location)`.
+        check: Raises `InputError` if this machine cannot play a world. It is called before anything is spent.
+        open_ended: Many end states are right, so the reference is only an example.
+        alone: There is no user unless one is named.
+        generate: The `module:function` behind `agentgym generate`, which is imported only then.
     """
 
     def __init__(
@@ -50,6 +56,11 @@ class Domain:
         refusals: Collection[type[Exception]] = (),
         foreign_keys: bool = True,
         suite: str | Path | None = None,
+        world: Callable[[Document, Location], Start] | None = None,
+        check: Callable[[Any], None] | None = None,
+        open_ended: bool = False,
+        alone: bool = False,
+        generate: str | None = None,
     ) -> None:
         self.name = name
         self.folder = Path(sys._getframe(1).f_globals.get("__file__", "notebook")).resolve().parent
@@ -58,6 +69,8 @@ class Domain:
         self.seed = None if seed is None else self.folder / seed
         self.suite = None if suite is None else self.folder / suite
         self.fill, self.state, self.foreign_keys = fill, state, foreign_keys
+        self.world, self.check, self.open_ended, self.alone = world, check, open_ended, alone
+        self.generate = generate
         self.rules, self.ignore, self.canonical = list(rules), frozenset(ignore), canonical
         self.refusals: tuple[type[Exception], ...] = (ToolError, *refusals)
         self.tools: dict[str, Tool] = {}

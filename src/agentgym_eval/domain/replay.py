@@ -72,6 +72,9 @@ class Replay:
     def restore(self, changes: tuple[Change, ...]) -> None:
         return None
 
+    def close(self) -> None:
+        self._world.close()
+
     def records(self) -> Iterator[Json]:
         yield from () if self._closed else self._world.records()
         for replies in self._replies.values():

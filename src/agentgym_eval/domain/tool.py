@@ -34,6 +34,8 @@ class ToolOptions(TypedDict, total=False):
     """The function acts outside the episode, and really runs when an agent under test calls it."""
     hands_over: bool
     """It passes the conversation to a person."""
+    slow: bool
+    """It takes the state and may block for long, so it gets a thread. Not for a database."""
     recorded: bool
     """It calls an outside service, whose replies are replayed from `recordings/NAME.json` beside the domain."""
     varies: Collection[str]
@@ -108,6 +110,8 @@ class Tool:
         if not (name := self._states[body]):
             return then(await call_aside(body, **arguments))
         with world.open(self.writes) as state:
+            if self._options.get("slow"):
+                return then(await call_aside(body, state, **arguments))
             return then(await settle(body(state.conn if name == "conn" else state, **arguments)))
 
     def _reader(self) -> Derived | Given:

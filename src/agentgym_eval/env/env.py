@@ -29,7 +29,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
     """Observations are conversations, actions are replies, and the last reward is 1.0 for a pass.
 
     Args:
-        user: `"scripted"`, `"llm"`, a model, a user object, or None.
+        user: `"scripted"`, `"llm"`, a model, a user object, or None. By default scripted, unless the suite has none.
         judge: A model, or False to leave out the checks that need one.
         tasks: The ids to draw from, instead of the whole suite.
         split: The split to draw from.
@@ -40,7 +40,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
     def __init__(
         self,
         suite: SuiteLike,
-        user: UserLike = "scripted",
+        user: UserLike = "default",
         judge: JudgeLike = None,
         tasks: Iterable[object] | None = None,
         split: str | None = None,
@@ -53,7 +53,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         """The graded record of the episode, once it has ended."""
         self.observation_space = ConversationSpace()
         self.action_space = ReplySpace(self.suite.tool_names)
-        self._user = choose_user(user, self.suite.pins, persona)
+        self._user = choose_user(self.suite.free_user if user == "default" else user, self.suite.pins, persona)
         self._budgets = Budgets.of(budgets)
         self._episode: Episode | None = None
 
@@ -64,7 +64,8 @@ class AgentEnv(gym.Env[list[Json], Any]):
         draw = int(self.np_random.integers(1 << 53))
         tasks = self.suite.tasks
         task = self.suite.task(options["task"]) if options else tasks[draw % len(tasks)]
-        self.trial = self._episode = None
+        self.close()
+        self.trial = None
         episode = Episode(task, self._user, draw, self._budgets, live=True)
         run_inline(episode.start())
         self._episode = episode
@@ -89,6 +90,11 @@ class AgentEnv(gym.Env[list[Json], Any]):
         scores = {score.name: score.value for score in trial.scores if score.value is not None}
         info |= {"passed": trial.passed, "credit": trial.credit, "scores": scores, "stop": trial.stop.value}
         return episode.messages(), float(trial.passed), not trial.stop.truncated, trial.stop.truncated, info
+
+    def close(self) -> None:
+        if self._episode:
+            self._episode.world.close()
+        self._episode = None
 
 
 def make(suite: SuiteLike, **options: Any) -> AgentEnv:

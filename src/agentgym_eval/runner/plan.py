@@ -141,7 +141,7 @@ def _facts(task: Task, prompt: str, grader: str) -> Json:
 def _default_user(suite: Suite, agent: Agent) -> UserLike:
     """Nothing is spent with a vendor that the caller did not name."""
     if agent.knows_reference:
-        return "scripted"
+        return suite.free_user
     vendor = agent.model and agent.model.vendor
     if vendor and not isinstance(suite.user, str):
         for model in suite.pins.models:

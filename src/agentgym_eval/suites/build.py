@@ -1,7 +1,7 @@
 """Resolve the names and paths in a task file."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,9 +12,9 @@ from ..core.files import fingerprint
 from ..core.message import Call
 from ..domain import Domain, file_or_text
 from ..domain.replay import Replay
-from ..graders import Grader, Rubric, Says, named
+from ..graders import Grader, Graders, Rubric, Says, named
 from ..task import Task
-from ..worlds import World
+from ..worlds import Start, World
 from .resources import Resources, check_names
 from .schema import Say, SuiteFile, TaskFile, ToolCall
 
@@ -34,12 +34,10 @@ class TaskBuilder:
     def build(self) -> Task:
         spec, shared = self._spec, self._shared
         domain, domain_version = self._field("domain", shared.domain)
-        seed, seed_version = self._field(
-            "seed", lambda name, at: shared.world(domain, at / name if name else domain.seed)
-        )
+        seed, seed_version, world_graders = self._start(domain)
         policy, policy_version = self._policy(domain)
         solo, solo_version = self._field("solo_policy", lambda text, at: shared.policy(file_or_text(text or "", at)))
-        graders = self._graders(domain)
+        graders = self._graders(domain, world_graders)
         facts = [fact for grader in graders if isinstance(grader, Says) for fact in grader.says]
         budgets = self._defaults.budgets.override(spec.budgets)
         recorded = [reply.model_dump(exclude_unset=True) for reply in spec.recorded]
@@ -78,6 +76,16 @@ class TaskBuilder:
         with file.blaming([*at, name]):
             return load(getattr(source, name), file.path.parent)
 
+    def _start(self, domain: Domain) -> Start:
+        if domain.world:
+            if not self._spec.world:
+                raise self._document.error(self._at, f"'world' is missing, which a {domain.name} task needs")
+            return domain.world(self._document, [*self._at, "world"])
+        if self._spec.world:
+            raise self._document.error([*self._at, "world"], f"the domain {domain.name} takes seed and setup instead")
+        load = self._shared.world
+        return Start(*self._field("seed", lambda name, at: load(domain, at / name if name else domain.seed)))
+
     def _policy(self, domain: Domain) -> Any:
         def chosen(refs: tuple[str, ...], folder: Path) -> tuple[str, str]:
             for ref in refs:
@@ -89,8 +97,11 @@ class TaskBuilder:
             return self._field("policy", lambda text, folder: self._shared.policy(file_or_text(text, folder)))
         return self._field("policy_refs", chosen)
 
-    def _graders(self, domain: Domain) -> list[Grader]:
+    def _graders(self, domain: Domain, of_world: Sequence[object]) -> list[Grader]:
         document, graders = self._document, []
+        if of_world:
+            given = Document(document.path, {"outcome": of_world})
+            graders += self._shared.graders(given.validate(Graders).outcome, domain, domain.folder, given, ["outcome"])
         for section, entries in self._spec.graders:
             at = [*self._at, "graders", section]
             graders += self._shared.graders(entries, domain, document.path.parent, document, at)
@@ -114,6 +125,7 @@ class TaskBuilder:
                     _prepare(domain, world, step)
                 except (sqlite3.Error, RuntimeError, Unscored) as error:
                     raise InputError(str(error)) from None
+        world.close()
         for index, reply in enumerate(self._spec.recorded):
             with self._document.blaming([*self._at, "recorded", index]):
                 check_names(domain, reply.name)
@@ -127,7 +139,7 @@ def _prepare(domain: Domain, world: World, step: str | ToolCall) -> None:
         result = run_inline(domain.run(Call.of(step.name, step.arguments), world, "setup"))
         if not result.ok:
             raise InputError(result.text)
-    elif domain.state:
+    elif domain.state or domain.world:
         raise InputError(f"the domain {domain.name} has no database; prepare its state with calls")
     else:
         with world.open() as db:

@@ -69,6 +69,8 @@ def _load(path: Path, source: str, bundled: bool, instead: Document | None = Non
 
     with manifest.blaming(["user"]):
         users = [u if u in ("scripted", "none") else Model.of(u) for u in defaults.user]
+    if all(task.domain.alone for task in tasks.values()) and "scripted" not in users:
+        users.insert(0, "none")
     with manifest.blaming(["judge"]):
         judges = tuple(map(Model.of, defaults.judge))
     pinned = defaults.user_prompt
@@ -80,7 +82,7 @@ def _load(path: Path, source: str, bundled: bool, instead: Document | None = Non
         tasks=tuple(tasks.values()),
         all_tasks=tasks,
         label=defaults.version,
-        user=users[0] if users and not bundled else None,
+        user=users[0] if users and (not bundled or users[0] == "none") else None,
         bundled=bundled,
         pinned_judge=judges,
         pins=Pins(tuple(user for user in users if isinstance(user, Model)) or DEFAULT_MODELS, prompt, casting),

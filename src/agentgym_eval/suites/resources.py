@@ -64,7 +64,7 @@ class Resources:
             with document.blaming([*at, index]):
                 for name, arguments in grader.tools():
                     check_names(domain, name, arguments)
-                if grader.kind == "sql" and domain.state:
+                if grader.kind == "sql" and (domain.state or domain.world):
                     raise InputError(f"the domain {domain.name} has no database; grade its state with python:")
                 found.append(grader.resolved(folder))
                 self._watch(getattr(found[-1], "python", ""))

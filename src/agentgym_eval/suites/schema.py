@@ -45,9 +45,10 @@ class TaskFile(Defaults):
     recorded: tuple[RecordedCall, ...] = Field(
         (), description="Calls with their replies, given in place of the tools'."
     )
+    world: dict[str, JsonValue] = Field({}, description="For a domain with a world of its own, which sets the fields.")
     reference: tuple[ToolCall | Say, ...] = Field((), description="The steps of one right solution.")
     answer: Text | None = Field(None, description="Its last words. By default, the facts under `says`.")
-    graders: Graders
+    graders: Graders = Graders.model_construct()
     split: OneOrMore[Text] = ()
     tags: tuple[Text, ...] = ()
     critical: bool = False

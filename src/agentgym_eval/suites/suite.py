@@ -71,6 +71,11 @@ class Suite:
         name = str(self.judge) if self.judge else "none" if self.judge is None else "left out"
         return {"name": name, "spec": self.judge and self.judge.spec}
 
+    @property
+    def free_user(self) -> str:
+        """The default where nothing may be spent."""
+        return "none" if self.user == "none" else "scripted"
+
     @cached_property
     def tool_names(self) -> tuple[str, ...]:
         return tuple({name: None for domain in {t.domain: None for t in self.tasks} for name in domain.tools})
@@ -116,8 +121,10 @@ class Suite:
 
     async def check_references(self) -> None:
         """Refuse a broken task before anything is spent. A bundled suite's tasks are checked by its own tests."""
-        for task in () if self.bundled else self.tasks:
-            if not task.skip_failed_reference:
+        for task in self.tasks:
+            if task.domain.check:
+                task.domain.check(task.start)
+            if not (self.bundled or task.skip_failed_reference or task.domain.open_ended):
                 await task.target()
 
     def with_judge(self, judge: JudgeLike) -> "Suite":

@@ -3,6 +3,6 @@
 from .compare import differences
 from .objects import ObjectWorld
 from .seed import Fill, Seed
-from .world import SqlWorld, World
+from .world import SqlWorld, Start, World
 
-__all__ = ["Fill", "ObjectWorld", "Seed", "SqlWorld", "World", "differences"]
+__all__ = ["Fill", "ObjectWorld", "Seed", "SqlWorld", "Start", "World", "differences"]

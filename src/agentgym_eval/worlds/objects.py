@@ -45,6 +45,9 @@ class ObjectWorld:
     def records(self) -> Iterator[Json]:
         return (row for rows in self.tables.values() for row in rows.values())
 
+    def close(self) -> None:
+        pass
+
 
 def _tables(state: object) -> dict[str, dict[object, Json]]:
     """See each top-level field as a table, and its entries as rows with their key or index in `_key`."""

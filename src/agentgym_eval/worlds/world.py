@@ -1,8 +1,8 @@
 """The state of one episode."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..core.message import Json
 from ..core.trial import Change
@@ -29,6 +29,19 @@ class World(Protocol):
 
     def records(self) -> Iterator[Json]:
         """Everything in the world, row by row."""
+
+    def close(self) -> None:
+        """Free what it holds outside the process. `fork` and `changes` still work afterwards."""
+
+
+class Start(NamedTuple):
+    """What a domain with a world of its own makes of the `world` part of a task file."""
+
+    world: World
+    version: str
+    """Follows from whatever the agent can meet in it."""
+    graders: Sequence[object] = ()
+    """Outcome graders that the task gets beside its own, written as in a task file."""
 
 
 class SqlWorld:
@@ -87,3 +100,6 @@ class SqlWorld:
         with self.fork().open() as db:
             for table in self.seed.tables.values():
                 yield from table.records(db.conn)
+
+    def close(self) -> None:
+        pass

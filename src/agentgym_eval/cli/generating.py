@@ -1,0 +1,37 @@
+"""The command that has a domain write new tasks."""
+
+import inspect
+from pathlib import Path
+
+import click
+
+from ..core.errors import InputError
+from ..core.imports import anchor, import_object
+from ..domain import load_domain
+from ..report import printable
+from .common import given
+
+
+@click.command()
+@click.argument("domain")
+@click.option("--count", type=click.IntRange(1, 1_000_000), default=100, show_default=True, help="How many tasks.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same tasks.")
+@click.option("--out", type=click.Path(path_type=Path), metavar="FOLDER", help="[default: DOMAIN-SEED]")
+@click.option("--from", "source", metavar="PATH", help="What to make them from, for a domain that takes it.")
+def generate(domain: str, count: int, seed: int, out: Path | None, source: str | None) -> None:
+    """Write a suite of new tasks for a domain into a new folder."""
+    chosen = load_domain(domain)
+    if not chosen.generate:
+        raise InputError(f"the domain {chosen.name} has no generator")
+    write = import_object(anchor(chosen.generate, chosen.folder))
+    if source and "source" not in inspect.signature(write).parameters:
+        raise InputError(f"the generator of {chosen.name} does not take --from")
+    folder = out or Path(f"{chosen.name}-{seed}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty; name another folder with --out")
+        written = write(folder, count, seed, **given(source=source))
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+    click.echo(printable(f"Wrote {written} tasks to {folder}. Check them with: agentgym audit {folder}"))
