@@ -1,9 +1,10 @@
 """One live attempt at a task. It is stepped from outside, and never calls the agent."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from .core.errors import Unscored, describe
-from .core.message import Json, Message, Party, view
+from .core.message import Call, Json, Message, Party, view
 from .core.trial import Request, Stop, Trial, UserRecord
 from .graders import grade
 from .models import read_action, to_chat
@@ -30,10 +31,18 @@ class Episode:
         self.stop: Stop | None = None
         self.error = ""
         self.steps = self.tokens = 0
+        self.intercept: Callable[[Episode, Call], Message | None] | None = None  # may answer in place of a tool
         self._leaving: Stop | None = None  # the user has gone, and the agent has one last turn
         self._call_ids: set[str] = set()
         self._persona, self._user_turns = "", 0
         self._rejected: tuple[str, ...] = ()
+
+    def fork(self) -> "Episode":
+        """An independent copy. Messages are frozen and the user keeps no state, so the two share them."""
+        twin = object.__new__(Episode)
+        vars(twin).update(vars(self), world=self.world.fork())
+        twin.transcript, twin.requests, twin._call_ids = [*self.transcript], [*self.requests], {*self._call_ids}
+        return twin
 
     async def start(self) -> None:
         if self.user:
@@ -65,6 +74,9 @@ class Episode:
         self.transcript.append(message)
         self.steps += party == "agent"
         for call in message.calls:
+            if self.intercept and party == "agent" and (answer := self.intercept(self, call)):
+                self.transcript.append(answer)
+                continue
             try:
                 result = await self.task.domain.run(
                     call, self.world, party if party == "user" else self._seat, self.live
