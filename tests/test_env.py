@@ -26,7 +26,9 @@ def test_check_env_passes_with_no_warning(user):
     check_env(ag.make(LIBRARY, user=user))
 
 
-@pytest.mark.parametrize(("mode", "options"), [("sync", {}), ("async", {"shared_memory": False, "context": "spawn"})])
+@pytest.mark.parametrize(
+    ("mode", "options"), [(None, {}), ("sync", {}), ("async", {"shared_memory": False, "context": "spawn"})]
+)
 def test_vector_envs_carry_ordinary_sentences(mode, options):
     envs = gym.make_vec("agentgym/Retail-v0", 2, mode, options, suite=LIBRARY)
     _, infos = envs.reset(seed=1)
@@ -46,7 +48,7 @@ def test_one_seed_gives_one_episode_and_seeds_cover_the_suite():
     assert len({first.reset(seed=seed)[1]["task"] for seed in range(3000)}) == len(first.suite.tasks)
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize("clone", [ag.AgentEnv.fork, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 def test_a_live_env_copies_and_the_copies_are_independent(clone):
     env = ag.make(LIBRARY)
     env.reset()

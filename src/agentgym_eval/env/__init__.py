@@ -1,5 +1,5 @@
 """Suites as Gymnasium environments."""
 
-from .env import AgentEnv, make, register_domains
+from .env import AgentEnv, Step, make, register_domains
 
-__all__ = ["AgentEnv", "make", "register_domains"]
+__all__ = ["AgentEnv", "Step", "make", "register_domains"]

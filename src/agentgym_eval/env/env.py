@@ -1,10 +1,12 @@
 """The Gymnasium face of an episode."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
+import numpy as np
 import orjson
 from gymnasium.envs.registration import EnvSpec
 
@@ -17,12 +19,20 @@ from ..episode import Episode
 from ..graders import JudgeLike
 from ..models import read_action
 from ..suites import SuiteLike, load_suite
-from ..task import Budgets
+from ..task import Budgets, Task
 from ..users import UserLike, choose_user
 from .spaces import ConversationSpace, ReplySpace
 
+Step = tuple[list[Json], float, bool, bool, Json]
+
 # The env checks its own order and spaces, so Gymnasium's wrappers would only cost time and hide `trial`.
-_SPEC = EnvSpec("agentgym/Suite-v0", f"{__name__}:AgentEnv", order_enforce=False, disable_env_checker=True)
+_SPEC = EnvSpec(
+    "agentgym/Suite-v0",
+    f"{__name__}:AgentEnv",
+    order_enforce=False,
+    disable_env_checker=True,
+    vector_entry_point="agentgym_eval.rl.vector:make_vec",
+)
 
 
 class AgentEnv(gym.Env[list[Json], Any]):
@@ -55,46 +65,63 @@ class AgentEnv(gym.Env[list[Json], Any]):
         self.action_space = ReplySpace(self.suite.tool_names)
         self._user = choose_user(self.suite.free_user if user == "default" else user, self.suite.pins, persona)
         self._budgets = Budgets.of(budgets)
-        self._episode: Episode | None = None
+        self.episode: Episode | None = None
+        """For wrappers. It holds the answer, so keep it from the policy."""
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[list[Json], Json]:
+        return run_inline(self.areset(seed=seed, options=options))
+
+    def step(self, action: Any) -> Step:
+        """Raises `Unscored`, rather than give a reward, if the episode cannot be scored."""
+        return run_inline(self.astep(action))
+
+    async def areset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[list[Json], Json]:
         super().reset(seed=seed)
         for name in (options or {}).keys() - {"task"}:
             raise InputError(unknown("option", name, ["task"]))
         draw = int(self.np_random.integers(1 << 53))
-        tasks = self.suite.tasks
-        task = self.suite.task(options["task"]) if options else tasks[draw % len(tasks)]
+        task = self.suite.task(options["task"]) if options else self._draw_task(draw)
         self.close()
         self.trial = None
-        episode = Episode(task, self._user, draw, self._budgets, live=True)
-        run_inline(episode.start())
-        self._episode = episode
+        self.episode = episode = Episode(task, self._user, draw, self._budgets, live=True)
+        await episode.start()
         return episode.messages(), {"task": task.id, "tools": orjson.loads(orjson.dumps(episode.tools()))}
 
-    def step(self, action: Any) -> tuple[list[Json], float, bool, bool, Json]:
-        """Raises `Unscored`, rather than give a reward, if the episode cannot be scored."""
-        episode = self._episode
-        if episode is None or episode.stop:
+    async def astep(self, action: Any) -> Step:
+        episode = self.episode
+        if episode is None or self.trial or not (episode.transcript or episode.stop):
             raise gym.error.ResetNeeded("no episode is going; call reset() first")
-        try:
-            run_inline(episode.step(read_action(action)))
-        finally:
-            if episode.stop:
-                self.trial = run_inline(episode.trial())
+        if not episode.stop:  # else it was ended from outside, and only awaits its grade
+            with suppress(Unscored):  # the trial decides, since a broken rule fails it even if a fault follows
+                await episode.step(read_action(action))
         info: Json = {"task": episode.task.id}
-        if self.trial is None:
+        if not episode.stop:
             return episode.messages(), 0.0, False, False, info
-        trial = self.trial
+        self.trial = trial = await episode.trial()
         if trial.passed is None:
             raise Unscored(trial.reason)
         scores = {score.name: score.value for score in trial.scores if score.value is not None}
         info |= {"passed": trial.passed, "credit": trial.credit, "scores": scores, "stop": trial.stop.value}
         return episode.messages(), float(trial.passed), not trial.stop.truncated, trial.stop.truncated, info
 
+    def fork(self) -> Self:
+        """An independent copy at this point of the conversation, user included."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), episode=self.episode and self.episode.fork())
+        if self._np_random:  # several times faster than copying the generator
+            bits: Any = self._np_random.bit_generator
+            twin._np_random = np.random.Generator(type(bits)(bits.seed_seq))
+            twin._np_random.bit_generator.state = bits.state
+        return twin
+
     def close(self) -> None:
-        if self._episode:
-            self._episode.world.close()
-        self._episode = None
+        if self.episode:
+            self.episode.world.close()
+        self.episode = None
+
+    def _draw_task(self, draw: int) -> Task:
+        """Vector envs and trainers reset through here too."""
+        return self.suite.tasks[draw % len(self.suite.tasks)]
 
 
 def make(suite: SuiteLike, **options: Any) -> AgentEnv:

@@ -1,0 +1,172 @@
+"""Many episodes in one process, waiting for their users and judges at the same time."""
+
+import asyncio
+import pickle
+from collections.abc import Coroutine, Iterable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from ..core.errors import InputError, unknown
+from ..core.message import Json
+from ..core.threads import run_in_background
+from ..env import AgentEnv, Step
+from ..models import read_action
+from ..suites import SuiteLike
+from .masking import PATIENCE, MaskUnscored
+
+Observations = tuple[list[Json], ...]
+Steps = tuple[Observations, NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], Json]
+Seeds = int | Sequence[int | None] | None
+
+
+class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]]):
+    """Forks of one env, with its wrappers. An episode that cannot be scored is masked, as by `MaskUnscored`.
+
+    Args:
+        group_size: So many neighbours get the same seed, task, persona and opening.
+        autoreset_mode: With `"Disabled"`, a finished env ignores its actions and repeats its ending with reward 0.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        num_envs: int,
+        group_size: int = 1,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        if not all(isinstance(n, int | np.integer) and n > 0 for n in [num_envs, group_size]) or num_envs % group_size:
+            raise InputError(f"num_envs ({num_envs!r}) must be a positive multiple of group_size ({group_size!r})")
+        try:
+            self.autoreset_mode = AutoresetMode(autoreset_mode)
+        except ValueError:
+            raise InputError(unknown("autoreset mode", autoreset_mode, (m.value for m in AutoresetMode))) from None
+        # An outage that takes one whole batch is still a short one.
+        first = MaskUnscored(env, max(PATIENCE, 2 * num_envs))
+        self.envs = [first.fork() for _ in range(num_envs)]
+        self.num_envs, self.group_size = num_envs, group_size
+        self.metadata = {"autoreset_mode": self.autoreset_mode}
+        self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
+        self.observation_space = batch_space(env.observation_space, num_envs)
+        self.action_space = batch_space(env.action_space, num_envs)
+        self._last: dict[int, Step] = {}
+
+    def reset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[Observations, Json]:
+        """One seed stands for `seed, seed + 1, ...`, and a list has one for each group."""
+        return run_in_background(self.areset(seed=seed, options=options))
+
+    def step(self, actions: Sequence[Any]) -> Steps:
+        return run_in_background(self.astep(actions))
+
+    async def areset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[Observations, Json]:
+        options = dict(options or {})
+        chosen = np.asarray(options.pop("reset_mask", np.ones(self.num_envs)), bool)
+        if chosen.shape != (self.num_envs,) or not (self._last or chosen.all()):
+            raise InputError(f"reset_mask needs {self.num_envs} values, and the first reset must take every env")
+        groups = np.arange(self.num_envs).reshape(-1, self.group_size)
+        await _all(
+            self._start(members, group_seed, options)
+            for group, group_seed in zip(groups, self._seeds(seed, len(groups)), strict=True)
+            if (members := group[chosen[group]].tolist())
+        )
+        observations, *_, infos = self._batch(chosen)
+        return observations, infos
+
+    async def astep(self, actions: Sequence[Any]) -> Steps:
+        if not self._last:
+            raise gym.error.ResetNeeded("no episodes are going; call reset() first")
+        if isinstance(actions, str | dict) or len(actions) != self.num_envs:
+            raise InputError(f"give a list of {self.num_envs} actions, one for each env")
+        for index, action in enumerate(actions):
+            if not self.envs[index].episode.stop:
+                read_action(action)  # a bad one is refused before any env moves
+        await _all(self._advance(index, action) for index, action in enumerate(actions))
+        return self._batch(np.ones(self.num_envs, bool))
+
+    def close_extras(self, **options: Any) -> None:
+        for env in self.envs:
+            env.close()
+        self._last.clear()
+
+    def _seeds(self, seed: Seeds, count: int) -> list[int]:
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+            return [int(seed) + group for group in range(count)]
+        seeds = [None] * count if seed is None else seed
+        if len(seeds) != count:
+            raise InputError(f"give one seed, or {count}: one for each group of {self.group_size}")
+        return [int(self.np_random.integers(1 << 53) if each is None else each) for each in seeds]
+
+    async def _start(self, members: list[int], seed: int, options: Json) -> None:
+        """The user opens once for the whole group."""
+        first = self.envs[members[0]]
+        messages, info = await first.areset(seed=seed, options=options)
+        self._last[members[0]] = opening = messages, 0.0, False, False, info
+        for index in members[1:]:
+            self.envs[index].close()
+            self.envs[index], self._last[index] = first.fork(), pickle.loads(pickle.dumps(opening))
+
+    async def _advance(self, index: int, action: Any) -> None:
+        env = self.envs[index]
+        messages, reward, terminated, truncated, info = self._last[index]
+        if not env.trial:
+            messages, reward, terminated, truncated, info = await env.astep(action)
+            if env.trial and self.autoreset_mode is AutoresetMode.SAME_STEP:
+                ending = {"final_obs": messages, "final_info": info}
+                messages, info = await env.areset()
+                info |= ending
+        elif self.autoreset_mode is AutoresetMode.NEXT_STEP:
+            (messages, info), reward, terminated, truncated = await env.areset(), 0.0, False, False
+        else:
+            reward = 0.0
+        self._last[index] = messages, reward, terminated, truncated, info
+
+    def _batch(self, reported: NDArray[np.bool_]) -> Steps:
+        observations, rewards, terminated, truncated, each = zip(
+            *map(self._last.get, range(self.num_envs)), strict=True
+        )
+        infos = _columns({index: info for index, info in enumerate(each) if reported[index]}, self.num_envs)
+        return observations, np.array(rewards, float), np.array(terminated), np.array(truncated), infos
+
+
+def make_vec(
+    suite: SuiteLike,
+    num_envs: int,
+    group_size: int = 1,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    **options: Any,
+) -> VectorEnv:
+    """What `gym.make_vec` calls."""
+    return VectorEnv(AgentEnv(suite, **options), num_envs, group_size, autoreset_mode)
+
+
+async def _all(work: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Let every env finish its move before an error is raised, so that none is left half way."""
+    for result in await asyncio.gather(*work, return_exceptions=True):
+        if result is not None:
+            raise result
+
+
+def _columns(rows: dict[int, Json], size: int) -> Json:
+    """Infos in Gymnasium's layout. Its own `_add_info` makes a new mask for every value, which is quadratic."""
+    by_key: dict[str, dict[int, Any]] = {}
+    for index, row in rows.items():
+        for key, value in row.items():
+            by_key.setdefault(key, {})[index] = value
+    columns: Json = {}
+    for key, values in by_key.items():
+        kinds = set(map(type, values.values()))
+        if kinds == {dict}:
+            columns[key] = _columns(values, size)
+        else:
+            numeric = all(issubclass(kind, int | float | np.number) for kind in kinds)
+            columns[key] = column = np.zeros(size, np.result_type(*kinds)) if numeric else np.full(size, None)
+            for index, value in values.items():
+                column[index] = value
+        columns[f"_{key}"] = np.zeros(size, bool)
+        columns[f"_{key}"][list(values)] = True
+    return columns
