@@ -192,6 +192,11 @@ class Ledger:
         """Every run's id and plan, oldest first."""
         return [(id, orjson.loads(plan)) for id, plan in self._query("SELECT id, plan FROM runs ORDER BY started")]
 
+    def runs_before(self, run: str, limit: int) -> Iterator[tuple[str, Json]]:
+        """The ids and plans of earlier runs, newest first. Each plan is read only when it is asked for."""
+        earlier = "SELECT id FROM runs WHERE started < (SELECT started FROM runs WHERE id = ?) ORDER BY started DESC"
+        return (self.find_run(id) for (id,) in self._query(f"{earlier} LIMIT ?", run, limit))
+
     def merge(self, other: "Ledger") -> tuple[int, int]:
         """Copy in what another ledger has and this one lacks, all or nothing. Returns how many runs and trials."""
         with self._access():

@@ -29,6 +29,14 @@ def moved_table(moved: Sequence["Move"]) -> Block:
     return Table(["task that moved", "before", "after", "p"], rows) if rows else "No task moved."
 
 
+def reading(found: "Comparison") -> tuple[str, float] | None:
+    """The exact test in words, with its two-sided p."""
+    if found.p_worse is None or found.p_better is None:
+        return None
+    p, word = min((found.p_worse, "worse"), (found.p_better, "better"))
+    return f"{word} on these tasks" if p <= 0.025 else "no clear difference", min(2 * p, 1)
+
+
 def _page(found: "Comparison") -> Iterator[Block]:
     yield f"From {found.before} to {found.after}, paired on {len(found.tasks)} tasks"
     yield changed_line(found.changed)
@@ -38,10 +46,8 @@ def _page(found: "Comparison") -> Iterator[Block]:
     rows += [_row(name, found, None, shift) for name, shift in found.dimensions.items()]
     if rows:
         yield Table(["", "before", "after", "change", "95%, these tasks", "95%, tasks like these"], rows)
-    if found.p_worse is not None and found.p_better is not None:
-        p, word = min((found.p_worse, "worse"), (found.p_better, "better"))
-        reading = f"{word} on these tasks" if p <= 0.025 else "no clear difference"
-        yield f"Exact paired test: {reading} (two-sided p = {min(2 * p, 1):.2g})."
+    if test := reading(found):
+        yield "Exact paired test: {} (two-sided p = {:.2g}).".format(*test)
     if found.cost_per_success != (None, None):
         yield f"Agent's cost per success: {' -> '.join(map(dollars, found.cost_per_success))}."
     if found.tasks:
