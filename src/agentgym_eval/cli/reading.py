@@ -11,9 +11,20 @@ from .common import finish, json_option, ledger_option
 @click.argument("run", required=False)
 @ledger_option
 @json_option
-def report(run: str | None, ledger: str, as_json: bool) -> None:
+@click.option("--html", metavar="FILE", help="Also write one page with the charts and every transcript.")
+@click.option("--against", metavar="RUN", help="With --html: a baseline to set beside the run.")
+@click.option("--force", is_flag=True, help="With --against: even if the runs are not comparable.")
+def report(run: str | None, ledger: str, as_json: bool, html: str | None, against: str | None, force: bool) -> None:
     """Print the figures of a run (by default the latest)."""
-    finish(Run(Ledger(ledger), run), as_json)
+    if (against and html is None) or (force and not against):
+        raise click.UsageError("--against needs --html, and --force needs --against")
+    found = Run(Ledger(ledger), run)
+    if html is not None:
+        from ..report.html import write_html
+
+        write_html(found, html, against=Run(found.ledger, against) if against else None, force=force)
+        click.echo(f"Wrote {html}", err=True)
+    finish(found, as_json)
 
 
 @click.command()

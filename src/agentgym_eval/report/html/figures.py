@@ -1,0 +1,147 @@
+"""A run's trials, grouped in the ways that the page shows them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import islice, pairwise
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ... import stats
+from ...core.files import fingerprint
+from ...core.trial import Outcome, Stop
+from ...ledger import Attempt
+from ..changes import Difference, differences
+from ..run import Run
+
+_HISTORY = 10
+_SEARCHED = 500  # runs, so that a report takes no longer in a large ledger
+
+ENDINGS = {
+    Stop.MAX_STEPS: "Ran out of steps",
+    Stop.MAX_TOKENS: "Ran out of tokens",
+    Stop.MAX_SECONDS: "Ran out of time",
+    Stop.CONTEXT_OVERFLOW: "Overflowed its context",
+    Stop.EMPTY_REPLY: "Gave an empty reply",
+    Stop.AGENT_ERROR: "The agent's code raised",
+    Stop.OUTAGE: "Outage",
+    Stop.USER_FAULT: "The simulated user broke",
+    Stop.TOOL_FAULT: "A tool crashed",
+    Stop.TIMEOUT: "The trial hung",
+}
+
+
+class Cause(NamedTuple):
+    outcome: Outcome
+    name: str
+    is_check: bool = False
+
+    @property
+    def key(self) -> str:
+        """One word, by which the page's filter knows it."""
+        return fingerprint(*self)
+
+
+class Row(NamedTuple):
+    """A task in the grid."""
+
+    id: str
+    trials: list[Attempt | None]
+    """None where a trial was not run."""
+    passed: int
+    scored: int
+    tags: list[str]
+    critical: bool
+    causes: set[Cause]
+
+    @property
+    def standing(self) -> Literal["always", "sometimes", "never", "open"]:
+        """A task stays open while it has no failure but is short of scored trials."""
+        if self.passed < self.scored:
+            return "sometimes" if self.passed else "never"
+        return "always" if self.scored == len(self.trials) else "open"
+
+
+class Past(NamedTuple):
+    run: Run
+    changed: list[Difference]
+    """What differs from the run before it."""
+
+
+def tasks(run: Run) -> list[Row]:
+    """The worst first."""
+    found = _by_task(run.results)
+    rows = []
+    for task, planned in run.plan["tasks"].items():
+        stored = {attempt.number: attempt for attempt in found[task]}
+        # A recording may skip numbers, so go by those that are stored.
+        free = [number for number in range(1, planned + 1) if number not in stored][: planned - len(stored)]
+        trials = [stored.get(number) for number in sorted([*stored, *free])]
+        causes = {_cause(attempt) for attempt in found[task] if attempt.outcome != "passed"}
+        facts = run.plan["task_facts"][task]
+        if trials:  # a gate may stop before it reaches a task
+            rows.append(Row(task, trials, *run.counts[task], facts["tags"], facts["critical"], causes))
+    return sorted(rows, key=lambda row: (row.passed / row.scored if row.scored else 1, row.standing == "always"))
+
+
+def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
+    """Each trial that did not pass under its one cause, task by task, the commonest first."""
+    found = defaultdict[Cause, list[Attempt]](list)
+    for attempt in run.results:
+        if attempt.outcome != "passed":
+            found[_cause(attempt)].append(attempt)
+    ranked = sorted(found, key=lambda cause: (cause.outcome, -len(found[cause])))
+    return {cause: sorted(_by_task(found[cause]).values(), key=len, reverse=True) for cause in ranked}
+
+
+def _cause(attempt: Attempt) -> Cause:
+    """A trial's reason opens with what decided it: the stop, or else the check that went wrong first."""
+    for check in attempt.figures["failed"]:
+        if attempt.reason.startswith(f"{check}: "):
+            return Cause(attempt.outcome, check, is_check=True)
+    return Cause(attempt.outcome, ENDINGS.get(Stop(attempt.stop), "A check gave no score"))
+
+
+def splits(run: Run) -> dict[str, dict[str, stats.Estimate]]:
+    """The mean score in each dimension, and pass^1 for each persona and tag."""
+
+    def passes(attempt: Attempt, groups: Iterable[str]) -> dict[str, float]:
+        return dict.fromkeys(groups, attempt.outcome == "passed")
+
+    return {
+        "dimension": _split(run, lambda a: a.figures["dimensions"]),
+        "persona": _split(run, lambda a: passes(a, [a.figures["user"]["persona"]] if a.figures["user"] else [])),
+        "tag": _split(run, lambda a: passes(a, run.plan["task_facts"][a.task]["tags"])),
+    }
+
+
+def _split(run: Run, scores: Callable[[Attempt], dict[str, float]]) -> dict[str, stats.Estimate]:
+    """The lowest first. Like the run's own figures, each is a weighted mean over tasks."""
+    groups = defaultdict[str, defaultdict[str, list[float]]](lambda: defaultdict(list))
+    for task, attempts in run.scored_by_task.items():
+        for attempt in attempts:
+            for group, score in scores(attempt).items():
+                groups[group][task].append(score)
+    found = {}
+    for group, by_task in groups.items():
+        weights = [run.plan["task_facts"][task]["weight"] for task in by_task]
+        found[group] = stats.interval(np.array([*map(fmean, by_task.values())]), np.array(weights, dtype=float))
+    return dict(sorted(found.items(), key=lambda item: (item[1].value, item[0])))
+
+
+def history(run: Run) -> list[Past]:
+    """This run and those of its suite before it, the newest first. A gate's runs have no figures to list."""
+    suite = run.plan["suite"]["name"]
+    earlier = run.ledger.runs_before(run.id, _SEARCHED)
+    ids = (id for id, plan in earlier if plan["suite"]["name"] == suite and "gate" not in plan)
+    runs = [run, *(Run(run.ledger, id) for id in islice(ids, _HISTORY))]
+    changes = [differences(old.plan, new.plan) for new, old in pairwise(runs)]
+    return [*map(Past, runs, [*changes, []])][:_HISTORY]
+
+
+def _by_task(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:
+    found = defaultdict[str, list[Attempt]](list)
+    for attempt in attempts:
+        found[attempt.task].append(attempt)
+    return found

@@ -1,0 +1,82 @@
+"""Fill the templates, with the style sheet, the script and the transcripts inside the page."""
+
+import hashlib
+from base64 import b64encode
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ...core.errors import InputError, clip
+from ..comparison import compare
+from ..comparison_page import reading
+from ..run import Run
+from ..text import cast, dollars, printable
+from . import figures
+from .curves import chart
+from .transcripts import Transcripts
+
+MAX_TRIALS = 100_000
+
+
+def write_html(run: Run, path: str | PathLike[str], *, against: Run | None = None, force: bool = False) -> None:
+    """Write the report of a run. `against` is a baseline to set beside it, and `force` is as in `compare`."""
+    path = Path(path)
+    if run.planned > MAX_TRIALS:
+        raise InputError(f"an HTML report holds at most {MAX_TRIALS:,} trials, and run {run.id} has {run.planned:,}")
+    try:
+        if run.ledger.path and path.exists() and path.samefile(run.ledger.path):
+            raise InputError(f"{path} is the ledger; name another file for the report")
+        page = _render(run, against, force)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(page.encode())
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _render(run: Run, against: Run | None, force: bool) -> str:
+    comparison = compare(against, run, force=force) if against else None
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"clip": clip, "dollars": dollars, "percent": _percent, "digest": _digest}
+    templates.filters |= {"count": "{:,}".format, "along": "{:.1%}".format, "points": _points}
+    assets = files(__package__) / "assets"
+    page = templates.get_template("page.html").render(
+        run=run,
+        cast=cast(run.plan),
+        tasks=figures.tasks(run),
+        causes=figures.causes(run),
+        splits=figures.splits(run),
+        history=figures.history(run),
+        chart=chart(run),
+        comparison=comparison,
+        reading=comparison and reading(comparison),
+        baseline=against,
+        baseline_tasks=figures.tasks(against) if against else [],
+        transcripts=Transcripts(),
+        style=Markup((assets / "report.css").read_text("utf-8")),
+        script=Markup((assets / "report.js").read_text("utf-8")),
+    )
+    return printable(page)
+
+
+def _percent(share: float) -> str:
+    """Rounding never makes it look like all or none."""
+    text = f"{share:.0%}"
+    return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 1e-12 < share < 1 - 1e-12 else text
+
+
+def _points(change: float) -> str:
+    return f"{100 * change:+.1f}".replace("-", "\N{MINUS SIGN}") if abs(change) >= 0.0005 else "0.0"
+
+
+def _digest(source: str) -> str:
+    """The name by which the page's security policy allows this script or style sheet, and no other."""
+    return f"sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}"

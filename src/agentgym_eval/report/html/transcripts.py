@@ -1,0 +1,98 @@
+"""Trials as the page's script reads them, in compressed packs so that opening one unpacks only its neighbours."""
+
+import zlib
+from base64 import b64encode
+from collections.abc import Iterator
+
+import orjson
+
+from ...core.errors import clip
+from ...core.message import Call, Json, to_json
+from ...core.trial import Change, Trial
+from ...ledger import Attempt
+from ...worlds.compare import place
+from ..run import Run
+from ..text import printable
+from .figures import ENDINGS
+
+
+class Transcripts:
+    """The trials that the page links to."""
+
+    PER_PACK = 32
+
+    def __init__(self) -> None:
+        self._places: dict[tuple[str, int], int] = {}
+        self._linked: list[tuple[Run, Attempt]] = []
+
+    def link(self, run: Run, attempt: Attempt) -> str:
+        position = self._places.setdefault((run.id, attempt.id), len(self._linked))
+        if position == len(self._linked):
+            self._linked.append((run, attempt))
+        return f"#trial-{position}"
+
+    def packs(self) -> Iterator[str]:
+        """Call it after the last link. Base64 cannot close the element that holds it."""
+        for start in range(0, len(self._linked), self.PER_PACK):
+            linked = self._linked[start : start + self.PER_PACK]
+            trials = [_trial(run.ledger.trial(attempt)) | {"run": run.id} for run, attempt in linked]
+            yield b64encode(zlib.compress(orjson.dumps(trials))).decode()
+
+
+def _trial(trial: Trial) -> Json:
+    return {
+        "task": printable(trial.task),
+        "number": trial.number,
+        "outcome": trial.outcome,
+        "reason": printable(clip(trial.reason, 300)),
+        "wrong": trial.first_wrong_step,
+        "blamed": any(score.required and score.failed and score.step for score in trial.scores),
+        "persona": printable(trial.user.persona) if trial.user else "",
+        "stop": trial.stop,
+        "ending": ENDINGS.get(trial.stop, "Error" if trial.error else ""),
+        "error": printable(trial.error),
+        "turns": _turns(trial),
+        "changes": [_change(change) for change in trial.changes],
+        "scores": [
+            {
+                "name": printable(score.name),
+                "outcome": "unscored" if score.value is None else "failed" if score.failed else "passed",
+                "kind": score.dimension if score.required else f"{score.dimension}, advisory",
+                "reason": printable(score.reason),
+            }
+            for score in trial.scores
+        ],
+    }
+
+
+def _turns(trial: Trial) -> list[Json]:
+    """Each message, with the results of its calls folded in."""
+    turns: list[Json] = []
+    waiting: Iterator[Json] = iter(())
+    for step, message in trial.numbered():
+        if message.role == "tool":
+            next(waiting, {}).update(result=printable(message.text), ok=message.ok, json=message.is_json)
+            continue
+        calls = [_call(call) for call in message.calls]
+        turns.append({"by": message.party, "step": step, "text": printable(message.text), "calls": calls})
+        waiting = iter(calls)
+    return turns
+
+
+def _call(call: Call) -> Json:
+    malformed = call.malformed and printable(call.malformed)
+    return {"name": printable(call.name), "arguments": printable(call.json), "malformed": malformed}
+
+
+def _change(change: Change) -> Json:
+    before, after = change.before or {}, change.after or {}
+
+    def shown(row: Json, field: str) -> str | None:
+        return printable(to_json(row[field])) if field in row else None
+
+    fields = [(printable(field), shown(before, field), shown(after, field)) for field in before | after]
+    return {
+        "place": printable(place(change.table, change.key)),
+        "kind": "added" if change.before is None else "removed" if change.after is None else "changed",
+        "fields": [(field, old, new) for field, old, new in fields if old != new],
+    }

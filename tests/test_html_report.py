@@ -1,0 +1,350 @@
+"""The HTML report, as a reader meets it in headless Chromium."""
+
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import ANSWER, LIBRARY, RENEW, good_agent
+from playwright.sync_api import expect, sync_playwright
+
+import agentgym_eval as ag
+from agentgym_eval.core.trial import Change
+from agentgym_eval.ledger import Ledger
+from agentgym_eval.report import Run
+from agentgym_eval.report.html import write_html
+
+MARKUP = "</script><!--<img src=x onerror=\"document.title='ran'\"><b id=injected>{{ 7*7 }}&amp;"
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    return browser.new_page()
+
+
+@pytest.fixture
+def read(tab):
+    """Open a run's report. Any error in the page, or any request for something else, fails the test."""
+    problems, expected = [], []
+    listeners = {
+        "pageerror": lambda error: problems.append(error.message),
+        "console": lambda message: problems.append(message.text),
+        "request": lambda request: request.url.endswith("/report.html") or problems.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+
+    def open_report(run, **options):
+        write_html(run, "report.html", **options)
+        tab.set_viewport_size({"width": 1280, "height": 800})
+        tab.goto(Path("report.html").resolve().as_uri())
+        return tab
+
+    open_report.expected = expected
+    yield open_report
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert [problem for problem in problems if not any(text in problem for text in expected)] == []
+
+
+def evaluate(suite, agent, **options):
+    return ag.evaluate(suite, agent, **{"user": "scripted", "quiet": True, "concurrency": 1} | options)
+
+
+def with_tasks(library, **fields_by_id):
+    """Copies of the library's task."""
+    task = yaml.safe_load((library / "renew.yaml").read_text())
+    (library / "renew.yaml").write_text(yaml.dump([task | {"id": id} | own for id, own in fields_by_id.items()]))
+    return library
+
+
+def playing(moves):
+    """An agent whose trials go, in rounds: p passes, w renews wrongly, c crashes, u meets an outage."""
+    pending = iter(moves.replace(" ", ""))
+
+    async def agent(chat):
+        move = next(pending)
+        if move in "cu":
+            raise RuntimeError("a bug") if move == "c" else ag.Unscored("the model is down")
+        await chat.call("no_such_tool", {"id": 2**63 - 1})
+        await chat.call(RENEW["name"], RENEW["arguments"] | ({"weeks": 1} if move == "w" else {}))
+        await chat.say(ANSWER)
+
+    return agent
+
+
+@pytest.fixture
+def mixed(library):
+    suite = with_tasks(library, steady={"tags": ["easy"]}, shaky={"tags": ["easy", "hard"]}, broken={}, cloudy={})
+    return evaluate(suite, playing("ppwp pwwu ppcp"), trials=3, persona="terse")
+
+
+def replanned(plan, tasks, **facts):
+    """A plan of one task, with these tasks in its place."""
+    (own,) = plan["task_facts"].values()
+    versions, facts = dict.fromkeys(tasks, "1"), dict.fromkeys(tasks, own | facts)
+    return plan | {"tasks": tasks, "task_versions": versions, "task_facts": facts}
+
+
+def stored(ledger, plan, trials):
+    id = ledger.add_run(plan)
+    for trial in trials:
+        ledger.add_trial(id, trial, plan)
+    return Run(ledger, id)
+
+
+def texts(page, selector):
+    return [" ".join(text.split()) for text in page.locator(selector).all_inner_texts()]
+
+
+def cell(page, task, number):
+    return page.locator("#tasks li", has_text=task).locator("a").nth(number - 1)
+
+
+def test_the_page_gives_the_verdict_the_curves_the_grid_and_the_causes(read, mixed):
+    page = read(mixed)
+    assert texts(page, "h1") == ["Incomplete: 11 of 12 trials were scored"]
+    assert texts(page, ".lead") == [
+        "1 task passed every time. 1 task passed only sometimes. 1 task never passed. "
+        "1 task had no failure, but too few scored trials to tell."
+    ]
+    assert texts(page, ".big") == ["67%", "33%", "67%", "12"]
+    assert "on 3 of 4 tasks" in texts(page, ".figures > div")[1]
+    assert texts(page, "#tasks li") == ["broken ✕ ✕ ✕ 0/3", "shaky ✓ ✕ ✓ 2/3", "cloudy ✓ ? ✓ 2/2", "steady ✓ ✓ ✓ 3/3"]
+    assert texts(page, "#causes :is(h2, summary)") == [
+        "Why trials failed",
+        "✕ matches_reference 3 trials in 2 tasks",
+        "✕ The agent's code raised 1 trial in 1 task",
+        "Why trials went unscored",
+        "? Outage 1 trial in 1 task",
+    ]
+    for name, estimates in [("every", mixed.pass_hat), ("any", mixed.pass_at)]:
+        line, band = (
+            [
+                1 - float(point.split(",")[1]) / 100
+                for point in page.get_attribute(f"g.{name} {shape}", "points").split()
+            ]
+            for shape in ["polyline", "polygon"]
+        )
+        values = list(estimates.values())
+        assert line == pytest.approx([e.value for e in values], abs=1e-3)
+        assert band == pytest.approx([e.high for e in values] + [e.low for e in values[::-1]], abs=1e-3)
+    assert {"terse 67% 4", "hard 67% 1", "easy 83% 2"} <= set(texts(page, "#splits tr"))
+
+
+def test_outcomes_differ_without_colour(read, mixed):
+    page = read(mixed)
+    looks = "e => [e.textContent, getComputedStyle(e).borderStyle, getComputedStyle(e).borderRadius]"
+    passed, failed, unscored = (
+        page.locator(f"#tasks a.{outcome}").first.evaluate(looks) for outcome in ["passed", "failed", "unscored"]
+    )
+    assert passed[0] != failed[0]
+    assert all(own not in others for own, *others in zip(unscored, passed, failed, strict=True))
+    page.get_by_role("link", name="Trial 2, unscored").click()
+    expect(page.locator("#findings")).to_contain_text(re.compile("neither a pass nor a failure.*the model is down"))
+    assert page.locator(".wrong").count() == 0
+
+
+def test_one_click_shows_the_first_wrong_step_and_the_state_diff(read, mixed):
+    page = read(mixed)
+    cell(page, "shaky", 2).click()
+    expect(page.locator("#trial-title")).to_contain_text("Task shaky, trial 2: failed")
+    assert texts(page, ".wrong :is(.speaker, .flag, .call)") == [
+        "Agent 2",
+        "First wrong step",
+        'renew {"loan_id": "L7", "weeks": 1}',
+    ]
+    assert str(2**63 - 1) in texts(page, ".call")[0]
+    assert texts(page, ".result")[0].startswith("Error")
+    assert (texts(page, "del"), texts(page, "ins")) == (["3", "0"], ["4", "1"])
+    page.reload()  # the address is a link to the trial
+    expect(page.locator("#trial-title")).to_contain_text("Task shaky, trial 2: failed")
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+
+
+def test_the_keyboard_is_enough(read, mixed):
+    page = read(mixed)
+    page.locator("select").focus()
+    for key in ["Tab", "ArrowDown", "End", "Enter"]:
+        page.keyboard.press(key)
+    expect(page.locator("#trial-title")).to_contain_text("shaky, trial 3")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#trial-title")).to_contain_text("cloudy, trial 1")
+    page.keyboard.press("Escape")
+    expect(cell(page, "cloudy", 1)).to_be_focused()
+    assert page.locator("#tasks a[tabindex='0']").count() == 1
+    page.keyboard.press("Enter")
+    expect(page.locator("dialog")).to_be_visible()
+
+
+def test_the_grid_filters_by_name_tag_and_cause(read, mixed):
+    page = read(mixed)
+    for words, cause, shown in [("BRO", 0, ["broken"]), ("hard", 0, ["shaky"]), ("", 3, ["cloudy"]), ("x", 0, [])]:
+        page.fill("input", words)
+        page.select_option("select", index=cause)
+        assert texts(page, "#tasks .name:visible") == shown
+        assert texts(page, "[role=status]") == [f"Showing {len(shown)} of 4 tasks"]
+
+
+def test_markup_stays_text_and_nothing_overflows(read):
+    """In every place that a task file, a user, an agent, a tool or a grader can fill."""
+    text = MARKUP + "W" * 300
+    source = evaluate(LIBRARY, playing("w"))
+    (trial,), plan = source.trials, source.plan
+    calls = lambda message: tuple(replace(call, name=text, malformed=text) for call in message.calls)  # noqa: E731
+    trial = replace(
+        trial,
+        task=text,
+        error=text,
+        user=replace(trial.user, persona=text),
+        messages=tuple(replace(m, text=text + "\u202e", calls=calls(m), is_json=False) for m in trial.messages),
+        changes=(Change(text, {text: 1}, {text: 1}, {text: MARKUP}),),
+        scores=(ag.Score(0.0, text, name=text), ag.Score(0.0, text, name=text, required=False)),
+    )
+    plan |= {part: plan[part] | {"name": text} for part in ["suite", "agent", "user", "judge"]}
+    plan = replanned(plan, {text: 1}, tags=[text], critical=True) | {"commit": text}
+    before = stored(source.ledger, plan | {"commit": MARKUP[2:]}, [replace(trial, scores=())])
+
+    page = read(stored(source.ledger, plan, [trial]), against=before)
+    assert texts(page, ".moved .name") == texts(page, ".cause code") == [text]
+    assert texts(page, ".alarm")[0].startswith(f"1 critical task failed: {MARKUP}")
+    page.set_viewport_size({"width": 320, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+    page.click("#tasks a")
+    page.locator(".result summary").first.click()
+    expect(page.locator(".result pre")).to_have_text(text + "\\u202e")
+    assert set(texts(page, "#transcript .words:not(.why)")) == {text + "\\u202e"}
+    assert page.evaluate("[...document.querySelectorAll('dialog, .panes')].every(e => e.scrollWidth <= 320)")
+    assert page.locator("#injected, img").count() == 0
+    assert page.title().startswith(text)
+
+
+def test_the_policy_stops_requests_and_foreign_scripts(read, server):
+    page = read(evaluate(LIBRARY, good_agent))
+    read.expected += ["Content Security Policy", "Trusted", server.root]
+    blocked = page.evaluate(
+        """url => new Promise(done => {
+            const seen = new Set();
+            document.onsecuritypolicyviolation = e => seen.add(e.effectiveDirective).size == 3 && done([...seen]);
+            setTimeout(() => done([...seen]), 30000);
+            fetch(url).catch(() => {});
+            new Image().src = url;
+            try { document.body.innerHTML = "<b>"; } catch {}
+        })""",
+        server.root,
+    )
+    assert sorted(blocked) == ["connect-src", "img-src", "require-trusted-types-for"]
+
+
+def test_history_lists_the_suites_runs_by_commit(read, library, desk, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("GIT_")]:
+        monkeypatch.delenv(name)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    runs = []
+    for agent in ["flaky:1", "reference", "reference"]:
+        subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", agent], check=True)
+        runs.append(evaluate(library, agent))
+        evaluate(desk, "reference", judge=False)
+    old, new = (run.plan["commit"][:8] for run in runs[:2])
+    assert texts(read(runs[1]), "#history tr")[1:] == [
+        f"{new} 100% reference agent This run 1",
+        f"{old} 0% flaky:1 {runs[0].id} 1",
+    ]
+
+
+def test_two_runs_side_by_side(read, library):
+    suite = with_tasks(library, same={}, broke={})
+    before, after = (evaluate(suite, playing(moves * 6), trials=6) for moves in ["pp", "pw"])
+    page = read(after, against=before)
+    assert texts(page, "#comparison h2") == ["Against the baseline: worse on these tasks"]
+    assert texts(page, "#comparison tr")[1].startswith("pass^1 100% 50% \N{MINUS SIGN}50.0")
+    assert texts(page, ".moved li")[1:] == [f"broke {'✓ ' * 6}{'✕ ' * 6}\N{MINUS SIGN}100.0"]
+    page.locator(".moved a").nth(5).click()
+    expect(page.locator("#trial-facts")).to_contain_text(before.id)
+    page.click("#next")
+    expect(page.locator("#trial-facts")).to_contain_text(after.id)
+    expect(page.locator("#trial-title")).to_contain_text("broke, trial 1: failed")
+
+
+def test_runs_that_are_not_comparable_are_refused_unless_forced(agentgym):
+    before, _ = (evaluate(LIBRARY, good_agent, user=user) for user in ["scripted", None])
+    command = ["report", "--html", "r.html", "--against", before.id]
+    assert "not comparable" in agentgym(*command, status=2).stderr
+    assert not Path("r.html").exists()
+    agentgym(*command, "--force")
+    page = Path("r.html").read_text("utf-8")
+    assert "Forced: the user" in page
+    assert "user*" in page
+    assert "needs --html" in agentgym("report", "--against", before.id, status=2).stderr
+
+
+def test_a_gates_run_shows_its_trials_but_no_rate(read, mixed):
+    page = read(stored(mixed.ledger, mixed.plan | {"gate": {}}, mixed.trials[:5]))
+    assert texts(page, "h1") == ["4 of the 5 trials that a gate played passed"]
+    assert texts(page, "#tasks li .cells") == ["✓ ✕", "✓ ✓ ✓"]
+    assert "%" not in page.inner_text("header")
+    assert page.locator("#curves, .gauge").count() == 0
+
+
+def test_a_run_with_nothing_scored_shows_no_rate(read):
+    source = evaluate(LIBRARY, playing("uu"), trials=2)
+    page = read(stored(source.ledger, source.plan, source.trials[1:]))
+    assert texts(page, "h1") == ["No trial was scored"]
+    assert texts(page, ".big") == ["–", "–", "–", "2"]  # noqa: RUF001
+    assert texts(page, "#tasks li .cells") == ["· ?"]
+
+
+def test_five_thousand_trials(read):
+    source = evaluate(LIBRARY, playing("pw"), trials=2)
+    plan = replanned(source.plan, {f"task-{n:03}": 8 for n in range(625)})
+    slots = product(plan["tasks"], range(1, 9))
+    trials = (replace(source.trials[(task, n) == ("task-400", 3)], task=task, number=n) for task, n in slots)
+    page = read(stored(Ledger(None), plan, trials))
+    assert texts(page, "h1") == ["624 of 625 tasks passed every time"]
+    assert texts(page, ".big")[:3] == [">99%", ">99%", "100%"]
+    assert texts(page, "#tasks .name:visible")[0] == "task-400"
+    assert texts(page, "[role=status]") == ["Showing 60 of 625 tasks"]
+    page.click("#tasks button")
+    page.locator("#tasks a").last.click()
+    expect(page.locator("#trial-title")).to_contain_text("task-624, trial 8: passed")
+    assert Path("report.html").stat().st_size < 2_000_000
+
+
+def test_the_command_writes_the_page_and_keeps_its_output_and_status(agentgym, mixed):
+    result = agentgym("report", "--html", "out/r é.html", "--json", status=3)
+    assert result.stdout == agentgym("report", "--json", status=3).stdout
+    assert mixed.id in Path("out/r é.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [(".agentgym/ledger.db", "is the ledger"), (".agentgym", "cannot write"), ("", "cannot write")],
+)
+def test_a_bad_target_is_refused_and_nothing_is_lost(agentgym, target, message):
+    evaluate(LIBRARY, good_agent)
+    assert message in agentgym("report", "--html", target, status=2).stderr
+    agentgym("report")
+
+
+def test_a_run_past_the_limit_is_refused():
+    run = evaluate(LIBRARY, good_agent)
+    huge = Run(run.ledger, run.ledger.add_run(run.plan | {"tasks": dict.fromkeys(run.plan["tasks"], 100_001)}))
+    with pytest.raises(ag.InputError, match="at most 100,000 trials"):
+        write_html(huge, "report.html")
