@@ -19,7 +19,7 @@ settings.load_profile("quick")
 def isolated(tmp_path, monkeypatch):
     """No test sees a real key or writes into the checkout."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_")):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "LANGSMITH_", "LANGCHAIN_")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
 

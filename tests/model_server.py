@@ -61,7 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.closing.wait(30)
             return
         if not isinstance(line, Raw):
-            line = Raw(_FORMATS[self.path](line) | {"model": f"{request['model']}-2027"})
+            id = f"c{len(self.server.headers)}"
+            line = Raw(_FORMATS[self.path](line, id) | {"id": id, "model": f"{request['model']}-2027"})
         body = line.body if isinstance(line.body, bytes) else json.dumps(line.body).encode()
         self.send_response(line.status)
         for name, value in ({"Content-Type": "application/json", "Content-Length": len(body)} | line.headers).items():
@@ -81,28 +82,31 @@ def _small_talk(request):
     return "###STOP###" if any(item.get("role") == "assistant" for item in history) else "Hello."
 
 
-def _chat(line):
+def _chat(line, id="c"):
     message = {"role": "assistant", "content": line}
     if isinstance(line, dict):
         function = {"name": line["name"], "arguments": json.dumps(line["arguments"])}
-        message |= {"content": None, "tool_calls": [{"id": "c", "type": "function", "function": function}]}
+        message |= {"content": None, "tool_calls": [{"id": id, "type": "function", "function": function}]}
     usage = {"prompt_tokens": 100, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 40}}
-    return {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}], "usage": usage}
+    choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
+    return {"object": "chat.completion", "created": 1, "choices": choices, "usage": usage | {"total_tokens": 110}}
 
 
-def _responses(line):
-    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": line}]}
+def _responses(line, id="c"):
+    item = {"type": "message", "role": "assistant", "id": id, "status": "completed"}
+    item["content"] = [{"type": "output_text", "text": line, "annotations": []}]
     if isinstance(line, dict):
-        item = {"type": "function_call", "call_id": "c", "name": line["name"]}
+        item = {"type": "function_call", "call_id": id, "name": line["name"]}
         item["arguments"] = json.dumps(line["arguments"])
     usage = {"input_tokens": 100, "output_tokens": 10, "input_tokens_details": {"cached_tokens": 40}}
-    return {"status": "completed", "output": [item], "usage": usage}
+    usage |= {"total_tokens": 110, "output_tokens_details": {"reasoning_tokens": 0}}
+    return {"object": "response", "created_at": 1, "status": "completed", "output": [item], "usage": usage}
 
 
-def _messages(line):
+def _messages(line, id="c"):
     block = {"type": "text", "text": line}
     if isinstance(line, dict):
-        block = {"type": "tool_use", "id": "c", "name": line["name"], "input": line["arguments"]}
+        block = {"type": "tool_use", "id": id, "name": line["name"], "input": line["arguments"]}
     usage = {"input_tokens": 60, "output_tokens": 10, "cache_read_input_tokens": 40}
     return {"type": "message", "role": "assistant", "content": [block], "stop_reason": "end_turn", "usage": usage}
 

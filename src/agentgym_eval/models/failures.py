@@ -61,7 +61,7 @@ def is_overflow(error: BaseException) -> bool:
     return any(
         isinstance(cause, ContextOverflow)
         or _classes(cause) & _TOO_LONG
-        or (_status(cause) in (400, 413) and _OVERFLOW.search(str(cause)))
+        or (_status(cause) in (400, 413) and _OVERFLOW.search(f"{cause} {getattr(cause, 'code', '')}"))
         for cause in _causes(error)
     )
 

@@ -109,7 +109,10 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
     if "regraded" in plan:
         raise InputError(f"run {run.id} is a regrade; resume {plan['regraded']}, and regrade that again")
     if plan["agent"]["spec"] is None or plan["user"]["spec"] is None:
-        raise InputError(f"run {run.id} was given Python objects; continue it with evaluate(..., resume={run.id!r})")
+        raise InputError(
+            f"run {run.id} was given Python objects, or served over MCP; "
+            f"continue it with evaluate(..., resume={run.id!r}), or agentgym mcp ... --resume {run.id}"
+        )
     stored: Execution = {
         "agent_version": plan["agent"]["label"],
         "user": plan["user"]["spec"],
