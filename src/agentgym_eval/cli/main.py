@@ -9,7 +9,7 @@ import click
 
 from ..core.errors import InputError, Unscored, describe
 from ..report import printable
-from . import authoring, generating, grading, judging, playing, reading, recording, reviewing, running
+from . import authoring, generating, grading, judging, playing, reading, recording, reviewing, running, serving
 from .common import BAD_INPUT, INCOMPLETE
 
 
@@ -45,7 +45,7 @@ def main() -> None:
     """
 
 
-for _module in [authoring, generating, grading, judging, playing, reading, recording, reviewing, running]:
+for _module in [authoring, generating, grading, judging, playing, reading, recording, reviewing, running, serving]:
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

@@ -1,0 +1,13 @@
+"""A LangChain agent, which also needs langchain-openai.
+
+Run it with: agentgym run retail --agent examples/frameworks/with_langchain.py:agent --user scripted
+"""
+
+from langchain.agents import create_agent
+
+from agentgym_eval.integrations.langchain import converse, tools
+
+
+async def agent(chat):
+    support = create_agent("openai:gpt-5.4-mini-2026-03-17", tools(chat), system_prompt=chat.instructions)
+    await converse(chat, support)

@@ -1,0 +1,121 @@
+"""A run whose trials start when a client asks for one."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass, replace
+from os import PathLike
+from secrets import token_hex
+from typing import Any, cast
+
+from ...agents import Agent, play
+from ...core.errors import InputError, ToolError
+from ...core.files import fingerprint
+from ...core.message import Json
+from ...episode import Episode
+from ...ledger import DEFAULT_LEDGER
+from ...report import Run
+from ...runner.plan import Plan, PlanOptions
+from ...runner.runs import open_run
+from ...suites import SuiteLike
+from ...task import Task
+from .controls import CONTROLS
+from .remote import Move, Remote
+
+
+class Over(Exception):
+    """The episode has ended, and its trial is stored."""
+
+
+@dataclass(frozen=True)
+class _Live:
+    episode: Episode
+    remote: Remote
+    playing: asyncio.Task[None]
+
+
+class Host:
+    """Hands out a plan's trials, each under an id that cannot be guessed, and stores them as they end."""
+
+    def __init__(
+        self, plan: Plan, run: Run, pending: list[tuple[Task, int]], concurrency: int, idle: float, timeout: float
+    ) -> None:
+        self._plan, self._ledger, self._run = plan, run.ledger, run.id
+        self._concurrency, self._idle, self._timeout = concurrency, idle, timeout
+        self._pending = deque(pending)
+        self._live: dict[str, _Live] = {}
+        self.endings: dict[str, Json] = {}
+
+    @classmethod
+    async def open(
+        cls,
+        suite: SuiteLike,
+        name: str = "mcp",
+        ledger: str | PathLike[str] | None = DEFAULT_LEDGER,
+        resume: str | None = None,
+        concurrency: int = 256,
+        idle: float = 600,
+        timeout: float = 3600,
+        **options: Any,
+    ) -> "Host":
+        """Start or continue a run of the agent called `name`. The options are those of a plan."""
+        if not (concurrency >= 1 and idle > 0 and timeout > 0):
+            raise InputError("concurrency must be at least 1, and idle and timeout above 0")
+        plan = Plan.of(suite, Agent(Remote(idle).act, name, None, fingerprint(name)), cast(PlanOptions, options))
+        for task in plan.suite.tasks:
+            if taken := task.domain.tools.keys() & CONTROLS.keys():
+                raise InputError(f"task {task.id} has a tool named {min(taken)}, which the MCP server needs; rename it")
+        return cls(plan, *await open_run(plan, ledger, resume), concurrency, idle, timeout)
+
+    @property
+    def run(self) -> Run:
+        return Run(self._ledger, self._run)
+
+    def start(self) -> str | None:
+        """The id of the next trial's episode, or None if all have been handed out."""
+        if not self._pending:
+            return None
+        if len(self._live) >= self._concurrency:
+            raise ToolError(f"{len(self._live)} episodes are live, which is the limit; try again when one has ended")
+        task, number = self._pending.popleft()
+        plan, id, remote = self._plan, token_hex(16), Remote(self._idle)
+        episode = Episode(task, plan.user, plan.trial_seed(task, number), plan.budgets, live=True)
+
+        async def keep() -> None:
+            trial = await play(replace(plan.agent, act=remote.act), episode, self._timeout, number)
+            self._ledger.add_trial(self._run, trial, plan.record)
+            # Not the reason, which would give the answer away to the task's next trial.
+            self.endings[id] = {"over": True, "task": task.id, "stop": trial.stop.value, "outcome": trial.outcome}
+            del self._live[id]
+
+        self._live[id] = _Live(episode, remote, asyncio.create_task(keep()))
+        return id
+
+    def tools(self, id: str | None) -> list[Json]:
+        """The schemas of a live episode's tools, or else of the next one's, since clients list tools first."""
+        if id in self._live:
+            return self._live[id].episode.tools()
+        task = self._pending[0][0] if self._pending else self._plan.suite.tasks[-1]
+        return [tool.schema for tool in task.domain.tools_of("agent" if self._plan.user else None)]
+
+    async def move(self, id: str, move: Move) -> Any:
+        """What `move` returns when it is given the episode's chat. Raises `Over` if the episode ends first."""
+        if live := self._live.get(id):
+            result = live.remote.send(move)
+            await asyncio.wait([result, live.playing], return_when=asyncio.FIRST_COMPLETED)
+            if result.done():
+                return result.result()
+            live.playing.result()
+        raise Over
+
+    async def end(self, id: str, outage: str | None = None) -> Json:
+        if live := self._live.get(id):
+            live.remote.leave(outage)
+            await asyncio.shield(live.playing)
+        return self.endings[id]
+
+    def knows(self, id: str) -> bool:
+        return id in self._live or id in self.endings
+
+    async def close(self, why: str) -> None:
+        """Store the episodes that are still live, unscored."""
+        await asyncio.gather(*(self.end(id, why) for id in list(self._live)))

@@ -1,0 +1,89 @@
+"""Play an agent of the OpenAI Agents SDK."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..agents.chat import Chat, ChatTool
+from ..core.blocking import settle
+from ..core.errors import Unscored, needs_extra
+from ..models.wire import Usage
+from .turns import Price, Turns
+
+with needs_extra("openai-agents"):
+    from agents import Agent, FunctionTool, RunConfig, RunHooks, Runner, Tool, ToolExecutionConfig
+    from agents.models import get_default_model
+
+__all__ = ["converse", "tools"]
+
+
+def tools(chat: Chat) -> list[Tool]:
+    """The episode's tools, for `Agent(tools=...)`."""
+
+    def convert(tool: ChatTool) -> Tool:
+        async def invoke(context: object, arguments: str) -> str:
+            return await chat.call(tool.name, arguments)
+
+        return FunctionTool(tool.name, tool.description, tool.parameters, invoke, strict_json_schema=False)
+
+    return [convert(tool) for tool in chat.tools]
+
+
+async def converse(
+    chat: Chat, agent: Agent[Any], *, price: Price = None, run_config: RunConfig | None = None, **options: Any
+) -> None:
+    """Let `agent` talk with the user until the episode is over. The options go to `Runner.run`."""
+    given = run_config or RunConfig(
+        tool_not_found_behavior="return_error_to_model",
+        tool_execution=ToolExecutionConfig(max_function_tool_concurrency=1),
+    )
+    options.setdefault("max_turns", None)
+    turns = Turns(chat, price)
+    remembers = any(options.get(name) is not None for name in ["session", "conversation_id"])
+    history: list[Any] = []
+
+    async def answer(text: str) -> object:
+        nonlocal agent, history
+        hooks = _Hooks(turns, given)
+        history.append({"role": "user", "content": text})
+        # Tracing would upload every conversation to OpenAI.
+        config = replace(given, tracing_disabled=True, call_model_input_filter=hooks.count)
+        result = await Runner.run(agent, history, hooks=hooks, run_config=config, **options)
+        if result.context_wrapper.usage.requests < hooks.sent:
+            raise Unscored("a model request failed in an agent used as a tool, and the SDK hid the error")
+        agent, history = result.last_agent, [] if remembers else result.to_input_list()
+        return result.final_output
+
+    await turns.take(answer)
+
+
+class _Hooks(RunHooks[Any]):
+    """An agent used as a tool runs without these hooks, but shares the run's usage and its input filter."""
+
+    def __init__(self, turns: Turns, config: RunConfig) -> None:
+        self._turns, self._config = turns, config
+        self.sent = self._recorded = 0
+
+    async def count(self, request: Any) -> Any:
+        self.sent += 1
+        own_filter = self._config.call_model_input_filter
+        return await settle(own_filter(request)) if own_filter else request.model_data
+
+    async def on_llm_start(self, context: Any, agent: Agent[Any], system_prompt: Any, input_items: Any) -> None:
+        model = self._config.model or agent.model or get_default_model()
+        name = model if isinstance(model, str) else str(getattr(model, "model", type(model).__name__))
+        *prefixes, bare = name.split("/")  # as in litellm/anthropic/ID
+        self._turns.begin(self, prefixes[-1] if prefixes else "openai", bare)
+
+    async def on_llm_end(self, context: Any, agent: Agent[Any], response: Any) -> None:
+        self._turns.answered(self, _usage(response.usage))
+        self._recorded = len(context.usage.request_usage_entries)
+
+    async def on_tool_end(self, context: Any, agent: Agent[Any], tool: Tool, result: object) -> None:
+        for used in context.usage.request_usage_entries[self._recorded :]:
+            self._turns.record(None, tool.name, _usage(used))
+            self._recorded += 1
+
+
+def _usage(used: Any) -> Usage:
+    cache = used.input_tokens_details
+    return Usage(used.input_tokens, used.output_tokens, cache.cached_tokens or 0, cache.cache_write_tokens or 0)
