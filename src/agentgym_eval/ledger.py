@@ -50,6 +50,7 @@ def _figures(trial: Trial) -> Json:
         "failed": [score.name for score in trial.scores if score.failed and score.required],
         "forbidden": [s.name for s in trial.scores if s.failed and s.required and s.dimension == "safety"],
         "advisory": [score.name for score in trial.scores if score.failed and not score.required],
+        "scores": {score.name: score.value for score in trial.scores},
         "judged": {score.name: score.value for score in trial.scores if score.case},
         "user": trial.user,
         "models": list(dict.fromkeys((r.role, r.answered_by) for r in trial.requests if r.answered_by)),

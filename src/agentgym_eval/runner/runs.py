@@ -33,6 +33,7 @@ class Execution(PlanOptions, total=False):
     timeout: float
     max_cost: float | None
     quiet: bool
+    on_trial: Callable[[Trial, Run], object] | None
 
 
 def evaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execution]) -> Run:
@@ -61,6 +62,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         timeout: Seconds after which a trial that is still going is left unscored.
         max_cost: US dollars after which the run stops, to be resumed.
         quiet: Print neither the plan nor a progress bar.
+        on_trial: Called with each trial and its run once the trial is stored, such as a `traces.Exporter`.
     """
     check_options(options, Execution)
     plan = Plan.of(suite, agent, options)
@@ -68,7 +70,13 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
 
     player = Player(plan, run, options, Spending(options.get("max_cost"), run.known_cost))
     with progress(run, options.get("quiet", False)) as advance:
-        await player.play(pending, advance)
+
+        def finished(trial: Trial) -> None:
+            advance(trial)
+            if on_trial := options.get("on_trial"):
+                on_trial(trial, run)
+
+        await player.play(pending, finished)
     if player.halted and not options.get("quiet"):
         print(f"Stopped: {player.halted}.", file=sys.stderr)
     return Run(run.ledger, run.id)
