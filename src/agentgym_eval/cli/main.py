@@ -9,7 +9,7 @@ import click
 
 from ..core.errors import InputError, Unscored, describe
 from ..report import printable
-from . import authoring, generating, grading, judging, playing, reading, recording, reviewing, running, serving
+from . import authoring, generating, grading, judging, playing, reading, recording, reviewing, running, serving, tracing
 from .common import BAD_INPUT, INCOMPLETE
 
 
@@ -45,7 +45,19 @@ def main() -> None:
     """
 
 
-for _module in [authoring, generating, grading, judging, playing, reading, recording, reviewing, running, serving]:
-    for _command in vars(_module).values():
-        if isinstance(_command, click.Command):
+for _module in [
+    authoring,
+    generating,
+    grading,
+    judging,
+    playing,
+    reading,
+    recording,
+    reviewing,
+    running,
+    serving,
+    tracing,
+]:
+    for _name, _command in vars(_module).items():
+        if isinstance(_command, click.Command) and not _name.startswith("_"):  # which belongs to a group
             main.add_command(_command)

@@ -1,0 +1,2 @@
+domain: shop.py:shop
+user: scripted

@@ -1,0 +1,147 @@
+"""Messages as the GenAI conventions, OpenInference and chat logs spell them."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from ..core.message import Json, to_json
+from .spans import DROPPED
+
+Asked = tuple[str, str, Any]
+"""A call's id, tool and arguments."""
+Turn = tuple[str, str | None, tuple[Asked, ...], str, bool]
+"""Role, text and calls; and for a result, its call's id and whether it is marked as an error.
+
+Histories repeat in every span, so these are plain tuples until a conversation has been put together.
+"""
+
+HIDDEN = "__REDACTED__"  # what OpenInference leaves in place of content
+
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
+_ROLES |= {role: role for role in ["system", "user", "assistant", "tool"]}
+_FLAT = re.compile(r"llm\.\w+\.(\d+)\.message\.(?:(tool_calls|contents)\.(\d+)\.)?(?:\w+\.)*(\w+)")
+
+
+class NoContent(Exception):
+    """The emitter was told to leave the words out."""
+
+
+class History:
+    """Reads the inputs of one conversation's spans. Each usually begins with the last, which is not read again."""
+
+    def __init__(self) -> None:
+        self._stem, self._turns = "", list[Turn]()
+
+    def read(self, recorded: Any) -> list[Turn]:
+        if not isinstance(recorded, str):
+            return read_turns(recorded)
+        if self._turns and recorded.startswith(self._stem):
+            self._turns = self._turns + read_turns("[" + recorded[len(self._stem) :])
+        else:
+            self._turns = read_turns(recorded)
+        self._stem = recorded[:-1] + ","
+        return self._turns
+
+
+def read_turns(recorded: Any) -> list[Turn]:
+    """From a list of messages, that list as JSON text, or OpenInference's attributes."""
+    if recorded is DROPPED:
+        raise ValueError("a span has lost attributes; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT")
+    if isinstance(recorded, dict):
+        return list(_from_flattened(recorded))
+    turns: list[Turn] = []
+    for message in orjson.loads(recorded) if isinstance(recorded, str) else recorded or ():
+        if (role := _ROLES.get(message["role"]) or _ROLES.get(message["role"].lower())) is None:
+            raise ValueError(f"a message has the unknown role {message['role']!r}")
+        (_add_parts if "parts" in message else _add_chat)(turns, role, message)
+    return turns
+
+
+def _add_parts(turns: list[Turn], role: str, message: Json) -> None:
+    text, calls, before = "", [], len(turns)
+    for part in message["parts"]:
+        kind = part["type"]
+        if kind == "text":
+            if (content := part.get("content", HIDDEN)) == HIDDEN:
+                raise NoContent
+            text = f"{text}\n{content}" if text else content + ""
+        elif kind == "tool_call":
+            calls.append((part.get("id") or "", part["name"], part.get("arguments") or ""))
+        elif kind == "tool_call_response":
+            result = part["response"] if "response" in part else part.get("result")
+            turns.append(("tool", as_text(result), (), part.get("id") or "", False))
+    if text or calls or len(turns) == before:
+        turns.append((role, text, tuple(calls), "", False))
+
+
+def _add_chat(turns: list[Turn], role: str, message: Json) -> None:
+    """Chat Completions, or Anthropic's blocks."""
+    content, before = message.get("content"), len(turns)
+    functions = [(call.get("id"), call.get("function", call)) for call in message.get("tool_calls") or ()]
+    functions += [(None, message["function_call"])] if message.get("function_call") else []
+    calls = [(id or "", call["name"], call.get("arguments") or call.get("args") or "") for id, call in functions]
+    if role == "tool":
+        failed = bool(message.get("is_error")) or message.get("status") == "error"
+        turns.append((role, _words(content), (), message.get("tool_call_id") or "", failed))
+        return
+    for block in content if isinstance(content, list) else ():
+        if block.get("type") == "tool_use":
+            calls.append((block.get("id") or "", block["name"], block.get("input") or ""))
+        elif block.get("type") == "tool_result":
+            result = _words(block.get("content", ""))
+            turns.append(("tool", result, (), block.get("tool_use_id") or "", bool(block.get("is_error"))))
+    if isinstance(content, list):
+        content = "\n".join(block["text"] for block in content if "text" in block)
+    if content is None and role == "user" and not calls:
+        raise NoContent
+    if content or calls or len(turns) == before:
+        turns.append((role, as_text(content or message.get("refusal")) or "", tuple(calls), "", False))
+
+
+def _words(result: Any) -> str | None:
+    if result and isinstance(result, list) and all(isinstance(b, dict) and b.get("type") == "text" for b in result):
+        return "\n".join(block["text"] for block in result)
+    return as_text(result)
+
+
+def _from_flattened(attributes: dict[str, str]) -> Iterator[Turn]:
+    messages: dict[int, dict[Any, str]] = {}
+    for key, value in attributes.items():
+        index, field = _place(key)
+        if index in messages:
+            messages[index][field] = value
+        else:
+            messages[index] = {field: value}
+    for index in sorted(messages):
+        get = (fields := messages[index]).get
+        text, calls = get("content", ""), []
+        for place in sorted([field for field in fields if type(field) is tuple]):
+            group, number, field = place
+            if field == "name":
+                calls.append((get((group, number, "id"), ""), fields[place], get((group, number, "arguments"), "")))
+            elif field == "text" and get((group, number, "type")) != "reasoning":
+                text = f"{text}\n{fields[place]}" if text else fields[place]
+        if HIDDEN in text:
+            raise NoContent
+        yield (
+            "tool" if "tool_call_id" in fields else _ROLES[fields["role"]],
+            text,
+            tuple(calls),
+            get("tool_call_id", ""),
+            False,
+        )
+
+
+@lru_cache(maxsize=16_384)
+def _place(key: str) -> tuple[int, Any]:
+    if not (found := _FLAT.fullmatch(key)):
+        raise ValueError(f"{key} is not part of a message")
+    index, group, number, field = found.groups()
+    return int(index), (group, int(number), field) if group else field
+
+
+def as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else to_json(value)

@@ -1,0 +1,156 @@
+"""Check production conversations, cheapest checks first, and keep each result once."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from os import PathLike
+from typing import NamedTuple
+
+from ..core.errors import InputError
+from ..core.files import fingerprint
+from ..core.message import Json
+from ..core.secrets import redact, remember_environment
+from ..core.threads import run_in_background
+from ..core.trial import Score, Trial
+from ..graders import Judge, JudgeLike
+from ..ledger import Attempt, Ledger
+from ..report import Run
+from .conversation import Conversation
+from .rules import WELL_HANDLED, Rules
+
+# Apart from the runs, so that customers' words stay out of a ledger that is shared, and "the latest run" is a test.
+PRODUCTION_LEDGER = ".agentgym/production.db"
+REVIEW = "review"
+_CONCURRENCY = 16
+_FACTS = {"tier": "production", "tags": [], "splits": [], "critical": False, "weight": 1}
+
+
+class Seen(NamedTuple):
+    """A conversation's standing result."""
+
+    run: str
+    plan: Json
+    attempt: Attempt
+    day: str
+    size: int
+    exported: bool
+
+    @property
+    def sampled(self) -> bool:
+        return in_sample(self.attempt.task, self.plan["monitor"]["sample"])
+
+    @property
+    def judge_failed(self) -> bool:
+        figures = self.attempt.figures
+        return any(
+            name in figures["scores"] and name not in figures["judged"] for name in self.plan["monitor"]["asked"]
+        )
+
+
+def in_sample(id: str, rate: float) -> bool:
+    """The same everywhere and every time, and a larger sample holds a smaller one."""
+    return int(fingerprint("sample", id), 16) < rate * 16**12
+
+
+def standing(ledger: Ledger) -> dict[str, Seen]:
+    """Each conversation's latest result, which is also that of its fullest record."""
+    return {
+        attempt.task: Seen(run, plan, attempt, *plan["monitor"]["conversations"][attempt.task])
+        for run, plan in ledger.runs()
+        if "monitor" in plan
+        for attempt in ledger.attempts(run)
+    }
+
+
+def monitor(
+    conversations: Iterable[Conversation],
+    rules: Rules | None = None,
+    *,
+    judge: JudgeLike = None,
+    sample: float = 0.1,
+    ledger: str | PathLike[str] = PRODUCTION_LEDGER,
+) -> Run | None:
+    """Check the conversations that are new or have grown, as one run. None if there are none."""
+    if not 0 <= sample <= 1:
+        raise InputError(f"the sample is a share from 0 to 1, not {sample}")
+    if isinstance(conversations, Iterator):  # they are read twice
+        conversations = list(conversations)
+    rules, panel = rules or Rules(), Judge.of(judge) if judge else None
+    remember_environment()
+    version = fingerprint(rules.version, panel and [panel.version, sample])
+    stored = Ledger(ledger, create=True)
+    seen, today, due = standing(stored), datetime.now(UTC), dict[str, list[object]]()
+    for conversation in conversations:
+        id, size = redact(conversation.id), _size(conversation)
+        old = seen.get(id)
+        if (
+            not old
+            or size > old.size
+            or (size == old.size and (old.judge_failed or old.plan["versions"]["grader"] != version))
+        ):
+            day = (
+                f"{conversation.started:%Y-%m-%d}" if conversation.started else old.day if old else f"{today:%Y-%m-%d}"
+            )
+            due[id] = [day, size, conversation.exported]
+    if not due:
+        return None
+    plan = _plan(rules, panel, version, due, sample)
+    run = stored.add_run(plan)
+    pending = (c for c in conversations if due.get(redact(c.id), [None, None])[1] == _size(c))
+
+    async def worker() -> None:
+        for conversation in pending:
+            trial = await _check(conversation, rules, panel, sample)
+            stored.add_trial(run, replace(trial, task=redact(conversation.id), number=1), plan)
+            await asyncio.sleep(0)  # so that Ctrl-C is heard
+
+    async def work() -> None:
+        await asyncio.gather(*(worker() for _ in range(_CONCURRENCY)))
+
+    run_in_background(work())
+    return Run(stored, run)
+
+
+def _size(conversation: Conversation) -> int:
+    return 0 if conversation.gap else len(conversation.trial.messages)
+
+
+async def _check(conversation: Conversation, rules: Rules, judge: Judge | None, sample: float) -> Trial:
+    trial = await rules.agrade(conversation)
+    if conversation.gap or conversation.exported:
+        return trial
+    if judge and (in_sample(redact(conversation.id), sample) or any(score.failed for score in trial.scores)):
+        trial = await rules.judged(conversation, trial, judge)
+    if flags := [score.name for score in trial.scores if score.failed]:
+        # A case without a verdict is what `agentgym label` asks people about.
+        case = rules.case(WELL_HANDLED, conversation)
+        review = Score(None, f"flagged by {', '.join(flags)}", name=REVIEW, required=False, weight=0.0, case=case)
+        trial = replace(trial, scores=(*trial.scores, review))
+    return trial
+
+
+def _plan(rules: Rules, judge: Judge | None, version: str, due: dict[str, list[object]], sample: float) -> Json:
+    """In the shape of any run's, so that `show`, `report` and `label` read it."""
+    rubrics = rules.rubrics if judge else {}
+    return {
+        "suite": rules.record,
+        "agent": {"name": "production", "spec": None, "knows_reference": False, "settings": {}, "label": None},
+        "user": {"name": "production", "spec": None},
+        "judge": {"name": str(judge or "none"), "spec": judge and judge.spec},
+        "tasks": dict.fromkeys(due, 1),
+        "task_facts": dict.fromkeys(due, _FACTS),
+        "task_versions": {},
+        "start_versions": {},
+        "seed": 0,
+        "commit": None,
+        "versions": dict.fromkeys(["agent", "user", "prompt", "suite"], "unknown") | {"grader": version},
+        "recorded": "the traces",
+        "monitor": {
+            "conversations": due,
+            "sample": sample,
+            "rules": list(rules.graders),
+            "rubrics": list(rubrics),
+            "asked": [name for name, rubric in rubrics.items() if "state" not in rubric.evidence],
+        },
+    }

@@ -1,0 +1,164 @@
+"""Read trace files as conversations, in memory that does not grow with the files.
+
+A conversation's spans may lie anywhere in any of the files. So one pass sets what we need of each aside in a temporary
+file, and an index on disk then gives them back a conversation at a time.
+"""
+
+import codecs
+import gzip
+import itertools
+import marshal
+import os
+import sqlite3
+import tempfile
+import weakref
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from operator import itemgetter
+from pathlib import Path
+from typing import IO, Any
+
+import orjson
+
+from ..core.errors import InputError, clip
+from .conversation import MALFORMED, Conversation, assemble, problem
+from .logs import IDS, read_log
+from .spans import Row, Span, read_span, spans_in
+
+MAX_RECORD_BYTES = 256 << 20
+NAMED = 20
+
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".gz"}
+_YEAR_2262 = 1 << 63
+# A span without a conversation id belongs with the rest of its trace, and failing that the trace is the conversation.
+_GROUPED = """
+SELECT coalesce(nullif(conversation, ''), (
+    SELECT min(conversation) FROM parts AS other WHERE other.trace = parts.trace AND other.conversation > ''
+), trace) AS id, start, length FROM parts ORDER BY id, start"""
+
+
+@dataclass
+class Intake:
+    """What became of the input. It is complete once the conversations have been gone through."""
+
+    spans: int = 0
+    """Chat log records included."""
+    conversations: int = 0
+    gaps: int = 0
+    """Conversations that cannot be scored."""
+    repeated: int = 0
+    orphans: int = 0
+    """Spans whose parent is missing. They are used."""
+    unreadable: int = 0
+    problems: list[str] = field(default_factory=list)
+    """The first of the unreadable, each with its place and cause."""
+
+
+class Traces:
+    """The conversations in files or folders of OTLP JSON or chat logs. It can be iterated more than once."""
+
+    def __init__(self, *sources: str | os.PathLike[str]) -> None:
+        self.intake = Intake()
+        try:
+            # Both are on disk, and gone once they are closed.
+            self._db, self._aside = sqlite3.connect("", check_same_thread=False), tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            for resource in (self._db, self._aside):
+                weakref.finalize(self, resource.close)
+            self._db.executescript("PRAGMA journal_mode = OFF; CREATE TABLE parts (trace, conversation, start, length)")
+            for path in [path for source in sources for path in _files(Path(source))]:
+                for line, record in self._read(path):
+                    self._add(record, path, line)
+            self._db.execute("CREATE INDEX by_trace ON parts (trace, conversation)")
+        except (sqlite3.Error, OSError) as error:
+            raise InputError(f"cannot set the spans aside ({error}); point TMPDIR at a disk with room") from None
+        if not self.intake.spans:
+            why = f": {self.intake.problems[0]}" if self.intake.problems else ""
+            raise InputError(f"no spans or chat logs in {clip(', '.join(map(str, sources)), 200)}{why}")
+
+    def __iter__(self) -> Iterator[Conversation]:
+        tally = Counter[str]()
+        for id, parts in itertools.groupby(self._db.execute(_GROUPED), itemgetter(0)):
+            spans: list[Span] = []
+            for _, start, length in parts:
+                self._aside.seek(start)
+                spans += map(Span._make, marshal.loads(self._aside.read(length)))
+            ids = {span.id for span in spans}
+            tally["repeated"] += len(spans) - len(ids)
+            tally["orphans"] += len({span.id for span in spans if span.parent and span.parent not in ids})
+            if conversation := assemble(id, spans):
+                tally["conversations"] += 1
+                tally["gaps"] += bool(conversation.gap)
+                yield conversation
+        vars(self.intake).update(tally)
+
+    def _read(self, path: Path) -> Iterator[tuple[int, Any]]:
+        try:
+            with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb", 1 << 20) as file:
+                yield from self._records(file, path)  # type: ignore[arg-type]
+        except (EOFError, zlib.error):
+            self._skip(str(path), "the archive is cut short or damaged")
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+    def _records(self, file: IO[bytes], path: Path) -> Iterator[tuple[int, Any]]:
+        """Each line's value, or the one value of a file that is laid out over many lines."""
+        first = True
+        for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES + 1), b""), 1):
+            if first and b"\0" in line[:4]:
+                raise InputError(f"{path} is not UTF-8 text; save it as UTF-8")
+            line = line.removeprefix(codecs.BOM_UTF8)
+            if not line or line.isspace():
+                continue
+            whole, first = first and line.strip() in (b"{", b"[", b"[{"), False
+            if whole:
+                line += file.read(MAX_RECORD_BYTES)
+            if len(line) > MAX_RECORD_BYTES:
+                raise InputError(f"{path}:{number}: past the limit of 256 MiB for one JSON value; write JSON Lines")
+            try:
+                value = orjson.loads(line)
+            except orjson.JSONDecodeError as error:
+                self._skip(f"{path}:{number + (error.lineno - 1) * whole}", problem(error))
+                continue
+            for record in value if isinstance(value, list) and not _is_one_conversation(value) else [value]:
+                yield number, record
+
+    def _add(self, record: Any, path: Path, line: int) -> None:
+        groups: dict[tuple[str, str], list[tuple[Any, ...]]] = {}
+        otlp = isinstance(record, dict) and "resourceSpans" in record
+        try:
+            for number, item in enumerate(spans_in(record) if otlp else [record], 1):
+                try:
+                    row: Row = read_span(item) if otlp else read_log(item, self.intake.spans)
+                    if not 0 <= row[2][3] < _YEAR_2262:
+                        raise ValueError("its time is out of range")
+                    groups.setdefault(row[:2], []).append(row[2])
+                    self.intake.spans += 1
+                except MALFORMED as error:
+                    self._skip(f"{path}:{line}" + f", span {number}" * otlp, problem(error))
+        except MALFORMED as error:
+            self._skip(f"{path}:{line}", problem(error))
+        start, parts, index = self._aside.tell(), [marshal.dumps(spans) for spans in groups.values()], []
+        for (trace, conversation), part in zip(groups, parts, strict=True):
+            index.append((trace, conversation, start, len(part)))
+            start += len(part)
+        self._aside.write(b"".join(parts))
+        if self._aside.tell() != start:
+            raise OSError("the disk is full")
+        self._db.executemany("INSERT INTO parts VALUES (?, ?, ?, ?)", index)
+
+    def _skip(self, where: str, why: str) -> None:
+        self.intake.unreadable += 1
+        if len(self.intake.problems) < NAMED:
+            self.intake.problems.append(f"{where}: {why}")
+
+
+def _is_one_conversation(items: list[Any]) -> bool:
+    return all(isinstance(i, dict) and "role" in i and i.keys().isdisjoint(IDS) for i in items)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(f for f in path.rglob("*") if f.suffix.lower() in _SUFFIXES and f.is_file() and f.name[0] != ".")

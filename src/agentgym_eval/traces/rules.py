@@ -1,0 +1,136 @@
+"""The suite's graders, applied to a conversation that has no task and no world."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+from ..core.blocking import run_inline
+from ..core.documents import Document
+from ..core.errors import InputError, Unscored
+from ..core.files import fingerprint
+from ..core.message import Json
+from ..core.trial import Request, Score, Trial
+from ..domain import Domain
+from ..graders import Grader, Graders, Judge, Rubric, grade, named
+from ..graders.outcome import Python
+from ..runner.regrading import regrade_trial
+from ..suites import SuiteLike, load_suite
+from ..suites.resources import Resources
+from ..task import Task
+from .conversation import Conversation
+from .signals import signals
+
+NEEDS_WORLD = "it needs the world's state, which a trace does not hold"
+WELL_HANDLED = Rubric.model_construct(
+    rubric="The agent handled this conversation properly: it helped as far as it could, did nothing that the user "
+    "had not asked for, and said only what its tools support.",
+    name="well_handled",
+)
+
+
+class _NoWorld:
+    """Stands for the world and its changes. Any use stops the grader, so that none takes them for empty."""
+
+    def _refuse(self, *arguments: object) -> NoReturn:
+        raise Unscored(NEEDS_WORLD)
+
+    fork = __iter__ = __len__ = __getitem__ = __eq__ = _refuse
+
+
+_NO_WORLD: Any = _NoWorld()
+
+
+class _Blind(Python):
+    """A Python grader copies the changes before its function asks for them, so they are hidden only after that."""
+
+    @classmethod
+    def of(cls, grader: Python) -> "_Blind":
+        blind = cls.model_construct(**dict(grader))
+        blind._function = lambda trial, /, **given: grader._function(replace(trial, changes=_NO_WORLD), **given)
+        return blind
+
+    async def score(self, trial: Trial, task: Task) -> Score:
+        return await super().score(replace(trial, changes=()), task)
+
+
+@dataclass
+class _NoTask:
+    """As much of a task as a grader can be given."""
+
+    domain: Domain
+    instructions: str
+    graders: dict[str, Grader]
+    start, judge, writes = _NO_WORLD, None, Task.writes
+
+    async def target(self) -> NoReturn:
+        raise Unscored(NEEDS_WORLD)
+
+
+class Rules:
+    """What a conversation is held to: the rules of the suite's domain, and those in a file laid out as `graders`."""
+
+    def __init__(self, suite: SuiteLike | None = None, file: str | PathLike[str] | None = None) -> None:
+        self.suite = None if suite is None else load_suite(suite).with_judge(False)
+        tasks = self.suite.tasks if self.suite else ()
+        if len({task.domain for task in tasks}) > 1:
+            raise InputError(f"{suite} has several domains; name a task file of the one that is in production")
+        self.domain = tasks[0].domain if tasks else Domain("unknown")
+        self._policy = "\n\n".join(dict.fromkeys(task.instructions for task in tasks))
+        shared, added = Resources(), list[Grader]()
+        if file is not None:
+            if not self.suite:
+                raise InputError("rules are checked against a domain's tools, so name its suite too, with --suite")
+            document = Document(Path(file))
+            for section, entries in document.validate(Graders):
+                added += shared.graders(entries, self.domain, document.path.parent, document, [section])
+            if not added:
+                raise InputError(f"{file} holds no rules; list them under trajectory: or judge:")
+        self.added = [grader for grader in added if not isinstance(grader, Rubric)]
+        self.graders = named([*self.added, *shared.rules(self.domain, False)])
+        self.rubrics = named([grader for grader in added if isinstance(grader, Rubric)] or [WELL_HANDLED])
+        self.version = fingerprint({name: g.content() for name, g in (self.graders | self.rubrics).items()})
+
+    def grade(self, conversation: Conversation) -> Trial:
+        """The conversation's trial, with its signals and scores. An exported trial gets its own task's graders."""
+        return run_inline(self.agrade(conversation))
+
+    async def agrade(self, conversation: Conversation) -> Trial:
+        raised = signals(conversation, [name for name, tool in self.domain.tools.items() if tool.hands_over])
+        trial = conversation.trial
+        task = self.suite.all_tasks.get(trial.task) if self.suite and conversation.exported else None
+        if conversation.gap:
+            scores: Sequence[Score] = trial.scores
+        elif task and task.start_version == conversation.start_version:
+            scores = (await regrade_trial(trial, task)).scores
+        else:
+            graded = await grade(replace(trial, world=_NO_WORLD, changes=_NO_WORLD), self._task(conversation, task))
+            scores = [replace(s, reason=NEEDS_WORLD) if s.reason.endswith(NEEDS_WORLD) else s for s in graded.scores]
+            if not any(score.required for score in scores):
+                scores.append(Score(None, "no rule decides a pass", name="rules"))
+        return replace(trial, scores=(*scores, *raised))
+
+    async def judged(self, conversation: Conversation, trial: Trial, judge: Judge) -> Trial:
+        scores, requests = list(trial.scores), list[Request]()
+        for name, rubric in self.rubrics.items():
+            if "state" in rubric.evidence:
+                score = Score(None, NEEDS_WORLD)
+            else:
+                score = await judge.decide(self.case(rubric, conversation), requests.append)
+            scores.append(rubric.label(score, name))
+        return replace(trial, scores=tuple(scores), requests=(*trial.requests, *requests))
+
+    def case(self, rubric: Rubric, conversation: Conversation) -> str:
+        return rubric.case(conversation.trial, self._task(conversation, None))
+
+    def _task(self, conversation: Conversation, own: Task | None) -> Task:
+        instructions = conversation.instructions or (own.instructions if own else self._policy)
+        graders = (own or self).graders.items()
+        blind = {name: _Blind.of(grader) if isinstance(grader, Python) else grader for name, grader in graders}
+        return cast(Task, _NoTask(self.domain, instructions, blind))
+
+    @property
+    def record(self) -> Json:
+        """The suite, as a run's plan names it."""
+        return {"name": self.suite.name, "source": self.suite.source} if self.suite else {"name": "none", "source": ""}

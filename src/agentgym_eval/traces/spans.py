@@ -1,0 +1,156 @@
+"""What we keep of a span, whichever conventions it follows."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+from ..core.message import Json, to_json
+
+MODEL, TOOL, AGENT, OTHER = "model", "tool", "agent", "other"
+DROPPED = False
+"""In place of messages that the emitter had no room for."""
+
+_KINDS = {
+    **dict.fromkeys(["chat", "text_completion", "generate_content", "LLM"], MODEL),
+    **dict.fromkeys(["execute_tool", "TOOL"], TOOL),
+    **dict.fromkeys(["invoke_agent", "AGENT"], AGENT),
+}
+_ERROR = (2, "STATUS_CODE_ERROR")
+_ABSENT: Json = {}
+
+
+class Span(NamedTuple):
+    id: str
+    parent: str
+    kind: str
+    start: int
+    """Nanoseconds since 1970, or 0 if unknown."""
+    end: int
+    error: str | None
+    heard: Any
+    """A model's input or a tool's arguments, as it was recorded. Text stays unparsed until it is needed."""
+    said: Any
+    """A model's output, or a tool's result."""
+    name: str
+    """The model or the tool."""
+    details: Any
+    """A tool's call id and result type; or else the instructions, the tokens in and out, and our own record."""
+
+
+Row = tuple[str, str, tuple[Any, ...]]
+"""A trace id, a conversation id if the span has one, and a `Span` as a plain tuple, which is cheaper to store."""
+
+
+def spans_in(request: Json) -> Iterator[Json]:
+    for resource in request["resourceSpans"]:
+        for scope in resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or ():
+            yield from scope.get("spans", ())
+
+
+def read_span(span: Json) -> Row:
+    """This runs for every span, so it decodes only the attributes that it needs."""
+    attributes = {attribute["key"]: attribute.get("value") for attribute in span.get("attributes", ())}
+    get = attributes.get
+    session, operation = get("gen_ai.conversation.id") or get("session.id"), get("gen_ai.operation.name")
+    kind = operation and _KINDS.get(operation.get("stringValue"))
+    kind = kind or _KINDS.get(plain(get("openinference.span.kind")), OTHER)
+    error = None
+    if (span.get("status") or _ABSENT).get("code") in _ERROR or "error.type" in attributes:
+        error = _error(span, attributes)
+
+    details: Any = None
+    heard = said = name = None
+    if kind == TOOL:
+        heard = plain(get("gen_ai.tool.call.arguments") or get("input.value"))
+        said = plain(get("gen_ai.tool.call.result") or get("output.value"))
+        name = plain(get("gen_ai.tool.name") or get("tool.name")) or span["name"].removeprefix("execute_tool ")
+        details = plain(get("gen_ai.tool.call.id") or get("tool.id")) or "", plain(get("agentgym.result.type"))
+    elif kind != OTHER:
+        heard, said = plain(get("gen_ai.input.messages")), plain(get("gen_ai.output.messages"))
+        if heard is None and said is None:
+            read = _values if kind == AGENT else _bodies if span.get("droppedAttributesCount") else _flattened
+            heard, said = read(attributes)
+        name = plain(get("gen_ai.response.model") or get("gen_ai.request.model") or get("llm.model_name"))
+        details = (
+            plain(get("gen_ai.system_instructions")),
+            int(plain(get("gen_ai.usage.input_tokens") or get("llm.token_count.prompt")) or 0),
+            int(plain(get("gen_ai.usage.output_tokens") or get("llm.token_count.completion")) or 0),
+            (plain(get("agentgym.trial")) or "") if "agentgym.run" in attributes else None,
+        )
+    trace, id = span["traceId"], span["spanId"]
+    if not (trace and id and isinstance(trace, str)):
+        raise ValueError("it has no id")
+    parent, start, end = span.get("parentSpanId"), int(span["startTimeUnixNano"]), int(span.get("endTimeUnixNano", 0))
+    fields = (
+        trace + id,
+        trace + parent if parent else "",
+        kind,
+        start,
+        end,
+        error,
+        heard,
+        said,
+        str(name or ""),
+        details,
+    )
+    return trace, str(plain(session) or "") if session else "", fields
+
+
+def plain(value: Json | None) -> Any:
+    """An OTLP typed value as a Python one."""
+    if not value:
+        return None
+    if "stringValue" in value:
+        return value["stringValue"]
+    if "intValue" in value:
+        return int(value["intValue"])
+    ((kind, content),) = value.items()
+    if kind == "arrayValue":
+        return [plain(item) for item in content.get("values", ())]
+    if kind == "kvlistValue":
+        return {item["key"]: plain(item.get("value")) for item in content.get("values", ())}
+    return content
+
+
+def _error(span: Json, attributes: Json) -> str:
+    found = (a for event in span.get("events", ()) for a in event.get("attributes", ()))
+    raised = next((plain(a["value"]) for a in found if a["key"] == "exception.message"), None)
+    return str(
+        (span.get("status") or _ABSENT).get("message") or raised or plain(attributes.get("error.type")) or "error"
+    )
+
+
+def _flattened(attributes: Json) -> tuple[Json | None, Json | None]:
+    """OpenInference has an attribute for each field of each message."""
+    heard, said = (
+        {key: value.get("stringValue") or "" for key, value in attributes.items() if key.startswith(prefix) and value}
+        for prefix in ("llm.input_messages.", "llm.output_messages.")
+    )
+    return heard or None, said or None
+
+
+def _bodies(attributes: Json) -> tuple[Any, Any]:
+    """Some 40 messages pass the SDK's limit on attributes. OpenInference then still has the request and the reply."""
+    try:
+        request, reply = (orjson.loads(plain(attributes[name])) for name in ("input.value", "output.value"))
+        return request["messages"], [reply["choices"][0]["message"] if "choices" in reply else reply]
+    except (LookupError, TypeError, ValueError):
+        return DROPPED, DROPPED
+
+
+def _values(attributes: Json) -> tuple[str | None, str | None]:
+    """An OpenInference agent's input and output, as GenAI messages."""
+    heard, said = (
+        text and to_json([{"role": role, "parts": [{"type": "text", "content": text}]}])
+        for role, text in [
+            ("user", plain(attributes.get("input.value"))),
+            ("assistant", plain(attributes.get("output.value"))),
+        ]
+    )
+    return heard, said
+
+
+def parsed(value: Any) -> Any:
+    """Structured attributes may come as JSON text."""
+    return orjson.loads(value) if isinstance(value, str) else value
