@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import re
+import runpy
 import socket
 import subprocess
 import sys
@@ -221,9 +222,10 @@ def test_bad_setups_are_refused_before_a_run_is_stored(agentgym, library, monkey
     assert not Path(DEFAULT_LEDGER).exists()
 
 
-def test_the_example_plays_a_suite(server):
+def test_the_example_plays_a_suite(server, monkeypatch):
     server.model("gpt-5.4-mini-2026-03-17", "Your card?", RENEW, ANSWER)
-    environment = os.environ | {"OPENAI_API_KEY": "none", "OPENAI_BASE_URL": server.url}
-    command = [sys.executable, ROOT / "examples" / "mcp_agent.py", LIBRARY, "--user", "scripted"]
-    assert subprocess.run(command, env=environment, capture_output=True, text=True).stdout == "renew passed\n"
-    assert Run(Ledger(DEFAULT_LEDGER)).tokens == {"input": 300, "output": 30}
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    asyncio.run(runpy.run_path(ROOT / "examples" / "mcp_agent.py")["main"]([str(LIBRARY), "--user", "scripted"]))
+    run = Run(Ledger(DEFAULT_LEDGER))
+    assert (run.passed, run.tokens) == (1, {"input": 300, "output": 30})
