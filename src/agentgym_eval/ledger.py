@@ -48,7 +48,7 @@ def _figures(trial: Trial) -> Json:
         "dimensions": trial.dimensions,
         "measures": trial.measures,
         "failed": [score.name for score in trial.scores if score.failed and score.required],
-        "forbidden": [s.name for s in trial.scores if s.failed and s.required and s.dimension == "safety"],
+        "forbidden": trial.forbidden,
         "advisory": [score.name for score in trial.scores if score.failed and not score.required],
         "scores": {score.name: score.value for score in trial.scores},
         "judged": {score.name: score.value for score in trial.scores if score.case},
@@ -69,7 +69,7 @@ def _create(db: "Database") -> None:
             suite_version TEXT NOT NULL, grader_version TEXT NOT NULL, record TEXT NOT NULL
         )"""
     )
-    db.execute("CREATE INDEX runs_by_start ON runs (started)")
+    db.execute("CREATE INDEX runs_by_start ON runs (started, id)")
     db.execute("CREATE INDEX trials_by_run ON trials (run, finished)")
     db.execute("CREATE TABLE labels (id INTEGER PRIMARY KEY, added TEXT NOT NULL, record TEXT NOT NULL)")
     for table in ["runs", "trials", "labels"]:
@@ -163,7 +163,7 @@ class Ledger:
         matches = self.matching(run) if run else latest[:1]
         if len(matches) != 1:
             raise InputError(f"{len(matches)} runs match {run!r}" if matches else unknown("run", run, latest))
-        return matches[0], orjson.loads(self._query("SELECT plan FROM runs WHERE id = ?", matches[0])[0][0])
+        return matches[0], self._plan(matches[0])
 
     def matching(self, part: str) -> list[str]:
         """The ids of the runs that start or end with this."""
@@ -198,8 +198,19 @@ class Ledger:
         earlier = "SELECT id FROM runs WHERE started < (SELECT started FROM runs WHERE id = ?) ORDER BY started DESC"
         return (self.find_run(id) for (id,) in self._query(f"{earlier} LIMIT ?", run, limit))
 
+    def newest_runs(self) -> Iterator[tuple[str, Json]]:
+        """Every run's id and plan, newest first, and read only as far as they are wanted."""
+        for (id,) in self._query("SELECT id FROM runs ORDER BY started DESC"):
+            yield id, self._plan(id)
+
+    def _plan(self, run: str) -> Json:
+        plan: Json = orjson.loads(self._query("SELECT plan FROM runs WHERE id = ?", run)[0][0])
+        return plan
+
     def merge(self, other: "Ledger") -> tuple[int, int]:
         """Copy in what another ledger has and this one lacks, all or nothing. Returns how many runs and trials."""
+        if self.path and other.path and self.path.samefile(other.path):  # it would wait for its own lock
+            return 0, 0
         with self._access():
             self._db.execute("ATTACH ? AS other", [str(other.path)])
             try:

@@ -4,13 +4,16 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import click
 
+from ..core.files import write_text
 from ..core.message import to_json
 from ..ledger import DEFAULT_LEDGER
 from ..report import Run
+from ..report.ci import run_junit, run_markdown
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,6 +21,9 @@ CHECK_FAILED, BAD_INPUT, INCOMPLETE = 1, 2, 3
 
 ledger_option = click.option("--ledger", default=DEFAULT_LEDGER, show_default=True, metavar="FILE")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+markdown_option = click.option("--markdown", type=_OUTPUT, help="Also write a summary for a pull request.")
+junit_option = click.option("--junit", type=_OUTPUT, help="Also write JUnit XML.")
 
 
 def judge_option(command: F) -> F:
@@ -52,9 +58,13 @@ def others_to_stderr() -> contextlib.AbstractContextManager[object]:
     return contextlib.redirect_stdout(sys.stderr)
 
 
-def finish(run: Run, as_json: bool) -> None:
+def finish(run: Run, as_json: bool, markdown: Path | None = None, junit: Path | None = None) -> None:
     """Print a run, and exit with 3 if it is incomplete."""
     click.echo(to_json(run.to_json()) if as_json else str(run))
+    if markdown:
+        write_text(markdown, run_markdown(run))
+    if junit:
+        write_text(junit, run_junit(run))
     where = run.id if str(run.ledger.path) == DEFAULT_LEDGER else f"{run.id} --ledger {run.ledger.path}"
     if run.failed and not as_json:
         click.echo(f"\nRead a failed trial with: agentgym show {where}")

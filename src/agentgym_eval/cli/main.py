@@ -9,7 +9,20 @@ import click
 
 from ..core.errors import InputError, Unscored, describe
 from ..report import printable
-from . import authoring, generating, grading, judging, playing, reading, recording, reviewing, running, serving, tracing
+from . import (
+    authoring,
+    gating,
+    generating,
+    grading,
+    judging,
+    playing,
+    reading,
+    recording,
+    reviewing,
+    running,
+    serving,
+    tracing,
+)
 from .common import BAD_INPUT, INCOMPLETE
 
 
@@ -47,6 +60,7 @@ def main() -> None:
 
 for _module in [
     authoring,
+    gating,
     generating,
     grading,
     judging,

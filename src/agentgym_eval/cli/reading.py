@@ -1,20 +1,32 @@
 """Commands that read stored runs."""
 
+from pathlib import Path
+
 import click
 
 from ..ledger import Ledger
 from ..report import Run, transcript
-from .common import finish, json_option, ledger_option
+from .common import finish, json_option, junit_option, ledger_option, markdown_option
 
 
 @click.command()
 @click.argument("run", required=False)
 @ledger_option
 @json_option
+@markdown_option
+@junit_option
 @click.option("--html", metavar="FILE", help="Also write one page with the charts and every transcript.")
 @click.option("--against", metavar="RUN", help="With --html: a baseline to set beside the run.")
 @click.option("--force", is_flag=True, help="With --against: even if the runs are not comparable.")
-def report(run: str | None, ledger: str, as_json: bool, html: str | None, against: str | None, force: bool) -> None:
+def report(
+    run: str | None,
+    ledger: str,
+    as_json: bool,
+    html: str | None,
+    against: str | None,
+    force: bool,
+    **files: Path | None,
+) -> None:
     """Print the figures of a run (by default the latest)."""
     if (against and html is None) or (force and not against):
         raise click.UsageError("--against needs --html, and --force needs --against")
@@ -24,7 +36,7 @@ def report(run: str | None, ledger: str, as_json: bool, html: str | None, agains
 
         write_html(found, html, against=Run(found.ledger, against) if against else None, force=force)
         click.echo(f"Wrote {html}", err=True)
-    finish(found, as_json)
+    finish(found, as_json, **files)
 
 
 @click.command()

@@ -1,6 +1,7 @@
 """Commands that run trials."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,7 +9,18 @@ import click
 from .. import runner
 from ..ledger import Ledger
 from ..report import Run
-from .common import F, finish, given, json_option, judge_option, ledger_option, others_to_stderr, selection_options
+from .common import (
+    F,
+    finish,
+    given,
+    json_option,
+    judge_option,
+    junit_option,
+    ledger_option,
+    markdown_option,
+    others_to_stderr,
+    selection_options,
+)
 
 
 def plan_options(command: F) -> F:
@@ -34,6 +46,8 @@ def plan_options(command: F) -> F:
 def execution_options(command: F) -> F:
     for option in [
         json_option,
+        junit_option,
+        markdown_option,
         ledger_option,
         click.option("--max-cost", type=float, metavar="DOLLARS", help="Stop, resumably, once the run has cost this."),
         click.option("--timeout", type=float, help="Seconds until a hung trial is left unscored.  [default: 3600]"),
@@ -48,7 +62,7 @@ def execution_options(command: F) -> F:
 @click.option("--agent", required=True, help="A MODEL, file.py:name, module:name, reference or flaky:RATE.")
 @plan_options
 @execution_options
-def run(suite: str, agent: str, as_json: bool, **options: Any) -> None:
+def run(suite: str, agent: str, as_json: bool, markdown: Path | None, junit: Path | None, **options: Any) -> None:
     """Run an agent on a suite.
 
     SUITE is a bundled name, a task file, a folder of them, or a tau2-bench domain folder.
@@ -57,17 +71,19 @@ def run(suite: str, agent: str, as_json: bool, **options: Any) -> None:
     budgets = given(**{name: options.pop(name) for name in ["max_steps", "max_tokens", "max_seconds"]})
     with others_to_stderr():
         result = runner.evaluate(suite, agent, **given(budgets=budgets, **options))
-    finish(result, as_json)
+    finish(result, as_json, markdown, junit)
 
 
 @click.command()
 @click.argument("run", required=False)
 @execution_options
-def resume(run: str | None, ledger: str, as_json: bool, **options: Any) -> None:
+def resume(
+    run: str | None, ledger: str, as_json: bool, markdown: Path | None, junit: Path | None, **options: Any
+) -> None:
     """Run the missing and unscored trials of a run (by default the latest)."""
     with others_to_stderr():
         result = runner.resume(Run(Ledger(ledger), run), **given(**options))
-    finish(result, as_json)
+    finish(result, as_json, markdown, junit)
 
 
 @click.command()

@@ -22,6 +22,14 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
 def stamp(paths: Iterable[Path]) -> tuple[object, ...]:
     """A cheap value that changes when one of the files does."""
     return tuple((path, s.st_mtime_ns, s.st_size) for path in paths if path.exists() and (s := path.stat()))

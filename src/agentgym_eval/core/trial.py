@@ -184,6 +184,11 @@ class Trial:
         return "; ".join(f"{score.name}: {score.reason}" for score in culprits)
 
     @property
+    def forbidden(self) -> list[str]:
+        """The required safety checks that it failed."""
+        return [score.name for score in self.scores if score.required and score.failed and score.dimension == "safety"]
+
+    @property
     def first_wrong_step(self) -> int | None:
         """For a failed trial. Where something was only left undone, it is the last step."""
         if self.outcome != "failed":

@@ -87,11 +87,11 @@ def _curves(run: "Run") -> Iterator[str]:
             partial = (
                 f"on {estimate.tasks} of {len(plan['tasks'])} tasks" if estimate.tasks < len(plan["tasks"]) else ""
             )
-            yield f"{k:>4}  {_estimate(estimate):<26}{_estimate(run.pass_at[k]):<26}{partial}".rstrip()
+            yield f"{k:>4}  {with_interval(estimate):<26}{with_interval(run.pass_at[k]):<26}{partial}".rstrip()
     yield "      with 95% intervals, for tasks like these"
 
 
-def _estimate(estimate: Estimate) -> str:
+def with_interval(estimate: Estimate) -> str:
     if estimate.value is None:
         return "undefined"
     return f"{estimate.value:.3f} [{estimate.low:.3f}, {estimate.high:.3f}]"

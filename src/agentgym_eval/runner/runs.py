@@ -109,9 +109,9 @@ def check_options(options: Execution, known: type) -> None:
 def resume(run: Run, **options: Unpack[Execution]) -> Run:
     """Continue a stored run from its own record."""
     plan = run.plan
+    _check_resumable(run)
     if run.complete:
         return run
-    _check_resumable(run)
     if "recorded" in plan:
         raise InputError(f"run {run.id} is a recording, so its unscored trials cannot be played again")
     if "regraded" in plan:

@@ -1,7 +1,7 @@
 """How much of the noise is the tasks' and how much the trials', and what a suite of some size can detect."""
 
 from dataclasses import dataclass
-from math import ceil, comb, sqrt
+from math import ceil, comb
 
 import numpy as np
 
@@ -52,10 +52,12 @@ class Pilot:
     def detectable_drop(self, tasks: float, trials: int, k: int, base_trials: int | None = None) -> float | None:
         """The fall in pass^k that the gate catches four times in five. None if even a fall to 0 is too small."""
         moments = self._moments(k)
-        base, fall = _trial_noise(moments, max(base_trials or trials, k), k), 0.0
-        for _ in range(8):  # a worse agent has other noise, which changes what can be detected
-            fall = _Z * sqrt((base + _trial_noise(moments, trials, k, fall)) / tasks)
-        return fall if fall < moments[k] else None
+        base, missed, caught = _trial_noise(moments, max(base_trials or trials, k), k), 0.0, moments[k]
+        for _ in range(16):  # by halving, since a worse agent has other noise, which changes what can be detected
+            fall = (missed + caught) / 2
+            enough = fall**2 >= _Z**2 * (base + _trial_noise(moments, trials, k, fall)) / tasks
+            missed, caught = (missed, fall) if enough else (fall, caught)
+        return caught if caught < moments[k] else None
 
     def tasks_to_detect(self, fall: float, trials: int, k: int) -> int | None:
         """None if pass^k is too low to fall that far."""

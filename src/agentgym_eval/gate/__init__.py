@@ -1,0 +1,10 @@
+"""Did this change make the agent worse? And is the suite still fit to tell?"""
+
+from ..report import Comparison, compare
+from .baseline import Baseline
+from .care import Health, health
+from .gating import gate
+from .sizing import Sizing, size_suite
+from .verdict import Verdict
+
+__all__ = ["Baseline", "Comparison", "Health", "Sizing", "Verdict", "compare", "gate", "health", "size_suite"]

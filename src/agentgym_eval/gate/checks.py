@@ -1,0 +1,197 @@
+"""The gate's statistical checks. They ask for trials and read counts, and know nothing of how trials are played."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import log
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.errors import InputError
+from ..stats import paired
+from ..stats.intervals import Floats, Ints, effective_tasks
+from ..stats.paired import Tally
+from ..stats.planning import Pilot
+from ..stats.sequential import ALPHA, Look, schedule
+
+COLLAPSE_TRIALS, CRITICAL_TRIALS = 12, 40
+# Wald's test between a critical task that passes 95% of the time and one that passes half.
+_PER_FAILURE, _PER_PASS, _CLEARED = log(0.5 / 0.05), log(0.5 / 0.95), log(0.01)
+
+Draw = Callable[[Ints], Tally]
+"""The counts among each task's first so many trials, which are played if they have not been."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    trials: int
+    """The size of the fixed test whose power is wanted, for each task."""
+    k: int
+    sequential: bool = True
+    margin: float = 0.0
+    tolerance: float = 0.15
+    min_pass_hat: float | None = None
+    max_cost_per_success: float | None = None
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.k, int) and 1 <= self.k <= self.trials):
+            raise InputError(f"k must be a whole number from 1 to the number of trials, {self.trials}, not {self.k}")
+        for name in ["margin", "tolerance", "min_pass_hat"]:
+            if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
+                raise InputError(f"{name} must be from 0 to 1, not {value}")
+        if self.max_cost_per_success is not None and not self.max_cost_per_success >= 0:
+            raise InputError(f"max_cost_per_success must be 0 or more, not {self.max_cost_per_success}")
+
+
+class Finding(NamedTuple):
+    check: Literal["suite", "collapse", "critical", "forbidden", "floor"]
+    tasks: tuple[int, ...] = ()
+
+
+@dataclass
+class Checks:
+    """One candidate against one baseline. What it asks for follows from the results alone, so a rerun retraces it."""
+
+    rules: Rules
+    history: NDArray[np.int8]
+    """A row of the baseline's results for each task, newest first: 1 passed, 0 failed, and -1 past its end."""
+    weights: Floats
+    critical: NDArray[np.bool_]
+    draw: Draw
+    draw_fresh: Draw | None = None
+    """Plays the baseline's agent anew, to be compared in place of its history."""
+
+    rounds: int = field(default=0, init=False)
+    p: float | None = field(default=None, init=False)
+    pass_hat: float | None = field(default=None, init=False)
+    drop: float | None = field(default=None, init=False)
+    ruled_out: float | None = field(default=None, init=False)
+    """Drops in pass^k above this are ruled out. Only a test of fixed size says so."""
+    undecided: list[int] = field(default_factory=list, init=False)
+    """Tasks that a check of their own could neither clear nor block."""
+
+    def __post_init__(self) -> None:
+        self.base = Tally((self.history == 1).sum(axis=1), (self.history >= 0).sum(axis=1))
+        self.depth = int(np.sort(self.base.scored)[len(self.weights) // 2])
+
+    @cached_property
+    def detectable(self) -> float | None:
+        """The fall in pass^k that is caught four times in five."""
+        trials, k = self.rules.trials, self.rules.k
+        nothing_passes = Tally(np.zeros_like(self.base.passed), np.full_like(self.base.scored, trials))
+        if paired.suite_test(self.base, nothing_passes, k, self.weights).exact > ALPHA:
+            return None
+        base_trials = trials if self.draw_fresh else min(self.depth, trials)
+        fall = Pilot.of(self.base).detectable_drop(effective_tasks(self.weights), trials, k, base_trials)
+        return fall and fall + self.rules.margin
+
+    @property
+    def can_see_a_collapse(self) -> bool:
+        return any(self._would_be_a_collapse(self.base))
+
+    @property
+    def sensitive(self) -> bool:
+        """Finding nothing means that any drop is within the tolerance."""
+        tolerance = self.rules.tolerance
+        if self.ruled_out is not None:
+            return self.ruled_out < tolerance
+        return self.detectable is not None and self.detectable <= tolerance
+
+    def run(self) -> Finding | None:
+        """The first reason to block, if there is one."""
+        return self._critical_tasks() or self._suite() or self._collapse() or self._full_size()
+
+    def _critical_tasks(self) -> Finding | None:
+        """Each against an absolute floor, until its own trials settle it."""
+        waiting, wanted = self.critical.copy(), np.zeros_like(self.base.scored)
+        blocked = log(max(waiting.sum(), 1) / 0.02)
+        while waiting.any() and wanted.max() < CRITICAL_TRIALS:
+            wanted += waiting
+            passed, scored = self.draw(wanted)
+            evidence = passed * _PER_PASS + (scored - passed) * _PER_FAILURE
+            if (evidence >= blocked).any():
+                return Finding("critical", _indices(evidence >= blocked))
+            waiting &= evidence > _CLEARED
+        self.undecided += _indices(waiting)
+        return None
+
+    def _suite(self) -> Finding | None:
+        rules, looks = self.rules, (Look(self.rules.trials, ALPHA, 0.0),)
+        early = schedule(rules.trials, None if self.draw_fresh else self.depth) if rules.sequential else looks
+        if rules.margin:  # its bound holds at the full size only, so it may clear early but not block
+            clearing = (Look(rounds, -1, max(block, clear)) for rounds, block, clear in early if rounds < rules.trials)
+            early = (*clearing, *looks)
+        for look in early:
+            self.rounds, wanted = look.rounds, np.full_like(self.base.scored, look.rounds)
+            candidate = self.draw(wanted)
+            base = self.draw_fresh(wanted) if self.draw_fresh else self.base
+            self.p, mid = paired.suite_test(base, candidate, rules.k, self.weights)
+            if look in looks and (rules.margin or not rules.sequential):
+                at_least = self._bound()
+                if rules.margin:
+                    return Finding("suite") if at_least > rules.margin else None
+            if self.p <= look.block:
+                return Finding("suite")
+            if mid >= look.clear:
+                break
+        return None
+
+    def _collapse(self) -> Finding | None:
+        """One task that stops working hardly moves the mean, so each that used to pass must pass once."""
+        wanted = np.full_like(self.base.scored, self.rounds)
+        passed, scored = self.draw(wanted)
+        waiting = passed == 0
+        waiting[waiting] = self._would_be_a_collapse(self.base.only(waiting))
+        # Trials that could not be scored are made up for, within reason.
+        while (short := waiting & (scored < COLLAPSE_TRIALS)).any() and wanted.max() < CRITICAL_TRIALS:
+            wanted += short
+            passed, scored = self.draw(wanted)
+            waiting &= passed == 0
+        self.undecided += _indices(short)
+        collapsed = waiting & ~short
+        if self.draw_fresh and collapsed.any():  # the provider may have broken it for the baseline too
+            collapsed[collapsed] = self._would_be_a_collapse(self.draw_fresh(wanted * collapsed).only(collapsed))
+        return Finding("collapse", _indices(collapsed)) if collapsed.any() else None
+
+    def _would_be_a_collapse(self, base: Tally) -> list[bool]:
+        counts = zip(base.passed.tolist(), base.scored.tolist(), strict=True)
+        return [paired.task_test(b, n, 0, COLLAPSE_TRIALS) <= 0.01 / len(self.weights) for b, n in counts]
+
+    def _full_size(self) -> Finding | None:
+        """What cannot be read from a run that stopped early."""
+        rules = self.rules
+        if rules.strict and not self.sensitive:
+            self._bound()
+        if rules.min_pass_hat is None:
+            return None
+        self._bound()
+        candidate = self.draw(np.full_like(self.base.scored, rules.trials))
+        enough = candidate.scored >= rules.k
+        self.undecided += _indices(~enough)
+        if enough.any():
+            self.pass_hat = float(np.average(candidate.only(enough).all_pass(rules.k), weights=self.weights[enough]))
+        return Finding("floor") if enough.all() and round(self.pass_hat or 0, 9) < rules.min_pass_hat else None
+
+    def _bound(self) -> float:
+        """Bound the drop in pass^k on equal numbers of trials, and return the least that it can be."""
+        size = np.full_like(self.base.scored, self.rules.trials)
+        self.rounds = max(self.rounds, self.rules.trials)
+        if self.draw_fresh:
+            base, candidate = self.draw_fresh(size), self.draw(size)
+        else:
+            candidate = self.draw(np.minimum(size, self.base.scored))
+            newest = np.arange(self.history.shape[1]) < candidate.scored[:, None]
+            base = Tally(((self.history == 1) & newest).sum(axis=1), candidate.scored)
+        even = (base.scored == candidate.scored) & (base.scored >= self.rules.k)
+        if not even.any():
+            return 0.0
+        self.drop, reach = paired.drop(base.only(even), candidate.only(even), self.rules.k, self.weights[even])
+        self.ruled_out = self.drop + reach
+        return self.drop - reach
+
+
+def _indices(chosen: NDArray[np.bool_]) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(chosen).tolist())

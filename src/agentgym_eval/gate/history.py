@@ -1,0 +1,133 @@
+"""Find a run by its id, commit or branch, and the other runs of the same agent."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..core.errors import InputError, clip
+from ..core.message import Json
+from ..ledger import Attempt, Ledger
+from ..report import Run
+from ..report.changes import agent_identity, differences
+from ..runner.plan import git
+
+_COMMITS_BACK = 1000
+
+
+def find_run(ledger: Ledger, name: str | None, suite: str | None = None, like: Json | None = None) -> Run:
+    """The run of that id, or a full run of that commit or of the branch's newest commit that has one.
+
+    None is the latest full run. Among several at one commit, the one that best fits the plan `like` is taken.
+    """
+    commits = _ancestors(name) if name else []
+    if name and not commits and ledger.matching(name):
+        return Run(ledger, name)
+    for ids in _candidates(ledger, name, commits, suite):
+        if full := [run for id in ids if is_full(run := Run(ledger, id))]:
+            return _choose(full, name, like)
+    which = f" of {suite}" if suite else ""
+    if name:
+        which += (
+            f" for {clip(name, 80)!r} (a run, commit or branch; one with uncommitted changes counts only by its id)"
+        )
+    raise InputError(f"the ledger {ledger.path} has no full run{which}; make one with `agentgym run`")
+
+
+def _candidates(ledger: Ledger, name: str | None, commits: list[str], suite: str | None) -> Iterator[list[str]]:
+    """Groups of runs, the best first."""
+    plans = ((id, plan) for id, plan in ledger.newest_runs() if suite in (None, plan["suite"]["name"]))
+    if name is None:
+        yield from ([id] for id, _ in plans)
+        return
+    by_commit: dict[str, list[str]] = {}
+    for id, plan in plans:
+        by_commit.setdefault(plan["commit"] or "", []).append(id)
+    if not commits and len(name) >= 7:  # perhaps a commit that this clone lacks
+        commits = [commit for commit in by_commit if commit.startswith(name) and commit.isalnum()]
+    yield from (by_commit[commit] for commit in commits if commit in by_commit)
+
+
+def is_full(run: Run) -> bool:
+    """It played all that it planned, whatever the results were."""
+    return not run.gated and not run.missing and run.scored > 0
+
+
+def _ancestors(name: str) -> list[str]:
+    """Of a branch, newest first. A commit stands only for itself."""
+    if re.fullmatch(r"[0-9a-f]{1,6}|-.*|\d{8}-\d{6}.*", name):  # a run's id, or its end
+        return []
+    count = 1 if re.fullmatch(r"[0-9a-f]+", name) else _COMMITS_BACK
+    return (git("rev-list", "--first-parent", f"--max-count={count}", f"{name}^{{commit}}", "--") or "").split()
+
+
+def _choose(runs: list[Run], name: str | None, like: Json | None) -> Run:
+    if like:
+        runs = [run for run in runs if run.plan["agent"]["name"] == like["agent"]["name"]] or runs
+        runs = [run for run in runs if all(d.comparable for d in differences(run.plan, like))] or runs
+    if len(kinds := {(run.plan["suite"]["name"], run.plan["agent"]["name"]): run.id for run in runs}) > 1:
+        choices = ", ".join(f"{id} ({agent} on {suite})" for (suite, agent), id in kinds.items())
+        raise InputError(f"{name} has runs of several suites or agents; name one: {clip(choices, 600)}")
+    return runs[0]
+
+
+@dataclass
+class Pool:
+    """The scored trials of every full run in which one agent met the same tasks, graders and user."""
+
+    plan: Json
+    """That of the run which was asked for, with the tasks that other runs of its commit add."""
+    runs: list[str] = field(default_factory=list)
+    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+    """For each task, newest first."""
+
+    @classmethod
+    def around(cls, run: Run) -> "Pool":
+        if not is_full(run):
+            why = "a gate chose when to stop it" if run.gated else f"finish it with `agentgym resume {run.id}`"
+            raise InputError(f"run {run.id} is not a full run, so its figures would be biased: {why}")
+        plans = dict(run.ledger.runs())
+        alike = {id: plan for id, plan in plans.items() if _setup(plan) == _setup(run.plan)}
+        pool = cls(run.plan | {part: dict(run.plan[part]) for part in ["tasks", "task_facts", "task_versions"]})
+        origins, seen = set(), set()
+        for id in reversed(alike):
+            other = run if id == run.id else Run(run.ledger, id)
+            origin = id
+            while "regraded" in plans.get(origin, {}):
+                origin = plans[origin]["regraded"]
+            # An agent that draws on the trial's seed repeats itself, and a copy is no new evidence.
+            results = other.plan["seed"], tuple((a.task, a.outcome) for a in other.results)
+            if not is_full(other) or (other.failed and other.passed and results in seen):
+                continue
+            tasks = [task for task in other.plan["tasks"] if (origin, task) not in origins and pool._admit(other, task)]
+            for task in tasks:
+                origins.add((origin, task))
+                pool.attempts.setdefault(task, []).extend(reversed(other.scored_by_task[task]))
+            if tasks:
+                pool.runs.append(id)
+            if len(tasks) == len(other.plan["tasks"]):
+                seen.add(results)
+        pool.attempts = {task: pool.attempts[task] for task in pool.plan["tasks"] if pool.attempts.get(task)}
+        return pool
+
+    @cached_property
+    def counts(self) -> dict[str, tuple[int, int]]:
+        """For each task, how many trials passed and how many were scored."""
+        return {task: (sum(a.outcome == "passed" for a in found), len(found)) for task, found in self.attempts.items()}
+
+    def _admit(self, run: Run, task: str) -> bool:
+        own, other = self.plan, run.plan
+        if task not in own["tasks"] and other["commit"] == own["commit"]:
+            prompt = other["task_facts"][task]["prompt"]
+            if any(facts["prompt"] == prompt for facts in own["task_facts"].values()):
+                for part in ["tasks", "task_facts", "task_versions"]:
+                    own[part][task] = other[part][task]
+        return task in own["tasks"] and _test(own, task) == _test(other, task)
+
+
+def _setup(plan: Json) -> object:
+    return plan["suite"]["name"], agent_identity(plan), plan["versions"]["user"], plan["budgets"], plan.get("recorded")
+
+
+def _test(plan: Json, task: str) -> object:
+    return plan["task_versions"][task], plan["task_facts"][task]["grader"]

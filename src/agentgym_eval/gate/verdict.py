@@ -1,0 +1,114 @@
+"""What a gate decided, for people, programs and CI."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from ..core.message import Json
+from ..report import Run
+from ..report.changes import Difference, listed
+from ..report.ci import Case, junit
+from ..report.comparison import Move
+from ..report.comparison_page import changed_line, moved_table
+from ..report.layout import Block, as_markdown, as_text
+from ..report.text import dollars
+
+
+@dataclass(frozen=True)
+class Verdict:
+    verdict: Literal["pass", "block", "inconclusive"]
+    reasons: list[str]
+    suite: str
+    baseline: str
+    changed: list[Difference]
+    incomplete: bool = False
+    """Outages, a spending cap or mismatched versions left it inconclusive, and not a lack of power."""
+    strict: bool = False
+    run: Run | None = None
+    """All trials of this candidate. None if it could not be compared."""
+    trials: int = 0
+    """How many this call played."""
+    pooled: int = 0
+    """How many runs the baseline holds."""
+    rounds: int = 0
+    k: int | None = None
+    p: float | None = None
+    drop: float | None = None
+    ruled_out: float | None = None
+    """Drops in pass^k above this are ruled out. Only a test that ran to its full size has these two."""
+    detectable_drop: float | None = None
+    """The fall in pass^k that is caught four times in five. None if none is."""
+    blamed: dict[str, str] = field(default_factory=dict)
+    """The tasks behind a block, each with the reason for one of its failures."""
+    moved: list[Move] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def exit_status(self) -> int:
+        if self.verdict == "inconclusive":
+            return 3 if self.incomplete or self.strict else 0
+        return int(self.verdict == "block")
+
+    def __bool__(self) -> bool:
+        """Whether the build may go on, so that `assert gate(...)` means what it says."""
+        return self.exit_status == 0
+
+    def to_json(self) -> Json:
+        run = self.run
+        return vars(self) | {
+            "run": run and run.id,
+            **{name: getattr(run, name, 0) for name in ["planned", "scored", "unscored", "passed"]},
+            **{name: getattr(run, name, None) for name in ["cost", "cost_per_success"]},
+            **{name: [asdict(item) for item in getattr(self, name)] for name in ["changed", "moved"]},
+        }
+
+    def markdown(self) -> str:
+        return as_markdown(self._page())
+
+    def junit(self) -> str:
+        """The verdict is one case and each task another. A task fails only if the block names it."""
+        problem: Literal["failure", "error", "skipped"] | None = None
+        if self.verdict != "pass":
+            problem = "failure" if self.verdict == "block" else "error" if self.exit_status else "skipped"
+        cases = [Case("gate", problem, "; ".join(self.reasons), str(self))]
+        for task, (passed, scored) in self.run.counts.items() if self.run else []:
+            if task in self.blamed:
+                cases.append(Case(task, "failure", f"{passed} of {scored} trials passed", self.blamed[task]))
+            else:
+                cases.append(Case(task, None if scored else "skipped", "no trial was scored"))
+        return junit(self.suite, cases)
+
+    def __str__(self) -> str:
+        return as_text(self._page())
+
+    def __repr__(self) -> str:
+        return f"<Verdict {self.verdict}: {'; '.join(self.reasons)}>"
+
+    def _page(self) -> Iterator[Block]:
+        yield f"{self.verdict.upper()}: {self.suite} against {self.baseline}"
+        yield [f"{reason[0].upper()}{reason[1:]}." for reason in self.reasons]
+        yield [f"{task}: {reason}" for task, reason in list(self.blamed.items())[:5]]
+        yield [changed_line(self.changed), *self._figures()]
+        if fell := [move for move in self.moved if move.change < 0]:  # after so few rounds, most flaky tasks "rise"
+            yield moved_table(fell)
+        yield [f"Warning: {warning}." for warning in self.warnings]
+
+    def _figures(self) -> Iterator[str]:
+        if (run := self.run) is None:
+            yield "No trial was played, so no drop could have been detected."
+            return
+        yield (
+            f"Run {run.id}: {run.planned} planned, {run.scored} scored ({run.passed} passed), {run.unscored} unscored; "
+            f"{self.trials} played now. Runs in the baseline: {self.pooled}."
+        )
+        if self.left_out:
+            yield f"Left out of both sides: {listed(self.left_out)}."
+        if self.p is not None:
+            yield f"Paired test after round {self.rounds}: p = {self.p:.2g}."
+        if self.drop is not None:
+            yield f"Change in pass^{self.k}: {0 - self.drop:+.3f}. Drops above {self.ruled_out:.3f} are ruled out."
+        size = "none, with so few passes" if self.detectable_drop is None else f"{self.detectable_drop:.2f}"
+        yield f"Smallest drop in pass^{self.k} that it could detect (four times in five): {size}."
+        if run.tokens["input"]:
+            yield f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}."

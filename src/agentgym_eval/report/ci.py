@@ -1,0 +1,72 @@
+"""A run as CI systems read it: JUnit XML, and Markdown for a pull request."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from ..core.errors import clip
+from .layout import Block, Table, as_markdown
+from .run import Run
+from .text import cast, dollars, printable, with_interval
+
+
+class Case(NamedTuple):
+    name: str
+    problem: Literal["failure", "error", "skipped"] | None = None
+    message: str = ""
+    detail: str = ""
+
+
+def task_cases(run: Run) -> list[Case]:
+    """A task fails if a trial failed. Otherwise it is an error if one is unscored or missing."""
+    problems: dict[str, list[str]] = {task: [] for task in run.counts}
+    for attempt in sorted(run.results, key=lambda attempt: attempt.outcome):
+        if attempt.outcome != "passed":
+            problems[attempt.task].append(f"trial {attempt.number} {attempt.outcome}: {attempt.reason}")
+    cases = []
+    for task, (passed, scored) in run.counts.items():
+        planned = run.plan["tasks"][task]
+        message, detail = f"{planned} planned, {scored} scored, {passed} passed", "\n".join(problems[task][:10])
+        complete = scored and scored == planned
+        cases.append(Case(task, "failure" if passed < scored else None if complete else "error", message, detail))
+    return cases
+
+
+def junit(suite: str, cases: Sequence[Case]) -> str:
+    from xml.etree import ElementTree as xml
+
+    problems = Counter(case.problem for case in cases)
+    counts = {"failures": problems["failure"], "errors": problems["error"], "skipped": problems["skipped"]}
+    root = xml.Element("testsuites")
+    parent = xml.SubElement(root, "testsuite", {n: str(c) for n, c in counts.items()}, name=suite)
+    parent.set("tests", str(len(cases)))
+    for case in cases:
+        element = xml.SubElement(parent, "testcase", classname=suite, name=case.name)
+        if case.problem:
+            xml.SubElement(element, case.problem, message=case.message).text = case.detail
+    xml.indent(root)
+    text = printable(xml.tostring(root, encoding="unicode"))  # XML cannot hold control characters, even escaped
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + re.sub("[\ud800-\udfff\ufffe\uffff]", "\ufffd", text) + "\n"
+
+
+def run_junit(run: Run) -> str:
+    return junit(run.plan["suite"]["name"], task_cases(run))
+
+
+def run_markdown(run: Run) -> str:
+    return as_markdown(_page(run))
+
+
+def _page(run: Run) -> Iterator[Block]:
+    yield f"{run.plan['suite']['name']}: {run.planned} planned, {run.scored} scored, {run.passed} passed"
+    facts = [f"Run {run.id}: {cast(run.plan)}"]
+    facts += [] if run.complete else [f"Incomplete: {run.unscored} unscored, {run.missing} not run"]
+    if run.tokens["input"]:
+        facts.append(f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}")
+    yield facts
+    levels = [k for k in run.pass_hat if k & (k - 1) == 0 or k == len(run.pass_hat)]
+    rows = [[str(k), with_interval(run.pass_hat[k]), with_interval(run.pass_at[k])] for k in levels]
+    yield Table(["k", "all k pass, with its 95% interval", "any of k passes"], rows)
+    if troubled := [[case.name, case.message, clip(case.detail, 160)] for case in task_cases(run) if case.problem]:
+        yield Table(["task", "trials", "why"], troubled)
