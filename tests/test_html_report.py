@@ -178,6 +178,17 @@ def test_one_click_shows_the_first_wrong_step_and_the_state_diff(read, mixed):
     expect(page.locator("dialog")).to_be_hidden()
 
 
+def test_a_long_text_shows_only_its_edits(read):
+    source = evaluate(LIBRARY, good_agent)
+    old = "".join(f"line {number}\n" for number in range(100))
+    change = Change("files", {"path": "a.py"}, {"text": old}, {"text": old.replace("line 50", "- edited")})
+    page = read(stored(source.ledger, source.plan, [replace(source.trials[0], changes=(change,))]))
+    page.click("#tasks a")
+    expect(page.locator("del")).to_have_text(["line 50"])
+    assert texts(page, "ins") == ["- edited"]
+    assert texts(page, "samp") == [f"line {number}" for number in [47, 48, 49, 51, 52, 53]]
+
+
 def test_the_keyboard_is_enough(read, mixed):
     page = read(mixed)
     page.locator("select").focus()

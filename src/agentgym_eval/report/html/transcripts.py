@@ -3,6 +3,7 @@
 import zlib
 from base64 import b64encode
 from collections.abc import Iterator
+from difflib import unified_diff
 
 import orjson
 
@@ -86,13 +87,17 @@ def _call(call: Call) -> Json:
 
 def _change(change: Change) -> Json:
     before, after = change.before or {}, change.after or {}
-
-    def shown(row: Json, field: str) -> str | None:
-        return printable(to_json(row[field])) if field in row else None
-
-    fields = [(printable(field), shown(before, field), shown(after, field)) for field in before | after]
+    fields = [field for field in before | after if before.get(field, ...) != after.get(field, ...)]
     return {
         "place": printable(place(change.table, change.key)),
         "kind": "added" if change.before is None else "removed" if change.after is None else "changed",
-        "fields": [(field, old, new) for field, old, new in fields if old != new],
+        "fields": [(printable(field), [*map(printable, _diff(field, before, after))]) for field in fields],
     }
+
+
+def _diff(field: str, before: Json, after: Json) -> list[str]:
+    """Lines that each start with a sign. Of a text with several lines, such as a file, only the edits are shown."""
+    old, new = before.get(field, ""), after.get(field, "")
+    if isinstance(old, str) and isinstance(new, str) and "\n" in old + new:
+        return [*unified_diff(old.split("\n") if old else [], new.split("\n") if new else [], lineterm="")][2:]
+    return [sign + to_json(row[field]) for sign, row in [("-", before), ("+", after)] if field in row]

@@ -124,10 +124,9 @@ function scoreView(score) {
 }
 
 function changeView(change) {
-  const fields = change.fields.flatMap(([name, before, after]) => [
-    make("dt", name),
-    make("dd", before && make("del", before), after && make("ins", after)),
-  ]);
+  const tags = { "-": "del", "+": "ins", " ": "samp" };
+  const lineView = (line) => (line[0] in tags ? make(tags[line[0]], line.slice(1) || " ") : make("small", line));
+  const fields = change.fields.flatMap(([name, lines]) => [make("dt", name), make("dd", lines.map(lineView))]);
   return make("div.change", make("p", make("code", change.place), " ", make("small", change.kind)), make("dl", fields));
 }
 
