@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ANSWER, LIBRARY, RENEW, good_agent
+from helpers import ANSWER, LIBRARY, RENEW, ROOT, good_agent
 from playwright.sync_api import expect, sync_playwright
 
 import agentgym_eval as ag
@@ -308,10 +308,20 @@ def test_runs_that_are_not_comparable_are_refused_unless_forced(agentgym):
 
 def test_a_gates_run_shows_its_trials_but_no_rate(read, mixed):
     page = read(stored(mixed.ledger, mixed.plan | {"gate": {}}, mixed.trials[:5]))
-    assert texts(page, "h1") == ["4 of the 5 trials that a gate played passed"]
+    assert texts(page, "h1") == ["A gate played 5 trials, and 1 failed"]
     assert texts(page, "#tasks li .cells") == ["✓ ✕", "✓ ✓ ✓"]
     assert "%" not in page.inner_text("header")
     assert page.locator("#curves, .gauge").count() == 0
+
+
+def test_monitored_conversations_can_be_read(agentgym, read):
+    incident = ROOT / "examples" / "incident"
+    agentgym("monitor", incident / "production", "--suite", incident)
+    first = Run(Ledger(".agentgym/production.db"))
+    page = read(stored(first.ledger, first.plan, first.trials))
+    page.locator("#tasks a.failed").first.click()
+    expect(page.locator(".wrong")).to_be_visible()
+    assert page.locator("#history").count() == 0
 
 
 def test_a_run_with_nothing_scored_shows_no_rate(read):

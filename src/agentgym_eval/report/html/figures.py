@@ -10,6 +10,7 @@ import numpy as np
 
 from ... import stats
 from ...core.files import fingerprint
+from ...core.message import Json
 from ...core.trial import Outcome, Stop
 from ...ledger import Attempt
 from ..changes import Difference, differences
@@ -131,13 +132,20 @@ def _split(run: Run, scores: Callable[[Attempt], dict[str, float]]) -> dict[str,
 
 
 def history(run: Run) -> list[Past]:
-    """This run and those of its suite before it, the newest first. A gate's runs have no figures to list."""
+    """This run and those of its suite before it, the newest first."""
+    if not _is_benchmark(run.plan):
+        return []
     suite = run.plan["suite"]["name"]
     earlier = run.ledger.runs_before(run.id, _SEARCHED)
-    ids = (id for id, plan in earlier if plan["suite"]["name"] == suite and "gate" not in plan)
+    ids = (id for id, plan in earlier if plan["suite"]["name"] == suite and _is_benchmark(plan))
     runs = [run, *(Run(run.ledger, id) for id in islice(ids, _HISTORY))]
     changes = [differences(old.plan, new.plan) for new, old in pairwise(runs)]
     return [*map(Past, runs, [*changes, []])][:_HISTORY]
+
+
+def _is_benchmark(plan: Json) -> bool:
+    """A gate's run has no rates, and a monitor's has new conversations each time."""
+    return "gate" not in plan and "monitor" not in plan
 
 
 def _by_task(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:
