@@ -322,6 +322,8 @@ def test_monitored_conversations_can_be_read(agentgym, read):
     page.locator("#tasks a.failed").first.click()
     expect(page.locator(".wrong")).to_be_visible()
     assert page.locator("#history").count() == 0
+    with pytest.raises(ag.InputError, match="cannot be paired"):
+        write_html(first, "other.html", against=first)
 
 
 def test_a_run_with_nothing_scored_shows_no_rate(read):

@@ -79,6 +79,8 @@ class Comparison:
 
 def compare(before: Run, after: Run, *, k: int | None = None, force: bool = False) -> Comparison:
     """Raises `InputError` if the runs differ in more than the agent's side, unless `force`."""
+    if "monitor" in before.plan or "monitor" in after.plan:
+        raise InputError("a monitor's run holds conversations and not tasks, so it cannot be paired with another")
     changed = differences(before.plan, after.plan)
     shared = [task for task in after.counts if task in before.counts]
     if not shared:
