@@ -93,6 +93,14 @@ def _trials() -> TypeAdapter[Trial]:
     return TypeAdapter(Trial)
 
 
+def dump_trial(trial: Trial) -> str:
+    return redact(_trials().dump_json(trial, exclude={"world"}, exclude_defaults=True).decode())
+
+
+def load_trial(record: str) -> Trial:
+    return _trials().validate_json(record)
+
+
 class Ledger:
     """Each trial is committed as it ends, so a killed run loses only those in flight. None is in memory."""
 
@@ -150,7 +158,7 @@ class Ledger:
             "reason": redact(trial.reason),
             "usage": to_json(trial.usage),
             "figures": to_json(_figures(trial)),
-            "record": redact(_trials().dump_json(trial, exclude={"world"}, exclude_defaults=True).decode()),
+            "record": dump_trial(trial),
         }
         versions = {f"{part}_version": plan["versions"][part] for part in ["prompt", "suite", "grader"]}
         self._insert("trials", row | versions | {"commit": plan["commit"], "model": plan["agent"]["name"]})
@@ -178,7 +186,7 @@ class Ledger:
         return [Attempt._make([*row[:-2], *map(orjson.loads, row[-2:])]) for row in rows]
 
     def trial(self, attempt: Attempt) -> Trial:
-        return _trials().validate_json(self._query("SELECT record FROM trials WHERE id = ?", attempt.id)[0][0])
+        return load_trial(self._query("SELECT record FROM trials WHERE id = ?", attempt.id)[0][0])
 
     def add_labels(self, labels: Iterable[Json]) -> None:
         """Store all of them or none."""

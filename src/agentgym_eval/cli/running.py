@@ -51,7 +51,9 @@ def execution_options(command: F) -> F:
         ledger_option,
         click.option("--max-cost", type=float, metavar="DOLLARS", help="Stop, resumably, once the run has cost this."),
         click.option("--timeout", type=float, help="Seconds until a hung trial is left unscored.  [default: 3600]"),
-        click.option("--concurrency", type=int, help="Trials at once.  [default: 16]"),
+        click.option("--cluster", metavar="ADDRESS", help="Play the trials on this Dask scheduler's workers."),
+        click.option("--workers", type=int, help="Local processes that play the trials.  [default: 1]"),
+        click.option("--concurrency", type=int, help="Trials at once, in each worker.  [default: 16]"),
     ]:
         command = option(command)
     return command

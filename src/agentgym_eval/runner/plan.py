@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TypedDict
 
-from ..agents import Agent, AgentLike, choose_agent
+from ..agents import Agent, AgentLike, choose_agent, play
 from ..core.errors import InputError, clip
 from ..core.files import fingerprint
 from ..core.message import Json
+from ..core.trial import Trial
 from ..domain import Domain
+from ..episode import Episode
 from ..graders import JudgeLike
 from ..suites import Suite, SuiteLike, load_suite
 from ..suites.suite import Names
@@ -67,6 +69,10 @@ class Plan:
 
     def trial_seed(self, task: Task, number: int) -> int:
         return int(fingerprint(str(self.seed), task.id, number), 16)
+
+    async def play(self, task: Task, number: int, timeout: float) -> Trial:
+        episode = Episode(task, self.user, self.trial_seed(task, number), self.budgets, not self.agent.knows_reference)
+        return await play(self.agent, episode, timeout, number)
 
     @cached_property
     def record(self) -> Json:

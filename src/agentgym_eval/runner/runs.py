@@ -3,16 +3,16 @@
 import asyncio
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from os import PathLike
 from typing import Unpack
 
-from ..agents import AgentLike, play
+from ..agents import AgentLike
 from ..core.errors import InputError, unknown
 from ..core.secrets import remember_environment
 from ..core.threads import run_in_background
 from ..core.trial import Stop, Trial
-from ..episode import Episode
 from ..ledger import DEFAULT_LEDGER, Ledger
 from ..report import Run
 from ..suites import SuiteLike
@@ -22,6 +22,9 @@ from .progress import progress
 from .spending import Spending
 
 MAX_OUTAGES_IN_A_ROW = 50
+MAX_WORKERS = 512
+
+_Play = Callable[[Task, int], Awaitable[Trial]]
 
 
 class Execution(PlanOptions, total=False):
@@ -30,6 +33,8 @@ class Execution(PlanOptions, total=False):
     ledger: str | PathLike[str] | None
     resume: str | None
     concurrency: int
+    workers: int
+    cluster: str | None
     timeout: float
     max_cost: float | None
     quiet: bool
@@ -58,7 +63,9 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         budgets: `max_steps`, `max_tokens` or `max_seconds`, in place of the tasks' own.
         ledger: The file to store trials in. None keeps them in memory.
         resume: The id of a run to continue, with the same arguments that started it.
-        concurrency: How many trials go at once.
+        concurrency: How many trials go at once, in each worker.
+        workers: How many local processes play the trials. With 1, this one does.
+        cluster: The address of a Dask scheduler, whose workers play the trials.
         timeout: Seconds after which a trial that is still going is left unscored.
         max_cost: US dollars after which the run stops, to be resumed.
         quiet: Print neither the plan nor a progress bar.
@@ -102,6 +109,8 @@ def check_options(options: Execution, known: type) -> None:
         raise InputError(unknown("option", name, known.__annotations__))
     if options.get("concurrency", 1) < 1 or not options.get("timeout", 1) > 0:
         raise InputError("concurrency must be at least 1, and timeout above 0")
+    if options.get("workers", 1) not in range(1, MAX_WORKERS + 1) or ("workers" in options and options.get("cluster")):
+        raise InputError(f"give either a cluster, or workers from 1 to {MAX_WORKERS}")
     if (cap := options.get("max_cost")) is not None and not cap > 0:
         raise InputError(f"the spending cap must be above 0 dollars, not {cap}")
 
@@ -148,6 +157,7 @@ class Player:
         remember_environment()
         self._plan, self._run, self._spending = plan, run, spending
         self._concurrency, self._timeout = options.get("concurrency", 16), options.get("timeout", 3600)
+        self._workers, self._cluster = options.get("workers", 1), options.get("cluster")
         self._outages = self._playing = 0
 
     @property
@@ -158,28 +168,37 @@ class Player:
         return self._spending.exhausted
 
     async def play(self, slots: Sequence[tuple[Task, int]], each: Callable[[Trial], None]) -> None:
+        if not slots or (self._workers == 1 and not self._cluster):
+            await self._play_all(slots, partial(self._plan.play, timeout=self._timeout), self._concurrency, each)
+            return
+        from .workers import open_workers
+
+        async with open_workers(self._plan, self._workers, self._cluster, self._concurrency, self._timeout) as workers:
+            await self._play_all(slots, workers.play, workers.room, each)
+
+    async def _play_all(
+        self, slots: Sequence[tuple[Task, int]], play: _Play, room: int, each: Callable[[Trial], None]
+    ) -> None:
         pending = deque(slots)
         while pending and self._spending.unmeasured and not self.halted:
-            await self._play(*pending.popleft(), each)
+            await self._play(*pending.popleft(), play, each)
 
         async def work() -> None:
             while pending and not self.halted and self._spending.allows(self._playing):
-                await self._play(*pending.popleft(), each)
+                await self._play(*pending.popleft(), play, each)
 
-        workers = [asyncio.create_task(work()) for _ in range(min(self._concurrency, len(pending)))]
+        workers = [asyncio.create_task(work()) for _ in range(min(room, len(pending)))]
         try:
             await asyncio.gather(*workers)
         finally:
             for worker in workers:
                 worker.cancel()
 
-    async def _play(self, task: Task, number: int, each: Callable[[Trial], None]) -> None:
-        plan = self._plan
-        episode = Episode(task, plan.user, plan.trial_seed(task, number), plan.budgets, not plan.agent.knows_reference)
+    async def _play(self, task: Task, number: int, play: _Play, each: Callable[[Trial], None]) -> None:
         self._playing += 1
-        trial = await play(plan.agent, episode, self._timeout, number)
+        trial = await play(task, number)
         self._playing -= 1
-        self._run.ledger.add_trial(self._run.id, trial, plan.record)
+        self._run.ledger.add_trial(self._run.id, trial, self._plan.record)
         self._spending.add(trial)
         model_down = trial.stop is Stop.OUTAGE and any(request.error for request in trial.requests[-1:])
         self._outages = self._outages + 1 if model_down else 0

@@ -1,0 +1,144 @@
+"""Play trials in other processes: local ones, or a Dask cluster's.
+
+Either is a `concurrent.futures` executor that is handed batches, and plays each batch's trials side by side. Only the
+caller's process stores trials, so one whose worker dies is simply played again.
+"""
+
+import asyncio
+import math
+import os
+import signal
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Executor
+from contextlib import ExitStack, asynccontextmanager, closing
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+from ..core.errors import InputError, Unscored, describe, needs_extra
+from ..core.threads import in_thread
+from ..core.trial import Stop, Trial
+from ..ledger import load_trial
+from ..task import Task
+from .batches import Order, play_batch
+from .plan import Plan
+
+MAX_LOSSES_IN_A_ROW = 20
+CONNECT_SECONDS = 30
+IDLE_SECONDS = 60
+
+
+class _Waiting(NamedTuple):
+    task: Task
+    number: int
+    result: asyncio.Future[Trial]
+
+
+@asynccontextmanager
+async def open_workers(
+    plan: Plan, count: int, cluster: str | None, concurrency: int, timeout: float
+) -> AsyncIterator["Workers"]:
+    """`count` local processes, or the cluster at an address."""
+    order = Order.of(plan, timeout)
+    with ExitStack() as stack:
+        make, count = await in_thread(_connect, cluster, stack) if cluster else (partial(_local_worker, stack), count)
+        workers = Workers(plan, order, make, count, concurrency)
+        for worker in range(count):
+            stack.callback(asyncio.create_task(workers.serve(worker)).cancel)
+        yield workers
+
+
+class Workers:
+    """Gathers the trials that are asked for into batches, and shares them out."""
+
+    def __init__(self, plan: Plan, order: Order, make: Callable[[], Executor], count: int, concurrency: int) -> None:
+        self.room = 2 * count * concurrency
+        """How many trials to keep asking for: a batch in each worker, and the next one ready."""
+        self._plan, self._order, self._make, self._concurrency = plan, order, make, concurrency
+        self._executors = [make() for _ in range(count)]
+        self._queue = asyncio.Queue[_Waiting]()
+        self._idle, self._losses = count, 0
+
+    async def play(self, task: Task, number: int) -> Trial:
+        result: asyncio.Future[Trial] = asyncio.get_running_loop().create_future()
+        self._queue.put_nowait(_Waiting(task, number, result))
+        return await result
+
+    async def serve(self, worker: int) -> None:
+        """Keep one worker busy."""
+        while True:
+            batch = [await self._queue.get()]
+            share = min(self._concurrency, math.ceil((self._queue.qsize() + 1) / self._idle))
+            batch += [self._queue.get_nowait() for _ in range(share - 1)]
+            self._idle -= 1
+            try:
+                await self._settle(batch, worker, tries=2)
+            except Exception as error:
+                for waiting in batch:
+                    if not waiting.result.done():
+                        waiting.result.set_exception(error)
+            self._idle += 1
+
+    async def _settle(self, batch: list[_Waiting], worker: int, tries: int) -> None:
+        try:
+            trials = await self._send(batch, self._executors[worker])
+            self._losses = 0
+        except InputError:
+            raise
+        except Exception as loss:
+            self._executors[worker] = self._make()
+            self._losses += 1
+            if self._losses >= MAX_LOSSES_IN_A_ROW:
+                raise Unscored(f"workers keep failing, so the rest waits for a resume: {describe(loss)}") from None
+            if tries > 1:
+                for waiting in batch:  # alone, in case one of them is what kills its worker
+                    await self._settle([waiting], worker, tries - 1)
+                return
+            trials = [self._lost(waiting, loss) for waiting in batch]
+        for waiting, trial in zip(batch, trials, strict=True):
+            if not waiting.result.done():
+                waiting.result.set_result(trial)
+
+    async def _send(self, batch: list[_Waiting], executor: Executor) -> list[Trial]:
+        slots = [(waiting.task.id, waiting.number) for waiting in batch]
+        # The plan grows with the suite, so it is sent only to a worker that asks for it.
+        for order in (self._order._replace(plan=b""), self._order):
+            future = asyncio.wrap_future(executor.submit(play_batch, order, slots))
+            await asyncio.wait([future])
+            if future.cancelled():
+                raise ConnectionError("the cluster dropped the work")
+            if (records := future.result()) is not None:
+                break
+        return list(map(load_trial, records or ()))
+
+    def _lost(self, waiting: _Waiting, loss: Exception) -> Trial:
+        task, number, error = waiting.task, waiting.number, f"its worker was lost twice: {describe(loss)}"
+        return Trial(task.id, self._plan.trial_seed(task, number), Stop.OUTAGE, (), (), error=error, number=number)
+
+
+def _local_worker(stack: ExitStack) -> Executor:
+    """A pool of its own for each worker, since a pool breaks as a whole. Loky's does not run `__main__` again."""
+    from loky import ProcessPoolExecutor
+
+    # The timeout ends a worker whose parent was killed.
+    pool: Any = ProcessPoolExecutor(1, timeout=IDLE_SECONDS, initializer=_leave_the_terminal)
+    stack.callback(pool.shutdown, kill_workers=True)
+    return cast(Executor, pool)
+
+
+def _leave_the_terminal() -> None:
+    """Ctrl-C and standard output are the parent's."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)
+
+
+def _connect(address: str, stack: ExitStack) -> tuple[Callable[[], Executor], int]:
+    """A maker of executors, and how many threads the cluster has."""
+    with needs_extra("dask"):
+        from distributed import Client
+
+    try:
+        client: Any = stack.enter_context(closing(Client(address, timeout=CONNECT_SECONDS, set_as_default=False)))
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot use the Dask cluster at {address}: {describe(error)}") from None
+    return partial(client.get_executor, pure=False), sum(client.nthreads().values())

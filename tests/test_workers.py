@@ -1,0 +1,133 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from distributed import LocalCluster
+from helpers import ANSWER, LIBRARY, RENEW, edit
+
+import agentgym_eval as ag
+from agentgym_eval.runner import workers
+
+QUIET = {"ledger": None, "quiet": True}
+# It kills its own process at the first deadly task, or at every one if the file `always` exists.
+FRAGILE = f"""
+import os, pathlib, signal
+
+HERE = pathlib.Path(__file__).parent
+
+
+async def agent(chat):
+    print("Noise from the agent.")
+    (HERE / f"pid-{{os.getpid()}}").touch()
+    if "deadly" in chat.opening and ((HERE / "always").exists() or not (HERE / "killed").exists()):
+        (HERE / "killed").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    await chat.call(**{RENEW})
+    await chat.say({ANSWER!r})
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(2, 1, processes=True, host="127.0.0.1", dashboard_address=None, silence_logs=50) as running:
+        yield running.scheduler_address
+
+
+@pytest.fixture(params=["workers", "cluster"])
+def elsewhere(request):
+    return {"workers": 2} if request.param == "workers" else {"cluster": request.getfixturevalue("cluster")}
+
+
+@pytest.fixture
+def fragile(library):
+    """A suite whose last task of twenty is deadly to the agent's process."""
+    task = (library / "renew.yaml").read_text()
+    for number in range(18):
+        (library / f"safe{number}.yaml").write_text(task.replace("id: renew\n", f"id: safe{number}\n"))
+    (library / "z.yaml").write_text(task.replace("id: renew\n", "id: z\n").replace("atlas", "deadly atlas"))
+    Path("fragile.py").write_text(FRAGILE)
+    return library
+
+
+def test_a_trial_is_the_same_wherever_it_ran(elsewhere, desk):
+    here, there = (ag.evaluate(desk, "flaky:0.5", trials=6, **QUIET, **where) for where in ({}, elsewhere))
+    assert 0 < here.passed < here.planned
+    assert [replace(t, seconds=0) for t in here.trials] == [replace(t, seconds=0) for t in there.trials]
+
+
+def test_killing_a_worker_loses_and_repeats_no_stored_trial(cluster, fragile):
+    run = ag.evaluate(fragile, "fragile.py:agent", user="scripted", trials=2, concurrency=2, cluster=cluster, **QUIET)
+    stored = sorted((attempt.task, attempt.number, attempt.outcome) for attempt in run.ledger.attempts(run.id))
+    assert stored == sorted((task, number, "passed") for task in run.plan["tasks"] for number in (1, 2))
+    assert Path("killed").exists() and not Path(f"pid-{os.getpid()}").exists()
+    assert len(list(Path().glob("pid-*"))) >= 2
+
+
+def test_a_trial_that_always_kills_its_worker_is_unscored_and_spares_its_batch(fragile):
+    Path("always").touch()
+    command = f"-m agentgym_eval run {fragile} --agent fragile.py:agent --user scripted --workers 2 --json"
+    done = subprocess.run([sys.executable, *command.split()], capture_output=True, timeout=120)
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["passed"], report["failed"]) == (3, 19, 0)
+    assert [(t["task"], "worker was lost" in t["reason"]) for t in report["unscored_trials"]] == [("z", True)]
+    assert b"Noise from the agent." in done.stderr
+    for path in Path().glob("pid-*"):
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(path.name[4:]), 0)
+
+
+def test_closures_and_models_travel_and_a_batch_is_played_side_by_side(cluster, server):
+    barrier, calls = threading.Barrier(4, timeout=30), [RENEW]
+
+    async def agent(chat):
+        await chat.call(**calls[0])
+        await chat.say(ANSWER)
+
+    def customer(request):
+        barrier.wait()
+        return "###STOP###" if ANSWER in str(request) else "Hello."
+
+    run = ag.evaluate(LIBRARY, agent, user=server.model("user", customer), trials=4, cluster=cluster, **QUIET)
+    assert (run.passed, run.tokens["input"]) == (4, 800)
+
+
+def test_a_worker_with_other_files_plays_nothing(cluster, fragile, monkeypatch):
+    connect = workers._connect
+
+    def edit_then_connect(*arguments):
+        edit(*change)
+        return connect(*arguments)
+
+    monkeypatch.setattr(workers, "_connect", edit_then_connect)
+    for change in [
+        (Path("fragile.py"), "Noise", "Sound"),
+        (fragile / "renew.yaml", "says: 5", "says: [5]\n    - {says: 6, required: false}"),
+        (fragile / "library.sql", "Maps", "Charts"),
+    ]:
+        with pytest.raises(ag.InputError, match=r"another version|has changed"):
+            ag.evaluate(fragile, "fragile.py:agent", user="scripted", cluster=cluster, **QUIET)
+        assert not list(Path().glob("pid-*")), change
+
+
+def test_wrong_settings_are_named(monkeypatch):
+    for options in [
+        {"workers": 0},
+        {"workers": "2"},
+        {"workers": 10_000},
+        {"workers": 2, "cluster": "tcp://127.0.0.1:1"},
+    ]:
+        with pytest.raises(ag.InputError, match="either a cluster, or workers"):
+            ag.evaluate(LIBRARY, "reference", **QUIET, **options)
+    lock = threading.Lock()
+    with pytest.raises(ag.InputError, match=r"cannot be sent to a worker .* file.py:name"):
+        ag.evaluate(LIBRARY, lambda chat: lock, user="scripted", workers=2, **QUIET)
+    monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed, pytest.raises(ag.InputError, match="cannot use the Dask cluster"):
+        closed.bind(("127.0.0.1", 0))
+        ag.evaluate(LIBRARY, "reference", cluster=f"127.0.0.1:{closed.getsockname()[1]}", **QUIET)
