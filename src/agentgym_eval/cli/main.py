@@ -11,6 +11,7 @@ from ..core.errors import InputError, Unscored, describe
 from ..report import printable
 from . import (
     authoring,
+    datasets,
     gating,
     generating,
     grading,
@@ -60,6 +61,7 @@ def main() -> None:
 
 for _module in [
     authoring,
+    datasets,
     gating,
     generating,
     grading,

@@ -10,10 +10,10 @@ from ..env import Step
 from .parsing import parse_completion
 from .wrapper import Wrapper
 
-_HOW_TO_CALL = """\
+_GUIDE = """\
 You have these tools:
-{}
-To use one, write: <tool_call>{{"name": "NAME", "arguments": {{...}}}}</tool_call>"""
+$tools
+To use one, write a JSON object with its "name" and its "arguments" between <tool_call> and </tool_call>."""
 
 
 class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
@@ -22,6 +22,7 @@ class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
     Args:
         plain: For a chat template that knows no tools: describe them in the system message, and give calls and results
             as text.
+        guide: What `plain` adds to the system message, with the schemas in place of `$tools`.
         parse: Makes an action of a completion and the tools' schemas.
     """
 
@@ -29,11 +30,12 @@ class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
         self,
         env: gym.Env[Any, Any],
         plain: bool = False,
+        guide: str = _GUIDE,
         parse: Callable[[str, Sequence[Json]], Any] = parse_completion,
     ) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, plain=plain, parse=parse)
+        gym.utils.RecordConstructorArgs.__init__(self, plain=plain, guide=guide, parse=parse)
         super().__init__(env)
-        self._plain, self._parse = plain, parse
+        self.plain, self._guide, self._parse = plain, guide, parse
 
     async def areset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[list[Json], Json]:
         messages, info = await self.env.areset(seed=seed, options=options)
@@ -46,26 +48,27 @@ class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
         return self._shown(messages), reward, terminated, truncated, info
 
     def _shown(self, messages: list[Json]) -> list[Json]:
-        return without_tool_roles(messages, self.episode.tools()) if self._plain else messages
+        if not self.plain:
+            return messages
+        schemas = "\n".join(to_json(tool["function"]) for tool in self.episode.tools())
+        if schemas and self._guide:
+            guide = {"role": "system", "content": self._guide.replace("$tools", schemas)}
+            messages.insert(bool(self.episode.instructions), guide)
+        return _without_tool_roles(messages)
 
 
-def without_tool_roles(messages: Sequence[Json], tools: Sequence[Json]) -> list[Json]:
-    """The conversation as system, user and assistant texts, in which the last two take turns."""
-    listing = _HOW_TO_CALL.format("\n".join(to_json(tool["function"]) for tool in tools))
+def _without_tool_roles(messages: Sequence[Json]) -> list[Json]:
+    """The conversation as one system text, and then user and assistant texts in turn."""
     plain: list[Json] = []
     for message in messages:
         role, text = message["role"], message["content"] or ""
         if role == "tool":
             role, text = "user", f"<tool_response>{text}</tool_response>"
-        for function in (call["function"] for call in message.get("tool_calls", ())):
-            text += (
-                f'<tool_call>{{"name": {to_json(function["name"])}, "arguments": {function["arguments"]}}}</tool_call>'
-            )
+        for call in message.get("tool_calls", ()):
+            name, arguments = to_json(call["function"]["name"]), call["function"]["arguments"]
+            text += f'<tool_call>{{"name": {name}, "arguments": {arguments}}}</tool_call>'
         if plain and plain[-1]["role"] == role:
-            plain[-1]["content"] += f"\n{text}"
+            plain[-1]["content"] += f"\n\n{text}"
         else:
             plain.append({"role": role, "content": text})
-    if tools:
-        policy = [plain.pop(0)["content"]] if plain and plain[0]["role"] == "system" else []
-        plain.insert(0, {"role": "system", "content": "\n\n".join([*policy, listing])})
     return plain

@@ -1,0 +1,2 @@
+domain: lamp.py:lamp
+budgets: {max_steps: 4}

@@ -1,0 +1,63 @@
+"""A run's passing trials as conversations to fine-tune on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import orjson
+
+from ..core.errors import InputError, clip
+from ..core.message import Json, Message, view
+from ..core.trial import Trial
+from ..models import to_chat
+from ..suites import SuiteLike, load_suite
+from ..task import Task
+
+if TYPE_CHECKING:
+    from ..report import Run
+
+
+def demonstrations(run: "Run", suite: SuiteLike | None = None, parsed_arguments: bool = False) -> Iterator[Json]:
+    """Each different passing conversation as `{"messages", "tools"}`, just as the agent saw it.
+
+    Args:
+        suite: Where the suite is now, if it has moved. The ledger holds neither the policy nor the tools.
+        parsed_arguments: Give arguments as objects, as Hugging Face's chat templates want them, rather than as text.
+    """
+    if "recorded" in run.plan:
+        raise InputError(f"run {run.id} is a recording, so the policy and tools that its agent saw are not known")
+    loaded = load_suite(suite or run.plan["suite"]["source"])
+    passed = [attempt for attempt in run.results if attempt.outcome == "passed"]
+    tasks = {id: loaded.task(id) for id in dict.fromkeys(attempt.task for attempt in passed)}
+    if edited := [id for id, task in tasks.items() if task.version != run.plan["task_versions"][id]]:
+        raise InputError(
+            f"task {clip(', '.join(edited), 80)} has changed since run {run.id}, so its agent may have seen another "
+            "policy or other tools; give the suite as it was with --suite (suite=)"
+        )
+    return _distinct(_example(run.ledger.trial(a), tasks[a.task], parsed_arguments) for a in passed)
+
+
+def _distinct(examples: Iterator[Json]) -> Iterator[Json]:
+    seen = set()
+    for example in examples:
+        if (key := hash(orjson.dumps(example))) not in seen:
+            seen.add(key)
+            yield example
+
+
+def _example(trial: Trial, task: Task, parsed_arguments: bool) -> Json:
+    policy = task.solo_instructions if trial.alone else task.instructions
+    seen = [Message("system", policy)] if policy else []
+    ids: dict[str, str] = {}  # numbered afresh, since random ones would hide duplicates
+    for message in view(trial.messages, "agent"):
+        ids |= {call.id: f"call{number:05}" for number, call in enumerate(message.calls, len(ids) + 1)}
+        # One provider's opaque fields mean nothing to another's fine-tuning.
+        calls = tuple(replace(call, id=ids[call.id], extra="") for call in message.calls)
+        seen.append(replace(message, calls=calls, extra="", call_id=ids.get(message.call_id, "")))
+    while trial.steps and seen[-1].role != "assistant":  # nothing is learned from what follows the agent's last turn
+        seen.pop()
+    messages = [to_chat(message) for message in seen]
+    for call in (call for message in messages for call in message.get("tool_calls", ()) if parsed_arguments):
+        call["function"]["arguments"] = orjson.loads(call["function"]["arguments"])
+    tools = [tool.schema for tool in task.domain.tools_of(None if trial.alone else "agent")]
+    return {"messages": messages, "tools": orjson.loads(orjson.dumps(tools))}
