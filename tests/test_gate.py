@@ -150,6 +150,9 @@ def test_the_floor_and_the_ceiling(suite, cli_gate):
     assert "0.900, below" in cli_gate("bot.py:agent", base, "--min-pass-hat", 0.95, status=1)["reasons"][0]
     cli_gate("bot.py:agent", base, "--min-pass-hat", 0.9, "--max-cost-per-success", 0.012)
     assert "$0.0111" in cli_gate("bot.py:agent", base, "--max-cost-per-success", 0.011, status=1)["reasons"][0]
+    flaky = run(bot("flaky", FLAKY=dict.fromkeys(range(20), 0.1)))
+    for k, status in [(4, 1), (1, 0)]:  # a floor is for one k
+        cli_gate("flaky.py:agent", flaky, "-k", k, "--min-pass-hat", 0.8, status=status)
     unpriced = bot("new", BROKEN=[0, 1], COST=None)
     assert "cannot be checked" in cli_gate(unpriced, base, "--max-cost-per-success", 1, status=3)["reasons"][0]
 

@@ -150,6 +150,8 @@ def _describe(value: Any, homes: set[Path], seen: dict[int, object], depth: int 
         parts = [part for key, item in value.items() if not is_secret_name(str(key)) for part in (key, item)]
     elif isinstance(value, list | tuple):
         parts = list(value)
+    elif isinstance(value, set | frozenset):
+        parts = sorted(item for item in value if isinstance(item, str))
     elif isinstance(value, partial):
         parts = [value.func, value.args, value.keywords]
     elif inspect.ismethod(value):

@@ -92,7 +92,7 @@ def gate(suite: SuiteLike, agent: AgentLike, baseline: BaselineLike, **options: 
     weights, critical = np.array([t.weight for t in tasks], dtype=float), np.array([t.critical for t in tasks])
 
     # A block stands: it is looked for in the stored trials, under the first gate's schedule, before any is played.
-    first = replace(rules, **schedule)
+    first = replace(rules, **schedule, min_pass_hat=rules.min_pass_hat if schedule["k"] == rules.k else None)
     checks = Checks(first, history, weights, critical, candidate.stored, fresh.stored if fresh else None)
     finding: Finding | None = None
     stopped = None

@@ -6,7 +6,7 @@ candidate's share is hypergeometric. Everything here follows from that, whatever
 
 from collections import Counter
 from functools import lru_cache
-from math import comb, sqrt
+from math import comb, exp, lgamma, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -69,9 +69,13 @@ def _log_spectrum(base: int, candidate: int, passes: int, points: int, size: int
 
 def _shares(base: int, candidate: int, passes: int) -> dict[int, float]:
     """The chance of each number of the passes falling to the candidate."""
-    ways = comb(base + candidate, passes)
+    ways = _log_comb(base + candidate, passes)
     possible = range(max(passes - base, 0), min(passes, candidate) + 1)
-    return {share: comb(candidate, share) * comb(base, passes - share) / ways for share in possible}
+    return {share: exp(_log_comb(candidate, share) + _log_comb(base, passes - share) - ways) for share in possible}
+
+
+def _log_comb(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
 
 
 @lru_cache(maxsize=4096)
