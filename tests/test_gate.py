@@ -349,10 +349,11 @@ def test_bad_options_are_refused_before_anything_is_played(suite, agentgym, opti
 def test_the_story_passes_the_harmless_change_and_names_the_broken_refunds(monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "examples" / "gate")
     story = runpy.run_path(str(ROOT / "examples" / "gate" / "story.py"))
-    del sys.modules["agents"]
     harmless, broken = capsys.readouterr().out.split("BLOCK")
     assert "PASS" in harmless
-    lost = [t.id for t in ag.load_suite("retail").tasks if any(map(story["agents"].is_gift_card_return, t.reference))]
+    lost = [
+        t.id for t in ag.load_suite("retail").tasks if any(map(story["stand_ins"].is_gift_card_return, t.reference))
+    ]
     assert any(task in broken.split("Changed:")[0] for task in lost)
 
 
