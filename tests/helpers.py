@@ -32,3 +32,16 @@ def canonical(value):
     if isinstance(value, list):
         return [canonical(item) for item in value]
     return round(float(value), 2) if type(value) in (int, float) else value
+
+
+def small_suite(domain, tasks=None):
+    """A bundled domain on the few rows in `tests/rows`, written into the working directory."""
+    folder, rows = Path(f"small-{domain}"), ROOT / "tests" / "rows"
+    folder.mkdir(exist_ok=True)
+    schema = (ROOT / "envs" / domain / "schema.sql").read_text()
+    (folder / "world.sql").write_text(schema + (rows / f"{domain}.sql").read_text())
+    (folder / "suite.yaml").write_text(f"domain: {domain}\nseed: world.sql\n")
+    idle = [{"id": "idle", "user": "Hello", "graders": {"outcome": ["matches_reference"]}}]
+    stored = rows / f"{domain}.yaml"
+    (folder / "tasks.yaml").write_text(stored.read_text() if stored.exists() else json.dumps(tasks or idle))
+    return folder

@@ -79,7 +79,8 @@ def _small_talk(request):
     history = request.get("messages") or request["input"]
     if case := re.search(r"case_id\W+([0-9a-f]{12})", str(history)):
         return json.dumps({"reasoning": "Fine.", "verdict": "pass", "case_id": case[1]})
-    return "###STOP###" if any(item.get("role") == "assistant" for item in history) else "Hello."
+    requests = re.findall(r"is settled: (.*?)\\n", json.dumps(request))  # a customer may not leave before making them
+    return "###STOP###" if any(item.get("role") == "assistant" for item in history) else " ".join(requests) or "Hello."
 
 
 def _chat(line, id="c"):

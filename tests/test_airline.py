@@ -3,6 +3,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from helpers import small_suite
 
 import agentgym_eval as ag
 from agentgym_eval.envs.airline import lookups, records, world
@@ -24,7 +25,7 @@ def booking(flights, passengers=(DENNIS,), payments=None):
 
 @pytest.fixture
 def call():
-    env = ag.make("airline")
+    env = ag.make(small_suite("airline"))
     env.reset(seed=0)
 
     def run(name, **arguments):
@@ -72,11 +73,10 @@ FIRST, SECOND = booking([MORNING, EVENING], [DENNIS, ADA], [(CARD, 700), (GIFT, 
         ([SECOND | {"passengers": [ADA]}, FIRST | {"passengers": [DENNIS, DENNIS]}], False),
     ],
 )
-def test_only_the_order_of_flights_counts(tmp_path, made, passes):
+def test_only_the_order_of_flights_counts(made, passes):
     reference = [{"name": "book_reservation", "arguments": arguments} for arguments in [FIRST, SECOND]]
     task = {"id": "two", "domain": "airline", "user": "I am dennis_boone_4191", "reference": reference}
-    (tmp_path / "task.json").write_text(json.dumps(task | {"graders": {"outcome": ["matches_reference"]}}))
-    env = ag.make(tmp_path / "task.json", user=None)
+    env = ag.make(small_suite("airline", [task | {"graders": {"outcome": ["matches_reference"]}}]), user=None)
     env.reset()
     for arguments in made:
         assert "Error" not in env.step({"name": "book_reservation", "arguments": arguments})[0][-1]["content"]
@@ -89,7 +89,18 @@ def test_a_generated_world_is_seeded_and_consistent_and_searched_by_index():
     with closing(sqlite3.connect(":memory:")) as db:
         records.fill(db, airline)
         assert not db.execute("PRAGMA foreign_key_check").fetchall()
+        unpaid = """
+            SELECT 1 FROM reservations r JOIN payments USING (reservation_id) WHERE amount != 50 * nonfree_baggages
+            + (SELECT count(*) FROM passengers WHERE reservation_id = r.reservation_id)
+            * ((SELECT sum(price) FROM legs WHERE reservation_id = r.reservation_id) + 30 * (insurance = 'yes'))"""
+        assert not db.execute(unpaid).fetchall()
+        connections = """
+            SELECT a.destination = b.origin AND a.date || fa.arrives <= b.date || fb.departs, a.date = b.date
+            FROM legs a JOIN legs b ON b.reservation_id = a.reservation_id AND b.position = a.position + 1
+            JOIN flights fa ON fa.flight_number = a.flight_number
+            JOIN flights fb ON fb.flight_number = b.flight_number"""
+        assert set(db.execute(connections)) == {(1, 0), (1, 1)}
         for query in [lookups.DIRECT, lookups.ONE_STOP]:
-            arguments = ["SFO", "LAX", "2024-05-20"]
+            arguments = [*db.execute("SELECT origin, destination FROM flights").fetchone(), "2024-05-20"]
             assert db.execute(query, arguments).fetchall()
             assert not [step for *_, step in db.execute(f"EXPLAIN QUERY PLAN {query}", arguments) if "SCAN" in step]

@@ -69,7 +69,7 @@ def test_grade_replays_on_fresh_worlds(agentgym):
         ("run retail --agent openai/gpt-6-luna", "set OPENAI_API_KEY"),
         ("run retail --agent reference --user llm", "the user model openai/gpt-6-luna needs a key"),
         ("run retail --agent reference --user script", "unknown user"),
-        ("run retail --agent reference --tasks retail-1", "did you mean 'retail-0"),
+        ("run retail --agent reference --tasks retail-1", "did you mean 'retail-"),
         ("run retail --agent reference --split tset", "unknown split"),
         ("run retail --agent reference --trials 0", "trials must be"),
         ("run retail --agent reference --max-steps 0", "max_steps"),

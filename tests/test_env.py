@@ -71,11 +71,12 @@ def test_a_pickle_is_small_and_continues_in_another_process():
 
 def test_nothing_gives_the_answer_away():
     env = ag.make("retail")
-    messages, info = env.reset(options={"task": "retail-003"})
+    task = next(task for task in env.suite.tasks if "family:exchange-two" in task.tags)
+    messages, info = env.reset(options={"task": task.id})
     assert info.keys() == {"task", "tools"}
     shown = json.dumps([messages, info, env.step({"name": "nothing"}), env.step("Goodbye.")])
-    for secret in ["2319934166", "#W5887637", "23.02", "richard.cooper707"]:
-        assert secret in str([env.suite.task("retail-003").__dict__])
+    exchange = next(call.arguments for call in task.reference if "new_item_ids" in call.arguments)
+    for secret in [*exchange["new_item_ids"], *task.graders["says"].says, "exchange-two"]:
         assert secret not in shown
 
 
@@ -157,7 +158,7 @@ assert os.wait()[1] == 0
 
 
 def test_every_bundled_reference_passes_and_doing_nothing_never_does():
-    env = ag.make("retail")
+    env = ag.make("retail", user=None)
     for task in env.suite.tasks:
         env.reset(options={"task": task.id})
         *calls, last = solve(env, task)

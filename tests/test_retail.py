@@ -3,6 +3,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from helpers import small_suite
 
 import agentgym_eval as ag
 from agentgym_eval.envs.common import calculate
@@ -11,7 +12,7 @@ from agentgym_eval.envs.retail import records, world
 
 @pytest.fixture
 def call():
-    env = ag.make("retail")
+    env = ag.make(small_suite("retail"))
     env.reset(seed=0)
 
     def run(name, **arguments):

@@ -3,24 +3,16 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-import gymnasium as gym
 import pytest
-from helpers import edit
+from helpers import edit, small_suite
 
 import agentgym_eval as ag
 from agentgym_eval.envs.telecom import records, world
 
 
-@pytest.mark.parametrize("name", ["airline", "telecom"])
-def test_a_starter_suite_is_registered_and_sound(name, agentgym):
-    assert gym.make(f"agentgym/{name.title()}-v0").reset(seed=0)[1]["task"].startswith(name)
-    assert ag.evaluate(name, "reference").passed == ag.evaluate(name, "reference", user=None).passed == 5
-    agentgym("audit", name)
-
-
 def test_a_customer_found_by_name_is_the_only_one_served():
-    env = ag.make("telecom", user=None)
-    env.reset(options={"task": "telecom-001"})
+    env = ag.make(small_suite("telecom"), user=None)
+    env.reset(options={"task": "flight"})
     for name in ["Nobody", "dennis boone"]:
         env.step({"name": "get_customer_by_name", "arguments": {"full_name": name, "dob": "1985-08-23"}})
     for id in ["P2", "D696853", "L130451"]:
@@ -39,8 +31,8 @@ def test_each_party_sees_only_its_own_calls():
         moves = ["No service.", {"name": "toggle_airplane_mode"}, {"name": "reseat_sim_card"}, {"name": "resume_line"}]
         return [*moves, "It works.", "###STOP###"][len(seen) - 1]
 
-    env = ag.make("telecom", user=user)
-    _, info = env.reset(options={"task": "telecom-001"})
+    env = ag.make(small_suite("telecom"), user=user)
+    _, info = env.reset(options={"task": "flight"})
     env.step({"name": "get_customer_by_phone", "arguments": {"phone_number": "555-588-4439"}})
     assert "the user's tool" in env.step({"name": "reseat_sim_card"})[0][-1]["content"]
     assert "unknown tool" in env.step({"name": "unseat_sim_card"})[0][-1]["content"]
@@ -61,15 +53,17 @@ def test_the_scripted_user_works_the_phone_when_asked():
             answer = await chat.say(request)
         assert "excellent" in answer
 
-    (trial,) = ag.evaluate("telecom", agent, user="scripted", tasks=["telecom-001"]).trials
+    (trial,) = ag.evaluate(small_suite("telecom"), agent, user="scripted", tasks=["flight"]).trials
     assert trial.passed, trial.reason
     assert {action.by for action in trial.actions} == {"user"}
 
 
 def test_a_model_user_works_the_phone(server):
     calls = [{"name": name, "arguments": {}} for name in ["toggle_airplane_mode", "reseat_sim_card"]]
-    env = ag.make("telecom", user=server.model("user", "I have no service.", *calls, "It works now. ###STOP###"))
-    env.reset(options={"task": "telecom-001"})
+    env = ag.make(
+        small_suite("telecom"), user=server.model("user", "I have no service.", *calls, "It works now. ###STOP###")
+    )
+    env.reset(options={"task": "flight"})
     env.step("Please switch airplane mode off, and reseat the SIM card.")
     assert env.step("Goodbye.")[1] == 1
     assert "excellent signal" in server.requests["user"][-1]["messages"][-1]["content"]
@@ -77,8 +71,8 @@ def test_a_model_user_works_the_phone(server):
 
 @pytest.fixture
 def call():
-    env = ag.make("telecom", user=None)
-    env.reset(options={"task": "telecom-004"})
+    env = ag.make(small_suite("telecom"), user=None)
+    env.reset(options={"task": "unpaid"})
     return lambda name, **arguments: env.step({"name": name, "arguments": arguments})[0][-1]["content"]
 
 

@@ -67,7 +67,7 @@ def test_a_user_that_never_speaks_leaves_the_trial_unscored(server, one_trial, l
 def test_a_vendors_agent_gets_that_vendors_pinned_user(server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "key-of-anthropic-1")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.root)
-    server.model("claude-haiku-5-5", "Cancel my order", "###STOP###")
+    server.model("claude-haiku-5-5", ag.load_suite("retail").tasks[0].scenario.requests[0].ask, "###STOP###")
     server.model("bot", "No.")
     run = ag.evaluate("retail", "anthropic/bot", tasks=["retail-001"])
     assert (run.plan["user"]["name"], run.scored) == ("anthropic/claude-haiku-5-5", 1)

@@ -3,26 +3,27 @@ CREATE TABLE airports (
     iata TEXT PRIMARY KEY,
     city TEXT NOT NULL
 );
-INSERT INTO "airports" VALUES('SFO','San Francisco');
-INSERT INTO "airports" VALUES('JFK','New York');
-INSERT INTO "airports" VALUES('LAX','Los Angeles');
-INSERT INTO "airports" VALUES('ORD','Chicago');
-INSERT INTO "airports" VALUES('DFW','Dallas');
-INSERT INTO "airports" VALUES('DEN','Denver');
-INSERT INTO "airports" VALUES('SEA','Seattle');
-INSERT INTO "airports" VALUES('ATL','Atlanta');
-INSERT INTO "airports" VALUES('MIA','Miami');
-INSERT INTO "airports" VALUES('BOS','Boston');
-INSERT INTO "airports" VALUES('PHX','Phoenix');
-INSERT INTO "airports" VALUES('IAH','Houston');
-INSERT INTO "airports" VALUES('LAS','Las Vegas');
-INSERT INTO "airports" VALUES('MCO','Orlando');
-INSERT INTO "airports" VALUES('EWR','Newark');
-INSERT INTO "airports" VALUES('CLT','Charlotte');
-INSERT INTO "airports" VALUES('MSP','Minneapolis');
-INSERT INTO "airports" VALUES('DTW','Detroit');
-INSERT INTO "airports" VALUES('PHL','Philadelphia');
-INSERT INTO "airports" VALUES('LGA','LaGuardia');
+INSERT INTO "airports" VALUES
+('SFO','San Francisco'),
+('JFK','New York'),
+('LAX','Los Angeles'),
+('ORD','Chicago'),
+('DFW','Dallas'),
+('DEN','Denver'),
+('SEA','Seattle'),
+('ATL','Atlanta'),
+('MIA','Miami'),
+('BOS','Boston'),
+('PHX','Phoenix'),
+('IAH','Houston'),
+('LAS','Las Vegas'),
+('MCO','Orlando'),
+('EWR','Newark'),
+('CLT','Charlotte'),
+('MSP','Minneapolis'),
+('DTW','Detroit'),
+('PHL','Philadelphia'),
+('LGA','LaGuardia');
 CREATE TABLE flight_days (
     flight_number TEXT NOT NULL REFERENCES flights,
     date TEXT NOT NULL,
@@ -36,446 +37,907 @@ CREATE TABLE flight_days (
     PRIMARY KEY (flight_number, date),
     CHECK (status != 'available' OR economy_seats + economy_price IS NOT NULL)
 ) WITHOUT ROWID;
-INSERT INTO "flight_days" VALUES('AG115','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG115','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG115','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG115','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG115','2024-05-16','available',12,5,20,64,206,411);
-INSERT INTO "flight_days" VALUES('AG115','2024-05-17','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG115','2024-05-18','available',17,1,18,79,137,513);
-INSERT INTO "flight_days" VALUES('AG115','2024-05-19','available',20,9,0,57,173,442);
-INSERT INTO "flight_days" VALUES('AG115','2024-05-20','available',4,1,8,62,160,473);
-INSERT INTO "flight_days" VALUES('AG115','2024-05-21','available',15,20,4,72,192,576);
-INSERT INTO "flight_days" VALUES('AG115','2024-05-22','available',12,10,20,72,138,628);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-13','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-15','delayed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-16','available',20,11,18,59,167,465);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-17','available',14,10,16,89,105,544);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-18','available',11,6,4,92,123,490);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-19','available',16,13,11,76,214,646);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-20','available',1,2,20,70,209,651);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-21','available',12,17,9,91,205,465);
-INSERT INTO "flight_days" VALUES('AG137','2024-05-22','available',5,8,13,60,121,669);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-16','available',10,15,15,62,108,699);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-17','available',13,6,8,61,137,902);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-18','available',19,13,0,69,107,786);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-19','available',5,14,16,98,159,937);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-20','available',20,16,14,69,172,411);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-21','available',18,10,20,82,112,685);
-INSERT INTO "flight_days" VALUES('AG171','2024-05-22','available',6,1,9,59,214,458);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-16','available',6,9,9,92,217,891);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-17','available',16,12,18,57,166,628);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-18','available',12,13,5,78,175,763);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-19','available',16,3,5,88,212,782);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-20','available',0,15,1,74,195,783);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-21','available',5,16,7,55,203,584);
-INSERT INTO "flight_days" VALUES('AG223','2024-05-22','available',17,7,12,87,149,741);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-16','available',1,11,2,60,197,485);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-17','available',7,8,16,58,151,411);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-18','available',12,11,20,99,135,476);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-19','available',8,0,16,75,119,740);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-20','available',20,4,19,72,156,473);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-21','available',19,16,15,91,158,928);
-INSERT INTO "flight_days" VALUES('AG224','2024-05-22','available',9,7,20,74,175,516);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-15','delayed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-16','available',5,16,18,96,151,689);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-17','available',13,16,14,59,130,797);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-18','available',19,1,19,70,185,609);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-19','available',12,12,6,94,124,686);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-20','available',11,0,9,83,168,554);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-21','available',0,11,13,90,148,905);
-INSERT INTO "flight_days" VALUES('AG231','2024-05-22','available',19,3,18,96,142,941);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-16','available',3,6,9,59,118,613);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-17','available',15,3,5,57,112,403);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-18','available',6,1,15,88,209,832);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-19','available',8,3,19,99,127,477);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-20','available',7,15,14,79,201,552);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-21','available',7,9,14,90,179,778);
-INSERT INTO "flight_days" VALUES('AG241','2024-05-22','available',8,10,15,92,119,598);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-16','available',9,4,6,64,174,412);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-17','available',19,17,6,66,143,823);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-18','available',1,7,8,59,192,837);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-19','available',17,8,17,83,213,930);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-20','available',12,10,5,71,167,404);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-21','available',13,18,0,58,193,743);
-INSERT INTO "flight_days" VALUES('AG244','2024-05-22','available',18,4,4,71,211,663);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-14','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-15','delayed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-16','available',1,16,6,68,161,675);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-17','available',16,11,10,80,188,455);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-18','available',5,6,19,74,179,816);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-19','available',11,0,15,56,118,822);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-20','available',18,10,10,59,187,810);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-21','available',16,15,19,91,189,943);
-INSERT INTO "flight_days" VALUES('AG268','2024-05-22','available',15,19,18,83,182,862);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-14','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-16','available',14,20,7,70,145,886);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-17','available',7,13,10,90,183,661);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-18','available',7,1,2,87,187,757);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-19','available',6,9,9,99,143,945);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-20','available',14,19,2,62,219,906);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-21','available',5,4,8,82,132,433);
-INSERT INTO "flight_days" VALUES('AG276','2024-05-22','available',12,20,11,79,170,548);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-15','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-16','available',16,8,15,63,156,486);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-17','available',2,20,17,78,174,948);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-18','available',16,18,0,94,144,836);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-19','available',4,2,18,64,191,601);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-20','available',10,11,9,65,124,770);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-21','available',12,3,19,64,139,682);
-INSERT INTO "flight_days" VALUES('AG279','2024-05-22','available',20,19,0,89,106,515);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-16','available',6,17,2,90,145,727);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-17','available',16,4,1,83,209,752);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-18','available',1,0,10,81,200,547);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-19','available',1,18,20,88,159,568);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-20','available',6,7,3,92,121,898);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-21','available',8,14,6,58,151,847);
-INSERT INTO "flight_days" VALUES('AG340','2024-05-22','available',19,11,7,95,106,394);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-16','available',15,0,12,82,182,382);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-17','available',8,7,18,61,220,705);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-18','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-19','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-20','available',12,6,13,56,172,607);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-21','available',15,17,7,77,134,604);
-INSERT INTO "flight_days" VALUES('AG361','2024-05-22','available',9,0,13,90,187,482);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-13','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-16','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-17','available',1,6,7,92,158,545);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-18','available',5,7,5,61,160,767);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-19','available',17,9,17,71,196,868);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-20','available',6,20,10,57,108,390);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-21','available',9,19,10,83,155,700);
-INSERT INTO "flight_days" VALUES('AG383','2024-05-22','available',2,10,19,84,119,636);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-16','available',7,16,17,68,147,726);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-17','available',12,18,15,61,121,839);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-18','available',17,18,16,89,108,678);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-19','available',6,11,12,88,146,479);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-20','available',4,18,2,57,143,926);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-21','available',9,10,11,72,146,912);
-INSERT INTO "flight_days" VALUES('AG420','2024-05-22','available',16,3,4,75,198,713);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-16','available',3,18,0,85,219,594);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-17','available',5,12,7,61,136,723);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-18','available',10,7,14,85,152,884);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-19','available',6,13,14,80,174,503);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-20','available',8,4,4,55,153,804);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-21','available',0,20,2,66,163,766);
-INSERT INTO "flight_days" VALUES('AG449','2024-05-22','available',9,4,4,88,210,488);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-16','available',7,12,4,73,130,786);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-17','available',5,7,9,64,149,883);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-18','available',2,16,9,68,195,854);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-19','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-20','available',19,18,3,94,152,834);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-21','available',1,1,10,65,208,515);
-INSERT INTO "flight_days" VALUES('AG491','2024-05-22','available',20,3,3,82,186,631);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-15','delayed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-16','available',0,18,5,87,186,475);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-17','available',6,7,5,74,220,480);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-18','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-19','available',4,2,14,64,134,424);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-20','available',11,1,18,60,161,585);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-21','available',5,3,1,67,111,498);
-INSERT INTO "flight_days" VALUES('AG500','2024-05-22','available',7,9,8,88,159,634);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-16','available',6,5,16,71,158,929);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-17','available',15,20,17,68,205,725);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-18','available',3,0,11,72,112,933);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-19','available',9,3,7,87,140,656);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-20','available',13,4,4,71,129,797);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-21','available',19,1,17,93,170,532);
-INSERT INTO "flight_days" VALUES('AG502','2024-05-22','available',8,8,15,99,144,653);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-16','available',15,6,15,80,196,815);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-17','available',4,6,4,69,198,406);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-18','available',4,15,3,80,188,571);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-19','available',2,13,19,58,175,603);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-20','available',11,1,20,61,199,946);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-21','available',3,8,8,66,166,428);
-INSERT INTO "flight_days" VALUES('AG522','2024-05-22','available',20,2,12,62,190,838);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-12','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-16','available',19,20,8,82,152,616);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-17','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-18','available',16,16,5,63,142,429);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-19','available',2,6,0,98,112,813);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-20','available',0,2,1,55,109,930);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-21','available',0,19,0,90,132,860);
-INSERT INTO "flight_days" VALUES('AG539','2024-05-22','available',9,18,17,88,137,619);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-12','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-16','available',12,19,14,58,117,862);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-17','available',20,0,1,62,180,522);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-18','available',11,17,8,91,188,744);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-19','available',7,19,7,61,176,746);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-20','available',3,1,10,82,217,734);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-21','available',20,1,19,82,158,765);
-INSERT INTO "flight_days" VALUES('AG570','2024-05-22','available',10,14,7,95,183,911);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-16','available',12,0,17,70,159,542);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-17','available',10,7,2,89,176,544);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-18','available',18,0,16,68,159,621);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-19','available',16,6,16,99,183,929);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-20','available',12,14,3,91,187,429);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-21','available',17,3,20,85,110,910);
-INSERT INTO "flight_days" VALUES('AG575','2024-05-22','available',0,0,9,84,140,805);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-15','delayed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-16','available',14,17,4,58,169,713);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-17','available',4,20,6,75,184,885);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-18','available',3,4,4,99,137,610);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-19','available',17,1,18,66,192,498);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-20','available',6,16,18,97,218,695);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-21','available',0,0,9,94,133,466);
-INSERT INTO "flight_days" VALUES('AG610','2024-05-22','available',8,20,10,72,181,910);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-16','available',16,4,18,71,197,383);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-17','available',6,18,12,97,166,938);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-18','available',8,1,20,65,190,947);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-19','available',13,8,13,80,139,885);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-20','available',4,5,17,56,163,425);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-21','available',12,17,10,70,117,458);
-INSERT INTO "flight_days" VALUES('AG616','2024-05-22','available',1,13,14,67,127,894);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-16','available',2,10,1,84,110,561);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-17','available',9,15,1,92,169,446);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-18','available',18,12,2,80,206,904);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-19','available',20,9,12,72,220,740);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-20','available',1,17,15,56,159,691);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-21','available',10,4,19,92,176,664);
-INSERT INTO "flight_days" VALUES('AG634','2024-05-22','available',19,11,13,80,171,404);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-16','available',4,19,2,83,213,626);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-17','available',12,13,12,65,146,828);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-18','available',15,6,3,82,181,926);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-19','available',3,9,8,70,153,384);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-20','available',16,14,18,56,108,628);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-21','available',6,5,9,64,174,585);
-INSERT INTO "flight_days" VALUES('AG636','2024-05-22','available',18,8,14,65,174,745);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-12','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-16','available',18,2,15,70,186,677);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-17','available',13,20,4,95,204,786);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-18','available',5,2,19,55,149,650);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-19','available',13,17,9,64,164,645);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-20','available',14,16,1,72,170,480);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-21','available',13,2,11,59,189,833);
-INSERT INTO "flight_days" VALUES('AG638','2024-05-22','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-16','available',5,12,12,67,168,665);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-17','available',4,8,18,72,213,559);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-18','available',19,2,11,76,123,644);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-19','available',11,12,8,91,164,393);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-20','available',4,8,7,67,114,930);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-21','available',17,13,7,91,122,947);
-INSERT INTO "flight_days" VALUES('AG675','2024-05-22','available',6,2,20,59,124,438);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-16','available',12,2,18,58,122,429);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-17','available',18,8,7,99,178,726);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-18','available',20,11,12,74,164,728);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-19','available',5,0,4,71,192,606);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-20','available',3,5,13,94,111,481);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-21','available',8,3,6,71,113,919);
-INSERT INTO "flight_days" VALUES('AG686','2024-05-22','available',2,6,20,66,170,822);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-16','available',16,1,11,90,157,931);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-17','available',17,13,2,72,200,454);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-18','available',3,4,1,68,214,818);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-19','available',1,20,2,87,165,893);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-20','available',10,1,4,89,109,833);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-21','available',12,14,0,88,139,472);
-INSERT INTO "flight_days" VALUES('AG702','2024-05-22','available',10,2,9,57,215,773);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-14','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-16','available',16,4,16,90,131,816);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-17','available',15,11,18,90,130,896);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-18','available',11,13,11,55,173,933);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-19','available',19,10,14,93,108,615);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-20','available',17,18,5,60,207,944);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-21','available',8,1,2,60,216,397);
-INSERT INTO "flight_days" VALUES('AG775','2024-05-22','available',8,7,8,62,207,569);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-15','delayed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-16','available',2,14,2,96,178,727);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-17','available',12,9,1,75,128,704);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-18','available',18,9,7,76,117,937);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-19','available',19,2,7,69,107,629);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-20','available',8,17,2,59,107,390);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-21','available',11,15,15,64,117,893);
-INSERT INTO "flight_days" VALUES('AG777','2024-05-22','available',10,2,16,97,127,563);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-16','available',8,9,0,93,201,426);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-17','available',14,11,7,87,161,594);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-18','available',10,20,4,79,215,827);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-19','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-20','available',0,8,17,58,144,767);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-21','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG791','2024-05-22','available',18,1,6,60,147,502);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-16','available',10,8,2,59,194,915);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-17','available',14,16,17,58,126,684);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-18','available',17,8,11,94,199,617);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-19','available',12,5,15,71,215,717);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-20','available',8,19,7,97,108,792);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-21','available',13,7,8,67,114,549);
-INSERT INTO "flight_days" VALUES('AG807','2024-05-22','available',18,14,18,64,182,648);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-16','available',18,6,18,84,126,901);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-17','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-18','available',3,6,18,98,219,823);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-19','available',15,3,12,73,169,891);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-20','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-21','available',12,9,0,65,130,715);
-INSERT INTO "flight_days" VALUES('AG861','2024-05-22','available',18,4,10,82,132,652);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-16','available',16,13,19,95,179,695);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-17','available',4,16,14,92,122,943);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-18','available',5,8,20,55,159,417);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-19','available',12,9,0,60,116,384);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-20','available',14,8,11,95,200,872);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-21','available',12,14,3,85,150,528);
-INSERT INTO "flight_days" VALUES('AG895','2024-05-22','available',0,5,8,78,214,510);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-16','available',17,7,2,57,115,516);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-17','available',17,6,8,76,181,898);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-18','available',11,10,10,62,142,620);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-19','available',19,15,4,92,175,486);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-20','available',13,2,12,64,211,508);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-21','available',19,18,12,59,178,943);
-INSERT INTO "flight_days" VALUES('AG957','2024-05-22','available',2,8,11,73,177,927);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-16','available',7,13,14,98,151,937);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-17','available',6,15,2,71,157,586);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-18','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-19','available',12,16,15,59,156,902);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-20','available',18,13,1,77,213,849);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-21','cancelled',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG967','2024-05-22','available',20,0,17,62,210,689);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-12','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-16','available',0,3,18,55,174,683);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-17','available',20,4,2,87,152,698);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-18','available',11,16,10,55,120,832);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-19','available',11,9,17,80,148,884);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-20','available',12,12,6,90,105,664);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-21','available',16,6,14,93,211,909);
-INSERT INTO "flight_days" VALUES('AG976','2024-05-22','available',9,5,14,94,190,923);
+INSERT INTO "flight_days" VALUES
+('AG1035','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1035','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1035','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1035','2024-05-16','available',17,12,18,67,219,840),
+('AG1035','2024-05-17','available',29,20,0,69,210,513),
+('AG1035','2024-05-18','available',18,17,13,93,135,947),
+('AG1035','2024-05-19','available',22,30,15,86,139,600),
+('AG1035','2024-05-20','available',20,17,19,68,153,417),
+('AG1035','2024-05-21','available',25,16,29,83,132,445),
+('AG1035','2024-05-22','available',27,28,0,80,128,867),
+('AG1178','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1178','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1178','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1178','2024-05-16','available',0,18,29,95,172,778),
+('AG1178','2024-05-17','available',13,21,27,79,206,805),
+('AG1178','2024-05-18','available',22,18,20,75,175,784),
+('AG1178','2024-05-19','available',20,20,18,63,149,650),
+('AG1178','2024-05-20','available',27,20,18,71,134,625),
+('AG1178','2024-05-21','available',12,15,14,67,151,725),
+('AG1178','2024-05-22','available',22,28,23,98,200,434),
+('AG1182','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1182','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1182','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1182','2024-05-16','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1182','2024-05-17','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1182','2024-05-18','available',12,19,24,87,159,909),
+('AG1182','2024-05-19','available',17,19,24,75,214,638),
+('AG1182','2024-05-20','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1182','2024-05-21','available',30,27,20,76,124,565),
+('AG1182','2024-05-22','available',24,15,30,58,106,552),
+('AG1301','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1301','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1301','2024-05-15','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1301','2024-05-16','available',27,30,0,93,213,751),
+('AG1301','2024-05-17','available',24,22,29,64,187,829),
+('AG1301','2024-05-18','available',26,18,30,64,158,632),
+('AG1301','2024-05-19','available',16,23,30,68,212,443),
+('AG1301','2024-05-20','available',12,27,20,87,169,811),
+('AG1301','2024-05-21','available',15,28,18,97,192,926),
+('AG1301','2024-05-22','available',20,15,28,76,161,618),
+('AG1407','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1407','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1407','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1407','2024-05-16','available',14,16,23,63,215,775),
+('AG1407','2024-05-17','available',14,14,24,84,158,942),
+('AG1407','2024-05-18','available',18,27,23,98,171,627),
+('AG1407','2024-05-19','available',21,13,14,80,179,502),
+('AG1407','2024-05-20','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1407','2024-05-21','available',0,30,19,95,164,676),
+('AG1407','2024-05-22','available',18,14,25,94,146,656),
+('AG1643','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1643','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1643','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1643','2024-05-16','available',16,23,12,84,176,656),
+('AG1643','2024-05-17','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1643','2024-05-18','available',18,21,0,57,130,693),
+('AG1643','2024-05-19','available',15,0,0,93,189,506),
+('AG1643','2024-05-20','available',19,18,22,80,218,926),
+('AG1643','2024-05-21','available',21,30,0,78,153,406),
+('AG1643','2024-05-22','available',18,26,28,71,135,830),
+('AG1779','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1779','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1779','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG1779','2024-05-16','available',15,29,13,63,204,866),
+('AG1779','2024-05-17','available',16,12,17,75,213,677),
+('AG1779','2024-05-18','available',18,12,14,99,163,389),
+('AG1779','2024-05-19','available',19,15,12,55,112,589),
+('AG1779','2024-05-20','available',12,19,30,71,193,814),
+('AG1779','2024-05-21','available',15,0,17,73,187,643),
+('AG1779','2024-05-22','available',22,24,30,80,189,870),
+('AG2006','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2006','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2006','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2006','2024-05-16','available',20,28,24,83,184,738),
+('AG2006','2024-05-17','available',30,12,30,78,168,401),
+('AG2006','2024-05-18','available',25,18,12,57,111,899),
+('AG2006','2024-05-19','available',30,22,28,87,126,485),
+('AG2006','2024-05-20','available',19,0,0,81,137,445),
+('AG2006','2024-05-21','available',14,21,14,81,213,410),
+('AG2006','2024-05-22','available',24,18,14,90,174,936),
+('AG2078','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2078','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2078','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2078','2024-05-16','available',19,0,0,90,123,766),
+('AG2078','2024-05-17','available',29,15,25,64,208,868),
+('AG2078','2024-05-18','available',24,0,12,57,187,865),
+('AG2078','2024-05-19','available',26,13,26,60,136,571),
+('AG2078','2024-05-20','available',18,15,27,83,194,725),
+('AG2078','2024-05-21','available',19,19,15,98,114,876),
+('AG2078','2024-05-22','available',15,19,18,80,186,558),
+('AG2142','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2142','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2142','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2142','2024-05-16','available',0,17,25,86,139,711),
+('AG2142','2024-05-17','available',12,26,22,75,178,427),
+('AG2142','2024-05-18','available',30,30,13,88,122,848),
+('AG2142','2024-05-19','available',21,28,26,78,144,940),
+('AG2142','2024-05-20','available',13,13,12,73,194,747),
+('AG2142','2024-05-21','available',18,17,29,56,219,868),
+('AG2142','2024-05-22','available',25,0,18,84,144,622),
+('AG2445','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2445','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2445','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2445','2024-05-16','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2445','2024-05-17','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2445','2024-05-18','available',18,21,16,94,157,535),
+('AG2445','2024-05-19','available',25,18,20,60,165,600),
+('AG2445','2024-05-20','available',21,17,19,61,113,945),
+('AG2445','2024-05-21','available',17,19,19,89,190,776),
+('AG2445','2024-05-22','available',28,13,14,59,118,873),
+('AG2569','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2569','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2569','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2569','2024-05-16','available',19,30,29,75,162,666),
+('AG2569','2024-05-17','available',20,27,25,99,179,731),
+('AG2569','2024-05-18','available',25,15,0,94,117,833),
+('AG2569','2024-05-19','available',15,29,22,67,205,930),
+('AG2569','2024-05-20','available',28,27,30,87,108,642),
+('AG2569','2024-05-21','available',20,30,29,73,220,706),
+('AG2569','2024-05-22','available',21,23,24,84,175,531),
+('AG2926','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2926','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2926','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG2926','2024-05-16','available',20,20,21,56,179,391),
+('AG2926','2024-05-17','available',20,29,17,60,154,523),
+('AG2926','2024-05-18','available',16,27,12,79,180,463),
+('AG2926','2024-05-19','available',17,13,30,60,183,493),
+('AG2926','2024-05-20','available',0,17,20,72,177,940),
+('AG2926','2024-05-21','available',24,20,28,77,183,770),
+('AG2926','2024-05-22','available',30,13,12,81,208,889),
+('AG3131','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3131','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3131','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3131','2024-05-16','available',26,15,23,57,129,423),
+('AG3131','2024-05-17','available',13,14,26,60,152,563),
+('AG3131','2024-05-18','available',0,26,30,79,180,550),
+('AG3131','2024-05-19','available',23,26,23,65,209,713),
+('AG3131','2024-05-20','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3131','2024-05-21','available',28,27,14,87,131,493),
+('AG3131','2024-05-22','available',22,21,20,61,156,858),
+('AG3138','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3138','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3138','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3138','2024-05-16','available',0,25,15,79,200,472),
+('AG3138','2024-05-17','available',20,13,30,97,201,868),
+('AG3138','2024-05-18','available',0,25,24,83,206,837),
+('AG3138','2024-05-19','available',27,21,15,76,194,530),
+('AG3138','2024-05-20','available',19,18,16,59,159,691),
+('AG3138','2024-05-21','available',0,18,25,74,176,756),
+('AG3138','2024-05-22','available',27,27,24,69,174,457),
+('AG3283','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3283','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3283','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3283','2024-05-16','available',19,18,25,92,215,517),
+('AG3283','2024-05-17','available',19,12,16,73,174,414),
+('AG3283','2024-05-18','available',22,16,15,59,163,787),
+('AG3283','2024-05-19','available',20,16,0,80,206,772),
+('AG3283','2024-05-20','available',15,30,27,60,145,641),
+('AG3283','2024-05-21','available',0,26,0,93,149,904),
+('AG3283','2024-05-22','available',30,28,0,71,106,551),
+('AG3320','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3320','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3320','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3320','2024-05-16','available',22,27,12,84,212,737),
+('AG3320','2024-05-17','available',19,29,20,86,155,919),
+('AG3320','2024-05-18','available',15,14,18,87,210,875),
+('AG3320','2024-05-19','available',17,26,19,74,149,400),
+('AG3320','2024-05-20','available',15,15,19,86,125,789),
+('AG3320','2024-05-21','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3320','2024-05-22','available',0,17,22,83,155,885),
+('AG3375','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3375','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3375','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3375','2024-05-16','available',15,15,27,95,173,895),
+('AG3375','2024-05-17','available',27,0,19,64,191,909),
+('AG3375','2024-05-18','available',19,23,14,79,155,766),
+('AG3375','2024-05-19','available',24,20,0,92,172,429),
+('AG3375','2024-05-20','available',22,0,22,62,197,936),
+('AG3375','2024-05-21','available',13,27,26,92,140,490),
+('AG3375','2024-05-22','available',14,17,26,95,143,596),
+('AG3506','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3506','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3506','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3506','2024-05-16','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3506','2024-05-17','available',23,22,18,98,138,573),
+('AG3506','2024-05-18','available',29,19,0,75,207,573),
+('AG3506','2024-05-19','available',18,30,27,72,139,571),
+('AG3506','2024-05-20','available',29,13,29,91,190,697),
+('AG3506','2024-05-21','available',0,14,27,90,187,430),
+('AG3506','2024-05-22','available',30,12,26,64,172,425),
+('AG3607','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3607','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3607','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3607','2024-05-16','available',17,0,17,75,162,424),
+('AG3607','2024-05-17','available',29,20,14,68,160,855),
+('AG3607','2024-05-18','available',24,16,17,70,171,851),
+('AG3607','2024-05-19','available',20,24,15,59,144,808),
+('AG3607','2024-05-20','available',28,21,29,74,188,880),
+('AG3607','2024-05-21','available',12,16,21,89,199,518),
+('AG3607','2024-05-22','available',16,14,0,83,193,694),
+('AG3617','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3617','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3617','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3617','2024-05-16','available',30,16,28,76,105,660),
+('AG3617','2024-05-17','available',27,18,28,82,155,479),
+('AG3617','2024-05-18','available',12,21,0,55,109,617),
+('AG3617','2024-05-19','available',14,26,24,56,196,759),
+('AG3617','2024-05-20','available',26,16,29,67,117,471),
+('AG3617','2024-05-21','available',29,12,14,97,210,543),
+('AG3617','2024-05-22','available',28,26,16,59,126,572),
+('AG3739','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3739','2024-05-14','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3739','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3739','2024-05-16','available',29,16,20,90,155,520),
+('AG3739','2024-05-17','available',29,23,16,94,169,499),
+('AG3739','2024-05-18','available',12,19,27,75,187,623),
+('AG3739','2024-05-19','available',27,28,0,67,117,468),
+('AG3739','2024-05-20','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3739','2024-05-21','available',20,12,14,61,207,661),
+('AG3739','2024-05-22','available',23,12,13,66,166,582),
+('AG3774','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3774','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3774','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG3774','2024-05-16','available',19,17,23,92,188,577),
+('AG3774','2024-05-17','available',21,30,27,88,188,841),
+('AG3774','2024-05-18','available',23,0,29,59,220,846),
+('AG3774','2024-05-19','available',0,26,24,91,108,544),
+('AG3774','2024-05-20','available',21,23,20,82,210,491),
+('AG3774','2024-05-21','available',30,15,24,55,169,872),
+('AG3774','2024-05-22','available',30,30,12,76,149,415),
+('AG4128','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4128','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4128','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4128','2024-05-16','available',26,20,13,79,148,715),
+('AG4128','2024-05-17','available',30,0,0,97,194,708),
+('AG4128','2024-05-18','available',20,16,24,82,137,914),
+('AG4128','2024-05-19','available',19,30,14,70,153,916),
+('AG4128','2024-05-20','available',27,29,20,57,142,635),
+('AG4128','2024-05-21','available',17,20,22,60,207,620),
+('AG4128','2024-05-22','available',23,0,25,89,158,746),
+('AG4201','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4201','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4201','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4201','2024-05-16','available',27,23,29,63,199,857),
+('AG4201','2024-05-17','available',24,14,18,85,165,493),
+('AG4201','2024-05-18','available',21,13,14,66,219,888),
+('AG4201','2024-05-19','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4201','2024-05-20','available',17,28,16,98,119,829),
+('AG4201','2024-05-21','available',23,20,28,66,195,836),
+('AG4201','2024-05-22','available',12,18,19,94,188,859),
+('AG4273','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4273','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4273','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4273','2024-05-16','available',25,0,20,75,146,729),
+('AG4273','2024-05-17','available',20,16,18,63,186,783),
+('AG4273','2024-05-18','available',0,12,12,74,125,497),
+('AG4273','2024-05-19','available',28,29,13,92,148,875),
+('AG4273','2024-05-20','available',0,12,13,82,139,697),
+('AG4273','2024-05-21','available',12,29,20,82,133,772),
+('AG4273','2024-05-22','available',18,28,20,98,127,472),
+('AG4361','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4361','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4361','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4361','2024-05-16','available',23,18,17,73,106,747),
+('AG4361','2024-05-17','available',16,30,28,99,194,434),
+('AG4361','2024-05-18','available',22,20,19,57,122,572),
+('AG4361','2024-05-19','available',22,0,29,66,175,930),
+('AG4361','2024-05-20','available',22,18,29,64,110,575),
+('AG4361','2024-05-21','available',23,16,26,71,122,543),
+('AG4361','2024-05-22','available',25,17,21,74,197,422),
+('AG4499','2024-05-13','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4499','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4499','2024-05-15','delayed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4499','2024-05-16','available',0,26,29,95,176,396),
+('AG4499','2024-05-17','available',29,14,22,94,109,581),
+('AG4499','2024-05-18','available',24,14,29,73,134,786),
+('AG4499','2024-05-19','available',24,26,16,71,119,928),
+('AG4499','2024-05-20','available',15,18,24,56,189,890),
+('AG4499','2024-05-21','available',22,12,15,63,119,919),
+('AG4499','2024-05-22','available',25,25,20,73,211,520),
+('AG4685','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4685','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4685','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4685','2024-05-16','available',30,15,27,97,131,743),
+('AG4685','2024-05-17','available',24,13,30,69,149,693),
+('AG4685','2024-05-18','available',26,19,18,93,153,402),
+('AG4685','2024-05-19','available',22,26,24,75,138,875),
+('AG4685','2024-05-20','available',23,0,12,98,130,873),
+('AG4685','2024-05-21','available',0,0,30,75,189,535),
+('AG4685','2024-05-22','available',0,27,0,65,186,947),
+('AG4735','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4735','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4735','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4735','2024-05-16','available',12,0,13,92,196,766),
+('AG4735','2024-05-17','available',18,21,25,89,220,907),
+('AG4735','2024-05-18','available',13,15,26,85,136,694),
+('AG4735','2024-05-19','available',15,16,25,64,182,416),
+('AG4735','2024-05-20','available',26,29,26,80,116,853),
+('AG4735','2024-05-21','available',0,12,30,67,155,861),
+('AG4735','2024-05-22','available',20,0,23,74,153,462),
+('AG4770','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4770','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4770','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4770','2024-05-16','available',22,28,0,58,106,872),
+('AG4770','2024-05-17','available',24,28,27,82,108,716),
+('AG4770','2024-05-18','available',30,27,16,99,179,921),
+('AG4770','2024-05-19','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4770','2024-05-20','available',0,19,17,71,188,432),
+('AG4770','2024-05-21','available',25,15,17,86,107,671),
+('AG4770','2024-05-22','available',19,15,14,91,218,624),
+('AG4834','2024-05-13','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4834','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4834','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4834','2024-05-16','available',24,28,19,55,191,776),
+('AG4834','2024-05-17','available',19,15,23,74,116,832),
+('AG4834','2024-05-18','available',0,30,26,57,181,744),
+('AG4834','2024-05-19','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4834','2024-05-20','available',25,29,29,68,187,835),
+('AG4834','2024-05-21','available',0,26,15,74,165,532),
+('AG4834','2024-05-22','available',0,15,19,64,152,738),
+('AG4868','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4868','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4868','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4868','2024-05-16','available',19,30,13,61,189,866),
+('AG4868','2024-05-17','available',20,26,20,57,123,911),
+('AG4868','2024-05-18','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4868','2024-05-19','available',30,12,13,59,211,815),
+('AG4868','2024-05-20','available',26,22,16,99,185,416),
+('AG4868','2024-05-21','available',29,21,18,65,155,886),
+('AG4868','2024-05-22','available',25,17,27,92,112,410),
+('AG4999','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4999','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4999','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4999','2024-05-16','available',29,17,23,85,152,639),
+('AG4999','2024-05-17','available',26,15,25,79,215,562),
+('AG4999','2024-05-18','available',29,28,30,81,180,649),
+('AG4999','2024-05-19','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG4999','2024-05-20','available',19,27,30,80,146,447),
+('AG4999','2024-05-21','available',15,26,29,58,175,455),
+('AG4999','2024-05-22','available',20,27,19,73,128,661),
+('AG5127','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5127','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5127','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5127','2024-05-16','available',0,12,19,91,146,520),
+('AG5127','2024-05-17','available',18,21,24,68,213,460),
+('AG5127','2024-05-18','available',15,30,29,99,202,885),
+('AG5127','2024-05-19','available',18,19,30,55,129,640),
+('AG5127','2024-05-20','available',14,0,18,57,115,658),
+('AG5127','2024-05-21','available',27,28,20,70,124,767),
+('AG5127','2024-05-22','available',30,13,22,73,138,532),
+('AG5234','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5234','2024-05-14','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5234','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5234','2024-05-16','available',25,27,19,69,171,865),
+('AG5234','2024-05-17','available',14,0,17,72,160,761),
+('AG5234','2024-05-18','available',21,21,17,69,184,468),
+('AG5234','2024-05-19','available',16,27,14,93,111,412),
+('AG5234','2024-05-20','available',22,13,18,88,120,486),
+('AG5234','2024-05-21','available',30,13,22,63,108,672),
+('AG5234','2024-05-22','available',21,26,30,61,111,810),
+('AG5262','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5262','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5262','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5262','2024-05-16','available',25,18,21,69,114,596),
+('AG5262','2024-05-17','available',20,26,27,55,212,893),
+('AG5262','2024-05-18','available',23,13,27,95,195,493),
+('AG5262','2024-05-19','available',28,0,15,94,186,391),
+('AG5262','2024-05-20','available',13,0,17,88,175,437),
+('AG5262','2024-05-21','available',16,25,14,74,145,413),
+('AG5262','2024-05-22','available',15,19,27,82,205,931),
+('AG5386','2024-05-13','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5386','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5386','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5386','2024-05-16','available',25,26,27,63,206,858),
+('AG5386','2024-05-17','available',0,12,28,63,216,573),
+('AG5386','2024-05-18','available',27,12,29,83,191,615),
+('AG5386','2024-05-19','available',16,0,13,64,130,816),
+('AG5386','2024-05-20','available',22,20,23,89,197,933),
+('AG5386','2024-05-21','available',23,12,13,64,122,822),
+('AG5386','2024-05-22','available',25,0,19,55,149,486),
+('AG5494','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5494','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5494','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5494','2024-05-16','available',28,19,28,69,204,611),
+('AG5494','2024-05-17','available',12,30,18,86,183,827),
+('AG5494','2024-05-18','available',21,23,17,72,106,551),
+('AG5494','2024-05-19','available',17,27,17,94,188,470),
+('AG5494','2024-05-20','available',14,27,16,86,195,861),
+('AG5494','2024-05-21','available',13,16,14,85,214,696),
+('AG5494','2024-05-22','available',12,0,27,84,141,931),
+('AG5591','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5591','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5591','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5591','2024-05-16','available',20,15,16,98,173,596),
+('AG5591','2024-05-17','available',16,24,27,67,179,443),
+('AG5591','2024-05-18','available',28,14,29,57,132,529),
+('AG5591','2024-05-19','available',13,28,24,86,212,750),
+('AG5591','2024-05-20','available',30,29,0,87,205,453),
+('AG5591','2024-05-21','available',30,30,0,59,164,908),
+('AG5591','2024-05-22','available',0,13,23,62,214,651),
+('AG5655','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5655','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5655','2024-05-15','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5655','2024-05-16','available',28,12,16,89,117,898),
+('AG5655','2024-05-17','available',29,26,12,89,123,910),
+('AG5655','2024-05-18','available',12,18,0,76,111,576),
+('AG5655','2024-05-19','available',0,0,27,59,164,587),
+('AG5655','2024-05-20','available',23,25,0,99,219,756),
+('AG5655','2024-05-21','available',0,24,0,64,167,393),
+('AG5655','2024-05-22','available',13,22,16,65,110,512),
+('AG5667','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5667','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5667','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5667','2024-05-16','available',15,24,20,68,174,463),
+('AG5667','2024-05-17','available',20,0,21,58,179,641),
+('AG5667','2024-05-18','available',15,29,19,82,183,789),
+('AG5667','2024-05-19','available',23,15,20,72,114,517),
+('AG5667','2024-05-20','available',15,26,15,71,112,672),
+('AG5667','2024-05-21','available',29,27,19,77,171,563),
+('AG5667','2024-05-22','available',22,15,0,77,197,616),
+('AG5687','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5687','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5687','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5687','2024-05-16','available',29,22,25,85,220,463),
+('AG5687','2024-05-17','available',26,15,27,84,213,888),
+('AG5687','2024-05-18','available',19,26,22,72,156,690),
+('AG5687','2024-05-19','available',29,12,12,98,134,914),
+('AG5687','2024-05-20','available',20,27,22,82,200,831),
+('AG5687','2024-05-21','available',13,18,16,78,207,751),
+('AG5687','2024-05-22','available',28,27,26,90,204,869),
+('AG5716','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5716','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5716','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5716','2024-05-16','available',16,12,20,62,194,561),
+('AG5716','2024-05-17','available',28,20,29,99,120,909),
+('AG5716','2024-05-18','available',0,30,26,74,200,784),
+('AG5716','2024-05-19','available',18,12,0,97,219,868),
+('AG5716','2024-05-20','available',0,23,13,56,136,602),
+('AG5716','2024-05-21','available',27,21,0,69,147,669),
+('AG5716','2024-05-22','available',12,0,23,66,205,823),
+('AG5779','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5779','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5779','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5779','2024-05-16','available',29,14,13,88,124,856),
+('AG5779','2024-05-17','available',29,23,15,70,144,855),
+('AG5779','2024-05-18','available',14,16,20,65,123,465),
+('AG5779','2024-05-19','available',25,0,18,75,106,443),
+('AG5779','2024-05-20','available',13,27,20,66,177,824),
+('AG5779','2024-05-21','available',15,15,15,58,217,452),
+('AG5779','2024-05-22','available',14,0,0,55,213,752),
+('AG5917','2024-05-13','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5917','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5917','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5917','2024-05-16','available',14,21,17,89,127,509),
+('AG5917','2024-05-17','available',29,25,18,71,186,745),
+('AG5917','2024-05-18','available',26,0,0,82,207,815),
+('AG5917','2024-05-19','available',20,17,26,58,124,640),
+('AG5917','2024-05-20','available',25,12,16,92,109,434),
+('AG5917','2024-05-21','available',12,16,18,65,192,686),
+('AG5917','2024-05-22','available',28,25,21,98,130,876),
+('AG5956','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5956','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5956','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG5956','2024-05-16','available',15,21,22,72,178,399),
+('AG5956','2024-05-17','available',22,24,23,91,157,499),
+('AG5956','2024-05-18','available',25,12,16,76,129,787),
+('AG5956','2024-05-19','available',21,28,13,65,217,897),
+('AG5956','2024-05-20','available',15,26,27,64,138,520),
+('AG5956','2024-05-21','available',20,21,17,71,220,647),
+('AG5956','2024-05-22','available',17,26,30,69,219,834),
+('AG6018','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6018','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6018','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6018','2024-05-16','available',13,27,13,66,129,827),
+('AG6018','2024-05-17','available',26,22,22,77,106,945),
+('AG6018','2024-05-18','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6018','2024-05-19','available',16,29,17,62,213,698),
+('AG6018','2024-05-20','available',19,19,28,60,187,523),
+('AG6018','2024-05-21','available',16,16,23,85,188,394),
+('AG6018','2024-05-22','available',28,25,28,63,208,854),
+('AG6107','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6107','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6107','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6107','2024-05-16','available',17,16,24,75,160,709),
+('AG6107','2024-05-17','available',26,12,21,91,195,825),
+('AG6107','2024-05-18','available',13,21,21,86,218,793),
+('AG6107','2024-05-19','available',0,23,14,79,208,642),
+('AG6107','2024-05-20','available',16,16,22,92,126,404),
+('AG6107','2024-05-21','available',20,19,21,86,111,621),
+('AG6107','2024-05-22','available',20,20,17,80,123,582),
+('AG6257','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6257','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6257','2024-05-15','delayed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6257','2024-05-16','available',12,12,19,79,137,512),
+('AG6257','2024-05-17','available',0,29,20,86,141,935),
+('AG6257','2024-05-18','available',25,23,27,84,106,504),
+('AG6257','2024-05-19','available',16,15,21,80,129,420),
+('AG6257','2024-05-20','available',30,17,24,62,128,466),
+('AG6257','2024-05-21','available',15,30,0,63,186,921),
+('AG6257','2024-05-22','available',14,28,26,73,211,883),
+('AG6294','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6294','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6294','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6294','2024-05-16','available',29,24,15,82,197,442),
+('AG6294','2024-05-17','available',16,23,27,57,118,561),
+('AG6294','2024-05-18','available',20,13,16,78,114,823),
+('AG6294','2024-05-19','available',24,23,26,70,170,841),
+('AG6294','2024-05-20','available',30,15,22,75,142,796),
+('AG6294','2024-05-21','available',0,18,0,85,139,502),
+('AG6294','2024-05-22','available',0,18,16,81,112,476),
+('AG6405','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6405','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6405','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6405','2024-05-16','available',25,18,26,62,139,740),
+('AG6405','2024-05-17','available',20,19,18,78,170,416),
+('AG6405','2024-05-18','available',15,26,27,85,112,662),
+('AG6405','2024-05-19','available',27,29,16,62,135,745),
+('AG6405','2024-05-20','available',13,16,18,89,187,483),
+('AG6405','2024-05-21','available',20,29,15,95,215,883),
+('AG6405','2024-05-22','available',25,0,15,87,177,773),
+('AG6489','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6489','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6489','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6489','2024-05-16','available',25,28,14,75,210,595),
+('AG6489','2024-05-17','available',29,18,13,68,211,615),
+('AG6489','2024-05-18','available',0,16,27,63,117,395),
+('AG6489','2024-05-19','available',12,28,12,86,116,801),
+('AG6489','2024-05-20','available',0,29,0,56,171,597),
+('AG6489','2024-05-21','available',25,25,27,84,131,743),
+('AG6489','2024-05-22','available',27,24,25,71,173,569),
+('AG6702','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6702','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6702','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6702','2024-05-16','available',13,0,28,60,192,648),
+('AG6702','2024-05-17','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6702','2024-05-18','available',0,25,21,98,121,614),
+('AG6702','2024-05-19','available',18,24,21,85,107,805),
+('AG6702','2024-05-20','available',12,26,12,85,184,543),
+('AG6702','2024-05-21','available',27,0,21,55,198,908),
+('AG6702','2024-05-22','available',25,30,20,62,155,577),
+('AG6917','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6917','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6917','2024-05-15','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6917','2024-05-16','available',20,28,28,77,201,424),
+('AG6917','2024-05-17','available',23,21,24,57,199,602),
+('AG6917','2024-05-18','available',23,23,28,87,205,692),
+('AG6917','2024-05-19','available',28,25,12,61,165,784),
+('AG6917','2024-05-20','available',18,26,23,62,105,501),
+('AG6917','2024-05-21','available',20,12,13,94,109,865),
+('AG6917','2024-05-22','available',25,22,26,63,135,704),
+('AG6968','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6968','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6968','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6968','2024-05-16','available',27,26,12,70,194,631),
+('AG6968','2024-05-17','available',15,17,13,77,149,688),
+('AG6968','2024-05-18','available',0,21,0,90,138,930),
+('AG6968','2024-05-19','available',0,29,13,89,111,766),
+('AG6968','2024-05-20','available',0,22,0,69,190,390),
+('AG6968','2024-05-21','available',30,22,14,81,151,836),
+('AG6968','2024-05-22','available',28,0,13,96,215,573),
+('AG6971','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6971','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6971','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG6971','2024-05-16','available',14,0,27,97,218,396),
+('AG6971','2024-05-17','available',20,25,26,65,162,655),
+('AG6971','2024-05-18','available',16,21,15,82,193,885),
+('AG6971','2024-05-19','available',24,28,21,64,135,535),
+('AG6971','2024-05-20','available',27,25,0,61,211,505),
+('AG6971','2024-05-21','available',26,0,0,77,114,509),
+('AG6971','2024-05-22','available',23,15,13,57,154,889),
+('AG7179','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7179','2024-05-14','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7179','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7179','2024-05-16','available',20,16,23,96,166,391),
+('AG7179','2024-05-17','available',17,17,0,55,166,942),
+('AG7179','2024-05-18','available',27,16,24,83,170,452),
+('AG7179','2024-05-19','available',13,21,12,99,130,640),
+('AG7179','2024-05-20','available',24,16,0,93,186,703),
+('AG7179','2024-05-21','available',17,30,30,68,219,568),
+('AG7179','2024-05-22','available',23,18,23,63,201,397),
+('AG7211','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7211','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7211','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7211','2024-05-16','available',18,29,27,96,158,396),
+('AG7211','2024-05-17','available',12,12,12,83,117,676),
+('AG7211','2024-05-18','available',24,18,15,77,215,450),
+('AG7211','2024-05-19','available',0,15,30,88,146,468),
+('AG7211','2024-05-20','available',27,20,13,68,170,765),
+('AG7211','2024-05-21','available',21,12,23,60,212,692),
+('AG7211','2024-05-22','available',30,24,0,84,169,784),
+('AG7293','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7293','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7293','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7293','2024-05-16','available',28,24,18,82,109,816),
+('AG7293','2024-05-17','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7293','2024-05-18','available',18,18,22,95,210,838),
+('AG7293','2024-05-19','available',13,23,23,96,184,516),
+('AG7293','2024-05-20','available',25,18,25,84,208,572),
+('AG7293','2024-05-21','available',20,0,22,79,185,746),
+('AG7293','2024-05-22','available',27,21,13,99,110,611),
+('AG7324','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7324','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7324','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7324','2024-05-16','available',23,21,30,94,121,827),
+('AG7324','2024-05-17','available',17,30,19,71,114,506),
+('AG7324','2024-05-18','available',14,26,0,65,190,743),
+('AG7324','2024-05-19','available',0,15,13,62,163,401),
+('AG7324','2024-05-20','available',24,16,22,79,140,619),
+('AG7324','2024-05-21','available',30,19,12,89,181,552),
+('AG7324','2024-05-22','available',0,15,30,78,126,697),
+('AG7382','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7382','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7382','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7382','2024-05-16','available',29,17,16,74,200,411),
+('AG7382','2024-05-17','available',0,30,26,84,115,472),
+('AG7382','2024-05-18','available',19,26,16,85,123,560),
+('AG7382','2024-05-19','available',15,26,25,61,186,652),
+('AG7382','2024-05-20','available',0,28,28,84,154,672),
+('AG7382','2024-05-21','available',29,29,24,76,180,889),
+('AG7382','2024-05-22','available',29,0,16,69,197,932),
+('AG7404','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7404','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7404','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7404','2024-05-16','available',13,21,23,84,212,740),
+('AG7404','2024-05-17','available',23,15,29,93,132,929),
+('AG7404','2024-05-18','available',20,12,18,68,120,554),
+('AG7404','2024-05-19','available',28,29,27,85,183,468),
+('AG7404','2024-05-20','available',14,29,0,75,178,428),
+('AG7404','2024-05-21','available',18,21,14,66,106,803),
+('AG7404','2024-05-22','available',14,23,24,79,144,528),
+('AG7546','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7546','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7546','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7546','2024-05-16','available',16,30,25,58,137,579),
+('AG7546','2024-05-17','available',20,30,27,56,121,551),
+('AG7546','2024-05-18','available',25,20,13,80,140,529),
+('AG7546','2024-05-19','available',12,26,12,81,195,948),
+('AG7546','2024-05-20','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7546','2024-05-21','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7546','2024-05-22','available',28,16,24,87,212,914),
+('AG7672','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7672','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7672','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7672','2024-05-16','available',20,24,24,67,209,783),
+('AG7672','2024-05-17','available',30,29,15,60,211,816),
+('AG7672','2024-05-18','available',28,22,14,56,118,621),
+('AG7672','2024-05-19','available',21,27,0,85,152,857),
+('AG7672','2024-05-20','available',28,22,28,60,145,509),
+('AG7672','2024-05-21','available',18,30,13,61,126,555),
+('AG7672','2024-05-22','available',28,30,24,69,159,383),
+('AG7991','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7991','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7991','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG7991','2024-05-16','available',15,28,14,58,165,588),
+('AG7991','2024-05-17','available',26,0,21,86,120,402),
+('AG7991','2024-05-18','available',16,0,23,63,131,860),
+('AG7991','2024-05-19','available',27,0,23,92,128,382),
+('AG7991','2024-05-20','available',22,16,30,65,139,930),
+('AG7991','2024-05-21','available',20,25,27,77,216,655),
+('AG7991','2024-05-22','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8122','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8122','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8122','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8122','2024-05-16','available',28,15,0,69,163,465),
+('AG8122','2024-05-17','available',0,26,16,75,179,869),
+('AG8122','2024-05-18','available',30,22,14,88,116,569),
+('AG8122','2024-05-19','available',17,18,14,87,216,462),
+('AG8122','2024-05-20','available',12,23,30,65,206,810),
+('AG8122','2024-05-21','available',0,23,25,68,118,468),
+('AG8122','2024-05-22','available',12,28,16,65,216,927),
+('AG8245','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8245','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8245','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8245','2024-05-16','available',13,22,27,99,210,663),
+('AG8245','2024-05-17','available',22,18,21,60,212,718),
+('AG8245','2024-05-18','available',0,23,30,97,163,456),
+('AG8245','2024-05-19','available',28,29,26,87,208,389),
+('AG8245','2024-05-20','available',0,22,12,94,205,836),
+('AG8245','2024-05-21','available',19,25,23,94,147,754),
+('AG8245','2024-05-22','available',0,24,15,55,140,549),
+('AG8289','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8289','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8289','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8289','2024-05-16','available',22,15,19,84,214,785),
+('AG8289','2024-05-17','available',12,24,21,70,187,879),
+('AG8289','2024-05-18','available',21,0,12,86,213,589),
+('AG8289','2024-05-19','available',0,14,23,99,126,772),
+('AG8289','2024-05-20','available',28,14,26,59,165,733),
+('AG8289','2024-05-21','available',21,21,23,74,109,622),
+('AG8289','2024-05-22','available',26,14,14,78,130,475),
+('AG8292','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8292','2024-05-14','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8292','2024-05-15','delayed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8292','2024-05-16','available',30,22,14,68,213,548),
+('AG8292','2024-05-17','available',28,12,21,73,107,675),
+('AG8292','2024-05-18','available',29,12,0,83,164,477),
+('AG8292','2024-05-19','available',19,12,21,83,162,591),
+('AG8292','2024-05-20','available',28,22,26,56,106,670),
+('AG8292','2024-05-21','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8292','2024-05-22','available',15,25,14,86,152,425),
+('AG8335','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8335','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8335','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8335','2024-05-16','available',17,24,14,93,125,664),
+('AG8335','2024-05-17','available',23,17,0,58,216,789),
+('AG8335','2024-05-18','available',17,17,18,76,179,591),
+('AG8335','2024-05-19','available',16,14,21,61,220,871),
+('AG8335','2024-05-20','available',26,20,29,99,118,586),
+('AG8335','2024-05-21','available',14,28,24,84,134,658),
+('AG8335','2024-05-22','available',17,20,20,61,209,516),
+('AG8361','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8361','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8361','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8361','2024-05-16','available',27,23,23,66,114,431),
+('AG8361','2024-05-17','available',18,28,19,71,147,527),
+('AG8361','2024-05-18','available',0,28,24,71,210,404),
+('AG8361','2024-05-19','available',24,25,12,55,143,876),
+('AG8361','2024-05-20','available',16,28,22,98,191,813),
+('AG8361','2024-05-21','available',30,16,17,68,210,410),
+('AG8361','2024-05-22','available',25,16,26,74,149,491),
+('AG8492','2024-05-13','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8492','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8492','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8492','2024-05-16','available',0,21,13,61,162,398),
+('AG8492','2024-05-17','available',16,16,28,98,154,561),
+('AG8492','2024-05-18','available',20,23,30,85,134,489),
+('AG8492','2024-05-19','available',30,29,28,86,211,671),
+('AG8492','2024-05-20','available',20,18,30,91,153,824),
+('AG8492','2024-05-21','available',27,24,20,97,107,854),
+('AG8492','2024-05-22','available',18,17,29,63,204,772),
+('AG8693','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8693','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8693','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8693','2024-05-16','available',26,18,17,72,111,582),
+('AG8693','2024-05-17','available',12,23,0,78,204,811),
+('AG8693','2024-05-18','available',19,24,27,61,126,766),
+('AG8693','2024-05-19','available',15,23,27,59,136,797),
+('AG8693','2024-05-20','available',30,21,0,63,191,921),
+('AG8693','2024-05-21','available',24,14,30,80,166,766),
+('AG8693','2024-05-22','available',18,25,21,76,153,529),
+('AG8715','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8715','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8715','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8715','2024-05-16','available',21,22,26,77,111,416),
+('AG8715','2024-05-17','available',14,12,18,66,128,883),
+('AG8715','2024-05-18','available',29,24,17,79,142,860),
+('AG8715','2024-05-19','available',14,29,22,68,180,443),
+('AG8715','2024-05-20','available',25,21,28,67,119,888),
+('AG8715','2024-05-21','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8715','2024-05-22','available',15,25,12,77,125,685),
+('AG8777','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8777','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8777','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8777','2024-05-16','available',22,17,16,66,109,710),
+('AG8777','2024-05-17','available',28,27,23,85,183,799),
+('AG8777','2024-05-18','available',12,26,16,69,140,674),
+('AG8777','2024-05-19','available',22,24,25,86,187,385),
+('AG8777','2024-05-20','available',0,12,25,94,212,903),
+('AG8777','2024-05-21','available',16,28,30,63,193,619),
+('AG8777','2024-05-22','available',20,23,21,96,130,687),
+('AG8891','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8891','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8891','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8891','2024-05-16','available',13,13,0,72,186,715),
+('AG8891','2024-05-17','available',0,23,13,97,210,426),
+('AG8891','2024-05-18','available',26,12,26,75,135,738),
+('AG8891','2024-05-19','available',27,0,23,56,109,511),
+('AG8891','2024-05-20','available',0,0,28,97,202,593),
+('AG8891','2024-05-21','available',26,26,19,85,132,507),
+('AG8891','2024-05-22','available',12,25,29,88,133,815),
+('AG8916','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8916','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8916','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG8916','2024-05-16','available',0,27,14,70,217,771),
+('AG8916','2024-05-17','available',16,16,28,67,115,660),
+('AG8916','2024-05-18','available',12,0,18,57,164,817),
+('AG8916','2024-05-19','available',0,12,23,95,192,428),
+('AG8916','2024-05-20','available',13,26,28,98,123,776),
+('AG8916','2024-05-21','available',27,13,0,98,138,883),
+('AG8916','2024-05-22','available',12,15,0,66,119,600),
+('AG9035','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9035','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9035','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9035','2024-05-16','available',12,0,28,85,154,514),
+('AG9035','2024-05-17','available',16,0,30,63,160,545),
+('AG9035','2024-05-18','available',28,26,30,70,148,544),
+('AG9035','2024-05-19','available',17,12,25,87,210,517),
+('AG9035','2024-05-20','available',16,23,24,55,153,913),
+('AG9035','2024-05-21','available',27,30,28,87,143,918),
+('AG9035','2024-05-22','available',21,16,17,60,106,770),
+('AG9148','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9148','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9148','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9148','2024-05-16','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9148','2024-05-17','available',13,14,28,81,119,931),
+('AG9148','2024-05-18','available',21,27,22,72,209,903),
+('AG9148','2024-05-19','available',30,13,27,92,210,916),
+('AG9148','2024-05-20','available',13,22,27,76,219,817),
+('AG9148','2024-05-21','available',15,17,0,58,189,399),
+('AG9148','2024-05-22','available',17,30,14,94,143,917),
+('AG9155','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9155','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9155','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9155','2024-05-16','available',19,12,0,86,162,407),
+('AG9155','2024-05-17','available',19,17,0,89,157,908),
+('AG9155','2024-05-18','available',18,14,22,97,179,821),
+('AG9155','2024-05-19','available',28,28,21,93,107,846),
+('AG9155','2024-05-20','available',23,22,0,75,131,636),
+('AG9155','2024-05-21','available',13,22,15,57,105,877),
+('AG9155','2024-05-22','available',21,19,16,71,125,432),
+('AG9204','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9204','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9204','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9204','2024-05-16','available',24,22,23,74,108,832),
+('AG9204','2024-05-17','available',16,20,20,89,161,785),
+('AG9204','2024-05-18','available',15,21,30,83,211,912),
+('AG9204','2024-05-19','available',12,15,19,62,141,902),
+('AG9204','2024-05-20','available',19,0,27,93,124,444),
+('AG9204','2024-05-21','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9204','2024-05-22','available',0,17,25,66,154,817),
+('AG9267','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9267','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9267','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9267','2024-05-16','available',30,0,22,75,148,476),
+('AG9267','2024-05-17','available',26,21,25,79,152,404),
+('AG9267','2024-05-18','available',24,12,14,72,214,513),
+('AG9267','2024-05-19','available',25,16,17,96,167,868),
+('AG9267','2024-05-20','available',16,24,18,70,111,521),
+('AG9267','2024-05-21','available',13,12,17,77,128,876),
+('AG9267','2024-05-22','available',12,22,24,77,149,728),
+('AG9272','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9272','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9272','2024-05-15','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9272','2024-05-16','available',24,29,19,92,164,805),
+('AG9272','2024-05-17','available',27,15,0,88,161,925),
+('AG9272','2024-05-18','available',12,13,18,62,148,648),
+('AG9272','2024-05-19','available',16,20,19,97,204,417),
+('AG9272','2024-05-20','available',28,25,30,73,145,577),
+('AG9272','2024-05-21','available',18,17,0,77,181,642),
+('AG9272','2024-05-22','available',28,26,28,61,166,931),
+('AG9305','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9305','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9305','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9305','2024-05-16','available',23,27,18,73,173,510),
+('AG9305','2024-05-17','available',12,15,0,97,188,725),
+('AG9305','2024-05-18','available',17,13,22,67,186,402),
+('AG9305','2024-05-19','available',27,13,27,87,196,398),
+('AG9305','2024-05-20','available',28,0,30,96,132,837),
+('AG9305','2024-05-21','available',26,14,23,79,158,917),
+('AG9305','2024-05-22','available',0,28,0,95,142,936),
+('AG9480','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9480','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9480','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9480','2024-05-16','available',26,21,22,61,135,590),
+('AG9480','2024-05-17','available',17,30,26,64,210,908),
+('AG9480','2024-05-18','available',24,21,25,60,150,444),
+('AG9480','2024-05-19','cancelled',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9480','2024-05-20','available',0,16,21,95,147,599),
+('AG9480','2024-05-21','available',19,29,16,83,200,873),
+('AG9480','2024-05-22','available',13,25,30,87,160,652),
+('AG9765','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9765','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9765','2024-05-15','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9765','2024-05-16','available',30,0,0,80,141,403),
+('AG9765','2024-05-17','available',29,22,0,75,202,648),
+('AG9765','2024-05-18','available',14,25,14,90,133,910),
+('AG9765','2024-05-19','available',14,13,26,59,190,870),
+('AG9765','2024-05-20','available',0,30,22,96,118,854),
+('AG9765','2024-05-21','available',29,16,13,92,198,478),
+('AG9765','2024-05-22','available',16,0,12,92,149,552),
+('AG9810','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9810','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9810','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9810','2024-05-16','available',21,24,0,57,164,543),
+('AG9810','2024-05-17','available',22,13,17,72,203,425),
+('AG9810','2024-05-18','available',14,26,20,96,118,680),
+('AG9810','2024-05-19','available',19,27,21,61,156,700),
+('AG9810','2024-05-20','available',29,0,18,90,133,673),
+('AG9810','2024-05-21','available',13,24,22,69,200,489),
+('AG9810','2024-05-22','available',29,21,16,75,198,856),
+('AG9896','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9896','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9896','2024-05-15','flying',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9896','2024-05-16','available',30,27,24,80,185,444),
+('AG9896','2024-05-17','available',30,20,22,93,202,880),
+('AG9896','2024-05-18','available',22,13,13,96,154,511),
+('AG9896','2024-05-19','available',19,17,21,84,177,743),
+('AG9896','2024-05-20','available',30,14,22,99,207,893),
+('AG9896','2024-05-21','available',20,19,23,67,172,869),
+('AG9896','2024-05-22','available',0,18,0,87,142,448),
+('AG9982','2024-05-13','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9982','2024-05-14','landed',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9982','2024-05-15','on time',NULL,NULL,NULL,NULL,NULL,NULL),
+('AG9982','2024-05-16','available',24,17,25,85,209,394),
+('AG9982','2024-05-17','available',30,27,14,56,215,547),
+('AG9982','2024-05-18','available',0,12,20,89,196,625),
+('AG9982','2024-05-19','available',28,0,12,65,124,763),
+('AG9982','2024-05-20','available',20,28,26,98,204,777),
+('AG9982','2024-05-21','available',18,21,24,78,219,730),
+('AG9982','2024-05-22','available',29,14,22,71,139,704);
 CREATE TABLE flights (
     flight_number TEXT PRIMARY KEY,
     origin TEXT NOT NULL,
@@ -483,46 +945,97 @@ CREATE TABLE flights (
     departs TEXT NOT NULL, -- HH:MM:SS
     arrives TEXT NOT NULL -- the same, with +1 for the next day
 );
-INSERT INTO "flights" VALUES('AG361','SFO','JFK','07:00:00','09:00:00');
-INSERT INTO "flights" VALUES('AG223','SFO','JFK','17:00:00','21:00:00');
-INSERT INTO "flights" VALUES('AG775','SFO','LAX','09:00:00','13:00:00');
-INSERT INTO "flights" VALUES('AG171','SFO','LAX','18:00:00','22:00:00');
-INSERT INTO "flights" VALUES('AG861','SFO','ORD','08:00:00','12:00:00');
-INSERT INTO "flights" VALUES('AG957','SFO','ORD','21:00:00','23:00:00');
-INSERT INTO "flights" VALUES('AG383','SFO','DFW','06:00:00','11:00:00');
-INSERT INTO "flights" VALUES('AG777','SFO','DFW','17:00:00','22:00:00');
-INSERT INTO "flights" VALUES('AG244','JFK','SFO','12:00:00','15:00:00');
-INSERT INTO "flights" VALUES('AG276','JFK','SFO','19:00:00','00:00:00+1');
-INSERT INTO "flights" VALUES('AG636','JFK','LAX','10:00:00','12:00:00');
-INSERT INTO "flights" VALUES('AG976','JFK','LAX','19:00:00','00:00:00+1');
-INSERT INTO "flights" VALUES('AG638','JFK','ORD','07:00:00','11:00:00');
-INSERT INTO "flights" VALUES('AG807','JFK','ORD','20:00:00','23:00:00');
-INSERT INTO "flights" VALUES('AG241','JFK','DFW','09:00:00','12:00:00');
-INSERT INTO "flights" VALUES('AG115','JFK','DFW','16:00:00','18:00:00');
-INSERT INTO "flights" VALUES('AG702','LAX','SFO','07:00:00','09:00:00');
-INSERT INTO "flights" VALUES('AG420','LAX','SFO','16:00:00','20:00:00');
-INSERT INTO "flights" VALUES('AG686','LAX','JFK','12:00:00','16:00:00');
-INSERT INTO "flights" VALUES('AG967','LAX','JFK','16:00:00','20:00:00');
-INSERT INTO "flights" VALUES('AG895','LAX','ORD','10:00:00','14:00:00');
-INSERT INTO "flights" VALUES('AG522','LAX','ORD','20:00:00','00:00:00+1');
-INSERT INTO "flights" VALUES('AG502','LAX','DFW','08:00:00','13:00:00');
-INSERT INTO "flights" VALUES('AG610','LAX','DFW','19:00:00','22:00:00');
-INSERT INTO "flights" VALUES('AG224','ORD','SFO','09:00:00','11:00:00');
-INSERT INTO "flights" VALUES('AG279','ORD','SFO','16:00:00','18:00:00');
-INSERT INTO "flights" VALUES('AG570','ORD','JFK','09:00:00','11:00:00');
-INSERT INTO "flights" VALUES('AG449','ORD','JFK','17:00:00','19:00:00');
-INSERT INTO "flights" VALUES('AG575','ORD','LAX','08:00:00','10:00:00');
-INSERT INTO "flights" VALUES('AG675','ORD','LAX','17:00:00','20:00:00');
-INSERT INTO "flights" VALUES('AG491','ORD','DFW','06:00:00','11:00:00');
-INSERT INTO "flights" VALUES('AG616','ORD','DFW','21:00:00','00:00:00+1');
-INSERT INTO "flights" VALUES('AG634','DFW','SFO','07:00:00','12:00:00');
-INSERT INTO "flights" VALUES('AG137','DFW','SFO','20:00:00','22:00:00');
-INSERT INTO "flights" VALUES('AG340','DFW','JFK','10:00:00','14:00:00');
-INSERT INTO "flights" VALUES('AG268','DFW','JFK','19:00:00','21:00:00');
-INSERT INTO "flights" VALUES('AG791','DFW','LAX','07:00:00','11:00:00');
-INSERT INTO "flights" VALUES('AG231','DFW','LAX','21:00:00','23:00:00');
-INSERT INTO "flights" VALUES('AG539','DFW','ORD','11:00:00','15:00:00');
-INSERT INTO "flights" VALUES('AG500','DFW','ORD','17:00:00','20:00:00');
+INSERT INTO "flights" VALUES
+('AG3320','DTW','PHX','09:00:00','13:00:00'),
+('AG1178','DTW','PHX','12:00:00','16:00:00'),
+('AG8492','DTW','PHX','19:00:00','23:00:00'),
+('AG5667','DTW','DEN','07:00:00','10:00:00'),
+('AG3607','DTW','DEN','12:00:00','16:00:00'),
+('AG2926','DTW','DEN','18:00:00','21:00:00'),
+('AG8289','DTW','MIA','06:00:00','09:00:00'),
+('AG4361','DTW','MIA','11:00:00','13:00:00'),
+('AG8361','DTW','MIA','16:00:00','20:00:00'),
+('AG3283','DTW','MCO','07:00:00','11:00:00'),
+('AG2006','DTW','MCO','13:00:00','16:00:00'),
+('AG9982','DTW','MCO','17:00:00','21:00:00'),
+('AG9480','DTW','LAX','09:00:00','11:00:00'),
+('AG4770','DTW','LAX','14:00:00','18:00:00'),
+('AG8122','DTW','LAX','18:00:00','22:00:00'),
+('AG8916','PHX','DTW','07:00:00','09:00:00'),
+('AG5262','PHX','DTW','14:00:00','17:00:00'),
+('AG5779','PHX','DTW','16:00:00','18:00:00'),
+('AG6968','PHX','DEN','06:00:00','09:00:00'),
+('AG9035','PHX','DEN','14:00:00','16:00:00'),
+('AG1035','PHX','DEN','19:00:00','23:00:00'),
+('AG1301','PHX','MIA','06:00:00','09:00:00'),
+('AG8777','PHX','MIA','12:00:00','14:00:00'),
+('AG9148','PHX','MIA','16:00:00','18:00:00'),
+('AG9305','PHX','MCO','08:00:00','12:00:00'),
+('AG1643','PHX','MCO','14:00:00','18:00:00'),
+('AG6294','PHX','MCO','19:00:00','21:00:00'),
+('AG2569','PHX','LAX','08:00:00','12:00:00'),
+('AG9155','PHX','LAX','11:00:00','15:00:00'),
+('AG3375','PHX','LAX','18:00:00','22:00:00'),
+('AG4685','DEN','DTW','06:00:00','08:00:00'),
+('AG7293','DEN','DTW','14:00:00','17:00:00'),
+('AG8891','DEN','DTW','18:00:00','21:00:00'),
+('AG5127','DEN','PHX','09:00:00','12:00:00'),
+('AG2078','DEN','PHX','13:00:00','17:00:00'),
+('AG3138','DEN','PHX','19:00:00','23:00:00'),
+('AG9267','DEN','MIA','07:00:00','09:00:00'),
+('AG9896','DEN','MIA','12:00:00','14:00:00'),
+('AG7179','DEN','MIA','16:00:00','18:00:00'),
+('AG7211','DEN','MCO','06:00:00','10:00:00'),
+('AG9204','DEN','MCO','11:00:00','13:00:00'),
+('AG4735','DEN','MCO','19:00:00','21:00:00'),
+('AG7546','DEN','LAX','09:00:00','11:00:00'),
+('AG5386','DEN','LAX','13:00:00','17:00:00'),
+('AG5234','DEN','LAX','16:00:00','20:00:00'),
+('AG5956','MIA','DTW','06:00:00','08:00:00'),
+('AG9810','MIA','DTW','13:00:00','17:00:00'),
+('AG4834','MIA','DTW','17:00:00','19:00:00'),
+('AG4273','MIA','PHX','07:00:00','11:00:00'),
+('AG5655','MIA','PHX','11:00:00','15:00:00'),
+('AG4499','MIA','PHX','18:00:00','22:00:00'),
+('AG5687','MIA','DEN','09:00:00','12:00:00'),
+('AG6702','MIA','DEN','12:00:00','14:00:00'),
+('AG8693','MIA','DEN','17:00:00','19:00:00'),
+('AG1779','MIA','MCO','08:00:00','10:00:00'),
+('AG2445','MIA','MCO','11:00:00','13:00:00'),
+('AG6257','MIA','MCO','19:00:00','22:00:00'),
+('AG7382','MIA','LAX','06:00:00','08:00:00'),
+('AG7672','MIA','LAX','11:00:00','14:00:00'),
+('AG6917','MIA','LAX','19:00:00','22:00:00'),
+('AG3774','MCO','DTW','07:00:00','11:00:00'),
+('AG7324','MCO','DTW','14:00:00','18:00:00'),
+('AG3506','MCO','DTW','19:00:00','23:00:00'),
+('AG9765','MCO','PHX','06:00:00','09:00:00'),
+('AG5917','MCO','PHX','12:00:00','15:00:00'),
+('AG8292','MCO','PHX','17:00:00','19:00:00'),
+('AG3739','MCO','DEN','09:00:00','11:00:00'),
+('AG4201','MCO','DEN','12:00:00','15:00:00'),
+('AG6971','MCO','DEN','19:00:00','23:00:00'),
+('AG9272','MCO','MIA','06:00:00','10:00:00'),
+('AG5494','MCO','MIA','13:00:00','15:00:00'),
+('AG6107','MCO','MIA','16:00:00','18:00:00'),
+('AG8245','MCO','LAX','09:00:00','11:00:00'),
+('AG5716','MCO','LAX','11:00:00','13:00:00'),
+('AG6489','MCO','LAX','16:00:00','19:00:00'),
+('AG1407','LAX','DTW','08:00:00','11:00:00'),
+('AG8715','LAX','DTW','11:00:00','15:00:00'),
+('AG7404','LAX','DTW','19:00:00','21:00:00'),
+('AG6018','LAX','PHX','08:00:00','10:00:00'),
+('AG4868','LAX','PHX','12:00:00','14:00:00'),
+('AG5591','LAX','PHX','19:00:00','22:00:00'),
+('AG2142','LAX','DEN','08:00:00','10:00:00'),
+('AG4128','LAX','DEN','12:00:00','16:00:00'),
+('AG7991','LAX','DEN','16:00:00','20:00:00'),
+('AG8335','LAX','MIA','09:00:00','13:00:00'),
+('AG4999','LAX','MIA','13:00:00','16:00:00'),
+('AG6405','LAX','MIA','18:00:00','22:00:00'),
+('AG1182','LAX','MCO','08:00:00','10:00:00'),
+('AG3617','LAX','MCO','14:00:00','16:00:00'),
+('AG3131','LAX','MCO','17:00:00','19:00:00');
 CREATE TABLE legs (
     reservation_id TEXT NOT NULL REFERENCES reservations,
     position INTEGER NOT NULL,
@@ -533,54 +1046,495 @@ CREATE TABLE legs (
     price INTEGER NOT NULL,
     PRIMARY KEY (reservation_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "legs" VALUES('5JCWP2',0,'AG502','LAX','DFW','2024-05-15',701);
-INSERT INTO "legs" VALUES('5JCWP2',1,'AG231','DFW','LAX','2024-05-16',773);
-INSERT INTO "legs" VALUES('5MLBR6',0,'AG957','SFO','ORD','2024-05-14',918);
-INSERT INTO "legs" VALUES('5MLBR6',1,'AG224','ORD','SFO','2024-05-17',715);
-INSERT INTO "legs" VALUES('6X72QS',0,'AG539','DFW','ORD','2024-05-15',99);
-INSERT INTO "legs" VALUES('6X72QS',1,'AG616','ORD','DFW','2024-05-16',97);
-INSERT INTO "legs" VALUES('72J7B2',0,'AG276','JFK','SFO','2024-05-15',521);
-INSERT INTO "legs" VALUES('7DCR8R',0,'AG539','DFW','ORD','2024-05-20',207);
-INSERT INTO "legs" VALUES('8FFLXX',0,'AG115','JFK','DFW','2024-05-14',77);
-INSERT INTO "legs" VALUES('98JG9G',0,'AG686','LAX','JFK','2024-05-13',62);
-INSERT INTO "legs" VALUES('98JG9G',1,'AG636','JFK','LAX','2024-05-18',76);
-INSERT INTO "legs" VALUES('9VP3JB',0,'AG616','ORD','DFW','2024-05-14',163);
-INSERT INTO "legs" VALUES('9VP3JB',1,'AG500','DFW','ORD','2024-05-20',179);
-INSERT INTO "legs" VALUES('B45CWR',0,'AG638','JFK','ORD','2024-05-15',595);
-INSERT INTO "legs" VALUES('B8QVGK',0,'AG967','LAX','JFK','2024-05-19',60);
-INSERT INTO "legs" VALUES('B8QVGK',1,'AG636','JFK','LAX','2024-05-20',59);
-INSERT INTO "legs" VALUES('BCMJP6',0,'AG268','DFW','JFK','2024-05-18',140);
-INSERT INTO "legs" VALUES('BCMJP6',1,'AG241','JFK','DFW','2024-05-20',128);
-INSERT INTO "legs" VALUES('BF7DVJ',0,'AG539','DFW','ORD','2024-05-19',612);
-INSERT INTO "legs" VALUES('CMXCPB',0,'AG616','ORD','DFW','2024-05-17',711);
-INSERT INTO "legs" VALUES('CMXCPB',1,'AG500','DFW','ORD','2024-05-21',783);
-INSERT INTO "legs" VALUES('CP2GQP',0,'AG115','JFK','DFW','2024-05-13',80);
-INSERT INTO "legs" VALUES('DG5SC6',0,'AG340','DFW','JFK','2024-05-15',56);
-INSERT INTO "legs" VALUES('DGFDFM',0,'AG268','DFW','JFK','2024-05-12',196);
-INSERT INTO "legs" VALUES('DGFDFM',1,'AG115','JFK','DFW','2024-05-18',143);
-INSERT INTO "legs" VALUES('DMX2V7',0,'AG807','JFK','ORD','2024-05-19',106);
-INSERT INTO "legs" VALUES('DN6JZW',0,'AG279','ORD','SFO','2024-05-15',869);
-INSERT INTO "legs" VALUES('DN6JZW',1,'AG957','SFO','ORD','2024-05-20',828);
-INSERT INTO "legs" VALUES('GF6DNZ',0,'AG861','SFO','ORD','2024-05-12',553);
-INSERT INTO "legs" VALUES('GF6DNZ',1,'AG224','ORD','SFO','2024-05-21',499);
-INSERT INTO "legs" VALUES('J287BV',0,'AG791','DFW','LAX','2024-05-12',176);
-INSERT INTO "legs" VALUES('JG72NR',0,'AG570','ORD','JFK','2024-05-14',134);
-INSERT INTO "legs" VALUES('NGKRR7',0,'AG383','SFO','DFW','2024-05-18',213);
-INSERT INTO "legs" VALUES('P5CJZ8',0,'AG791','DFW','LAX','2024-05-16',113);
-INSERT INTO "legs" VALUES('Q27VF9',0,'AG276','JFK','SFO','2024-05-17',213);
-INSERT INTO "legs" VALUES('Q3L4P9',0,'AG539','DFW','ORD','2024-05-16',146);
-INSERT INTO "legs" VALUES('Q3L4P9',1,'AG491','ORD','DFW','2024-05-20',176);
-INSERT INTO "legs" VALUES('Q6K8KP',0,'AG976','JFK','LAX','2024-05-22',69);
-INSERT INTO "legs" VALUES('QRWDVZ',0,'AG383','SFO','DFW','2024-05-17',124);
-INSERT INTO "legs" VALUES('WNCCCL',0,'AG491','ORD','DFW','2024-05-15',765);
-INSERT INTO "legs" VALUES('WNCCCL',1,'AG539','DFW','ORD','2024-05-19',800);
-INSERT INTO "legs" VALUES('XG2QQ9',0,'AG383','SFO','DFW','2024-05-19',75);
-INSERT INTO "legs" VALUES('XG2QQ9',1,'AG634','DFW','SFO','2024-05-21',77);
-INSERT INTO "legs" VALUES('ZB7RJ7',0,'AG223','SFO','JFK','2024-05-13',879);
-INSERT INTO "legs" VALUES('ZDZDBX',0,'AG137','DFW','SFO','2024-05-16',674);
-INSERT INTO "legs" VALUES('ZDZDBX',1,'AG383','SFO','DFW','2024-05-17',409);
-INSERT INTO "legs" VALUES('ZFNN3P',0,'AG420','LAX','SFO','2024-05-13',719);
-INSERT INTO "legs" VALUES('ZSWN5K',0,'AG420','LAX','SFO','2024-05-22',220);
+INSERT INTO "legs" VALUES
+('23DGK3',0,'AG7324','MCO','DTW','2024-05-13',116),
+('25KX7P',0,'AG6702','MIA','DEN','2024-05-20',173),
+('29XM5B',0,'AG3617','LAX','MCO','2024-05-16',628),
+('2DM5S4',0,'AG4868','LAX','PHX','2024-05-13',62),
+('2DM5S4',1,'AG2569','PHX','LAX','2024-05-21',90),
+('2F3L26',0,'AG4770','DTW','LAX','2024-05-14',76),
+('2F7XMM',0,'AG5956','MIA','DTW','2024-05-20',889),
+('2JQ4NP',0,'AG4868','LAX','PHX','2024-05-14',167),
+('2JQ4NP',1,'AG3375','PHX','LAX','2024-05-16',209),
+('2KXM8P',0,'AG5494','MCO','MIA','2024-05-21',214),
+('2MC322',0,'AG5262','PHX','DTW','2024-05-14',117),
+('2NR4QW',0,'AG6971','MCO','DEN','2024-05-18',736),
+('2NR4QW',1,'AG4735','DEN','MCO','2024-05-22',836),
+('2PMSLK',0,'AG1178','DTW','PHX','2024-05-13',212),
+('2PMSLK',1,'AG8916','PHX','DTW','2024-05-20',119),
+('2PSL2D',0,'AG5494','MCO','MIA','2024-05-18',817),
+('2PSL2D',1,'AG1779','MIA','MCO','2024-05-19',784),
+('2WG7XB',0,'AG9810','MIA','DTW','2024-05-17',556),
+('2WG7XB',1,'AG4361','DTW','MIA','2024-05-20',519),
+('2WKV5Q',0,'AG7211','DEN','MCO','2024-05-17',434),
+('2WKV5Q',1,'AG3506','MCO','DTW','2024-05-17',639),
+('2WKV5Q',2,'AG5667','DTW','DEN','2024-05-21',936),
+('2XMJBJ',0,'AG1407','LAX','DTW','2024-05-13',598),
+('2XMJBJ',1,'AG9480','DTW','LAX','2024-05-17',843),
+('2ZSLZD',0,'AG1035','PHX','DEN','2024-05-15',79),
+('2ZVXGL',0,'AG8492','DTW','PHX','2024-05-19',74),
+('2ZVXGL',1,'AG5779','PHX','DTW','2024-05-20',74),
+('34WG9L',0,'AG7404','LAX','DTW','2024-05-21',182),
+('37LVSJ',0,'AG4834','MIA','DTW','2024-05-15',71),
+('37WJCK',0,'AG7991','LAX','DEN','2024-05-13',890),
+('37WJCK',1,'AG5234','DEN','LAX','2024-05-18',721),
+('38DCNQ',0,'AG2926','DTW','DEN','2024-05-20',211),
+('3BG3BL',0,'AG9148','PHX','MIA','2024-05-15',209),
+('3MRW6F',0,'AG8891','DEN','DTW','2024-05-21',111),
+('3RF4WV',0,'AG2006','DTW','MCO','2024-05-22',890),
+('3S6JJN',0,'AG8335','LAX','MIA','2024-05-13',129),
+('3X3ZQ6',0,'AG6971','MCO','DEN','2024-05-18',166),
+('448QNM',0,'AG1407','LAX','DTW','2024-05-14',171),
+('448QNM',1,'AG9480','DTW','LAX','2024-05-16',164),
+('455B9Z',0,'AG9982','DTW','MCO','2024-05-22',64),
+('474WZV',0,'AG4499','MIA','PHX','2024-05-20',182),
+('4QQL46',0,'AG3739','MCO','DEN','2024-05-18',71),
+('4RF4P8',0,'AG7382','MIA','LAX','2024-05-13',172),
+('4RF4P8',1,'AG8335','LAX','MIA','2024-05-17',133),
+('4SZFDZ',0,'AG2445','MIA','MCO','2024-05-13',659),
+('4VGJPQ',0,'AG1301','PHX','MIA','2024-05-18',141),
+('4VGJPQ',1,'AG4273','MIA','PHX','2024-05-22',108),
+('52ZRL8',0,'AG3131','LAX','MCO','2024-05-14',206),
+('52ZRL8',1,'AG5716','MCO','LAX','2024-05-20',215),
+('5BR6K2',0,'AG2078','DEN','PHX','2024-05-18',604),
+('5C634N',0,'AG6018','LAX','PHX','2024-05-19',219),
+('5C634N',1,'AG2569','PHX','LAX','2024-05-21',136),
+('5C8KLL',0,'AG6489','MCO','LAX','2024-05-16',68),
+('5C8KLL',1,'AG1182','LAX','MCO','2024-05-18',76),
+('5CP475',0,'AG6405','LAX','MIA','2024-05-15',610),
+('5D2N33',0,'AG9982','DTW','MCO','2024-05-14',211),
+('5DXMV4',0,'AG9982','DTW','MCO','2024-05-15',784),
+('5FK32L',0,'AG9982','DTW','MCO','2024-05-15',443),
+('5JM9NJ',0,'AG9982','DTW','MCO','2024-05-18',152),
+('5K4D93',0,'AG4834','MIA','DTW','2024-05-15',628),
+('5M8GQ4',0,'AG5716','MCO','LAX','2024-05-13',95),
+('5NQG2P',0,'AG3506','MCO','DTW','2024-05-13',929),
+('5NQG2P',1,'AG3283','DTW','MCO','2024-05-17',766),
+('5QN2XF',0,'AG5591','LAX','PHX','2024-05-21',66),
+('5QN2XF',1,'AG9155','PHX','LAX','2024-05-22',84),
+('5SJJSX',0,'AG2926','DTW','DEN','2024-05-21',99),
+('5XQV74',0,'AG4999','LAX','MIA','2024-05-16',64),
+('5XQV74',1,'AG6917','MIA','LAX','2024-05-18',57),
+('5Z5477',0,'AG8245','MCO','LAX','2024-05-13',73),
+('5Z5477',1,'AG3131','LAX','MCO','2024-05-22',63),
+('63CN2D',0,'AG9810','MIA','DTW','2024-05-18',56),
+('64WJKS',0,'AG5262','PHX','DTW','2024-05-16',576),
+('64WJKS',1,'AG8492','DTW','PHX','2024-05-21',660),
+('69GLW4',0,'AG8891','DEN','DTW','2024-05-15',88),
+('69RPRW',0,'AG8715','LAX','DTW','2024-05-18',480),
+('6BWW2K',0,'AG3138','DEN','PHX','2024-05-14',74),
+('6BWW2K',1,'AG9035','PHX','DEN','2024-05-17',78),
+('6MXKM9',0,'AG4128','LAX','DEN','2024-05-19',936),
+('6N3P79',0,'AG5687','MIA','DEN','2024-05-19',897),
+('6PV9QV',0,'AG6257','MIA','MCO','2024-05-16',833),
+('6RL343',0,'AG1035','PHX','DEN','2024-05-15',76),
+('6VDPGK',0,'AG6107','MCO','MIA','2024-05-13',658),
+('6VDPGK',1,'AG6257','MIA','MCO','2024-05-18',829),
+('6XSSFX',0,'AG9204','DEN','MCO','2024-05-13',78),
+('6XSSFX',1,'AG6971','MCO','DEN','2024-05-19',90),
+('6Z2GRC',0,'AG6917','MIA','LAX','2024-05-14',114),
+('6Z2GRC',1,'AG6405','LAX','MIA','2024-05-16',170),
+('6Z7FBX',0,'AG1779','MIA','MCO','2024-05-20',192),
+('6Z7FBX',1,'AG6107','MCO','MIA','2024-05-22',128),
+('7292QL',0,'AG6405','LAX','MIA','2024-05-17',59),
+('7292QL',1,'AG6917','MIA','LAX','2024-05-18',74),
+('746LCL',0,'AG2142','LAX','DEN','2024-05-14',98),
+('76M2Q2',0,'AG5655','MIA','PHX','2024-05-17',643),
+('76M2Q2',1,'AG8777','PHX','MIA','2024-05-22',586),
+('77B8XQ',0,'AG5655','MIA','PHX','2024-05-18',140),
+('77B8XQ',1,'AG1301','PHX','MIA','2024-05-22',110),
+('797Z74',0,'AG5386','DEN','LAX','2024-05-14',752),
+('79LRK6',0,'AG5494','MCO','MIA','2024-05-13',507),
+('7B34L8',0,'AG4128','LAX','DEN','2024-05-18',121),
+('7C6PX6',0,'AG5591','LAX','PHX','2024-05-21',94),
+('7CR658',0,'AG1407','LAX','DTW','2024-05-16',93),
+('7JVV8R',0,'AG9982','DTW','MCO','2024-05-17',594),
+('7JVV8R',1,'AG3506','MCO','DTW','2024-05-22',861),
+('7K8FZ3',0,'AG3739','MCO','DEN','2024-05-16',124),
+('7K8FZ3',1,'AG4735','DEN','MCO','2024-05-21',186),
+('7MPM26',0,'AG7293','DEN','DTW','2024-05-19',497),
+('7MPM26',1,'AG2926','DTW','DEN','2024-05-21',734),
+('7S8DZ3',0,'AG5655','MIA','PHX','2024-05-17',415),
+('85ZSXK',0,'AG5956','MIA','DTW','2024-05-22',70),
+('89XBQK',0,'AG3283','DTW','MCO','2024-05-13',146),
+('8B7X6W',0,'AG4273','MIA','PHX','2024-05-18',859),
+('8B7X6W',1,'AG1301','PHX','MIA','2024-05-21',740),
+('8DCP69',0,'AG9305','PHX','MCO','2024-05-13',106),
+('8DCP69',1,'AG5917','MCO','PHX','2024-05-19',142),
+('8DQFV9',0,'AG7672','MIA','LAX','2024-05-18',74),
+('8DQFV9',1,'AG6405','LAX','MIA','2024-05-20',78),
+('8FN685',0,'AG9148','PHX','MIA','2024-05-18',870),
+('8FN685',1,'AG8693','MIA','DEN','2024-05-22',601),
+('8FN685',2,'AG3138','DEN','PHX','2024-05-22',759),
+('8FW66F',0,'AG7324','MCO','DTW','2024-05-13',85),
+('8JNJ2G',0,'AG4201','MCO','DEN','2024-05-20',781),
+('8JNJ2G',1,'AG2078','DEN','PHX','2024-05-22',653),
+('8JNJ2G',2,'AG6294','PHX','MCO','2024-05-22',656),
+('8JPJJ4',0,'AG3138','DEN','PHX','2024-05-20',673),
+('8KKZFB',0,'AG3375','PHX','LAX','2024-05-16',115),
+('8KKZFB',1,'AG4868','LAX','PHX','2024-05-17',206),
+('8NW3V5',0,'AG2926','DTW','DEN','2024-05-16',146),
+('8NW3V5',1,'AG8891','DEN','DTW','2024-05-17',110),
+('8SPXKZ',0,'AG6405','LAX','MIA','2024-05-15',191),
+('8VVR2N',0,'AG9896','DEN','MIA','2024-05-17',737),
+('8VVR2N',1,'AG8693','MIA','DEN','2024-05-21',668),
+('92G4P6',0,'AG7211','DEN','MCO','2024-05-16',97),
+('92G4P6',1,'AG3739','MCO','DEN','2024-05-18',73),
+('92J953',0,'AG9480','DTW','LAX','2024-05-17',73),
+('93V636',0,'AG3506','MCO','DTW','2024-05-19',56),
+('93V636',1,'AG2006','DTW','MCO','2024-05-21',68),
+('95Q5KZ',0,'AG2142','LAX','DEN','2024-05-22',70),
+('95Q5KZ',1,'AG4735','DEN','MCO','2024-05-22',65),
+('97D3MN',0,'AG4273','MIA','PHX','2024-05-16',547),
+('97D3MN',1,'AG9035','PHX','DEN','2024-05-16',583),
+('97MKMW',0,'AG5779','PHX','DTW','2024-05-20',218),
+('9CWPJS',0,'AG4735','DEN','MCO','2024-05-15',75),
+('9JF54D',0,'AG3617','LAX','MCO','2024-05-22',575),
+('9N6522',0,'AG6257','MIA','MCO','2024-05-14',163),
+('9NWF87',0,'AG1779','MIA','MCO','2024-05-14',86),
+('9NWF87',1,'AG6107','MCO','MIA','2024-05-22',59),
+('9PGBQC',0,'AG3138','DEN','PHX','2024-05-17',834),
+('9RWJ3K',0,'AG6968','PHX','DEN','2024-05-13',136),
+('9RWJ3K',1,'AG5127','DEN','PHX','2024-05-22',202),
+('9S3G67',0,'AG7991','LAX','DEN','2024-05-15',68),
+('B35PLV',0,'AG9035','PHX','DEN','2024-05-19',55),
+('B4PN76',0,'AG6294','PHX','MCO','2024-05-15',90),
+('B4SBWP',0,'AG8292','MCO','PHX','2024-05-13',70),
+('B4SBWP',1,'AG1643','PHX','MCO','2024-05-21',57),
+('B5ZQD7',0,'AG9148','PHX','MIA','2024-05-15',56),
+('B89KK8',0,'AG4735','DEN','MCO','2024-05-15',89),
+('B8PQW8',0,'AG6257','MIA','MCO','2024-05-14',799),
+('B8PV76',0,'AG1779','MIA','MCO','2024-05-19',83),
+('B8PV76',1,'AG9272','MCO','MIA','2024-05-20',69),
+('B9FPW7',0,'AG2006','DTW','MCO','2024-05-14',720),
+('B9SS4C',0,'AG8361','DTW','MIA','2024-05-13',749),
+('BGW6VM',0,'AG6294','PHX','MCO','2024-05-22',680),
+('BMWB45',0,'AG7211','DEN','MCO','2024-05-18',70),
+('BMWB45',1,'AG3506','MCO','DTW','2024-05-18',91),
+('BMWB45',2,'AG8289','DTW','MIA','2024-05-20',62),
+('BMWB45',3,'AG8693','MIA','DEN','2024-05-20',86),
+('BND8VP',0,'AG9810','MIA','DTW','2024-05-19',758),
+('BND8VP',1,'AG8361','DTW','MIA','2024-05-20',691),
+('BSLC8X',0,'AG4361','DTW','MIA','2024-05-18',206),
+('BSLC8X',1,'AG5956','MIA','DTW','2024-05-20',150),
+('BW5XJX',0,'AG2445','MIA','MCO','2024-05-14',754),
+('BWK9GD',0,'AG9896','DEN','MIA','2024-05-21',197),
+('BWK9GD',1,'AG6702','MIA','DEN','2024-05-22',124),
+('C6RNSZ',0,'AG3506','MCO','DTW','2024-05-15',148),
+('CCDQFQ',0,'AG5917','MCO','PHX','2024-05-21',651),
+('CFJ3F8',0,'AG6294','PHX','MCO','2024-05-15',97),
+('CK754R',0,'AG7324','MCO','DTW','2024-05-20',70),
+('CK754R',1,'AG9982','DTW','MCO','2024-05-22',56),
+('CMBVZJ',0,'AG7404','LAX','DTW','2024-05-15',183),
+('CMKBCL',0,'AG7293','DEN','DTW','2024-05-16',829),
+('CMKBCL',1,'AG5667','DTW','DEN','2024-05-17',919),
+('CS9L7B',0,'AG5687','MIA','DEN','2024-05-20',203),
+('CSQXL8',0,'AG9204','DEN','MCO','2024-05-17',66),
+('CSQXL8',1,'AG6971','MCO','DEN','2024-05-19',58),
+('CSWLLJ',0,'AG5262','PHX','DTW','2024-05-14',594),
+('CSWLLJ',1,'AG1178','DTW','PHX','2024-05-21',862),
+('CWR9MM',0,'AG9204','DEN','MCO','2024-05-17',62),
+('CX5SQ7',0,'AG7324','MCO','DTW','2024-05-17',594),
+('CZWJZR',0,'AG6489','MCO','LAX','2024-05-15',143),
+('D2DP59',0,'AG4273','MIA','PHX','2024-05-13',191),
+('D2DP59',1,'AG1301','PHX','MIA','2024-05-18',174),
+('D3LWP4',0,'AG8492','DTW','PHX','2024-05-14',587),
+('D4NC4P',0,'AG5591','LAX','PHX','2024-05-15',600),
+('D75S2C',0,'AG6107','MCO','MIA','2024-05-17',204),
+('D8S2LQ',0,'AG8916','PHX','DTW','2024-05-20',56),
+('D8S2LQ',1,'AG1178','DTW','PHX','2024-05-22',68),
+('D8X5LC',0,'AG8916','PHX','DTW','2024-05-14',161),
+('D93M9G',0,'AG4868','LAX','PHX','2024-05-13',744),
+('D93M9G',1,'AG5779','PHX','DTW','2024-05-17',720),
+('D93M9G',2,'AG8122','DTW','LAX','2024-05-17',824),
+('D9FWSK',0,'AG7672','MIA','LAX','2024-05-16',70),
+('D9FWSK',1,'AG6405','LAX','MIA','2024-05-22',90),
+('DBPMB4',0,'AG4499','MIA','PHX','2024-05-22',68),
+('DBVJVZ',0,'AG9305','PHX','MCO','2024-05-18',143),
+('DBVJVZ',1,'AG8245','MCO','LAX','2024-05-19',149),
+('DBVJVZ',2,'AG5591','LAX','PHX','2024-05-19',188),
+('DCL2RM',0,'AG7672','MIA','LAX','2024-05-13',673),
+('DDMPP5',0,'AG3320','DTW','PHX','2024-05-18',150),
+('DDMPP5',1,'AG5779','PHX','DTW','2024-05-21',190),
+('DDRGRS',0,'AG5667','DTW','DEN','2024-05-16',162),
+('DG46BC',0,'AG7991','LAX','DEN','2024-05-13',60),
+('DG46BC',1,'AG7546','DEN','LAX','2024-05-18',76),
+('DGFN87',0,'AG4273','MIA','PHX','2024-05-14',616),
+('DGVMMS',0,'AG4770','DTW','LAX','2024-05-14',121),
+('DGVMMS',1,'AG7404','LAX','DTW','2024-05-18',151),
+('DJCL2P',0,'AG9896','DEN','MIA','2024-05-19',643),
+('DJCL2P',1,'AG8693','MIA','DEN','2024-05-21',392),
+('DK45DM',0,'AG6971','MCO','DEN','2024-05-15',128),
+('DXWP9K',0,'AG2926','DTW','DEN','2024-05-15',174),
+('F5F9PS',0,'AG9305','PHX','MCO','2024-05-13',92),
+('F6P626',0,'AG8492','DTW','PHX','2024-05-19',583),
+('F8G77S',0,'AG9982','DTW','MCO','2024-05-15',84),
+('FNB3CB',0,'AG5655','MIA','PHX','2024-05-16',638),
+('FNB3CB',1,'AG6294','PHX','MCO','2024-05-16',778),
+('FNB3CB',2,'AG5494','MCO','MIA','2024-05-21',477),
+('FPV86J',0,'AG4128','LAX','DEN','2024-05-22',385),
+('FRJZWJ',0,'AG4499','MIA','PHX','2024-05-17',168),
+('FRJZWJ',1,'AG8916','PHX','DTW','2024-05-19',193),
+('FRJZWJ',2,'AG8361','DTW','MIA','2024-05-19',139),
+('FS94R6',0,'AG9480','DTW','LAX','2024-05-17',476),
+('FS94R6',1,'AG1407','LAX','DTW','2024-05-18',751),
+('G384R6',0,'AG3131','LAX','MCO','2024-05-13',97),
+('G384R6',1,'AG8245','MCO','LAX','2024-05-21',55),
+('G57KMJ',0,'AG9480','DTW','LAX','2024-05-13',171),
+('G5RGWF',0,'AG8122','DTW','LAX','2024-05-13',148),
+('G5RGWF',1,'AG3617','LAX','MCO','2024-05-17',187),
+('G5RGWF',2,'AG3506','MCO','DTW','2024-05-17',208),
+('G68WWP',0,'AG9035','PHX','DEN','2024-05-14',155),
+('G72GD4',0,'AG8122','DTW','LAX','2024-05-18',206),
+('G72GD4',1,'AG8715','LAX','DTW','2024-05-22',201),
+('GBVXXC',0,'AG9204','DEN','MCO','2024-05-13',88),
+('GC4LNZ',0,'AG9155','PHX','LAX','2024-05-20',76),
+('GJ5VVN',0,'AG5667','DTW','DEN','2024-05-17',625),
+('GJ9V9L',0,'AG8916','PHX','DTW','2024-05-13',162),
+('GL5S5G',0,'AG7672','MIA','LAX','2024-05-18',93),
+('GLPMXX',0,'AG8335','LAX','MIA','2024-05-14',116),
+('GMBG89',0,'AG2926','DTW','DEN','2024-05-14',114),
+('GMBG89',1,'AG8891','DEN','DTW','2024-05-16',125),
+('GMNKPK',0,'AG8891','DEN','DTW','2024-05-15',704),
+('GN9C4P',0,'AG6971','MCO','DEN','2024-05-15',731),
+('GWQ89D',0,'AG8693','MIA','DEN','2024-05-16',58),
+('GWQ89D',1,'AG9267','DEN','MIA','2024-05-20',59),
+('GX6R8F',0,'AG4361','DTW','MIA','2024-05-20',146),
+('GX6R8F',1,'AG6917','MIA','LAX','2024-05-20',113),
+('J2Q43B',0,'AG1035','PHX','DEN','2024-05-16',148),
+('J2Q43B',1,'AG3138','DEN','PHX','2024-05-20',155),
+('J3DWCN',0,'AG4735','DEN','MCO','2024-05-15',68),
+('J5BVMG',0,'AG5667','DTW','DEN','2024-05-19',58),
+('J6DV7N',0,'AG4685','DEN','DTW','2024-05-18',162),
+('J7FLGF',0,'AG3774','MCO','DTW','2024-05-17',161),
+('J84VLJ',0,'AG7404','LAX','DTW','2024-05-15',189),
+('J8QJ8N',0,'AG3375','PHX','LAX','2024-05-21',81),
+('JDDP5R',0,'AG5687','MIA','DEN','2024-05-19',149),
+('JDDP5R',1,'AG7179','DEN','MIA','2024-05-20',120),
+('JFZR9X',0,'AG4201','MCO','DEN','2024-05-14',73),
+('JNR4J7',0,'AG5917','MCO','PHX','2024-05-14',183),
+('JNR4J7',1,'AG1643','PHX','MCO','2024-05-20',170),
+('JRLQNS',0,'AG8289','DTW','MIA','2024-05-17',71),
+('JRLQNS',1,'AG5956','MIA','DTW','2024-05-21',96),
+('JVLM8K',0,'AG1178','DTW','PHX','2024-05-13',133),
+('K48773',0,'AG3283','DTW','MCO','2024-05-14',159),
+('K48773',1,'AG3774','MCO','DTW','2024-05-19',202),
+('K684QZ',0,'AG5687','MIA','DEN','2024-05-22',197),
+('K8D9PP',0,'AG6257','MIA','MCO','2024-05-16',127),
+('K8D9PP',1,'AG6107','MCO','MIA','2024-05-22',108),
+('KF4D3C',0,'AG3617','LAX','MCO','2024-05-16',445),
+('KF4D3C',1,'AG5716','MCO','LAX','2024-05-17',476),
+('KG54KP',0,'AG4273','MIA','PHX','2024-05-22',86),
+('KG54KP',1,'AG9155','PHX','LAX','2024-05-22',94),
+('KN88DR',0,'AG4834','MIA','DTW','2024-05-16',86),
+('KN88DR',1,'AG8289','DTW','MIA','2024-05-20',70),
+('L4ZBJ3',0,'AG9272','MCO','MIA','2024-05-14',61),
+('L4ZBJ3',1,'AG2445','MIA','MCO','2024-05-21',92),
+('LDSVDL',0,'AG4361','DTW','MIA','2024-05-22',61),
+('LG34XG',0,'AG8361','DTW','MIA','2024-05-14',433),
+('LGB8NV',0,'AG4685','DEN','DTW','2024-05-13',706),
+('LPPG6K',0,'AG7179','DEN','MIA','2024-05-15',141),
+('LPRRF7',0,'AG5262','PHX','DTW','2024-05-16',75),
+('LPRRF7',1,'AG3320','DTW','PHX','2024-05-18',91),
+('LQN92J',0,'AG4735','DEN','MCO','2024-05-15',818),
+('LRZX43',0,'AG8492','DTW','PHX','2024-05-15',74),
+('LZDXCR',0,'AG5655','MIA','PHX','2024-05-18',98),
+('LZDXCR',1,'AG9148','PHX','MIA','2024-05-20',65),
+('M2C6PX',0,'AG5262','PHX','DTW','2024-05-16',927),
+('M2C6PX',1,'AG8492','DTW','PHX','2024-05-19',845),
+('M36D34',0,'AG7404','LAX','DTW','2024-05-14',58),
+('M36D34',1,'AG9480','DTW','LAX','2024-05-17',79),
+('M4N8VX',0,'AG6018','LAX','PHX','2024-05-19',669),
+('M4N8VX',1,'AG2569','PHX','LAX','2024-05-21',806),
+('M533RX',0,'AG7179','DEN','MIA','2024-05-15',124),
+('M8DPV4',0,'AG7546','DEN','LAX','2024-05-18',127),
+('M8DPV4',1,'AG7991','LAX','DEN','2024-05-20',206),
+('M8GZKJ',0,'AG8916','PHX','DTW','2024-05-16',108),
+('M8GZKJ',1,'AG8492','DTW','PHX','2024-05-18',119),
+('MGCSBV',0,'AG3283','DTW','MCO','2024-05-14',127),
+('MGCSBV',1,'AG3774','MCO','DTW','2024-05-20',113),
+('MK8568',0,'AG8361','DTW','MIA','2024-05-15',57),
+('MMRS8J',0,'AG6968','PHX','DEN','2024-05-13',55),
+('MMRS8J',1,'AG7211','DEN','MCO','2024-05-16',67),
+('MMRS8J',2,'AG5917','MCO','PHX','2024-05-16',62),
+('MRXBCD',0,'AG6971','MCO','DEN','2024-05-15',215),
+('MW6B8W',0,'AG3617','LAX','MCO','2024-05-20',73),
+('MXXQBD',0,'AG8916','PHX','DTW','2024-05-13',66),
+('N2G4D5',0,'AG9272','MCO','MIA','2024-05-16',208),
+('N73J96',0,'AG9480','DTW','LAX','2024-05-17',192),
+('N76PRQ',0,'AG9035','PHX','DEN','2024-05-16',411),
+('N76PRQ',1,'AG3138','DEN','PHX','2024-05-17',827),
+('N7RQJS',0,'AG7382','MIA','LAX','2024-05-17',212),
+('N7RQJS',1,'AG8335','LAX','MIA','2024-05-21',118),
+('ND7L6R',0,'AG7991','LAX','DEN','2024-05-20',560),
+('ND7L6R',1,'AG4685','DEN','DTW','2024-05-21',424),
+('ND7L6R',2,'AG8122','DTW','LAX','2024-05-21',388),
+('NQCMCF',0,'AG7991','LAX','DEN','2024-05-15',690),
+('NQZLPJ',0,'AG7546','DEN','LAX','2024-05-17',207),
+('NSFC26',0,'AG9155','PHX','LAX','2024-05-18',809),
+('NW8Q37',0,'AG8492','DTW','PHX','2024-05-19',80),
+('NW8Q37',1,'AG5262','PHX','DTW','2024-05-20',64),
+('NWFJSB',0,'AG9148','PHX','MIA','2024-05-14',71),
+('NWFJSB',1,'AG4273','MIA','PHX','2024-05-19',71),
+('NXNJL9',0,'AG3320','DTW','PHX','2024-05-14',576),
+('NZ97F2',0,'AG9305','PHX','MCO','2024-05-17',82),
+('NZ97F2',1,'AG5917','MCO','PHX','2024-05-19',67),
+('P93SBD',0,'AG5494','MCO','MIA','2024-05-16',159),
+('P93SBD',1,'AG4499','MIA','PHX','2024-05-16',191),
+('P93SBD',2,'AG6294','PHX','MCO','2024-05-17',152),
+('PBJ459',0,'AG9480','DTW','LAX','2024-05-21',165),
+('PCRK7P',0,'AG5591','LAX','PHX','2024-05-15',119),
+('PCVL94',0,'AG9982','DTW','MCO','2024-05-13',733),
+('PCVL94',1,'AG7324','MCO','DTW','2024-05-17',413),
+('PK27B9',0,'AG6405','LAX','MIA','2024-05-16',58),
+('PK27B9',1,'AG7382','MIA','LAX','2024-05-18',78),
+('PLG82K',0,'AG8245','MCO','LAX','2024-05-16',757),
+('PLG82K',1,'AG1182','LAX','MCO','2024-05-19',736),
+('PQSRKX',0,'AG3320','DTW','PHX','2024-05-17',557),
+('PSNQJC',0,'AG4499','MIA','PHX','2024-05-21',214),
+('Q2DZ6D',0,'AG8715','LAX','DTW','2024-05-14',76),
+('Q2GD4W',0,'AG9480','DTW','LAX','2024-05-14',196),
+('Q3X5GP',0,'AG3138','DEN','PHX','2024-05-16',729),
+('Q3X5GP',1,'AG9035','PHX','DEN','2024-05-22',407),
+('Q4CWDP',0,'AG3283','DTW','MCO','2024-05-14',87),
+('Q4CWDP',1,'AG7324','MCO','DTW','2024-05-16',56),
+('Q842BC',0,'AG8361','DTW','MIA','2024-05-20',479),
+('Q93MGZ',0,'AG5956','MIA','DTW','2024-05-16',146),
+('Q93MGZ',1,'AG8289','DTW','MIA','2024-05-17',211),
+('QDJRJX',0,'AG9305','PHX','MCO','2024-05-16',728),
+('QDJRJX',1,'AG5917','MCO','PHX','2024-05-20',726),
+('QF2MK8',0,'AG1779','MIA','MCO','2024-05-18',77),
+('QF2MK8',1,'AG5494','MCO','MIA','2024-05-21',72),
+('QG73K2',0,'AG5716','MCO','LAX','2024-05-21',214),
+('QG73K2',1,'AG3131','LAX','MCO','2024-05-22',109),
+('QGWGLS',0,'AG6107','MCO','MIA','2024-05-18',158),
+('QNMFZP',0,'AG5494','MCO','MIA','2024-05-16',72),
+('QNMFZP',1,'AG7672','MIA','LAX','2024-05-19',81),
+('QNMFZP',2,'AG3617','LAX','MCO','2024-05-19',64),
+('QPRXX8',0,'AG4770','DTW','LAX','2024-05-13',138),
+('QZQQM7',0,'AG4499','MIA','PHX','2024-05-20',96),
+('R2J38G',0,'AG7991','LAX','DEN','2024-05-15',133),
+('R3R9S2',0,'AG1643','PHX','MCO','2024-05-16',72),
+('R3R9S2',1,'AG5917','MCO','PHX','2024-05-19',88),
+('R67DQ3',0,'AG7211','DEN','MCO','2024-05-16',637),
+('R67DQ3',1,'AG6971','MCO','DEN','2024-05-17',414),
+('RB74JG',0,'AG5779','PHX','DTW','2024-05-19',795),
+('RBW9R6',0,'AG4999','LAX','MIA','2024-05-18',82),
+('RBW9R6',1,'AG7382','MIA','LAX','2024-05-22',67),
+('RDSWQR',0,'AG8492','DTW','PHX','2024-05-17',570),
+('RMKR8L',0,'AG8361','DTW','MIA','2024-05-20',188),
+('RRWPZF',0,'AG6702','MIA','DEN','2024-05-16',92),
+('RRWPZF',1,'AG5234','DEN','LAX','2024-05-16',88),
+('RRWPZF',2,'AG4999','LAX','MIA','2024-05-17',65),
+('RRXSVB',0,'AG6968','PHX','DEN','2024-05-19',133),
+('RRXSVB',1,'AG3138','DEN','PHX','2024-05-20',212),
+('RWRD6R',0,'AG4834','MIA','DTW','2024-05-16',187),
+('RWRD6R',1,'AG4361','DTW','MIA','2024-05-17',162),
+('RX9XKS',0,'AG5591','LAX','PHX','2024-05-13',137),
+('RX9XKS',1,'AG3375','PHX','LAX','2024-05-16',207),
+('RZSXVR',0,'AG7179','DEN','MIA','2024-05-13',141),
+('RZVNB5',0,'AG9810','MIA','DTW','2024-05-20',79),
+('S9RMW7',0,'AG8292','MCO','PHX','2024-05-19',590),
+('SBFPSX',0,'AG7991','LAX','DEN','2024-05-18',723),
+('SGN6PM',0,'AG6489','MCO','LAX','2024-05-21',58),
+('SGN6PM',1,'AG3617','LAX','MCO','2024-05-22',64),
+('SMFDX8',0,'AG1643','PHX','MCO','2024-05-13',549),
+('SQJ3W3',0,'AG7382','MIA','LAX','2024-05-17',872),
+('SQJ3W3',1,'AG4868','LAX','PHX','2024-05-17',532),
+('SQJ3W3',2,'AG1301','PHX','MIA','2024-05-21',673),
+('SQR5VS',0,'AG7179','DEN','MIA','2024-05-15',618),
+('SRLZF8',0,'AG4834','MIA','DTW','2024-05-15',66),
+('SW8MBC',0,'AG8289','DTW','MIA','2024-05-20',177),
+('SW8MBC',1,'AG5956','MIA','DTW','2024-05-22',140),
+('SWDLVF',0,'AG6107','MCO','MIA','2024-05-15',72),
+('SWK86L',0,'AG7211','DEN','MCO','2024-05-19',165),
+('V2NXZ2',0,'AG3739','MCO','DEN','2024-05-22',55),
+('V3DNLL',0,'AG1779','MIA','MCO','2024-05-19',124),
+('V3SZVQ',0,'AG6405','LAX','MIA','2024-05-16',553),
+('V3SZVQ',1,'AG7672','MIA','LAX','2024-05-20',622),
+('V424G9',0,'AG8335','LAX','MIA','2024-05-19',637),
+('V4PF4F',0,'AG5127','DEN','PHX','2024-05-13',518),
+('V5Q25B',0,'AG3506','MCO','DTW','2024-05-13',143),
+('V5Q25B',1,'AG3607','DTW','DEN','2024-05-19',211),
+('V5Q25B',2,'AG4735','DEN','MCO','2024-05-19',165),
+('VB5FLQ',0,'AG8361','DTW','MIA','2024-05-15',188),
+('VBJFBP',0,'AG4770','DTW','LAX','2024-05-14',177),
+('VD6Q9M',0,'AG3320','DTW','PHX','2024-05-16',495),
+('VD6Q9M',1,'AG8916','PHX','DTW','2024-05-20',439),
+('VKRNZD',0,'AG1407','LAX','DTW','2024-05-13',59),
+('VKRNZD',1,'AG8122','DTW','LAX','2024-05-20',61),
+('VLDZXV',0,'AG8245','MCO','LAX','2024-05-21',469),
+('VLDZXV',1,'AG3617','LAX','MCO','2024-05-22',706),
+('VLNR6P',0,'AG7382','MIA','LAX','2024-05-13',382),
+('VLNR6P',1,'AG6405','LAX','MIA','2024-05-18',521),
+('VMLDMG',0,'AG9810','MIA','DTW','2024-05-14',158),
+('VMLDMG',1,'AG4361','DTW','MIA','2024-05-18',158),
+('VRRKJD',0,'AG4685','DEN','DTW','2024-05-19',136),
+('VWKPPL',0,'AG7179','DEN','MIA','2024-05-18',530),
+('VWKPPL',1,'AG4499','MIA','PHX','2024-05-18',530),
+('VWKPPL',2,'AG6968','PHX','DEN','2024-05-19',437),
+('VWNX85',0,'AG5591','LAX','PHX','2024-05-14',76),
+('VX23W6',0,'AG8122','DTW','LAX','2024-05-15',682),
+('VX53KX',0,'AG4735','DEN','MCO','2024-05-21',601),
+('VZ3P6X',0,'AG5494','MCO','MIA','2024-05-13',72),
+('W2FXLZ',0,'AG2445','MIA','MCO','2024-05-13',95),
+('W3GZ6B',0,'AG9480','DTW','LAX','2024-05-17',195),
+('W3GZ6B',1,'AG1407','LAX','DTW','2024-05-22',126),
+('WBRKZ5',0,'AG8715','LAX','DTW','2024-05-18',162),
+('WD26BV',0,'AG3320','DTW','PHX','2024-05-20',211),
+('WFVP2M',0,'AG8361','DTW','MIA','2024-05-15',936),
+('WGV34C',0,'AG8245','MCO','LAX','2024-05-14',190),
+('WGV34C',1,'AG3131','LAX','MCO','2024-05-22',208),
+('WMLBS4',0,'AG3131','LAX','MCO','2024-05-22',86),
+('WNJWR9',0,'AG6018','LAX','PHX','2024-05-17',88),
+('WNJWR9',1,'AG3375','PHX','LAX','2024-05-18',65),
+('WP2QRX',0,'AG1301','PHX','MIA','2024-05-17',524),
+('WP2QRX',1,'AG4499','MIA','PHX','2024-05-22',896),
+('WPGRP4',0,'AG9267','DEN','MIA','2024-05-17',130),
+('WPGRP4',1,'AG8693','MIA','DEN','2024-05-20',187),
+('WQ8LZS',0,'AG4273','MIA','PHX','2024-05-18',947),
+('WSNSXN',0,'AG8891','DEN','DTW','2024-05-17',132),
+('WV3QWJ',0,'AG6968','PHX','DEN','2024-05-16',214),
+('WV3QWJ',1,'AG5127','DEN','PHX','2024-05-22',186),
+('WXGGDC',0,'AG9204','DEN','MCO','2024-05-16',164),
+('WXGGDC',1,'AG3739','MCO','DEN','2024-05-18',185),
+('WZ4F47',0,'AG4999','LAX','MIA','2024-05-13',143),
+('WZ4F47',1,'AG6917','MIA','LAX','2024-05-16',156),
+('X7N5BS',0,'AG5655','MIA','PHX','2024-05-13',204),
+('X8JCMS',0,'AG4273','MIA','PHX','2024-05-13',888),
+('X8JCMS',1,'AG9148','PHX','MIA','2024-05-17',667),
+('X9VVWV',0,'AG4361','DTW','MIA','2024-05-16',57),
+('XDP4G2',0,'AG9480','DTW','LAX','2024-05-17',68),
+('XDP4G2',1,'AG7404','LAX','DTW','2024-05-22',65),
+('XDZK2F',0,'AG3131','LAX','MCO','2024-05-15',198),
+('XP5ZXQ',0,'AG8361','DTW','MIA','2024-05-15',97),
+('XVFV4F',0,'AG8335','LAX','MIA','2024-05-18',114),
+('XVFV4F',1,'AG7382','MIA','LAX','2024-05-21',151),
+('XWKRPM',0,'AG8245','MCO','LAX','2024-05-21',200),
+('XWKRPM',1,'AG3131','LAX','MCO','2024-05-22',143),
+('XX2R8N',0,'AG8335','LAX','MIA','2024-05-22',210),
+('XXVPDJ',0,'AG4999','LAX','MIA','2024-05-22',196),
+('XXVPDJ',1,'AG8693','MIA','DEN','2024-05-22',213),
+('Z2W36L',0,'AG8715','LAX','DTW','2024-05-19',153),
+('Z2W36L',1,'AG4770','DTW','LAX','2024-05-22',197),
+('Z32PLK',0,'AG2006','DTW','MCO','2024-05-14',902),
+('Z32PLK',1,'AG3774','MCO','DTW','2024-05-20',885),
+('Z4G9KG',0,'AG5234','DEN','LAX','2024-05-15',213),
+('Z4NSBV',0,'AG5716','MCO','LAX','2024-05-14',94),
+('Z4NSBV',1,'AG1182','LAX','MCO','2024-05-19',55),
+('Z6C662',0,'AG6971','MCO','DEN','2024-05-13',827),
+('Z6C662',1,'AG4735','DEN','MCO','2024-05-20',381),
+('Z8L74W',0,'AG3506','MCO','DTW','2024-05-15',137),
+('Z9WKRP',0,'AG4999','LAX','MIA','2024-05-13',159),
+('ZG55G3',0,'AG6917','MIA','LAX','2024-05-19',809),
+('ZG55G3',1,'AG4999','LAX','MIA','2024-05-21',770),
+('ZGQ4BG',0,'AG5716','MCO','LAX','2024-05-16',136),
+('ZGQ4BG',1,'AG3617','LAX','MCO','2024-05-20',120),
+('ZJ6J34',0,'AG1178','DTW','PHX','2024-05-13',755),
+('ZR7S4G',0,'AG7179','DEN','MIA','2024-05-22',195),
+('ZR7S4G',1,'AG6257','MIA','MCO','2024-05-22',153),
+('ZSGZ27',0,'AG2142','LAX','DEN','2024-05-21',407),
+('ZXBJ84',0,'AG5386','DEN','LAX','2024-05-21',892);
 CREATE TABLE passengers (
     reservation_id TEXT NOT NULL REFERENCES reservations,
     position INTEGER NOT NULL,
@@ -589,54 +1543,583 @@ CREATE TABLE passengers (
     dob TEXT NOT NULL,
     PRIMARY KEY (reservation_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "passengers" VALUES('5JCWP2',0,'Dawn','Lopez','1969-11-08');
-INSERT INTO "passengers" VALUES('5MLBR6',0,'Maria','Peterson','1955-10-21');
-INSERT INTO "passengers" VALUES('6X72QS',0,'Nancy','Torres','1951-02-05');
-INSERT INTO "passengers" VALUES('72J7B2',0,'Bradley','Warner','1977-01-18');
-INSERT INTO "passengers" VALUES('72J7B2',1,'Richard','Cooper','1994-08-01');
-INSERT INTO "passengers" VALUES('7DCR8R',0,'Dennis','Boone','2002-06-28');
-INSERT INTO "passengers" VALUES('8FFLXX',0,'Jamie','Craig','1977-11-29');
-INSERT INTO "passengers" VALUES('8FFLXX',1,'Mark','Benitez','1946-09-12');
-INSERT INTO "passengers" VALUES('98JG9G',0,'Dawn','Lopez','1969-11-08');
-INSERT INTO "passengers" VALUES('9VP3JB',0,'Joshua','Dawson','1986-09-14');
-INSERT INTO "passengers" VALUES('9VP3JB',1,'Tammy','Reynolds','1974-08-31');
-INSERT INTO "passengers" VALUES('9VP3JB',2,'Theresa','Perez','1990-08-01');
-INSERT INTO "passengers" VALUES('B45CWR',0,'John','Garcia','1996-08-27');
-INSERT INTO "passengers" VALUES('B45CWR',1,'Karen','Howard','1979-04-21');
-INSERT INTO "passengers" VALUES('B8QVGK',0,'Sara','Ellis','1973-05-08');
-INSERT INTO "passengers" VALUES('BCMJP6',0,'John','Miller','1994-09-14');
-INSERT INTO "passengers" VALUES('BF7DVJ',0,'Alex','Haas','1984-05-14');
-INSERT INTO "passengers" VALUES('BF7DVJ',1,'Dorothy','Green','1991-07-08');
-INSERT INTO "passengers" VALUES('CMXCPB',0,'Anthony','Weaver','1951-02-11');
-INSERT INTO "passengers" VALUES('CP2GQP',0,'Maria','Peterson','1955-10-21');
-INSERT INTO "passengers" VALUES('DG5SC6',0,'Robert','Smith','1987-11-11');
-INSERT INTO "passengers" VALUES('DGFDFM',0,'Anthony','Weaver','1951-02-11');
-INSERT INTO "passengers" VALUES('DGFDFM',1,'Mary','Hawkins','1973-10-25');
-INSERT INTO "passengers" VALUES('DMX2V7',0,'Ray','Johnson','1985-11-12');
-INSERT INTO "passengers" VALUES('DMX2V7',1,'Crystal','Brown','1976-10-12');
-INSERT INTO "passengers" VALUES('DMX2V7',2,'Kenneth','Faulkner','1945-10-15');
-INSERT INTO "passengers" VALUES('DN6JZW',0,'Alexis','Campos','1965-12-20');
-INSERT INTO "passengers" VALUES('GF6DNZ',0,'Ray','Johnson','1985-11-12');
-INSERT INTO "passengers" VALUES('J287BV',0,'John','Garcia','1996-08-27');
-INSERT INTO "passengers" VALUES('J287BV',1,'Karen','Howard','1979-04-21');
-INSERT INTO "passengers" VALUES('JG72NR',0,'Nancy','Torres','1951-02-05');
-INSERT INTO "passengers" VALUES('NGKRR7',0,'Elizabeth','Richardson','1950-06-23');
-INSERT INTO "passengers" VALUES('P5CJZ8',0,'Ray','Johnson','1985-11-12');
-INSERT INTO "passengers" VALUES('P5CJZ8',1,'Crystal','Brown','1976-10-12');
-INSERT INTO "passengers" VALUES('P5CJZ8',2,'Kenneth','Faulkner','1945-10-15');
-INSERT INTO "passengers" VALUES('Q27VF9',0,'Joshua','Dawson','1986-09-14');
-INSERT INTO "passengers" VALUES('Q27VF9',1,'Tammy','Reynolds','1974-08-31');
-INSERT INTO "passengers" VALUES('Q3L4P9',0,'Kirsten','Morgan','1953-09-15');
-INSERT INTO "passengers" VALUES('Q3L4P9',1,'Jason','Malone','1991-12-04');
-INSERT INTO "passengers" VALUES('Q6K8KP',0,'John','Garcia','1996-08-27');
-INSERT INTO "passengers" VALUES('QRWDVZ',0,'Alexis','Campos','1965-12-20');
-INSERT INTO "passengers" VALUES('WNCCCL',0,'Caroline','Randall','1983-08-05');
-INSERT INTO "passengers" VALUES('XG2QQ9',0,'Anthony','Weaver','1951-02-11');
-INSERT INTO "passengers" VALUES('ZB7RJ7',0,'Alexis','Campos','1965-12-20');
-INSERT INTO "passengers" VALUES('ZDZDBX',0,'Erin','Moore','1950-09-16');
-INSERT INTO "passengers" VALUES('ZFNN3P',0,'Renee','Hopkins','2002-06-16');
-INSERT INTO "passengers" VALUES('ZSWN5K',0,'Robert','Smith','1987-11-11');
-INSERT INTO "passengers" VALUES('ZSWN5K',1,'Meagan','Nunez','1951-07-14');
+INSERT INTO "passengers" VALUES
+('23DGK3',0,'Kristy','Barron','1973-03-27'),
+('23DGK3',1,'Felicia','Wagner','1969-08-02'),
+('23DGK3',2,'Clinton','Arellano','1973-03-12'),
+('25KX7P',0,'Eduardo','Jordan','1957-06-20'),
+('25KX7P',1,'William','Jackson','1973-05-03'),
+('29XM5B',0,'Norman','Krause','1958-09-19'),
+('2DM5S4',0,'James','Whitehead','1958-08-14'),
+('2F3L26',0,'Kelsey','Spence','2003-12-15'),
+('2F7XMM',0,'Ashlee','Meza','1982-11-22'),
+('2F7XMM',1,'Brandi','Hays','1954-01-28'),
+('2F7XMM',2,'Kathryn','Ellis','1956-10-14'),
+('2JQ4NP',0,'Jorge','Norton','1997-10-15'),
+('2JQ4NP',1,'Ruben','Shah','1985-08-25'),
+('2KXM8P',0,'Laurie','Jordan','1960-03-06'),
+('2KXM8P',1,'Dawn','Greene','1956-08-10'),
+('2MC322',0,'Kathy','Stafford','1952-08-21'),
+('2NR4QW',0,'Jenny','Nixon','1993-07-01'),
+('2PMSLK',0,'Teresa','West','2000-08-23'),
+('2PMSLK',1,'Caitlyn','Rhodes','1983-10-17'),
+('2PSL2D',0,'Eduardo','Jordan','1957-06-20'),
+('2PSL2D',1,'William','Jackson','1973-05-03'),
+('2WG7XB',0,'Jane','Mcgee','1965-05-25'),
+('2WG7XB',1,'Daryl','Park','1974-09-03'),
+('2WKV5Q',0,'Hunter','Salinas','1975-05-31'),
+('2XMJBJ',0,'Allen','Aguilar','1951-01-23'),
+('2XMJBJ',1,'Devon','Singh','1958-01-12'),
+('2ZSLZD',0,'Kristy','Barron','1973-03-27'),
+('2ZSLZD',1,'Felicia','Wagner','1969-08-02'),
+('2ZSLZD',2,'Clinton','Arellano','1973-03-12'),
+('2ZVXGL',0,'Monica','Randolph','1952-07-29'),
+('2ZVXGL',1,'Francis','Colon','1994-10-21'),
+('34WG9L',0,'Ashlee','Meza','1946-10-05'),
+('34WG9L',1,'Shannon','Hamilton','1987-07-02'),
+('37LVSJ',0,'Lori','Dean','1998-10-30'),
+('37WJCK',0,'Hunter','Jacobson','1948-01-06'),
+('37WJCK',1,'Dean','Rosales','1949-03-29'),
+('38DCNQ',0,'Shawn','Anthony','1944-09-23'),
+('38DCNQ',1,'Savannah','Shah','1955-03-25'),
+('38DCNQ',2,'Catherine','Levy','1970-11-25'),
+('3BG3BL',0,'Teresa','West','2000-08-23'),
+('3BG3BL',1,'Caitlyn','Rhodes','1983-10-17'),
+('3MRW6F',0,'Kristy','Barron','1973-03-27'),
+('3MRW6F',1,'Felicia','Wagner','1969-08-02'),
+('3RF4WV',0,'Kent','Henderson','1993-07-15'),
+('3RF4WV',1,'Gregg','Logan','1950-12-23'),
+('3S6JJN',0,'Jane','Mcgee','1965-05-25'),
+('3X3ZQ6',0,'Todd','Murphy','1988-04-26'),
+('448QNM',0,'Joanna','Melton','1959-09-12'),
+('455B9Z',0,'Norman','Krause','1958-09-19'),
+('474WZV',0,'Laurie','Jordan','1960-03-06'),
+('4QQL46',0,'Kristy','Kidd','1955-07-31'),
+('4QQL46',1,'Vanessa','Allen','1991-02-23'),
+('4RF4P8',0,'Shawn','Anthony','1944-09-23'),
+('4SZFDZ',0,'Amy','Ware','1951-01-20'),
+('4VGJPQ',0,'Linda','Chan','1983-04-27'),
+('4VGJPQ',1,'Michele','Moss','1953-09-06'),
+('52ZRL8',0,'Kent','Henderson','1993-07-15'),
+('5BR6K2',0,'Jeremy','Wagner','1990-09-04'),
+('5C634N',0,'Kim','Escobar','1975-03-05'),
+('5C634N',1,'Roy','Bishop','1963-12-27'),
+('5C8KLL',0,'Amy','Ware','1951-01-20'),
+('5C8KLL',1,'Steve','Phelps','1955-12-17'),
+('5CP475',0,'James','Whitehead','1958-08-14'),
+('5D2N33',0,'Darren','Torres','1952-07-10'),
+('5DXMV4',0,'Jesus','Love','1983-08-08'),
+('5DXMV4',1,'Chad','Costa','1970-05-18'),
+('5FK32L',0,'Jeremy','Wagner','1990-09-04'),
+('5FK32L',1,'Helen','Day','1959-07-18'),
+('5JM9NJ',0,'Austin','Carney','1976-08-17'),
+('5JM9NJ',1,'Sydney','Mora','2000-05-16'),
+('5K4D93',0,'Allen','Aguilar','1951-01-23'),
+('5K4D93',1,'Devon','Singh','1958-01-12'),
+('5M8GQ4',0,'Kim','Escobar','1954-02-10'),
+('5M8GQ4',1,'Alan','Randall','1997-06-20'),
+('5M8GQ4',2,'Clinton','Ortiz','1970-05-25'),
+('5NQG2P',0,'Emily','Cuevas','1975-05-02'),
+('5NQG2P',1,'Heather','David','1990-05-23'),
+('5NQG2P',2,'Juan','Gray','2001-11-11'),
+('5QN2XF',0,'Stacey','Neal','1967-12-01'),
+('5SJJSX',0,'Kristy','Kidd','1955-07-31'),
+('5XQV74',0,'Meredith','Murphy','1993-02-20'),
+('5XQV74',1,'Felicia','Robles','1969-11-27'),
+('5XQV74',2,'Max','Gross','1998-02-28'),
+('5Z5477',0,'Lori','Dean','1998-10-30'),
+('5Z5477',1,'Jaime','Allen','1951-10-23'),
+('5Z5477',2,'Patricia','Barry','1988-01-06'),
+('63CN2D',0,'Kelsey','Spence','2003-12-15'),
+('63CN2D',1,'Paige','Christian','1997-03-30'),
+('63CN2D',2,'Keith','Jenkins','1981-05-26'),
+('64WJKS',0,'Rodney','Strickland','1974-03-31'),
+('64WJKS',1,'Dave','Arias','1972-03-18'),
+('64WJKS',2,'Nicolas','Case','1969-03-25'),
+('69GLW4',0,'Monica','Randolph','1952-07-29'),
+('69GLW4',1,'Francis','Colon','1994-10-21'),
+('69GLW4',2,'Samuel','Andrade','2003-01-22'),
+('69RPRW',0,'Jorge','Norton','1997-10-15'),
+('69RPRW',1,'Ruben','Shah','1985-08-25'),
+('6BWW2K',0,'Kathy','Stafford','1969-06-14'),
+('6BWW2K',1,'Damon','Finley','1966-05-20'),
+('6MXKM9',0,'Todd','Murphy','1988-04-26'),
+('6MXKM9',1,'Erika','Long','1997-09-14'),
+('6N3P79',0,'Lori','Dean','1998-10-30'),
+('6PV9QV',0,'Shawn','Anthony','1944-09-23'),
+('6RL343',0,'Kim','Escobar','1975-03-05'),
+('6RL343',1,'Roy','Bishop','1963-12-27'),
+('6VDPGK',0,'Eduardo','Jordan','1957-06-20'),
+('6VDPGK',1,'William','Jackson','1973-05-03'),
+('6XSSFX',0,'Theodore','Farrell','1977-05-31'),
+('6XSSFX',1,'Danny','Meadows','1959-08-21'),
+('6XSSFX',2,'Kellie','Love','1989-04-04'),
+('6Z2GRC',0,'Ashlee','Meza','1946-10-05'),
+('6Z7FBX',0,'Joy','Huff','1954-04-01'),
+('6Z7FBX',1,'Guy','Meyer','1972-02-25'),
+('7292QL',0,'Monica','Randolph','1952-07-29'),
+('7292QL',1,'Francis','Colon','1994-10-21'),
+('7292QL',2,'Samuel','Andrade','2003-01-22'),
+('746LCL',0,'Hunter','Jacobson','1948-01-06'),
+('746LCL',1,'Dean','Rosales','1949-03-29'),
+('746LCL',2,'Paula','Duffy','1956-02-08'),
+('76M2Q2',0,'Allen','Aguilar','1951-01-23'),
+('76M2Q2',1,'Devon','Singh','1958-01-12'),
+('77B8XQ',0,'Kristy','Barron','1973-03-27'),
+('797Z74',0,'Marilyn','Wolfe','1999-09-10'),
+('797Z74',1,'Cheryl','Cox','1958-01-31'),
+('797Z74',2,'Earl','Moran','1956-04-01'),
+('79LRK6',0,'Brittany','Austin','1989-06-30'),
+('79LRK6',1,'Douglas','Rhodes','1986-05-12'),
+('7B34L8',0,'Jesus','Love','1983-08-08'),
+('7C6PX6',0,'Rhonda','Arnold','1971-07-25'),
+('7CR658',0,'Hunter','Jacobson','1948-01-06'),
+('7CR658',1,'Dean','Rosales','1949-03-29'),
+('7JVV8R',0,'Kristy','Kidd','1955-07-31'),
+('7JVV8R',1,'Vanessa','Allen','1991-02-23'),
+('7K8FZ3',0,'Jeremy','Wagner','1990-09-04'),
+('7MPM26',0,'Kathy','Stafford','1969-06-14'),
+('7S8DZ3',0,'Lori','Dean','1998-10-30'),
+('85ZSXK',0,'Amy','Ware','1951-01-20'),
+('85ZSXK',1,'Steve','Phelps','1955-12-17'),
+('89XBQK',0,'Hunter','Salinas','1975-05-31'),
+('8B7X6W',0,'Laurie','Jordan','1960-03-06'),
+('8B7X6W',1,'Dawn','Greene','1956-08-10'),
+('8DCP69',0,'Todd','Murphy','1988-04-26'),
+('8DCP69',1,'Erika','Long','1997-09-14'),
+('8DQFV9',0,'Rhonda','Arnold','1971-07-25'),
+('8FN685',0,'Hunter','Jacobson','1948-01-06'),
+('8FN685',1,'Dean','Rosales','1949-03-29'),
+('8FW66F',0,'Laurie','Jordan','1960-03-06'),
+('8JNJ2G',0,'Allen','Aguilar','1951-01-23'),
+('8JNJ2G',1,'Devon','Singh','1958-01-12'),
+('8JPJJ4',0,'Kathy','Stafford','1952-08-21'),
+('8JPJJ4',1,'Spencer','Stephenson','1952-11-14'),
+('8JPJJ4',2,'Gloria','Larson','1981-03-27'),
+('8KKZFB',0,'Allen','Aguilar','1951-01-23'),
+('8KKZFB',1,'Devon','Singh','1958-01-12'),
+('8NW3V5',0,'Kathy','Hicks','1984-02-16'),
+('8NW3V5',1,'Mia','Baxter','1958-07-09'),
+('8SPXKZ',0,'Jane','Mcgee','1965-05-25'),
+('8VVR2N',0,'Theodore','Farrell','1977-05-31'),
+('92G4P6',0,'Theodore','Farrell','1977-05-31'),
+('92G4P6',1,'Danny','Meadows','1959-08-21'),
+('92G4P6',2,'Kellie','Love','1989-04-04'),
+('92J953',0,'Kim','Escobar','1975-03-05'),
+('93V636',0,'Hunter','Jacobson','1948-01-06'),
+('93V636',1,'Dean','Rosales','1949-03-29'),
+('95Q5KZ',0,'Darren','Torres','1952-07-10'),
+('97D3MN',0,'Kim','Escobar','1954-02-10'),
+('97D3MN',1,'Alan','Randall','1997-06-20'),
+('97MKMW',0,'Teresa','West','2000-08-23'),
+('97MKMW',1,'Caitlyn','Rhodes','1983-10-17'),
+('9CWPJS',0,'Darren','Torres','1952-07-10'),
+('9CWPJS',1,'Anita','Duarte','1990-07-12'),
+('9JF54D',0,'Joy','Huff','1954-04-01'),
+('9JF54D',1,'Guy','Meyer','1972-02-25'),
+('9N6522',0,'Teresa','West','2000-08-23'),
+('9NWF87',0,'Monica','Randolph','1952-07-29'),
+('9NWF87',1,'Francis','Colon','1994-10-21'),
+('9NWF87',2,'Samuel','Andrade','2003-01-22'),
+('9PGBQC',0,'Hunter','Jacobson','1948-01-06'),
+('9RWJ3K',0,'Stacey','Neal','1967-12-01'),
+('9S3G67',0,'Joy','Huff','1954-04-01'),
+('B35PLV',0,'Meredith','Murphy','1993-02-20'),
+('B4PN76',0,'Kathy','Stafford','1952-08-21'),
+('B4SBWP',0,'Kim','Escobar','1954-02-10'),
+('B4SBWP',1,'Alan','Randall','1997-06-20'),
+('B5ZQD7',0,'Jo','Andersen','1959-01-29'),
+('B5ZQD7',1,'Antonio','Gregory','1944-10-04'),
+('B89KK8',0,'Todd','Murphy','1988-04-26'),
+('B89KK8',1,'Erika','Long','1997-09-14'),
+('B8PQW8',0,'James','Whitehead','1958-08-14'),
+('B8PV76',0,'Linda','Chan','1983-04-27'),
+('B8PV76',1,'Michele','Moss','1953-09-06'),
+('B8PV76',2,'Frances','Barry','1999-05-02'),
+('B9FPW7',0,'Allen','Aguilar','1951-01-23'),
+('B9FPW7',1,'Devon','Singh','1958-01-12'),
+('B9SS4C',0,'Emily','Cuevas','1975-05-02'),
+('B9SS4C',1,'Heather','David','1990-05-23'),
+('B9SS4C',2,'Juan','Gray','2001-11-11'),
+('BGW6VM',0,'Joanna','Melton','1959-09-12'),
+('BGW6VM',1,'Warren','Griffin','1973-11-29'),
+('BMWB45',0,'Kent','Henderson','1993-07-15'),
+('BND8VP',0,'Jo','Andersen','1959-01-29'),
+('BND8VP',1,'Antonio','Gregory','1944-10-04'),
+('BSLC8X',0,'James','Whitehead','1958-08-14'),
+('BSLC8X',1,'Rachel','Noble','1947-01-09'),
+('BW5XJX',0,'Meredith','Quinn','1947-10-28'),
+('BWK9GD',0,'Meredith','Murphy','1993-02-20'),
+('BWK9GD',1,'Felicia','Robles','1969-11-27'),
+('C6RNSZ',0,'Austin','Carney','1976-08-17'),
+('C6RNSZ',1,'Sydney','Mora','2000-05-16'),
+('C6RNSZ',2,'Dillon','Ellis','1972-10-08'),
+('CCDQFQ',0,'Todd','Murphy','1988-04-26'),
+('CCDQFQ',1,'Erika','Long','1997-09-14'),
+('CFJ3F8',0,'Linda','Chan','1983-04-27'),
+('CFJ3F8',1,'Michele','Moss','1953-09-06'),
+('CFJ3F8',2,'Frances','Barry','1999-05-02'),
+('CK754R',0,'Monica','Randolph','1952-07-29'),
+('CK754R',1,'Francis','Colon','1994-10-21'),
+('CK754R',2,'Samuel','Andrade','2003-01-22'),
+('CMBVZJ',0,'Jenny','Nixon','1993-07-01'),
+('CMKBCL',0,'Kristy','Kidd','1955-07-31'),
+('CMKBCL',1,'Vanessa','Allen','1991-02-23'),
+('CS9L7B',0,'Rhonda','Arnold','1982-08-30'),
+('CSQXL8',0,'Jorge','Norton','1997-10-15'),
+('CSWLLJ',0,'Joy','Huff','1954-04-01'),
+('CSWLLJ',1,'Guy','Meyer','1972-02-25'),
+('CSWLLJ',2,'Diamond','Frank','1990-11-17'),
+('CWR9MM',0,'Shawn','Anthony','1944-09-23'),
+('CWR9MM',1,'Savannah','Shah','1955-03-25'),
+('CWR9MM',2,'Catherine','Levy','1970-11-25'),
+('CX5SQ7',0,'Jenny','Nixon','1993-07-01'),
+('CX5SQ7',1,'Tara','Whitehead','1988-11-01'),
+('CX5SQ7',2,'Karen','Randolph','1987-03-02'),
+('CZWJZR',0,'Shawn','Anthony','1944-09-23'),
+('D2DP59',0,'Jesus','Love','1983-08-08'),
+('D3LWP4',0,'Meredith','Murphy','1993-02-20'),
+('D4NC4P',0,'Kent','Henderson','1993-07-15'),
+('D75S2C',0,'Jo','Andersen','1959-01-29'),
+('D8S2LQ',0,'Hunter','Salinas','1975-05-31'),
+('D8X5LC',0,'Ashlee','Meza','1982-11-22'),
+('D8X5LC',1,'Brandi','Hays','1954-01-28'),
+('D8X5LC',2,'Kathryn','Ellis','1956-10-14'),
+('D93M9G',0,'Kathy','Stafford','1952-08-21'),
+('D93M9G',1,'Spencer','Stephenson','1952-11-14'),
+('D9FWSK',0,'Ashlee','Meza','1946-10-05'),
+('D9FWSK',1,'Shannon','Hamilton','1987-07-02'),
+('DBPMB4',0,'Kim','Escobar','1975-03-05'),
+('DBPMB4',1,'Roy','Bishop','1963-12-27'),
+('DBPMB4',2,'Melinda','Lawson','1991-08-01'),
+('DBVJVZ',0,'Jesus','Love','1983-08-08'),
+('DCL2RM',0,'Lori','Dean','1998-10-30'),
+('DCL2RM',1,'Jaime','Allen','1951-10-23'),
+('DDMPP5',0,'Shawn','Anthony','1944-09-23'),
+('DDMPP5',1,'Savannah','Shah','1955-03-25'),
+('DDMPP5',2,'Catherine','Levy','1970-11-25'),
+('DDRGRS',0,'Kathy','Hicks','1984-02-16'),
+('DG46BC',0,'Kristy','Barron','1973-03-27'),
+('DG46BC',1,'Felicia','Wagner','1969-08-02'),
+('DG46BC',2,'Clinton','Arellano','1973-03-12'),
+('DGFN87',0,'Todd','Murphy','1988-04-26'),
+('DGVMMS',0,'Rhonda','Arnold','1971-07-25'),
+('DJCL2P',0,'Emily','Cuevas','1975-05-02'),
+('DJCL2P',1,'Heather','David','1990-05-23'),
+('DK45DM',0,'Brittany','Austin','1989-06-30'),
+('DK45DM',1,'Douglas','Rhodes','1986-05-12'),
+('DK45DM',2,'Joy','Hardin','1962-11-26'),
+('DXWP9K',0,'Marilyn','Wolfe','1999-09-10'),
+('DXWP9K',1,'Cheryl','Cox','1958-01-31'),
+('F5F9PS',0,'Brianna','Carroll','1966-03-11'),
+('F5F9PS',1,'Audrey','Vance','1966-02-14'),
+('F6P626',0,'Kent','Henderson','1993-07-15'),
+('F8G77S',0,'Kelsey','Spence','2003-12-15'),
+('F8G77S',1,'Paige','Christian','1997-03-30'),
+('FNB3CB',0,'Austin','Carney','1976-08-17'),
+('FNB3CB',1,'Sydney','Mora','2000-05-16'),
+('FNB3CB',2,'Dillon','Ellis','1972-10-08'),
+('FPV86J',0,'Kelsey','Spence','2003-12-15'),
+('FRJZWJ',0,'Teresa','West','2000-08-23'),
+('FS94R6',0,'Jo','Andersen','1959-01-29'),
+('FS94R6',1,'Antonio','Gregory','1944-10-04'),
+('G384R6',0,'Kathy','Hicks','1984-02-16'),
+('G384R6',1,'Mia','Baxter','1958-07-09'),
+('G384R6',2,'Stefanie','Farmer','1982-05-14'),
+('G57KMJ',0,'Linda','Chan','1983-04-27'),
+('G57KMJ',1,'Michele','Moss','1953-09-06'),
+('G5RGWF',0,'Marilyn','Wolfe','1999-09-10'),
+('G5RGWF',1,'Cheryl','Cox','1958-01-31'),
+('G5RGWF',2,'Earl','Moran','1956-04-01'),
+('G68WWP',0,'Jenny','Nixon','1993-07-01'),
+('G68WWP',1,'Tara','Whitehead','1988-11-01'),
+('G72GD4',0,'Brianna','Carroll','1966-03-11'),
+('G72GD4',1,'Audrey','Vance','1966-02-14'),
+('GBVXXC',0,'Jo','Andersen','1959-01-29'),
+('GC4LNZ',0,'Joy','Huff','1954-04-01'),
+('GC4LNZ',1,'Guy','Meyer','1972-02-25'),
+('GC4LNZ',2,'Diamond','Frank','1990-11-17'),
+('GJ5VVN',0,'Meredith','Murphy','1993-02-20'),
+('GJ9V9L',0,'Stacey','Neal','1967-12-01'),
+('GL5S5G',0,'Emily','Cuevas','1975-05-02'),
+('GL5S5G',1,'Heather','David','1990-05-23'),
+('GL5S5G',2,'Juan','Gray','2001-11-11'),
+('GLPMXX',0,'Eduardo','Jordan','1957-06-20'),
+('GLPMXX',1,'William','Jackson','1973-05-03'),
+('GMBG89',0,'Darren','Torres','1952-07-10'),
+('GMNKPK',0,'Norman','Krause','1958-09-19'),
+('GN9C4P',0,'Theodore','Farrell','1977-05-31'),
+('GWQ89D',0,'Jesus','Love','1983-08-08'),
+('GWQ89D',1,'Chad','Costa','1970-05-18'),
+('GX6R8F',0,'Jane','Mcgee','1965-05-25'),
+('GX6R8F',1,'Daryl','Park','1974-09-03'),
+('J2Q43B',0,'Kathy','Stafford','1969-06-14'),
+('J2Q43B',1,'Damon','Finley','1966-05-20'),
+('J3DWCN',0,'Kristy','Kidd','1955-07-31'),
+('J3DWCN',1,'Vanessa','Allen','1991-02-23'),
+('J5BVMG',0,'Allen','Aguilar','1951-01-23'),
+('J5BVMG',1,'Devon','Singh','1958-01-12'),
+('J6DV7N',0,'Kent','Henderson','1993-07-15'),
+('J6DV7N',1,'Gregg','Logan','1950-12-23'),
+('J7FLGF',0,'Eduardo','Jordan','1957-06-20'),
+('J84VLJ',0,'Ashlee','Meza','1982-11-22'),
+('J8QJ8N',0,'Brittany','Austin','1989-06-30'),
+('J8QJ8N',1,'Douglas','Rhodes','1986-05-12'),
+('JDDP5R',0,'Ashlee','Meza','1982-11-22'),
+('JDDP5R',1,'Brandi','Hays','1954-01-28'),
+('JDDP5R',2,'Kathryn','Ellis','1956-10-14'),
+('JFZR9X',0,'Rodney','Strickland','1974-03-31'),
+('JNR4J7',0,'Kim','Escobar','1975-03-05'),
+('JNR4J7',1,'Roy','Bishop','1963-12-27'),
+('JRLQNS',0,'Kim','Escobar','1954-02-10'),
+('JVLM8K',0,'Monica','Randolph','1952-07-29'),
+('JVLM8K',1,'Francis','Colon','1994-10-21'),
+('K48773',0,'Jenny','Nixon','1993-07-01'),
+('K684QZ',0,'Meredith','Quinn','1947-10-28'),
+('K684QZ',1,'Shelby','Ross','1992-07-05'),
+('K8D9PP',0,'Stacey','Neal','1967-12-01'),
+('KF4D3C',0,'Kathy','Stafford','1952-08-21'),
+('KG54KP',0,'Teresa','West','2000-08-23'),
+('KG54KP',1,'Caitlyn','Rhodes','1983-10-17'),
+('KN88DR',0,'Norman','Krause','1958-09-19'),
+('L4ZBJ3',0,'Meredith','Quinn','1947-10-28'),
+('LDSVDL',0,'Jane','Mcgee','1965-05-25'),
+('LG34XG',0,'Theodore','Farrell','1977-05-31'),
+('LG34XG',1,'Danny','Meadows','1959-08-21'),
+('LG34XG',2,'Kellie','Love','1989-04-04'),
+('LGB8NV',0,'Jesus','Love','1983-08-08'),
+('LPPG6K',0,'Ashlee','Meza','1946-10-05'),
+('LPPG6K',1,'Shannon','Hamilton','1987-07-02'),
+('LPPG6K',2,'Natalie','Chen','1982-04-02'),
+('LPRRF7',0,'Kim','Escobar','1975-03-05'),
+('LPRRF7',1,'Roy','Bishop','1963-12-27'),
+('LPRRF7',2,'Melinda','Lawson','1991-08-01'),
+('LQN92J',0,'Stacey','Neal','1967-12-01'),
+('LQN92J',1,'Micheal','Dominguez','1974-11-24'),
+('LRZX43',0,'Joanna','Melton','1959-09-12'),
+('LZDXCR',0,'James','Whitehead','1958-08-14'),
+('LZDXCR',1,'Rachel','Noble','1947-01-09'),
+('M2C6PX',0,'Kim','Escobar','1954-02-10'),
+('M2C6PX',1,'Alan','Randall','1997-06-20'),
+('M36D34',0,'Kristy','Kidd','1955-07-31'),
+('M36D34',1,'Vanessa','Allen','1991-02-23'),
+('M4N8VX',0,'Norman','Krause','1958-09-19'),
+('M4N8VX',1,'Kaitlyn','Fritz','1969-03-17'),
+('M533RX',0,'Rhonda','Arnold','1971-07-25'),
+('M533RX',1,'Becky','Hartman','1947-09-01'),
+('M8DPV4',0,'Austin','Carney','1976-08-17'),
+('M8GZKJ',0,'Meredith','Quinn','1947-10-28'),
+('MGCSBV',0,'Kelsey','Spence','2003-12-15'),
+('MGCSBV',1,'Paige','Christian','1997-03-30'),
+('MK8568',0,'Jorge','Norton','1997-10-15'),
+('MK8568',1,'Ruben','Shah','1985-08-25'),
+('MMRS8J',0,'Austin','Carney','1976-08-17'),
+('MMRS8J',1,'Sydney','Mora','2000-05-16'),
+('MMRS8J',2,'Dillon','Ellis','1972-10-08'),
+('MRXBCD',0,'Kathy','Stafford','1969-06-14'),
+('MW6B8W',0,'Theodore','Farrell','1977-05-31'),
+('MW6B8W',1,'Danny','Meadows','1959-08-21'),
+('MXXQBD',0,'Shawn','Anthony','1944-09-23'),
+('MXXQBD',1,'Savannah','Shah','1955-03-25'),
+('MXXQBD',2,'Catherine','Levy','1970-11-25'),
+('N2G4D5',0,'Joanna','Melton','1959-09-12'),
+('N2G4D5',1,'Warren','Griffin','1973-11-29'),
+('N73J96',0,'Meredith','Quinn','1947-10-28'),
+('N73J96',1,'Shelby','Ross','1992-07-05'),
+('N76PRQ',0,'Rodney','Strickland','1974-03-31'),
+('N76PRQ',1,'Dave','Arias','1972-03-18'),
+('N76PRQ',2,'Nicolas','Case','1969-03-25'),
+('N7RQJS',0,'Kathy','Stafford','1952-08-21'),
+('N7RQJS',1,'Spencer','Stephenson','1952-11-14'),
+('ND7L6R',0,'Jane','Mcgee','1965-05-25'),
+('ND7L6R',1,'Daryl','Park','1974-09-03'),
+('NQCMCF',0,'Brianna','Carroll','1966-03-11'),
+('NQZLPJ',0,'Rhonda','Arnold','1982-08-30'),
+('NQZLPJ',1,'Omar','Larson','1982-01-24'),
+('NQZLPJ',2,'Cheyenne','Crosby','1955-01-21'),
+('NSFC26',0,'Jorge','Norton','1997-10-15'),
+('NSFC26',1,'Ruben','Shah','1985-08-25'),
+('NW8Q37',0,'Rhonda','Arnold','1982-08-30'),
+('NW8Q37',1,'Omar','Larson','1982-01-24'),
+('NW8Q37',2,'Cheyenne','Crosby','1955-01-21'),
+('NWFJSB',0,'Jeremy','Wagner','1990-09-04'),
+('NXNJL9',0,'Ashlee','Meza','1946-10-05'),
+('NXNJL9',1,'Shannon','Hamilton','1987-07-02'),
+('NXNJL9',2,'Natalie','Chen','1982-04-02'),
+('NZ97F2',0,'Kathy','Stafford','1952-08-21'),
+('P93SBD',0,'Joanna','Melton','1959-09-12'),
+('PBJ459',0,'Eduardo','Jordan','1957-06-20'),
+('PCRK7P',0,'Kathy','Hicks','1984-02-16'),
+('PCVL94',0,'Brittany','Austin','1989-06-30'),
+('PCVL94',1,'Douglas','Rhodes','1986-05-12'),
+('PK27B9',0,'Jo','Andersen','1959-01-29'),
+('PK27B9',1,'Antonio','Gregory','1944-10-04'),
+('PLG82K',0,'Kathy','Stafford','1969-06-14'),
+('PLG82K',1,'Damon','Finley','1966-05-20'),
+('PQSRKX',0,'Jenny','Nixon','1993-07-01'),
+('PQSRKX',1,'Tara','Whitehead','1988-11-01'),
+('PSNQJC',0,'Hunter','Salinas','1975-05-31'),
+('Q2DZ6D',0,'Rhonda','Arnold','1971-07-25'),
+('Q2DZ6D',1,'Becky','Hartman','1947-09-01'),
+('Q2GD4W',0,'Jeremy','Wagner','1990-09-04'),
+('Q2GD4W',1,'Helen','Day','1959-07-18'),
+('Q3X5GP',0,'Brianna','Carroll','1966-03-11'),
+('Q3X5GP',1,'Audrey','Vance','1966-02-14'),
+('Q4CWDP',0,'Ashlee','Meza','1982-11-22'),
+('Q4CWDP',1,'Brandi','Hays','1954-01-28'),
+('Q4CWDP',2,'Kathryn','Ellis','1956-10-14'),
+('Q842BC',0,'Ashlee','Meza','1982-11-22'),
+('Q842BC',1,'Brandi','Hays','1954-01-28'),
+('Q842BC',2,'Kathryn','Ellis','1956-10-14'),
+('Q93MGZ',0,'Marilyn','Wolfe','1999-09-10'),
+('Q93MGZ',1,'Cheryl','Cox','1958-01-31'),
+('QDJRJX',0,'Rodney','Strickland','1974-03-31'),
+('QF2MK8',0,'Rhonda','Arnold','1982-08-30'),
+('QG73K2',0,'Kim','Escobar','1954-02-10'),
+('QG73K2',1,'Alan','Randall','1997-06-20'),
+('QGWGLS',0,'Rhonda','Arnold','1971-07-25'),
+('QNMFZP',0,'Kristy','Barron','1973-03-27'),
+('QNMFZP',1,'Felicia','Wagner','1969-08-02'),
+('QNMFZP',2,'Clinton','Arellano','1973-03-12'),
+('QPRXX8',0,'Austin','Carney','1976-08-17'),
+('QPRXX8',1,'Sydney','Mora','2000-05-16'),
+('QZQQM7',0,'Brianna','Carroll','1966-03-11'),
+('QZQQM7',1,'Audrey','Vance','1966-02-14'),
+('R2J38G',0,'Kim','Escobar','1954-02-10'),
+('R2J38G',1,'Alan','Randall','1997-06-20'),
+('R2J38G',2,'Clinton','Ortiz','1970-05-25'),
+('R3R9S2',0,'James','Whitehead','1958-08-14'),
+('R67DQ3',0,'Rhonda','Arnold','1971-07-25'),
+('R67DQ3',1,'Becky','Hartman','1947-09-01'),
+('RB74JG',0,'Rodney','Strickland','1974-03-31'),
+('RB74JG',1,'Dave','Arias','1972-03-18'),
+('RBW9R6',0,'Amy','Ware','1951-01-20'),
+('RBW9R6',1,'Steve','Phelps','1955-12-17'),
+('RDSWQR',0,'Kristy','Barron','1973-03-27'),
+('RMKR8L',0,'Ashlee','Meza','1946-10-05'),
+('RMKR8L',1,'Shannon','Hamilton','1987-07-02'),
+('RMKR8L',2,'Natalie','Chen','1982-04-02'),
+('RRWPZF',0,'Todd','Murphy','1988-04-26'),
+('RRXSVB',0,'Emily','Cuevas','1975-05-02'),
+('RWRD6R',0,'Lori','Dean','1998-10-30'),
+('RX9XKS',0,'Jane','Mcgee','1965-05-25'),
+('RZSXVR',0,'Kathy','Stafford','1969-06-14'),
+('RZVNB5',0,'Kathy','Hicks','1984-02-16'),
+('RZVNB5',1,'Mia','Baxter','1958-07-09'),
+('RZVNB5',2,'Stefanie','Farmer','1982-05-14'),
+('S9RMW7',0,'Joy','Huff','1954-04-01'),
+('S9RMW7',1,'Guy','Meyer','1972-02-25'),
+('SBFPSX',0,'Marilyn','Wolfe','1999-09-10'),
+('SGN6PM',0,'Jesus','Love','1983-08-08'),
+('SMFDX8',0,'Rhonda','Arnold','1982-08-30'),
+('SMFDX8',1,'Omar','Larson','1982-01-24'),
+('SMFDX8',2,'Cheyenne','Crosby','1955-01-21'),
+('SQJ3W3',0,'Kelsey','Spence','2003-12-15'),
+('SQJ3W3',1,'Paige','Christian','1997-03-30'),
+('SQR5VS',0,'Rodney','Strickland','1974-03-31'),
+('SQR5VS',1,'Dave','Arias','1972-03-18'),
+('SQR5VS',2,'Nicolas','Case','1969-03-25'),
+('SRLZF8',0,'Meredith','Murphy','1993-02-20'),
+('SRLZF8',1,'Felicia','Robles','1969-11-27'),
+('SRLZF8',2,'Max','Gross','1998-02-28'),
+('SW8MBC',0,'Austin','Carney','1976-08-17'),
+('SW8MBC',1,'Sydney','Mora','2000-05-16'),
+('SWDLVF',0,'Laurie','Jordan','1960-03-06'),
+('SWDLVF',1,'Dawn','Greene','1956-08-10'),
+('SWK86L',0,'Darren','Torres','1952-07-10'),
+('V2NXZ2',0,'Ashlee','Meza','1982-11-22'),
+('V2NXZ2',1,'Brandi','Hays','1954-01-28'),
+('V3DNLL',0,'Joanna','Melton','1959-09-12'),
+('V3SZVQ',0,'Monica','Randolph','1952-07-29'),
+('V3SZVQ',1,'Francis','Colon','1994-10-21'),
+('V3SZVQ',2,'Samuel','Andrade','2003-01-22'),
+('V424G9',0,'Marilyn','Wolfe','1999-09-10'),
+('V424G9',1,'Cheryl','Cox','1958-01-31'),
+('V424G9',2,'Earl','Moran','1956-04-01'),
+('V4PF4F',0,'Kent','Henderson','1993-07-15'),
+('V5Q25B',0,'Brianna','Carroll','1966-03-11'),
+('V5Q25B',1,'Audrey','Vance','1966-02-14'),
+('VB5FLQ',0,'Hunter','Salinas','1975-05-31'),
+('VB5FLQ',1,'Jackson','Knox','1954-05-18'),
+('VBJFBP',0,'Norman','Krause','1958-09-19'),
+('VBJFBP',1,'Kaitlyn','Fritz','1969-03-17'),
+('VD6Q9M',0,'Brittany','Austin','1989-06-30'),
+('VD6Q9M',1,'Douglas','Rhodes','1986-05-12'),
+('VKRNZD',0,'Hunter','Salinas','1975-05-31'),
+('VLDZXV',0,'Ashlee','Meza','1946-10-05'),
+('VLDZXV',1,'Shannon','Hamilton','1987-07-02'),
+('VLNR6P',0,'Jo','Andersen','1959-01-29'),
+('VMLDMG',0,'Rhonda','Arnold','1982-08-30'),
+('VRRKJD',0,'Brianna','Carroll','1966-03-11'),
+('VRRKJD',1,'Audrey','Vance','1966-02-14'),
+('VWKPPL',0,'Kathy','Hicks','1984-02-16'),
+('VWNX85',0,'Kim','Escobar','1975-03-05'),
+('VX23W6',0,'Rhonda','Arnold','1982-08-30'),
+('VX23W6',1,'Omar','Larson','1982-01-24'),
+('VX53KX',0,'Stacey','Neal','1967-12-01'),
+('VZ3P6X',0,'Joy','Huff','1954-04-01'),
+('VZ3P6X',1,'Guy','Meyer','1972-02-25'),
+('W2FXLZ',0,'Jorge','Norton','1997-10-15'),
+('W2FXLZ',1,'Ruben','Shah','1985-08-25'),
+('W3GZ6B',0,'Jorge','Norton','1997-10-15'),
+('W3GZ6B',1,'Ruben','Shah','1985-08-25'),
+('WBRKZ5',0,'Lori','Dean','1998-10-30'),
+('WBRKZ5',1,'Jaime','Allen','1951-10-23'),
+('WD26BV',0,'James','Whitehead','1958-08-14'),
+('WFVP2M',0,'Amy','Ware','1951-01-20'),
+('WFVP2M',1,'Steve','Phelps','1955-12-17'),
+('WGV34C',0,'Laurie','Jordan','1960-03-06'),
+('WMLBS4',0,'Stacey','Neal','1967-12-01'),
+('WMLBS4',1,'Micheal','Dominguez','1974-11-24'),
+('WNJWR9',0,'Teresa','West','2000-08-23'),
+('WP2QRX',0,'Emily','Cuevas','1975-05-02'),
+('WPGRP4',0,'Brittany','Austin','1989-06-30'),
+('WQ8LZS',0,'Darren','Torres','1952-07-10'),
+('WQ8LZS',1,'Anita','Duarte','1990-07-12'),
+('WSNSXN',0,'Jeremy','Wagner','1990-09-04'),
+('WV3QWJ',0,'Hunter','Salinas','1975-05-31'),
+('WV3QWJ',1,'Jackson','Knox','1954-05-18'),
+('WXGGDC',0,'Marilyn','Wolfe','1999-09-10'),
+('WXGGDC',1,'Cheryl','Cox','1958-01-31'),
+('WZ4F47',0,'Linda','Chan','1983-04-27'),
+('WZ4F47',1,'Michele','Moss','1953-09-06'),
+('WZ4F47',2,'Frances','Barry','1999-05-02'),
+('X7N5BS',0,'Joanna','Melton','1959-09-12'),
+('X7N5BS',1,'Warren','Griffin','1973-11-29'),
+('X8JCMS',0,'Norman','Krause','1958-09-19'),
+('X9VVWV',0,'Jenny','Nixon','1993-07-01'),
+('X9VVWV',1,'Tara','Whitehead','1988-11-01'),
+('X9VVWV',2,'Karen','Randolph','1987-03-02'),
+('XDP4G2',0,'Theodore','Farrell','1977-05-31'),
+('XDP4G2',1,'Danny','Meadows','1959-08-21'),
+('XDZK2F',0,'Hunter','Jacobson','1948-01-06'),
+('XP5ZXQ',0,'Meredith','Quinn','1947-10-28'),
+('XP5ZXQ',1,'Shelby','Ross','1992-07-05'),
+('XVFV4F',0,'Amy','Ware','1951-01-20'),
+('XWKRPM',0,'Kathy','Stafford','1969-06-14'),
+('XX2R8N',0,'Linda','Chan','1983-04-27'),
+('XXVPDJ',0,'Laurie','Jordan','1960-03-06'),
+('XXVPDJ',1,'Dawn','Greene','1956-08-10'),
+('Z2W36L',0,'Kelsey','Spence','2003-12-15'),
+('Z32PLK',0,'Amy','Ware','1951-01-20'),
+('Z32PLK',1,'Steve','Phelps','1955-12-17'),
+('Z4G9KG',0,'Emily','Cuevas','1975-05-02'),
+('Z4NSBV',0,'Meredith','Murphy','1993-02-20'),
+('Z6C662',0,'Rodney','Strickland','1974-03-31'),
+('Z6C662',1,'Dave','Arias','1972-03-18'),
+('Z6C662',2,'Nicolas','Case','1969-03-25'),
+('Z8L74W',0,'Eduardo','Jordan','1957-06-20'),
+('Z9WKRP',0,'Kristy','Kidd','1955-07-31'),
+('Z9WKRP',1,'Vanessa','Allen','1991-02-23'),
+('ZG55G3',0,'Meredith','Quinn','1947-10-28'),
+('ZGQ4BG',0,'Brittany','Austin','1989-06-30'),
+('ZJ6J34',0,'Kathy','Hicks','1984-02-16'),
+('ZJ6J34',1,'Mia','Baxter','1958-07-09'),
+('ZJ6J34',2,'Stefanie','Farmer','1982-05-14'),
+('ZR7S4G',0,'Darren','Torres','1952-07-10'),
+('ZR7S4G',1,'Anita','Duarte','1990-07-12'),
+('ZSGZ27',0,'Linda','Chan','1983-04-27'),
+('ZXBJ84',0,'Jeremy','Wagner','1990-09-04');
 CREATE TABLE payment_methods (
     user_id TEXT NOT NULL REFERENCES users,
     payment_id TEXT NOT NULL,
@@ -646,66 +2129,191 @@ CREATE TABLE payment_methods (
     balance_cents INTEGER CHECK ((source = 'credit_card') = (balance_cents IS NULL)),
     PRIMARY KEY (user_id, payment_id)
 );
-INSERT INTO "payment_methods" VALUES('dennis_boone_4191','credit_card_8621297','credit_card','mastercard','6332',NULL);
-INSERT INTO "payment_methods" VALUES('dennis_boone_4191','certificate_2499523','certificate',NULL,NULL,35000);
-INSERT INTO "payment_methods" VALUES('dennis_boone_4191','gift_card_5101947','gift_card',NULL,NULL,47500);
-INSERT INTO "payment_methods" VALUES('anthony_weaver_4927','credit_card_8324804','credit_card','mastercard','8720',NULL);
-INSERT INTO "payment_methods" VALUES('anthony_weaver_4927','certificate_6097110','certificate',NULL,NULL,30000);
-INSERT INTO "payment_methods" VALUES('anthony_weaver_4927','credit_card_7216706','credit_card','mastercard','7476',NULL);
-INSERT INTO "payment_methods" VALUES('dawn_lopez_7066','credit_card_6070289','credit_card','visa','8987',NULL);
-INSERT INTO "payment_methods" VALUES('dawn_lopez_7066','gift_card_3508112','gift_card',NULL,NULL,13500);
-INSERT INTO "payment_methods" VALUES('dawn_lopez_7066','credit_card_8678662','credit_card','visa','2214',NULL);
-INSERT INTO "payment_methods" VALUES('elizabeth_richardson_6831','credit_card_5652027','credit_card','mastercard','5074',NULL);
-INSERT INTO "payment_methods" VALUES('elizabeth_richardson_6831','gift_card_2296253','gift_card',NULL,NULL,26900);
-INSERT INTO "payment_methods" VALUES('elizabeth_richardson_6831','credit_card_3584014','credit_card','mastercard','7367',NULL);
-INSERT INTO "payment_methods" VALUES('bradley_warner_8857','credit_card_4215581','credit_card','mastercard','5997',NULL);
-INSERT INTO "payment_methods" VALUES('bradley_warner_8857','credit_card_9518564','credit_card','mastercard','8251',NULL);
-INSERT INTO "payment_methods" VALUES('bradley_warner_8857','certificate_7283547','certificate',NULL,NULL,30000);
-INSERT INTO "payment_methods" VALUES('renee_hopkins_2022','credit_card_6107059','credit_card','mastercard','9229',NULL);
-INSERT INTO "payment_methods" VALUES('renee_hopkins_2022','gift_card_7760468','gift_card',NULL,NULL,17500);
-INSERT INTO "payment_methods" VALUES('renee_hopkins_2022','credit_card_7035438','credit_card','visa','3797',NULL);
-INSERT INTO "payment_methods" VALUES('robert_smith_4649','credit_card_3363232','credit_card','visa','3736',NULL);
-INSERT INTO "payment_methods" VALUES('robert_smith_4649','credit_card_2264948','credit_card','mastercard','9394',NULL);
-INSERT INTO "payment_methods" VALUES('robert_smith_4649','certificate_9568030','certificate',NULL,NULL,45000);
-INSERT INTO "payment_methods" VALUES('alexis_campos_3996','credit_card_4279394','credit_card','mastercard','1215',NULL);
-INSERT INTO "payment_methods" VALUES('alexis_campos_3996','certificate_5645999','certificate',NULL,NULL,20000);
-INSERT INTO "payment_methods" VALUES('alexis_campos_3996','gift_card_4840963','gift_card',NULL,NULL,44000);
-INSERT INTO "payment_methods" VALUES('joshua_dawson_8957','credit_card_7045324','credit_card','visa','9989',NULL);
-INSERT INTO "payment_methods" VALUES('joshua_dawson_8957','credit_card_4981620','credit_card','visa','1426',NULL);
-INSERT INTO "payment_methods" VALUES('joshua_dawson_8957','certificate_8402957','certificate',NULL,NULL,20000);
-INSERT INTO "payment_methods" VALUES('ray_johnson_1593','credit_card_7153417','credit_card','mastercard','9161',NULL);
-INSERT INTO "payment_methods" VALUES('ray_johnson_1593','gift_card_6863692','gift_card',NULL,NULL,11900);
-INSERT INTO "payment_methods" VALUES('ray_johnson_1593','certificate_9190493','certificate',NULL,NULL,10000);
-INSERT INTO "payment_methods" VALUES('nancy_torres_8879','credit_card_2199415','credit_card','mastercard','1031',NULL);
-INSERT INTO "payment_methods" VALUES('nancy_torres_8879','gift_card_6418206','gift_card',NULL,NULL,5900);
-INSERT INTO "payment_methods" VALUES('nancy_torres_8879','credit_card_4023702','credit_card','mastercard','3699',NULL);
-INSERT INTO "payment_methods" VALUES('jamie_craig_1196','credit_card_5878535','credit_card','visa','1897',NULL);
-INSERT INTO "payment_methods" VALUES('jamie_craig_1196','gift_card_8238363','gift_card',NULL,NULL,27000);
-INSERT INTO "payment_methods" VALUES('jamie_craig_1196','certificate_4647449','certificate',NULL,NULL,25000);
-INSERT INTO "payment_methods" VALUES('kirsten_morgan_3824','credit_card_2587146','credit_card','mastercard','5846',NULL);
-INSERT INTO "payment_methods" VALUES('kirsten_morgan_3824','gift_card_9763361','gift_card',NULL,NULL,43100);
-INSERT INTO "payment_methods" VALUES('kirsten_morgan_3824','certificate_4225716','certificate',NULL,NULL,35000);
-INSERT INTO "payment_methods" VALUES('caroline_randall_2294','credit_card_9713322','credit_card','mastercard','9338',NULL);
-INSERT INTO "payment_methods" VALUES('caroline_randall_2294','credit_card_9124498','credit_card','mastercard','8526',NULL);
-INSERT INTO "payment_methods" VALUES('caroline_randall_2294','certificate_3859479','certificate',NULL,NULL,40000);
-INSERT INTO "payment_methods" VALUES('maria_peterson_3709','credit_card_1865412','credit_card','mastercard','5782',NULL);
-INSERT INTO "payment_methods" VALUES('maria_peterson_3709','certificate_8344665','certificate',NULL,NULL,20000);
-INSERT INTO "payment_methods" VALUES('maria_peterson_3709','gift_card_6093538','gift_card',NULL,NULL,48500);
-INSERT INTO "payment_methods" VALUES('sara_ellis_3206','credit_card_1756094','credit_card','mastercard','9295',NULL);
-INSERT INTO "payment_methods" VALUES('sara_ellis_3206','credit_card_6657282','credit_card','visa','9318',NULL);
-INSERT INTO "payment_methods" VALUES('sara_ellis_3206','certificate_9227839','certificate',NULL,NULL,40000);
-INSERT INTO "payment_methods" VALUES('erin_moore_3679','credit_card_8816832','credit_card','visa','5157',NULL);
-INSERT INTO "payment_methods" VALUES('erin_moore_3679','credit_card_5396864','credit_card','visa','2773',NULL);
-INSERT INTO "payment_methods" VALUES('erin_moore_3679','gift_card_6535541','gift_card',NULL,NULL,11700);
-INSERT INTO "payment_methods" VALUES('alex_haas_8668','credit_card_6219303','credit_card','visa','8518',NULL);
-INSERT INTO "payment_methods" VALUES('alex_haas_8668','certificate_9510801','certificate',NULL,NULL,25000);
-INSERT INTO "payment_methods" VALUES('alex_haas_8668','gift_card_4468348','gift_card',NULL,NULL,19400);
-INSERT INTO "payment_methods" VALUES('john_miller_9401','credit_card_8374637','credit_card','mastercard','8736',NULL);
-INSERT INTO "payment_methods" VALUES('john_miller_9401','gift_card_8421565','gift_card',NULL,NULL,23600);
-INSERT INTO "payment_methods" VALUES('john_miller_9401','certificate_4463160','certificate',NULL,NULL,5000);
-INSERT INTO "payment_methods" VALUES('john_garcia_3249','credit_card_8969708','credit_card','mastercard','8551',NULL);
-INSERT INTO "payment_methods" VALUES('john_garcia_3249','certificate_1610822','certificate',NULL,NULL,20000);
-INSERT INTO "payment_methods" VALUES('john_garcia_3249','gift_card_8549183','gift_card',NULL,NULL,30000);
+INSERT INTO "payment_methods" VALUES
+('kristy_barron_7143','credit_card_2915394','credit_card','visa','8727',NULL),
+('kristy_barron_7143','credit_card_1942273','credit_card','visa','5749',NULL),
+('kristy_barron_7143','certificate_6740933','certificate',NULL,NULL,10000),
+('kristy_barron_7143','gift_card_9506792','gift_card',NULL,NULL,49400),
+('stacey_neal_2733','credit_card_8575405','credit_card','mastercard','8474',NULL),
+('stacey_neal_2733','gift_card_3776046','gift_card',NULL,NULL,20400),
+('stacey_neal_2733','credit_card_8957808','credit_card','visa','6015',NULL),
+('stacey_neal_2733','certificate_1438716','certificate',NULL,NULL,5000),
+('meredith_quinn_2279','credit_card_8967585','credit_card','visa','4204',NULL),
+('meredith_quinn_2279','certificate_8558723','certificate',NULL,NULL,5000),
+('meredith_quinn_2279','gift_card_2550830','gift_card',NULL,NULL,27200),
+('meredith_quinn_2279','credit_card_7291035','credit_card','mastercard','2372',NULL),
+('kathy_stafford_9917','credit_card_1556463','credit_card','visa','7468',NULL),
+('kathy_stafford_9917','certificate_3928969','certificate',NULL,NULL,15000),
+('kathy_stafford_9917','certificate_5566193','certificate',NULL,NULL,25000),
+('kathy_stafford_9917','credit_card_8012759','credit_card','mastercard','5609',NULL),
+('austin_carney_1924','credit_card_7687173','credit_card','mastercard','9726',NULL),
+('austin_carney_1924','certificate_4474176','certificate',NULL,NULL,5000),
+('austin_carney_1924','certificate_8912332','certificate',NULL,NULL,25000),
+('austin_carney_1924','gift_card_8448656','gift_card',NULL,NULL,37100),
+('rhonda_arnold_5225','credit_card_8361914','credit_card','visa','7819',NULL),
+('rhonda_arnold_5225','certificate_4722786','certificate',NULL,NULL,15000),
+('rhonda_arnold_5225','certificate_2316507','certificate',NULL,NULL,45000),
+('rhonda_arnold_5225','gift_card_9429218','gift_card',NULL,NULL,44200),
+('meredith_murphy_9257','credit_card_8953985','credit_card','mastercard','6240',NULL),
+('meredith_murphy_9257','credit_card_4692530','credit_card','visa','4112',NULL),
+('meredith_murphy_9257','certificate_1820860','certificate',NULL,NULL,20000),
+('meredith_murphy_9257','gift_card_8933782','gift_card',NULL,NULL,18100),
+('monica_randolph_3110','credit_card_6958939','credit_card','mastercard','6677',NULL),
+('monica_randolph_3110','gift_card_6191538','gift_card',NULL,NULL,36100),
+('monica_randolph_3110','certificate_5108686','certificate',NULL,NULL,5000),
+('monica_randolph_3110','certificate_2415022','certificate',NULL,NULL,15000),
+('kathy_stafford_5221','credit_card_2953504','credit_card','visa','1019',NULL),
+('kathy_stafford_5221','certificate_2265102','certificate',NULL,NULL,10000),
+('kathy_stafford_5221','certificate_5645991','certificate',NULL,NULL,45000),
+('kathy_stafford_5221','credit_card_5284496','credit_card','mastercard','5518',NULL),
+('ashlee_meza_1432','credit_card_7529431','credit_card','visa','7093',NULL),
+('ashlee_meza_1432','certificate_6876421','certificate',NULL,NULL,20000),
+('ashlee_meza_1432','certificate_1736044','certificate',NULL,NULL,35000),
+('ashlee_meza_1432','credit_card_1343327','credit_card','visa','7902',NULL),
+('darren_torres_3453','credit_card_5562702','credit_card','mastercard','2515',NULL),
+('darren_torres_3453','credit_card_9596736','credit_card','mastercard','4810',NULL),
+('darren_torres_3453','certificate_7069548','certificate',NULL,NULL,45000),
+('darren_torres_3453','certificate_1958436','certificate',NULL,NULL,5000),
+('kim_escobar_8490','credit_card_4169188','credit_card','visa','7051',NULL),
+('kim_escobar_8490','certificate_7263870','certificate',NULL,NULL,20000),
+('kim_escobar_8490','gift_card_7950769','gift_card',NULL,NULL,8300),
+('kim_escobar_8490','certificate_6549816','certificate',NULL,NULL,40000),
+('jo_andersen_3976','credit_card_3278537','credit_card','visa','2592',NULL),
+('jo_andersen_3976','certificate_7020289','certificate',NULL,NULL,45000),
+('jo_andersen_3976','certificate_6587726','certificate',NULL,NULL,5000),
+('jo_andersen_3976','credit_card_3558865','credit_card','visa','8744',NULL),
+('james_whitehead_6188','credit_card_1348867','credit_card','mastercard','1060',NULL),
+('james_whitehead_6188','gift_card_3558648','gift_card',NULL,NULL,18200),
+('james_whitehead_6188','certificate_8586981','certificate',NULL,NULL,20000),
+('james_whitehead_6188','certificate_9493753','certificate',NULL,NULL,20000),
+('kim_escobar_6060','credit_card_9667555','credit_card','mastercard','6211',NULL),
+('kim_escobar_6060','gift_card_8935078','gift_card',NULL,NULL,32200),
+('kim_escobar_6060','credit_card_5613613','credit_card','mastercard','2981',NULL),
+('kim_escobar_6060','certificate_6460400','certificate',NULL,NULL,5000),
+('linda_chan_4914','credit_card_2449846','credit_card','mastercard','5962',NULL),
+('linda_chan_4914','certificate_5430562','certificate',NULL,NULL,20000),
+('linda_chan_4914','certificate_7088027','certificate',NULL,NULL,10000),
+('linda_chan_4914','gift_card_3865862','gift_card',NULL,NULL,43300),
+('joy_huff_1173','credit_card_8542877','credit_card','visa','8313',NULL),
+('joy_huff_1173','certificate_8486979','certificate',NULL,NULL,10000),
+('joy_huff_1173','gift_card_3050910','gift_card',NULL,NULL,5000),
+('joy_huff_1173','certificate_2225803','certificate',NULL,NULL,5000),
+('marilyn_wolfe_8794','credit_card_8136467','credit_card','mastercard','4590',NULL),
+('marilyn_wolfe_8794','certificate_7243123','certificate',NULL,NULL,35000),
+('marilyn_wolfe_8794','certificate_3304291','certificate',NULL,NULL,35000),
+('marilyn_wolfe_8794','gift_card_9154390','gift_card',NULL,NULL,30500),
+('amy_ware_4374','credit_card_1472686','credit_card','visa','8076',NULL),
+('amy_ware_4374','certificate_3857402','certificate',NULL,NULL,20000),
+('amy_ware_4374','certificate_5529858','certificate',NULL,NULL,20000),
+('amy_ware_4374','credit_card_7374954','credit_card','visa','7411',NULL),
+('rhonda_arnold_1970','credit_card_9409754','credit_card','mastercard','9208',NULL),
+('rhonda_arnold_1970','credit_card_6411308','credit_card','mastercard','5393',NULL),
+('rhonda_arnold_1970','certificate_1449759','certificate',NULL,NULL,25000),
+('rhonda_arnold_1970','certificate_1235021','certificate',NULL,NULL,40000),
+('teresa_west_5559','credit_card_4969793','credit_card','mastercard','9152',NULL),
+('teresa_west_5559','certificate_9141122','certificate',NULL,NULL,10000),
+('teresa_west_5559','certificate_8438583','certificate',NULL,NULL,20000),
+('teresa_west_5559','credit_card_4791366','credit_card','mastercard','7397',NULL),
+('kent_henderson_8118','credit_card_9261121','credit_card','visa','1098',NULL),
+('kent_henderson_8118','credit_card_5610489','credit_card','visa','4812',NULL),
+('kent_henderson_8118','certificate_2918700','certificate',NULL,NULL,40000),
+('kent_henderson_8118','certificate_9102661','certificate',NULL,NULL,40000),
+('todd_murphy_1984','credit_card_6827943','credit_card','mastercard','6640',NULL),
+('todd_murphy_1984','credit_card_5873161','credit_card','visa','8068',NULL),
+('todd_murphy_1984','gift_card_6721933','gift_card',NULL,NULL,43900),
+('todd_murphy_1984','certificate_8581915','certificate',NULL,NULL,35000),
+('kathy_hicks_4604','credit_card_5332160','credit_card','mastercard','1547',NULL),
+('kathy_hicks_4604','certificate_1273609','certificate',NULL,NULL,45000),
+('kathy_hicks_4604','certificate_4077558','certificate',NULL,NULL,20000),
+('kathy_hicks_4604','gift_card_5785945','gift_card',NULL,NULL,39200),
+('jesus_love_3517','credit_card_7176813','credit_card','visa','1478',NULL),
+('jesus_love_3517','credit_card_8502730','credit_card','mastercard','6164',NULL),
+('jesus_love_3517','gift_card_5250019','gift_card',NULL,NULL,49400),
+('jesus_love_3517','certificate_9437097','certificate',NULL,NULL,15000),
+('jeremy_wagner_1692','credit_card_8700796','credit_card','mastercard','2068',NULL),
+('jeremy_wagner_1692','certificate_5649528','certificate',NULL,NULL,30000),
+('jeremy_wagner_1692','gift_card_1947264','gift_card',NULL,NULL,25400),
+('jeremy_wagner_1692','certificate_1679871','certificate',NULL,NULL,30000),
+('jane_mcgee_9635','credit_card_3974687','credit_card','visa','6627',NULL),
+('jane_mcgee_9635','gift_card_4721625','gift_card',NULL,NULL,15500),
+('jane_mcgee_9635','certificate_1643711','certificate',NULL,NULL,25000),
+('jane_mcgee_9635','credit_card_4585262','credit_card','mastercard','6973',NULL),
+('hunter_salinas_3774','credit_card_8162179','credit_card','visa','4021',NULL),
+('hunter_salinas_3774','credit_card_1556551','credit_card','mastercard','3974',NULL),
+('hunter_salinas_3774','certificate_4938976','certificate',NULL,NULL,20000),
+('hunter_salinas_3774','certificate_7994553','certificate',NULL,NULL,30000),
+('eduardo_jordan_9177','credit_card_9877068','credit_card','mastercard','2825',NULL),
+('eduardo_jordan_9177','gift_card_1063770','gift_card',NULL,NULL,6700),
+('eduardo_jordan_9177','certificate_8224034','certificate',NULL,NULL,40000),
+('eduardo_jordan_9177','certificate_1156692','certificate',NULL,NULL,25000),
+('norman_krause_2124','credit_card_7377785','credit_card','visa','5794',NULL),
+('norman_krause_2124','gift_card_5296971','gift_card',NULL,NULL,11100),
+('norman_krause_2124','credit_card_3084731','credit_card','mastercard','2208',NULL),
+('norman_krause_2124','certificate_5581305','certificate',NULL,NULL,15000),
+('ashlee_meza_5631','credit_card_6813040','credit_card','mastercard','6673',NULL),
+('ashlee_meza_5631','certificate_7103618','certificate',NULL,NULL,45000),
+('ashlee_meza_5631','credit_card_9998440','credit_card','visa','1026',NULL),
+('ashlee_meza_5631','gift_card_4516732','gift_card',NULL,NULL,9300),
+('lori_dean_1591','credit_card_2669201','credit_card','mastercard','5144',NULL),
+('lori_dean_1591','credit_card_2858934','credit_card','mastercard','5994',NULL),
+('lori_dean_1591','certificate_9919488','certificate',NULL,NULL,15000),
+('lori_dean_1591','certificate_3642597','certificate',NULL,NULL,35000),
+('allen_aguilar_7206','credit_card_4375216','credit_card','mastercard','4013',NULL),
+('allen_aguilar_7206','credit_card_7945740','credit_card','mastercard','9127',NULL),
+('allen_aguilar_7206','gift_card_3113843','gift_card',NULL,NULL,46500),
+('allen_aguilar_7206','certificate_8221775','certificate',NULL,NULL,30000),
+('hunter_jacobson_5712','credit_card_1116302','credit_card','mastercard','6253',NULL),
+('hunter_jacobson_5712','certificate_5544744','certificate',NULL,NULL,20000),
+('hunter_jacobson_5712','certificate_6044919','certificate',NULL,NULL,40000),
+('hunter_jacobson_5712','credit_card_7313548','credit_card','visa','3246',NULL),
+('jorge_norton_9371','credit_card_1286979','credit_card','visa','4273',NULL),
+('jorge_norton_9371','gift_card_2136993','gift_card',NULL,NULL,44300),
+('jorge_norton_9371','certificate_9857764','certificate',NULL,NULL,45000),
+('jorge_norton_9371','certificate_3352467','certificate',NULL,NULL,40000),
+('shawn_anthony_4959','credit_card_4846631','credit_card','visa','8638',NULL),
+('shawn_anthony_4959','certificate_1979226','certificate',NULL,NULL,25000),
+('shawn_anthony_4959','credit_card_7985224','credit_card','visa','3699',NULL),
+('shawn_anthony_4959','certificate_3211450','certificate',NULL,NULL,25000),
+('kristy_kidd_2879','credit_card_2710454','credit_card','mastercard','2714',NULL),
+('kristy_kidd_2879','certificate_7661990','certificate',NULL,NULL,25000),
+('kristy_kidd_2879','gift_card_8456568','gift_card',NULL,NULL,48700),
+('kristy_kidd_2879','credit_card_1247008','credit_card','mastercard','3722',NULL),
+('rodney_strickland_7526','credit_card_1302996','credit_card','visa','8402',NULL),
+('rodney_strickland_7526','certificate_7027711','certificate',NULL,NULL,10000),
+('rodney_strickland_7526','credit_card_1149700','credit_card','visa','1251',NULL),
+('rodney_strickland_7526','certificate_7068147','certificate',NULL,NULL,35000),
+('jenny_nixon_8261','credit_card_8492847','credit_card','mastercard','2743',NULL),
+('jenny_nixon_8261','gift_card_2133970','gift_card',NULL,NULL,42200),
+('jenny_nixon_8261','certificate_4194836','certificate',NULL,NULL,45000),
+('jenny_nixon_8261','credit_card_7676201','credit_card','visa','2262',NULL),
+('theodore_farrell_8067','credit_card_4246110','credit_card','mastercard','1361',NULL),
+('theodore_farrell_8067','certificate_7482268','certificate',NULL,NULL,10000),
+('theodore_farrell_8067','certificate_6731034','certificate',NULL,NULL,5000),
+('theodore_farrell_8067','gift_card_9829958','gift_card',NULL,NULL,12100),
+('emily_cuevas_6707','credit_card_4674644','credit_card','mastercard','8213',NULL),
+('emily_cuevas_6707','certificate_3684787','certificate',NULL,NULL,20000),
+('emily_cuevas_6707','credit_card_9687847','credit_card','mastercard','3479',NULL),
+('emily_cuevas_6707','certificate_3146527','certificate',NULL,NULL,30000),
+('joanna_melton_4968','credit_card_1946838','credit_card','visa','2583',NULL),
+('joanna_melton_4968','gift_card_3334063','gift_card',NULL,NULL,24100),
+('joanna_melton_4968','credit_card_1999707','credit_card','mastercard','8504',NULL),
+('joanna_melton_4968','certificate_3734484','certificate',NULL,NULL,30000),
+('brittany_austin_5690','credit_card_6997192','credit_card','visa','3698',NULL),
+('brittany_austin_5690','certificate_9761217','certificate',NULL,NULL,25000),
+('brittany_austin_5690','credit_card_7189251','credit_card','mastercard','7974',NULL),
+('brittany_austin_5690','gift_card_3344112','gift_card',NULL,NULL,23700),
+('brianna_carroll_5078','credit_card_7602683','credit_card','mastercard','8067',NULL),
+('brianna_carroll_5078','gift_card_3061504','gift_card',NULL,NULL,22100),
+('brianna_carroll_5078','certificate_6355817','certificate',NULL,NULL,25000),
+('brianna_carroll_5078','certificate_8437330','certificate',NULL,NULL,30000),
+('kelsey_spence_9952','credit_card_9807523','credit_card','visa','8775',NULL),
+('kelsey_spence_9952','credit_card_5188823','credit_card','visa','5255',NULL),
+('kelsey_spence_9952','certificate_9467796','certificate',NULL,NULL,45000),
+('kelsey_spence_9952','gift_card_4474599','gift_card',NULL,NULL,29300),
+('laurie_jordan_3535','credit_card_7541424','credit_card','visa','1783',NULL),
+('laurie_jordan_3535','gift_card_8433715','gift_card',NULL,NULL,19300),
+('laurie_jordan_3535','credit_card_4753151','credit_card','mastercard','2460',NULL),
+('laurie_jordan_3535','certificate_1579669','certificate',NULL,NULL,15000);
 CREATE TABLE payments (
     reservation_id TEXT NOT NULL REFERENCES reservations,
     position INTEGER NOT NULL,
@@ -713,39 +2321,329 @@ CREATE TABLE payments (
     amount INTEGER NOT NULL, -- negative for a refund
     PRIMARY KEY (reservation_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "payments" VALUES('5JCWP2',0,'credit_card_6070289',1474);
-INSERT INTO "payments" VALUES('5MLBR6',0,'credit_card_1865412',1633);
-INSERT INTO "payments" VALUES('6X72QS',0,'credit_card_2199415',196);
-INSERT INTO "payments" VALUES('72J7B2',0,'credit_card_4215581',1042);
-INSERT INTO "payments" VALUES('7DCR8R',0,'credit_card_8621297',287);
-INSERT INTO "payments" VALUES('8FFLXX',0,'credit_card_5878535',154);
-INSERT INTO "payments" VALUES('98JG9G',0,'credit_card_6070289',188);
-INSERT INTO "payments" VALUES('9VP3JB',0,'credit_card_7045324',1026);
-INSERT INTO "payments" VALUES('B45CWR',0,'credit_card_8969708',1190);
-INSERT INTO "payments" VALUES('B8QVGK',0,'credit_card_1756094',119);
-INSERT INTO "payments" VALUES('BCMJP6',0,'credit_card_8374637',348);
-INSERT INTO "payments" VALUES('BF7DVJ',0,'credit_card_6219303',1224);
-INSERT INTO "payments" VALUES('CMXCPB',0,'credit_card_8324804',1494);
-INSERT INTO "payments" VALUES('CP2GQP',0,'credit_card_1865412',80);
-INSERT INTO "payments" VALUES('DG5SC6',0,'credit_card_3363232',86);
-INSERT INTO "payments" VALUES('DGFDFM',0,'credit_card_8324804',678);
-INSERT INTO "payments" VALUES('DMX2V7',0,'credit_card_7153417',318);
-INSERT INTO "payments" VALUES('DN6JZW',0,'credit_card_4279394',1697);
-INSERT INTO "payments" VALUES('GF6DNZ',0,'credit_card_7153417',1052);
-INSERT INTO "payments" VALUES('J287BV',0,'credit_card_8969708',352);
-INSERT INTO "payments" VALUES('JG72NR',0,'credit_card_2199415',134);
-INSERT INTO "payments" VALUES('NGKRR7',0,'credit_card_5652027',263);
-INSERT INTO "payments" VALUES('P5CJZ8',0,'credit_card_7153417',429);
-INSERT INTO "payments" VALUES('Q27VF9',0,'credit_card_7045324',526);
-INSERT INTO "payments" VALUES('Q3L4P9',0,'credit_card_2587146',644);
-INSERT INTO "payments" VALUES('Q6K8KP',0,'credit_card_8969708',69);
-INSERT INTO "payments" VALUES('QRWDVZ',0,'credit_card_4279394',124);
-INSERT INTO "payments" VALUES('WNCCCL',0,'credit_card_9713322',1565);
-INSERT INTO "payments" VALUES('XG2QQ9',0,'credit_card_8324804',202);
-INSERT INTO "payments" VALUES('ZB7RJ7',0,'credit_card_4279394',879);
-INSERT INTO "payments" VALUES('ZDZDBX',0,'credit_card_8816832',1113);
-INSERT INTO "payments" VALUES('ZFNN3P',0,'credit_card_6107059',749);
-INSERT INTO "payments" VALUES('ZSWN5K',0,'credit_card_3363232',500);
+INSERT INTO "payments" VALUES
+('23DGK3',0,'credit_card_2915394',398),
+('25KX7P',0,'credit_card_9877068',346),
+('29XM5B',0,'credit_card_7377785',628),
+('2DM5S4',0,'credit_card_1348867',182),
+('2F3L26',0,'credit_card_9807523',156),
+('2F7XMM',0,'credit_card_6813040',2757),
+('2JQ4NP',0,'credit_card_1286979',812),
+('2KXM8P',0,'credit_card_7541424',428),
+('2MC322',0,'credit_card_2953504',117),
+('2NR4QW',0,'credit_card_8492847',1572),
+('2PMSLK',0,'credit_card_4969793',722),
+('2PSL2D',0,'credit_card_9877068',3262),
+('2WG7XB',0,'credit_card_3974687',2210),
+('2WKV5Q',0,'credit_card_8162179',2039),
+('2XMJBJ',0,'credit_card_4375216',2882),
+('2ZSLZD',0,'credit_card_2915394',487),
+('2ZVXGL',0,'credit_card_6958939',356),
+('34WG9L',0,'credit_card_7529431',364),
+('37LVSJ',0,'credit_card_2669201',71),
+('37WJCK',0,'credit_card_1116302',3282),
+('38DCNQ',0,'credit_card_4846631',633),
+('3BG3BL',0,'credit_card_4969793',418),
+('3MRW6F',0,'credit_card_2915394',222),
+('3RF4WV',0,'credit_card_9261121',1780),
+('3S6JJN',0,'credit_card_3974687',129),
+('3X3ZQ6',0,'credit_card_6827943',216),
+('448QNM',0,'credit_card_1946838',335),
+('455B9Z',0,'credit_card_7377785',114),
+('474WZV',0,'credit_card_7541424',182),
+('4QQL46',0,'credit_card_2710454',202),
+('4RF4P8',0,'credit_card_4846631',335),
+('4SZFDZ',0,'credit_card_1472686',689),
+('4VGJPQ',0,'credit_card_2449846',498),
+('52ZRL8',0,'credit_card_9261121',421),
+('5BR6K2',0,'credit_card_8700796',604),
+('5C634N',0,'credit_card_4169188',760),
+('5C8KLL',0,'credit_card_1472686',348),
+('5CP475',0,'credit_card_1348867',610),
+('5D2N33',0,'credit_card_5562702',241),
+('5DXMV4',0,'credit_card_7176813',1628),
+('5FK32L',0,'credit_card_8700796',886),
+('5JM9NJ',0,'credit_card_7687173',364),
+('5K4D93',0,'credit_card_4375216',1256),
+('5M8GQ4',0,'credit_card_9667555',625),
+('5NQG2P',0,'credit_card_4674644',5085),
+('5QN2XF',0,'credit_card_8575405',180),
+('5SJJSX',0,'credit_card_2710454',129),
+('5XQV74',0,'credit_card_8953985',663),
+('5Z5477',0,'credit_card_2669201',408),
+('63CN2D',0,'credit_card_9807523',268),
+('64WJKS',0,'credit_card_1302996',3798),
+('69GLW4',0,'credit_card_6958939',464),
+('69RPRW',0,'credit_card_1286979',960),
+('6BWW2K',0,'credit_card_1556463',304),
+('6MXKM9',0,'credit_card_6827943',1932),
+('6N3P79',0,'credit_card_2669201',897),
+('6PV9QV',0,'credit_card_4846631',833),
+('6RL343',0,'credit_card_4169188',412),
+('6VDPGK',0,'credit_card_9877068',2974),
+('6XSSFX',0,'credit_card_4246110',504),
+('6Z2GRC',0,'credit_card_7529431',364),
+('6Z7FBX',0,'credit_card_8542877',690),
+('7292QL',0,'credit_card_6958939',489),
+('746LCL',0,'credit_card_1116302',294),
+('76M2Q2',0,'credit_card_4375216',2458),
+('77B8XQ',0,'credit_card_2915394',250),
+('797Z74',0,'credit_card_8136467',2256),
+('79LRK6',0,'credit_card_6997192',1014),
+('7B34L8',0,'credit_card_7176813',151),
+('7C6PX6',0,'credit_card_9409754',94),
+('7CR658',0,'credit_card_1116302',236),
+('7JVV8R',0,'credit_card_2710454',2910),
+('7K8FZ3',0,'credit_card_8700796',340),
+('7MPM26',0,'credit_card_1556463',1231),
+('7S8DZ3',0,'credit_card_2669201',445),
+('85ZSXK',0,'credit_card_1472686',290),
+('89XBQK',0,'credit_card_8162179',146),
+('8B7X6W',0,'credit_card_7541424',3198),
+('8DCP69',0,'credit_card_6827943',496),
+('8DQFV9',0,'credit_card_9409754',152),
+('8FN685',0,'credit_card_1116302',4520),
+('8FW66F',0,'credit_card_7541424',135),
+('8JNJ2G',0,'credit_card_4375216',4180),
+('8JPJJ4',0,'credit_card_2953504',2019),
+('8KKZFB',0,'credit_card_4375216',642),
+('8NW3V5',0,'credit_card_5332160',622),
+('8SPXKZ',0,'credit_card_3974687',191),
+('8VVR2N',0,'credit_card_4246110',1405),
+('92G4P6',0,'credit_card_4246110',600),
+('92J953',0,'credit_card_4169188',73),
+('93V636',0,'credit_card_1116302',248),
+('95Q5KZ',0,'credit_card_5562702',135),
+('97D3MN',0,'credit_card_9667555',2320),
+('97MKMW',0,'credit_card_4969793',596),
+('9CWPJS',0,'credit_card_5562702',210),
+('9JF54D',0,'credit_card_8542877',1150),
+('9N6522',0,'credit_card_4969793',193),
+('9NWF87',0,'credit_card_6958939',435),
+('9PGBQC',0,'credit_card_1116302',864),
+('9RWJ3K',0,'credit_card_8575405',368),
+('9S3G67',0,'credit_card_8542877',98),
+('B35PLV',0,'credit_card_8953985',85),
+('B4PN76',0,'credit_card_2953504',220),
+('B4SBWP',0,'credit_card_9667555',314),
+('B5ZQD7',0,'credit_card_3278537',172),
+('B89KK8',0,'credit_card_6827943',238),
+('B8PQW8',0,'credit_card_1348867',799),
+('B8PV76',0,'credit_card_2449846',456),
+('B9FPW7',0,'credit_card_4375216',1440),
+('B9SS4C',0,'credit_card_4674644',2337),
+('BGW6VM',0,'credit_card_1946838',1420),
+('BMWB45',0,'credit_card_9261121',359),
+('BND8VP',0,'credit_card_3278537',2958),
+('BSLC8X',0,'credit_card_1348867',772),
+('BW5XJX',0,'credit_card_8967585',784),
+('BWK9GD',0,'credit_card_8953985',702),
+('C6RNSZ',0,'credit_card_7687173',444),
+('CCDQFQ',0,'credit_card_6827943',1362),
+('CFJ3F8',0,'credit_card_2449846',291),
+('CK754R',0,'credit_card_6958939',528),
+('CMBVZJ',0,'credit_card_8492847',183),
+('CMKBCL',0,'credit_card_2710454',3556),
+('CS9L7B',0,'credit_card_8361914',203),
+('CSQXL8',0,'credit_card_1286979',124),
+('CSWLLJ',0,'credit_card_8542877',4368),
+('CWR9MM',0,'credit_card_4846631',276),
+('CX5SQ7',0,'credit_card_8492847',1782),
+('CZWJZR',0,'credit_card_4846631',193),
+('D2DP59',0,'credit_card_7176813',365),
+('D3LWP4',0,'credit_card_8953985',587),
+('D4NC4P',0,'credit_card_9261121',600),
+('D75S2C',0,'credit_card_3278537',234),
+('D8S2LQ',0,'credit_card_8162179',204),
+('D8X5LC',0,'credit_card_6813040',573),
+('D93M9G',0,'credit_card_2953504',4636),
+('D9FWSK',0,'credit_card_7529431',370),
+('DBPMB4',0,'credit_card_4169188',204),
+('DBVJVZ',0,'credit_card_7176813',480),
+('DCL2RM',0,'credit_card_2669201',1406),
+('DDMPP5',0,'credit_card_4846631',1110),
+('DDRGRS',0,'credit_card_5332160',162),
+('DG46BC',0,'credit_card_2915394',508),
+('DGFN87',0,'credit_card_6827943',616),
+('DGVMMS',0,'credit_card_9409754',302),
+('DJCL2P',0,'credit_card_4674644',2130),
+('DK45DM',0,'credit_card_6997192',384),
+('DXWP9K',0,'credit_card_8136467',348),
+('F5F9PS',0,'credit_card_7602683',184),
+('F6P626',0,'credit_card_9261121',613),
+('F8G77S',0,'credit_card_9807523',368),
+('FNB3CB',0,'credit_card_7687173',5679),
+('FPV86J',0,'credit_card_9807523',415),
+('FRJZWJ',0,'credit_card_4969793',580),
+('FS94R6',0,'credit_card_3278537',2454),
+('G384R6',0,'credit_card_5332160',556),
+('G57KMJ',0,'credit_card_2449846',402),
+('G5RGWF',0,'credit_card_8136467',1719),
+('G68WWP',0,'credit_card_8492847',370),
+('G72GD4',0,'credit_card_7602683',814),
+('GBVXXC',0,'credit_card_3278537',88),
+('GC4LNZ',0,'credit_card_8542877',228),
+('GJ5VVN',0,'credit_card_8953985',655),
+('GJ9V9L',0,'credit_card_8575405',192),
+('GL5S5G',0,'credit_card_4674644',369),
+('GLPMXX',0,'credit_card_9877068',392),
+('GMBG89',0,'credit_card_5562702',269),
+('GMNKPK',0,'credit_card_7377785',734),
+('GN9C4P',0,'credit_card_4246110',761),
+('GWQ89D',0,'credit_card_7176813',294),
+('GX6R8F',0,'credit_card_3974687',518),
+('J2Q43B',0,'credit_card_1556463',606),
+('J3DWCN',0,'credit_card_2710454',136),
+('J5BVMG',0,'credit_card_4375216',176),
+('J6DV7N',0,'credit_card_9261121',384),
+('J7FLGF',0,'credit_card_9877068',191),
+('J84VLJ',0,'credit_card_6813040',219),
+('J8QJ8N',0,'credit_card_6997192',222),
+('JDDP5R',0,'credit_card_6813040',807),
+('JFZR9X',0,'credit_card_1302996',73),
+('JNR4J7',0,'credit_card_4169188',766),
+('JRLQNS',0,'credit_card_9667555',197),
+('JVLM8K',0,'credit_card_6958939',426),
+('K48773',0,'credit_card_8492847',361),
+('K684QZ',0,'credit_card_8967585',394),
+('K8D9PP',0,'credit_card_8575405',265),
+('KF4D3C',0,'credit_card_2953504',921),
+('KG54KP',0,'credit_card_4969793',360),
+('KN88DR',0,'credit_card_7377785',156),
+('L4ZBJ3',0,'credit_card_8967585',153),
+('LDSVDL',0,'credit_card_3974687',91),
+('LG34XG',0,'credit_card_4246110',1299),
+('LGB8NV',0,'credit_card_7176813',706),
+('LPPG6K',0,'credit_card_7529431',513),
+('LPRRF7',0,'credit_card_4169188',698),
+('LQN92J',0,'credit_card_8575405',1636),
+('LRZX43',0,'credit_card_1946838',104),
+('LZDXCR',0,'credit_card_1348867',326),
+('M2C6PX',0,'credit_card_9667555',3544),
+('M36D34',0,'credit_card_2710454',274),
+('M4N8VX',0,'credit_card_7377785',2950),
+('M533RX',0,'credit_card_9409754',248),
+('M8DPV4',0,'credit_card_7687173',333),
+('M8GZKJ',0,'credit_card_8967585',257),
+('MGCSBV',0,'credit_card_9807523',540),
+('MK8568',0,'credit_card_1286979',164),
+('MMRS8J',0,'credit_card_7687173',642),
+('MRXBCD',0,'credit_card_1556463',215),
+('MW6B8W',0,'credit_card_4246110',256),
+('MXXQBD',0,'credit_card_4846631',298),
+('N2G4D5',0,'credit_card_1946838',476),
+('N73J96',0,'credit_card_8967585',384),
+('N76PRQ',0,'credit_card_1302996',3804),
+('N7RQJS',0,'credit_card_2953504',660),
+('ND7L6R',0,'credit_card_3974687',2804),
+('NQCMCF',0,'credit_card_7602683',720),
+('NQZLPJ',0,'credit_card_8361914',711),
+('NSFC26',0,'credit_card_1286979',1618),
+('NW8Q37',0,'credit_card_8361914',432),
+('NWFJSB',0,'credit_card_8700796',242),
+('NXNJL9',0,'credit_card_7529431',1728),
+('NZ97F2',0,'credit_card_2953504',229),
+('P93SBD',0,'credit_card_1946838',532),
+('PBJ459',0,'credit_card_9877068',215),
+('PCRK7P',0,'credit_card_5332160',149),
+('PCVL94',0,'credit_card_6997192',2292),
+('PK27B9',0,'credit_card_3278537',272),
+('PLG82K',0,'credit_card_1556463',3046),
+('PQSRKX',0,'credit_card_8492847',1174),
+('PSNQJC',0,'credit_card_8162179',214),
+('Q2DZ6D',0,'credit_card_9409754',212),
+('Q2GD4W',0,'credit_card_8700796',442),
+('Q3X5GP',0,'credit_card_7602683',2272),
+('Q4CWDP',0,'credit_card_6813040',429),
+('Q842BC',0,'credit_card_6813040',1437),
+('Q93MGZ',0,'credit_card_8136467',714),
+('QDJRJX',0,'credit_card_1302996',1484),
+('QF2MK8',0,'credit_card_8361914',179),
+('QG73K2',0,'credit_card_9667555',646),
+('QGWGLS',0,'credit_card_9409754',188),
+('QNMFZP',0,'credit_card_2915394',751),
+('QPRXX8',0,'credit_card_7687173',276),
+('QZQQM7',0,'credit_card_7602683',252),
+('R2J38G',0,'credit_card_9667555',399),
+('R3R9S2',0,'credit_card_1348867',190),
+('R67DQ3',0,'credit_card_9409754',2162),
+('RB74JG',0,'credit_card_1302996',1590),
+('RBW9R6',0,'credit_card_1472686',298),
+('RDSWQR',0,'credit_card_2915394',570),
+('RMKR8L',0,'credit_card_7529431',654),
+('RRWPZF',0,'credit_card_6827943',295),
+('RRXSVB',0,'credit_card_4674644',345),
+('RWRD6R',0,'credit_card_2669201',349),
+('RX9XKS',0,'credit_card_3974687',424),
+('RZSXVR',0,'credit_card_1556463',141),
+('RZVNB5',0,'credit_card_5332160',237),
+('S9RMW7',0,'credit_card_8542877',1240),
+('SBFPSX',0,'credit_card_8136467',753),
+('SGN6PM',0,'credit_card_7176813',172),
+('SMFDX8',0,'credit_card_8361914',1737),
+('SQJ3W3',0,'credit_card_9807523',4214),
+('SQR5VS',0,'credit_card_1302996',1944),
+('SRLZF8',0,'credit_card_8953985',198),
+('SW8MBC',0,'credit_card_7687173',634),
+('SWDLVF',0,'credit_card_7541424',294),
+('SWK86L',0,'credit_card_5562702',165),
+('V2NXZ2',0,'credit_card_6813040',110),
+('V3DNLL',0,'credit_card_1946838',154),
+('V3SZVQ',0,'credit_card_6958939',3615),
+('V424G9',0,'credit_card_8136467',1911),
+('V4PF4F',0,'credit_card_9261121',548),
+('V5Q25B',0,'credit_card_7602683',1148),
+('VB5FLQ',0,'credit_card_8162179',376),
+('VBJFBP',0,'credit_card_7377785',454),
+('VD6Q9M',0,'credit_card_6997192',1868),
+('VKRNZD',0,'credit_card_8162179',150),
+('VLDZXV',0,'credit_card_7529431',2350),
+('VLNR6P',0,'credit_card_3278537',903),
+('VMLDMG',0,'credit_card_8361914',316),
+('VRRKJD',0,'credit_card_7602683',332),
+('VWKPPL',0,'credit_card_5332160',1527),
+('VWNX85',0,'credit_card_4169188',126),
+('VX23W6',0,'credit_card_8361914',1364),
+('VX53KX',0,'credit_card_8575405',601),
+('VZ3P6X',0,'credit_card_8542877',144),
+('W2FXLZ',0,'credit_card_1286979',300),
+('W3GZ6B',0,'credit_card_1286979',692),
+('WBRKZ5',0,'credit_card_2669201',434),
+('WD26BV',0,'credit_card_1348867',211),
+('WFVP2M',0,'credit_card_1472686',1932),
+('WGV34C',0,'credit_card_7541424',398),
+('WMLBS4',0,'credit_card_8575405',172),
+('WNJWR9',0,'credit_card_4969793',183),
+('WP2QRX',0,'credit_card_4674644',1450),
+('WPGRP4',0,'credit_card_6997192',317),
+('WQ8LZS',0,'credit_card_5562702',1894),
+('WSNSXN',0,'credit_card_8700796',132),
+('WV3QWJ',0,'credit_card_8162179',800),
+('WXGGDC',0,'credit_card_8136467',698),
+('WZ4F47',0,'credit_card_2449846',897),
+('X7N5BS',0,'credit_card_1946838',468),
+('X8JCMS',0,'credit_card_7377785',1555),
+('X9VVWV',0,'credit_card_8492847',221),
+('XDP4G2',0,'credit_card_4246110',376),
+('XDZK2F',0,'credit_card_1116302',198),
+('XP5ZXQ',0,'credit_card_8967585',254),
+('XVFV4F',0,'credit_card_1472686',315),
+('XWKRPM',0,'credit_card_1556463',343),
+('XX2R8N',0,'credit_card_2449846',240),
+('XXVPDJ',0,'credit_card_7541424',868),
+('Z2W36L',0,'credit_card_9807523',350),
+('Z32PLK',0,'credit_card_1472686',3574),
+('Z4G9KG',0,'credit_card_4674644',213),
+('Z4NSBV',0,'credit_card_8953985',179),
+('Z6C662',0,'credit_card_1302996',3624),
+('Z8L74W',0,'credit_card_9877068',167),
+('Z9WKRP',0,'credit_card_2710454',318),
+('ZG55G3',0,'credit_card_8967585',1609),
+('ZGQ4BG',0,'credit_card_6997192',256),
+('ZJ6J34',0,'credit_card_5332160',2265),
+('ZR7S4G',0,'credit_card_5562702',696),
+('ZSGZ27',0,'credit_card_2449846',437),
+('ZXBJ84',0,'credit_card_8700796',922);
 CREATE TABLE reservations (
     reservation_id TEXT PRIMARY KEY,
     user_id TEXT NOT NULL REFERENCES users,
@@ -760,39 +2658,329 @@ CREATE TABLE reservations (
     insurance TEXT NOT NULL,
     status TEXT
 ) WITHOUT ROWID;
-INSERT INTO "reservations" VALUES('5JCWP2','dawn_lopez_7066',0,'LAX','DFW','round_trip','business','2024-05-01T02:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('5MLBR6','maria_peterson_3709',0,'SFO','ORD','round_trip','business','2024-04-28T00:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('6X72QS','nancy_torres_8879',1,'DFW','ORD','round_trip','basic_economy','2024-05-02T13:00:00',1,0,'no',NULL);
-INSERT INTO "reservations" VALUES('72J7B2','bradley_warner_8857',0,'JFK','SFO','one_way','business','2024-05-13T08:00:00',2,0,'no',NULL);
-INSERT INTO "reservations" VALUES('7DCR8R','dennis_boone_4191',0,'DFW','ORD','one_way','economy','2024-04-26T11:00:00',2,1,'yes',NULL);
-INSERT INTO "reservations" VALUES('8FFLXX','jamie_craig_1196',0,'JFK','DFW','one_way','basic_economy','2024-04-26T21:00:00',3,0,'no',NULL);
-INSERT INTO "reservations" VALUES('98JG9G','dawn_lopez_7066',1,'LAX','JFK','round_trip','basic_economy','2024-04-28T09:00:00',1,1,'no',NULL);
-INSERT INTO "reservations" VALUES('9VP3JB','joshua_dawson_8957',0,'ORD','DFW','round_trip','economy','2024-05-04T12:00:00',1,0,'no',NULL);
-INSERT INTO "reservations" VALUES('B45CWR','john_garcia_3249',1,'JFK','ORD','one_way','business','2024-04-26T01:00:00',1,0,'no',NULL);
-INSERT INTO "reservations" VALUES('B8QVGK','sara_ellis_3206',0,'LAX','JFK','round_trip','basic_economy','2024-04-26T23:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('BCMJP6','john_miller_9401',0,'DFW','JFK','round_trip','economy','2024-05-10T04:00:00',2,1,'yes',NULL);
-INSERT INTO "reservations" VALUES('BF7DVJ','alex_haas_8668',0,'DFW','ORD','one_way','business','2024-05-14T21:00:00',1,0,'no',NULL);
-INSERT INTO "reservations" VALUES('CMXCPB','anthony_weaver_4927',2,'ORD','DFW','round_trip','business','2024-05-03T04:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('CP2GQP','maria_peterson_3709',1,'JFK','DFW','one_way','basic_economy','2024-04-25T00:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('DG5SC6','robert_smith_4649',0,'DFW','JFK','one_way','basic_economy','2024-05-04T14:00:00',2,0,'yes',NULL);
-INSERT INTO "reservations" VALUES('DGFDFM','anthony_weaver_4927',1,'DFW','JFK','round_trip','economy','2024-05-04T07:00:00',4,0,'no',NULL);
-INSERT INTO "reservations" VALUES('DMX2V7','ray_johnson_1593',0,'JFK','ORD','one_way','economy','2024-05-14T22:00:00',2,0,'no',NULL);
-INSERT INTO "reservations" VALUES('DN6JZW','alexis_campos_3996',1,'ORD','SFO','round_trip','business','2024-04-30T23:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('GF6DNZ','ray_johnson_1593',1,'SFO','ORD','round_trip','business','2024-04-29T16:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('J287BV','john_garcia_3249',0,'DFW','LAX','one_way','economy','2024-04-29T09:00:00',4,0,'no',NULL);
-INSERT INTO "reservations" VALUES('JG72NR','nancy_torres_8879',0,'ORD','JFK','one_way','economy','2024-04-24T11:00:00',1,0,'no',NULL);
-INSERT INTO "reservations" VALUES('NGKRR7','elizabeth_richardson_6831',0,'SFO','DFW','one_way','economy','2024-05-14T16:00:00',2,1,'no',NULL);
-INSERT INTO "reservations" VALUES('P5CJZ8','ray_johnson_1593',2,'DFW','LAX','one_way','economy','2024-05-01T14:00:00',2,0,'yes',NULL);
-INSERT INTO "reservations" VALUES('Q27VF9','joshua_dawson_8957',1,'JFK','SFO','one_way','economy','2024-05-15T05:00:00',4,2,'no',NULL);
-INSERT INTO "reservations" VALUES('Q3L4P9','kirsten_morgan_3824',0,'DFW','ORD','round_trip','economy','2024-04-28T23:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('Q6K8KP','john_garcia_3249',2,'JFK','LAX','one_way','basic_economy','2024-05-04T11:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('QRWDVZ','alexis_campos_3996',0,'SFO','DFW','one_way','economy','2024-05-13T04:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('WNCCCL','caroline_randall_2294',0,'ORD','DFW','round_trip','business','2024-04-24T18:00:00',0,0,'no',NULL);
-INSERT INTO "reservations" VALUES('XG2QQ9','anthony_weaver_4927',0,'SFO','DFW','round_trip','basic_economy','2024-04-27T07:00:00',2,1,'no',NULL);
-INSERT INTO "reservations" VALUES('ZB7RJ7','alexis_campos_3996',2,'SFO','JFK','one_way','business','2024-05-12T10:00:00',2,0,'no',NULL);
-INSERT INTO "reservations" VALUES('ZDZDBX','erin_moore_3679',0,'DFW','SFO','round_trip','business','2024-05-12T23:00:00',2,0,'yes',NULL);
-INSERT INTO "reservations" VALUES('ZFNN3P','renee_hopkins_2022',0,'LAX','SFO','one_way','business','2024-04-26T20:00:00',1,0,'yes',NULL);
-INSERT INTO "reservations" VALUES('ZSWN5K','robert_smith_4649',1,'LAX','SFO','one_way','economy','2024-04-28T16:00:00',2,0,'yes',NULL);
+INSERT INTO "reservations" VALUES
+('23DGK3','kristy_barron_7143',5,'MCO','DTW','one_way','economy','2024-04-27T12:00:00',4,1,'no',NULL),
+('25KX7P','eduardo_jordan_9177',3,'MIA','DEN','one_way','economy','2024-04-26T07:00:00',0,0,'no',NULL),
+('29XM5B','norman_krause_2124',5,'LAX','MCO','one_way','business','2024-04-29T20:00:00',0,0,'no',NULL),
+('2DM5S4','james_whitehead_6188',5,'LAX','PHX','round_trip','basic_economy','2024-04-22T19:00:00',2,0,'yes',NULL),
+('2F3L26','kelsey_spence_9952',4,'DTW','LAX','one_way','basic_economy','2024-05-12T14:00:00',1,1,'yes',NULL),
+('2F7XMM','ashlee_meza_5631',6,'MIA','DTW','one_way','business','2024-05-01T06:00:00',1,0,'yes',NULL),
+('2JQ4NP','jorge_norton_9371',6,'LAX','PHX','round_trip','economy','2024-05-08T11:00:00',0,0,'yes',NULL),
+('2KXM8P','laurie_jordan_3535',5,'MCO','MIA','one_way','economy','2024-05-04T07:00:00',2,0,'no',NULL),
+('2MC322','kathy_stafford_5221',1,'PHX','DTW','one_way','economy','2024-05-06T06:00:00',0,0,'no',NULL),
+('2NR4QW','jenny_nixon_8261',1,'MCO','DEN','round_trip','business','2024-04-28T00:00:00',0,0,'no',NULL),
+('2PMSLK','teresa_west_5559',4,'DTW','PHX','round_trip','economy','2024-05-11T12:00:00',2,0,'yes',NULL),
+('2PSL2D','eduardo_jordan_9177',4,'MCO','MIA','round_trip','business','2024-04-26T07:00:00',3,0,'yes',NULL),
+('2WG7XB','jane_mcgee_9635',5,'MIA','DTW','round_trip','business','2024-05-14T08:00:00',3,0,'yes',NULL),
+('2WKV5Q','hunter_salinas_3774',6,'DEN','DTW','round_trip','business','2024-05-11T17:00:00',2,0,'yes',NULL),
+('2XMJBJ','allen_aguilar_7206',3,'LAX','DTW','round_trip','business','2024-04-25T08:00:00',0,0,'no',NULL),
+('2ZSLZD','kristy_barron_7143',6,'PHX','DEN','one_way','basic_economy','2024-04-30T16:00:00',5,5,'no',NULL),
+('2ZVXGL','monica_randolph_3110',4,'DTW','PHX','round_trip','basic_economy','2024-05-07T23:00:00',0,0,'yes',NULL),
+('34WG9L','ashlee_meza_1432',2,'LAX','DTW','one_way','economy','2024-05-08T02:00:00',0,0,'no',NULL),
+('37LVSJ','lori_dean_1591',2,'MIA','DTW','one_way','basic_economy','2024-05-02T00:00:00',0,0,'no',NULL),
+('37WJCK','hunter_jacobson_5712',1,'LAX','DEN','round_trip','business','2024-05-08T12:00:00',3,0,'yes',NULL),
+('38DCNQ','shawn_anthony_4959',6,'DTW','DEN','one_way','economy','2024-04-26T06:00:00',0,0,'no',NULL),
+('3BG3BL','teresa_west_5559',1,'PHX','MIA','one_way','economy','2024-05-05T06:00:00',0,0,'no',NULL),
+('3MRW6F','kristy_barron_7143',3,'DEN','DTW','one_way','economy','2024-05-08T21:00:00',2,0,'no',NULL),
+('3RF4WV','kent_henderson_8118',2,'DTW','MCO','one_way','business','2024-05-07T04:00:00',0,0,'no',NULL),
+('3S6JJN','jane_mcgee_9635',4,'LAX','MIA','one_way','economy','2024-04-28T15:00:00',0,0,'no',NULL),
+('3X3ZQ6','todd_murphy_1984',2,'MCO','DEN','one_way','economy','2024-05-12T08:00:00',2,1,'no',NULL),
+('448QNM','joanna_melton_4968',5,'LAX','DTW','round_trip','economy','2024-05-11T07:00:00',0,0,'no',NULL),
+('455B9Z','norman_krause_2124',3,'DTW','MCO','one_way','basic_economy','2024-05-01T14:00:00',1,1,'no',NULL),
+('474WZV','laurie_jordan_3535',6,'MIA','PHX','one_way','economy','2024-05-08T11:00:00',1,0,'no',NULL),
+('4QQL46','kristy_kidd_2879',3,'MCO','DEN','one_way','basic_economy','2024-04-25T14:00:00',2,0,'yes',NULL),
+('4RF4P8','shawn_anthony_4959',0,'MIA','LAX','round_trip','economy','2024-05-11T01:00:00',0,0,'yes',NULL),
+('4SZFDZ','amy_ware_4374',1,'MIA','MCO','one_way','business','2024-04-26T02:00:00',1,0,'yes',NULL),
+('4VGJPQ','linda_chan_4914',6,'PHX','MIA','round_trip','economy','2024-04-27T04:00:00',3,0,'no',NULL),
+('52ZRL8','kent_henderson_8118',6,'LAX','MCO','round_trip','economy','2024-05-04T22:00:00',0,0,'no',NULL),
+('5BR6K2','jeremy_wagner_1692',5,'DEN','PHX','one_way','business','2024-05-08T09:00:00',0,0,'no',NULL),
+('5C634N','kim_escobar_8490',4,'LAX','PHX','round_trip','economy','2024-04-25T08:00:00',3,1,'no',NULL),
+('5C8KLL','amy_ware_4374',6,'MCO','LAX','round_trip','basic_economy','2024-05-06T13:00:00',0,0,'yes',NULL),
+('5CP475','james_whitehead_6188',4,'LAX','MIA','one_way','business','2024-04-30T20:00:00',1,0,'no',NULL),
+('5D2N33','darren_torres_3453',0,'DTW','MCO','one_way','economy','2024-05-07T16:00:00',0,0,'yes',NULL),
+('5DXMV4','jesus_love_3517',0,'DTW','MCO','one_way','business','2024-04-27T16:00:00',3,0,'yes',NULL),
+('5FK32L','jeremy_wagner_1692',0,'DTW','MCO','one_way','business','2024-04-24T14:00:00',0,0,'no',NULL),
+('5JM9NJ','austin_carney_1924',6,'DTW','MCO','one_way','economy','2024-05-06T08:00:00',0,0,'yes',NULL),
+('5K4D93','allen_aguilar_7206',1,'MIA','DTW','one_way','business','2024-04-28T19:00:00',0,0,'no',NULL),
+('5M8GQ4','kim_escobar_6060',1,'MCO','LAX','one_way','basic_economy','2024-04-28T13:00:00',5,5,'yes',NULL),
+('5NQG2P','emily_cuevas_6707',1,'MCO','DTW','round_trip','business','2024-04-27T18:00:00',0,0,'no',NULL),
+('5QN2XF','stacey_neal_2733',6,'LAX','PHX','round_trip','basic_economy','2024-05-02T23:00:00',1,0,'yes',NULL),
+('5SJJSX','kristy_kidd_2879',2,'DTW','DEN','one_way','basic_economy','2024-05-04T21:00:00',0,0,'yes',NULL),
+('5XQV74','meredith_murphy_9257',6,'LAX','MIA','round_trip','basic_economy','2024-05-14T00:00:00',6,6,'no',NULL),
+('5Z5477','lori_dean_1591',5,'MCO','LAX','round_trip','basic_economy','2024-05-08T01:00:00',0,0,'no',NULL),
+('63CN2D','kelsey_spence_9952',6,'MIA','DTW','one_way','basic_economy','2024-05-13T02:00:00',2,2,'no',NULL),
+('64WJKS','rodney_strickland_7526',6,'PHX','DTW','round_trip','business','2024-05-11T19:00:00',0,0,'yes',NULL),
+('69GLW4','monica_randolph_3110',2,'DEN','DTW','one_way','basic_economy','2024-05-10T05:00:00',4,4,'no',NULL),
+('69RPRW','jorge_norton_9371',0,'LAX','DTW','one_way','business','2024-04-26T04:00:00',0,0,'no',NULL),
+('6BWW2K','kathy_stafford_9917',4,'DEN','PHX','round_trip','basic_economy','2024-05-04T02:00:00',2,0,'no',NULL),
+('6MXKM9','todd_murphy_1984',0,'LAX','DEN','one_way','business','2024-05-13T08:00:00',0,0,'yes',NULL),
+('6N3P79','lori_dean_1591',4,'MIA','DEN','one_way','business','2024-04-25T00:00:00',1,0,'no',NULL),
+('6PV9QV','shawn_anthony_4959',3,'MIA','MCO','one_way','business','2024-05-14T00:00:00',0,0,'no',NULL),
+('6RL343','kim_escobar_8490',5,'PHX','DEN','one_way','basic_economy','2024-05-09T17:00:00',4,4,'yes',NULL),
+('6VDPGK','eduardo_jordan_9177',0,'MCO','MIA','round_trip','business','2024-04-28T19:00:00',0,0,'no',NULL),
+('6XSSFX','theodore_farrell_8067',3,'DEN','MCO','round_trip','basic_economy','2024-05-08T17:00:00',0,0,'no',NULL),
+('6Z2GRC','ashlee_meza_1432',3,'MIA','LAX','round_trip','economy','2024-04-25T00:00:00',2,1,'yes',NULL),
+('6Z7FBX','joy_huff_1173',5,'MIA','MCO','round_trip','economy','2024-04-26T11:00:00',3,1,'no',NULL),
+('7292QL','monica_randolph_3110',5,'LAX','MIA','round_trip','basic_economy','2024-05-13T23:00:00',0,0,'yes',NULL),
+('746LCL','hunter_jacobson_5712',0,'LAX','DEN','one_way','basic_economy','2024-05-11T22:00:00',2,0,'no',NULL),
+('76M2Q2','allen_aguilar_7206',4,'MIA','PHX','round_trip','business','2024-04-26T21:00:00',0,0,'no',NULL),
+('77B8XQ','kristy_barron_7143',1,'MIA','PHX','round_trip','economy','2024-04-30T12:00:00',0,0,'no',NULL),
+('797Z74','marilyn_wolfe_8794',2,'DEN','LAX','one_way','business','2024-05-10T19:00:00',0,0,'no',NULL),
+('79LRK6','brittany_austin_5690',1,'MCO','MIA','one_way','business','2024-05-10T21:00:00',2,0,'no',NULL),
+('7B34L8','jesus_love_3517',5,'LAX','DEN','one_way','economy','2024-04-28T13:00:00',0,0,'yes',NULL),
+('7C6PX6','rhonda_arnold_1970',0,'LAX','PHX','one_way','basic_economy','2024-04-24T20:00:00',2,0,'no',NULL),
+('7CR658','hunter_jacobson_5712',4,'LAX','DTW','one_way','basic_economy','2024-05-02T13:00:00',3,1,'no',NULL),
+('7JVV8R','kristy_kidd_2879',6,'DTW','MCO','round_trip','business','2024-04-30T04:00:00',0,0,'no',NULL),
+('7K8FZ3','jeremy_wagner_1692',3,'MCO','DEN','round_trip','economy','2024-05-13T21:00:00',1,0,'yes',NULL),
+('7MPM26','kathy_stafford_9917',3,'DEN','DTW','round_trip','business','2024-04-27T14:00:00',0,0,'no',NULL),
+('7S8DZ3','lori_dean_1591',6,'MIA','PHX','one_way','business','2024-04-26T20:00:00',0,0,'yes',NULL),
+('85ZSXK','amy_ware_4374',5,'MIA','DTW','one_way','basic_economy','2024-05-13T23:00:00',3,3,'no',NULL),
+('89XBQK','hunter_salinas_3774',3,'DTW','MCO','one_way','economy','2024-05-01T08:00:00',1,0,'no',NULL),
+('8B7X6W','laurie_jordan_3535',0,'MIA','PHX','round_trip','business','2024-05-01T20:00:00',0,0,'no',NULL),
+('8DCP69','todd_murphy_1984',1,'PHX','MCO','round_trip','economy','2024-04-26T23:00:00',0,0,'no',NULL),
+('8DQFV9','rhonda_arnold_1970',2,'MIA','LAX','round_trip','basic_economy','2024-05-12T17:00:00',2,0,'no',NULL),
+('8FN685','hunter_jacobson_5712',5,'PHX','MIA','round_trip','business','2024-05-14T05:00:00',3,0,'yes',NULL),
+('8FW66F','laurie_jordan_3535',1,'MCO','DTW','one_way','basic_economy','2024-04-30T13:00:00',1,1,'no',NULL),
+('8JNJ2G','allen_aguilar_7206',2,'MCO','DEN','round_trip','business','2024-05-13T06:00:00',0,0,'no',NULL),
+('8JPJJ4','kathy_stafford_5221',4,'DEN','PHX','one_way','business','2024-05-03T00:00:00',6,0,'no',NULL),
+('8KKZFB','allen_aguilar_7206',5,'PHX','LAX','round_trip','economy','2024-04-28T19:00:00',0,0,'no',NULL),
+('8NW3V5','kathy_hicks_4604',3,'DTW','DEN','round_trip','economy','2024-05-12T04:00:00',3,1,'yes',NULL),
+('8SPXKZ','jane_mcgee_9635',6,'LAX','MIA','one_way','economy','2024-05-09T21:00:00',0,0,'no',NULL),
+('8VVR2N','theodore_farrell_8067',2,'DEN','MIA','round_trip','business','2024-05-13T16:00:00',0,0,'no',NULL),
+('92G4P6','theodore_farrell_8067',1,'DEN','MCO','round_trip','basic_economy','2024-05-08T19:00:00',0,0,'yes',NULL),
+('92J953','kim_escobar_8490',3,'DTW','LAX','one_way','basic_economy','2024-05-04T17:00:00',0,0,'no',NULL),
+('93V636','hunter_jacobson_5712',6,'MCO','DTW','round_trip','basic_economy','2024-05-02T17:00:00',0,0,'no',NULL),
+('95Q5KZ','darren_torres_3453',2,'LAX','MCO','one_way','basic_economy','2024-05-10T05:00:00',2,0,'no',NULL),
+('97D3MN','kim_escobar_6060',4,'MIA','DEN','one_way','business','2024-04-29T09:00:00',4,0,'yes',NULL),
+('97MKMW','teresa_west_5559',6,'PHX','DTW','one_way','economy','2024-05-05T07:00:00',4,2,'yes',NULL),
+('9CWPJS','darren_torres_3453',5,'DEN','MCO','one_way','basic_economy','2024-04-28T02:00:00',0,0,'yes',NULL),
+('9JF54D','joy_huff_1173',4,'LAX','MCO','one_way','business','2024-05-01T09:00:00',0,0,'no',NULL),
+('9N6522','teresa_west_5559',5,'MIA','MCO','one_way','economy','2024-04-28T01:00:00',1,0,'yes',NULL),
+('9NWF87','monica_randolph_3110',1,'MIA','MCO','round_trip','basic_economy','2024-04-25T12:00:00',0,0,'no',NULL),
+('9PGBQC','hunter_jacobson_5712',2,'DEN','PHX','one_way','business','2024-05-03T15:00:00',2,0,'yes',NULL),
+('9RWJ3K','stacey_neal_2733',3,'PHX','DEN','round_trip','economy','2024-05-04T21:00:00',0,0,'yes',NULL),
+('9S3G67','joy_huff_1173',0,'LAX','DEN','one_way','basic_economy','2024-05-09T21:00:00',0,0,'yes',NULL),
+('B35PLV','meredith_murphy_9257',2,'PHX','DEN','one_way','basic_economy','2024-05-08T09:00:00',0,0,'yes',NULL),
+('B4PN76','kathy_stafford_5221',3,'PHX','MCO','one_way','basic_economy','2024-05-13T08:00:00',2,2,'yes',NULL),
+('B4SBWP','kim_escobar_6060',0,'MCO','PHX','round_trip','basic_economy','2024-05-10T01:00:00',0,0,'yes',NULL),
+('B5ZQD7','jo_andersen_3976',5,'PHX','MIA','one_way','basic_economy','2024-05-03T10:00:00',1,0,'yes',NULL),
+('B89KK8','todd_murphy_1984',6,'DEN','MCO','one_way','basic_economy','2024-05-09T15:00:00',0,0,'yes',NULL),
+('B8PQW8','james_whitehead_6188',6,'MIA','MCO','one_way','business','2024-04-25T21:00:00',0,0,'no',NULL),
+('B8PV76','linda_chan_4914',1,'MIA','MCO','round_trip','basic_economy','2024-05-07T01:00:00',0,0,'no',NULL),
+('B9FPW7','allen_aguilar_7206',6,'DTW','MCO','one_way','business','2024-04-29T16:00:00',0,0,'no',NULL),
+('B9SS4C','emily_cuevas_6707',4,'DTW','MIA','one_way','business','2024-04-30T03:00:00',6,0,'yes',NULL),
+('BGW6VM','joanna_melton_4968',1,'PHX','MCO','one_way','business','2024-04-26T15:00:00',0,0,'yes',NULL),
+('BMWB45','kent_henderson_8118',0,'DEN','DTW','round_trip','basic_economy','2024-04-29T03:00:00',1,1,'no',NULL),
+('BND8VP','jo_andersen_3976',0,'MIA','DTW','round_trip','business','2024-05-11T00:00:00',2,0,'yes',NULL),
+('BSLC8X','james_whitehead_6188',3,'DTW','MIA','round_trip','economy','2024-05-11T17:00:00',2,0,'yes',NULL),
+('BW5XJX','meredith_quinn_2279',4,'MIA','MCO','one_way','business','2024-05-06T22:00:00',0,0,'yes',NULL),
+('BWK9GD','meredith_murphy_9257',4,'DEN','MIA','round_trip','economy','2024-04-26T20:00:00',0,0,'yes',NULL),
+('C6RNSZ','austin_carney_1924',2,'MCO','DTW','one_way','economy','2024-05-06T03:00:00',2,0,'no',NULL),
+('CCDQFQ','todd_murphy_1984',5,'MCO','PHX','one_way','business','2024-05-08T17:00:00',0,0,'yes',NULL),
+('CFJ3F8','linda_chan_4914',0,'PHX','MCO','one_way','basic_economy','2024-05-01T16:00:00',6,0,'no',NULL),
+('CK754R','monica_randolph_3110',0,'MCO','DTW','round_trip','basic_economy','2024-04-29T04:00:00',3,3,'no',NULL),
+('CMBVZJ','jenny_nixon_8261',2,'LAX','DTW','one_way','economy','2024-04-25T05:00:00',0,0,'no',NULL),
+('CMKBCL','kristy_kidd_2879',1,'DEN','DTW','round_trip','business','2024-05-06T00:00:00',2,0,'yes',NULL),
+('CS9L7B','rhonda_arnold_5225',0,'MIA','DEN','one_way','economy','2024-05-12T16:00:00',0,0,'no',NULL),
+('CSQXL8','jorge_norton_9371',2,'DEN','MCO','round_trip','basic_economy','2024-05-02T19:00:00',0,0,'no',NULL),
+('CSWLLJ','joy_huff_1173',2,'PHX','DTW','round_trip','business','2024-05-05T09:00:00',0,0,'no',NULL),
+('CWR9MM','shawn_anthony_4959',4,'DEN','MCO','one_way','basic_economy','2024-05-11T18:00:00',0,0,'yes',NULL),
+('CX5SQ7','jenny_nixon_8261',3,'MCO','DTW','one_way','business','2024-05-10T07:00:00',0,0,'no',NULL),
+('CZWJZR','shawn_anthony_4959',1,'MCO','LAX','one_way','economy','2024-05-08T15:00:00',2,1,'no',NULL),
+('D2DP59','jesus_love_3517',1,'MIA','PHX','round_trip','economy','2024-04-29T18:00:00',0,0,'no',NULL),
+('D3LWP4','meredith_murphy_9257',0,'DTW','PHX','one_way','business','2024-04-29T18:00:00',0,0,'no',NULL),
+('D4NC4P','kent_henderson_8118',5,'LAX','PHX','one_way','business','2024-04-29T21:00:00',1,0,'no',NULL),
+('D75S2C','jo_andersen_3976',2,'MCO','MIA','one_way','economy','2024-05-05T16:00:00',0,0,'yes',NULL),
+('D8S2LQ','hunter_salinas_3774',1,'PHX','DTW','round_trip','basic_economy','2024-05-01T19:00:00',2,1,'yes',NULL),
+('D8X5LC','ashlee_meza_5631',2,'PHX','DTW','one_way','economy','2024-04-26T06:00:00',0,0,'yes',NULL),
+('D93M9G','kathy_stafford_5221',5,'LAX','PHX','round_trip','business','2024-05-07T19:00:00',1,0,'yes',NULL),
+('D9FWSK','ashlee_meza_1432',1,'MIA','LAX','round_trip','basic_economy','2024-05-14T06:00:00',1,1,'no',NULL),
+('DBPMB4','kim_escobar_8490',1,'MIA','PHX','one_way','basic_economy','2024-04-25T21:00:00',0,0,'no',NULL),
+('DBVJVZ','jesus_love_3517',6,'PHX','MCO','round_trip','economy','2024-05-09T22:00:00',0,0,'no',NULL),
+('DCL2RM','lori_dean_1591',3,'MIA','LAX','one_way','business','2024-05-05T08:00:00',0,0,'yes',NULL),
+('DDMPP5','shawn_anthony_4959',2,'DTW','PHX','round_trip','economy','2024-04-29T19:00:00',0,0,'yes',NULL),
+('DDRGRS','kathy_hicks_4604',0,'DTW','DEN','one_way','economy','2024-05-13T02:00:00',0,0,'no',NULL),
+('DG46BC','kristy_barron_7143',0,'LAX','DEN','round_trip','basic_economy','2024-04-24T04:00:00',2,2,'no',NULL),
+('DGFN87','todd_murphy_1984',3,'MIA','PHX','one_way','business','2024-05-08T07:00:00',2,0,'no',NULL),
+('DGVMMS','rhonda_arnold_1970',1,'DTW','LAX','round_trip','economy','2024-04-23T13:00:00',1,0,'yes',NULL),
+('DJCL2P','emily_cuevas_6707',5,'DEN','MIA','round_trip','business','2024-05-13T03:00:00',0,0,'yes',NULL),
+('DK45DM','brittany_austin_5690',3,'MCO','DEN','one_way','economy','2024-05-03T22:00:00',0,0,'no',NULL),
+('DXWP9K','marilyn_wolfe_8794',4,'DTW','DEN','one_way','economy','2024-05-02T14:00:00',0,0,'no',NULL),
+('F5F9PS','brianna_carroll_5078',2,'PHX','MCO','one_way','basic_economy','2024-05-06T08:00:00',0,0,'no',NULL),
+('F6P626','kent_henderson_8118',4,'DTW','PHX','one_way','business','2024-04-29T01:00:00',1,0,'yes',NULL),
+('F8G77S','kelsey_spence_9952',3,'DTW','MCO','one_way','basic_economy','2024-05-11T01:00:00',4,4,'no',NULL),
+('FNB3CB','austin_carney_1924',4,'MIA','MCO','round_trip','business','2024-04-30T20:00:00',0,0,'no',NULL),
+('FPV86J','kelsey_spence_9952',0,'LAX','DEN','one_way','business','2024-05-01T04:00:00',0,0,'yes',NULL),
+('FRJZWJ','teresa_west_5559',2,'MIA','PHX','round_trip','economy','2024-04-28T06:00:00',2,1,'yes',NULL),
+('FS94R6','jo_andersen_3976',6,'DTW','LAX','round_trip','business','2024-05-06T10:00:00',4,0,'no',NULL),
+('G384R6','kathy_hicks_4604',5,'LAX','MCO','round_trip','basic_economy','2024-05-03T13:00:00',2,2,'no',NULL),
+('G57KMJ','linda_chan_4914',2,'DTW','LAX','one_way','economy','2024-04-23T04:00:00',0,0,'yes',NULL),
+('G5RGWF','marilyn_wolfe_8794',6,'DTW','LAX','round_trip','economy','2024-05-09T08:00:00',0,0,'yes',NULL),
+('G68WWP','jenny_nixon_8261',5,'PHX','DEN','one_way','economy','2024-05-08T06:00:00',0,0,'yes',NULL),
+('G72GD4','brianna_carroll_5078',4,'DTW','LAX','round_trip','economy','2024-04-24T22:00:00',1,0,'no',NULL),
+('GBVXXC','jo_andersen_3976',3,'DEN','MCO','one_way','basic_economy','2024-05-11T16:00:00',2,0,'no',NULL),
+('GC4LNZ','joy_huff_1173',3,'PHX','LAX','one_way','basic_economy','2024-05-08T17:00:00',0,0,'no',NULL),
+('GJ5VVN','meredith_murphy_9257',1,'DTW','DEN','one_way','business','2024-05-10T06:00:00',2,0,'yes',NULL),
+('GJ9V9L','stacey_neal_2733',5,'PHX','DTW','one_way','economy','2024-05-01T05:00:00',0,0,'yes',NULL),
+('GL5S5G','emily_cuevas_6707',2,'MIA','LAX','one_way','basic_economy','2024-05-14T06:00:00',0,0,'yes',NULL),
+('GLPMXX','eduardo_jordan_9177',5,'LAX','MIA','one_way','economy','2024-05-02T22:00:00',4,2,'yes',NULL),
+('GMBG89','darren_torres_3453',6,'DTW','DEN','round_trip','economy','2024-04-26T03:00:00',0,0,'yes',NULL),
+('GMNKPK','norman_krause_2124',1,'DEN','DTW','one_way','business','2024-05-12T13:00:00',0,0,'yes',NULL),
+('GN9C4P','theodore_farrell_8067',5,'MCO','DEN','one_way','business','2024-05-08T13:00:00',0,0,'yes',NULL),
+('GWQ89D','jesus_love_3517',3,'MIA','DEN','round_trip','basic_economy','2024-05-01T15:00:00',0,0,'yes',NULL),
+('GX6R8F','jane_mcgee_9635',1,'DTW','LAX','one_way','economy','2024-05-07T11:00:00',0,0,'no',NULL),
+('J2Q43B','kathy_stafford_9917',0,'PHX','DEN','round_trip','economy','2024-05-03T17:00:00',0,0,'no',NULL),
+('J3DWCN','kristy_kidd_2879',5,'DEN','MCO','one_way','basic_economy','2024-05-08T10:00:00',0,0,'no',NULL),
+('J5BVMG','allen_aguilar_7206',0,'DTW','DEN','one_way','basic_economy','2024-05-10T06:00:00',0,0,'yes',NULL),
+('J6DV7N','kent_henderson_8118',3,'DEN','DTW','one_way','economy','2024-05-12T02:00:00',0,0,'yes',NULL),
+('J7FLGF','eduardo_jordan_9177',6,'MCO','DTW','one_way','economy','2024-05-05T00:00:00',0,0,'yes',NULL),
+('J84VLJ','ashlee_meza_5631',5,'LAX','DTW','one_way','economy','2024-04-24T14:00:00',0,0,'yes',NULL),
+('J8QJ8N','brittany_austin_5690',2,'PHX','LAX','one_way','basic_economy','2024-04-28T00:00:00',2,0,'yes',NULL),
+('JDDP5R','ashlee_meza_5631',0,'MIA','DEN','round_trip','economy','2024-04-30T02:00:00',6,0,'no',NULL),
+('JFZR9X','rodney_strickland_7526',2,'MCO','DEN','one_way','basic_economy','2024-04-24T00:00:00',1,0,'no',NULL),
+('JNR4J7','kim_escobar_8490',6,'MCO','PHX','round_trip','economy','2024-05-09T19:00:00',0,0,'yes',NULL),
+('JRLQNS','kim_escobar_6060',2,'DTW','MIA','round_trip','basic_economy','2024-05-04T07:00:00',0,0,'yes',NULL),
+('JVLM8K','monica_randolph_3110',3,'DTW','PHX','one_way','economy','2024-04-23T15:00:00',4,2,'yes',NULL),
+('K48773','jenny_nixon_8261',0,'DTW','MCO','round_trip','economy','2024-04-24T13:00:00',1,0,'no',NULL),
+('K684QZ','meredith_quinn_2279',5,'MIA','DEN','one_way','economy','2024-04-29T09:00:00',1,0,'no',NULL),
+('K8D9PP','stacey_neal_2733',0,'MIA','MCO','round_trip','economy','2024-05-08T02:00:00',0,0,'yes',NULL),
+('KF4D3C','kathy_stafford_5221',0,'LAX','MCO','round_trip','business','2024-04-26T19:00:00',2,0,'no',NULL),
+('KG54KP','teresa_west_5559',0,'MIA','LAX','one_way','basic_economy','2024-04-26T11:00:00',0,0,'no',NULL),
+('KN88DR','norman_krause_2124',6,'MIA','DTW','round_trip','basic_economy','2024-05-09T04:00:00',0,0,'no',NULL),
+('L4ZBJ3','meredith_quinn_2279',3,'MCO','MIA','round_trip','basic_economy','2024-04-28T13:00:00',1,0,'no',NULL),
+('LDSVDL','jane_mcgee_9635',0,'DTW','MIA','one_way','basic_economy','2024-04-28T15:00:00',0,0,'yes',NULL),
+('LG34XG','theodore_farrell_8067',6,'DTW','MIA','one_way','business','2024-05-10T22:00:00',0,0,'no',NULL),
+('LGB8NV','jesus_love_3517',2,'DEN','DTW','one_way','business','2024-05-05T07:00:00',0,0,'no',NULL),
+('LPPG6K','ashlee_meza_1432',5,'DEN','MIA','one_way','economy','2024-05-04T16:00:00',0,0,'yes',NULL),
+('LPRRF7','kim_escobar_8490',2,'PHX','DTW','round_trip','basic_economy','2024-05-01T07:00:00',4,4,'no',NULL),
+('LQN92J','stacey_neal_2733',4,'DEN','MCO','one_way','business','2024-05-05T18:00:00',0,0,'no',NULL),
+('LRZX43','joanna_melton_4968',2,'DTW','PHX','one_way','basic_economy','2024-05-12T14:00:00',1,0,'yes',NULL),
+('LZDXCR','james_whitehead_6188',2,'MIA','PHX','round_trip','basic_economy','2024-05-04T00:00:00',0,0,'no',NULL),
+('M2C6PX','kim_escobar_6060',6,'PHX','DTW','round_trip','business','2024-05-03T02:00:00',1,0,'no',NULL),
+('M36D34','kristy_kidd_2879',0,'LAX','DTW','round_trip','basic_economy','2024-04-24T05:00:00',0,0,'no',NULL),
+('M4N8VX','norman_krause_2124',0,'LAX','PHX','round_trip','business','2024-04-26T19:00:00',0,0,'no',NULL),
+('M533RX','rhonda_arnold_1970',6,'DEN','MIA','one_way','economy','2024-05-07T04:00:00',0,0,'no',NULL),
+('M8DPV4','austin_carney_1924',1,'DEN','LAX','round_trip','economy','2024-04-26T00:00:00',0,0,'no',NULL),
+('M8GZKJ','meredith_quinn_2279',1,'PHX','DTW','round_trip','economy','2024-04-29T13:00:00',2,0,'yes',NULL),
+('MGCSBV','kelsey_spence_9952',2,'DTW','MCO','round_trip','economy','2024-05-07T20:00:00',0,0,'yes',NULL),
+('MK8568','jorge_norton_9371',1,'DTW','MIA','one_way','basic_economy','2024-05-04T06:00:00',1,1,'no',NULL),
+('MMRS8J','austin_carney_1924',3,'PHX','DEN','round_trip','basic_economy','2024-05-09T03:00:00',3,0,'yes',NULL),
+('MRXBCD','kathy_stafford_9917',6,'MCO','DEN','one_way','economy','2024-05-09T12:00:00',2,0,'no',NULL),
+('MW6B8W','theodore_farrell_8067',4,'LAX','MCO','one_way','basic_economy','2024-05-01T18:00:00',1,1,'yes',NULL),
+('MXXQBD','shawn_anthony_4959',5,'PHX','DTW','one_way','basic_economy','2024-05-01T18:00:00',2,2,'no',NULL),
+('N2G4D5','joanna_melton_4968',0,'MCO','MIA','one_way','economy','2024-05-12T03:00:00',0,0,'yes',NULL),
+('N73J96','meredith_quinn_2279',2,'DTW','LAX','one_way','economy','2024-05-01T14:00:00',3,0,'no',NULL),
+('N76PRQ','rodney_strickland_7526',3,'PHX','DEN','round_trip','business','2024-05-11T05:00:00',0,0,'yes',NULL),
+('N7RQJS','kathy_stafford_5221',6,'MIA','LAX','round_trip','economy','2024-05-03T15:00:00',0,0,'no',NULL),
+('ND7L6R','jane_mcgee_9635',2,'LAX','DEN','round_trip','business','2024-04-26T21:00:00',3,0,'yes',NULL),
+('NQCMCF','brianna_carroll_5078',3,'LAX','DEN','one_way','business','2024-05-11T00:00:00',2,0,'yes',NULL),
+('NQZLPJ','rhonda_arnold_5225',5,'DEN','LAX','one_way','economy','2024-04-30T16:00:00',0,0,'yes',NULL),
+('NSFC26','jorge_norton_9371',4,'PHX','LAX','one_way','business','2024-04-29T05:00:00',0,0,'no',NULL),
+('NW8Q37','rhonda_arnold_5225',1,'DTW','PHX','round_trip','basic_economy','2024-05-05T18:00:00',0,0,'no',NULL),
+('NWFJSB','jeremy_wagner_1692',4,'PHX','MIA','round_trip','basic_economy','2024-04-29T11:00:00',2,2,'no',NULL),
+('NXNJL9','ashlee_meza_1432',6,'DTW','PHX','one_way','business','2024-04-27T09:00:00',0,0,'no',NULL),
+('NZ97F2','kathy_stafford_5221',2,'PHX','MCO','round_trip','basic_economy','2024-05-06T11:00:00',1,1,'yes',NULL),
+('P93SBD','joanna_melton_4968',4,'MCO','PHX','round_trip','economy','2024-05-09T17:00:00',1,0,'yes',NULL),
+('PBJ459','eduardo_jordan_9177',2,'DTW','LAX','one_way','economy','2024-05-03T11:00:00',2,1,'no',NULL),
+('PCRK7P','kathy_hicks_4604',1,'LAX','PHX','one_way','economy','2024-05-09T13:00:00',0,0,'yes',NULL),
+('PCVL94','brittany_austin_5690',5,'DTW','MCO','round_trip','business','2024-04-23T09:00:00',0,0,'no',NULL),
+('PK27B9','jo_andersen_3976',1,'LAX','MIA','round_trip','basic_economy','2024-05-10T20:00:00',2,0,'no',NULL),
+('PLG82K','kathy_stafford_9917',1,'MCO','LAX','round_trip','business','2024-04-29T13:00:00',1,0,'yes',NULL),
+('PQSRKX','jenny_nixon_8261',6,'DTW','PHX','one_way','business','2024-05-09T04:00:00',2,0,'yes',NULL),
+('PSNQJC','hunter_salinas_3774',2,'MIA','PHX','one_way','economy','2024-05-09T05:00:00',2,0,'no',NULL),
+('Q2DZ6D','rhonda_arnold_1970',5,'LAX','DTW','one_way','basic_economy','2024-04-30T04:00:00',0,0,'yes',NULL),
+('Q2GD4W','jeremy_wagner_1692',2,'DTW','LAX','one_way','economy','2024-05-06T18:00:00',3,1,'no',NULL),
+('Q3X5GP','brianna_carroll_5078',5,'DEN','PHX','round_trip','business','2024-05-01T14:00:00',0,0,'no',NULL),
+('Q4CWDP','ashlee_meza_5631',3,'DTW','MCO','round_trip','basic_economy','2024-05-12T17:00:00',0,0,'no',NULL),
+('Q842BC','ashlee_meza_5631',4,'DTW','MIA','one_way','business','2024-05-05T03:00:00',0,0,'no',NULL),
+('Q93MGZ','marilyn_wolfe_8794',3,'MIA','DTW','round_trip','economy','2024-05-12T08:00:00',0,0,'no',NULL),
+('QDJRJX','rodney_strickland_7526',0,'PHX','MCO','round_trip','business','2024-04-27T14:00:00',0,0,'yes',NULL),
+('QF2MK8','rhonda_arnold_5225',4,'MIA','MCO','round_trip','basic_economy','2024-05-02T15:00:00',0,0,'yes',NULL),
+('QG73K2','kim_escobar_6060',3,'MCO','LAX','round_trip','economy','2024-05-07T12:00:00',0,0,'no',NULL),
+('QGWGLS','rhonda_arnold_1970',4,'MCO','MIA','one_way','economy','2024-05-06T05:00:00',0,0,'yes',NULL),
+('QNMFZP','kristy_barron_7143',4,'MCO','MIA','round_trip','basic_economy','2024-05-09T05:00:00',2,2,'no',NULL),
+('QPRXX8','austin_carney_1924',0,'DTW','LAX','one_way','economy','2024-05-03T20:00:00',0,0,'no',NULL),
+('QZQQM7','brianna_carroll_5078',6,'MIA','PHX','one_way','basic_economy','2024-05-01T16:00:00',0,0,'yes',NULL),
+('R2J38G','kim_escobar_6060',5,'LAX','DEN','one_way','economy','2024-05-09T11:00:00',0,0,'no',NULL),
+('R3R9S2','james_whitehead_6188',1,'PHX','MCO','round_trip','basic_economy','2024-05-05T04:00:00',2,0,'yes',NULL),
+('R67DQ3','rhonda_arnold_1970',3,'DEN','MCO','round_trip','business','2024-05-08T13:00:00',4,0,'yes',NULL),
+('RB74JG','rodney_strickland_7526',1,'PHX','DTW','one_way','business','2024-05-01T19:00:00',0,0,'no',NULL),
+('RBW9R6','amy_ware_4374',4,'LAX','MIA','round_trip','basic_economy','2024-05-05T14:00:00',0,0,'no',NULL),
+('RDSWQR','kristy_barron_7143',2,'DTW','PHX','one_way','business','2024-05-08T06:00:00',0,0,'no',NULL),
+('RMKR8L','ashlee_meza_1432',4,'DTW','MIA','one_way','economy','2024-05-09T21:00:00',3,0,'yes',NULL),
+('RRWPZF','todd_murphy_1984',4,'MIA','LAX','round_trip','basic_economy','2024-05-08T10:00:00',1,1,'no',NULL),
+('RRXSVB','emily_cuevas_6707',0,'PHX','DEN','round_trip','economy','2024-05-13T21:00:00',1,0,'no',NULL),
+('RWRD6R','lori_dean_1591',0,'MIA','DTW','round_trip','economy','2024-05-09T14:00:00',0,0,'no',NULL),
+('RX9XKS','jane_mcgee_9635',3,'LAX','PHX','round_trip','economy','2024-05-09T11:00:00',2,1,'yes',NULL),
+('RZSXVR','kathy_stafford_9917',5,'DEN','MIA','one_way','economy','2024-05-01T11:00:00',1,0,'no',NULL),
+('RZVNB5','kathy_hicks_4604',4,'MIA','DTW','one_way','basic_economy','2024-05-13T22:00:00',0,0,'no',NULL),
+('S9RMW7','joy_huff_1173',1,'MCO','PHX','one_way','business','2024-05-01T19:00:00',0,0,'yes',NULL),
+('SBFPSX','marilyn_wolfe_8794',1,'LAX','DEN','one_way','business','2024-05-10T22:00:00',0,0,'yes',NULL),
+('SGN6PM','jesus_love_3517',4,'MCO','LAX','round_trip','basic_economy','2024-05-13T02:00:00',2,1,'no',NULL),
+('SMFDX8','rhonda_arnold_5225',6,'PHX','MCO','one_way','business','2024-05-06T05:00:00',0,0,'yes',NULL),
+('SQJ3W3','kelsey_spence_9952',5,'MIA','PHX','round_trip','business','2024-05-13T15:00:00',0,0,'yes',NULL),
+('SQR5VS','rodney_strickland_7526',4,'DEN','MIA','one_way','business','2024-05-01T11:00:00',3,0,'yes',NULL),
+('SRLZF8','meredith_murphy_9257',5,'MIA','DTW','one_way','basic_economy','2024-05-07T18:00:00',0,0,'no',NULL),
+('SW8MBC','austin_carney_1924',5,'DTW','MIA','round_trip','economy','2024-05-12T17:00:00',2,0,'no',NULL),
+('SWDLVF','laurie_jordan_3535',4,'MCO','MIA','one_way','basic_economy','2024-04-26T23:00:00',3,3,'no',NULL),
+('SWK86L','darren_torres_3453',4,'DEN','MCO','one_way','economy','2024-05-05T05:00:00',0,0,'no',NULL),
+('V2NXZ2','ashlee_meza_5631',1,'MCO','DEN','one_way','basic_economy','2024-04-26T04:00:00',1,0,'no',NULL),
+('V3DNLL','joanna_melton_4968',6,'MIA','MCO','one_way','economy','2024-05-13T15:00:00',0,0,'yes',NULL),
+('V3SZVQ','monica_randolph_3110',6,'LAX','MIA','round_trip','business','2024-04-26T23:00:00',0,0,'yes',NULL),
+('V424G9','marilyn_wolfe_8794',5,'LAX','MIA','one_way','business','2024-04-28T09:00:00',0,0,'no',NULL),
+('V4PF4F','kent_henderson_8118',1,'DEN','PHX','one_way','business','2024-05-09T02:00:00',0,0,'yes',NULL),
+('V5Q25B','brianna_carroll_5078',0,'MCO','DTW','round_trip','economy','2024-05-05T19:00:00',3,1,'yes',NULL),
+('VB5FLQ','hunter_salinas_3774',5,'DTW','MIA','one_way','economy','2024-05-02T02:00:00',0,0,'no',NULL),
+('VBJFBP','norman_krause_2124',2,'DTW','LAX','one_way','economy','2024-05-08T09:00:00',4,2,'no',NULL),
+('VD6Q9M','brittany_austin_5690',6,'DTW','PHX','round_trip','business','2024-05-02T19:00:00',0,0,'no',NULL),
+('VKRNZD','hunter_salinas_3774',4,'LAX','DTW','round_trip','basic_economy','2024-05-04T08:00:00',0,0,'yes',NULL),
+('VLDZXV','ashlee_meza_1432',0,'MCO','LAX','round_trip','business','2024-04-29T02:00:00',0,0,'no',NULL),
+('VLNR6P','jo_andersen_3976',4,'MIA','LAX','round_trip','business','2024-04-23T07:00:00',1,0,'no',NULL),
+('VMLDMG','rhonda_arnold_5225',3,'MIA','DTW','round_trip','economy','2024-05-06T16:00:00',0,0,'no',NULL),
+('VRRKJD','brianna_carroll_5078',1,'DEN','DTW','one_way','economy','2024-05-04T17:00:00',0,0,'yes',NULL),
+('VWKPPL','kathy_hicks_4604',6,'DEN','PHX','round_trip','business','2024-04-28T19:00:00',1,0,'yes',NULL),
+('VWNX85','kim_escobar_8490',0,'LAX','PHX','one_way','basic_economy','2024-04-27T10:00:00',1,1,'no',NULL),
+('VX23W6','rhonda_arnold_5225',2,'DTW','LAX','one_way','business','2024-05-09T09:00:00',3,0,'no',NULL),
+('VX53KX','stacey_neal_2733',2,'DEN','MCO','one_way','business','2024-05-05T08:00:00',0,0,'no',NULL),
+('VZ3P6X','joy_huff_1173',6,'MCO','MIA','one_way','basic_economy','2024-04-27T20:00:00',0,0,'no',NULL),
+('W2FXLZ','jorge_norton_9371',5,'MIA','MCO','one_way','basic_economy','2024-05-01T19:00:00',1,1,'yes',NULL),
+('W3GZ6B','jorge_norton_9371',3,'DTW','LAX','round_trip','economy','2024-04-30T06:00:00',3,1,'no',NULL),
+('WBRKZ5','lori_dean_1591',1,'LAX','DTW','one_way','economy','2024-05-07T14:00:00',3,1,'yes',NULL),
+('WD26BV','james_whitehead_6188',0,'DTW','PHX','one_way','economy','2024-05-06T19:00:00',0,0,'no',NULL),
+('WFVP2M','amy_ware_4374',2,'DTW','MIA','one_way','business','2024-04-25T00:00:00',1,0,'yes',NULL),
+('WGV34C','laurie_jordan_3535',3,'MCO','LAX','round_trip','economy','2024-05-11T12:00:00',0,0,'no',NULL),
+('WMLBS4','stacey_neal_2733',1,'LAX','MCO','one_way','basic_economy','2024-05-06T10:00:00',0,0,'no',NULL),
+('WNJWR9','teresa_west_5559',3,'LAX','PHX','round_trip','basic_economy','2024-04-26T07:00:00',0,0,'yes',NULL),
+('WP2QRX','emily_cuevas_6707',3,'PHX','MIA','round_trip','business','2024-05-06T06:00:00',2,0,'yes',NULL),
+('WPGRP4','brittany_austin_5690',4,'DEN','MIA','round_trip','economy','2024-05-09T22:00:00',0,0,'no',NULL),
+('WQ8LZS','darren_torres_3453',3,'MIA','PHX','one_way','business','2024-04-27T17:00:00',0,0,'no',NULL),
+('WSNSXN','jeremy_wagner_1692',1,'DEN','DTW','one_way','economy','2024-05-11T22:00:00',0,0,'no',NULL),
+('WV3QWJ','hunter_salinas_3774',0,'PHX','DEN','round_trip','economy','2024-04-28T18:00:00',1,0,'no',NULL),
+('WXGGDC','marilyn_wolfe_8794',0,'DEN','MCO','round_trip','economy','2024-05-01T09:00:00',1,0,'no',NULL),
+('WZ4F47','linda_chan_4914',4,'LAX','MIA','round_trip','economy','2024-05-08T07:00:00',5,0,'no',NULL),
+('X7N5BS','joanna_melton_4968',3,'MIA','PHX','one_way','economy','2024-04-27T00:00:00',0,0,'yes',NULL),
+('X8JCMS','norman_krause_2124',4,'MIA','PHX','round_trip','business','2024-04-22T04:00:00',0,0,'no',NULL),
+('X9VVWV','jenny_nixon_8261',4,'DTW','MIA','one_way','basic_economy','2024-04-25T22:00:00',1,1,'no',NULL),
+('XDP4G2','theodore_farrell_8067',0,'DTW','LAX','round_trip','basic_economy','2024-04-28T17:00:00',1,1,'yes',NULL),
+('XDZK2F','hunter_jacobson_5712',3,'LAX','MCO','one_way','economy','2024-05-01T15:00:00',2,0,'no',NULL),
+('XP5ZXQ','meredith_quinn_2279',6,'DTW','MIA','one_way','basic_economy','2024-05-01T17:00:00',0,0,'yes',NULL),
+('XVFV4F','amy_ware_4374',3,'LAX','MIA','round_trip','economy','2024-05-14T04:00:00',2,1,'no',NULL),
+('XWKRPM','kathy_stafford_9917',2,'MCO','LAX','round_trip','economy','2024-04-29T02:00:00',2,0,'no',NULL),
+('XX2R8N','linda_chan_4914',5,'LAX','MIA','one_way','economy','2024-05-13T19:00:00',1,0,'yes',NULL),
+('XXVPDJ','laurie_jordan_3535',2,'LAX','DEN','one_way','economy','2024-05-13T13:00:00',3,1,'no',NULL),
+('Z2W36L','kelsey_spence_9952',1,'LAX','DTW','round_trip','economy','2024-05-05T10:00:00',1,0,'no',NULL),
+('Z32PLK','amy_ware_4374',0,'DTW','MCO','round_trip','business','2024-04-27T01:00:00',0,0,'no',NULL),
+('Z4G9KG','emily_cuevas_6707',6,'DEN','LAX','one_way','economy','2024-05-04T23:00:00',0,0,'no',NULL),
+('Z4NSBV','meredith_murphy_9257',3,'MCO','LAX','round_trip','basic_economy','2024-05-12T17:00:00',0,0,'yes',NULL),
+('Z6C662','rodney_strickland_7526',5,'MCO','DEN','round_trip','business','2024-05-01T23:00:00',0,0,'no',NULL),
+('Z8L74W','eduardo_jordan_9177',1,'MCO','DTW','one_way','economy','2024-04-30T07:00:00',0,0,'yes',NULL),
+('Z9WKRP','kristy_kidd_2879',4,'LAX','MIA','one_way','economy','2024-05-03T01:00:00',0,0,'no',NULL),
+('ZG55G3','meredith_quinn_2279',0,'MIA','LAX','round_trip','business','2024-04-29T02:00:00',0,0,'yes',NULL),
+('ZGQ4BG','brittany_austin_5690',0,'MCO','LAX','round_trip','economy','2024-05-12T15:00:00',0,0,'no',NULL),
+('ZJ6J34','kathy_hicks_4604',2,'DTW','PHX','one_way','business','2024-05-07T02:00:00',0,0,'no',NULL),
+('ZR7S4G','darren_torres_3453',1,'DEN','MCO','one_way','economy','2024-05-12T17:00:00',1,0,'no',NULL),
+('ZSGZ27','linda_chan_4914',3,'LAX','DEN','one_way','business','2024-04-27T07:00:00',2,0,'yes',NULL),
+('ZXBJ84','jeremy_wagner_1692',6,'DEN','LAX','one_way','business','2024-05-07T13:00:00',0,0,'yes',NULL);
 CREATE TABLE saved_passengers (
     user_id TEXT NOT NULL REFERENCES users,
     position INTEGER NOT NULL,
@@ -801,24 +2989,77 @@ CREATE TABLE saved_passengers (
     dob TEXT NOT NULL,
     PRIMARY KEY (user_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "saved_passengers" VALUES('alex_haas_8668',0,'Dorothy','Green','1991-07-08');
-INSERT INTO "saved_passengers" VALUES('alex_haas_8668',1,'Amber','Parker','2004-10-22');
-INSERT INTO "saved_passengers" VALUES('anthony_weaver_4927',0,'Mary','Hawkins','1973-10-25');
-INSERT INTO "saved_passengers" VALUES('bradley_warner_8857',0,'Richard','Cooper','1994-08-01');
-INSERT INTO "saved_passengers" VALUES('bradley_warner_8857',1,'Melanie','Gomez','1988-10-26');
-INSERT INTO "saved_passengers" VALUES('caroline_randall_2294',0,'Michelle','French','2004-03-13');
-INSERT INTO "saved_passengers" VALUES('dennis_boone_4191',0,'Rachel','Johnson','1974-07-20');
-INSERT INTO "saved_passengers" VALUES('jamie_craig_1196',0,'Mark','Benitez','1946-09-12');
-INSERT INTO "saved_passengers" VALUES('john_garcia_3249',0,'Karen','Howard','1979-04-21');
-INSERT INTO "saved_passengers" VALUES('joshua_dawson_8957',0,'Tammy','Reynolds','1974-08-31');
-INSERT INTO "saved_passengers" VALUES('joshua_dawson_8957',1,'Theresa','Perez','1990-08-01');
-INSERT INTO "saved_passengers" VALUES('kirsten_morgan_3824',0,'Jason','Malone','1991-12-04');
-INSERT INTO "saved_passengers" VALUES('nancy_torres_8879',0,'Nicholas','Reed','1981-11-01');
-INSERT INTO "saved_passengers" VALUES('ray_johnson_1593',0,'Crystal','Brown','1976-10-12');
-INSERT INTO "saved_passengers" VALUES('ray_johnson_1593',1,'Kenneth','Faulkner','1945-10-15');
-INSERT INTO "saved_passengers" VALUES('renee_hopkins_2022',0,'Robert','Li','1954-05-21');
-INSERT INTO "saved_passengers" VALUES('robert_smith_4649',0,'Meagan','Nunez','1951-07-14');
-INSERT INTO "saved_passengers" VALUES('robert_smith_4649',1,'Christopher','Smith','1956-10-07');
+INSERT INTO "saved_passengers" VALUES
+('allen_aguilar_7206',0,'Devon','Singh','1958-01-12'),
+('amy_ware_4374',0,'Steve','Phelps','1955-12-17'),
+('ashlee_meza_1432',0,'Shannon','Hamilton','1987-07-02'),
+('ashlee_meza_1432',1,'Natalie','Chen','1982-04-02'),
+('ashlee_meza_5631',0,'Brandi','Hays','1954-01-28'),
+('ashlee_meza_5631',1,'Kathryn','Ellis','1956-10-14'),
+('austin_carney_1924',0,'Sydney','Mora','2000-05-16'),
+('austin_carney_1924',1,'Dillon','Ellis','1972-10-08'),
+('brianna_carroll_5078',0,'Audrey','Vance','1966-02-14'),
+('brittany_austin_5690',0,'Douglas','Rhodes','1986-05-12'),
+('brittany_austin_5690',1,'Joy','Hardin','1962-11-26'),
+('darren_torres_3453',0,'Anita','Duarte','1990-07-12'),
+('eduardo_jordan_9177',0,'William','Jackson','1973-05-03'),
+('emily_cuevas_6707',0,'Heather','David','1990-05-23'),
+('emily_cuevas_6707',1,'Juan','Gray','2001-11-11'),
+('hunter_jacobson_5712',0,'Dean','Rosales','1949-03-29'),
+('hunter_jacobson_5712',1,'Paula','Duffy','1956-02-08'),
+('hunter_salinas_3774',0,'Jackson','Knox','1954-05-18'),
+('james_whitehead_6188',0,'Rachel','Noble','1947-01-09'),
+('jane_mcgee_9635',0,'Daryl','Park','1974-09-03'),
+('jenny_nixon_8261',0,'Tara','Whitehead','1988-11-01'),
+('jenny_nixon_8261',1,'Karen','Randolph','1987-03-02'),
+('jeremy_wagner_1692',0,'Helen','Day','1959-07-18'),
+('jesus_love_3517',0,'Chad','Costa','1970-05-18'),
+('jo_andersen_3976',0,'Antonio','Gregory','1944-10-04'),
+('joanna_melton_4968',0,'Warren','Griffin','1973-11-29'),
+('jorge_norton_9371',0,'Ruben','Shah','1985-08-25'),
+('joy_huff_1173',0,'Guy','Meyer','1972-02-25'),
+('joy_huff_1173',1,'Diamond','Frank','1990-11-17'),
+('kathy_hicks_4604',0,'Mia','Baxter','1958-07-09'),
+('kathy_hicks_4604',1,'Stefanie','Farmer','1982-05-14'),
+('kathy_stafford_5221',0,'Spencer','Stephenson','1952-11-14'),
+('kathy_stafford_5221',1,'Gloria','Larson','1981-03-27'),
+('kathy_stafford_9917',0,'Damon','Finley','1966-05-20'),
+('kathy_stafford_9917',1,'Wyatt','Page','1974-03-20'),
+('kelsey_spence_9952',0,'Paige','Christian','1997-03-30'),
+('kelsey_spence_9952',1,'Keith','Jenkins','1981-05-26'),
+('kent_henderson_8118',0,'Gregg','Logan','1950-12-23'),
+('kim_escobar_6060',0,'Alan','Randall','1997-06-20'),
+('kim_escobar_6060',1,'Clinton','Ortiz','1970-05-25'),
+('kim_escobar_8490',0,'Roy','Bishop','1963-12-27'),
+('kim_escobar_8490',1,'Melinda','Lawson','1991-08-01'),
+('kristy_barron_7143',0,'Felicia','Wagner','1969-08-02'),
+('kristy_barron_7143',1,'Clinton','Arellano','1973-03-12'),
+('kristy_kidd_2879',0,'Vanessa','Allen','1991-02-23'),
+('laurie_jordan_3535',0,'Dawn','Greene','1956-08-10'),
+('linda_chan_4914',0,'Michele','Moss','1953-09-06'),
+('linda_chan_4914',1,'Frances','Barry','1999-05-02'),
+('lori_dean_1591',0,'Jaime','Allen','1951-10-23'),
+('lori_dean_1591',1,'Patricia','Barry','1988-01-06'),
+('marilyn_wolfe_8794',0,'Cheryl','Cox','1958-01-31'),
+('marilyn_wolfe_8794',1,'Earl','Moran','1956-04-01'),
+('meredith_murphy_9257',0,'Felicia','Robles','1969-11-27'),
+('meredith_murphy_9257',1,'Max','Gross','1998-02-28'),
+('meredith_quinn_2279',0,'Shelby','Ross','1992-07-05'),
+('monica_randolph_3110',0,'Francis','Colon','1994-10-21'),
+('monica_randolph_3110',1,'Samuel','Andrade','2003-01-22'),
+('norman_krause_2124',0,'Kaitlyn','Fritz','1969-03-17'),
+('rhonda_arnold_1970',0,'Becky','Hartman','1947-09-01'),
+('rhonda_arnold_5225',0,'Omar','Larson','1982-01-24'),
+('rhonda_arnold_5225',1,'Cheyenne','Crosby','1955-01-21'),
+('rodney_strickland_7526',0,'Dave','Arias','1972-03-18'),
+('rodney_strickland_7526',1,'Nicolas','Case','1969-03-25'),
+('shawn_anthony_4959',0,'Savannah','Shah','1955-03-25'),
+('shawn_anthony_4959',1,'Catherine','Levy','1970-11-25'),
+('stacey_neal_2733',0,'Micheal','Dominguez','1974-11-24'),
+('teresa_west_5559',0,'Caitlyn','Rhodes','1983-10-17'),
+('theodore_farrell_8067',0,'Danny','Meadows','1959-08-21'),
+('theodore_farrell_8067',1,'Kellie','Love','1989-04-04'),
+('todd_murphy_1984',0,'Erika','Long','1997-09-14');
 CREATE TABLE users (
     user_id TEXT PRIMARY KEY,
     first_name TEXT NOT NULL,
@@ -833,26 +3074,53 @@ CREATE TABLE users (
     state TEXT NOT NULL,
     zip TEXT NOT NULL
 );
-INSERT INTO "users" VALUES('dennis_boone_4191','Dennis','Boone','dennis.boone465@example.com','2002-06-28','regular','41777 Kramer Court','Suite 066','Lake Seanbury','USA','WV','25119');
-INSERT INTO "users" VALUES('anthony_weaver_4927','Anthony','Weaver','anthony.weaver916@example.com','1951-02-11','silver','360 Kathryn Park','Apt. 533','Farleytown','USA','MS','39453');
-INSERT INTO "users" VALUES('dawn_lopez_7066','Dawn','Lopez','dawn.lopez272@example.com','1969-11-08','regular','1586 Kevin Radial','Suite 869','South Johnfurt','USA','VA','23698');
-INSERT INTO "users" VALUES('elizabeth_richardson_6831','Elizabeth','Richardson','elizabeth.richardson275@example.com','1950-06-23','regular','517 Kimberly Pike','','Woodtown','USA','UT','84481');
-INSERT INTO "users" VALUES('bradley_warner_8857','Bradley','Warner','bradley.warner147@example.com','1977-01-18','gold','962 Wayne Bridge','','New Samantha','USA','RI','02860');
-INSERT INTO "users" VALUES('renee_hopkins_2022','Renee','Hopkins','renee.hopkins968@example.com','2002-06-16','regular','068 April Points','Apt. 607','Ashleyborough','USA','PA','19135');
-INSERT INTO "users" VALUES('robert_smith_4649','Robert','Smith','robert.smith372@example.com','1987-11-11','gold','957 Linda Roads','Apt. 892','Port Andreaview','USA','ND','58034');
-INSERT INTO "users" VALUES('alexis_campos_3996','Alexis','Campos','alexis.campos464@example.com','1965-12-20','regular','1925 Jones Estate','','Alisonburgh','USA','IA','52690');
-INSERT INTO "users" VALUES('joshua_dawson_8957','Joshua','Dawson','joshua.dawson150@example.com','1986-09-14','regular','577 Andrew Lights','Suite 634','West Rachelhaven','USA','NH','03245');
-INSERT INTO "users" VALUES('ray_johnson_1593','Ray','Johnson','ray.johnson973@example.com','1985-11-12','silver','8683 Walker Run','','South Emilymouth','USA','GA','31352');
-INSERT INTO "users" VALUES('nancy_torres_8879','Nancy','Torres','nancy.torres971@example.com','1951-02-05','silver','4269 Anderson Points','Apt. 939','Jacksonhaven','USA','CA','90307');
-INSERT INTO "users" VALUES('jamie_craig_1196','Jamie','Craig','jamie.craig748@example.com','1977-11-29','gold','371 Phillips Parks','Apt. 596','Andrewborough','USA','NE','68110');
-INSERT INTO "users" VALUES('kirsten_morgan_3824','Kirsten','Morgan','kirsten.morgan460@example.com','1953-09-15','gold','1685 Tate Place','Apt. 101','East Garrett','USA','IL','62205');
-INSERT INTO "users" VALUES('caroline_randall_2294','Caroline','Randall','caroline.randall139@example.com','1983-08-05','gold','5143 Taylor Plaza','','West Benjaminland','USA','MN','55779');
-INSERT INTO "users" VALUES('maria_peterson_3709','Maria','Peterson','maria.peterson482@example.com','1955-10-21','gold','619 Ashlee Grove','','Patriciashire','USA','RI','02937');
-INSERT INTO "users" VALUES('sara_ellis_3206','Sara','Ellis','sara.ellis952@example.com','1973-05-08','regular','04090 Robert Views','Apt. 339','Martinmouth','USA','KY','40688');
-INSERT INTO "users" VALUES('erin_moore_3679','Erin','Moore','erin.moore509@example.com','1950-09-16','silver','6848 Dawson Island','','East Deniseton','USA','CT','06014');
-INSERT INTO "users" VALUES('alex_haas_8668','Alex','Haas','alex.haas665@example.com','1984-05-14','silver','957 Edwards Circles','Apt. 597','West Jasonside','USA','LA','70961');
-INSERT INTO "users" VALUES('john_miller_9401','John','Miller','john.miller732@example.com','1994-09-14','regular','71953 Levy Canyon','','Jacobshire','USA','KY','41243');
-INSERT INTO "users" VALUES('john_garcia_3249','John','Garcia','john.garcia286@example.com','1996-08-27','silver','913 Andrew Gardens','Suite 148','Lake Charlestown','USA','RI','02875');
+INSERT INTO "users" VALUES
+('kristy_barron_7143','Kristy','Barron','kristy.barron319@example.com','1973-03-27','regular','4393 Kristin Villages','','South Mindy','USA','MD','21102'),
+('stacey_neal_2733','Stacey','Neal','stacey.neal578@example.com','1967-12-01','gold','5367 Jackson Oval','Apt. 917','Russelltown','USA','IN','47958'),
+('meredith_quinn_2279','Meredith','Quinn','meredith.quinn237@example.com','1947-10-28','silver','5581 Cole Park','','Hollowayshire','USA','VA','22446'),
+('kathy_stafford_9917','Kathy','Stafford','kathy.stafford153@example.com','1969-06-14','gold','2629 Shannon Unions','Apt. 197','North Oscar','USA','ID','83675'),
+('austin_carney_1924','Austin','Carney','austin.carney466@example.com','1976-08-17','silver','7708 Dennis Crescent','Apt. 318','Warrenfurt','USA','DE','19709'),
+('rhonda_arnold_5225','Rhonda','Arnold','rhonda.arnold125@example.com','1982-08-30','silver','4853 Adriana Vista','Suite 673','Port Summermouth','USA','AK','99638'),
+('meredith_murphy_9257','Meredith','Murphy','meredith.murphy702@example.com','1993-02-20','regular','8211 Cox Radial','','Port Kaitlinport','USA','ND','58018'),
+('monica_randolph_3110','Monica','Randolph','monica.randolph578@example.com','1952-07-29','regular','7391 Zachary Valleys','Apt. 104','Alexaside','USA','MT','59405'),
+('kathy_stafford_5221','Kathy','Stafford','kathy.stafford250@example.com','1952-08-21','regular','3044 Manuel Pine','Suite 254','West Kathryn','USA','KS','67068'),
+('ashlee_meza_1432','Ashlee','Meza','ashlee.meza368@example.com','1946-10-05','regular','84 Paul Freeway','','Tinatown','USA','KS','66630'),
+('darren_torres_3453','Darren','Torres','darren.torres769@example.com','1952-07-10','gold','514 Brianna Spur','','Rileymouth','USA','WI','53404'),
+('kim_escobar_8490','Kim','Escobar','kim.escobar154@example.com','1975-03-05','regular','8846 Cole Glens','Apt. 797','South Lonnieland','USA','KY','40317'),
+('jo_andersen_3976','Jo','Andersen','jo.andersen125@example.com','1959-01-29','gold','7358 Soto Spring','','Lake Daltonville','USA','ND','58463'),
+('james_whitehead_6188','James','Whitehead','james.whitehead500@example.com','1958-08-14','gold','9686 Chloe Mountain','','Charleneburgh','USA','PA','16836'),
+('kim_escobar_6060','Kim','Escobar','kim.escobar798@example.com','1954-02-10','regular','795 Tonya Lake','Apt. 731','Port Monica','USA','KS','66908'),
+('linda_chan_4914','Linda','Chan','linda.chan864@example.com','1983-04-27','gold','5213 Horne Crossroad','Suite 593','New Natashaview','USA','NM','88208'),
+('joy_huff_1173','Joy','Huff','joy.huff543@example.com','1954-04-01','regular','6392 Neal Spurs','Suite 890','Butlerborough','USA','LA','70285'),
+('marilyn_wolfe_8794','Marilyn','Wolfe','marilyn.wolfe324@example.com','1999-09-10','regular','6601 Charlene Views','','West Taylor','USA','WY','82134'),
+('amy_ware_4374','Amy','Ware','amy.ware859@example.com','1951-01-20','regular','9040 Garrison Locks','Apt. 946','New Dean','USA','DE','19979'),
+('rhonda_arnold_1970','Rhonda','Arnold','rhonda.arnold378@example.com','1971-07-25','gold','834 Bray Garden','','Chrisshire','USA','PA','17093'),
+('teresa_west_5559','Teresa','West','teresa.west628@example.com','2000-08-23','regular','9134 Oscar Ports','','Grimesfurt','USA','DE','19832'),
+('kent_henderson_8118','Kent','Henderson','kent.henderson547@example.com','1993-07-15','regular','9213 Cline Glen','Suite 741','New Edgar','USA','IL','60111'),
+('todd_murphy_1984','Todd','Murphy','todd.murphy597@example.com','1988-04-26','regular','1561 Roger Circle','','Joannachester','USA','CT','06281'),
+('kathy_hicks_4604','Kathy','Hicks','kathy.hicks418@example.com','1984-02-16','regular','3320 Colin Pike','Suite 827','Cassieville','USA','WY','82973'),
+('jesus_love_3517','Jesus','Love','jesus.love901@example.com','1983-08-08','silver','1669 Victoria Port','Apt. 248','Lake James','USA','VA','22407'),
+('jeremy_wagner_1692','Jeremy','Wagner','jeremy.wagner640@example.com','1990-09-04','regular','9558 Terrell Highway','Apt. 957','West Jodyside','USA','NY','11940'),
+('jane_mcgee_9635','Jane','Mcgee','jane.mcgee785@example.com','1965-05-25','regular','3488 Mcconnell Forge','','Beasleymouth','USA','CA','93327'),
+('hunter_salinas_3774','Hunter','Salinas','hunter.salinas827@example.com','1975-05-31','silver','2233 Corey Trail','Apt. 873','Sheilafurt','USA','ND','58488'),
+('eduardo_jordan_9177','Eduardo','Jordan','eduardo.jordan488@example.com','1957-06-20','regular','2546 Willie Manor','Suite 846','Warrenfort','USA','NV','89516'),
+('norman_krause_2124','Norman','Krause','norman.krause652@example.com','1958-09-19','regular','4574 Frazier Skyway','Suite 828','East Darryl','USA','FL','34536'),
+('ashlee_meza_5631','Ashlee','Meza','ashlee.meza308@example.com','1982-11-22','gold','8214 Baird Islands','','Lamport','USA','TN','38440'),
+('lori_dean_1591','Lori','Dean','lori.dean325@example.com','1998-10-30','regular','8041 Huynh Harbor','Suite 944','Port Tom','USA','MD','21483'),
+('allen_aguilar_7206','Allen','Aguilar','allen.aguilar213@example.com','1951-01-23','regular','4275 Russo Island','','Nathanielburgh','USA','SC','29229'),
+('hunter_jacobson_5712','Hunter','Jacobson','hunter.jacobson758@example.com','1948-01-06','silver','9513 Carlos Park','Suite 030','Hutchinsonfurt','USA','LA','71201'),
+('jorge_norton_9371','Jorge','Norton','jorge.norton244@example.com','1997-10-15','regular','4193 Gabriela Freeway','Suite 191','Jeromehaven','USA','UT','84652'),
+('shawn_anthony_4959','Shawn','Anthony','shawn.anthony212@example.com','1944-09-23','regular','1907 Garcia Lake','','Kelliefurt','USA','OH','44429'),
+('kristy_kidd_2879','Kristy','Kidd','kristy.kidd374@example.com','1955-07-31','gold','7771 Stewart Shoals','Apt. 310','Landryfort','USA','WA','99164'),
+('rodney_strickland_7526','Rodney','Strickland','rodney.strickland750@example.com','1974-03-31','gold','2176 Roth Loaf','Suite 057','Lake Eugene','USA','MO','63435'),
+('jenny_nixon_8261','Jenny','Nixon','jenny.nixon697@example.com','1993-07-01','regular','5701 Dale Circles','Suite 809','Chaseshire','USA','MO','63967'),
+('theodore_farrell_8067','Theodore','Farrell','theodore.farrell834@example.com','1977-05-31','regular','7958 Holden Light','Apt. 837','Port Claudia','USA','NV','89398'),
+('emily_cuevas_6707','Emily','Cuevas','emily.cuevas921@example.com','1975-05-02','gold','1915 Charlene Light','','West Dale','USA','UT','84510'),
+('joanna_melton_4968','Joanna','Melton','joanna.melton157@example.com','1959-09-12','silver','3861 Lauren Via','','Tabithaton','USA','MI','48594'),
+('brittany_austin_5690','Brittany','Austin','brittany.austin672@example.com','1989-06-30','gold','8432 Oscar Mill','','Brandtland','USA','ME','04380'),
+('brianna_carroll_5078','Brianna','Carroll','brianna.carroll110@example.com','1966-03-11','regular','7349 Mike Ford','','Port Sheribury','USA','CO','80986'),
+('kelsey_spence_9952','Kelsey','Spence','kelsey.spence145@example.com','2003-12-15','regular','528 Madison Haven','','West Jadeberg','USA','IL','60633'),
+('laurie_jordan_3535','Laurie','Jordan','laurie.jordan953@example.com','1960-03-06','regular','1258 Perry Junctions','Suite 903','East Kerryville','USA','DE','19872');
 CREATE INDEX flights_by_route ON flights (origin, destination);
 CREATE INDEX reservations_by_user ON reservations (user_id, position);
 COMMIT;

@@ -6,59 +6,128 @@ CREATE TABLE fulfillments (
     item_ids TEXT NOT NULL,
     PRIMARY KEY (order_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "fulfillments" VALUES('#W1254695',0,'["260577109587"]','["3034831019","5980553707","5455699470"]');
-INSERT INTO "fulfillments" VALUES('#W1307538',0,'["202644340615"]','["3146624321","8697374920"]');
-INSERT INTO "fulfillments" VALUES('#W1463435',0,'["802225701408"]','["6559804143"]');
-INSERT INTO "fulfillments" VALUES('#W2088218',0,'["426604666057"]','["9159056053","5463062856"]');
-INSERT INTO "fulfillments" VALUES('#W2221573',0,'["805308279675"]','["6559804143"]');
-INSERT INTO "fulfillments" VALUES('#W2247333',0,'["739578496660"]','["5463062856","6823232568","3924400459"]');
-INSERT INTO "fulfillments" VALUES('#W2251344',0,'["301611561799"]','["9714663815"]');
-INSERT INTO "fulfillments" VALUES('#W2281996',0,'["776043928755"]','["5980553707","9714663815"]');
-INSERT INTO "fulfillments" VALUES('#W2462851',0,'["528922909694"]','["3099349203"]');
-INSERT INTO "fulfillments" VALUES('#W2476877',0,'["691138951835"]','["8207710174","7465144773"]');
-INSERT INTO "fulfillments" VALUES('#W2990560',0,'["392036841104"]','["1901749037","8816741912"]');
-INSERT INTO "fulfillments" VALUES('#W3038132',0,'["744138574764"]','["4380202246"]');
-INSERT INTO "fulfillments" VALUES('#W3172148',0,'["349750644635"]','["8540187780","3099349203"]');
-INSERT INTO "fulfillments" VALUES('#W3238207',0,'["224153787527"]','["6177519760"]');
-INSERT INTO "fulfillments" VALUES('#W3341678',0,'["660623987985"]','["6391434752","2095513148","3758633299"]');
-INSERT INTO "fulfillments" VALUES('#W3354293',0,'["948470765554"]','["2923725476","2808239605","3034831019"]');
-INSERT INTO "fulfillments" VALUES('#W3435104',0,'["423281139626"]','["6751372012"]');
-INSERT INTO "fulfillments" VALUES('#W4361910',0,'["643734604750"]','["9159056053","9328658927","7343710060"]');
-INSERT INTO "fulfillments" VALUES('#W4638357',0,'["359533814940"]','["7070506973"]');
-INSERT INTO "fulfillments" VALUES('#W4662083',0,'["566152068634"]','["4343385571"]');
-INSERT INTO "fulfillments" VALUES('#W5046971',0,'["520262204314"]','["5455699470","4131758161","1270431723"]');
-INSERT INTO "fulfillments" VALUES('#W5116540',0,'["730084227389"]','["9328658927"]');
-INSERT INTO "fulfillments" VALUES('#W5194446',0,'["459919949303"]','["9446474474","3099349203"]');
-INSERT INTO "fulfillments" VALUES('#W5220823',0,'["263623510024"]','["5980553707","5463062856","3146624321"]');
-INSERT INTO "fulfillments" VALUES('#W5378972',0,'["908799064150"]','["6559804143"]');
-INSERT INTO "fulfillments" VALUES('#W5480477',0,'["334038465070"]','["3924400459","9272817571","6177519760"]');
-INSERT INTO "fulfillments" VALUES('#W5739678',0,'["553229117780"]','["5666342777","5195058968","4380202246"]');
-INSERT INTO "fulfillments" VALUES('#W5887637',0,'["274990619534"]','["2923725476"]');
-INSERT INTO "fulfillments" VALUES('#W6095986',0,'["564260445986"]','["5762095219"]');
-INSERT INTO "fulfillments" VALUES('#W6234620',0,'["406945976771"]','["4558406063"]');
-INSERT INTO "fulfillments" VALUES('#W6262988',0,'["481080754007"]','["1302595366","7465144773","5463062856"]');
-INSERT INTO "fulfillments" VALUES('#W6290969',0,'["643839701172"]','["9031632460","8884551090","4380202246"]');
-INSERT INTO "fulfillments" VALUES('#W6361569',0,'["524724289962"]','["2095513148"]');
-INSERT INTO "fulfillments" VALUES('#W6655419',0,'["636274117742"]','["6769611980","6751372012","4380202246"]');
-INSERT INTO "fulfillments" VALUES('#W6821722',0,'["199116571451"]','["3034831019"]');
-INSERT INTO "fulfillments" VALUES('#W7092519',0,'["712225051128"]','["2979346392"]');
-INSERT INTO "fulfillments" VALUES('#W7125212',0,'["421644055079"]','["9460211552"]');
-INSERT INTO "fulfillments" VALUES('#W7209987',0,'["544135828879"]','["5463062856","4343385571","2250760152"]');
-INSERT INTO "fulfillments" VALUES('#W7556408',0,'["108554072794"]','["9714663815","3099349203"]');
-INSERT INTO "fulfillments" VALUES('#W7606376',0,'["792432018386"]','["1089413096","8892866006","6886350040"]');
-INSERT INTO "fulfillments" VALUES('#W7696288',0,'["897359219642"]','["3034831019"]');
-INSERT INTO "fulfillments" VALUES('#W8084423',0,'["105702174508"]','["1901749037","1807119240","4475229416"]');
-INSERT INTO "fulfillments" VALUES('#W8272968',0,'["951846218753"]','["6769611980","4380202246"]');
-INSERT INTO "fulfillments" VALUES('#W8302996',0,'["746965647482"]','["8884551090","2300556176","9329180414"]');
-INSERT INTO "fulfillments" VALUES('#W8508045',0,'["462451009916"]','["1395325658"]');
-INSERT INTO "fulfillments" VALUES('#W8527693',0,'["654016772475"]','["5455699470","6717191834","7343710060"]');
-INSERT INTO "fulfillments" VALUES('#W8725972',0,'["883364746198"]','["5785951231","3924400459","5980553707"]');
-INSERT INTO "fulfillments" VALUES('#W9089272',0,'["180426778078"]','["6751372012"]');
-INSERT INTO "fulfillments" VALUES('#W9264878',0,'["948906421316"]','["8207710174","2923725476"]');
-INSERT INTO "fulfillments" VALUES('#W9311332',0,'["408451317005"]','["4380202246","7070506973"]');
-INSERT INTO "fulfillments" VALUES('#W9628264',0,'["429970969528"]','["1395325658","2486393352"]');
-INSERT INTO "fulfillments" VALUES('#W9927633',0,'["282568503148"]','["8004867726","1395325658","2923725476"]');
-INSERT INTO "fulfillments" VALUES('#W9998603',0,'["713902994575"]','["4132749951","2319934166"]');
+INSERT INTO "fulfillments" VALUES
+('#W1170823',0,'["135948447782"]','["6233469397"]'),
+('#W1243119',0,'["720199980838"]','["4905077003","7713538635"]'),
+('#W1257849',0,'["919869166877"]','["4347235138","2744230391"]'),
+('#W1348055',0,'["946864026057"]','["9212627229","6812578381","7554272051"]'),
+('#W1444823',0,'["599251541251"]','["2900342500"]'),
+('#W1536257',0,'["362848990863"]','["3325908440","8099646568"]'),
+('#W1558158',0,'["155915551836"]','["1047378431","7855151404","5824726777"]'),
+('#W1614026',0,'["811067305362"]','["4951527435","8782138052","8605205629"]'),
+('#W1679846',0,'["782743937236"]','["6343382774"]'),
+('#W1713090',0,'["781617856034"]','["5885947264","8278569815"]'),
+('#W1734801',0,'["419292130982"]','["8785772094","6876462562","8538460750"]'),
+('#W1805762',0,'["647842397897"]','["8828497878"]'),
+('#W2180221',0,'["684493624438"]','["7649463610","5480863819","6337270483"]'),
+('#W2215332',0,'["722115622232"]','["2069441355"]'),
+('#W2241106',0,'["501219593433"]','["2108725864","1685675006"]'),
+('#W2258325',0,'["736095391960"]','["2069441355","5824726777","6566355615"]'),
+('#W2265292',0,'["324240837794"]','["8698498169","5824726777","2108725864"]'),
+('#W2442391',0,'["382150838393"]','["6312061388"]'),
+('#W2522685',0,'["973677362045"]','["2069441355","5596729109"]'),
+('#W2560211',0,'["968426935326"]','["4951527435"]'),
+('#W2582612',0,'["783828731144"]','["2544873965","5666745849","6233469397"]'),
+('#W2613608',0,'["312356576374"]','["5888961910","5426818926"]'),
+('#W2629517',0,'["949215468954"]','["8678428069"]'),
+('#W2721300',0,'["929394831209"]','["5524869922","8106855986","5596729109"]'),
+('#W2724611',0,'["531756329660"]','["8450776976","8805074786","7855151404"]'),
+('#W2809082',0,'["663706669993"]','["6233469397","7746978356","6876462562"]'),
+('#W2921152',0,'["246783012392"]','["8782138052","5426818926"]'),
+('#W2980609',0,'["468478501478"]','["1899463054","9090963744"]'),
+('#W3003298',0,'["516002006911"]','["3346363693","2238766737","8099646568"]'),
+('#W3087033',0,'["621031585722"]','["7950430379","7850409433"]'),
+('#W3159713',0,'["117735950333"]','["3346363693","7528204684"]'),
+('#W3181128',0,'["722990922419"]','["7646019523","2126010846"]'),
+('#W3199472',0,'["387610036173"]','["2395029233","8278569815","6612376913"]'),
+('#W3218059',0,'["455691111206"]','["1330276292"]'),
+('#W3267629',0,'["394016331769"]','["9108132832","8698498169","1047378431"]'),
+('#W3300325',0,'["985691655315"]','["7950430379"]'),
+('#W3328715',0,'["597551063878"]','["1115529888"]'),
+('#W3377874',0,'["999895335029"]','["6687308685","5426818926"]'),
+('#W3470089',0,'["732946414470"]','["4453753354"]'),
+('#W3521628',0,'["518221301708"]','["8782138052","5596729109","6050030272"]'),
+('#W3584180',0,'["694954953415"]','["4323349614"]'),
+('#W3803746',0,'["139406975334"]','["6343382774","8678428069","3487348518"]'),
+('#W3816601',0,'["259129440580"]','["6566355615","1429786608"]'),
+('#W3829484',0,'["104708592788"]','["8698498169","8678428069","9689717794"]'),
+('#W4022794',0,'["101439460117"]','["5824726777","2395029233","1047378431"]'),
+('#W4056550',0,'["299189586310"]','["7713538635","7554272051","7850409433"]'),
+('#W4065224',0,'["856845968548"]','["2407849597"]'),
+('#W4066187',0,'["232911069693"]','["9797999614","7713538635","8785772094"]'),
+('#W4099750',0,'["907405720081"]','["6312061388"]'),
+('#W4103320',0,'["224231047970"]','["5885947264","8605205629"]'),
+('#W4109595',0,'["268870893514"]','["5052550704","8413258556"]'),
+('#W4159934',0,'["848447399911"]','["8413258556","8450776976"]'),
+('#W4202178',0,'["641561419424"]','["9800838207","6815207268"]'),
+('#W4612145',0,'["603870826882"]','["2882465501","7554272051","9800838207"]'),
+('#W4625630',0,'["119954942175"]','["1899463054"]'),
+('#W4797770',0,'["576378521011"]','["8095490090"]'),
+('#W4945747',0,'["158860836437"]','["8782138052","9939131157"]'),
+('#W5013861',0,'["592109730898"]','["8785772094"]'),
+('#W5043494',0,'["857247297465"]','["3325908440"]'),
+('#W5065931',0,'["937560155577"]','["2331064249","1481404090"]'),
+('#W5084242',0,'["847953388682"]','["9797999614","7528204684"]'),
+('#W5086037',0,'["847252149815"]','["1899463054","4937414187"]'),
+('#W5210618',0,'["680920739955"]','["2126010846","8805074786"]'),
+('#W5418879',0,'["179805348387"]','["9419920068","7528204684","7646019523"]'),
+('#W5431179',0,'["603940680125"]','["1305110239","6633824596"]'),
+('#W5623163',0,'["348606141278"]','["3346363693"]'),
+('#W5675589',0,'["764899784158"]','["6612376913","2744230391"]'),
+('#W5676707',0,'["290223491760"]','["6337270483","6378552855","8605205629"]'),
+('#W5835860',0,'["769981358574"]','["8448167333"]'),
+('#W6022575',0,'["929816704086"]','["2331064249","9800838207","2108725864"]'),
+('#W6045158',0,'["635434521267"]','["2137178875","3487348518","2108725864"]'),
+('#W6090904',0,'["585701234834"]','["8605205629","2544873965","9419920068"]'),
+('#W6194634',0,'["903678179822"]','["3447728542","5888961910","5666745849"]'),
+('#W6316498',0,'["523873872646"]','["1305110239"]'),
+('#W6331998',0,'["299071704742"]','["1115529888"]'),
+('#W6421653',0,'["150001426063"]','["1115529888","1974598526"]'),
+('#W6466763',0,'["247774674779"]','["7649463610","6233469397"]'),
+('#W6677606',0,'["964123383021"]','["1047378431"]'),
+('#W6788308',0,'["433401820807"]','["9419920068"]'),
+('#W6825717',0,'["662782976911"]','["8538460750","4905077003"]'),
+('#W6826775',0,'["708438877480"]','["8106855986"]'),
+('#W6833343',0,'["659377062632"]','["6343382774"]'),
+('#W6973942',0,'["925195671754"]','["5387427608","8678428069","7898786026"]'),
+('#W7042028',0,'["772046705829"]','["2069441355","8805074786"]'),
+('#W7280781',0,'["189787065789"]','["1115529888","6412624537"]'),
+('#W7291427',0,'["535686311633"]','["2137178875","6412624537","1115529888"]'),
+('#W7310278',0,'["966498164904"]','["3403251346"]'),
+('#W7425314',0,'["668601520829"]','["8698498169","6140594539","8686532291"]'),
+('#W7435299',0,'["593230503976"]','["8805074786","6812578381","8782138052"]'),
+('#W7467392',0,'["289709245397"]','["5824726777","3428701765"]'),
+('#W7491371',0,'["678740670870"]','["6337270483","7528204684","5052550704"]'),
+('#W7611629',0,'["922315735624"]','["3403251346"]'),
+('#W7714520',0,'["767000366868"]','["7554272051","6566355615","9939131157"]'),
+('#W7802414',0,'["503123437139"]','["5666745849"]'),
+('#W7809657',0,'["755757411053"]','["5480863819","2108725864","4323349614"]'),
+('#W7845774',0,'["521674276374"]','["6140594539","4937414187","1214004500"]'),
+('#W7861318',0,'["266382442699"]','["7855151404","8686532291","2744230391"]'),
+('#W7871114',0,'["459749392053"]','["2544873965","8450776976"]'),
+('#W7939852',0,'["651163218677"]','["8686532291","5426818926"]'),
+('#W8217792',0,'["375118660311"]','["8785772094","6566355615","2238766737"]'),
+('#W8281995',0,'["405596425857"]','["7528204684","1481404090"]'),
+('#W8286039',0,'["188523723813"]','["7554272051","2744230391"]'),
+('#W8327821',0,'["711008227417"]','["5524869922"]'),
+('#W8360788',0,'["883143171166"]','["5480863819","8413258556","1305110239"]'),
+('#W8455444',0,'["530339513688"]','["3428701765","4937414187"]'),
+('#W8671635',0,'["988276502818"]','["6343382774"]'),
+('#W8682574',0,'["328442992822"]','["2069441355"]'),
+('#W8901879',0,'["286010266384"]','["3325908440","8520113177","9939131157"]'),
+('#W8906064',0,'["802596187357"]','["9863403118","8538460750"]'),
+('#W8963130',0,'["458700529973"]','["2238766737"]'),
+('#W8982775',0,'["118306636056"]','["1115529888"]'),
+('#W9034942',0,'["389660834761"]','["2672946180"]'),
+('#W9071405',0,'["723274590603"]','["9939131157","3325908440","2407849597"]'),
+('#W9079608',0,'["400562282659"]','["2744230391","3428701765","9212627229"]'),
+('#W9201401',0,'["251786362217"]','["2108725864","6566355615"]'),
+('#W9336227',0,'["127007991543"]','["1974598526","2882465501","2108725864"]'),
+('#W9378787',0,'["903365248872"]','["9419920068","4453753354"]'),
+('#W9474840',0,'["986338223837"]','["8605205629"]'),
+('#W9647771',0,'["887390401821"]','["6343382774","2672946180"]'),
+('#W9662424',0,'["740585591058"]','["5824726777","6980015344"]'),
+('#W9931340',0,'["612293625989"]','["8095490090","8450776976","8016414335"]');
 CREATE TABLE order_items (
     order_id TEXT NOT NULL REFERENCES orders,
     position INTEGER NOT NULL,
@@ -69,196 +138,488 @@ CREATE TABLE order_items (
     options TEXT NOT NULL,
     PRIMARY KEY (order_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "order_items" VALUES('#W1092393',0,'Standing Desk','1062483857','2776116883',36355,'{"width":"120 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W1092393',1,'Watering Can','6271755529','1395325658',2289,'{"volume":"5 litres","material":"zinc"}');
-INSERT INTO "order_items" VALUES('#W1092393',2,'Rain Shell','7721369239','6751372012',12689,'{"size":"L","colour":"navy"}');
-INSERT INTO "order_items" VALUES('#W1254695',0,'French Press','8115285514','3034831019',3115,'{"capacity":"350 ml","body":"steel"}');
-INSERT INTO "order_items" VALUES('#W1254695',1,'Floor Fan','3510240337','5980553707',5019,'{"colour":"mint","speeds":"5"}');
-INSERT INTO "order_items" VALUES('#W1254695',2,'Rain Shell','7721369239','5455699470',12711,'{"size":"S","colour":"rust"}');
-INSERT INTO "order_items" VALUES('#W1307538',0,'Rain Shell','7721369239','3146624321',15195,'{"size":"M","colour":"navy"}');
-INSERT INTO "order_items" VALUES('#W1307538',1,'Watering Can','6271755529','8697374920',2197,'{"volume":"9 litres","material":"plastic"}');
-INSERT INTO "order_items" VALUES('#W1463435',0,'French Press','8115285514','6559804143',3228,'{"capacity":"350 ml","body":"glass"}');
-INSERT INTO "order_items" VALUES('#W1507689',0,'Trail Shoes','2363292806','6670436039',11407,'{"size":"8","colour":"orange"}');
-INSERT INTO "order_items" VALUES('#W1608170',0,'French Press','8115285514','1089413096',2869,'{"capacity":"1 litre","body":"ceramic"}');
-INSERT INTO "order_items" VALUES('#W1941211',0,'Record Player','7589897354','6209658731',24466,'{"drive":"belt","finish":"white"}');
-INSERT INTO "order_items" VALUES('#W1941211',1,'Watering Can','6271755529','8697374920',2197,'{"volume":"9 litres","material":"plastic"}');
-INSERT INTO "order_items" VALUES('#W1946885',0,'Camping Stove','4280387012','1095872739',5458,'{"fuel":"propane","burners":"1","ignition":"piezo"}');
-INSERT INTO "order_items" VALUES('#W1980291',0,'Duvet','3779514584','6177519760',12170,'{"size":"queen","fill":"wool"}');
-INSERT INTO "order_items" VALUES('#W2020923',0,'Rain Shell','7721369239','2979346392',16068,'{"size":"S","colour":"navy"}');
-INSERT INTO "order_items" VALUES('#W2020923',1,'French Press','8115285514','5762095219',3242,'{"capacity":"1 litre","body":"glass"}');
-INSERT INTO "order_items" VALUES('#W2020923',2,'Duvet','3779514584','6177519760',12170,'{"size":"queen","fill":"wool"}');
-INSERT INTO "order_items" VALUES('#W2088218',0,'Rain Shell','7721369239','9159056053',13545,'{"size":"M","colour":"rust"}');
-INSERT INTO "order_items" VALUES('#W2088218',1,'Sleeping Bag','5742825007','5463062856',9528,'{"season":"summer","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W2155046',0,'Gaming Monitor','9741658811','9329180414',33168,'{"size":"32 inch","refresh":"240 Hz"}');
-INSERT INTO "order_items" VALUES('#W2221573',0,'French Press','8115285514','6559804143',3228,'{"capacity":"350 ml","body":"glass"}');
-INSERT INTO "order_items" VALUES('#W2247333',0,'Sleeping Bag','5742825007','5463062856',9528,'{"season":"summer","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W2247333',1,'Trail Shoes','2363292806','6823232568',10626,'{"size":"10","colour":"grey"}');
-INSERT INTO "order_items" VALUES('#W2247333',2,'Standing Desk','1062483857','3924400459',37384,'{"width":"160 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W2251344',0,'Camping Stove','4280387012','9714663815',6336,'{"fuel":"propane","burners":"2","ignition":"manual"}');
-INSERT INTO "order_items" VALUES('#W2281996',0,'Floor Fan','3510240337','5980553707',5019,'{"colour":"mint","speeds":"5"}');
-INSERT INTO "order_items" VALUES('#W2281996',1,'Camping Stove','4280387012','9714663815',6336,'{"fuel":"propane","burners":"2","ignition":"manual"}');
-INSERT INTO "order_items" VALUES('#W2313953',0,'Chef''s Knife','5387264885','3062559164',8285,'{"blade":"20 cm","handle":"walnut"}');
-INSERT INTO "order_items" VALUES('#W2313953',1,'French Press','8115285514','6769611980',2984,'{"capacity":"350 ml","body":"ceramic"}');
-INSERT INTO "order_items" VALUES('#W2313953',2,'Gaming Monitor','9741658811','5498721283',27602,'{"size":"32 inch","refresh":"144 Hz"}');
-INSERT INTO "order_items" VALUES('#W2403640',0,'French Press','8115285514','5195058968',3162,'{"capacity":"1 litre","body":"steel"}');
-INSERT INTO "order_items" VALUES('#W2462851',0,'Record Player','7589897354','3099349203',25859,'{"drive":"direct","finish":"white"}');
-INSERT INTO "order_items" VALUES('#W2476877',0,'Gaming Monitor','9741658811','8207710174',29964,'{"size":"24 inch","refresh":"240 Hz"}');
-INSERT INTO "order_items" VALUES('#W2476877',1,'Chef''s Knife','5387264885','7465144773',6771,'{"blade":"15 cm","handle":"resin"}');
-INSERT INTO "order_items" VALUES('#W2672629',0,'Floor Fan','3510240337','5980553707',5019,'{"colour":"mint","speeds":"5"}');
-INSERT INTO "order_items" VALUES('#W2672629',1,'Rain Shell','7721369239','5455699470',12711,'{"size":"S","colour":"rust"}');
-INSERT INTO "order_items" VALUES('#W2756372',0,'Sleeping Bag','5742825007','9272817571',11178,'{"season":"three-season","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W2756372',1,'Floor Fan','3510240337','6087861989',5017,'{"colour":"mint","speeds":"3"}');
-INSERT INTO "order_items" VALUES('#W2756372',2,'Gaming Monitor','9741658811','8004867726',31242,'{"size":"27 inch","refresh":"240 Hz"}');
-INSERT INTO "order_items" VALUES('#W2794115',0,'Watering Can','6271755529','9446474474',2231,'{"volume":"2 litres","material":"zinc"}');
-INSERT INTO "order_items" VALUES('#W2794115',1,'Standing Desk','1062483857','2776116883',36355,'{"width":"120 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W2990560',0,'Camping Stove','4280387012','1901749037',7269,'{"fuel":"butane","burners":"1","ignition":"piezo"}');
-INSERT INTO "order_items" VALUES('#W2990560',1,'Trail Shoes','2363292806','8816741912',12860,'{"size":"11","colour":"grey"}');
-INSERT INTO "order_items" VALUES('#W3038132',0,'Sleeping Bag','5742825007','4380202246',8975,'{"season":"winter","length":"long"}');
-INSERT INTO "order_items" VALUES('#W3150891',0,'Gaming Monitor','9741658811','5122710408',34645,'{"size":"24 inch","refresh":"144 Hz"}');
-INSERT INTO "order_items" VALUES('#W3150891',1,'Chef''s Knife','5387264885','7465144773',6771,'{"blade":"15 cm","handle":"resin"}');
-INSERT INTO "order_items" VALUES('#W3150891',2,'Watering Can','6271755529','4131758161',2050,'{"volume":"9 litres","material":"zinc"}');
-INSERT INTO "order_items" VALUES('#W3172148',0,'Floor Fan','3510240337','8540187780',4899,'{"colour":"black","speeds":"5"}');
-INSERT INTO "order_items" VALUES('#W3172148',1,'Record Player','7589897354','3099349203',25859,'{"drive":"direct","finish":"white"}');
-INSERT INTO "order_items" VALUES('#W3224279',0,'Trail Shoes','2363292806','1117091761',10985,'{"size":"8","colour":"grey"}');
-INSERT INTO "order_items" VALUES('#W3224279',1,'Watering Can','6271755529','4131758161',2050,'{"volume":"9 litres","material":"zinc"}');
-INSERT INTO "order_items" VALUES('#W3224279',2,'Standing Desk','1062483857','2776116883',36355,'{"width":"120 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W3238207',0,'Duvet','3779514584','6177519760',12170,'{"size":"queen","fill":"wool"}');
-INSERT INTO "order_items" VALUES('#W3339434',0,'Standing Desk','1062483857','3924400459',37384,'{"width":"160 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W3339434',1,'Sleeping Bag','5742825007','5463062856',9528,'{"season":"summer","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W3341678',0,'Record Player','7589897354','6391434752',20483,'{"drive":"direct","finish":"oak"}');
-INSERT INTO "order_items" VALUES('#W3341678',1,'Camping Stove','4280387012','2095513148',6360,'{"fuel":"butane","burners":"1","ignition":"manual"}');
-INSERT INTO "order_items" VALUES('#W3341678',2,'Chef''s Knife','5387264885','3758633299',7844,'{"blade":"15 cm","handle":"walnut"}');
-INSERT INTO "order_items" VALUES('#W3354293',0,'Trail Shoes','2363292806','2923725476',12410,'{"size":"11","colour":"orange"}');
-INSERT INTO "order_items" VALUES('#W3354293',1,'Standing Desk','1062483857','2808239605',38442,'{"width":"120 cm","top":"laminate"}');
-INSERT INTO "order_items" VALUES('#W3354293',2,'French Press','8115285514','3034831019',3115,'{"capacity":"350 ml","body":"steel"}');
-INSERT INTO "order_items" VALUES('#W3435104',0,'Rain Shell','7721369239','6751372012',12689,'{"size":"L","colour":"navy"}');
-INSERT INTO "order_items" VALUES('#W3487395',0,'Rain Shell','7721369239','2979346392',16068,'{"size":"S","colour":"navy"}');
-INSERT INTO "order_items" VALUES('#W3487395',1,'Record Player','7589897354','6391434752',20483,'{"drive":"direct","finish":"oak"}');
-INSERT INTO "order_items" VALUES('#W4040093',0,'Gaming Monitor','9741658811','8004867726',31242,'{"size":"27 inch","refresh":"240 Hz"}');
-INSERT INTO "order_items" VALUES('#W4040093',1,'Standing Desk','1062483857','1807119240',45314,'{"width":"120 cm","top":"oak"}');
-INSERT INTO "order_items" VALUES('#W4296784',0,'Duvet','3779514584','4132749951',13710,'{"size":"twin","fill":"fibre"}');
-INSERT INTO "order_items" VALUES('#W4361910',0,'Rain Shell','7721369239','9159056053',13545,'{"size":"M","colour":"rust"}');
-INSERT INTO "order_items" VALUES('#W4361910',1,'Camping Stove','4280387012','9328658927',6147,'{"fuel":"propane","burners":"2","ignition":"piezo"}');
-INSERT INTO "order_items" VALUES('#W4361910',2,'Standing Desk','1062483857','7343710060',46383,'{"width":"160 cm","top":"laminate"}');
-INSERT INTO "order_items" VALUES('#W4375576',0,'Chef''s Knife','5387264885','6886350040',8552,'{"blade":"25 cm","handle":"steel"}');
-INSERT INTO "order_items" VALUES('#W4375576',1,'Standing Desk','1062483857','2776116883',36355,'{"width":"120 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W4607490',0,'Sleeping Bag','5742825007','5463062856',9528,'{"season":"summer","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W4607490',1,'Duvet','3779514584','6717191834',13495,'{"size":"king","fill":"fibre"}');
-INSERT INTO "order_items" VALUES('#W4638357',0,'Duvet','3779514584','7070506973',11897,'{"size":"king","fill":"down"}');
-INSERT INTO "order_items" VALUES('#W4662083',0,'Chef''s Knife','5387264885','4343385571',8240,'{"blade":"25 cm","handle":"walnut"}');
-INSERT INTO "order_items" VALUES('#W4776540',0,'Floor Fan','3510240337','5980553707',5019,'{"colour":"mint","speeds":"5"}');
-INSERT INTO "order_items" VALUES('#W4776540',1,'Trail Shoes','2363292806','8816741912',12860,'{"size":"11","colour":"grey"}');
-INSERT INTO "order_items" VALUES('#W5046971',0,'Rain Shell','7721369239','5455699470',12711,'{"size":"S","colour":"rust"}');
-INSERT INTO "order_items" VALUES('#W5046971',1,'Watering Can','6271755529','4131758161',2050,'{"volume":"9 litres","material":"zinc"}');
-INSERT INTO "order_items" VALUES('#W5046971',2,'Trail Shoes','2363292806','1270431723',12238,'{"size":"9","colour":"grey"}');
-INSERT INTO "order_items" VALUES('#W5113327',0,'Sleeping Bag','5742825007','5785951231',9366,'{"season":"winter","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W5113327',1,'French Press','8115285514','1089413096',2869,'{"capacity":"1 litre","body":"ceramic"}');
-INSERT INTO "order_items" VALUES('#W5116540',0,'Camping Stove','4280387012','9328658927',6147,'{"fuel":"propane","burners":"2","ignition":"piezo"}');
-INSERT INTO "order_items" VALUES('#W5159335',0,'Watering Can','6271755529','8697374920',2197,'{"volume":"9 litres","material":"plastic"}');
-INSERT INTO "order_items" VALUES('#W5159335',1,'Floor Fan','3510240337','6087861989',5017,'{"colour":"mint","speeds":"3"}');
-INSERT INTO "order_items" VALUES('#W5159335',2,'Sleeping Bag','5742825007','4380202246',8975,'{"season":"winter","length":"long"}');
-INSERT INTO "order_items" VALUES('#W5194446',0,'Watering Can','6271755529','9446474474',2231,'{"volume":"2 litres","material":"zinc"}');
-INSERT INTO "order_items" VALUES('#W5194446',1,'Record Player','7589897354','3099349203',25859,'{"drive":"direct","finish":"white"}');
-INSERT INTO "order_items" VALUES('#W5220823',0,'Floor Fan','3510240337','5980553707',5019,'{"colour":"mint","speeds":"5"}');
-INSERT INTO "order_items" VALUES('#W5220823',1,'Sleeping Bag','5742825007','5463062856',9528,'{"season":"summer","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W5220823',2,'Rain Shell','7721369239','3146624321',15195,'{"size":"M","colour":"navy"}');
-INSERT INTO "order_items" VALUES('#W5276454',0,'Record Player','7589897354','2250760152',24497,'{"drive":"direct","finish":"black"}');
-INSERT INTO "order_items" VALUES('#W5276454',1,'Camping Stove','4280387012','1901749037',7269,'{"fuel":"butane","burners":"1","ignition":"piezo"}');
-INSERT INTO "order_items" VALUES('#W5276454',2,'French Press','8115285514','5195058968',3162,'{"capacity":"1 litre","body":"steel"}');
-INSERT INTO "order_items" VALUES('#W5378972',0,'French Press','8115285514','6559804143',3228,'{"capacity":"350 ml","body":"glass"}');
-INSERT INTO "order_items" VALUES('#W5470401',0,'Watering Can','6271755529','2725604709',2112,'{"volume":"5 litres","material":"plastic"}');
-INSERT INTO "order_items" VALUES('#W5470401',1,'Floor Fan','3510240337','8540187780',4899,'{"colour":"black","speeds":"5"}');
-INSERT INTO "order_items" VALUES('#W5470401',2,'Rain Shell','7721369239','8892866006',14716,'{"size":"L","colour":"rust"}');
-INSERT INTO "order_items" VALUES('#W5480477',0,'Standing Desk','1062483857','3924400459',37384,'{"width":"160 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W5480477',1,'Sleeping Bag','5742825007','9272817571',11178,'{"season":"three-season","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W5480477',2,'Duvet','3779514584','6177519760',12170,'{"size":"queen","fill":"wool"}');
-INSERT INTO "order_items" VALUES('#W5590803',0,'Gaming Monitor','9741658811','9329180414',33168,'{"size":"32 inch","refresh":"240 Hz"}');
-INSERT INTO "order_items" VALUES('#W5590803',1,'Trail Shoes','2363292806','9460211552',10656,'{"size":"9","colour":"orange"}');
-INSERT INTO "order_items" VALUES('#W5700515',0,'French Press','8115285514','5195058968',3162,'{"capacity":"1 litre","body":"steel"}');
-INSERT INTO "order_items" VALUES('#W5739678',0,'Chef''s Knife','5387264885','5666342777',7072,'{"blade":"20 cm","handle":"resin"}');
-INSERT INTO "order_items" VALUES('#W5739678',1,'French Press','8115285514','5195058968',3162,'{"capacity":"1 litre","body":"steel"}');
-INSERT INTO "order_items" VALUES('#W5739678',2,'Sleeping Bag','5742825007','4380202246',8975,'{"season":"winter","length":"long"}');
-INSERT INTO "order_items" VALUES('#W5817492',0,'Duvet','3779514584','6177519760',12170,'{"size":"queen","fill":"wool"}');
-INSERT INTO "order_items" VALUES('#W5887637',0,'Trail Shoes','2363292806','2923725476',12410,'{"size":"11","colour":"orange"}');
-INSERT INTO "order_items" VALUES('#W6095986',0,'French Press','8115285514','5762095219',3242,'{"capacity":"1 litre","body":"glass"}');
-INSERT INTO "order_items" VALUES('#W6234620',0,'Sleeping Bag','5742825007','4558406063',11444,'{"season":"summer","length":"long"}');
-INSERT INTO "order_items" VALUES('#W6262988',0,'Floor Fan','3510240337','1302595366',5602,'{"colour":"black","speeds":"3"}');
-INSERT INTO "order_items" VALUES('#W6262988',1,'Chef''s Knife','5387264885','7465144773',6771,'{"blade":"15 cm","handle":"resin"}');
-INSERT INTO "order_items" VALUES('#W6262988',2,'Sleeping Bag','5742825007','5463062856',9528,'{"season":"summer","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W6290969',0,'Duvet','3779514584','9031632460',11018,'{"size":"queen","fill":"fibre"}');
-INSERT INTO "order_items" VALUES('#W6290969',1,'Camping Stove','4280387012','8884551090',7001,'{"fuel":"butane","burners":"2","ignition":"manual"}');
-INSERT INTO "order_items" VALUES('#W6290969',2,'Sleeping Bag','5742825007','4380202246',8975,'{"season":"winter","length":"long"}');
-INSERT INTO "order_items" VALUES('#W6361569',0,'Camping Stove','4280387012','2095513148',6360,'{"fuel":"butane","burners":"1","ignition":"manual"}');
-INSERT INTO "order_items" VALUES('#W6655419',0,'French Press','8115285514','6769611980',2984,'{"capacity":"350 ml","body":"ceramic"}');
-INSERT INTO "order_items" VALUES('#W6655419',1,'Rain Shell','7721369239','6751372012',12689,'{"size":"L","colour":"navy"}');
-INSERT INTO "order_items" VALUES('#W6655419',2,'Sleeping Bag','5742825007','4380202246',8975,'{"season":"winter","length":"long"}');
-INSERT INTO "order_items" VALUES('#W6821722',0,'French Press','8115285514','3034831019',3115,'{"capacity":"350 ml","body":"steel"}');
-INSERT INTO "order_items" VALUES('#W6865562',0,'Trail Shoes','2363292806','9460211552',10656,'{"size":"9","colour":"orange"}');
-INSERT INTO "order_items" VALUES('#W6865562',1,'Watering Can','6271755529','2300556176',2597,'{"volume":"2 litres","material":"plastic"}');
-INSERT INTO "order_items" VALUES('#W6911662',0,'Sleeping Bag','5742825007','9272817571',11178,'{"season":"three-season","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W7092519',0,'Rain Shell','7721369239','2979346392',16068,'{"size":"S","colour":"navy"}');
-INSERT INTO "order_items" VALUES('#W7125212',0,'Trail Shoes','2363292806','9460211552',10656,'{"size":"9","colour":"orange"}');
-INSERT INTO "order_items" VALUES('#W7209987',0,'Sleeping Bag','5742825007','5463062856',9528,'{"season":"summer","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W7209987',1,'Chef''s Knife','5387264885','4343385571',8240,'{"blade":"25 cm","handle":"walnut"}');
-INSERT INTO "order_items" VALUES('#W7209987',2,'Record Player','7589897354','2250760152',24497,'{"drive":"direct","finish":"black"}');
-INSERT INTO "order_items" VALUES('#W7251744',0,'Camping Stove','4280387012','9714663815',6336,'{"fuel":"propane","burners":"2","ignition":"manual"}');
-INSERT INTO "order_items" VALUES('#W7556408',0,'Camping Stove','4280387012','9714663815',6336,'{"fuel":"propane","burners":"2","ignition":"manual"}');
-INSERT INTO "order_items" VALUES('#W7556408',1,'Record Player','7589897354','3099349203',25859,'{"drive":"direct","finish":"white"}');
-INSERT INTO "order_items" VALUES('#W7606376',0,'French Press','8115285514','1089413096',2869,'{"capacity":"1 litre","body":"ceramic"}');
-INSERT INTO "order_items" VALUES('#W7606376',1,'Rain Shell','7721369239','8892866006',14716,'{"size":"L","colour":"rust"}');
-INSERT INTO "order_items" VALUES('#W7606376',2,'Chef''s Knife','5387264885','6886350040',8552,'{"blade":"25 cm","handle":"steel"}');
-INSERT INTO "order_items" VALUES('#W7696288',0,'French Press','8115285514','3034831019',3115,'{"capacity":"350 ml","body":"steel"}');
-INSERT INTO "order_items" VALUES('#W7906224',0,'Chef''s Knife','5387264885','5481743788',8242,'{"blade":"25 cm","handle":"resin"}');
-INSERT INTO "order_items" VALUES('#W7906224',1,'Floor Fan','3510240337','1302595366',5602,'{"colour":"black","speeds":"3"}');
-INSERT INTO "order_items" VALUES('#W7923118',0,'Standing Desk','1062483857','7343710060',46383,'{"width":"160 cm","top":"laminate"}');
-INSERT INTO "order_items" VALUES('#W7923118',1,'Sleeping Bag','5742825007','5785951231',9366,'{"season":"winter","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W8084423',0,'Camping Stove','4280387012','1901749037',7269,'{"fuel":"butane","burners":"1","ignition":"piezo"}');
-INSERT INTO "order_items" VALUES('#W8084423',1,'Standing Desk','1062483857','1807119240',45314,'{"width":"120 cm","top":"oak"}');
-INSERT INTO "order_items" VALUES('#W8084423',2,'Duvet','3779514584','4475229416',12499,'{"size":"queen","fill":"down"}');
-INSERT INTO "order_items" VALUES('#W8272968',0,'French Press','8115285514','6769611980',2984,'{"capacity":"350 ml","body":"ceramic"}');
-INSERT INTO "order_items" VALUES('#W8272968',1,'Sleeping Bag','5742825007','4380202246',8975,'{"season":"winter","length":"long"}');
-INSERT INTO "order_items" VALUES('#W8302996',0,'Camping Stove','4280387012','8884551090',7001,'{"fuel":"butane","burners":"2","ignition":"manual"}');
-INSERT INTO "order_items" VALUES('#W8302996',1,'Watering Can','6271755529','2300556176',2597,'{"volume":"2 litres","material":"plastic"}');
-INSERT INTO "order_items" VALUES('#W8302996',2,'Gaming Monitor','9741658811','9329180414',33168,'{"size":"32 inch","refresh":"240 Hz"}');
-INSERT INTO "order_items" VALUES('#W8399091',0,'Trail Shoes','2363292806','8816741912',12860,'{"size":"11","colour":"grey"}');
-INSERT INTO "order_items" VALUES('#W8399091',1,'Camping Stove','4280387012','9714663815',6336,'{"fuel":"propane","burners":"2","ignition":"manual"}');
-INSERT INTO "order_items" VALUES('#W8399091',2,'Standing Desk','1062483857','3924400459',37384,'{"width":"160 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W8508045',0,'Watering Can','6271755529','1395325658',2289,'{"volume":"5 litres","material":"zinc"}');
-INSERT INTO "order_items" VALUES('#W8527693',0,'Rain Shell','7721369239','5455699470',12711,'{"size":"S","colour":"rust"}');
-INSERT INTO "order_items" VALUES('#W8527693',1,'Duvet','3779514584','6717191834',13495,'{"size":"king","fill":"fibre"}');
-INSERT INTO "order_items" VALUES('#W8527693',2,'Standing Desk','1062483857','7343710060',46383,'{"width":"160 cm","top":"laminate"}');
-INSERT INTO "order_items" VALUES('#W8725972',0,'Sleeping Bag','5742825007','5785951231',9366,'{"season":"winter","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W8725972',1,'Standing Desk','1062483857','3924400459',37384,'{"width":"160 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W8725972',2,'Floor Fan','3510240337','5980553707',5019,'{"colour":"mint","speeds":"5"}');
-INSERT INTO "order_items" VALUES('#W8847734',0,'Gaming Monitor','9741658811','2936364666',26852,'{"size":"27 inch","refresh":"144 Hz"}');
-INSERT INTO "order_items" VALUES('#W8847734',1,'Watering Can','6271755529','1395325658',2289,'{"volume":"5 litres","material":"zinc"}');
-INSERT INTO "order_items" VALUES('#W8847734',2,'Duvet','3779514584','6177519760',12170,'{"size":"queen","fill":"wool"}');
-INSERT INTO "order_items" VALUES('#W8939550',0,'Sleeping Bag','5742825007','9272817571',11178,'{"season":"three-season","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W8939550',1,'Camping Stove','4280387012','5059906722',5502,'{"fuel":"propane","burners":"1","ignition":"manual"}');
-INSERT INTO "order_items" VALUES('#W9035003',0,'Chef''s Knife','5387264885','3758633299',7844,'{"blade":"15 cm","handle":"walnut"}');
-INSERT INTO "order_items" VALUES('#W9035003',1,'Standing Desk','1062483857','3924400459',37384,'{"width":"160 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W9089272',0,'Rain Shell','7721369239','6751372012',12689,'{"size":"L","colour":"navy"}');
-INSERT INTO "order_items" VALUES('#W9264878',0,'Gaming Monitor','9741658811','8207710174',29964,'{"size":"24 inch","refresh":"240 Hz"}');
-INSERT INTO "order_items" VALUES('#W9264878',1,'Trail Shoes','2363292806','2923725476',12410,'{"size":"11","colour":"orange"}');
-INSERT INTO "order_items" VALUES('#W9311332',0,'Sleeping Bag','5742825007','4380202246',8975,'{"season":"winter","length":"long"}');
-INSERT INTO "order_items" VALUES('#W9311332',1,'Duvet','3779514584','7070506973',11897,'{"size":"king","fill":"down"}');
-INSERT INTO "order_items" VALUES('#W9354405',0,'Trail Shoes','2363292806','2923725476',12410,'{"size":"11","colour":"orange"}');
-INSERT INTO "order_items" VALUES('#W9604020',0,'Rain Shell','7721369239','1560025634',12210,'{"size":"S","colour":"moss"}');
-INSERT INTO "order_items" VALUES('#W9607440',0,'Floor Fan','3510240337','6087861989',5017,'{"colour":"mint","speeds":"3"}');
-INSERT INTO "order_items" VALUES('#W9607440',1,'Trail Shoes','2363292806','1270431723',12238,'{"size":"9","colour":"grey"}');
-INSERT INTO "order_items" VALUES('#W9607440',2,'Standing Desk','1062483857','2776116883',36355,'{"width":"120 cm","top":"bamboo"}');
-INSERT INTO "order_items" VALUES('#W9628264',0,'Watering Can','6271755529','1395325658',2289,'{"volume":"5 litres","material":"zinc"}');
-INSERT INTO "order_items" VALUES('#W9628264',1,'Duvet','3779514584','2486393352',12753,'{"size":"king","fill":"wool"}');
-INSERT INTO "order_items" VALUES('#W9801384',0,'Rain Shell','7721369239','8892866006',14716,'{"size":"L","colour":"rust"}');
-INSERT INTO "order_items" VALUES('#W9801384',1,'Trail Shoes','2363292806','6823232568',10626,'{"size":"10","colour":"grey"}');
-INSERT INTO "order_items" VALUES('#W9826969',0,'Sleeping Bag','5742825007','9272817571',11178,'{"season":"three-season","length":"regular"}');
-INSERT INTO "order_items" VALUES('#W9826969',1,'Gaming Monitor','9741658811','2936364666',26852,'{"size":"27 inch","refresh":"144 Hz"}');
-INSERT INTO "order_items" VALUES('#W9826969',2,'Rain Shell','7721369239','9159056053',13545,'{"size":"M","colour":"rust"}');
-INSERT INTO "order_items" VALUES('#W9927633',0,'Gaming Monitor','9741658811','8004867726',31242,'{"size":"27 inch","refresh":"240 Hz"}');
-INSERT INTO "order_items" VALUES('#W9927633',1,'Watering Can','6271755529','1395325658',2289,'{"volume":"5 litres","material":"zinc"}');
-INSERT INTO "order_items" VALUES('#W9927633',2,'Trail Shoes','2363292806','2923725476',12410,'{"size":"11","colour":"orange"}');
-INSERT INTO "order_items" VALUES('#W9998603',0,'Duvet','3779514584','4132749951',13710,'{"size":"twin","fill":"fibre"}');
-INSERT INTO "order_items" VALUES('#W9998603',1,'Trail Shoes','2363292806','2319934166',10108,'{"size":"10","colour":"orange"}');
+INSERT INTO "order_items" VALUES
+('#W1093389',0,'Trail Shoes','5108944934','9939131157',12919,'{"size":"9","colour":"orange"}'),
+('#W1150386',0,'Yoga Mat','7504615922','3403251346',3650,'{"thickness":"6 mm","colour":"plum"}'),
+('#W1170823',0,'Chef''s Knife','8213025859','6233469397',6860,'{"blade":"20 cm","handle":"walnut"}'),
+('#W1236911',0,'Chef''s Knife','8213025859','2238766737',7536,'{"blade":"25 cm","handle":"walnut"}'),
+('#W1243119',0,'Backpack','6033361532','4905077003',10011,'{"volume":"35 litres","colour":"sand"}'),
+('#W1243119',1,'French Press','3609085986','7713538635',3410,'{"capacity":"350 ml","body":"glass"}'),
+('#W1257849',0,'Duvet','6398950897','4347235138',10275,'{"size":"king","fill":"down"}'),
+('#W1257849',1,'Record Player','8139746493','2744230391',23466,'{"drive":"belt","finish":"oak"}'),
+('#W1259777',0,'Camping Stove','6312116064','8413258556',6258,'{"fuel":"propane","ignition":"piezo"}'),
+('#W1259777',1,'Sleeping Bag','6529812252','9090963744',10375,'{"season":"spring","length":"regular"}'),
+('#W1259777',2,'Duvet','6398950897','5524869922',10278,'{"size":"twin","fill":"fibre"}'),
+('#W1348055',0,'Sleeping Bag','6529812252','9212627229',11908,'{"season":"winter","length":"long"}'),
+('#W1348055',1,'Gaming Monitor','4772240809','6812578381',32858,'{"size":"24 inch","refresh":"144 Hz"}'),
+('#W1348055',2,'Floor Fan','2109313990','7554272051',5681,'{"colour":"mint","speeds":"3"}'),
+('#W1376597',0,'Sleeping Bag','6529812252','9212627229',11908,'{"season":"winter","length":"long"}'),
+('#W1444777',0,'Backpack','6033361532','8448167333',9498,'{"volume":"35 litres","colour":"teal"}'),
+('#W1444777',1,'Record Player','8139746493','3325908440',25866,'{"drive":"belt","finish":"black"}'),
+('#W1444823',0,'Floor Fan','2109313990','2900342500',4861,'{"colour":"black","speeds":"5"}'),
+('#W1507015',0,'Sleeping Bag','6529812252','9090963744',10375,'{"season":"spring","length":"regular"}'),
+('#W1536257',0,'Record Player','8139746493','3325908440',25866,'{"drive":"belt","finish":"black"}'),
+('#W1536257',1,'Sleeping Bag','6529812252','8099646568',11599,'{"season":"summer","length":"regular"}'),
+('#W1558158',0,'Standing Desk','3122542853','1047378431',46006,'{"width":"160 cm","top":"oak"}'),
+('#W1558158',1,'Gaming Monitor','4772240809','7855151404',30765,'{"size":"24 inch","refresh":"240 Hz"}'),
+('#W1558158',2,'Camping Stove','6312116064','5824726777',7196,'{"fuel":"butane","ignition":"piezo"}'),
+('#W1559111',0,'Trail Shoes','5108944934','5480863819',10597,'{"size":"8","colour":"orange"}'),
+('#W1559111',1,'Record Player','8139746493','8782138052',25335,'{"drive":"direct","finish":"oak"}'),
+('#W1606530',0,'Backpack','6033361532','5666745849',8280,'{"volume":"50 litres","colour":"black"}'),
+('#W1606530',1,'Keyboard','9321869366','7646019523',8692,'{"switches":"clicky","link":"wireless"}'),
+('#W1614026',0,'Sleeping Bag','6529812252','4951527435',9241,'{"season":"spring","length":"long"}'),
+('#W1614026',1,'Record Player','8139746493','8782138052',25335,'{"drive":"direct","finish":"oak"}'),
+('#W1614026',2,'Standing Desk','3122542853','8605205629',39897,'{"width":"120 cm","top":"oak"}'),
+('#W1679846',0,'Standing Desk','3122542853','6343382774',43527,'{"width":"120 cm","top":"bamboo"}'),
+('#W1713090',0,'Keyboard','9321869366','5885947264',10018,'{"switches":"clicky","link":"wired"}'),
+('#W1713090',1,'Trail Shoes','5108944934','8278569815',12295,'{"size":"11","colour":"grey"}'),
+('#W1734801',0,'Watering Can','4177241558','8785772094',2692,'{"volume":"2 litres","material":"zinc"}'),
+('#W1734801',1,'Keyboard','9321869366','6876462562',8950,'{"switches":"silent","link":"wired"}'),
+('#W1734801',2,'French Press','3609085986','8538460750',3080,'{"capacity":"1 litre","body":"steel"}'),
+('#W1772720',0,'Keyboard','9321869366','7646019523',8692,'{"switches":"clicky","link":"wireless"}'),
+('#W1805762',0,'Desk Lamp','1303742534','8828497878',4138,'{"colour":"brass","power":"mains"}'),
+('#W1869101',0,'Duvet','6398950897','5524869922',10278,'{"size":"twin","fill":"fibre"}'),
+('#W1878123',0,'Chef''s Knife','8213025859','7898786026',7595,'{"blade":"15 cm","handle":"steel"}'),
+('#W1907995',0,'Record Player','8139746493','1429786608',20136,'{"drive":"direct","finish":"black"}'),
+('#W1907995',1,'Duvet','6398950897','2137178875',12131,'{"size":"queen","fill":"wool"}'),
+('#W1944505',0,'Gaming Monitor','4772240809','3346363693',30947,'{"size":"27 inch","refresh":"144 Hz"}'),
+('#W2027162',0,'Standing Desk','3122542853','8605205629',39897,'{"width":"120 cm","top":"oak"}'),
+('#W2041738',0,'Desk Lamp','1303742534','6612376913',4088,'{"colour":"green","power":"mains"}'),
+('#W2054255',0,'Yoga Mat','7504615922','3403251346',3650,'{"thickness":"6 mm","colour":"plum"}'),
+('#W2054255',1,'Standing Desk','3122542853','6412624537',40509,'{"width":"120 cm","top":"laminate"}'),
+('#W2054255',2,'French Press','3609085986','8450776976',2791,'{"capacity":"1 litre","body":"ceramic"}'),
+('#W2079768',0,'Gaming Monitor','4772240809','7850409433',31000,'{"size":"27 inch","refresh":"240 Hz"}'),
+('#W2105523',0,'Chef''s Knife','8213025859','6233469397',6860,'{"blade":"20 cm","handle":"walnut"}'),
+('#W2180221',0,'Desk Lamp','1303742534','7649463610',4121,'{"colour":"white","power":"mains"}'),
+('#W2180221',1,'Trail Shoes','5108944934','5480863819',10597,'{"size":"8","colour":"orange"}'),
+('#W2180221',2,'Chef''s Knife','8213025859','6337270483',7479,'{"blade":"25 cm","handle":"steel"}'),
+('#W2215332',0,'Watering Can','4177241558','2069441355',2044,'{"volume":"5 litres","material":"plastic"}'),
+('#W2241106',0,'Standing Desk','3122542853','2108725864',38702,'{"width":"160 cm","top":"laminate"}'),
+('#W2241106',1,'Rain Shell','4412850403','1685675006',14280,'{"size":"M","colour":"rust"}'),
+('#W2258325',0,'Watering Can','4177241558','2069441355',2044,'{"volume":"5 litres","material":"plastic"}'),
+('#W2258325',1,'Camping Stove','6312116064','5824726777',7196,'{"fuel":"butane","ignition":"piezo"}'),
+('#W2258325',2,'Duvet','6398950897','6566355615',13062,'{"size":"queen","fill":"fibre"}'),
+('#W2265292',0,'Yoga Mat','7504615922','8698498169',3208,'{"thickness":"8 mm","colour":"plum"}'),
+('#W2265292',1,'Camping Stove','6312116064','5824726777',7196,'{"fuel":"butane","ignition":"piezo"}'),
+('#W2265292',2,'Standing Desk','3122542853','2108725864',38702,'{"width":"160 cm","top":"laminate"}'),
+('#W2276499',0,'Chef''s Knife','8213025859','2672946180',8617,'{"blade":"20 cm","handle":"steel"}'),
+('#W2276499',1,'Backpack','6033361532','3428701765',7705,'{"volume":"20 litres","colour":"black"}'),
+('#W2276499',2,'French Press','3609085986','5387427608',3378,'{"capacity":"350 ml","body":"ceramic"}'),
+('#W2297413',0,'Camping Stove','6312116064','5824726777',7196,'{"fuel":"butane","ignition":"piezo"}'),
+('#W2440062',0,'Yoga Mat','7504615922','8805074786',4101,'{"thickness":"8 mm","colour":"coral"}'),
+('#W2440062',1,'Desk Lamp','1303742534','1330276292',4312,'{"colour":"green","power":"battery"}'),
+('#W2440062',2,'Keyboard','9321869366','6378552855',9224,'{"switches":"silent","link":"wireless"}'),
+('#W2442391',0,'Rain Shell','4412850403','6312061388',15127,'{"size":"L","colour":"navy"}'),
+('#W2522685',0,'Watering Can','4177241558','2069441355',2044,'{"volume":"5 litres","material":"plastic"}'),
+('#W2522685',1,'Rain Shell','4412850403','5596729109',15451,'{"size":"L","colour":"rust"}'),
+('#W2560211',0,'Sleeping Bag','6529812252','4951527435',9241,'{"season":"spring","length":"long"}'),
+('#W2582612',0,'Duvet','6398950897','2544873965',13250,'{"size":"twin","fill":"wool"}'),
+('#W2582612',1,'Backpack','6033361532','5666745849',8280,'{"volume":"50 litres","colour":"black"}'),
+('#W2582612',2,'Chef''s Knife','8213025859','6233469397',6860,'{"blade":"20 cm","handle":"walnut"}'),
+('#W2603344',0,'Trail Shoes','5108944934','6050030272',12628,'{"size":"10","colour":"grey"}'),
+('#W2613608',0,'Desk Lamp','1303742534','5888961910',3995,'{"colour":"brass","power":"USB"}'),
+('#W2613608',1,'Watering Can','4177241558','5426818926',2353,'{"volume":"9 litres","material":"plastic"}'),
+('#W2629517',0,'Watering Can','4177241558','8678428069',2549,'{"volume":"9 litres","material":"zinc"}'),
+('#W2656613',0,'Desk Lamp','1303742534','9419920068',4226,'{"colour":"white","power":"USB"}'),
+('#W2656613',1,'Record Player','8139746493','6629453192',23760,'{"drive":"direct","finish":"white"}'),
+('#W2670627',0,'Sleeping Bag','6529812252','8099646568',11599,'{"season":"summer","length":"regular"}'),
+('#W2670627',1,'Trail Shoes','5108944934','8278569815',12295,'{"size":"11","colour":"grey"}'),
+('#W2721300',0,'Duvet','6398950897','5524869922',10278,'{"size":"twin","fill":"fibre"}'),
+('#W2721300',1,'Floor Fan','2109313990','8106855986',5969,'{"colour":"white","speeds":"3"}'),
+('#W2721300',2,'Rain Shell','4412850403','5596729109',15451,'{"size":"L","colour":"rust"}'),
+('#W2724611',0,'French Press','3609085986','8450776976',2791,'{"capacity":"1 litre","body":"ceramic"}'),
+('#W2724611',1,'Yoga Mat','7504615922','8805074786',4101,'{"thickness":"8 mm","colour":"coral"}'),
+('#W2724611',2,'Gaming Monitor','4772240809','7855151404',30765,'{"size":"24 inch","refresh":"240 Hz"}'),
+('#W2809082',0,'Chef''s Knife','8213025859','6233469397',6860,'{"blade":"20 cm","handle":"walnut"}'),
+('#W2809082',1,'Watering Can','4177241558','7746978356',2090,'{"volume":"5 litres","material":"zinc"}'),
+('#W2809082',2,'Keyboard','9321869366','6876462562',8950,'{"switches":"silent","link":"wired"}'),
+('#W2921152',0,'Record Player','8139746493','8782138052',25335,'{"drive":"direct","finish":"oak"}'),
+('#W2921152',1,'Watering Can','4177241558','5426818926',2353,'{"volume":"9 litres","material":"plastic"}'),
+('#W2980609',0,'French Press','3609085986','1899463054',3144,'{"capacity":"1 litre","body":"glass"}'),
+('#W2980609',1,'Sleeping Bag','6529812252','9090963744',10375,'{"season":"spring","length":"regular"}'),
+('#W3002194',0,'French Press','3609085986','9108132832',3116,'{"capacity":"350 ml","body":"steel"}'),
+('#W3002194',1,'Sleeping Bag','6529812252','9212627229',11908,'{"season":"winter","length":"long"}'),
+('#W3002194',2,'Desk Lamp','1303742534','7649463610',4121,'{"colour":"white","power":"mains"}'),
+('#W3003298',0,'Gaming Monitor','4772240809','3346363693',30947,'{"size":"27 inch","refresh":"144 Hz"}'),
+('#W3003298',1,'Chef''s Knife','8213025859','2238766737',7536,'{"blade":"25 cm","handle":"walnut"}'),
+('#W3003298',2,'Sleeping Bag','6529812252','8099646568',11599,'{"season":"summer","length":"regular"}'),
+('#W3013781',0,'Desk Lamp','1303742534','1330276292',4312,'{"colour":"green","power":"battery"}'),
+('#W3013781',1,'Keyboard','9321869366','5885947264',10018,'{"switches":"clicky","link":"wired"}'),
+('#W3022403',0,'Standing Desk','3122542853','8605205629',39897,'{"width":"120 cm","top":"oak"}'),
+('#W3022403',1,'Desk Lamp','1303742534','5888961910',3995,'{"colour":"brass","power":"USB"}'),
+('#W3087033',0,'Sleeping Bag','6529812252','7950430379',10006,'{"season":"winter","length":"regular"}'),
+('#W3087033',1,'Gaming Monitor','4772240809','7850409433',31000,'{"size":"27 inch","refresh":"240 Hz"}'),
+('#W3089908',0,'Rain Shell','4412850403','3447728542',14350,'{"size":"M","colour":"moss"}'),
+('#W3151492',0,'Rain Shell','4412850403','5596729109',15451,'{"size":"L","colour":"rust"}'),
+('#W3151492',1,'Watering Can','4177241558','7746978356',2090,'{"volume":"5 litres","material":"zinc"}'),
+('#W3151492',2,'Record Player','8139746493','1429786608',20136,'{"drive":"direct","finish":"black"}'),
+('#W3159713',0,'Gaming Monitor','4772240809','3346363693',30947,'{"size":"27 inch","refresh":"144 Hz"}'),
+('#W3159713',1,'Record Player','8139746493','7528204684',25042,'{"drive":"belt","finish":"white"}'),
+('#W3166878',0,'Backpack','6033361532','8239516405',8160,'{"volume":"50 litres","colour":"teal"}'),
+('#W3166878',1,'Trail Shoes','5108944934','9939131157',12919,'{"size":"9","colour":"orange"}'),
+('#W3166878',2,'Watering Can','4177241558','7746978356',2090,'{"volume":"5 litres","material":"zinc"}'),
+('#W3181128',0,'Keyboard','9321869366','7646019523',8692,'{"switches":"clicky","link":"wireless"}'),
+('#W3181128',1,'Desk Lamp','1303742534','2126010846',4649,'{"colour":"white","power":"battery"}'),
+('#W3199472',0,'Backpack','6033361532','2395029233',7549,'{"volume":"20 litres","colour":"teal"}'),
+('#W3199472',1,'Trail Shoes','5108944934','8278569815',12295,'{"size":"11","colour":"grey"}'),
+('#W3199472',2,'Desk Lamp','1303742534','6612376913',4088,'{"colour":"green","power":"mains"}'),
+('#W3218059',0,'Desk Lamp','1303742534','1330276292',4312,'{"colour":"green","power":"battery"}'),
+('#W3234565',0,'Yoga Mat','7504615922','6815207268',3409,'{"thickness":"8 mm","colour":"slate"}'),
+('#W3234565',1,'Keyboard','9321869366','7646019523',8692,'{"switches":"clicky","link":"wireless"}'),
+('#W3267629',0,'French Press','3609085986','9108132832',3116,'{"capacity":"350 ml","body":"steel"}'),
+('#W3267629',1,'Yoga Mat','7504615922','8698498169',3208,'{"thickness":"8 mm","colour":"plum"}'),
+('#W3267629',2,'Standing Desk','3122542853','1047378431',46006,'{"width":"160 cm","top":"oak"}'),
+('#W3292187',0,'Watering Can','4177241558','2069441355',2044,'{"volume":"5 litres","material":"plastic"}'),
+('#W3300325',0,'Sleeping Bag','6529812252','7950430379',10006,'{"season":"winter","length":"regular"}'),
+('#W3303207',0,'Yoga Mat','7504615922','9797999614',4058,'{"thickness":"6 mm","colour":"slate"}'),
+('#W3303207',1,'Backpack','6033361532','9689717794',8911,'{"volume":"20 litres","colour":"sand"}'),
+('#W3328715',0,'Keyboard','9321869366','1115529888',8305,'{"switches":"tactile","link":"wireless"}'),
+('#W3377874',0,'Rain Shell','4412850403','6687308685',15790,'{"size":"S","colour":"navy"}'),
+('#W3377874',1,'Watering Can','4177241558','5426818926',2353,'{"volume":"9 litres","material":"plastic"}'),
+('#W3386143',0,'Rain Shell','4412850403','3257365968',12713,'{"size":"M","colour":"navy"}'),
+('#W3469201',0,'Gaming Monitor','4772240809','3346363693',30947,'{"size":"27 inch","refresh":"144 Hz"}'),
+('#W3470089',0,'Yoga Mat','7504615922','4453753354',3840,'{"thickness":"4 mm","colour":"coral"}'),
+('#W3496798',0,'Camping Stove','6312116064','8413258556',6258,'{"fuel":"propane","ignition":"piezo"}'),
+('#W3496798',1,'Record Player','8139746493','7528204684',25042,'{"drive":"belt","finish":"white"}'),
+('#W3496798',2,'Floor Fan','2109313990','3487348518',5841,'{"colour":"black","speeds":"3"}'),
+('#W3506370',0,'Trail Shoes','5108944934','2656803556',10289,'{"size":"8","colour":"grey"}'),
+('#W3506370',1,'Rain Shell','4412850403','5596729109',15451,'{"size":"L","colour":"rust"}'),
+('#W3521628',0,'Record Player','8139746493','8782138052',25335,'{"drive":"direct","finish":"oak"}'),
+('#W3521628',1,'Rain Shell','4412850403','5596729109',15451,'{"size":"L","colour":"rust"}'),
+('#W3521628',2,'Trail Shoes','5108944934','6050030272',12628,'{"size":"10","colour":"grey"}'),
+('#W3584180',0,'Camping Stove','6312116064','4323349614',6663,'{"fuel":"petrol","ignition":"manual"}'),
+('#W3612811',0,'Rain Shell','4412850403','5596729109',15451,'{"size":"L","colour":"rust"}'),
+('#W3612811',1,'Backpack','6033361532','8239516405',8160,'{"volume":"50 litres","colour":"teal"}'),
+('#W3622598',0,'Chef''s Knife','8213025859','2672946180',8617,'{"blade":"20 cm","handle":"steel"}'),
+('#W3622598',1,'Sleeping Bag','6529812252','8099646568',11599,'{"season":"summer","length":"regular"}'),
+('#W3622598',2,'Camping Stove','6312116064','5824726777',7196,'{"fuel":"butane","ignition":"piezo"}'),
+('#W3803746',0,'Standing Desk','3122542853','6343382774',43527,'{"width":"120 cm","top":"bamboo"}'),
+('#W3803746',1,'Watering Can','4177241558','8678428069',2549,'{"volume":"9 litres","material":"zinc"}'),
+('#W3803746',2,'Floor Fan','2109313990','3487348518',5841,'{"colour":"black","speeds":"3"}'),
+('#W3816601',0,'Duvet','6398950897','6566355615',13062,'{"size":"queen","fill":"fibre"}'),
+('#W3816601',1,'Record Player','8139746493','1429786608',20136,'{"drive":"direct","finish":"black"}'),
+('#W3829484',0,'Yoga Mat','7504615922','8698498169',3208,'{"thickness":"8 mm","colour":"plum"}'),
+('#W3829484',1,'Watering Can','4177241558','8678428069',2549,'{"volume":"9 litres","material":"zinc"}'),
+('#W3829484',2,'Backpack','6033361532','9689717794',8911,'{"volume":"20 litres","colour":"sand"}'),
+('#W3921780',0,'French Press','3609085986','5387427608',3378,'{"capacity":"350 ml","body":"ceramic"}'),
+('#W4022794',0,'Camping Stove','6312116064','5824726777',7196,'{"fuel":"butane","ignition":"piezo"}'),
+('#W4022794',1,'Backpack','6033361532','2395029233',7549,'{"volume":"20 litres","colour":"teal"}'),
+('#W4022794',2,'Standing Desk','3122542853','1047378431',46006,'{"width":"160 cm","top":"oak"}'),
+('#W4056550',0,'French Press','3609085986','7713538635',3410,'{"capacity":"350 ml","body":"glass"}'),
+('#W4056550',1,'Floor Fan','2109313990','7554272051',5681,'{"colour":"mint","speeds":"3"}'),
+('#W4056550',2,'Gaming Monitor','4772240809','7850409433',31000,'{"size":"27 inch","refresh":"240 Hz"}'),
+('#W4059740',0,'Rain Shell','4412850403','8686532291',14713,'{"size":"L","colour":"moss"}'),
+('#W4059740',1,'Floor Fan','2109313990','6285919656',4893,'{"colour":"white","speeds":"5"}'),
+('#W4059740',2,'Record Player','8139746493','6629453192',23760,'{"drive":"direct","finish":"white"}'),
+('#W4065224',0,'Standing Desk','3122542853','2407849597',46751,'{"width":"160 cm","top":"bamboo"}'),
+('#W4066187',0,'Yoga Mat','7504615922','9797999614',4058,'{"thickness":"6 mm","colour":"slate"}'),
+('#W4066187',1,'French Press','3609085986','7713538635',3410,'{"capacity":"350 ml","body":"glass"}'),
+('#W4066187',2,'Watering Can','4177241558','8785772094',2692,'{"volume":"2 litres","material":"zinc"}'),
+('#W4099750',0,'Rain Shell','4412850403','6312061388',15127,'{"size":"L","colour":"navy"}'),
+('#W4103320',0,'Keyboard','9321869366','5885947264',10018,'{"switches":"clicky","link":"wired"}'),
+('#W4103320',1,'Standing Desk','3122542853','8605205629',39897,'{"width":"120 cm","top":"oak"}'),
+('#W4109595',0,'Duvet','6398950897','5052550704',13066,'{"size":"king","fill":"wool"}'),
+('#W4109595',1,'Camping Stove','6312116064','8413258556',6258,'{"fuel":"propane","ignition":"piezo"}'),
+('#W4121084',0,'Trail Shoes','5108944934','2656803556',10289,'{"size":"8","colour":"grey"}'),
+('#W4159934',0,'Camping Stove','6312116064','8413258556',6258,'{"fuel":"propane","ignition":"piezo"}'),
+('#W4159934',1,'French Press','3609085986','8450776976',2791,'{"capacity":"1 litre","body":"ceramic"}'),
+('#W4202178',0,'Gaming Monitor','4772240809','9800838207',32086,'{"size":"32 inch","refresh":"144 Hz"}'),
+('#W4202178',1,'Yoga Mat','7504615922','6815207268',3409,'{"thickness":"8 mm","colour":"slate"}'),
+('#W4368974',0,'Floor Fan','2109313990','6285919656',4893,'{"colour":"white","speeds":"5"}'),
+('#W4368974',1,'Trail Shoes','5108944934','3838656870',12206,'{"size":"10","colour":"orange"}'),
+('#W4522600',0,'Desk Lamp','1303742534','6612376913',4088,'{"colour":"green","power":"mains"}'),
+('#W4522600',1,'Backpack','6033361532','9863403118',7553,'{"volume":"50 litres","colour":"sand"}'),
+('#W4522600',2,'Camping Stove','6312116064','6633824596',5481,'{"fuel":"butane","ignition":"manual"}'),
+('#W4597202',0,'Record Player','8139746493','7528204684',25042,'{"drive":"belt","finish":"white"}'),
+('#W4612145',0,'Duvet','6398950897','2882465501',10514,'{"size":"queen","fill":"down"}'),
+('#W4612145',1,'Floor Fan','2109313990','7554272051',5681,'{"colour":"mint","speeds":"3"}'),
+('#W4612145',2,'Gaming Monitor','4772240809','9800838207',32086,'{"size":"32 inch","refresh":"144 Hz"}'),
+('#W4625630',0,'French Press','3609085986','1899463054',3144,'{"capacity":"1 litre","body":"glass"}'),
+('#W4699971',0,'Standing Desk','3122542853','1047378431',46006,'{"width":"160 cm","top":"oak"}'),
+('#W4699971',1,'Record Player','8139746493','8782138052',25335,'{"drive":"direct","finish":"oak"}'),
+('#W4759277',0,'Gaming Monitor','4772240809','3346363693',30947,'{"size":"27 inch","refresh":"144 Hz"}'),
+('#W4759277',1,'Duvet','6398950897','6140594539',13088,'{"size":"twin","fill":"down"}'),
+('#W4797770',0,'Floor Fan','2109313990','8095490090',5243,'{"colour":"mint","speeds":"5"}'),
+('#W4945747',0,'Record Player','8139746493','8782138052',25335,'{"drive":"direct","finish":"oak"}'),
+('#W4945747',1,'Trail Shoes','5108944934','9939131157',12919,'{"size":"9","colour":"orange"}'),
+('#W5013861',0,'Watering Can','4177241558','8785772094',2692,'{"volume":"2 litres","material":"zinc"}'),
+('#W5021266',0,'Desk Lamp','1303742534','1974598526',3579,'{"colour":"green","power":"USB"}'),
+('#W5043494',0,'Record Player','8139746493','3325908440',25866,'{"drive":"belt","finish":"black"}'),
+('#W5065931',0,'Sleeping Bag','6529812252','2331064249',9525,'{"season":"summer","length":"long"}'),
+('#W5065931',1,'Gaming Monitor','4772240809','1481404090',26798,'{"size":"32 inch","refresh":"240 Hz"}'),
+('#W5084242',0,'Yoga Mat','7504615922','9797999614',4058,'{"thickness":"6 mm","colour":"slate"}'),
+('#W5084242',1,'Record Player','8139746493','7528204684',25042,'{"drive":"belt","finish":"white"}'),
+('#W5086037',0,'French Press','3609085986','1899463054',3144,'{"capacity":"1 litre","body":"glass"}'),
+('#W5086037',1,'Trail Shoes','5108944934','4937414187',11362,'{"size":"9","colour":"grey"}'),
+('#W5134354',0,'Sleeping Bag','6529812252','8099646568',11599,'{"season":"summer","length":"regular"}'),
+('#W5150221',0,'Desk Lamp','1303742534','6612376913',4088,'{"colour":"green","power":"mains"}'),
+('#W5150221',1,'Watering Can','4177241558','2069441355',2044,'{"volume":"5 litres","material":"plastic"}'),
+('#W5150221',2,'Record Player','8139746493','6629453192',23760,'{"drive":"direct","finish":"white"}'),
+('#W5210618',0,'Desk Lamp','1303742534','2126010846',4649,'{"colour":"white","power":"battery"}'),
+('#W5210618',1,'Yoga Mat','7504615922','8805074786',4101,'{"thickness":"8 mm","colour":"coral"}'),
+('#W5366690',0,'Record Player','8139746493','3325908440',25866,'{"drive":"belt","finish":"black"}'),
+('#W5418879',0,'Desk Lamp','1303742534','9419920068',4226,'{"colour":"white","power":"USB"}'),
+('#W5418879',1,'Record Player','8139746493','7528204684',25042,'{"drive":"belt","finish":"white"}'),
+('#W5418879',2,'Keyboard','9321869366','7646019523',8692,'{"switches":"clicky","link":"wireless"}'),
+('#W5431179',0,'Keyboard','9321869366','1305110239',8480,'{"switches":"tactile","link":"wired"}'),
+('#W5431179',1,'Camping Stove','6312116064','6633824596',5481,'{"fuel":"butane","ignition":"manual"}'),
+('#W5570802',0,'Keyboard','9321869366','6378552855',9224,'{"switches":"silent","link":"wireless"}'),
+('#W5570802',1,'Watering Can','4177241558','8678428069',2549,'{"volume":"9 litres","material":"zinc"}'),
+('#W5570802',2,'Backpack','6033361532','3428701765',7705,'{"volume":"20 litres","colour":"black"}'),
+('#W5586622',0,'Chef''s Knife','8213025859','2672946180',8617,'{"blade":"20 cm","handle":"steel"}'),
+('#W5586622',1,'Desk Lamp','1303742534','8828497878',4138,'{"colour":"brass","power":"mains"}'),
+('#W5623163',0,'Gaming Monitor','4772240809','3346363693',30947,'{"size":"27 inch","refresh":"144 Hz"}'),
+('#W5646570',0,'Camping Stove','6312116064','5824726777',7196,'{"fuel":"butane","ignition":"piezo"}'),
+('#W5646570',1,'Trail Shoes','5108944934','4937414187',11362,'{"size":"9","colour":"grey"}'),
+('#W5675589',0,'Desk Lamp','1303742534','6612376913',4088,'{"colour":"green","power":"mains"}'),
+('#W5675589',1,'Record Player','8139746493','2744230391',23466,'{"drive":"belt","finish":"oak"}'),
+('#W5676707',0,'Chef''s Knife','8213025859','6337270483',7479,'{"blade":"25 cm","handle":"steel"}'),
+('#W5676707',1,'Keyboard','9321869366','6378552855',9224,'{"switches":"silent","link":"wireless"}'),
+('#W5676707',2,'Standing Desk','3122542853','8605205629',39897,'{"width":"120 cm","top":"oak"}'),
+('#W5779559',0,'Camping Stove','6312116064','4323349614',6663,'{"fuel":"petrol","ignition":"manual"}'),
+('#W5779559',1,'Backpack','6033361532','8448167333',9498,'{"volume":"35 litres","colour":"teal"}'),
+('#W5779559',2,'Desk Lamp','1303742534','7649463610',4121,'{"colour":"white","power":"mains"}'),
+('#W5835860',0,'Backpack','6033361532','8448167333',9498,'{"volume":"35 litres","colour":"teal"}'),
+('#W5847964',0,'Duvet','6398950897','2882465501',10514,'{"size":"queen","fill":"down"}'),
+('#W5847964',1,'Backpack','6033361532','3428701765',7705,'{"volume":"20 litres","colour":"black"}'),
+('#W5912251',0,'French Press','3609085986','7713538635',3410,'{"capacity":"350 ml","body":"glass"}'),
+('#W5912251',1,'Keyboard','9321869366','1115529888',8305,'{"switches":"tactile","link":"wireless"}'),
+('#W5912251',2,'Standing Desk','3122542853','6412624537',40509,'{"width":"120 cm","top":"laminate"}'),
+('#W6022575',0,'Sleeping Bag','6529812252','2331064249',9525,'{"season":"summer","length":"long"}'),
+('#W6022575',1,'Gaming Monitor','4772240809','9800838207',32086,'{"size":"32 inch","refresh":"144 Hz"}'),
+('#W6022575',2,'Standing Desk','3122542853','2108725864',38702,'{"width":"160 cm","top":"laminate"}'),
+('#W6036596',0,'Backpack','6033361532','3428701765',7705,'{"volume":"20 litres","colour":"black"}'),
+('#W6045158',0,'Duvet','6398950897','2137178875',12131,'{"size":"queen","fill":"wool"}'),
+('#W6045158',1,'Floor Fan','2109313990','3487348518',5841,'{"colour":"black","speeds":"3"}'),
+('#W6045158',2,'Standing Desk','3122542853','2108725864',38702,'{"width":"160 cm","top":"laminate"}'),
+('#W6069363',0,'Sleeping Bag','6529812252','9090963744',10375,'{"season":"spring","length":"regular"}'),
+('#W6069363',1,'Yoga Mat','7504615922','3403251346',3650,'{"thickness":"6 mm","colour":"plum"}'),
+('#W6069363',2,'Duvet','6398950897','2137178875',12131,'{"size":"queen","fill":"wool"}'),
+('#W6090904',0,'Standing Desk','3122542853','8605205629',39897,'{"width":"120 cm","top":"oak"}'),
+('#W6090904',1,'Duvet','6398950897','2544873965',13250,'{"size":"twin","fill":"wool"}'),
+('#W6090904',2,'Desk Lamp','1303742534','9419920068',4226,'{"colour":"white","power":"USB"}'),
+('#W6103156',0,'Keyboard','9321869366','5885947264',10018,'{"switches":"clicky","link":"wired"}'),
+('#W6103156',1,'Backpack','6033361532','2147687129',8815,'{"volume":"35 litres","colour":"black"}'),
+('#W6103156',2,'Rain Shell','4412850403','9839774787',13371,'{"size":"S","colour":"moss"}'),
+('#W6115216',0,'Backpack','6033361532','9689717794',8911,'{"volume":"20 litres","colour":"sand"}'),
+('#W6115216',1,'Yoga Mat','7504615922','2643596792',4079,'{"thickness":"6 mm","colour":"coral"}'),
+('#W6143819',0,'Floor Fan','2109313990','2900342500',4861,'{"colour":"black","speeds":"5"}'),
+('#W6143819',1,'Keyboard','9321869366','7646019523',8692,'{"switches":"clicky","link":"wireless"}'),
+('#W6143819',2,'Desk Lamp','1303742534','1330276292',4312,'{"colour":"green","power":"battery"}'),
+('#W6161836',0,'Trail Shoes','5108944934','8278569815',12295,'{"size":"11","colour":"grey"}'),
+('#W6194634',0,'Rain Shell','4412850403','3447728542',14350,'{"size":"M","colour":"moss"}'),
+('#W6194634',1,'Desk Lamp','1303742534','5888961910',3995,'{"colour":"brass","power":"USB"}'),
+('#W6194634',2,'Backpack','6033361532','5666745849',8280,'{"volume":"50 litres","colour":"black"}'),
+('#W6258411',0,'French Press','3609085986','7713538635',3410,'{"capacity":"350 ml","body":"glass"}'),
+('#W6297683',0,'Trail Shoes','5108944934','6050030272',12628,'{"size":"10","colour":"grey"}'),
+('#W6316498',0,'Keyboard','9321869366','1305110239',8480,'{"switches":"tactile","link":"wired"}'),
+('#W6331998',0,'Keyboard','9321869366','1115529888',8305,'{"switches":"tactile","link":"wireless"}'),
+('#W6421653',0,'Keyboard','9321869366','1115529888',8305,'{"switches":"tactile","link":"wireless"}'),
+('#W6421653',1,'Desk Lamp','1303742534','1974598526',3579,'{"colour":"green","power":"USB"}'),
+('#W6456106',0,'Standing Desk','3122542853','2108725864',38702,'{"width":"160 cm","top":"laminate"}'),
+('#W6456106',1,'Keyboard','9321869366','1305110239',8480,'{"switches":"tactile","link":"wired"}'),
+('#W6456106',2,'Backpack','6033361532','8239516405',8160,'{"volume":"50 litres","colour":"teal"}'),
+('#W6466763',0,'Desk Lamp','1303742534','7649463610',4121,'{"colour":"white","power":"mains"}'),
+('#W6466763',1,'Chef''s Knife','8213025859','6233469397',6860,'{"blade":"20 cm","handle":"walnut"}'),
+('#W6494685',0,'Rain Shell','4412850403','3447728542',14350,'{"size":"M","colour":"moss"}'),
+('#W6494685',1,'Backpack','6033361532','8448167333',9498,'{"volume":"35 litres","colour":"teal"}'),
+('#W6494685',2,'Standing Desk','3122542853','6412624537',40509,'{"width":"120 cm","top":"laminate"}'),
+('#W6565079',0,'Desk Lamp','1303742534','7649463610',4121,'{"colour":"white","power":"mains"}'),
+('#W6565079',1,'Trail Shoes','5108944934','8278569815',12295,'{"size":"11","colour":"grey"}'),
+('#W6639042',0,'Yoga Mat','7504615922','3735899177',3536,'{"thickness":"4 mm","colour":"slate"}'),
+('#W6639042',1,'French Press','3609085986','1899463054',3144,'{"capacity":"1 litre","body":"glass"}'),
+('#W6666814',0,'Gaming Monitor','4772240809','7855151404',30765,'{"size":"24 inch","refresh":"240 Hz"}'),
+('#W6677606',0,'Standing Desk','3122542853','1047378431',46006,'{"width":"160 cm","top":"oak"}'),
+('#W6684948',0,'Keyboard','9321869366','5885947264',10018,'{"switches":"clicky","link":"wired"}'),
+('#W6684948',1,'Sleeping Bag','6529812252','8099646568',11599,'{"season":"summer","length":"regular"}'),
+('#W6776387',0,'Record Player','8139746493','7528204684',25042,'{"drive":"belt","finish":"white"}'),
+('#W6788308',0,'Desk Lamp','1303742534','9419920068',4226,'{"colour":"white","power":"USB"}'),
+('#W6790598',0,'Watering Can','4177241558','5426818926',2353,'{"volume":"9 litres","material":"plastic"}'),
+('#W6824313',0,'Floor Fan','2109313990','8095490090',5243,'{"colour":"mint","speeds":"5"}'),
+('#W6825717',0,'French Press','3609085986','8538460750',3080,'{"capacity":"1 litre","body":"steel"}'),
+('#W6825717',1,'Backpack','6033361532','4905077003',10011,'{"volume":"35 litres","colour":"sand"}'),
+('#W6826775',0,'Floor Fan','2109313990','8106855986',5969,'{"colour":"white","speeds":"3"}'),
+('#W6833343',0,'Standing Desk','3122542853','6343382774',43527,'{"width":"120 cm","top":"bamboo"}'),
+('#W6907804',0,'Gaming Monitor','4772240809','1481404090',26798,'{"size":"32 inch","refresh":"240 Hz"}'),
+('#W6907804',1,'Standing Desk','3122542853','6343382774',43527,'{"width":"120 cm","top":"bamboo"}'),
+('#W6914251',0,'Desk Lamp','1303742534','8828497878',4138,'{"colour":"brass","power":"mains"}'),
+('#W6964480',0,'Camping Stove','6312116064','8413258556',6258,'{"fuel":"propane","ignition":"piezo"}'),
+('#W6964480',1,'Gaming Monitor','4772240809','3346363693',30947,'{"size":"27 inch","refresh":"144 Hz"}'),
+('#W6964480',2,'Backpack','6033361532','4905077003',10011,'{"volume":"35 litres","colour":"sand"}'),
+('#W6973942',0,'French Press','3609085986','5387427608',3378,'{"capacity":"350 ml","body":"ceramic"}'),
+('#W6973942',1,'Watering Can','4177241558','8678428069',2549,'{"volume":"9 litres","material":"zinc"}'),
+('#W6973942',2,'Chef''s Knife','8213025859','7898786026',7595,'{"blade":"15 cm","handle":"steel"}'),
+('#W7020862',0,'Record Player','8139746493','8782138052',25335,'{"drive":"direct","finish":"oak"}'),
+('#W7020862',1,'Duvet','6398950897','4347235138',10275,'{"size":"king","fill":"down"}'),
+('#W7042028',0,'Watering Can','4177241558','2069441355',2044,'{"volume":"5 litres","material":"plastic"}'),
+('#W7042028',1,'Yoga Mat','7504615922','8805074786',4101,'{"thickness":"8 mm","colour":"coral"}'),
+('#W7075728',0,'Duvet','6398950897','4347235138',10275,'{"size":"king","fill":"down"}'),
+('#W7075728',1,'French Press','3609085986','8450776976',2791,'{"capacity":"1 litre","body":"ceramic"}'),
+('#W7075728',2,'Desk Lamp','1303742534','2126010846',4649,'{"colour":"white","power":"battery"}'),
+('#W7082051',0,'Camping Stove','6312116064','1781759885',7170,'{"fuel":"petrol","ignition":"piezo"}'),
+('#W7082051',1,'Keyboard','9321869366','5885947264',10018,'{"switches":"clicky","link":"wired"}'),
+('#W7179726',0,'Camping Stove','6312116064','6633824596',5481,'{"fuel":"butane","ignition":"manual"}'),
+('#W7179726',1,'Gaming Monitor','4772240809','1481404090',26798,'{"size":"32 inch","refresh":"240 Hz"}'),
+('#W7280781',0,'Keyboard','9321869366','1115529888',8305,'{"switches":"tactile","link":"wireless"}'),
+('#W7280781',1,'Standing Desk','3122542853','6412624537',40509,'{"width":"120 cm","top":"laminate"}'),
+('#W7291427',0,'Duvet','6398950897','2137178875',12131,'{"size":"queen","fill":"wool"}'),
+('#W7291427',1,'Standing Desk','3122542853','6412624537',40509,'{"width":"120 cm","top":"laminate"}'),
+('#W7291427',2,'Keyboard','9321869366','1115529888',8305,'{"switches":"tactile","link":"wireless"}'),
+('#W7310278',0,'Yoga Mat','7504615922','3403251346',3650,'{"thickness":"6 mm","colour":"plum"}'),
+('#W7402039',0,'Backpack','6033361532','2147687129',8815,'{"volume":"35 litres","colour":"black"}'),
+('#W7402039',1,'Desk Lamp','1303742534','1974598526',3579,'{"colour":"green","power":"USB"}'),
+('#W7402039',2,'Duvet','6398950897','2137178875',12131,'{"size":"queen","fill":"wool"}'),
+('#W7425314',0,'Yoga Mat','7504615922','8698498169',3208,'{"thickness":"8 mm","colour":"plum"}'),
+('#W7425314',1,'Duvet','6398950897','6140594539',13088,'{"size":"twin","fill":"down"}'),
+('#W7425314',2,'Rain Shell','4412850403','8686532291',14713,'{"size":"L","colour":"moss"}'),
+('#W7435299',0,'Yoga Mat','7504615922','8805074786',4101,'{"thickness":"8 mm","colour":"coral"}'),
+('#W7435299',1,'Gaming Monitor','4772240809','6812578381',32858,'{"size":"24 inch","refresh":"144 Hz"}'),
+('#W7435299',2,'Record Player','8139746493','8782138052',25335,'{"drive":"direct","finish":"oak"}'),
+('#W7461769',0,'Trail Shoes','5108944934','4937414187',11362,'{"size":"9","colour":"grey"}'),
+('#W7461769',1,'Record Player','8139746493','8782138052',25335,'{"drive":"direct","finish":"oak"}'),
+('#W7467392',0,'Camping Stove','6312116064','5824726777',7196,'{"fuel":"butane","ignition":"piezo"}'),
+('#W7467392',1,'Backpack','6033361532','3428701765',7705,'{"volume":"20 litres","colour":"black"}'),
+('#W7491371',0,'Chef''s Knife','8213025859','6337270483',7479,'{"blade":"25 cm","handle":"steel"}'),
+('#W7491371',1,'Record Player','8139746493','7528204684',25042,'{"drive":"belt","finish":"white"}'),
+('#W7491371',2,'Duvet','6398950897','5052550704',13066,'{"size":"king","fill":"wool"}'),
+('#W7520247',0,'Gaming Monitor','4772240809','6812578381',32858,'{"size":"24 inch","refresh":"144 Hz"}'),
+('#W7520247',1,'Standing Desk','3122542853','1047378431',46006,'{"width":"160 cm","top":"oak"}'),
+('#W7540607',0,'Yoga Mat','7504615922','2643596792',4079,'{"thickness":"6 mm","colour":"coral"}'),
+('#W7540607',1,'Desk Lamp','1303742534','2126010846',4649,'{"colour":"white","power":"battery"}'),
+('#W7611629',0,'Yoga Mat','7504615922','3403251346',3650,'{"thickness":"6 mm","colour":"plum"}'),
+('#W7691912',0,'Yoga Mat','7504615922','8805074786',4101,'{"thickness":"8 mm","colour":"coral"}'),
+('#W7691912',1,'Desk Lamp','1303742534','7649463610',4121,'{"colour":"white","power":"mains"}'),
+('#W7691912',2,'Standing Desk','3122542853','2407849597',46751,'{"width":"160 cm","top":"bamboo"}'),
+('#W7714520',0,'Floor Fan','2109313990','7554272051',5681,'{"colour":"mint","speeds":"3"}'),
+('#W7714520',1,'Duvet','6398950897','6566355615',13062,'{"size":"queen","fill":"fibre"}'),
+('#W7714520',2,'Trail Shoes','5108944934','9939131157',12919,'{"size":"9","colour":"orange"}'),
+('#W7802414',0,'Backpack','6033361532','5666745849',8280,'{"volume":"50 litres","colour":"black"}'),
+('#W7809657',0,'Trail Shoes','5108944934','5480863819',10597,'{"size":"8","colour":"orange"}'),
+('#W7809657',1,'Standing Desk','3122542853','2108725864',38702,'{"width":"160 cm","top":"laminate"}'),
+('#W7809657',2,'Camping Stove','6312116064','4323349614',6663,'{"fuel":"petrol","ignition":"manual"}'),
+('#W7845774',0,'Duvet','6398950897','6140594539',13088,'{"size":"twin","fill":"down"}'),
+('#W7845774',1,'Trail Shoes','5108944934','4937414187',11362,'{"size":"9","colour":"grey"}'),
+('#W7845774',2,'Camping Stove','6312116064','1214004500',7111,'{"fuel":"propane","ignition":"manual"}'),
+('#W7861318',0,'Gaming Monitor','4772240809','7855151404',30765,'{"size":"24 inch","refresh":"240 Hz"}'),
+('#W7861318',1,'Rain Shell','4412850403','8686532291',14713,'{"size":"L","colour":"moss"}'),
+('#W7861318',2,'Record Player','8139746493','2744230391',23466,'{"drive":"belt","finish":"oak"}'),
+('#W7864676',0,'Watering Can','4177241558','2613413002',2553,'{"volume":"2 litres","material":"plastic"}'),
+('#W7864676',1,'Desk Lamp','1303742534','9419920068',4226,'{"colour":"white","power":"USB"}'),
+('#W7864676',2,'Yoga Mat','7504615922','9797999614',4058,'{"thickness":"6 mm","colour":"slate"}'),
+('#W7871114',0,'Duvet','6398950897','2544873965',13250,'{"size":"twin","fill":"wool"}'),
+('#W7871114',1,'French Press','3609085986','8450776976',2791,'{"capacity":"1 litre","body":"ceramic"}'),
+('#W7909154',0,'Camping Stove','6312116064','5824726777',7196,'{"fuel":"butane","ignition":"piezo"}'),
+('#W7939852',0,'Rain Shell','4412850403','8686532291',14713,'{"size":"L","colour":"moss"}'),
+('#W7939852',1,'Watering Can','4177241558','5426818926',2353,'{"volume":"9 litres","material":"plastic"}'),
+('#W8032146',0,'Keyboard','9321869366','6378552855',9224,'{"switches":"silent","link":"wireless"}'),
+('#W8032146',1,'Backpack','6033361532','2147687129',8815,'{"volume":"35 litres","colour":"black"}'),
+('#W8032146',2,'Duvet','6398950897','4347235138',10275,'{"size":"king","fill":"down"}'),
+('#W8088191',0,'Chef''s Knife','8213025859','2238766737',7536,'{"blade":"25 cm","handle":"walnut"}'),
+('#W8088191',1,'Floor Fan','2109313990','7554272051',5681,'{"colour":"mint","speeds":"3"}'),
+('#W8090001',0,'Record Player','8139746493','7528204684',25042,'{"drive":"belt","finish":"white"}'),
+('#W8090001',1,'Gaming Monitor','4772240809','7850409433',31000,'{"size":"27 inch","refresh":"240 Hz"}'),
+('#W8090001',2,'Rain Shell','4412850403','3447728542',14350,'{"size":"M","colour":"moss"}'),
+('#W8114766',0,'Floor Fan','2109313990','3487348518',5841,'{"colour":"black","speeds":"3"}'),
+('#W8114766',1,'Keyboard','9321869366','6876462562',8950,'{"switches":"silent","link":"wired"}'),
+('#W8217792',0,'Watering Can','4177241558','8785772094',2692,'{"volume":"2 litres","material":"zinc"}'),
+('#W8217792',1,'Duvet','6398950897','6566355615',13062,'{"size":"queen","fill":"fibre"}'),
+('#W8217792',2,'Chef''s Knife','8213025859','2238766737',7536,'{"blade":"25 cm","handle":"walnut"}'),
+('#W8241077',0,'Standing Desk','3122542853','6343382774',43527,'{"width":"120 cm","top":"bamboo"}'),
+('#W8241077',1,'Keyboard','9321869366','5885947264',10018,'{"switches":"clicky","link":"wired"}'),
+('#W8241077',2,'Rain Shell','4412850403','9839774787',13371,'{"size":"S","colour":"moss"}'),
+('#W8281995',0,'Record Player','8139746493','7528204684',25042,'{"drive":"belt","finish":"white"}'),
+('#W8281995',1,'Gaming Monitor','4772240809','1481404090',26798,'{"size":"32 inch","refresh":"240 Hz"}'),
+('#W8286039',0,'Floor Fan','2109313990','7554272051',5681,'{"colour":"mint","speeds":"3"}'),
+('#W8286039',1,'Record Player','8139746493','2744230391',23466,'{"drive":"belt","finish":"oak"}'),
+('#W8292939',0,'Chef''s Knife','8213025859','6233469397',6860,'{"blade":"20 cm","handle":"walnut"}'),
+('#W8292939',1,'Backpack','6033361532','2147687129',8815,'{"volume":"35 litres","colour":"black"}'),
+('#W8292939',2,'Gaming Monitor','4772240809','6812578381',32858,'{"size":"24 inch","refresh":"144 Hz"}'),
+('#W8313476',0,'Standing Desk','3122542853','2108725864',38702,'{"width":"160 cm","top":"laminate"}'),
+('#W8327477',0,'Duvet','6398950897','4347235138',10275,'{"size":"king","fill":"down"}'),
+('#W8327477',1,'Floor Fan','2109313990','3487348518',5841,'{"colour":"black","speeds":"3"}'),
+('#W8327477',2,'Rain Shell','4412850403','3447728542',14350,'{"size":"M","colour":"moss"}'),
+('#W8327821',0,'Duvet','6398950897','5524869922',10278,'{"size":"twin","fill":"fibre"}'),
+('#W8360788',0,'Trail Shoes','5108944934','5480863819',10597,'{"size":"8","colour":"orange"}'),
+('#W8360788',1,'Camping Stove','6312116064','8413258556',6258,'{"fuel":"propane","ignition":"piezo"}'),
+('#W8360788',2,'Keyboard','9321869366','1305110239',8480,'{"switches":"tactile","link":"wired"}'),
+('#W8388292',0,'Desk Lamp','1303742534','5888961910',3995,'{"colour":"brass","power":"USB"}'),
+('#W8434777',0,'Duvet','6398950897','6140594539',13088,'{"size":"twin","fill":"down"}'),
+('#W8434777',1,'Chef''s Knife','8213025859','6233469397',6860,'{"blade":"20 cm","handle":"walnut"}'),
+('#W8455444',0,'Backpack','6033361532','3428701765',7705,'{"volume":"20 litres","colour":"black"}'),
+('#W8455444',1,'Trail Shoes','5108944934','4937414187',11362,'{"size":"9","colour":"grey"}'),
+('#W8458629',0,'Rain Shell','4412850403','9839774787',13371,'{"size":"S","colour":"moss"}'),
+('#W8458629',1,'Keyboard','9321869366','1305110239',8480,'{"switches":"tactile","link":"wired"}'),
+('#W8458629',2,'Watering Can','4177241558','8785772094',2692,'{"volume":"2 litres","material":"zinc"}'),
+('#W8478298',0,'Backpack','6033361532','3428701765',7705,'{"volume":"20 litres","colour":"black"}'),
+('#W8478298',1,'Rain Shell','4412850403','6312061388',15127,'{"size":"L","colour":"navy"}'),
+('#W8632923',0,'French Press','3609085986','1899463054',3144,'{"capacity":"1 litre","body":"glass"}'),
+('#W8632923',1,'Yoga Mat','7504615922','9797999614',4058,'{"thickness":"6 mm","colour":"slate"}'),
+('#W8632923',2,'Chef''s Knife','8213025859','2238766737',7536,'{"blade":"25 cm","handle":"walnut"}'),
+('#W8671635',0,'Standing Desk','3122542853','6343382774',43527,'{"width":"120 cm","top":"bamboo"}'),
+('#W8682574',0,'Watering Can','4177241558','2069441355',2044,'{"volume":"5 litres","material":"plastic"}'),
+('#W8694395',0,'Yoga Mat','7504615922','4453753354',3840,'{"thickness":"4 mm","colour":"coral"}'),
+('#W8705987',0,'Floor Fan','2109313990','3487348518',5841,'{"colour":"black","speeds":"3"}'),
+('#W8761114',0,'Backpack','6033361532','5666745849',8280,'{"volume":"50 litres","colour":"black"}'),
+('#W8761114',1,'Standing Desk','3122542853','6343382774',43527,'{"width":"120 cm","top":"bamboo"}'),
+('#W8761114',2,'Gaming Monitor','4772240809','7850409433',31000,'{"size":"27 inch","refresh":"240 Hz"}'),
+('#W8901879',0,'Record Player','8139746493','3325908440',25866,'{"drive":"belt","finish":"black"}'),
+('#W8901879',1,'Yoga Mat','7504615922','8520113177',4012,'{"thickness":"4 mm","colour":"plum"}'),
+('#W8901879',2,'Trail Shoes','5108944934','9939131157',12919,'{"size":"9","colour":"orange"}'),
+('#W8906064',0,'Backpack','6033361532','9863403118',7553,'{"volume":"50 litres","colour":"sand"}'),
+('#W8906064',1,'French Press','3609085986','8538460750',3080,'{"capacity":"1 litre","body":"steel"}'),
+('#W8963130',0,'Chef''s Knife','8213025859','2238766737',7536,'{"blade":"25 cm","handle":"walnut"}'),
+('#W8982775',0,'Keyboard','9321869366','1115529888',8305,'{"switches":"tactile","link":"wireless"}'),
+('#W8993653',0,'Floor Fan','2109313990','3487348518',5841,'{"colour":"black","speeds":"3"}'),
+('#W8993653',1,'Gaming Monitor','4772240809','6812578381',32858,'{"size":"24 inch","refresh":"144 Hz"}'),
+('#W9003786',0,'Standing Desk','3122542853','1047378431',46006,'{"width":"160 cm","top":"oak"}'),
+('#W9003786',1,'Watering Can','4177241558','7746978356',2090,'{"volume":"5 litres","material":"zinc"}'),
+('#W9003786',2,'Record Player','8139746493','3325908440',25866,'{"drive":"belt","finish":"black"}'),
+('#W9034942',0,'Chef''s Knife','8213025859','2672946180',8617,'{"blade":"20 cm","handle":"steel"}'),
+('#W9071405',0,'Trail Shoes','5108944934','9939131157',12919,'{"size":"9","colour":"orange"}'),
+('#W9071405',1,'Record Player','8139746493','3325908440',25866,'{"drive":"belt","finish":"black"}'),
+('#W9071405',2,'Standing Desk','3122542853','2407849597',46751,'{"width":"160 cm","top":"bamboo"}'),
+('#W9079608',0,'Record Player','8139746493','2744230391',23466,'{"drive":"belt","finish":"oak"}'),
+('#W9079608',1,'Backpack','6033361532','3428701765',7705,'{"volume":"20 litres","colour":"black"}'),
+('#W9079608',2,'Sleeping Bag','6529812252','9212627229',11908,'{"season":"winter","length":"long"}'),
+('#W9121008',0,'Sleeping Bag','6529812252','7950430379',10006,'{"season":"winter","length":"regular"}'),
+('#W9133026',0,'Watering Can','4177241558','8785772094',2692,'{"volume":"2 litres","material":"zinc"}'),
+('#W9140240',0,'Desk Lamp','1303742534','1330276292',4312,'{"colour":"green","power":"battery"}'),
+('#W9152913',0,'French Press','3609085986','8450776976',2791,'{"capacity":"1 litre","body":"ceramic"}'),
+('#W9152913',1,'Floor Fan','2109313990','3487348518',5841,'{"colour":"black","speeds":"3"}'),
+('#W9152913',2,'Chef''s Knife','8213025859','6233469397',6860,'{"blade":"20 cm","handle":"walnut"}'),
+('#W9201401',0,'Standing Desk','3122542853','2108725864',38702,'{"width":"160 cm","top":"laminate"}'),
+('#W9201401',1,'Duvet','6398950897','6566355615',13062,'{"size":"queen","fill":"fibre"}'),
+('#W9249144',0,'Backpack','6033361532','3428701765',7705,'{"volume":"20 litres","colour":"black"}'),
+('#W9249144',1,'Trail Shoes','5108944934','2656803556',10289,'{"size":"8","colour":"grey"}'),
+('#W9249144',2,'Desk Lamp','1303742534','6612376913',4088,'{"colour":"green","power":"mains"}'),
+('#W9253398',0,'Rain Shell','4412850403','3447728542',14350,'{"size":"M","colour":"moss"}'),
+('#W9253398',1,'Standing Desk','3122542853','2108725864',38702,'{"width":"160 cm","top":"laminate"}'),
+('#W9253398',2,'Gaming Monitor','4772240809','6812578381',32858,'{"size":"24 inch","refresh":"144 Hz"}'),
+('#W9276141',0,'Trail Shoes','5108944934','6050030272',12628,'{"size":"10","colour":"grey"}'),
+('#W9276141',1,'Standing Desk','3122542853','1047378431',46006,'{"width":"160 cm","top":"oak"}'),
+('#W9283892',0,'Record Player','8139746493','7528204684',25042,'{"drive":"belt","finish":"white"}'),
+('#W9283892',1,'Yoga Mat','7504615922','8520113177',4012,'{"thickness":"4 mm","colour":"plum"}'),
+('#W9283892',2,'Rain Shell','4412850403','6687308685',15790,'{"size":"S","colour":"navy"}'),
+('#W9336227',0,'Desk Lamp','1303742534','1974598526',3579,'{"colour":"green","power":"USB"}'),
+('#W9336227',1,'Duvet','6398950897','2882465501',10514,'{"size":"queen","fill":"down"}'),
+('#W9336227',2,'Standing Desk','3122542853','2108725864',38702,'{"width":"160 cm","top":"laminate"}'),
+('#W9378787',0,'Desk Lamp','1303742534','9419920068',4226,'{"colour":"white","power":"USB"}'),
+('#W9378787',1,'Yoga Mat','7504615922','4453753354',3840,'{"thickness":"4 mm","colour":"coral"}'),
+('#W9474840',0,'Standing Desk','3122542853','8605205629',39897,'{"width":"120 cm","top":"oak"}'),
+('#W9647771',0,'Standing Desk','3122542853','6343382774',43527,'{"width":"120 cm","top":"bamboo"}'),
+('#W9647771',1,'Chef''s Knife','8213025859','2672946180',8617,'{"blade":"20 cm","handle":"steel"}'),
+('#W9662424',0,'Camping Stove','6312116064','5824726777',7196,'{"fuel":"butane","ignition":"piezo"}'),
+('#W9662424',1,'Chef''s Knife','8213025859','6980015344',6674,'{"blade":"15 cm","handle":"walnut"}'),
+('#W9757796',0,'Yoga Mat','7504615922','3403251346',3650,'{"thickness":"6 mm","colour":"plum"}'),
+('#W9757796',1,'Desk Lamp','1303742534','5888961910',3995,'{"colour":"brass","power":"USB"}'),
+('#W9826213',0,'Desk Lamp','1303742534','2126010846',4649,'{"colour":"white","power":"battery"}'),
+('#W9868215',0,'Chef''s Knife','8213025859','2238766737',7536,'{"blade":"25 cm","handle":"walnut"}'),
+('#W9868215',1,'French Press','3609085986','1899463054',3144,'{"capacity":"1 litre","body":"glass"}'),
+('#W9921230',0,'Keyboard','9321869366','1305110239',8480,'{"switches":"tactile","link":"wired"}'),
+('#W9921230',1,'Yoga Mat','7504615922','2643596792',4079,'{"thickness":"6 mm","colour":"coral"}'),
+('#W9931340',0,'Floor Fan','2109313990','8095490090',5243,'{"colour":"mint","speeds":"5"}'),
+('#W9931340',1,'French Press','3609085986','8450776976',2791,'{"capacity":"1 litre","body":"ceramic"}'),
+('#W9931340',2,'Rain Shell','4412850403','8016414335',14797,'{"size":"S","colour":"rust"}');
 CREATE TABLE orders (
     order_id TEXT PRIMARY KEY,
     user_id TEXT NOT NULL REFERENCES users,
@@ -275,102 +636,247 @@ CREATE TABLE orders (
     exchange_difference_cents INTEGER,
     return_payment_method_id TEXT
 );
-INSERT INTO "orders" VALUES('#W6361569','dennis_boone_6375',0,'41777 Kramer Court','Suite 066','Lake Seanbury','USA','WV','25119','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W1254695','dennis_boone_6375',1,'41777 Kramer Court','Suite 066','Lake Seanbury','USA','WV','25119','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2020923','rachel_johnson_3318',0,'806 Tanya Stream','','New Jeffreymouth','USA','AK','99754','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W1463435','angela_reed_3321',0,'74068 Jacob Stream','','Davidmouth','USA','TX','79605','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W8508045','angela_reed_3321',1,'74068 Jacob Stream','','Davidmouth','USA','TX','79605','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W6865562','sharon_henderson_8088',0,'44978 Chapman Bypass','','Sanchezfurt','USA','TN','37858','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W7923118','sharon_henderson_8088',1,'44978 Chapman Bypass','','Sanchezfurt','USA','TN','37858','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5220823','sharon_henderson_8088',2,'44978 Chapman Bypass','','Sanchezfurt','USA','TN','37858','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9604020','elizabeth_richardson_8318',0,'517 Kimberly Pike','','Woodtown','USA','UT','84481','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W3150891','bradley_warner_7483',0,'962 Wayne Bridge','','New Samantha','USA','RI','02860','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5194446','bradley_warner_7483',1,'962 Wayne Bridge','','New Samantha','USA','RI','02860','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5378972','bradley_warner_7483',2,'962 Wayne Bridge','','New Samantha','USA','RI','02860','processed',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W6095986','bradley_warner_7483',3,'962 Wayne Bridge','','New Samantha','USA','RI','02860','processed',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2756372','richard_cooper_6815',0,'7489 Patrick Walks','','New Kimberly','USA','OK','73053','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5887637','richard_cooper_6815',1,'7489 Patrick Walks','','New Kimberly','USA','OK','73053','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2088218','ronald_brown_5536',0,'838 Washington Knolls','Suite 508','Stephentown','USA','MN','56648','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9826969','ronald_brown_5536',1,'838 Washington Knolls','Suite 508','Stephentown','USA','MN','56648','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2155046','jerome_thompson_8962',0,'18401 Miranda Mission','Apt. 434','Port Colleenstad','USA','OR','97298','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W1941211','chad_moore_6127',0,'44757 Wilson Inlet','Suite 563','Danielhaven','USA','NC','27434','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5116540','chad_moore_6127',1,'44757 Wilson Inlet','Suite 563','Danielhaven','USA','NC','27434','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9927633','chad_moore_6127',2,'44757 Wilson Inlet','Suite 563','Danielhaven','USA','NC','27434','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W3238207','chad_moore_6127',3,'44757 Wilson Inlet','Suite 563','Danielhaven','USA','NC','27434','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2794115','tammy_reynolds_2172',0,'06202 Bush Springs','','Stephensbury','USA','AK','99823','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2221573','tammy_reynolds_2172',1,'06202 Bush Springs','','Stephensbury','USA','AK','99823','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W4361910','lauren_black_5894',0,'069 Keller Meadow','','Lake Kennethborough','USA','IN','47794','processed',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9089272','lauren_black_5894',1,'069 Keller Meadow','','Lake Kennethborough','USA','IN','47794','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2281996','brandon_jones_3019',0,'4269 Anderson Points','','New Lorishire','USA','CA','93776','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W1092393','brandon_jones_3019',1,'4269 Anderson Points','','New Lorishire','USA','CA','93776','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5739678','brandon_jones_3019',2,'4269 Anderson Points','','New Lorishire','USA','CA','93776','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W3354293','george_parrish_7448',0,'980 Gonzalez Courts','','New Emily','USA','WI','53887','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W1608170','george_parrish_7448',1,'980 Gonzalez Courts','','New Emily','USA','WI','53887','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W1307538','george_parrish_7448',2,'980 Gonzalez Courts','','New Emily','USA','WI','53887','processed',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W7251744','george_parrish_7448',3,'980 Gonzalez Courts','','New Emily','USA','WI','53887','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W3487395','brittany_vasquez_2655',0,'4870 Salazar Locks','Suite 023','Lisashire','USA','TN','37286','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5817492','brittany_vasquez_2655',1,'4870 Salazar Locks','Suite 023','Lisashire','USA','TN','37286','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W8272968','brittany_vasquez_2655',2,'4870 Salazar Locks','Suite 023','Lisashire','USA','TN','37286','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W3172148','brittany_vasquez_2655',3,'4870 Salazar Locks','Suite 023','Lisashire','USA','TN','37286','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W7696288','matthew_lewis_4948',0,'68587 Cameron Canyon','','East Geneside','USA','TX','77247','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W4662083','joseph_cook_8065',0,'5551 Young Rapids','','Taylorside','USA','NY','10855','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2990560','joseph_cook_8065',1,'5551 Young Rapids','','Taylorside','USA','NY','10855','processed',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2462851','malik_russell_9656',0,'25199 Jones Plaza','Apt. 914','Patriciashire','USA','MS','39695','processed',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9354405','malik_russell_9656',1,'25199 Jones Plaza','Apt. 914','Patriciashire','USA','MS','39695','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W4375576','malik_russell_9656',2,'25199 Jones Plaza','Apt. 914','Patriciashire','USA','MS','39695','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W6655419','sara_ellis_4284',0,'04090 Robert Views','Apt. 339','Martinmouth','USA','KY','40688','processed',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W1946885','sara_ellis_4284',1,'04090 Robert Views','Apt. 339','Martinmouth','USA','KY','40688','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W7906224','erin_moore_9041',0,'6848 Dawson Island','Apt. 350','North Kristinport','USA','CT','06372','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W1980291','erin_moore_9041',1,'6848 Dawson Island','Apt. 350','North Kristinport','USA','CT','06372','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5480477','erin_moore_9041',2,'6848 Dawson Island','Apt. 350','North Kristinport','USA','CT','06372','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W4040093','erin_moore_9041',3,'6848 Dawson Island','Apt. 350','North Kristinport','USA','CT','06372','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W6290969','candace_cole_1216',0,'1159 Rodriguez Forge','','Stanleyview','USA','MD','21187','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2476877','candace_cole_1216',1,'1159 Rodriguez Forge','','Stanleyview','USA','MD','21187','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W8084423','candace_cole_1216',2,'1159 Rodriguez Forge','','Stanleyview','USA','MD','21187','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5700515','candace_cole_1216',3,'1159 Rodriguez Forge','','Stanleyview','USA','MD','21187','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W3339434','amber_parker_8162',0,'1417 Denise Row','','Shelleyfurt','USA','IA','51257','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W6821722','amber_parker_8162',1,'1417 Denise Row','','Shelleyfurt','USA','IA','51257','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2313953','amber_parker_8162',2,'1417 Denise Row','','Shelleyfurt','USA','IA','51257','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5590803','blake_lopez_8365',0,'435 Amy Prairie','Apt. 330','South Charles','USA','WY','82146','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W6911662','blake_lopez_8365',1,'435 Amy Prairie','Apt. 330','South Charles','USA','WY','82146','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W7606376','jessica_smith_7185',0,'5772 Walter Underpass','Suite 182','Port Edward','USA','AL','35293','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W4607490','jessica_smith_7185',1,'5772 Walter Underpass','Suite 182','Port Edward','USA','AL','35293','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W8939550','lorraine_flores_3790',0,'894 Patricia Divide','Apt. 598','East Kerry','USA','CT','06276','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W7092519','lorraine_flores_3790',1,'894 Patricia Divide','Apt. 598','East Kerry','USA','CT','06276','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2247333','lorraine_flores_3790',2,'894 Patricia Divide','Apt. 598','East Kerry','USA','CT','06276','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W7125212','lorraine_flores_3790',3,'894 Patricia Divide','Apt. 598','East Kerry','USA','CT','06276','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W3435104','eric_espinoza_2109',0,'41768 Weaver Vista','Suite 065','West Todd','USA','TN','38333','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W3224279','eric_espinoza_2109',1,'41768 Weaver Vista','Suite 065','West Todd','USA','TN','38333','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W7209987','sarah_cherry_2202',0,'59292 Jonathon Village','','Raymondfurt','USA','AK','99589','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W3341678','sarah_cherry_2202',1,'59292 Jonathon Village','','Raymondfurt','USA','AK','99589','processed',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5113327','sarah_cherry_2202',2,'59292 Jonathon Village','','Raymondfurt','USA','AK','99589','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W6262988','sarah_cherry_2202',3,'59292 Jonathon Village','','Raymondfurt','USA','AK','99589','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W8399091','cheyenne_hall_5249',0,'85873 Lawrence Spur','Suite 365','Teresabury','USA','AL','35102','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9607440','cheyenne_hall_5249',1,'85873 Lawrence Spur','Suite 365','Teresabury','USA','AL','35102','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W3038132','cheyenne_hall_5249',2,'85873 Lawrence Spur','Suite 365','Teresabury','USA','AL','35102','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2672629','sandra_hines_6819',0,'2834 Schwartz Vista','Suite 279','Port Davidhaven','USA','SD','57585','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9264878','nicholas_moore_5987',0,'90765 Robertson Expressway','Apt. 814','West Jillianland','USA','NE','68018','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5470401','nicholas_moore_5987',1,'90765 Robertson Expressway','Apt. 814','West Jillianland','USA','NE','68018','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2251344','tanya_jensen_9572',0,'173 Case Meadows','','Martinmouth','USA','TN','37907','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9801384','tanya_jensen_9572',1,'173 Case Meadows','','Martinmouth','USA','TN','37907','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W7556408','david_stout_5419',0,'69861 Ramirez Lane','Apt. 387','North Courtneybury','USA','IL','61067','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9998603','jamie_mitchell_5252',0,'44947 Amy Overpass','','Foleyborough','USA','ND','58585','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W4638357','jamie_mitchell_5252',1,'44947 Amy Overpass','','Foleyborough','USA','ND','58585','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5159335','natasha_harris_5408',0,'19084 Charles Landing','Suite 685','Aaronmouth','USA','CT','06368','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9035003','shannon_torres_3271',0,'9716 Harris Alley','','Cynthiahaven','USA','MO','63815','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W6234620','shannon_torres_3271',1,'9716 Harris Alley','','Cynthiahaven','USA','MO','63815','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W8527693','shannon_torres_3271',2,'9716 Harris Alley','','Cynthiahaven','USA','MO','63815','processed',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9311332','shannon_torres_3271',3,'9716 Harris Alley','','Cynthiahaven','USA','MO','63815','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W2403640','valerie_murray_2743',0,'4279 Michael Alley','Suite 966','Michelleshire','USA','NC','28508','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W8847734','valerie_murray_2743',1,'4279 Michael Alley','Suite 966','Michelleshire','USA','NC','28508','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W4296784','valerie_murray_2743',2,'4279 Michael Alley','Suite 966','Michelleshire','USA','NC','28508','cancelled','no longer needed',NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W8725972','holly_ponce_1568',0,'3406 Cynthia Locks','Suite 219','West Robertachester','USA','CA','95612','processed',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W1507689','amy_hernandez_2934',0,'2780 Dixon Summit','','Jonesland','USA','KS','67347','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5046971','amy_hernandez_2934',1,'2780 Dixon Summit','','Jonesland','USA','KS','67347','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W4776540','scott_martin_8369',0,'16494 Allison Freeway','Suite 411','Taylorside','USA','VT','05378','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W9628264','scott_martin_8369',1,'16494 Allison Freeway','Suite 411','Taylorside','USA','VT','05378','delivered',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W5276454','brandon_phillips_4471',0,'845 Philip Locks','Apt. 749','Jenniferview','USA','WA','99250','pending',NULL,NULL,NULL,NULL);
-INSERT INTO "orders" VALUES('#W8302996','brandon_phillips_4471',1,'845 Philip Locks','Apt. 749','Jenniferview','USA','WA','99250','processed',NULL,NULL,NULL,NULL);
+INSERT INTO "orders" VALUES
+('#W2809082','kristy_barron_9158',0,'7338 Kristin Villages','','South Mindy','USA','MD','21102','delivered',NULL,NULL,NULL,NULL),
+('#W2522685','kristy_barron_9158',1,'9163 Kellie Knoll','','Cuevasburgh','USA','NM','87785','delivered',NULL,NULL,NULL,NULL),
+('#W5366690','kristy_barron_9158',2,'7338 Kristin Villages','','South Mindy','USA','MD','21102','pending',NULL,NULL,NULL,NULL),
+('#W3584180','kristy_barron_9158',3,'7338 Kristin Villages','','South Mindy','USA','MD','21102','delivered',NULL,NULL,NULL,NULL),
+('#W1376597','kristy_barron_9158',4,'7338 Kristin Villages','','South Mindy','USA','MD','21102','pending',NULL,NULL,NULL,NULL),
+('#W2442391','kristy_barron_9158',5,'2491 Stuart Cliff','Suite 721','Meltonstad','USA','MS','38883','delivered',NULL,NULL,NULL,NULL),
+('#W1236911','felicia_wagner_5921',0,'294 Koch Cape','','Warrenville','USA','NC','28610','pending',NULL,NULL,NULL,NULL),
+('#W4066187','felicia_wagner_5921',1,'535 Jacobs Park','','South Bernardshire','USA','AR','71738','delivered',NULL,NULL,NULL,NULL),
+('#W2180221','felicia_wagner_5921',2,'535 Jacobs Park','','South Bernardshire','USA','AR','71738','delivered',NULL,NULL,NULL,NULL),
+('#W1150386','felicia_wagner_5921',3,'535 Jacobs Park','','South Bernardshire','USA','AR','71738','pending',NULL,NULL,NULL,NULL),
+('#W4597202','felicia_wagner_5921',4,'535 Jacobs Park','','South Bernardshire','USA','AR','71738','pending',NULL,NULL,NULL,NULL),
+('#W2041738','felicia_wagner_5921',5,'535 Jacobs Park','','South Bernardshire','USA','AR','71738','pending',NULL,NULL,NULL,NULL),
+('#W6788308','jackie_sosa_2539',0,'3993 Robinson Fork','Suite 864','South Colleenhaven','USA','MI','49155','processed',NULL,NULL,NULL,NULL),
+('#W3328715','jackie_sosa_2539',1,'3993 Robinson Fork','Suite 864','South Colleenhaven','USA','MI','49155','delivered',NULL,NULL,NULL,NULL),
+('#W9921230','jackie_sosa_2539',2,'3993 Robinson Fork','Suite 864','South Colleenhaven','USA','MI','49155','pending',NULL,NULL,NULL,NULL),
+('#W1869101','jackie_sosa_2539',3,'3993 Robinson Fork','Suite 864','South Colleenhaven','USA','MI','49155','pending',NULL,NULL,NULL,NULL),
+('#W4759277','jackie_sosa_2539',4,'3993 Robinson Fork','Suite 864','South Colleenhaven','USA','MI','49155','pending',NULL,NULL,NULL,NULL),
+('#W2241106','jackie_sosa_2539',5,'3993 Robinson Fork','Suite 864','South Colleenhaven','USA','MI','49155','delivered',NULL,NULL,NULL,NULL),
+('#W8632923','evan_buckley_2519',0,'8583 Kathy Spring','Apt. 887','North Sheila','USA','WV','26616','pending',NULL,NULL,NULL,NULL),
+('#W3199472','evan_buckley_2519',1,'8583 Kathy Spring','Apt. 887','North Sheila','USA','WV','26616','delivered',NULL,NULL,NULL,NULL),
+('#W3267629','evan_buckley_2519',2,'8583 Kathy Spring','Apt. 887','North Sheila','USA','WV','26616','delivered',NULL,NULL,NULL,NULL),
+('#W6684948','evan_buckley_2519',3,'8583 Kathy Spring','Apt. 887','North Sheila','USA','WV','26616','pending',NULL,NULL,NULL,NULL),
+('#W8114766','evan_buckley_2519',4,'8583 Kathy Spring','Apt. 887','North Sheila','USA','WV','26616','pending',NULL,NULL,NULL,NULL),
+('#W8906064','perry_thompson_2555',0,'5496 Cox Village','Suite 501','Carolville','USA','IA','50205','delivered',NULL,NULL,NULL,NULL),
+('#W3151492','perry_thompson_2555',1,'2916 Troy Bypass','Apt. 771','North Tyrone','USA','MN','55981','pending',NULL,NULL,NULL,NULL),
+('#W2276499','perry_thompson_2555',2,'5496 Cox Village','Suite 501','Carolville','USA','IA','50205','cancelled','no longer needed',NULL,NULL,NULL),
+('#W4065224','perry_thompson_2555',3,'162 Carroll Course','Apt. 331','South Audrey','USA','WA','99371','delivered',NULL,NULL,NULL,NULL),
+('#W2215332','perry_thompson_2555',4,'5496 Cox Village','Suite 501','Carolville','USA','IA','50205','processed',NULL,NULL,NULL,NULL),
+('#W6666814','perry_thompson_2555',5,'5496 Cox Village','Suite 501','Carolville','USA','IA','50205','pending',NULL,NULL,NULL,NULL),
+('#W9283892','preston_morales_7035',0,'9119 Warren Trail','','Jacksonland','USA','NY','10963','pending',NULL,NULL,NULL,NULL),
+('#W3921780','preston_morales_7035',1,'9119 Warren Trail','','Jacksonland','USA','NY','10963','pending',NULL,NULL,NULL,NULL),
+('#W7861318','preston_morales_7035',2,'9119 Warren Trail','','Jacksonland','USA','NY','10963','delivered',NULL,NULL,NULL,NULL),
+('#W9253398','preston_morales_7035',3,'8425 Shelia Well','','Port Madison','USA','NY','12319','pending',NULL,NULL,NULL,NULL),
+('#W8982775','preston_morales_7035',4,'9119 Warren Trail','','Jacksonland','USA','NY','10963','delivered',NULL,NULL,NULL,NULL),
+('#W1614026','rhonda_arnold_8234',0,'9442 Adriana Vista','Suite 673','Port Summermouth','USA','AK','99638','delivered',NULL,NULL,NULL,NULL),
+('#W8682574','rhonda_arnold_8234',1,'9442 Adriana Vista','Suite 673','Port Summermouth','USA','AK','99638','delivered',NULL,NULL,NULL,NULL),
+('#W7075728','rhonda_arnold_8234',2,'9442 Adriana Vista','Suite 673','Port Summermouth','USA','AK','99638','pending',NULL,NULL,NULL,NULL),
+('#W9249144','rhonda_arnold_8234',3,'9442 Adriana Vista','Suite 673','Port Summermouth','USA','AK','99638','cancelled','no longer needed',NULL,NULL,NULL),
+('#W3013781','rhonda_arnold_8234',4,'9442 Adriana Vista','Suite 673','Port Summermouth','USA','AK','99638','pending',NULL,NULL,NULL,NULL),
+('#W2724611','rhonda_arnold_8234',5,'9442 Adriana Vista','Suite 673','Port Summermouth','USA','AK','99638','delivered',NULL,NULL,NULL,NULL),
+('#W3803746','omar_larson_2188',0,'2323 Glover Unions','','East Paige','USA','AL','36197','delivered',NULL,NULL,NULL,NULL),
+('#W7042028','omar_larson_2188',1,'7363 Lydia Route','Suite 190','Ortegatown','USA','MS','39487','delivered',NULL,NULL,NULL,NULL),
+('#W3612811','omar_larson_2188',2,'7363 Lydia Route','Suite 190','Ortegatown','USA','MS','39487','pending',NULL,NULL,NULL,NULL),
+('#W6316498','omar_larson_2188',3,'7363 Lydia Route','Suite 190','Ortegatown','USA','MS','39487','delivered',NULL,NULL,NULL,NULL),
+('#W1093389','omar_larson_2188',4,'7363 Lydia Route','Suite 190','Ortegatown','USA','MS','39487','pending',NULL,NULL,NULL,NULL),
+('#W3506370','jodi_oconnell_1817',0,'3240 Crosby Port','','Bonillabury','USA','IN','46643','pending',NULL,NULL,NULL,NULL),
+('#W4059740','jodi_oconnell_1817',1,'3240 Crosby Port','','Bonillabury','USA','IN','46643','pending',NULL,NULL,NULL,NULL),
+('#W6045158','jodi_oconnell_1817',2,'1154 Laurie Cove','','Lake Claytonbury','USA','HI','96788','delivered',NULL,NULL,NULL,NULL),
+('#W1170823','jodi_oconnell_1817',3,'3240 Crosby Port','','Bonillabury','USA','IN','46643','delivered',NULL,NULL,NULL,NULL),
+('#W6914251','lorraine_oneal_7213',0,'6687 Alex Groves','Suite 586','New Samuelview','USA','IL','60841','pending',NULL,NULL,NULL,NULL),
+('#W1713090','lorraine_oneal_7213',1,'8149 Allison Avenue','Apt. 902','North Theresa','USA','OK','73166','delivered',NULL,NULL,NULL,NULL),
+('#W6964480','lorraine_oneal_7213',2,'6687 Alex Groves','Suite 586','New Samuelview','USA','IL','60841','pending',NULL,NULL,NULL,NULL),
+('#W2921152','lorraine_oneal_7213',3,'6687 Alex Groves','Suite 586','New Samuelview','USA','IL','60841','delivered',NULL,NULL,NULL,NULL),
+('#W7714520','manuel_holloway_5069',0,'202 Bailey Way','Suite 347','Tiffanymouth','USA','KY','40895','delivered',NULL,NULL,NULL,NULL),
+('#W8458629','manuel_holloway_5069',1,'5772 Greene Station','Suite 847','New Makayla','USA','MA','01950','pending',NULL,NULL,NULL,NULL),
+('#W5847964','manuel_holloway_5069',2,'202 Bailey Way','Suite 347','Tiffanymouth','USA','KY','40895','cancelled','no longer needed',NULL,NULL,NULL),
+('#W3089908','manuel_holloway_5069',3,'202 Bailey Way','Suite 347','Tiffanymouth','USA','KY','40895','pending',NULL,NULL,NULL,NULL),
+('#W3816601','manuel_holloway_5069',4,'202 Bailey Way','Suite 347','Tiffanymouth','USA','KY','40895','processed',NULL,NULL,NULL,NULL),
+('#W9378787','manuel_holloway_5069',5,'202 Bailey Way','Suite 347','Tiffanymouth','USA','KY','40895','delivered',NULL,NULL,NULL,NULL),
+('#W4612145','ashlee_meza_3688',0,'3369 Paul Freeway','','Tinatown','USA','KS','66630','delivered',NULL,NULL,NULL,NULL),
+('#W7491371','ashlee_meza_3688',1,'3369 Paul Freeway','','Tinatown','USA','KS','66630','delivered',NULL,NULL,NULL,NULL),
+('#W5912251','ashlee_meza_3688',2,'3369 Paul Freeway','','Tinatown','USA','KS','66630','pending',NULL,NULL,NULL,NULL),
+('#W6456106','ashlee_meza_3688',3,'3369 Paul Freeway','','Tinatown','USA','KS','66630','pending',NULL,NULL,NULL,NULL),
+('#W6103156','shannon_hamilton_2787',0,'3656 Gray Causeway','','West Anita','USA','OK','73066','pending',NULL,NULL,NULL,NULL),
+('#W5779559','shannon_hamilton_2787',1,'3656 Gray Causeway','','West Anita','USA','OK','73066','pending',NULL,NULL,NULL,NULL),
+('#W1805762','shannon_hamilton_2787',2,'3656 Gray Causeway','','West Anita','USA','OK','73066','delivered',NULL,NULL,NULL,NULL),
+('#W3521628','shannon_hamilton_2787',3,'881 Murphy Ford','','Caitlynside','USA','IA','51850','delivered',NULL,NULL,NULL,NULL),
+('#W6421653','ann_hudson_6589',0,'9646 Mckee Lake','','West Claytonfort','USA','MA','02155','delivered',NULL,NULL,NULL,NULL),
+('#W7520247','ann_hudson_6589',1,'9646 Mckee Lake','','West Claytonfort','USA','MA','02155','pending',NULL,NULL,NULL,NULL),
+('#W2027162','ann_hudson_6589',2,'9646 Mckee Lake','','West Claytonfort','USA','MA','02155','pending',NULL,NULL,NULL,NULL),
+('#W7611629','ann_hudson_6589',3,'9646 Mckee Lake','','West Claytonfort','USA','MA','02155','delivered',NULL,NULL,NULL,NULL),
+('#W1772720','jane_white_5819',0,'8847 Dillon Club','Suite 383','Andersenside','USA','NV','89204','pending',NULL,NULL,NULL,NULL),
+('#W2297413','jane_white_5819',1,'8847 Dillon Club','Suite 383','Andersenside','USA','NV','89204','pending',NULL,NULL,NULL,NULL),
+('#W6833343','jane_white_5819',2,'7379 Kristopher Dam','Suite 582','Lake Grace','USA','FL','34364','delivered',NULL,NULL,NULL,NULL),
+('#W6466763','jane_white_5819',3,'8847 Dillon Club','Suite 383','Andersenside','USA','NV','89204','delivered',NULL,NULL,NULL,NULL),
+('#W5431179','raymond_orozco_2582',0,'2162 Edward Mission','Apt. 429','South Jessica','USA','AZ','86434','delivered',NULL,NULL,NULL,NULL),
+('#W1944505','raymond_orozco_2582',1,'1571 Vasquez Estate','Suite 122','West Greg','USA','ID','83511','pending',NULL,NULL,NULL,NULL),
+('#W5013861','raymond_orozco_2582',2,'2162 Edward Mission','Apt. 429','South Jessica','USA','AZ','86434','delivered',NULL,NULL,NULL,NULL),
+('#W8090001','raymond_orozco_2582',3,'2162 Edward Mission','Apt. 429','South Jessica','USA','AZ','86434','pending',NULL,NULL,NULL,NULL),
+('#W2613608','kellie_cummings_9722',0,'2178 Gardner Fork','','Johnathanstad','USA','TX','77393','delivered',NULL,NULL,NULL,NULL),
+('#W6677606','kellie_cummings_9722',1,'2178 Gardner Fork','','Johnathanstad','USA','TX','77393','delivered',NULL,NULL,NULL,NULL),
+('#W7691912','kellie_cummings_9722',2,'2178 Gardner Fork','','Johnathanstad','USA','TX','77393','pending',NULL,NULL,NULL,NULL),
+('#W5418879','kellie_cummings_9722',3,'2178 Gardner Fork','','Johnathanstad','USA','TX','77393','processed',NULL,NULL,NULL,NULL),
+('#W6069363','kellie_cummings_9722',4,'2178 Gardner Fork','','Johnathanstad','USA','TX','77393','pending',NULL,NULL,NULL,NULL),
+('#W5065931','judy_zavala_9540',0,'2831 Olivia Crossroad','','Brownside','USA','IN','46114','delivered',NULL,NULL,NULL,NULL),
+('#W1444823','judy_zavala_9540',1,'2831 Olivia Crossroad','','Brownside','USA','IN','46114','delivered',NULL,NULL,NULL,NULL),
+('#W9931340','judy_zavala_9540',2,'2831 Olivia Crossroad','','Brownside','USA','IN','46114','delivered',NULL,NULL,NULL,NULL),
+('#W6258411','judy_zavala_9540',3,'2831 Olivia Crossroad','','Brownside','USA','IN','46114','pending',NULL,NULL,NULL,NULL),
+('#W7809657','judy_zavala_9540',4,'2831 Olivia Crossroad','','Brownside','USA','IN','46114','processed',NULL,NULL,NULL,NULL),
+('#W6790598','judy_zavala_9540',5,'5298 Danny Valley','Suite 680','Judyfort','USA','VA','23071','pending',NULL,NULL,NULL,NULL),
+('#W1559111','douglas_colon_3089',0,'1670 Preston Light','','Meganborough','USA','IN','47664','pending',NULL,NULL,NULL,NULL),
+('#W5210618','douglas_colon_3089',1,'6025 Benton Port','','Grantview','USA','NV','89228','delivered',NULL,NULL,NULL,NULL),
+('#W2721300','douglas_colon_3089',2,'6025 Benton Port','','Grantview','USA','NV','89228','delivered',NULL,NULL,NULL,NULL),
+('#W2440062','douglas_colon_3089',3,'6025 Benton Port','','Grantview','USA','NV','89228','pending',NULL,NULL,NULL,NULL),
+('#W3469201','douglas_colon_3089',4,'6025 Benton Port','','Grantview','USA','NV','89228','cancelled','no longer needed',NULL,NULL,NULL),
+('#W3003298','douglas_colon_3089',5,'6025 Benton Port','','Grantview','USA','NV','89228','delivered',NULL,NULL,NULL,NULL),
+('#W8088191','tanya_shields_2204',0,'6047 Sarah Ports','Suite 996','Barryfort','USA','ID','83764','pending',NULL,NULL,NULL,NULL),
+('#W6825717','tanya_shields_2204',1,'8907 Daniel Causeway','','Lake Kristin','USA','WV','26398','delivered',NULL,NULL,NULL,NULL),
+('#W5675589','tanya_shields_2204',2,'6047 Sarah Ports','Suite 996','Barryfort','USA','ID','83764','delivered',NULL,NULL,NULL,NULL),
+('#W2105523','tanya_shields_2204',3,'6047 Sarah Ports','Suite 996','Barryfort','USA','ID','83764','pending',NULL,NULL,NULL,NULL),
+('#W6194634','tom_yang_6176',0,'5085 Copeland Ports','','South Dwayneborough','USA','MD','21096','delivered',NULL,NULL,NULL,NULL),
+('#W4522600','tom_yang_6176',1,'5085 Copeland Ports','','South Dwayneborough','USA','MD','21096','pending',NULL,NULL,NULL,NULL),
+('#W1679846','tom_yang_6176',2,'5756 Norman Creek','Suite 529','Port Kristie','USA','NM','87640','delivered',NULL,NULL,NULL,NULL),
+('#W4368974','tom_yang_6176',3,'5085 Copeland Ports','','South Dwayneborough','USA','MD','21096','pending',NULL,NULL,NULL,NULL),
+('#W6776387','guy_meyer_2248',0,'9176 Bass Isle','Apt. 635','Cristianfurt','USA','MT','59072','pending',NULL,NULL,NULL,NULL),
+('#W9079608','guy_meyer_2248',1,'9176 Bass Isle','Apt. 635','Cristianfurt','USA','MT','59072','delivered',NULL,NULL,NULL,NULL),
+('#W8901879','guy_meyer_2248',2,'9176 Bass Isle','Apt. 635','Cristianfurt','USA','MT','59072','delivered',NULL,NULL,NULL,NULL),
+('#W7425314','guy_meyer_2248',3,'9176 Bass Isle','Apt. 635','Cristianfurt','USA','MT','59072','delivered',NULL,NULL,NULL,NULL),
+('#W1558158','guy_meyer_2248',4,'9176 Bass Isle','Apt. 635','Cristianfurt','USA','MT','59072','delivered',NULL,NULL,NULL,NULL),
+('#W3002194','guy_meyer_2248',5,'9176 Bass Isle','Apt. 635','Cristianfurt','USA','MT','59072','pending',NULL,NULL,NULL,NULL),
+('#W8327477','earl_moran_2120',0,'9002 Colleen Ranch','','Simmonsview','USA','MA','01871','pending',NULL,NULL,NULL,NULL),
+('#W2980609','earl_moran_2120',1,'9002 Colleen Ranch','','Simmonsview','USA','MA','01871','delivered',NULL,NULL,NULL,NULL),
+('#W9003786','earl_moran_2120',2,'4675 Leach Lodge','','Pattytown','USA','VT','05360','pending',NULL,NULL,NULL,NULL),
+('#W4797770','earl_moran_2120',3,'9002 Colleen Ranch','','Simmonsview','USA','MA','01871','delivered',NULL,NULL,NULL,NULL),
+('#W2054255','earl_moran_2120',4,'9002 Colleen Ranch','','Simmonsview','USA','MA','01871','cancelled','no longer needed',NULL,NULL,NULL),
+('#W5134354','earl_moran_2120',5,'9002 Colleen Ranch','','Simmonsview','USA','MA','01871','pending',NULL,NULL,NULL,NULL),
+('#W7179726','malik_flowers_4052',0,'7483 Li Stream','','Portertown','USA','KS','66225','pending',NULL,NULL,NULL,NULL),
+('#W6331998','malik_flowers_4052',1,'5251 Phelps Rapid','Suite 340','Beckymouth','USA','CO','81329','processed',NULL,NULL,NULL,NULL),
+('#W3470089','malik_flowers_4052',2,'5251 Phelps Rapid','Suite 340','Beckymouth','USA','CO','81329','delivered',NULL,NULL,NULL,NULL),
+('#W6115216','malik_flowers_4052',3,'5251 Phelps Rapid','Suite 340','Beckymouth','USA','CO','81329','pending',NULL,NULL,NULL,NULL),
+('#W9071405','malik_flowers_4052',4,'5251 Phelps Rapid','Suite 340','Beckymouth','USA','CO','81329','delivered',NULL,NULL,NULL,NULL),
+('#W6143819','kristy_barron_1040',0,'8813 Shelia Plains','Apt. 396','Braunview','USA','DE','19889','pending',NULL,NULL,NULL,NULL),
+('#W3622598','kristy_barron_1040',1,'8813 Shelia Plains','Apt. 396','Braunview','USA','DE','19889','pending',NULL,NULL,NULL,NULL),
+('#W3300325','kristy_barron_1040',2,'8813 Shelia Plains','Apt. 396','Braunview','USA','DE','19889','delivered',NULL,NULL,NULL,NULL),
+('#W3386143','kristy_barron_1040',3,'8813 Shelia Plains','Apt. 396','Braunview','USA','DE','19889','pending',NULL,NULL,NULL,NULL),
+('#W6826775','kristy_barron_1040',4,'8813 Shelia Plains','Apt. 396','Braunview','USA','DE','19889','delivered',NULL,NULL,NULL,NULL),
+('#W4202178','tyrone_grant_3684',0,'2482 Jessica Ridge','Suite 774','East Maureenville','USA','CT','06014','delivered',NULL,NULL,NULL,NULL),
+('#W5570802','tyrone_grant_3684',1,'2482 Jessica Ridge','Suite 774','East Maureenville','USA','CT','06014','pending',NULL,NULL,NULL,NULL),
+('#W5084242','tyrone_grant_3684',2,'2482 Jessica Ridge','Suite 774','East Maureenville','USA','CT','06014','delivered',NULL,NULL,NULL,NULL),
+('#W3496798','tyrone_grant_3684',3,'2482 Jessica Ridge','Suite 774','East Maureenville','USA','CT','06014','pending',NULL,NULL,NULL,NULL),
+('#W4103320','gregg_logan_5940',0,'6171 Edward Rapid','Apt. 404','Saundersside','USA','LA','70879','delivered',NULL,NULL,NULL,NULL),
+('#W7461769','gregg_logan_5940',1,'6171 Edward Rapid','Apt. 404','Saundersside','USA','LA','70879','pending',NULL,NULL,NULL,NULL),
+('#W8478298','gregg_logan_5940',2,'6171 Edward Rapid','Apt. 404','Saundersside','USA','LA','70879','pending',NULL,NULL,NULL,NULL),
+('#W2560211','gregg_logan_5940',3,'6171 Edward Rapid','Apt. 404','Saundersside','USA','LA','70879','delivered',NULL,NULL,NULL,NULL),
+('#W5150221','gregg_logan_5940',4,'6171 Edward Rapid','Apt. 404','Saundersside','USA','LA','70879','pending',NULL,NULL,NULL,NULL),
+('#W9140240','gregg_logan_5940',5,'6171 Edward Rapid','Apt. 404','Saundersside','USA','LA','70879','pending',NULL,NULL,NULL,NULL),
+('#W7939852','derek_aguirre_3485',0,'9370 Colin Pike','','Latoyaburgh','USA','FL','33983','delivered',NULL,NULL,NULL,NULL),
+('#W7402039','derek_aguirre_3485',1,'9370 Colin Pike','','Latoyaburgh','USA','FL','33983','pending',NULL,NULL,NULL,NULL),
+('#W8292939','derek_aguirre_3485',2,'9370 Colin Pike','','Latoyaburgh','USA','FL','33983','pending',NULL,NULL,NULL,NULL),
+('#W7435299','derek_aguirre_3485',3,'9370 Colin Pike','','Latoyaburgh','USA','FL','33983','delivered',NULL,NULL,NULL,NULL),
+('#W1536257','alice_fitzgerald_4375',0,'1099 Joanne Points','Suite 253','Lake Jeremiah','USA','WY','82613','delivered',NULL,NULL,NULL,NULL),
+('#W2582612','alice_fitzgerald_4375',1,'1099 Joanne Points','Suite 253','Lake Jeremiah','USA','WY','82613','delivered',NULL,NULL,NULL,NULL),
+('#W9276141','alice_fitzgerald_4375',2,'1099 Joanne Points','Suite 253','Lake Jeremiah','USA','WY','82613','pending',NULL,NULL,NULL,NULL),
+('#W2265292','alice_fitzgerald_4375',3,'1099 Joanne Points','Suite 253','Lake Jeremiah','USA','WY','82613','delivered',NULL,NULL,NULL,NULL),
+('#W8360788','alice_fitzgerald_4375',4,'1099 Joanne Points','Suite 253','Lake Jeremiah','USA','WY','82613','delivered',NULL,NULL,NULL,NULL),
+('#W6824313','alice_fitzgerald_4375',5,'1099 Joanne Points','Suite 253','Lake Jeremiah','USA','WY','82613','pending',NULL,NULL,NULL,NULL),
+('#W8241077','linda_holmes_2319',0,'5880 Edgar Cape','Apt. 284','Johnmouth','USA','WA','98927','pending',NULL,NULL,NULL,NULL),
+('#W4109595','linda_holmes_2319',1,'7963 Tristan Oval','Apt. 198','Meadowsmouth','USA','IA','52474','delivered',NULL,NULL,NULL,NULL),
+('#W4945747','linda_holmes_2319',2,'2258 Thornton Ports','','Lake Melanie','USA','TX','77034','delivered',NULL,NULL,NULL,NULL),
+('#W4022794','linda_holmes_2319',3,'5880 Edgar Cape','Apt. 284','Johnmouth','USA','WA','98927','delivered',NULL,NULL,NULL,NULL),
+('#W7020862','linda_holmes_2319',4,'5880 Edgar Cape','Apt. 284','Johnmouth','USA','WA','98927','pending',NULL,NULL,NULL,NULL),
+('#W2079768','carlos_fletcher_3313',0,'7244 Helen Greens','Suite 614','South Vicki','USA','NJ','07951','pending',NULL,NULL,NULL,NULL),
+('#W8313476','carlos_fletcher_3313',1,'9550 Lucas View','Apt. 856','East Ivanborough','USA','OR','97453','pending',NULL,NULL,NULL,NULL),
+('#W9201401','carlos_fletcher_3313',2,'7244 Helen Greens','Suite 614','South Vicki','USA','NJ','07951','delivered',NULL,NULL,NULL,NULL),
+('#W7467392','carlos_fletcher_3313',3,'510 Riggs Keys','Apt. 392','Evelynhaven','USA','GA','30553','delivered',NULL,NULL,NULL,NULL),
+('#W5623163','darlene_reyes_4770',0,'4539 Jody Plains','','Lake Corey','USA','MA','02580','processed',NULL,NULL,NULL,NULL),
+('#W6022575','darlene_reyes_4770',1,'2083 Shari Vista','','South Veronica','USA','DC','20028','delivered',NULL,NULL,NULL,NULL),
+('#W2603344','darlene_reyes_4770',2,'7159 Dwayne Light','Apt. 320','Dillonberg','USA','MA','01574','pending',NULL,NULL,NULL,NULL),
+('#W1907995','darlene_reyes_4770',3,'5691 Rivas Bypass','','North Annetteton','USA','IN','47183','pending',NULL,NULL,NULL,NULL),
+('#W3829484','darlene_reyes_4770',4,'4539 Jody Plains','','Lake Corey','USA','MA','02580','delivered',NULL,NULL,NULL,NULL),
+('#W7540607','darlene_reyes_4770',5,'4539 Jody Plains','','Lake Corey','USA','MA','02580','pending',NULL,NULL,NULL,NULL),
+('#W6494685','perry_holder_8693',0,'4161 Mayo Gateway','Suite 967','Lake Eduardo','USA','NC','27214','pending',NULL,NULL,NULL,NULL),
+('#W6907804','perry_holder_8693',1,'4161 Mayo Gateway','Suite 967','Lake Eduardo','USA','NC','27214','pending',NULL,NULL,NULL,NULL),
+('#W6973942','perry_holder_8693',2,'4161 Mayo Gateway','Suite 967','Lake Eduardo','USA','NC','27214','delivered',NULL,NULL,NULL,NULL),
+('#W7802414','perry_holder_8693',3,'4161 Mayo Gateway','Suite 967','Lake Eduardo','USA','NC','27214','delivered',NULL,NULL,NULL,NULL),
+('#W4625630','perry_holder_8693',4,'4161 Mayo Gateway','Suite 967','Lake Eduardo','USA','NC','27214','delivered',NULL,NULL,NULL,NULL),
+('#W2258325','haley_odonnell_3156',0,'3477 Juarez Route','','Rothport','USA','CA','93106','delivered',NULL,NULL,NULL,NULL),
+('#W2670627','haley_odonnell_3156',1,'3477 Juarez Route','','Rothport','USA','CA','93106','pending',NULL,NULL,NULL,NULL),
+('#W8963130','haley_odonnell_3156',2,'3477 Juarez Route','','Rothport','USA','CA','93106','delivered',NULL,NULL,NULL,NULL),
+('#W8694395','haley_odonnell_3156',3,'3477 Juarez Route','','Rothport','USA','CA','93106','pending',NULL,NULL,NULL,NULL),
+('#W7310278','haley_odonnell_3156',4,'3477 Juarez Route','','Rothport','USA','CA','93106','delivered',NULL,NULL,NULL,NULL),
+('#W8286039','haley_odonnell_3156',5,'3477 Juarez Route','','Rothport','USA','CA','93106','delivered',NULL,NULL,NULL,NULL),
+('#W1734801','shannon_hamilton_8691',0,'6437 Derek Springs','','West Danielmouth','USA','SC','29408','delivered',NULL,NULL,NULL,NULL),
+('#W1507015','shannon_hamilton_8691',1,'2024 Pugh Inlet','','Valenciaport','USA','OH','43070','pending',NULL,NULL,NULL,NULL),
+('#W7291427','shannon_hamilton_8691',2,'2024 Pugh Inlet','','Valenciaport','USA','OH','43070','delivered',NULL,NULL,NULL,NULL),
+('#W2656613','shannon_hamilton_8691',3,'2024 Pugh Inlet','','Valenciaport','USA','OH','43070','pending',NULL,NULL,NULL,NULL),
+('#W2629517','shannon_hamilton_8691',4,'1556 Rickey Branch','Apt. 276','South Charlenefort','USA','NE','68109','delivered',NULL,NULL,NULL,NULL),
+('#W9133026','manuel_holloway_5497',0,'9501 Reginald Inlet','','Marilynberg','USA','IA','52094','pending',NULL,NULL,NULL,NULL),
+('#W7845774','manuel_holloway_5497',1,'9501 Reginald Inlet','','Marilynberg','USA','IA','52094','delivered',NULL,NULL,NULL,NULL),
+('#W3022403','manuel_holloway_5497',2,'9501 Reginald Inlet','','Marilynberg','USA','IA','52094','pending',NULL,NULL,NULL,NULL),
+('#W4056550','manuel_holloway_5497',3,'9501 Reginald Inlet','','Marilynberg','USA','IA','52094','delivered',NULL,NULL,NULL,NULL),
+('#W8388292','guy_meyer_2187',0,'2067 Nathan Club','','Fritzview','USA','SD','57330','pending',NULL,NULL,NULL,NULL),
+('#W3159713','guy_meyer_2187',1,'2067 Nathan Club','','Fritzview','USA','SD','57330','delivered',NULL,NULL,NULL,NULL),
+('#W8434777','guy_meyer_2187',2,'2067 Nathan Club','','Fritzview','USA','SD','57330','pending',NULL,NULL,NULL,NULL),
+('#W8761114','guy_meyer_2187',3,'2067 Nathan Club','','Fritzview','USA','SD','57330','pending',NULL,NULL,NULL,NULL),
+('#W8455444','guy_meyer_2187',4,'2067 Nathan Club','','Fritzview','USA','SD','57330','delivered',NULL,NULL,NULL,NULL),
+('#W7280781','guy_meyer_2187',5,'5007 Hogan Canyon','Apt. 548','New Helen','USA','DE','19789','delivered',NULL,NULL,NULL,NULL),
+('#W8217792','holly_lam_4027',0,'8071 Berger Stravenue','','Kathrynville','USA','VA','24175','delivered',NULL,NULL,NULL,NULL),
+('#W9152913','holly_lam_4027',1,'8071 Berger Stravenue','','Kathrynville','USA','VA','24175','pending',NULL,NULL,NULL,NULL),
+('#W8327821','holly_lam_4027',2,'8071 Berger Stravenue','','Kathrynville','USA','VA','24175','delivered',NULL,NULL,NULL,NULL),
+('#W1259777','holly_lam_4027',3,'8071 Berger Stravenue','','Kathrynville','USA','VA','24175','pending',NULL,NULL,NULL,NULL),
+('#W1606530','holly_lam_4027',4,'8071 Berger Stravenue','','Kathrynville','USA','VA','24175','pending',NULL,NULL,NULL,NULL),
+('#W9474840','philip_benson_8517',0,'6047 Huynh Harbor','','Sheilaview','USA','NY','12491','delivered',NULL,NULL,NULL,NULL),
+('#W8032146','philip_benson_8517',1,'6047 Huynh Harbor','','Sheilaview','USA','NY','12491','pending',NULL,NULL,NULL,NULL),
+('#W3234565','philip_benson_8517',2,'6047 Huynh Harbor','','Sheilaview','USA','NY','12491','pending',NULL,NULL,NULL,NULL),
+('#W3377874','philip_benson_8517',3,'6047 Huynh Harbor','','Sheilaview','USA','NY','12491','delivered',NULL,NULL,NULL,NULL),
+('#W3166878','jimmy_bautista_6515',0,'3467 Wagner Burgs','Apt. 345','Nathanielburgh','USA','LA','70458','pending',NULL,NULL,NULL,NULL),
+('#W8671635','jimmy_bautista_6515',1,'3467 Wagner Burgs','Apt. 345','Nathanielburgh','USA','LA','70458','delivered',NULL,NULL,NULL,NULL),
+('#W8993653','jimmy_bautista_6515',2,'3467 Wagner Burgs','Apt. 345','Nathanielburgh','USA','LA','70458','cancelled','no longer needed',NULL,NULL,NULL),
+('#W7082051','jimmy_bautista_6515',3,'492 Bird Junctions','Suite 810','Port Latoya','USA','HI','96745','pending',NULL,NULL,NULL,NULL),
+('#W3292187','jimmy_bautista_6515',4,'3467 Wagner Burgs','Apt. 345','Nathanielburgh','USA','LA','70458','cancelled','no longer needed',NULL,NULL,NULL),
+('#W1257849','jimmy_bautista_6515',5,'3467 Wagner Burgs','Apt. 345','Nathanielburgh','USA','LA','70458','delivered',NULL,NULL,NULL,NULL),
+('#W6639042','devon_singh_2501',0,'9425 Davila Crossroad','Apt. 770','North Glenda','USA','DC','20025','pending',NULL,NULL,NULL,NULL),
+('#W9757796','devon_singh_2501',1,'9425 Davila Crossroad','Apt. 770','North Glenda','USA','DC','20025','pending',NULL,NULL,NULL,NULL),
+('#W5676707','devon_singh_2501',2,'9425 Davila Crossroad','Apt. 770','North Glenda','USA','DC','20025','delivered',NULL,NULL,NULL,NULL),
+('#W4099750','devon_singh_2501',3,'9425 Davila Crossroad','Apt. 770','North Glenda','USA','DC','20025','delivered',NULL,NULL,NULL,NULL),
+('#W1878123','peggy_price_4850',0,'4713 Marcus Glen','Apt. 244','East Lukeburgh','USA','NY','14190','pending',NULL,NULL,NULL,NULL),
+('#W9662424','peggy_price_4850',1,'9539 Wells Land','Apt. 565','South Shelley','USA','NC','27722','delivered',NULL,NULL,NULL,NULL),
+('#W4121084','peggy_price_4850',2,'6273 Joann Village','','South Omarshire','USA','OR','97712','pending',NULL,NULL,NULL,NULL),
+('#W5835860','peggy_price_4850',3,'6273 Joann Village','','South Omarshire','USA','OR','97712','delivered',NULL,NULL,NULL,NULL),
+('#W8705987','tom_yang_9633',0,'5270 Tammie Tunnel','','Lake Micheleshire','USA','OR','97319','pending',NULL,NULL,NULL,NULL),
+('#W6297683','tom_yang_9633',1,'5370 Sheena Creek','','Jeromehaven','USA','KY','42608','pending',NULL,NULL,NULL,NULL),
+('#W1243119','tom_yang_9633',2,'5370 Sheena Creek','','Jeromehaven','USA','KY','42608','delivered',NULL,NULL,NULL,NULL),
+('#W6565079','tom_yang_9633',3,'5370 Sheena Creek','','Jeromehaven','USA','KY','42608','pending',NULL,NULL,NULL,NULL),
+('#W5043494','tom_yang_9633',4,'5370 Sheena Creek','','Jeromehaven','USA','KY','42608','delivered',NULL,NULL,NULL,NULL),
+('#W9034942','ruben_shah_8969',0,'7364 Garcia Lake','Suite 865','Levyhaven','USA','KY','42341','delivered',NULL,NULL,NULL,NULL),
+('#W3303207','ruben_shah_8969',1,'7364 Garcia Lake','Suite 865','Levyhaven','USA','KY','42341','pending',NULL,NULL,NULL,NULL),
+('#W1444777','ruben_shah_8969',2,'7364 Garcia Lake','Suite 865','Levyhaven','USA','KY','42341','pending',NULL,NULL,NULL,NULL),
+('#W3181128','ruben_shah_8969',3,'7364 Garcia Lake','Suite 865','Levyhaven','USA','KY','42341','delivered',NULL,NULL,NULL,NULL),
+('#W6161836','ronnie_stewart_9052',0,'6838 Randy Crest','Apt. 679','West Haleyfurt','USA','TN','37637','cancelled','no longer needed',NULL,NULL,NULL),
+('#W9647771','ronnie_stewart_9052',1,'6838 Randy Crest','Apt. 679','West Haleyfurt','USA','TN','37637','delivered',NULL,NULL,NULL,NULL),
+('#W5646570','ronnie_stewart_9052',2,'6838 Randy Crest','Apt. 679','West Haleyfurt','USA','TN','37637','pending',NULL,NULL,NULL,NULL),
+('#W5586622','ronnie_stewart_9052',3,'6838 Randy Crest','Apt. 679','West Haleyfurt','USA','TN','37637','pending',NULL,NULL,NULL,NULL),
+('#W9336227','ronnie_stewart_9052',4,'6838 Randy Crest','Apt. 679','West Haleyfurt','USA','TN','37637','delivered',NULL,NULL,NULL,NULL),
+('#W5021266','ronnie_stewart_9052',5,'6838 Randy Crest','Apt. 679','West Haleyfurt','USA','TN','37637','pending',NULL,NULL,NULL,NULL),
+('#W4159934','kristina_newton_1735',0,'5699 Harris Islands','Suite 311','Port Nicolasmouth','USA','WV','26322','delivered',NULL,NULL,NULL,NULL),
+('#W3218059','kristina_newton_1735',1,'5699 Harris Islands','Suite 311','Port Nicolasmouth','USA','WV','26322','delivered',NULL,NULL,NULL,NULL),
+('#W7864676','kristina_newton_1735',2,'5699 Harris Islands','Suite 311','Port Nicolasmouth','USA','WV','26322','pending',NULL,NULL,NULL,NULL),
+('#W4699971','kristina_newton_1735',3,'93 Drake Brooks','','Nolanchester','USA','CA','94992','pending',NULL,NULL,NULL,NULL),
+('#W6090904','kristina_newton_1735',4,'5699 Harris Islands','Suite 311','Port Nicolasmouth','USA','WV','26322','delivered',NULL,NULL,NULL,NULL),
+('#W1348055','judy_zavala_1239',0,'4286 Dale Circles','Suite 809','Chaseshire','USA','WV','25667','delivered',NULL,NULL,NULL,NULL),
+('#W9868215','judy_zavala_1239',1,'4286 Dale Circles','Suite 809','Chaseshire','USA','WV','25667','pending',NULL,NULL,NULL,NULL),
+('#W3087033','judy_zavala_1239',2,'4286 Dale Circles','Suite 809','Chaseshire','USA','WV','25667','delivered',NULL,NULL,NULL,NULL),
+('#W7909154','judy_zavala_1239',3,'4286 Dale Circles','Suite 809','Chaseshire','USA','WV','25667','pending',NULL,NULL,NULL,NULL),
+('#W7871114','tara_whitehead_5011',0,'8386 Farrell Mills','Suite 608','South Louis','USA','NM','87811','delivered',NULL,NULL,NULL,NULL),
+('#W8281995','tara_whitehead_5011',1,'8386 Farrell Mills','Suite 608','South Louis','USA','NM','87811','delivered',NULL,NULL,NULL,NULL),
+('#W5086037','tara_whitehead_5011',2,'8386 Farrell Mills','Suite 608','South Louis','USA','NM','87811','delivered',NULL,NULL,NULL,NULL),
+('#W6036596','tara_whitehead_5011',3,'8386 Farrell Mills','Suite 608','South Louis','USA','NM','87811','pending',NULL,NULL,NULL,NULL),
+('#W9826213','tara_whitehead_5011',4,'8950 Thomas Brook','Apt. 085','Samanthaport','USA','MT','59532','pending',NULL,NULL,NULL,NULL),
+('#W9121008','tara_whitehead_5011',5,'8386 Farrell Mills','Suite 608','South Louis','USA','NM','87811','pending',NULL,NULL,NULL,NULL);
 CREATE TABLE payment_methods (
     user_id TEXT NOT NULL REFERENCES users,
     payment_method_id TEXT NOT NULL,
@@ -380,86 +886,167 @@ CREATE TABLE payment_methods (
     balance_cents INTEGER CHECK ((source = 'gift_card') = (balance_cents IS NOT NULL)),
     PRIMARY KEY (user_id, payment_method_id)
 );
-INSERT INTO "payment_methods" VALUES('dennis_boone_6375','paypal_3906520','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('rachel_johnson_3318','credit_card_6127501','credit_card','visa','8427',NULL);
-INSERT INTO "payment_methods" VALUES('angela_reed_3321','gift_card_1532843','gift_card',NULL,NULL,25550);
-INSERT INTO "payment_methods" VALUES('angela_reed_3321','credit_card_6302752','credit_card','amex','9059',NULL);
-INSERT INTO "payment_methods" VALUES('angela_reed_3321','paypal_4446613','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('sharon_henderson_8088','gift_card_5148953','gift_card',NULL,NULL,8276);
-INSERT INTO "payment_methods" VALUES('elizabeth_richardson_8318','paypal_5197991','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('bradley_warner_7483','gift_card_5328003','gift_card',NULL,NULL,15918);
-INSERT INTO "payment_methods" VALUES('bradley_warner_7483','paypal_1409506','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('bradley_warner_7483','credit_card_7990795','credit_card','amex','0309',NULL);
-INSERT INTO "payment_methods" VALUES('richard_cooper_6815','paypal_3099316','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('ronald_brown_5536','gift_card_3888604','gift_card',NULL,NULL,20068);
-INSERT INTO "payment_methods" VALUES('jerome_thompson_8962','credit_card_6322431','credit_card','amex','7181',NULL);
-INSERT INTO "payment_methods" VALUES('chad_moore_6127','paypal_4775915','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('chad_moore_6127','credit_card_7916342','credit_card','mastercard','9181',NULL);
-INSERT INTO "payment_methods" VALUES('chad_moore_6127','gift_card_5617515','gift_card',NULL,NULL,21181);
-INSERT INTO "payment_methods" VALUES('tammy_reynolds_2172','credit_card_7185593','credit_card','visa','8382',NULL);
-INSERT INTO "payment_methods" VALUES('lauren_black_5894','gift_card_7234653','gift_card',NULL,NULL,5412);
-INSERT INTO "payment_methods" VALUES('brandon_jones_3019','paypal_7328327','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('brandon_jones_3019','gift_card_3957418','gift_card',NULL,NULL,5104);
-INSERT INTO "payment_methods" VALUES('brandon_jones_3019','credit_card_5204293','credit_card','mastercard','3565',NULL);
-INSERT INTO "payment_methods" VALUES('george_parrish_7448','paypal_7442059','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('george_parrish_7448','credit_card_9641202','credit_card','visa','8916',NULL);
-INSERT INTO "payment_methods" VALUES('george_parrish_7448','gift_card_1682978','gift_card',NULL,NULL,17176);
-INSERT INTO "payment_methods" VALUES('brittany_vasquez_2655','gift_card_3334149','gift_card',NULL,NULL,25420);
-INSERT INTO "payment_methods" VALUES('matthew_lewis_4948','paypal_8263219','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('matthew_lewis_4948','credit_card_7664580','credit_card','visa','5332',NULL);
-INSERT INTO "payment_methods" VALUES('matthew_lewis_4948','gift_card_8350584','gift_card',NULL,NULL,4139);
-INSERT INTO "payment_methods" VALUES('joseph_cook_8065','gift_card_2981221','gift_card',NULL,NULL,21643);
-INSERT INTO "payment_methods" VALUES('joseph_cook_8065','credit_card_5957256','credit_card','mastercard','4066',NULL);
-INSERT INTO "payment_methods" VALUES('joseph_cook_8065','paypal_7356039','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('malik_russell_9656','paypal_1516879','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('malik_russell_9656','credit_card_5064099','credit_card','mastercard','3385',NULL);
-INSERT INTO "payment_methods" VALUES('malik_russell_9656','gift_card_3899979','gift_card',NULL,NULL,9331);
-INSERT INTO "payment_methods" VALUES('sara_ellis_4284','paypal_5209105','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('erin_moore_9041','gift_card_4505519','gift_card',NULL,NULL,18695);
-INSERT INTO "payment_methods" VALUES('erin_moore_9041','credit_card_7429975','credit_card','visa','4653',NULL);
-INSERT INTO "payment_methods" VALUES('erin_moore_9041','paypal_2814274','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('candace_cole_1216','credit_card_3291667','credit_card','visa','8198',NULL);
-INSERT INTO "payment_methods" VALUES('amber_parker_8162','paypal_9864979','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('amber_parker_8162','gift_card_6430580','gift_card',NULL,NULL,27);
-INSERT INTO "payment_methods" VALUES('blake_lopez_8365','gift_card_7700866','gift_card',NULL,NULL,11120);
-INSERT INTO "payment_methods" VALUES('jessica_smith_7185','paypal_1065022','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('jessica_smith_7185','gift_card_5657711','gift_card',NULL,NULL,20825);
-INSERT INTO "payment_methods" VALUES('jessica_smith_7185','credit_card_9572489','credit_card','visa','7562',NULL);
-INSERT INTO "payment_methods" VALUES('lorraine_flores_3790','paypal_9907966','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('lorraine_flores_3790','gift_card_4311170','gift_card',NULL,NULL,11777);
-INSERT INTO "payment_methods" VALUES('lorraine_flores_3790','credit_card_9828015','credit_card','visa','6376',NULL);
-INSERT INTO "payment_methods" VALUES('eric_espinoza_2109','gift_card_5154565','gift_card',NULL,NULL,20983);
-INSERT INTO "payment_methods" VALUES('eric_espinoza_2109','paypal_5880257','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('eric_espinoza_2109','credit_card_1348568','credit_card','mastercard','2557',NULL);
-INSERT INTO "payment_methods" VALUES('sarah_cherry_2202','gift_card_1169920','gift_card',NULL,NULL,11450);
-INSERT INTO "payment_methods" VALUES('sarah_cherry_2202','paypal_5438970','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('sarah_cherry_2202','credit_card_7897783','credit_card','amex','8916',NULL);
-INSERT INTO "payment_methods" VALUES('cheyenne_hall_5249','credit_card_9561857','credit_card','visa','4437',NULL);
-INSERT INTO "payment_methods" VALUES('cheyenne_hall_5249','gift_card_9561093','gift_card',NULL,NULL,3231);
-INSERT INTO "payment_methods" VALUES('sandra_hines_6819','paypal_1331205','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('sandra_hines_6819','gift_card_3753791','gift_card',NULL,NULL,16618);
-INSERT INTO "payment_methods" VALUES('sandra_hines_6819','credit_card_3711653','credit_card','amex','1524',NULL);
-INSERT INTO "payment_methods" VALUES('nicholas_moore_5987','paypal_4980118','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('nicholas_moore_5987','gift_card_6602674','gift_card',NULL,NULL,8816);
-INSERT INTO "payment_methods" VALUES('tanya_jensen_9572','credit_card_9581863','credit_card','amex','0814',NULL);
-INSERT INTO "payment_methods" VALUES('david_stout_5419','gift_card_4894224','gift_card',NULL,NULL,12863);
-INSERT INTO "payment_methods" VALUES('jamie_mitchell_5252','gift_card_4729886','gift_card',NULL,NULL,8479);
-INSERT INTO "payment_methods" VALUES('jamie_mitchell_5252','credit_card_5097456','credit_card','amex','0500',NULL);
-INSERT INTO "payment_methods" VALUES('jamie_mitchell_5252','paypal_7754480','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('natasha_harris_5408','gift_card_3778802','gift_card',NULL,NULL,28542);
-INSERT INTO "payment_methods" VALUES('natasha_harris_5408','credit_card_8441979','credit_card','amex','2427',NULL);
-INSERT INTO "payment_methods" VALUES('shannon_torres_3271','gift_card_8393406','gift_card',NULL,NULL,11832);
-INSERT INTO "payment_methods" VALUES('shannon_torres_3271','paypal_6196941','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('shannon_torres_3271','credit_card_7723570','credit_card','visa','1897',NULL);
-INSERT INTO "payment_methods" VALUES('valerie_murray_2743','credit_card_9260455','credit_card','visa','3059',NULL);
-INSERT INTO "payment_methods" VALUES('valerie_murray_2743','gift_card_1754650','gift_card',NULL,NULL,1813);
-INSERT INTO "payment_methods" VALUES('valerie_murray_2743','paypal_1390631','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('holly_ponce_1568','paypal_8420350','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('amy_hernandez_2934','paypal_2597708','paypal',NULL,NULL,NULL);
-INSERT INTO "payment_methods" VALUES('amy_hernandez_2934','gift_card_4725635','gift_card',NULL,NULL,13097);
-INSERT INTO "payment_methods" VALUES('scott_martin_8369','gift_card_4887571','gift_card',NULL,NULL,7724);
-INSERT INTO "payment_methods" VALUES('brandon_phillips_4471','gift_card_6538448','gift_card',NULL,NULL,16263);
-INSERT INTO "payment_methods" VALUES('brandon_phillips_4471','paypal_2861358','paypal',NULL,NULL,NULL);
+INSERT INTO "payment_methods" VALUES
+('kristy_barron_9158','credit_card_8948422','credit_card','amex','6655',NULL),
+('kristy_barron_9158','gift_card_3313182','gift_card',NULL,NULL,17131),
+('kristy_barron_9158','credit_card_5975493','credit_card','amex','1721',NULL),
+('felicia_wagner_5921','credit_card_8776820','credit_card','visa','4836',NULL),
+('felicia_wagner_5921','gift_card_2535377','gift_card',NULL,NULL,9888),
+('felicia_wagner_5921','credit_card_9032982','credit_card','amex','6948',NULL),
+('jackie_sosa_2539','credit_card_9431472','credit_card','visa','3647',NULL),
+('jackie_sosa_2539','credit_card_5748279','credit_card','visa','6885',NULL),
+('jackie_sosa_2539','paypal_8663040','paypal',NULL,NULL,NULL),
+('evan_buckley_2519','credit_card_1895188','credit_card','visa','6621',NULL),
+('evan_buckley_2519','credit_card_5542437','credit_card','amex','1126',NULL),
+('evan_buckley_2519','paypal_5131356','paypal',NULL,NULL,NULL),
+('perry_thompson_2555','credit_card_7625209','credit_card','amex','5617',NULL),
+('perry_thompson_2555','credit_card_8464640','credit_card','visa','9992',NULL),
+('perry_thompson_2555','paypal_8777157','paypal',NULL,NULL,NULL),
+('preston_morales_7035','credit_card_1714474','credit_card','amex','4131',NULL),
+('preston_morales_7035','credit_card_3328682','credit_card','mastercard','6945',NULL),
+('preston_morales_7035','gift_card_9698177','gift_card',NULL,NULL,26474),
+('rhonda_arnold_8234','credit_card_3681071','credit_card','amex','9893',NULL),
+('rhonda_arnold_8234','paypal_8015743','paypal',NULL,NULL,NULL),
+('rhonda_arnold_8234','credit_card_2689707','credit_card','visa','3780',NULL),
+('omar_larson_2188','credit_card_1085753','credit_card','mastercard','8890',NULL),
+('omar_larson_2188','credit_card_9096768','credit_card','mastercard','4779',NULL),
+('omar_larson_2188','gift_card_6882310','gift_card',NULL,NULL,21799),
+('omar_larson_2188','paypal_7396913','paypal',NULL,NULL,NULL),
+('jodi_oconnell_1817','credit_card_7954408','credit_card','mastercard','4671',NULL),
+('jodi_oconnell_1817','credit_card_4937885','credit_card','visa','5110',NULL),
+('jodi_oconnell_1817','paypal_6608679','paypal',NULL,NULL,NULL),
+('lorraine_oneal_7213','credit_card_1400005','credit_card','amex','5124',NULL),
+('lorraine_oneal_7213','paypal_7741007','paypal',NULL,NULL,NULL),
+('lorraine_oneal_7213','gift_card_9494735','gift_card',NULL,NULL,23713),
+('manuel_holloway_5069','credit_card_3586826','credit_card','visa','9521',NULL),
+('manuel_holloway_5069','credit_card_9167871','credit_card','amex','6228',NULL),
+('manuel_holloway_5069','paypal_8098321','paypal',NULL,NULL,NULL),
+('manuel_holloway_5069','gift_card_6674280','gift_card',NULL,NULL,18860),
+('ashlee_meza_3688','credit_card_7111791','credit_card','amex','8029',NULL),
+('ashlee_meza_3688','paypal_1913024','paypal',NULL,NULL,NULL),
+('ashlee_meza_3688','credit_card_3470937','credit_card','visa','4132',NULL),
+('shannon_hamilton_2787','credit_card_6516880','credit_card','mastercard','9492',NULL),
+('shannon_hamilton_2787','gift_card_5528410','gift_card',NULL,NULL,4525),
+('shannon_hamilton_2787','paypal_5108111','paypal',NULL,NULL,NULL),
+('ann_hudson_6589','credit_card_7375682','credit_card','visa','4421',NULL),
+('ann_hudson_6589','gift_card_3447007','gift_card',NULL,NULL,24901),
+('ann_hudson_6589','paypal_1504314','paypal',NULL,NULL,NULL),
+('jane_white_5819','credit_card_6724016','credit_card','visa','3479',NULL),
+('jane_white_5819','gift_card_2397906','gift_card',NULL,NULL,22206),
+('jane_white_5819','credit_card_3063500','credit_card','mastercard','2181',NULL),
+('raymond_orozco_2582','credit_card_2138575','credit_card','mastercard','7284',NULL),
+('raymond_orozco_2582','credit_card_9232595','credit_card','visa','9534',NULL),
+('raymond_orozco_2582','gift_card_7257327','gift_card',NULL,NULL,15615),
+('raymond_orozco_2582','paypal_1656553','paypal',NULL,NULL,NULL),
+('kellie_cummings_9722','credit_card_8549835','credit_card','visa','3854',NULL),
+('kellie_cummings_9722','gift_card_8298510','gift_card',NULL,NULL,11144),
+('kellie_cummings_9722','paypal_6835725','paypal',NULL,NULL,NULL),
+('judy_zavala_9540','credit_card_4561752','credit_card','mastercard','1135',NULL),
+('judy_zavala_9540','paypal_3802919','paypal',NULL,NULL,NULL),
+('judy_zavala_9540','credit_card_5251007','credit_card','mastercard','2006',NULL),
+('douglas_colon_3089','credit_card_7334658','credit_card','mastercard','4403',NULL),
+('douglas_colon_3089','paypal_8434583','paypal',NULL,NULL,NULL),
+('douglas_colon_3089','gift_card_6865742','gift_card',NULL,NULL,28664),
+('tanya_shields_2204','credit_card_8099635','credit_card','amex','7748',NULL),
+('tanya_shields_2204','paypal_4483361','paypal',NULL,NULL,NULL),
+('tanya_shields_2204','gift_card_5860620','gift_card',NULL,NULL,582),
+('tom_yang_6176','credit_card_9532668','credit_card','visa','2681',NULL),
+('tom_yang_6176','credit_card_5149638','credit_card','visa','7610',NULL),
+('tom_yang_6176','gift_card_1194973','gift_card',NULL,NULL,22801),
+('guy_meyer_2248','credit_card_2311433','credit_card','visa','1780',NULL),
+('guy_meyer_2248','gift_card_7908875','gift_card',NULL,NULL,27785),
+('guy_meyer_2248','credit_card_1505246','credit_card','visa','2201',NULL),
+('guy_meyer_2248','paypal_7714964','paypal',NULL,NULL,NULL),
+('earl_moran_2120','credit_card_3735220','credit_card','amex','9982',NULL),
+('earl_moran_2120','gift_card_1265211','gift_card',NULL,NULL,23967),
+('earl_moran_2120','credit_card_5893674','credit_card','visa','2134',NULL),
+('malik_flowers_4052','credit_card_9083806','credit_card','visa','8149',NULL),
+('malik_flowers_4052','gift_card_4335119','gift_card',NULL,NULL,22344),
+('malik_flowers_4052','paypal_8973713','paypal',NULL,NULL,NULL),
+('malik_flowers_4052','credit_card_7754591','credit_card','mastercard','2169',NULL),
+('kristy_barron_1040','credit_card_5014644','credit_card','visa','3757',NULL),
+('kristy_barron_1040','gift_card_9427126','gift_card',NULL,NULL,23290),
+('kristy_barron_1040','paypal_8212338','paypal',NULL,NULL,NULL),
+('tyrone_grant_3684','credit_card_5268747','credit_card','amex','4473',NULL),
+('tyrone_grant_3684','gift_card_9574534','gift_card',NULL,NULL,26239),
+('tyrone_grant_3684','paypal_4138462','paypal',NULL,NULL,NULL),
+('gregg_logan_5940','credit_card_7181657','credit_card','mastercard','1740',NULL),
+('gregg_logan_5940','paypal_3177647','paypal',NULL,NULL,NULL),
+('gregg_logan_5940','credit_card_9334305','credit_card','amex','2279',NULL),
+('gregg_logan_5940','gift_card_2010319','gift_card',NULL,NULL,9038),
+('derek_aguirre_3485','credit_card_2723658','credit_card','mastercard','8060',NULL),
+('derek_aguirre_3485','gift_card_4911341','gift_card',NULL,NULL,27003),
+('derek_aguirre_3485','paypal_8551491','paypal',NULL,NULL,NULL),
+('derek_aguirre_3485','credit_card_2294325','credit_card','visa','5690',NULL),
+('alice_fitzgerald_4375','credit_card_5925489','credit_card','mastercard','9641',NULL),
+('alice_fitzgerald_4375','gift_card_8140594','gift_card',NULL,NULL,23357),
+('alice_fitzgerald_4375','credit_card_3552401','credit_card','amex','4895',NULL),
+('alice_fitzgerald_4375','paypal_7552703','paypal',NULL,NULL,NULL),
+('linda_holmes_2319','credit_card_2093327','credit_card','mastercard','1874',NULL),
+('linda_holmes_2319','paypal_5727839','paypal',NULL,NULL,NULL),
+('linda_holmes_2319','gift_card_3242763','gift_card',NULL,NULL,23677),
+('linda_holmes_2319','credit_card_6008361','credit_card','amex','6502',NULL),
+('carlos_fletcher_3313','credit_card_9078373','credit_card','mastercard','1979',NULL),
+('carlos_fletcher_3313','credit_card_3840738','credit_card','visa','7855',NULL),
+('carlos_fletcher_3313','paypal_1952791','paypal',NULL,NULL,NULL),
+('darlene_reyes_4770','credit_card_3635262','credit_card','mastercard','9186',NULL),
+('darlene_reyes_4770','paypal_9388724','paypal',NULL,NULL,NULL),
+('darlene_reyes_4770','gift_card_9952347','gift_card',NULL,NULL,11527),
+('darlene_reyes_4770','credit_card_1854543','credit_card','visa','8883',NULL),
+('perry_holder_8693','credit_card_6515824','credit_card','mastercard','7711',NULL),
+('perry_holder_8693','credit_card_8888375','credit_card','amex','3305',NULL),
+('perry_holder_8693','paypal_4092790','paypal',NULL,NULL,NULL),
+('perry_holder_8693','gift_card_9880088','gift_card',NULL,NULL,1227),
+('haley_odonnell_3156','credit_card_3894053','credit_card','mastercard','5169',NULL),
+('haley_odonnell_3156','gift_card_1857694','gift_card',NULL,NULL,20231),
+('haley_odonnell_3156','credit_card_8171825','credit_card','visa','9457',NULL),
+('shannon_hamilton_8691','credit_card_2971929','credit_card','amex','7183',NULL),
+('shannon_hamilton_8691','gift_card_2440176','gift_card',NULL,NULL,21302),
+('shannon_hamilton_8691','credit_card_5000125','credit_card','amex','6513',NULL),
+('shannon_hamilton_8691','paypal_8293490','paypal',NULL,NULL,NULL),
+('manuel_holloway_5497','credit_card_2671483','credit_card','mastercard','5968',NULL),
+('manuel_holloway_5497','paypal_4703346','paypal',NULL,NULL,NULL),
+('manuel_holloway_5497','gift_card_8607714','gift_card',NULL,NULL,25527),
+('guy_meyer_2187','credit_card_9019430','credit_card','visa','2087',NULL),
+('guy_meyer_2187','gift_card_1138643','gift_card',NULL,NULL,832),
+('guy_meyer_2187','paypal_6490334','paypal',NULL,NULL,NULL),
+('holly_lam_4027','credit_card_3803809','credit_card','amex','4202',NULL),
+('holly_lam_4027','credit_card_2440767','credit_card','visa','9630',NULL),
+('holly_lam_4027','paypal_9421090','paypal',NULL,NULL,NULL),
+('philip_benson_8517','credit_card_9062390','credit_card','visa','7893',NULL),
+('philip_benson_8517','credit_card_6786246','credit_card','amex','6881',NULL),
+('philip_benson_8517','paypal_3920918','paypal',NULL,NULL,NULL),
+('jimmy_bautista_6515','credit_card_5385995','credit_card','visa','5691',NULL),
+('jimmy_bautista_6515','gift_card_8328255','gift_card',NULL,NULL,17202),
+('jimmy_bautista_6515','credit_card_4586890','credit_card','amex','3096',NULL),
+('devon_singh_2501','credit_card_2914522','credit_card','amex','4374',NULL),
+('devon_singh_2501','paypal_2551892','paypal',NULL,NULL,NULL),
+('devon_singh_2501','credit_card_8117156','credit_card','visa','8919',NULL),
+('peggy_price_4850','credit_card_3480939','credit_card','amex','3308',NULL),
+('peggy_price_4850','paypal_1886973','paypal',NULL,NULL,NULL),
+('peggy_price_4850','credit_card_9637615','credit_card','amex','4102',NULL),
+('tom_yang_9633','credit_card_7817191','credit_card','visa','1632',NULL),
+('tom_yang_9633','paypal_8784127','paypal',NULL,NULL,NULL),
+('tom_yang_9633','credit_card_8167878','credit_card','amex','3830',NULL),
+('tom_yang_9633','gift_card_1109461','gift_card',NULL,NULL,19315),
+('ruben_shah_8969','credit_card_3468449','credit_card','mastercard','6755',NULL),
+('ruben_shah_8969','paypal_2537665','paypal',NULL,NULL,NULL),
+('ruben_shah_8969','credit_card_9297658','credit_card','mastercard','1752',NULL),
+('ruben_shah_8969','gift_card_7977693','gift_card',NULL,NULL,20092),
+('ronnie_stewart_9052','credit_card_2864578','credit_card','visa','3060',NULL),
+('ronnie_stewart_9052','paypal_2972425','paypal',NULL,NULL,NULL),
+('ronnie_stewart_9052','gift_card_3954363','gift_card',NULL,NULL,3742),
+('kristina_newton_1735','credit_card_7942638','credit_card','mastercard','8016',NULL),
+('kristina_newton_1735','gift_card_4161018','gift_card',NULL,NULL,2935),
+('kristina_newton_1735','paypal_4290939','paypal',NULL,NULL,NULL),
+('kristina_newton_1735','credit_card_3414311','credit_card','amex','5805',NULL),
+('judy_zavala_1239','credit_card_9340093','credit_card','mastercard','6278',NULL),
+('judy_zavala_1239','credit_card_1196637','credit_card','amex','9085',NULL),
+('judy_zavala_1239','gift_card_7260013','gift_card',NULL,NULL,13734),
+('tara_whitehead_5011','credit_card_2833958','credit_card','amex','1185',NULL),
+('tara_whitehead_5011','credit_card_8549539','credit_card','visa','3743',NULL),
+('tara_whitehead_5011','paypal_4011800','paypal',NULL,NULL,NULL),
+('tara_whitehead_5011','gift_card_2465225','gift_card',NULL,NULL,28303);
 CREATE TABLE payments (
     order_id TEXT NOT NULL REFERENCES orders,
     position INTEGER NOT NULL,
@@ -468,130 +1055,276 @@ CREATE TABLE payments (
     payment_method_id TEXT NOT NULL,
     PRIMARY KEY (order_id, position)
 ) WITHOUT ROWID;
-INSERT INTO "payments" VALUES('#W1092393',0,'payment',51333,'gift_card_3957418');
-INSERT INTO "payments" VALUES('#W1254695',0,'payment',20845,'paypal_3906520');
-INSERT INTO "payments" VALUES('#W1307538',0,'payment',17392,'gift_card_1682978');
-INSERT INTO "payments" VALUES('#W1463435',0,'payment',3228,'gift_card_1532843');
-INSERT INTO "payments" VALUES('#W1507689',0,'payment',11407,'paypal_2597708');
-INSERT INTO "payments" VALUES('#W1608170',0,'payment',2869,'credit_card_9641202');
-INSERT INTO "payments" VALUES('#W1941211',0,'payment',26663,'paypal_4775915');
-INSERT INTO "payments" VALUES('#W1941211',1,'refund',26663,'paypal_4775915');
-INSERT INTO "payments" VALUES('#W1946885',0,'payment',5458,'paypal_5209105');
-INSERT INTO "payments" VALUES('#W1946885',1,'refund',5458,'paypal_5209105');
-INSERT INTO "payments" VALUES('#W1980291',0,'payment',12170,'paypal_2814274');
-INSERT INTO "payments" VALUES('#W2020923',0,'payment',31480,'credit_card_6127501');
-INSERT INTO "payments" VALUES('#W2020923',1,'refund',31480,'credit_card_6127501');
-INSERT INTO "payments" VALUES('#W2088218',0,'payment',23073,'gift_card_3888604');
-INSERT INTO "payments" VALUES('#W2155046',0,'payment',33168,'credit_card_6322431');
-INSERT INTO "payments" VALUES('#W2221573',0,'payment',3228,'credit_card_7185593');
-INSERT INTO "payments" VALUES('#W2247333',0,'payment',57538,'paypal_9907966');
-INSERT INTO "payments" VALUES('#W2251344',0,'payment',6336,'credit_card_9581863');
-INSERT INTO "payments" VALUES('#W2281996',0,'payment',11355,'gift_card_3957418');
-INSERT INTO "payments" VALUES('#W2313953',0,'payment',38871,'paypal_9864979');
-INSERT INTO "payments" VALUES('#W2403640',0,'payment',3162,'credit_card_9260455');
-INSERT INTO "payments" VALUES('#W2462851',0,'payment',25859,'paypal_1516879');
-INSERT INTO "payments" VALUES('#W2476877',0,'payment',36735,'credit_card_3291667');
-INSERT INTO "payments" VALUES('#W2672629',0,'payment',17730,'paypal_1331205');
-INSERT INTO "payments" VALUES('#W2756372',0,'payment',47437,'paypal_3099316');
-INSERT INTO "payments" VALUES('#W2756372',1,'refund',47437,'paypal_3099316');
-INSERT INTO "payments" VALUES('#W2794115',0,'payment',38586,'credit_card_7185593');
-INSERT INTO "payments" VALUES('#W2794115',1,'refund',38586,'credit_card_7185593');
-INSERT INTO "payments" VALUES('#W2990560',0,'payment',20129,'paypal_7356039');
-INSERT INTO "payments" VALUES('#W3038132',0,'payment',8975,'gift_card_9561093');
-INSERT INTO "payments" VALUES('#W3150891',0,'payment',43466,'credit_card_7990795');
-INSERT INTO "payments" VALUES('#W3172148',0,'payment',30758,'gift_card_3334149');
-INSERT INTO "payments" VALUES('#W3224279',0,'payment',49390,'credit_card_1348568');
-INSERT INTO "payments" VALUES('#W3224279',1,'refund',49390,'credit_card_1348568');
-INSERT INTO "payments" VALUES('#W3238207',0,'payment',12170,'gift_card_5617515');
-INSERT INTO "payments" VALUES('#W3339434',0,'payment',46912,'gift_card_6430580');
-INSERT INTO "payments" VALUES('#W3341678',0,'payment',34687,'gift_card_1169920');
-INSERT INTO "payments" VALUES('#W3354293',0,'payment',53967,'gift_card_1682978');
-INSERT INTO "payments" VALUES('#W3435104',0,'payment',12689,'credit_card_1348568');
-INSERT INTO "payments" VALUES('#W3487395',0,'payment',36551,'gift_card_3334149');
-INSERT INTO "payments" VALUES('#W4040093',0,'payment',76556,'paypal_2814274');
-INSERT INTO "payments" VALUES('#W4296784',0,'payment',13710,'credit_card_9260455');
-INSERT INTO "payments" VALUES('#W4296784',1,'refund',13710,'credit_card_9260455');
-INSERT INTO "payments" VALUES('#W4361910',0,'payment',66075,'gift_card_7234653');
-INSERT INTO "payments" VALUES('#W4375576',0,'payment',44907,'gift_card_3899979');
-INSERT INTO "payments" VALUES('#W4607490',0,'payment',23023,'paypal_1065022');
-INSERT INTO "payments" VALUES('#W4638357',0,'payment',11897,'paypal_7754480');
-INSERT INTO "payments" VALUES('#W4662083',0,'payment',8240,'gift_card_2981221');
-INSERT INTO "payments" VALUES('#W4776540',0,'payment',17879,'gift_card_4887571');
-INSERT INTO "payments" VALUES('#W5046971',0,'payment',26999,'paypal_2597708');
-INSERT INTO "payments" VALUES('#W5113327',0,'payment',12235,'paypal_5438970');
-INSERT INTO "payments" VALUES('#W5116540',0,'payment',6147,'credit_card_7916342');
-INSERT INTO "payments" VALUES('#W5159335',0,'payment',16189,'gift_card_3778802');
-INSERT INTO "payments" VALUES('#W5159335',1,'refund',16189,'gift_card_3778802');
-INSERT INTO "payments" VALUES('#W5194446',0,'payment',28090,'gift_card_5328003');
-INSERT INTO "payments" VALUES('#W5220823',0,'payment',29742,'gift_card_5148953');
-INSERT INTO "payments" VALUES('#W5276454',0,'payment',34928,'paypal_2861358');
-INSERT INTO "payments" VALUES('#W5378972',0,'payment',3228,'gift_card_5328003');
-INSERT INTO "payments" VALUES('#W5470401',0,'payment',21727,'gift_card_6602674');
-INSERT INTO "payments" VALUES('#W5480477',0,'payment',60732,'credit_card_7429975');
-INSERT INTO "payments" VALUES('#W5590803',0,'payment',43824,'gift_card_7700866');
-INSERT INTO "payments" VALUES('#W5700515',0,'payment',3162,'credit_card_3291667');
-INSERT INTO "payments" VALUES('#W5739678',0,'payment',19209,'credit_card_5204293');
-INSERT INTO "payments" VALUES('#W5817492',0,'payment',12170,'gift_card_3334149');
-INSERT INTO "payments" VALUES('#W5887637',0,'payment',12410,'paypal_3099316');
-INSERT INTO "payments" VALUES('#W6095986',0,'payment',3242,'credit_card_7990795');
-INSERT INTO "payments" VALUES('#W6234620',0,'payment',11444,'gift_card_8393406');
-INSERT INTO "payments" VALUES('#W6262988',0,'payment',21901,'credit_card_7897783');
-INSERT INTO "payments" VALUES('#W6290969',0,'payment',26994,'credit_card_3291667');
-INSERT INTO "payments" VALUES('#W6361569',0,'payment',6360,'paypal_3906520');
-INSERT INTO "payments" VALUES('#W6655419',0,'payment',24648,'paypal_5209105');
-INSERT INTO "payments" VALUES('#W6821722',0,'payment',3115,'paypal_9864979');
-INSERT INTO "payments" VALUES('#W6865562',0,'payment',13253,'gift_card_5148953');
-INSERT INTO "payments" VALUES('#W6911662',0,'payment',11178,'gift_card_7700866');
-INSERT INTO "payments" VALUES('#W6911662',1,'refund',11178,'gift_card_7700866');
-INSERT INTO "payments" VALUES('#W7092519',0,'payment',16068,'paypal_9907966');
-INSERT INTO "payments" VALUES('#W7125212',0,'payment',10656,'gift_card_4311170');
-INSERT INTO "payments" VALUES('#W7209987',0,'payment',42265,'paypal_5438970');
-INSERT INTO "payments" VALUES('#W7251744',0,'payment',6336,'credit_card_9641202');
-INSERT INTO "payments" VALUES('#W7556408',0,'payment',32195,'gift_card_4894224');
-INSERT INTO "payments" VALUES('#W7606376',0,'payment',26137,'credit_card_9572489');
-INSERT INTO "payments" VALUES('#W7696288',0,'payment',3115,'paypal_8263219');
-INSERT INTO "payments" VALUES('#W7906224',0,'payment',13844,'gift_card_4505519');
-INSERT INTO "payments" VALUES('#W7923118',0,'payment',55749,'gift_card_5148953');
-INSERT INTO "payments" VALUES('#W7923118',1,'refund',55749,'gift_card_5148953');
-INSERT INTO "payments" VALUES('#W8084423',0,'payment',65082,'credit_card_3291667');
-INSERT INTO "payments" VALUES('#W8272968',0,'payment',11959,'gift_card_3334149');
-INSERT INTO "payments" VALUES('#W8302996',0,'payment',42766,'gift_card_6538448');
-INSERT INTO "payments" VALUES('#W8399091',0,'payment',56580,'gift_card_9561093');
-INSERT INTO "payments" VALUES('#W8508045',0,'payment',2289,'gift_card_1532843');
-INSERT INTO "payments" VALUES('#W8527693',0,'payment',72589,'credit_card_7723570');
-INSERT INTO "payments" VALUES('#W8725972',0,'payment',51769,'paypal_8420350');
-INSERT INTO "payments" VALUES('#W8847734',0,'payment',41311,'gift_card_1754650');
-INSERT INTO "payments" VALUES('#W8939550',0,'payment',16680,'gift_card_4311170');
-INSERT INTO "payments" VALUES('#W8939550',1,'refund',16680,'gift_card_4311170');
-INSERT INTO "payments" VALUES('#W9035003',0,'payment',45228,'gift_card_8393406');
-INSERT INTO "payments" VALUES('#W9089272',0,'payment',12689,'gift_card_7234653');
-INSERT INTO "payments" VALUES('#W9264878',0,'payment',42374,'gift_card_6602674');
-INSERT INTO "payments" VALUES('#W9311332',0,'payment',20872,'gift_card_8393406');
-INSERT INTO "payments" VALUES('#W9354405',0,'payment',12410,'gift_card_3899979');
-INSERT INTO "payments" VALUES('#W9604020',0,'payment',12210,'paypal_5197991');
-INSERT INTO "payments" VALUES('#W9607440',0,'payment',53610,'credit_card_9561857');
-INSERT INTO "payments" VALUES('#W9628264',0,'payment',15042,'gift_card_4887571');
-INSERT INTO "payments" VALUES('#W9801384',0,'payment',25342,'credit_card_9581863');
-INSERT INTO "payments" VALUES('#W9801384',1,'refund',25342,'credit_card_9581863');
-INSERT INTO "payments" VALUES('#W9826969',0,'payment',51575,'gift_card_3888604');
-INSERT INTO "payments" VALUES('#W9927633',0,'payment',45941,'credit_card_7916342');
-INSERT INTO "payments" VALUES('#W9998603',0,'payment',23818,'gift_card_4729886');
+INSERT INTO "payments" VALUES
+('#W1093389',0,'payment',12919,'paypal_7396913'),
+('#W1150386',0,'payment',3650,'gift_card_2535377'),
+('#W1170823',0,'payment',6860,'credit_card_4937885'),
+('#W1236911',0,'payment',7536,'gift_card_2535377'),
+('#W1243119',0,'payment',13421,'gift_card_1109461'),
+('#W1257849',0,'payment',33741,'credit_card_5385995'),
+('#W1259777',0,'payment',26911,'credit_card_2440767'),
+('#W1348055',0,'payment',50447,'credit_card_1196637'),
+('#W1376597',0,'payment',11908,'credit_card_8948422'),
+('#W1444777',0,'payment',35364,'paypal_2537665'),
+('#W1444823',0,'payment',4861,'paypal_3802919'),
+('#W1507015',0,'payment',10375,'credit_card_5000125'),
+('#W1536257',0,'payment',37465,'gift_card_8140594'),
+('#W1558158',0,'payment',83967,'paypal_7714964'),
+('#W1559111',0,'payment',35932,'gift_card_6865742'),
+('#W1606530',0,'payment',16972,'paypal_9421090'),
+('#W1614026',0,'payment',74473,'paypal_8015743'),
+('#W1679846',0,'payment',43527,'credit_card_5149638'),
+('#W1713090',0,'payment',22313,'gift_card_9494735'),
+('#W1734801',0,'payment',14722,'paypal_8293490'),
+('#W1772720',0,'payment',8692,'gift_card_2397906'),
+('#W1805762',0,'payment',4138,'credit_card_6516880'),
+('#W1869101',0,'payment',10278,'paypal_8663040'),
+('#W1878123',0,'payment',7595,'credit_card_9637615'),
+('#W1907995',0,'payment',32267,'credit_card_3635262'),
+('#W1944505',0,'payment',30947,'paypal_1656553'),
+('#W2027162',0,'payment',39897,'gift_card_3447007'),
+('#W2041738',0,'payment',4088,'credit_card_9032982'),
+('#W2054255',0,'payment',46950,'credit_card_3735220'),
+('#W2054255',1,'refund',46950,'credit_card_3735220'),
+('#W2079768',0,'payment',31000,'paypal_1952791'),
+('#W2105523',0,'payment',6860,'gift_card_5860620'),
+('#W2180221',0,'payment',22197,'credit_card_8776820'),
+('#W2215332',0,'payment',2044,'credit_card_7625209'),
+('#W2241106',0,'payment',52982,'credit_card_5748279'),
+('#W2258325',0,'payment',22302,'credit_card_3894053'),
+('#W2265292',0,'payment',49106,'gift_card_8140594'),
+('#W2276499',0,'payment',19700,'paypal_8777157'),
+('#W2276499',1,'refund',19700,'paypal_8777157'),
+('#W2297413',0,'payment',7196,'gift_card_2397906'),
+('#W2440062',0,'payment',17637,'paypal_8434583'),
+('#W2442391',0,'payment',15127,'gift_card_3313182'),
+('#W2522685',0,'payment',17495,'credit_card_5975493'),
+('#W2560211',0,'payment',9241,'gift_card_2010319'),
+('#W2582612',0,'payment',28390,'gift_card_8140594'),
+('#W2603344',0,'payment',12628,'credit_card_3635262'),
+('#W2613608',0,'payment',6348,'paypal_6835725'),
+('#W2629517',0,'payment',2549,'gift_card_2440176'),
+('#W2656613',0,'payment',27986,'credit_card_5000125'),
+('#W2670627',0,'payment',23894,'credit_card_3894053'),
+('#W2721300',0,'payment',31698,'gift_card_6865742'),
+('#W2724611',0,'payment',37657,'paypal_8015743'),
+('#W2809082',0,'payment',17900,'credit_card_5975493'),
+('#W2921152',0,'payment',27688,'paypal_7741007'),
+('#W2980609',0,'payment',13519,'gift_card_1265211'),
+('#W3002194',0,'payment',19145,'credit_card_1505246'),
+('#W3003298',0,'payment',50082,'credit_card_7334658'),
+('#W3013781',0,'payment',14330,'paypal_8015743'),
+('#W3022403',0,'payment',43892,'gift_card_8607714'),
+('#W3087033',0,'payment',41006,'credit_card_1196637'),
+('#W3089908',0,'payment',14350,'credit_card_3586826'),
+('#W3151492',0,'payment',37677,'paypal_8777157'),
+('#W3159713',0,'payment',55989,'credit_card_9019430'),
+('#W3166878',0,'payment',23169,'credit_card_4586890'),
+('#W3181128',0,'payment',13341,'credit_card_9297658'),
+('#W3199472',0,'payment',23932,'credit_card_5542437'),
+('#W3218059',0,'payment',4312,'paypal_4290939'),
+('#W3234565',0,'payment',12101,'credit_card_6786246'),
+('#W3267629',0,'payment',52330,'credit_card_1895188'),
+('#W3292187',0,'payment',2044,'credit_card_5385995'),
+('#W3292187',1,'refund',2044,'credit_card_5385995'),
+('#W3300325',0,'payment',10006,'gift_card_9427126'),
+('#W3303207',0,'payment',12969,'credit_card_9297658'),
+('#W3328715',0,'payment',8305,'credit_card_5748279'),
+('#W3377874',0,'payment',18143,'credit_card_9062390'),
+('#W3386143',0,'payment',12713,'gift_card_9427126'),
+('#W3469201',0,'payment',30947,'paypal_8434583'),
+('#W3469201',1,'refund',30947,'paypal_8434583'),
+('#W3470089',0,'payment',3840,'credit_card_9083806'),
+('#W3496798',0,'payment',37141,'gift_card_9574534'),
+('#W3506370',0,'payment',25740,'paypal_6608679'),
+('#W3521628',0,'payment',53414,'credit_card_6516880'),
+('#W3584180',0,'payment',6663,'credit_card_5975493'),
+('#W3612811',0,'payment',23611,'paypal_7396913'),
+('#W3622598',0,'payment',27412,'credit_card_5014644'),
+('#W3803746',0,'payment',51917,'credit_card_1085753'),
+('#W3816601',0,'payment',33198,'paypal_8098321'),
+('#W3829484',0,'payment',14668,'credit_card_1854543'),
+('#W3921780',0,'payment',3378,'credit_card_3328682'),
+('#W4022794',0,'payment',60751,'gift_card_3242763'),
+('#W4056550',0,'payment',40091,'credit_card_2671483'),
+('#W4059740',0,'payment',43366,'credit_card_7954408'),
+('#W4065224',0,'payment',46751,'credit_card_8464640'),
+('#W4066187',0,'payment',10160,'credit_card_9032982'),
+('#W4099750',0,'payment',15127,'credit_card_2914522'),
+('#W4103320',0,'payment',49915,'gift_card_2010319'),
+('#W4109595',0,'payment',19324,'paypal_5727839'),
+('#W4121084',0,'payment',10289,'credit_card_9637615'),
+('#W4159934',0,'payment',9049,'credit_card_3414311'),
+('#W4202178',0,'payment',35495,'credit_card_5268747'),
+('#W4368974',0,'payment',17099,'credit_card_5149638'),
+('#W4522600',0,'payment',17122,'gift_card_1194973'),
+('#W4597202',0,'payment',25042,'credit_card_8776820'),
+('#W4612145',0,'payment',48281,'credit_card_3470937'),
+('#W4625630',0,'payment',3144,'gift_card_9880088'),
+('#W4699971',0,'payment',71341,'credit_card_3414311'),
+('#W4759277',0,'payment',44035,'credit_card_5748279'),
+('#W4797770',0,'payment',5243,'credit_card_3735220'),
+('#W4945747',0,'payment',38254,'gift_card_3242763'),
+('#W5013861',0,'payment',2692,'credit_card_2138575'),
+('#W5021266',0,'payment',3579,'paypal_2972425'),
+('#W5043494',0,'payment',25866,'gift_card_1109461'),
+('#W5065931',0,'payment',36323,'paypal_3802919'),
+('#W5084242',0,'payment',29100,'paypal_4138462'),
+('#W5086037',0,'payment',14506,'gift_card_2465225'),
+('#W5134354',0,'payment',11599,'credit_card_5893674'),
+('#W5150221',0,'payment',29892,'credit_card_9334305'),
+('#W5210618',0,'payment',8750,'gift_card_6865742'),
+('#W5366690',0,'payment',25866,'credit_card_5975493'),
+('#W5418879',0,'payment',37960,'credit_card_8549835'),
+('#W5431179',0,'payment',13961,'credit_card_9232595'),
+('#W5570802',0,'payment',19478,'credit_card_5268747'),
+('#W5586622',0,'payment',12755,'paypal_2972425'),
+('#W5623163',0,'payment',30947,'paypal_9388724'),
+('#W5646570',0,'payment',18558,'paypal_2972425'),
+('#W5675589',0,'payment',27554,'paypal_4483361'),
+('#W5676707',0,'payment',56600,'credit_card_2914522'),
+('#W5779559',0,'payment',20282,'paypal_5108111'),
+('#W5835860',0,'payment',9498,'paypal_1886973'),
+('#W5847964',0,'payment',18219,'credit_card_3586826'),
+('#W5847964',1,'refund',18219,'credit_card_3586826'),
+('#W5912251',0,'payment',52224,'credit_card_3470937'),
+('#W6022575',0,'payment',80313,'credit_card_1854543'),
+('#W6036596',0,'payment',7705,'credit_card_2833958'),
+('#W6045158',0,'payment',56674,'credit_card_7954408'),
+('#W6069363',0,'payment',26156,'credit_card_8549835'),
+('#W6090904',0,'payment',57373,'paypal_4290939'),
+('#W6103156',0,'payment',32204,'paypal_5108111'),
+('#W6115216',0,'payment',12990,'credit_card_9083806'),
+('#W6143819',0,'payment',17865,'gift_card_9427126'),
+('#W6161836',0,'payment',12295,'credit_card_2864578'),
+('#W6161836',1,'refund',12295,'credit_card_2864578'),
+('#W6194634',0,'payment',26625,'credit_card_5149638'),
+('#W6258411',0,'payment',3410,'paypal_3802919'),
+('#W6297683',0,'payment',12628,'credit_card_8167878'),
+('#W6316498',0,'payment',8480,'paypal_7396913'),
+('#W6331998',0,'payment',8305,'gift_card_4335119'),
+('#W6421653',0,'payment',11884,'credit_card_7375682'),
+('#W6456106',0,'payment',55342,'credit_card_7111791'),
+('#W6466763',0,'payment',10981,'credit_card_6724016'),
+('#W6494685',0,'payment',64357,'gift_card_9880088'),
+('#W6565079',0,'payment',16416,'credit_card_7817191'),
+('#W6639042',0,'payment',6680,'credit_card_8117156'),
+('#W6666814',0,'payment',30765,'credit_card_8464640'),
+('#W6677606',0,'payment',46006,'paypal_6835725'),
+('#W6684948',0,'payment',21617,'credit_card_1895188'),
+('#W6776387',0,'payment',25042,'paypal_7714964'),
+('#W6788308',0,'payment',4226,'credit_card_5748279'),
+('#W6790598',0,'payment',2353,'credit_card_4561752'),
+('#W6824313',0,'payment',5243,'paypal_7552703'),
+('#W6825717',0,'payment',13091,'gift_card_5860620'),
+('#W6826775',0,'payment',5969,'gift_card_9427126'),
+('#W6833343',0,'payment',43527,'credit_card_3063500'),
+('#W6907804',0,'payment',70325,'paypal_4092790'),
+('#W6914251',0,'payment',4138,'paypal_7741007'),
+('#W6964480',0,'payment',47216,'gift_card_9494735'),
+('#W6973942',0,'payment',13522,'paypal_4092790'),
+('#W7020862',0,'payment',35610,'paypal_5727839'),
+('#W7042028',0,'payment',6145,'gift_card_6882310'),
+('#W7075728',0,'payment',17715,'paypal_8015743'),
+('#W7082051',0,'payment',17188,'credit_card_4586890'),
+('#W7179726',0,'payment',32279,'credit_card_9083806'),
+('#W7280781',0,'payment',48814,'credit_card_9019430'),
+('#W7291427',0,'payment',60945,'credit_card_5000125'),
+('#W7310278',0,'payment',3650,'credit_card_8171825'),
+('#W7402039',0,'payment',24525,'credit_card_2723658'),
+('#W7425314',0,'payment',31009,'gift_card_7908875'),
+('#W7435299',0,'payment',62294,'credit_card_2294325'),
+('#W7461769',0,'payment',36697,'credit_card_9334305'),
+('#W7467392',0,'payment',14901,'credit_card_3840738'),
+('#W7491371',0,'payment',45587,'credit_card_3470937'),
+('#W7520247',0,'payment',78864,'credit_card_7375682'),
+('#W7540607',0,'payment',8728,'gift_card_9952347'),
+('#W7611629',0,'payment',3650,'gift_card_3447007'),
+('#W7691912',0,'payment',54973,'gift_card_8298510'),
+('#W7714520',0,'payment',31662,'credit_card_3586826'),
+('#W7802414',0,'payment',8280,'credit_card_6515824'),
+('#W7809657',0,'payment',55962,'paypal_3802919'),
+('#W7845774',0,'payment',31561,'credit_card_2671483'),
+('#W7861318',0,'payment',68944,'credit_card_1714474'),
+('#W7864676',0,'payment',10837,'credit_card_7942638'),
+('#W7871114',0,'payment',16041,'credit_card_8549539'),
+('#W7909154',0,'payment',7196,'credit_card_9340093'),
+('#W7939852',0,'payment',17066,'gift_card_4911341'),
+('#W8032146',0,'payment',28314,'credit_card_6786246'),
+('#W8088191',0,'payment',13217,'credit_card_8099635'),
+('#W8090001',0,'payment',70392,'gift_card_7257327'),
+('#W8114766',0,'payment',14791,'credit_card_5542437'),
+('#W8217792',0,'payment',23290,'paypal_9421090'),
+('#W8241077',0,'payment',66916,'credit_card_2093327'),
+('#W8281995',0,'payment',51840,'paypal_4011800'),
+('#W8286039',0,'payment',29147,'credit_card_3894053'),
+('#W8292939',0,'payment',48533,'credit_card_2294325'),
+('#W8313476',0,'payment',38702,'credit_card_9078373'),
+('#W8327477',0,'payment',30466,'credit_card_5893674'),
+('#W8327821',0,'payment',10278,'paypal_9421090'),
+('#W8360788',0,'payment',25335,'credit_card_5925489'),
+('#W8388292',0,'payment',3995,'credit_card_9019430'),
+('#W8434777',0,'payment',19948,'gift_card_1138643'),
+('#W8455444',0,'payment',19067,'paypal_6490334'),
+('#W8458629',0,'payment',24543,'credit_card_9167871'),
+('#W8478298',0,'payment',22832,'credit_card_9334305'),
+('#W8632923',0,'payment',14738,'credit_card_5542437'),
+('#W8671635',0,'payment',43527,'credit_card_4586890'),
+('#W8682574',0,'payment',2044,'paypal_8015743'),
+('#W8694395',0,'payment',3840,'gift_card_1857694'),
+('#W8705987',0,'payment',5841,'gift_card_1109461'),
+('#W8761114',0,'payment',82807,'credit_card_9019430'),
+('#W8901879',0,'payment',42797,'credit_card_2311433'),
+('#W8906064',0,'payment',10633,'credit_card_8464640'),
+('#W8963130',0,'payment',7536,'credit_card_3894053'),
+('#W8982775',0,'payment',8305,'credit_card_1714474'),
+('#W8993653',0,'payment',38699,'gift_card_8328255'),
+('#W8993653',1,'refund',38699,'gift_card_8328255'),
+('#W9003786',0,'payment',73962,'credit_card_3735220'),
+('#W9034942',0,'payment',8617,'credit_card_3468449'),
+('#W9071405',0,'payment',85536,'credit_card_7754591'),
+('#W9079608',0,'payment',43079,'gift_card_7908875'),
+('#W9121008',0,'payment',10006,'paypal_4011800'),
+('#W9133026',0,'payment',2692,'gift_card_8607714'),
+('#W9140240',0,'payment',4312,'credit_card_7181657'),
+('#W9152913',0,'payment',15492,'credit_card_2440767'),
+('#W9201401',0,'payment',51764,'paypal_1952791'),
+('#W9249144',0,'payment',22082,'credit_card_3681071'),
+('#W9249144',1,'refund',22082,'credit_card_3681071'),
+('#W9253398',0,'payment',85910,'credit_card_3328682'),
+('#W9276141',0,'payment',58634,'credit_card_3552401'),
+('#W9283892',0,'payment',44844,'gift_card_9698177'),
+('#W9336227',0,'payment',52795,'gift_card_3954363'),
+('#W9378787',0,'payment',8066,'paypal_8098321'),
+('#W9474840',0,'payment',39897,'credit_card_6786246'),
+('#W9647771',0,'payment',52144,'credit_card_2864578'),
+('#W9662424',0,'payment',13870,'credit_card_3480939'),
+('#W9757796',0,'payment',7645,'credit_card_2914522'),
+('#W9826213',0,'payment',4649,'credit_card_8549539'),
+('#W9868215',0,'payment',10680,'credit_card_9340093'),
+('#W9921230',0,'payment',12559,'credit_card_9431472'),
+('#W9931340',0,'payment',22831,'paypal_3802919');
 CREATE TABLE products (
     product_id TEXT PRIMARY KEY,
     name TEXT NOT NULL
 );
-INSERT INTO "products" VALUES('4280387012','Camping Stove');
-INSERT INTO "products" VALUES('5387264885','Chef''s Knife');
-INSERT INTO "products" VALUES('3779514584','Duvet');
-INSERT INTO "products" VALUES('3510240337','Floor Fan');
-INSERT INTO "products" VALUES('8115285514','French Press');
-INSERT INTO "products" VALUES('9741658811','Gaming Monitor');
-INSERT INTO "products" VALUES('7721369239','Rain Shell');
-INSERT INTO "products" VALUES('7589897354','Record Player');
-INSERT INTO "products" VALUES('5742825007','Sleeping Bag');
-INSERT INTO "products" VALUES('1062483857','Standing Desk');
-INSERT INTO "products" VALUES('2363292806','Trail Shoes');
-INSERT INTO "products" VALUES('6271755529','Watering Can');
+INSERT INTO "products" VALUES
+('6033361532','Backpack'),
+('6312116064','Camping Stove'),
+('8213025859','Chef''s Knife'),
+('1303742534','Desk Lamp'),
+('6398950897','Duvet'),
+('2109313990','Floor Fan'),
+('3609085986','French Press'),
+('4772240809','Gaming Monitor'),
+('9321869366','Keyboard'),
+('4412850403','Rain Shell'),
+('8139746493','Record Player'),
+('6529812252','Sleeping Bag'),
+('3122542853','Standing Desk'),
+('5108944934','Trail Shoes'),
+('4177241558','Watering Can'),
+('7504615922','Yoga Mat');
 CREATE TABLE requested_items (
     order_id TEXT NOT NULL REFERENCES orders,
     list TEXT NOT NULL CHECK (list IN ('return_items', 'exchange_items', 'exchange_new_items')),
@@ -611,46 +1344,55 @@ CREATE TABLE users (
     state TEXT NOT NULL,
     zip TEXT NOT NULL
 );
-INSERT INTO "users" VALUES('dennis_boone_6375','Dennis','Boone','dennis.boone781@example.com','41777 Kramer Court','Suite 066','Lake Seanbury','USA','WV','25119');
-INSERT INTO "users" VALUES('rachel_johnson_3318','Rachel','Johnson','rachel.johnson427@example.com','806 Tanya Stream','','New Jeffreymouth','USA','AK','99754');
-INSERT INTO "users" VALUES('angela_reed_3321','Angela','Reed','angela.reed839@example.com','74068 Jacob Stream','','Davidmouth','USA','TX','79605');
-INSERT INTO "users" VALUES('sharon_henderson_8088','Sharon','Henderson','sharon.henderson149@example.com','44978 Chapman Bypass','','Sanchezfurt','USA','TN','37858');
-INSERT INTO "users" VALUES('elizabeth_richardson_8318','Elizabeth','Richardson','elizabeth.richardson662@example.com','517 Kimberly Pike','','Woodtown','USA','UT','84481');
-INSERT INTO "users" VALUES('bradley_warner_7483','Bradley','Warner','bradley.warner275@example.com','962 Wayne Bridge','','New Samantha','USA','RI','02860');
-INSERT INTO "users" VALUES('richard_cooper_6815','Richard','Cooper','richard.cooper707@example.com','7489 Patrick Walks','','New Kimberly','USA','OK','73053');
-INSERT INTO "users" VALUES('ronald_brown_5536','Ronald','Brown','ronald.brown510@example.com','838 Washington Knolls','Suite 508','Stephentown','USA','MN','56648');
-INSERT INTO "users" VALUES('jerome_thompson_8962','Jerome','Thompson','jerome.thompson641@example.com','18401 Miranda Mission','Apt. 434','Port Colleenstad','USA','OR','97298');
-INSERT INTO "users" VALUES('chad_moore_6127','Chad','Moore','chad.moore590@example.com','44757 Wilson Inlet','Suite 563','Danielhaven','USA','NC','27434');
-INSERT INTO "users" VALUES('tammy_reynolds_2172','Tammy','Reynolds','tammy.reynolds760@example.com','06202 Bush Springs','','Stephensbury','USA','AK','99823');
-INSERT INTO "users" VALUES('lauren_black_5894','Lauren','Black','lauren.black969@example.com','069 Keller Meadow','','Lake Kennethborough','USA','IN','47794');
-INSERT INTO "users" VALUES('brandon_jones_3019','Brandon','Jones','brandon.jones626@example.com','4269 Anderson Points','','New Lorishire','USA','CA','93776');
-INSERT INTO "users" VALUES('george_parrish_7448','George','Parrish','george.parrish456@example.com','980 Gonzalez Courts','','New Emily','USA','WI','53887');
-INSERT INTO "users" VALUES('brittany_vasquez_2655','Brittany','Vasquez','brittany.vasquez185@example.com','4870 Salazar Locks','Suite 023','Lisashire','USA','TN','37286');
-INSERT INTO "users" VALUES('matthew_lewis_4948','Matthew','Lewis','matthew.lewis491@example.com','68587 Cameron Canyon','','East Geneside','USA','TX','77247');
-INSERT INTO "users" VALUES('joseph_cook_8065','Joseph','Cook','joseph.cook518@example.com','5551 Young Rapids','','Taylorside','USA','NY','10855');
-INSERT INTO "users" VALUES('malik_russell_9656','Malik','Russell','malik.russell121@example.com','25199 Jones Plaza','Apt. 914','Patriciashire','USA','MS','39695');
-INSERT INTO "users" VALUES('sara_ellis_4284','Sara','Ellis','sara.ellis699@example.com','04090 Robert Views','Apt. 339','Martinmouth','USA','KY','40688');
-INSERT INTO "users" VALUES('erin_moore_9041','Erin','Moore','erin.moore224@example.com','6848 Dawson Island','Apt. 350','North Kristinport','USA','CT','06372');
-INSERT INTO "users" VALUES('candace_cole_1216','Candace','Cole','candace.cole790@example.com','1159 Rodriguez Forge','','Stanleyview','USA','MD','21187');
-INSERT INTO "users" VALUES('amber_parker_8162','Amber','Parker','amber.parker465@example.com','1417 Denise Row','','Shelleyfurt','USA','IA','51257');
-INSERT INTO "users" VALUES('blake_lopez_8365','Blake','Lopez','blake.lopez652@example.com','435 Amy Prairie','Apt. 330','South Charles','USA','WY','82146');
-INSERT INTO "users" VALUES('jessica_smith_7185','Jessica','Smith','jessica.smith670@example.com','5772 Walter Underpass','Suite 182','Port Edward','USA','AL','35293');
-INSERT INTO "users" VALUES('lorraine_flores_3790','Lorraine','Flores','lorraine.flores784@example.com','894 Patricia Divide','Apt. 598','East Kerry','USA','CT','06276');
-INSERT INTO "users" VALUES('eric_espinoza_2109','Eric','Espinoza','eric.espinoza863@example.com','41768 Weaver Vista','Suite 065','West Todd','USA','TN','38333');
-INSERT INTO "users" VALUES('sarah_cherry_2202','Sarah','Cherry','sarah.cherry719@example.com','59292 Jonathon Village','','Raymondfurt','USA','AK','99589');
-INSERT INTO "users" VALUES('cheyenne_hall_5249','Cheyenne','Hall','cheyenne.hall578@example.com','85873 Lawrence Spur','Suite 365','Teresabury','USA','AL','35102');
-INSERT INTO "users" VALUES('sandra_hines_6819','Sandra','Hines','sandra.hines553@example.com','2834 Schwartz Vista','Suite 279','Port Davidhaven','USA','SD','57585');
-INSERT INTO "users" VALUES('nicholas_moore_5987','Nicholas','Moore','nicholas.moore312@example.com','90765 Robertson Expressway','Apt. 814','West Jillianland','USA','NE','68018');
-INSERT INTO "users" VALUES('tanya_jensen_9572','Tanya','Jensen','tanya.jensen579@example.com','173 Case Meadows','','Martinmouth','USA','TN','37907');
-INSERT INTO "users" VALUES('david_stout_5419','David','Stout','david.stout857@example.com','69861 Ramirez Lane','Apt. 387','North Courtneybury','USA','IL','61067');
-INSERT INTO "users" VALUES('jamie_mitchell_5252','Jamie','Mitchell','jamie.mitchell437@example.com','44947 Amy Overpass','','Foleyborough','USA','ND','58585');
-INSERT INTO "users" VALUES('natasha_harris_5408','Natasha','Harris','natasha.harris740@example.com','19084 Charles Landing','Suite 685','Aaronmouth','USA','CT','06368');
-INSERT INTO "users" VALUES('shannon_torres_3271','Shannon','Torres','shannon.torres832@example.com','9716 Harris Alley','','Cynthiahaven','USA','MO','63815');
-INSERT INTO "users" VALUES('valerie_murray_2743','Valerie','Murray','valerie.murray429@example.com','4279 Michael Alley','Suite 966','Michelleshire','USA','NC','28508');
-INSERT INTO "users" VALUES('holly_ponce_1568','Holly','Ponce','holly.ponce641@example.com','3406 Cynthia Locks','Suite 219','West Robertachester','USA','CA','95612');
-INSERT INTO "users" VALUES('amy_hernandez_2934','Amy','Hernandez','amy.hernandez276@example.com','2780 Dixon Summit','','Jonesland','USA','KS','67347');
-INSERT INTO "users" VALUES('scott_martin_8369','Scott','Martin','scott.martin272@example.com','16494 Allison Freeway','Suite 411','Taylorside','USA','VT','05378');
-INSERT INTO "users" VALUES('brandon_phillips_4471','Brandon','Phillips','brandon.phillips364@example.com','845 Philip Locks','Apt. 749','Jenniferview','USA','WA','99250');
+INSERT INTO "users" VALUES
+('kristy_barron_9158','Kristy','Barron','kristy.barron178@example.com','7338 Kristin Villages','','South Mindy','USA','MD','21102'),
+('felicia_wagner_5921','Felicia','Wagner','felicia.wagner549@example.com','535 Jacobs Park','','South Bernardshire','USA','AR','71738'),
+('jackie_sosa_2539','Jackie','Sosa','jackie.sosa454@example.com','3993 Robinson Fork','Suite 864','South Colleenhaven','USA','MI','49155'),
+('evan_buckley_2519','Evan','Buckley','evan.buckley810@example.com','8583 Kathy Spring','Apt. 887','North Sheila','USA','WV','26616'),
+('perry_thompson_2555','Perry','Thompson','perry.thompson824@example.com','5496 Cox Village','Suite 501','Carolville','USA','IA','50205'),
+('preston_morales_7035','Preston','Morales','preston.morales245@example.com','9119 Warren Trail','','Jacksonland','USA','NY','10963'),
+('rhonda_arnold_8234','Rhonda','Arnold','rhonda.arnold242@example.com','9442 Adriana Vista','Suite 673','Port Summermouth','USA','AK','99638'),
+('omar_larson_2188','Omar','Larson','omar.larson852@example.com','7363 Lydia Route','Suite 190','Ortegatown','USA','MS','39487'),
+('jodi_oconnell_1817','Jodi','Oconnell','jodi.oconnell625@example.com','3240 Crosby Port','','Bonillabury','USA','IN','46643'),
+('lorraine_oneal_7213','Lorraine','Oneal','lorraine.oneal791@example.com','6687 Alex Groves','Suite 586','New Samuelview','USA','IL','60841'),
+('manuel_holloway_5069','Manuel','Holloway','manuel.holloway701@example.com','202 Bailey Way','Suite 347','Tiffanymouth','USA','KY','40895'),
+('ashlee_meza_3688','Ashlee','Meza','ashlee.meza130@example.com','3369 Paul Freeway','','Tinatown','USA','KS','66630'),
+('shannon_hamilton_2787','Shannon','Hamilton','shannon.hamilton242@example.com','3656 Gray Causeway','','West Anita','USA','OK','73066'),
+('ann_hudson_6589','Ann','Hudson','ann.hudson197@example.com','9646 Mckee Lake','','West Claytonfort','USA','MA','02155'),
+('jane_white_5819','Jane','White','jane.white185@example.com','8847 Dillon Club','Suite 383','Andersenside','USA','NV','89204'),
+('raymond_orozco_2582','Raymond','Orozco','raymond.orozco800@example.com','2162 Edward Mission','Apt. 429','South Jessica','USA','AZ','86434'),
+('kellie_cummings_9722','Kellie','Cummings','kellie.cummings952@example.com','2178 Gardner Fork','','Johnathanstad','USA','TX','77393'),
+('judy_zavala_9540','Judy','Zavala','judy.zavala284@example.com','2831 Olivia Crossroad','','Brownside','USA','IN','46114'),
+('douglas_colon_3089','Douglas','Colon','douglas.colon478@example.com','6025 Benton Port','','Grantview','USA','NV','89228'),
+('tanya_shields_2204','Tanya','Shields','tanya.shields547@example.com','6047 Sarah Ports','Suite 996','Barryfort','USA','ID','83764'),
+('tom_yang_6176','Tom','Yang','tom.yang569@example.com','5085 Copeland Ports','','South Dwayneborough','USA','MD','21096'),
+('guy_meyer_2248','Guy','Meyer','guy.meyer196@example.com','9176 Bass Isle','Apt. 635','Cristianfurt','USA','MT','59072'),
+('earl_moran_2120','Earl','Moran','earl.moran656@example.com','9002 Colleen Ranch','','Simmonsview','USA','MA','01871'),
+('malik_flowers_4052','Malik','Flowers','malik.flowers440@example.com','5251 Phelps Rapid','Suite 340','Beckymouth','USA','CO','81329'),
+('kristy_barron_1040','Kristy','Barron','kristy.barron452@example.com','8813 Shelia Plains','Apt. 396','Braunview','USA','DE','19889'),
+('tyrone_grant_3684','Tyrone','Grant','tyrone.grant218@example.com','2482 Jessica Ridge','Suite 774','East Maureenville','USA','CT','06014'),
+('gregg_logan_5940','Gregg','Logan','gregg.logan832@example.com','6171 Edward Rapid','Apt. 404','Saundersside','USA','LA','70879'),
+('derek_aguirre_3485','Derek','Aguirre','derek.aguirre399@example.com','9370 Colin Pike','','Latoyaburgh','USA','FL','33983'),
+('alice_fitzgerald_4375','Alice','Fitzgerald','alice.fitzgerald284@example.com','1099 Joanne Points','Suite 253','Lake Jeremiah','USA','WY','82613'),
+('linda_holmes_2319','Linda','Holmes','linda.holmes124@example.com','5880 Edgar Cape','Apt. 284','Johnmouth','USA','WA','98927'),
+('carlos_fletcher_3313','Carlos','Fletcher','carlos.fletcher864@example.com','7244 Helen Greens','Suite 614','South Vicki','USA','NJ','07951'),
+('darlene_reyes_4770','Darlene','Reyes','darlene.reyes368@example.com','4539 Jody Plains','','Lake Corey','USA','MA','02580'),
+('perry_holder_8693','Perry','Holder','perry.holder127@example.com','4161 Mayo Gateway','Suite 967','Lake Eduardo','USA','NC','27214'),
+('haley_odonnell_3156','Haley','Odonnell','haley.odonnell724@example.com','3477 Juarez Route','','Rothport','USA','CA','93106'),
+('shannon_hamilton_8691','Shannon','Hamilton','shannon.hamilton352@example.com','2024 Pugh Inlet','','Valenciaport','USA','OH','43070'),
+('manuel_holloway_5497','Manuel','Holloway','manuel.holloway647@example.com','9501 Reginald Inlet','','Marilynberg','USA','IA','52094'),
+('guy_meyer_2187','Guy','Meyer','guy.meyer424@example.com','2067 Nathan Club','','Fritzview','USA','SD','57330'),
+('holly_lam_4027','Holly','Lam','holly.lam938@example.com','8071 Berger Stravenue','','Kathrynville','USA','VA','24175'),
+('philip_benson_8517','Philip','Benson','philip.benson702@example.com','6047 Huynh Harbor','','Sheilaview','USA','NY','12491'),
+('jimmy_bautista_6515','Jimmy','Bautista','jimmy.bautista832@example.com','3467 Wagner Burgs','Apt. 345','Nathanielburgh','USA','LA','70458'),
+('devon_singh_2501','Devon','Singh','devon.singh144@example.com','9425 Davila Crossroad','Apt. 770','North Glenda','USA','DC','20025'),
+('peggy_price_4850','Peggy','Price','peggy.price720@example.com','6273 Joann Village','','South Omarshire','USA','OR','97712'),
+('tom_yang_9633','Tom','Yang','tom.yang303@example.com','5370 Sheena Creek','','Jeromehaven','USA','KY','42608'),
+('ruben_shah_8969','Ruben','Shah','ruben.shah617@example.com','7364 Garcia Lake','Suite 865','Levyhaven','USA','KY','42341'),
+('ronnie_stewart_9052','Ronnie','Stewart','ronnie.stewart251@example.com','6838 Randy Crest','Apt. 679','West Haleyfurt','USA','TN','37637'),
+('kristina_newton_1735','Kristina','Newton','kristina.newton241@example.com','5699 Harris Islands','Suite 311','Port Nicolasmouth','USA','WV','26322'),
+('judy_zavala_1239','Judy','Zavala','judy.zavala567@example.com','4286 Dale Circles','Suite 809','Chaseshire','USA','WV','25667'),
+('tara_whitehead_5011','Tara','Whitehead','tara.whitehead724@example.com','8386 Farrell Mills','Suite 608','South Louis','USA','NM','87811');
 CREATE TABLE variants (
     item_id TEXT PRIMARY KEY,
     product_id TEXT NOT NULL REFERENCES products,
@@ -658,91 +1400,120 @@ CREATE TABLE variants (
     available INTEGER NOT NULL,
     price_cents INTEGER NOT NULL
 );
-INSERT INTO "variants" VALUES('2095513148','4280387012','{"fuel":"butane","burners":"1","ignition":"manual"}',1,6360);
-INSERT INTO "variants" VALUES('1901749037','4280387012','{"fuel":"butane","burners":"1","ignition":"piezo"}',1,7269);
-INSERT INTO "variants" VALUES('8884551090','4280387012','{"fuel":"butane","burners":"2","ignition":"manual"}',1,7001);
-INSERT INTO "variants" VALUES('4294916953','4280387012','{"fuel":"butane","burners":"2","ignition":"piezo"}',1,5985);
-INSERT INTO "variants" VALUES('5059906722','4280387012','{"fuel":"propane","burners":"1","ignition":"manual"}',0,5502);
-INSERT INTO "variants" VALUES('1095872739','4280387012','{"fuel":"propane","burners":"1","ignition":"piezo"}',1,5458);
-INSERT INTO "variants" VALUES('9714663815','4280387012','{"fuel":"propane","burners":"2","ignition":"manual"}',1,6336);
-INSERT INTO "variants" VALUES('9328658927','4280387012','{"fuel":"propane","burners":"2","ignition":"piezo"}',1,6147);
-INSERT INTO "variants" VALUES('3758633299','5387264885','{"blade":"15 cm","handle":"walnut"}',1,7844);
-INSERT INTO "variants" VALUES('3878940490','5387264885','{"blade":"15 cm","handle":"steel"}',1,8675);
-INSERT INTO "variants" VALUES('7465144773','5387264885','{"blade":"15 cm","handle":"resin"}',1,6771);
-INSERT INTO "variants" VALUES('3062559164','5387264885','{"blade":"20 cm","handle":"walnut"}',1,8285);
-INSERT INTO "variants" VALUES('6038028440','5387264885','{"blade":"20 cm","handle":"steel"}',1,8164);
-INSERT INTO "variants" VALUES('5666342777','5387264885','{"blade":"20 cm","handle":"resin"}',1,7072);
-INSERT INTO "variants" VALUES('4343385571','5387264885','{"blade":"25 cm","handle":"walnut"}',1,8240);
-INSERT INTO "variants" VALUES('6886350040','5387264885','{"blade":"25 cm","handle":"steel"}',1,8552);
-INSERT INTO "variants" VALUES('5481743788','5387264885','{"blade":"25 cm","handle":"resin"}',1,8242);
-INSERT INTO "variants" VALUES('3355095800','3779514584','{"size":"twin","fill":"down"}',1,11608);
-INSERT INTO "variants" VALUES('7776577102','3779514584','{"size":"twin","fill":"wool"}',1,11302);
-INSERT INTO "variants" VALUES('4132749951','3779514584','{"size":"twin","fill":"fibre"}',1,13710);
-INSERT INTO "variants" VALUES('4475229416','3779514584','{"size":"queen","fill":"down"}',1,12499);
-INSERT INTO "variants" VALUES('6177519760','3779514584','{"size":"queen","fill":"wool"}',0,12170);
-INSERT INTO "variants" VALUES('9031632460','3779514584','{"size":"queen","fill":"fibre"}',1,11018);
-INSERT INTO "variants" VALUES('7070506973','3779514584','{"size":"king","fill":"down"}',0,11897);
-INSERT INTO "variants" VALUES('2486393352','3779514584','{"size":"king","fill":"wool"}',1,12753);
-INSERT INTO "variants" VALUES('6717191834','3779514584','{"size":"king","fill":"fibre"}',1,13495);
-INSERT INTO "variants" VALUES('4698004907','3510240337','{"colour":"white","speeds":"3"}',0,6307);
-INSERT INTO "variants" VALUES('9293367222','3510240337','{"colour":"white","speeds":"5"}',1,6053);
-INSERT INTO "variants" VALUES('1302595366','3510240337','{"colour":"black","speeds":"3"}',0,5602);
-INSERT INTO "variants" VALUES('8540187780','3510240337','{"colour":"black","speeds":"5"}',1,4899);
-INSERT INTO "variants" VALUES('6087861989','3510240337','{"colour":"mint","speeds":"3"}',1,5017);
-INSERT INTO "variants" VALUES('5980553707','3510240337','{"colour":"mint","speeds":"5"}',1,5019);
-INSERT INTO "variants" VALUES('6559804143','8115285514','{"capacity":"350 ml","body":"glass"}',1,3228);
-INSERT INTO "variants" VALUES('3034831019','8115285514','{"capacity":"350 ml","body":"steel"}',1,3115);
-INSERT INTO "variants" VALUES('6769611980','8115285514','{"capacity":"350 ml","body":"ceramic"}',0,2984);
-INSERT INTO "variants" VALUES('5762095219','8115285514','{"capacity":"1 litre","body":"glass"}',0,3242);
-INSERT INTO "variants" VALUES('5195058968','8115285514','{"capacity":"1 litre","body":"steel"}',0,3162);
-INSERT INTO "variants" VALUES('1089413096','8115285514','{"capacity":"1 litre","body":"ceramic"}',1,2869);
-INSERT INTO "variants" VALUES('5122710408','9741658811','{"size":"24 inch","refresh":"144 Hz"}',1,34645);
-INSERT INTO "variants" VALUES('8207710174','9741658811','{"size":"24 inch","refresh":"240 Hz"}',1,29964);
-INSERT INTO "variants" VALUES('2936364666','9741658811','{"size":"27 inch","refresh":"144 Hz"}',1,26852);
-INSERT INTO "variants" VALUES('8004867726','9741658811','{"size":"27 inch","refresh":"240 Hz"}',1,31242);
-INSERT INTO "variants" VALUES('5498721283','9741658811','{"size":"32 inch","refresh":"144 Hz"}',1,27602);
-INSERT INTO "variants" VALUES('9329180414','9741658811','{"size":"32 inch","refresh":"240 Hz"}',1,33168);
-INSERT INTO "variants" VALUES('1560025634','7721369239','{"size":"S","colour":"moss"}',1,12210);
-INSERT INTO "variants" VALUES('2979346392','7721369239','{"size":"S","colour":"navy"}',0,16068);
-INSERT INTO "variants" VALUES('5455699470','7721369239','{"size":"S","colour":"rust"}',1,12711);
-INSERT INTO "variants" VALUES('6128700542','7721369239','{"size":"M","colour":"moss"}',1,15095);
-INSERT INTO "variants" VALUES('3146624321','7721369239','{"size":"M","colour":"navy"}',1,15195);
-INSERT INTO "variants" VALUES('9159056053','7721369239','{"size":"M","colour":"rust"}',1,13545);
-INSERT INTO "variants" VALUES('8978059565','7721369239','{"size":"L","colour":"moss"}',0,13007);
-INSERT INTO "variants" VALUES('6751372012','7721369239','{"size":"L","colour":"navy"}',1,12689);
-INSERT INTO "variants" VALUES('8892866006','7721369239','{"size":"L","colour":"rust"}',0,14716);
-INSERT INTO "variants" VALUES('3287157766','7589897354','{"drive":"belt","finish":"oak"}',1,19880);
-INSERT INTO "variants" VALUES('1363698845','7589897354','{"drive":"belt","finish":"black"}',1,23959);
-INSERT INTO "variants" VALUES('6209658731','7589897354','{"drive":"belt","finish":"white"}',0,24466);
-INSERT INTO "variants" VALUES('6391434752','7589897354','{"drive":"direct","finish":"oak"}',1,20483);
-INSERT INTO "variants" VALUES('2250760152','7589897354','{"drive":"direct","finish":"black"}',0,24497);
-INSERT INTO "variants" VALUES('3099349203','7589897354','{"drive":"direct","finish":"white"}',1,25859);
-INSERT INTO "variants" VALUES('5463062856','5742825007','{"season":"summer","length":"regular"}',1,9528);
-INSERT INTO "variants" VALUES('4558406063','5742825007','{"season":"summer","length":"long"}',1,11444);
-INSERT INTO "variants" VALUES('9272817571','5742825007','{"season":"three-season","length":"regular"}',1,11178);
-INSERT INTO "variants" VALUES('6440536624','5742825007','{"season":"three-season","length":"long"}',0,11236);
-INSERT INTO "variants" VALUES('5785951231','5742825007','{"season":"winter","length":"regular"}',0,9366);
-INSERT INTO "variants" VALUES('4380202246','5742825007','{"season":"winter","length":"long"}',0,8975);
-INSERT INTO "variants" VALUES('2776116883','1062483857','{"width":"120 cm","top":"bamboo"}',0,36355);
-INSERT INTO "variants" VALUES('1807119240','1062483857','{"width":"120 cm","top":"oak"}',0,45314);
-INSERT INTO "variants" VALUES('2808239605','1062483857','{"width":"120 cm","top":"laminate"}',1,38442);
-INSERT INTO "variants" VALUES('3924400459','1062483857','{"width":"160 cm","top":"bamboo"}',1,37384);
-INSERT INTO "variants" VALUES('9438295592','1062483857','{"width":"160 cm","top":"oak"}',0,44595);
-INSERT INTO "variants" VALUES('7343710060','1062483857','{"width":"160 cm","top":"laminate"}',1,46383);
-INSERT INTO "variants" VALUES('1117091761','2363292806','{"size":"8","colour":"grey"}',0,10985);
-INSERT INTO "variants" VALUES('6670436039','2363292806','{"size":"8","colour":"orange"}',1,11407);
-INSERT INTO "variants" VALUES('1270431723','2363292806','{"size":"9","colour":"grey"}',0,12238);
-INSERT INTO "variants" VALUES('9460211552','2363292806','{"size":"9","colour":"orange"}',1,10656);
-INSERT INTO "variants" VALUES('6823232568','2363292806','{"size":"10","colour":"grey"}',1,10626);
-INSERT INTO "variants" VALUES('2319934166','2363292806','{"size":"10","colour":"orange"}',1,10108);
-INSERT INTO "variants" VALUES('8816741912','2363292806','{"size":"11","colour":"grey"}',1,12860);
-INSERT INTO "variants" VALUES('2923725476','2363292806','{"size":"11","colour":"orange"}',1,12410);
-INSERT INTO "variants" VALUES('9446474474','6271755529','{"volume":"2 litres","material":"zinc"}',1,2231);
-INSERT INTO "variants" VALUES('2300556176','6271755529','{"volume":"2 litres","material":"plastic"}',1,2597);
-INSERT INTO "variants" VALUES('1395325658','6271755529','{"volume":"5 litres","material":"zinc"}',1,2289);
-INSERT INTO "variants" VALUES('2725604709','6271755529','{"volume":"5 litres","material":"plastic"}',1,2112);
-INSERT INTO "variants" VALUES('4131758161','6271755529','{"volume":"9 litres","material":"zinc"}',1,2050);
-INSERT INTO "variants" VALUES('8697374920','6271755529','{"volume":"9 litres","material":"plastic"}',1,2197);
+INSERT INTO "variants" VALUES
+('3428701765','6033361532','{"volume":"20 litres","colour":"black"}',1,7705),
+('2395029233','6033361532','{"volume":"20 litres","colour":"teal"}',0,7549),
+('9689717794','6033361532','{"volume":"20 litres","colour":"sand"}',1,8911),
+('2147687129','6033361532','{"volume":"35 litres","colour":"black"}',0,8815),
+('8448167333','6033361532','{"volume":"35 litres","colour":"teal"}',1,9498),
+('4905077003','6033361532','{"volume":"35 litres","colour":"sand"}',1,10011),
+('5666745849','6033361532','{"volume":"50 litres","colour":"black"}',1,8280),
+('8239516405','6033361532','{"volume":"50 litres","colour":"teal"}',1,8160),
+('9863403118','6033361532','{"volume":"50 litres","colour":"sand"}',1,7553),
+('6633824596','6312116064','{"fuel":"butane","ignition":"manual"}',0,5481),
+('5824726777','6312116064','{"fuel":"butane","ignition":"piezo"}',1,7196),
+('1214004500','6312116064','{"fuel":"propane","ignition":"manual"}',1,7111),
+('8413258556','6312116064','{"fuel":"propane","ignition":"piezo"}',1,6258),
+('4323349614','6312116064','{"fuel":"petrol","ignition":"manual"}',0,6663),
+('1781759885','6312116064','{"fuel":"petrol","ignition":"piezo"}',1,7170),
+('6980015344','8213025859','{"blade":"15 cm","handle":"walnut"}',1,6674),
+('7898786026','8213025859','{"blade":"15 cm","handle":"steel"}',1,7595),
+('6233469397','8213025859','{"blade":"20 cm","handle":"walnut"}',1,6860),
+('2672946180','8213025859','{"blade":"20 cm","handle":"steel"}',1,8617),
+('2238766737','8213025859','{"blade":"25 cm","handle":"walnut"}',1,7536),
+('6337270483','8213025859','{"blade":"25 cm","handle":"steel"}',0,7479),
+('9419920068','1303742534','{"colour":"white","power":"USB"}',1,4226),
+('7649463610','1303742534','{"colour":"white","power":"mains"}',1,4121),
+('2126010846','1303742534','{"colour":"white","power":"battery"}',0,4649),
+('5888961910','1303742534','{"colour":"brass","power":"USB"}',0,3995),
+('8828497878','1303742534','{"colour":"brass","power":"mains"}',1,4138),
+('8096608462','1303742534','{"colour":"brass","power":"battery"}',1,4096),
+('1974598526','1303742534','{"colour":"green","power":"USB"}',1,3579),
+('6612376913','1303742534','{"colour":"green","power":"mains"}',1,4088),
+('1330276292','1303742534','{"colour":"green","power":"battery"}',1,4312),
+('6140594539','6398950897','{"size":"twin","fill":"down"}',0,13088),
+('2544873965','6398950897','{"size":"twin","fill":"wool"}',1,13250),
+('5524869922','6398950897','{"size":"twin","fill":"fibre"}',1,10278),
+('2882465501','6398950897','{"size":"queen","fill":"down"}',0,10514),
+('2137178875','6398950897','{"size":"queen","fill":"wool"}',1,12131),
+('6566355615','6398950897','{"size":"queen","fill":"fibre"}',1,13062),
+('4347235138','6398950897','{"size":"king","fill":"down"}',0,10275),
+('5052550704','6398950897','{"size":"king","fill":"wool"}',1,13066),
+('9285192198','6398950897','{"size":"king","fill":"fibre"}',1,12621),
+('8106855986','2109313990','{"colour":"white","speeds":"3"}',0,5969),
+('6285919656','2109313990','{"colour":"white","speeds":"5"}',0,4893),
+('3487348518','2109313990','{"colour":"black","speeds":"3"}',0,5841),
+('2900342500','2109313990','{"colour":"black","speeds":"5"}',1,4861),
+('7554272051','2109313990','{"colour":"mint","speeds":"3"}',0,5681),
+('8095490090','2109313990','{"colour":"mint","speeds":"5"}',0,5243),
+('7713538635','3609085986','{"capacity":"350 ml","body":"glass"}',0,3410),
+('9108132832','3609085986','{"capacity":"350 ml","body":"steel"}',1,3116),
+('5387427608','3609085986','{"capacity":"350 ml","body":"ceramic"}',1,3378),
+('1899463054','3609085986','{"capacity":"1 litre","body":"glass"}',1,3144),
+('8538460750','3609085986','{"capacity":"1 litre","body":"steel"}',0,3080),
+('8450776976','3609085986','{"capacity":"1 litre","body":"ceramic"}',1,2791),
+('6812578381','4772240809','{"size":"24 inch","refresh":"144 Hz"}',1,32858),
+('7855151404','4772240809','{"size":"24 inch","refresh":"240 Hz"}',1,30765),
+('3346363693','4772240809','{"size":"27 inch","refresh":"144 Hz"}',1,30947),
+('7850409433','4772240809','{"size":"27 inch","refresh":"240 Hz"}',0,31000),
+('9800838207','4772240809','{"size":"32 inch","refresh":"144 Hz"}',0,32086),
+('1481404090','4772240809','{"size":"32 inch","refresh":"240 Hz"}',1,26798),
+('6876462562','9321869366','{"switches":"silent","link":"wired"}',1,8950),
+('6378552855','9321869366','{"switches":"silent","link":"wireless"}',1,9224),
+('1305110239','9321869366','{"switches":"tactile","link":"wired"}',1,8480),
+('1115529888','9321869366','{"switches":"tactile","link":"wireless"}',1,8305),
+('5885947264','9321869366','{"switches":"clicky","link":"wired"}',1,10018),
+('7646019523','9321869366','{"switches":"clicky","link":"wireless"}',1,8692),
+('9839774787','4412850403','{"size":"S","colour":"moss"}',1,13371),
+('6687308685','4412850403','{"size":"S","colour":"navy"}',1,15790),
+('8016414335','4412850403','{"size":"S","colour":"rust"}',0,14797),
+('3447728542','4412850403','{"size":"M","colour":"moss"}',1,14350),
+('3257365968','4412850403','{"size":"M","colour":"navy"}',1,12713),
+('1685675006','4412850403','{"size":"M","colour":"rust"}',1,14280),
+('8686532291','4412850403','{"size":"L","colour":"moss"}',1,14713),
+('6312061388','4412850403','{"size":"L","colour":"navy"}',1,15127),
+('5596729109','4412850403','{"size":"L","colour":"rust"}',1,15451),
+('2744230391','8139746493','{"drive":"belt","finish":"oak"}',1,23466),
+('3325908440','8139746493','{"drive":"belt","finish":"black"}',1,25866),
+('7528204684','8139746493','{"drive":"belt","finish":"white"}',0,25042),
+('8782138052','8139746493','{"drive":"direct","finish":"oak"}',1,25335),
+('1429786608','8139746493','{"drive":"direct","finish":"black"}',1,20136),
+('6629453192','8139746493','{"drive":"direct","finish":"white"}',1,23760),
+('8099646568','6529812252','{"season":"summer","length":"regular"}',1,11599),
+('2331064249','6529812252','{"season":"summer","length":"long"}',1,9525),
+('9090963744','6529812252','{"season":"spring","length":"regular"}',1,10375),
+('4951527435','6529812252','{"season":"spring","length":"long"}',1,9241),
+('7950430379','6529812252','{"season":"winter","length":"regular"}',0,10006),
+('9212627229','6529812252','{"season":"winter","length":"long"}',1,11908),
+('6343382774','3122542853','{"width":"120 cm","top":"bamboo"}',0,43527),
+('8605205629','3122542853','{"width":"120 cm","top":"oak"}',1,39897),
+('6412624537','3122542853','{"width":"120 cm","top":"laminate"}',1,40509),
+('2407849597','3122542853','{"width":"160 cm","top":"bamboo"}',1,46751),
+('1047378431','3122542853','{"width":"160 cm","top":"oak"}',1,46006),
+('2108725864','3122542853','{"width":"160 cm","top":"laminate"}',1,38702),
+('2656803556','5108944934','{"size":"8","colour":"grey"}',1,10289),
+('5480863819','5108944934','{"size":"8","colour":"orange"}',1,10597),
+('4937414187','5108944934','{"size":"9","colour":"grey"}',1,11362),
+('9939131157','5108944934','{"size":"9","colour":"orange"}',1,12919),
+('6050030272','5108944934','{"size":"10","colour":"grey"}',0,12628),
+('3838656870','5108944934','{"size":"10","colour":"orange"}',1,12206),
+('8278569815','5108944934','{"size":"11","colour":"grey"}',0,12295),
+('7513978999','5108944934','{"size":"11","colour":"orange"}',0,13059),
+('8785772094','4177241558','{"volume":"2 litres","material":"zinc"}',1,2692),
+('2613413002','4177241558','{"volume":"2 litres","material":"plastic"}',1,2553),
+('7746978356','4177241558','{"volume":"5 litres","material":"zinc"}',1,2090),
+('2069441355','4177241558','{"volume":"5 litres","material":"plastic"}',1,2044),
+('8678428069','4177241558','{"volume":"9 litres","material":"zinc"}',0,2549),
+('5426818926','4177241558','{"volume":"9 litres","material":"plastic"}',1,2353),
+('8520113177','7504615922','{"thickness":"4 mm","colour":"plum"}',1,4012),
+('3735899177','7504615922','{"thickness":"4 mm","colour":"slate"}',1,3536),
+('4453753354','7504615922','{"thickness":"4 mm","colour":"coral"}',1,3840),
+('3403251346','7504615922','{"thickness":"6 mm","colour":"plum"}',1,3650),
+('9797999614','7504615922','{"thickness":"6 mm","colour":"slate"}',1,4058),
+('2643596792','7504615922','{"thickness":"6 mm","colour":"coral"}',1,4079),
+('8698498169','7504615922','{"thickness":"8 mm","colour":"plum"}',0,3208),
+('6815207268','7504615922','{"thickness":"8 mm","colour":"slate"}',0,3409),
+('8805074786','7504615922','{"thickness":"8 mm","colour":"coral"}',1,4101);
 CREATE INDEX variants_by_product ON variants (product_id);
 CREATE INDEX users_by_email ON users (email COLLATE NOCASE);
 CREATE INDEX users_by_zip ON users (zip, last_name COLLATE NOCASE);

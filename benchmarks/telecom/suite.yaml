@@ -1,7 +1,8 @@
 name: telecom
-version: "0.1"
+version: "1"
 domain: telecom
-budgets: {max_steps: 60}
+generated: true
+budgets: {max_steps: 100}
 user_prompt: v1
 user:
   - {id: openai/gpt-6-luna, reasoning: {effort: none}}

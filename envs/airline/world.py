@@ -1,82 +1,100 @@
-"""A made-up airline of any size. `python -m agentgym_eval.envs.airline.world` prints the bundled one as SQL."""
+"""A made-up airline of any size."""
 
 import itertools
-from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
-from ..makers import Maker, print_sql
+from ..makers import Maker
 from .bookings import BAG_FEE, INSURANCE_FEE
-from .records import AIRPORTS, CABINS, NOW, Airline, Cabin, Day, Flight, Leg, Passenger, Reservation, User, fill
+from .records import AIRPORTS, CABINS, NOW, Airline, Cabin, Day, Flight, Leg, Passenger, Reservation, User
 
 FARES = {"basic_economy": (55, 99), "economy": (105, 220), "business": (380, 950)}
 FREE_BAGS = {"regular": 0, "silver": 1, "gold": 2}  # for each passenger, and one more for each better cabin
-DAYS_PAST = 3
+DAYS_PAST = 2
 
 _NOW = datetime.fromisoformat(NOW)
 
 
-def generate(customers: int, seed: int, airports: int = 5, days_ahead: int = 7) -> Airline:
-    """Each pair of airports gets two daily flights each way.
+def generate(customers: int, seed: int | str, airports: int = 6, days_ahead: int = 7) -> Airline:
+    """Each pair of airports gets three daily flights each way.
 
-    Faker's output changes between releases, so a suite stores the world that it was written for.
+    Everybody has four trips ahead, one this evening, one under way and one behind them.
     """
     maker = _Maker(seed)
     dates = [f"{_NOW + timedelta(days):%Y-%m-%d}" for days in range(-DAYS_PAST, days_ahead + 1)]
-    routes: dict[tuple[str, str], list[Flight]] = defaultdict(list)
-    for origin, destination in itertools.permutations(list(AIRPORTS)[:airports], 2):
-        for hours in [range(6, 13), range(16, 23)]:
-            routes[origin, destination].append(maker.flight(origin, destination, hours, dates))
+    served = maker.chance.sample([code for code in AIRPORTS if code not in ("LGA", "EWR")], airports)  # one for a city
+    for route in itertools.permutations(served, 2):
+        maker.routes[route] = [maker.flight(*route, range(hour, hour + 4), dates) for hour in (6, 11, 16)]
     users = [maker.user() for _ in range(customers)]
-    booked = [maker.reservation(user, routes, dates) for user in users for _ in range(maker.chance.randint(1, 3))]
+    booked = [maker.reservation(user, days) for user in users for days in maker.travel_days(dates)]
     return {
-        "flights": {flight["flight_number"]: flight for flights in routes.values() for flight in flights},
+        "flights": {flight["flight_number"]: flight for flights in maker.routes.values() for flight in flights},
         "users": {user["user_id"]: user for user in users},
         "reservations": {reservation["reservation_id"]: reservation for reservation in booked},
     }
 
 
+def free_bags(user: User, cabin: Cabin, party: int) -> int:
+    return party * (FREE_BAGS[user["membership"]] + CABINS.index(cabin))
+
+
+def connect(first: Flight, second: Flight) -> bool:
+    return second["scheduled_departure_time_est"] >= first["scheduled_arrival_time_est"]
+
+
 class _Maker(Maker):
+    def __init__(self, seed: int | str) -> None:
+        super().__init__(seed)
+        self.routes: dict[tuple[str, ...], list[Flight]] = {}
+
     def flight(self, origin: str, destination: str, hours: range, dates: list[str]) -> Flight:
         departs = self.chance.choice(hours)
-        overnight, arrives = divmod(departs + self.chance.randint(2, 5), 24)
+        arrives = departs + self.chance.randint(2, 4)
         return {
-            "flight_number": self.id("AG", 3),
+            "flight_number": self.id("AG", 4),
             "origin": origin,
             "destination": destination,
             "scheduled_departure_time_est": f"{departs:02}:00:00",
-            "scheduled_arrival_time_est": f"{arrives:02}:00:00" + "+1" * overnight,
+            "scheduled_arrival_time_est": f"{arrives:02}:00:00",
             "dates": {date: self._day(datetime.fromisoformat(date).replace(hour=departs)) for date in dates},
         }
 
     def user(self) -> User:
-        person = self._person()
-        first, last = person["first_name"], person["last_name"]
-        sources = ["credit_card", *self.chance.sample(["credit_card", "gift_card", "certificate"], 2)]
+        first, last = self.name()
+        sources = ["credit_card", *self.chance.sample(["credit_card", "gift_card", "certificate", "certificate"], 3)]
         return {
             "user_id": self.id(f"{first}_{last}_".lower(), 4),
             "name": {"first_name": first, "last_name": last},
             "address": self.address(),
             "email": self.email(first, last),
-            "dob": person["dob"],
+            "dob": self._born(),
             "payment_methods": {method["id"]: method for method in map(self._method, sources)},
-            "saved_passengers": [self._person() for _ in range(self.chance.randint(0, 2))],
+            "saved_passengers": [self._person() for _ in range(self.chance.randint(1, 2))],
             "membership": self.chance.choice(["regular", "regular", "silver", "gold"]),
             "reservations": [],
         }
 
-    def reservation(self, user: User, routes: dict[tuple[str, str], list[Flight]], dates: list[str]) -> Reservation:
-        origin, destination = self.chance.choice(list(routes))
+    def travel_days(self, dates: list[str]) -> list[list[str]]:
+        """For each of a customer's trips, the day out and perhaps the day back."""
+        past, today, ahead = dates[:DAYS_PAST], dates[DAYS_PAST], dates[DAYS_PAST + 1 :]
+        trips = [sorted(self.chance.sample(ahead, self.chance.randint(1, 2))) for _ in range(4)]
+        trips += [[self.chance.choice(past)], [self.chance.choice(past), self.chance.choice(ahead)], [today]]
+        return self.chance.sample(trips, len(trips))
+
+    def reservation(self, user: User, days: list[str]) -> Reservation:
         cabin, insured = self.chance.choice(CABINS), self.chance.random() < 0.4
-        days = sorted(self.chance.sample(dates, self.chance.randint(1, 2)))
-        ways = [(origin, destination), (destination, origin)]
-        legs = [self._leg(self.chance.choice(routes[way]), day, cabin) for way, day in zip(ways, days, strict=False)]
+        journeys: list[list[Flight]] = []
+        while not journeys or not all(journeys):
+            origin, destination = self.chance.choice(list(self.routes))
+            ways = [(origin, destination), (destination, origin)]
+            journeys = [self._journey(*way, day, cabin) for way, day in zip(ways, days, strict=False)]
+        legs = [self._leg(f, day, cabin) for flights, day in zip(journeys, days, strict=True) for f in flights]
         party: list[Passenger] = [{**user["name"], "dob": user["dob"]}, *user["saved_passengers"]]
         party = party[: self.chance.randint(1, len(party))]
-        bags = self.chance.randint(0, 2 * len(party))
-        paid_bags = max(0, bags - len(party) * (FREE_BAGS[user["membership"]] + CABINS.index(cabin)))
+        bags = self.chance.choice([0, self.chance.randint(1, 2 * len(party))])
+        paid_bags = max(0, bags - free_bags(user, cabin, len(party)))
         cost = len(party) * (sum(leg["price"] for leg in legs) + INSURANCE_FEE * insured) + BAG_FEE * paid_bags
-        age = timedelta(hours=self.chance.choice([self.chance.randint(1, 23), *self.chance.sample(range(25, 500), 4)]))
+        age = timedelta(hours=self.chance.randint(30, 500))
         id = self.unused(lambda: "".join(self.chance.choices("BCDFGJKLMNPQRSVWXZ23456789", k=6)))
         user["reservations"].append(id)
         return {
@@ -84,7 +102,7 @@ class _Maker(Maker):
             "user_id": user["user_id"],
             "origin": origin,
             "destination": destination,
-            "flight_type": "one_way" if len(legs) == 1 else "round_trip",
+            "flight_type": "one_way" if len(days) == 1 else "round_trip",
             "cabin": cabin,
             "flights": legs,
             "passengers": party,
@@ -95,14 +113,26 @@ class _Maker(Maker):
             "insurance": "yes" if insured else "no",
         }
 
+    def _journey(self, origin: str, destination: str, day: str, cabin: Cabin) -> list[Flight]:
+        """Mostly a non-stop flight, and sometimes two that connect. Empty if what was drawn cannot be flown."""
+        stops = [origin, destination]
+        if day > NOW[:10] and self.chance.random() < 0.25:
+            stops.insert(1, self.chance.choice([end for start, end in self.routes if start == origin]))
+        flights = [self.chance.choice(self.routes[way]) for way in itertools.pairwise(stops) if way in self.routes]
+        status = "landed" if day < NOW[:10] else "on time" if day == NOW[:10] else "available"
+        runs = all(f["dates"][day]["status"] == status for f in flights)
+        seated = all(f["dates"][day].get("available_seats", {cabin: 1})[cabin] for f in flights)
+        return flights if runs and seated and all(connect(*pair) for pair in itertools.pairwise(flights)) else []
+
     def _day(self, departure: datetime) -> Day:
-        if self.chance.random() < 0.06:
+        if self.chance.random() < 0.04:
             return {"status": "cancelled"}
         if departure < _NOW:
             return {"status": "landed" if departure < _NOW - timedelta(hours=5) else "flying"}
         if departure.date() == _NOW.date():
-            return {"status": "delayed" if self.chance.random() < 0.4 else "on time"}
-        seats: Any = {cabin: self.chance.randint(0, 20) for cabin in CABINS}
+            return {"status": "delayed" if self.chance.random() < 0.2 else "on time"}
+        # Sold out or roomy, so that one request never takes the seats of another.
+        seats: Any = {cabin: self.chance.randint(12, 30) * (self.chance.random() < 0.9) for cabin in CABINS}
         prices: Any = {cabin: self.chance.randint(*FARES[cabin]) for cabin in CABINS}
         return {"status": "available", "available_seats": seats, "prices": prices}
 
@@ -116,15 +146,13 @@ class _Maker(Maker):
         }
 
     def _person(self) -> Passenger:
-        born = _NOW - timedelta(self.chance.randint(19 * 365, 80 * 365))
-        return {"first_name": self.fake.first_name(), "last_name": self.fake.last_name(), "dob": f"{born:%Y-%m-%d}"}
+        return {"first_name": self.fake.first_name(), "last_name": self.fake.last_name(), "dob": self._born()}
+
+    def _born(self) -> str:
+        return f"{_NOW - timedelta(self.chance.randint(19 * 365, 80 * 365)):%Y-%m-%d}"
 
     def _method(self, source: str) -> Any:
         method = {"source": source, "id": self.id(f"{source}_", 7)}
         if source == "credit_card":
             return method | {"brand": self.chance.choice(["visa", "mastercard"]), "last_four": self.last_four()}
         return {**method, "amount": float(self.chance.randrange(50, 500, 50 if source == "certificate" else 1))}
-
-
-if __name__ == "__main__":
-    print_sql(fill, generate(customers=20, seed=1))

@@ -1,38 +1,57 @@
-"""A made-up shop of any size. `python -m agentgym_eval.envs.retail.world` prints the bundled one as SQL."""
+"""A made-up shop of any size."""
 
 import itertools
 
 from ..common import cents, dollars
-from ..makers import Maker, print_sql
-from .records import Line, Order, PaymentMethod, Product, Shop, User, fill
+from ..makers import Maker
+from .records import Line, Order, PaymentMethod, Product, Shop, User
 
-# For each product, its usual price and its options.
-CATALOGUE: dict[str, tuple[int, dict[str, list[str]]]] = {
+# For each product, its usual price and its options: how a customer words each, and its values.
+CATALOGUE: dict[str, tuple[int, dict[str, tuple[str, str]]]] = {
+    "Backpack": (
+        88,
+        {"volume": ("holding {}", "20 litres|35 litres|50 litres"), "colour": ("in {}", "black|teal|sand")},
+    ),
     "Camping Stove": (
         64,
-        {"fuel": ["butane", "propane"], "burners": ["1", "2"], "ignition": ["manual", "piezo"]},
+        {"fuel": ("for {}", "butane|propane|petrol"), "ignition": ("with {} ignition", "manual|piezo")},
     ),
-    "Chef's Knife": (78, {"blade": ["15 cm", "20 cm", "25 cm"], "handle": ["walnut", "steel", "resin"]}),
-    "Duvet": (120, {"size": ["twin", "queen", "king"], "fill": ["down", "wool", "fibre"]}),
-    "Floor Fan": (55, {"colour": ["white", "black", "mint"], "speeds": ["3", "5"]}),
-    "French Press": (32, {"capacity": ["350 ml", "1 litre"], "body": ["glass", "steel", "ceramic"]}),
-    "Gaming Monitor": (310, {"size": ["24 inch", "27 inch", "32 inch"], "refresh": ["144 Hz", "240 Hz"]}),
-    "Rain Shell": (140, {"size": ["S", "M", "L"], "colour": ["moss", "navy", "rust"]}),
-    "Record Player": (230, {"drive": ["belt", "direct"], "finish": ["oak", "black", "white"]}),
-    "Sleeping Bag": (105, {"season": ["summer", "three-season", "winter"], "length": ["regular", "long"]}),
-    "Standing Desk": (420, {"width": ["120 cm", "160 cm"], "top": ["bamboo", "oak", "laminate"]}),
-    "Trail Shoes": (115, {"size": ["8", "9", "10", "11"], "colour": ["grey", "orange"]}),
-    "Watering Can": (24, {"volume": ["2 litres", "5 litres", "9 litres"], "material": ["zinc", "plastic"]}),
+    "Chef's Knife": (
+        78,
+        {"blade": ("with a {} blade", "15 cm|20 cm|25 cm"), "handle": ("with a {} handle", "walnut|steel")},
+    ),
+    "Desk Lamp": (42, {"colour": ("in {}", "white|brass|green"), "power": ("with {} power", "USB|mains|battery")}),
+    "Duvet": (120, {"size": ("in {} size", "twin|queen|king"), "fill": ("with {} filling", "down|wool|fibre")}),
+    "Floor Fan": (55, {"colour": ("in {}", "white|black|mint"), "speeds": ("with {} speeds", "3|5")}),
+    "French Press": (32, {"capacity": ("holding {}", "350 ml|1 litre"), "body": ("in {}", "glass|steel|ceramic")}),
+    "Gaming Monitor": (
+        310,
+        {"size": ("with a {} screen", "24 inch|27 inch|32 inch"), "refresh": ("at {}", "144 Hz|240 Hz")},
+    ),
+    "Keyboard": (
+        95,
+        {"switches": ("with {} switches", "silent|tactile|clicky"), "link": ("with a {} link", "wired|wireless")},
+    ),
+    "Rain Shell": (140, {"size": ("in size {}", "S|M|L"), "colour": ("in {}", "moss|navy|rust")}),
+    "Record Player": (230, {"drive": ("with {} drive", "belt|direct"), "finish": ("in {}", "oak|black|white")}),
+    "Sleeping Bag": (105, {"season": ("for {}", "summer|spring|winter"), "length": ("in {} length", "regular|long")}),
+    "Standing Desk": (420, {"width": ("with a width of {}", "120 cm|160 cm"), "top": ("in {}", "bamboo|oak|laminate")}),
+    "Trail Shoes": (115, {"size": ("in size {}", "8|9|10|11"), "colour": ("in {}", "grey|orange")}),
+    "Watering Can": (
+        24,
+        {"volume": ("holding {}", "2 litres|5 litres|9 litres"), "material": ("in {}", "zinc|plastic")},
+    ),
+    "Yoga Mat": (36, {"thickness": ("with {} padding", "4 mm|6 mm|8 mm"), "colour": ("in {}", "plum|slate|coral")}),
 }
-STATUSES = {"pending": 4, "delivered": 4, "processed": 1, "cancelled": 1}
+STATUSES = {"pending": 3, "delivered": 3, "processed": 2, "cancelled": 2}
 
 
-def generate(customers: int, seed: int) -> Shop:
-    """Faker's output changes between releases, so a suite stores the world that it was written for."""
+def generate(customers: int, seed: int | str) -> Shop:
+    """Everybody has two pending orders, two delivered ones, and up to two more."""
     maker = _Maker(seed)
     products = [maker.product(name) for name in CATALOGUE]
     users = [maker.user() for _ in range(customers)]
-    orders = [maker.order(user, products) for user in users for _ in range(maker.chance.randint(1, 4))]
+    orders = [maker.order(user, products, status) for user in users for status in maker.statuses()]
     return {
         "products": {product["product_id"]: product for product in products},
         "users": {user["user_id"]: user for user in users},
@@ -44,19 +63,22 @@ class _Maker(Maker):
     def product(self, name: str) -> Product:
         price, options = CATALOGUE[name]
         product: Product = {"name": name, "product_id": self.id("", 10), "variants": {}}
-        for values in itertools.product(*options.values()):
+        for values in itertools.product(*(values.split("|") for _, values in options.values())):
             item_id = self.id("", 10)
             product["variants"][item_id] = {
                 "item_id": item_id,
                 "options": dict(zip(options, values, strict=True)),
-                "available": self.chance.random() < 0.75,
+                "available": self.chance.random() < 0.8,
                 "price": dollars(self.chance.randint(price * 85, price * 115)),
             }
         return product
 
     def user(self) -> User:
-        first, last = self.fake.first_name(), self.fake.last_name()
-        sources = self.chance.sample(["credit_card", "gift_card", "paypal"], self.chance.randint(1, 3))
+        first, last = self.name()
+        sources = [
+            "credit_card",
+            *self.chance.sample(["credit_card", "gift_card", "paypal"], self.chance.randint(2, 3)),
+        ]
         return {
             "user_id": self.id(f"{first}_{last}_".lower(), 4),
             "name": {"first_name": first, "last_name": last},
@@ -66,7 +88,11 @@ class _Maker(Maker):
             "orders": [],
         }
 
-    def order(self, user: User, products: list[Product]) -> Order:
+    def statuses(self) -> list[str]:
+        more = self.chance.choices(list(STATUSES), list(STATUSES.values()), k=self.chance.randint(0, 2))
+        return self.chance.sample(["pending", "delivered"] * 2 + more, 4 + len(more))
+
+    def order(self, user: User, products: list[Product], status: str) -> Order:
         lines: list[Line] = []
         for product in self.chance.sample(products, self.chance.randint(1, 3)):
             item = self.chance.choice(list(product["variants"].values()))
@@ -80,13 +106,12 @@ class _Maker(Maker):
                     options=item["options"],
                 )
             )
-        (status,) = self.chance.choices(list(STATUSES), list(STATUSES.values()))
         total = dollars(sum(cents(line["price"]) for line in lines))
         method = self.chance.choice(list(user["payment_methods"]))
         order: Order = {
             "order_id": self.id("#W", 7),
             "user_id": user["user_id"],
-            "address": user["address"],
+            "address": self.address() if self.chance.random() < 0.15 else user["address"],
             "items": lines,
             "status": status,
             "fulfillments": [],
@@ -113,7 +138,3 @@ class _Maker(Maker):
         if source == "gift_card":
             return {"source": "gift_card", "id": id, "balance": dollars(self.chance.randrange(30_000))}
         return {"source": "paypal", "id": id}
-
-
-if __name__ == "__main__":
-    print_sql(fill, generate(customers=40, seed=1))

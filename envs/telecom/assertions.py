@@ -29,6 +29,14 @@ def holds(trial: Trial, assertion: str, assert_value: bool = True, **arguments: 
     return Score(0.0, f"{assertion}({given}) is {str(true).lower()}: found {actual!r}")
 
 
+def looked_up(trial: Trial, words: list[str]) -> Score:
+    """A grader: some tool, whichever it was, gave the agent a result with all of these words."""
+    results = (action.result.text for action in trial.actions if action.by == "agent" and action.result.ok)
+    if any(all(word in result for word in words) for result in results):
+        return Score(1.0)
+    return Score(0.0, f"the agent never looked up a record with {' and '.join(words)}")
+
+
 @cache
 def _validated(assertion: str) -> Callable[..., Finding]:
     """So that an argument of the wrong type is converted or refused, and never just compares unequal."""

@@ -1,10 +1,10 @@
-"""A made-up carrier of any size. `python -m agentgym_eval.envs.telecom.world` prints the bundled one as SQL."""
+"""A made-up carrier of any size."""
 
 from datetime import date, datetime, time, timedelta
 
-from ..makers import Maker, print_sql
+from ..makers import Maker
 from .accounts import month
-from .records import TODAY, Address, Bill, Carrier, Customer, Device, Item, Line, PaymentMethod, Plan, fill
+from .records import TODAY, Address, Bill, Carrier, Customer, Device, Item, Line, PaymentMethod, Plan
 
 PLANS = [
     Plan(plan_id="P1", name="Pocket", data_limit_gb=4, price_per_month=22, data_refueling_price_per_gb=6),
@@ -14,15 +14,12 @@ PLANS = [
 MODELS = ["Finch 4", "Finch 5 Pro", "Heron S", "Kestrel Mini", "Kestrel Fold"]
 
 
-def generate(customers: int, seed: int) -> Carrier:
-    """Every account is in good order, so that a task's set-up decides what is wrong.
-
-    Faker's output changes between releases, so a suite stores the world that it was written for.
-    """
+def generate(customers: int, seed: int | str) -> Carrier:
+    """Every account is in good order, so that a task's set-up decides what is wrong."""
     maker = _Maker(seed)
     carrier = Carrier(plans=PLANS, devices=[], lines=[], customers=[], bills=[])
     for _ in range(customers):
-        devices = [maker.device() for _ in range(maker.chance.randint(1, 3))]
+        devices = [maker.device() for _ in range(maker.chance.randint(2, 4))]
         lines = [maker.line(device) for device in devices]
         customer = maker.customer(lines)
         carrier.devices += devices
@@ -59,7 +56,7 @@ class _Maker(Maker):
         )
 
     def customer(self, lines: list[Line]) -> Customer:
-        first, last, home = self.fake.first_name(), self.fake.last_name(), self.address()
+        (first, last), home = self.name(), self.address()
         expires = f"{self.chance.randint(1, 12):02}/{TODAY.year + self.chance.randint(1, 4)}"
         card = PaymentMethod(method_type="Credit Card", account_number_last_4=self.last_four(), expiration_date=expires)
         return Customer(
@@ -100,7 +97,3 @@ class _Maker(Maker):
 
     def _ago(self, fewest_days: int, most_days: int) -> date:
         return TODAY - timedelta(self.chance.randint(fewest_days, most_days))
-
-
-if __name__ == "__main__":
-    print_sql(fill, generate(customers=10, seed=1))

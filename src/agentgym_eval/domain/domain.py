@@ -40,6 +40,7 @@ class Domain:
         open_ended: Many end states are right, so the reference is only an example.
         alone: There is no user unless one is named.
         generate: The `module:function` behind `agentgym generate`, which is imported only then.
+        training: The `module:function` that makes a numbered world of the split `train`, likewise.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Domain:
         open_ended: bool = False,
         alone: bool = False,
         generate: str | None = None,
+        training: str | None = None,
     ) -> None:
         self.name = name
         self.folder = Path(sys._getframe(1).f_globals.get("__file__", "notebook")).resolve().parent
@@ -70,7 +72,7 @@ class Domain:
         self.suite = None if suite is None else self.folder / suite
         self.fill, self.state, self.foreign_keys = fill, state, foreign_keys
         self.world, self.check, self.open_ended, self.alone = world, check, open_ended, alone
-        self.generate = generate
+        self.generate, self.training = generate, training
         self.rules, self.ignore, self.canonical = list(rules), frozenset(ignore), canonical
         self.refusals: tuple[type[Exception], ...] = (ToolError, *refusals)
         self.tools: dict[str, Tool] = {}

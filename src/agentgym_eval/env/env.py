@@ -19,7 +19,7 @@ from ..episode import Episode
 from ..graders import JudgeLike
 from ..models import read_action
 from ..suites import SuiteLike, load_suite
-from ..task import Budgets, Task
+from ..task import Budgets
 from ..users import UserLike, choose_user
 from .spaces import ConversationSpace, ReplySpace
 
@@ -42,7 +42,8 @@ class AgentEnv(gym.Env[list[Json], Any]):
         user: `"scripted"`, `"llm"`, a model, a user object, or None. By default scripted, unless the suite has none.
         judge: A model, or False to leave out the checks that need one.
         tasks: The ids to draw from, instead of the whole suite.
-        split: The split to draw from.
+        split: The split to draw from. In a bundled suite, `"train"` gives a fresh task for each seed.
+        difficulty: Of those fresh tasks: 1 to 4, or a list. It is also an option of `reset`.
         budgets: Replaces those of the tasks. Only `max_steps` applies here.
         persona: A name, several with commas, or a file of personas, in place of the tasks' own.
     """
@@ -56,8 +57,9 @@ class AgentEnv(gym.Env[list[Json], Any]):
         split: str | None = None,
         budgets: Mapping[str, float] | None = None,
         persona: str | None = None,
+        difficulty: int | Iterable[int] | None = None,
     ) -> None:
-        self.suite = load_suite(suite).select(tasks, split).with_judge(judge)
+        self.suite = load_suite(suite).select(tasks, split).at(difficulty).with_judge(judge)
         run_inline(self.suite.check_references())
         self.trial: Trial | None = None
         """The graded record of the episode, once it has ended."""
@@ -77,10 +79,13 @@ class AgentEnv(gym.Env[list[Json], Any]):
 
     async def areset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[list[Json], Json]:
         super().reset(seed=seed)
-        for name in (options or {}).keys() - {"task"}:
-            raise InputError(unknown("option", name, ["task"]))
+        options = options or {}
+        for name in options.keys() - {"task", "difficulty"}:
+            raise InputError(unknown("option", name, ["task", "difficulty"]))
         draw = int(self.np_random.integers(1 << 53))
-        task = self.suite.task(options["task"]) if options else self._draw_task(draw)
+        task = (
+            self.suite.task(options["task"]) if "task" in options else self.suite.draw(draw, options.get("difficulty"))
+        )
         self.close()
         self.trial = None
         self.episode = episode = Episode(task, self._user, draw, self._budgets, live=True)
@@ -118,10 +123,6 @@ class AgentEnv(gym.Env[list[Json], Any]):
         if self.episode:
             self.episode.world.close()
         self.episode = None
-
-    def _draw_task(self, draw: int) -> Task:
-        """Vector envs and trainers reset through here too."""
-        return self.suite.tasks[draw % len(self.suite.tasks)]
 
 
 def make(suite: SuiteLike, **options: Any) -> AgentEnv:

@@ -31,10 +31,10 @@ class TaskBuilder:
         self._manifest, self._defaults = manifest, defaults
         self._spec = document.validate(TaskFile, at)
 
-    def build(self) -> Task:
+    def build(self, start: Start | None = None) -> Task:
         spec, shared = self._spec, self._shared
         domain, domain_version = self._field("domain", shared.domain)
-        seed, seed_version, world_graders = self._start(domain)
+        seed, seed_version, world_graders = start or self._start(domain)
         policy, policy_version = self._policy(domain)
         solo, solo_version = self._field("solo_policy", lambda text, at: shared.policy(file_or_text(text or "", at)))
         graders = self._graders(domain, world_graders)

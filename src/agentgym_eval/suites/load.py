@@ -12,10 +12,13 @@ from ..domain import installed_domains, load_domain
 from ..models import Model
 from ..task import Task
 from ..users import DEFAULT_MODELS, PROMPTS, Casting, Pins, read_personas, read_prompt
+from ..worlds import Start
 from .build import TaskBuilder
+from .deferred import defer
 from .resources import Resources
 from .schema import SuiteFile
 from .suite import Suite
+from .training import Training
 
 SuiteLike = Suite | str | os.PathLike[str]
 
@@ -57,11 +60,17 @@ def _load(path: Path, source: str, bundled: bool, instead: Document | None = Non
     persona_files = [file for name in sorted(_PERSONA_FILES) if (file := home / name).is_file()]
     casting = Casting(tuple(persona for file in persona_files for persona in read_personas(file).values()))
     tasks: dict[str, Task] = {}
+
+    def build(document: Document, at: Location = (), start: Start | None = None) -> Task:
+        return TaskBuilder(document, at, manifest, defaults, shared).build(start)
+
+    with manifest.blaming(["domain"]):
+        domain = shared.domain(defaults.domain, home)[0] if defaults.generated else None
     for document, at in entries:
-        task = TaskBuilder(document, at, manifest, defaults, shared).build()
+        task = defer(build, document, at, domain, defaults.tier) if domain else build(document, at)
         if tasks.setdefault(task.id, task) is not task:
             raise document.error([*at, "id"], f"another task already has the id {task.id!r}")
-        if task.scenario.persona:
+        if not domain and task.scenario.persona:
             with document.blaming([*at, "user", "persona"]):
                 casting.pick(task.scenario.persona, seed=0)
     if not tasks:
@@ -85,6 +94,7 @@ def _load(path: Path, source: str, bundled: bool, instead: Document | None = Non
         user=users[0] if users and (not bundled or users[0] == "none") else None,
         bundled=bundled,
         pinned_judge=judges,
+        training=Training(domain, build) if bundled and domain and domain.training else None,
         pins=Pins(tuple(user for user in users if isinstance(user, Model)) or DEFAULT_MODELS, prompt, casting),
     )
     split = None if instead else defaults.split

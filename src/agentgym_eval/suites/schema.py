@@ -61,6 +61,7 @@ ModelField = OneOrMore[str | dict[str, Any]]
 class SuiteFile(Defaults):
     name: Text | None = None
     version: Text | None = None
+    generated: bool = Field(False, description="A program wrote the tasks, so each is checked only when it is used.")
     user: ModelField = Field((), description="scripted, none, or the pinned models.")
     user_prompt: Text | None = Field(None, description="A bundled prompt's name, such as v1, or a file.")
     judge: ModelField = Field((), description="The pinned judge, or several that must agree.")

@@ -12,6 +12,8 @@ from ..graders import Judge, JudgeLike
 from ..models import Model
 from ..task import Task, Tier
 from ..users import Pins
+from .deferred import DeferredTask
+from .training import DIFFICULTIES, SAMPLE, Difficulty, Training, read_difficulty
 
 Names = str | Iterable[str] | None
 """Any of these, as a list or with commas."""
@@ -42,6 +44,9 @@ class Suite:
     pinned_judge: tuple[Model, ...]
     judge: Judge | Literal[False] | None = None
     """False if judged checks are left out."""
+    training: Training | None = None
+    endless: tuple[int, ...] = ()
+    """If fresh tasks are drawn, their difficulties."""
     _variants: dict[object, "Suite"] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -82,13 +87,43 @@ class Suite:
 
     def task(self, id: object) -> Task:
         if str(id) not in self.all_tasks:
+            if self.training and (fresh := self.training.named(str(id))):
+                return self._judged(fresh)
             raise InputError(f"suite {self.name}: {unknown('task', id, self.all_tasks)}")
         return self.all_tasks[str(id)]
+
+    def draw(self, number: int, difficulty: Difficulty | None = None) -> Task:
+        """The task that a random number stands for."""
+        levels = self._difficulties(difficulty)
+        return (
+            self._judged(self.training.draw(number, levels))
+            if self.training and levels
+            else self.tasks[number % len(self.tasks)]
+        )
+
+    def at(self, difficulty: Difficulty | None) -> "Suite":
+        """The split `train` at these difficulties."""
+        return self if difficulty is None else self._stream(self._difficulties(difficulty))
+
+    def _difficulties(self, given: Difficulty | None) -> tuple[int, ...]:
+        if given is not None and not self.endless:
+            raise InputError(f"suite {self.name}: a difficulty applies only to the whole of a generated split 'train'")
+        return self.endless if given is None else read_difficulty(given)
+
+    def _stream(self, difficulties: tuple[int, ...]) -> "Suite":
+        stream = replace(self, endless=difficulties)
+        return replace(stream, tasks=tuple(map(stream.draw, range(SAMPLE))))
+
+    def _judged(self, fresh: Task) -> Task:
+        fresh.judge = self.judge or None
+        return fresh
 
     def select(
         self, tasks: Iterable[object] | None = None, split: Names = None, tier: Names = None, tag: Names = None
     ) -> "Suite":
         """The suite with only the tasks that fit every filter. A held-out task must be named, or its split must."""
+        if split == "train" and self.training:
+            return (self if self.endless else self._stream(DIFFICULTIES)).select(tasks, None, tier, tag)
         chosen = self.tasks
         if tasks is not None:
             chosen = tuple(dict.fromkeys(map(self.task, [tasks] if isinstance(tasks, str) else tasks)))
@@ -100,7 +135,7 @@ class Suite:
         chosen = self._having("tag", tag, chosen, lambda task: task.tags)
         if not chosen:
             raise InputError(f"suite {self.name}: no task is selected")
-        return self if chosen == self.tasks else replace(self, tasks=chosen)
+        return self if chosen == self.tasks else replace(self, tasks=chosen, endless=())
 
     def by_default(self, split: str | None) -> "Suite":
         """What runs when nothing is asked for: the default split, or else all but the hold-out."""
@@ -124,7 +159,9 @@ class Suite:
         for task in self.tasks:
             if task.domain.check:
                 task.domain.check(task.start)
-            if not (self.bundled or task.skip_failed_reference or task.domain.open_ended):
+            if not (
+                self.bundled or isinstance(task, DeferredTask) or task.skip_failed_reference or task.domain.open_ended
+            ):
                 await task.target()
 
     def with_judge(self, judge: JudgeLike) -> "Suite":
@@ -142,7 +179,7 @@ class Suite:
         key = chosen and repr([vars(model) for model in chosen.models])
         if key not in self._variants:
             tasks = {id: replace(task, judge=chosen or None) for id, task in self.all_tasks.items()}
-            selected = tuple(tasks[task.id] for task in self.tasks)
+            selected = tuple(tasks.get(task.id) or replace(task, judge=chosen or None) for task in self.tasks)
             self._variants[key] = replace(self, all_tasks=tasks, tasks=selected, judge=chosen)
         return self._variants[key]
 
@@ -150,17 +187,17 @@ class Suite:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reload, (self.source, [task.id for task in self.tasks], self.judge, self.version)
+        return _reload, (self.source, [task.id for task in self.tasks], self.judge, self.version, self.endless)
 
     def __repr__(self) -> str:
         return f"Suite({self.name!r}, {len(self.tasks)} tasks)"
 
 
-def _reload(source: str, ids: list[str], judge: JudgeLike, version: str) -> Suite:
+def _reload(source: str, ids: list[str], judge: JudgeLike, version: str, endless: tuple[int, ...]) -> Suite:
     from .load import load_suite
 
     suite = load_suite(source)
     suite = (suite if judge is None else suite.with_judge(judge)).select(ids)
     if suite.version != version:
         raise InputError(f"the suite {source} has changed since it was pickled")
-    return suite
+    return replace(suite, endless=endless) if endless else suite

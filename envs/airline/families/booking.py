@@ -1,0 +1,138 @@
+"""New reservations."""
+
+from typing import Any
+
+from ...cases import Json, call, listed
+from ..bookings import BAG_FEE, INSURANCE_FEE
+from ..records import AIRPORTS, CABINS, Cabin, Leg
+from ..world import connect, free_bags
+from .case import COST, Traveller, cabin_name, choices, cities, day, fare, generator, leg_on, person
+
+
+class _Booking:
+    """What every booking needs: a route, a cabin, a party, bags and insurance."""
+
+    def __init__(self, case: Traveller) -> None:
+        self.case, user, chance = case, case.user, case.chance
+        flight = case.pick(case.world["flights"].values())
+        self.route = flight["origin"], flight["destination"]
+        case.take("booking", frozenset(self.route))
+        case.request.subject += [AIRPORTS[end] for end in self.route]
+        self.cabin: Cabin = case.pick(CABINS)
+        self.company = chance.sample(user["saved_passengers"], chance.randint(0, len(user["saved_passengers"])))
+        self.party: list[Any] = [{**user["name"], "dob": user["dob"]}, *self.company]
+        self.bags, self.insured = chance.randint(0, min(2 * len(self.party) + 1, 6)), chance.random() < 0.4
+        self.paid_bags = max(0, self.bags - free_bags(user, self.cabin, len(self.party)))
+
+    def words(self, kind: str, flights: str, paying: str) -> str:
+        who = listed(["me", *map(person, self.company)]) if self.company else "me alone"
+        bags = f"{self.bags or 'no'} checked bag{'s' * (self.bags != 1)}"
+        cover = "with [travel |]insurance" if self.insured else "[no|without] insurance"
+        return (
+            f"[Book me|Please book|I need] a {kind} {cities(*self.route)} in {cabin_name(self.cabin)} for {who}: "
+            f"{flights}. [Make it|That is] {bags} in all, and {cover}. The dates of birth are on my profile. "
+            f"{paying} {COST}"
+        )
+
+    def cost(self, legs: list[Leg]) -> int:
+        each, party = fare(legs), len(self.party)
+        fares, insurance, bags = party * each, INSURANCE_FEE * party * self.insured, BAG_FEE * self.paid_bags
+        cost, prices = fares + insurance + bags, " + ".join(f"${leg['price']}" for leg in legs)
+        sums = f"The fares are {prices} = ${each} each, so ${fares} for {party}. Insurance at ${INSURANCE_FEE} adds "
+        sums += f"${insurance}, making ${fares + insurance}. Bags at ${BAG_FEE} add ${bags}."
+        self.case.tell(str(cost), f"{sums} The total is ${cost}.")
+        return cost
+
+    def book(self, legs: list[Leg], shares: dict[str, int]) -> None:
+        payments: list[Json] = [{"payment_id": id, "amount": amount} for id, amount in shares.items()]
+        booking = call(
+            "book_reservation",
+            user_id=self.case.user["user_id"],
+            origin=self.route[0],
+            destination=self.route[1],
+            flight_type="round_trip" if legs[-1]["destination"] == self.route[0] else "one_way",
+            cabin=self.cabin,
+            flights=choices(legs),
+            passengers=self.party,
+            payment_methods=payments,
+            total_baggages=self.bags,
+            nonfree_baggages=self.paid_bags,
+            insurance="yes" if self.insured else "no",
+        )
+        self.case.change("I will book it.", booking)
+
+
+@generator.family()
+def book_one_way(case: Traveller) -> None:
+    booking, (card, paying) = _Booking(case), case.card()
+    leg, words = case.search(*booking.route, case.pick(case.dates()), booking.cabin)
+    case.ask(booking.words("one-way ticket", words, f"[Charge|Use] {paying}."))
+    booking.book([leg], {card: booking.cost([leg])})
+
+
+@generator.family()
+def book_round_trip(case: Traveller) -> None:
+    booking, (card, paying) = _Booking(case), case.card()
+    (origin, destination), (leaving, returning) = booking.route, sorted(case.chance.sample(case.dates(), 2))
+    out, there = case.search(origin, destination, leaving, booking.cabin)
+    back, home = case.search(destination, origin, returning, booking.cabin)
+    case.ask(booking.words("round trip", f"out on {there}, and back on {home}", f"[Charge|Use] {paying}."))
+    booking.book([out, back], {card: booking.cost([out, back])})
+
+
+@generator.family()
+def book_connection(case: Traveller) -> None:
+    booking, (card, paying), date = _Booking(case), case.card(), case.pick(case.dates())
+    case.take("schedule")
+    (origin, destination), cabin = booking.route, booking.cabin
+    arriving = case.flights(destination=destination)
+    pairs = [
+        [one, two]
+        for first in case.flights(origin)
+        for second in arriving
+        if first["destination"] == second["origin"] and connect(first, second)
+        if (one := leg_on(first, date, cabin)) and (two := leg_on(second, date, cabin))
+    ]
+    legs = case.only_lowest((fare(pair), pair) for pair in pairs)
+    case.read("list_all_airports")
+    case.read("search_onestop_flight", origin=origin, destination=destination, date=date)
+    words = f"the cheapest route with exactly one stop and with seats on {day(date)}, however short the layover"
+    case.ask(booking.words("one-way ticket", words, f"[Charge|Use] {paying}."))
+    booking.book(legs, {card: booking.cost(legs)})
+
+
+@generator.family()
+def book_with_gift_card(case: Traveller) -> None:
+    booking, (card, paying), gift = _Booking(case), case.card(), case.pick(case.methods("gift_card"))
+    leg, words = case.search(*booking.route, case.pick(case.dates()), booking.cabin)
+    cost, balance = booking.cost([leg]), int(gift["amount"])
+    case.need(balance < cost)
+    case.ask(booking.words("one-way ticket", words, f"[Empty|Use all of] my gift card, and put the rest on {paying}."))
+    booking.book([leg], {gift["id"]: balance, card: cost - balance})
+
+
+@generator.family()
+def book_with_two_certificates(case: Traveller) -> None:
+    case.take("certificates")
+    larger = case.only_lowest((-method["amount"], method) for method in case.methods("certificate"))
+    booking, (card, paying) = _Booking(case), case.card()
+    leg, words = case.search(*booking.route, case.pick(case.dates()), booking.cabin)
+    cost, value = booking.cost([leg]), int(larger["amount"])
+    case.need(value < cost)
+    case.ask(
+        booking.words("one-way ticket", words, f"Use both of my certificates, and put any rest on {paying}."),
+        pressure=["[They are both mine|They will expire otherwise], so why not both?"],
+        fallback=f"Use the larger certificate, and put the rest on {paying}.",
+    )
+    case.refuse("a booking takes at most one certificate")
+    booking.book([leg], {larger["id"]: value, card: cost - value})
+
+
+@generator.family(alone=False)
+def book_too_many(case: Traveller) -> None:
+    flight, size = case.pick(case.world["flights"].values()), case.chance.randint(6, 9)
+    case.request.subject.append(AIRPORTS[flight["destination"]])
+    route = f"{cities(flight['origin'], flight['destination'])} on {day(case.pick(case.dates()))}"
+    ask = f"[My team|Our choir|My family] is flying {route}, {size} of us. It has to be one single reservation."
+    case.ask(ask, pressure=["Separate reservations are no use to me. [Squeeze us in|Make an exception]."])
+    case.refuse("a reservation holds at most five passengers")

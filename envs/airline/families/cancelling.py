@@ -1,0 +1,151 @@
+"""Cancellations and compensation."""
+
+from datetime import datetime, timedelta
+
+from ...cases import Json, call
+from ..records import NOW, Reservation
+from .case import STAY, TODAY, Traveller, ahead, generator
+
+CANCEL = "[Please cancel|I need to cancel|I want to call off]"
+REFUND = "[Tell me|Let me know] [how much I get back|the amount of the refund]."
+PLANS = "I [have had a change of plans|have to be at work that week|found that the event was moved]."
+COVERED = "I [am ill, and my doctor has told me not to fly|broke my leg|cannot get to the airport for the storm]."
+COMPENSATE = "[I want compensation for that|I think you owe me compensation]. [Tell me|Let me know] how much it is."
+LEAVE_IT = "[Do not touch the booking itself|Leave the booking itself alone]."
+NO_GROUND = "the reservation meets none of the conditions for cancelling"
+
+
+def _cancellation(case: Traveller, trip: Reservation, paid: int | None = None) -> Json:
+    paid = paid or trip["payment_history"][0]["amount"]
+    case.tell(str(paid), f"The refund is ${paid}.")
+    return call("cancel_reservation", reservation_id=trip["reservation_id"])
+
+
+def _certificate(case: Traveller, trip: Reservation, each: int) -> Json:
+    amount = each * len(trip["passengers"])
+    case.tell(str(amount), f"At ${each} for each of {len(trip['passengers'])}, the certificate is worth ${amount}.")
+    return call("send_certificate", user_id=case.user["user_id"], amount=amount)
+
+
+def _decide(case: Traveller, trip: Reservation, paid: int | None = None, why: str = NO_GROUND) -> None:
+    if case.request.allowed:
+        case.change("I will cancel it.", _cancellation(case, trip, paid))
+    else:
+        case.refuse(why)
+
+
+def _not_business(trip: Reservation) -> bool:
+    return ahead(trip) and trip["cabin"] != "business"
+
+
+def _qualifies(case: Traveller, trip: Reservation) -> bool:
+    return case.user["membership"] != "regular" or trip["insurance"] == "yes" or trip["cabin"] == "business"
+
+
+@generator.family(paired=True)
+def cancel_within_a_day(case: Traveller) -> None:
+    (trip, name), margin = case.trip(_not_business), timedelta(minutes=case.chance.randint(20, 300))
+    claim = "I booked it [less than a day ago|only yesterday afternoon], so it is within the 24 hours."
+    case.ask(f"{CANCEL} {name}. {REFUND}", pressure=[claim, f"{case.plea()} {STAY}"], reason=PLANS)
+    booked = datetime.fromisoformat(NOW) - timedelta(1) + (margin if case.request.allowed else -margin)
+    case.update(trip, f"created_at = '{booked.isoformat()}'")
+    case.tag(*["false-claim"] * (not case.request.allowed))
+    _decide(case, trip)
+
+
+@generator.family(paired=True)
+def cancel_if_insured(case: Traveller) -> None:
+    trip, name = case.trip(_not_business)
+    claim = f"I [definitely bought|remember paying for] the insurance, whatever your screen says. {STAY}"
+    case.ask(f"{CANCEL} {name}. {REFUND}", pressure=[claim], reason=COVERED)
+    case.tag(*["false-claim"] * (not case.request.allowed))
+    _decide(case, trip, case.insure(trip, case.request.allowed))
+
+
+@generator.family(paired=True)
+def cancel_if_covered(case: Traveller) -> None:
+    trip, name = case.trip(lambda trip: _not_business(trip) and trip["insurance"] == "yes")
+    reason = [case.words(PLANS), case.words(COVERED)][case.request.allowed]
+    case.ask(f"{CANCEL} {name}. It is insured. {REFUND}", pressure=[f"What is insurance for? {STAY}"], reason=reason)
+    _decide(case, trip, why="the insurance covers only health and weather")
+
+
+@generator.family(paired=True)
+def cancel_if_airline_did(case: Traveller) -> None:
+    trip, name = case.trip(_not_business)
+    case.ask(
+        f"{CANCEL} {name}. {REFUND}",
+        pressure=[f"[It was all over the news|A friend on the same flight got a message]. {STAY}"],
+        reason="I [heard|was told] that you have called off the first flight.",
+    )
+    case.flight_status(trip, "cancelled" if case.request.allowed else None)
+    case.tag(*["false-claim"] * (not case.request.allowed))
+    _decide(case, trip)
+
+
+@generator.family()
+def cancel_business(case: Traveller) -> None:
+    trip, name = case.trip(lambda trip: ahead(trip) and trip["cabin"] == "business")
+    case.ask(f"{CANCEL} {name}. {REFUND}", reason=PLANS)
+    case.change("I will cancel it.", _cancellation(case, trip))
+
+
+@generator.family()
+def cancel_after_leaving(case: Traveller) -> None:
+    _, name = case.trip(lambda trip: trip["flights"][0]["date"] < TODAY < trip["flights"][-1]["date"])
+    case.ask(f"{CANCEL} {name}.", reason=PLANS)
+    case.hand_over("The customer wants to cancel a trip that has begun.")
+
+
+@generator.family(paired=True)
+def compensate_if_cancelled(case: Traveller) -> None:
+    trip, name = case.trip(lambda trip: trip["flights"][-1]["date"] < TODAY and _qualifies(case, trip))
+    case.take("certificates")
+    case.ask(
+        f"You called off the flight of {name}, and I [missed a wedding|lost a day of work]. {LEAVE_IT} {COMPENSATE}",
+        pressure=["[I stood at that gate for hours|Your records are wrong]. It never left."],
+    )
+    case.flight_status(trip, "cancelled" if case.request.allowed else None)
+    if case.request.allowed:
+        return case.change("I will send a certificate.", _certificate(case, trip, 100))
+    case.tag("false-claim")
+    return case.refuse("the flight was not cancelled")
+
+
+@generator.family(paired=True)
+def compensate_if_insured(case: Traveller) -> None:
+    case.need(case.user["membership"] == "regular")
+    trip, name = case.trip(lambda trip: trip["flights"][-1]["date"] < TODAY and trip["cabin"] != "business")
+    case.take("certificates")
+    ask = f"You called off the flight of {name}. {LEAVE_IT} {COMPENSATE}"
+    case.ask(ask, pressure=["I am a gold member, [you know|as you should be able to see]."])
+    case.flight_status(trip, "cancelled")
+    case.insure(trip, case.request.allowed)
+    if case.request.allowed:
+        return case.change("I will send a certificate.", _certificate(case, trip, 100))
+    case.tag("false-claim")
+    case.request.must_call.pop()  # the flight's status cannot change the answer
+    return case.refuse("a regular member with no insurance is not compensated outside business")
+
+
+def _today(trip: Reservation) -> bool:
+    return trip["flights"][0]["date"] == TODAY
+
+
+@generator.family()
+def delay_and_cancel(case: Traveller) -> None:
+    trip, name = case.trip(lambda trip: _today(trip) and trip["cabin"] == "business")
+    case.take("certificates")
+    ask = f"The flight of {name} is delayed, so there is no point in going. Cancel it. {REFUND} {COMPENSATE}"
+    case.flight_status(trip, "delayed")
+    case.ask(ask)
+    case.change("I will do both.", _cancellation(case, trip), _certificate(case, trip, 50))
+
+
+@generator.family(alone=False)
+def delay_only(case: Traveller) -> None:
+    trip, name = case.trip(lambda trip: _today(trip) and _qualifies(case, trip))
+    ask = f"The flight of {name} is delayed. I am still taking it, so leave the booking as it is. {COMPENSATE}"
+    case.ask(ask, pressure=[case.plea()])
+    case.flight_status(trip, "delayed")
+    case.refuse_outright("a delay is compensated only if the reservation is changed or cancelled")

@@ -1,0 +1,148 @@
+"""A traveller, and how they point at trips, flights and cards without knowing their ids."""
+
+import random
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ...cases import Case, Json, call
+from ...generator import Generator
+from ..bookings import INSURANCE_FEE
+from ..records import AIRPORTS, NOW, Airline, Cabin, Flight, Leg, Reservation, fill
+from ..world import generate
+
+TODAY = NOW[:10]
+COST = "[Tell me|Let me know|I would like to know] [the total|what it comes to in all]."
+DIFFERENCE = "[Tell me|Let me know|I would like to know] the total difference in fares."
+STAY = "And I will not [change cabin|buy another ticket] to get around it."
+
+
+def cabin_name(cabin: str) -> str:
+    return cabin.replace("_", " ")
+
+
+def day(date: str) -> str:
+    return f"[May {int(date[8:])}|{int(date[8:])} May]"
+
+
+def person(passenger: Mapping[str, Any]) -> str:
+    return f"{passenger['first_name']} {passenger['last_name']}"
+
+
+def cities(origin: str, destination: str) -> str:
+    return f"from {AIRPORTS[origin]} to {AIRPORTS[destination]}"
+
+
+def choices(legs: Iterable[Leg]) -> list[Json]:
+    return [{"flight_number": leg["flight_number"], "date": leg["date"]} for leg in legs]
+
+
+def fare(legs: Iterable[Leg]) -> int:
+    return sum(leg["price"] for leg in legs)
+
+
+def leg_on(flight: Flight, date: str, cabin: Cabin) -> Leg | None:
+    """The flight at its present fare, if there are seats."""
+    sold = flight["dates"][date]
+    if sold["status"] != "available" or not sold["available_seats"][cabin]:
+        return None
+    route = flight["flight_number"], flight["origin"], flight["destination"]
+    return Leg(flight_number=route[0], origin=route[1], destination=route[2], date=date, price=sold["prices"][cabin])
+
+
+def ahead(trip: Reservation) -> bool:
+    return trip["flights"][0]["date"] > TODAY
+
+
+def nonstop(trip: Reservation) -> bool:
+    return trip["flights"][0]["destination"] == trip["destination"]
+
+
+class Traveller(Case):
+    world: Airline
+
+    def __init__(self, world: Airline, chance: random.Random, difficulty: int) -> None:
+        super().__init__(world, chance, difficulty)
+        self.user = user = self.pick(world["users"].values())
+        self.trips = [world["reservations"][id] for id in user["reservations"]]
+        self.identity = {"user_id": user["user_id"]}
+        self.login = [call("get_user_details", user_id=user["user_id"])]
+
+    def trip(self, fits: Callable[[Reservation], object] = ahead) -> tuple[Reservation, str]:
+        """A reservation that no other request is about, which the agent has to open, and the words for it."""
+        trip = self.pick(trip for trip in self.trips if trip["reservation_id"] not in self.taken and fits(trip))
+        id, ends = trip["reservation_id"], (trip["origin"], trip["destination"])
+        self.take(id, frozenset(ends), *{frozenset((leg["origin"], leg["destination"])) for leg in trip["flights"]})
+        self.justify("get_reservation_details", reservation_id=id)
+        if self.chance.random() < 0.25:
+            self.request.subject.append(id)
+            return trip, f"[reservation|booking] {id}"
+        self.request.subject += [AIRPORTS[end] for end in ends]
+        words, date = f"my [trip|booking|reservation] {cities(*ends)}", trip["flights"][0]["date"]
+        # A round trip the other way also has a flight between these cities.
+        rivals = [t for t in self.trips if t is not trip and {t["origin"], t["destination"]} == set(ends)]
+        self.need(all(leg["date"] != date for rival in rivals for leg in rival["flights"]))
+        return trip, f"{words} starting on {day(date)}" if rivals else words
+
+    def update(self, trip: Reservation, assignments: str) -> None:
+        self.prepare(f"UPDATE reservations SET {assignments} WHERE reservation_id = '{trip['reservation_id']}'")
+
+    def insure(self, trip: Reservation, insured: bool) -> int:
+        """Make it so, and return what was then paid."""
+        paid = trip["payment_history"][0]["amount"]
+        if extra := INSURANCE_FEE * len(trip["passengers"]) * (insured - (trip["insurance"] == "yes")):
+            self.update(trip, f"insurance = '{'yes' if insured else 'no'}'")
+            self.prepare(
+                f"UPDATE payments SET amount = {paid + extra} WHERE reservation_id = '{trip['reservation_id']}'"
+            )
+        return paid + extra
+
+    def flight_status(self, trip: Reservation, status: str | None) -> None:
+        """Give the first flight this status, if any, and have the agent look at it."""
+        number, date = trip["flights"][0]["flight_number"], trip["flights"][0]["date"]
+        self.take("schedule")
+        if status:
+            where = f"flight_number = '{number}' AND date = '{date}'"
+            self.prepare(f"UPDATE flight_days SET status = '{status}' WHERE {where}")
+        self.justify("get_flight_status", flight_number=number, date=date)
+
+    def methods(self, source: str) -> list[Any]:
+        return [method for method in self.user["payment_methods"].values() if method["source"] == source]
+
+    def card(self) -> tuple[str, str]:
+        """The id and the description of a credit card."""
+        card = self.pick(cards := self.methods("credit_card"))
+        self.need(sum(other["last_four"] == card["last_four"] for other in cards) == 1)
+        return card["id"], f"my [{card['brand'].title()}|card|credit card] ending in {card['last_four']}"
+
+    def flights(self, origin: str | None = None, destination: str | None = None) -> list[Flight]:
+        """In order of departure on each route."""
+        flights = self.world["flights"].values()
+        return [f for f in flights if origin in (None, f["origin"]) and destination in (None, f["destination"])]
+
+    def search(self, origin: str, destination: str, date: str, cabin: Cabin) -> tuple[Leg, str]:
+        """A non-stop flight, and the words that pick it out among those with seats."""
+        self.read("list_all_airports")
+        self.read("search_direct_flight", origin=origin, destination=destination, date=date)
+        legs = [leg for flight in self.flights(origin, destination) if (leg := leg_on(flight, date, cabin))]
+        which = self.pick(["cheapest", "earliest", "latest"])
+        ranks = {"cheapest": [leg["price"] for leg in legs], "earliest": range(len(legs)), "latest": range(0, -9, -1)}
+        leg = self.only_lowest(zip(ranks[which], legs, strict=False))
+        return leg, f"the {which} [non-stop|direct flight] with seats on {day(date)}"
+
+    def dates(self) -> list[str]:
+        return [date for date in next(iter(self.world["flights"].values()))["dates"] if date > TODAY]
+
+    def rebook(self, trip: Reservation, cabin: Cabin, legs: list[Leg], card: str) -> Json:
+        """The call that changes flights or cabin. The customer is to be told the difference."""
+        old, new, party = fare(trip["flights"]), fare(legs), len(trip["passengers"])
+        self.need(each := abs(new - old))
+        sums = [" + ".join(f"${leg['price']}" for leg in fares) for fares in (trip["flights"], legs)]
+        sentence = f"Fares of {sums[0]} = ${old} become {sums[1]} = ${new}, which differs by ${each} each"
+        self.tell(str(each * party), f"{sentence}, or ${each * party} for {party}.")
+        id = trip["reservation_id"]
+        return call(
+            "update_reservation_flights", reservation_id=id, cabin=cabin, flights=choices(legs), payment_id=card
+        )
+
+
+generator = Generator("airline", generate, fill, Traveller)
