@@ -1,5 +1,6 @@
 """Runs and trials as plain text for a terminal."""
 
+import difflib
 import re
 import textwrap
 from collections.abc import Iterator
@@ -139,4 +140,13 @@ def _change(change: Change) -> list[str]:
     where, before, after = place(change.table, change.key), change.before, change.after
     if before is None or after is None:
         return [f"+ {where} {show(after)}" if before is None else f"- {where} {show(before)}"]
-    return [f"~ {where}.{f}: {show(before.get(f))} -> {show(v)}" for f, v in after.items() if before.get(f) != v]
+    changed = [(field, before.get(field), new) for field, new in after.items() if before.get(field) != new]
+    return [f"~ {where}.{field}:{_edit(old, new)}" for field, old, new in changed]
+
+
+def _edit(old: object, new: object) -> str:
+    """Text of several lines, such as a source file, is shown by the lines that differ."""
+    if not (isinstance(old, str) and isinstance(new, str) and "\n" in old and len(old + new) < 1_000_000):
+        return f" {show(old)} -> {show(new)}"
+    lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=2, lineterm=""))[2:]
+    return "".join(f"\n      {line}" for line in lines)
