@@ -18,20 +18,22 @@ from .common import given
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same tasks.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="FOLDER", help="[default: DOMAIN-SEED]")
 @click.option("--from", "source", metavar="PATH", help="What to make them from, for a domain that takes it.")
-def generate(domain: str, count: int, seed: int, out: Path | None, source: str | None) -> None:
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="An option of the domain's own.")
+def generate(domain: str, count: int, seed: int, out: Path | None, source: str | None, settings: list[str]) -> None:
     """Write a suite of new tasks for a domain into a new folder."""
     chosen = load_domain(domain)
     if not chosen.generate:
         raise InputError(f"the domain {chosen.name} has no generator")
     write = import_object(anchor(chosen.generate, chosen.folder))
-    if source and "source" not in inspect.signature(write).parameters:
-        raise InputError(f"the generator of {chosen.name} does not take --from")
+    options = given(source=source) | dict(setting.partition("=")[::2] for setting in settings)
+    for name in options.keys() - list(inspect.signature(write).parameters)[3:]:
+        raise InputError(f"the generator of {chosen.name} does not take {'--from' if name == 'source' else name}")
     folder = out or Path(f"{chosen.name}-{seed}")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise InputError(f"{folder} is not empty; name another folder with --out")
-        written = write(folder, count, seed, **given(source=source))
+        written = write(folder, count, seed, **options)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
     click.echo(printable(f"Wrote {written} tasks to {folder}. Check them with: agentgym audit {folder}"))
