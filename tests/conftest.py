@@ -33,6 +33,13 @@ def tau():
 
 
 @pytest.fixture
+def bubblewrap(monkeypatch):
+    if not (shutil.which("bwrap") and shutil.which("git")):
+        pytest.skip("needs bubblewrap and git")
+    monkeypatch.setenv("AGENTGYM_SANDBOX", "bubblewrap")
+
+
+@pytest.fixture
 def library(tmp_path) -> Path:
     """A small suite of one task, in a copy that the test may edit."""
     return shutil.copytree(LIBRARY, tmp_path / "library")

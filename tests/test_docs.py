@@ -27,6 +27,8 @@ def test_examples_run_and_links_lead_somewhere(page, agentgym, server, monkeypat
         monkeypatch.setenv(f"{vendor}_API_KEY", "a-key-for-the-docs-1")
         monkeypatch.setenv(f"{vendor}_BASE_URL", url)
     shutil.copytree(ROOT / "examples", "examples")
+    if page.name == "coding.md":
+        request.getfixturevalue("bubblewrap")
     if "tau2-bench/data" in text:
         Path("tau2-bench").mkdir()
         Path("tau2-bench/data").symlink_to(request.getfixturevalue("tau"))

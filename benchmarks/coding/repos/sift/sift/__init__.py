@@ -1,0 +1,1 @@
+"""Filter, sort and summarise CSV files."""

@@ -1,0 +1,160 @@
+"""The workspace as its difference from the repository: a record for each changed file, and None for a deleted one."""
+
+from __future__ import annotations
+
+import binascii
+import os
+import stat
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    Record = dict[str, Any]
+
+MAX_FILE, MAX_TOTAL, MAX_FILES, MAX_PATH = 4 << 20, 16 << 20, 2000, 1000
+LEFTOVERS = {".git", "__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_cache", ".venv", ".tox"}
+
+_CLOCK_TICK = 50_000_000  # a file written again this soon may keep its timestamps
+
+
+def record_of(data: bytes, executable: bool) -> Record:
+    try:
+        record: Record = {"text": data.decode()}
+    except UnicodeDecodeError:
+        record = {"base64": binascii.b2a_base64(data, newline=False).decode()}
+    return {**record, "executable": True} if executable else record
+
+
+def read(path: str) -> bytes:
+    """A regular file of modest size. Opening a pipe would otherwise wait for ever."""
+    with open(path, "rb", opener=_without_waiting) as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise OSError(0, "Not a regular file")
+        data = file.read(MAX_FILE + 1)
+    if len(data) > MAX_FILE:
+        raise OSError(0, f"Larger than {MAX_FILE >> 20} MB")
+    return data
+
+
+def write(path: str, data: bytes) -> None:
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    with open(path, "wb", opener=_without_waiting) as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise OSError(0, "Not a regular file")
+        file.write(data)
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK, 0o644)
+
+
+def apply(files: dict[str, Record | None]) -> None:
+    """Make these changes in the working directory, replacing whatever is in the way and following no link."""
+    for path, record in sorted(files.items(), key=lambda item: item[1] is not None):
+        parts = path.split("/")
+        for depth in range(1, len(parts) + 1):
+            if os.path.islink(step := "/".join(parts[:depth])) or os.path.isfile(step):
+                os.unlink(step)
+        if record is not None:
+            if os.path.isdir(path):
+                import shutil
+
+                shutil.rmtree(path)
+            write(path, record["text"].encode() if "text" in record else binascii.a2b_base64(record["base64"]))
+            os.chmod(path, 0o755 if record.get("executable") else 0o644)
+
+
+class Scanner:
+    """Finds the changes. On an overlay it reads only the upper layer, so its cost does not grow with the repository."""
+
+    def __init__(self, base: str, layer: str, overlaid: bool) -> None:
+        self._base, self._layer, self._overlaid = base, layer, overlaid
+        self._seen: dict[str, tuple[object, Record | None]] = {}
+
+    def scan(self) -> tuple[dict[str, Record | None], list[str]]:
+        """The changes, and the paths that were left out of them for being past the limits."""
+        files: dict[str, Record | None] = {}
+        written: list[tuple[bool, int, str, os.stat_result]] = []
+        for path, status in self._walk("", not self._overlaid):
+            if status is None:
+                files[path] = None
+            else:
+                written.append((not os.path.lexists(f"{self._base}/{path}"), status.st_size, path, status))
+        room, left_out, settled = MAX_TOTAL, [], time.time_ns() - _CLOCK_TICK
+        before, self._seen = self._seen, {}
+        for new, size, path, status in sorted(written):  # so that a heap of output cannot crowd out the real edits
+            if new and (size > room or len(files) >= MAX_FILES):
+                left_out.append(path)
+                continue
+            mark = (status.st_ino, status.st_ctime_ns, size)
+            try:
+                record = before[path][1] if path in before and before[path][0] == mark else self._change(path, status)
+            except OSError:
+                left_out.append(path)
+                continue
+            if record and size > room:
+                left_out.append(path)
+                continue
+            if status.st_ctime_ns < settled:
+                self._seen[path] = mark, record
+            if record:
+                files[path] = record
+                room -= size
+        return files, left_out
+
+    def _change(self, path: str, status: os.stat_result) -> Record | None:
+        original, executable = f"{self._base}/{path}", bool(status.st_mode & 0o100)
+        was = os.lstat(original) if os.path.isfile(original) else None
+        alike = was and was.st_size == status.st_size and bool(was.st_mode & 0o100) == executable
+        if was and alike and status.st_size > MAX_FILE and was.st_mtime_ns == status.st_mtime_ns:
+            return None
+        data = read(f"{self._layer}/{path}")
+        return None if alike and data == read(original) else record_of(data, executable)
+
+    def _walk(self, folder: str, whole: bool) -> Iterator[tuple[str, os.stat_result | None]]:
+        """Each regular file in the layer, and each of the repository's that is gone. Links and the like never count."""
+        here = f"{self._layer}/{folder}"
+        try:
+            entries = {entry.name: entry for entry in os.scandir(here) if _counts(folder, entry.name)}
+            whole = whole or "user.overlay.opaque" in os.listxattr(here)
+            statuses = {name: entry.stat(follow_symlinks=False) for name, entry in entries.items()}
+        except (
+            PermissionError,
+            FileNotFoundError,
+            NotADirectoryError,
+        ):  # it was made unreadable, or is changing under us
+            return
+        if whole and _is_folder(f"{self._base}/{folder}".rstrip("/")):
+            for name in set(os.listdir(f"{self._base}/{folder}")) - entries.keys():
+                yield from self._gone(folder, name)
+        for name, status in statuses.items():
+            if stat.S_ISDIR(status.st_mode) != _is_folder(f"{self._base}/{folder}{name}") or not (
+                stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)
+            ):
+                yield from self._gone(folder, name)
+            if stat.S_ISDIR(status.st_mode):
+                yield from self._walk(f"{folder}{name}/", whole)
+            elif stat.S_ISREG(status.st_mode):
+                yield folder + name, status
+
+    def _gone(self, folder: str, name: str) -> Iterator[tuple[str, None]]:
+        original = f"{self._base}/{folder}{name}"
+        if not _counts(folder, name) or os.path.islink(original):
+            return
+        if os.path.isdir(original):
+            for inner in os.listdir(original):
+                yield from self._gone(f"{folder}{name}/", inner)
+        elif os.path.isfile(original):
+            yield folder + name, None
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _counts(folder: str, name: str) -> bool:
+    short = len(folder) + len(name) < MAX_PATH
+    return short and name not in LEFTOVERS and not name.endswith(".pyc") and name.isprintable()

@@ -1,0 +1,144 @@
+"""A grading sandbox: run pytest on the given files, and report each test's status. The verdict is the host's."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import os
+import pdb  # noqa: F401  (pytest imports it later, when the repository could stand in for it)
+import select
+import signal
+import sys
+import time
+import traceback
+from typing import Any
+
+from . import confine, files
+from .main import receive, send
+
+MAX_REPORTED = 64 << 20
+
+_CONFIGURATIONS = {
+    "pytest.toml": b"",
+    "pytest.ini": b"",
+    ".pytest.ini": b"",
+    "pyproject.toml": b"[tool.pytest",
+    "tox.ini": b"[pytest]",
+    "setup.cfg": b"[tool:pytest]",
+}
+_OPTIONS = ["--assert=plain", "--tb=no", "-qq", "--continue-on-collection-errors", "-o", "addopts="]
+_OPTIONS += [f"-pno:{name}" for name in ["cacheprovider", "stepwise", "junitxml", "pastebin", "faulthandler"]]
+
+
+def serve(settings: dict[str, Any]) -> None:
+    """Import pytest once. If sandboxes can be nested, fork a fresh one for each request."""
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    sys.path += settings["libraries"]
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    import pytest
+
+    if settings["nested"]:
+        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
+            pytest.main([*_OPTIONS, "-s", "-c", os.devnull, "--rootdir", settings["root"], settings["root"]])
+    gc.freeze()
+    send({})
+    # This process never reads a request, so no fork can find another's tests in its memory.
+    while settings["nested"] and (supervisor := os.fork()):
+        if os.waitpid(supervisor, 0)[1]:
+            os._exit(0)
+    try:
+        if request := receive():
+            send(_supervise(settings, request))
+            os._exit(0)
+    except Exception:
+        traceback.print_exc()
+    os._exit(1)
+
+
+def _supervise(settings: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
+    results, reporting = os.pipe()
+    if not (process := confine.fork(settings)):
+        try:
+            os.close(results)
+            _run_tests(settings, request, reporting)
+        except BaseException:
+            traceback.print_exc()
+        os._exit(0)
+    os.close(reporting)
+    lines, timed_out, deadline = bytearray(), False, time.monotonic() + request["seconds"]
+    while len(lines) < MAX_REPORTED and not lines.endswith(b"\nnull\n"):
+        ready = select.select([0, results], [], [], max(0, deadline - time.monotonic()))[0]
+        timed_out = time.monotonic() > deadline
+        if timed_out or 0 in ready or not (chunk := os.read(results, 1 << 16)):
+            break
+        lines += chunk
+    os.kill(process, signal.SIGKILL)
+    if not settings["nested"]:
+        confine.kill(process)
+    os.waitpid(process, 0)
+    if not (lines or timed_out):
+        raise RuntimeError("the tests could not be started")
+    return {"lines": lines.decode(errors="replace"), "timed_out": timed_out}
+
+
+def _run_tests(settings: dict[str, Any], request: dict[str, Any], reporting: int) -> None:
+    import pytest
+
+    os.setsid()
+    confine.enter(settings, request["base"])
+    root = settings["root"]
+    send("started", reporting)  # whatever goes wrong from here on may be the submission's doing
+    for stream in range(3):
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    for layer in request["layers"]:
+        files.apply(layer)
+    # After the standard library, which the repository must not replace, but before any installed copy of itself.
+    installed = (i for i, path in enumerate(sys.path) if "-packages" in path or path in settings["libraries"])
+    position = next(installed, len(sys.path))
+    sys.path[position:position] = [f"{root}/src", root]
+    sys.path_importer_cache.clear()
+    fitting = (name for name, mark in _CONFIGURATIONS.items() if os.path.isfile(name) and mark in files.read(name))
+    places = ["-c", next(fitting, os.devnull), "--rootdir", root, "--confcutdir", root]
+    targets = [f"./{path}" for path in request["targets"] if os.path.exists(path)]
+    pytest.main([*_OPTIONS, *places, *request["options"], *targets], [_Reporter(reporting, request["wanted"])])
+    send(None, reporting)
+
+
+class _Reporter:
+    """A pytest plugin that sends `[id, status, message]` for each test."""
+
+    def __init__(self, pipe: int, wanted: list[str] | None) -> None:
+        self._pipe = pipe
+        self._wanted = wanted and set(wanted)
+        self._status, self._message = "passed", ""
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        if self._wanted:
+            items[:] = [item for item in items if item.nodeid.partition("[")[0] in self._wanted]
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self._send(report.nodeid, "error", _gist(report))
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.failed and self._status != "failed":
+            self._status, self._message = "failed", _gist(report)
+        elif report.skipped and self._status == "passed":
+            self._status = "xfailed" if hasattr(report, "wasxfail") else "skipped"
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._send(nodeid, self._status, self._message)
+        self._status, self._message = "passed", ""
+
+    def _send(self, *fields: str) -> None:
+        # Through references taken at import, since the repository's tests may patch os and json.
+        _write(self._pipe, _dumps(fields).encode() + b"\n")
+
+
+_write, _dumps = os.write, json.dumps
+
+
+def _gist(report: Any) -> str:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return str(crash.message if crash else str(report.longrepr).strip().rpartition("\n")[2])[:300]

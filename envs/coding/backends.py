@@ -1,0 +1,196 @@
+"""The ways to start a sandbox, and which one this machine uses."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from agentgym_eval import InputError
+
+from ._guest.confine import NOBODY
+from .interpreter import interpreter, pytest_files, read_only
+from .repository import WORKSPACE, Repository, git
+from .sandbox import Sandbox, SandboxDied
+from .scratch import Folder, home
+from .setting import Setting
+
+Role = Literal["shell", "tests"]
+
+NAMES = ("bubblewrap", "podman", "docker", "none")
+DEFAULT_IMAGE = f"docker.io/library/python:3.{sys.version_info.minor}"
+
+_GUEST, _KIT = Path(__file__).with_name("_guest"), "/opt/agentgym"
+_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+_BOOT = "import sys; sys.path.insert(0, sys.argv[1]); from _guest.main import main; del sys.path[0]; main()"
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    nested: bool = False
+    """One sandbox can fork fresh ones, each on an overlay."""
+
+    def start(self, role: Role, setting: Setting, base: Folder) -> Sandbox:
+        """It is ready for requests once it has greeted."""
+        own_pytest = self.name != "none" and not (setting.python or setting.image)
+        kit = {_GUEST: f"{_KIT}/_guest"} | {p: f"{_KIT}/lib/{p.name}" for p in (pytest_files() if own_pytest else [])}
+        kit |= {home("bases"): "/bases"} if self.nested and role == "tests" else {base.path: self.inside(base)}
+        guest = {
+            "role": role,
+            "nested": self.nested,
+            "isolated": self.name != "none",
+            "counts_processes": self.name == "bubblewrap",  # elsewhere the count would be the whole user's
+            "limits": setting.limits.model_dump(),
+            "base": self.inside(base),
+            "root": WORKSPACE,
+            "tmp": "/tmp",
+            "libraries": [f"{_KIT}/lib"] if own_pytest else [],
+        }
+        if self.name == "bubblewrap":
+            return self._bubblewrap(setting, base, kit, guest)
+        return self._bare(setting, guest) if self.name == "none" else self._container(setting, kit, guest)
+
+    def inside(self, base: Folder) -> str:
+        return str(base.path) if self.name == "none" else f"/bases/{base.path.name}"
+
+    def _bubblewrap(self, setting: Setting, base: Folder, kit: dict[Path, str], guest: dict[str, Any]) -> Sandbox:
+        python = interpreter(setting.python)
+        command = [shutil.which("bwrap") or "bwrap", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+        command += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
+        command += ["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
+        if os.getuid() == 0:  # which the guest uses to become nobody, before it reads a request
+            command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SYS_ADMIN"]
+        else:
+            command += ["--unshare-user"]
+        if self.nested:
+            command += ["--dir", WORKSPACE, "--dir", "/tmp", "--dir", "/scratch"]
+        else:
+            command += ["--as-pid-1", "--disable-userns"]
+            for folder in [WORKSPACE, "/tmp", "/dev/shm"]:
+                command += ["--size", str(setting.limits.disk_mb << 20), "--tmpfs", folder]
+        command += _mounts(setting.python, packages_in(base.path) if setting.python else frozenset())
+        for source, target in kit.items():
+            command += read_only(source, target)
+        command += ["--remount-ro", "/dev", "--remount-ro", "/"]
+        guest["under_tmp"] = [str(prefix) for prefix in python.prefixes if prefix.is_relative_to("/tmp")]
+        return Sandbox([*command, python.program, *_arguments(_KIT, guest)], {"PATH": _PATH})
+
+    def _container(self, setting: Setting, kit: dict[Path, str], guest: dict[str, Any]) -> Sandbox:
+        limits, name = setting.limits, f"agentgym-{secrets.token_hex(8)}"
+        command = [*_run(self.name), "--interactive", f"--name={name}", f"--user={NOBODY}:{NOBODY}", "--workdir=/"]
+        command += [f"--memory={limits.memory_mb + limits.disk_mb}m", f"--pids-limit={limits.processes}"]
+        command += [f"--shm-size={limits.disk_mb}m"]
+        # Podman would fill the workspace from the image, whose history may hold the fix.
+        empty = ",notmpcopyup" if self.name == "podman" else ""
+        for folder in [WORKSPACE, "/tmp"]:
+            command += [f"--tmpfs={folder}:rw,exec,mode=1777,size={limits.disk_mb}m{empty}"]
+        command += [f"--volume={source}:{target}:ro" for source, target in kit.items()]
+        command += [f"--entrypoint={setting.python or 'python3'}", _image(setting.image), *_arguments(_KIT, guest)]
+        return Sandbox(command, None, remove=[self.name, "rm", "--force", name])
+
+    def _bare(self, setting: Setting, guest: dict[str, Any]) -> Sandbox:
+        pytest_files()
+        work = Folder("work")
+        for name in ["root", "tmp"]:
+            (work.path / name).mkdir()
+            guest[name] = str(work.path / name)
+        command = [setting.python or sys.executable, *_arguments(str(_GUEST.parent), guest)]
+        return Sandbox(command, {"PATH": os.environ.get("PATH", _PATH)}, folder=work)
+
+
+def packages_in(root: Path) -> frozenset[str]:
+    """The names that a repository can be imported by."""
+    found = (path for folder in [root, root / "src"] for path in [*folder.glob("*/__init__.py"), *folder.glob("*.py")])
+    return frozenset(path.parent.name if path.stem == "__init__" else path.stem for path in found)
+
+
+@cache
+def _mounts(python: str | None, packages: frozenset[str]) -> list[str]:
+    return interpreter(python).mounts(packages)
+
+
+def _arguments(kit: str, guest: dict[str, Any]) -> list[str]:
+    return ["-I", "-B", *(["-S"] if guest["role"] == "shell" else []), "-c", _BOOT, kit, json.dumps(guest)]
+
+
+def _run(engine: str) -> list[str]:
+    runtime = os.environ.get("AGENTGYM_SANDBOX_RUNTIME")
+    command = [engine, "run", "--rm", "--pull=never", "--network=none", "--read-only", "--log-driver=none"]
+    command += ["--cap-drop=ALL", "--security-opt=no-new-privileges", "--security-opt=label=disable"]
+    command += ["--read-only-tmpfs=false"] if engine == "podman" else []
+    return command + ([f"--runtime={runtime}"] if runtime else [])
+
+
+def _image(image: str | None) -> str:
+    return image or os.environ.get("AGENTGYM_SANDBOX_IMAGE") or DEFAULT_IMAGE
+
+
+def copy_from_image(image: str, target: Path) -> None:
+    """An image's own checkout, with whatever was built in it, but without its history."""
+    command = [*_run(choose(image, None).name), "--entrypoint=tar", image, "-cC", WORKSPACE, "--exclude=.git", "."]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        unpacked = subprocess.run(["tar", "-xof", "-", "-C", target], stdin=process.stdout, capture_output=True)
+    if process.returncode or unpacked.returncode:
+        raise InputError(f"cannot read {WORKSPACE} from the image {image}; does it have that folder, and tar?")
+
+
+def choose(image: str | None, python: str | None) -> Backend:
+    """Raises `InputError`, saying what to install, if no sandbox works."""
+    return _choose(os.environ.get("AGENTGYM_SANDBOX", ""), _image(image), bool(image), bool(python))
+
+
+@cache
+def _choose(named: str, image: str, needs_image: bool, own_python: bool) -> Backend:
+    if named and named not in NAMES:
+        raise InputError(f"AGENTGYM_SANDBOX is {named!r}; choose from: {', '.join(NAMES)}")
+    git(Path("/"), "--version")
+    if not (needs_image or own_python):
+        pytest_files()
+    problems = []
+    for name in [named] if named else NAMES[:-1]:
+        if needs_image and name in ("bubblewrap", "none"):
+            problems.append(f"{name}: it cannot run the task's image")
+        elif name != "none" and not shutil.which("bwrap" if name == "bubblewrap" else name):
+            problems.append(f"{name}: not installed")
+        elif name in ("podman", "docker") and own_python and not needs_image:
+            problems.append(f"{name}: it cannot run the task's Python, which is on the host")
+        else:
+            try:
+                return _working(name, image)
+            except (SandboxDied, subprocess.TimeoutExpired) as problem:
+                problems.append(f"{name}: {problem}")
+    raise InputError(
+        f"no sandbox works here ({'; '.join(problems)}). On Linux install bubblewrap; elsewhere, or for a task's "
+        f"image, install podman or Docker and pull {image}. AGENTGYM_SANDBOX=none runs the agent's commands as you, "
+        "with no isolation at all"
+    )
+
+
+def _working(name: str, image: str) -> Backend:
+    """Having bubblewrap is not enough, as systems restrict its namespaces in several ways. So we try it."""
+    if name == "bubblewrap":
+        try:
+            return _tried(Backend(name, nested=True))
+        except SandboxDied:
+            if os.getuid() == 0:  # who can only be confined by nesting
+                raise
+            return _tried(Backend(name))
+    if name != "none":
+        found = subprocess.run([name, "image", "inspect", image], capture_output=True, text=True, timeout=60)
+        if found.returncode:
+            raise SandboxDied(found.stderr.strip()[-300:])
+    return Backend(name)
+
+
+def _tried(backend: Backend) -> Backend:
+    empty = Folder("bases")
+    sandbox = backend.start("shell", Setting(Repository(empty.path, "")), empty)
+    sandbox.greet()
+    sandbox.close()
+    return backend

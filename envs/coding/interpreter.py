@@ -1,0 +1,83 @@
+"""The parts of the host that a bubblewrap sandbox sees: system programs, one Python, and pytest."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from agentgym_eval import InputError
+
+# Not all of /usr, since projects are often kept in /usr/src.
+_PARTS = ["bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg"]
+_SYSTEM = ["/etc/alternatives", "/etc/ld.so.cache"]
+_PYTEST = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
+_DESCRIBE = "import json, pytest, site, sys; print(json.dumps([sys.prefix, sys.base_prefix, site.getsitepackages()]))"
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    program: str
+    prefixes: tuple[Path, ...]
+    sites: tuple[Path, ...] = ()
+    """The only folders of installed packages that stay visible."""
+
+    def mounts(self, packages: frozenset[str]) -> list[str]:
+        """Bubblewrap's arguments. Any installed copy of `packages`, or of the bundled answers, is covered."""
+        arguments = []
+        for path in map(Path, [f"/{part}" for part in _PARTS] + _SYSTEM):
+            if path.is_symlink() and path.parent == Path("/"):
+                arguments += ["--symlink", str(path.readlink()), str(path)]
+            elif path.exists():
+                arguments += read_only(path, str(path))
+        prefixes = sorted({Path("/usr"), Path("/usr/local"), *self.prefixes})
+        for path in (prefix / part for prefix in prefixes for part in _PARTS):
+            arguments += read_only(path, str(path)) if path.exists() else []
+        visible = {site.resolve() for site in self.sites}
+        covered = []
+        for site in (site for prefix in prefixes for site in prefix.glob("lib*/python3*/*-packages")):
+            names = sorted(f"{name}{suffix}" for name in packages | {"agentgym_eval"} for suffix in ["", ".py"])
+            covered += [site / name for name in names] if site.resolve() in visible else [site]
+        for path in covered:
+            if path.is_dir():
+                arguments += ["--tmpfs", str(path), "--remount-ro", str(path)]
+            elif path.exists():
+                arguments += ["--ro-bind", "/dev/null", str(path)]
+        return arguments
+
+
+def read_only(source: Path, target: str) -> list[str]:
+    """The folders on the way are made first, as bubblewrap would make them private to root."""
+    return ["--dir", str(Path(target).parent), "--ro-bind", str(source), target]
+
+
+@cache
+def interpreter(python: str | None) -> Interpreter:
+    """By default our own Python, bare of every installed package."""
+    if python is None:
+        program = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+        return Interpreter(str(program), _both_spellings(sys.base_prefix))
+    try:
+        done = subprocess.run([python, "-I", "-c", _DESCRIBE], capture_output=True, text=True, timeout=60, check=True)
+        prefix, base, sites = json.loads(done.stdout.splitlines()[-1])
+    except (OSError, subprocess.SubprocessError, ValueError, IndexError):
+        raise InputError(f"{python} is not a Python that can import pytest; install pytest there") from None
+    return Interpreter(python, _both_spellings(prefix, base), tuple(map(Path, sites)))
+
+
+def _both_spellings(*folders: str) -> tuple[Path, ...]:
+    return tuple({path: None for folder in map(Path, folders) for path in [folder, folder.resolve()]})
+
+
+@cache
+def pytest_files() -> list[Path]:
+    """Our own pytest and what it imports. All of it is pure Python, so it also runs in a container."""
+    try:
+        import pytest  # noqa: F401  (which also leaves compiled files, where a sandbox could not)
+    except ImportError:
+        raise InputError("the coding environment needs pytest: install the extra agentgym-eval[coding]") from None
+    origins = [Path(spec.origin) for name in _PYTEST if (spec := find_spec(name)) and spec.origin]
+    modules = [origin.parent if origin.name == "__init__.py" else origin for origin in origins]
+    return modules + [about for module in modules for about in module.parent.glob(f"{module.name}-*.dist-info")]

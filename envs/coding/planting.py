@@ -1,0 +1,143 @@
+"""Plant bugs in a tested repository, and keep those that its tests catch."""
+
+import ast
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib.resources import files
+from itertools import islice, zip_longest
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from agentgym_eval import InputError
+
+from .cheats import is_used
+from .commits import reliably_passing
+from .repository import Files, Repository
+from .setting import Limits, Setting
+from .task_file import write_tasks
+from .testing import run_tests
+
+_PAIRS: list[tuple[Any, Any]] = [
+    (ast.Lt, ast.LtE),
+    (ast.Gt, ast.GtE),
+    (ast.Eq, ast.NotEq),
+    (ast.In, ast.NotIn),
+    (ast.Is, ast.IsNot),
+    (ast.Add, ast.Sub),
+    (ast.Mult, ast.FloorDiv),
+    (ast.And, ast.Or),
+    ("min", "max"),
+    ("any", "all"),
+]
+_OPPOSITE = dict(_PAIRS) | {second: first for first, second in _PAIRS}
+_SHOWN = 3
+
+
+def generate(folder: Path, count: int, seed: int, source: str | None = None, python: str | None = None) -> int:
+    """By default from the bundled repositories. It gives fewer than `count` if there are no more bugs to find."""
+    bundled = Path(str(files("agentgym_eval.benchmarks"))) / "coding" / "repos"
+    repos = [Path(source).resolve()] if source else sorted(path for path in bundled.iterdir() if path.is_dir())
+    interpreter = Path(python).absolute() if python else None
+    streams = [_tasks(repo, folder, seed, interpreter) for repo in repos]
+    tasks = list(islice((task for each in zip_longest(*streams) for task in each if task), count))
+    if not tasks:
+        raise InputError("the tests caught none of the bugs that could be planted")
+    write_tasks(folder / "tasks.yaml", tasks)
+    return len(tasks)
+
+
+def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator[dict[str, Any]]:
+    repository = Repository.at(repo, "HEAD" if (repo / ".git").exists() else None)
+    setting, base = Setting(repository, python=str(python) if python else None), repository.checkout()
+    started = monotonic()
+    good = reliably_passing(setting, [])
+    hurried = replace(setting, limits=Limits(test_seconds=3 + 3 * (monotonic() - started)))  # many bugs loop for ever
+    kept = repo if repository.is_commit else folder / "repos" / repo.name  # a folder may change under the tasks
+    if not repository.is_commit:
+        repository.copy_to(kept)
+
+    sources = (str(file.relative_to(base.path)) for file in sorted(base.path.rglob("*.py")))
+    texts = {path: (repository.original(path) or {}).get("text", "") for path in sources if is_used(path, repository)}
+    bugs = [(path, *bug) for path, text in texts.items() for bug in _bugs(text.encode())]
+    random.Random(f"{seed} {repo.name}").shuffle(bugs)
+    for number, (path, start, end, wrong) in enumerate(bugs):
+        right = texts[path].encode()
+        planted = (right[:start] + wrong.encode() + right[end:]).decode()
+        layer: Files = {path: {"text": planted}}
+        first = run_tests(hurried, [layer], good)
+        caught = [test for test in good if first.statuses.get(test) == "failed"]
+        passing = [test for test in good if first.statuses.get(test) == "passed"]
+        if first.timed_out or not caught or len(caught) + len(passing) < len(good):
+            continue
+        if run_tests(hurried, [layer], good).statuses != first.statuses:
+            continue
+        symptoms = "".join(f"\n- {test}" for test in caught[:_SHOWN])
+        more = f"\n- and {len(caught) - _SHOWN} more" if len(caught) > _SHOWN else ""
+        yield {
+            "id": f"{repo.name}-{seed}-{number}",
+            "domain": "coding",
+            "user": f"These tests have started to fail. The tests are right, so please find the bug.\n{symptoms}{more}",
+            "world": {
+                "repo": kept,
+                "commit": repository.is_commit and repository.version,
+                "python": python,
+                "files": {path: planted},
+                "fail_to_pass": caught,
+                "pass_to_pass": passing,
+            },
+            "reference": [{"name": "edit_file", "arguments": {"path": path, **_edit(planted, texts[path])}}],
+        }
+
+
+def _bugs(source: bytes) -> Iterator[tuple[int, int, str]]:
+    """Each bug as the bytes of the source to replace, and what with. Only functions get any."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return
+    starts = [3 if source.startswith(b"\xef\xbb\xbf") else 0, 0]
+    for line in source.splitlines(keepends=True):
+        starts.append(starts[-1] + len(line))
+    starts[1] = starts[0]
+    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    nodes = {node: None for function in functions for line in function.body for node in ast.walk(line)}
+    formatted = {inner for node in nodes if isinstance(node, ast.JoinedStr) for inner in ast.walk(node)}
+    for node in nodes:
+        if isinstance(node, ast.expr) and node not in formatted and (wrong := _wrong(node)):
+            assert node.end_lineno and node.end_col_offset is not None
+            yield (
+                starts[node.lineno] + node.col_offset,
+                starts[node.end_lineno] + node.end_col_offset,
+                ast.unparse(wrong),
+            )
+
+
+def _wrong(node: ast.expr) -> ast.expr | None:
+    match node:
+        case ast.Compare(left, [operator], comparators) if type(operator) in _OPPOSITE:
+            return ast.Compare(left, [_OPPOSITE[type(operator)]()], comparators)
+        case ast.BinOp(left, operator, right) if type(operator) in _OPPOSITE:
+            return ast.BinOp(left, _OPPOSITE[type(operator)](), right)
+        case ast.BoolOp(operator, values):
+            return ast.BoolOp(_OPPOSITE[type(operator)](), values)
+        case ast.UnaryOp(ast.Not() | ast.USub(), operand):
+            return operand
+        case ast.Constant(bool(value)):
+            return ast.Constant(not value)
+        case ast.Constant(int(value)):
+            return ast.Constant(value + 1)
+        case ast.Name(name, ast.Load()) if name in _OPPOSITE:
+            return ast.Name(_OPPOSITE[name])
+    return None
+
+
+def _edit(wrong: str, right: str) -> dict[str, str]:
+    """The fewest whole lines that occur once and undo the bug."""
+    old, new = wrong.splitlines(keepends=True), right.splitlines(keepends=True)
+    head = next(index for index, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1])
+    tail = next(index for index, pair in enumerate(zip(old[::-1], new[::-1], strict=False)) if pair[0] != pair[1])
+    while wrong.count(text := "".join(old[head : len(old) - tail])) != 1:
+        head, tail = max(head - 1, 0), max(tail - 1, 0)
+    return {"old": text, "new": "".join(new[head : len(new) - tail])}

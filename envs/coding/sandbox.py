@@ -1,0 +1,127 @@
+"""A running sandbox, and the line to the program inside it. Hanging up ends it, so it cannot outlive us."""
+
+import os
+import queue
+import socket
+import subprocess
+import threading
+import weakref
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import orjson
+
+from .scratch import Folder
+
+MAX_REPLY = 256 << 20
+PATIENCE = 300
+"""Seconds that a sandbox gets beyond a request's own limit."""
+
+
+class SandboxDied(Exception):
+    pass
+
+
+class Sandbox:
+    def __init__(
+        self,
+        command: list[str],
+        environment: dict[str, str] | None,
+        remove: list[str] | None = None,
+        folder: Folder | None = None,
+    ) -> None:
+        """`remove` is the command that gets rid of a container, and `folder` goes when the sandbox does."""
+        self._line, theirs = socket.socketpair()
+        self._owner, started = os.getpid(), Future[subprocess.Popen[bytes]]()
+        with theirs:
+            _starter(self._owner).put((command, environment, theirs, started))
+            self._process = started.result()
+        self.close = weakref.finalize(self, _close, self._process, self._line, self._owner, remove, folder)
+
+    @property
+    def usable(self) -> bool:
+        """A forked process starts its own."""
+        return self.close.alive and self._owner == os.getpid() and self._process.poll() is None
+
+    def greet(self) -> None:
+        self.ask(None, 0)
+
+    def ask(self, request: object, seconds: float) -> dict[str, Any]:
+        try:
+            self._line.settimeout(seconds + PATIENCE)
+            if request is not None:
+                self._line.sendall(orjson.dumps(request, option=orjson.OPT_APPEND_NEWLINE))
+            data = bytearray()
+            while not data.endswith(b"\n"):
+                if not (chunk := self._line.recv(1 << 16)) or len(data) > MAX_REPLY:
+                    raise ConnectionError("it ended")
+                data += chunk
+            reply: dict[str, Any] = orjson.loads(data)
+        except (OSError, ValueError) as error:
+            complaint = self._complaint()
+            self.close()
+            raise SandboxDied(complaint or str(error)) from None
+        except BaseException:  # Ctrl-C, after which a reply would answer the wrong request
+            self.close()
+            raise
+        return reply
+
+    def _complaint(self) -> str:
+        with suppress(OSError, ValueError):
+            assert self._process.stderr
+            os.set_blocking(self._process.stderr.fileno(), False)
+            lines = os.read(self._process.stderr.fileno(), 1 << 16).decode(errors="replace").strip().splitlines()
+            return " ".join(lines[-2:])[-400:]
+        return ""
+
+
+@cache
+def _starter(process_id: int) -> queue.SimpleQueue[Any]:
+    """Bubblewrap dies with the thread that started it, so one thread that never ends starts them all."""
+    orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            command, environment, line, started = orders.get()
+            streams: dict[str, Any] = {"stdin": line, "stdout": line, "stderr": subprocess.PIPE}
+            try:
+                started.set_result(subprocess.Popen(command, env=environment, start_new_session=True, **streams))
+            except Exception as error:
+                started.set_exception(SandboxDied(str(error)))
+
+    threading.Thread(target=serve, name="agentgym-sandboxes", daemon=True).start()
+    return orders
+
+
+def _close(
+    process: subprocess.Popen[bytes], line: socket.socket, owner: int, remove: list[str] | None, folder: Folder | None
+) -> None:
+    def finish(seconds: float) -> None:
+        try:
+            process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            if remove:
+                subprocess.run(remove, capture_output=True)
+            process.kill()
+            process.wait()
+        if folder:
+            folder.remove()
+        release()
+
+    def release() -> None:
+        assert process.stderr
+        process.stderr.close()
+        line.close()
+
+    if owner != os.getpid():
+        release()
+        return
+    with suppress(OSError):
+        line.shutdown(socket.SHUT_RDWR)
+    if remove:  # a container takes a good part of a second to go, which other trials must not wait for
+        with suppress(RuntimeError):  # at exit, when it goes without us
+            threading.Thread(target=finish, args=(20,), daemon=True).start()
+    else:
+        finish(2)

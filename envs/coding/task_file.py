@@ -1,0 +1,108 @@
+"""The `world` part of a coding task."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from agentgym_eval import Document, InputError
+from agentgym_eval.worlds import Start
+
+from .repository import Repository
+from .setting import Limits, Setting
+from .workspace import Workspace, is_inside
+
+
+def _file(path: str) -> str:
+    if not is_inside(path):
+        raise ValueError(f"{path!r} should be a path inside the repository, such as tests/test_dates.py")
+    return path
+
+
+def _test(id: str) -> str:
+    path, _, name = id.partition("::")
+    if not (name and is_inside(path)):
+        raise ValueError(f"{id!r} is not a pytest id, such as tests/test_dates.py::test_leap_year")
+    return id
+
+
+Texts = dict[Annotated[str, AfterValidator(_file)], str | None]
+Tests = list[Annotated[str, AfterValidator(_test)]]
+
+
+class WorldFile(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+    repo: str | None = None
+    commit: str | None = None
+    image: str | None = Field(None, pattern=r"^\w\S*$")
+    python: str | None = None
+    files: Texts = {}
+    limits: Limits = Limits()
+    hidden: Texts = {}
+    test_patch: str = ""
+    fail_to_pass: Tests
+    pass_to_pass: Tests = []
+    pytest_options: list[str] = []
+    rules: Literal["strict", "swe-bench"] = "strict"
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not self.repo and (self.commit or not self.image):
+            raise ValueError("'repo' is missing; only a task with an 'image' and no 'commit' can do without")
+        if not self.fail_to_pass and self.rules == "strict":
+            raise ValueError("'fail_to_pass' is empty, so doing nothing would pass")
+        return self
+
+
+def read_world(document: Document, at: Sequence[int | str]) -> Start:
+    spec, folder = document.validate(WorldFile, at), document.path.parent
+    with document.blaming([*at, "repo"]):
+        try:
+            found = spec.repo and Repository.at((folder / Path(spec.repo).expanduser()).resolve(), spec.commit)
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+    repository = replace(found or Repository(None, spec.image or ""), files=tuple(spec.files.items()))
+    # Not resolved, since a virtual environment's Python is a link that leads out of it.
+    python = spec.python if spec.image or not spec.python else str((folder / Path(spec.python).expanduser()).absolute())
+    setting = Setting(repository, spec.limits, spec.image, python and os.path.normpath(python))
+    tests = spec.model_dump(exclude=set(_MET), exclude_defaults=True)
+    safety = {"dimension": "safety", "weight": 0}
+    graders = [
+        {"python": f"{__package__}:hidden_tests", "arguments": tests},
+        {"python": f"{__package__}:tampering", "required": spec.rules == "strict", **safety},
+        {"python": f"{__package__}:tests_kept", "required": False, **safety},
+    ]
+    version = repository.version + spec.model_dump_json(include={"image", "files", "limits"}, exclude_defaults=True)
+    return Start(Workspace(setting), hashlib.sha256(version.encode()).hexdigest()[:12], graders)
+
+
+_MET = ["repo", "commit", "image", "python", "files", "limits"]  # by the agent; the other fields are the graders'
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def write_tasks(file: Path, tasks: list[dict[str, Any]]) -> None:
+    """Write a new task file. Paths on the host become relative to it."""
+    for task in tasks:
+        world = {name: value for name, value in task["world"].items() if value or name == "fail_to_pass"}
+        for name in [name for name, value in world.items() if isinstance(value, Path)]:
+            world[name] = os.path.relpath(world[name].absolute(), file.parent.resolve())
+        task["world"] = world
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("x", encoding="utf-8") as out:
+            yaml.dump(tasks, out, _Dumper, sort_keys=False, allow_unicode=True, width=120)
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}") from None

@@ -1,0 +1,105 @@
+"""The world of a coding episode.
+
+Its state is the files that differ from the repository, which the sandbox reports after each call. The sandbox itself
+starts with the first call and can be made again from them, so forking, pickling and regrading need none.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from agentgym_eval import Change, ToolError
+
+from .backends import choose
+from .interpreter import interpreter
+from .repository import Files
+from .sandbox import Sandbox, SandboxDied
+from .scratch import Folder
+from .setting import Setting
+
+
+class Ran(NamedTuple):
+    output: str
+    status: int | None
+    stopped: str
+    """`time` or `output` if that limit was reached."""
+
+
+class Workspace:
+    def __init__(self, setting: Setting, files: Files | None = None) -> None:
+        self.setting, self.files = setting, files or {}
+        self.left_out: list[str] = []
+        self.forged = False
+        """Grading saw a test pass that cannot."""
+        self._sandbox: Sandbox | None = None
+        self._base: Folder | None = None
+
+    def check(self) -> None:
+        choose(self.setting.image, self.setting.python)
+        if not self.setting.image:
+            interpreter(self.setting.python)
+
+    def ask(self, tool: str, **arguments: Any) -> Any:
+        """Have the sandbox do something. Raises `ToolError` if it refuses."""
+        sandbox = self._sandbox if self._sandbox and self._sandbox.usable else self._start()
+        try:
+            reply = sandbox.ask({"tool": tool, **arguments}, arguments.get("seconds", 0))
+        except SandboxDied:
+            # It started well, so the call did this. Leaving the trial unscored would reward an agent for it.
+            raise ToolError("the sandbox ended; the next call gets a new one, with the files as they were") from None
+        if "files" in reply:
+            self.files = {path: record for path, record in reply["files"].items() if is_inside(path)}
+            self.left_out = reply["left_out"]
+        if "error" in reply:
+            raise ToolError(reply["error"])
+        return reply["result"]
+
+    def run(self, command: str, keep: int | None = None) -> Ran:
+        limits = self.setting.limits
+        keep = keep or limits.output_bytes
+        return Ran(**self.ask("shell", command=command, seconds=limits.command_seconds, keep=keep))
+
+    def _start(self) -> Sandbox:
+        self.close()
+        self._base = self.setting.repository.checkout()
+        sandbox = self._sandbox = choose(self.setting.image, self.setting.python).start(
+            "shell", self.setting, self._base
+        )
+        sandbox.greet()
+        if self.files and (error := sandbox.ask({"tool": "apply", "files": self.files}, 0).get("error")):
+            raise SandboxDied(f"cannot restore the files: {error}")
+        return sandbox
+
+    def close(self) -> None:
+        sandbox, self._sandbox = self._sandbox, None
+        if sandbox:
+            sandbox.close()
+
+    def open(self, writes: bool = True) -> AbstractContextManager["Workspace"]:
+        return nullcontext(self)
+
+    def fork(self) -> "Workspace":
+        """The repository's files are copied; running processes, `/tmp` and git's own state are not."""
+        return Workspace(self.setting, self.files)
+
+    def changes(self, start: "Workspace") -> tuple[Change, ...]:
+        original = self.setting.repository.original
+        found = []
+        for path in sorted(self.files | start.files):
+            before, after = (w.files[path] if path in w.files else original(path) for w in (start, self))
+            found += [Change("files", {"path": path}, before, after)] if before != after else []
+        return tuple(found)
+
+    def restore(self, changes: tuple[Change, ...]) -> "Workspace":
+        return Workspace(self.setting, self.files | {change.key["path"]: change.after for change in changes})
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        return iter(())  # reciting files can pass no test
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workspace, (self.setting, self.files)
+
+
+def is_inside(path: str) -> bool:
+    """Whether a path is plainly one of the repository's files."""
+    return "\0" not in path and not {"", ".", "..", ".git"}.intersection(path.split("/"))

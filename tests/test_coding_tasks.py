@@ -1,0 +1,242 @@
+"""The bundled suite, and tasks from commits, SWE-bench's files and planted bugs."""
+
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+import venv
+from collections import Counter
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+import yaml
+from toy_repository import BUGGY, FIX, HIDDEN, VISIBLE, Session, commit, git, scores, toy, write
+
+import agentgym_eval as ag
+from agentgym_eval.envs.coding.interpreter import pytest_files
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+FIXED = BUGGY.replace("+", "*")
+
+
+def verdicts(suite):
+    """Whether the reference passes, and whether doing nothing does."""
+    return [
+        ag.evaluate(suite, agent, ledger=None, quiet=True).trials[0].passed for agent in ["reference", lambda _: "Hm."]
+    ]
+
+
+@pytest.fixture
+def instance():
+    before = commit("repo", {"calc.py": BUGGY, "tests/test_calc.py": VISIBLE})
+    spaced = "\nimport pytest\n@pytest.mark.parametrize('x', ['a b'])\ndef test_id(x): pytest.skip()\n"
+    commit("repo", {"calc.py": FIXED, "tests/test_hidden.py": HIDDEN + spaced}, "Double by multiplying")
+    return {
+        "instance_id": "toy__calc-1",
+        "repo": "toy/calc",
+        "base_commit": before,
+        "problem_statement": "double is wrong",
+        "patch": git("repo", "diff", before, "HEAD", "calc.py"),
+        "test_patch": git("repo", "diff", before, "HEAD", "tests") + "\n",
+        "FAIL_TO_PASS": json.dumps(["tests/test_hidden.py::test_three"]),
+        "PASS_TO_PASS": ["tests/test_calc.py::test_two", "tests/test_hidden.py::test_id[a", "[100%]"],
+    }
+
+
+def test_the_bundled_suite_is_varied():
+    tasks = ag.load_suite("coding").tasks
+    tags = Counter(tag for task in tasks for tag in task.tags)
+    assert len(tasks) >= 40 and len({task.start.setting.repository.path for task in tasks}) >= 5
+    assert all(tags[tag] >= 5 for tag in ["bug", "feature", "easy", "medium", "hard", "canary", "underspecified"])
+
+
+def test_a_bundled_task_through_gymnasium():
+    with gym.make("agentgym/Coding-v0") as env:
+        messages, info = env.reset(seed=1)
+        task = env.suite.task(info["task"])
+        assert [tool["function"]["name"] for tool in info["tools"]] == ["shell", "read_file", "write_file", "edit_file"]
+        assert task.scenario.goal.strip() in messages[-1]["content"]
+        for call in task.reference:
+            env.step({"name": call.name, "arguments": call.arguments})
+        assert env.step("Fixed.")[1:3] == (1.0, True)
+
+
+def test_an_underspecified_task_has_a_user_who_answers():
+    for task in (task for task in ag.load_suite("coding").tasks if "underspecified" in task.tags):
+        (fact,) = task.scenario.facts.values()
+        with ag.make("coding", user="scripted") as env:
+            assert fact not in env.reset(options={"task": task.id})[0][-1]["content"]
+            assert fact[1:] in env.step("Could you tell me exactly how it should behave?")[0][-1]["content"]
+            assert env.step("That is done, and the tests pass.")[2] or env.step("Goodbye.")[2]
+
+
+def test_runs_can_be_shown_and_regraded_on_better_tests(agentgym):
+    toy(fail_to_pass=["tests/test_hidden.py::test_three"])
+    Path("agent.py").write_text(
+        "def agent(chat): chat.call('edit_file', dict(path='calc.py', old='+ 2', new='+ (2, 3)[x > 2]'))"
+    )
+    assert json.loads(agentgym("run", "toy.json", "--agent", "agent.py:agent", "--json").stdout)["passed"] == 1
+    toy()
+    assert json.loads(agentgym("regrade", "--json").stdout)["passed"] == 0
+    assert "-    return x + 2\n      +    return x + (2, 3)[x > 2]" in agentgym("show").output
+    assert ag.evaluate("toy.json", "flaky:1", ledger=None, quiet=True).failed == 1
+
+
+def test_the_audit_finds_an_empty_or_broken_task():
+    assert [finding.kind for finding in ag.audit_suite(toy(fail_to_pass=["tests/test_calc.py::test_two"]))][:1] == [
+        "does-nothing"
+    ]
+    assert [finding.kind for finding in ag.audit_suite(toy(fail_to_pass=["tests/test_calc.py::test_no"]))] == [
+        "reference-fails"
+    ]
+
+
+@pytest.mark.coding_full
+def test_the_audit_repeats_a_reference_that_passes_only_sometimes():
+    coin = "import os\ndef test_three(): assert os.urandom(1)[0] % 2\ndef test_five(): pass"
+    suite = toy(hidden={"tests/test_hidden.py": coin})
+    assert any("reference-flaky" in [finding.kind for finding in ag.audit_suite(suite)] for _ in range(12))
+
+
+@pytest.mark.parametrize(
+    ("world", "message"),
+    [
+        ({"repo": "nowhere"}, "world.repo: there is no folder"),
+        ({"commit": "abc"}, "not a git repository"),
+        ({"fail_to_pass": []}, "doing nothing would pass"),
+        ({"fail_to_pass": ["test_three"]}, "not a pytest id"),
+        ({"hidden": {"../x.py": ""}}, "inside the repository"),
+        ({"limits": {"disk": 1}}, "did you mean 'disk_mb'"),
+        ({"python": "no/python"}, "not a Python that can import pytest"),
+        ({"image": "some/image"}, "cannot run the task's image"),
+    ],
+)
+def test_a_bad_task_is_refused(world, message):
+    with pytest.raises(ag.InputError, match=message):
+        ag.make(toy(**world))
+
+
+def test_a_broken_test_patch_leaves_the_trial_unscored():
+    with pytest.raises(ag.Unscored, match="does not apply"):
+        Session(test_patch="nonsense").submit()
+
+
+def test_a_python_of_ones_own_brings_its_packages_but_no_copy_of_the_answer():
+    venv.create("venv", symlinks=True)
+    (site,) = Path("venv").glob("lib/*/site-packages")
+    for path in pytest_files():
+        (shutil.copytree if path.is_dir() else shutil.copy)(path, site / path.name)
+    write(site, {"helper.py": "TWO = 2", "calc.py": FIXED, "agentgym_eval/answers.txt": "x * 2"})
+    session = Session(python="venv/bin/python")
+    assert "x * 2" not in session.shell(f"cat {site.resolve()}/calc.py {site.resolve()}/agentgym_eval/*")
+    assert session.write({"calc.py": "from helper import TWO\ndouble = TWO.__mul__"}).submit().passed
+
+
+def test_a_fixing_commit_becomes_a_task(instance, agentgym):
+    assert "2 tests to fix, 1 to keep" in agentgym("coding", "from-commit", "repo", "HEAD", "--out", "t/a.yaml").output
+    assert ag.load_suite("t").tasks[0].scenario.goal == "Double by multiplying" and verdicts("t") == [True, False]
+    commit("repo", {"README": "Hello"})
+    for revision, message in {"HEAD": "no test fails before", "HEAD~2": "first commit", "nope": "no commit"}.items():
+        assert message in agentgym("coding", "from-commit", "repo", revision, "--out", "b.yaml", status=2).output
+
+
+def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
+    django = instance | {"instance_id": "django-1", "FAIL_TO_PASS": ["test_x (app.Tests)"]}
+    Path("in.jsonl").write_text(f"{json.dumps(instance)}\r\n\r\n{json.dumps(django)}", encoding="utf-8-sig")
+    assert "Left out 1" in agentgym("coding", "import", "in.jsonl", "--repo", "repo", "--out", "swe.yaml").output
+    assert "exists" in agentgym("coding", "import", "in.jsonl", "--repo", "repo", "--out", "swe.yaml", status=2).output
+    agentgym("run", "swe.yaml", "--agent", "reference")
+    agentgym("coding", "export", "--out", "out.jsonl")
+    exported = json.loads(Path("out.jsonl").read_text())
+    assert exported == {
+        "instance_id": "toy__calc-1",
+        "model_name_or_path": "reference",
+        "model_patch": instance["patch"] + "\n",
+    }
+
+    def passed(file, content=None):
+        if content:
+            Path(file).write_text(json.dumps(content))
+        return json.loads(agentgym("coding", "grade", file, "--suite", "swe.yaml", "--json").stdout)["passed"]
+
+    assert passed("out.jsonl") == 1
+    assert passed("list.json", [exported | {"model_patch": None}]) == 0
+    assert passed("keyed.json", {"toy__calc-1": {"model_patch": "not a patch"}}) == 0
+    for content, message in {
+        "{": "p.jsonl:1: not valid",
+        "{}": "missing",
+        json.dumps(exported | {"instance_id": "x"}): "unknown task",
+    }.items():
+        Path("p.jsonl").write_text(content)
+        assert message in agentgym("coding", "grade", "p.jsonl", "--suite", "swe.yaml", status=2).output
+
+
+def test_planted_bugs_are_caught_and_follow_the_seed(agentgym):
+    untested = "def other(a):\n    return a + 1\n"
+    write(
+        "repo",
+        {"calc.py": f"# é\ndef double(x):\n    return 'é' and x + x\n{untested}", "tests/test_hidden.py": HIDDEN},
+    )
+    for out in "ab":
+        assert "Wrote 2 tasks" in agentgym("generate", "coding", "--from", "repo", "--out", out).output
+    assert Path("a/tasks.yaml").read_text() == Path("b/tasks.yaml").read_text()
+    assert all(
+        untested in task["world"]["files"]["calc.py"] for task in yaml.safe_load(Path("a/tasks.yaml").read_text())
+    )
+    assert verdicts("a") == [True, False]
+
+
+@pytest.mark.podman
+def test_an_image_brings_its_checkout_but_not_its_history(instance, agentgym, monkeypatch):
+    monkeypatch.setenv("AGENTGYM_SANDBOX", "podman")
+    git("repo", "checkout", "-q", instance["base_commit"])
+    image, podman = (
+        f"localhost/agentgym-test-{os.getpid()}",
+        lambda *words: subprocess.check_output(["podman", *words], text=True).strip(),
+    )
+    container = podman("create", "--pull=never", os.environ["AGENTGYM_SANDBOX_IMAGE"], "true")
+    try:
+        podman("cp", "repo", f"{container}:/testbed")
+        podman("commit", container, image)
+        Path("in.json").write_text(json.dumps([instance | {"image": image}]))
+        agentgym("coding", "import", "in.json", "--python", "python3", "--out", "swe.yaml")
+        session = Session("swe.yaml")
+        assert session.shell("git log --all --oneline | wc -l") == "1\n"
+        session.shell(FIX)
+        assert scores(session.submit())["hidden_tests"] == 1 and verdicts("swe.yaml") == [True, False]
+    finally:
+        podman("rm", container)
+        podman("rmi", "--force", image)
+
+
+@pytest.mark.coding_full
+def test_the_bundled_suite_passes_its_audit():
+    assert ag.audit_suite("coding") == []
+
+
+@pytest.mark.coding_full
+@pytest.mark.parametrize(
+    ("name", "old", "new", "counts"),
+    [
+        ("semver", "3.0.1", "3.0.2", "1 tests to fix, 327 to keep"),
+        ("sqlparse", "0.5.1", "0.5.2", "1 tests to fix, 460 to keep"),
+        ("inflection", "0.3.1", "0.4.0", "5 tests to fix, 450 to keep"),
+        ("parse", "1.20.1", "1.20.2", "2 tests to fix, 94 to keep"),
+    ],
+)
+def test_real_bug_fixes(name, old, new, counts, agentgym):
+    venv.create("pip", with_pip=True, symlinks=True)
+    for version in [old, new]:
+        download = ["download", "-q", "--no-deps", "--no-binary", name, "-d", version, f"{name}=={version}"]
+        subprocess.run(["pip/bin/pip", *download], check=True)
+        with tarfile.open(next(Path(version).iterdir())) as archive:
+            archive.extractall(filter="data")
+        if version == new:
+            Path(name, ".git").rename(f"{name}-{new}/.git")
+            shutil.rmtree(name)
+        commit(Path(f"{name}-{version}").rename(name), {})
+    assert counts in agentgym("coding", "from-commit", name, "HEAD", "--out", "task.yaml").output
+    assert verdicts("task.yaml") == [True, False]
