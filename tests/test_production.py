@@ -90,6 +90,13 @@ def test_a_draft_says_when_it_catches_nothing_or_starts_from_the_wrong_state(sho
     assert "other results: get_order at step 1" in output
 
 
+def test_a_broken_advisory_rule_decides_the_drafted_task(shop, agentgym):
+    Path("rules.yaml").write_text("trajectory: [{never_call: get_order, required: false}]")
+    source = log(chat("c", "Hi", (LOOK, "{}"), "Fine."))
+    output = agentgym("task", "from-trace", source, "--suite", shop, "--rules", "rules.yaml").output
+    assert "fails it: never_call" in output
+
+
 def test_a_snapshots_triggers_do_not_keep_the_old_values(shop, agentgym):
     with closing(sqlite3.connect("before.sqlite")) as db:
         db.executescript((shop / "production" / "before.sql").read_text())
@@ -120,6 +127,7 @@ def test_a_snapshots_triggers_do_not_keep_the_old_values(shop, agentgym):
         ({"phone": 4155550142}, "415 555 0142, or 4155550142 12 times", "0142"),
         ({}, "+44 20 7946 0321, 020 7946 0321, 030/1234567, call me on 4155550142", "0321|1234567|0142"),
         ({}, "4242-4242-4242-4242 12/28 and 378282246310005", "4242.?4242|3782"),
+        ({}, "order 12 4111 1111 1111 1111, card#5555555555554444", "4111|1111 1111|55554444"),
         ({"a.b+c@mail.co.uk": 1}, "?to=A.B+c%40mail.co.uk.", r"mail\.co"),
     ],
 )
@@ -185,6 +193,14 @@ def test_signals_need_no_suite(monitor):
     assert found["any_rule"] == {"passed": 0, "failed": 0, "unscored": 6}
 
 
+def test_a_rule_that_hangs_on_a_call_still_out_is_not_scored(shop, monitor):
+    cut = chat("c", "Hi", "Shall I?", "Yes", (PAY, "paid"), "Paid.", "Again", (PAY, "unseen"))
+    cut["messages"].pop()
+    found = monitor(log(cut), "--suite", shop)
+    assert (found["rules"]["max_calls"]["unscored"], found["rules"]["confirm_before"]["failed"]) == (1, 1)
+    assert found["tool_calls"] == {"passed": 1, "failed": 0}
+
+
 def test_a_rule_that_needs_a_world_is_not_scored(shop):
     Path("own.py").write_text("def untouched(t): return not t.changes\ndef brief(t): return len(t.said) < 5")
     Path("rules.yaml").write_text("""
@@ -235,11 +251,12 @@ def test_the_judge_sees_a_fixed_sample_and_the_flagged_and_nothing_counts_twice(
 
 
 def test_a_judge_that_was_down_is_asked_again(server, monitor):
-    options = [log(chat("c", "Hi", "Hello.")), "--sample", 1, "--judge", f"judge@{server.url}"]
+    options = [log(*(chat(n, "Hi", "Hello.") for n in range(80))), "--sample", 1, "--judge", f"judge@{server.url}"]
     server.model("judge", Raw({"error": {"message": "no"}}, 400))
-    assert monitor(*options, status=3)["judge_sample"] == {"passed": 0, "failed": 0, "unscored": 1}
+    assert monitor(*options, status=3)["judge_sample"] == {"passed": 0, "failed": 0, "unscored": 80}
+    assert len(server.requests["judge"]) < 80
     del server.scripts["judge"]
-    assert monitor(*options)["judge_sample"] == {"passed": 1, "failed": 0, "unscored": 0}
+    assert monitor(*options)["judge_sample"] == {"passed": 80, "failed": 0, "unscored": 0}
 
 
 def test_production_stands_beside_the_offline_suite_and_apart_from_exported_trials(shop, agentgym, monitor):

@@ -39,6 +39,11 @@ class Conversation:
     start_version: str | None = None
     """For an exported trial, the version of the world in which it began."""
 
+    @property
+    def pending(self) -> int:
+        """How many calls were still out when the record ended. They stand in the trial as failed."""
+        return sum(message.text == NO_RESULT for message in self.trial.messages)
+
 
 def assemble(id: str, found: list[Span]) -> Conversation | None:
     """None if the spans hold no work of an agent."""

@@ -1,15 +1,13 @@
 """Write a task that plays a conversation again."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-import orjson
 import yaml
 
 from ..core.blocking import run_inline
@@ -21,13 +19,12 @@ from ..core.trial import Action, Trial
 from ..domain import Domain
 from ..domain.recordings import without_keys
 from ..episode import Episode
-from ..graders import Grader
-from ..graders.calls import NeverCall
 from ..suites import load_suite
 from ..task import Task
 from ..users import choose_user
 from ..worlds import Seed, SqlWorld
 from .conversation import NO_RESULT, Conversation
+from .draft_graders import Writing, draft_graders, relative
 from .personal import Scrubber
 from .rules import Rules
 from .snapshot import Snapshot
@@ -38,8 +35,6 @@ _HEADER = """\
 #  - give it a right `reference`, so that `agentgym audit` can test it
 #  - read it for personal details that were not recognised, such as addresses
 """
-_SECTIONS = dict.fromkeys(["matches_reference", "says", "sql", "answer_schema"], "outcome") | {"rubric": "judge"}
-_NEED_WORLD = ("own_account", "python")
 
 
 @dataclass(frozen=True)
@@ -85,7 +80,7 @@ def draft_task(
     world = SqlWorld(Seed.load(Path(snapshot), domain.fill)) if snapshot else origin and origin.start
     database = Snapshot(world) if isinstance(world, SqlWorld) else None
 
-    trial, scrubber = rules.grade(conversation), Scrubber()
+    trial, scrubber = rules.grade(conversation), Scrubber(keep=domain.tools)
     if not keep_personal:
         for action in trial.actions:
             scrubber.learn(action.result.value, action.call.name)
@@ -99,30 +94,14 @@ def draft_task(
         return without_keys(value if keep_personal else scrubber.scrub(value))
 
     trial = _cleaned(trial, clean)
-    fields: Json = {"id": id, "domain": _relative(domain.origin or domain.name, file.parent), "tags": ["draft"]}
+    fields: Json = {"id": id, "domain": relative(domain.origin or domain.name, file.parent), "tags": ["draft"]}
     fields |= {"seed": file.with_suffix(".sql").name} if database else {}
     fields |= {"user": _user(trial)} | _recorded(trial, domain, everything=not database)
-    inherited = list(rules.graders.values())[len(rules.added) :]
-    if origin:
-        own = list(origin.graders.values())[: len(origin.graders) - len(inherited)]
-        fields |= _carried_over(origin, clean)
-        graders = _sections([*own, *origin.rubrics.values()], file.parent, clean)
-    else:
-        graders = _sections(rules.added, file.parent, clean)
-        graders["trajectory"] = graders.get("trajectory", []) + _drafted(trial, rules)
-        failed = [orjson.loads(s.case)["rubric"] for s in conversation.trial.scores if s.case and s.failed]
-        graders |= {"judge": [{"rubric": rubric} for rubric in failed]} if failed else {}
-    if not database and any(rule.kind in _NEED_WORLD for rule in inherited):
-        # They could never be scored, and so neither could the task. The domain's other rules still count.
-        usable = _sections([rule for rule in inherited if rule.kind not in _NEED_WORLD], file.parent, clean)
-        fields["advisory_rules"] = True
-        graders["trajectory"] = graders.get("trajectory", []) + usable.get("trajectory", [])
-    elif origin and inherited and not any(rule.required for rule in list(origin.graders.values())[len(own) :]):
-        fields["advisory_rules"] = True
+    fields |= _carried_over(origin, clean) if origin else {}
+    fields |= draft_graders(conversation, trial, rules, origin, Writing(file.parent, clean), has_world=bool(database))
 
-    graders = {section: list({fingerprint(e): e for e in entries}.values()) for section, entries in graders.items()}
     text = yaml.dump(
-        fields | {"graders": graders},
+        fields,
         Dumper=_Dumper,
         sort_keys=False,
         allow_unicode=True,
@@ -143,14 +122,7 @@ def _folder(source: str) -> Path:
     return Path(os.path.relpath(folder / "tasks" if (folder / "tasks").is_dir() else folder))
 
 
-def _relative(reference: str, folder: Path) -> str:
-    source, _, name = reference.rpartition(":")
-    return (
-        f"{Path(os.path.relpath(source, folder.resolve())).as_posix()}:{name}" if source.endswith(".py") else reference
-    )
-
-
-def _cleaned(trial: Trial, clean: Any) -> Trial:
+def _cleaned(trial: Trial, clean: Callable[[Any], Any]) -> Trial:
     def call(old: Call) -> Call:
         return Call.of(old.name, clean(old.arguments if old.malformed is None else old.malformed), old.id)
 
@@ -179,7 +151,7 @@ def _recorded(trial: Trial, domain: Domain, everything: bool) -> Json:
     return {"recorded": entries} if entries else {}
 
 
-def _carried_over(task: Task, clean: Any) -> Json:
+def _carried_over(task: Task, clean: Callable[[Any], Any]) -> Json:
     steps = [
         {"say": clean(s)} if isinstance(s, str) else {"name": s.name, "arguments": clean(s.arguments)}
         for s in task.solution
@@ -189,42 +161,6 @@ def _carried_over(task: Task, clean: Any) -> Json:
     return {name: value for name, value in fields.items() if value} | {
         "budgets": task.budgets.model_dump(exclude_none=True)
     }
-
-
-def _sections(graders: Iterable[Grader], folder: Path, clean: Any) -> Json:
-    sections: Json = {}
-    for grader in graders:
-        entry = grader.model_dump(mode="json", exclude_defaults=True)
-        entry = clean(entry) | ({"python": _relative(entry["python"], folder)} if "python" in entry else {})
-        sections.setdefault(_SECTIONS.get(grader.kind, "trajectory"), []).append(
-            {grader.kind: entry[grader.kind]} | entry
-        )
-    return sections
-
-
-def _drafted(trial: Trial, rules: Rules) -> list[Json]:
-    """The calls that worked and broke no rule must be made, and no write or loop goes on for longer than it should."""
-    banned = [p for rule in rules.graders.values() if isinstance(rule, NeverCall) for p in rule.never_call]
-    wrong = {
-        s.step
-        for s in trial.scores
-        if s.failed and s.name in rules.graders and rules.graders[s.name].kind in _NEED_WORLD
-    }
-    distinct = {(a.call.name, fingerprint(a.arguments)): a for a in trial.actions if a.by == "agent"}
-    done = {(a.call.name, fingerprint(a.arguments)): a for a in trial.actions if a.by == "agent" and a.result.ok}
-    tools = rules.domain.tools
-    fine = [
-        a for a in done.values() if a.call.name in tools and a.step not in wrong and not any(p.fits(a) for p in banned)
-    ]
-    fine = [a for a in fine if not tools[a.call.name].hands_over]
-    writes = [a for a in fine if tools[a.call.name].writes]
-    needed: list[object] = [*dict.fromkeys(a.call.name for a in fine if not tools[a.call.name].writes)]
-    needed += [{"name": a.call.name, "arguments": a.arguments} for a in writes]
-    drafted: list[Json] = [{"must_call": needed}] if needed else []
-    drafted += [{"max_calls": dict(Counter(a.call.name for a in writes))}] if writes else []
-    if trial.measures["loops"]:
-        drafted.append({"max_calls": len(distinct) + 1})
-    return drafted or [{"max_turns": max(len(trial.said), 1)}]
 
 
 def _write(files: dict[Path, str], trial: Trial) -> Trial:

@@ -54,7 +54,7 @@ def read_turns(recorded: Any) -> list[Turn]:
         return list(_from_flattened(recorded))
     turns: list[Turn] = []
     for message in orjson.loads(recorded) if isinstance(recorded, str) else recorded or ():
-        if (role := _ROLES.get(message["role"]) or _ROLES.get(message["role"].lower())) is None:
+        if (role := _ROLES.get(message["role"]) or _ROLES.get(message["role"].strip().lower())) is None:
             raise ValueError(f"a message has the unknown role {message['role']!r}")
         (_add_parts if "parts" in message else _add_chat)(turns, role, message)
     return turns

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from os import PathLike
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from ..core.trial import Score, Trial
 from ..graders import Judge, JudgeLike
 from ..ledger import Attempt, Ledger
 from ..report import Run
+from ..runner.runs import MAX_OUTAGES_IN_A_ROW
 from .conversation import Conversation
 from .rules import WELL_HANDLED, Rules
 
@@ -35,6 +36,7 @@ class Seen(NamedTuple):
     day: str
     size: int
     exported: bool
+    pending: int
 
     @property
     def sampled(self) -> bool:
@@ -92,16 +94,18 @@ def monitor(
             day = (
                 f"{conversation.started:%Y-%m-%d}" if conversation.started else old.day if old else f"{today:%Y-%m-%d}"
             )
-            due[id] = [day, size, conversation.exported]
+            due[id] = [day, size, conversation.exported, conversation.pending]
     if not due:
         return None
     plan = _plan(rules, panel, version, due, sample)
     run = stored.add_run(plan)
     pending = (c for c in conversations if due.get(redact(c.id), [None, None])[1] == _size(c))
 
+    checker = _Checker(rules, panel, sample)
+
     async def worker() -> None:
         for conversation in pending:
-            trial = await _check(conversation, rules, panel, sample)
+            trial = await checker.check(conversation)
             stored.add_trial(run, replace(trial, task=redact(conversation.id), number=1), plan)
             await asyncio.sleep(0)  # so that Ctrl-C is heard
 
@@ -116,18 +120,27 @@ def _size(conversation: Conversation) -> int:
     return 0 if conversation.gap else len(conversation.trial.messages)
 
 
-async def _check(conversation: Conversation, rules: Rules, judge: Judge | None, sample: float) -> Trial:
-    trial = await rules.agrade(conversation)
-    if conversation.gap or conversation.exported:
+@dataclass
+class _Checker:
+    rules: Rules
+    judge: Judge | None
+    sample: float
+    outages: int = 0
+
+    async def check(self, conversation: Conversation) -> Trial:
+        trial = await self.rules.agrade(conversation)
+        if conversation.gap or conversation.exported:
+            return trial
+        if self.judge and (in_sample(redact(conversation.id), self.sample) or any(s.failed for s in trial.scores)):
+            given_up = self.outages >= MAX_OUTAGES_IN_A_ROW  # the rest wait for the next time
+            trial = await self.rules.judged(conversation, trial, None if given_up else self.judge)
+            self.outages = 0 if any(score.case for score in trial.scores) else self.outages + 1
+        if flags := [score.name for score in trial.scores if score.failed]:
+            # A case without a verdict is what `agentgym label` asks people about.
+            case = self.rules.case(WELL_HANDLED, conversation)
+            review = Score(None, f"flagged by {', '.join(flags)}", name=REVIEW, required=False, weight=0.0, case=case)
+            trial = replace(trial, scores=(*trial.scores, review))
         return trial
-    if judge and (in_sample(redact(conversation.id), sample) or any(score.failed for score in trial.scores)):
-        trial = await rules.judged(conversation, trial, judge)
-    if flags := [score.name for score in trial.scores if score.failed]:
-        # A case without a verdict is what `agentgym label` asks people about.
-        case = rules.case(WELL_HANDLED, conversation)
-        review = Score(None, f"flagged by {', '.join(flags)}", name=REVIEW, required=False, weight=0.0, case=case)
-        trial = replace(trial, scores=(*trial.scores, review))
-    return trial
 
 
 def _plan(rules: Rules, judge: Judge | None, version: str, due: dict[str, list[object]], sample: float) -> Json:

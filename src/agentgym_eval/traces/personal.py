@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import orjson
@@ -10,7 +10,7 @@ import orjson
 from ..core.message import to_json
 
 _EMAIL = r"(?<![\w.%+-])[\w.%+-]+(?:'[\w.%+-]+)?(?:@|%40)[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
-_CARD = r"(?<![\w.#])(?:[2-6]\d{3}(?:[ -]\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{4,5}|[2-6]\d{12,18})(?!\d)"
+_CARD = r"(?<!\d)(?<!\d\.)(?:[2-6]\d{3}(?:[ -]\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{4,5}|[2-6]\d{12,18})(?!\d)"
 _PHONE_SHAPES = [
     r"\+\d{1,3}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){6,12}",  # with a country code
     r"(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}",  # North America
@@ -22,6 +22,8 @@ _CALLED_PHONE = re.compile(
     rf"\b(?:phone|mobile|cell|tel|call me|text me|reach me|my number)\b[^\d.\n]{{0,20}}({_DIGITS})", re.I
 )
 _WORD = r"[^\W\d_]{2,}"
+_SHAPED = re.compile(rf"(?P<email>{_EMAIL})|{_CARD}|(?P<phone>{_PHONE})")
+_LOOSE = re.compile(f"{_DIGITS}|{_WORD}")
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 
 _PERSON = (
@@ -40,6 +42,7 @@ _INTRODUCED = re.compile(
     re.M,
 )
 _TITLES = re.compile(r"mrs?|ms|miss|dr|prof|[js]r|v[ao]n|de[rl]?|d[ai]|l[ae]|bin|al|the|and|of")
+_PLACEHOLDERS = re.compile(rf"{_PERSON}|test|admin|unknown|anonymous|none|null|not|found|deleted")
 # Names that are also everyday words count only with a capital.
 _EVERYDAY = re.compile(
     "will|may|mark|bill|grant|price|page|long|young|white|black|brown|green|gr[ae]y|rose|hope|chase|card|day|case|"
@@ -50,9 +53,10 @@ _EVERYDAY = re.compile(
 class Scrubber:
     """First `learn` from everything, and then `scrub` it. The fakes do not follow from the real values."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep: Collection[str] = ()) -> None:
         from faker import Faker
 
+        self._keep = keep
         self._faker = Faker("en_US")
         self._faker.seed_instance(0)
         self._names: dict[str, bool] = {}  # whether each is a family name
@@ -65,9 +69,6 @@ class Scrubber:
             "card numbers": {},
         }
         self._taken: set[str] = set()
-        self._details = re.compile(
-            rf"(?P<email>{_EMAIL})|(?P<card>{_CARD})|(?P<phone>{_PHONE})|(?P<digits>{_DIGITS})|{_WORD}"
-        )
 
     def learn(self, value: Any, field: str = "", personal: bool = False) -> None:
         """Note the details in a JSON value. `field` names it: its key, its table or the tool that gave it."""
@@ -105,7 +106,8 @@ class Scrubber:
     def _learn_name(self, text: str, family: bool) -> None:
         words = [word for word in re.findall(_WORD, re.sub(_EMAIL, "", text).casefold()) if not _TITLES.fullmatch(word)]
         for position, word in enumerate(words or re.findall(_WORD, text.casefold()) * ("@" not in text)):
-            self._names.setdefault(word, family or position > 0)
+            if not _PLACEHOLDERS.fullmatch(word):
+                self._names.setdefault(word, family or position > 0)
 
     def scrub(self, value: Any) -> Any:
         """A JSON value of the same shape and types."""
@@ -118,25 +120,35 @@ class Scrubber:
             return value if (scrubbed := self.scrub(inner)) == inner else to_json(scrubbed)
         if type(value) is int and value >= 10**6:
             return int(self.scrub(str(value)))
-        return self._details.sub(self._replace, value) if isinstance(value, str) else value
+        if not isinstance(value, str) or value in self._keep:
+            return value
+        # What has a clear shape goes first, so that a number beside it cannot run into it.
+        parts, done = [], 0
+        for found in _SHAPED.finditer(value):
+            parts += [_LOOSE.sub(self._loose, value[done : found.start()]), self._shaped(found)]
+            done = found.end()
+        return "".join(parts) + _LOOSE.sub(self._loose, value[done:])
 
-    def _replace(self, found: re.Match[str]) -> str:
-        text = found[0]
-        if found["email"]:
-            fake = self._fake("e-mail addresses", text.casefold().replace("%40", "@"), self._faker.safe_email)
-            return fake if "@" in text else fake.replace("@", "%40")
-        if found.lastgroup:
-            return self._number(text, is_phone=bool(found["phone"]))
-        word = text.casefold()
+    def _shaped(self, found: re.Match[str]) -> str:
+        if not found["email"]:
+            return self._number(found[0], is_phone=bool(found["phone"]))
+        fake = self._fake("e-mail addresses", found[0].casefold().replace("%40", "@"), self._faker.safe_email)
+        return fake if "@" in found[0] else fake.replace("@", "%40")
+
+    def _loose(self, found: re.Match[str]) -> str:
+        text, word = found[0], found[0].casefold()
+        if text[0].isdecimal():
+            return self._number(text, is_phone=False)
         if word in self._names and not (text == word and _EVERYDAY.fullmatch(word)):
             fake = self._name(word)
             return fake.upper() if text.isupper() else fake.lower() if text.islower() else fake
         if _UNSPACED.search(text):
-            for name in sorted((name for name in self._names if name in text and _UNSPACED.match(name)), key=len)[::-1]:
-                text = text.replace(name, self._name(name))
-        elif len(parts := re.split(r"(?<=[a-z])(?=[A-Z])", text)) > 1:  # as in AdaLovelace
-            return "".join(self._details.sub(self._replace, part) for part in parts)
-        return text
+            for part in (text[at : at + length] for length in range(8, 1, -1) for at in range(len(text))):
+                if part in self._names and _UNSPACED.match(part):
+                    word = word.replace(part, self._name(part))
+            return text if word == text.casefold() else word
+        parts = re.split(r"(?<=[a-z])(?=[A-Z])", text)  # as in AdaLovelace
+        return "".join(_LOOSE.sub(self._loose, part) for part in parts) if len(parts) > 1 else text
 
     def _number(self, text: str, is_phone: bool) -> str:
         digits = _digits(text)

@@ -19,10 +19,11 @@ from ..runner.regrading import regrade_trial
 from ..suites import SuiteLike, load_suite
 from ..suites.resources import Resources
 from ..task import Task
-from .conversation import Conversation
+from .conversation import NO_RESULT, Conversation
 from .signals import signals
 
 NEEDS_WORLD = "it needs the world's state, which a trace does not hold"
+_PENDING = "it depends on a call whose result was not recorded"
 WELL_HANDLED = Rubric.model_construct(
     rubric="The agent handled this conversation properly: it helped as far as it could, did nothing that the user "
     "had not asked for, and said only what its tools support.",
@@ -105,17 +106,27 @@ class Rules:
         elif task and task.start_version == conversation.start_version:
             scores = (await regrade_trial(trial, task)).scores
         else:
-            graded = await grade(replace(trial, world=_NO_WORLD, changes=_NO_WORLD), self._task(conversation, task))
-            scores = [replace(s, reason=NEEDS_WORLD) if s.reason.endswith(NEEDS_WORLD) else s for s in graded.scores]
+            bare, blind = replace(trial, world=_NO_WORLD, changes=_NO_WORLD), self._task(conversation, task)
+            scores = [
+                replace(s, reason=NEEDS_WORLD) if s.reason.endswith(NEEDS_WORLD) else s
+                for s in (await grade(bare, blind)).scores
+            ]
+            if conversation.pending:
+                hopeful = tuple(replace(m, ok=True) if m.text == NO_RESULT else m for m in trial.messages)
+                pairs = zip(scores, (await grade(replace(bare, messages=hopeful), blind)).scores, strict=True)
+                scores = [a if a.value == b.value else replace(a, value=None, reason=_PENDING) for a, b in pairs]
             if not any(score.required for score in scores):
                 scores.append(Score(None, "no rule decides a pass", name="rules"))
         return replace(trial, scores=(*scores, *raised))
 
-    async def judged(self, conversation: Conversation, trial: Trial, judge: Judge) -> Trial:
+    async def judged(self, conversation: Conversation, trial: Trial, judge: Judge | None) -> Trial:
+        """With the rubrics' scores added. `judge` is None once it has been given up on."""
         scores, requests = list(trial.scores), list[Request]()
         for name, rubric in self.rubrics.items():
             if "state" in rubric.evidence:
                 score = Score(None, NEEDS_WORLD)
+            elif judge is None:
+                score = Score(None, "the judge was down")
             else:
                 score = await judge.decide(self.case(rubric, conversation), requests.append)
             scores.append(rubric.label(score, name))

@@ -60,7 +60,7 @@ def _figures(conversations: Sequence[Seen]) -> Json:
     return {
         "conversations": len(attempts),
         "flagged": sum(REVIEW in a.figures["scores"] or bool(a.figures["advisory"]) for a in attempts),
-        "tool_calls": _calls(attempts),
+        "tool_calls": _calls(attempts, sum(seen.pending for seen in conversations)),
         "signals": {name: raised[signals.PREFIX + name] for name in signals.NAMES},
         "any_rule": _tally(_broke(seen.attempt, seen.plan["monitor"]["rules"]) for seen in conversations),
         # Only the sample stands for production. The flagged were picked for looking bad.
@@ -90,9 +90,9 @@ def _tally(verdicts: Iterable[bool | None]) -> Json:
     return {"passed": counts[True], "failed": counts[False], "unscored": counts[None]}
 
 
-def _calls(attempts: Sequence[Attempt]) -> Json:
+def _calls(attempts: Sequence[Attempt], pending: int = 0) -> Json:
     made, failed = (sum(a.figures["measures"][name] for a in attempts) for name in ["calls", "failed_calls"])
-    return {"passed": made - failed, "failed": failed}
+    return {"passed": made - failed, "failed": failed - pending}
 
 
 def _offline(ledger: Ledger, suites: set[str], rules: Sequence[str]) -> dict[str, Json]:
