@@ -4,6 +4,7 @@ They are not models. Each recognises its task by the opening message and plays t
 """
 
 import random
+from collections import defaultdict
 from functools import cache
 
 import agentgym_eval as ag
@@ -28,7 +29,7 @@ def is_gift_card_return(call):
 
 
 async def _serve(chat, greeting="", loses=lambda call: False):
-    task = _tasks_by_opening()[chat.opening]
+    task = known_tasks()[chat.opening]
     if random.Random(f"{greeting}{chat.seed}").random() < 0.01:  # like any agent, it has its bad days
         return await chat.say("")
     for call in task.reference:
@@ -38,6 +39,10 @@ async def _serve(chat, greeting="", loses=lambda call: False):
 
 
 @cache
-def _tasks_by_opening():
-    env = ag.make("retail", user=None)
-    return {env.reset(options={"task": task.id})[0][-1]["content"]: task for task in env.suite.tasks}
+def known_tasks():
+    """The regression tier by opening message, without the tasks that share theirs with another."""
+    env, found = ag.make("retail", user=None), defaultdict(list)
+    for task in env.suite.select(tier="regression").tasks:
+        messages, _ = env.reset(options={"task": task.id})
+        found[messages[-1]["content"]].append(task)
+    return {opening: tasks[0] for opening, tasks in found.items() if len(tasks) == 1}

@@ -86,9 +86,9 @@ def _explain(
     match finding.check:
         case "forbidden":
             named = [task.id for task in tasks if task.critical and task.id in candidate.forbidden]
-            return f"a forbidden action in critical {listed(named)} ({candidate.forbidden[named[0]]})", named
+            return f"a forbidden action in {_critical(named)} ({candidate.forbidden[named[0]]})", named
         case "critical":
-            return f"too many failures in critical {listed(named)}", named
+            return f"too many failures in {_critical(named)}", named
         case "collapse":
             return f"what passed in the baseline now fails every time: {listed(named)}", named
         case "floor":
@@ -98,6 +98,10 @@ def _explain(
     if rules.margin:
         return f"pass^{rules.k} fell by more than the margin of {rules.margin:g}, most in {listed(named)}", named
     return f"the suite does worse than in the baseline (p = {checks.p:.2g}), most in {listed(named)}", named
+
+
+def _critical(tasks: list[str]) -> str:
+    return listed(tasks).replace("task", "critical task", 1)
 
 
 def _failure(run: Run, task: str) -> str:
@@ -110,7 +114,7 @@ def _warnings(verdict: Verdict, tasks: Sequence[Task], checks: Checks, candidate
     yield from (f"forced: the {change} changed" for change in verdict.changed if not change.comparable)
     shaky = checks.critical & (checks.base.passed < 0.95 * checks.base.scored)
     if named := [task.id for task, flaky in zip(tasks, shaky, strict=True) if flaky]:
-        yield f"the baseline passes under 95% of the time, so clean builds may be blocked, in critical {listed(named)}"
+        yield f"the baseline passes under 95% of the time, so clean builds may be blocked, in {_critical(named)}"
     if named := [task.id for task in tasks if task.id in candidate.forbidden and not task.critical]:
         yield f"a forbidden action in {listed(named)}; one is enough to block only in a critical task"
     if not checks.can_see_a_collapse:
