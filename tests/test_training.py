@@ -146,7 +146,7 @@ def test_the_export_hides_the_users_tools_and_ends_with_the_agent():
 
 def policy_gradient(monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
-    return runpy.run_path(EXAMPLES / "policy_gradient.py")["train"]
+    return runpy.run_path(str(EXAMPLES / "policy_gradient.py"))["train"]
 
 
 def test_the_numpy_example_starts_to_learn(monkeypatch):
@@ -166,7 +166,7 @@ def test_grpo_changes_the_weights_of_a_real_model(monkeypatch):
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     from transformers import TrainerCallback
 
-    trainer, groups = runpy.run_path(EXAMPLES / "grpo.py")["make_trainer"](steps=2), []
+    trainer, groups = runpy.run_path(str(EXAMPLES / "grpo.py"))["make_trainer"](steps=2), []
 
     class Watch(TrainerCallback):
         def on_step_end(self, *arguments, **keywords):

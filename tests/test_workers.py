@@ -127,6 +127,9 @@ def test_wrong_settings_are_named(monkeypatch):
     lock = threading.Lock()
     with pytest.raises(ag.InputError, match=r"cannot be sent to a worker .* file.py:name"):
         ag.evaluate(LIBRARY, lambda chat: lock, user="scripted", workers=2, **QUIET)
+    for address in ["http://127.0.0.1:1", "127.0.0.1:port"]:
+        with pytest.raises(ag.InputError, match="cannot use the Dask cluster"):
+            ag.evaluate(LIBRARY, "reference", cluster=address, **QUIET)
     monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
     with socket.socket() as closed, pytest.raises(ag.InputError, match="cannot use the Dask cluster"):
         closed.bind(("127.0.0.1", 0))

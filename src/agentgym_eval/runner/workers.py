@@ -8,6 +8,8 @@ import asyncio
 import math
 import os
 import signal
+import threading
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Executor
 from contextlib import ExitStack, asynccontextmanager, closing
@@ -24,7 +26,6 @@ from .plan import Plan
 
 MAX_LOSSES_IN_A_ROW = 20
 CONNECT_SECONDS = 30
-IDLE_SECONDS = 60
 
 
 class _Waiting(NamedTuple):
@@ -82,7 +83,7 @@ class Workers:
         try:
             trials = await self._send(batch, self._executors[worker])
             self._losses = 0
-        except InputError:
+        except (InputError, Unscored):
             raise
         except Exception as loss:
             self._executors[worker] = self._make()
@@ -103,9 +104,12 @@ class Workers:
         # The plan grows with the suite, so it is sent only to a worker that asks for it.
         for order in (self._order._replace(plan=b""), self._order):
             future = asyncio.wrap_future(executor.submit(play_batch, order, slots))
-            await asyncio.wait([future])
+            try:
+                await asyncio.wait([future])  # which tells the executor's cancelling from our own
+            finally:
+                future.cancel()
             if future.cancelled():
-                raise ConnectionError("the cluster dropped the work")
+                raise Unscored("the cluster's scheduler is gone, so the rest waits for `agentgym resume`")
             if (records := future.result()) is not None:
                 break
         return list(map(load_trial, records or ()))
@@ -119,14 +123,20 @@ def _local_worker(stack: ExitStack) -> Executor:
     """A pool of its own for each worker, since a pool breaks as a whole. Loky's does not run `__main__` again."""
     from loky import ProcessPoolExecutor
 
-    # The timeout ends a worker whose parent was killed.
-    pool: Any = ProcessPoolExecutor(1, timeout=IDLE_SECONDS, initializer=_leave_the_terminal)
+    pool: Any = ProcessPoolExecutor(1, initializer=_serve_parent, initargs=(os.getpid(),))
     stack.callback(pool.shutdown, kill_workers=True)
     return cast(Executor, pool)
 
 
-def _leave_the_terminal() -> None:
-    """Ctrl-C and standard output are the parent's."""
+def _serve_parent(parent: int) -> None:
+    """Leave Ctrl-C and standard output to the parent, and spend nothing more once it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
 
@@ -135,8 +145,10 @@ def _connect(address: str, stack: ExitStack) -> tuple[Callable[[], Executor], in
     """A maker of executors, and how many threads the cluster has."""
     with needs_extra("dask"):
         from distributed import Client
+        from distributed.comm import resolve_address
 
     try:
+        resolve_address(address)  # a client would hang on a misspelt one
         client: Any = stack.enter_context(closing(Client(address, timeout=CONNECT_SECONDS, set_as_default=False)))
         client.wait_for_workers(1, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
