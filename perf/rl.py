@@ -115,7 +115,7 @@ async def busy_agent(chat: ag.Chat) -> None:
 def workers() -> None:
     """Wall time for a whole run into a ledger file, with the workers' start-up."""
     tasks = len(ag.load_suite("retail").tasks)
-    for name, agent, trials in [("a computing agent", busy_agent, 1200), ("the harness alone", "flaky:0.3", 12_000)]:
+    for name, agent, trials in [("a computing agent", busy_agent, 2400), ("the harness alone", "flaky:0.3", 24_000)]:
         seconds, verdicts = [], []
         for count in (1, 2):
             with tempfile.TemporaryDirectory() as folder:
