@@ -82,7 +82,7 @@ def _near(value: Any, schema: Json) -> list[Any]:
 
 
 async def _differs(attempt: Attempt, task: Task) -> bool:
-    calls = [step for step in attempt.steps if isinstance(step, Call)]
+    calls = [step for step in attempt.steps if isinstance(step, Call) and task.writes(step)]
     try:
         # A changed call that is refused would only repeat the mutant that drops it.
         strict = attempt.kind == "argument-changed" and not task.skip_failed_reference

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,8 @@ from typing import Any
 
 from .errors import InputError, describe, unknown
 from .files import fingerprint, read_text
+
+_importing = threading.RLock()  # or another thread could find a file half run
 
 
 def anchor(reference: str, folder: Path) -> str:
@@ -24,7 +27,8 @@ def import_object(reference: str) -> Any:
     if not source or not name:
         raise InputError(f"{reference!r} should look like file.py:name or module:name")
     try:
-        module = _import_file(Path(source).resolve()) if source.endswith(".py") else _import_module(source)
+        with _importing:
+            module = _import_file(Path(source).resolve()) if source.endswith(".py") else _import_module(source)
     except InputError:
         raise
     except (Exception, SystemExit) as error:

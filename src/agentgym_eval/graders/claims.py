@@ -98,14 +98,17 @@ class _Known:
         if message.is_json:
             self._results.append(message)
 
-    def has_word(self, word: str) -> bool:
+    def has_word(self, *spellings: str) -> bool:
+        # Most of what an agent says stands in the last few results, where finding it is cheaper than indexing.
+        if any(_stands_in(text, word) for text in map(str.lower, self._unread[:-7:-1]) for word in spellings):
+            return True
         if self._unread:
             text = " ".join(self._unread).replace("\\n", " ")
             text = _THOUSANDS.sub("", text)
             words = set(text.encode().translate(_SEPARATORS).split())
             self._words |= words | {part for w in words if b"." in w or b"_" in w for part in _parts(w)}
             self._unread.clear()
-        return word.encode() in self._words
+        return any(word.encode() in self._words for word in spellings)
 
     def unsupported(self, amounts: list[Decimal]) -> list[Decimal]:
         unseen: list[Decimal] = []
@@ -113,7 +116,7 @@ class _Known:
             whole, cents = f"{amount:.2f}".split(".")
             spellings = [f"{amount:f}", f"{whole}.{cents}", f"{whole}.{cents.rstrip('0') or 0}"]
             spellings += [whole] if cents == "00" else []
-            (self._stated if not amount or any(map(self.has_word, spellings)) else unseen).append(amount)
+            (self._stated if not amount or self.has_word(*spellings) else unseen).append(amount)
         failed: list[Decimal] = []
         for amount in unseen:
             (self._stated if self._follows(amount) else failed).append(amount)
@@ -134,6 +137,13 @@ class _Known:
         return any(amount - x in operands or amount + x in operands for x in operands) or any(
             amount / count in operands for count in range(2, 7)
         )
+
+
+def _stands_in(text: str, word: str) -> bool:
+    """Whether the word's first occurrence is plainly a whole value."""
+    at = text.find(word)
+    after = text[at + len(word) : at + len(word) + 2]
+    return at > 0 and text[at - 1] in ' ":#$' and (after in ("", ',"', ", ") or after[0] in ' "}')
 
 
 def _figures(value: object, field: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Decimal]]:
