@@ -13,7 +13,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 import agentgym_eval as ag
-from agentgym_eval.cli import main
+from agentgym_command import main
 
 SIZES, TASKS, TRIALS = [2_000, 200_000], 20, 5
 

@@ -9,7 +9,7 @@ from hypothesis import settings
 from model_server import ModelServer
 
 import agentgym_eval as ag
-from agentgym_eval.cli import main
+from agentgym_command import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")

@@ -1,10 +1,13 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from helpers import ANSWER, LIBRARY, RENEW, calling
 
 import agentgym_eval as ag
+from agentgym_command import main
 
 
 def test_run_and_report_print_the_same_figures(agentgym):
@@ -83,3 +86,14 @@ def test_bad_input_gets_a_clear_error_and_starts_no_run(agentgym, command, error
     Path("bad.jsonl").write_text('{"task": "retail-001", "messages": []}\n{"task"')
     assert error in agentgym(*command.split(), status=2).stderr
     assert not Path(".agentgym").exists()
+
+
+def test_the_help_fits_one_screen_and_loads_nothing_heavy(agentgym):
+    code = "import sys, agentgym_command as c; c.main(['--help'], standalone_mode=False); print(*sys.modules)"
+    *shown, modules = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert len(shown) <= 24
+    assert not {"agentgym_eval", "numpy", "pydantic"} & set(modules.split())
+    for name in main.list_commands(None):
+        assert name in "".join(shown)
+        agentgym(name, "--help")
+    assert "'report'" in agentgym("reprot", status=2).stderr

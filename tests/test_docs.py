@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
-from agentgym_eval.cli import main
+from agentgym_command import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
@@ -47,4 +47,4 @@ def test_examples_run_and_links_lead_somewhere(page, agentgym, server, monkeypat
 
 def test_every_command_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
-    assert [name for name in main.commands if f"agentgym {name}" not in manual] == []
+    assert [name for name in main.list_commands(None) if f"agentgym {name}" not in manual] == []

@@ -1,3 +1,3 @@
-from .cli import main
+from agentgym_command import main
 
 main(prog_name="agentgym")

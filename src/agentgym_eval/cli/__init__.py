@@ -1,5 +1,1 @@
-"""The `agentgym` command."""
-
-from .main import main
-
-__all__ = ["main"]
+"""The commands of `agentgym`, a file for each job."""

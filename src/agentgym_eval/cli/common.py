@@ -3,16 +3,17 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import click
 
+from ..core.errors import InputError, Unscored, describe
 from ..core.files import write_text
 from ..core.message import to_json
 from ..ledger import DEFAULT_LEDGER
-from ..report import Run
+from ..report import Run, printable
 from ..report.ci import run_junit, run_markdown
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,6 +47,18 @@ def selection_options(command: F) -> F:
 
     command = click.option("--split", help="Only this split. A hold-out runs only when named.")(command)
     return click.option("--tasks", metavar="ID,ID", callback=split_ids, help="Only these tasks.")(command)
+
+
+@contextlib.contextmanager
+def exit_statuses() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, Unscored) as error:
+        click.echo(f"Error: {printable(describe(error))}", err=True)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else INCOMPLETE)
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted. Finished trials are stored; continue with: agentgym resume", err=True)
+        sys.exit(INCOMPLETE)
 
 
 def given(**options: Any) -> Any:

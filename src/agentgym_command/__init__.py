@@ -1,0 +1,72 @@
+"""The `agentgym` command. It stands outside the SDK, so that its help loads none of it."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+# For each job, its commands and the modules of `agentgym_eval.cli` that hold them.
+_JOBS = {
+    "Run an agent": {"run": "running", "resume": "running", "mcp": "serving", "play": "playing"},
+    "Read results": {"report": "reading", "show": "reading", "compare": "gating", "health": "gating"},
+    "Gate a change": {"gate": "gating", "baseline": "gating", "plan": "gating", "merge": "gating"},
+    "Write tasks": {
+        "init": "authoring",
+        "generate": "generating",
+        "audit": "authoring",
+        "record": "recording",
+        "schema": "authoring",
+    },
+    "Grade again": {"regrade": "running", "grade": "grading"},
+    "Check judge and user": {"label": "judging", "calibrate": "judging", "review": "reviewing"},
+    "Watch production": {"monitor": "tracing", "task": "tracing", "export": "tracing"},
+    "Train": {"dataset": "datasets"},
+}
+_MODULES = {name: module for commands in _JOBS.values() for name, module in commands.items()}
+
+
+def _added() -> Any:
+    from importlib.metadata import entry_points
+
+    return entry_points(group="agentgym.commands")
+
+
+class _Commands(click.Group):
+    """Ours, and those that packages add. Each is imported only when it is named."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*_MODULES, *sorted(_added().names)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
+        if cmd_name in _MODULES:
+            return getattr(import_module(f"agentgym_eval.cli.{_MODULES[cmd_name]}"), cmd_name)
+        if cmd_name in _added().names:
+            return _added()[cmd_name].load()
+        raise click.NoSuchCommand(cmd_name, possibilities=self.list_commands(ctx), ctx=ctx)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        jobs = {**_JOBS, "For one domain": sorted(_added().names)}
+        with formatter.section("Commands, each with its own --help"):
+            formatter.write_dl([(job, ", ".join(names)) for job, names in jobs.items() if names])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from agentgym_eval.cli.common import exit_statuses
+
+        sys.path.append(str(Path.cwd()))  # for imports inside an agent's functions; this process is ours
+        with exit_statuses():
+            return super().invoke(ctx)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 done, 1 a check failed, 2 bad input, 3 incomplete.",
+)
+@click.version_option(package_name="agentgym-eval")
+def main() -> None:
+    """Find out whether a tool-using agent works, every time.
+
+    Try: agentgym run retail --agent flaky:0.1 --trials 8
+    """
