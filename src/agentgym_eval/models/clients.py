@@ -34,16 +34,15 @@ async def post(endpoint: Endpoint, path: str, body: bytes, headers: dict[str, st
 
 
 def _open(endpoint: Endpoint) -> tuple[Any, dict[str, Any]]:
-    import httpx2
-
     library: Any = __import__(endpoint.library)
     # Our own layer does the retries and the timing, and the runner bounds the connections.
-    limits = httpx2.Limits(max_connections=0, keepalive_expiry=30)
+    # The types come from the client, since its releases differ in their HTTP library.
+    limits = type(library.DEFAULT_CONNECTION_LIMITS)(max_connections=0, keepalive_expiry=30)
     options = {
         "base_url": endpoint.url,
         "api_key": endpoint.key,
         "max_retries": 0,
-        "timeout": httpx2.Timeout(None, connect=15),
+        "timeout": library.Timeout(None, connect=15),
         "http_client": library.DefaultAioHttpClient(limits=limits, follow_redirects=False),
     }
     if endpoint.library == "openai":
