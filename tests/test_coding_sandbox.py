@@ -22,12 +22,19 @@ from toy_repository import BUGGY, FIX, Session, commit, toy
 import agentgym_eval as ag
 from agentgym_eval.envs.coding import backends
 
+BACKENDS = ["bubblewrap", pytest.param("podman", marks=pytest.mark.podman)]
+if os.getuid() != 0:  # what an ordinary user gets on a system that forbids nesting
+    BACKENDS.append(pytest.param("unnested", marks=pytest.mark.coding_full))
 
-@pytest.fixture(params=["bubblewrap", pytest.param("podman", marks=pytest.mark.podman)])
+
+@pytest.fixture(params=BACKENDS)
 def sandbox(request, monkeypatch):
-    if request.param == "bubblewrap":
+    if request.param == "podman":
+        monkeypatch.setenv("AGENTGYM_SANDBOX", "podman")
+    else:
         request.getfixturevalue("bubblewrap")
-    monkeypatch.setenv("AGENTGYM_SANDBOX", request.param)
+    if request.param == "unnested":
+        monkeypatch.setattr(backends, "_choose", lambda *_: backends.Backend("bubblewrap"))
     return request.param
 
 
@@ -54,6 +61,8 @@ def test_the_tools(sandbox):
     session = Session(limits={"output_bytes": 200})
     assert session.shell("cd docs; export A=1; echo out; echo err >&2; exit 3") == "out\nerr\n[exit status 3]"
     assert session.shell("pwd; echo $A; cat; git status --short") == "/testbed\n\n"
+    own = "import getpass, socket; getpass.getuser(); print(socket.gethostbyname('localhost'))"
+    assert session.shell(f'python -c "{own}"') == "127.0.0.1\n"
     assert "1 passed" in session.shell("pytest")
     assert session.call("read_file", path="calc.py") == BUGGY
     assert "occurs 2 times" in session.call("edit_file", path="calc.py", old="x", new="y")
@@ -190,7 +199,7 @@ def test_a_sandbox_outlives_the_thread_that_started_it_but_not_its_episode(sandb
         thread.join()
         assert eventually(lambda: running(job)) and session.shell("echo") == "\n" and running(job)
         leave()
-        assert not running(job) if sandbox == "bubblewrap" else eventually(lambda: not running(job))
+        assert not running(job) if sandbox != "podman" else eventually(lambda: not running(job))
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill-9"])
@@ -199,10 +208,22 @@ def test_nothing_is_left_after_a_run_is_stopped(sandbox, how, tmp_path):
     job, temporary = unique_sleep(), tmp_path / "temporary"
     temporary.mkdir()
     Path("agent.py").write_text(f"async def agent(chat):\n    await chat.call('shell', {{'command': '{job}'}})")
-    command = [sys.executable, "-m", "agentgym_eval", "run", "toy.json", "--agent", "agent.py:agent"]
+    # A shell starts background jobs with Ctrl-C ignored, and the tests may be one.
+    command = [
+        "env",
+        "--default-signal=INT",
+        sys.executable,
+        "-m",
+        "agentgym_eval",
+        "run",
+        "toy.json",
+        "--agent",
+        "agent.py:agent",
+    ]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(temporary)}, stderr=subprocess.DEVNULL) as run:
         assert eventually(lambda: running(job)) and any(temporary.iterdir())
         run.send_signal(how)
+        run.wait(60)
     assert eventually(lambda: not running(job) and not any(temporary.glob("agentgym*")))
     if sandbox == "podman":
         assert eventually(lambda: not subprocess.check_output(["podman", "ps", "-aq", "--filter=name=agentgym-"]))
@@ -265,6 +286,7 @@ def test_running_without_a_sandbox_is_a_choice(bubblewrap, monkeypatch):
 def test_all_of_this_holds_for_an_ordinary_user(bubblewrap, tmp_path):
     """Run the sandbox's tests and the cheats again as nobody, who is shown Python and the checkout."""
     command = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", "--basetemp=/var/tmp/tests"]
+    command += ["-m", "not podman", "-k", "not ordinary_user"]
     command += [ROOT / "tests" / f"test_coding_{name}.py" for name in ["sandbox", "cheats"]]
     if os.getuid() != 0:
         pytest.skip("the other tests are running as an ordinary user already")

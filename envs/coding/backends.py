@@ -67,7 +67,7 @@ class Backend:
         if os.getuid() == 0:  # which the guest uses to become nobody, before it reads a request
             command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SYS_ADMIN"]
         else:
-            command += ["--unshare-user"]
+            command += ["--unshare-user", "--uid", "1000", "--gid", "1000"]
         if self.nested:
             command += ["--dir", WORKSPACE, "--dir", "/tmp", "--dir", "/scratch"]
         else:
@@ -87,9 +87,10 @@ class Backend:
         command += [f"--memory={limits.memory_mb + limits.disk_mb}m", f"--pids-limit={limits.processes}"]
         command += [f"--shm-size={limits.disk_mb}m"]
         # Podman would fill the workspace from the image, whose history may hold the fix.
-        empty = ",notmpcopyup" if self.name == "podman" else ""
+        # And runc gives a mount the mode of the folder that it covers, so the user has to own it.
+        ours = "notmpcopyup,U" if self.name == "podman" else f"uid={NOBODY},gid={NOBODY}"
         for folder in [WORKSPACE, "/tmp"]:
-            command += [f"--tmpfs={folder}:rw,exec,mode=1777,size={limits.disk_mb}m{empty}"]
+            command += [f"--tmpfs={folder}:rw,exec,mode=1777,size={limits.disk_mb}m,{ours}"]
         command += [f"--volume={source}:{target}:ro" for source, target in kit.items()]
         command += [f"--entrypoint={setting.python or 'python3'}", _image(setting.image), *_arguments(_KIT, guest)]
         return Sandbox(command, None, remove=[self.name, "rm", "--force", name])

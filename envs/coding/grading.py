@@ -43,8 +43,9 @@ def hidden_tests(
     lenient = rules == "swe-bench"
     if not lenient and tampering(trial).failed:  # or it would still earn partial credit
         return Score(0.0, "the results cannot be trusted after tampering")
-    unfixed = _unmet(results, fail_to_pass, {"passed", "xfailed"} if lenient else {"passed"}, lenient)
-    broken = _unmet(results, pass_to_pass, {"passed", "xfailed", "skipped"} if lenient else {"passed"}, lenient)
+    good = {"passed", "xfailed", "xpassed"} if lenient else {"passed"}
+    unfixed = _unmet(results, fail_to_pass, good, lenient)
+    broken = _unmet(results, pass_to_pass, good | {"skipped"} if lenient else good, lenient)
     value, lines = 1.0, []
     for unmet, tests, verb in [(unfixed, fail_to_pass, "still fail"), (broken, pass_to_pass, "no longer pass")]:
         if unmet:

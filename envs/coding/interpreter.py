@@ -10,9 +10,12 @@ from pathlib import Path
 
 from agentgym_eval import InputError
 
+from .scratch import home
+
 # Not all of /usr, since projects are often kept in /usr/src.
 _PARTS = ["bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg"]
 _SYSTEM = ["/etc/alternatives", "/etc/ld.so.cache"]
+_OWN_ETC = {"hosts": "127.0.0.1 localhost sandbox\n", "passwd": "dev:x:1000:1000::/tmp/home:/bin/sh\n"}
 _PYTEST = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
 _DESCRIBE = "import json, pytest, site, sys; print(json.dumps([sys.prefix, sys.base_prefix, site.getsitepackages()]))"
 
@@ -32,6 +35,8 @@ class Interpreter:
                 arguments += ["--symlink", str(path.readlink()), str(path)]
             elif path.exists():
                 arguments += read_only(path, str(path))
+        for name in _OWN_ETC:
+            arguments += read_only(_etc() / name, f"/etc/{name}")
         prefixes = sorted({Path("/usr"), Path("/usr/local"), *self.prefixes})
         for path in (prefix / part for prefix in prefixes for part in _PARTS):
             arguments += read_only(path, str(path)) if path.exists() else []
@@ -46,6 +51,14 @@ class Interpreter:
             elif path.exists():
                 arguments += ["--ro-bind", "/dev/null", str(path)]
         return arguments
+
+
+@cache
+def _etc() -> Path:
+    for name, text in _OWN_ETC.items():
+        (home("etc") / name).write_text(text)
+        (home("etc") / name).chmod(0o644)
+    return home("etc")
 
 
 def read_only(source: Path, target: str) -> list[str]:

@@ -133,7 +133,9 @@ def resolve(path: Path, commit: str) -> str:
 def _listing(folder: Path) -> list[str]:
     """In a git repository, what git ignores stays out: such files often hold keys."""
     if (folder / ".git").exists():
-        known = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
+        known = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--exclude=.env").split(
+            "\0"
+        )
         return sorted({name for name in known if (folder / name).is_file() or (folder / name).is_symlink()})
     names = []
     for name in _walk(folder, ""):

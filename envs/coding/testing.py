@@ -18,7 +18,7 @@ from .setting import Setting
 @dataclass
 class Results:
     statuses: dict[str, str] = field(default_factory=dict)
-    """By id: passed, failed, skipped, xfailed, or error for a file that could not be collected."""
+    """By id: passed, failed, skipped, xfailed, xpassed, or error for a file that could not be collected."""
     messages: dict[str, str] = field(default_factory=dict)
     timed_out: bool = False
 

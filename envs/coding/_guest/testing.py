@@ -124,8 +124,10 @@ class _Reporter:
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.failed and self._status != "failed":
             self._status, self._message = "failed", _gist(report)
+        elif hasattr(report, "wasxfail") and self._status == "passed":
+            self._status = "xfailed" if report.skipped else "xpassed"
         elif report.skipped and self._status == "passed":
-            self._status = "xfailed" if hasattr(report, "wasxfail") else "skipped"
+            self._status = "skipped"
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self._send(nodeid, self._status, self._message)
