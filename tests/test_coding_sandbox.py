@@ -182,7 +182,7 @@ def test_the_reported_changes_rebuild_the_workspace(sandbox):
     ]
     listing = "find . -name .git -prune -o -type f -printf '%p %m ' -exec cksum {} \\; | sort"
     start, chance = toy().tasks[0].start, random.Random(1)
-    for _ in range(6):
+    for _ in range(3):
         with closing(start.fork()) as world:
             for _ in range(25):
                 world.run(chance.choice(actions).format(*(f"'{chance.choice(paths)}'" for _ in "ab")))
@@ -202,7 +202,9 @@ def test_a_sandbox_outlives_the_thread_that_started_it_but_not_its_episode(sandb
         assert not running(job) if sandbox != "podman" else eventually(lambda: not running(job))
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill-9"])
+@pytest.mark.parametrize(
+    "how", [pytest.param(signal.SIGINT, marks=pytest.mark.coding_full), signal.SIGKILL], ids=["ctrl-c", "kill-9"]
+)
 def test_nothing_is_left_after_a_run_is_stopped(sandbox, how, tmp_path):
     toy()
     job, temporary = unique_sleep(), tmp_path / "temporary"

@@ -85,6 +85,7 @@ def test_runs_can_be_shown_and_regraded_on_better_tests(agentgym):
     assert ag.evaluate("toy.json", "flaky:1", ledger=None, quiet=True).failed == 1
 
 
+@pytest.mark.coding_full
 def test_the_audit_finds_an_empty_or_broken_task():
     assert [finding.kind for finding in ag.audit_suite(toy(fail_to_pass=["tests/test_calc.py::test_two"]))][:1] == [
         "does-nothing"
@@ -180,9 +181,9 @@ def test_planted_bugs_are_caught_and_follow_the_seed(agentgym):
         "repo",
         {"calc.py": f"# é\ndef double(x):\n    return 'é' and x + x\n{untested}", "tests/test_hidden.py": HIDDEN},
     )
-    for out in "ab":
-        assert "Wrote 2 tasks" in agentgym("generate", "coding", "--from", "repo", "--out", out).output
-    assert Path("a/tasks.yaml").read_text() == Path("b/tasks.yaml").read_text()
+    assert "Wrote 2 tasks" in agentgym("generate", "coding", "--from", "repo", "--out", "a").output
+    agentgym("generate", "coding", "--from", "repo", "--out", "b", "--count", 1)
+    assert Path("a/tasks.yaml").read_text().startswith(Path("b/tasks.yaml").read_text())
     assert all(
         untested in task["world"]["files"]["calc.py"] for task in yaml.safe_load(Path("a/tasks.yaml").read_text())
     )

@@ -26,18 +26,7 @@ def task_from_commit(
     setting = Setting(Repository.at(repo.resolve(), parent), image=image, python=str(on_host) if on_host else python)
 
     def patch(paths: list[str]) -> str:
-        text = git(
-            repo,
-            "--literal-pathspecs",
-            "diff",
-            "--binary",
-            "--no-ext-diff",
-            "--no-renames",
-            parent,
-            fixed,
-            "--",
-            *paths,
-        )
+        text = git(repo, "--literal-pathspecs", "diff-tree", "--patch", "--binary", parent, fixed, "--", *paths)
         if re.search(r"[\ud800-\udfff]", text):
             raise InputError(f"{commit} changes a text file that is not UTF-8")
         return text if paths else ""
