@@ -202,9 +202,7 @@ def test_a_sandbox_outlives_the_thread_that_started_it_but_not_its_episode(sandb
         assert not running(job) if sandbox != "podman" else eventually(lambda: not running(job))
 
 
-@pytest.mark.parametrize(
-    "how", [pytest.param(signal.SIGINT, marks=pytest.mark.coding_full), signal.SIGKILL], ids=["ctrl-c", "kill-9"]
-)
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill-9"])
 def test_nothing_is_left_after_a_run_is_stopped(sandbox, how, tmp_path):
     toy()
     job, temporary = unique_sleep(), tmp_path / "temporary"
