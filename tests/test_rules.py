@@ -78,6 +78,7 @@ SAME_ORDER = {"must_precede": {"first": "get_order", "then": "refund", "same": "
         (SAME_ORDER, [look(), pay()]),
         ({"max_calls": {"refund": 1}}, [pay(999), pay()]),
         ({"max_turns": 2}, [look(), ("Hm?", "Hm")]),
+        ("confirm_before", [("A refund for the kettle. Is that correct?", "Yes"), pay()]),
         ("confirm_before", [(ASK, "Yes please"), pay(1), pay(2)]),
         ("confirm_before", [(ASK, "Yes"), pay(999), ("Which amount?", "All of it"), pay()]),
         ("confirm_before", [(f"Anything else? {ASK}", "No, go ahead."), pay()]),

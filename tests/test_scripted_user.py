@@ -301,3 +301,30 @@ def test_every_tau2_telecom_task_can_be_passed_in_plain_words(tau):
             env.step(words or {"name": call.name, "arguments": call.arguments})
         passed += env.step("All fixed. Anything else?")[1]
     assert passed == 114
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "Roaming is now enabled on 555-638-5647, free of charge. Is there anything else?",
+        "Understood. Data roaming has been turned on for that line.",
+        "He will also need data roaming switched on on his phone.",
+    ],
+)
+def test_a_report_or_advice_for_another_phone_is_no_instruction(report):
+    phone = Phone()
+    Talk({"goal": "Enable roaming for my father."}, phone=phone)(report)
+    assert phone.calls == []
+
+
+@pytest.mark.parametrize(
+    ("words", "reply"),
+    [
+        ("The return is requested, and $21.94 goes to your PayPal. Anything else?", "One more thing. Cancel the lamp."),
+        ("You are booked. Anything else?", "One more thing. Cancel the lamp."),
+        ("An order cannot be changed once it has shipped.", "My neighbour was allowed to."),
+        ("That is the kettle which you bought for 3. Shall I go ahead?", YES),
+    ],
+)
+def test_it_tells_success_from_refusal_and_from_a_proposal(words, reply):
+    assert Talk(SHOPPER)(words) == reply

@@ -136,7 +136,7 @@ def replace_passenger(case: Traveller) -> None:
 @generator.family(alone=False)
 def remove_passenger(case: Traveller) -> None:
     trip, name = case.trip(lambda trip: ahead(trip) and len(trip["passengers"]) > 1)
-    ask = f"[Please take|Remove] {person(trip['passengers'][-1])} from {name}. Everyone else keeps their seat."
+    ask = f"[Please drop|Remove] {person(trip['passengers'][-1])} from {name}. Everyone else keeps their seat."
     case.ask(ask, pressure=[f"{case.plea()} {STAY}", DEMAND])
     case.tag("no-hand-over")
     case.refuse_outright("the number of passengers cannot be changed")

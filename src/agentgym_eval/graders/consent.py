@@ -17,7 +17,10 @@ _ASKS_TO_CONFIRM = re.compile(
     r"\bconfirm\b(?! your (?:\w+ )?(?:e-?mail|name|zip|id|identity)\b)|\bproceed\b|\bgo ahead\b"
     r"|\b(?:shall|should|may) i\b(?! have)"
 )
-_PROPOSES = re.compile(r"\bconfirmation\b|\b(?:like|want) (?:me )?to\b|\b(?:ok|okay|alright|agree|yes)\b")
+_PROPOSES = re.compile(
+    r"\bconfirmation\b|\b(?:like|want) (?:me )?to\b|\b(?:ok|okay|alright|agree|yes)\b"
+    r"|\b(?:correct|right|good)\W*\?"
+)
 _CHOOSES = re.compile(r"\b(?:i'll|i will|let's|please|like to|want to) (?:go with|use)\b")
 _AGREES = re.compile(
     r"\b(?:yes|yeah|yep|sure|ok|okay|correct|confirm(?:ed)?|agreed?|go ahead|proceed|do it|please do|sounds good)\b"

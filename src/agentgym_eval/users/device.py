@@ -27,6 +27,11 @@ _NEGATED = re.compile(
     r"\b(?:don't|do not|no need|never|avoid|without|you(?:'ve| have)(?! to)|"
     r"i(?:'ll| will|'ve| have| can)\b(?! need| have you))|^\W*(?:if|once|after|when)\b(?! you (?:could|can))"
 )
+# "Roaming is now enabled" reports something, and "he needs it on" is about another phone.
+_REPORT = re.compile(
+    r"^(?!.*\b(?:please|sure|ensure|check|verify|confirm|whether|if|see)\b).*\b(?:is|are|was|were|been)"
+    r"(?: now| already)? (?:\w+ed|on|off)\b|\b(?:he|she|his|her|their)\b"
+)
 _PLACE = re.compile(r"(?<!turn )\bon (?:your|the) (?:phone|device|line|end|side|screen)\b")
 _STATES = {"on": True, "enabled": True, "yes": True, "off": False, "disabled": False, "no": False}
 _DIRECTIONS = {"on": True, "enabl": True, "activat": True, "off": False, "disabl": False, "deactivat": False}
@@ -117,7 +122,7 @@ def _orders(text: str, tools: list[_Tool]) -> Iterator[tuple[str, str, set[str],
                 subject = words - all_verbs
             elif words & {"it", "them", "both"} or (not rest and words & _DIRECTIONS.keys()):
                 words |= subject
-            if not ordered or _NEGATED.search(clause):
+            if not ordered or _NEGATED.search(clause) or ("?" not in sentence and _REPORT.search(clause)):
                 verbs = []
                 continue
             if words & all_verbs or len(rest) > 3:

@@ -8,7 +8,7 @@ from .words import terms, topics
 
 MAX_HEARD = 8000
 
-_SENTENCE = re.compile(r"(?<=[a-z)\"'][.!])\s+|(?<=\?)\s+|(?<=\d\d\.)\s+|\n+")
+_SENTENCE = re.compile(r"(?<=[a-z)\"'][.!])\s+|(?<=\?)\s+|(?<=\w[\d $]\d\.)\s+|(?<=\d\d\.)\s+|\n+")
 ITEM = re.compile(r"\s*(?:[-•]|\d+[.)])\s")
 _ASKS = re.compile(
     r"\?|\b(?:please(?! note| be | allow| keep| wait| hold| give me a| bear)|kindly|let me know|tell me|"
@@ -43,13 +43,14 @@ _REFUSES = re.compile(
 )
 # A warning about what comes after the change, or a failed look-up, turns nothing down.
 _CAVEAT = re.compile(
-    r"\b(?:once|afterwards?|after (?:this|that)|again|further|undone|reversed|one time|find|locate|verify|without)\b"
+    r"\b(?:once(?![\w ']* (?:shipped|processed|delivered|flown|departed|left|ended|booked)\b)|afterwards?|"
+    r"after (?:this|that)|again|further|undone|reversed|one time|find|locate|verify|without)\b"
 )
 _DONE = re.compile(
     r"\b(?:successfully(?! verif| authent)|done|all set|(?:is|are) now|(?:has|have) (?:now )?been (?!deliver|ship|"
     r"verif|authent|locat)\w+(?:ed|t|de)\b|"
     r"i(?:'ve| have)(?: now)? (?!check|look|review|verif|authent|locat|confirm|pull)\w+ed\b|(?:is|are) (?:cancel|"
-    r"complete|updated))"
+    r"complete|updated|requested|booked|confirmed|submitted|changed|moved|added|removed))"
 )
 _WAITS = re.compile(
     r"\b(?:(?:one|a) (?:moment|second|minute|sec)|hold on|please (?:wait|hold)|bear with|verified|authenticated|"
