@@ -1,5 +1,7 @@
 import os
 import shutil
+import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from model_server import ModelServer
 
 import agentgym_eval as ag
 from agentgym_command import main
+from agentgym_eval.core.threads import _background_loop
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
@@ -54,6 +57,28 @@ def desk(tmp_path) -> Path:
 def server():
     with ModelServer() as running:
         yield running
+
+
+class Clock:
+    """Lets time jump, so that a test's limits can be far above any delay on a loaded machine."""
+
+    def __init__(self, monkeypatch):
+        self._skipped = 0.0
+        for name in ["monotonic", "perf_counter"]:
+            monkeypatch.setattr(time, name, partial(lambda real: real() + self._skipped, getattr(time, name)))
+
+    def skip(self, seconds):
+        self._skipped += seconds
+        _background_loop().call_soon_threadsafe(int)  # wakes it to look at its timers
+
+    def after(self, seconds, line):
+        """A model's line that takes this long."""
+        return lambda request: self.skip(seconds) or line
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
 
 
 @pytest.fixture

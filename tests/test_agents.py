@@ -128,24 +128,25 @@ def test_the_time_budget_stops_a_stuck_thread(one_trial):
     assert (trial.outcome, trial.stop) == ("failed", "max_seconds")
 
 
-def test_waiting_for_the_user_is_not_working_time(one_trial):
+def test_waiting_for_the_user_is_not_working_time(one_trial, clock):
     def slow_user(turn):
-        time.sleep(0.6)
+        clock.skip(101)
         return "Renew it" if len(turn.messages) == 1 else "###STOP###"
 
-    assert one_trial(good_agent, user=slow_user, budgets={"max_seconds": 0.5}).outcome == "passed"
+    assert one_trial(good_agent, user=slow_user, budgets={"max_seconds": 100}).outcome == "passed"
 
 
-def test_one_hung_trial_is_unscored_and_the_rest_finish():
+def test_one_hung_trial_is_unscored_and_the_rest_finish(clock):
     started = []
 
     async def agent(chat):
         started.append(chat.seed)
         await (asyncio.Event().wait() if len(started) == 1 else good_agent(chat))
 
-    run = ag.evaluate(LIBRARY, agent, user="scripted", trials=200, timeout=1)
+    waits = iter([0] * 198 + [3601, 0])
+    run = ag.evaluate(LIBRARY, agent, user="scripted", trials=200, on_trial=lambda *_: clock.skip(next(waits)))
     assert (run.passed, run.unscored, len(set(started))) == (199, 1, 200)
-    assert "timeout: the trial was still going after 1 s" in str(run)
+    assert "timeout: the trial was still going after 3600 s" in str(run)
 
 
 def test_words_beside_a_call_are_delivered_with_the_next_turn(one_trial):

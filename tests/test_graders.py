@@ -1,6 +1,7 @@
 """Outcome graders and regrading."""
 
 import json
+import time
 
 import pytest
 from helpers import ANSWER, RENEW, edit, good_agent
@@ -20,7 +21,7 @@ def crashes(trial):
     raise KeyError("oops")
 
 def hangs(trial):
-    __import__("time").sleep(30)
+    __import__("time").hang()
 
 def vandal(trial):
     trial.changes[0].after["weeks"] = 99
@@ -100,9 +101,10 @@ def test_a_crashed_grader_is_never_a_pass_and_undoes_no_failure(graded, other, o
     assert graded("python: checks.py:crashes", other).outcome == outcome
 
 
-def test_a_grader_that_hangs_leaves_the_trial_unscored(graded):
-    trial = graded("python: checks.py:hangs", timeout=1)
-    assert (trial.outcome, trial.reason) == ("unscored", "grading: it was still going after 1 s")
+def test_a_grader_that_hangs_leaves_the_trial_unscored(graded, clock, monkeypatch):
+    monkeypatch.setattr(time, "hang", lambda: clock.skip(3601) or time.sleep(30), raising=False)
+    trial = graded("python: checks.py:hangs")
+    assert (trial.outcome, trial.reason) == ("unscored", "grading: it was still going after 3600 s")
 
 
 def test_a_grader_cannot_change_what_it_grades(graded):

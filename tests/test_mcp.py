@@ -122,13 +122,14 @@ def test_over_http_episodes_are_kept_apart_behind_a_token():
     assert TOKEN.encode() not in b"".join([errors.encode(), *map(Path.read_bytes, Path(".agentgym").iterdir())])
 
 
-def test_a_client_that_vanishes_is_unscored_and_its_slot_and_episode_are_reclaimed():
+def test_a_client_that_vanishes_is_unscored_and_its_slot_and_episode_are_reclaimed(clock):
     async def vanish(client, host):
         id = host.start()
         episode = weakref.ref(host._live[id].episode)
         with pytest.raises(ag.ToolError, match="the limit"):
             host.start()
         while id not in host.endings:
+            clock.skip(20)
             await asyncio.sleep(0.01)
         await asyncio.sleep(0)
         gc.collect()
@@ -136,8 +137,8 @@ def test_a_client_that_vanishes_is_unscored_and_its_slot_and_episode_are_reclaim
         assert (await host.end(host.start()))["over"]
 
     # Nobody knows that it was working, so its time budget does not fail it.
-    run = hosted(vanish, trials=2, concurrency=1, idle=0.5, budgets={"max_seconds": 0.4})
-    assert (run.trials[0].outcome, run.trials[0].error) == ("unscored", "the client sent nothing for 0.5 s")
+    run = hosted(vanish, trials=2, concurrency=1, idle=600, budgets={"max_seconds": 400})
+    assert (run.trials[0].outcome, run.trials[0].error) == ("unscored", "the client sent nothing for 600 s")
 
 
 def test_a_resume_serves_only_what_is_unscored_or_missing(agentgym):
