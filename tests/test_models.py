@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 import time
@@ -105,10 +106,26 @@ def test_another_server_gets_nothing_of_a_vendors_account(server, one_trial, mon
 @pytest.mark.parametrize(
     "trouble", [error(429), error(500), error(529), Raw(b"<html>"), Raw(b"{", headers={"Content-Length": 9}), HANG]
 )
-def test_a_passing_error_is_retried_and_recorded(server, one_trial, api, trouble):
-    trial = one_trial(on(server, api, "bot", trouble, RENEW, ANSWER, timeout=0.5))
+def test_a_passing_error_is_retried_and_recorded(server, one_trial, clock, api, trouble):
+    trial = one_trial(on(server, api, "bot", clock.after(601, HANG) if trouble is HANG else trouble, RENEW, ANSWER))
     assert trial.outcome == "passed"
     assert [bool(request.error) for request in trial.requests] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        ("chat", {"choices": [{"message": {}}]}),
+        ("chat", {"choices": [{"message": {"content": "You ha"}, "finish_reason": "abort"}]}),
+        ("chat", {"choices": [{"message": {"content": "Hi"}}], "usage": {"prompt_tokens": 1e30}}),
+        ("responses", {"output": {}}),
+        ("responses", {"output": [], "status": "queued"}),
+        ("messages", {"content": ""}),
+        ("messages", {"content": [], "usage": {"input_tokens": -5}}),
+    ],
+)
+def test_a_servers_nonsense_is_never_taken_for_the_models_reply(server, one_trial, api, body):
+    assert one_trial(on(server, api, "bot", Raw(body), attempts=1)).stop == "outage"
 
 
 @pytest.mark.parametrize(
@@ -117,6 +134,8 @@ def test_a_passing_error_is_retried_and_recorded(server, one_trial, api, trouble
         (error(503), 3),
         (error(401), 1),
         (error(400), 1),
+        (Raw({"error": "trouble"}, 404), 1),
+        (Raw({"detail": "trouble"}, 422), 1),
         (error(429, "insufficient_quota trouble"), 1),
         (error(429, headers={"retry-after": 3600}), 1),
     ],
@@ -133,17 +152,19 @@ def test_a_server_that_is_down_is_an_outage(one_trial):
         assert one_trial(ag.Model(f"bot@http://127.0.0.1:{bound.getsockname()[1]}/v1", attempts=1)).stop == "outage"
 
 
-def test_back_off_and_silence_do_not_use_up_the_agents_time(server, one_trial):
-    agent = on(server, "chat", "bot", error(429, headers={"retry-after": 0.6}), HANG, RENEW, ANSWER, timeout=0.6)
-    trial = one_trial(agent, budgets={"max_seconds": 0.5})
-    assert (trial.outcome, trial.requests[1].waited) == ("passed", 0.6)
+def test_back_off_and_silence_do_not_use_up_the_agents_time(server, one_trial, clock, monkeypatch):
+    sleep = asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleep(clock.skip(seconds) or 0))
+    agent = on(server, "chat", "bot", error(429, headers={"retry-after": 110}), clock.after(601, HANG), RENEW, ANSWER)
+    trial = one_trial(agent, budgets={"max_seconds": 100})
+    assert (trial.outcome, trial.requests[1].waited, trial.requests[1].seconds > 600) == ("passed", 110, True)
 
 
 def test_retry_after_may_be_a_date():
     class Limited(Exception):
-        response = Raw(None, headers={"retry-after": formatdate(time.time() + 60, usegmt=True)})
+        response = Raw(None, headers={"retry-after": formatdate(time.time() + 6000, usegmt=True)})
 
-    assert 50 < retry_after(Limited()) <= 60
+    assert 5900 < retry_after(Limited()) <= 6000
 
 
 @pytest.mark.parametrize(("api", "words"), [("chat", "context_length_exceeded"), ("messages", "prompt is too long")])

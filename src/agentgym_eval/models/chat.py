@@ -72,8 +72,10 @@ def structured(schema: Json) -> Json:
 
 def reply(response: Json) -> Message:
     choice = response["choices"][0]
-    if choice.get("finish_reason") == "error":
+    if choice.get("finish_reason") in ("error", "abort"):
         raise ValueError("the server broke off its reply")
+    if not (choice["message"] or choice.get("finish_reason")):  # else it would count as the model's silence
+        raise ValueError("there is no message")
     return from_chat(choice["message"])
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 
-from ..core.errors import ContextOverflow, Unscored
+from ..core.errors import ContextOverflow, Unscored, describe
 
 _UNREACHABLE = {
     "aiohttp.ClientError",
@@ -50,6 +50,13 @@ class BadResponse(Exception):
     """A server said 200, but sent no reply that we can read."""
 
 
+def explain(error: BaseException) -> str:
+    """An error with the provider's own words, which OpenAI's client drops unless they come in OpenAI's layout."""
+    body = getattr(error, "body", None)
+    bare = body and str(error) == f"Error code: {_status(error)}"
+    return f"{describe(error)} - {describe(Unscored(body))}" if bare else describe(error)
+
+
 def is_passing(error: BaseException) -> bool:
     """Whether the same request may succeed later."""
     if status := _status(error):
@@ -61,7 +68,7 @@ def is_overflow(error: BaseException) -> bool:
     return any(
         isinstance(cause, ContextOverflow)
         or _classes(cause) & _TOO_LONG
-        or (_status(cause) in (400, 413) and _OVERFLOW.search(f"{cause} {getattr(cause, 'code', '')}"))
+        or (_status(cause) in (400, 413) and _OVERFLOW.search(f"{explain(cause)} {getattr(cause, 'code', '')}"))
         for cause in _causes(error)
     )
 

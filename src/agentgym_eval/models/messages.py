@@ -7,7 +7,7 @@ import orjson
 
 from ..core.errors import ContextOverflow
 from ..core.message import Call, Json, Message, storable, to_json
-from .wire import Usage
+from .wire import Usage, count, listed
 
 PATH = "/v1/messages"
 _KEPT = "anthropic_content"
@@ -49,7 +49,7 @@ def structured(schema: Json) -> Json:
 
 
 def reply(response: Json) -> Message:
-    blocks, stop = response["content"], response.get("stop_reason")
+    blocks, stop = listed(response["content"]), response.get("stop_reason")
     if stop == "model_context_window_exceeded":
         raise ContextOverflow("the reply filled the model's context window")
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
@@ -64,5 +64,5 @@ def reply(response: Json) -> Message:
 
 def usage(reported: Json) -> Usage:
     names = "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
-    fresh, output, read, written = (int(reported.get(name) or 0) for name in names)
+    fresh, output, read, written = (count(reported.get(name)) for name in names)
     return Usage(fresh + read + written, output, read, written)

@@ -99,7 +99,9 @@ class Model:
             if isinstance(model, str):
                 return cls(**parse_yaml(model, "model")) if model.lstrip().startswith("{") else cls(model)
             return cls(**model)
-        except TypeError as error:
+        except InputError:
+            raise
+        except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"a model is {_FORMS}, or {{id: ..., setting: ...}}: {error}") from None
 
     @property

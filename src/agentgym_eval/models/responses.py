@@ -6,7 +6,7 @@ import orjson
 
 from ..core.files import fingerprint
 from ..core.message import Call, Json, Message, storable, to_json
-from .wire import Usage, openai_usage
+from .wire import Usage, listed, openai_usage
 
 PATH = "/responses"
 _KEPT = "response_items"
@@ -40,9 +40,9 @@ def structured(schema: Json) -> Json:
 
 
 def reply(response: Json) -> Message:
-    if response.get("error") or response.get("status") in ("failed", "cancelled"):
-        raise ValueError("the response failed")
-    items = response["output"]
+    if response.get("error") or response.get("status") in ("failed", "cancelled", "queued", "in_progress"):
+        raise ValueError("the response failed, or is not finished")
+    items = listed(response["output"])
     texts = [
         "".join(part.get("text") or part.get("refusal") or "" for part in item["content"])
         for item in items

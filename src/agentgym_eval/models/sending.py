@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import orjson
 import tenacity
 
-from ..core.errors import ContextOverflow, Unscored, describe
+from ..core.errors import ContextOverflow, Unscored
 from ..core.message import Message
 from ..core.secrets import redact
 from ..core.trial import Request, Role
 from . import clients
-from .failures import BadResponse, is_overflow, is_passing, retry_after
+from .failures import BadResponse, explain, is_overflow, is_passing, retry_after
 from .wire import Endpoint, Usage
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ async def send(model: "Model", body: bytes, role: Role, record: Callable[[Reques
                 raise BadResponse(redact(raw.decode(errors="replace"))[:500]) from None
             return message
         except Exception as failure:
-            error = describe(failure)
+            error = explain(failure)
             raise
         finally:
             seconds = time.perf_counter() - started
@@ -59,7 +59,7 @@ async def send(model: "Model", body: bytes, role: Role, record: Callable[[Reques
         return await retrying(attempt)
     except Exception as error:
         kind = ContextOverflow if is_overflow(error) else Unscored
-        raise kind(f"the {role} model {model} failed: {describe(error)}") from None
+        raise kind(f"the {role} model {model} failed: {explain(error)}") from None
 
 
 async def _post(model: "Model", endpoint: Endpoint, body: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """What the three wire formats have in common."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..core.message import Json, Message
 
@@ -40,4 +40,18 @@ def openai_usage(reported: Json, read: str, written: str) -> Usage:
         cache.get("cached_tokens"),
         cache.get("cache_write_tokens"),
     )
-    return Usage(*(int(count or 0) for count in counts))
+    return Usage(*map(count, counts))
+
+
+def count(reported: Any) -> int:
+    """A number of tokens. A wild one would fail the agent on its budget, or defeat the spending cap."""
+    if not 0 <= (tokens := int(reported or 0)) < 2**31:
+        raise ValueError(f"{tokens} is not a number of tokens")
+    return tokens
+
+
+def listed(value: object) -> list[Any]:
+    """An empty value of another type must not pass for a model that said nothing."""
+    if not isinstance(value, list):
+        raise TypeError("not a list")
+    return value
