@@ -1,5 +1,6 @@
 """The append-only SQLite file in which runs and trials are kept."""
 
+import os
 import sqlite3
 import threading
 import weakref
@@ -18,7 +19,7 @@ from pydantic import TypeAdapter
 from .core.errors import InputError, unknown
 from .core.message import Json, to_json
 from .core.secrets import redact
-from .core.trial import Outcome, Trial
+from .core.trial import Outcome, Stop, Trial
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -39,6 +40,11 @@ class Attempt(NamedTuple):
     """Tokens and cost for each role that made a request."""
     figures: Json
     """Partial credit, first wrong step, dimensions, measures, and the checks that failed or await review."""
+
+    @property
+    def awaits_grade(self) -> bool:
+        """The conversation ended normally, and only a judge or grader left it unscored."""
+        return self.outcome == "unscored" and Stop(self.stop).normal
 
 
 def _figures(trial: Trial) -> Json:
@@ -101,6 +107,14 @@ def load_trial(record: str) -> Trial:
     return _trials().validate_json(record)
 
 
+def _address(path: Path | None) -> str:
+    """Even a reader makes a log beside the file, unless it is told that nothing can change there."""
+    if path is None:
+        return ":memory:"
+    frozen = not os.access(path.parent, os.W_OK) and path.exists() and not Path(f"{path}-wal").exists()
+    return path.resolve().as_uri() + "?immutable=1" * frozen
+
+
 class Ledger:
     """Each trial is committed as it ends, so a killed run loses only those in flight. None is in memory."""
 
@@ -114,7 +128,7 @@ class Ledger:
         with self._access():
             if self.path:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(self.path or ":memory:", timeout=60, check_same_thread=False)
+            connection = sqlite3.connect(_address(self.path), timeout=60, check_same_thread=False, uri=True)
             weakref.finalize(self, connection.close)
             self._db = Database(connection, execute_plugins=False)
             self._migrate()
