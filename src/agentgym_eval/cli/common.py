@@ -57,7 +57,9 @@ def exit_statuses() -> Iterator[None]:
         click.echo(f"Error: {printable(describe(error))}", err=True)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else INCOMPLETE)
     except KeyboardInterrupt:
-        click.echo("\nInterrupted. Finished trials are stored; continue with: agentgym resume", err=True)
+        resumable = click.get_current_context().invoked_subcommand in ("run", "resume")
+        way = " Finished trials are stored; continue with: agentgym resume" if resumable else ""
+        click.echo(f"\nInterrupted.{way}", err=True)
         sys.exit(INCOMPLETE)
 
 
@@ -82,6 +84,6 @@ def finish(run: Run, as_json: bool, markdown: Path | None = None, junit: Path | 
     if run.failed and not as_json:
         click.echo(f"\nRead a failed trial with: agentgym show {where}")
     if not run.complete:
-        way = "the same `agentgym gate` command" if run.gated else f"agentgym resume {where}"
-        click.echo(f"The run is incomplete. Continue it with: {way}", err=True)
+        way = f"It {run.not_resumable}." if run.not_resumable else f"Continue it with: agentgym resume {where}"
+        click.echo(f"The run is incomplete. {way}", err=True)
         sys.exit(INCOMPLETE)

@@ -85,6 +85,7 @@ class Pool:
     def around(cls, run: Run) -> "Pool":
         if not is_full(run):
             why = "a gate chose when to stop it" if run.gated else f"finish it with `agentgym resume {run.id}`"
+            why = f"it {run.not_resumable}" if run.not_resumable and not run.gated else why
             raise InputError(f"run {run.id} is not a full run, so its figures would be biased: {why}")
         plans = dict(run.ledger.runs())
         alike = {id: plan for id, plan in plans.items() if _setup(plan) == _setup(run.plan)}

@@ -9,10 +9,13 @@ from .base import Prohibition
 
 
 async def grade(trial: Trial, task: Task) -> Trial:
-    """The trial with its scores, and with the judge's requests added to its own."""
+    """The trial with the scores that it lacks, and with the judge's requests added to its own."""
+    settled = {score.name: score for score in trial.scores if score.value is not None}
     scores = []
     for name, grader in task.graders.items():
-        if not trial.stop.fault or isinstance(grader, Prohibition):
+        if name in settled:
+            scores.append(settled[name])
+        elif not trial.stop.fault or isinstance(grader, Prohibition):
             try:
                 score = await grader.score(trial, task)
             except (Exception, SystemExit) as error:
@@ -23,7 +26,9 @@ async def grade(trial: Trial, task: Task) -> Trial:
     if task.judge and not trial.stop.fault:
         decided = not trial.stop.normal or any(score.required and score.failed for score in scores)
         for name, rubric in task.rubrics.items():
-            if decided:
+            if name in settled:
+                score = settled[name]
+            elif decided:
                 score = Score(None, "not judged, since the trial had already failed")
             else:
                 score = await task.judge.decide(rubric.case(trial, task), requests.append)

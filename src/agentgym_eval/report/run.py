@@ -14,6 +14,12 @@ from ..ledger import Attempt, Ledger
 from . import simulator
 from .text import summary
 
+_NOT_RESUMABLE = {
+    "gate": "belongs to a gate; run the same `agentgym gate` command to continue it",
+    "monitor": "holds monitored conversations; `agentgym monitor` checks them again if the judge was down",
+    "recorded": "is a recording, so its unscored trials cannot be played again",
+}
+
 
 class Run:
     """A suite times trials for one agent, as it stood when this object was made."""
@@ -21,13 +27,16 @@ class Run:
     def __init__(self, ledger: Ledger, id: str | None = None) -> None:
         self.ledger = ledger
         self.id, self.plan = ledger.find_run(id)
-        self._attempts = ledger.attempts(self.id)
+        attempts = {attempt.id: attempt for attempt in ledger.attempts(self.id)}
         # A scored attempt is final, so that trying again can never turn a failure into a pass.
         found: dict[tuple[str, int], Attempt] = {}
-        for attempt in self._attempts:
+        for attempt in list(attempts.values()):
             earlier = found.get((attempt.task, attempt.number))
             if earlier is None or earlier.outcome == "unscored":
                 found[attempt.task, attempt.number] = attempt
+            if earlier and earlier.awaits_grade:  # the same conversation graded again, with all of its requests
+                del attempts[earlier.id]
+        self._attempts = list(attempts.values())
         order = {task: index for index, task in enumerate(self.plan["tasks"])}
         self.results = sorted(found.values(), key=lambda attempt: (order[attempt.task], attempt.number))
 
@@ -42,6 +51,13 @@ class Run:
         self.scored = self.passed + self.failed
         self.missing = self.planned - len(self.results)
         self.complete = self.scored == self.planned
+
+    @property
+    def not_resumable(self) -> str | None:
+        """What kind of run this is and what to do instead, if `resume` cannot complete it."""
+        if "regraded" in self.plan:
+            return f"is a regrade; regrade {self.plan['regraded']} again, once that is complete"
+        return next((why for kind, why in _NOT_RESUMABLE.items() if kind in self.plan), None)
 
     @cached_property
     def trials(self) -> list[Trial]:

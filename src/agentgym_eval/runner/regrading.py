@@ -59,11 +59,19 @@ def regrade(
 
 async def regrade_trial(trial: Trial, task: Task) -> Trial:
     requests = tuple(request for request in trial.requests if request.role != "judge")
-    try:
-        world = task.start.restore(trial.changes) or await _replayed(trial, task)
-    except Unscored as error:
-        return replace(trial, requests=requests, scores=(Score(None, str(error), name="regrade"),))
-    return await grade(replace(trial, requests=requests, world=world), task)
+    return await finish_grading(replace(trial, requests=requests, scores=()), task)
+
+
+async def finish_grading(trial: Trial, task: Task) -> Trial:
+    """Give a stored trial the scores that it lacks. The others stand, so that no verdict is bought twice."""
+    settled = tuple(score for score in trial.scores if score.value is not None)
+    world = None
+    if task.graders.keys() - {score.name for score in settled}:  # a judge needs no world
+        try:
+            world = task.start.restore(trial.changes) or await _replayed(trial, task)
+        except Unscored as error:
+            return replace(trial, scores=(*settled, Score(None, str(error), name="regrade")))
+    return await grade(replace(trial, world=world), task)
 
 
 async def _replayed(trial: Trial, task: Task) -> World:

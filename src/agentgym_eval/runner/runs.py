@@ -19,6 +19,7 @@ from ..suites import SuiteLike
 from ..task import Task
 from .plan import Plan, PlanOptions
 from .progress import progress
+from .regrading import finish_grading
 from .spending import Spending
 
 MAX_OUTAGES_IN_A_ROW = 50
@@ -118,13 +119,9 @@ def check_options(options: Execution, known: type) -> None:
 def resume(run: Run, **options: Unpack[Execution]) -> Run:
     """Continue a stored run from its own record."""
     plan = run.plan
-    _check_resumable(run)
-    if run.complete:
+    if run.complete and not run.gated:
         return run
-    if "recorded" in plan:
-        raise InputError(f"run {run.id} is a recording, so its unscored trials cannot be played again")
-    if "regraded" in plan:
-        raise InputError(f"run {run.id} is a regrade; resume {plan['regraded']}, and regrade that again")
+    _check_resumable(run)
     if plan["agent"]["spec"] is None or plan["user"]["spec"] is None:
         raise InputError(
             f"run {run.id} was given Python objects, or served over MCP; "
@@ -146,12 +143,15 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
 
 
 def _check_resumable(run: Run) -> None:
-    if run.gated:
-        raise InputError(f"run {run.id} belongs to a gate; run the same `agentgym gate` command to continue it")
+    if run.not_resumable:
+        raise InputError(f"run {run.id} {run.not_resumable}")
 
 
 class Player:
-    """Plays whichever trials of a run it is given, side by side, and stores each as it ends."""
+    """Plays whichever trials of a run it is given, side by side, and stores each as it ends.
+
+    One that lacks only a grade is graded from the ledger, since playing it again would give the agent a second try.
+    """
 
     def __init__(self, plan: Plan, run: Run, options: Execution, spending: Spending) -> None:
         remember_environment()
@@ -159,6 +159,7 @@ class Player:
         self._concurrency, self._timeout = options.get("concurrency", 16), options.get("timeout", 3600)
         self._workers, self._cluster = options.get("workers", 1), options.get("cluster")
         self._outages = self._playing = 0
+        self._ungraded = {(a.task, a.number): a for a in run.results if a.awaits_grade}
 
     @property
     def halted(self) -> str | None:
@@ -196,10 +197,18 @@ class Player:
 
     async def _play(self, task: Task, number: int, play: _Play, each: Callable[[Trial], None]) -> None:
         self._playing += 1
-        trial = await play(task, number)
+        attempt = self._ungraded.pop((task.id, number), None)
+        stored = self._run.ledger.trial(attempt) if attempt else None
+        trial = await (self._grade(stored, task) if stored else play(task, number))
         self._playing -= 1
         self._run.ledger.add_trial(self._run.id, trial, self._plan.record)
-        self._spending.add(trial)
+        self._spending.add(trial, len(stored.requests) if stored else 0)
         model_down = trial.stop is Stop.OUTAGE and any(request.error for request in trial.requests[-1:])
         self._outages = self._outages + 1 if model_down else 0
         each(trial)
+
+    async def _grade(self, stored: Trial, task: Task) -> Trial:
+        try:
+            return await asyncio.wait_for(finish_grading(stored, task), self._timeout)
+        except TimeoutError:
+            return stored

@@ -29,9 +29,10 @@ class Spending:
         """Whether one more trial may start beside those that are playing."""
         return self._cap is None or self._spent + (playing + 1) * (self._dearest or 0) <= self._cap
 
-    def add(self, trial: Trial) -> None:
+    def add(self, trial: Trial, counted: int = 0) -> None:
+        """The first `counted` of its requests were paid for before."""
         cost = sum(request.cost or 0 for request in trial.requests)
-        self._spent += cost
+        self._spent += sum(request.cost or 0 for request in trial.requests[counted:])
         if cost or trial.outcome != "unscored":
             self._dearest = max(cost, self._dearest or 0)
         for request in trial.requests:

@@ -15,7 +15,8 @@ from ...episode import Episode
 from ...ledger import DEFAULT_LEDGER
 from ...report import Run
 from ...runner.plan import Plan, PlanOptions
-from ...runner.runs import open_run
+from ...runner.runs import Player, open_run
+from ...runner.spending import Spending
 from ...suites import SuiteLike
 from ...task import Task
 from .controls import CONTROLS
@@ -64,7 +65,12 @@ class Host:
         for task in plan.suite.tasks:
             if taken := task.domain.tools.keys() & CONTROLS.keys():
                 raise InputError(f"task {task.id} has a tool named {min(taken)}, which the MCP server needs; rename it")
-        return cls(plan, *await open_run(plan, ledger, resume), concurrency, idle, timeout)
+        run, pending = await open_run(plan, ledger, resume)
+        ungraded = {(a.task, a.number): plan.suite.task(a.task) for a in run.results if a.awaits_grade}
+        grading = Player(plan, run, {"timeout": timeout}, Spending(None))
+        await grading.play([(task, number) for (_, number), task in ungraded.items()], lambda trial: None)
+        pending = [(task, number) for task, number in pending if (task.id, number) not in ungraded]
+        return cls(plan, run, pending, concurrency, idle, timeout)
 
     @property
     def run(self) -> Run:
