@@ -5,8 +5,11 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pydantic import BaseModel
+
+from ..core.documents import Document
 from ..core.errors import InputError, Unscored
-from ..core.files import fingerprint
+from ..core.files import fingerprint, replace_text
 from ..core.message import Json, to_json
 from ..core.records import read_json_lines
 from ..core.threads import run_in_background
@@ -18,6 +21,22 @@ from .labels import FORMAT, read_frozen
 _CONCURRENCY = 16
 
 
+class _Figures(BaseModel, strict=True):
+    kappa: float | None
+    agreement: float
+
+
+class _Entry(BaseModel):
+    """What is read again of a line of the history."""
+
+    set: str
+    date: str
+    judge: str
+    baseline: bool
+    overall: _Figures
+    rubrics: dict[str, _Figures]
+
+
 def calibrate(path: Path, judge: Judge, max_drop: float, accept: bool) -> Json:
     """The figures, which are also added to the history beside the set. Raises `Unscored` on an outage."""
     cases, history = read_frozen(path), path.with_suffix(".history.jsonl")
@@ -25,6 +44,7 @@ def calibrate(path: Path, judge: Judge, max_drop: float, accept: bool) -> Json:
     earlier = [entry for _, entry in read_json_lines(history)] if history.exists() else []
     if not all(isinstance(entry, dict) and entry.get("format") == FORMAT for entry in earlier):
         raise InputError(f"{history} is not a history that this version of agentgym-eval can read")
+    Document(history, earlier).validate(list[_Entry])
     baseline = next((entry for entry in reversed(earlier) if entry["baseline"] and entry["set"] == frozen), None)
 
     requests: list[Request] = []
@@ -44,11 +64,7 @@ def calibrate(path: Path, judge: Judge, max_drop: float, accept: bool) -> Json:
         "rubrics": {rubric: agreement(judged) for rubric, judged in by_rubric.items()},
     }
     result["drift"] = [] if baseline is None or accept else _drift(baseline, result, max_drop)
-    try:
-        with history.open("a", encoding="utf-8") as file:
-            print(to_json(result), file=file)
-    except OSError as error:
-        raise InputError(f"cannot write {history}: {error.strerror}") from None
+    replace_text(history, "".join(f"{to_json(entry)}\n" for entry in [*earlier, result]))
     return result
 
 

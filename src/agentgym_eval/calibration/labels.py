@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from ..core.errors import InputError, unknown
-from ..core.files import fingerprint
+from ..core.files import fingerprint, new_file
 from ..core.message import Json, to_json
 from ..core.records import read_csv, read_json_lines
 from ..ledger import Attempt, Ledger
@@ -104,19 +104,23 @@ def freeze(ledger: Ledger, path: Path) -> int:
     if not latest:
         raise InputError("there are no labels yet; make some with agentgym label")
     lines = [to_json({"format": FORMAT} | label | {"case": orjson.loads(case)}) for case, label in latest.items()]
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            print(*lines, sep="\n", file=file)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; a frozen set goes to a new file") from None
+    with new_file(path) as file:
+        print(*lines, sep="\n", file=file)
     return len(lines)
+
+
+def _is_case(case: object) -> bool:
+    match case:
+        case {"rubric": str(), "conversation": list(turns)}:
+            return all(isinstance(t, dict) and "from" in t and isinstance(t.get("text"), str) for t in turns)
+    return False
 
 
 def read_frozen(path: Path) -> list[tuple[Json, bool]]:
     cases = []
     for line, row in read_json_lines(path):
-        case = row.get("case") if isinstance(row, dict) else None
-        if not isinstance(case, dict) or not isinstance(case.get("rubric"), str) or "conversation" not in case:
+        case: Any = row.get("case") if isinstance(row, dict) else None
+        if not _is_case(case):
             raise InputError(f"{path}:{line}: not a frozen set, which agentgym label --freeze writes")
         if row.get("format") != FORMAT:
             raise InputError(f"{path}:{line}: written by a newer agentgym-eval; upgrade to read it")

@@ -6,6 +6,7 @@ import click
 import orjson
 
 from ..core.errors import InputError
+from ..core.files import new_file
 from ..ledger import Ledger
 from ..report import Run
 from .common import ledger_option
@@ -25,9 +26,6 @@ def dataset(run: str | None, out: Path, parsed_arguments: bool, suite: str | Non
     examples = demonstrations(stored, suite, parsed_arguments)
     if not stored.passed:
         raise InputError(f"no trial of run {stored.id} passed, so there is nothing to export")
-    try:
-        with out.open("xb") as file:
-            count = len([file.write(orjson.dumps(example) + b"\n") for example in examples])
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from None
+    with new_file(out) as file:
+        count = len([file.write(orjson.dumps(example).decode() + "\n") for example in examples])
     click.echo(f"Wrote {count:,} different conversations, from {stored.passed:,} passing trials, to {out}.")

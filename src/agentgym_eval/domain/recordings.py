@@ -15,7 +15,7 @@ from pydantic import Field, JsonValue, model_validator
 from ..core.blocking import call_aside
 from ..core.documents import Document, Spec
 from ..core.errors import InputError, ToolError, Unscored, clip
-from ..core.files import stamp
+from ..core.files import replace_text, stamp
 from ..core.message import Call, Json, storable, to_json
 from ..core.secrets import redact, remember_environment
 from .tool import Tool
@@ -151,8 +151,5 @@ class Recording:
         with _saving:
             self.replies().setdefault(key, reply)  # trials side by side all get the first reply
             text = orjson.dumps({"format": FORMAT, "calls": self.content()}, option=orjson.OPT_INDENT_2)
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            draft = self.path.with_name(f".{self.path.name}.new")
-            draft.write_bytes(text + b"\n")
-            draft.replace(self.path)
+            replace_text(self.path, text.decode() + "\n")
             self._stamp = stamp([self.path])

@@ -10,7 +10,7 @@ from pydantic import StringConstraints
 
 from ..core.documents import Document, Spec
 from ..core.errors import InputError
-from ..core.files import write_text
+from ..core.files import replace_text
 from ..core.message import Json, to_json
 from ..report import Run
 from .history import Pool
@@ -89,7 +89,7 @@ class Baseline(Spec):
         return document.validate(cls)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_text(Path(path), self.text())
+        replace_text(Path(path), self.text())
 
     def text(self) -> str:
         """JSON with a line for each task, which keeps its diffs readable."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.files import new_file
 from ..core.message import Json, Message, to_json
 from ..core.secrets import redact, remember_environment
 from ..core.trial import Request, Score, Trial
@@ -80,14 +81,11 @@ def export(run: Run, path: str | os.PathLike[str], *, content: bool = False) -> 
     remember_environment()
     start = int(datetime.strptime(run.id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC).timestamp()) * 10**9
     resource, scope = {"attributes": _typed({"service.name": SCOPE})}, {"name": SCOPE, "version": version(SCOPE)}
-    try:
-        with Path(path).open("x", encoding="utf-8", newline="\n") as file:
-            for attempt in run.results:
-                spans = list(_encoded(_spans(run.ledger.trial(attempt), run, content), start))
-                request = {"resource": resource, "scopeSpans": [{"scope": scope, "spans": spans}]}
-                print(to_json({"resourceSpans": [request]}), file=file)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; an export goes to a new file") from None
+    with new_file(Path(path)) as file:
+        for attempt in run.results:
+            spans = list(_encoded(_spans(run.ledger.trial(attempt), run, content), start))
+            request = {"resource": resource, "scopeSpans": [{"scope": scope, "spans": spans}]}
+            print(to_json({"resourceSpans": [request]}), file=file)
     return len(run.results)
 
 
