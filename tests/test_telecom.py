@@ -121,6 +121,10 @@ def test_the_folders_own_phone_is_used_and_what_it_cannot_hold_is_refused(tau, t
     env.reset()
     assert env.step({"name": "check_status_bar"})[0][-1]["content"].endswith("battery 3%")
     assert env.suite.version != ag.load_suite(tau / "tau2/domains/telecom").version
+    edit(tmp_path / "flat/user_db.toml", "battery_level = 3", "battery_level = 44")
+    again = ag.make(tmp_path / "flat", user=None)
+    again.reset()
+    assert again.step({"name": "check_status_bar"})[0][-1]["content"].endswith("battery 44%")
     with pytest.raises(ag.InputError, match="bluetooth"):
         ag.load_suite(changed("newer", "battery_level = 80", "bluetooth = true"))
     with pytest.raises(ag.InputError, match=r"user_db\.toml: not valid TOML"):

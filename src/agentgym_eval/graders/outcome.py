@@ -18,6 +18,7 @@ from ..core.imports import anchor, import_object, source_version
 from ..core.message import Json
 from ..core.trial import Change, Score, Trial
 from ..task import Task
+from ..worlds import bounded
 from ..worlds.compare import show
 from .base import PASS, Grader
 from .facts import mentions, numbers
@@ -81,12 +82,12 @@ class Sql(Grader):
     tolerance: NonNegativeFloat = Field(1e-9, description="How far a number may be off.")
 
     async def score(self, trial: Trial, task: Task) -> Score:
-        with trial.state() as db:
+        expected = self.expect if isinstance(self.expect, list) else [self.expect]
+        with trial.state() as db, bounded(db.conn, self.sql):
             cursor = db.execute(self.sql)
             if cursor.description is None:
                 raise ValueError("the SQL must be a query")
-            columns, rows = [column[0] for column in cursor.description], cursor.fetchall()
-        expected = self.expect if isinstance(self.expect, list) else [self.expect]
+            columns, rows = [column[0] for column in cursor.description], cursor.fetchmany(len(expected) + 1000)
         wanted = [self._row(row, columns) for row in expected]
         if not re.search(r"\border\s+by\b", self.sql, re.IGNORECASE):
             wanted, rows = sorted(wanted, key=_any_order), sorted(rows, key=_any_order)

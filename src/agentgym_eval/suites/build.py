@@ -14,7 +14,7 @@ from ..domain import Domain, file_or_text
 from ..domain.replay import Replay
 from ..graders import Grader, Graders, Rubric, Says, named
 from ..task import Task
-from ..worlds import Start, World
+from ..worlds import Start, World, bounded
 from .resources import Resources, check_names
 from .schema import Say, SuiteFile, TaskFile, ToolCall
 
@@ -123,7 +123,7 @@ class TaskBuilder:
             with self._document.blaming([*self._at, "setup", index]):
                 try:
                     _prepare(domain, world, step)
-                except (sqlite3.Error, RuntimeError, Unscored) as error:
+                except (sqlite3.Error, RuntimeError, ValueError, Unscored) as error:
                     raise InputError(str(error)) from None
         world.close()
         for index, reply in enumerate(self._spec.recorded):
@@ -142,5 +142,5 @@ def _prepare(domain: Domain, world: World, step: str | ToolCall) -> None:
     elif domain.state or domain.world:
         raise InputError(f"the domain {domain.name} has no database; prepare its state with calls")
     else:
-        with world.open() as db:
+        with world.open() as db, bounded(db.conn, step):
             db.executescript(step)

@@ -31,7 +31,7 @@ class Resources:
         return domain, fingerprint(code, [tool.schema for tool in tools], sorted(domain.ignore), *recorded)
 
     def _world(self, domain: Domain, path: Path | None) -> tuple[World, str]:
-        self.files.update([path, Path(f"{path}-wal")] if path else [])
+        self.files.update(Seed.files(path) if path else [])
         world: World
         if domain.state:
             try:

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from ..core.errors import InputError
 from ..core.files import read_text, stamp
+from .scripts import MAX_BYTES, bounded, confine
 from .tables import Address, Rows, Values, find_tables
 from .workbench import Connection, Workbench
 
@@ -26,29 +27,37 @@ class Seed:
         self.path = path
         self._recipe = (path, fill, foreign_keys)
         self._pristine = Connection()
-        if path:
-            try:
+        try:
+            if path:
                 _read(self._pristine, path, fill)
                 self._pristine.commit()
-            except InputError:
-                raise
-            except (sqlite3.Error, ValueError) as error:
-                raise InputError(f"cannot load the seed {path}: {error}") from None
-        self.tables = find_tables(self._pristine)
-        if path and not self.tables:
-            raise InputError(f"the seed {path} has no tables")
-        self.version = _content_version(self._pristine, path) if path else "empty"
-        linked = "SELECT 1 FROM sqlite_master, pragma_foreign_key_list(name) WHERE type = 'table'"
-        self._foreign_keys = foreign_keys and bool(self._pristine.execute(linked).fetchall())
+            self.tables = find_tables(self._pristine)
+            linked = "SELECT 1 FROM sqlite_master, pragma_foreign_key_list(name) WHERE type = 'table'"
+            self._foreign_keys = foreign_keys and bool(self._pristine.execute(linked).fetchall())
+            if path and not self.tables:
+                raise InputError(f"the seed {path} has no tables")
+            self.version = _content_version(self._pristine, path) if path else "empty"
+        except InputError:
+            raise
+        except (sqlite3.Error, OSError, ValueError, MemoryError) as error:
+            raise InputError(f"cannot load the seed {path}: {str(error) or 'out of memory'}") from None
         self._lock = threading.Lock()
         self._idle: list[Workbench] = []
 
     @classmethod
     def load(cls, path: Path | None, fill: Fill | None = None, foreign_keys: bool = True) -> "Seed":
         """Read a `.sql` or SQLite file, or any file that `fill(connection, path)` turns into tables."""
+        if "\0" in str(path):  # as from "data\01.sql" in YAML's double quotes
+            raise InputError(f"the seed {str(path)!r} does not exist")
         path = path and path.resolve()
-        key = (path and stamp([path, Path(f"{path}-wal")]), fill, foreign_keys)
+        key = (path and (path, stamp(cls.files(path))), fill, foreign_keys)
         return _loaded.get(key) or _loaded.setdefault(key, cls(path, fill, foreign_keys))
+
+    @staticmethod
+    def files(path: Path) -> list[Path]:
+        """All that a seed may be read from: a database has a log, and `fill` may draw on a second TOML file."""
+        beside = sorted(path.parent.glob("*.toml")) if path.suffix.lower() == ".toml" else [Path(f"{path}-wal")]
+        return [path, *beside]
 
     def original(self, address: Address) -> Values | None:
         with self._lock:
@@ -84,11 +93,15 @@ def _reload(path: Path | None, fill: Fill | None, foreign_keys: bool, version: s
 
 def _read(connection: sqlite3.Connection, path: Path, fill: Fill | None) -> None:
     if path.suffix.lower() == ".sql":
-        connection.executescript(read_text(path))
+        confine(connection)
+        with bounded(connection, script := read_text(path)):
+            connection.executescript(script)
     elif not path.is_file():
         raise InputError(f"the seed {path} does not exist")
     elif fill and path.suffix.lower() not in {".db", ".sqlite", ".sqlite3"}:
         fill(connection, path)
+    elif path.stat().st_size > MAX_BYTES:
+        raise ValueError("it is past the limit of 2 GB")
     else:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as source:
             source.backup(connection)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..core.trial import Change
+from .scripts import confine
 from .tables import SEQUENCES, Address, Rows, Table, Values, quote
 
 
@@ -42,6 +43,7 @@ class Workbench:
         def touch(table: str, *locator: Any) -> None:
             touched[table, locator] = None
 
+        confine(connection)  # what went to another file would outlast the episode
         connection.create_function("agentgym_touch", -1, touch)
         # BEFORE, because a trigger of the seed's own could stop ours; only an insert's rowid comes later.
         for table in tables.values():
