@@ -17,7 +17,7 @@ from agentgym_eval.graders.facts import mentions
         ("name: renew,", "name: renev,", r"renew.yaml:5: reference\[1\]: unknown tool 'renev'; did you mean 'renew'"),
         ("says: 5", "say: 5", r"renew.yaml:9: graders.outcome\[1\]: unknown grader 'say'; did you mean 'says'"),
         ("says: 5", "says: []", r"renew.yaml:9: graders.outcome\[1\].says: .* at least 1"),
-        ("says: 5", "says: #W1", r"renew.yaml:9: 'says' has no value .* needs quotes"),
+        ("says: 5", "says: #W", r"renew.yaml:9: 'says' has no value .* needs quotes"),
         ("- says: 5", "- 5", r"renew.yaml:9: .* should be a grader"),
         ("id: renew", "id: renew\nid: again", r"renew.yaml:2: 'id' is given twice"),
         ("id: renew", "trials: 2", r"'id' is missing"),

@@ -20,6 +20,7 @@ Location = Sequence[int | str]
 
 MAX_DEPTH = 100
 MAX_VALUES = 5_000_000
+_ID_AS_COMMENT = re.compile(r"[ \t]+(#[A-Za-z_-]{0,20}[0-9][\w-]{0,40})")
 
 
 class Spec(BaseModel):
@@ -86,7 +87,7 @@ for _tag, _pattern in {
 
 def parse_yaml(text: str, where: object) -> Any:
     try:
-        _check_size(text)
+        _check(text)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -96,6 +97,8 @@ def parse_yaml(text: str, where: object) -> Any:
         raise InputError(f"{where}:{line}: {problem}{hint}, in {clip(source.strip(' '), 60)!r}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{where}: {error}") from None
+    except (AttributeError, LookupError, TypeError):  # from PyYAML's constructors
+        raise InputError(f"{where}: a value does not fit the !!tag in front of it") from None
 
 
 def _parse_toml(text: str, where: object) -> Any:
@@ -107,14 +110,21 @@ def _parse_toml(text: str, where: object) -> Any:
         raise InputError(f"{where}: not valid TOML: {error}") from None
 
 
-def _check_size(text: str) -> None:
-    """Refuse nesting that would overflow the parser's stack, and aliases that multiply without end."""
+def _check(text: str) -> None:
+    """Refuse nesting that would overflow the stack, aliases that multiply without end, and ids read as comments."""
     count = 0
     opened: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
     for event in yaml.parse(text, _Loader):
         count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if isinstance(event, yaml.CollectionStartEvent):
+        if isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 200  # a long text weighs more each time it is repeated
+            count += sizes[event.anchor] - 1
+            end: Any = event.end_mark
+            if not event.style and (cut := _ID_AS_COMMENT.match(text, end.index)):
+                problem = f"{cut[1]} would be dropped as a comment, so the text needs quotes (or a space after the #)"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=end)
+        elif isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, count))
             sizes[event.anchor] = MAX_VALUES  # an alias to it from inside would never end
         elif isinstance(event, yaml.CollectionEndEvent):

@@ -1,0 +1,161 @@
+"""Odd, huge and endless input gets a result or an `InputError`, and touches nothing else."""
+
+import json
+import os
+import signal
+import sqlite3
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from helpers import edit, good_agent
+from hypothesis import given
+from hypothesis import strategies as st
+
+import agentgym_eval as ag
+from agentgym_eval.calibration.labels import FORMAT
+from agentgym_eval.core.documents import parse_yaml
+from agentgym_eval.core.records import read_csv, read_json_lines
+from agentgym_eval.envs.common import calculate
+from agentgym_eval.worlds import scripts
+
+FOR_EVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
+
+
+def soup(*pieces):
+    return st.lists(st.sampled_from(pieces), max_size=14).map("".join)
+
+
+def put(library, place, sql):
+    if place == "seed":
+        edit(library / "library.sql", "INSERT INTO cards", f"{sql};\nINSERT INTO cards")
+    else:
+        edit(library / "renew.yaml", "id: renew", f"id: renew\nsetup: {json.dumps(sql)}")
+
+
+@pytest.mark.parametrize("place", ["seed", "setup"])
+@pytest.mark.parametrize(
+    ("sql", "error"),
+    [
+        ("ATTACH 'other.db' AS other; CREATE TABLE other.t (x)", "no other file"),
+        ("VACUUM INTO 'other.db'", "no other file"),
+        (FOR_EVER.format("count(*)"), "still running"),
+        ("INSERT INTO loans (title) " + FOR_EVER.format("zeroblob(100000)") + " LIMIT 50", "past the limit"),
+    ],
+)
+def test_sql_in_a_file_writes_no_file_and_ends(library, monkeypatch, place, sql, error):
+    monkeypatch.setattr(scripts, *(("MAX_SECONDS", 0.05) if "count" in sql else ("MAX_BYTES", 10**6)))
+    put(library, place, sql)
+    with pytest.raises(ag.InputError, match=error):
+        ag.load_suite(library)
+    assert not Path("other.db").exists()
+
+
+@pytest.mark.parametrize(("select", "outcome"), [("count(*)", "unscored"), ("i", "failed")])
+def test_a_graders_endless_query_ends(library, one_trial, monkeypatch, select, outcome):
+    monkeypatch.setattr(scripts, "MAX_SECONDS", 0.2)
+    edit(library / "renew.yaml", "says: 5", json.dumps({"sql": FOR_EVER.format(select), "expect": 1}))
+    assert one_trial(good_agent, library).outcome == outcome
+
+
+def test_ctrl_c_during_a_script_is_not_taken_for_a_bad_seed():
+    connection = sqlite3.connect(":memory:")
+    pressing = threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT])
+    with pytest.raises(KeyboardInterrupt), scripts.bounded(connection, ""):
+        pressing.start()
+        connection.execute(FOR_EVER.format("count(*)"))
+    connection.close()
+
+
+@pytest.mark.parametrize("text", ["goal: Café order #W2378156 is late", "é: é\nids:\n  - #W1\n", "says: #4"])
+def test_an_id_that_yaml_would_drop_as_a_comment_is_refused(text):
+    with pytest.raises(ag.InputError, match=r"f:\d: #\w+ would be dropped .* needs quotes"):
+        parse_yaml(text, "f")
+
+
+def test_comments_and_quoted_ids_are_left_alone():
+    text = "#1 first\na: x # 2 of them\nb: 'order #W1' #W2\nc: x #note\nd: |\n  order #W3\ne: a#4"
+    assert parse_yaml(text, "f") == {"a": "x", "b": "order #W1", "c": "x", "d": "order #W3\n", "e": "a#4"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30)),
+        f"a: &a {'x' * 10**6}\nb: [{'*a, ' * 2000}]",
+        "[" * 900,
+    ],
+    ids=["aliases", "a long text repeated", "nesting"],
+)
+def test_yaml_that_would_fill_the_memory_is_refused(text):
+    with pytest.raises(ag.InputError, match="past the limit"):
+        parse_yaml(text, "f")
+
+
+@pytest.mark.parametrize("tag", ["bool", "timestamp", "map", "int", "python/name:os.getcwd"])
+def test_a_value_that_does_not_fit_its_tag_is_refused(tag):
+    with pytest.raises(ag.InputError, match=r"^f:"):
+        parse_yaml(f"a: !!{tag} x", "f")
+
+
+def test_a_file_past_the_limit_is_refused_unread(library):
+    os.truncate(library / "renew.yaml", 2**30 + 1)
+    with pytest.raises(ag.InputError, match="limit of 1 GiB"):
+        ag.load_suite(library)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "error"),
+    [
+        ("suite.yaml", r'seed: "data\01.sql"', "does not exist"),
+        ("suite.yaml", r'user_prompt: "data\01.md"', "cannot read"),
+        pytest.param("suite.yaml", f"seed: {'x' * 300}", "too long", id="long"),
+        ("renew.yaml", r'setup: "\0"', "null character"),
+        ("suite.yaml", "user: {id: openai/m, extra_headers: [x]}", "a model is"),
+        ("renew.yaml", f"budgets: {{max_tokens: {10**30}}}", "64-bit range"),
+    ],
+)
+def test_an_odd_value_is_named(library, file, text, error):
+    (library / file).write_text(f"{(library / file).read_text()}{text}")
+    with pytest.raises(ag.InputError, match=error):
+        ag.load_suite(library)
+
+
+@given(
+    soup(*"[]{},'\"\n\t#?|\0é", "a", ": ", "- ", "  ", "&x ", "*x", "<<", "!!set ", "!!map ", "!!float ", "---", "1")
+)
+def test_any_text_is_yaml_or_refused_with_its_place(text):
+    try:
+        parse_yaml(text, "f")
+    except ag.InputError as error:
+        assert str(error).startswith("f:")
+
+
+@given(soup(*',;\t"\n\r\0{}[:', "task", "label", "task,label\n", "1", "\ufeff"))
+def test_any_text_is_records_or_refused(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "records"
+    path.write_bytes(text.encode())
+    for rows in [read_csv(path, ["task", "label"]), read_json_lines(path)]:
+        with suppress(ag.InputError):
+            assert all(line >= 1 for line, _ in rows)
+
+
+@given(soup(*"019+-*/(). ", "9" * 200, "(" * 150, "-" * 400))
+def test_the_calculator_agrees_with_python_or_refuses(expression):
+    with suppress(ag.ToolError):
+        assert calculate(None, expression) == round(float(eval(expression.strip())), 2)
+
+
+def test_a_damaged_frozen_set_or_history_is_named(agentgym, server):
+    def frozen(*turns):
+        case = {"rubric": "Is polite", "conversation": turns}
+        Path("set.jsonl").write_text(json.dumps({"format": FORMAT, "label": "pass", "case": case}))
+
+    command = ["calibrate", "set.jsonl", "--judge", f"judge@{server.url}"]
+    frozen(["Hello"])
+    assert "set.jsonl:1: not a frozen set" in agentgym(*command, status=2).stderr
+    frozen({"from": "agent", "text": "Hello"})
+    agentgym(*command)
+    edit(Path("set.history.jsonl"), '"kappa"', '"capa"')
+    assert "'kappa' is missing" in agentgym(*command, status=2).stderr
