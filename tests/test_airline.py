@@ -44,7 +44,8 @@ def test_seats_follow_a_booking_until_it_is_cancelled(call):
     call("book_reservation", **booking([MORNING], [DENNIS, ADA]))
     assert seats() == [16, 5, 16, 14]
     change = {"reservation_id": "HATHAT", "cabin": "business", "flights": [EVENING], "payment_id": CARD}
-    assert call("update_reservation_flights", **change)["payment_history"][-1]["amount"] == 2 * (411 - 207)
+    upgraded = call("update_reservation_flights", **change)
+    assert (upgraded["cabin"], upgraded["payment_history"][-1]["amount"]) == ("business", 2 * (411 - 207))
     assert seats() == [18, 5, 16, 12]
     call("cancel_reservation", reservation_id="HATHAT")
     assert "is cancelled" in call("cancel_reservation", reservation_id="HATHAT")
