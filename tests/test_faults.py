@@ -62,6 +62,12 @@ def test_a_full_disk_leaves_no_half_file_and_spares_the_old_one(agentgym, comman
     assert {file.name: file.read_text() for file in Path("files").iterdir()} == old
 
 
+def test_output_to_a_full_disk_is_not_taken_for_a_failed_check():
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([sys.executable, "-m", "agentgym_eval", *RUN], stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr.endswith(b"the output: No space left on device\n")) == (2, True)
+
+
 AS_A_USER = """
 import ctypes, json, os, sys
 from click.testing import CliRunner

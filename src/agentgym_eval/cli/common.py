@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import contextlib
+import errno
 import functools
 import sys
 from collections.abc import Callable, Iterator
@@ -56,6 +57,12 @@ def exit_statuses() -> Iterator[None]:
     except (InputError, Unscored) as error:
         click.echo(f"Error: {printable(describe(error))}", err=True)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else INCOMPLETE)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        click.echo(f"Error: cannot write {error.filename or 'the output'}: {error.strerror}", err=True)
+        sys.stdout = None  # or Python would try again as it exits, and change the status
+        sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
         resumable = click.get_current_context().invoked_subcommand in ("run", "resume")
         way = " Finished trials are stored; continue with: agentgym resume" if resumable else ""
