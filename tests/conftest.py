@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import time
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from agentgym_eval.core.threads import _background_loop
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C, and some tests send it
 
 
 @pytest.fixture(autouse=True)
