@@ -200,6 +200,14 @@ def test_failures_that_need_no_judge_do_not_hide_that_it_is_down(library, server
         rewards_of(env, RENEW, ANSWER)
 
 
+@pytest.mark.parametrize("around", [rl.MaskUnscored, lambda env: rl.Rewards(env, credit=True)])
+def test_a_masked_episode_stays_unscored_under_further_wrappers(server, around):
+    env = around(rl.MaskUnscored(ag.make(LIBRARY, user=server.model("user", DOWN))))
+    assert env.reset(seed=0)[1]["scored"] is False
+    _, reward, _, truncated, info = env.step("Hello.")
+    assert math.isnan(reward) and truncated and info["scored"] is False
+
+
 def test_a_scored_episode_ends_the_streak(server):
     user = server.model("user", lambda request: DOWN if "unlucky" in str(request) else "Hello.")
     env = rl.MaskUnscored(ag.make(LIBRARY, user=user), patience=2)

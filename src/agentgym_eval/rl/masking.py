@@ -33,7 +33,7 @@ class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
         except Unscored:  # the next step ends it
             tools = orjson.loads(orjson.dumps(self.episode.tools()))
             return self.episode.messages(), {"task": self.episode.task.id, "tools": tools, "scored": False}
-        return messages, info | {"scored": True}
+        return messages, {"scored": True} | info  # an inner mask may have said otherwise
 
     async def astep(self, action: Any) -> Step:
         try:
@@ -47,6 +47,7 @@ class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
             info = {"task": self.episode.task.id, "scored": False, "stop": str(self.episode.stop), "error": str(fault)}
             return self.episode.messages(), math.nan, False, True, info
         # A trial that fails without being judged does not show that the judge is back.
-        if self.trial and all(score.value is not None for score in self.trial.scores if score.required):
+        trial = self.trial
+        if trial and trial.passed is not None and all(s.value is not None for s in trial.scores if s.required):
             self._streak.clear()
-        return messages, reward, terminated, truncated, info | {"scored": True}
+        return messages, reward, terminated, truncated, {"scored": True} | info

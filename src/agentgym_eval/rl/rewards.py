@@ -56,7 +56,8 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
 
     async def astep(self, action: Any) -> Step:
         messages, reward, terminated, truncated, info = await self.env.astep(action)
-        if trial := self.trial:
+        trial = self.trial
+        if trial and trial.passed is not None:  # a masked one keeps its NaN
             reward += (info["credit"] - info["passed"] if self._credit else 0.0) - self._fines(trial)
         if self._shaping:
             # Zero at the start and at every ending, so that no route changes the sum.
