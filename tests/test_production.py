@@ -270,3 +270,18 @@ def test_production_stands_beside_the_offline_suite_and_apart_from_exported_tria
     assert (found["conversations"], found["exported_trials"]) == (2, {"passed": 1})
     output = agentgym("monitor").output
     assert re.search(r"2026-03-02 +1/1 100% +1/1 100%", output) and "\x1b" not in output
+
+
+def test_a_gates_run_is_not_the_days_offline_rate(shop, agentgym, monitor):
+    full = ag.evaluate(shop, "shop/agents.py:fixed", trials=4, quiet=True)
+    agentgym("gate", shop, "--agent", "shop/agents.py:faulty", "--baseline", full.id)
+    days = monitor(log(chat("a", "Hi", "Hello.")), "--suite", shop)["days"].values()
+    assert [day["offline"]["run"] for day in days if day["offline"]] == [full.id]
+
+
+def test_monitored_conversations_are_no_baseline_and_spoil_none(shop, agentgym, monitor):
+    full = ag.evaluate(shop, "shop/agents.py:fixed", quiet=True)
+    source = log(chat("a", "Hi", (PAY, "paid"), "Paid."))
+    watched = monitor(source, "--suite", shop, "--ledger", full.ledger.path)["run"]
+    assert json.loads(agentgym("baseline").stdout)["pooled"] == [full.id]
+    assert "monitored conversations" in agentgym("health", watched, status=2).stderr

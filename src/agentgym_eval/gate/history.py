@@ -50,7 +50,13 @@ def _candidates(ledger: Ledger, name: str | None, commits: list[str], suite: str
 
 def is_full(run: Run) -> bool:
     """It played all that it planned, whatever the results were."""
-    return not run.gated and not run.missing and run.scored > 0
+    return not run.gated and "monitor" not in run.plan and not run.missing and run.scored > 0
+
+
+def _why_not_full(run: Run) -> str:
+    if run.gated:
+        return "a gate chose when to stop it"
+    return f"it {run.not_resumable}" if run.not_resumable else f"finish it with `agentgym resume {run.id}`"
 
 
 def _ancestors(name: str) -> list[str]:
@@ -84,10 +90,8 @@ class Pool:
     @classmethod
     def around(cls, run: Run) -> "Pool":
         if not is_full(run):
-            why = "a gate chose when to stop it" if run.gated else f"finish it with `agentgym resume {run.id}`"
-            why = f"it {run.not_resumable}" if run.not_resumable and not run.gated else why
-            raise InputError(f"run {run.id} is not a full run, so its figures would be biased: {why}")
-        plans = dict(run.ledger.runs())
+            raise InputError(f"run {run.id} is not a full run, so its figures would be biased: {_why_not_full(run)}")
+        plans = {id: plan for id, plan in run.ledger.runs() if "monitor" not in plan}
         alike = {id: plan for id, plan in plans.items() if _setup(plan) == _setup(run.plan)}
         pool = cls(run.plan | {part: dict(run.plan[part]) for part in ["tasks", "task_facts", "task_versions"]})
         origins, seen = set(), set()

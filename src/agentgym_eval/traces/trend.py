@@ -96,12 +96,12 @@ def _calls(attempts: Sequence[Attempt], pending: int = 0) -> Json:
 
 
 def _offline(ledger: Ledger, suites: set[str], rules: Sequence[str]) -> dict[str, Json]:
-    """Each day's last run of the suite by a real agent."""
+    """Each day's last run of the suite by a real agent. A gate's is biased, since it plays more of what fails."""
     last = {
         f"{run[:4]}-{run[4:6]}-{run[6:8]}": run
         for run, plan in ledger.runs()
         if plan["suite"]["name"] in suites
-        and not (plan["agent"]["knows_reference"] or plan.keys() & {"recorded", "regraded"})
+        and not (plan["agent"]["knows_reference"] or plan.keys() & {"recorded", "regraded", "gate"})
     }
     return {
         day: {
