@@ -153,3 +153,13 @@ def test_cost_per_success_is_the_agents_spending_on_scored_trials():
     run = ag.evaluate(LIBRARY, agent, user=None, trials=4)
     assert (run.cost, run.cost_per_success, run.tokens) == (1.0, 0.5, {"input": 40, "output": 4})
     assert ag.evaluate(LIBRARY, good_agent, user=None).cost_per_success is None
+
+
+def test_the_trial_to_read_is_a_failed_one_before_an_unscored_one():
+    faults = iter([ag.Unscored("down"), RuntimeError("a bug")])
+
+    async def agent(chat):
+        raise next(faults)
+
+    run = ag.evaluate(LIBRARY, agent, user="scripted", trials=2, concurrency=1, ledger=None, quiet=True)
+    assert [trial.outcome for trial in [*run.trials, run.trial()]] == ["unscored", "failed", "failed"]

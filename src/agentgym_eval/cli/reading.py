@@ -48,6 +48,6 @@ def report(
 def show(run: str | None, task: str | None, trial: int | None, full: bool, ledger: str) -> None:
     """Print a trial's transcript, state diff and scores.
 
-    By default, the first trial of the latest run that did not pass.
+    By default, the latest run's first failed trial, or else its first unscored one.
     """
     click.echo(transcript(Run(Ledger(ledger), run).trial(task, trial), full))

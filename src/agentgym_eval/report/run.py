@@ -64,13 +64,15 @@ class Run:
         return [self.ledger.trial(attempt) for attempt in self.results]
 
     def trial(self, task: str | None = None, number: int | None = None) -> Trial:
-        """One trial. Where there is a choice, the first that did not pass."""
+        """One trial. Where there is a choice, the first that failed, or else the first that is unscored."""
         if task is not None and task not in self.plan["tasks"]:
             raise InputError(f"run {self.id}: {unknown('task', task, self.plan['tasks'])}")
         fitting = [a for a in self.results if task in (None, a.task) and number in (None, a.number)]
         if not fitting:
             raise InputError(f"run {self.id} has no such trial stored")
-        return self.ledger.trial(min(fitting, key=lambda attempt: attempt.outcome == "passed"))
+        return self.ledger.trial(
+            min(fitting, key=lambda attempt: ["failed", "unscored", "passed"].index(attempt.outcome))
+        )
 
     @cached_property
     def counts(self) -> dict[str, tuple[int, int]]:
