@@ -12,6 +12,7 @@ from distributed import LocalCluster
 from helpers import ANSWER, LIBRARY, RENEW, edit
 
 import agentgym_eval as ag
+from agentgym_eval.gate import gate
 from agentgym_eval.runner import workers
 
 QUIET = {"ledger": None, "quiet": True}
@@ -80,6 +81,18 @@ def test_a_trial_that_always_kills_its_worker_is_unscored_and_spares_its_batch(f
     for path in Path().glob("pid-*"):
         with pytest.raises(ProcessLookupError):
             os.kill(int(path.name[4:]), 0)
+
+
+def test_a_gate_keeps_its_workers_from_round_to_round(fragile):
+    options = {"user": "scripted", "tasks": ["safe0", "safe1", "safe2"], "trials": 4, **QUIET}
+    base = ag.evaluate(fragile, "reference", **options)
+    verdict = gate(fragile, "fragile.py:agent", base, workers=2, **options)
+    assert verdict.rounds > 1 and verdict.run.passed == verdict.trials == 3 * verdict.rounds
+    pids = [int(path.name[4:]) for path in Path().glob("pid-*")]
+    assert len(pids) in (1, 2)
+    for pid in pids:
+        with pytest.raises(ProcessLookupError):
+            os.kill(pid, 0)
 
 
 def test_closures_and_models_travel_and_a_batch_is_played_side_by_side(cluster, server):

@@ -107,6 +107,10 @@ def gate(suite: SuiteLike, agent: AgentLike, baseline: BaselineLike, **options: 
             stopped = str(reason)
         except Forbidden:
             finding = Finding("forbidden")
+        finally:
+            candidate.close()
+            if fresh:
+                fresh.close()
     verdict = Verdict("inconclusive", [], plan.suite.name, base.run, changed, left_out=unknown, pooled=len(base.pooled))
     return conclude(verdict, tasks, checks, finding, stopped, candidate, fresh)
 

@@ -76,6 +76,9 @@ class Trials:
             raise Incomplete(f"{lost.sum()} of {wanted.sum()} trials could not be scored ({hit})")
         return Tally((results == _PASSED).sum(axis=1), (results >= _FAILED).sum(axis=1))
 
+    def close(self) -> None:
+        self._player.close()
+
     def _stop_if_forbidden(self) -> None:
         if self._critical.intersection(self.forbidden):
             raise Forbidden

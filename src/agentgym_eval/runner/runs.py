@@ -4,9 +4,10 @@ import asyncio
 import sys
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from os import PathLike
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from ..agents import AgentLike
 from ..core.errors import InputError, unknown
@@ -21,6 +22,9 @@ from .plan import Plan, PlanOptions
 from .progress import progress
 from .regrading import finish_grading
 from .spending import Spending
+
+if TYPE_CHECKING:
+    from .workers import Workers
 
 MAX_OUTAGES_IN_A_ROW = 50
 MAX_WORKERS = 512
@@ -77,7 +81,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
     run, pending = await open_run(plan, options.get("ledger", DEFAULT_LEDGER), options.get("resume"))
 
     player = Player(plan, run, options, Spending(options.get("max_cost"), run.known_cost))
-    with progress(run, options.get("quiet", False)) as advance:
+    with closing(player), progress(run, options.get("quiet", False)) as advance:
 
         def finished(trial: Trial) -> None:
             advance(trial)
@@ -157,7 +161,9 @@ class Player:
         remember_environment()
         self._plan, self._run, self._spending = plan, run, spending
         self._concurrency, self._timeout = options.get("concurrency", 16), options.get("timeout", 3600)
-        self._workers, self._cluster = options.get("workers", 1), options.get("cluster")
+        self._processes, self._cluster = options.get("workers", 1), options.get("cluster")
+        self._workers: Workers | None = None
+        self._stack = ExitStack()
         self._outages = self._playing = 0
         self._ungraded = {(a.task, a.number): a for a in run.results if a.awaits_grade}
 
@@ -169,13 +175,21 @@ class Player:
         return self._spending.exhausted
 
     async def play(self, slots: Sequence[tuple[Task, int]], each: Callable[[Trial], None]) -> None:
-        if not slots or (self._workers == 1 and not self._cluster):
+        if not slots or (self._processes == 1 and not self._cluster):
             await self._play_all(slots, partial(self._plan.play, timeout=self._timeout), self._concurrency, each)
             return
-        from .workers import open_workers
+        if self._workers is None:
+            from .workers import start_workers
 
-        async with open_workers(self._plan, self._workers, self._cluster, self._concurrency, self._timeout) as workers:
-            await self._play_all(slots, workers.play, workers.room, each)
+            self._workers = await start_workers(
+                self._plan, self._processes, self._cluster, self._concurrency, self._timeout, self._stack
+            )
+        with self._workers.serving():
+            await self._play_all(slots, self._workers.play, self._workers.room, each)
+
+    def close(self) -> None:
+        """Stop the workers, which are kept from one `play` to the next."""
+        self._stack.close()
 
     async def _play_all(
         self, slots: Sequence[tuple[Task, int]], play: _Play, room: int, each: Callable[[Trial], None]

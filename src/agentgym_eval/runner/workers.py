@@ -10,9 +10,9 @@ import os
 import signal
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -34,18 +34,13 @@ class _Waiting(NamedTuple):
     result: asyncio.Future[Trial]
 
 
-@asynccontextmanager
-async def open_workers(
-    plan: Plan, count: int, cluster: str | None, concurrency: int, timeout: float
-) -> AsyncIterator["Workers"]:
-    """`count` local processes, or the cluster at an address."""
+async def start_workers(
+    plan: Plan, count: int, cluster: str | None, concurrency: int, timeout: float, stack: ExitStack
+) -> "Workers":
+    """`count` local processes, or the cluster at an address, until `stack` is closed."""
     order = Order.of(plan, timeout)
-    with ExitStack() as stack:
-        make, count = await in_thread(_connect, cluster, stack) if cluster else (partial(_local_worker, stack), count)
-        workers = Workers(plan, order, make, count, concurrency)
-        for worker in range(count):
-            stack.callback(asyncio.create_task(workers.serve(worker)).cancel)
-        yield workers
+    make, count = await in_thread(_connect, cluster, stack) if cluster else (partial(_local_worker, stack), count)
+    return Workers(plan, order, make, count, concurrency)
 
 
 class Workers:
@@ -59,12 +54,21 @@ class Workers:
         self._queue = asyncio.Queue[_Waiting]()
         self._idle, self._losses = count, 0
 
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """`play` works inside this block. Between two of them the workers wait, with the plan loaded."""
+        self._queue, self._idle = asyncio.Queue(), len(self._executors)
+        with ExitStack() as stack:
+            for worker in range(len(self._executors)):
+                stack.callback(asyncio.create_task(self._serve(worker)).cancel)
+            yield
+
     async def play(self, task: Task, number: int) -> Trial:
         result: asyncio.Future[Trial] = asyncio.get_running_loop().create_future()
         self._queue.put_nowait(_Waiting(task, number, result))
         return await result
 
-    async def serve(self, worker: int) -> None:
+    async def _serve(self, worker: int) -> None:
         """Keep one worker busy."""
         while True:
             batch = [await self._queue.get()]
