@@ -261,6 +261,8 @@ def test_it_does_on_its_device_what_it_is_asked_and_no_more(words, changes):
         ("Is data roaming turned on?", "check_network_status"),
         ("Please check your network status and SIM status.", "check_network_status, check_sim_status"),
         ("Check your network mode preference.", "check_network_mode_preference"),
+        ("Please open the APN settings and tell me what they show.", "check_apn_settings"),
+        ("Please check the network status once more to confirm that you have service.", "check_network_status"),
         ("Is Data Saver on?", "check_data_restriction_status"),
         ("Which permissions does the messaging app have?", "check_app_permissions messaging"),
         ("Please check the following:\n- VPN status\n- APN settings", "check_vpn_status, check_apn_settings"),

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import orjson
+
 from .core.errors import Unscored, describe
 from .core.message import Call, Json, Message, Party, view
 from .core.trial import Request, Stop, Trial, UserRecord
@@ -34,6 +36,7 @@ class Episode:
         self.intercept: Callable[[Episode, Call], Message | None] | None = None  # may answer in place of a tool
         self._leaving: Stop | None = None  # the user has gone, and the agent has one last turn
         self._call_ids: set[str] = set()
+        self._history, self._viewed = [Message("system", self.instructions)] if self.instructions else [], 0
         self._persona, self._user_turns = "", 0
         self._rejected: tuple[str, ...] = ()
 
@@ -69,7 +72,7 @@ class Episode:
         """Append one party's message and the results of its calls, and nothing more."""
         role = "assistant" if party == "agent" else "user"
         if message.calls or message.role != role:
-            calls = tuple(replace(call, id=self._distinct(call.id)) for call in message.calls)
+            calls = tuple([Call(c.name, c.json, self._distinct(c.id), c.malformed, c.extra) for c in message.calls])
             message = Message("assistant" if party == "agent" else "user", message.text, calls, message.extra)
         self.transcript.append(message)
         self.steps += party == "agent"
@@ -116,16 +119,23 @@ class Episode:
         )
 
     def history(self) -> list[Message]:
-        """What the agent has seen, policy first."""
-        policy = [Message("system", self.instructions)] if self.instructions else []
-        return policy + view(self.transcript, "agent")
+        """What the agent has seen, policy first. Do not change the list."""
+        history = self._history + view(self.transcript[self._viewed :], "agent")
+        # In the middle of the user's turn, words beside their calls are still being held back.
+        if self.transcript and self.transcript[-1].party == "agent":
+            self._history, self._viewed = history, len(self.transcript)
+        return history
 
     def messages(self) -> list[Json]:
         return [to_chat(message) for message in self.history()]
 
     def tools(self) -> list[Json]:
-        """The schemas of the agent's tools. They are shared, so copy them before handing them out."""
+        """The schemas of the agent's tools. They are shared, so hand out `copy_of_tools` instead."""
         return [tool.schema for tool in self.task.domain.tools_of(self._seat)]
+
+    def copy_of_tools(self) -> list[Json]:
+        tools: list[Json] = orjson.loads(self.task.domain.listing(self._seat))
+        return tools
 
     @property
     def _seat(self) -> Party | None:

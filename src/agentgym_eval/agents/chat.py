@@ -6,8 +6,6 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, TypeVar
 
-import orjson
-
 from ..core.message import Call, Json, Message, storable, view
 from ..core.trial import Request, Stop
 from ..episode import Episode
@@ -56,7 +54,7 @@ class _ChatView:
 
     @cached_property
     def tools(self) -> list[ChatTool]:
-        return [ChatTool(schema, self.call) for schema in orjson.loads(orjson.dumps(self._episode.tools()))]
+        return [ChatTool(schema, self.call) for schema in self._episode.copy_of_tools()]
 
     @property
     def over(self) -> bool:

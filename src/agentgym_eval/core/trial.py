@@ -161,7 +161,7 @@ class Trial:
         opened: AbstractContextManager[Any] = self.world.fork().open()
         return opened
 
-    @property
+    @cached_property
     def outcome(self) -> Outcome:
         required = [score for score in self.scores if score.required]
         if any(score.failed for score in required) or not (self.stop.normal or self.stop.fault):

@@ -77,6 +77,7 @@ class Domain:
         self.refusals: tuple[type[Exception], ...] = (ToolError, *refusals)
         self.tools: dict[str, Tool] = {}
         self.recordings: dict[str, Recording] = {}
+        self._listings: dict[Party | None, str] = {}
         self.origin: str | None = None  # how another process finds this domain
 
     @overload
@@ -93,6 +94,7 @@ class Domain:
             if tool.recorded:
                 path = self.folder / "recordings" / f"{tool.name}.json"
                 self.recordings[tool.name] = Recording(tool, path, self.refusals)
+            self._listings.clear()
             return function
 
         return add if function is None else add(function)
@@ -100,6 +102,12 @@ class Domain:
     def tools_of(self, party: Party | None) -> list[Tool]:
         """One party's tools, or both parties' for an agent that works alone."""
         return [tool for tool in self.tools.values() if tool.by != "setup" and party in (None, tool.by)]
+
+    def listing(self, party: Party | None) -> str:
+        """Their schemas as JSON, from which a fresh copy is made fastest."""
+        if party not in self._listings:
+            self._listings[party] = to_json([tool.schema for tool in self.tools_of(party)])
+        return self._listings[party]
 
     async def run(self, call: Call, world: World, seat: Owner | None, live: bool = False) -> Message:
         """Run a call. A refusal becomes an error result and changes nothing; a crash raises `Unscored`."""

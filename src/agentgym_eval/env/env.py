@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
-import orjson
 from gymnasium.envs.registration import EnvSpec
 
 from ..core.blocking import run_inline
@@ -90,7 +89,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         self.trial = None
         self.episode = episode = Episode(task, self._user, draw, self._budgets, live=True)
         await episode.start()
-        return episode.messages(), {"task": task.id, "tools": orjson.loads(orjson.dumps(episode.tools()))}
+        return episode.messages(), {"task": task.id, "tools": episode.copy_of_tools()}
 
     async def astep(self, action: Any) -> Step:
         episode = self.episode

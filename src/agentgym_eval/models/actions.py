@@ -45,6 +45,6 @@ def read_action(action: Any) -> Message:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, BaseModel):
+    if type(value) is not dict and isinstance(value, BaseModel):
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
     return value

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import gymnasium as gym
-import orjson
 
 from ..core.errors import Unscored
 from ..core.message import Json
@@ -31,7 +30,7 @@ class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
         try:
             messages, info = await self.env.areset(seed=seed, options=options)
         except Unscored:  # the next step ends it
-            tools = orjson.loads(orjson.dumps(self.episode.tools()))
+            tools = self.episode.copy_of_tools()
             return self.episode.messages(), {"task": self.episode.task.id, "tools": tools, "scored": False}
         return messages, {"scored": True} | info  # an inner mask may have said otherwise
 

@@ -14,7 +14,7 @@ from .words import plain, stem, terms, topics, vocabulary
 MAX_ACTIONS = 9  # each takes up to three calls, and an episode allows 30
 
 _CLAUSE = re.compile(
-    r"[;:\u2014]|\s[-\u2013]\s|,? \b(?:and then|then|and|after that|so|but|to see|to check)\b(?! (?:back )?on\b)|"
+    r"[;:\u2014]|\s[-\u2013]\s|,? \b(?:and then|then|and|after that|so|but|to see|to check|to confirm|to make sure)\b(?! (?:back )?on\b)|"
     r",(?![^(]*\))"
 )
 _NOT_AN_ORDER = re.compile(
@@ -120,7 +120,7 @@ def _orders(text: str, tools: list[_Tool]) -> Iterator[tuple[str, str, set[str],
             rest = topics(clause).difference(own)
             if any(tool.nouns and tool.nouns <= words for tool in tools):
                 subject = words - all_verbs
-            elif words & {"it", "them", "both"} or (not rest and words & _DIRECTIONS.keys()):
+            elif words & {"it", "they", "them", "both"} or (not rest and words & _DIRECTIONS.keys()):
                 words |= subject
             if not ordered or _NEGATED.search(clause) or ("?" not in sentence and _REPORT.search(clause)):
                 verbs = []

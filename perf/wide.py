@@ -1,0 +1,229 @@
+"""Every interface, on small and large inputs that nothing was tuned to: `python perf/wide.py [INPUT ...]`.
+
+Each cell is the CPU seconds of one whole job in a fresh process, with loading the suite and without large imports.
+The inputs are a made-up domain of notes. A model is played by the tests' loopback server, whose time is not counted.
+"""
+
+import asyncio
+import contextlib
+import io
+import json
+import multiprocessing
+import os
+import resource
+import sqlite3
+import sys
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from measure import expect
+
+ROOT = Path(__file__).resolve().parent.parent
+DOMAIN = '''
+import agentgym_eval as ag
+
+notes = ag.Domain("notes", policy="Keep notes.", seed="notes.sqlite", rules=["confirm_before", "grounded"])
+
+@notes.tool
+def read_note(db, id: int, times: int) -> dict:
+    """Read a note."""
+    return {"id": id, "text": db["notes"].get(id)["text"] * times}
+
+@notes.tool(writes=True)
+def write_note(db, id: int, text: str) -> str:
+    """Replace a note."""
+    db["notes"].update(id, {"text": text})
+    return "saved"
+'''
+WRITE = {"name": "write_note", "arguments": {"id": 1, "text": "new"}}
+
+
+class Input(NamedTuple):
+    tasks: int = 10
+    turns: int = 5
+    seed_mb: int = 1
+    result_kb: int = 1
+
+    def moves(self) -> list[Any]:
+        read = {"name": "read_note", "arguments": {"id": 2, "times": self.result_kb}}
+        return [read, "Shall I go ahead?"] * (self.turns - 1) + [WRITE, "Done."]
+
+    def write(self) -> None:
+        Path("suite").mkdir()
+        Path("suite/notes.py").write_text(DOMAIN)
+        Path("suite/suite.yaml").write_text("domain: notes.py:notes\nuser: scripted\nbudgets: {max_steps: 2000}")
+        task = "- id: t{}\n  user: Change my note.\n  reference: [{}]\n  graders: {{outcome: [matches_reference]}}\n"
+        Path("suite/tasks.yaml").write_text("".join(task.format(n, json.dumps(WRITE)) for n in range(self.tasks)))
+        with contextlib.closing(sqlite3.connect("suite/notes.sqlite")) as db, db:
+            db.execute("CREATE TABLE notes (id INTEGER PRIMARY KEY, text TEXT)")
+            db.executemany("INSERT INTO notes VALUES (?, ?)", ((n, f"note {n:04} " * 100) for n in range(2, 1000)))
+            db.executemany(
+                "INSERT INTO notes VALUES (?, ?)", ((-n, "x" * 1000) for n in range(-1, (self.seed_mb - 1) * 1000))
+            )
+
+
+INPUTS = {
+    "small": Input(),
+    "10,000 tasks": Input(tasks=10_000),
+    "500 turns": Input(tasks=1, turns=500),
+    "1 GB seed": Input(seed_mb=1000),
+    "1 MB results": Input(result_kb=1000),
+}
+
+
+def gymnasium(given: Input) -> int:
+    import agentgym_eval as ag
+
+    env, passed = ag.make("suite"), 0
+    for task in env.suite.tasks:
+        env.reset(options={"task": task.id})
+        for move in given.moves():
+            passed += int(env.step(move)[1])
+    return passed
+
+
+def vector(given: Input) -> int:
+    import gymnasium as gym
+
+    width, passed = min(given.tasks, 100), 0
+    envs = gym.make_vec("agentgym/Retail-v0", width, suite="suite")
+    for batch in range(given.tasks // width):
+        envs.reset(seed=batch * width)
+        for move in given.moves():
+            passed += int(envs.step([move] * width)[1].sum())
+    return passed
+
+
+def evaluate(given: Input, agent: Any = None) -> int:
+    import agentgym_eval as ag
+
+    async def scripted(chat: Any) -> None:
+        for move in given.moves():
+            await chat.step(move)
+
+    return ag.evaluate(
+        "suite", agent or scripted, quiet=True, ledger="other.db" if agent else ".agentgym/ledger.db"
+    ).passed
+
+
+def mcp(given: Input) -> int:
+    """The client's time is counted too, as it shares the process."""
+    from mcp import Client
+
+    from agentgym_eval.integrations.mcp import Host
+    from agentgym_eval.integrations.mcp.server import server
+
+    async def play() -> int:
+        host = await Host.open("suite", ledger="other.db")
+        async with Client(server(host, None)) as client:
+            for _ in range(given.tasks):
+                await client.call_tool("start_episode")
+                for move in given.moves():
+                    await client.call_tool(
+                        **{"name": "say_to_user", "arguments": {"text": move}} if isinstance(move, str) else move
+                    )
+        await host.close("finished")
+        return host.run.passed
+
+    return asyncio.run(play())
+
+
+def with_model(agent: str) -> Callable[[Input], int]:
+    return lambda given: evaluate(given, agent)
+
+
+def command(*arguments: str) -> Callable[[Input], int]:
+    """These read the run that `evaluate` stored. Any exit status but 0 raises."""
+
+    def run(given: Input) -> int:
+        from agentgym_command import main
+
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            main(list(arguments), standalone_mode=False)
+        return given.tasks
+
+    return run
+
+
+FRAMEWORKS = ["openai_agents", "langchain", "pydantic_ai"]
+JOBS: dict[str, Callable[[Input], int]] = {
+    "Gymnasium": gymnasium,
+    "vector env": vector,
+    "evaluate": evaluate,
+    "report": command("report"),
+    "report --html": command("report", "--html", "report.html"),
+    "show": command("show"),
+    "health": command("health"),
+    "export": command("export", "--out", "spans.jsonl", "--content"),
+    "dataset": command("dataset", "--out", "dataset.jsonl"),
+    "monitor": command("monitor", "spans.jsonl", "--suite", "suite"),
+    "regrade": command("regrade"),
+    "audit": command("audit", "suite"),
+    "run": command("run", "suite", "--agent", "reference", "--ledger", "other.db"),
+    "MCP": mcp,
+    "model agent": with_model("openai/gpt-6-luna"),
+} | {name: with_model(f"{ROOT}/examples/frameworks/with_{name}.py:agent") for name in FRAMEWORKS}
+# These would only measure other libraries, for many minutes.
+LEFT_OUT = {"10,000 tasks": {"MCP", "model agent", *FRAMEWORKS}, "500 turns": set(FRAMEWORKS)}
+IMPORTS = {
+    "MCP": ["mcp", "agentgym_eval.integrations.mcp.server"],
+    "model agent": ["openai", "aiohttp", "genai_prices"],
+    "openai_agents": ["agents", "genai_prices"],
+    "langchain": ["langchain.agents", "langchain_openai", "genai_prices"],
+    "pydantic_ai": ["pydantic_ai.models.openai"],
+}
+
+
+def timed(job: str, given: Input) -> tuple[float, float]:
+    """Return CPU seconds and peak MB."""
+    for module in ["agentgym_eval.runner", "scipy.special", "sqlite_utils", *IMPORTS.get(job, [])]:
+        import_module(module)
+    start = time.process_time()
+    expect(f"tasks passed through {job}", JOBS[job](given), given.tasks)
+    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+@contextlib.contextmanager
+def model_playing(moves: list[Any]) -> Iterator[None]:
+    sys.path.append(str(ROOT / "tests"))
+
+    def next_move(request: Any) -> Any:
+        history = request.get("messages") or request["input"]
+        return moves[sum(item.get("role") == "assistant" or item.get("type") == "function_call" for item in history)]
+
+    with import_module("model_server").ModelServer() as server:
+        server.scripts = defaultdict(lambda: deque([next_move]))  # whatever the model is called
+        server.requests = defaultdict(lambda: deque(maxlen=1))
+        os.environ.update(OPENAI_BASE_URL=server.url, OPENAI_API_KEY="unused")
+        yield
+
+
+def main() -> None:
+    names, cells = sys.argv[1:] or list(INPUTS), defaultdict(list)
+    for name in names:
+        given = INPUTS[name]
+        with TemporaryDirectory() as folder, contextlib.chdir(folder), model_playing(given.moves()):
+            given.write()
+            peak = 0.0
+            for job in JOBS:
+                if job in LEFT_OUT.get(name, ()):
+                    cells[job].append("")
+                    continue
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                    seconds, megabytes = pool.submit(timed, job, given).result()
+                print(f"{given} {job}: {seconds:.2f} s, {megabytes:.0f} MB", file=sys.stderr)
+                cells[job].append(f"{seconds:.2f}")
+                peak = max(peak, megabytes)
+            cells["peak MB of any"].append(f"{peak:,.0f}")
+    for row in [["", *names], ["---"] * (1 + len(names)), *([job, *row] for job, row in cells.items())]:
+        print(f"| {' | '.join(row)} |")
+
+
+if __name__ == "__main__":
+    main()
