@@ -18,8 +18,8 @@ from ..report import Run, printable
 from ..report.changes import differences, listed, mismatch
 from ..report.comparison import DEFAULT_K
 from ..report.text import cast
+from ..runner.options import Execution, check_options
 from ..runner.plan import Plan
-from ..runner.runs import Execution, check_options
 from ..runner.spending import Spending
 from ..stats.intervals import Ints
 from ..stats.paired import Tally

@@ -9,8 +9,9 @@ from ..core.trial import Trial
 from ..ledger import Ledger
 from ..report import Run
 from ..report.changes import listed
+from ..runner.options import Execution
 from ..runner.plan import Plan
-from ..runner.runs import Execution, Player
+from ..runner.player import Player
 from ..runner.spending import Spending
 from ..stats.intervals import Ints
 from ..stats.paired import Tally

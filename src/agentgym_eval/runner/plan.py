@@ -70,9 +70,12 @@ class Plan:
     def trial_seed(self, task: Task, number: int) -> int:
         return int(fingerprint(str(self.seed), task.id, number), 16)
 
+    def episode(self, task: Task, number: int) -> Episode:
+        live = not self.agent.knows_reference
+        return Episode(task, self.user, self.trial_seed(task, number), self.budgets, live)
+
     async def play(self, task: Task, number: int, timeout: float) -> Trial:
-        episode = Episode(task, self.user, self.trial_seed(task, number), self.budgets, not self.agent.knows_reference)
-        return await play(self.agent, episode, timeout, number)
+        return await play(self.agent, self.episode(task, number), timeout, number)
 
     @cached_property
     def record(self) -> Json:

@@ -16,7 +16,7 @@ from ..core.trial import Score, Trial
 from ..graders import Judge, JudgeLike
 from ..ledger import Attempt, Ledger
 from ..report import Run
-from ..runner.runs import MAX_OUTAGES_IN_A_ROW
+from ..runner.player import MAX_OUTAGES_IN_A_ROW
 from .conversation import Conversation
 from .rules import WELL_HANDLED, Rules
 

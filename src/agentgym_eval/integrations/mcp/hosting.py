@@ -15,7 +15,8 @@ from ...episode import Episode
 from ...ledger import DEFAULT_LEDGER
 from ...report import Run
 from ...runner.plan import Plan, PlanOptions
-from ...runner.runs import Player, open_run
+from ...runner.player import Player
+from ...runner.runs import open_run
 from ...runner.spending import Spending
 from ...suites import SuiteLike
 from ...task import Task
@@ -84,7 +85,7 @@ class Host:
             raise ToolError(f"{len(self._live)} episodes are live, which is the limit; try again when one has ended")
         task, number = self._pending.popleft()
         plan, id, remote = self._plan, token_hex(16), Remote(self._idle)
-        episode = Episode(task, plan.user, plan.trial_seed(task, number), plan.budgets, live=True)
+        episode = plan.episode(task, number)
 
         async def keep() -> None:
             trial = await play(replace(plan.agent, act=remote.act), episode, self._timeout, number)
