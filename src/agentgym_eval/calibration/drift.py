@@ -1,12 +1,12 @@
 """Judge a frozen set afresh, and compare with the last accepted result."""
 
-import asyncio
 from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import BaseModel
 
+from ..core.concurrency import side_by_side
 from ..core.documents import Document
 from ..core.errors import InputError, Unscored
 from ..core.files import fingerprint, replace_text
@@ -17,8 +17,6 @@ from ..core.trial import Request
 from ..graders import Judge
 from .agreement import Judged, agreement
 from .labels import FORMAT, read_frozen
-
-_CONCURRENCY = 16
 
 
 class _Figures(BaseModel, strict=True):
@@ -70,19 +68,16 @@ def calibrate(path: Path, judge: Judge, max_drop: float, accept: bool) -> Json:
 
 async def _verdicts(judge: Judge, cases: list[tuple[Json, bool]], requests: list[Request]) -> list[bool | None]:
     verdicts: list[bool | None] = [None] * len(cases)
-    pending, outages = iter(enumerate(cases)), list[str]()
+    pending = enumerate(cases)
 
     async def work() -> None:
         for index, (case, _) in pending:
             score = await judge.decide(to_json(case), requests.append)
+            if not score.case:  # no judge answered
+                raise Unscored(score.reason)
             verdicts[index] = None if score.value is None else not score.failed
-            outages.extend([] if score.case else [score.reason])
-            if outages:
-                return
 
-    await asyncio.gather(*(work() for _ in range(_CONCURRENCY)))
-    if outages:
-        raise Unscored(outages[0])
+    await side_by_side(work)
     return verdicts
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ..core.concurrency import CONCURRENCY, side_by_side
 from ..core.secrets import remember_environment
 from ..core.trial import Stop, Trial
 from ..report import Run
@@ -33,7 +34,7 @@ class Player:
     def __init__(self, plan: Plan, run: Run, options: Execution, spending: Spending) -> None:
         remember_environment()
         self._plan, self._run, self._spending = plan, run, spending
-        self._concurrency, self._timeout = options.get("concurrency", 16), options.get("timeout", 3600)
+        self._concurrency, self._timeout = options.get("concurrency", CONCURRENCY), options.get("timeout", 3600)
         self._processes, self._cluster = options.get("workers", 1), options.get("cluster")
         self._workers: Workers | None = None
         self._stack = ExitStack()
@@ -75,12 +76,7 @@ class Player:
             while pending and not self.halted and self._spending.allows(self._playing):
                 await self._play(*pending.popleft(), play, each)
 
-        workers = [asyncio.create_task(work()) for _ in range(min(room, len(pending)))]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
+        await side_by_side(work, min(room, len(pending)))
 
     async def _play(self, task: Task, number: int, play: _Play, each: Callable[[Trial], None]) -> None:
         self._playing += 1

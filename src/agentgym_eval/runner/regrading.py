@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from os import PathLike
 
+from ..core.concurrency import side_by_side
 from ..core.errors import InputError, Unscored, clip
 from ..core.secrets import remember_environment
 from ..core.threads import run_in_background
@@ -14,8 +15,6 @@ from ..report import Run
 from ..suites import SuiteLike, load_suite
 from ..task import Task
 from ..worlds import World
-
-_CONCURRENCY = 16
 
 
 def regrade(
@@ -51,7 +50,7 @@ def regrade(
                 )
                 await asyncio.sleep(0)  # so that Ctrl-C is heard
 
-        await asyncio.gather(*(worker() for _ in range(_CONCURRENCY)))
+        await side_by_side(worker)
         return new
 
     return Run(old.ledger, run_in_background(work()))

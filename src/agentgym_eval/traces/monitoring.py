@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from os import PathLike
 from typing import NamedTuple
 
+from ..core.concurrency import side_by_side
 from ..core.errors import InputError
 from ..core.files import fingerprint
 from ..core.message import Json
@@ -23,7 +24,6 @@ from .rules import WELL_HANDLED, Rules
 # Apart from the runs, so that customers' words stay out of a ledger that is shared, and "the latest run" is a test.
 PRODUCTION_LEDGER = ".agentgym/production.db"
 REVIEW = "review"
-_CONCURRENCY = 16
 _FACTS = {"tier": "production", "tags": [], "splits": [], "critical": False, "weight": 1}
 
 
@@ -109,10 +109,7 @@ def monitor(
             stored.add_trial(run, replace(trial, task=redact(conversation.id), number=1), plan)
             await asyncio.sleep(0)  # so that Ctrl-C is heard
 
-    async def work() -> None:
-        await asyncio.gather(*(worker() for _ in range(_CONCURRENCY)))
-
-    run_in_background(work())
+    run_in_background(side_by_side(worker))
     return Run(stored, run)
 
 
