@@ -42,6 +42,19 @@ def judge_option(command: F) -> F:
     return cast(F, combined)
 
 
+def budget_options(command: F) -> F:
+    """Add an option for each budget, which the command gets as one `budgets`."""
+
+    @click.option("--max-steps", type=int, help="The agent's budget of messages.")
+    @click.option("--max-tokens", type=int, help="The agent's budget of tokens.")
+    @click.option("--max-seconds", type=float, help="The agent's budget of working time.")
+    @functools.wraps(command)
+    def combined(max_steps: int | None, max_tokens: int | None, max_seconds: float | None, **options: Any) -> Any:
+        return command(budgets=given(max_steps=max_steps, max_tokens=max_tokens, max_seconds=max_seconds), **options)
+
+    return cast(F, combined)
+
+
 def selection_options(command: F) -> F:
     def split_ids(context: object, option: object, ids: str | None) -> list[str] | None:
         return None if ids is None else [id.strip() for id in ids.split(",") if id.strip()]

@@ -41,9 +41,8 @@ def gate(suite: str, agent: str, as_json: bool, markdown: Path | None, junit: Pa
     """
     from ..gate import gate
 
-    budgets = given(**{name: options.pop(name) for name in ["max_steps", "max_tokens", "max_seconds"]})
     with others_to_stderr():
-        verdict = gate(suite, agent, **given(budgets=budgets, **options))
+        verdict = gate(suite, agent, **given(**options))
     _print(verdict, as_json)
     if verdict.run and verdict.blamed and not as_json:
         where = f"{verdict.run.id} --task {next(iter(verdict.blamed))} --ledger {verdict.run.ledger.path}"

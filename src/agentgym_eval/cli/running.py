@@ -11,6 +11,7 @@ from ..ledger import Ledger
 from ..report import Run
 from .common import (
     F,
+    budget_options,
     finish,
     given,
     json_option,
@@ -34,9 +35,7 @@ def plan_options(command: F) -> F:
         click.option("--tier", metavar="NAME,NAME", help="Only smoke, regression or capability tasks."),
         click.option("--tag", metavar="NAME,NAME", help="Only tasks with any of these tags."),
         click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="[default: 0]"),
-        click.option("--max-steps", type=int, help="The agent's budget of messages."),
-        click.option("--max-tokens", type=int, help="The agent's budget of tokens."),
-        click.option("--max-seconds", type=float, help="The agent's budget of working time."),
+        budget_options,
     ]
     for option in reversed(options):
         command = option(command)
@@ -70,9 +69,8 @@ def run(suite: str, agent: str, as_json: bool, markdown: Path | None, junit: Pat
     SUITE is a bundled name, a task file, a folder of them, or a tau2-bench domain folder.
     A MODEL is openai/ID, anthropic/ID, ID@URL, or '{id: MODEL, setting: value}'.
     """
-    budgets = given(**{name: options.pop(name) for name in ["max_steps", "max_tokens", "max_seconds"]})
     with others_to_stderr():
-        result = runner.evaluate(suite, agent, **given(budgets=budgets, **options))
+        result = runner.evaluate(suite, agent, **given(**options))
     finish(result, as_json, markdown, junit)
 
 

@@ -34,11 +34,10 @@ def mcp(suite: str, port: int | None, as_json: bool, **options: Any) -> None:
     door = None if port is None else listen(port)
     if door:
         click.get_current_context().with_resource(door.socket)
-    budgets = given(**{name: options.pop(name) for name in ["max_steps", "max_tokens", "max_seconds"]})
 
     async def serve() -> Run:
         with others_to_stderr():
-            host = await Host.open(suite, **given(budgets=budgets, **options))
+            host = await Host.open(suite, **given(**options))
             run = host.run
             left = f"{run.planned - run.scored} of {run.planned} trials to go, user {run.plan['user']['name']}"
             click.echo(printable(f"Serving {run.id} at {door.url if door else 'stdio'}: {left}"))

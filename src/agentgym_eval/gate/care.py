@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass
 from math import hypot
 from typing import cast
 
-import numpy as np
-
 from .. import stats
 from ..core.message import Json
 from ..report import Run
@@ -103,7 +101,7 @@ def health(run: Run) -> Health:
         unreliable=[t for t in counts if t not in reliable and (facts[t]["critical"] or facts[t]["tier"] == "smoke")],
         never_passed=[task for task, (passed, scored) in counts.items() if not passed and scored >= ENOUGH_TRIALS],
         hold_out=_gap(estimate(rest, 1), estimate(sorted(held), 1)) if held and rest else None,
-        variance=Variance.of(Tally(*np.array(list(counts.values())).T)),
+        variance=Variance.of(Tally.of(counts.values())),
     )
 
 

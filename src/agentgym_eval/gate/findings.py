@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from ..core.errors import clip
 from ..report import Run
 from ..report.changes import listed
@@ -75,7 +73,7 @@ def conclude(
 
 
 def _tally(run: Run, ids: list[str]) -> Tally:
-    return Tally(*np.array([run.counts[id] for id in ids], dtype=np.int64).T)
+    return Tally.of(run.counts[id] for id in ids)
 
 
 def _explain(

@@ -72,7 +72,7 @@ def size_suite(run: Run, *, drop: float = 0.1, precision: float = 0.05, k: int =
     if not (0.0001 <= drop < 1 and 0.0001 <= precision < 1 and 1 <= k <= MAX_K):
         raise InputError(f"the drop and the precision must be from 0.0001 to under 1, and k from 1 to {MAX_K}")
     pool = Pool.around(run)
-    tally = Tally(*np.array(list(pool.counts.values())).T)
+    tally = Tally.of(pool.counts.values())
     if Variance.of(tally) is None:
         raise InputError(f"a pilot needs two scored trials of two tasks, and run {run.id} has fewer; use --trials 4")
     pilot, attempts = Pilot.of(tally), [attempt for task in pool.attempts.values() for attempt in task]

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ..core.errors import clip
 from .layout import Block, Table, as_markdown
 from .run import Run
-from .text import cast, dollars, printable, with_interval
+from .text import cast, dollars, printable, shown_levels, with_interval
 
 
 class Case(NamedTuple):
@@ -65,8 +65,7 @@ def _page(run: Run) -> Iterator[Block]:
     if run.tokens["input"]:
         facts.append(f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}")
     yield facts
-    levels = [k for k in run.pass_hat if k & (k - 1) == 0 or k == len(run.pass_hat)]
-    rows = [[str(k), with_interval(run.pass_hat[k]), with_interval(run.pass_at[k])] for k in levels]
+    rows = [[str(k), with_interval(run.pass_hat[k]), with_interval(run.pass_at[k])] for k in shown_levels(run)]
     yield Table(["k", "all k pass, with its 95% interval", "any of k passes"], rows)
     if troubled := [[case.name, case.message, clip(case.detail, 160)] for case in task_cases(run) if case.problem]:
         yield Table(["task", "trials", "why"], troubled)

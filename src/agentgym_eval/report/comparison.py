@@ -143,7 +143,7 @@ def _scored(run: Run, tasks: list[str]) -> _Scored:
 
 def _tally(tasks: Iterable[Collection[Attempt]]) -> paired.Tally:
     counts = [(sum(attempt.outcome == "passed" for attempt in attempts), len(attempts)) for attempts in tasks]
-    return paired.Tally(*np.array(counts, dtype=np.int64).reshape(-1, 2).T)
+    return paired.Tally.of(counts)
 
 
 def _pass_hat(old: _Scored, new: _Scored, depths: dict[str, int], k: int, weights: list[float]) -> tuple[Shift, Shift]:

@@ -80,15 +80,18 @@ def _summary(run: "Run") -> Iterator[str]:
             yield f"  and {len(first) - _LISTED} more"
 
 
+def shown_levels(run: "Run") -> list[int]:
+    """The values of k that a table shows: the powers of two, and the largest."""
+    return [k for k in run.pass_hat if k.bit_count() == 1 or k == len(run.pass_hat)]
+
+
 def _curves(run: "Run") -> Iterator[str]:
-    plan = run.plan
+    tasks = len(run.plan["tasks"])
     yield f"{'k':>4}  {'pass^k (all k pass)':<26}pass@k (any of k passes)"
-    for k, estimate in run.pass_hat.items():
-        if k & (k - 1) == 0 or k == len(run.pass_hat):
-            partial = (
-                f"on {estimate.tasks} of {len(plan['tasks'])} tasks" if estimate.tasks < len(plan["tasks"]) else ""
-            )
-            yield f"{k:>4}  {with_interval(estimate):<26}{with_interval(run.pass_at[k]):<26}{partial}".rstrip()
+    for k in shown_levels(run):
+        estimate = run.pass_hat[k]
+        partial = f"on {estimate.tasks} of {tasks} tasks" if estimate.tasks < tasks else ""
+        yield f"{k:>4}  {with_interval(estimate):<26}{with_interval(run.pass_at[k]):<26}{partial}".rstrip()
     yield "      with 95% intervals, for tasks like these"
 
 

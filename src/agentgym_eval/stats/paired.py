@@ -5,6 +5,7 @@ candidate's share is hypergeometric. Everything here follows from that, whatever
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 from math import comb, exp, lgamma, sqrt
 from typing import NamedTuple
@@ -22,6 +23,11 @@ class Tally(NamedTuple):
 
     passed: Ints
     scored: Ints
+
+    @classmethod
+    def of(cls, counts: Iterable[tuple[int, int]]) -> "Tally":
+        """From each task's passed and scored trials."""
+        return cls(*np.array(list(counts), dtype=np.int64).reshape(-1, 2).T)
 
     def only(self, tasks: NDArray[np.bool_]) -> "Tally":
         return Tally(self.passed[tasks], self.scored[tasks])

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
+from ..core.errors import needs_extra
 from ..core.files import new_file
 from ..core.message import Json, Message, to_json
 from ..core.secrets import redact, remember_environment
@@ -43,10 +43,8 @@ class Exporter:
     """
 
     def __init__(self, tracer_provider: Any = None, *, content: bool = False, logger_provider: Any = None) -> None:
-        try:
+        with needs_extra("otel"):
             from opentelemetry import trace
-        except ImportError:
-            raise InputError("live export needs OpenTelemetry: pip install 'agentgym-eval[otel]'") from None
         self._tracer = trace.get_tracer(SCOPE, version(SCOPE), tracer_provider)
         self._logger = logger_provider and logger_provider.get_logger(SCOPE)
         self._content = content
