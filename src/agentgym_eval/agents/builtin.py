@@ -7,7 +7,7 @@ from ..core.message import Call, Message
 from ..graders.consent import ConfirmBefore
 from ..models import Model
 from ..task import Task
-from .chat import Chat
+from .chat import Chat, episode_of
 
 
 async def model_agent(model: Model, chat: Chat, task: Task) -> None:
@@ -34,7 +34,7 @@ async def flaky_agent(rate: float, chat: Chat, task: Task) -> None:
 
 async def perform(steps: Sequence[Call | str], answer: str, chat: Chat, task: Task) -> None:
     """Play a solution. Unless it has words of its own, ask once before a call that needs the user's consent."""
-    episode = chat._episode
+    episode = episode_of(chat)
     rules = [rule for rule in task.graders.values() if isinstance(rule, ConfirmBefore) and rule.required]
     asked = any(isinstance(step, str) for step in steps)
     for step in steps:

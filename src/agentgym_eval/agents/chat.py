@@ -127,6 +127,16 @@ class Chat(_ChatView):
         return [] if self.over else added
 
 
+def episode_of(chat: Chat) -> Episode:
+    """For our own agents and adapters. It holds the answer, so it is not one of the chat's public attributes."""
+    return chat._episode
+
+
+def add_working_time(chat: Chat, seconds: float) -> None:
+    """Count a wait as the agent's work after all, now that it has proved to be no outage."""
+    chat._clock.add(seconds)
+
+
 class BlockingChat(_ChatView):
     """What a plain function is handed: `Chat` without `await`, for use from any thread but the loop's."""
 

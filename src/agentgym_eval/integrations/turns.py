@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from json import JSONDecodeError
 from typing import NamedTuple
 
-from ..agents.chat import Chat, EpisodeOver
+from ..agents.chat import Chat, EpisodeOver, add_working_time, episode_of
 from ..core.errors import Unscored, describe
 from ..core.message import to_json
 from ..core.trial import Request, Stop
@@ -33,7 +33,7 @@ class Turns:
     """One conversation of a framework that calls its models itself. Its hooks report each request here."""
 
     def __init__(self, chat: Chat, price: Price) -> None:
-        self._chat, self._episode, self._price = chat, chat._episode, price
+        self._chat, self._episode, self._price = chat, episode_of(chat), price
         self._open: dict[Hashable, _Sent] = {}
         self._failure: BaseException | None = None
         self._steps_seen = self._requests_since_step = 0
@@ -76,7 +76,7 @@ class Turns:
     def answered(self, request: Hashable, usage: Usage) -> None:
         if sent := self._open.pop(request, None):
             seconds, self._failure = sent.settle(), None
-            self._chat._clock.add(seconds)
+            add_working_time(self._chat, seconds)
             self.record(sent.provider, sent.model, usage, seconds)
 
     def failed(self, request: Hashable, error: BaseException) -> None:
@@ -96,6 +96,5 @@ class Turns:
 
 def _is_unreadable(error: BaseException) -> bool:
     """Gateways send error pages with status 200, over which frameworks trip with no exception type of their own."""
-    return type(error) in (AttributeError, JSONDecodeError, KeyError, TypeError, ValueError) or "no choices" in str(
-        error
-    )
+    tripped = type(error) in (AttributeError, JSONDecodeError, KeyError, TypeError, ValueError)
+    return tripped or "no choices" in str(error)

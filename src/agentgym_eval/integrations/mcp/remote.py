@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ...agents import Chat
+from ...agents.chat import Chat, add_working_time
 from ...core.errors import Unscored
 from ...task import Task
 
@@ -41,7 +41,7 @@ class Remote:
                 raise Unscored(f"the client sent nothing for {self._idle:g} s") from None
             if isinstance(arrived, Unscored):
                 raise arrived
-            chat._clock.add(time.perf_counter() - started)
+            add_working_time(chat, time.perf_counter() - started)
             if arrived is None:
                 return
             move, result = arrived

@@ -11,7 +11,7 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from pydantic import ValidationError
 
-from ...agents import Chat
+from ...agents.chat import Chat, episode_of
 from ...core.errors import InputError, ToolError, Unscored, clip, describe
 from ...core.message import Json, storable, to_json
 from .controls import CONTROLS, End, Record, Say, Start
@@ -77,7 +77,7 @@ class _Face:
                 raise ToolError("an episode is still going; finish it, or call end_episode")
             return _json(await self._start())
         if not (id and self._host.knows(id)):
-            raise ToolError("there is no episode here; call start_episode" + ", and use its url" * bool(self._url))
+            raise ToolError("there is no episode here; call start_episode" + (", and use its url" if self._url else ""))
         try:
             match control:
                 case End(outage=outage):
@@ -108,7 +108,7 @@ async def _opening(chat: Chat) -> Json:
 
 
 async def _call(name: str, arguments: Json, chat: Chat) -> tuple[str, bool]:
-    return await chat.call(name, arguments), chat._episode.transcript[-1].ok
+    return await chat.call(name, arguments), episode_of(chat).transcript[-1].ok
 
 
 async def _record(used: Record, chat: Chat) -> Json:
