@@ -50,7 +50,7 @@ def monitor(
     FILES are OTLP JSON or chat logs, or folders of them. With none, only the figures are printed.
     """
     from .. import traces
-    from ..traces.trend import lines
+    from ..traces.trend_text import lines
 
     read = run = None
     if files:

@@ -59,17 +59,17 @@ def assemble(id: str, found: list[Span]) -> Conversation | None:
         if span.kind == TOOL:
             tools.append(span)
             continue
-        if span.kind == MODEL and (span.details[1] or span.details[2]):
-            requests.append(Request("agent", span.name, "", span.details[1], span.details[2]))
+        if span.kind == MODEL and any(span.tokens):
+            requests.append(Request("agent", span.name, "", *span.tokens))
         if not outer:  # a model inside a tool speaks to the agent, and not to the user
             (models if span.kind == MODEL else agents).append(span)
     if not requests:
-        requests = [Request("agent", s.name, "", *s.details[1:3]) for s in agents[:1] if any(s.details[1:3])]
+        requests = [Request("agent", s.name, "", *s.tokens) for s in agents[:1] if any(s.tokens)]
 
     started = datetime.fromtimestamp(spans[0].start / 1e9, UTC) if spans[0].start > 0 else None
     try:
         instructions, turns = _transcript(models, agents)
-        ours = next((orjson.loads(span.details[3]) for span in agents if span.details[3]), None)
+        ours = next((orjson.loads(span.exported) for span in agents if span.exported), None)
         if ours:
             turns += [(spans[-1].start, turn) for turn in read_turns(ours["closing"])]
         messages = _with_results(turns, tools)
@@ -90,7 +90,7 @@ def assemble(id: str, found: list[Span]) -> Conversation | None:
     bare = (span._replace(heard=None, said="") for span in tools)
     messages = tuple(message for span in bare for message in _unasked(span))
     trial = Trial(id, 0, Stop.AGENT_STOP, messages, (), tuple(requests), (Score(None, gap, name="content"),))
-    return Conversation(id, trial, started, gap=gap, exported=any(span.details[3] is not None for span in agents))
+    return Conversation(id, trial, started, gap=gap, exported=any(span.exported is not None for span in agents))
 
 
 def problem(error: Exception) -> str:
@@ -112,7 +112,7 @@ def _enclosing(span: Span, by_id: dict[str, Span]) -> Span | None:
 
 def _transcript(models: list[Span], agents: list[Span]) -> tuple[str, list[Timed]]:
     """The instructions and every turn, each once, though a model's input may repeat any part of what came before."""
-    if all(span.heard is None and span.said is None for span in models) and not any(s.details[3] for s in agents):
+    if all(span.heard is None and span.said is None for span in models) and not any(s.exported for s in agents):
         models = agents
     history, calls = History(), []
     for span in models:
@@ -120,7 +120,7 @@ def _transcript(models: list[Span], agents: list[Span]) -> tuple[str, list[Timed
             if span.heard is None or (span.said is None and span.error is None):
                 raise NoContent
             heard = history.read(span.heard)
-            system = span.details[0] or (heard[0][1] if heard and heard[0][0] == "system" else "")
+            system = span.instructions or (heard[0][1] if heard and heard[0][0] == "system" else "")
             calls.append((span, system, heard, read_turns(span.said)))
 
     main = [system for _, system, heard, said in calls if len(heard) > 2 or any(turn[2] for turn in said)]
@@ -131,7 +131,7 @@ def _transcript(models: list[Span], agents: list[Span]) -> tuple[str, list[Timed
         if main and said and system not in main:
             continue  # a job on the side, such as a title or a guardrail
         if system and not instructions:
-            instructions = _instructions(system) if span.details[0] else system
+            instructions = _instructions(system) if span.instructions else system
         first = next((turn for turn in heard if turn[0] != "system"), None)
         grown = len(heard) > len(unanswered) and heard[: len(unanswered)] == unanswered  # a log, saved as it grew
         new = heard[max(_known(heard, replies, first == opening), len(unanswered) * grown) :]
@@ -186,7 +186,7 @@ def _with_results(turns: list[Timed], tools: list[Span]) -> tuple[Message, ...]:
     ids = {call[0] for _, turn, _ in spoken for call in turn[2]}
     ran: dict[tuple[str, str], deque[Span]] = {}
     for tool in tools:
-        ran.setdefault((tool.name, tool.details[0] if tool.details[0] in ids else ""), deque()).append(tool)
+        ran.setdefault((tool.name, tool.call_id if tool.call_id in ids else ""), deque()).append(tool)
     steps: list[tuple[int, list[Message]]] = []
     for position, (time, (role, text, asked, _, _), results) in enumerate(spoken, 1):
         calls = tuple([Call.of(name, arguments, id) for id, name, arguments in asked])
@@ -223,7 +223,7 @@ def _take(queue: deque[Span] | None, call: Call) -> Span | None:
 
 
 def _unasked(span: Span) -> list[Message]:
-    call = Call.of(span.name, span.heard or "", str(span.details[0]))
+    call = Call.of(span.name, span.heard or "", str(span.call_id))
     return [Message("assistant", calls=(call,)), _result(call, None, span, "agent")]
 
 
@@ -236,8 +236,8 @@ def _result(call: Call, seen: Turn | None, span: Span | None, caller: Party) -> 
     if text is None:
         return Message("tool", NO_RESULT, call_id=call.id, caller=caller, ok=False)
     ok = not (span and span.error is not None) and not (seen and seen[4])
-    if span and span.details[1]:  # our own export, which leaves nothing to guess
-        return Message("tool", text, (), "", call.id, caller, ok, span.details[1] == "json")
+    if span and span.result_type:  # our own export, which leaves nothing to guess
+        return Message("tool", text, (), "", call.id, caller, ok, span.result_type == "json")
     return Message("tool", text, (), "", call.id, caller, ok and not _READS_AS_ERROR.match(text), _is_json(text))
 
 

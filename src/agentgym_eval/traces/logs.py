@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.files import fingerprint
 from ..core.message import Json
-from .spans import MODEL, Row
+from .spans import MODEL, Row, Span
 
 IDS = ("conversation_id", "session_id", "thread_id")
 _TIMES = ("timestamp", "time", "created_at", "created")
@@ -25,8 +25,8 @@ def read_log(record: Any, position: int) -> Row:
     else:
         id = fingerprint(record, 0 if start or "id" in record else position)
         heard, said = ([], [record]) if record["role"] == "assistant" else ([record], [])
-    name = str(record.get("model") or "")
-    return id, str(conversation), (id, "", MODEL, start, start, None, heard, said, name, (None, 0, 0, None))
+    span = Span(id, "", MODEL, start, start, None, heard, said, name=str(record.get("model") or ""))
+    return id, str(conversation), tuple(span)
 
 
 def _first(record: Json, names: tuple[str, ...]) -> Any:

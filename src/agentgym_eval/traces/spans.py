@@ -34,8 +34,14 @@ class Span(NamedTuple):
     """A model's output, or a tool's result."""
     name: str
     """The model or the tool."""
-    details: Any
-    """A tool's call id and result type; or else the instructions, the tokens in and out, and our own record."""
+    call_id: Any = None
+    """Of a tool's call, as is `result_type`, which only our own export gives."""
+    result_type: Any = None
+    instructions: Any = None
+    tokens: tuple[int, int] = (0, 0)
+    """In and out."""
+    exported: Any = None
+    """Our own record of the trial. It is empty if the export had no content, and None if the span is not ours."""
 
 
 Row = tuple[str, str, tuple[Any, ...]]
@@ -59,25 +65,26 @@ def read_span(span: Json) -> Row:
     if (span.get("status") or _ABSENT).get("code") in _ERROR or "error.type" in attributes:
         error = _error(span, attributes)
 
-    details: Any = None
-    heard = said = name = None
+    heard = said = name = call_id = result_type = instructions = exported = None
+    tokens = 0, 0
     if kind == TOOL:
         heard = plain(get("gen_ai.tool.call.arguments") or get("input.value"))
         said = plain(get("gen_ai.tool.call.result") or get("output.value"))
         name = plain(get("gen_ai.tool.name") or get("tool.name")) or span["name"].removeprefix("execute_tool ")
-        details = plain(get("gen_ai.tool.call.id") or get("tool.id")) or "", plain(get("agentgym.result.type"))
+        call_id = plain(get("gen_ai.tool.call.id") or get("tool.id")) or ""
+        result_type = plain(get("agentgym.result.type"))
     elif kind != OTHER:
         heard, said = plain(get("gen_ai.input.messages")), plain(get("gen_ai.output.messages"))
         if heard is None and said is None:
             read = _values if kind == AGENT else _bodies if span.get("droppedAttributesCount") else _flattened
             heard, said = read(attributes)
         name = plain(get("gen_ai.response.model") or get("gen_ai.request.model") or get("llm.model_name"))
-        details = (
-            plain(get("gen_ai.system_instructions")),
+        instructions = plain(get("gen_ai.system_instructions"))
+        tokens = (
             int(plain(get("gen_ai.usage.input_tokens") or get("llm.token_count.prompt")) or 0),
             int(plain(get("gen_ai.usage.output_tokens") or get("llm.token_count.completion")) or 0),
-            (plain(get("agentgym.trial")) or "") if "agentgym.run" in attributes else None,
         )
+        exported = (plain(get("agentgym.trial")) or "") if "agentgym.run" in attributes else None
     trace, id = span["traceId"], span["spanId"]
     if not (trace and id and isinstance(trace, str)):
         raise ValueError("it has no id")
@@ -92,7 +99,11 @@ def read_span(span: Json) -> Row:
         heard,
         said,
         str(name or ""),
-        details,
+        call_id,
+        result_type,
+        instructions,
+        tokens,
+        exported,
     )
     return trace, str(plain(session) or "") if session else "", fields
 
