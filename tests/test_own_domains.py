@@ -74,6 +74,19 @@ def test_policy_refs_choose_the_documents():
     assert suite.task("status-as-json").instructions == (DESK / "identity.md").read_text().strip()
 
 
+def test_defaults_may_be_values_or_fields_and_arguments_may_have_any_name(project):
+    code = '''
+d = ag.Domain("d")
+
+@d.tool(writes=False)
+def add(json: int = pydantic.Field(gt=0), copy: int = 2) -> int:
+    """Add them."""
+    return json + copy
+'''
+    (schema,), (good, bad) = results(project(code), ("add", {"json": 1}), ("add", {"json": 0}))
+    assert (schema["parameters"]["required"], good, "greater than 0" in bad) == (["json"], "3", True)
+
+
 def test_a_pydantic_argument_stands_for_its_fields_and_conn_is_a_connection(project):
     code = '''
 class Request(pydantic.BaseModel):

@@ -2,13 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, cast, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
+from typing_extensions import TypedDict
 
 from ..core.errors import InputError, ToolError, clip
 from ..core.message import Call, Json
+
+_STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class _Untitled(GenerateJsonSchema):
@@ -30,25 +34,28 @@ class Derived:
         # The state's and the result's annotations are left out: they are often imported only for type checkers.
         annotated = type("Hints", (), {"__annotations__": {p.name: p.annotation for p in parameters}})
         hints = get_type_hints(annotated, {}, getattr(inspect.unwrap(function), "__globals__", {}), include_extras=True)
-        self._names = list(hints)
-        lone: Any = hints[self._names[0]] if len(hints) == 1 else None
-        self._whole = type(lone) is type(BaseModel)
-        # Fields get neutral names, since pydantic keeps some likely ones (json, copy, schema) for itself.
-        fields: Json = {
-            f"field_{i}": (Annotated[hints[p.name], Field(alias=p.name)], ... if p.default is p.empty else p.default)
-            for i, p in enumerate(parameters)
-        }
-        config = ConfigDict(extra="forbid", allow_inf_nan=False)
-        self._model: Any = lone if self._whole else create_model(tool, __config__=config, **fields)
-        self.schema: Json = self._model.model_json_schema(schema_generator=_Untitled)
+        lone: Any = next(iter(hints.values())) if len(hints) == 1 else None
+        self._whole = next(iter(hints)) if type(lone) is type(BaseModel) else None
+        # A TypedDict takes any names, and is cheaper to build than a model.
+        fields = {p.name: _with_default(hints[p.name], p) for p in parameters}
+        keywords: Any = with_config(_STRICT)(TypedDict("Arguments", fields))  # type: ignore[operator]
+        self._adapter: TypeAdapter[Any] = TypeAdapter(lone if self._whole else keywords)
+        self.schema: Json = self._adapter.json_schema(schema_generator=_Untitled)
         self.schema.pop("title", None)
 
     def read(self, call: Call) -> Json:
         try:
-            values = self._model.__pydantic_validator__.validate_json(call.json)
+            values = self._adapter.validator.validate_json(call.json)
         except ValidationError as error:
             raise _invalid(call, ((problem["loc"], problem["msg"]) for problem in error.errors())) from None
-        return dict(zip(self._names, [values] if self._whole else values.__dict__.values(), strict=True))
+        return {self._whole: values} if self._whole else cast(Json, values)
+
+
+def _with_default(hint: Any, parameter: inspect.Parameter) -> Any:
+    default = parameter.default
+    if default is parameter.empty:
+        return hint
+    return Annotated[hint, default if isinstance(default, FieldInfo) else Field(default)]
 
 
 class Given:

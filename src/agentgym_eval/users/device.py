@@ -14,7 +14,8 @@ from .words import plain, stem, terms, topics, vocabulary
 MAX_ACTIONS = 9  # each takes up to three calls, and an episode allows 30
 
 _CLAUSE = re.compile(
-    r"[;:\u2014]|\s[-\u2013]\s|,? \b(?:and then|then|and|after that|so|but|to see|to check|to confirm|to make sure)\b(?! (?:back )?on\b)|"
+    r"[;:\u2014]|\s[-\u2013]\s|"
+    r",? \b(?:and then|then|and|after that|so|but|to see|to check|to confirm|to make sure)\b(?! (?:back )?on\b)|"
     r",(?![^(]*\))"
 )
 _NOT_AN_ORDER = re.compile(
