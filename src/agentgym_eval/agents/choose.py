@@ -49,6 +49,10 @@ def choose_agent(agent: AgentLike | Agent) -> Agent:
         if kind == "flaky":
             act = partial(flaky_agent, _rate(rate or "0.2"))
             return Agent(act, agent, agent, fingerprint(agent), knows_reference=True)
+        if agent.endswith(".py"):
+            raise InputError(f"name the function in {agent} too, as in {agent}:agent")
+        if ".py:" not in agent and ("@" in agent or "://" in agent):
+            raise InputError(f"{agent!r} is not ID@URL; give both in full, as in my-model@http://localhost:8000/v1")
         if ":" not in agent:
             raise InputError(f"unknown agent {agent!r}; give {_FORMS}")
         spec = anchor(agent, Path.cwd())

@@ -20,6 +20,8 @@ from ..suites.schema import json_schema
 from .common import CHECK_FAILED, json_option, others_to_stderr, selection_options
 from .recording import audit_live
 
+_CURABLE = {"does-nothing", "refuses", "hands-over", "dumps-data", "write-dropped", "argument-changed", "write-added"}
+
 
 @click.command()
 @click.argument("folder", default="evals", type=click.Path(path_type=Path))
@@ -75,6 +77,8 @@ def audit(
         lines += [f"{task}  note: no agent has passed it, in {count} trials" for task, count in unpassed.items()]
         kinds = Counter(kind for _, kind in {(finding.task, finding.kind) for finding in findings})
         tally = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
+        if kinds.keys() & _CURABLE:
+            lines.append("The usual cure: matches_reference, and a must_call of the lookup that the answer rests on.")
         lines.append(f"{len(weak)} of {len(chosen.tasks)} tasks are weak" + (f": {tally}" if tally else ""))
         click.echo(printable("\n".join(lines)))
     if findings:

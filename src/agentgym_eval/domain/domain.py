@@ -166,6 +166,8 @@ def load_domain(reference: str) -> Domain:
         domain = import_object(reference)
     elif reference in installed_domains():
         domain = installed_domains()[reference].load()
+    elif reference.endswith(".py"):
+        raise InputError(f"name the Domain's variable in {reference} too, as in {reference}:shop")
     else:
         raise InputError(f"{unknown('domain', reference, installed_domains())} (or give file.py:name)")
     if not isinstance(domain, Domain):

@@ -59,7 +59,9 @@ async def send(model: "Model", body: bytes, role: Role, record: Callable[[Reques
         return await retrying(attempt)
     except Exception as error:
         kind = ContextOverflow if is_overflow(error) else Unscored
-        raise kind(f"the {role} model {model} failed: {explain(error)}") from None
+        lost = getattr(error, "status_code", 0) == 404
+        hint = " (check the model's id and its URL: OpenAI's formats need /v1 at the end)" if lost else ""
+        raise kind(f"the {role} model {model} failed: {explain(error)}{hint}") from None
 
 
 async def _post(model: "Model", endpoint: Endpoint, body: bytes) -> bytes:

@@ -46,7 +46,7 @@ def warnings(attempts: Sequence[Attempt]) -> Iterator[str]:
 
 
 def lines(run: "Run") -> Iterator[str]:
-    if len(personas := run.by_persona) > 1:
+    if run.scored and len(personas := run.by_persona) > 1:
         yield "Passed, by persona: " + ", ".join(f"{n} {row['passed']}/{row['scored']}" for n, row in personas.items())
     found = run.simulator
     if found["turns"] and (run.plan["user"]["name"] != "scripted" or found["faults"]):

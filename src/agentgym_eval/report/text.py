@@ -47,8 +47,11 @@ def _summary(run: "Run") -> Iterator[str]:
         f"{run.planned} planned, {run.scored} scored ({run.passed} passed, {run.failed} failed), "
         f"{run.unscored} unscored{missing}"
     )
-    yield ""
-    yield from ["A gate chose when to stop this run, so it gives no pass^k."] if run.gated else _curves(run)
+    if run.gated:
+        yield "\nA gate chose when to stop this run, so it gives no pass^k."
+    elif run.scored:
+        yield ""
+        yield from _curves(run)
     if run.scored:
         yield ""
         dimensions = ", ".join(f"{name} {value:.2f}" for name, value in run.dimensions.items())

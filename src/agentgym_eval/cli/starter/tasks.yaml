@@ -1,4 +1,5 @@
 - id: renew
+  tier: smoke  # the quick check in CI; a task with no tier is in regression
   user: {goal: I would like to keep the atlas for two more weeks., facts: {card: "40112"}}
   reference:
     - {name: list_loans, arguments: {card: "40112"}}
