@@ -1,5 +1,6 @@
 """The slips of a first hour, and what each is met with."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -45,3 +46,12 @@ def test_the_audit_names_the_cure_for_a_shortcut(agentgym):
 def test_the_starter_has_both_tiers_that_the_workflow_gates(agentgym):
     agentgym("init")
     assert {task.tier for task in ag.load_suite("evals").tasks} == {"smoke", "regression"}
+
+
+def test_git_leaves_out_our_own_folder_and_no_other(agentgym):
+    subprocess.run(["git", "init", "-q"], check=True)
+    agentgym("run", LIBRARY, "--agent", "reference")
+    agentgym("run", LIBRARY, "--agent", "reference", "--ledger", "kept/runs.db")
+    untracked = subprocess.check_output(["git", "status", "--porcelain"], text=True)
+    assert "kept/" in untracked
+    assert ".agentgym" not in untracked

@@ -115,6 +115,13 @@ def _address(path: Path | None) -> str:
     return path.resolve().as_uri() + "?immutable=1" * frozen
 
 
+def _make_folder(folder: Path) -> None:
+    """Our own folder holds transcripts, production's too, which `git add .` should not publish."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder.name == Path(DEFAULT_LEDGER).parent.name:
+        (folder / ".gitignore").write_text("*\n")
+
+
 class Ledger:
     """Each trial is committed as it ends, so a killed run loses only those in flight. None is in memory."""
 
@@ -126,8 +133,8 @@ class Ledger:
             raise InputError(f"there is no ledger at {self.path}; start a run, or name one with --ledger")
         self._lock = threading.RLock()
         with self._access():
-            if self.path:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
+            if self.path and not self.path.parent.exists():
+                _make_folder(self.path.parent)
             connection = sqlite3.connect(_address(self.path), timeout=60, check_same_thread=False, uri=True)
             weakref.finalize(self, connection.close)
             self._db = Database(connection, execute_plugins=False)
