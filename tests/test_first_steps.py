@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 from helpers import LIBRARY, edit
 from model_server import Raw
@@ -55,3 +56,10 @@ def test_git_leaves_out_our_own_folder_and_no_other(agentgym):
     untracked = subprocess.check_output(["git", "status", "--porcelain"], text=True)
     assert "kept/" in untracked
     assert ".agentgym" not in untracked
+
+
+def test_seeding_each_step_with_its_number_gives_groups_fresh_tasks():
+    envs = gym.make_vec("agentgym/Retail-v0", 6, group_size=2, split="train")
+    first, second, again = (envs.reset(seed=step)[1]["task"].tolist() for step in [0, 1, 0])
+    assert len({*first, *second}) == 6
+    assert first == again

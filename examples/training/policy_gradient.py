@@ -64,7 +64,7 @@ def train(updates: int = 300, seed: int = 0) -> tuple[float, float]:
     before = np.nanmean(play(testing, weights, 1_000_000, rng)[0])
     squares = np.full_like(weights, 1e-2)
     for update in range(updates):
-        returns, steps = play(training, weights, update * 16, rng)
+        returns, steps = play(training, weights, update, rng)
         advantages = rl.advantages(returns, GROUP)[:, None]
         gradient = sum(inputs.T @ (scores * advantages) for inputs, scores in steps)
         squares += gradient**2

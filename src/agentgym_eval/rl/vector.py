@@ -56,7 +56,7 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
         self._last: dict[int, Step] = {}
 
     def reset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[Observations, Json]:
-        """One seed stands for `seed, seed + 1, ...`, and a list has one for each group."""
+        """One seed gives those of all groups, and a list has one for each."""
         return run_in_background(self.areset(seed=seed, options=options))
 
     def step(self, actions: Sequence[Any]) -> Steps:
@@ -95,7 +95,10 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
     def _seeds(self, seed: Seeds, count: int) -> list[int]:
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
-            return [int(seed) + group for group in range(count)]
+            if self.group_size == 1:  # as Gymnasium's own vector envs do
+                return [int(seed) + index for index in range(count)]
+            # Counting up would make `reset(seed=step)` train on the last step's tasks again.
+            seed = [int(seed), *[None] * (count - 1)]
         seeds = [None] * count if seed is None else seed
         if len(seeds) != count:
             raise InputError(f"give one seed, or {count}: one for each group of {self.group_size}")
