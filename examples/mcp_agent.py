@@ -1,5 +1,6 @@
 """An agent in a process of its own, which knows nothing of agentgym but its MCP tools.
 
+It needs the `mcp` extra, and OPENAI_API_KEY.
 Run it with: python examples/mcp_agent.py retail --user scripted
 The arguments go to `agentgym mcp`, which it starts.
 """

@@ -1,4 +1,4 @@
-"""An agent with its own client and its own loop.
+"""An agent with its own client and its own loop. It needs OPENAI_API_KEY.
 
 Run it with: agentgym run retail --agent examples/own_agent.py:agent --user scripted
 """

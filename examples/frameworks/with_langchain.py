@@ -1,4 +1,4 @@
-"""A LangChain agent, which also needs langchain-openai.
+"""A LangChain agent, which needs the `langchain` extra, langchain-openai and OPENAI_API_KEY.
 
 Run it with: agentgym run retail --agent examples/frameworks/with_langchain.py:agent --user scripted
 """

@@ -1,4 +1,4 @@
-"""A Pydantic AI agent, which also needs pydantic-ai-slim[openai].
+"""A Pydantic AI agent, which needs the `pydantic-ai` extra, pydantic-ai-slim[openai] and OPENAI_API_KEY.
 
 Run it with: agentgym run retail --agent examples/frameworks/with_pydantic_ai.py:agent --user scripted
 """
