@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -18,6 +19,12 @@ from agentgym_eval.core.threads import _background_loop
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C, and some tests send it
+
+
+def pytest_collection_finish():
+    """By now every framework is imported, and the garbage collector need not walk through them again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

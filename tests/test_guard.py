@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import string
 
 import pytest
 from helpers import ROOT
@@ -75,7 +76,8 @@ def test_a_user_whom_the_agent_hands_over_is_not_blamed_for_leaving():
     assert kind("###TRANSFER###", "I am transferring you to a human.") is None
 
 
-@given(st.from_regex(r"#?[A-Z]{1,3}[0-9]{4,9}|\$[1-9][0-9]{2}\.[0-9]{2}", fullmatch=True))
+# Without an alphabet, Hypothesis first makes a table of all Unicode.
+@given(st.from_regex(r"#?[A-Z]{1,3}[0-9]{4,9}|\$[1-9][0-9]{2}\.[0-9]{2}", fullmatch=True, alphabet=string.printable))
 def test_a_detail_is_invented_until_the_agent_has_said_it(detail):
     assert (kind(f"It is {detail}.", "Hm?"), kind(f"It is {detail}.", f"Is it {detail}?")) == ("invented", None)
 
