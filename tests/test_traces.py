@@ -17,6 +17,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import agentgym_eval as ag
+from agentgym_eval.agents import Agent
 from agentgym_eval.traces import Exporter, Rules, Traces, export
 
 SHOP = ROOT / "examples" / "incident"
@@ -108,11 +109,12 @@ STEPS = st.sampled_from([FIND, PAY, WRONG, {"name": "refund", "arguments": "{"},
 @settings(max_examples=30)
 @given(st.lists(st.lists(STEPS, min_size=1, max_size=3), max_size=5), st.sampled_from(["scripted", None]))
 def test_any_trial_survives_the_round_trip(steps, user):
-    async def agent(chat):
+    async def act(chat, task):
         for step in steps:
             calls = [{"function": call} for call in step if isinstance(call, dict)]
             await chat.step({"content": "".join(s for s in step if isinstance(s, str)), "tool_calls": calls})
 
+    agent = Agent(act, "steps", None, "1")  # or each example would search the project's files for the agent's version
     run = evaluate(SHOP, agent, user=user, budgets={"max_steps": 4})
     Path("file.jsonl").unlink(missing_ok=True)
     export(run, "file.jsonl", content=True)
