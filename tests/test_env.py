@@ -41,6 +41,10 @@ def test_vector_envs_carry_ordinary_sentences(mode, options):
     assert list(infos["scores"]["matches_reference"]) == [1.0, 0.0]
 
 
+def test_an_env_selects_tasks_as_a_run_does():
+    assert {task.tier for task in ag.make("retail", tier="smoke").suite.tasks} == {"smoke"}
+
+
 def test_one_seed_gives_one_episode_and_seeds_cover_the_suite():
     first, second = ag.make("retail"), ag.make("retail")
     assert first.reset(seed=7) == second.reset(seed=7)

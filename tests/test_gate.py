@@ -280,7 +280,8 @@ def test_a_spending_cap_is_kept_and_the_run_or_gate_goes_on_later(suite, agentgy
     stopped = agentgym("run", "library", *options, 0.255, status=3)
     assert (json.loads(stopped.stdout)["scored"], "cap of $0.255" in stopped.stderr) == (25, True)
     assert json.loads(agentgym("resume", "--json", "--max-cost", 0.305, status=3).stdout)["scored"] == 30
-    base = json.loads(agentgym("resume", "--json").stdout)["run"]
+    assert json.loads(agentgym("resume", "--json", status=3).stdout)["scored"] == 30, "the run's own cap still holds"
+    base = json.loads(agentgym("resume", "--json", "--max-cost", "inf").stdout)["run"]
     assert cli_gate(bot(), base, "--max-cost", 0.255, status=3)["trials"] == 25
     assert cli_gate(bot(), base)["trials"] == 35
     unpriced = agentgym("run", "library", "--agent", bot(COST=None), "--max-cost", 1, "--json", status=3)

@@ -200,7 +200,8 @@ class Trial:
         """Partial credit: the weighted mean of the scores. None if unscored, and 0 if the agent broke off."""
         if self.outcome == "unscored":
             return None
-        total = sum(score.weight for score in self.scores)
+        # In a pass, a check that could not be scored is left out. In a failure it may have been skipped for that.
+        total = sum(score.weight for score in self.scores if score.value is not None or self.outcome == "failed")
         if not total or not self.stop.normal:
             return float(self.outcome == "passed")
         return sum(score.weight * (score.value or 0) for score in self.scores) / total

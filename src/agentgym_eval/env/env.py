@@ -43,6 +43,8 @@ class AgentEnv(gym.Env[list[Json], Any]):
         tasks: The ids to draw from, instead of the whole suite.
         split: The split to draw from. In a bundled suite, `"train"` gives a fresh task for each seed.
         difficulty: Of those fresh tasks: 1 to 4, or a list. It is also an option of `reset`.
+        tier: Only tasks of these tiers.
+        tag: Only tasks with any of these tags.
         budgets: Replaces those of the tasks. Only `max_steps` applies here.
         persona: A name, several with commas, or a file of personas, in place of the tasks' own.
     """
@@ -57,8 +59,10 @@ class AgentEnv(gym.Env[list[Json], Any]):
         budgets: Mapping[str, float] | None = None,
         persona: str | None = None,
         difficulty: int | Iterable[int] | None = None,
+        tier: str | Iterable[str] | None = None,
+        tag: str | Iterable[str] | None = None,
     ) -> None:
-        self.suite = load_suite(suite).select(tasks, split).at(difficulty).with_judge(judge)
+        self.suite = load_suite(suite).select(tasks, split, tier, tag).at(difficulty).with_judge(judge)
         run_inline(self.suite.check_references())
         self.trial: Trial | None = None
         """The graded record of the episode, once it has ended."""

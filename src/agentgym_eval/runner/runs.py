@@ -47,15 +47,16 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         workers: How many local processes play the trials. With 1, this one does.
         cluster: The address of a Dask scheduler, whose workers play the trials.
         timeout: Seconds after which a trial that is still going is left unscored.
-        max_cost: US dollars after which the run stops, to be resumed.
+        max_cost: US dollars after which the run stops, to be resumed. A resume keeps it unless given another.
         quiet: Print neither the plan nor a progress bar.
         on_trial: Called with each trial and its run once the trial is stored, such as a `traces.Exporter`.
     """
     check_options(options, Execution)
     plan = Plan.of(suite, agent, options)
-    run, pending = await open_run(plan, options.get("ledger", DEFAULT_LEDGER), options.get("resume"))
+    cap = options.get("max_cost")
+    run, pending = await open_run(plan, options.get("ledger", DEFAULT_LEDGER), options.get("resume"), cap)
 
-    player = Player(plan, run, options, Spending(options.get("max_cost"), run.known_cost))
+    player = Player(plan, run, options, Spending(cap or run.plan.get("max_cost"), run.known_cost))
     with closing(player), progress(run, options.get("quiet", False)) as advance:
 
         def finished(trial: Trial) -> None:
@@ -70,13 +71,13 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
 
 
 async def open_run(
-    plan: Plan, path: str | PathLike[str] | None, resumed: str | None
+    plan: Plan, path: str | PathLike[str] | None, resumed: str | None, max_cost: float | None = None
 ) -> tuple[Run, list[tuple[Task, int]]]:
     """A new run of `plan`, or the one to resume, and the trials that it still needs."""
     remember_environment()
     await plan.suite.check_references()
     ledger = Ledger(path, create=not resumed)
-    run = Run(ledger, resumed or ledger.add_run(plan.record))
+    run = Run(ledger, resumed or ledger.add_run(plan.record | {"max_cost": max_cost}))
     if resumed:
         _check_resumable(run)
         plan.check_continues(run.id, run.plan)

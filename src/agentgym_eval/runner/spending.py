@@ -1,5 +1,7 @@
 """A cap on what a run may cost."""
 
+import math
+
 from ..core.trial import Trial
 
 
@@ -7,7 +9,7 @@ class Spending:
     """Trials in flight always finish, so room is kept for them, going by the dearest trial so far."""
 
     def __init__(self, cap: float | None, spent: float = 0.0) -> None:
-        self._cap, self._spent = cap, spent
+        self._cap, self._spent = None if cap == math.inf else cap, spent
         self._dearest: float | None = None
         self._unpriced: str | None = None
 
@@ -22,7 +24,7 @@ class Spending:
         if self._cap is not None and self._unpriced:
             return f"the spending cap cannot be kept, since {self._unpriced} has no known price; give the model one"
         if not self.allows(0):
-            return f"${self._spent:,.4g} is spent, and another trial could pass the cap of ${self._cap:,g}"
+            return f"${self._spent:,.4g} is spent, and another trial could pass the cap of ${self._cap:,g} (--max-cost)"
         return None
 
     def allows(self, playing: int) -> bool:
