@@ -90,6 +90,7 @@ def regrade_ms(suite: Any, ledger: Path, repeats: int, trials: int) -> tuple[flo
     def user(turn: Any) -> str:
         return turn.scenario.goal if len(turn.history) == 1 else "Yes."
 
+    user.guarded = False  # it states its whole brief, which the guard takes for a leak
     options = {"trials": trials, "ledger": ledger, "quiet": True, "budgets": {"max_steps": 100_000}}
     run = ag.evaluate(suite, talkative(suite, repeats), user=user, **options)
     times = []

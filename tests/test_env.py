@@ -141,7 +141,7 @@ def test_an_outage_raises_rather_than_giving_a_reward_even_inside_a_running_loop
     async def notebook_cell():
         env = ag.make(LIBRARY, user=server.model("customer", "Hello", Raw({"error": {"message": "revoked"}}, 401)))
         assert env.reset()[0][-1]["content"] == "Hello"
-        with pytest.raises(ag.Unscored, match=r"the user model .* revoked"):
+        with pytest.raises(ag.Unscored, match=r"the user model .*revoked"):
             env.step("Which card?")
         return env.trial
 

@@ -187,7 +187,7 @@ def test_a_user_that_cannot_open_is_masked_and_a_long_outage_stops_the_run(serve
     _, rewards, _, truncated, _ = envs.step([RENEW] * 30)
     assert np.isnan(rewards).all() and truncated.all()
     envs.reset()
-    with pytest.raises(ag.Unscored, match=r"60 episodes in a row .* revoked"):
+    with pytest.raises(ag.Unscored, match=r"60 episodes in a row .*revoked"):
         envs.step([RENEW] * 30)
 
 

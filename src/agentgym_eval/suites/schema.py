@@ -30,7 +30,7 @@ class Defaults(Spec):
     policy: Text | None = Field(None, description="Instructions, or a .md or .txt file, in place of the domain's.")
     policy_refs: OneOrMore[Text] = Field((), description="Which of the domain's policy documents apply.")
     solo_policy: Text | None = Field(None, description="In place of the policy when there is no user.")
-    budgets: Budgets = Budgets.model_construct()
+    budgets: Budgets = Field(default_factory=Budgets)
     trials: PositiveInt = 1
     tier: Tier = "regression"
     advisory_rules: bool = Field(False, description="The domain's rules are shown, but do not decide the pass.")
@@ -48,7 +48,7 @@ class TaskFile(Defaults):
     world: dict[str, JsonValue] = Field({}, description="For a domain with a world of its own, which sets the fields.")
     reference: tuple[ToolCall | Say, ...] = Field((), description="The steps of one right solution.")
     answer: Text | None = Field(None, description="Its last words. By default, the facts under `says`.")
-    graders: Graders = Graders.model_construct()
+    graders: Graders = Field(default_factory=Graders)
     split: OneOrMore[Text] = ()
     tags: tuple[Text, ...] = ()
     critical: bool = False
