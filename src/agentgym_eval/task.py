@@ -25,9 +25,9 @@ Tier = Literal["smoke", "regression", "capability"]
 class Budgets(Spec):
     """Limits on the agent's own work. Reaching one truncates the episode and fails it."""
 
-    max_steps: PositiveInt = Field(200, description="Messages that the agent may send.")
-    max_tokens: PositiveInt | None = Field(None, description="Input and output tokens of its requests.")
-    max_seconds: PositiveFloat | None = Field(None, description="Its working time, without any waiting.")
+    max_steps: PositiveInt = Field(default=200, description="Messages that the agent may send.")
+    max_tokens: PositiveInt | None = Field(default=None, description="Input and output tokens of its requests.")
+    max_seconds: PositiveFloat | None = Field(default=None, description="Its working time, without any waiting.")
 
     @classmethod
     def of(cls, given: Mapping[str, Any] | None) -> "Budgets | None":
