@@ -64,7 +64,7 @@ class Input(NamedTuple):
             db.execute("CREATE TABLE notes (id INTEGER PRIMARY KEY, text TEXT)")
             db.executemany("INSERT INTO notes VALUES (?, ?)", ((n, f"note {n:04} " * 100) for n in range(2, 1000)))
             db.executemany(
-                "INSERT INTO notes VALUES (?, ?)", ((-n, "x" * 1000) for n in range(-1, (self.seed_mb - 1) * 1000))
+                "INSERT INTO notes VALUES (?, ?)", ((n, "x" * 1000) for n in [1, *range(1000, self.seed_mb * 1000)])
             )
 
 
