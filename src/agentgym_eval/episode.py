@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 import orjson
 
@@ -70,10 +71,10 @@ class Episode:
 
     async def add(self, message: Message, party: Party) -> None:
         """Append one party's message and the results of its calls, and nothing more."""
-        role = "assistant" if party == "agent" else "user"
+        role: Literal["assistant", "user"] = "assistant" if party == "agent" else "user"
         if message.calls or message.role != role:
             calls = tuple([Call(c.name, c.json, self._distinct(c.id), c.malformed, c.extra) for c in message.calls])
-            message = Message("assistant" if party == "agent" else "user", message.text, calls, message.extra)
+            message = Message(role, message.text, calls, message.extra)
         self.transcript.append(message)
         self.steps += party == "agent"
         for call in message.calls:

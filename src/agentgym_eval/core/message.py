@@ -25,6 +25,12 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+def unfenced(text: str) -> str:
+    """JSON without the Markdown fence that models like to put around it."""
+    fenced = re.fullmatch(r"```(?:json)?(.*)```", text.strip(), re.DOTALL)
+    return fenced[1] if fenced else text
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     """A request to run a tool. Arguments are kept as JSON text, so that nobody can alter the record."""

@@ -15,7 +15,7 @@ from ..core.message import Call, Json
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class _Untitled(GenerateJsonSchema):
+class Untitled(GenerateJsonSchema):
     """Titles only repeat the names, and every request would pay for them."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
@@ -40,7 +40,7 @@ class Derived:
         fields = {p.name: _with_default(hints[p.name], p) for p in parameters}
         keywords: Any = with_config(_STRICT)(TypedDict("Arguments", fields))  # type: ignore[operator]
         self._adapter: TypeAdapter[Any] = TypeAdapter(lone if self._whole else keywords)
-        self.schema: Json = self._adapter.json_schema(schema_generator=_Untitled)
+        self.schema: Json = self._adapter.json_schema(schema_generator=Untitled)
         self.schema.pop("title", None)
 
     def read(self, call: Call) -> Json:

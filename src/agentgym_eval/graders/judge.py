@@ -10,13 +10,12 @@ from ..core.blocking import run_inline
 from ..core.documents import OneOrMore, Text
 from ..core.errors import ContextOverflow, InputError, Unscored, clip, describe
 from ..core.files import fingerprint
-from ..core.message import Json, Message, to_json
+from ..core.message import Json, Message, to_json, unfenced
 from ..core.trial import Request, Score, Trial
 from ..models import Model, ModelLike
 from ..task import Task
 from .base import Grader
 from .calls import Named
-from .outcome import unfenced
 
 Record = Callable[[Request], None]
 

@@ -15,7 +15,7 @@ from ..core.blocking import call_aside
 from ..core.documents import OneOrMore, Text
 from ..core.errors import InputError, clip
 from ..core.imports import anchor, import_object, source_version
-from ..core.message import Json
+from ..core.message import Json, unfenced
 from ..core.trial import Change, Score, Trial
 from ..task import Task
 from ..worlds import bounded
@@ -141,12 +141,6 @@ class AnswerSchema(Grader):
             return Score(0.0, f"the final answer is not JSON: {error.msg}")
         problems = [f"{e.json_path}: {e.message}" for e in validator(self.answer_schema).iter_errors(answer)]
         return Score(0.0, clip("; ".join(problems), 600)) if problems else PASS
-
-
-def unfenced(text: str) -> str:
-    """JSON without the Markdown fence that models like to put around it."""
-    fenced = re.fullmatch(r"```(?:json)?(.*)```", text.strip(), re.DOTALL)
-    return fenced[1] if fenced else text
 
 
 class Python(Grader):

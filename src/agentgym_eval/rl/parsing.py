@@ -6,8 +6,7 @@ from typing import Any
 
 import orjson
 
-from ..core.message import Call, Json, Message, storable
-from ..graders.outcome import unfenced
+from ..core.message import Call, Json, Message, storable, unfenced
 
 # A closing tag may be missing, as it is often the stop string.
 _TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|(?=<tool_call>)|\Z)", re.DOTALL)

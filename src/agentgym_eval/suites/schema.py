@@ -3,11 +3,11 @@
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
 
 from ..core.documents import OneOrMore, Spec, Text, or_text
 from ..core.message import Json
 from ..core.scenario import Scenario
+from ..domain.arguments import Untitled
 from ..domain.replay import RecordedCall
 from ..graders import Graders
 from ..task import Budgets, Tier
@@ -68,10 +68,7 @@ class SuiteFile(Defaults):
     split: Text | None = Field(None, description="The split that runs unless another is asked for.")
 
 
-class _AsWritten(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
-
+class _AsWritten(Untitled):
     def str_schema(self, schema: Any) -> Json:
         return super().str_schema(schema) | {"type": ["string", "number"]}  # a number is taken as its text
 
