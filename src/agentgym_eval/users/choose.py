@@ -4,17 +4,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.blocking import call_aside
 from ..core.errors import InputError
-from ..core.files import fingerprint, read_text
+from ..core.files import fingerprint
 from ..core.imports import source_version
 from ..core.message import Message
 from ..models import Model, ModelLike
-from .personas import Casting, data
-from .scripted import scripted_user
+from . import scripted, simulated
+from .personas import Casting
 from .simulated import PROMPTS, ModelUser, read_prompt
 from .turn import Turn, read_ending
 
@@ -25,7 +24,6 @@ DEFAULT_MODELS = (
     Model("openai/gpt-6-luna", reasoning={"effort": "none"}),
     Model("anthropic/claude-haiku-5-5", thinking={"type": "disabled"}),
 )
-_SCRIPTED_SOURCES = ["scripted", "answers", "listening", "device", "words"]
 
 
 @dataclass(frozen=True)
@@ -62,15 +60,18 @@ class User:
 
     @cached_property
     def version(self) -> str:
-        """The fingerprint of the model, its settings and prompt (or of the user's code), and of the personas."""
-        known = self.casting.chosen or self.casting.known.values()
-        personas = [[name, vars(style)] for name, style in known]
+        """The fingerprint of whatever decides this user's words."""
+        behaviour: list[object] = ["scripted", scripted.VERSION]
         if isinstance(self.reply, ModelUser):
-            return fingerprint(self.reply.model.version, self.prompt, personas)
-        if isinstance(self.reply, partial):
-            return fingerprint(source_version(self.reply.args[0]), personas)
-        sources = [read_text(Path(__file__).with_name(f"{name}.py")) for name in _SCRIPTED_SOURCES]
-        return fingerprint(sources, data("vocabulary.yaml"), personas)
+            behaviour = [self.reply.model.version, self.prompt, simulated.VERSION]
+        elif isinstance(self.reply, partial):
+            behaviour = [source_version(self.reply.args[0])]
+        if self.guarded:
+            from . import guard
+
+            behaviour.append(guard.VERSION)
+        personas = self.casting.chosen or self.casting.known.values()
+        return fingerprint(behaviour, [[name, vars(style)] for name, style in personas])
 
 
 UserLike = ModelLike | Callable[[Turn], Any] | None
@@ -85,7 +86,7 @@ def choose_user(user: UserLike, pins: Pins, persona: str | None = None) -> User 
         return None
     if user == "scripted":
         # It says only what the task's author wrote.
-        return User(scripted_user, "scripted", "scripted", casting, guarded=False)
+        return User(scripted.scripted_user, "scripted", "scripted", casting, guarded=False)
     if callable(user):
         name = getattr(user, "__qualname__", type(user).__name__)
         return User(partial(call_aside, user), name, None, casting, getattr(user, "guarded", True))

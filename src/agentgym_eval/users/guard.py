@@ -11,6 +11,8 @@ from .invented import invented
 from .turn import Turn
 from .words import plain, topics
 
+VERSION = 1
+"""Raised whenever an objection could differ, which a test notices."""
 QUOTED_WORDS = 7
 
 _ASIDE = re.compile(

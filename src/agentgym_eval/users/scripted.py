@@ -7,6 +7,9 @@ from ..core.scenario import Rule, Scenario, Want, label
 from .personas import Style
 from .turn import STOP, Turn
 
+VERSION = 1
+"""Raised whenever a reply could differ, which a test notices."""
+
 
 async def scripted_user(turn: Turn) -> str | Message:
     said = [message.text for message in turn.history if message.role == "assistant" and not message.calls]

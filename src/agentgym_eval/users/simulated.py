@@ -11,6 +11,8 @@ from ..models import Model
 from .personas import data
 from .turn import Turn
 
+VERSION = 1
+"""Raised whenever what a model is sent around the prompt changes, which a test notices."""
 PROMPTS = ("v1",)
 """The bundled prompts, oldest first. Suites pin them by name, so a better prompt gets a new one."""
 
