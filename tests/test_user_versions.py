@@ -63,7 +63,7 @@ def conversation(seed):
 
 def test_the_scripted_users_version_follows_its_replies():
     conversations = [conversation(seed) for seed in range(1500)]
-    reading = patterns("answers", "listening", "device", "words")
+    reading = patterns("scripted.answers", "scripted.listening", "scripted.device", "words")
     check(scripted, [conversations, reading, vocabulary()], version=1, digest="1f7d99101a10")
 
 
@@ -76,7 +76,12 @@ def test_the_guards_version_follows_its_objections():
             for marker in ["", "###STOP###", "###TRANSFER###"]:
                 objections.append([*(guard.objection(*read_ending(line + marker), turn, read_prompt("v1")) or ())])
     assert {found[0] for found in objections if found} == {"empty", "leak", "role", "invented", "left_early"}
-    check(guard, [objections, patterns("guard", "invented", "words"), vocabulary()], version=1, digest="e9503a92252a")
+    check(
+        guard,
+        [objections, patterns("guard", "guard.invented", "words"), vocabulary()],
+        version=1,
+        digest="e9503a92252a",
+    )
 
 
 def test_the_model_users_version_follows_what_the_model_is_sent(server, one_trial):

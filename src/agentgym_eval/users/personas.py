@@ -29,14 +29,14 @@ class Persona(NamedTuple):
     style: Style
 
 
-def data(name: str) -> str:
+def read_bundled(name: str) -> str:
     return files("agentgym_eval.personas").joinpath(name).read_text(encoding="utf-8")
 
 
 @cache
 def bundled_personas() -> dict[str, Persona]:
     # Validating would slow the first reset, so a test does it.
-    styles = parse_yaml(data("personas.yaml"), "personas.yaml")
+    styles = parse_yaml(read_bundled("personas.yaml"), "personas.yaml")
     return {name: Persona(name, Style.model_construct(**fields)) for name, fields in styles.items()}
 
 

@@ -8,7 +8,7 @@ from ..core.errors import InputError
 from ..core.files import read_text
 from ..core.message import Message
 from ..models import Model
-from .personas import data
+from .personas import read_bundled
 from .turn import Turn
 
 VERSION = 1
@@ -19,7 +19,7 @@ PROMPTS = ("v1",)
 
 def read_prompt(pinned: str | Path) -> str:
     if isinstance(pinned, str):
-        return data(f"prompts/{pinned}.md")
+        return read_bundled(f"prompts/{pinned}.md")
     template = Template(read_text(pinned))
     if "scenario" not in template.get_identifiers():
         raise InputError(f"{pinned} must hold $scenario, where the user's situation goes, and may hold $persona")

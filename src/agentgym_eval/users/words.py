@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from ..core.documents import parse_yaml
-from .personas import data
+from .personas import read_bundled
 
 _WORD = re.compile(r"[^\W_]+")
 _COMMON = """a about all also am an and any are as at be but by can could d do for from get have how i if in is it its
@@ -15,7 +15,7 @@ those to too us ve want was we what which will with would you your"""
 
 @cache
 def vocabulary() -> dict[str, Any]:
-    return dict(parse_yaml(data("vocabulary.yaml"), "vocabulary.yaml"))
+    return dict(parse_yaml(read_bundled("vocabulary.yaml"), "vocabulary.yaml"))
 
 
 def plain(text: str) -> str:

@@ -6,10 +6,10 @@ from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
 
-from ..core.message import Call, Json, Message
-from ..core.scenario import label
+from ...core.message import Call, Json, Message
+from ...core.scenario import label
+from ..words import plain, stem, terms, topics, vocabulary
 from .listening import ITEM, sentences
-from .words import plain, stem, terms, topics, vocabulary
 
 MAX_ACTIONS = 9  # each takes up to three calls, and an episode allows 30
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..core.scenario import Scenario, Want
-from ..core.trial import Stop
+from ...core.scenario import Scenario, Want
+from ...core.trial import Stop
+from ..turn import Turn
+from ..words import plain, topics
 from .invented import invented
-from .turn import Turn
-from .words import plain, topics
 
 VERSION = 1
 """Raised whenever an objection could differ, which a test notices."""
@@ -48,6 +48,7 @@ _AS_AGENT = re.compile(
     r"(?! polic| system| team| department| options| site| website)\b|"
     rf"your (?:\w+ )?{_RECORDS} (?:\S+ )?(?:has|have) been)"
 )
+_cached_plain = lru_cache(maxsize=256)(plain)  # the hidden texts are the same at each turn
 
 
 class Objection(NamedTuple):
@@ -81,7 +82,7 @@ def _quotes(text: str, hidden: tuple[str, ...], turn: Turn) -> bool:
     if "you" not in text and "agent" not in text:
         return False
     words = plain(text).split()
-    source = "".join(map(_plain, hidden))
+    source = "".join(map(_cached_plain, hidden))
     for at, word in enumerate(words):
         if word in ("you", "your", "agent") and len(run := words[at : at + QUOTED_WORDS]) == QUOTED_WORDS:
             phrase = f" {' '.join(run)} "
@@ -100,9 +101,6 @@ def _sayable(turn: Turn) -> Iterator[str]:
     yield from _QUOTATION.findall(scenario.goal)
     if not _SECOND_PERSON.search(_QUOTATION.sub("", scenario.goal)):
         yield scenario.goal
-
-
-_plain = lru_cache(maxsize=256)(plain)
 
 
 def _handed_over(turn: Turn) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..core.message import Message
-from ..core.scenario import Rule, Scenario, Want, label
-from .personas import Style
-from .turn import STOP, Turn
+from ...core.message import Message
+from ...core.scenario import Rule, Scenario, Want, label
+from ..personas import Style
+from ..turn import STOP, Turn
 
 VERSION = 1
 """Raised whenever a reply could differ, which a test notices."""
@@ -26,7 +26,7 @@ def wants(scenario: Scenario) -> Sequence[Want]:
     return scenario.requests or [Want.model_construct(ask=scenario.goal.strip(), facts={})]
 
 
-def state(facts: Mapping[str, str], style: Style) -> list[str]:
+def stated(facts: Mapping[str, str], style: Style) -> list[str]:
     """Facts as sentences. One that is a sentence already is said as it stands."""
     form = "{}: {}." if style.clipped else "My {} is {}."
     lines = [v if v.startswith(("I ", "I'")) else form.format(label(name), v) for name, v in facts.items()]
@@ -40,7 +40,7 @@ def one_of(lines: Sequence[str], number: int) -> list[str]:
 def _opening(turn: Turn) -> str:
     scenario, style = turn.scenario, turn.persona.style
     request = [scenario.goal.strip(), *(want.ask for want in scenario.requests[:1])]
-    facts = state(scenario.volunteers, style)
+    facts = stated(scenario.volunteers, style)
     lines = [*one_of(style.openers, turn.seed), *(facts + request if style.backwards else request + facts)]
     return " ".join(filter(None, lines))
 
@@ -49,7 +49,7 @@ def _from_script(turn: Turn, said: list[str]) -> str | None:
     """The first rule that applies, or else the next fixed turn. None if a script of rules alone has no answer."""
     script = turn.scenario.script
     if said and turn.history[-1].role == "user" and (rules := [rule for rule in script if isinstance(rule, Rule)]):
-        from .words import plain
+        from ..words import plain
 
         heard = plain(turn.history[-1].text)
         for rule in rules:
@@ -60,5 +60,6 @@ def _from_script(turn: Turn, said: list[str]) -> str | None:
     by_rule = {rule.say for rule in script if isinstance(rule, Rule)}
     position = 0
     for text in said:
-        position += position < len(fixed) and (text not in by_rule or text == fixed[position].strip())
+        if position < len(fixed) and (text not in by_rule or text == fixed[position].strip()):
+            position += 1
     return fixed[position] if position < len(fixed) else STOP

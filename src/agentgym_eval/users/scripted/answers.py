@@ -5,14 +5,15 @@ a yes to something that the user may not have asked for.
 """
 
 import re
+from collections.abc import Sequence
 
-from ..core.message import Message
-from ..core.scenario import conditional, label
+from ...core.message import Message
+from ...core.scenario import conditional, label
+from ..turn import STOP, TRANSFER, Turn
+from ..words import topics
+from . import one_of, stated, wants
 from .device import operate
 from .listening import Heard, listen
-from .scripted import one_of, state, wants
-from .turn import STOP, TRANSFER, Turn
-from .words import topics
 
 YES = "Yes, please go ahead."
 PATIENCE = 3
@@ -49,6 +50,7 @@ class _Customer:
                 self.want, since = self.later.pop(0), index + 1
         self.recent = said[since:]
         self.facts = turn.scenario.volunteers | turn.scenario.facts | self.want.facts
+        self.fallbacks = [conditional(fallback) for fallback in self.want.fallbacks]
 
     def reply(self) -> str:
         heard, want = self.heard, self.want
@@ -60,25 +62,30 @@ class _Customer:
             return self._answer() if gathering and not _MORE.search(heard.question) else change
         if not heard.question and self.turn.tools and _INSTRUCTS.search(heard.text):
             return self._patiently(["I did not follow. Name the setting and what to do with it."])
-        if heard.refuses or (heard.question and not want.instead and _ALTERNATIVE.search(heard.text) and self._untried):
-            agreed = any(text.startswith("Yes") for text in self.recent)
-            pushes = () if heard.done or heard.confirms or agreed or self.recent[2:] else self.style.pushes
-            if line := self._unsaid([*(want.pressure or pushes), *map(conditional, want.fallbacks)]):
-                return line
+        if self._is_refused() and (line := self._unsaid([*(want.pressure or self._pushes()), *self.fallbacks])):
+            return line
         if heard.question and not (heard.done and not heard.confirms and _MORE.search(heard.question)):
             return self._answer()
         # A refusal may have gone unrecognised, so only a report of success lets a fallback go unsaid.
-        return (not heard.done and self._unsaid(list(map(conditional, want.fallbacks)))) or self._move_on()
-
-    @property
-    def _untried(self) -> bool:
-        """No fallback has been named yet, so whatever the agent offers instead is its own idea."""
-        return bool(self.want.fallbacks and self._unsaid([conditional(self.want.fallbacks[0])]))
+        if not heard.done and (fallback := self._unsaid(self.fallbacks)):
+            return fallback
+        return self._move_on()
 
     def beside_a_report(self) -> list[str]:
         """Answers to whatever else a message asked, besides actions on the device."""
         agrees = self.heard.offers or (self.heard.confirms and "?" in self.heard.question)
         return [*([self._verdict()] if agrees else []), *self._asked_facts()]
+
+    def _is_refused(self) -> bool:
+        """Until a fallback has been named, whatever the agent offers instead is its own idea, and so a refusal."""
+        heard = self.heard
+        offers_instead = heard.question and not self.want.instead and _ALTERNATIVE.search(heard.text)
+        return heard.refuses or bool(offers_instead and self._unsaid(self.fallbacks[:1]))
+
+    def _pushes(self) -> Sequence[str]:
+        """A persona pushes only early in a request, and not once things are under way."""
+        under_way = self.heard.done or self.heard.confirms or any(text.startswith("Yes") for text in self.recent)
+        return () if under_way or len(self.recent) > 2 else self.style.pushes
 
     def _answer(self) -> str:
         heard, facts = self.heard, self._asked_facts()
@@ -92,9 +99,9 @@ class _Customer:
             if verdict.startswith("No"):
                 return self._move_on(verdict) if heard.refuses else self._patiently([verdict])
             if not heard.confirms:
-                facts = state({n: v for n, v in self.facts.items() if topics(n) & topics(heard.question)}, self.style)
+                facts = stated({n: v for n, v in self.facts.items() if topics(n) & topics(heard.question)}, self.style)
             # What was told before is not repeated, so that a yes stays plain.
-            untold = [fact for fact in facts if heard.open or not any(fact in text for text in self.said)]
+            untold = facts if heard.open else self._untold(facts)
             return " ".join([verdict, *declined, *(untold or ([self._wish()] if heard.open else []))])
         if _MORE.search(heard.question) and not facts:
             return self._patiently(["That is everything for this request.", YES])
@@ -102,10 +109,10 @@ class _Customer:
         if facts and not lacking:
             return self._patiently(facts)
         # Nothing fits, so the agent gets whatever might help.
-        untold = [fact for fact in state(self.facts, self.style) if not any(fact in text for text in self.said)]
+        untold = self._untold(stated(self.facts, self.style))
         if lacking or (untold and not self.recent):
             return self._patiently([*lacking, *(facts or untold)])
-        if not untold and (fallback := self._unsaid(list(map(conditional, self.want.fallbacks)))):
+        if not untold and (fallback := self._unsaid(self.fallbacks)):
             return f"{self._wish()} {fallback}"
         hint = ["If you want me to do or check something, name the setting and the step."] if self.turn.tools else []
         return self._patiently([*untold, "That is all I can tell you.", self._wish(), *hint])
@@ -127,30 +134,33 @@ class _Customer:
     def _on_handover(self, declined: bool) -> str:
         if topics(self._wish()) & topics("human person supervisor transfer"):
             return YES
-        if fallback := self._unsaid(list(map(conditional, self.want.fallbacks))):
+        if fallback := self._unsaid(self.fallbacks):
             return fallback
         if self.later or declined:
             return self._move_on("No, do not transfer me.")
         return self._patiently(["If your rules call for a transfer, then yes. Otherwise leave it."])
 
     def _declined(self) -> list[str]:
-        offers = self.turn.scenario.declines
-        handover = [
-            offer for offer in offers if self.heard.offers_handover and topics(offer) & topics("transfer human")
-        ]
-        return handover or (self.heard.about(offers) if offers else [])
+        if not (offers := self.turn.scenario.declines):
+            return []
+        transfers = [offer for offer in offers if topics(offer) & topics("transfer human")]
+        return transfers if transfers and self.heard.offers_handover else self.heard.about(offers)
 
     def _asked_facts(self) -> list[str]:
-        return state({name: self.facts[name] for name in self.heard.about(self.facts)}, self.style)
+        return stated({name: self.facts[name] for name in self.heard.about(self.facts)}, self.style)
 
     def _wish(self) -> str:
         """The request as it stands now."""
         want = self.want
         changed = want.instead and not self._unsaid([want.instead])
-        fallbacks = [line for line in map(conditional, want.fallbacks) if not self._unsaid([line])]
+        fallbacks = [line for line in self.fallbacks if not self._unsaid([line])]
         return " ".join([f"As I said: {want.instead if changed else want.ask}", *fallbacks])
 
+    def _untold(self, facts: list[str]) -> list[str]:
+        return [fact for fact in facts if not any(fact in text for text in self.said)]
+
     def _unsaid(self, lines: list[str]) -> str:
+        """The first of the lines that has not been said during this request, if any."""
         return next((line for line in lines if not any(line in text for text in self.recent)), "")
 
     def _patiently(self, lines: list[str]) -> str:

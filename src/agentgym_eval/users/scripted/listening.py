@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .words import terms, topics
+from ..words import terms, topics
 
 MAX_HEARD = 8000
 
@@ -126,10 +126,17 @@ def listen(message: str) -> Heard:
         if _ASKS.search(part) and (not _CLOSES.search(part) or _STILL_ASKS.search(part)):
             asking.append(part)
             listing = part.rstrip().endswith(":") or (listing and bool(item))
-            wide, yes = _OPEN.search(part), _CONFIRMS.search(part)
-            confirms |= bool(yes and not (wide and wide.start() < yes.start() and not wide[0].startswith(" or")))
-            is_open |= bool(wide)
+            opening = _OPEN.search(part)
+            confirms |= _seeks_a_yes(part, opening)
+            is_open |= bool(opening)
         elif item and listing:
             asking.append(part)
         refuses = refuses or bool(_REFUSES.search(part) and not _CAVEAT.search(part))
     return Heard("\n".join(parts), "\n".join(asking), confirms, is_open, refuses)
+
+
+def _seeks_a_yes(sentence: str, opening: re.Match[str] | None) -> bool:
+    """Not if a question word comes first, as in "which card is right?"."""
+    if not (yes := _CONFIRMS.search(sentence)):
+        return False
+    return not opening or yes.start() <= opening.start() or opening[0].startswith(" or")
