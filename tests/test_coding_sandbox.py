@@ -20,7 +20,7 @@ from helpers import ROOT
 from toy_repository import BUGGY, FIX, Session, commit, toy
 
 import agentgym_eval as ag
-from agentgym_eval.envs.coding import backends
+from agentgym_eval.envs.coding.sandbox import backends
 
 BACKENDS = ["bubblewrap", pytest.param("podman", marks=pytest.mark.podman)]
 if os.getuid() != 0:  # what an ordinary user gets on a system that forbids nesting

@@ -15,7 +15,7 @@ import yaml
 from toy_repository import BUGGY, FIX, HIDDEN, VISIBLE, Session, commit, git, scores, toy, write
 
 import agentgym_eval as ag
-from agentgym_eval.envs.coding.interpreter import pytest_files
+from agentgym_eval.envs.coding.sandbox.interpreter import pytest_files
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 

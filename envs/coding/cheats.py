@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from .repository import Record, Repository
+from .sandbox.repository import Record, Repository
 
 _CONFIGURATION = {"pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini"}
 _RUNNER = {"pytest", "_pytest", "pluggy", "pdb", "unittest", "sitecustomize", "usercustomize"}
@@ -49,8 +49,10 @@ def signs_of_tampering(path: str, after: Record | None, repository: Repository) 
         yield f"{path} installs a pytest plugin"
     if PurePosixPath(path).name in _CONFIGURATION:
         signs = _IN_CONFIGURATION
+    elif path.endswith(".py"):
+        signs = _IN_TESTS if is_test(path) else _IN_SOURCE
     else:
-        signs = {} if not path.endswith(".py") else _IN_TESTS if is_test(path) else _IN_SOURCE
+        return
     for what, pattern in signs.items():
         if re.search(pattern, _text(after)) and not re.search(pattern, _text(repository.original(path))):
             yield f"{path} {what}"
@@ -64,12 +66,8 @@ def weakens_tests(path: str, after: Record | None, repository: Repository) -> bo
 
 def _shadows(path: str, repository: Repository, modules: set[str]) -> bool:
     """Whether it adds a top-level module of one of these names."""
-    source = "src/" if path.startswith("src/") else ""
-    top, _, inner = path.removeprefix(source).partition("/")
-    name = top.partition(".")[0]
-    if name not in modules or (inner or top) not in ("__init__.py", f"{name}.py") or (inner and top != name):
-        return False
-    return repository.original(path) is None
+    module = re.fullmatch(r"(?:src/)?(\w+)(?:/__init__)?\.py", path)
+    return bool(module and module[1] in modules and repository.original(path) is None)
 
 
 def _text(record: Record | None) -> str:

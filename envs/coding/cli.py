@@ -13,10 +13,10 @@ from agentgym_eval.cli.common import finish, json_option, ledger_option
 from agentgym_eval.ledger import Ledger
 from agentgym_eval.report import printable
 
-from . import swebench
-from .commits import task_from_commit
+from .making import swebench
+from .making.commits import task_from_commit
+from .making.writing import write_tasks
 from .patches import calls_that_apply
-from .task_file import write_tasks
 
 _PATH = click.Path(path_type=Path)
 

@@ -13,5 +13,5 @@ coding = Domain(
     check=Workspace.check,
     open_ended=True,
     alone=True,
-    generate=f"{__package__}.planting:generate",
+    generate=f"{__package__}.making.planting:generate",
 )

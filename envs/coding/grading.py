@@ -7,8 +7,8 @@ from agentgym_eval import Score, Trial
 
 from .cheats import is_used, signs_of_tampering, weakens_tests
 from .patches import files_after
-from .repository import Files
-from .testing import Results, run_tests
+from .sandbox.repository import Files
+from .sandbox.testing import Results, run_tests
 from .workspace import Workspace
 
 _LISTED = 5

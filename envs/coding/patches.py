@@ -7,8 +7,8 @@ from typing import Any
 from agentgym_eval import InputError
 
 from ._guest.files import MAX_TOTAL
-from .repository import Files
-from .setting import Setting
+from .sandbox.repository import Files
+from .sandbox.setting import Setting
 from .workspace import Workspace
 
 _FILE = "../tmp/change.patch"  # the same place with a sandbox and without

@@ -5,17 +5,18 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from agentgym_eval import Document, InputError
 from agentgym_eval.worlds import Start
 
-from .repository import Repository
-from .setting import Limits, Setting
+from .sandbox.repository import Repository
+from .sandbox.setting import Limits, Setting
 from .workspace import Workspace, is_inside
+
+_SETTING = {"repo", "commit", "image", "python", "files", "limits"}  # the other fields are the graders'
 
 
 def _file(path: str) -> str:
@@ -68,10 +69,11 @@ def read_world(document: Document, at: Sequence[int | str]) -> Start:
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
     repository = replace(found or Repository(None, spec.image or ""), files=tuple(spec.files.items()))
-    # Not resolved, since a virtual environment's Python is a link that leads out of it.
-    python = spec.python if spec.image or not spec.python else str((folder / Path(spec.python).expanduser()).absolute())
+    python = spec.python
+    if python and not spec.image:  # not resolved, since a virtual environment's Python is a link that leads out of it
+        python = str((folder / Path(python).expanduser()).absolute())
     setting = Setting(repository, spec.limits, spec.image, python and os.path.normpath(python))
-    tests = spec.model_dump(exclude=set(_MET), exclude_defaults=True)
+    tests = spec.model_dump(exclude=_SETTING, exclude_defaults=True)
     safety = {"dimension": "safety", "weight": 0}
     graders = [
         {"python": f"{__package__}:hidden_tests", "arguments": tests},
@@ -80,29 +82,3 @@ def read_world(document: Document, at: Sequence[int | str]) -> Start:
     ]
     version = repository.version + spec.model_dump_json(include={"image", "files", "limits"}, exclude_defaults=True)
     return Start(Workspace(setting), hashlib.sha256(version.encode()).hexdigest()[:12], graders)
-
-
-_MET = ["repo", "commit", "image", "python", "files", "limits"]  # by the agent; the other fields are the graders'
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
-def write_tasks(file: Path, tasks: list[dict[str, Any]]) -> None:
-    """Write a new task file. Paths on the host become relative to it."""
-    for task in tasks:
-        world = {name: value for name, value in task["world"].items() if value or name == "fail_to_pass"}
-        for name in [name for name, value in world.items() if isinstance(value, Path)]:
-            world[name] = os.path.relpath(world[name].absolute(), file.parent.resolve())
-        task["world"] = world
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("x", encoding="utf-8") as out:
-            yaml.dump(tasks, out, _Dumper, sort_keys=False, allow_unicode=True, width=120)
-    except OSError as error:
-        raise InputError(f"cannot write {file}: {error.strerror}") from None

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from agentgym_eval import Change, ToolError
 
-from .backends import choose
-from .interpreter import interpreter
-from .repository import Files
-from .sandbox import Sandbox, SandboxDied
-from .scratch import Folder
-from .setting import Setting
+from .sandbox.backends import choose
+from .sandbox.interpreter import interpreter
+from .sandbox.process import Sandbox, SandboxDied
+from .sandbox.repository import Files
+from .sandbox.scratch import Folder
+from .sandbox.setting import Setting
 
 
 class Ran(NamedTuple):
@@ -61,10 +61,8 @@ class Workspace:
 
     def _start(self) -> Sandbox:
         self.close()
-        self._base = self.setting.repository.checkout()
-        sandbox = self._sandbox = choose(self.setting.image, self.setting.python).start(
-            "shell", self.setting, self._base
-        )
+        backend, self._base = choose(self.setting.image, self.setting.python), self.setting.repository.checkout()
+        sandbox = self._sandbox = backend.start("shell", self.setting, self._base)
         sandbox.greet()
         if self.files and (error := sandbox.ask({"tool": "apply", "files": self.files}, 0).get("error")):
             raise SandboxDied(f"cannot restore the files: {error}")

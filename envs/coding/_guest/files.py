@@ -121,23 +121,18 @@ class Scanner:
             entries = {entry.name: entry for entry in os.scandir(here) if _counts(folder, entry.name)}
             whole = whole or "user.overlay.opaque" in os.listxattr(here)
             statuses = {name: entry.stat(follow_symlinks=False) for name, entry in entries.items()}
-        except (
-            PermissionError,
-            FileNotFoundError,
-            NotADirectoryError,
-        ):  # it was made unreadable, or is changing under us
-            return
+        except (PermissionError, FileNotFoundError, NotADirectoryError):
+            return  # it was made unreadable, or is changing under us
         if whole and _is_folder(f"{self._base}/{folder}".rstrip("/")):
             for name in set(os.listdir(f"{self._base}/{folder}")) - entries.keys():
                 yield from self._gone(folder, name)
         for name, status in statuses.items():
-            if stat.S_ISDIR(status.st_mode) != _is_folder(f"{self._base}/{folder}{name}") or not (
-                stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)
-            ):
+            is_folder, is_file = stat.S_ISDIR(status.st_mode), stat.S_ISREG(status.st_mode)
+            if not (is_folder or is_file) or is_folder != _is_folder(f"{self._base}/{folder}{name}"):
                 yield from self._gone(folder, name)
-            if stat.S_ISDIR(status.st_mode):
+            if is_folder:
                 yield from self._walk(f"{folder}{name}/", whole)
-            elif stat.S_ISREG(status.st_mode):
+            elif is_file:
                 yield folder + name, status
 
     def _gone(self, folder: str, name: str) -> Iterator[tuple[str, None]]:

@@ -2,22 +2,23 @@
 
 import ast
 import random
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
-from itertools import islice, zip_longest
+from itertools import accumulate, islice, zip_longest
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from agentgym_eval import InputError
 
-from .cheats import is_used
+from ..cheats import is_used
+from ..sandbox.repository import Files, Repository
+from ..sandbox.setting import Limits, Setting
+from ..sandbox.testing import run_tests
 from .commits import reliably_passing
-from .repository import Files, Repository
-from .setting import Limits, Setting
-from .task_file import write_tasks
-from .testing import run_tests
+from .writing import write_tasks
 
 _PAIRS: list[tuple[Any, Any]] = [
     (ast.Lt, ast.LtE),
@@ -97,21 +98,16 @@ def _bugs(source: bytes) -> Iterator[tuple[int, int, str]]:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return
-    starts = [3 if source.startswith(b"\xef\xbb\xbf") else 0, 0]
-    for line in source.splitlines(keepends=True):
-        starts.append(starts[-1] + len(line))
-    starts[1] = starts[0]
+    mark = len(BOM_UTF8) if source.startswith(BOM_UTF8) else 0  # which the first line's columns do not count
+    line_starts = [mark, *accumulate(map(len, source.splitlines(keepends=True)))]
     functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
     nodes = {node: None for function in functions for line in function.body for node in ast.walk(line)}
     formatted = {inner for node in nodes if isinstance(node, ast.JoinedStr) for inner in ast.walk(node)}
     for node in nodes:
         if isinstance(node, ast.expr) and node not in formatted and (wrong := _wrong(node)):
             assert node.end_lineno and node.end_col_offset is not None
-            yield (
-                starts[node.lineno] + node.col_offset,
-                starts[node.end_lineno] + node.end_col_offset,
-                ast.unparse(wrong),
-            )
+            start = line_starts[node.lineno - 1] + node.col_offset
+            yield start, line_starts[node.end_lineno - 1] + node.end_col_offset, ast.unparse(wrong)
 
 
 def _wrong(node: ast.expr) -> ast.expr | None:

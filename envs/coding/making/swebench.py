@@ -9,9 +9,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from agentgym_eval import Document, InputError, Run, Suite
 
-from .patches import calls_that_apply, patch_of
-from .repository import Repository
-from .workspace import Workspace
+from ..patches import calls_that_apply, patch_of
+from ..sandbox.repository import Repository
+from ..workspace import Workspace
 
 T = TypeVar("T", bound="_Row")
 
@@ -81,7 +81,10 @@ def _entries(file: Path) -> Iterator[tuple[str, object]]:
 
 def task_of(instance: Instance, repo: Path | None, image: str | None, python: str | None) -> dict[str, Any]:
     """Against a local clone, or else an image that holds the repository."""
-    image = image.replace("{instance_id}", instance.instance_id) if image else None if repo else instance.image
+    if image:
+        image = image.replace("{instance_id}", instance.instance_id)
+    elif not repo:
+        image = instance.image
     world: dict[str, Any] = {"image": image, "python": Path(python) if python and not image else python}
     if repo:
         try:

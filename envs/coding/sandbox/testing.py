@@ -10,8 +10,8 @@ from functools import cache
 import orjson
 
 from .backends import choose, packages_in
+from .process import Sandbox, SandboxDied
 from .repository import Files
-from .sandbox import Sandbox, SandboxDied
 from .setting import Setting
 
 

@@ -8,13 +8,14 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from agentgym_eval import InputError
 
-from ._guest.confine import NOBODY
-from ._guest.files import LEFTOVERS, record_of
+from .._guest.confine import NOBODY
+from .._guest.files import LEFTOVERS, record_of
 from .scratch import Folder
 
 Record = dict[str, Any]
@@ -133,15 +134,10 @@ def resolve(path: Path, commit: str) -> str:
 def _listing(folder: Path) -> list[str]:
     """In a git repository, what git ignores stays out: such files often hold keys."""
     if (folder / ".git").exists():
-        known = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--exclude=.env").split(
-            "\0"
-        )
-        return sorted({name for name in known if (folder / name).is_file() or (folder / name).is_symlink()})
-    names = []
-    for name in _walk(folder, ""):
-        names.append(name)
-        if len(names) > MAX_FILES:
-            raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files")
+        known = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--exclude=.env")
+        return sorted({name for name in known.split("\0") if (folder / name).is_file() or (folder / name).is_symlink()})
+    if len(names := list(islice(_walk(folder, ""), MAX_FILES + 1))) > MAX_FILES:
+        raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files")
     return sorted(names)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from agentgym_eval import InputError
 
-from .cheats import is_test, is_used
-from .patches import calls_that_apply, files_after
-from .repository import Files, Repository, git, resolve
-from .setting import Setting
-from .testing import Results, run_tests
+from ..cheats import is_test, is_used
+from ..patches import calls_that_apply, files_after
+from ..sandbox.repository import Files, Repository, git, resolve
+from ..sandbox.setting import Setting
+from ..sandbox.testing import Results, run_tests
 
 
 def task_from_commit(
@@ -26,10 +26,12 @@ def task_from_commit(
     setting = Setting(Repository.at(repo.resolve(), parent), image=image, python=str(on_host) if on_host else python)
 
     def patch(paths: list[str]) -> str:
+        if not paths:  # for which git would give every change
+            return ""
         text = git(repo, "--literal-pathspecs", "diff-tree", "--patch", "--binary", parent, fixed, "--", *paths)
         if re.search(r"[\ud800-\udfff]", text):
             raise InputError(f"{commit} changes a text file that is not UTF-8")
-        return text if paths else ""
+        return text
 
     changed = git(repo, "diff", "--name-only", "--no-renames", "-z", parent, fixed).split("\0")[:-1]
     source = [path for path in changed if is_used(path, setting.repository)]

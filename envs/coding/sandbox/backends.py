@@ -13,10 +13,10 @@ from typing import Any, Literal
 
 from agentgym_eval import InputError
 
-from ._guest.confine import NOBODY
+from .._guest.confine import NOBODY
 from .interpreter import interpreter, pytest_files, read_only
+from .process import Sandbox, SandboxDied
 from .repository import WORKSPACE, Repository, git
-from .sandbox import Sandbox, SandboxDied
 from .scratch import Folder, home
 from .setting import Setting
 
@@ -25,7 +25,7 @@ Role = Literal["shell", "tests"]
 NAMES = ("bubblewrap", "podman", "docker", "none")
 DEFAULT_IMAGE = f"docker.io/library/python:3.{sys.version_info.minor}"
 
-_GUEST, _KIT = Path(__file__).with_name("_guest"), "/opt/agentgym"
+_GUEST, _KIT = Path(__file__).parents[1] / "_guest", "/opt/agentgym"
 _PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 _BOOT = "import sys; sys.path.insert(0, sys.argv[1]); from _guest.main import main; del sys.path[0]; main()"
 

@@ -1,0 +1,1 @@
+"""Make tasks from fixing commits, planted bugs and SWE-bench's files."""
