@@ -13,6 +13,7 @@ import threading
 import time
 import tracemalloc
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ from helpers import ROOT
 from toy_repository import BUGGY, FIX, Session, commit, toy
 
 import agentgym_eval as ag
-from agentgym_eval.envs.coding.sandbox import backends
+from agentgym_eval.envs.coding.sandbox import backends, repository, shelf, testing
 
 BACKENDS = ["bubblewrap", pytest.param("podman", marks=pytest.mark.podman)]
 if os.getuid() != 0:  # what an ordinary user gets on a system that forbids nesting
@@ -121,9 +122,14 @@ def test_trials_share_nothing(sandbox):
 
 
 def test_a_command_that_loops_dies_with_its_child_and_its_output_is_kept(sandbox):
-    session, child = Session(limits={"command_seconds": 1}), unique_sleep()
-    said = session.shell(f"echo so far; setsid {child} & while :; do sleep 0.1; done")
-    assert said.startswith("so far\n[stopped after 1 s") and not running(child)
+    child = unique_sleep()
+    for seconds in [0.1, 1, 10, 100]:  # until the child has had time to start, however busy the machine is
+        session = Session(limits={"command_seconds": seconds})
+        said = session.shell(f"setsid sh -c 'echo so far; exec {child}' & while :; do sleep 0.1; done")
+        assert f"[stopped after {seconds} s" in said and not running(child)
+        if "so far" in said:
+            break
+    assert said.startswith("so far\n[stopped after")
 
 
 def test_a_gigabyte_of_output_is_cut(sandbox):
@@ -209,17 +215,8 @@ def test_nothing_is_left_after_a_run_is_stopped(sandbox, how, tmp_path):
     temporary.mkdir()
     Path("agent.py").write_text(f"async def agent(chat):\n    await chat.call('shell', {{'command': '{job}'}})")
     # A shell starts background jobs with Ctrl-C ignored, and the tests may be one.
-    command = [
-        "env",
-        "--default-signal=INT",
-        sys.executable,
-        "-m",
-        "agentgym_eval",
-        "run",
-        "toy.json",
-        "--agent",
-        "agent.py:agent",
-    ]
+    command = ["env", "--default-signal=INT", sys.executable, "-m", "agentgym_eval"]
+    command += ["run", "toy.json", "--agent", "agent.py:agent"]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(temporary)}, stderr=subprocess.DEVNULL) as run:
         assert eventually(lambda: running(job)) and any(temporary.iterdir())
         run.send_signal(how)
@@ -253,6 +250,60 @@ def test_a_forked_process_leaves_its_parents_sandbox_alone(bubblewrap):
         finally:
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0 and session.shell("ls /tmp/mark") == "/tmp/mark\n"
+
+
+@pytest.fixture
+def made(bubblewrap, monkeypatch):
+    """The checkouts and the grading processes that a test makes, from a start with none kept."""
+    checkouts, graders, start = set(), [], backends.Backend.start
+
+    def noting(backend, role, setting, base):
+        started = start(backend, role, setting, base)
+        checkouts.add(base.path)
+        graders.extend([started._process] if role == "tests" else [])
+        return started
+
+    if not backends.choose(None, None).nested:
+        pytest.skip("only a system that allows nesting keeps graders warm")
+    monkeypatch.setattr(backends.Backend, "start", noting)
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    for module, name in [(repository, "_checkouts"), (testing, "_warm")]:
+        monkeypatch.setattr(module, name, cache(getattr(module, name).__wrapped__))
+    return checkouts, graders
+
+
+def solved(**world):
+    session = Session(**world)
+    session.shell(FIX)
+    trial = session.submit()
+    assert trial.passed
+    return trial
+
+
+def test_checkouts_and_graders_are_reused_whatever_the_time_limits(made):
+    for seconds in [600, 700]:
+        solved(limits={"test_seconds": seconds})
+    assert list(map(len, made)) == [1, 1]
+
+
+def test_checkouts_and_graders_do_not_pile_up_even_if_trials_are_kept(made, monkeypatch):
+    monkeypatch.setattr(repository, "KEPT_CHECKOUTS", 2)
+    checkouts, graders = made
+    trials = [solved(files={"number": str(n)}, limits={"disk_mb": 100 + n}) for n in range(4)]
+    assert (len(checkouts), sum(path.exists() for path in checkouts)) == (len(trials), 2)
+    assert [grader.poll() is None for grader in graders] == [False, False, True, True]
+
+
+def test_checkouts_and_graders_go_when_idle_but_not_from_under_an_episode(made, monkeypatch):
+    monkeypatch.setattr(shelf, "IDLE_SECONDS", 0.01)
+    checkouts, graders = made
+    live = Session()
+    live.shell(FIX)
+    solved()
+    assert eventually(lambda: graders[0].poll() is not None)
+    (checkout,) = checkouts
+    assert checkout.exists() and "x * 2" in live.shell("git diff") and live.submit().passed
+    assert eventually(lambda: not any(path.exists() for path in checkouts))
 
 
 def test_what_git_ignores_stays_on_the_host(bubblewrap):

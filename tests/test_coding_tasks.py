@@ -7,6 +7,7 @@ import subprocess
 import tarfile
 import venv
 from collections import Counter
+from itertools import count
 from pathlib import Path
 
 import gymnasium as gym
@@ -15,6 +16,7 @@ import yaml
 from toy_repository import BUGGY, FIX, HIDDEN, VISIBLE, Session, commit, git, scores, toy, write
 
 import agentgym_eval as ag
+from agentgym_eval.envs.coding.making import planting
 from agentgym_eval.envs.coding.sandbox.interpreter import pytest_files
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -120,6 +122,13 @@ def test_a_bad_task_is_refused(world, message):
         ag.make(toy(**world))
 
 
+@pytest.mark.parametrize("name", ["pytest.ini", ".pytest.toml" if pytest.version_tuple >= (9,) else ".pytest.ini"])
+def test_the_repositorys_own_configuration_applies(name):
+    path = '["lib"]' if name.endswith(".toml") else "lib"
+    session = Session(files={name: f"[pytest]\npythonpath = {path}", "lib/helper.py": FIXED})
+    assert session.write({"calc.py": "from helper import double"}).submit().passed
+
+
 def test_a_broken_test_patch_leaves_the_trial_unscored():
     with pytest.raises(ag.Unscored, match="does not apply"):
         Session(test_patch="nonsense").submit()
@@ -175,7 +184,10 @@ def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
         assert message in agentgym("coding", "grade", "p.jsonl", "--suite", "swe.yaml", status=2).output
 
 
-def test_planted_bugs_are_caught_and_follow_the_seed(agentgym):
+def test_planted_bugs_are_caught_and_follow_the_seed(agentgym, monkeypatch):
+    monkeypatch.setattr(
+        planting, "monotonic", count(step=100).__next__
+    )  # so that no run is cut short on a busy machine
     untested = "def other(a):\n    return a + 1\n"
     write(
         "repo",

@@ -71,7 +71,10 @@ class Workspace:
     def close(self) -> None:
         sandbox, self._sandbox = self._sandbox, None
         if sandbox:
+            if sandbox.usable:
+                self.setting.repository.checkout()  # grading is next, so it counts as just used
             sandbox.close()
+        self._base = None  # or every finished trial would keep its checkout
 
     def open(self, writes: bool = True) -> AbstractContextManager["Workspace"]:
         return nullcontext(self)

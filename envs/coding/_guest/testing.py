@@ -21,6 +21,7 @@ MAX_REPORTED = 64 << 20
 
 _CONFIGURATIONS = {
     "pytest.toml": b"",
+    ".pytest.toml": b"",
     "pytest.ini": b"",
     ".pytest.ini": b"",
     "pyproject.toml": b"[tool.pytest",

@@ -7,22 +7,25 @@ import subprocess
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from agentgym_eval import InputError
 
 from .._guest.confine import NOBODY
 from .._guest.files import LEFTOVERS, record_of
 from .scratch import Folder
+from .shelf import Shelf
 
 Record = dict[str, Any]
 Files = dict[str, Record | None]
 """Changes by path: `text` or `base64`, perhaps `executable`, or None for a deleted file."""
 
 MAX_FILES = 500_000
+KEPT_CHECKOUTS = 64
 WORKSPACE = "/testbed"
 
 # No setting of the user's applies, and the one commit always gets the same id.
@@ -54,8 +57,7 @@ class Repository:
 
     def checkout(self) -> Folder:
         """Shared by all episodes, and never written to again. Keep the result for as long as it is used."""
-        with _building.setdefault((os.getpid(), hash(self)), threading.Lock()):
-            return _checkout(self, os.getpid())
+        return _checkouts(os.getpid()).of(self)
 
     def original(self, path: str) -> Record | None:
         """A file as the episode found it. The path may be the agent's, so no link is followed."""
@@ -81,12 +83,32 @@ class Repository:
                 shutil.copy(self.path / name, target / name, follow_symlinks=False)
 
 
-_building: dict[tuple[int, int], threading.Lock] = {}
+class _Checkouts:
+    """One for each repository that something is using, or used lately."""
+
+    def __init__(self) -> None:
+        self._recent = Shelf[Folder](KEPT_CHECKOUTS)
+        self._alive = WeakValueDictionary[Repository, Folder]()
+        self._building = WeakValueDictionary[Repository, "threading.Lock"]()
+        self._lock = threading.Lock()
+
+    def of(self, repository: Repository) -> Folder:
+        with self._lock:
+            building = self._building.setdefault(repository, threading.Lock())
+        with building:
+            base = self._recent.take(repository) or self._alive.get(repository) or _check_out(repository)
+            self._alive[repository] = base
+            self._recent.put(repository, base)
+        return base
 
 
-@lru_cache(maxsize=64)
-def _checkout(repository: Repository, process_id: int) -> Folder:
-    """A forked process makes its own, since its parent may remove this one."""
+@cache
+def _checkouts(process_id: int) -> _Checkouts:
+    """A forked process makes its own, since its parent may remove these."""
+    return _Checkouts()
+
+
+def _check_out(repository: Repository) -> Folder:
     base = Folder("bases")
     repository.copy_to(base.path)
     for name, text in repository.files:

@@ -13,6 +13,7 @@ from .backends import choose, packages_in
 from .process import Sandbox, SandboxDied
 from .repository import Files
 from .setting import Setting
+from .shelf import Shelf
 
 
 @dataclass
@@ -30,8 +31,9 @@ class _Warm:
     """Sandboxes that have imported pytest and wait to fork. Tests are timed, so only one runs for each core."""
 
     def __init__(self) -> None:
-        self.idle: dict[object, list[Sandbox]] = {}
-        self.cores = threading.Semaphore(os.cpu_count() or 1)
+        cores = os.cpu_count() or 1
+        self.cores = threading.Semaphore(cores)
+        self.idle = Shelf[Sandbox](2 * cores)  # so that two kinds can take turns
 
 
 @cache
@@ -53,11 +55,10 @@ def run_tests(
         "options": options,
         "seconds": setting.limits.test_seconds,
     }
-    kind = backend, setting.limits, setting.python and (setting.python, packages_in(base.path))
+    limits = setting.limits.model_dump(include={"memory_mb", "processes", "disk_mb"})  # those that it starts with
+    kind = backend, limits, setting.python and (setting.python, packages_in(base.path))
     with warm.cores:
-        idle, sandbox = warm.idle.setdefault(kind, []), None
-        with suppress(IndexError):
-            sandbox = idle.pop()
+        sandbox = warm.idle.take(kind)
         if not (sandbox and sandbox.usable):
             sandbox = backend.start("tests", setting, base)
             try:
@@ -66,11 +67,15 @@ def run_tests(
                 raise SandboxDied(f"pytest does not start in the sandbox: {error}") from None
         reply = sandbox.ask(request, setting.limits.test_seconds)
         if backend.nested:
-            idle.append(sandbox)
+            warm.idle.put(kind, sandbox)
         else:
             sandbox.close()
-    results = Results(timed_out=reply["timed_out"])
-    for line in reply["lines"].split("\n"):
+    return _results(reply["lines"], reply["timed_out"])
+
+
+def _results(lines: str, timed_out: bool) -> Results:
+    results = Results(timed_out=timed_out)
+    for line in lines.split("\n"):
         with suppress(ValueError, TypeError):  # the code under test can write anything here
             test, status, message = map(str, orjson.loads(line))
             if results.statuses.get(test, "passed") == "passed":  # a later word never makes a failure good
