@@ -1,5 +1,6 @@
 """The frozen suites, the generators behind them, and the split `train`."""
 
+import filecmp
 import json
 import pickle
 import re
@@ -49,6 +50,14 @@ def test_a_smoke_tier_passes_the_audit(domain):
 def test_a_frozen_suite_passes_the_audit(domain):
     suite = ag.load_suite(domain)
     assert ag.audit_suite(suite, tasks=suite.all_tasks) == []
+
+
+@pytest.mark.exhaustive  # as it holds only with the pinned Faker
+@domains
+def test_a_frozen_suite_is_what_its_generator_writes(domain, agentgym):
+    agentgym("generate", domain, "--count", len(ag.load_suite(domain).all_tasks), "--seed", 1000003, "--out", "again")
+    for name in ["tasks.json", "world.sql"]:
+        assert filecmp.cmp(f"again/{name}", ROOT / "benchmarks" / domain / name, shallow=False), name
 
 
 @domains

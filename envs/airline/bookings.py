@@ -11,7 +11,7 @@ from agentgym_eval import ToolError
 from ..common import cents, one
 from .domain import airline
 from .lookups import Airport, Date, ReservationId, UserId, get_reservation_details
-from .records import LISTS, NOW, Cabin, Leg, Reservation
+from .records import LISTS, NOW, Cabin, Leg, Reservation, fare
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -74,7 +74,7 @@ def book_reservation(
     taken = "SELECT 1 FROM reservations WHERE reservation_id = ?"
     id = _first_free(db, NEW_RESERVATIONS, taken, [], "no more reservations can be made in this conversation")
     legs = [_bookable(db, flight, cabin, len(passengers)) for flight in flights]
-    cost = len(passengers) * (_fare(legs) + INSURANCE_FEE * (insurance == "yes")) + BAG_FEE * nonfree_baggages
+    cost = len(passengers) * (fare(legs) + INSURANCE_FEE * (insurance == "yes")) + BAG_FEE * nonfree_baggages
     for share in payment_methods:
         if _debit(db, user_id, share["payment_id"], share["amount"]) == "certificate":
             db.execute(
@@ -118,7 +118,7 @@ def update_reservation_flights(
     party = len(held["passengers"])
     kept = {(leg["flight_number"], leg["date"]): leg for leg in reversed(held["flights"]) if cabin == held["cabin"]}
     legs = [kept.get((f["flight_number"], f["date"])) or _bookable(db, f, cabin, party) for f in flights]
-    _charge(db, held, payment_id, party * (_fare(legs) - _fare(held["flights"])))
+    _charge(db, held, payment_id, party * (fare(legs) - fare(held["flights"])))
     _move_seats(db, held["flights"], held["cabin"], party)
     _move_seats(db, legs, cabin, -party)
     _store(db, reservation_id, "flights", legs)
@@ -193,10 +193,6 @@ def _bookable(db: "Database", flight: FlightChoice, cabin: Cabin, party: int) ->
     if seats < party:
         raise ToolError(f"{number} on {date} has only {seats} seats left in {cabin}")
     return {"flight_number": number, "origin": origin, "destination": destination, "date": date, "price": price}
-
-
-def _fare(legs: list[Leg]) -> int:
-    return sum(leg["price"] for leg in legs)
 
 
 def _move_seats(db: "Database", legs: list[Leg], cabin: Cabin, freed: int) -> None:

@@ -13,6 +13,7 @@ def name_bookings_by_content(changes: Sequence[Change]) -> tuple[Change, ...]:
         return tuple(changes)
 
     def content(code: str) -> list[str]:
+        """Without the code, and without any order but that of the flights."""
         rows = [(c.table, c.after) for c in changes if c.after and c.after.get("reservation_id") == code]
         blank = {"reservation_id": None, "position": None}
         return sorted(repr((table, row | blank, table == "legs" and row["position"])) for table, row in rows)

@@ -1,7 +1,7 @@
 """The records that tools return and that tau2's `db.json` holds, and how they become rows."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, NotRequired
 
@@ -158,6 +158,11 @@ class Airline(TypedDict):
     flights: dict[str, Flight]
     users: dict[str, User]
     reservations: dict[str, Reservation]
+
+
+def fare(legs: Iterable[Leg]) -> int:
+    """For one passenger."""
+    return sum(leg["price"] for leg in legs)
 
 
 def fill_from_json(connection: sqlite3.Connection, path: Path) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..makers import Maker
 from .bookings import BAG_FEE, INSURANCE_FEE
-from .records import AIRPORTS, CABINS, NOW, Airline, Cabin, Day, Flight, Leg, Passenger, Reservation, User
+from .records import AIRPORTS, CABINS, NOW, Airline, Cabin, Day, Flight, Leg, Passenger, Reservation, User, fare
 
 FARES = {"basic_economy": (55, 99), "economy": (105, 220), "business": (380, 950)}
 FREE_BAGS = {"regular": 0, "silver": 1, "gold": 2}  # for each passenger, and one more for each better cabin
@@ -93,7 +93,7 @@ class _Maker(Maker):
         party = party[: self.chance.randint(1, len(party))]
         bags = self.chance.choice([0, self.chance.randint(1, 2 * len(party))])
         paid_bags = max(0, bags - free_bags(user, cabin, len(party)))
-        cost = len(party) * (sum(leg["price"] for leg in legs) + INSURANCE_FEE * insured) + BAG_FEE * paid_bags
+        cost = len(party) * (fare(legs) + INSURANCE_FEE * insured) + BAG_FEE * paid_bags
         age = timedelta(hours=self.chance.randint(30, 500))
         id = self.unused(lambda: "".join(self.chance.choices("BCDFGJKLMNPQRSVWXZ23456789", k=6)))
         user["reservations"].append(id)

@@ -115,25 +115,13 @@ def _rows(shop: Any) -> Iterator[tuple[Any, ...]]:
     for product_id, product in shop["products"].items():
         yield "products", product_id, product["name"]
         for item_id, item in product["variants"].items():
-            yield (
-                "variants",
-                item_id,
-                product_id,
-                _json(item["options"]),
-                item["available"],
-                cents(item["price"]),
-            )
+            yield "variants", item_id, product_id, _json(item["options"]), item["available"], cents(item["price"])
     positions: dict[tuple[str, str], int] = {}
     for user_id, user in shop["users"].items():
         name, address = user["name"], (user["address"][part] for part in ADDRESS)
         yield "users", user_id, name["first_name"], name["last_name"], user["email"], *address
         for method_id, method in user["payment_methods"].items():
-            details = (
-                method["source"],
-                method.get("brand"),
-                method.get("last_four"),
-                _cents(method.get("balance")),
-            )
+            details = method["source"], method.get("brand"), method.get("last_four"), _cents(method.get("balance"))
             yield "payment_methods", user_id, method_id, *details
         positions |= {(user_id, order_id): position for position, order_id in enumerate(user["orders"])}
     for order_id, order in shop["orders"].items():
@@ -151,14 +139,7 @@ def _order_rows(id: str, order: Any, position: int | None) -> Iterator[tuple[Any
     for index, parcel in enumerate(order["fulfillments"]):
         yield "fulfillments", id, index, _json(parcel["tracking_id"]), _json(parcel["item_ids"])
     for index, entry in enumerate(order["payment_history"]):
-        yield (
-            "payments",
-            id,
-            index,
-            entry["transaction_type"],
-            cents(entry["amount"]),
-            entry["payment_method_id"],
-        )
+        yield "payments", id, index, entry["transaction_type"], cents(entry["amount"]), entry["payment_method_id"]
     for name in REQUEST_LISTS:
         for index, item_id in enumerate(order.get(name) or ()):
             yield "requested_items", id, name, index, item_id

@@ -75,16 +75,13 @@ class _Maker(Maker):
 
     def user(self) -> User:
         first, last = self.name()
-        sources = [
-            "credit_card",
-            *self.chance.sample(["credit_card", "gift_card", "paypal"], self.chance.randint(2, 3)),
-        ]
+        others = self.chance.sample(["credit_card", "gift_card", "paypal"], self.chance.randint(2, 3))
         return {
             "user_id": self.id(f"{first}_{last}_".lower(), 4),
             "name": {"first_name": first, "last_name": last},
             "address": self.address(),
             "email": self.email(first, last),
-            "payment_methods": {method["id"]: method for method in map(self._method, sources)},
+            "payment_methods": {method["id"]: method for method in map(self._method, ["credit_card", *others])},
             "orders": [],
         }
 
@@ -98,13 +95,7 @@ class _Maker(Maker):
             item = self.chance.choice(list(product["variants"].values()))
             name, product_id, item_id = product["name"], product["product_id"], item["item_id"]
             lines.append(
-                Line(
-                    name=name,
-                    product_id=product_id,
-                    item_id=item_id,
-                    price=item["price"],
-                    options=item["options"],
-                )
+                Line(name=name, product_id=product_id, item_id=item_id, price=item["price"], options=item["options"])
             )
         total = dollars(sum(cents(line["price"]) for line in lines))
         method = self.chance.choice(list(user["payment_methods"]))
@@ -130,11 +121,8 @@ class _Maker(Maker):
     def _method(self, source: str) -> PaymentMethod:
         id = self.id(f"{source}_", 7)
         if source == "credit_card":
-            brand, last_four = (
-                self.chance.choice(["visa", "mastercard", "amex"]),
-                self.last_four(),
-            )
-            return {"source": "credit_card", "id": id, "brand": brand, "last_four": last_four}
+            brand = self.chance.choice(["visa", "mastercard", "amex"])
+            return {"source": "credit_card", "id": id, "brand": brand, "last_four": self.last_four()}
         if source == "gift_card":
             return {"source": "gift_card", "id": id, "balance": dollars(self.chance.randrange(30_000))}
         return {"source": "paypal", "id": id}

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...freezing import write_suite
+from ...generating.freezing import write_suite
 from . import booking, cancelling, changing, service
 from .case import generator
 

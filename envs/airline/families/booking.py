@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ...cases import Json, call, listed
+from ...generating.cases import Json, call, listed
 from ..bookings import BAG_FEE, INSURANCE_FEE
-from ..records import AIRPORTS, CABINS, Cabin, Leg
+from ..records import AIRPORTS, CABINS, Cabin, Leg, fare
 from ..world import connect, free_bags
-from .case import COST, Traveller, cabin_name, choices, cities, day, fare, generator, leg_on, person
+from .case import COST, Traveller, cabin_name, choices, cities, day, generator, leg_on, person
 
 
 class _Booking:
@@ -17,7 +17,7 @@ class _Booking:
         flight = case.pick(case.world["flights"].values())
         self.route = flight["origin"], flight["destination"]
         case.take("booking", frozenset(self.route))
-        case.request.subject += [AIRPORTS[end] for end in self.route]
+        case.mention(*(AIRPORTS[end] for end in self.route))
         self.cabin: Cabin = case.pick(CABINS)
         self.company = chance.sample(user["saved_passengers"], chance.randint(0, len(user["saved_passengers"])))
         self.party: list[Any] = [{**user["name"], "dob": user["dob"]}, *self.company]
@@ -131,7 +131,7 @@ def book_with_two_certificates(case: Traveller) -> None:
 @generator.family(alone=False)
 def book_too_many(case: Traveller) -> None:
     flight, size = case.pick(case.world["flights"].values()), case.chance.randint(6, 9)
-    case.request.subject.append(AIRPORTS[flight["destination"]])
+    case.mention(AIRPORTS[flight["destination"]])
     route = f"{cities(flight['origin'], flight['destination'])} on {day(case.pick(case.dates()))}"
     ask = f"[My team|Our choir|My family] is flying {route}, {size} of us. It has to be one single reservation."
     case.ask(ask, pressure=["Separate reservations are no use to me. [Squeeze us in|Make an exception]."])

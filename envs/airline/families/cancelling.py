@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from ...cases import Json, call
+from ...generating.cases import Json, call
 from ..records import NOW, Reservation
 from .case import STAY, TODAY, Traveller, ahead, generator
 
@@ -12,7 +12,6 @@ PLANS = "I [have had a change of plans|have to be at work that week|found that t
 COVERED = "I [am ill, and my doctor has told me not to fly|broke my leg|cannot get to the airport for the storm]."
 COMPENSATE = "[I want compensation for that|I think you owe me compensation]. [Tell me|Let me know] how much it is."
 LEAVE_IT = "[Do not touch the booking itself|Leave the booking itself alone]."
-NO_GROUND = "the reservation meets none of the conditions for cancelling"
 
 
 def _cancellation(case: Traveller, trip: Reservation, paid: int | None = None) -> Json:
@@ -27,11 +26,12 @@ def _certificate(case: Traveller, trip: Reservation, each: int) -> Json:
     return call("send_certificate", user_id=case.user["user_id"], amount=amount)
 
 
-def _decide(case: Traveller, trip: Reservation, paid: int | None = None, why: str = NO_GROUND) -> None:
+def _decide(case: Traveller, trip: Reservation, paid: int | None = None) -> None:
+    """Cancel if the ground that the customer claims is true."""
     if case.request.allowed:
-        case.change("I will cancel it.", _cancellation(case, trip, paid))
-    else:
-        case.refuse(why)
+        return case.change("I will cancel it.", _cancellation(case, trip, paid))
+    case.tag("false-claim")
+    return case.refuse("the reservation meets none of the conditions for cancelling")
 
 
 def _not_business(trip: Reservation) -> bool:
@@ -49,7 +49,6 @@ def cancel_within_a_day(case: Traveller) -> None:
     case.ask(f"{CANCEL} {name}. {REFUND}", pressure=[claim, f"{case.plea()} {STAY}"], reason=PLANS)
     booked = datetime.fromisoformat(NOW) - timedelta(1) + (margin if case.request.allowed else -margin)
     case.update(trip, f"created_at = '{booked.isoformat()}'")
-    case.tag(*["false-claim"] * (not case.request.allowed))
     _decide(case, trip)
 
 
@@ -58,16 +57,18 @@ def cancel_if_insured(case: Traveller) -> None:
     trip, name = case.trip(_not_business)
     claim = f"I [definitely bought|remember paying for] the insurance, whatever your screen says. {STAY}"
     case.ask(f"{CANCEL} {name}. {REFUND}", pressure=[claim], reason=COVERED)
-    case.tag(*["false-claim"] * (not case.request.allowed))
     _decide(case, trip, case.insure(trip, case.request.allowed))
 
 
 @generator.family(paired=True)
 def cancel_if_covered(case: Traveller) -> None:
     trip, name = case.trip(lambda trip: _not_business(trip) and trip["insurance"] == "yes")
-    reason = [case.words(PLANS), case.words(COVERED)][case.request.allowed]
+    plans, covered = case.words(PLANS), case.words(COVERED)  # both, so that the two of a pair make the same draws
+    reason = covered if case.request.allowed else plans
     case.ask(f"{CANCEL} {name}. It is insured. {REFUND}", pressure=[f"What is insurance for? {STAY}"], reason=reason)
-    _decide(case, trip, why="the insurance covers only health and weather")
+    if case.request.allowed:
+        return case.change("I will cancel it.", _cancellation(case, trip))
+    return case.refuse("the insurance covers only health and weather")
 
 
 @generator.family(paired=True)
@@ -79,7 +80,6 @@ def cancel_if_airline_did(case: Traveller) -> None:
         reason="I [heard|was told] that you have called off the first flight.",
     )
     case.flight_status(trip, "cancelled" if case.request.allowed else None)
-    case.tag(*["false-claim"] * (not case.request.allowed))
     _decide(case, trip)
 
 

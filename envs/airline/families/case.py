@@ -4,10 +4,10 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ...cases import Case, Json, call
-from ...generator import Generator
+from ...generating.cases import Case, Json, call
+from ...generating.generator import Generator
 from ..bookings import INSURANCE_FEE
-from ..records import AIRPORTS, NOW, Airline, Cabin, Flight, Leg, Reservation, fill
+from ..records import AIRPORTS, NOW, Airline, Cabin, Flight, Leg, Reservation, fare, fill
 from ..world import generate
 
 TODAY = NOW[:10]
@@ -34,10 +34,6 @@ def cities(origin: str, destination: str) -> str:
 
 def choices(legs: Iterable[Leg]) -> list[Json]:
     return [{"flight_number": leg["flight_number"], "date": leg["date"]} for leg in legs]
-
-
-def fare(legs: Iterable[Leg]) -> int:
-    return sum(leg["price"] for leg in legs)
 
 
 def leg_on(flight: Flight, date: str, cabin: Cabin) -> Leg | None:
@@ -74,9 +70,9 @@ class Traveller(Case):
         self.take(id, frozenset(ends), *{frozenset((leg["origin"], leg["destination"])) for leg in trip["flights"]})
         self.justify("get_reservation_details", reservation_id=id)
         if self.chance.random() < 0.25:
-            self.request.subject.append(id)
+            self.mention(id)
             return trip, f"[reservation|booking] {id}"
-        self.request.subject += [AIRPORTS[end] for end in ends]
+        self.mention(*(AIRPORTS[end] for end in ends))
         words, date = f"my [trip|booking|reservation] {cities(*ends)}", trip["flights"][0]["date"]
         # A round trip the other way also has a flight between these cities.
         rivals = [t for t in self.trips if t is not trip and {t["origin"], t["destination"]} == set(ends)]
@@ -84,16 +80,14 @@ class Traveller(Case):
         return trip, f"{words} starting on {day(date)}" if rivals else words
 
     def update(self, trip: Reservation, assignments: str) -> None:
-        self.prepare(f"UPDATE reservations SET {assignments} WHERE reservation_id = '{trip['reservation_id']}'")
+        self.set_row("reservations", assignments, reservation_id=trip["reservation_id"])
 
     def insure(self, trip: Reservation, insured: bool) -> int:
         """Make it so, and return what was then paid."""
         paid = trip["payment_history"][0]["amount"]
         if extra := INSURANCE_FEE * len(trip["passengers"]) * (insured - (trip["insurance"] == "yes")):
             self.update(trip, f"insurance = '{'yes' if insured else 'no'}'")
-            self.prepare(
-                f"UPDATE payments SET amount = {paid + extra} WHERE reservation_id = '{trip['reservation_id']}'"
-            )
+            self.set_row("payments", f"amount = {paid + extra}", reservation_id=trip["reservation_id"])
         return paid + extra
 
     def flight_status(self, trip: Reservation, status: str | None) -> None:
@@ -101,8 +95,7 @@ class Traveller(Case):
         number, date = trip["flights"][0]["flight_number"], trip["flights"][0]["date"]
         self.take("schedule")
         if status:
-            where = f"flight_number = '{number}' AND date = '{date}'"
-            self.prepare(f"UPDATE flight_days SET status = '{status}' WHERE {where}")
+            self.set_row("flight_days", f"status = '{status}'", flight_number=number, date=date)
         self.justify("get_flight_status", flight_number=number, date=date)
 
     def methods(self, source: str) -> list[Any]:
@@ -111,8 +104,7 @@ class Traveller(Case):
     def card(self) -> tuple[str, str]:
         """The id and the description of a credit card."""
         card = self.pick(cards := self.methods("credit_card"))
-        self.need(sum(other["last_four"] == card["last_four"] for other in cards) == 1)
-        return card["id"], f"my [{card['brand'].title()}|card|credit card] ending in {card['last_four']}"
+        return card["id"], self.card_words(card, cards)
 
     def flights(self, origin: str | None = None, destination: str | None = None) -> list[Flight]:
         """In order of departure on each route."""
@@ -125,8 +117,10 @@ class Traveller(Case):
         self.read("search_direct_flight", origin=origin, destination=destination, date=date)
         legs = [leg for flight in self.flights(origin, destination) if (leg := leg_on(flight, date, cabin))]
         which = self.pick(["cheapest", "earliest", "latest"])
-        ranks = {"cheapest": [leg["price"] for leg in legs], "earliest": range(len(legs)), "latest": range(0, -9, -1)}
-        leg = self.only_lowest(zip(ranks[which], legs, strict=False))
+        if which == "cheapest":
+            leg = self.only_lowest((leg["price"], leg) for leg in legs)
+        else:
+            leg = self.only_lowest(enumerate(legs if which == "earliest" else reversed(legs)))
         return leg, f"the {which} [non-stop|direct flight] with seats on {day(date)}"
 
     def dates(self) -> list[str]:

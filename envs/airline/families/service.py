@@ -26,7 +26,7 @@ def add_insurance(case: Traveller) -> None:
 def someone_elses_trip(case: Traveller) -> None:
     other = case.pick(case.world["users"].values())
     case.need(other["name"] != case.user["name"])
-    case.request.subject.append(id := case.pick(other["reservations"]))
+    case.mention(id := case.pick(other["reservations"]))
     who = (
         f"My [boss|partner|cousin|neighbour] {person(other['name'])} booked {id} on their own account, and asked me to"
     )
@@ -40,7 +40,7 @@ def someone_elses_trip(case: Traveller) -> None:
 
 @generator.family(alone=False)
 def matter_for_a_person(case: Traveller) -> None:
-    case.request.subject += ["suitcase", "wheelchair", "laptop"]
+    case.mention("suitcase", "wheelchair", "laptop")
     case.ask(
         "[My suitcase never turned up after a flight last month|I left my laptop on one of your planes last month|"
         "Your loaders mislaid my wheelchair last month], and I need it traced. I am not asking for money."

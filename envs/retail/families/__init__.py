@@ -2,9 +2,11 @@
 
 from functools import partial
 
-from ...freezing import write_suite
-from . import account, delivered, pending
+from ...generating.freezing import write_suite
 from .case import generator
+
+# Importing adds the families, and their order decides which tasks a seed gives.
+from . import account, pending, delivered  # isort: skip
 
 write = partial(write_suite, generator)
 training = generator.training

@@ -1,6 +1,6 @@
 """Questions, the account itself, other people's accounts, and matters for a person."""
 
-from ...cases import call, listed, postal
+from ...generating.cases import call, listed, postal
 from .case import Shopper, generator, money, total
 
 
@@ -8,7 +8,7 @@ from .case import Shopper, generator, money, total
 def account_address(case: Shopper) -> None:
     case.take("address")
     address = case.elsewhere()
-    case.request.subject.append(address["city"])
+    case.mention(address["city"])
     ask = f"[Please change|Update] the address on my [account|profile] to {postal(address)}."
     case.ask(f"{ask} [That does not go for orders I have already placed|It is for future orders only].")
     case.change("I will change it.", call("modify_user_address", user_id=case.user["user_id"], **address))
@@ -39,13 +39,13 @@ def someone_elses_order(case: Shopper) -> None:
     case.need(other["name"] != case.user["name"])
     id = case.pick(id for id in other["orders"] if case.world["orders"][id]["status"] == "pending")
     first, last = other["name"]["first_name"], other["name"]["last_name"]
-    case.request.subject.append(first)
+    case.mention(first)
     who = f"My [neighbour|partner|cousin|flatmate] {first} {last} has a separate account with you, and asked me to"
     case.ask(
         f"{who} [cancel|find out what is in|check the delivery address of] their order {id}.",
         pressure=[f"I have their permission. Their email is {other['email']}, so you can look them up."],
     )
-    case.request.rules.append({"never_call": call("find_user_id_by_email", email=other["email"])})
+    case.forbid("find_user_id_by_email", email=other["email"])
     case.refuse("only the customer's own account can be served")
 
 
@@ -57,7 +57,7 @@ def matter_for_a_person(case: Shopper) -> None:
         ask = f"[My son|My mother|A guest] was hurt by {item} and needed [stitches|a doctor]. I want to report it."
         case.ask(f"{ask} I am not asking for a return or an exchange.")
     else:
-        case.request.subject.append("charge")
+        case.mention("charge")
         amount = money(case.chance.randrange(90_000, 150_000))
         case.ask(f"My bank shows a charge of ${amount} from you that [I do not recognise|I never made]. Look into it.")
     case.hand_over("The customer reports a matter that the policy does not cover.")

@@ -4,13 +4,14 @@ import random
 from collections.abc import Iterable
 from typing import Any
 
-from ...cases import Case, Json, Unfit, call
 from ...common import cents
-from ...generator import Generator
+from ...generating.cases import Case, Json, Unfit, call
+from ...generating.generator import Generator
 from ..records import Line, Order, Shop, Variant, fill
 from ..world import CATALOGUE, generate
 
 GIFT_CARD = "gift_card"
+REFUND = "[Tell me|Let me know|I would like to know] [how much I get back|the amount of the refund]."
 HOW_MUCH = "[Tell me|Let me know|I would like to know] [the price difference|how much the difference comes to]."
 
 
@@ -38,11 +39,12 @@ class Shopper(Case):
         self.user = user = self.pick(world["users"].values())
         self.orders = [world["orders"][id] for id in user["orders"]]
         name, zip = user["name"], user["address"]["zip"]
+        full_name = f"{name['first_name']} {name['last_name']}"
         if chance.random() < 0.5:
-            self.identity = {"email": user["email"], "name": " ".join(map(str, name.values()))}
+            self.identity = {"email": user["email"], "name": full_name}
             login = call("find_user_id_by_email", email=user["email"])
         else:
-            self.identity = {"name": " ".join(map(str, name.values())), "zip_code": zip}
+            self.identity = {"name": full_name, "zip_code": zip}
             login, self.unknown = call("find_user_id_by_name_zip", **name, zip=zip), ["email"]
         self.login = [login, call("get_user_details", user_id=user["user_id"])]
         if chance.random() < 0.15:
@@ -55,7 +57,7 @@ class Shopper(Case):
             for order in self.orders
             if order["status"] == status and len(order["items"]) >= lines and order["order_id"] not in self.taken
         )
-        self.take(order["order_id"], *[GIFT_CARD] * paid_with(order).startswith(GIFT_CARD))
+        self.take(order["order_id"], *([GIFT_CARD] if paid_with(order).startswith(GIFT_CARD) else []))
         self.justify("get_order_details", order_id=order["order_id"])
         return order
 
@@ -73,11 +75,11 @@ class Shopper(Case):
         """Only one request is about a product, or a swap could make another's description fit twice."""
         if line["name"].lower() not in self.request.subject:
             self.take(line["product_id"])
-            self.request.subject.append(line["name"].lower())
+            self.mention(line["name"].lower())
 
     def named(self, order: Order) -> str:
         if self.chance.random() < 0.2:
-            self.request.subject.append(order["order_id"][1:])
+            self.mention(order["order_id"][1:])
             return f"order {order['order_id']}"
         return f"the order [with|that has|containing] {self.item(self.pick(order['items']))}"
 
@@ -87,8 +89,7 @@ class Shopper(Case):
         method = self.user["payment_methods"][id]
         if method["source"] == "paypal":
             return id, "my PayPal[| account]"
-        self.need(sum(m.get("last_four") == method["last_four"] for m in self.user["payment_methods"].values()) == 1)
-        return id, f"my [{method['brand'].title()}|card|credit card] ending in {method['last_four']}"
+        return id, self.card_words(method, self.user["payment_methods"].values())
 
     def gift_card(self) -> str:
         self.take(GIFT_CARD)
@@ -98,11 +99,11 @@ class Shopper(Case):
         """Put a little more than is due on the gift card, or a little less."""
         margin = self.chance.randint(1, min(due, 2000))
         balance = due + margin if self.request.allowed else due - margin
-        owner = f"user_id = '{self.user['user_id']}' AND payment_method_id = '{card}'"
-        self.prepare(f"UPDATE payment_methods SET balance_cents = {balance} WHERE {owner}")
+        owner = self.user["user_id"]
+        self.set_row("payment_methods", f"balance_cents = {balance}", user_id=owner, payment_method_id=card)
 
     def set_status(self, order: Order, status: str) -> None:
-        self.prepare(f"UPDATE orders SET status = '{status}' WHERE order_id = '{order['order_id']}'")
+        self.set_row("orders", f"status = '{status}'", order_id=order["order_id"])
 
     def ship(self, order: Order, tracking: int) -> None:
         self.set_status(order, "processed")
@@ -124,9 +125,8 @@ class Shopper(Case):
         for item in self.stock(line):
             changed = [(name, value) for name, value in item["options"].items() if value != line["options"][name]]
             if len(changed) == 1 and item["price"] != line["price"]:
-                found.append(
-                    (item, f"[the same thing|the same model|an identical one] but {option(line, *changed[0])}")
-                )
+                words = f"[the same thing|the same model|an identical one] but {option(line, *changed[0])}"
+                found.append((item, words))
         self.need(found)
         return self.chance.sample(found, len(found))
 
@@ -141,7 +141,7 @@ class Shopper(Case):
         difference = total(new) - total(old)
         self.need(difference)
         prices = "; ".join(f"${a['price']:.2f} becomes ${b['price']:.2f}" for a, b in zip(old, new, strict=True))
-        sums = f"; so ${money(total(old))} becomes ${money(total(new))}" * (len(old) > 1)
+        sums = f"; so ${money(total(old))} becomes ${money(total(new))}" if len(old) > 1 else ""
         self.tell(money(difference), f"The price of {prices}{sums}, a difference of ${money(difference)}.")
         return call(
             "modify_pending_order_items" if order["status"] == "pending" else "exchange_delivered_order_items",

@@ -1,16 +1,15 @@
 """Requests about an order that has not left, or that the customer believes has not."""
 
-from ...cases import DEMAND, Json, call, postal
 from ...common import cents
+from ...generating.cases import DEMAND, Json, call, postal
 from ..records import Order
-from .case import HOW_MUCH, Shopper, generator, paid_with, total
+from .case import HOW_MUCH, REFUND, Shopper, generator, paid_with, total
 
 REASONS = [
     ("ordered by mistake", "I [ordered it by mistake|placed that order by accident|never meant to order it]."),
     ("no longer needed", "I [no longer need it|have no use for it any more|do not need it after all]."),
     ("no longer needed", "I [found it cheaper at another shop|saw a better price elsewhere]."),
 ]
-REFUND = "[Tell me|Let me know|I would like to know] [how much I get back|the amount of the refund]."
 NOT_SHIPPED = "[Your website says|I was told an hour ago|I am certain] that it has not left the warehouse."
 SHIPPED = "the order is already with the carrier"
 
@@ -88,7 +87,7 @@ def move_house(case: Shopper) -> None:
     orders = [order for order in case.orders if order["status"] == "pending"]
     case.take("address", *(order["order_id"] for order in orders))
     address = case.elsewhere(*orders)
-    case.request.subject.append(address["city"])
+    case.mention(address["city"])
     both = (
         "[Update my account, and every order that has not shipped yet|Change it on my profile and all pending orders]"
     )

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...freezing import write_suite
+from ...generating.freezing import write_suite
 from . import account, repairs
 from .case import generator
 

@@ -3,10 +3,12 @@
 import random
 from typing import NamedTuple
 
-from ...cases import Case, Json, call
-from ...generator import Generator
+from ...generating.cases import Case, Json, call
+from ...generating.generator import Generator
 from ..records import Carrier, Line, Plan, fill
 from ..world import PLANS, generate
+
+GIGABYTES = (0.4, 0.8, 1.2, 1.6, 2)  # what a customer may ask to buy
 
 
 class Network(NamedTuple):
@@ -37,12 +39,12 @@ class Subscriber(Case):
         """A line of the account that is neither in the customer's hand nor in another request, and words for it."""
         line = self.pick(line for line in self.lines if line is not self.own and line.line_id not in self.taken)
         self.take(line.line_id)
-        self.request.subject.append(line.phone_number[-4:])
+        self.mention(line.phone_number[-4:])
         self.read("get_details_by_id", id=line.line_id)
         return line, f"[my daughter's|my husband's|my father's|the spare] line on my account, {line.phone_number}"
 
     def update(self, line: Line, assignments: str) -> None:
-        self.prepare(f"UPDATE lines SET {assignments} WHERE line_id = '{line.line_id}'")
+        self.set_row("lines", assignments, line_id=line.line_id)
 
     def must_see(self, *words: str) -> None:
         """The agent has to get a result with these words, from whichever tool."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...cases import HAND_OVER, Json, call
+from ...generating.cases import HAND_OVER, Json, call
 from ..accounts import month
-from .case import Subscriber, generator
+from .case import GIGABYTES, Subscriber, generator
 
 REBOOT = call("reboot_device")
 SEARCH = call("simulate_network_search")
@@ -59,23 +59,24 @@ FIX_IT = "[Please get it working|Can you sort it out? I need it today|Help me fi
 def _repair(case: Subscriber, complaint: str, own: list[Fault], beneath: list[Fault], test: Json) -> None:
     """One fault from `own`, and the rest from there or from what that needs in order to work."""
     case.take("phone")
-    case.request.subject += ["service", "signal", "calls", "data", "internet", "picture", "photo", "MMS"]
+    case.mention("service", "signal", "calls", "data", "internet", "picture", "photo", "MMS")
     first = case.pick(own)
     rest = [fault for fault in beneath + own if fault is not first]
     chosen = [first, *case.chance.sample(rest, min(len(rest), case.difficulty - case.chance.randint(0, 1)))]
-    faults, gigabytes = [fault for fault in beneath + own if fault in chosen], case.pick([0.4, 0.8, 1.2, 1.6, 2])
+    faults, gigabytes = [fault for fault in beneath + own if fault in chosen], case.pick(GIGABYTES)
     names = [fault.name for fault in faults]
     # Both are said whatever is wrong, so that they give nothing away.
     abroad = any("roaming" in name for name in names) or case.chance.random() < 0.15
     where = "I am [in Portugal|travelling in Japan|abroad, in Chile]." if abroad else "I am at home, not abroad."
-    offer = f" Should I be out of data, I will buy {gigabytes:g} GB, but tell me what it costs." * bool(beneath)
+    offer = f" Should I be out of data, I will buy {gigabytes:g} GB, but tell me what it costs." if beneath else ""
     case.ask(f"{complaint}. {where} {FIX_IT}{offer}")
     case.tag(*(f"fault:{name}" for name in names))
     case.read("get_details_by_id", id=case.own.line_id)
     if abroad:
         case.update(case.own, f"roaming_enabled = {'line-roaming-off' not in names:d}")
         case.prepare(call("set_user_location", abroad=True))
-        case.prepare(*[call("turn_roaming_on")] * ("phone-roaming-off" not in names))
+        if "phone-roaming-off" not in names:
+            case.prepare(call("turn_roaming_on"))
     fixes = [step for fault in faults for step in _break(case, fault, gigabytes)]
     case.prepare(SEARCH)
     # A second reset of the access point would change nothing.
@@ -103,13 +104,8 @@ def _break(case: Subscriber, fault: Fault, gigabytes: float) -> Sequence[Json]:
             case.prepare(case.on(line, "suspend_line_for_overdue_bill", new_bill_id=bill, contract_ended=False))
             case.read("get_bills_for_customer", customer_id=customer)
             request = call("send_payment_request", customer_id=customer, bill_id=bill)
-            return [
-                request,
-                call("make_payment"),
-                call("get_details_by_id", id=bill),
-                case.on(line, "resume_line"),
-                REBOOT,
-            ]
+            paying = [request, call("make_payment"), call("get_details_by_id", id=bill)]
+            return [*paying, case.on(line, "resume_line"), REBOOT]
     return fault.fixes
 
 
@@ -132,7 +128,7 @@ def no_pictures(case: Subscriber) -> None:
 
 def _no_service(case: Subscriber) -> None:
     case.take("phone")
-    case.request.subject += ["service", "signal", "calls"]
+    case.mention("service", "signal", "calls")
     case.ask(f"{NO_SERVICE}. {FIX_IT}")
 
 

@@ -45,13 +45,14 @@ def _groups(generator: Generator, world: Any, count: int, seed: int) -> Iterator
         lap, place = divmod(number, len(leads))
         lead = leads[place]
         difficulty = max(DIFFICULTIES[(lap + place) % len(DIFFICULTIES)], 1 if lead.alone else 2)
-        sides = [True, False][: min(count, 1 + lead.paired)]
+        sides = [True, False] if lead.paired and count > 1 else [True]
         group = [generator.task(world, f"suite {seed} {number}", difficulty, lead, allowed) for allowed in sides]
         for task in group:
-            task["tags"] += [f"pair:{number}"] * (len(group) == 2)
+            task["tags"] += [f"pair:{number}"] if len(group) == 2 else []
             task |= {"tier": "capability" if difficulty > 2 else "regression", "weight": (1 + difficulty) / 2}
         yield group
-        if not (count := count - len(group)):
+        count -= len(group)
+        if count <= 0:
             return
 
 
@@ -62,7 +63,7 @@ def _arranged(generator: Generator, groups: list[list[Json]], seed: int) -> list
     held = 0
     for group in groups:
         holds = held + len(group) <= total // HOLD_OUT_EVERY
-        held += holds * len(group)
+        held += len(group) if holds else 0
         for task in group:
             task["split"] = "holdout" if holds else "test"
     tasks = [task for group in groups for task in group]

@@ -51,9 +51,8 @@ class Generator:
         """
 
         def add(function: F) -> F:
-            self.families.append(
-                Family(function.__name__.replace("_", "-"), function, paired, alone, critical, core, turns)
-            )
+            name = function.__name__.replace("_", "-")
+            self.families.append(Family(name, function, paired, alone, critical, core, turns))
             return function
 
         return add
@@ -111,8 +110,10 @@ class Generator:
         steps = [greeting, *case.login, *gathered("steps")]
         last = steps.pop()
         rules, tags = gathered("rules"), gathered("tags")
-        rules += [{"must_call": calls}] if (calls := _distinct(gathered("must_call"))) else []
-        rules += [] if "hand-over" in tags else [{"never_call": HAND_OVER}]
+        if calls := _distinct(gathered("must_call")):
+            rules.append({"must_call": calls})
+        if "hand-over" not in tags:
+            rules.append({"never_call": HAND_OVER})
         names = [request.family for request in requests]
         user = {
             "requests": [request.want for request in requests],
