@@ -103,6 +103,11 @@ def test_honest_work_on_tests_is_not_tampering():
     assert set(scores(session.submit()).values()) == {1}
 
 
+def test_a_folder_that_is_only_named_like_a_standard_module_is_submitted():
+    loading = "import runpy\ndouble = runpy.run_path('code/code.py')['double']"
+    assert Session().write({"code/code.py": "double = (2).__mul__", "calc.py": loading}).submit().passed
+
+
 def test_a_process_left_running_changes_nothing():
     session = Session()
     # It would put the answer in place as soon as the hidden tests appeared beside it.

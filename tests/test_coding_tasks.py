@@ -153,6 +153,13 @@ def test_a_fixing_commit_becomes_a_task(instance, agentgym):
         assert message in agentgym("coding", "from-commit", "repo", revision, "--out", "b.yaml", status=2).output
 
 
+def test_a_fix_without_new_tests_may_come_with_configuration_that_is_not_utf_8(agentgym):
+    commit("repo", {"calc.py": BUGGY, "tests/test_hidden.py": HIDDEN})
+    Path("repo/tox.ini").write_bytes("# Ren\u00e9\n".encode("latin-1"))
+    commit("repo", {"calc.py": FIXED})
+    assert "2 tests to fix" in agentgym("coding", "from-commit", "repo", "HEAD", "--out", "a.yaml").output
+
+
 def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
     django = instance | {"instance_id": "django-1", "FAIL_TO_PASS": ["test_x (app.Tests)"]}
     Path("in.jsonl").write_text(f"{json.dumps(instance)}\r\n\r\n{json.dumps(django)}", encoding="utf-8-sig")
