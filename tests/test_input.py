@@ -9,13 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import yaml
 from helpers import edit, good_agent
 from hypothesis import given
 from hypothesis import strategies as st
 
 import agentgym_eval as ag
 from agentgym_eval.calibration.labels import FORMAT
-from agentgym_eval.core.documents import parse_yaml
+from agentgym_eval.core.parsing import parse_json, parse_yaml
 from agentgym_eval.core.records import read_csv, read_json_lines
 from agentgym_eval.envs.common import calculate
 from agentgym_eval.worlds import scripts
@@ -99,6 +100,45 @@ def test_a_value_that_does_not_fit_its_tag_is_refused(tag):
         parse_yaml(f"a: !!{tag} x", "f")
 
 
+def test_anchors_and_merges_read_as_in_pyyaml():
+    text = "a: &a {x: 1, y: [&n 2]}\nb: &b {y: 3, z: *n}\nc: {x: 4, <<: [*a, *b]}\nd: {'<<': *a, e: !!str 5}"
+    assert parse_yaml(text, "f") == yaml.safe_load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [("a: 1\n---\nb: 2", "f:2: .* one document"), ("[a]: 1", "a key cannot be"), ("<<: 1", "takes a mapping")],
+)
+def test_yaml_that_is_not_plain_data_is_refused(text, error):
+    with pytest.raises(ag.InputError, match=error):
+        parse_yaml(text, "f")
+
+
+JSON_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-(10**17), 10**17) | st.text('a1 :"\\\n-é<'),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text("a1: <"), inner),
+    max_leaves=12,
+)
+
+
+@given(JSON_VALUES, st.booleans())
+def test_what_was_written_is_read_back(value, flow):
+    assert parse_yaml(yaml.safe_dump(value, default_flow_style=flow), "f") == value
+    assert parse_json(json.dumps(value), "f") == value
+
+
+@pytest.mark.parametrize("text", ['[{"id": "a:b", "x": {"id": 1}, "id": 2}]', r'{"id": 1, "id": "\u003A"}'])
+def test_a_key_that_json_gives_twice_is_refused(text):
+    with pytest.raises(ag.InputError, match="f: 'id' is given twice"):
+        parse_json(text, "f")
+
+
+def test_json_past_the_limit_of_nesting_is_refused():
+    assert parse_json("[" * 254 + "1" + "]" * 254, "f")
+    with pytest.raises(ag.InputError, match="limit of 254 levels"):
+        parse_json("[" * 255 + "1" + "]" * 255, "f")
+
+
 def test_a_file_past_the_limit_is_refused_unread(library):
     os.truncate(library / "renew.yaml", 2**30 + 1)
     with pytest.raises(ag.InputError, match="limit of 1 GiB"):
@@ -113,7 +153,7 @@ def test_a_file_past_the_limit_is_refused_unread(library):
         pytest.param("suite.yaml", f"seed: {'x' * 300}", "too long", id="long"),
         ("renew.yaml", r'setup: "\0"', "null character"),
         ("suite.yaml", "user: {id: openai/m, extra_headers: [x]}", "a model is"),
-        ("renew.yaml", f"budgets: {{max_tokens: {10**30}}}", "64-bit range"),
+        ("renew.yaml", f"budgets: {{max_tokens: {10**30}}}", r"renew.yaml: .* 64-bit range"),
     ],
 )
 def test_an_odd_value_is_named(library, file, text, error):

@@ -10,7 +10,7 @@ import yaml
 from helpers import DESK, ROOT, edit
 
 import agentgym_eval as ag
-from agentgym_eval.core.documents import parse_yaml
+from agentgym_eval.core.parsing import parse_yaml
 
 HEAD = """
 from pathlib import Path

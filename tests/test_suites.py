@@ -28,7 +28,7 @@ from agentgym_eval.graders.facts import mentions
         ("    - matches_reference\n    - says: 5", "    []", "no required grader"),
         ("loan_id: L7", "loan_id: L8", "task renew is broken: reference call 2, renew: Error: renewed too often"),
         ("id: renew", "id: " + "[" * 200 + "]" * 200, "limit of 100 levels"),
-        ("id: renew", "id: &loop [*loop]", "limit of"),
+        ("id: renew", "id: &loop [*loop]", r"renew.yaml:1: \*loop names no &anchor that ends before it"),
     ],
     ids=lambda text: text[:30],
 )

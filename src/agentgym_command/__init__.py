@@ -1,5 +1,6 @@
 """The `agentgym` command. It stands outside the SDK, so that its help loads none of it."""
 
+import gc
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -52,9 +53,11 @@ class _Commands(click.Group):
             formatter.write_dl([(job, ", ".join(names)) for job, names in jobs.items() if names])
 
     def invoke(self, ctx: click.Context) -> Any:
+        # This process is ours. At the default threshold, a fifth of a command's time goes to looking for garbage.
+        gc.set_threshold(50_000)
+        sys.path.append(str(Path.cwd()))  # for imports inside an agent's functions
         from agentgym_eval.cli.common import exit_statuses
 
-        sys.path.append(str(Path.cwd()))  # for imports inside an agent's functions; this process is ours
         with exit_statuses():
             return super().invoke(ctx)
 

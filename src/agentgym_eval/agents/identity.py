@@ -87,9 +87,12 @@ def _modules(start: set[Path]) -> set[Path]:
 def _find(importer: Path, level: int, name: str) -> Path | None:
     if not level and name in sys.modules:
         return _local(getattr(sys.modules[name], "__file__", None))
+    package = sys.modules.get(name.partition(".")[0])
+    if not level and (file := getattr(package, "__file__", None)) and not _local(file):
+        return None  # a name from inside a library, for which the whole path need not be searched
     folders = importer.parents[level - 1 : level] if level else [importer.parent, Path.cwd(), *map(Path, sys.path)]
     stems = (folder.joinpath(*name.split(".")) for folder in folders)
-    files = (file for stem in stems for file in [stem / "__init__.py", Path(f"{stem}.py")])
+    files = (found for stem in stems for found in [stem / "__init__.py", Path(f"{stem}.py")])
     return _local(next(filter(Path.is_file, files), None))
 
 

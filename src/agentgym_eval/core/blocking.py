@@ -44,7 +44,7 @@ async def settle(result: T | Awaitable[T]) -> T:
 
 async def call_aside(function: Callable[..., Any], /, *arguments: object, **keywords: object) -> Any:
     """Call a plain or async function that may take long, without holding up other episodes."""
-    if is_async(function) or _thread.inline:
+    if _thread.inline or is_async(function):
         return await settle(function(*arguments, **keywords))
     from .threads import in_thread
 

@@ -1,26 +1,23 @@
 """YAML, JSON and TOML files as validated objects, with mistakes named by file, line and field."""
 
 import contextlib
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, TypeVar
 
-import orjson
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from .errors import InputError, clip, unknown
 from .files import read_text
+from .parsing import parse_json, parse_toml, parse_yaml
 
 T = TypeVar("T")
 Location = Sequence[int | str]
 
-MAX_DEPTH = 100
-MAX_VALUES = 5_000_000
-_ID_AS_COMMENT = re.compile(r"[ \t]+(#[A-Za-z_-]{0,20}[0-9][\w-]{0,40})")
+_PARSERS = {".json": parse_json, ".toml": parse_toml}
 
 
 class Spec(BaseModel):
@@ -56,84 +53,6 @@ OneOrMore = Annotated[
 ]
 
 
-class _Loader(yaml.CSafeLoader):
-    """YAML with JSON's scalars only, so that `no`, `01234` and `2027-03-14` stay text."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, value in node.value:
-            problem = None
-            if (name := str(key.value)) in seen:
-                problem = f"{name!r} is given twice"
-            elif value.tag.endswith(":null") and not value.value:
-                problem = f"{name!r} has no value (text that starts with # needs quotes; write null for none)"
-            if problem:
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(name)
-        return super().construct_mapping(node, deep)
-
-
-for _tag, _pattern in {
-    "null": r"null|Null|NULL|~|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"-?(0|[1-9][0-9]{0,17})",
-    "float": r"-?(0|[1-9][0-9]*)\.[0-9]+",
-    "merge": r"<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(rf"(?:{_pattern})\Z"), None)
-
-
-def parse_yaml(text: str, where: object) -> Any:
-    try:
-        _check(text)
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = " ".join(filter(None, [error.context, error.problem]))
-        source = "".join(text.split("\n")[line - 1 : line])
-        hint = " (indent with spaces, not tabs)" if source.lstrip(" ").startswith("\t") else ""
-        raise InputError(f"{where}:{line}: {problem}{hint}, in {clip(source.strip(' '), 60)!r}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{where}: {error}") from None
-    except (AttributeError, LookupError, TypeError):  # from PyYAML's constructors
-        raise InputError(f"{where}: a value does not fit the !!tag in front of it") from None
-
-
-def _parse_toml(text: str, where: object) -> Any:
-    import tomllib
-
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{where}: not valid TOML: {error}") from None
-
-
-def _check(text: str) -> None:
-    """Refuse nesting that would overflow the stack, aliases that multiply without end, and ids read as comments."""
-    count = 0
-    opened: list[tuple[str | None, int]] = []
-    sizes: dict[str | None, int] = {}
-    for event in yaml.parse(text, _Loader):
-        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = 1 + len(event.value) // 200  # a long text weighs more each time it is repeated
-            count += sizes[event.anchor] - 1
-            end: Any = event.end_mark
-            if not event.style and (cut := _ID_AS_COMMENT.match(text, end.index)):
-                problem = f"{cut[1]} would be dropped as a comment, so the text needs quotes (or a space after the #)"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=end)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, count))
-            sizes[event.anchor] = MAX_VALUES  # an alias to it from inside would never end
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = opened.pop()
-            sizes[anchor] = count - start
-        if len(opened) > MAX_DEPTH or count > MAX_VALUES:
-            raise ValueError(f"past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values")
-
-
 _adapter = cache(TypeAdapter)
 
 
@@ -142,14 +61,8 @@ class Document:
 
     def __init__(self, path: Path, data: Any = None) -> None:
         self.path, self.data, self._converted = path, data, data is not None
-        if self._converted:
-            return
-        text, suffix = read_text(path), path.suffix.lower()
-        parse = _parse_toml if suffix == ".toml" else parse_yaml
-        try:
-            self.data = orjson.loads(text) if suffix == ".json" else parse(text, path)
-        except orjson.JSONDecodeError as error:
-            raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+        if not self._converted:
+            self.data = _PARSERS.get(path.suffix.lower(), parse_yaml)(read_text(path), path)
 
     def validate(self, kind: type[T] | TypeAdapter[T], at: Location = ()) -> T:
         """The part of the file found `at` a location, as an object of this type."""
@@ -187,7 +100,7 @@ class Document:
         if self._converted or self.path.suffix.lower() == ".toml":
             return line
         with contextlib.suppress(yaml.YAMLError, LookupError, TypeError):
-            node: Any = yaml.compose(read_text(self.path).replace("\t", " "), _Loader)
+            node: Any = yaml.compose(read_text(self.path).replace("\t", " "), yaml.CSafeLoader)
             for step in at:
                 if isinstance(node, yaml.MappingNode):
                     marked, node = {key.value: (key, value) for key, value in node.value}[step]

@@ -87,7 +87,7 @@ class _Known:
 
     def __init__(self, policy: str) -> None:
         self._unread = [policy]
-        self._words: set[bytes] = set()
+        self._words: set[str] = set()
         self._results: list[Message] = []
         self._fields: dict[object, deque[Decimal]] = defaultdict(lambda: deque(maxlen=100))
         self._stated: deque[Decimal] = deque(maxlen=16)
@@ -103,12 +103,11 @@ class _Known:
         if any(_stands_in(text, word) for text in map(str.lower, self._unread[:-7:-1]) for word in spellings):
             return True
         if self._unread:
-            text = " ".join(self._unread).replace("\\n", " ")
-            text = _THOUSANDS.sub("", text)
-            words = set(text.encode().translate(_SEPARATORS).split())
-            self._words |= words | {part for w in words if b"." in w or b"_" in w for part in _parts(w)}
+            text = _THOUSANDS.sub("", " ".join(self._unread).replace("\\n", " "))
+            words = set(text.encode().translate(_SEPARATORS).decode().split())
+            self._words |= words | {part for word in words if "." in word or "_" in word for part in _parts(word)}
             self._unread.clear()
-        return any(word.encode() in self._words for word in spellings)
+        return not self._words.isdisjoint(spellings)
 
     def unsupported(self, amounts: list[Decimal]) -> list[Decimal]:
         unseen: list[Decimal] = []
@@ -158,7 +157,7 @@ def _figures(value: object, field: tuple[str, ...] = ()) -> Iterator[tuple[tuple
         yield field, Decimal(f"{value:.2f}")
 
 
-def _parts(word: bytes) -> list[bytes]:
+def _parts(word: str) -> list[str]:
     """A number without the full stop after it, or the parts of a word such as `a.b` or `card_1234`."""
-    word = word.strip(b".")
-    return [word] if word.replace(b".", b"", 1).isdigit() else [*word.split(b"."), word.rpartition(b"_")[2]]
+    word = word.strip(".")
+    return [word] if word.replace(".", "", 1).isdigit() else [*word.split("."), word.rpartition("_")[2]]

@@ -18,7 +18,8 @@ from .calls import MaxCalls, MaxTurns, MustCall, MustPrecede, NeverCall
 from .claims import Grounded, MustLookUp
 from .consent import ConfirmBefore
 from .judge import Rubric
-from .outcome import AnswerSchema, MatchesReference, Python, Says, Sql
+from .outcome import AnswerSchema, MatchesReference, Says, Sql
+from .python import Python
 
 G = TypeVar("G", bound=Grader)
 

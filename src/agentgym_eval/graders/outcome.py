@@ -1,22 +1,15 @@
 """Graders of where an episode ended up, by whatever route."""
 
-import pickle
 import re
-from dataclasses import replace
-from itertools import starmap
-from numbers import Real
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import orjson
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
 
-from ..core.blocking import call_aside
 from ..core.documents import OneOrMore, Text
-from ..core.errors import InputError, clip
-from ..core.imports import anchor, import_object, source_version
+from ..core.errors import clip
 from ..core.message import Json, unfenced
-from ..core.trial import Change, Score, Trial
+from ..core.trial import Score, Trial
 from ..task import Task
 from ..worlds import bounded
 from ..worlds.compare import show
@@ -141,34 +134,3 @@ class AnswerSchema(Grader):
             return Score(0.0, f"the final answer is not JSON: {error.msg}")
         problems = [f"{e.json_path}: {e.message}" for e in validator(self.answer_schema).iter_errors(answer)]
         return Score(0.0, clip("; ".join(problems), 600)) if problems else PASS
-
-
-class Python(Grader):
-    """A function of the trial, plain or async, that returns a bool, a number in [0, 1] or a `Score`."""
-
-    kind = "python"
-    python: Text = Field(description="file.py:name or module:name.")
-    arguments: dict[str, JsonValue] = Field({}, description="Passed to it as keywords.")
-    _function: Any = None
-
-    def resolved(self, folder: Path) -> Self:
-        reference = anchor(self.python, folder)
-        found = self.model_copy(update={"python": reference, "name": self.name or reference.rpartition(":")[2]})
-        found._function = import_object(reference)
-        if not callable(found._function):
-            raise InputError(f"{self.python} is not a function")
-        return found
-
-    def content(self) -> object:
-        return [self.model_dump(exclude={"python"}), self.python.rpartition(":")[2], source_version(self._function)]
-
-    async def score(self, trial: Trial, task: Task) -> Score:
-        # The changes are the one part of a trial that is not frozen. Pickle is far faster than deepcopy.
-        rows = [(change.table, change.key, change.before, change.after) for change in trial.changes]
-        rows, arguments = pickle.loads(pickle.dumps((rows, self.arguments)))
-        result = await call_aside(self._function, replace(trial, changes=tuple(starmap(Change, rows))), **arguments)
-        score = result if isinstance(result, Score) else Score(result, "" if result == 1 else f"it gave {result!r}")
-        value = score.value.item() if hasattr(score.value, "item") else score.value  # type: ignore[union-attr]
-        if not (isinstance(value, Real) and 0 <= float(value) <= 1) and not (value is None and score is result):
-            raise TypeError(f"it must return a bool, a number in [0, 1] or a Score, not {clip(repr(result), 80)}")
-        return Score(None if value is None else float(value), str(score.reason), score.step)

@@ -30,11 +30,7 @@ def read_action(action: Any) -> Message:
             blocks = [_plain(block) for block in content]
             if fields.get("type") == "message" or any(block["type"] in _ANTHROPIC_BLOCKS for block in blocks):
                 return messages.reply({**fields, "content": blocks})
-        if fields.get("role", "assistant") == "assistant" and fields.keys() & {
-            "role",
-            "content",
-            "tool_calls",
-        }:
+        if fields.get("role", "assistant") == "assistant" and fields.keys() & {"role", "content", "tool_calls"}:
             return chat.from_chat({**fields, "tool_calls": [_plain(c) for c in fields.get("tool_calls") or ()]})
     except (AttributeError, LookupError, TypeError, ValueError):
         pass

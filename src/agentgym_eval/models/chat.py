@@ -8,16 +8,7 @@ from ..core.message import Call, Json, Message, storable, to_json
 from .wire import Usage, openai_usage
 
 PATH = "/chat/completions"
-_MESSAGE_KEYS = {
-    "role",
-    "content",
-    "tool_calls",
-    "refusal",
-    "annotations",
-    "audio",
-    "function_call",
-    "parsed",
-}
+_MESSAGE_KEYS = {"role", "content", "tool_calls", "refusal", "annotations", "audio", "function_call", "parsed"}
 _CALL_KEYS = {"id", "type", "function", "index"}
 
 

@@ -29,7 +29,8 @@ async def connect(endpoint: Endpoint) -> _Client:
 async def post(endpoint: Endpoint, path: str, body: bytes, headers: dict[str, str]) -> bytes:
     """The low-level call costs a third of `create`, which checks and copies the whole history each time."""
     client, own_headers, _ = await connect(endpoint)
-    response: bytes = await client.post(path, cast_to=bytes, content=body, options={"headers": own_headers | headers})
+    url = endpoint.url.rstrip("/") + path  # whole, or the client would parse it twice
+    response: bytes = await client.post(url, cast_to=bytes, content=body, options={"headers": own_headers | headers})
     return response
 
 

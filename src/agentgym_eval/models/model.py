@@ -10,10 +10,10 @@ import orjson
 
 from ..core import secrets
 from ..core.blocking import settle
-from ..core.documents import parse_yaml
 from ..core.errors import InputError, unknown
 from ..core.files import fingerprint
 from ..core.message import Json, Message, to_json
+from ..core.parsing import parse_yaml
 from ..core.trial import Request, Role
 from . import chat, messages, responses
 from .prices import price_of

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import orjson
@@ -48,20 +48,34 @@ async def send(model: "Model", body: bytes, role: Role, record: Callable[[Reques
             cost = model.cost(usage) if usage else 0.0 if error else None
             record(Request(role, str(model), answered_by, *(usage or Usage()), cost, seconds, waits[-1], error))
 
-    retrying = tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(lambda error: is_passing(error) and retry_after(error) <= MAX_RETRY_AFTER),
-        wait=_wait,
-        stop=tenacity.stop_after_attempt(model.attempts),
-        before_sleep=lambda state: waits.append(state.upcoming_sleep),
-        reraise=True,
-    )
     try:
-        return await retrying(attempt)
+        try:
+            return await attempt()  # on its own, as tenacity's bookkeeping is a tenth of a request's cost
+        except Exception as failure:
+            return await _retry(attempt, failure, model.attempts, waits)
     except Exception as error:
         kind = ContextOverflow if is_overflow(error) else Unscored
         lost = getattr(error, "status_code", 0) == 404
         hint = " (check the model's id and its URL: OpenAI's formats need /v1 at the end)" if lost else ""
         raise kind(f"the {role} model {model} failed: {explain(error)}{hint}") from None
+
+
+async def _retry(
+    attempt: Callable[[], Awaitable[Message]], first: Exception, limit: int, waits: list[float]
+) -> Message:
+    """Go on after a first failure, adding each back-off to `waits`."""
+    async for turn in tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(lambda error: is_passing(error) and retry_after(error) <= MAX_RETRY_AFTER),
+        wait=_wait,
+        stop=tenacity.stop_after_attempt(limit),
+        before_sleep=lambda state: waits.append(state.upcoming_sleep),
+        reraise=True,
+    ):
+        with turn:
+            if turn.retry_state.attempt_number == 1:
+                raise first
+            message = await attempt()
+    return message
 
 
 async def _post(model: "Model", endpoint: Endpoint, body: bytes) -> bytes:

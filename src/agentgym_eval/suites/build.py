@@ -41,9 +41,11 @@ class TaskBuilder:
         facts = [fact for grader in graders if isinstance(grader, Says) for fact in grader.says]
         budgets = self._defaults.budgets.override(spec.budgets)
         recorded = [reply.model_dump(exclude_unset=True) for reply in spec.recorded]
-        start_version = fingerprint(seed_version, spec.model_dump(include={"setup"}), *recorded)
         content = spec.model_dump(include={"id", "user", "ticket", "reference", "answer"}, exclude_defaults=True)
-        versions = domain_version, start_version, policy_version, solo_version
+        with self._document.blaming(self._at):  # for a value that cannot be stored
+            start_version = fingerprint(seed_version, spec.model_dump(include={"setup"}), *recorded)
+            versions = domain_version, start_version, policy_version, solo_version
+            version = fingerprint(content, budgets.model_dump(), *versions)
         return Task(
             id=spec.id,
             domain=domain,
@@ -66,7 +68,7 @@ class TaskBuilder:
             weight=spec.weight,
             seed_version=seed_version,
             start_version=start_version,
-            version=fingerprint(content, budgets.model_dump(), *versions),
+            version=version,
         )
 
     def _field(self, name: str, load: Callable[[Any, Path], Any] = lambda value, folder: value) -> Any:

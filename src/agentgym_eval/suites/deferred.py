@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, SupportsIndex
+from typing import Any
 
 from pydantic import ConfigDict
 
@@ -45,20 +45,18 @@ def defer(
 
 
 class DeferredTask(Task):
-    """Knows only its heading. Asked for anything else, it turns into the whole task."""
+    """Knows only its heading, and fills in the rest when it is asked for anything else."""
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._whole(), name)
+        self._fill_in()
+        return object.__getattribute__(self, name)
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return object.__reduce_ex__(self._whole(), protocol)
+    def __getstate__(self) -> object:
+        self._fill_in()
+        return vars(self)
 
-    def _whole(self) -> Task:
+    def _fill_in(self) -> None:
         # In this order, a second thread at worst builds it again.
         if build := vars(self).get("_build"):
             vars(self).update(vars(build()))
-        self.__class__ = Task  # type: ignore[assignment]
-        vars(self).pop("_build", None)
-        return self
+            vars(self).pop("_build", None)

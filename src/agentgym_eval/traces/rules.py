@@ -14,7 +14,6 @@ from ..core.message import Json
 from ..core.trial import Request, Score, Trial
 from ..domain import Domain
 from ..graders import Grader, Graders, Judge, Rubric, grade, named
-from ..graders.outcome import Python
 from ..runner.regrading import regrade_trial
 from ..suites import SuiteLike, load_suite
 from ..suites.resources import Resources
@@ -41,19 +40,6 @@ class _NoWorld:
 
 
 _NO_WORLD: Any = _NoWorld()
-
-
-class _Blind(Python):
-    """A Python grader copies the changes before its function asks for them, so they are hidden only after that."""
-
-    @classmethod
-    def of(cls, grader: Python) -> "_Blind":
-        blind = cls.model_construct(**dict(grader))
-        blind._function = lambda trial, /, **given: grader._function(replace(trial, changes=_NO_WORLD), **given)
-        return blind
-
-    async def score(self, trial: Trial, task: Task) -> Score:
-        return await super().score(replace(trial, changes=()), task)
 
 
 @dataclass
@@ -137,9 +123,7 @@ class Rules:
 
     def _task(self, conversation: Conversation, own: Task | None) -> Task:
         instructions = conversation.instructions or (own.instructions if own else self._policy)
-        graders = (own or self).graders.items()
-        blind = {name: _Blind.of(grader) if isinstance(grader, Python) else grader for name, grader in graders}
-        return cast(Task, _NoTask(self.domain, instructions, blind))
+        return cast(Task, _NoTask(self.domain, instructions, (own or self).graders))
 
     @property
     def record(self) -> Json:

@@ -7,8 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from ..core.documents import Document, OneOrMore, Spec, Text, or_text, parse_yaml
+from ..core.documents import Document, OneOrMore, Spec, Text, or_text
 from ..core.errors import InputError, unknown
+from ..core.parsing import parse_yaml
 
 
 class Style(Spec):

@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
-from ..core.documents import parse_yaml
+from ..core.parsing import parse_yaml
 from .personas import data
 
 _WORD = re.compile(r"[^\W_]+")

@@ -17,6 +17,9 @@ from .workbench import Connection, Workbench
 
 Fill = Callable[[sqlite3.Connection, Path], None]
 
+_DATABASES = {".db", ".sqlite", ".sqlite3"}
+_HEADER_BYTES = 100  # of a database: counters, and the version of the library that last wrote it
+
 _loaded: WeakValueDictionary[object, "Seed"] = WeakValueDictionary()
 
 
@@ -98,7 +101,7 @@ def _read(connection: sqlite3.Connection, path: Path, fill: Fill | None) -> None
             connection.executescript(script)
     elif not path.is_file():
         raise InputError(f"the seed {path} does not exist")
-    elif fill and path.suffix.lower() not in {".db", ".sqlite", ".sqlite3"}:
+    elif fill and path.suffix.lower() not in _DATABASES:
         fill(connection, path)
     elif path.stat().st_size > MAX_BYTES:
         raise ValueError("it is past the limit of 2 GB")
@@ -108,9 +111,16 @@ def _read(connection: sqlite3.Connection, path: Path, fill: Fill | None) -> None
 
 
 def _content_version(connection: sqlite3.Connection, path: Path) -> str:
-    """Text is hashed as read, so that line endings do not count; a database with its unmerged log."""
-    if path.suffix.lower() == ".toml":  # by its tables, since `fill` may draw on a second file
-        return hashlib.sha256("".join(connection.iterdump()).encode()).hexdigest()[:12]
-    is_text = path.suffix.lower() in {".sql", ".json"}
-    content = read_text(path).encode() if is_text else connection.serialize()
-    return hashlib.sha256(content).hexdigest()[:12]
+    """Text is hashed as read, so that line endings do not count, and a database by its pages."""
+    suffix = path.suffix.lower()
+    if suffix == ".toml":  # by its tables, since `fill` may draw on a second file
+        digest = hashlib.sha256("".join(connection.iterdump()).encode())
+    elif suffix in {".sql", ".json"}:
+        digest = hashlib.sha256(read_text(path).encode())
+    elif suffix in _DATABASES and not Path(f"{path}-wal").exists():
+        with path.open("rb") as file:  # the same pages as below, without two more copies in memory
+            file.seek(_HEADER_BYTES)
+            digest = hashlib.file_digest(file, "sha256")
+    else:
+        digest = hashlib.sha256(memoryview(connection.serialize())[_HEADER_BYTES:])
+    return digest.hexdigest()[:12]

@@ -13,6 +13,8 @@ Rows = dict[Address, Values | None]
 """The rows that may differ from the seed, with None for a deleted one. Never changed once shared."""
 
 SEQUENCES: Address = ("sqlite_sequence", ())
+# What the full-text and R-tree modules add to a virtual table's name.
+_STORAGE = ["data", "idx", "content", "docsize", "config", "segments", "segdir", "stat", "node", "rowid", "parent"]
 
 
 def quote(name: str) -> str:
@@ -112,20 +114,7 @@ class Shadow(Table):
 def find_tables(connection: sqlite3.Connection) -> dict[str, Table]:
     listed = connection.execute("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'").fetchall()
     virtual = [name for name, page in listed if not page]
-    storage = [
-        "data",
-        "idx",
-        "content",
-        "docsize",
-        "config",
-        "segments",
-        "segdir",
-        "stat",
-        "node",
-        "rowid",
-        "parent",
-    ]
-    kinds: dict[str, type[Table]] = {f"{name}_{suffix}": Shadow for name in virtual for suffix in storage}
+    kinds: dict[str, type[Table]] = {f"{name}_{suffix}": Shadow for name in virtual for suffix in _STORAGE}
     kinds[SEQUENCES[0]] = Sequences
     return {
         name: kinds.get(name, Table)(connection, name)

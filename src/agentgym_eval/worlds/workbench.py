@@ -48,10 +48,8 @@ class Workbench:
         # BEFORE, because a trigger of the seed's own could stop ours; only an insert's rowid comes later.
         for table in tables.values():
             for event, body in table.triggers():
-                name, when = (
-                    quote(f"agentgym {event} {table.name}"),
-                    "AFTER" if event == "INSERT" else "BEFORE",
-                )
+                name = quote(f"agentgym {event} {table.name}")
+                when = "AFTER" if event == "INSERT" else "BEFORE"
                 connection.execute(
                     f"CREATE TEMP TRIGGER {name} {when} {event} ON main.{quote(table.name)} BEGIN {body}; END"
                 )

@@ -20,8 +20,8 @@ from ..report import Run
 from ..suites import Suite
 from ..task import Task
 from ..users import Casting, User
+from .conversations import Conversation, ConversationFile, read_conversations
 from .plan import Plan
-from .recordings import Conversation, Recording, read_recording
 
 Graded = Callable[[Trial, bool | None, str], None]
 """Is given each trial, the recorded verdict if there is one, and why the two differ if they do."""
@@ -29,7 +29,7 @@ Graded = Callable[[Trial, bool | None, str], None]
 
 def grade_conversations(path: Path, suite: Suite, judge: JudgeLike, ledger: str | PathLike[str], each: Graded) -> Run:
     """The whole file is checked and replayed before anything is graded or stored."""
-    recording = read_recording(path, suite)
+    recording = read_conversations(path, suite)
     conversations = recording.conversations
     suite = recording.suite.select(conversation.task for conversation in conversations).with_judge(judge)
     run_inline(suite.check_references())
@@ -87,7 +87,7 @@ def _difference(conversation: Conversation, trial: Trial) -> str:
     return reason
 
 
-def _plan(path: Path, suite: Suite, recording: Recording, user: User | None) -> Json:
+def _plan(path: Path, suite: Suite, recording: ConversationFile, user: User | None) -> Json:
     agent = Agent(_absent, recording.agent, None, fingerprint(recording.agent))
     counts = Counter(conversation.task for conversation in recording.conversations)
     return Plan(suite, agent, user, None, 0, None).record | {"tasks": dict(counts), "recorded": str(path.resolve())}

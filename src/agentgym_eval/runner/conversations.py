@@ -38,14 +38,14 @@ class Conversation:
 
 
 @dataclass(frozen=True)
-class Recording:
+class ConversationFile:
     suite: Suite
     conversations: list[Conversation]
     agent: str
     user: str | None
 
 
-def read_recording(path: Path, suite: Suite) -> Recording:
+def read_conversations(path: Path, suite: Suite) -> ConversationFile:
     """A reader takes a `Document`, and returns None or the fields that docs/architecture.md lists."""
     file = path / "results.json" if path.is_dir() else path
     text = read_text(file)
@@ -63,7 +63,7 @@ def read_recording(path: Path, suite: Suite) -> Recording:
     return replace(recording, conversations=_numbered(recording.conversations))
 
 
-def _lines(text: str, path: Path, suite: Suite) -> Recording:
+def _lines(text: str, path: Path, suite: Suite) -> ConversationFile:
     conversations = []
     for number, line in enumerate(io.StringIO(text), 1):
         try:
@@ -72,7 +72,7 @@ def _lines(text: str, path: Path, suite: Suite) -> Recording:
             raise InputError(f"{path}:{number}: not valid JSON Lines: {error.msg}") from None
         except InputError as error:
             raise InputError(f"{path}:{number}: {error}") from None
-    return Recording(suite, conversations, path.name, "recorded")
+    return ConversationFile(suite, conversations, path.name, "recorded")
 
 
 def _line(record: Json, suite: Suite) -> Conversation:
@@ -93,12 +93,12 @@ def _turns(messages: Iterable[Json]) -> list[tuple[Party, Message]]:
     return turns
 
 
-def _converted(found: Json, path: Path, world: Suite) -> Recording:
+def _converted(found: Json, path: Path, world: Suite) -> ConversationFile:
     domains = {task.domain.name for task in world.tasks}
     if found.get("domain") and found["domain"] not in domains:
         raise InputError(f"{path} is of the domain {found['domain']}, which the suite {world.name} is not")
     if not found["conversations"]:
-        return Recording(world, [], found["agent"], found["user"])
+        return ConversationFile(world, [], found["agent"], found["user"])
     policies = dict.fromkeys(["policy", "solo_policy"], f"{found['policy']}\n") if found.get("policy") else {}
     suite = with_tasks(world, Document(path, {"tasks": [task | policies for task in found["tasks"]]}))
     conversations = []
@@ -111,7 +111,7 @@ def _converted(found: Json, path: Path, world: Suite) -> Recording:
         given = {name: record[name] for name in record.keys() & {"seed", "error", "passed", "reason"}}
         task, succeeded = suite.task(record["task"]).id, tuple(record["succeeded"])
         conversations.append(Conversation(task, turns, record["trial"], stop=stop, succeeded=succeeded, **given))
-    return Recording(suite, conversations, found["agent"], found["user"])
+    return ConversationFile(suite, conversations, found["agent"], found["user"])
 
 
 def _numbered(conversations: list[Conversation]) -> list[Conversation]:
