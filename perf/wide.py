@@ -26,9 +26,12 @@ from measure import expect
 
 ROOT = Path(__file__).resolve().parent.parent
 DOMAIN = '''
+from sqlite_utils.db import NotFoundError
+
 import agentgym_eval as ag
 
-notes = ag.Domain("notes", policy="Keep notes.", seed="notes.sqlite", rules=["confirm_before", "grounded"])
+rules = ["confirm_before", "grounded"]
+notes = ag.Domain("notes", policy="Keep notes.", seed="notes.sqlite", rules=rules, refusals=[NotFoundError])
 
 @notes.tool
 def read_note(db, id: int, times: int) -> dict:

@@ -5,9 +5,26 @@ from helpers import DESK, edit
 
 import agentgym_eval as ag
 
+REFUSALS = ', refusals=[__import__("sqlite_utils").db.NotFoundError]'
+
 
 def kinds(suite, task=None):
     return {finding.kind for finding in ag.audit_suite(suite, tasks=task and [task])}
+
+
+@pytest.fixture
+def library(library):
+    edit(library / "library.py", '.sql")', f'.sql"{REFUSALS})')
+    return library
+
+
+def test_a_tool_that_crashes_on_a_wrong_argument_is_named(library):
+    assert not kinds(library)
+    edit(library / "library.py", REFUSALS, "")
+    (finding,) = ag.audit_suite(library)
+    assert finding.kind == "tool-crashes"
+    assert "loan_id='L7x'" in finding.reason
+    assert "the tool renew crashed: NotFoundError" in finding.reason
 
 
 def test_the_example_is_clean():
@@ -47,7 +64,7 @@ def test_a_hand_over_task_needs_the_hand_over(library, one_trial):
         ("says: Atlas", {"dumps-data", "write-dropped", "argument-changed", "write-added"}),
         ("{sql: \"SELECT renewals > 0 FROM loans WHERE id = 'L7'\", expect: 1}", {"argument-changed", "write-added"}),
         ("{sql: \"SELECT weeks FROM loans WHERE id = 'L7'\", expect: 6}", {"reference-fails"}),
-        ('{sql: "SELECT nothing", expect: 6}', {"reference-fails"}),
+        ('{sql: "SELECT nothing", expect: 6}', {"reference-unscored"}),
     ],
 )
 def test_graders_that_let_wrong_solutions_through_are_named(library, graders, found):

@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from helpers import LIBRARY
+from helpers import DESK, LIBRARY
 
 import agentgym_eval as ag
 
@@ -82,7 +82,7 @@ print(json.dumps([[result.exit_code, result.output] for result in results]))
 
 def test_in_a_read_only_folder_a_ledger_can_be_read_and_each_write_is_refused_by_name(tmp_path):
     subprocess.run([sys.executable, "-m", "agentgym_eval", *RUN], check=True, capture_output=True)
-    reads = [["report"], ["show"], ["audit", LIBRARY]]
+    reads = [["report"], ["show"], ["audit", DESK]]
     writes = [RUN, [*RUN, "--ledger", "new.db"], ["regrade"], ["init"], ["report", "--html", "r.html"]]
     writes += [[command, "--out", "out"] for command in ["baseline", "dataset", "export"]]
     before = sorted(tmp_path.rglob("*"))

@@ -165,7 +165,7 @@ def sell(state, item: str, count: int) -> int:
     """Sell some."""
     state.sold.append({"item": item})
     state.seen.add(item)
-    state.stock[item] -= count
+    state.stock[item] = state.stock.get(item, 0) - count
     if state.stock[item] < 0:
         raise ag.ToolError("not enough")
     return state.stock[item]

@@ -234,7 +234,7 @@ def test_a_review_lists_what_a_model_finds(server, agentgym):
 
 def test_the_audit_flags_a_policy_that_gives_the_agent_a_users_tool(library, agentgym):
     edit(library / "suite.yaml", "domain:", "policy: Ask the customer to use read_receipt.\ndomain:")
-    assert "user-tool" not in agentgym("audit", library).output
+    assert "policy-names-user-tool" not in {finding.kind for finding in ag.audit_suite(library)}
     edit(library / "suite.yaml", "Ask the customer to use", "First call")
     assert "policy-names-user-tool" in agentgym("audit", library, status=1).output
 

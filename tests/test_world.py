@@ -125,6 +125,17 @@ def test_virtual_tables_can_be_read_but_not_written(tmp_path):
         assert db.execute("SELECT count(*) FROM faq('refunds')").fetchone() == (1,)
 
 
+def test_a_databases_version_follows_its_pages_wherever_they_are_kept(tmp_path):
+    path = tmp_path / "seed.db"
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        connection.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x); INSERT INTO t VALUES (1)")
+        first = Seed.load(path).version
+        connection.execute("UPDATE t SET x = 2")
+        in_the_log = Seed.load(path).version
+        connection.execute("PRAGMA journal_mode = DELETE")
+    assert first != in_the_log == Seed.load(path).version
+
+
 def test_a_detour_is_no_change(seed):
     assert (
         changed(seed, "UPDATE parent SET name = 'x' WHERE id = 1", "UPDATE parent SET name = 'n1' WHERE id = 1") == ()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from .core.documents import Document, Spec
-from .core.errors import InputError, Unscored
+from .core.errors import InputError, ToolError, Unscored
 from .core.message import Call
 from .core.scenario import Scenario
 from .core.trial import Change
@@ -80,24 +80,25 @@ class Task:
     async def target(self) -> tuple[Change, ...]:
         """The changes that the reference makes. Raises `InputError` if it is broken."""
         if self._target is None:
-            self._target = await self.changes_after(self.reference, strict=not self.skip_failed_reference)
+            try:
+                self._target = await self.changes_after(self.reference, strict=not self.skip_failed_reference)
+            except (ToolError, Unscored) as error:
+                raise InputError(f"task {self.id} is broken: reference {error}") from None
         return self._target
 
     async def changes_after(self, calls: Iterable[Call], strict: bool = False) -> tuple[Change, ...]:
+        """What these calls change. A crash raises `Unscored`, and if `strict`, a refusal raises `ToolError`."""
         with closing(self.start.fork()) as world:
-            return await self._changes_on(world, calls, strict)
-
-    async def _changes_on(self, world: World, calls: Iterable[Call], strict: bool) -> tuple[Change, ...]:
-        for position, call in enumerate(calls, 1):
-            if strict or self.writes(call):
+            for position, call in enumerate(calls, 1):
+                if not (strict or self.writes(call)):
+                    continue
                 try:
                     result = await self.domain.run(call, world, None)
-                    problem = result.text if strict and not result.ok else None
                 except Unscored as crash:
-                    problem = str(crash)
-                if problem:
-                    raise InputError(f"task {self.id} is broken: reference call {position}, {call.name}: {problem}")
-        return world.changes(self.start)
+                    raise type(crash)(f"call {position}, {call.name}: {crash}") from None
+                if strict and not result.ok:
+                    raise ToolError(f"call {position}, {call.name}: {result.text}")
+            return world.changes(self.start)
 
     def __deepcopy__(self, memo: object) -> "Task":
         return self

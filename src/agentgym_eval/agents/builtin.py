@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 
+from ..core.errors import Unscored
 from ..core.message import Call, Message
 from ..graders.consent import ConfirmBefore
 from ..models import Model
@@ -26,7 +27,10 @@ async def flaky_agent(rate: float, chat: Chat, task: Task) -> None:
         return await reference_agent(chat, task)
     for forgotten in chance.sample(range(len(steps)), len(steps)):
         rest = steps[:forgotten] + steps[forgotten + 1 :]
-        changes = await task.changes_after(step for step in rest if isinstance(step, Call))
+        try:
+            changes = await task.changes_after(step for step in rest if isinstance(step, Call))
+        except Unscored:
+            continue  # it has to be a mistake that can be scored
         if task.domain.differences(await task.target(), changes):
             return await perform(rest, task.answer, chat, task)
     return await perform(steps, "", chat, task)

@@ -9,7 +9,8 @@ from ..agents import Agent, play
 from ..agents.builtin import perform
 from ..core.errors import InputError, clip
 from ..core.threads import run_in_background
-from ..core.trial import Trial
+from ..core.trial import Stop, Trial
+from ..domain.domain import CRASHED
 from ..episode import Episode
 from ..ledger import Ledger
 from ..suites import Suite, SuiteLike, load_suite
@@ -68,7 +69,8 @@ async def _weaknesses(task: Task, user: User | None, mutator: Mutator, dump: Dum
             kind = "reference-write-errors" if task.writes(action.call) else "reference-read-errors"
             yield kind, f"{action.call.name} {clip(action.call.json, 100)}: {clip(action.result.text, 200)}"
     if bad := [trial for trial in trials if not trial.passed]:
-        yield "reference-fails" if len(bad) == REPEATS else "reference-flaky", bad[0].reason
+        steady = "reference-fails" if any(trial.outcome == "failed" for trial in bad) else "reference-unscored"
+        yield steady if len(bad) == REPEATS else "reference-flaky", bad[0].reason
         return
     if not any(check.required for check in (task.graders | task.rubrics).values()):
         yield "no-graders", "no check decides the pass"
@@ -78,6 +80,8 @@ async def _weaknesses(task: Task, user: User | None, mutator: Mutator, dump: Dum
         trial = await attempt(wrong)
         if trial.passed:
             yield wrong.kind, f"{wrong.what} passes{caveat}"
+        elif trial.stop is Stop.TOOL_FAULT and trial.passed is None and CRASHED in trial.error:
+            yield "tool-crashes", f"{wrong.what} cannot be scored, so it does not fail: {trial.error}"
         elif trial.passed is None and not trial.stop.fault:
             yield "grader-crashes", f"{wrong.what} cannot be scored: {trial.reason}"
 

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..core.errors import InputError, clip
+from ..core.errors import ToolError, Unscored, clip
 from ..core.message import Call, Json
+from ..domain.recordings import NotRecorded
 from ..task import Task
 
 Steps = Sequence[Call | str]
@@ -87,8 +88,10 @@ async def _differs(attempt: Attempt, task: Task) -> bool:
         # A changed call that is refused would only repeat the mutant that drops it.
         strict = attempt.kind == "argument-changed" and not task.skip_failed_reference
         changes = await task.changes_after(calls, strict)
-    except InputError:
+    except (ToolError, NotRecorded):
         return False
+    except Unscored:
+        return True  # playing it will show the crash
     if task.domain.differences(await task.target(), changes):
         return True
     # A live write leaves no trace in the state, and yet it matters whether it was made.

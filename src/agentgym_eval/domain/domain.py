@@ -20,6 +20,9 @@ from .tool import Owner, Tool, ToolOptions
 F = TypeVar("F", bound=Callable[..., Any])
 Changes = Sequence[Change]
 
+CRASHED = "crashed:"
+"""In the error of a tool that raised, as against one that has no recording."""
+
 
 class Domain:
     """Tools, a policy and a seed world. Relative paths start at the file that makes the domain.
@@ -134,7 +137,7 @@ class Domain:
         except self.refusals as refusal:
             return Message("tool", storable(f"Error: {refusal}"), call_id=call.id, caller=caller, ok=False)
         except (Exception, SystemExit) as error:
-            raise Unscored(f"the tool {call.name} crashed: {describe(error)}") from error
+            raise Unscored(f"the tool {call.name} {CRASHED} {describe(error)}") from error
         return message
 
     def differences(self, expected: Changes, actual: Changes) -> list[str]:
