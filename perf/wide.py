@@ -60,7 +60,7 @@ class Input(NamedTuple):
     def write(self) -> None:
         Path("suite").mkdir()
         Path("suite/notes.py").write_text(DOMAIN)
-        Path("suite/suite.yaml").write_text("domain: notes.py:notes\nuser: scripted\nbudgets: {max_steps: 2000}")
+        Path("suite/suite.yaml").write_text("domain: notes.py:notes\nuser: scripted\nbudgets: {max_steps: 99999}")
         task = "- id: t{}\n  user: Change my note.\n  reference: [{}]\n  graders: {{outcome: [matches_reference]}}\n"
         Path("suite/tasks.yaml").write_text("".join(task.format(n, json.dumps(WRITE)) for n in range(self.tasks)))
         with contextlib.closing(sqlite3.connect("suite/notes.sqlite")) as db, db:
@@ -168,6 +168,13 @@ JOBS: dict[str, Callable[[Input], int]] = {
     "monitor": command("monitor", "spans.jsonl", "--suite", "suite"),
     "regrade": command("regrade"),
     "audit": command("audit", "suite"),
+    "compare": command("compare", "{run}"),
+    "baseline": command("baseline", "--out", "baseline.json"),
+    "plan": command("plan", "-k", "1"),
+    "runs": command("runs"),
+    "merge": command("merge", ".agentgym/ledger.db", "--ledger", "merged.db"),
+    "grade": command("grade", "conversations.jsonl", "--suite", "suite", "--ledger", "other.db"),
+    "gate": command("gate", "suite", "--agent", "reference", "--baseline", "baseline.json", "--ledger", "other.db"),
     "run": command("run", "suite", "--agent", "reference", "--ledger", "other.db"),
     "MCP": mcp,
     "model agent": with_model("openai/gpt-6-luna"),

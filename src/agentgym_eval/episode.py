@@ -7,12 +7,13 @@ from typing import Literal
 import orjson
 
 from .core.errors import Unscored, describe
-from .core.message import Call, Json, Message, Party, view
+from .core.message import Call, Json, Message, Party, View
 from .core.trial import Request, Stop, Trial, UserRecord
 from .graders import grade
 from .models import read_action, to_chat
 from .task import Budgets, Task
 from .users import Turn, User, read_ending
+from .users.turn import GREETING
 
 MAX_USER_STEPS = 30
 MAX_USER_TRIES = 3
@@ -37,7 +38,8 @@ class Episode:
         self.intercept: Callable[[Episode, Call], Message | None] | None = None  # may answer in place of a tool
         self._leaving: Stop | None = None  # the user has gone, and the agent has one last turn
         self._call_ids: set[str] = set()
-        self._history, self._viewed = [Message("system", self.instructions)] if self.instructions else [], 0
+        self._agents_view = View("agent", (Message("system", self.instructions),) if self.instructions else ())
+        self._users_view = View("user", (GREETING,))
         self._persona, self._user_turns = "", 0
         self._rejected: tuple[str, ...] = ()
 
@@ -119,13 +121,10 @@ class Episode:
             *record, error=self.error, seconds=seconds, number=number, alone=not self.user, user=user, world=self.world
         )
 
-    def history(self) -> list[Message]:
-        """What the agent has seen, policy first. Do not change the list."""
-        history = self._history + view(self.transcript[self._viewed :], "agent")
-        # In the middle of the user's turn, words beside their calls are still being held back.
-        if self.transcript and self.transcript[-1].party == "agent":
-            self._history, self._viewed = history, len(self.transcript)
-        return history
+    def history(self) -> tuple[Message, ...]:
+        """What the agent has seen, policy first."""
+        self._agents_view = self._agents_view.updated(self.transcript)
+        return self._agents_view.messages
 
     def messages(self) -> list[Json]:
         return [to_chat(message) for message in self.history()]
@@ -147,10 +146,9 @@ class Episode:
         persona = user.casting.pick(self.task.scenario.persona, self.seed)
         self._persona = persona.name
         for _ in range(MAX_USER_STEPS):
-            history = Turn.history_of(self.transcript)
-            message = await self._guarded(
-                user, Turn(self.task.scenario, self.seed, history, tools, self.record, persona)
-            )
+            self._users_view = self._users_view.updated(self.transcript)
+            turn = Turn(self.task.scenario, self.seed, list(self._users_view.messages), tools, self.record, persona)
+            message = await self._guarded(user, turn)
             text, ending = read_ending(message.spoken)
             if text or message.calls:
                 await self.add(Message("user", text, message.calls, message.extra), "user")

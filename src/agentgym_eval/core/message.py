@@ -1,9 +1,9 @@
 """The one message type, and each party's view of a transcript."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import orjson
 from pydantic_core import to_jsonable_python
@@ -92,17 +92,29 @@ class Message:
         return orjson.loads(self.text) if self.is_json else self.text
 
 
-def view(transcript: Iterable[Message], party: Party) -> list[Message]:
-    """The transcript with `party` as the assistant: its own calls, and only the other's words."""
-    seen: list[Message] = []
-    held: list[str] = []  # words beside a call wait for that party's next spoken turn
-    for message in transcript:
-        if message.party == party:
-            own = message.role == "user"
-            seen.append(Message("assistant", message.text, message.calls, message.extra) if own else message)
-        elif message.role != "tool":
-            held.append(message.spoken)
-            if not message.calls:
-                seen.append(Message("user", "\n\n".join(filter(None, held))))
-                held.clear()
-    return seen
+class View(NamedTuple):
+    """A transcript with one party as the assistant: its own calls, and only the other's words."""
+
+    party: Party
+    messages: tuple[Message, ...] = ()
+    held: tuple[str, ...] = ()
+    """The other's words beside calls, which wait for their next spoken turn."""
+    read: int = 0
+
+    def updated(self, transcript: Sequence[Message]) -> "View":
+        """With whatever the transcript has gained since this view was taken."""
+        seen, held = [], self.held
+        for message in transcript[self.read :]:
+            if message.party == self.party:
+                own = message.role == "user"
+                seen.append(Message("assistant", message.text, message.calls, message.extra) if own else message)
+            elif message.role != "tool":
+                held += (message.spoken,)
+                if not message.calls:
+                    seen.append(Message("user", "\n\n".join(filter(None, held))))
+                    held = ()
+        return View(self.party, (*self.messages, *seen), held, len(transcript))
+
+
+def view(transcript: Sequence[Message], party: Party) -> list[Message]:
+    return list(View(party).updated(transcript).messages)

@@ -10,6 +10,7 @@ from ..core.files import fingerprint, read_text
 from ..core.imports import anchor, source_version
 from ..domain import Domain, load_domain
 from ..graders import Grader, Graders
+from ..graders.python import Python
 from ..worlds import ObjectWorld, Seed, SqlWorld, World
 
 
@@ -67,7 +68,8 @@ class Resources:
                 if grader.kind == "sql" and (domain.state or domain.world):
                     raise InputError(f"the domain {domain.name} has no database; grade its state with python:")
                 found.append(grader.resolved(folder))
-                self._watch(getattr(found[-1], "python", ""))
+                if isinstance(found[-1], Python):
+                    self._watch(found[-1].python)
         return found
 
     def _watch(self, reference: str) -> str:
