@@ -154,7 +154,7 @@ def changing(db: "Database", search: bool = False) -> Iterator[Phone]:
     yield phone
     if search:
         phone.search(db)
-    if changed := {name: value for name, value in vars(phone).items() if value != before[name]}:
+    if changed := dict(sorted(vars(phone).items() - before.items())):
         db.conn.execute(f"UPDATE phone SET {', '.join(f'{name} = ?' for name in changed)}", list(changed.values()))
 
 

@@ -79,10 +79,10 @@ class Table:
 
     def record(self, row: Values) -> Json:
         """A row by column name, in values that JSON can hold."""
-        return {
-            column: {"blob": value.hex()} if type(value) is bytes else value
-            for column, value in zip(self.columns, row, strict=False)
-        }
+        record = dict(zip(self.columns, row, strict=False))
+        if bytes in map(type, row):
+            record |= {column: {"blob": value.hex()} for column, value in record.items() if type(value) is bytes}
+        return record
 
 
 def _stored(record: Json) -> list[Any]:
