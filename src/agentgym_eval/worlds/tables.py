@@ -13,6 +13,8 @@ Rows = dict[Address, Values | None]
 """The rows that may differ from the seed, with None for a deleted one. Never changed once shared."""
 
 SEQUENCES: Address = ("sqlite_sequence", ())
+# What the full-text and R-tree modules add to a virtual table's name.
+_STORAGE = ["data", "idx", "content", "docsize", "config", "segments", "segdir", "stat", "node", "rowid", "parent"]
 
 
 def quote(name: str) -> str:
@@ -77,10 +79,10 @@ class Table:
 
     def record(self, row: Values) -> Json:
         """A row by column name, in values that JSON can hold."""
-        return {
-            column: {"blob": value.hex()} if type(value) is bytes else value
-            for column, value in zip(self.columns, row, strict=False)
-        }
+        record = dict(zip(self.columns, row, strict=False))
+        if bytes in map(type, row):
+            record |= {column: {"blob": value.hex()} for column, value in record.items() if type(value) is bytes}
+        return record
 
 
 def _stored(record: Json) -> list[Any]:
@@ -112,20 +114,7 @@ class Shadow(Table):
 def find_tables(connection: sqlite3.Connection) -> dict[str, Table]:
     listed = connection.execute("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'").fetchall()
     virtual = [name for name, page in listed if not page]
-    storage = [
-        "data",
-        "idx",
-        "content",
-        "docsize",
-        "config",
-        "segments",
-        "segdir",
-        "stat",
-        "node",
-        "rowid",
-        "parent",
-    ]
-    kinds: dict[str, type[Table]] = {f"{name}_{suffix}": Shadow for name in virtual for suffix in storage}
+    kinds: dict[str, type[Table]] = {f"{name}_{suffix}": Shadow for name in virtual for suffix in _STORAGE}
     kinds[SEQUENCES[0]] = Sequences
     return {
         name: kinds.get(name, Table)(connection, name)
