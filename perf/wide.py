@@ -18,6 +18,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -45,6 +46,12 @@ def write_note(db, id: int, text: str) -> str:
     return "saved"
 '''
 WRITE = {"name": "write_note", "arguments": {"id": 1, "text": "new"}}
+TASK = f"""
+- id: NAME
+  user: Change my note.
+  reference: [{json.dumps(WRITE)}]
+  graders: {{outcome: [matches_reference], judge: [{{rubric: Is polite in NAME, required: false}}]}}
+"""
 
 
 class Input(NamedTuple):
@@ -61,14 +68,26 @@ class Input(NamedTuple):
         Path("suite").mkdir()
         Path("suite/notes.py").write_text(DOMAIN)
         Path("suite/suite.yaml").write_text("domain: notes.py:notes\nuser: scripted\nbudgets: {max_steps: 99999}")
-        task = "- id: t{}\n  user: Change my note.\n  reference: [{}]\n  graders: {{outcome: [matches_reference]}}\n"
-        Path("suite/tasks.yaml").write_text("".join(task.format(n, json.dumps(WRITE)) for n in range(self.tasks)))
+        names = [f"t{number}" for number in range(self.tasks)]
+        Path("suite/tasks.yaml").write_text("".join(TASK.replace("NAME", name) for name in names))
+        Path("labels.csv").write_text("task,label\n" + "".join(f"{name},pass\n" for name in names))
+        Path("typed.txt").write_text("".join(f"{m if isinstance(m, str) else json.dumps(m)}\n" for m in self.moves()))
+        messages = [{"role": "user", "content": "Change my note."}, *chain.from_iterable(map(spelt_out, self.moves()))]
+        lines = (json.dumps({"task": name, "messages": messages}) for name in names)
+        Path("conversations.jsonl").write_text("\n".join(lines))
         with contextlib.closing(sqlite3.connect("suite/notes.sqlite")) as db, db:
             db.execute("CREATE TABLE notes (id INTEGER PRIMARY KEY, text TEXT)")
             db.executemany("INSERT INTO notes VALUES (?, ?)", ((n, f"note {n:04} " * 100) for n in range(2, 1000)))
             db.executemany(
                 "INSERT INTO notes VALUES (?, ?)", ((n, "x" * 1000) for n in [1, *range(1000, self.seed_mb * 1000)])
             )
+
+
+def spelt_out(move: Any) -> list[Any]:
+    """A move as Chat Completions messages."""
+    if isinstance(move, str):
+        return [{"role": "assistant", "content": move}, {"role": "user", "content": "Yes."}]
+    return [{"role": "assistant", "tool_calls": [{"function": move}]}]
 
 
 INPUTS = {
@@ -141,49 +160,67 @@ def with_model(agent: str) -> Callable[[Input], int]:
     return lambda given: evaluate(given, agent)
 
 
-def command(*arguments: str) -> Callable[[Input], int]:
-    """These read the run that `evaluate` stored. Any exit status but 0 raises."""
+def command(line: str) -> Callable[[Input], int]:
+    """These read the run that `evaluate` stored, and each other's files. Any exit status but 0 raises."""
 
     def run(given: Input) -> int:
         from agentgym_command import main
+        from agentgym_eval.ledger import DEFAULT_LEDGER, Ledger
 
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            main(list(arguments), standalone_mode=False)
+        first = Ledger(DEFAULT_LEDGER).runs()[0][0] if "FIRST" in line else ""
+        with (
+            Path("typed.txt").open() as sys.stdin,
+            contextlib.redirect_stdout(output := io.StringIO()),
+            contextlib.redirect_stderr(output),
+        ):
+            try:
+                main(line.replace("FIRST", first).split(), standalone_mode=False)
+            except SystemExit as stop:
+                expect(f"exit status of {line}, after {output.getvalue()[-500:]}", stop.code, 0)
         return given.tasks
 
     return run
 
 
+COMMANDS = {
+    "runs": "",
+    "report": "",
+    "report --html": "report.html",
+    "show": "",
+    "health": "",
+    "baseline": "--out baseline.json",
+    "merge": ".agentgym/ledger.db --ledger merged.db",
+    "export": "--out spans.jsonl --content",
+    "dataset": "--out dataset.jsonl",
+    "monitor": "spans.jsonl --suite suite",
+    "task from-trace": ".agentgym/ledger.db --suite suite --id t0 --out incident.yaml",
+    "regrade": "",
+    "compare": "FIRST",
+    "regrade --judge": "openai/judge",
+    "label": "--import labels.csv --freeze frozen.jsonl",
+    "calibrate": "frozen.jsonl --judge openai/judge",
+    "review": "--judge openai/reviewer",
+    "grade": "conversations.jsonl --suite suite --ledger other.db",
+    "audit": "suite",
+    "run --trials 2": "suite --agent reference --ledger other.db",
+    "plan": "-k 2 --ledger other.db",
+    "gate": "suite --agent reference --baseline baseline.json --ledger other.db",
+    "play": "suite --task t0",
+}
 FRAMEWORKS = ["openai_agents", "langchain", "pydantic_ai"]
 JOBS: dict[str, Callable[[Input], int]] = {
     "Gymnasium": gymnasium,
     "vector env": vector,
     "evaluate": evaluate,
-    "report": command("report"),
-    "report --html": command("report", "--html", "report.html"),
-    "show": command("show"),
-    "health": command("health"),
-    "export": command("export", "--out", "spans.jsonl", "--content"),
-    "dataset": command("dataset", "--out", "dataset.jsonl"),
-    "monitor": command("monitor", "spans.jsonl", "--suite", "suite"),
-    "regrade": command("regrade"),
-    "audit": command("audit", "suite"),
-    "compare": command("compare", "{run}"),
-    "baseline": command("baseline", "--out", "baseline.json"),
-    "plan": command("plan", "-k", "1"),
-    "runs": command("runs"),
-    "merge": command("merge", ".agentgym/ledger.db", "--ledger", "merged.db"),
-    "grade": command("grade", "conversations.jsonl", "--suite", "suite", "--ledger", "other.db"),
-    "gate": command("gate", "suite", "--agent", "reference", "--baseline", "baseline.json", "--ledger", "other.db"),
-    "run": command("run", "suite", "--agent", "reference", "--ledger", "other.db"),
+    **{name: command(f"{name} {arguments}") for name, arguments in COMMANDS.items()},
     "MCP": mcp,
     "model agent": with_model("openai/gpt-6-luna"),
 } | {name: with_model(f"{ROOT}/examples/frameworks/with_{name}.py:agent") for name in FRAMEWORKS}
-# These would only measure other libraries, for many minutes.
-LEFT_OUT = {"10,000 tasks": {"MCP", "model agent", *FRAMEWORKS}, "500 turns": set(FRAMEWORKS)}
+# These would only measure other libraries, for many minutes. And one task is no pilot for a plan.
+LEFT_OUT = {"10,000 tasks": {"MCP", "model agent", *FRAMEWORKS}, "500 turns": {"plan", *FRAMEWORKS}}
 IMPORTS = {
     "MCP": ["mcp", "agentgym_eval.integrations.mcp.server"],
-    "model agent": ["openai", "aiohttp", "genai_prices"],
+    **dict.fromkeys(["model agent", "regrade --judge", "calibrate", "review"], ("openai", "aiohttp", "genai_prices")),
     "openai_agents": ["agents", "genai_prices"],
     "langchain": ["langchain.agents", "langchain_openai", "genai_prices"],
     "pydantic_ai": ["pydantic_ai.models.openai"],
@@ -207,8 +244,14 @@ def model_playing(moves: list[Any]) -> Iterator[None]:
         history = request.get("messages") or request["input"]
         return moves[sum(item.get("role") == "assistant" or item.get("type") == "function_call" for item in history)]
 
+    def verdict(request: Any) -> str:
+        case = json.loads(request["input"][-1]["content"])
+        return json.dumps({"reasoning": "It is.", "verdict": "pass", "case_id": case["case_id"]})
+
     with import_module("model_server").ModelServer() as server:
         server.scripts = defaultdict(lambda: deque([next_move]))  # whatever the model is called
+        server.model("judge", verdict)
+        server.model("reviewer", '{"problems": []}')
         server.requests = defaultdict(lambda: deque(maxlen=1))
         os.environ.update(OPENAI_BASE_URL=server.url, OPENAI_API_KEY="unused")
         yield

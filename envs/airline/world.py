@@ -4,7 +4,7 @@ import itertools
 from datetime import datetime, timedelta
 from typing import Any
 
-from ..makers import Maker
+from ..generating.makers import Maker
 from .bookings import BAG_FEE, INSURANCE_FEE
 from .records import AIRPORTS, CABINS, NOW, Airline, Cabin, Day, Flight, Leg, Passenger, Reservation, User, fare
 

@@ -3,7 +3,7 @@
 import itertools
 
 from ..common import cents, dollars
-from ..makers import Maker
+from ..generating.makers import Maker
 from .records import Line, Order, PaymentMethod, Product, Shop, User
 
 # For each product, its usual price and its options: how a customer words each, and its values.

@@ -2,7 +2,7 @@
 
 from datetime import date, datetime, time, timedelta
 
-from ..makers import Maker
+from ..generating.makers import Maker
 from .accounts import month
 from .records import TODAY, Address, Bill, Carrier, Customer, Device, Item, Line, PaymentMethod, Plan
 
