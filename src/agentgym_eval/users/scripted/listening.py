@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..words import terms, topics
 
@@ -116,6 +117,11 @@ def sentences(text: str) -> list[str]:
 
 
 def listen(message: str) -> Heard:
+    return _listen(message[-MAX_HEARD:])
+
+
+@lru_cache(64)  # an audit says the same few things to every task's user
+def _listen(message: str) -> Heard:
     parts = sentences(message)
     asking: list[str] = []
     confirms = is_open = refuses = listing = False
