@@ -1,10 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from helpers import ANSWER, LIBRARY, RENEW, calling
+from model_server import Raw
 
 import agentgym_eval as ag
 from agentgym_command import main
@@ -77,6 +79,10 @@ def test_grade_replays_on_fresh_worlds(agentgym):
         ("run retail --agent reference --trials 0", "trials must be"),
         ("run retail --agent reference --max-steps 0", "max_steps"),
         ("run retail --agent reference --ledger bad.jsonl", "not a database"),
+        ("run retail --model openai/gpt-6-luna", "give --agent openai/gpt-6-luna"),
+        ("gate retail --baseline main --model my-model", "give --agent my-model"),
+        ("mcp retail --user scripted --max-cost 0", "above 0 dollars"),
+        ("runs", "there is no ledger"),
         ("report", "there is no ledger"),
         ("grade bad.jsonl --suite retail", "bad.jsonl:2: not valid JSON"),
         ("grade missing.jsonl --suite retail", "cannot read"),
@@ -97,3 +103,58 @@ def test_the_help_fits_one_screen_and_loads_nothing_heavy(agentgym):
         assert name in "".join(shown)
         agentgym(name, "--help")
     assert "'report'" in agentgym("reprot", status=2).stderr
+
+
+def test_runs_are_listed_newest_first(agentgym):
+    first = ag.evaluate(LIBRARY, "reference", trials=2)
+    second = ag.evaluate(LIBRARY, "flaky:1")
+    third = json.loads(agentgym("regrade", "--json").stdout)["run"]
+    header, *rows = [line.split() for line in agentgym("runs").stdout.splitlines()]
+    assert header == ["run", "kind", "suite", "agent", "planned", "scored", "passed", "commit"]
+    assert [row[:2] for row in rows] == [[third, "regraded"], [second.id, "run"], [first.id, "run"]]
+    assert rows[2][2:7] == ["library", "reference", "2", "2", "2"]
+    listed = json.loads(agentgym("runs", "--limit", 2, "--json").stdout)["runs"]
+    assert [(run["run"], run["failed"]) for run in listed] == [(third, 1), (second.id, 1)]
+
+
+def test_a_ledger_of_none_keeps_nothing_and_offers_nothing_that_needs_one(agentgym, server):
+    ag.evaluate(LIBRARY, "reference", trials=8, ledger="kept/ledger.db")
+    agentgym("baseline", "--ledger", "kept/ledger.db", "--out", "kept/baseline.json")
+    ran = agentgym("run", LIBRARY, "--agent", "flaky:1", "--ledger", "none")
+    assert "1 failed" in ran.stdout
+    gate = ["gate", LIBRARY, "--agent", "flaky:1", "--ledger", "none", "--baseline"]
+    assert "agentgym show" not in ran.output + agentgym(*gate, "kept/baseline.json", status=1).output
+    assert "must be a file" in agentgym(*gate, "main", status=2).stderr
+    down = ["--agent", server.model("bot", Raw({}, 401)), "--user", "none"]
+    assert "cannot be continued" in agentgym("run", LIBRARY, *down, "--ledger", "none", status=3).stderr
+    for command in [["resume"], ["monitor"], ["merge", "kept/ledger.db"]]:
+        assert "cannot do without a ledger" in agentgym(*command, "--ledger", "none", status=2).stderr
+    assert [path.name for path in Path().iterdir()] == ["kept"]
+
+
+def test_one_of_a_kind_is_not_given_a_plural(agentgym):
+    commands = [["run", LIBRARY, "--agent", "reference"], ["health"], ["audit", LIBRARY]]
+    commands += [[name, "--out", f"{name}.json"] for name in ["baseline", "export", "dataset"]]
+    commands += [["monitor", "export.json"], ["merge", ".agentgym/ledger.db", "--ledger", "all.db"]]
+    said = "".join(agentgym(*command, status=3 * (command[0] == "monitor")).stdout for command in commands)
+    assert "1 trial of 1 task," in said
+    assert not re.findall(r"\b1 (?:\w+ )?(?:task|trial|run|conversation)s", said)
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("run retail --agent reference", "continue with: agentgym resume"),
+        ("run retail --agent reference --ledger own.db", "continue with: agentgym resume --ledger own.db"),
+        ("run retail --agent reference --ledger none", "Interrupted."),
+        ("resume {run} --ledger own.db", "continue with: agentgym resume {run} --ledger own.db"),
+    ],
+)
+def test_ctrl_c_names_the_command_that_continues_this_very_run(agentgym, monkeypatch, command, advice):
+    def interrupted(*arguments, **options):
+        raise KeyboardInterrupt
+
+    run = ag.evaluate(LIBRARY, "reference", ledger="own.db").id
+    for name in ["evaluate", "resume"]:
+        monkeypatch.setattr(f"agentgym_eval.runner.{name}", interrupted)
+    assert agentgym(*command.format(run=run).split(), status=3).stderr.endswith(advice.format(run=run) + "\n")

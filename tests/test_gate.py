@@ -266,7 +266,7 @@ def test_ledgers_merge_once_and_keep_their_order_in_time(suite, agentgym):
     suite(tasks=2)
     older, newer = run(ledger="other.db"), run(seed=1)
     older.ledger.add_labels([{"case": "a"}])
-    assert "1 new runs, 16 new trials" in agentgym("merge", "other.db").stdout
+    assert "1 new run, 16 new trials" in agentgym("merge", "other.db").stdout
     assert agentgym("merge", "other.db", LEDGER).stdout.count("0 new runs, 0 new trials") == 2
     merged = Ledger(LEDGER)
     assert (ag.Run(merged).id, merged.labels()) == (newer.id, [{"case": "a"}])

@@ -306,6 +306,18 @@ def test_runs_that_are_not_comparable_are_refused_unless_forced(agentgym):
     assert "needs --html" in agentgym("report", "--against", before.id, status=2).stderr
 
 
+def test_the_baseline_may_be_a_branch_as_in_compare(agentgym):
+    git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.com"]
+    subprocess.run([*git, "init", "-q", "-b", "trunk"], check=True)
+    runs = []
+    for branch in ["released", "changed"]:
+        subprocess.run([*git, "checkout", "-q", "-b", branch], check=True)
+        subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", branch], check=True)
+        runs.append(evaluate(LIBRARY, good_agent, user=None))
+    agentgym("report", "--html", "r.html", "--against", "released")
+    assert f"Run {runs[0].id}, paired on 1 task." in Path("r.html").read_text("utf-8")
+
+
 def test_a_gates_run_shows_its_trials_but_no_rate(read, mixed):
     page = read(stored(mixed.ledger, mixed.plan | {"gate": {}}, mixed.trials[:5]))
     assert texts(page, "h1") == ["A gate played 5 trials, and 1 failed"]

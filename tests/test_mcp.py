@@ -159,6 +159,30 @@ def test_a_resume_serves_only_what_is_unscored_or_missing(agentgym):
     assert [trial.outcome for trial in hosted(rest, trials=3, resume=run.id).trials] == ["failed", "passed", "passed"]
 
 
+def test_a_spending_cap_ends_the_handing_out_and_a_resume_keeps_it(server):
+    options = {"user": ag.Model(server.model("user"), price=(10_000, 0)), "trials": 9}  # a dollar a request
+
+    async def until_done(client, host):
+        while not (episode := await call(client, "start_episode"))["done"]:
+            await call(client, "end_episode")
+        assert "could pass the cap" in episode["stopped"]
+
+    async def side_by_side(client, host):
+        for room in [1, 2]:  # the first plays alone, to show what one costs
+            live = [host.start() for _ in range(room)]
+            with pytest.raises(ag.ToolError, match="spending cap"):
+                host.start()
+            for id in live:
+                await host.end(id)
+        await until_done(client, host)
+
+    server.model("user", "Renew my loan L7 for two weeks, please.")
+    run = hosted(side_by_side, max_cost=3.5, **options)
+    assert (run.scored, run.cost) == (3, pytest.approx(3))
+    assert hosted(until_done, resume=run.id, **options).missing
+    assert hosted(until_done, resume=run.id, max_cost=6.5, **options).cost == pytest.approx(6)
+
+
 def test_bad_calls_get_errors_and_the_episode_goes_on():
     async def script(client, host):
         assert "call start_episode" in await refusal(client, "renew")

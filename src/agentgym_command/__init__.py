@@ -10,7 +10,13 @@ import click
 # For each job, its commands and the modules of `agentgym_eval.cli` that hold them.
 _JOBS = {
     "Run an agent": {"run": "running", "resume": "running", "mcp": "serving", "play": "playing"},
-    "Read results": {"report": "reading", "show": "reading", "compare": "gating", "health": "gating"},
+    "Read results": {
+        "runs": "reading",
+        "report": "reading",
+        "show": "reading",
+        "compare": "gating",
+        "health": "gating",
+    },
     "Gate a change": {"gate": "gating", "baseline": "gating", "plan": "gating", "merge": "gating"},
     "Write tasks": {
         "init": "authoring",
@@ -19,7 +25,7 @@ _JOBS = {
         "record": "recording",
         "schema": "authoring",
     },
-    "Grade again": {"regrade": "running", "grade": "grading"},
+    "Grade again": {"regrade": "grading", "grade": "grading"},
     "Check judge and user": {"label": "judging", "calibrate": "judging", "review": "reviewing"},
     "Watch production": {"monitor": "tracing", "task": "tracing", "export": "tracing"},
     "Train": {"dataset": "datasets"},

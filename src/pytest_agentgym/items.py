@@ -22,6 +22,8 @@ class SuiteTests(pytest.Collector):
     def of(cls, session: pytest.Session, suite: str) -> "SuiteTests":
         given = session.config.getoption
         options: Any = {name: value for name in PASSED_ON if (value := given(f"agentgym_{name}")) is not None}
+        if options.get("ledger", "").lower() == "none":
+            options["ledger"] = None
         if given("agentgym_no_judge"):
             options["judge"] = False
         if not given("agentgym_agent"):

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
@@ -14,17 +15,17 @@ from .. import audit as auditing
 from ..core.errors import InputError
 from ..core.message import to_json
 from ..ledger import DEFAULT_LEDGER, Ledger
-from ..report import printable
+from ..report import counted, printable
 from ..suites import load_suite
 from ..suites.schema import json_schema
-from .common import CHECK_FAILED, json_option, others_to_stderr, selection_options
+from .common import CHECK_FAILED, PATH, json_option, others_to_stderr, selection_options
 from .recording import audit_live
 
 _CURABLE = {"does-nothing", "refuses", "hands-over", "dumps-data", "write-dropped", "argument-changed", "write-added"}
 
 
 @click.command()
-@click.argument("folder", default="evals", type=click.Path(path_type=Path))
+@click.argument("folder", default="evals", type=PATH)
 def init(folder: Path) -> None:
     """Write a small working project into FOLDER (by default evals)."""
     starter = {file.name: file.read_bytes() for file in (files(__package__) / "starter").iterdir() if file.is_file()}
@@ -73,13 +74,20 @@ def audit(
         found = [asdict(finding) for finding in findings]
         click.echo(to_json({"tasks": len(chosen.tasks), "weak": weak, "findings": found, "never_passed": unpassed}))
     else:
-        lines = [f"{finding.task}  {finding.kind}: {finding.reason}" for finding in findings]
-        lines += [f"{task}  note: no agent has passed it, in {count} trials" for task, count in unpassed.items()]
-        kinds = Counter(kind for _, kind in {(finding.task, finding.kind) for finding in findings})
-        tally = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
-        if kinds.keys() & _CURABLE:
-            lines.append("The usual cure: matches_reference, and a must_call of the lookup that the answer rests on.")
-        lines.append(f"{len(weak)} of {len(chosen.tasks)} tasks are weak" + (f": {tally}" if tally else ""))
-        click.echo(printable("\n".join(lines)))
+        click.echo(printable("\n".join(_audited(findings, unpassed, len(weak), len(chosen.tasks)))))
     if findings:
         sys.exit(CHECK_FAILED)
+
+
+def _audited(findings: list[auditing.Finding], unpassed: dict[str, int], weak: int, tasks: int) -> Iterator[str]:
+    for finding in findings:
+        yield f"{finding.task}  {finding.kind}: {finding.reason}"
+    for task, trials in unpassed.items():
+        yield f"{task}  note: no agent has passed it, in {counted(trials, 'trial')}"
+    kinds = Counter(kind for _, kind in {(finding.task, finding.kind) for finding in findings})
+    if kinds.keys() & _CURABLE:
+        yield "The usual cure: matches_reference, and a must_call of the lookup that the answer rests on."
+    tally = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
+    yield f"{weak} of {counted(tasks, 'task')} {'is' if 1 in (weak, tasks) else 'are'} weak" + (
+        f": {tally}" if tally else ""
+    )

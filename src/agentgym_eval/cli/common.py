@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import click
 
@@ -20,12 +20,29 @@ from ..report.ci import run_junit, run_markdown
 F = TypeVar("F", bound=Callable[..., Any])
 
 CHECK_FAILED, BAD_INPUT, INCOMPLETE = 1, 2, 3
+_RESUME = "agentgym.resume"
 
-ledger_option = click.option("--ledger", default=DEFAULT_LEDGER, show_default=True, metavar="FILE")
+PATH, _OUTPUT = click.Path(path_type=Path), click.Path(dir_okay=False, path_type=Path)
+
+
+def _file_or_none(context: object, option: object, ledger: str) -> str | None:
+    return None if ledger.lower() == "none" else ledger
+
+
+def _file(context: object, option: object, ledger: str) -> str:
+    if ledger.lower() == "none":
+        raise click.BadParameter(f"this command cannot do without a ledger; a file of that name is ./{ledger}")
+    return ledger
+
+
+# For commands that need a file, and for those whose run may live in memory alone.
+ledger_at = functools.partial(click.option, "--ledger", show_default=True, metavar="FILE", callback=_file)
+ledger_option = ledger_at(default=DEFAULT_LEDGER)
+optional_ledger_option = ledger_at(default=DEFAULT_LEDGER, metavar="FILE|none", callback=_file_or_none)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_OUTPUT = click.Path(dir_okay=False, path_type=Path)
 markdown_option = click.option("--markdown", type=_OUTPUT, help="Also write a summary for a pull request.")
 junit_option = click.option("--junit", type=_OUTPUT, help="Also write JUnit XML.")
+moved_suite_option = click.option("--suite", help="Where the suite is now, if it has moved.")
 
 
 def judge_option(command: F) -> F:
@@ -77,10 +94,16 @@ def exit_statuses() -> Iterator[None]:
         sys.stdout = None  # or Python would try again as it exits, and change the status
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
-        resumable = click.get_current_context().invoked_subcommand in ("run", "resume")
-        way = " Finished trials are stored; continue with: agentgym resume" if resumable else ""
+        command = click.get_current_context().meta.get(_RESUME)
+        way = f" Finished trials are stored; continue with: {command}" if command else ""
         click.echo(f"\nInterrupted.{way}", err=True)
         sys.exit(INCOMPLETE)
+
+
+def offer_resume(run: str | None, ledger: str | None) -> None:
+    """Have Ctrl-C name the command that continues this run. None is the ledger's latest."""
+    if ledger is not None:
+        click.get_current_context().meta[_RESUME] = f"agentgym resume {_address(run or '', ledger)}".rstrip()
 
 
 def given(**options: Any) -> Any:
@@ -93,17 +116,37 @@ def others_to_stderr() -> contextlib.AbstractContextManager[object]:
     return contextlib.redirect_stdout(sys.stderr)
 
 
+def echo_result(result: Any, as_json: bool, err: bool = False) -> None:
+    """Print anything that has `to_json` and a text of its own."""
+    click.echo(to_json(result.to_json()) if as_json else str(result), err=err)
+
+
+def address(run: Run) -> str:
+    """The arguments by which another command finds this run."""
+    return _address(run.id, str(run.ledger.path))
+
+
+def _address(run: str, ledger: str) -> str:
+    return run if Path(ledger) == Path(DEFAULT_LEDGER) else f"{run} --ledger {ledger}".lstrip()
+
+
 def finish(run: Run, as_json: bool, markdown: Path | None = None, junit: Path | None = None) -> None:
     """Print a run, and exit with 3 if it is incomplete."""
-    click.echo(to_json(run.to_json()) if as_json else str(run))
+    echo_result(run, as_json)
     if markdown:
         write_text(markdown, run_markdown(run))
     if junit:
         write_text(junit, run_junit(run))
-    where = run.id if str(run.ledger.path) == DEFAULT_LEDGER else f"{run.id} --ledger {run.ledger.path}"
-    if run.failed and not as_json:
-        click.echo(f"\nRead a failed trial with: agentgym show {where}")
+    if run.failed and run.ledger.path and not as_json:
+        click.echo(f"\nRead a failed trial with: agentgym show {address(run)}")
     if not run.complete:
-        way = f"It {run.not_resumable}." if run.not_resumable else f"Continue it with: agentgym resume {where}"
-        click.echo(f"The run is incomplete. {way}", err=True)
-        sys.exit(INCOMPLETE)
+        exit_incomplete(run, f"Continue it with: agentgym resume {address(run)}")
+
+
+def exit_incomplete(run: Run, way_on: str) -> NoReturn:
+    if run.ledger.path is None:
+        way_on = "It was kept in no ledger, so it cannot be continued."
+    elif run.not_resumable:
+        way_on = f"It {run.not_resumable}."
+    click.echo(f"The run is incomplete. {way_on}", err=True)
+    sys.exit(INCOMPLETE)

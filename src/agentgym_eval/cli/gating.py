@@ -7,11 +7,20 @@ from typing import Any
 import click
 
 from ..core.files import write_text
-from ..core.message import to_json
 from ..ledger import Ledger
-from ..report import Run, printable
-from .common import INCOMPLETE, given, json_option, ledger_option, markdown_option, others_to_stderr
-from .running import execution_options, plan_options
+from ..report import Run, counted, printable
+from .common import (
+    INCOMPLETE,
+    address,
+    echo_result,
+    given,
+    json_option,
+    ledger_option,
+    markdown_option,
+    optional_ledger_option,
+    others_to_stderr,
+)
+from .running import agent_options, execution_options, plan_options
 
 _suite_option = click.option("--suite", metavar="NAME", help="Which suite's runs, if the ledger holds several.")
 _k_option = click.option("-k", "--k", type=int, help="Which pass^k.  [default: 4, or the trials if fewer]")
@@ -20,7 +29,7 @@ _force_option = click.option("--force", is_flag=True, help="Go on although the u
 
 @click.command()
 @click.argument("suite")
-@click.option("--agent", required=True, help="The candidate, as for `run`.")
+@agent_options
 @click.option("--baseline", required=True, metavar="RUN", help="A run, commit, branch or exported file.")
 @plan_options
 @_k_option
@@ -33,7 +42,10 @@ _force_option = click.option("--force", is_flag=True, help="Go on although the u
 @click.option("--interleave", metavar="AGENT", help="The baseline's agent, to play afresh beside the candidate.")
 @_force_option
 @execution_options
-def gate(suite: str, agent: str, as_json: bool, markdown: Path | None, junit: Path | None, **options: Any) -> None:
+@optional_ledger_option
+def gate(
+    suite: str, agent: str, ledger: str | None, as_json: bool, markdown: Path | None, junit: Path | None, **options: Any
+) -> None:
     """Decide whether an agent is worse than a baseline, with as few trials as it takes.
 
     Here --trials is the size of the fixed test whose power is wanted: by default the baseline's, up to 8.
@@ -42,10 +54,10 @@ def gate(suite: str, agent: str, as_json: bool, markdown: Path | None, junit: Pa
     from ..gate import gate
 
     with others_to_stderr():
-        verdict = gate(suite, agent, **given(**options))
-    _print(verdict, as_json)
-    if verdict.run and verdict.blamed and not as_json:
-        where = f"{verdict.run.id} --task {next(iter(verdict.blamed))} --ledger {verdict.run.ledger.path}"
+        verdict = gate(suite, agent, ledger=ledger, **given(**options))
+    echo_result(verdict, as_json)
+    if verdict.run and verdict.run.ledger.path and verdict.blamed and not as_json:
+        where = f"{address(verdict.run)} --task {next(iter(verdict.blamed))}"
         click.echo(printable(f"\nRead a failed trial with: agentgym show {where}"))
     if markdown:
         write_text(markdown, verdict.markdown())
@@ -68,13 +80,12 @@ def compare(
 ) -> None:
     """Compare two runs task by task. Each is a run, commit or branch, and AFTER is by default the latest run."""
     from ..gate import compare
-    from ..gate.history import find_run
+    from ..gate.history import find_baseline
 
-    store = Ledger(ledger)
-    new = find_run(store, after, suite)
-    old = find_run(store, before, new.plan["suite"]["name"], new.plan)
+    new = _find(ledger, after, suite)
+    old = find_baseline(new, before)
     found = compare(old, new, **options)
-    _print(found, as_json)
+    echo_result(found, as_json)
     if markdown:
         write_text(markdown, found.markdown())
     for run in [old, new]:
@@ -94,10 +105,11 @@ def baseline(run: str | None, suite: str | None, out: Path | None, ledger: str) 
 
     found = Baseline.of(_find(ledger, run, suite))
     if out is None:
-        return click.echo(found.text(), nl=False)
+        click.echo(found.text(), nl=False)
+        return
     found.save(out)
-    trials = sum(len(task.results) for task in found.tasks.values())
-    return click.echo(f"Wrote {out}: {trials} trials of {len(found.tasks)} tasks, from {', '.join(found.pooled)}")
+    trials = counted(sum(len(task.results) for task in found.tasks.values()), "trial")
+    click.echo(f"Wrote {out}: {trials} of {counted(len(found.tasks), 'task')}, from {', '.join(found.pooled)}")
 
 
 @click.command()
@@ -108,7 +120,7 @@ def merge(others: tuple[str, ...], ledger: str) -> None:
     sources, target = [Ledger(other) for other in others], Ledger(ledger, create=True)
     for source in sources:
         runs, trials = target.merge(source)
-        click.echo(f"{source.path}: {runs} new runs, {trials} new trials")
+        click.echo(f"{source.path}: {counted(runs, 'new run')}, {counted(trials, 'new trial')}")
 
 
 @click.command()
@@ -120,7 +132,7 @@ def health(run: str | None, suite: str | None, ledger: str, as_json: bool) -> No
     """Show saturation, tasks ready to graduate, the hold-out's gap, and where the variance is."""
     from ..gate import health
 
-    _print(health(_find(ledger, run, suite)), as_json)
+    echo_result(health(_find(ledger, run, suite)), as_json)
 
 
 @click.command()
@@ -135,14 +147,10 @@ def plan(run: str | None, suite: str | None, ledger: str, as_json: bool, **optio
     """From a pilot run, work out how many tasks and trials a sensitivity needs, and what that costs."""
     from ..gate import size_suite
 
-    _print(size_suite(_find(ledger, run, suite), **given(**options)), as_json)
+    echo_result(size_suite(_find(ledger, run, suite), **given(**options)), as_json)
 
 
 def _find(ledger: str, run: str | None, suite: str | None) -> Run:
     from ..gate.history import find_run
 
     return find_run(Ledger(ledger), run, suite)
-
-
-def _print(result: Any, as_json: bool) -> None:
-    click.echo(to_json(result.to_json()) if as_json else str(result))

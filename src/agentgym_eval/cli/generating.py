@@ -8,15 +8,15 @@ import click
 from ..core.errors import InputError
 from ..core.imports import anchor, import_object
 from ..domain import load_domain
-from ..report import printable
-from .common import given
+from ..report import counted, printable
+from .common import PATH, given
 
 
 @click.command()
 @click.argument("domain")
 @click.option("--count", type=click.IntRange(1, 1_000_000), default=100, show_default=True, help="How many tasks.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same tasks.")
-@click.option("--out", type=click.Path(path_type=Path), metavar="FOLDER", help="[default: DOMAIN-SEED]")
+@click.option("--out", type=PATH, metavar="FOLDER", help="[default: DOMAIN-SEED]")
 @click.option("--from", "source", metavar="PATH", help="What to make them from, for a domain that takes it.")
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="An option of the domain's own.")
 def generate(domain: str, count: int, seed: int, out: Path | None, source: str | None, settings: list[str]) -> None:
@@ -25,8 +25,9 @@ def generate(domain: str, count: int, seed: int, out: Path | None, source: str |
     if not chosen.generate:
         raise InputError(f"the domain {chosen.name} has no generator")
     write = import_object(anchor(chosen.generate, chosen.folder))
-    options = given(source=source) | dict(setting.partition("=")[::2] for setting in settings)
-    for name in options.keys() - list(inspect.signature(write).parameters)[3:]:
+    options = given(source=source) | {name: value for name, _, value in (text.partition("=") for text in settings)}
+    accepted = list(inspect.signature(write).parameters)[3:]  # after the folder, the count and the seed
+    for name in options.keys() - accepted:
         raise InputError(f"the generator of {chosen.name} does not take {'--from' if name == 'source' else name}")
     folder = out or Path(f"{chosen.name}-{seed}")
     try:
@@ -36,4 +37,4 @@ def generate(domain: str, count: int, seed: int, out: Path | None, source: str |
         written = write(folder, count, seed, **options)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
-    click.echo(printable(f"Wrote {written} tasks to {folder}. Check them with: agentgym audit {folder}"))
+    click.echo(printable(f"Wrote {counted(written, 'task')} to {folder}. Check them with: agentgym audit {folder}"))

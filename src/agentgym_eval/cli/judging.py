@@ -11,26 +11,24 @@ from .. import calibration
 from ..core.message import Json, to_json
 from ..graders import Judge
 from ..ledger import Ledger
-from ..report import Run, printable
-from ..report.text import aside
-from .common import CHECK_FAILED, json_option, ledger_option
-
-_FILE = click.Path(path_type=Path)
+from ..report import Run, counted, printable
+from ..report.trial_text import aside
+from .common import CHECK_FAILED, PATH, json_option, ledger_option
 
 
 @click.command()
 @click.argument("run", required=False)
 @click.option("--sample", default=20, show_default=True, help="Checks to label besides the review queue.")
-@click.option("--import", "source", type=_FILE, help="Read labels from CSV or JSON Lines instead.")
-@click.option("--freeze", type=_FILE, help="Write all labels so far to a new set for calibrate.")
+@click.option("--import", "source", type=PATH, help="Read labels from CSV or JSON Lines instead.")
+@click.option("--freeze", type=PATH, help="Write all labels so far to a new set for calibrate.")
 @ledger_option
 def label(run: str | None, sample: int, source: Path | None, freeze: Path | None, ledger: str) -> None:
     """Label a run's judged checks, without seeing the judge's verdicts."""
     stored = Run(Ledger(ledger), run)
     if source:
-        click.echo(f"Stored {calibration.import_labels(stored, source)} labels.")
+        click.echo(f"Stored {counted(calibration.import_labels(stored, source), 'label')}.")
     if freeze:
-        click.echo(f"Froze {calibration.freeze(stored.ledger, freeze)} labels in {freeze}.")
+        click.echo(f"Froze {counted(calibration.freeze(stored.ledger, freeze), 'label')} in {freeze}.")
     if source or freeze:
         return
     cases, done = calibration.to_label(stored, sample), 0
@@ -47,7 +45,7 @@ def label(run: str | None, sample: int, source: Path | None, freeze: Path | None
         if answer != "s":
             stored.ledger.add_labels([case.labelled(answer == "p")])
             done += 1
-    click.echo(f"Stored {done} labels. Freeze them with: agentgym label --freeze FILE")
+    click.echo(f"Stored {counted(done, 'label')}. Freeze them with: agentgym label --freeze FILE")
 
 
 def _shown(case: Json) -> Iterator[str]:
@@ -61,7 +59,7 @@ def _shown(case: Json) -> Iterator[str]:
 
 
 @click.command()
-@click.argument("labels", type=_FILE)
+@click.argument("labels", type=PATH)
 @click.option("--judge", "models", required=True, multiple=True, metavar="MODEL", help="Twice for a cross-check.")
 @click.option("--max-drop", default=0.1, show_default=True, help="How far kappa or agreement may fall.")
 @click.option("--accept", is_flag=True, help="Make this result the baseline.")
@@ -83,7 +81,7 @@ def _described(result: Json) -> Iterator[str]:
         interval = f" [{figures['low']:.2f}, {figures['high']:.2f}]" if figures["kappa"] is not None else ""
         yield f"\n{name}"
         kappa = number(figures["kappa"]) + interval
-        yield f"  {figures['cases']} cases, agreement {figures['agreement']:.2f}, kappa {kappa}"
+        yield f"  {counted(figures['cases'], 'case')}, agreement {figures['agreement']:.2f}, kappa {kappa}"
         for said, row in figures["confusion"].items():
             yield f"  labelled {said}: judged {', '.join(f'{verdict} {count}' for verdict, count in row.items())}"
         verdicts, labels = (number(figures[f"{side}_length_correlation"]) for side in ["verdict", "label"])

@@ -16,6 +16,7 @@ from ..core.trial import Stop, Trial
 from ..episode import Episode
 from ..models import read_action
 from ..report import printable, transcript
+from ..report.trial_text import aside
 from ..runner.plan import Plan
 from ..suites import Suite, load_suite
 from ..users import Turn
@@ -113,8 +114,7 @@ def _show(history: Sequence[Message], shown: int, other: str) -> int:
 
 
 def _line(speaker: str, text: str) -> None:
-    # The margin keeps anything inside a message from passing for another speaker.
-    click.echo(printable(f"{speaker:>6} | " + f"\n{'':>6} | ".join(text.splitlines())))
+    click.echo(printable(aside(speaker, text, margin=6)))
 
 
 def _read(seat: str) -> Message | None:

@@ -4,9 +4,20 @@ from pathlib import Path
 
 import click
 
+from ..core.message import to_json
 from ..ledger import Ledger
-from ..report import Run, transcript
+from ..report import Run, listing, transcript
 from .common import finish, json_option, junit_option, ledger_option, markdown_option
+
+
+@click.command()
+@click.option("--limit", type=click.IntRange(1, 1_000_000), default=10, show_default=True, help="How many runs.")
+@ledger_option
+@json_option
+def runs(limit: int, ledger: str, as_json: bool) -> None:
+    """List the ledger's runs, the newest first."""
+    found = listing.newest(Ledger(ledger), limit)
+    click.echo(to_json({"runs": found}) if as_json else listing.table(found))
 
 
 @click.command()
@@ -16,7 +27,7 @@ from .common import finish, json_option, junit_option, ledger_option, markdown_o
 @markdown_option
 @junit_option
 @click.option("--html", metavar="FILE", help="Also write one page with the charts and every transcript.")
-@click.option("--against", metavar="RUN", help="With --html: a baseline to set beside the run.")
+@click.option("--against", metavar="RUN", help="With --html: a run, commit or branch to set beside it.")
 @click.option("--force", is_flag=True, help="With --against: even if the runs are not comparable.")
 def report(
     run: str | None,
@@ -32,9 +43,10 @@ def report(
         raise click.UsageError("--against needs --html, and --force needs --against")
     found = Run(Ledger(ledger), run)
     if html is not None:
+        from ..gate.history import find_baseline
         from ..report.html import write_html
 
-        write_html(found, html, against=Run(found.ledger, against) if against else None, force=force)
+        write_html(found, html, against=find_baseline(found, against) if against else None, force=force)
         click.echo(f"Wrote {html}", err=True)
     finish(found, as_json, **files)
 

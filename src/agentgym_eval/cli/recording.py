@@ -12,7 +12,7 @@ from ..audit import check_recordings
 from ..core.errors import InputError, clip
 from ..core.message import to_json
 from ..domain import recording
-from ..report import printable
+from ..report import counted, printable
 from ..suites import Suite, load_suite
 from .common import CHECK_FAILED, INCOMPLETE, given, others_to_stderr, selection_options
 
@@ -44,7 +44,8 @@ def audit_live(suite: Suite, as_json: bool) -> None:
         checks = check_recordings(suite)
     tally = Counter(check.status for check in checks)
     lines = [f"{c.tool} {clip(c.arguments, 100)}  {c.status}: {c.detail}" for c in checks if c.status != "same"]
-    lines.append(f"{len(checks)} recorded calls: {', '.join(f'{n} {status}' for status, n in sorted(tally.items()))}")
+    statuses = ", ".join(f"{count} {status}" for status, count in sorted(tally.items()))
+    lines.append(f"{counted(len(checks), 'recorded call')}: {statuses}")
     click.echo(to_json({"live": [asdict(check) for check in checks]}) if as_json else printable("\n".join(lines)))
     if tally["changed"] or tally["unreachable"] or not tally["same"]:
         sys.exit(CHECK_FAILED if tally["changed"] else INCOMPLETE)

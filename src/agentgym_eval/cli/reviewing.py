@@ -9,7 +9,8 @@ from ..core.blocking import run_inline
 from ..core.errors import InputError, Unscored, describe
 from ..ledger import Ledger
 from ..models import Model
-from ..report import Run, printable
+from ..report import Run
+from ..report.words import counted, one_line
 from ..suites import load_suite
 from ..users.review import review_user
 from .common import INCOMPLETE, ledger_option
@@ -41,9 +42,7 @@ def review(run: str | None, judge: str, sample: int, seed: int, ledger: str) -> 
         except Unscored as error:
             notes, unread = [f"not reviewed: {describe(error)}"], unread + 1
         for note in notes:
-            click.echo(
-                printable(f"{attempt.task} trial {attempt.number} ({attempt.outcome}): {' '.join(note.split())}")
-            )
-    click.echo(f"{model} found problems in {flagged} of {len(chosen) - unread} trials reviewed.")
+            click.echo(one_line(f"{attempt.task} trial {attempt.number} ({attempt.outcome}): {note}"))
+    click.echo(f"{model} found problems in {flagged} of {counted(len(chosen) - unread, 'trial')} reviewed.")
     if unread:
         sys.exit(INCOMPLETE)

@@ -10,19 +10,18 @@ import click
 
 from ..core.message import to_json
 from ..ledger import DEFAULT_LEDGER, Ledger
-from ..report import Run, printable
-from .common import INCOMPLETE, json_option, ledger_option, others_to_stderr
+from ..report import Run, counted, printable
+from .common import INCOMPLETE, PATH, json_option, ledger_at, ledger_option, others_to_stderr
 
 if TYPE_CHECKING:
     from ..traces import Draft, Traces
 
-_FILE = click.Path(path_type=Path)
-_rules_option = click.option("--rules", type=_FILE, help="More rules and rubrics, laid out as a task's graders.")
+_rules_option = click.option("--rules", type=PATH, help="More rules and rubrics, laid out as a task's graders.")
 
 
 @click.command()
 @click.argument("run", required=False)
-@click.option("--out", required=True, type=_FILE, help="A new OTLP JSON Lines file.")
+@click.option("--out", required=True, type=PATH, help="A new OTLP JSON Lines file.")
 @click.option("--content", is_flag=True, help="Include messages, arguments, results and reasons.")
 @ledger_option
 def export(run: str | None, out: Path, content: bool, ledger: str) -> None:
@@ -30,16 +29,18 @@ def export(run: str | None, out: Path, content: bool, ledger: str) -> None:
     from .. import traces
 
     count = traces.export(Run(Ledger(ledger), run), out, content=content)
-    click.echo(f"Wrote {count} trials to {out}" + ("." if content else ", without content; --content adds it."))
+    click.echo(
+        f"Wrote {counted(count, 'trial')} to {out}" + ("." if content else ", without content; --content adds it.")
+    )
 
 
 @click.command()
-@click.argument("files", nargs=-1, type=_FILE)
+@click.argument("files", nargs=-1, type=PATH)
 @click.option("--suite", help="Apply its domain's rules, and show its runs beside production.")
 @_rules_option
 @click.option("--judge", multiple=True, metavar="MODEL", help="Judges the sample and the flagged conversations.")
 @click.option("--sample", default=0.1, show_default=True, help="The share of conversations to judge.")
-@click.option("--ledger", default=".agentgym/production.db", show_default=True, metavar="FILE")
+@ledger_at(default=".agentgym/production.db")
 @click.option("--offline", metavar="FILE", help=f"The ledger of the suite's runs.  [default: {DEFAULT_LEDGER}]")
 @json_option
 def monitor(
@@ -70,8 +71,8 @@ def monitor(
 def _intake(read: "Traces", run: Run | None) -> Iterator[str]:
     intake = read.intake
     notes = f"{intake.repeated} repeated, {intake.orphans} missing their parent, {intake.unreadable} unreadable"
-    found = f"{intake.conversations} conversations, {run.planned if run else 0} new"
-    yield f"Read {intake.spans} spans or records ({notes}): {found}."
+    found = f"{counted(intake.conversations, 'conversation')}, {run.planned if run else 0} new"
+    yield f"Read {counted(intake.spans, 'span')} or {'record' if intake.spans == 1 else 'records'} ({notes}): {found}."
     yield from (f"  {problem}" for problem in intake.problems)
     if intake.unreadable > len(intake.problems):
         yield f"  and {intake.unreadable - len(intake.problems)} more"
@@ -84,14 +85,14 @@ def task() -> None:
 
 
 @task.command("from-trace")
-@click.argument("source", type=_FILE)
+@click.argument("source", type=PATH)
 @click.option("--suite", required=True, help="The suite whose domain the task is for.")
 @_rules_option
 @click.option("--id", help="The conversation, or the failed trial's task.")
 @click.option("--run", help="In a ledger.  [default: the latest]")
 @click.option("--trial", type=int, metavar="N", help="In a ledger: which of the task's trials.")
-@click.option("--snapshot", type=_FILE, help="The database before the conversation, as .sqlite or .sql.")
-@click.option("--out", type=_FILE, help="[default: incident-HASH.yaml in the suite's folder]")
+@click.option("--snapshot", type=PATH, help="The database before the conversation, as .sqlite or .sql.")
+@click.option("--out", type=PATH, help="[default: incident-HASH.yaml in the suite's folder]")
 @click.option("--keep-personal", is_flag=True, help="Do not replace personal details.")
 def _from_trace(
     source: Path,
@@ -119,11 +120,8 @@ def _from_trace(
 
 def _drafted(draft: "Draft", source: str, kept: bool) -> Iterator[str]:
     yield f"Wrote the task {draft.id} to {' and '.join(map(str, draft.files))}, from {source}."
-    yield (
-        "Personal details were kept."
-        if kept
-        else f"Replaced {', '.join(f'{n} {kind}' for kind, n in draft.replaced.items())}."
-    )
+    replaced = ", ".join(counted(count, kind) for kind, count in draft.replaced.items())
+    yield "Personal details were kept." if kept else f"Replaced {replaced}."
     if draft.differing:
         yield f"Warning: on this starting state, these calls give other results: {', '.join(draft.differing)}."
     yield {

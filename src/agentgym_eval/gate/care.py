@@ -8,10 +8,9 @@ from typing import cast
 from .. import stats
 from ..core.message import Json
 from ..report import Run
-from ..report.changes import listed
 from ..report.comparison import DEFAULT_K
 from ..report.layout import Block, as_text
-from ..report.text import with_interval
+from ..report.words import counted, listed, with_interval
 from ..stats.paired import Tally
 from ..stats.planning import Variance
 from ..suites.suite import is_hold_out
@@ -55,7 +54,8 @@ class Health:
         return as_text(self._page())
 
     def _page(self) -> Iterator[Block]:
-        yield f"Suite {self.suite} with agent {self.agent}: {self.tasks} tasks, full runs pooled: {len(self.runs)}"
+        size = f"{counted(self.tasks, 'task')}, full runs pooled: {len(self.runs)}"
+        yield f"Suite {self.suite} with agent {self.agent}: {size}"
         room = "The suite is saturated: it can show a regression, but no gain. Add harder tasks."
         yield f"pass^{self.k} is {with_interval(self.pass_hat)}. {room if self.saturated else ''}"
         lists = {

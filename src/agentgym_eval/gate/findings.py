@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from ..core.errors import clip
 from ..report import Run
-from ..report.changes import listed
 from ..report.comparison import Move, moves
-from ..report.text import dollars
+from ..report.words import dollars, listed
 from ..stats.paired import Tally
 from ..task import Task
 from .checks import Checks, Finding
@@ -28,7 +27,8 @@ def conclude(
 ) -> Verdict:
     ids, rules = [task.id for task in tasks], checks.rules
     run = Run(candidate.run.ledger, candidate.run.id)
-    new, old = _tally(run, ids), _tally(Run(run.ledger, fresh.run.id), ids) if fresh else checks.base
+    new = _tally(run, ids)
+    old = _tally(Run(run.ledger, fresh.run.id), ids) if fresh else checks.base
     both = (new.scored > 0) & (old.scored > 0)
     moved = moves([id for id, paired in zip(ids, both, strict=True) if paired], old.only(both), new.only(both))
     verdict = replace(
@@ -92,14 +92,15 @@ def _explain(
         case "floor":
             return f"pass^{rules.k} is {checks.pass_hat:.3f}, below the floor of {rules.min_pass_hat:g}", []
     fell = sorted((move for move in moved if move.change < 0), key=lambda move: move.p)
-    named = [move.task for move in [move for move in fell if move.p <= 0.05] or fell[:_NAMED]]
+    clear = [move for move in fell if move.p <= 0.05]
+    named = [move.task for move in clear or fell[:_NAMED]]
     if rules.margin:
         return f"pass^{rules.k} fell by more than the margin of {rules.margin:g}, most in {listed(named)}", named
     return f"the suite does worse than in the baseline (p = {checks.p:.2g}), most in {listed(named)}", named
 
 
 def _critical(tasks: list[str]) -> str:
-    return listed(tasks).replace("task", "critical task", 1)
+    return listed(tasks, "critical task")
 
 
 def _failure(run: Run, task: str) -> str:

@@ -15,9 +15,10 @@ from ..core.errors import InputError
 from ..core.threads import run_in_background
 from ..ledger import DEFAULT_LEDGER, Ledger
 from ..report import Run, printable
-from ..report.changes import differences, listed, mismatch
+from ..report.changes import differences, mismatch
 from ..report.comparison import DEFAULT_K
 from ..report.text import cast
+from ..report.words import counted, listed
 from ..runner.options import Execution, check_options
 from ..runner.plan import Plan
 from ..runner.spending import Spending
@@ -120,6 +121,8 @@ def _baseline(given: BaselineLike, ledger: str | os.PathLike[str] | None, plan: 
         return given if isinstance(given, Baseline) else Baseline.of(given)
     if not isinstance(given, str) or given.lower().endswith(".json") or Path(given).is_file():
         return Baseline.load(given)
+    if ledger is None:
+        raise InputError(f"with no ledger to find {given!r} in, the baseline must be a file from `agentgym baseline`")
     return Baseline.of(find_run(Ledger(ledger), given, plan.suite.name, plan.record))
 
 
@@ -130,7 +133,9 @@ def _rules(options: GateOptions, depth: int) -> Rules:
     k = options.get("k", min(trials, DEFAULT_K))
     rules = Rules(trials, k, not options.get("fixed"), **{name: given[name] for name in limits if name in given})
     if rules.margin and depth < k and not options.get("interleave"):
-        raise InputError(f"a margin on pass^{k} needs a baseline of {k} trials a task, and this one has {depth}")
+        raise InputError(
+            f"a margin on pass^{k} needs a baseline of {counted(k, 'trial')} a task, and this one has {depth}"
+        )
     return rules
 
 
@@ -138,34 +143,43 @@ def _sides(
     plan: Plan, base: Baseline, rules: Rules, ledger: Ledger, options: GateOptions
 ) -> tuple[dict[str, Any], Trials, Trials | None]:
     """The schedule of the first gate of this candidate, its trials, and those of the baseline's agent."""
-    old = None
-    if (interleaved := options.get("interleave")) is not None:
-        old = replace(plan, agent=choose_agent(interleaved), agent_version=None)
-        same = base.agent.version.endswith(old.agent.version)  # after any label
-        same &= all(d.part != "prompt" for d in differences(base.plan(list(plan.record["tasks"])), plan.record))
-        if not same and not options.get("force"):
-            raise InputError(
-                f"cannot interleave {old.agent.name}: its source, or the policy that it would be given, is not that of "
-                f"the baseline's agent, {base.agent.name}; --force plays it anyway"
-            )
+    old = _interleaved(plan, base, options)
     schedule = {name: getattr(rules, name) for name in ["trials", "k", "sequential"]}
     run = open_run(ledger, plan, {"schedule": schedule})
     seed, first = run.plan["seed"], run.plan["gate"]["schedule"]
-    old_run = open_run(ledger, replace(old, seed=seed), {"schedule": first}, beside=run.id) if old else None
+    old = old and replace(old, seed=seed)
+    old_run = old and open_run(ledger, old, {"schedule": first}, beside=run.id)
     spending = Spending(options.get("max_cost"), run.known_cost + (old_run.known_cost if old_run else 0))
-    fresh = Trials(replace(old, seed=seed), old_run, options, spending, watched=False) if old and old_run else None
+    fresh = Trials(old, old_run, options, spending, watched=False) if old and old_run else None
     return first, Trials(replace(plan, seed=seed), run, options, spending), fresh
 
 
+def _interleaved(plan: Plan, base: Baseline, options: GateOptions) -> Plan | None:
+    """The plan of the baseline's agent, if that is to be played afresh."""
+    if (given := options.get("interleave")) is None:
+        return None
+    agent = choose_agent(given)
+    changed = differences(base.plan(list(plan.record["tasks"])), plan.record)
+    same_source = base.agent.version.endswith(agent.version)  # after any label
+    same_prompt = all(difference.part != "prompt" for difference in changed)
+    if not (same_source and same_prompt) and not options.get("force"):
+        raise InputError(
+            f"cannot interleave {agent.name}: its source, or the policy that it would be given, is not that of "
+            f"the baseline's agent, {base.agent.name}; --force plays it anyway"
+        )
+    return replace(plan, agent=agent, agent_version=None)
+
+
 def _announced(candidate: Trials, plan: Plan, base: Baseline) -> Draw:
-    stored = f", {candidate.run.scored} trials stored" if candidate.run.scored else ""
-    start = f"Gating {candidate.run.id} against {base.run}: {len(plan.suite.tasks)} tasks{stored}; {cast(plan.record)}"
-    print(printable(start), file=sys.stderr)
+    size = counted(len(plan.suite.tasks), "task")
+    if candidate.run.scored:
+        size += f", {counted(candidate.run.scored, 'trial')} stored"
+    print(printable(f"Gating {candidate.run.id} against {base.run}: {size}; {cast(plan.record)}"), file=sys.stderr)
 
     def draw(wanted: Ints) -> Tally:
         before, tally = candidate.played, candidate.draw(wanted)
         if candidate.played > before + 1:
-            print(f"  {candidate.played} trials played", file=sys.stderr)
+            print(f"  {counted(candidate.played, 'trial')} played", file=sys.stderr)
         return tally
 
     return draw

@@ -34,6 +34,11 @@ def find_run(ledger: Ledger, name: str | None, suite: str | None = None, like: J
     raise InputError(f"the ledger {ledger.path} has no full run{which}; make one with `agentgym run`")
 
 
+def find_baseline(run: Run, name: str) -> Run:
+    """The run of that name which is to be set beside `run`."""
+    return find_run(run.ledger, name, run.plan["suite"]["name"], run.plan)
+
+
 def _candidates(ledger: Ledger, name: str | None, commits: list[str], suite: str | None) -> Iterator[list[str]]:
     """Groups of runs, the best first."""
     plans = ((id, plan) for id, plan in ledger.newest_runs() if suite in (None, plan["suite"]["name"]))

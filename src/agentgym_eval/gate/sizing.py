@@ -11,7 +11,7 @@ from ..core.trial import total_cost
 from ..report import Run
 from ..report.comparison import DEFAULT_K
 from ..report.layout import Block, Table, as_text
-from ..report.text import dollars
+from ..report.words import dollars
 from ..stats.intervals import effective_tasks
 from ..stats.paired import Tally
 from ..stats.planning import Pilot, Variance

@@ -8,7 +8,7 @@ from ..core.threads import run_in_background
 from ..core.trial import Trial
 from ..ledger import Ledger
 from ..report import Run
-from ..report.changes import listed
+from ..report.words import counted, listed
 from ..runner.options import Execution
 from ..runner.plan import Plan
 from ..runner.player import Player
@@ -74,7 +74,7 @@ class Trials:
         lost = (results == _UNSCORED).sum(axis=1)
         if lost.sum() > MAX_UNSCORED * max(wanted.sum(), len(wanted)):
             hit = listed([task.id for task, count in zip(self._tasks, lost, strict=True) if count])
-            raise Incomplete(f"{lost.sum()} of {wanted.sum()} trials could not be scored ({hit})")
+            raise Incomplete(f"{lost.sum()} of {counted(wanted.sum(), 'trial')} could not be scored ({hit})")
         return Tally((results == _PASSED).sum(axis=1), (results >= _FAILED).sum(axis=1))
 
     def close(self) -> None:

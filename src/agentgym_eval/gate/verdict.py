@@ -6,12 +6,12 @@ from typing import Literal
 
 from ..core.message import Json
 from ..report import Run
-from ..report.changes import Difference, listed
+from ..report.changes import Difference
 from ..report.ci import Case, junit
 from ..report.comparison import Move
 from ..report.comparison_page import changed_line, moved_table
 from ..report.layout import Block, as_markdown, as_text
-from ..report.text import dollars
+from ..report.words import counted, dollars, listed
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Verdict:
         cases = [Case("gate", problem, "; ".join(self.reasons), str(self))]
         for task, (passed, scored) in self.run.counts.items() if self.run else []:
             if task in self.blamed:
-                cases.append(Case(task, "failure", f"{passed} of {scored} trials passed", self.blamed[task]))
+                cases.append(Case(task, "failure", f"{passed} of {counted(scored, 'trial')} passed", self.blamed[task]))
             else:
                 cases.append(Case(task, None if scored else "skipped", "no trial was scored"))
         return junit(self.suite, cases)

@@ -151,6 +151,11 @@ class Python(Grader):
     arguments: dict[str, JsonValue] = Field({}, description="Passed to it as keywords.")
     _function: Any = None
 
+    @property
+    def function(self) -> Any:
+        """What `python` names, once the grader is resolved."""
+        return self._function
+
     def resolved(self, folder: Path) -> Self:
         reference = anchor(self.python, folder)
         found = self.model_copy(update={"python": reference, "name": self.name or reference.rpartition(":")[2]})

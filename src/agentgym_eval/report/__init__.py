@@ -2,6 +2,7 @@
 
 from .comparison import Comparison, compare
 from .run import Run
-from .text import printable, summary, transcript
+from .trial_text import transcript
+from .words import counted, printable
 
-__all__ = ["Comparison", "Run", "compare", "printable", "summary", "transcript"]
+__all__ = ["Comparison", "Run", "compare", "counted", "printable", "transcript"]

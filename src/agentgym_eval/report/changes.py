@@ -1,10 +1,9 @@
 """What differs between the setups of two runs, and whether their results can be compared."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
-from ..core.errors import clip
 from ..core.message import Json
+from .words import counted, listed, short_commit
 
 
 @dataclass(frozen=True)
@@ -17,10 +16,6 @@ class Difference:
 
     def __str__(self) -> str:
         return f"{self.part} ({self.detail})" if self.detail else self.part
-
-
-def listed(tasks: Collection[str]) -> str:
-    return f"task {next(iter(tasks))}" if len(tasks) == 1 else f"{len(tasks)} tasks: {clip(', '.join(tasks), 120)}"
 
 
 def differences(old: Json, new: Json) -> list[Difference]:
@@ -36,7 +31,7 @@ def differences(old: Json, new: Json) -> list[Difference]:
 
     found = []
     if old["commit"] != new["commit"]:
-        found.append(Difference("commit", f"{_short(old['commit'])} -> {_short(new['commit'])}"))
+        found.append(Difference("commit", f"{short_commit(old['commit'])} -> {short_commit(new['commit'])}"))
     if agent_identity(old) != agent_identity(new):
         part = "model" if old["agent"]["is_model"] and new["agent"]["is_model"] else "agent"
         same_source = part == "model" or old["versions"]["agent"] == new["versions"]["agent"]
@@ -48,7 +43,7 @@ def differences(old: Json, new: Json) -> list[Difference]:
     elif not prompts and any(old["task_versions"][task] != new["task_versions"][task] for task in shared):
         found.append(Difference("suite", "the tools' code"))
     if not len(shared) == len(old["tasks"]) == len(new["tasks"]):
-        sizes = f"{len(old['tasks'])} -> {len(new['tasks'])} tasks, {len(shared)} in common"
+        sizes = f"{len(old['tasks'])} -> {counted(len(new['tasks']), 'task')}, {len(shared)} in common"
         found.append(Difference("suite", sizes, comparable=bool(shared)))
     if graded := edited("grader"):
         found.append(Difference("grader", names("judge", listed(graded)), comparable=False))
@@ -74,7 +69,3 @@ def mismatch(found: list[Difference], baseline: str) -> str | None:
         way = "run the baseline's agent again with the present suite and user (`agentgym run`)"
     changed = " and the ".join(map(str, blocking))
     return f"the {changed} changed. To re-baseline, {way}. --force compares them anyway"
-
-
-def _short(commit: str | None) -> str:
-    return commit[:10] + ("-dirty" if commit.endswith("-dirty") else "") if commit else "none"

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from ..core.errors import clip
 from .layout import Block, Table, as_markdown
 from .run import Run
-from .text import cast, dollars, printable, shown_levels, with_interval
+from .text import cast, shown_levels
+from .words import dollars, printable, with_interval
 
 
 class Case(NamedTuple):

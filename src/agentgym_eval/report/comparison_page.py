@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from .changes import Difference, listed
+from .changes import Difference
 from .layout import Block, Table, as_markdown, as_text
-from .text import dollars
+from .words import counted, dollars, listed
 
 if TYPE_CHECKING:
     from .comparison import Comparison, Move, Shift
@@ -38,7 +38,7 @@ def reading(found: "Comparison") -> tuple[str, float] | None:
 
 
 def _page(found: "Comparison") -> Iterator[Block]:
-    yield f"From {found.before} to {found.after}, paired on {len(found.tasks)} tasks"
+    yield f"From {found.before} to {found.after}, paired on {counted(len(found.tasks), 'task')}"
     yield changed_line(found.changed)
     if found.left_out:
         yield f"Left out of both sides, since one never scored them: {listed(found.left_out)}."
@@ -56,6 +56,6 @@ def _page(found: "Comparison") -> Iterator[Block]:
 
 
 def _row(name: str, found: "Comparison", own: "Shift | None", general: "Shift") -> list[str]:
-    name += f" ({general.tasks} tasks)" if general.tasks < len(found.tasks) else ""
+    name += f" ({counted(general.tasks, 'task')})" if general.tasks < len(found.tasks) else ""
     intervals = [f"[{s.low:+.3f}, {s.high:+.3f}]" if s and s.low is not None else "" for s in [own, general]]
     return [name, f"{general.before:.3f}", f"{general.after:.3f}", f"{general.change:+.3f}", *intervals]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .text import printable
+from .words import one_line
 
 MAX_ROWS = 20
 
@@ -17,7 +17,7 @@ class Table:
     def lines(self) -> list[list[str]]:
         more = [f"and {len(self.rows) - MAX_ROWS} more", *[""] * (len(self.header) - 1)]
         rows = [self.header, *self.rows[:MAX_ROWS], *([more] if len(self.rows) > MAX_ROWS else [])]
-        return [[_one_line(cell) for cell in row] for row in rows]
+        return [[one_line(cell) for cell in row] for row in rows]
 
 
 Block = str | list[str] | Table
@@ -32,14 +32,16 @@ def as_markdown(page: Iterable[Block]) -> str:
     return "### " + "\n\n".join("\n".join(_markdown(block)) for block in page if block) + "\n"
 
 
-def _text(block: Block) -> Iterator[str]:
-    if not isinstance(block, Table):
-        yield from map(_one_line, [block] if isinstance(block, str) else block)
-        return
-    rows = block.lines()
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A line for each row, with the columns under one another."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _text(block: Block) -> list[str]:
+    if isinstance(block, Table):
+        return [f"  {line}" for line in aligned(block.lines())]
+    return [one_line(line) for line in ([block] if isinstance(block, str) else block)]
 
 
 def _markdown(block: Block) -> Iterator[str]:
@@ -47,13 +49,9 @@ def _markdown(block: Block) -> Iterator[str]:
         header, *rows = [[_escape(cell) for cell in row] for row in block.lines()]
         yield from (f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
     elif isinstance(block, list):
-        yield from (f"- {_escape(_one_line(item))}" for item in block)
+        yield from (f"- {_escape(one_line(item))}" for item in block)
     else:
-        yield _escape(_one_line(block))
-
-
-def _one_line(text: str) -> str:
-    return printable(" ".join(text.split()))
+        yield _escape(one_line(block))
 
 
 def _escape(text: str) -> str:

@@ -14,7 +14,9 @@ from ..ledger import Attempt, Ledger
 from . import simulator
 from .text import summary
 
-_NOT_RESUMABLE = {
+# The key that marks each other kind of run in its plan, and what to do in place of a resume.
+_KINDS = {
+    "regraded": "is a regrade; regrade {regraded} again, once that is complete",
     "gate": "belongs to a gate; run the same `agentgym gate` command to continue it",
     "monitor": "holds monitored conversations; `agentgym monitor` checks them again if the judge was down",
     "recorded": "is a recording, so its unscored trials cannot be played again",
@@ -53,11 +55,14 @@ class Run:
         self.complete = self.scored == self.planned
 
     @property
+    def kind(self) -> str:
+        """`run`, or else `regraded`, `gate`, `monitor` or `recorded`."""
+        return next((kind for kind in _KINDS if kind in self.plan), "run")
+
+    @property
     def not_resumable(self) -> str | None:
         """What kind of run this is and what to do instead, if `resume` cannot complete it."""
-        if "regraded" in self.plan:
-            return f"is a regrade; regrade {self.plan['regraded']} again, once that is complete"
-        return next((why for kind, why in _NOT_RESUMABLE.items() if kind in self.plan), None)
+        return _KINDS[self.kind].format_map(self.plan) if self.kind in _KINDS else None
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -70,9 +75,8 @@ class Run:
         fitting = [a for a in self.results if task in (None, a.task) and number in (None, a.number)]
         if not fitting:
             raise InputError(f"run {self.id} has no such trial stored")
-        return self.ledger.trial(
-            min(fitting, key=lambda attempt: ["failed", "unscored", "passed"].index(attempt.outcome))
-        )
+        worst = min(fitting, key=lambda attempt: ["failed", "unscored", "passed"].index(attempt.outcome))
+        return self.ledger.trial(worst)
 
     @cached_property
     def counts(self) -> dict[str, tuple[int, int]]:

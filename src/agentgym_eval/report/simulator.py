@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ..core.message import Json
 from ..core.trial import Stop
 from ..ledger import Attempt
+from .words import counted
 
 if TYPE_CHECKING:
     from .run import Run
@@ -53,8 +54,8 @@ def lines(run: "Run") -> Iterator[str]:
         rejected = sum(found["rejected"].values())
         kinds = ", ".join(f"{count} {kind}" for kind, count in found["rejected"].items())
         yield (
-            f"User: the guard rejected {rejected} of {found['turns']} turns ({rejected / found['turns']:.1%}"
-            f"{kinds and ': '}{kinds}); faults in {found['faults']} of {found['trials']} attempts "
+            f"User: the guard rejected {rejected} of {counted(found['turns'], 'turn')} ({rejected / found['turns']:.1%}"
+            f"{kinds and ': '}{kinds}); faults in {found['faults']} of {counted(found['trials'], 'attempt')} "
             f"({found['faults'] / found['trials']:.1%}); {found['left_speaking']} left with words beside the marker"
         )
     yield from (f"Warning: {warning}" for warning in run.warnings)

@@ -1,28 +1,17 @@
-"""Runs and trials as plain text for a terminal."""
+"""A run as plain text for a terminal."""
 
-import difflib
-import re
-import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..core.errors import clip
-from ..core.message import Json, Message
-from ..core.trial import Change, Trial
-from ..stats import Estimate
-from ..worlds.compare import place, show
+from ..core.message import Json
+from ..ledger import Attempt
 from . import simulator
+from .words import counted, dollars, one_line, printable, with_interval
 
 if TYPE_CHECKING:
     from .run import Run
 
 _LISTED = 10
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def cast(plan: Json) -> str:
@@ -39,7 +28,8 @@ def summary(run: "Run") -> str:
 
 def _summary(run: "Run") -> Iterator[str]:
     plan = run.plan
-    yield f"Run {run.id}: suite {plan['suite']['name']} {plan['versions']['suite']}, {len(plan['tasks'])} tasks"
+    tasks = counted(len(plan["tasks"]), "task")
+    yield f"Run {run.id}: suite {plan['suite']['name']} {plan['versions']['suite']}, {tasks}"
     yield cast(plan) + (f"; regraded from {plan['regraded']}" if "regraded" in plan else "")
     yield ""
     missing = f", {run.missing} not run" if run.missing else ""
@@ -61,26 +51,36 @@ def _summary(run: "Run") -> Iterator[str]:
         yield f"Mean for a trial: {', '.join(shown) or 'no steps'}"
     yield from simulator.lines(run)
     if run.advisory:
-        yield f"Advisory checks failed: {', '.join(f'{name} in {n} trials' for name, n in run.advisory.items())}"
+        failed = (f"{name} in {counted(trials, 'trial')}" for name, trials in run.advisory.items())
+        yield f"Advisory checks failed: {', '.join(failed)}"
     if run.to_review:
-        yield f"The judge left {run.to_review} checks for review: agentgym label {run.id}"
+        yield f"The judge left {counted(run.to_review, 'check')} for review: agentgym label {run.id}"
     if (tokens := run.tokens)["input"]:
         yield ""
         yield (
             f"Tokens: {tokens['input']:,} in, {tokens['output']:,} out. Cost: {dollars(run.cost)}. "
             f"Agent's cost per success: {dollars(run.cost_per_success) if run.passed else 'no successes'}."
         )
-    for outcome in ["failed", "unscored"]:
-        first = {a.task: a for a in reversed(run.results) if a.outcome == outcome}
-        if first:
-            yield f"\nTasks with {outcome} trials ({len(first)}):"
-        for attempt in list(reversed(first.values()))[:_LISTED]:
-            passed, scored = run.counts[attempt.task]
-            reason = " ".join(attempt.reason.split())
-            tally = f"{passed}/{scored} passed" if outcome == "failed" else f"trial {attempt.number}"
-            yield f"  {attempt.task}  {tally}  {clip(reason, 110 if outcome == 'failed' else 400)}"
-        if len(first) > _LISTED:
-            yield f"  and {len(first) - _LISTED} more"
+    yield from _troubled(run, "failed")
+    yield from _troubled(run, "unscored")
+
+
+def _troubled(run: "Run", outcome: str) -> Iterator[str]:
+    """The tasks that have such a trial, each with the reason of its first."""
+    first: dict[str, Attempt] = {}
+    for attempt in run.results:
+        if attempt.outcome == outcome:
+            first.setdefault(attempt.task, attempt)
+    if first:
+        yield f"\nTasks with {outcome} trials ({len(first)}):"
+    for task, attempt in list(first.items())[:_LISTED]:
+        if outcome == "failed":
+            passed, scored = run.counts[task]
+            yield f"  {task}  {passed}/{scored} passed  {one_line(attempt.reason, 110)}"
+        else:
+            yield f"  {task}  trial {attempt.number}  {one_line(attempt.reason, 400)}"
+    if len(first) > _LISTED:
+        yield f"  and {len(first) - _LISTED} more"
 
 
 def shown_levels(run: "Run") -> list[int]:
@@ -93,66 +93,6 @@ def _curves(run: "Run") -> Iterator[str]:
     yield f"{'k':>4}  {'pass^k (all k pass)':<26}pass@k (any of k passes)"
     for k in shown_levels(run):
         estimate = run.pass_hat[k]
-        partial = f"on {estimate.tasks} of {tasks} tasks" if estimate.tasks < tasks else ""
+        partial = f"on {estimate.tasks} of {counted(tasks, 'task')}" if estimate.tasks < tasks else ""
         yield f"{k:>4}  {with_interval(estimate):<26}{with_interval(run.pass_at[k]):<26}{partial}".rstrip()
     yield "      with 95% intervals, for tasks like these"
-
-
-def with_interval(estimate: Estimate) -> str:
-    if estimate.value is None:
-        return "undefined"
-    return f"{estimate.value:.3f} [{estimate.low:.3f}, {estimate.high:.3f}]"
-
-
-def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
-
-
-def transcript(trial: Trial, full: bool = False) -> str:
-    """A trial's conversation, state diff and scores. Long tool results are cut unless `full`."""
-    lines = [f"Task {trial.task}, trial {trial.number}: {trial.outcome} ({trial.stop})", ""]
-    lines[0] += f", first wrong at step {wrong}" if (wrong := trial.first_wrong_step) else ""
-    for step, message in trial.numbered():
-        for label, text in _parts(message, step, full):
-            lines.append(aside(label, text))
-    lines += ["", "State changes:" if trial.changes else "State changes: none"]
-    lines += [f"  {line}" for change in trial.changes for line in _change(change)]
-    lines += ["", "Scores:"] if trial.scores else []
-    for score in trial.scores:
-        verdict = "unscored" if score.value is None else "FAIL" if score.failed else "pass"
-        lines.append(f"  {verdict:<8} {score.name} ({score.dimension}, {'counts' if score.required else 'advisory'})")
-        lines += [textwrap.indent(score.reason, " " * 13)] if score.reason else []
-    lines += ["", f"Error: {trial.error}"] if trial.error else []
-    return printable("\n".join(lines))
-
-
-def aside(speaker: str, text: str) -> str:
-    """Text behind a margin, which keeps anything inside it from passing for another speaker."""
-    return f"{speaker:>10} | " + f"\n{'':>10} | ".join(text.splitlines())
-
-
-def _parts(message: Message, step: int, full: bool) -> Iterator[tuple[str, str]]:
-    if message.role == "tool":
-        yield "result", message.text if full else clip(message.text, 400)
-        return
-    speaker = "user" if message.role == "user" else f"{step} agent"
-    if message.text or not message.calls:
-        yield speaker, message.text or "(nothing)"
-    for call in message.calls:
-        yield speaker, f"-> {call.name} {call.json if call.malformed is None else call.malformed}"
-
-
-def _change(change: Change) -> list[str]:
-    where, before, after = place(change.table, change.key), change.before, change.after
-    if before is None or after is None:
-        return [f"+ {where} {show(after)}" if before is None else f"- {where} {show(before)}"]
-    changed = [(field, before.get(field), new) for field, new in after.items() if before.get(field) != new]
-    return [f"~ {where}.{field}:{_edit(old, new)}" for field, old, new in changed]
-
-
-def _edit(old: object, new: object) -> str:
-    """Text of several lines, such as a source file, is shown by the lines that differ."""
-    if not (isinstance(old, str) and isinstance(new, str) and "\n" in old and len(old + new) < 1_000_000):
-        return f" {show(old)} -> {show(new)}"
-    lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=2, lineterm=""))[2:]
-    return "".join(f"\n      {line}" for line in lines)

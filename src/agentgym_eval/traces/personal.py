@@ -9,6 +9,8 @@ import orjson
 
 from ..core.message import to_json
 
+_KINDS = ("name", "e-mail address", "phone number", "card number")
+
 _EMAIL = r"(?<![\w.%+-])[\w.%+-]+(?:'[\w.%+-]+)?(?:@|%40)[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
 _CARD = r"(?<!\d)(?<!\d\.)(?:[2-6]\d{3}(?:[ -]\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{4,5}|[2-6]\d{12,18})(?!\d)"
 _PHONE_SHAPES = [
@@ -62,12 +64,7 @@ class Scrubber:
         self._names: dict[str, bool] = {}  # whether each is a family name
         self._phones: set[str] = set()
         self._cards: set[str] = set()
-        self.fakes: dict[str, dict[str, str]] = {
-            "names": {},
-            "e-mail addresses": {},
-            "phone numbers": {},
-            "card numbers": {},
-        }
+        self.fakes: dict[str, dict[str, str]] = {kind: {} for kind in _KINDS}
         self._taken: set[str] = set()
 
     def learn(self, value: Any, field: str = "", personal: bool = False) -> None:
@@ -132,7 +129,7 @@ class Scrubber:
     def _shaped(self, found: re.Match[str]) -> str:
         if not found["email"]:
             return self._number(found[0], is_phone=bool(found["phone"]))
-        fake = self._fake("e-mail addresses", found[0].casefold().replace("%40", "@"), self._faker.safe_email)
+        fake = self._fake("e-mail address", found[0].casefold().replace("%40", "@"), self._faker.safe_email)
         return fake if "@" in found[0] else fake.replace("@", "%40")
 
     def _loose(self, found: re.Match[str]) -> str:
@@ -153,13 +150,12 @@ class Scrubber:
     def _number(self, text: str, is_phone: bool) -> str:
         digits = _digits(text)
         if digits in self._cards or (re.fullmatch(_CARD, text) and (_is_luhn(digits) or not text.isdigit())):
-            return _laid_out(self._fake("card numbers", digits, lambda: self._card(len(digits))), text)
+            return _laid_out(self._fake("card number", digits, lambda: self._card(len(digits))), text)
         if is_phone or digits[-9:] in self._phones:
             # The last nine digits are the same with or without a country code.
             last = digits[-9:]
             return _laid_out(
-                digits[:-9]
-                + self._fake("phone numbers", last, lambda: self._faker.numerify("%%555####")[-len(last) :]),
+                digits[:-9] + self._fake("phone number", last, lambda: self._faker.numerify("%%555####")[-len(last) :]),
                 text,
             )
         # Several numbers side by side look like one.
@@ -174,13 +170,13 @@ class Scrubber:
         return next(body + check for check in "0123456789" if _is_luhn(body + check))
 
     def _name(self, word: str) -> str:
-        return self._fake("names", word, self._faker.last_name if self._names[word] else self._faker.first_name)
+        return self._fake("name", word, self._faker.last_name if self._names[word] else self._faker.first_name)
 
     def _fake(self, kind: str, real: str, make: Callable[[], str]) -> str:
         """No two values share a fake, so keys stay distinct; and no fake is a real name."""
         fakes = self.fakes[kind]
         for attempt in () if real in fakes else itertools.count():
-            fake = make() + (make().lower() if kind == "names" and attempt > 3 else "")
+            fake = make() + (make().lower() if kind == "name" and attempt > 3 else "")
             if (plain := fake.casefold()) not in self._taken and plain not in self._names and plain != real:
                 self._taken.add(plain)
                 fakes[real] = fake

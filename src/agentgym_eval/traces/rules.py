@@ -49,7 +49,7 @@ class _Blind(Python):
     @classmethod
     def of(cls, grader: Python) -> "_Blind":
         blind = cls.model_construct(**dict(grader))
-        blind._function = lambda trial, /, **given: grader._function(replace(trial, changes=_NO_WORLD), **given)
+        blind._function = lambda trial, /, **given: grader.function(replace(trial, changes=_NO_WORLD), **given)
         return blind
 
     async def score(self, trial: Trial, task: Task) -> Score:

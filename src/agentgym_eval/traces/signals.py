@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from ..core.trial import Score, Trial
+from ..report import counted
 from .conversation import NO_RESULT, Conversation
 
 PREFIX = "signal:"
@@ -25,7 +26,7 @@ def _raised(trial: Trial, hand_overs: Collection[str], worded: bool) -> Iterator
     own = [action for action in trial.actions if action.by == "agent" and action.result.text != NO_RESULT]
     failed = sum(not action.result.ok for action in own)
     if failed and failed * 2 >= len(own):
-        yield "tool_errors", f"{failed} of {len(own)} calls failed"
+        yield "tool_errors", f"{failed} of {counted(len(own), 'call')} failed"
     retries, worked = 0, dict[str, bool]()
     for action in own:
         retries += not worked.get(action.call.name, True)

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import stats
-from ..core.errors import clip
 from ..core.message import Json
+from ..report.layout import aligned
+from ..report.words import counted, one_line
 
 _LISTED = 10
 _DAYS = 30
+_FAILURES = {"any_rule": "broke a rule", "tool_calls": "calls failed"}
 
 
 def lines(found: Json, ledger: str) -> Iterator[str]:
@@ -20,7 +22,7 @@ def lines(found: Json, ledger: str) -> Iterator[str]:
     if not found["conversations"]:
         return
     counts = f"{found['flagged']} flagged, {len(found['gaps'])} with too little recorded to score"
-    yield f"Production so far: {found['conversations']} conversations, {counts}"
+    yield f"Production so far: {counted(found['conversations'], 'conversation')}, {counts}"
     yield f"  Tool calls that failed: {_share(found['tool_calls'], 'failed')}"
     yield f"  Signals: {', '.join(f'{name} {count}' for name, count in found['signals'].items())}"
     for name, tally in found["rules"].items():
@@ -43,29 +45,19 @@ def lines(found: Json, ledger: str) -> Iterator[str]:
         yield f"{count} to review: agentgym label {run} --ledger {ledger} --sample 0"
 
 
-def _table(days: Json) -> Iterator[str]:
+def _table(days: Json) -> list[str]:
     rows = [["", "Production", "", "", "", "Offline", "", ""]]
-    rows.append(
-        [
-            "Day (UTC)",
-            "flagged",
-            "broke a rule",
-            "calls failed",
-            "sample passed",
-            "passed",
-            "broke a rule",
-            "calls failed",
-        ]
-    )
+    rows += [["Day (UTC)", "flagged", *_FAILURES.values(), "sample passed", "passed", *_FAILURES.values()]]
     for day, sides in days.items():
         live, test = sides["production"] or {}, sides["offline"] or {}
         flagged = live and {"failed": live["flagged"], "passed": live["conversations"] - live["flagged"]}
-        failures = [_share(side.get(name), "failed") for side in (live, test) for name in ("any_rule", "tool_calls")]
-        passes = _share(live.get("judge_sample"), "passed"), _share(test.get("trials"), "passed")
-        rows.append([day, _share(flagged, "failed"), *failures[:2], *passes, *failures[2:]])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        production = [_share(flagged, "failed"), *_failures(live), _share(live.get("judge_sample"), "passed")]
+        rows.append([day, *production, _share(test.get("trials"), "passed"), *_failures(test)])
+    return aligned(rows)
+
+
+def _failures(side: Json) -> list[str]:
+    return [_share(side.get(name), "failed") for name in _FAILURES]
 
 
 def _share(tally: Json | None, part: str) -> str:
@@ -77,6 +69,6 @@ def _listed(heading: str, entries: dict[str, str]) -> Iterator[str]:
     if entries:
         yield f"\n{heading} ({len(entries)}):"
     for id, text in list(entries.items())[:_LISTED]:
-        yield "  " + "  ".join(" ".join(part.split()) for part in [clip(id, 200), clip(text, 160)])
+        yield f"  {one_line(id, 200)}  {one_line(text, 160)}"
     if len(entries) > _LISTED:
         yield f"  and {len(entries) - _LISTED} more"

@@ -13,7 +13,8 @@ from ...core.files import fingerprint
 from ...core.message import Json
 from ...episode import Episode
 from ...ledger import DEFAULT_LEDGER
-from ...report import Run
+from ...report import Run, counted
+from ...runner.options import Execution, check_options
 from ...runner.plan import Plan, PlanOptions
 from ...runner.player import Player
 from ...runner.runs import open_run
@@ -29,6 +30,13 @@ class Over(Exception):
 
 
 @dataclass(frozen=True)
+class _Limits:
+    concurrency: int
+    idle: float
+    timeout: float
+
+
+@dataclass(frozen=True)
 class _Live:
     episode: Episode
     remote: Remote
@@ -39,10 +47,10 @@ class Host:
     """Hands out a plan's trials, each under an id that cannot be guessed, and stores them as they end."""
 
     def __init__(
-        self, plan: Plan, run: Run, pending: list[tuple[Task, int]], concurrency: int, idle: float, timeout: float
+        self, plan: Plan, run: Run, pending: list[tuple[Task, int]], limits: _Limits, spending: Spending
     ) -> None:
         self._plan, self._ledger, self._run = plan, run.ledger, run.id
-        self._concurrency, self._idle, self._timeout = concurrency, idle, timeout
+        self._limits, self._spending = limits, spending
         self._pending = deque(pending)
         self._live: dict[str, _Live] = {}
         self.endings: dict[str, Json] = {}
@@ -57,39 +65,51 @@ class Host:
         concurrency: int = 256,
         idle: float = 600,
         timeout: float = 3600,
+        max_cost: float | None = None,
         **options: Any,
     ) -> "Host":
         """Start or continue a run of the agent called `name`. The options are those of a plan."""
         if not (concurrency >= 1 and idle > 0 and timeout > 0):
             raise InputError("concurrency must be at least 1, and idle and timeout above 0")
+        check_options(cast(Execution, options | {"max_cost": max_cost}), Execution)
         plan = Plan.of(suite, Agent(Remote(idle).act, name, None, fingerprint(name)), cast(PlanOptions, options))
         for task in plan.suite.tasks:
             if taken := task.domain.tools.keys() & CONTROLS.keys():
                 raise InputError(f"task {task.id} has a tool named {min(taken)}, which the MCP server needs; rename it")
-        run, pending = await open_run(plan, ledger, resume)
+        run, pending = await open_run(plan, ledger, resume, max_cost)
+        spending = Spending(max_cost or run.plan.get("max_cost"), run.known_cost)
         ungraded = {(a.task, a.number): plan.suite.task(a.task) for a in run.results if a.awaits_grade}
-        grading = Player(plan, run, {"timeout": timeout}, Spending(None))
+        grading = Player(plan, run, {"timeout": timeout}, spending)
         await grading.play([(task, number) for (_, number), task in ungraded.items()], lambda trial: None)
         pending = [(task, number) for task, number in pending if (task.id, number) not in ungraded]
-        return cls(plan, run, pending, concurrency, idle, timeout)
+        return cls(plan, run, pending, _Limits(concurrency, idle, timeout), spending)
 
     @property
     def run(self) -> Run:
         return Run(self._ledger, self._run)
 
+    @property
+    def halted(self) -> str | None:
+        """Why the trials that are left wait for a resume."""
+        return self._spending.exhausted if self._pending else None
+
     def start(self) -> str | None:
-        """The id of the next trial's episode, or None if all have been handed out."""
-        if not self._pending:
+        """The id of the next trial's episode, or None if no more will be handed out."""
+        if not self._pending or self.halted:
             return None
-        if len(self._live) >= self._concurrency:
-            raise ToolError(f"{len(self._live)} episodes are live, which is the limit; try again when one has ended")
+        live = len(self._live)
+        if live >= self._limits.concurrency:
+            raise ToolError(f"the limit of {counted(live, 'live episode')} is reached; try again when one has ended")
+        if live and (self._spending.unmeasured or not self._spending.allows(live)):
+            raise ToolError("the spending cap leaves no room beside the live episodes; try again when one has ended")
         task, number = self._pending.popleft()
-        plan, id, remote = self._plan, token_hex(16), Remote(self._idle)
+        plan, id, remote = self._plan, token_hex(16), Remote(self._limits.idle)
         episode = plan.episode(task, number)
 
         async def keep() -> None:
-            trial = await play(replace(plan.agent, act=remote.act), episode, self._timeout, number)
+            trial = await play(replace(plan.agent, act=remote.act), episode, self._limits.timeout, number)
             self._ledger.add_trial(self._run, trial, plan.record)
+            self._spending.add(trial)
             # Not the reason, which would give the answer away to the task's next trial.
             self.endings[id] = {"over": True, "task": task.id, "stop": trial.stop.value, "outcome": trial.outcome}
             del self._live[id]

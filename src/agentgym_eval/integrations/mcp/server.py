@@ -93,7 +93,7 @@ class _Face:
 
     async def _start(self) -> Json:
         if not (id := self._host.start()):
-            return {"done": True}
+            return {"done": True} | ({"stopped": self._host.halted} if self._host.halted else {})
         self._latest = id
         try:
             opened: Json = await self._host.move(id, _opening)

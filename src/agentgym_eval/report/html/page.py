@@ -13,7 +13,8 @@ from ...core.errors import InputError, clip
 from ..comparison import compare
 from ..comparison_page import reading
 from ..run import Run
-from ..text import cast, dollars, printable
+from ..text import cast
+from ..words import counted, dollars, printable
 from . import figures
 from .curves import chart
 from .transcripts import Transcripts
@@ -46,7 +47,7 @@ def _render(run: Run, against: Run | None, force: bool) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"clip": clip, "dollars": dollars, "percent": _percent, "digest": _digest}
-    templates.filters |= {"count": "{:,}".format, "along": "{:.1%}".format, "points": _points}
+    templates.filters |= {"count": "{:,}".format, "counted": counted, "along": "{:.1%}".format, "points": _points}
     assets = files(__package__) / "assets"
     page = templates.get_template("page.html").render(
         run=run,

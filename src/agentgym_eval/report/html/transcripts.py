@@ -13,7 +13,7 @@ from ...core.trial import Change, Trial
 from ...ledger import Attempt
 from ...worlds.compare import place
 from ..run import Run
-from ..text import printable
+from ..words import printable
 from .figures import ENDINGS
 
 
