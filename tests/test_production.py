@@ -16,7 +16,7 @@ from model_server import Raw
 
 import agentgym_eval as ag
 from agentgym_eval.traces import PRODUCTION_LEDGER, Rules, Traces
-from agentgym_eval.traces.personal import Scrubber
+from agentgym_eval.traces.drafting.personal import Scrubber
 
 PERSONAL = r"(?i)marisol|quintero|tobias|lindqvist|\.example\b|4111|5555555|555.?0142|79460321"
 LOOK = {"name": "get_order", "arguments": {"order_id": "A1"}}

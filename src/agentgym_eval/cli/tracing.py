@@ -51,7 +51,7 @@ def monitor(
     FILES are OTLP JSON or chat logs, or folders of them. With none, only the figures are printed.
     """
     from .. import traces
-    from ..traces.trend_text import lines
+    from ..traces.monitoring.trend_text import lines
 
     read = run = None
     if files:
@@ -108,8 +108,8 @@ def _from_trace(
 
     SOURCE is a file or folder of traces, or a ledger. By default, the first conversation in it that went wrong.
     """
-    from ..traces import Rules, draft_task
-    from ..traces.finding import find
+    from ..traces import Rules
+    from ..traces.drafting import draft_task, find
 
     with others_to_stderr():
         checks = Rules(suite, rules)

@@ -1,12 +1,9 @@
 """Between trials and production: export spans, read them, watch them, and make tasks of what went wrong."""
 
-from .conversation import Conversation
 from .drafting import Draft, draft_task
 from .export import Exporter, export
-from .monitoring import PRODUCTION_LEDGER, monitor
-from .reading import Traces
-from .rules import Rules
-from .trend import trend
+from .monitoring import PRODUCTION_LEDGER, Rules, monitor, trend
+from .reading import Conversation, Traces
 
 __all__ = [
     "PRODUCTION_LEDGER",

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .. import stats
-from ..core.message import Json
-from ..report.layout import aligned
-from ..report.words import counted, one_line
+from ... import stats
+from ...core.message import Json
+from ...report.layout import aligned
+from ...report.words import counted, one_line
 
 _LISTED = 10
 _DAYS = 30

@@ -10,23 +10,23 @@ from typing import Any
 
 import yaml
 
-from ..core.blocking import run_inline
-from ..core.errors import InputError, Unscored, clip
-from ..core.files import fingerprint
-from ..core.message import Call, Json
-from ..core.secrets import remember_environment
-from ..core.trial import Action, Trial
-from ..domain import Domain
-from ..domain.recordings import without_keys
-from ..episode import Episode
-from ..suites import load_suite
-from ..task import Task
-from ..users import choose_user
-from ..worlds import Seed, SqlWorld
-from .conversation import NO_RESULT, Conversation
-from .draft_graders import Writing, draft_graders, relative
+from ...core.blocking import run_inline
+from ...core.errors import InputError, Unscored, clip
+from ...core.files import fingerprint
+from ...core.message import Call, Json
+from ...core.secrets import remember_environment
+from ...core.trial import Action, Trial
+from ...domain import Domain
+from ...domain.recordings import without_keys
+from ...episode import Episode
+from ...suites import load_suite
+from ...task import Task
+from ...users import choose_user
+from ...worlds import Seed, SqlWorld
+from ..monitoring import Rules
+from ..reading import NO_RESULT, Conversation
+from .graders import Writing, draft_graders, relative
 from .personal import Scrubber
-from .rules import Rules
 from .snapshot import Snapshot
 
 _HEADER = """\

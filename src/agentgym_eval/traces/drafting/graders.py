@@ -9,14 +9,14 @@ from typing import Any
 
 import orjson
 
-from ..core.files import fingerprint
-from ..core.message import Json
-from ..core.trial import Trial
-from ..graders import Grader
-from ..graders.calls import NeverCall
-from ..task import Task
-from .conversation import Conversation
-from .rules import Rules
+from ...core.files import fingerprint
+from ...core.message import Json
+from ...core.trial import Trial
+from ...graders import Grader
+from ...graders.calls import NeverCall
+from ...task import Task
+from ..monitoring import Rules
+from ..reading import Conversation
 
 _SECTIONS = dict.fromkeys(["matches_reference", "says", "sql", "answer_schema"], "outcome") | {"rubric": "judge"}
 _NEED_WORLD = ("own_account", "python")

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from ..core.files import fingerprint
-from ..core.message import Json
-from .spans import MODEL, Row, Span
+from ...core.files import fingerprint
+from ...core.message import Json
+from .spans import MODEL, Row, Span, in_range
 
 IDS = ("conversation_id", "session_id", "thread_id")
 _TIMES = ("timestamp", "time", "created_at", "created")
@@ -44,4 +44,4 @@ def _nanoseconds(time: str | None) -> int:
         seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     while 1e11 < seconds < 1e21:
         seconds /= 1000
-    return int(seconds * 1e9)
+    return in_range(int(seconds * 1e9))

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
-from ..calibration import to_label
-from ..core.message import Json
-from ..ledger import DEFAULT_LEDGER, Attempt, Ledger
-from ..report import Run
+from ...calibration import to_label
+from ...core.message import Json
+from ...ledger import DEFAULT_LEDGER, Attempt, Ledger
+from ...report import Run
 from . import signals
-from .monitoring import PRODUCTION_LEDGER, REVIEW, Seen, standing
+from .checking import PRODUCTION_LEDGER, REVIEW, Seen, standing
 
 
 def trend(ledger: str | PathLike[str] = PRODUCTION_LEDGER, offline: str | PathLike[str] | None = None) -> Json:

@@ -13,7 +13,7 @@ import sqlite3
 import tempfile
 import weakref
 import zlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -22,21 +22,23 @@ from typing import IO, Any
 
 import orjson
 
-from ..core.errors import InputError, clip
-from .conversation import MALFORMED, Conversation, assemble, problem
+from ...core.errors import InputError, clip
+from .conversation import Conversation, assemble
 from .logs import IDS, read_log
-from .spans import Row, Span, read_span, spans_in
+from .spans import MALFORMED, Span, problem, read_span, spans_in
 
 MAX_RECORD_BYTES = 256 << 20
 NAMED = 20
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson", ".gz"}
-_YEAR_2262 = 1 << 63
 # A span without a conversation id belongs with the rest of its trace, and failing that the trace is the conversation.
 _GROUPED = """
 SELECT coalesce(nullif(conversation, ''), (
     SELECT min(conversation) FROM parts AS other WHERE other.trace = parts.trace AND other.conversation > ''
 ), trace) AS id, start, length FROM parts ORDER BY id, start"""
+
+_Groups = dict[tuple[str, str], list[tuple[Any, ...]]]
+"""One record's spans, by trace and conversation."""
 
 
 @dataclass
@@ -78,20 +80,20 @@ class Traces:
             raise InputError(f"no spans or chat logs in {clip(', '.join(map(str, sources)), 200)}{why}")
 
     def __iter__(self) -> Iterator[Conversation]:
-        tally = Counter[str]()
+        repeated = orphans = conversations = gaps = 0
         for id, parts in itertools.groupby(self._db.execute(_GROUPED), itemgetter(0)):
             spans: list[Span] = []
             for _, start, length in parts:
                 self._aside.seek(start)
                 spans += map(Span._make, marshal.loads(self._aside.read(length)))
             ids = {span.id for span in spans}
-            tally["repeated"] += len(spans) - len(ids)
-            tally["orphans"] += len({span.id for span in spans if span.parent and span.parent not in ids})
+            repeated += len(spans) - len(ids)
+            orphans += len({span.id for span in spans if span.parent and span.parent not in ids})
             if conversation := assemble(id, spans):
-                tally["conversations"] += 1
-                tally["gaps"] += bool(conversation.gap)
+                conversations += 1
+                gaps += bool(conversation.gap)
                 yield conversation
-        vars(self.intake).update(tally)
+        vars(self.intake).update(repeated=repeated, orphans=orphans, conversations=conversations, gaps=gaps)
 
     def _read(self, path: Path) -> Iterator[tuple[int, Any]]:
         try:
@@ -125,20 +127,22 @@ class Traces:
                 yield number, record
 
     def _add(self, record: Any, path: Path, line: int) -> None:
-        groups: dict[tuple[str, str], list[tuple[Any, ...]]] = {}
+        groups: _Groups = defaultdict(list)
         otlp = isinstance(record, dict) and "resourceSpans" in record
         try:
             for number, item in enumerate(spans_in(record) if otlp else [record], 1):
                 try:
-                    row: Row = read_span(item) if otlp else read_log(item, self.intake.spans)
-                    if not 0 <= row[2][3] < _YEAR_2262:
-                        raise ValueError("its time is out of range")
-                    groups.setdefault(row[:2], []).append(row[2])
-                    self.intake.spans += 1
+                    trace, conversation, span = read_span(item) if otlp else read_log(item, self.intake.spans)
                 except MALFORMED as error:
-                    self._skip(f"{path}:{line}" + f", span {number}" * otlp, problem(error))
+                    self._skip(f"{path}:{line}, span {number}" if otlp else f"{path}:{line}", problem(error))
+                else:
+                    groups[trace, conversation].append(span)
+                    self.intake.spans += 1
         except MALFORMED as error:
             self._skip(f"{path}:{line}", problem(error))
+        self._set_aside(groups)
+
+    def _set_aside(self, groups: _Groups) -> None:
         start, parts, index = self._aside.tell(), [marshal.dumps(spans) for spans in groups.values()], []
         for (trace, conversation), part in zip(groups, parts, strict=True):
             index.append((trace, conversation, start, len(part)))

@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ..core.message import Json, to_json
+from ...core.errors import clip
+from ...core.message import Json, to_json
 
 MODEL, TOOL, AGENT, OTHER = "model", "tool", "agent", "other"
 DROPPED = False
 """In place of messages that the emitter had no room for."""
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+"""What reading a record of the wrong shape may raise. `problem` puts it into words."""
 
 _KINDS = {
     **dict.fromkeys(["chat", "text_completion", "generate_content", "LLM"], MODEL),
@@ -18,6 +21,7 @@ _KINDS = {
 }
 _ERROR = (2, "STATUS_CODE_ERROR")
 _ABSENT: Json = {}
+_YEAR_2262 = 1 << 63
 
 
 class Span(NamedTuple):
@@ -76,8 +80,7 @@ def read_span(span: Json) -> Row:
     elif kind != OTHER:
         heard, said = plain(get("gen_ai.input.messages")), plain(get("gen_ai.output.messages"))
         if heard is None and said is None:
-            read = _values if kind == AGENT else _bodies if span.get("droppedAttributesCount") else _flattened
-            heard, said = read(attributes)
+            heard, said = _openinference(kind, span, attributes)
         name = plain(get("gen_ai.response.model") or get("gen_ai.request.model") or get("llm.model_name"))
         instructions = plain(get("gen_ai.system_instructions"))
         tokens = (
@@ -88,13 +91,13 @@ def read_span(span: Json) -> Row:
     trace, id = span["traceId"], span["spanId"]
     if not (trace and id and isinstance(trace, str)):
         raise ValueError("it has no id")
-    parent, start, end = span.get("parentSpanId"), int(span["startTimeUnixNano"]), int(span.get("endTimeUnixNano", 0))
+    parent, start = span.get("parentSpanId"), in_range(int(span["startTimeUnixNano"]))
     fields = (
         trace + id,
         trace + parent if parent else "",
         kind,
         start,
-        end,
+        int(span.get("endTimeUnixNano", 0)),
         error,
         heard,
         said,
@@ -106,6 +109,12 @@ def read_span(span: Json) -> Row:
         exported,
     )
     return trace, str(plain(session) or "") if session else "", fields
+
+
+def in_range(nanoseconds: int) -> int:
+    if not 0 <= nanoseconds < _YEAR_2262:
+        raise ValueError("its time is out of range")
+    return nanoseconds
 
 
 def plain(value: Json | None) -> Any:
@@ -127,18 +136,26 @@ def plain(value: Json | None) -> Any:
 def _error(span: Json, attributes: Json) -> str:
     found = (a for event in span.get("events", ()) for a in event.get("attributes", ()))
     raised = next((plain(a["value"]) for a in found if a["key"] == "exception.message"), None)
-    return str(
-        (span.get("status") or _ABSENT).get("message") or raised or plain(attributes.get("error.type")) or "error"
-    )
+    message = (span.get("status") or _ABSENT).get("message")
+    return str(message or raised or plain(attributes.get("error.type")) or "error")
 
 
-def _flattened(attributes: Json) -> tuple[Json | None, Json | None]:
-    """OpenInference has an attribute for each field of each message."""
-    heard, said = (
-        {key: value.get("stringValue") or "" for key, value in attributes.items() if key.startswith(prefix) and value}
-        for prefix in ("llm.input_messages.", "llm.output_messages.")
-    )
-    return heard or None, said or None
+def _openinference(kind: str, span: Json, attributes: Json) -> tuple[Any, Any]:
+    """A span's input and output."""
+    if kind == AGENT:
+        return _as_message("user", attributes.get("input.value")), _as_message(
+            "assistant", attributes.get("output.value")
+        )
+    if span.get("droppedAttributesCount"):
+        return _bodies(attributes)
+    return _flattened("llm.input_messages.", attributes), _flattened("llm.output_messages.", attributes)
+
+
+def _flattened(prefix: str, attributes: Json) -> Json | None:
+    found = {
+        key: value.get("stringValue") or "" for key, value in attributes.items() if key.startswith(prefix) and value
+    }
+    return found or None
 
 
 def _bodies(attributes: Json) -> tuple[Any, Any]:
@@ -150,18 +167,14 @@ def _bodies(attributes: Json) -> tuple[Any, Any]:
         return DROPPED, DROPPED
 
 
-def _values(attributes: Json) -> tuple[str | None, str | None]:
-    """An OpenInference agent's input and output, as GenAI messages."""
-    heard, said = (
-        text and to_json([{"role": role, "parts": [{"type": "text", "content": text}]}])
-        for role, text in [
-            ("user", plain(attributes.get("input.value"))),
-            ("assistant", plain(attributes.get("output.value"))),
-        ]
-    )
-    return heard, said
+def _as_message(role: str, value: Json | None) -> Any:
+    text = plain(value)
+    return text and to_json([{"role": role, "parts": [{"type": "text", "content": text}]}])
 
 
-def parsed(value: Any) -> Any:
-    """Structured attributes may come as JSON text."""
-    return orjson.loads(value) if isinstance(value, str) else value
+def problem(error: Exception) -> str:
+    if isinstance(error, orjson.JSONDecodeError):
+        return f"not valid JSON, perhaps cut short ({error.msg})"
+    if isinstance(error, KeyError):
+        return f"{error} is missing or unknown"
+    return clip(str(error), 200) if isinstance(error, ValueError) else "a field has the wrong type"

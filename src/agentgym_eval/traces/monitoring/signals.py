@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterator
 
-from ..core.trial import Score, Trial
-from ..report import counted
-from .conversation import NO_RESULT, Conversation
+from ...core.trial import Score, Trial
+from ...report import counted
+from ..reading import NO_RESULT, Conversation
 
 PREFIX = "signal:"
 NAMES = ("tool_errors", "retries", "loop", "hand_over", "abandoned")

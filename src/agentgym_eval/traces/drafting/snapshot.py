@@ -4,10 +4,10 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..core.errors import InputError
-from ..worlds import World
-from ..worlds.tables import quote
-from ..worlds.workbench import Connection
+from ...core.errors import InputError
+from ...worlds import World
+from ...worlds.tables import quote
+from ...worlds.workbench import Connection
 from .personal import Scrubber
 
 

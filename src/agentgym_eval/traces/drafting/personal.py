@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from ..core.message import to_json
+from ...core.message import to_json
 
 _KINDS = ("name", "e-mail address", "phone number", "card number")
 

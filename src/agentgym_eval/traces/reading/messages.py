@@ -3,26 +3,35 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-from ..core.message import Json, to_json
+from ...core.message import Json, to_json
 from .spans import DROPPED
-
-Asked = tuple[str, str, Any]
-"""A call's id, tool and arguments."""
-Turn = tuple[str, str | None, tuple[Asked, ...], str, bool]
-"""Role, text and calls; and for a result, its call's id and whether it is marked as an error.
-
-Histories repeat in every span, so these are plain tuples until a conversation has been put together.
-"""
 
 HIDDEN = "__REDACTED__"  # what OpenInference leaves in place of content
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
 _ROLES |= {role: role for role in ["system", "user", "assistant", "tool"]}
 _FLAT = re.compile(r"llm\.\w+\.(\d+)\.message\.(?:(tool_calls|contents)\.(\d+)\.)?(?:\w+\.)*(\w+)")
+
+
+class Asked(NamedTuple):
+    id: str
+    name: str
+    arguments: Any
+
+
+class Turn(NamedTuple):
+    """Histories repeat in every span, so this is cheaper to make than a `Message`, and checks nothing."""
+
+    role: str
+    text: str | None
+    calls: tuple[Asked, ...] = ()
+    call_id: str = ""
+    """For a result, as is `failed`."""
+    failed: bool = False
 
 
 class NoContent(Exception):
@@ -56,49 +65,55 @@ def read_turns(recorded: Any) -> list[Turn]:
     for message in orjson.loads(recorded) if isinstance(recorded, str) else recorded or ():
         if (role := _ROLES.get(message["role"]) or _ROLES.get(message["role"].strip().lower())) is None:
             raise ValueError(f"a message has the unknown role {message['role']!r}")
-        (_add_parts if "parts" in message else _add_chat)(turns, role, message)
+        turns += _from_parts(role, message) if "parts" in message else _from_chat(role, message)
     return turns
 
 
-def _add_parts(turns: list[Turn], role: str, message: Json) -> None:
-    text, calls, before = "", [], len(turns)
+def _from_parts(role: str, message: Json) -> list[Turn]:
+    """The GenAI conventions, in which any message may hold results."""
+    text, calls, results = "", [], []
     for part in message["parts"]:
         kind = part["type"]
         if kind == "text":
             if (content := part.get("content", HIDDEN)) == HIDDEN:
                 raise NoContent
-            text = f"{text}\n{content}" if text else content + ""
+            text += "\n" + content if text else content
         elif kind == "tool_call":
-            calls.append((part.get("id") or "", part["name"], part.get("arguments") or ""))
+            calls.append(Asked(part.get("id") or "", part["name"], part.get("arguments") or ""))
         elif kind == "tool_call_response":
             result = part["response"] if "response" in part else part.get("result")
-            turns.append(("tool", as_text(result), (), part.get("id") or "", False))
-    if text or calls or len(turns) == before:
-        turns.append((role, text, tuple(calls), "", False))
+            results.append(Turn("tool", as_text(result), (), part.get("id") or ""))
+    if results and not (text or calls):
+        return results
+    return [*results, Turn(role, text, tuple(calls))]
 
 
-def _add_chat(turns: list[Turn], role: str, message: Json) -> None:
+def _from_chat(role: str, message: Json) -> list[Turn]:
     """Chat Completions, or Anthropic's blocks."""
-    content, before = message.get("content"), len(turns)
-    functions = [(call.get("id"), call.get("function", call)) for call in message.get("tool_calls") or ()]
-    functions += [(None, message["function_call"])] if message.get("function_call") else []
-    calls = [(id or "", call["name"], call.get("arguments") or call.get("args") or "") for id, call in functions]
+    content, results = message.get("content"), []
     if role == "tool":
         failed = bool(message.get("is_error")) or message.get("status") == "error"
-        turns.append((role, _words(content), (), message.get("tool_call_id") or "", failed))
-        return
-    for block in content if isinstance(content, list) else ():
-        if block.get("type") == "tool_use":
-            calls.append((block.get("id") or "", block["name"], block.get("input") or ""))
-        elif block.get("type") == "tool_result":
-            result = _words(block.get("content", ""))
-            turns.append(("tool", result, (), block.get("tool_use_id") or "", bool(block.get("is_error"))))
+        return [Turn(role, _words(content), (), message.get("tool_call_id") or "", failed)]
+    calls = [_asked(call.get("id"), call.get("function", call)) for call in message.get("tool_calls") or ()]
+    if function := message.get("function_call"):
+        calls.append(_asked(None, function))
     if isinstance(content, list):
+        for block in content:
+            if block.get("type") == "tool_use":
+                calls.append(Asked(block.get("id") or "", block["name"], block.get("input") or ""))
+            elif block.get("type") == "tool_result":
+                result = _words(block.get("content", ""))
+                results.append(Turn("tool", result, (), block.get("tool_use_id") or "", bool(block.get("is_error"))))
         content = "\n".join(block["text"] for block in content if "text" in block)
     if content is None and role == "user" and not calls:
         raise NoContent
-    if content or calls or len(turns) == before:
-        turns.append((role, as_text(content or message.get("refusal")) or "", tuple(calls), "", False))
+    if results and not (content or calls):
+        return results
+    return [*results, Turn(role, as_text(content or message.get("refusal")) or "", tuple(calls))]
+
+
+def _asked(id: str | None, function: Json) -> Asked:
+    return Asked(id or "", function["name"], function.get("arguments") or function.get("args") or "")
 
 
 def _words(result: Any) -> str | None:
@@ -108,6 +123,7 @@ def _words(result: Any) -> str | None:
 
 
 def _from_flattened(attributes: dict[str, str]) -> Iterator[Turn]:
+    """OpenInference, which has an attribute for each field of each message."""
     messages: dict[int, dict[Any, str]] = {}
     for key, value in attributes.items():
         index, field = _place(key)
@@ -115,28 +131,26 @@ def _from_flattened(attributes: dict[str, str]) -> Iterator[Turn]:
             messages[index][field] = value
         else:
             messages[index] = {field: value}
-    for index in sorted(messages):
-        get = (fields := messages[index]).get
+    for _, fields in sorted(messages.items()):
+        get = fields.get
         text, calls = get("content", ""), []
         for place in sorted([field for field in fields if type(field) is tuple]):
             group, number, field = place
             if field == "name":
-                calls.append((get((group, number, "id"), ""), fields[place], get((group, number, "arguments"), "")))
+                calls.append(
+                    Asked(get((group, number, "id"), ""), fields[place], get((group, number, "arguments"), ""))
+                )
             elif field == "text" and get((group, number, "type")) != "reasoning":
                 text = f"{text}\n{fields[place]}" if text else fields[place]
         if HIDDEN in text:
             raise NoContent
-        yield (
-            "tool" if "tool_call_id" in fields else _ROLES[fields["role"]],
-            text,
-            tuple(calls),
-            get("tool_call_id", ""),
-            False,
-        )
+        role = "tool" if "tool_call_id" in fields else _ROLES[fields["role"]]
+        yield Turn(role, text, tuple(calls), get("tool_call_id", ""))
 
 
 @lru_cache(maxsize=16_384)
 def _place(key: str) -> tuple[int, Any]:
+    """An attribute's message, and its field: a name, or for a call or a block its group, number and name."""
     if not (found := _FLAT.fullmatch(key)):
         raise ValueError(f"{key} is not part of a message")
     index, group, number, field = found.groups()

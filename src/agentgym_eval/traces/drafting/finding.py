@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from ..core.errors import InputError, unknown
-from ..ledger import Ledger
-from ..report import Run
-from .conversation import Conversation
-from .monitoring import REVIEW, standing
-from .reading import Traces
-from .rules import Rules
+from ...core.errors import InputError, unknown
+from ...ledger import Ledger
+from ...report import Run
+from ..monitoring import Rules
+from ..monitoring.checking import REVIEW, standing
+from ..reading import Conversation, Traces
 
 
 def find(source: Path, rules: Rules, id: str | None, run: str | None, number: int | None) -> Conversation:

@@ -6,20 +6,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-from ..core.blocking import run_inline
-from ..core.documents import Document
-from ..core.errors import InputError, Unscored
-from ..core.files import fingerprint
-from ..core.message import Json
-from ..core.trial import Request, Score, Trial
-from ..domain import Domain
-from ..graders import Grader, Graders, Judge, Rubric, grade, named
-from ..graders.outcome import Python
-from ..runner.regrading import regrade_trial
-from ..suites import SuiteLike, load_suite
-from ..suites.resources import Resources
-from ..task import Task
-from .conversation import NO_RESULT, Conversation
+from ...core.blocking import run_inline
+from ...core.documents import Document
+from ...core.errors import InputError, Unscored
+from ...core.files import fingerprint
+from ...core.message import Json
+from ...core.trial import Request, Score, Trial
+from ...domain import Domain
+from ...graders import Grader, Graders, Judge, Rubric, grade, named
+from ...graders.outcome import Python
+from ...runner.regrading import regrade_trial
+from ...suites import SuiteLike, load_suite
+from ...suites.resources import Resources
+from ...task import Task
+from ..reading import NO_RESULT, Conversation
 from .signals import signals
 
 NEEDS_WORLD = "it needs the world's state, which a trace does not hold"

@@ -7,18 +7,18 @@ from datetime import UTC, datetime
 from os import PathLike
 from typing import NamedTuple
 
-from ..core.concurrency import side_by_side
-from ..core.errors import InputError
-from ..core.files import fingerprint
-from ..core.message import Json
-from ..core.secrets import redact, remember_environment
-from ..core.threads import run_in_background
-from ..core.trial import Score, Trial
-from ..graders import Judge, JudgeLike
-from ..ledger import Attempt, Ledger
-from ..report import Run
-from ..runner.player import MAX_OUTAGES_IN_A_ROW
-from .conversation import Conversation
+from ...core.concurrency import side_by_side
+from ...core.errors import InputError
+from ...core.files import fingerprint
+from ...core.message import Json
+from ...core.secrets import redact, remember_environment
+from ...core.threads import run_in_background
+from ...core.trial import Score, Trial
+from ...graders import Judge, JudgeLike
+from ...ledger import Attempt, Ledger
+from ...report import Run
+from ...runner.player import MAX_OUTAGES_IN_A_ROW
+from ..reading import Conversation
 from .rules import WELL_HANDLED, Rules
 
 # Apart from the runs, so that customers' words stay out of a ledger that is shared, and "the latest run" is a test.
