@@ -250,6 +250,16 @@ def test_the_judge_sees_a_fixed_sample_and_the_flagged_and_nothing_counts_twice(
     assert ag.load_suite("t.yaml").tasks[0].rubrics
 
 
+def test_conversations_too_large_to_keep_in_memory_are_read_again(shop, monitor, monkeypatch):
+    chats = [chat(f"c{n}", "Refund A1.", *[(PAY, "paid")] * (n % 3), "Done.") for n in range(9)]
+    kept = monitor(log(*chats), "--suite", shop, "--ledger", "kept.db")
+    monkeypatch.setattr("agentgym_eval.traces.monitoring.checking._KEPT_BYTES", 2000)
+    assert monitor(log(*chats[:4]), "--suite", shop)["new"] == 4
+    again = monitor(log(*chats), "--suite", shop)
+    assert (again["new"], again["rules"], again["days"]) == (5, kept["rules"], kept["days"])
+    assert again["rules"]["max_calls"] == {"passed": 6, "failed": 3, "unscored": 0}
+
+
 def test_a_judge_that_was_down_is_asked_again(server, monitor):
     options = [log(*(chat(n, "Hi", "Hello.") for n in range(80))), "--sample", 1, "--judge", f"judge@{server.url}"]
     server.model("judge", Raw({"error": {"message": "no"}}, 400))

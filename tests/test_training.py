@@ -109,7 +109,7 @@ def test_the_export_holds_each_passing_conversation_once_as_the_agent_saw_it(age
 
     agent = server.model("agent", "No.", policy)
     agentgym("run", library, "--agent", agent, "--user", "none", "--trials", 4, "--concurrency", 1)
-    assert "Wrote 1 different conversations, from 3 passing" in agentgym("dataset", "--out", "a.jsonl").output
+    assert "Wrote 1 different conversation, from 3 passing" in agentgym("dataset", "--out", "a.jsonl").output
     (example,) = map(json.loads, Path("a.jsonl").read_text().splitlines())
     call_id = json.dumps(server.requests["agent"][-1]["messages"][-1]["tool_call_id"])
     sent = json.loads(json.dumps(server.requests["agent"][-1]).replace(call_id, '"call00001"'))

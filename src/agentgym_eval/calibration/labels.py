@@ -52,7 +52,7 @@ def to_label(run: Run, sample: int) -> list[Case]:
         if (value is None or sample > 0) and (case := _cases(run, attempt)[name]).id not in seen:
             seen.add(case.id)
             chosen.append(case)
-            sample -= value is not None
+            sample -= 0 if value is None else 1  # the queue does not count towards the sample
     chance.shuffle(chosen)
     return chosen
 

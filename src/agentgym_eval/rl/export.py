@@ -1,13 +1,12 @@
 """A run's passing trials as conversations to fine-tune on."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import orjson
 
 from ..core.errors import InputError, clip
-from ..core.message import Json, Message, view
+from ..core.message import Call, Json, Message, view
 from ..core.trial import Trial
 from ..models import to_chat
 from ..suites import SuiteLike, load_suite
@@ -52,12 +51,13 @@ def _example(trial: Trial, task: Task, parsed_arguments: bool) -> Json:
     for message in view(trial.messages, "agent"):
         ids |= {call.id: f"call{number:05}" for number, call in enumerate(message.calls, len(ids) + 1)}
         # One provider's opaque fields mean nothing to another's fine-tuning.
-        calls = tuple(replace(call, id=ids[call.id], extra="") for call in message.calls)
-        seen.append(replace(message, calls=calls, extra="", call_id=ids.get(message.call_id, "")))
+        calls = tuple([Call(call.name, call.json, ids[call.id]) for call in message.calls])
+        seen.append(Message(message.role, message.text, calls, call_id=ids.get(message.call_id, "")))
     while trial.steps and seen[-1].role != "assistant":  # nothing is learned from what follows the agent's last turn
         seen.pop()
     messages = [to_chat(message) for message in seen]
-    for call in (call for message in messages for call in message.get("tool_calls", ()) if parsed_arguments):
-        call["function"]["arguments"] = orjson.loads(call["function"]["arguments"])
+    if parsed_arguments:
+        for function in (call["function"] for message in messages for call in message.get("tool_calls", ())):
+            function["arguments"] = orjson.loads(function["arguments"])
     tools = [tool.schema for tool in task.domain.tools_of(None if trial.alone else "agent")]
     return {"messages": messages, "tools": orjson.loads(orjson.dumps(tools))}

@@ -51,14 +51,17 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
 
     async def areset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[list[Json], Json]:
         opening = await self.env.areset(seed=seed, options=options)
-        self._start, self._potential = await self._distance() if self._shaping else 0, 0.0
+        self._start = await self._distance() if self._shaping else 0
+        self._potential = 0.0
         return opening
 
     async def astep(self, action: Any) -> Step:
         messages, reward, terminated, truncated, info = await self.env.astep(action)
         trial = self.trial
         if trial and trial.passed is not None:  # a masked one keeps its NaN
-            reward += (info["credit"] - info["passed"] if self._credit else 0.0) - self._fines(trial)
+            if self._credit:
+                reward += info["credit"] - info["passed"]  # in place of the verdict, and beside what inner wrappers add
+            reward -= self._fines(trial)
         if self._shaping:
             # Zero at the start and at every ending, so that no route changes the sum.
             potential = 0.0 if trial else self._shaping * (self._start - await self._distance()) / max(self._start, 1)

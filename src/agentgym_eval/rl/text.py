@@ -53,7 +53,7 @@ class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
         schemas = "\n".join(to_json(tool["function"]) for tool in self.episode.tools())
         if schemas and self._guide:
             guide = {"role": "system", "content": self._guide.replace("$tools", schemas)}
-            messages.insert(bool(self.episode.instructions), guide)
+            messages.insert(1 if self.episode.instructions else 0, guide)
         return _without_tool_roles(messages)
 
 

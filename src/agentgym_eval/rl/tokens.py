@@ -71,10 +71,10 @@ class Sampler:
         self._stop_ids = {*stop_ids, tokenizer.eos_token_id}
         control = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self._control = re.compile("|".join(map(re.escape, control or [tokenizer.eos_token])))
-        # Some templates drop tools without a word.
-        self._env = (
-            env if isinstance(env, TextActions) else TextActions(env, _SEAM not in self._render([_USER], [_PROBE]))
-        )
+        if not isinstance(env, TextActions):
+            knows_tools = _SEAM in self._render([_USER], [_PROBE])  # some templates drop them without a word
+            env = TextActions(env, plain=not knows_tools)
+        self._env = env
         self._batches: dict[tuple[int, int], VectorEnv] = {}  # kept, so that a long outage is noticed
 
     def sample(self, generate: Generate, seeds: Sequence[int], group_size: int = 1) -> list[Rollout]:

@@ -129,9 +129,8 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
         self._last[index] = messages, reward, terminated, truncated, info
 
     def _batch(self, reported: NDArray[np.bool_]) -> Steps:
-        observations, rewards, terminated, truncated, each = zip(
-            *map(self._last.get, range(self.num_envs)), strict=True
-        )
+        steps = [self._last[index] for index in range(self.num_envs)]
+        observations, rewards, terminated, truncated, each = zip(*steps, strict=True)
         infos = _columns({index: info for index, info in enumerate(each) if reported[index]}, self.num_envs)
         return observations, np.array(rewards, float), np.array(terminated), np.array(truncated), infos
 

@@ -1,7 +1,7 @@
 """Between trials and production: export spans, read them, watch them, and make tasks of what went wrong."""
 
 from .drafting import Draft, draft_task
-from .export import Exporter, export
+from .exporting import Exporter, export
 from .monitoring import PRODUCTION_LEDGER, Rules, monitor, trend
 from .reading import Conversation, Traces
 

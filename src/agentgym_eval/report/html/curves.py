@@ -1,5 +1,6 @@
 """The geometry of the pass^k and pass@k chart, in percent of its width and height."""
 
+from math import ceil
 from typing import NamedTuple
 
 from ...stats import Estimate
@@ -29,7 +30,7 @@ def chart(run: Run) -> Chart | None:
         return None
 
     def spread(limit: int) -> dict[int, float]:
-        step = -(-most // limit)
+        step = ceil(most / limit)
         between = [k for k in range(step, most, step) if most - k > step / 2]
         return {k: round(100 * (k - 1) / (most - 1), 2) for k in [1, *between, most]}
 

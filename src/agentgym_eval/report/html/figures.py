@@ -140,7 +140,7 @@ def history(run: Run) -> list[Past]:
     ids = (id for id, plan in earlier if plan["suite"]["name"] == suite and _is_benchmark(plan))
     runs = [run, *(Run(run.ledger, id) for id in islice(ids, _HISTORY))]
     changes = [differences(old.plan, new.plan) for new, old in pairwise(runs)]
-    return [*map(Past, runs, [*changes, []])][:_HISTORY]
+    return [Past(*pair) for pair in zip(runs, [*changes, []], strict=True)][:_HISTORY]
 
 
 def _is_benchmark(plan: Json) -> bool:

@@ -6,7 +6,7 @@ from ...core.errors import InputError, unknown
 from ...ledger import Ledger
 from ...report import Run
 from ..monitoring import Rules
-from ..monitoring.checking import REVIEW, standing
+from ..monitoring.checking import REVIEW, Facts, standing
 from ..reading import Conversation, Traces
 
 
@@ -15,19 +15,31 @@ def find(source: Path, rules: Rules, id: str | None, run: str | None, number: in
         return _stored(Ledger(source), id, run, number)
     if run or number:
         raise InputError("--run and --trial choose from a ledger, whose name ends in .db; for traces, give --id")
-    ids, suspect, last = [], None, None
-    for last in Traces(source):
-        ids.append(last.id)
-        if id in (None, last.id):
-            trial = rules.grade(last)
-            if id or trial.outcome == "failed":
-                return last
-            suspect = suspect or (last if not last.gap and any(score.failed for score in trial.scores) else None)
-    if id is None and (chosen := suspect or (last if len(ids) == 1 else None)):
+    return _worst(Traces(source), rules, source) if id is None else _named(Traces(source), id)
+
+
+def _named(conversations: Traces, id: str) -> Conversation:
+    others = []
+    for conversation in conversations:
+        if conversation.id == id:
+            return conversation
+        others.append(conversation.id)
+    raise InputError(unknown("conversation", id, others))
+
+
+def _worst(conversations: Traces, rules: Rules, source: Path) -> Conversation:
+    """The first that failed, or else the first that is flagged, or else the only one."""
+    flagged = conversation = None
+    for conversation in conversations:
+        trial = rules.grade(conversation)
+        if trial.outcome == "failed":
+            return conversation
+        if not flagged and not conversation.gap and any(score.failed for score in trial.scores):
+            flagged = conversation
+    only = conversation if conversations.intake.conversations == 1 else None
+    if chosen := flagged or only:
         return chosen
-    raise InputError(
-        unknown("conversation", id, ids) if id else f"nothing in {source} is flagged; choose one with --id"
-    )
+    raise InputError(f"nothing in {source} is flagged; choose one with --id")
 
 
 def _stored(ledger: Ledger, id: str | None, run: str | None, number: int | None) -> Conversation:
@@ -43,7 +55,7 @@ def _stored(ledger: Ledger, id: str | None, run: str | None, number: int | None)
     failed = (a.number for a in stored.results if a.task == id and a.outcome == "failed")
     trial = stored.trial(id, number or next(failed, None))
     if "monitor" in stored.plan:
-        whole = stored.plan["monitor"]["conversations"][id][1]
+        whole = Facts(*stored.plan["monitor"]["conversations"][id]).size
         return Conversation(id, trial, gap="" if whole else trial.reason)
     start = stored.plan["start_versions"].get(id)
     return Conversation(f"{stored.id}/{id}/{trial.number}", trial, exported=True, start_version=start)

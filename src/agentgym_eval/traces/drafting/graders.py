@@ -53,9 +53,8 @@ def draft_graders(
         own = [g.model_copy(update={"required": True}) for name, g in rules.graders.items() if name in broken]
         own = [g for g in own + rules.added if has_world or g.kind != "own_account"]
         entries += _drafted(trial, rules)
-        entries += [
-            {"rubric": orjson.loads(s.case)["rubric"]} for s in conversation.trial.scores if s.case and s.failed
-        ]
+        judged_wrong = (score for score in conversation.trial.scores if score.case and score.failed)
+        entries += [{"rubric": orjson.loads(score.case)["rubric"]} for score in judged_wrong]
     if not (has_world or advisory) and any(rule.kind in _NEED_WORLD for rule in inherited.values()):
         # They could never be scored, and so neither could the task. The domain's other rules still count.
         advisory = True
@@ -70,30 +69,25 @@ def draft_graders(
 def _drafted(trial: Trial, rules: Rules) -> list[Json]:
     """The calls that worked and broke no rule must be made, and no write or loop goes on for longer than it should."""
     banned = [p for rule in rules.graders.values() if isinstance(rule, NeverCall) for p in rule.never_call]
-    wrong = {
-        s.step
-        for s in trial.scores
-        if s.failed and s.name in rules.graders and rules.graders[s.name].kind in _NEED_WORLD
-    }
-    distinct = {(a.call.name, fingerprint(a.arguments)): a for a in trial.actions if a.by == "agent"}
-    done = {(a.call.name, fingerprint(a.arguments)): a for a in trial.actions if a.by == "agent" and a.result.ok}
-    tools = rules.domain.tools
-    fine = [
-        a for a in done.values() if a.call.name in tools and a.step not in wrong and not any(p.fits(a) for p in banned)
-    ]
-    fine = [a for a in fine if not tools[a.call.name].hands_over]
+    world_rules = {name for name, rule in rules.graders.items() if rule.kind in _NEED_WORLD}
+    wrong_steps = {score.step for score in trial.scores if score.failed and score.name in world_rules}
+    own = [((a.call.name, fingerprint(a.arguments)), a) for a in trial.actions if a.by == "agent"]
+    worked = {key: action for key, action in own if action.result.ok}
+    tools = {name: tool for name, tool in rules.domain.tools.items() if not tool.hands_over}
+    fine = [a for a in worked.values() if a.call.name in tools and a.step not in wrong_steps]
+    fine = [a for a in fine if not any(pattern.fits(a) for pattern in banned)]
     writes = [a for a in fine if tools[a.call.name].writes]
     needed: list[object] = [*dict.fromkeys(a.call.name for a in fine if not tools[a.call.name].writes)]
     needed += [{"name": a.call.name, "arguments": a.arguments} for a in writes]
     drafted: list[Json] = [{"must_call": needed}] if needed else []
     drafted += [{"max_calls": dict(Counter(a.call.name for a in writes))}] if writes else []
     if trial.measures["loops"]:
-        drafted.append({"max_calls": len(distinct) + 1})
+        drafted.append({"max_calls": len({key for key, _ in own}) + 1})
     return drafted or [{"max_turns": max(len(trial.said), 1)}]
 
 
 def relative(reference: str, folder: Path) -> str:
     source, _, name = reference.rpartition(":")
-    return (
-        f"{Path(os.path.relpath(source, folder.resolve())).as_posix()}:{name}" if source.endswith(".py") else reference
-    )
+    if not source.endswith(".py"):
+        return reference
+    return f"{Path(os.path.relpath(source, folder.resolve())).as_posix()}:{name}"

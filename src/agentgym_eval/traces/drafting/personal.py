@@ -1,6 +1,5 @@
 """Replace personal details with made-up ones, the same way wherever they turn up."""
 
-import itertools
 import re
 from collections.abc import Callable, Collection
 from typing import Any
@@ -35,6 +34,7 @@ _OF_PERSON = re.compile(rf"{_PERSON}|profile|billing|shipping|author|travell?er|
 _NAME_FIELD = re.compile(
     rf"(?:(?:first|last|middle|full|given|family|sur|fore|nick|maiden|legal)name|(?:{_PERSON})name|nameoncard)s?$"
 )
+_ROLE_FIELD = re.compile(rf"(?:{_PERSON}|name)s?$")
 _CONTACT_FIELD = re.compile(r"email|phone|mobile|address|birth|^dob$|^zip|postcode")
 _PHONE_FIELD = re.compile(r"phone|mobile|^(?:tel|cell|fax|msisdn)(?:no|number)?$")
 _CARD_FIELD = re.compile(r"(?:card(?:no|num|number)|^pan)$")
@@ -87,9 +87,7 @@ class Scrubber:
     def _learn_text(self, text: str, field: str, personal: bool) -> None:
         digits = _digits(text)
         named = _NAME_FIELD.search(field) or (personal and field in ("name", "displayname", "first", "last"))
-        if named or (
-            re.search(rf"(?:{_PERSON}|name)s?$", field) and _OF_PERSON.search(field) and re.fullmatch(_PROPER, text)
-        ):
+        if named or (_ROLE_FIELD.search(field) and _OF_PERSON.search(field) and re.fullmatch(_PROPER, text)):
             self._learn_name(text, family=bool(re.search("last|sur|family", field)))
         elif _PHONE_FIELD.search(field) and 7 <= len(digits) <= 15:
             self._phones.add(digits[-9:])
@@ -102,7 +100,9 @@ class Scrubber:
 
     def _learn_name(self, text: str, family: bool) -> None:
         words = [word for word in re.findall(_WORD, re.sub(_EMAIL, "", text).casefold()) if not _TITLES.fullmatch(word)]
-        for position, word in enumerate(words or re.findall(_WORD, text.casefold()) * ("@" not in text)):
+        if not words and "@" not in text:  # a name may look like a title, as Al does
+            words = re.findall(_WORD, text.casefold())
+        for position, word in enumerate(words):
             if not _PLACEHOLDERS.fullmatch(word):
                 self._names.setdefault(word, family or position > 0)
 
@@ -154,10 +154,8 @@ class Scrubber:
         if is_phone or digits[-9:] in self._phones:
             # The last nine digits are the same with or without a country code.
             last = digits[-9:]
-            return _laid_out(
-                digits[:-9] + self._fake("phone number", last, lambda: self._faker.numerify("%%555####")[-len(last) :]),
-                text,
-            )
+            fake = self._fake("phone number", last, lambda: self._faker.numerify("%%555####")[-len(last) :])
+            return _laid_out(digits[:-9] + fake, text)
         # Several numbers side by side look like one.
         for split in reversed(list(re.finditer(r"\D+", text))):
             if _digits(head := text[: split.start()])[-9:] in self._phones:
@@ -174,13 +172,13 @@ class Scrubber:
 
     def _fake(self, kind: str, real: str, make: Callable[[], str]) -> str:
         """No two values share a fake, so keys stay distinct; and no fake is a real name."""
-        fakes = self.fakes[kind]
-        for attempt in () if real in fakes else itertools.count():
-            fake = make() + (make().lower() if kind == "name" and attempt > 3 else "")
+        fakes, attempts = self.fakes[kind], 0
+        while real not in fakes:
+            attempts += 1
+            fake = make() + (make().lower() if kind == "name" and attempts > 4 else "")  # plain names may run out
             if (plain := fake.casefold()) not in self._taken and plain not in self._names and plain != real:
                 self._taken.add(plain)
                 fakes[real] = fake
-                break
         return fakes[real]
 
 

@@ -82,10 +82,7 @@ def draft_task(
 
     trial, scrubber = rules.grade(conversation), Scrubber(keep=domain.tools)
     if not keep_personal:
-        for action in trial.actions:
-            scrubber.learn(action.result.value, action.call.name)
-            scrubber.learn(action.arguments)
-        scrubber.learn([message.text for message in trial.messages if message.role != "tool"])
+        _teach(scrubber, trial)
         if database:
             database.teach(scrubber)
             database.scrub(scrubber)
@@ -100,14 +97,7 @@ def draft_task(
     fields |= _carried_over(origin, clean) if origin else {}
     fields |= draft_graders(conversation, trial, rules, origin, Writing(file.parent, clean), has_world=bool(database))
 
-    text = yaml.dump(
-        fields,
-        Dumper=_Dumper,
-        sort_keys=False,
-        allow_unicode=True,
-        width=118,
-        default_flow_style=None,
-    )
+    text = yaml.dump(fields, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=118, default_flow_style=None)
     files = {file: _HEADER + text} | ({file.with_suffix(".sql"): str(database)} if database else {})
     replay = _write(files, trial)
     pairs = zip(trial.actions, replay.actions, strict=False)
@@ -120,6 +110,13 @@ def _folder(source: str) -> Path:
     if not folder.is_absolute() or not folder.is_dir() or (folder / "db.json").exists():
         return Path()  # a bundled suite, one file, or another format's folder
     return Path(os.path.relpath(folder / "tasks" if (folder / "tasks").is_dir() else folder))
+
+
+def _teach(scrubber: Scrubber, trial: Trial) -> None:
+    for action in trial.actions:
+        scrubber.learn(action.result.value, action.call.name)
+        scrubber.learn(action.arguments)
+    scrubber.learn([message.text for message in trial.messages if message.role != "tool"])
 
 
 def _cleaned(trial: Trial, clean: Callable[[Any], Any]) -> Trial:
@@ -158,9 +155,8 @@ def _carried_over(task: Task, clean: Callable[[Any], Any]) -> Json:
     ]
     fields: Json = {"reference": steps, "answer": clean(task.answer), "policy": clean(task.instructions) or None}
     fields |= {"skip_failed_reference": task.skip_failed_reference}
-    return {name: value for name, value in fields.items() if value} | {
-        "budgets": task.budgets.model_dump(exclude_none=True)
-    }
+    given = {name: value for name, value in fields.items() if value}
+    return given | {"budgets": task.budgets.model_dump(exclude_none=True)}
 
 
 def _write(files: dict[Path, str], trial: Trial) -> Trial:

@@ -24,7 +24,18 @@ from .rules import WELL_HANDLED, Rules
 # Apart from the runs, so that customers' words stay out of a ledger that is shared, and "the latest run" is a test.
 PRODUCTION_LEDGER = ".agentgym/production.db"
 REVIEW = "review"
-_FACTS = {"tier": "production", "tags": [], "splits": [], "critical": False, "weight": 1}
+_KEPT_BYTES = 64 << 20  # conversations that take more are read a second time, so that memory stays bounded
+_TASK_FACTS = {"tier": "production", "tags": [], "splits": [], "critical": False, "weight": 1}
+
+
+class Facts(NamedTuple):
+    """What a plan keeps of a conversation."""
+
+    day: str
+    size: int
+    """Its messages, or 0 if too little was recorded."""
+    exported: bool
+    pending: int
 
 
 class Seen(NamedTuple):
@@ -33,10 +44,12 @@ class Seen(NamedTuple):
     run: str
     plan: Json
     attempt: Attempt
-    day: str
-    size: int
-    exported: bool
-    pending: int
+    facts: Facts
+
+    def yields_to(self, size: int, version: str) -> bool:
+        """Whether a record of this size is to be checked again, by graders of this version."""
+        stale = self.judge_failed or self.plan["versions"]["grader"] != version
+        return size > self.facts.size or (size == self.facts.size and stale)
 
     @property
     def sampled(self) -> bool:
@@ -44,10 +57,8 @@ class Seen(NamedTuple):
 
     @property
     def judge_failed(self) -> bool:
-        figures = self.attempt.figures
-        return any(
-            name in figures["scores"] and name not in figures["judged"] for name in self.plan["monitor"]["asked"]
-        )
+        figures, asked = self.attempt.figures, self.plan["monitor"]["asked"]
+        return any(name in figures["scores"] and name not in figures["judged"] for name in asked)
 
 
 def in_sample(id: str, rate: float) -> bool:
@@ -58,7 +69,7 @@ def in_sample(id: str, rate: float) -> bool:
 def standing(ledger: Ledger) -> dict[str, Seen]:
     """Each conversation's latest result, which is also that of its fullest record."""
     return {
-        attempt.task: Seen(run, plan, attempt, *plan["monitor"]["conversations"][attempt.task])
+        attempt.task: Seen(run, plan, attempt, Facts(*plan["monitor"]["conversations"][attempt.task]))
         for run, plan in ledger.runs()
         if "monitor" in plan
         for attempt in ledger.attempts(run)
@@ -76,31 +87,17 @@ def monitor(
     """Check the conversations that are new or have grown, as one run. None if there are none."""
     if not 0 <= sample <= 1:
         raise InputError(f"the sample is a share from 0 to 1, not {sample}")
-    if isinstance(conversations, Iterator):  # they are read twice
+    if isinstance(conversations, Iterator):  # they may be read twice
         conversations = list(conversations)
     rules, panel = rules or Rules(), Judge.of(judge) if judge else None
     remember_environment()
     version = fingerprint(rules.version, panel and [panel.version, sample])
     stored = Ledger(ledger, create=True)
-    seen, today, due = standing(stored), datetime.now(UTC), dict[str, list[object]]()
-    for conversation in conversations:
-        id, size = redact(conversation.id), _size(conversation)
-        old = seen.get(id)
-        if (
-            not old
-            or size > old.size
-            or (size == old.size and (old.judge_failed or old.plan["versions"]["grader"] != version))
-        ):
-            day = (
-                f"{conversation.started:%Y-%m-%d}" if conversation.started else old.day if old else f"{today:%Y-%m-%d}"
-            )
-            due[id] = [day, size, conversation.exported, conversation.pending]
+    due, pending = _due(conversations, standing(stored), version)
     if not due:
         return None
     plan = _plan(rules, panel, version, due, sample)
     run = stored.add_run(plan)
-    pending = (c for c in conversations if due.get(redact(c.id), [None, None])[1] == _size(c))
-
     checker = _Checker(rules, panel, sample)
 
     async def worker() -> None:
@@ -111,6 +108,34 @@ def monitor(
 
     run_in_background(side_by_side(worker))
     return Run(stored, run)
+
+
+def _due(
+    conversations: Iterable[Conversation], seen: dict[str, Seen], version: str
+) -> tuple[dict[str, Facts], Iterator[Conversation]]:
+    """What is to be checked: the facts that a plan needs beforehand, and then the conversations."""
+    today, due = f"{datetime.now(UTC):%Y-%m-%d}", dict[str, Facts]()
+    kept, room = list[Conversation](), _KEPT_BYTES
+    for conversation in conversations:
+        id, size = redact(conversation.id), _size(conversation)
+        if (old := seen.get(id)) and not old.yields_to(size, version):
+            continue
+        day = old.facts.day if old else today
+        if conversation.started:
+            day = f"{conversation.started:%Y-%m-%d}"
+        due[id] = Facts(day, size, conversation.exported, conversation.pending)
+        room -= _bytes(conversation)
+        if room > 0:
+            kept.append(conversation)
+    again = kept if room > 0 else conversations
+    return due, (c for c in again if (facts := due.get(redact(c.id))) and facts.size == _size(c))
+
+
+def _bytes(conversation: Conversation) -> int:
+    """Roughly, in memory."""
+    messages = conversation.trial.messages
+    texts = [conversation.instructions, *(m.text for m in messages), *(call.json for m in messages for call in m.calls)]
+    return sum(map(len, texts)) + 150 * len(texts) + 1000 * len(conversation.trial.changes)
 
 
 def _size(conversation: Conversation) -> int:
@@ -140,7 +165,7 @@ class _Checker:
         return trial
 
 
-def _plan(rules: Rules, judge: Judge | None, version: str, due: dict[str, list[object]], sample: float) -> Json:
+def _plan(rules: Rules, judge: Judge | None, version: str, due: dict[str, Facts], sample: float) -> Json:
     """In the shape of any run's, so that `show`, `report` and `label` read it."""
     rubrics = rules.rubrics if judge else {}
     return {
@@ -149,7 +174,7 @@ def _plan(rules: Rules, judge: Judge | None, version: str, due: dict[str, list[o
         "user": {"name": "production", "spec": None},
         "judge": {"name": str(judge or "none"), "spec": judge and judge.spec},
         "tasks": dict.fromkeys(due, 1),
-        "task_facts": dict.fromkeys(due, _FACTS),
+        "task_facts": dict.fromkeys(due, _TASK_FACTS),
         "task_versions": {},
         "start_versions": {},
         "seed": 0,
@@ -157,7 +182,7 @@ def _plan(rules: Rules, judge: Judge | None, version: str, due: dict[str, list[o
         "versions": dict.fromkeys(["agent", "user", "prompt", "suite"], "unknown") | {"grader": version},
         "recorded": "the traces",
         "monitor": {
-            "conversations": due,
+            "conversations": {id: list(facts) for id, facts in due.items()},
             "sample": sample,
             "rules": list(rules.graders),
             "rubrics": list(rubrics),

@@ -17,28 +17,29 @@ def trend(ledger: str | PathLike[str] = PRODUCTION_LEDGER, offline: str | PathLi
     """Each conversation counts once. `offline` is the ledger of the suite's runs, by default the usual one."""
     stored = Ledger(ledger)
     everything = standing(stored).values()
-    production = sorted((seen for seen in everything if not seen.exported), key=lambda seen: seen.day)
+    production = sorted((seen for seen in everything if not seen.facts.exported), key=lambda seen: seen.facts.day)
     days: dict[str, list[Seen]] = defaultdict(list)
     for seen in production:
-        days[seen.day].append(seen)
+        days[seen.facts.day].append(seen)
     rules = list(dict.fromkeys(name for seen in production for name in seen.plan["monitor"]["rules"]))
     suites = {seen.plan["suite"]["name"] for seen in production}
-    tested = (
-        _offline(Ledger(offline or DEFAULT_LEDGER), suites, rules) if offline or Path(DEFAULT_LEDGER).exists() else {}
-    )
+    has_runs = offline or Path(DEFAULT_LEDGER).exists()
+    tested = _offline(Ledger(offline or DEFAULT_LEDGER), suites, rules) if has_runs else {}
     queued = dict.fromkeys(seen.run for seen in production if None in seen.attempt.figures["judged"].values())
     return _figures(production) | {
-        "rules": {name: _tally(_value(seen.attempt, [name]) for seen in production) for name in rules},
+        "rules": {name: _tally(_all_hold(seen.attempt, [name]) for seen in production) for name in rules},
         "anomalies": [
-            {"id": seen.attempt.task, "run": seen.run, "day": seen.day, "flags": flags}
+            {"id": seen.attempt.task, "run": seen.run, "day": seen.facts.day, "flags": flags}
             for seen in reversed(production)
             if (flags := seen.attempt.figures["failed"] + seen.attempt.figures["advisory"])
         ],
         "gaps": {
-            seen.attempt.task: seen.attempt.reason.removeprefix("content: ") for seen in production if not seen.size
+            seen.attempt.task: seen.attempt.reason.removeprefix("content: ")
+            for seen in production
+            if not seen.facts.size
         },
         "to_review": {run: count for run in queued if (count := len(to_label(Run(stored, run), 0)))},
-        "exported_trials": dict(Counter(seen.attempt.outcome for seen in everything if seen.exported)),
+        "exported_trials": dict(Counter(seen.attempt.outcome for seen in everything if seen.facts.exported)),
         "days": {
             day: {"production": _figures(days[day]) if day in days else None, "offline": tested.get(day)}
             for day in sorted(days.keys() | tested.keys())
@@ -53,12 +54,12 @@ def _figures(conversations: Sequence[Seen]) -> Json:
     return {
         "conversations": len(attempts),
         "flagged": sum(REVIEW in a.figures["scores"] or bool(a.figures["advisory"]) for a in attempts),
-        "tool_calls": _calls(attempts, sum(seen.pending for seen in conversations)),
+        "tool_calls": _calls(attempts, sum(seen.facts.pending for seen in conversations)),
         "signals": {name: raised[signals.PREFIX + name] for name in signals.NAMES},
-        "any_rule": _tally(_broke(seen.attempt, seen.plan["monitor"]["rules"]) for seen in conversations),
+        "any_rule": _tally(_rules_hold(seen.attempt, seen.plan["monitor"]["rules"]) for seen in conversations),
         # Only the sample stands for production. The flagged were picked for looking bad.
-        "judge_sample": _tally(_value(seen.attempt, names) for seen, names in judged if seen.sampled),
-        "judge_flagged": _tally(_value(seen.attempt, names) for seen, names in judged if not seen.sampled),
+        "judge_sample": _tally(_all_hold(seen.attempt, names) for seen, names in judged if seen.sampled),
+        "judge_flagged": _tally(_all_hold(seen.attempt, names) for seen, names in judged if not seen.sampled),
         "judge_errors": sum(seen.judge_failed for seen in conversations),
     }
 
@@ -67,15 +68,17 @@ def _rubrics(seen: Seen) -> list[str]:
     return [name for name in seen.plan["monitor"]["rubrics"] if name in seen.attempt.figures["scores"]]
 
 
-def _value(attempt: Attempt, names: Sequence[str]) -> bool | None:
+def _all_hold(attempt: Attempt, names: Sequence[str]) -> bool | None:
     """Whether all of these checks hold."""
     values = [attempt.figures["scores"].get(name) for name in names]
-    return False if any(v is not None and v < 1 for v in values) else None if None in values or not values else True
+    if any(value is not None and value < 1 for value in values):
+        return False
+    return True if values and None not in values else None
 
 
-def _broke(attempt: Attempt, rules: Sequence[str]) -> bool | None:
+def _rules_hold(attempt: Attempt, rules: Sequence[str]) -> bool | None:
     """Going only by the rules that could be scored."""
-    return _value(attempt, [name for name in rules if attempt.figures["scores"].get(name) is not None])
+    return _all_hold(attempt, [name for name in rules if attempt.figures["scores"].get(name) is not None])
 
 
 def _tally(verdicts: Iterable[bool | None]) -> Json:
@@ -102,7 +105,7 @@ def _offline(ledger: Ledger, suites: set[str], rules: Sequence[str]) -> dict[str
             "agent": run.plan["agent"]["name"],
             "trials": {"passed": run.passed, "failed": run.failed, "unscored": run.unscored},
             "tool_calls": _calls(run.results),
-            "any_rule": _tally(_broke(attempt, rules) for attempt in run.results),
+            "any_rule": _tally(_rules_hold(attempt, rules) for attempt in run.results),
         }
         for day, run in ((day, Run(ledger, id)) for day, id in last.items())
     }
