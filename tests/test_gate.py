@@ -381,6 +381,10 @@ def test_the_pytest_plugin_makes_tasks_tests_and_is_inert_otherwise(suite):
         return subprocess.run(command, capture_output=True, text=True, env=alone, check=False).stdout
 
     assert "1 passed" in pytest_says()
+    assert "4 passed" in pytest_says(
+        "--agentgym=library", "--agentgym-agent=reference", "--agentgym-ledger=none", "-k", "not test_it"
+    )
+    assert not Path("none").exists()
     said = pytest_says("--agentgym=library", f"--agentgym-agent={bot(BROKEN=[1])}", "-k", "not slow and not test_it")
     assert "1 failed, 1 passed, 2 deselected, 1 error" in said
     assert ("FAILED library::t1" in said, "ERROR library::t2" in said, "agent | No." in said) == (True, True, True)

@@ -11,7 +11,7 @@ from ..core.trial import total_cost
 from ..report import Run
 from ..report.comparison import DEFAULT_K
 from ..report.layout import Block, Table, as_text
-from ..report.words import dollars
+from ..report.words import counted, dollars
 from ..stats.intervals import effective_tasks
 from ..stats.paired import Tally
 from ..stats.planning import Pilot, Variance
@@ -52,7 +52,8 @@ class Sizing:
 
     def _page(self) -> Iterator[Block]:
         yield f"For pass^{self.k}, going by run {self.run} (cost of a trial: {dollars(self.cost_per_trial)})"
-        header = ["trials", f"drop seen with {self.tasks} tasks", f"tasks to see {self.drop:g}", "cost of that run"]
+        header = ["trials", f"drop seen with {counted(self.tasks, 'task')}", f"tasks to see {self.drop:g}"]
+        header += ["cost of that run", f"tasks for +/-{self.precision:g}"]
         rows = [
             [
                 str(design.trials),
@@ -63,7 +64,7 @@ class Sizing:
             ]
             for design in self.designs
         ]
-        yield Table([*header, f"tasks for +/-{self.precision:g}"], rows)
+        yield Table(header, rows)
         yield "These are rough: a pilot of 50 tasks and 4 trials can be off by a third."
 
 
