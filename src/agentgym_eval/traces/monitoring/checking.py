@@ -24,7 +24,7 @@ from .rules import WELL_HANDLED, Rules
 # Apart from the runs, so that customers' words stay out of a ledger that is shared, and "the latest run" is a test.
 PRODUCTION_LEDGER = ".agentgym/production.db"
 REVIEW = "review"
-_KEPT_BYTES = 64 << 20  # conversations that take more are read a second time, so that memory stays bounded
+_KEPT_BYTES = 128 << 20  # conversations that take more are read a second time, so that memory stays bounded
 _TASK_FACTS = {"tier": "production", "tags": [], "splits": [], "critical": False, "weight": 1}
 
 
