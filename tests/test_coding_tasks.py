@@ -7,6 +7,7 @@ import subprocess
 import tarfile
 import venv
 from collections import Counter
+from itertools import count
 from pathlib import Path
 
 import gymnasium as gym
@@ -15,7 +16,8 @@ import yaml
 from toy_repository import BUGGY, FIX, HIDDEN, VISIBLE, Session, commit, git, scores, toy, write
 
 import agentgym_eval as ag
-from agentgym_eval.envs.coding.interpreter import pytest_files
+from agentgym_eval.envs.coding.making import planting
+from agentgym_eval.envs.coding.sandbox.interpreter import pytest_files
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -120,6 +122,13 @@ def test_a_bad_task_is_refused(world, message):
         ag.make(toy(**world))
 
 
+@pytest.mark.parametrize("name", ["pytest.ini", ".pytest.toml" if pytest.version_tuple >= (9,) else ".pytest.ini"])
+def test_the_repositorys_own_configuration_applies(name):
+    path = '["lib"]' if name.endswith(".toml") else "lib"
+    session = Session(files={name: f"[pytest]\npythonpath = {path}", "lib/helper.py": FIXED})
+    assert session.write({"calc.py": "from helper import double"}).submit().passed
+
+
 def test_a_broken_test_patch_leaves_the_trial_unscored():
     with pytest.raises(ag.Unscored, match="does not apply"):
         Session(test_patch="nonsense").submit()
@@ -142,6 +151,13 @@ def test_a_fixing_commit_becomes_a_task(instance, agentgym):
     commit("repo", {"README": "Hello"})
     for revision, message in {"HEAD": "no test fails before", "HEAD~2": "first commit", "nope": "no commit"}.items():
         assert message in agentgym("coding", "from-commit", "repo", revision, "--out", "b.yaml", status=2).output
+
+
+def test_a_fix_without_new_tests_may_come_with_configuration_that_is_not_utf_8(agentgym):
+    commit("repo", {"calc.py": BUGGY, "tests/test_hidden.py": HIDDEN})
+    Path("repo/tox.ini").write_bytes("# Ren\u00e9\n".encode("latin-1"))
+    commit("repo", {"calc.py": FIXED})
+    assert "2 tests to fix" in agentgym("coding", "from-commit", "repo", "HEAD", "--out", "a.yaml").output
 
 
 def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
@@ -175,7 +191,10 @@ def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
         assert message in agentgym("coding", "grade", "p.jsonl", "--suite", "swe.yaml", status=2).output
 
 
-def test_planted_bugs_are_caught_and_follow_the_seed(agentgym):
+def test_planted_bugs_are_caught_and_follow_the_seed(agentgym, monkeypatch):
+    monkeypatch.setattr(
+        planting, "monotonic", count(step=100).__next__
+    )  # so that no run is cut short on a busy machine
     untested = "def other(a):\n    return a + 1\n"
     write(
         "repo",
