@@ -133,11 +133,13 @@ def test_a_ledger_of_none_keeps_nothing_and_offers_nothing_that_needs_one(agentg
 
 
 def test_one_of_a_kind_is_not_given_a_plural(agentgym):
-    commands = [["run", LIBRARY, "--agent", "reference"], ["health"], ["audit", LIBRARY]]
-    commands += [[name, "--out", f"{name}.json"] for name in ["baseline", "export", "dataset"]]
-    commands += [["monitor", "export.json"], ["merge", ".agentgym/ledger.db", "--ledger", "all.db"]]
-    said = "".join(agentgym(*command, status=3 * (command[0] == "monitor")).stdout for command in commands)
+    commands = [["run", LIBRARY, "--agent", "reference"], ["health"]]
+    commands += [[name, "--out", f"{name}.json"] for name in ["baseline", "dataset"]]
+    commands += [["export", "--out", "export.json", "--content"]]
+    commands += [["monitor", "export.json", "--suite", LIBRARY], ["merge", ".agentgym/ledger.db", "--ledger", "all.db"]]
+    said = "".join(agentgym(*command).stdout for command in commands)
     assert "1 trial of 1 task," in said
+    assert "1 of 1 task is weak" in agentgym("audit", LIBRARY, status=1).stdout  # its tool crashes on an unknown loan
     assert not re.findall(r"\b1 (?:\w+ )?(?:task|trial|run|conversation)s", said)
 
 
