@@ -266,7 +266,7 @@ def test_ledgers_merge_once_and_keep_their_order_in_time(suite, agentgym):
     suite(tasks=2)
     older, newer = run(ledger="other.db"), run(seed=1)
     older.ledger.add_labels([{"case": "a"}])
-    assert "1 new runs, 16 new trials" in agentgym("merge", "other.db").stdout
+    assert "1 new run, 16 new trials" in agentgym("merge", "other.db").stdout
     assert agentgym("merge", "other.db", LEDGER).stdout.count("0 new runs, 0 new trials") == 2
     merged = Ledger(LEDGER)
     assert (ag.Run(merged).id, merged.labels()) == (newer.id, [{"case": "a"}])
@@ -381,6 +381,10 @@ def test_the_pytest_plugin_makes_tasks_tests_and_is_inert_otherwise(suite):
         return subprocess.run(command, capture_output=True, text=True, env=alone, check=False).stdout
 
     assert "1 passed" in pytest_says()
+    assert "4 passed" in pytest_says(
+        "--agentgym=library", "--agentgym-agent=reference", "--agentgym-ledger=none", "-k", "not test_it"
+    )
+    assert not Path("none").exists()
     said = pytest_says("--agentgym=library", f"--agentgym-agent={bot(BROKEN=[1])}", "-k", "not slow and not test_it")
     assert "1 failed, 1 passed, 2 deselected, 1 error" in said
     assert ("FAILED library::t1" in said, "ERROR library::t2" in said, "agent | No." in said) == (True, True, True)
