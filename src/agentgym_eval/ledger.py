@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 
 from .core.errors import InputError, unknown
 from .core.message import Json, to_json
-from .core.secrets import redact
+from .core.secrets import redact, redact_json
 from .core.trial import Outcome, Stop, Trial
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def _trials() -> TypeAdapter[Trial]:
 
 
 def dump_trial(trial: Trial) -> str:
-    return redact(_trials().dump_json(trial, exclude={"world"}, exclude_defaults=True).decode())
+    return redact_json(_trials().dump_json(trial, exclude={"world"}, exclude_defaults=True).decode())
 
 
 def load_trial(record: str) -> Trial:
@@ -163,7 +163,7 @@ class Ledger:
     def add_run(self, plan: Json) -> str:
         now = datetime.now(UTC)
         run = f"{now:%Y%m%d-%H%M%S}-{token_hex(2)}"
-        self._insert("runs", {"id": run, "started": now.isoformat(), "plan": redact(to_json(plan))})
+        self._insert("runs", {"id": run, "started": now.isoformat(), "plan": redact_json(to_json(plan))})
         return run
 
     def add_trial(self, run: str, trial: Trial, plan: Json) -> None:
@@ -213,7 +213,7 @@ class Ledger:
         """Store all of them or none."""
         with self._access(), self._db.atomic():
             for label in labels:
-                self._insert("labels", {"added": datetime.now(UTC).isoformat(), "record": redact(to_json(label))})
+                self._insert("labels", {"added": datetime.now(UTC).isoformat(), "record": redact_json(to_json(label))})
 
     def labels(self) -> list[Json]:
         return [orjson.loads(record) for (record,) in self._query("SELECT record FROM labels ORDER BY id")]
@@ -222,14 +222,10 @@ class Ledger:
         """Every run's id and plan, oldest first."""
         return [(id, orjson.loads(plan)) for id, plan in self._query("SELECT id, plan FROM runs ORDER BY started")]
 
-    def runs_before(self, run: str, limit: int) -> Iterator[tuple[str, Json]]:
-        """The ids and plans of earlier runs, newest first. Each plan is read only when it is asked for."""
-        earlier = "SELECT id FROM runs WHERE started < (SELECT started FROM runs WHERE id = ?) ORDER BY started DESC"
-        return (self.find_run(id) for (id,) in self._query(f"{earlier} LIMIT ?", run, limit))
-
-    def newest_runs(self) -> Iterator[tuple[str, Json]]:
-        """Every run's id and plan, newest first, and read only as far as they are wanted."""
-        for (id,) in self._query("SELECT id FROM runs ORDER BY started DESC"):
+    def newest_runs(self, before: str | None = None) -> Iterator[tuple[str, Json]]:
+        """The same, or those before one run, newest first. Plans are read only as far as they are wanted."""
+        earlier = "? IS NULL OR started < (SELECT started FROM runs WHERE id = ?)"
+        for (id,) in self._query(f"SELECT id FROM runs WHERE {earlier} ORDER BY started DESC", before, before):
             yield id, self._plan(id)
 
     def _plan(self, run: str) -> Json:

@@ -136,7 +136,7 @@ def history(run: Run) -> list[Past]:
     if not _is_benchmark(run.plan):
         return []
     suite = run.plan["suite"]["name"]
-    earlier = run.ledger.runs_before(run.id, _SEARCHED)
+    earlier = islice(run.ledger.newest_runs(before=run.id), _SEARCHED)
     ids = (id for id, plan in earlier if plan["suite"]["name"] == suite and _is_benchmark(plan))
     runs = [run, *(Run(run.ledger, id) for id in islice(ids, _HISTORY))]
     changes = [differences(old.plan, new.plan) for new, old in pairwise(runs)]
