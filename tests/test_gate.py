@@ -279,6 +279,7 @@ def test_a_spending_cap_is_kept_and_the_run_or_gate_goes_on_later(suite, agentgy
     options = ["--agent", bot(), "--trials", 8, "--json", "--max-cost"]
     stopped = agentgym("run", "library", *options, 0.255, status=3)
     assert (json.loads(stopped.stdout)["scored"], "cap of $0.255" in stopped.stderr) == (25, True)
+    assert json.loads(agentgym("resume", "--json", status=3).stdout)["scored"] == 25, "a 26th would pass the cap"
     assert json.loads(agentgym("resume", "--json", "--max-cost", 0.305, status=3).stdout)["scored"] == 30
     assert json.loads(agentgym("resume", "--json", status=3).stdout)["scored"] == 30, "the run's own cap still holds"
     base = json.loads(agentgym("resume", "--json", "--max-cost", "inf").stdout)["run"]

@@ -179,7 +179,7 @@ def test_a_spending_cap_ends_the_handing_out_and_a_resume_keeps_it(server):
     server.model("user", "Renew my loan L7 for two weeks, please.")
     run = hosted(side_by_side, max_cost=3.5, **options)
     assert (run.scored, run.cost) == (3, pytest.approx(3))
-    assert hosted(until_done, resume=run.id, **options).missing
+    assert hosted(until_done, resume=run.id, **options).cost == pytest.approx(3), "a fourth would pass the cap"
     assert hosted(until_done, resume=run.id, max_cost=6.5, **options).cost == pytest.approx(6)
 
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import click
 
-from agentgym_eval import Chat, InputError, Run, Task, evaluate, load_suite
+from agentgym_eval import Chat, InputError, Task, evaluate, load_run, load_suite
 from agentgym_eval.agents import Agent
 from agentgym_eval.cli.common import finish, json_option, ledger_option
-from agentgym_eval.ledger import Ledger
-from agentgym_eval.report import printable
+from agentgym_eval.report import counted, printable
 
 from .making import swebench
 from .making.commits import task_from_commit
@@ -42,8 +41,8 @@ def from_commit(repo: Path, commit: str, out: Path, **how: Any) -> None:
     """Turn a commit that fixed something into a task, finding its two lists of tests by running them."""
     task = task_from_commit(repo, commit, **how)
     write_tasks(out, [task])
-    counts = f"{len(task['world']['fail_to_pass'])} tests to fix, {len(task['world'].get('pass_to_pass', []))} to keep"
-    click.echo(printable(f"Wrote {task['id']} to {out}: {counts}"))
+    fix, keep = len(task["world"]["fail_to_pass"]), len(task["world"].get("pass_to_pass", []))
+    click.echo(printable(f"Wrote {task['id']} to {out}: {counted(fix, 'test')} to fix, {keep} to keep"))
 
 
 @coding.command("import")
@@ -58,7 +57,7 @@ def import_(file: Path, repo: Path | None, only: str, image: str | None, python:
     if not tasks:
         raise InputError(f"{file} has no instance that is tested with pytest" + (only and f" and starts with {only}"))
     write_tasks(out, tasks)
-    click.echo(printable(f"Wrote {len(tasks)} tasks to {out}"))
+    click.echo(printable(f"Wrote {counted(len(tasks), 'task')} to {out}"))
     if others := [instance.instance_id for instance in instances if not instance.uses_pytest]:
         click.echo(printable(f"Left out {len(others)} whose tests are not pytest's, such as {others[0]}"))
 
@@ -70,12 +69,12 @@ def import_(file: Path, repo: Path | None, only: str, image: str | None, python:
 @ledger_option
 def export(run: str | None, trial: int, out: Any, ledger: str) -> None:
     """Write the patches of a run (by default the latest) as SWE-bench predictions."""
-    stored = Run(Ledger(ledger), run)
+    stored = load_run(run, ledger)
     predictions = list(swebench.predictions_of(stored, load_suite(stored.plan["suite"]["source"]), trial))
     if not predictions:
         raise InputError(f"run {stored.id} has no scored trial number {trial}")
     out.write("".join(f"{prediction.model_dump_json(ensure_ascii=True)}\n" for prediction in predictions))
-    click.echo(f"Exported {len(predictions)} of {len(stored.plan['tasks'])} tasks", err=True)
+    click.echo(f"Exported {len(predictions)} of {counted(len(stored.plan['tasks']), 'task')}", err=True)
 
 
 @coding.command()

@@ -16,12 +16,12 @@ from .users import Turn
 
 # A process that only steps environments does not pay for importing these.
 _LAZY = {"BlockingChat": "agents", "Chat": "agents", "Run": "report", "aevaluate": "runner", "evaluate": "runner"}
-_LAZY |= {"regrade": "runner", "audit_suite": "audit"}
+_LAZY |= {"regrade": "runner", "audit_suite": "audit", "load_run": "report"}
 
 if TYPE_CHECKING:
     from .agents import BlockingChat, Chat
     from .audit import audit_suite
-    from .report import Run
+    from .report import Run, load_run
     from .runner import aevaluate, evaluate, regrade
 else:
 
@@ -52,6 +52,7 @@ __all__ = [
     "aevaluate",
     "audit_suite",
     "evaluate",
+    "load_run",
     "load_suite",
     "make",
     "regrade",

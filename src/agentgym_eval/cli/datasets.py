@@ -7,8 +7,7 @@ import click
 from ..core.errors import InputError
 from ..core.files import new_file
 from ..core.message import to_json
-from ..ledger import Ledger
-from ..report import Run, counted
+from ..report import counted, load_run
 from .common import PATH, ledger_option, moved_suite_option
 
 
@@ -22,7 +21,7 @@ def dataset(run: str | None, out: Path, parsed_arguments: bool, suite: str | Non
     """Write a run's passing trials as chat-format JSON Lines, for fine-tuning."""
     from ..rl import demonstrations
 
-    stored = Run(Ledger(ledger), run)
+    stored = load_run(run, ledger)
     examples = demonstrations(stored, suite, parsed_arguments)
     if not stored.passed:
         raise InputError(f"no trial of run {stored.id} passed, so there is nothing to export")

@@ -10,8 +10,7 @@ import orjson
 from .. import calibration
 from ..core.message import Json, to_json
 from ..graders import Judge
-from ..ledger import Ledger
-from ..report import Run, counted, printable
+from ..report import counted, load_run, printable
 from ..report.trial_text import aside
 from .common import CHECK_FAILED, PATH, json_option, ledger_option
 
@@ -24,7 +23,7 @@ from .common import CHECK_FAILED, PATH, json_option, ledger_option
 @ledger_option
 def label(run: str | None, sample: int, source: Path | None, freeze: Path | None, ledger: str) -> None:
     """Label a run's judged checks, without seeing the judge's verdicts."""
-    stored = Run(Ledger(ledger), run)
+    stored = load_run(run, ledger)
     if source:
         click.echo(f"Stored {counted(calibration.import_labels(stored, source), 'label')}.")
     if freeze:

@@ -6,7 +6,7 @@ import click
 
 from ..core.message import to_json
 from ..ledger import Ledger
-from ..report import Run, listing, transcript
+from ..report import listing, load_run, transcript
 from .common import finish, json_option, junit_option, ledger_option, markdown_option
 
 
@@ -41,7 +41,7 @@ def report(
     """Print the figures of a run (by default the latest)."""
     if (against and html is None) or (force and not against):
         raise click.UsageError("--against needs --html, and --force needs --against")
-    found = Run(Ledger(ledger), run)
+    found = load_run(run, ledger)
     if html is not None:
         from ..gate.history import find_baseline
         from ..report.html import write_html
@@ -62,4 +62,4 @@ def show(run: str | None, task: str | None, trial: int | None, full: bool, ledge
 
     By default, the latest run's first failed trial, or else its first unscored one.
     """
-    click.echo(transcript(Run(Ledger(ledger), run).trial(task, trial), full))
+    click.echo(transcript(load_run(run, ledger).trial(task, trial), full))

@@ -7,9 +7,8 @@ import click
 
 from ..core.blocking import run_inline
 from ..core.errors import InputError, Unscored, describe
-from ..ledger import Ledger
 from ..models import Model
-from ..report import Run
+from ..report import load_run
 from ..report.words import counted, one_line
 from ..suites import load_suite
 from ..users.review import review_user
@@ -24,7 +23,7 @@ from .common import INCOMPLETE, ledger_option
 @ledger_option
 def review(run: str | None, judge: str, sample: int, seed: int, ledger: str) -> None:
     """Have a model look for places where the user contradicted its scenario. No verdict changes."""
-    stored, model = Run(Ledger(ledger), run), Model.of(judge)
+    stored, model = load_run(run, ledger), Model.of(judge)
     model.endpoint("judge")
     suite = load_suite(stored.plan["suite"]["source"])
     results = [attempt for attempt in stored.results if attempt.figures["user"] and attempt.outcome != "unscored"]

@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from .. import runner
-from ..ledger import Ledger
-from ..report import Run
+from ..report import load_run
 from .common import (
     F,
     budget_options,
@@ -107,5 +106,5 @@ def resume(
     """Run the missing and unscored trials of a run (by default the latest)."""
     offer_resume(run, ledger)
     with others_to_stderr():
-        result = runner.resume(Run(Ledger(ledger), run), **given(**options))
+        result = runner.resume(load_run(run, ledger), **given(**options))
     finish(result, as_json, markdown, junit)

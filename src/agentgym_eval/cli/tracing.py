@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..core.message import to_json
-from ..ledger import DEFAULT_LEDGER, Ledger
-from ..report import Run, counted, printable
+from ..ledger import DEFAULT_LEDGER
+from ..report import Run, counted, load_run, printable
 from .common import INCOMPLETE, PATH, json_option, ledger_at, ledger_option, others_to_stderr
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def export(run: str | None, out: Path, content: bool, ledger: str) -> None:
     """Write a run (by default the latest) as OpenTelemetry spans."""
     from .. import traces
 
-    count = traces.export(Run(Ledger(ledger), run), out, content=content)
+    count = traces.export(load_run(run, ledger), out, content=content)
     click.echo(
         f"Wrote {counted(count, 'trial')} to {out}" + ("." if content else ", without content; --content adds it.")
     )

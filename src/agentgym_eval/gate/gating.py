@@ -149,7 +149,7 @@ def _sides(
     seed, first = run.plan["seed"], run.plan["gate"]["schedule"]
     old = old and replace(old, seed=seed)
     old_run = old and open_run(ledger, old, {"schedule": first}, beside=run.id)
-    spending = Spending(options.get("max_cost"), run.known_cost + (old_run.known_cost if old_run else 0))
+    spending = Spending(options.get("max_cost"), run.known_costs + (old_run.known_costs if old_run else []))
     fresh = Trials(old, old_run, options, spending, watched=False) if old and old_run else None
     return first, Trials(replace(plan, seed=seed), run, options, spending), fresh
 

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from os import PathLike
 from statistics import fmean
 
 from .. import stats
 from ..core.errors import InputError, unknown
 from ..core.message import Json
 from ..core.trial import Trial, total_cost
-from ..ledger import Attempt, Ledger
+from ..ledger import DEFAULT_LEDGER, Attempt, Ledger
 from . import simulator
 from .text import summary
 
@@ -168,9 +169,9 @@ class Run:
         return cost_per_success(self.results)
 
     @property
-    def known_cost(self) -> float:
-        """US dollars for the requests whose price is known."""
-        return sum(usage["cost"] or 0 for attempt in self._attempts for usage in attempt.usage.values())
+    def known_costs(self) -> list[float]:
+        """For each attempt, US dollars for the requests whose price is known."""
+        return [sum(usage["cost"] or 0 for usage in attempt.usage.values()) for attempt in self._attempts]
 
     def to_json(self) -> Json:
         figures = ["planned", "scored", "unscored", "missing", "passed", "failed", "tokens", "cost", "cost_per_success"]
@@ -194,6 +195,11 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.planned} planned, {self.scored} scored, {self.passed} passed>"
+
+
+def load_run(id: str | None = None, ledger: str | PathLike[str] = DEFAULT_LEDGER) -> Run:
+    """A stored run, by its id or the start or end of that. By default the latest."""
+    return Run(Ledger(ledger), id)
 
 
 def cost_per_success(attempts: Sequence[Attempt]) -> float | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..core.trial import Trial
-from ..report import Run, printable
+from ..report import Run, counted, printable
 from ..report.text import cast
 
 
@@ -14,7 +14,7 @@ from ..report.text import cast
 def progress(run: Run, quiet: bool) -> Iterator[Callable[[Trial], None]]:
     if not quiet:
         left = f", {run.planned - run.scored} to go" if run.scored else ""
-        plan = f"{run.planned} trials of {len(run.plan['tasks'])} tasks planned{left}"
+        plan = f"{counted(run.planned, 'trial')} of {counted(len(run.plan['tasks']), 'task')} planned{left}"
         print(printable(f"Starting {run.id}: {plan}; {cast(run.plan)}"), file=sys.stderr)
     if quiet or not sys.stderr.isatty():
         yield lambda trial: None

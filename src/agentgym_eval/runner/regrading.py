@@ -10,8 +10,8 @@ from ..core.secrets import remember_environment
 from ..core.threads import run_in_background
 from ..core.trial import Score, Trial
 from ..graders import JudgeLike, grade
-from ..ledger import DEFAULT_LEDGER, Ledger
-from ..report import Run
+from ..ledger import DEFAULT_LEDGER
+from ..report import Run, load_run
 from ..suites import SuiteLike, load_suite
 from ..task import Task
 from ..worlds import World
@@ -25,7 +25,7 @@ def regrade(
     ledger: str | PathLike[str] = DEFAULT_LEDGER,
 ) -> Run:
     """Apply the suite's present graders to a run (by default the latest). The result is a new run beside it."""
-    old = run if isinstance(run, Run) else Run(Ledger(ledger), run)
+    old = run if isinstance(run, Run) else load_run(run, ledger)
     if "recorded" in old.plan:  # the suite's task of the same id may be another task
         raise InputError(f"run {old.id} is a recording; grade {old.plan['recorded']} again with `agentgym grade`")
     loaded = load_suite(suite or old.plan["suite"]["source"]).select(old.plan["tasks"]).with_judge(judge)

@@ -56,7 +56,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
     cap = options.get("max_cost")
     run, pending = await open_run(plan, options.get("ledger", DEFAULT_LEDGER), options.get("resume"), cap)
 
-    player = Player(plan, run, options, Spending(cap or run.plan.get("max_cost"), run.known_cost))
+    player = Player(plan, run, options, Spending(cap or run.plan.get("max_cost"), run.known_costs))
     with closing(player), progress(run, options.get("quiet", False)) as advance:
 
         def finished(trial: Trial) -> None:

@@ -1,6 +1,7 @@
 """A cap on what a run may cost."""
 
 import math
+from collections.abc import Sequence
 
 from ..core.trial import Trial
 
@@ -8,9 +9,10 @@ from ..core.trial import Trial
 class Spending:
     """Trials in flight always finish, so room is kept for them, going by the dearest trial so far."""
 
-    def __init__(self, cap: float | None, spent: float = 0.0) -> None:
-        self._cap, self._spent = None if cap == math.inf else cap, spent
-        self._dearest: float | None = None
+    def __init__(self, cap: float | None, earlier: Sequence[float]) -> None:
+        """`earlier` is what each attempt cost before a resume."""
+        self._cap, self._spent = None if cap == math.inf else cap, sum(earlier)
+        self._dearest = max(earlier, default=0) or None
         self._unpriced: str | None = None
 
     @property

@@ -171,7 +171,7 @@ class Suite:
         if judge is None and (self.bundled or not self.pinned_judge):
             if needy := [task.id for task in self.tasks if any(rubric.required for rubric in task.rubrics.values())]:
                 raise InputError(
-                    f"{len(needy)} tasks of {self.name} have checks that need a judge ({clip(', '.join(needy), 60)}); "
+                    f"{self.name} has tasks with checks that need a judge ({clip(', '.join(needy), 60)}); "
                     "name one with --judge (judge=), or leave those checks out with --no-judge (judge=False)"
                 )
             return self
