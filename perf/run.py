@@ -17,7 +17,7 @@ import time
 import venv
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -81,6 +81,7 @@ class Bench:
     tau2: Path
     server: Path
     cache: Path
+    round: tuple[str, int] | None = None  # Measurements are shared only within one round of one kind of row.
 
     def interpreter(self, who: Contestant) -> Path:
         """Return the contestant's Python, after installing its pins if they are not there yet."""
@@ -174,8 +175,8 @@ def run_wall(bench: Bench, who: Contestant) -> float:
 
 
 def first_reset(bench: Bench, who: Contestant) -> float:
-    """Return the CPU seconds to the first reset, as the median of five fresh processes."""
-    return statistics.median(float(bench.probe(who, "first_reset").value) for _ in range(5))
+    """Return the CPU seconds to the first reset, in a fresh process."""
+    return float(bench.probe(who, "first_reset").value)
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,8 @@ class Row:
     bound: Callable[[Bench], float] | None = None
     higher_is_better: bool = False
     peers: tuple[Contestant, ...] = PEERS
+    # A shared machine's speed drifts, so the contestants take turns. Fewer rounds where a peer needs minutes.
+    rounds: int = 1
 
     def advantage(self, ours: float, other: float) -> float:
         """Return how many times better our figure is than another."""
@@ -205,9 +208,10 @@ def episode_rows(phase: str, label: str) -> tuple[Row, Row]:
         "episodes",
         f"Reset, reference actions and grade, {label} (episodes per CPU s)",
         rate,
-        "200x the best peer",
-        times_best_peer=200,
+        "400x the best peer",
+        times_best_peer=400,
         higher_is_better=True,
+        rounds=3,
     )
     large = Row(
         "large",
@@ -217,11 +221,12 @@ def episode_rows(phase: str, label: str) -> tuple[Row, Row]:
         bound=lambda bench: rate(bench, OURS) / 1.2,
         higher_is_better=True,
         peers=(),
+        rounds=7,
     )
     return small, large
 
 
-def domain_rows(domain: str, work: str, times: int) -> Iterator[Row]:
+def domain_rows(domain: str, work: str, times: int, rounds: int) -> Iterator[Row]:
     """Return the rows for another of tau2's domains, whose folder lies beside retail's."""
     for phase, label in PHASES.items():
         yield Row(
@@ -232,22 +237,23 @@ def domain_rows(domain: str, work: str, times: int) -> Iterator[Row]:
             times_best_peer=times,
             higher_is_better=True,
             peers=PEERS[:1],
+            rounds=rounds,
         )
 
 
 PHASES = {"cold": "first pass", "steady": "steady state"}
 ROWS = (
     *(row for phase, label in PHASES.items() for row in episode_rows(phase, label)),
-    *domain_rows("airline", "two flight searches, reference actions", 500),
-    *domain_rows("telecom", "both parties' reference actions", 20),
+    *domain_rows("airline", "two flight searches, reference actions", 500, rounds=3),
+    *domain_rows("telecom", "both parties' reference actions", 20, rounds=7),
     Row("memory", "Memory per live episode at reset (kB)", episode_memory, "50 kB", bound=lambda _: 50),
     Row("trial", "CPU per trial (ms)", trial_cpu, "12x less than the best peer", times_best_peer=12),
     Row(
         "wall",
         f"Wall time at {LATENCY} s per reply, 400 trials for ours and 50 for peers (s)",
         run_wall,
-        f"within 1.5x of the ideal {IDEAL} s",
-        bound=lambda _: 1.5 * IDEAL,
+        f"within 1.25x of the ideal {IDEAL} s",
+        bound=lambda _: 1.25 * IDEAL,
     ),
     Row(
         "import",
@@ -255,34 +261,42 @@ ROWS = (
         first_reset,
         "3x faster than the best peer",
         times_best_peer=3,
+        rounds=15,
     ),
 )
 
 
 def run_row(row: Row, bench: Bench, peers: list[Contestant]) -> dict[str, Any]:
-    """Measure a row and judge it. `met` is None if a figure that it needs is missing."""
-    figures, failed = {}, []
-    for who in (OURS, *(peer for peer in peers if peer in row.peers)):
-        print(f"{row.key}: {who.name}", file=sys.stderr)
-        try:
-            figures[who.name] = row.measure(bench, who)
-        except MeasurementError as error:
-            print(error, file=sys.stderr)
-            failed.append(who.name)
+    """Measure a row and judge it, by the median of its rounds. `met` is None if a figure that it needs is missing."""
+    rivals = [peer for peer in peers if peer in row.peers]
+    samples: dict[Contestant, list[float]] = {who: [] for who in (OURS, *rivals)}
+    bounds, failed = [], []
+    for count in range(row.rounds):
+        now = replace(bench, round=(row.key, count))
+        for who in list(samples):
+            print(f"{row.key}: {who.name}", file=sys.stderr)
+            try:
+                samples[who].append(row.measure(now, who))
+                if row.bound and who is OURS:
+                    bounds.append(row.bound(now))
+            except MeasurementError as error:
+                print(error, file=sys.stderr)
+                failed.append(who.name)
+                del samples[who]
     ratio = met = None
-    if (ours := figures.get(OURS.name)) is not None:
-        others = [figure for name, figure in figures.items() if name != OURS.name]
-        if others and not failed:  # A peer that failed might have been the best.
-            ratio = min(row.advantage(ours, other) for other in others)
-        if row.bound:
-            met = row.advantage(ours, row.bound(bench)) >= 1
+    if ours := samples.get(OURS):
+        if rivals and not failed:  # A peer that failed might have been the best.
+            ratio = min(statistics.median(map(row.advantage, ours, samples[peer])) for peer in rivals)
+        if bounds:
+            met = statistics.median(map(row.advantage, ours, bounds)) >= 1
         elif ratio and row.times_best_peer:
             met = ratio >= row.times_best_peer
     return {
         "row": row.key,
         "label": row.label,
         "target": row.target,
-        "figures": figures,
+        "figures": {who.name: statistics.median(figures) for who, figures in samples.items()},
+        "samples": {who.name: figures for who, figures in samples.items()} | {"bound": bounds},
         "failed": failed,
         "ratio": ratio,
         "met": met,
