@@ -218,6 +218,7 @@ JOBS: dict[str, Callable[[Input], int]] = {
 } | {name: with_model(f"{ROOT}/examples/frameworks/with_{name}.py:agent") for name in FRAMEWORKS}
 # These would only measure other libraries, for many minutes. And one task is no pilot for a plan.
 LEFT_OUT = {"10,000 tasks": {"MCP", "model agent", *FRAMEWORKS}, "500 turns": {"plan", *FRAMEWORKS}}
+LEFT_OUT["1 GB seed"] = {"task from-trace"}  # past its limit
 IMPORTS = {
     "MCP": ["mcp", "agentgym_eval.integrations.mcp.server"],
     **dict.fromkeys(["model agent", "regrade --judge", "calibrate", "review"], ("openai", "aiohttp", "genai_prices")),

@@ -111,6 +111,13 @@ def test_a_snapshots_triggers_do_not_keep_the_old_values(shop, agentgym):
     assert "CREATE TRIGGER" in text and 'INTO "a"' not in text and Path("before.sqlite").read_bytes() == before
 
 
+def test_a_snapshot_past_the_limit_is_refused(shop, agentgym, monkeypatch):
+    monkeypatch.setattr("agentgym_eval.traces.drafting.snapshot.MAX_MEGABYTES", 0.001)
+    options = ["--suite", shop, "--snapshot", shop / "production" / "before.sql", "--out", "t.yaml"]
+    assert "limit of 0.001 MB" in agentgym("task", "from-trace", shop / "production", *options, status=2).stderr
+    assert not list(Path().glob("t.*"))
+
+
 @pytest.mark.parametrize(
     ("result", "text", "gone"),
     [

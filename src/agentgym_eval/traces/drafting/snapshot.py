@@ -10,11 +10,19 @@ from ...worlds.tables import quote
 from ...worlds.workbench import Connection
 from .personal import Scrubber
 
+MAX_MEGABYTES = 500  # as text it grows, and SQLite runs no script of over 1 GB
+
 
 class Snapshot:
     def __init__(self, world: World) -> None:
         self._db = Connection()
         with _refusing(), world.fork().open() as db:
+            (size,) = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
+            if size > MAX_MEGABYTES * 1e6:
+                raise InputError(
+                    f"the database is past the limit of {MAX_MEGABYTES} MB for a task's own copy; "
+                    "give a smaller one with --snapshot"
+                )
             db.conn.backup(self._db)
         schema = self._db.execute("SELECT type, name, sql FROM sqlite_master WHERE name NOT LIKE 'sqlite_%'").fetchall()
         if virtual := [name for _, name, sql in schema if sql.upper().startswith("CREATE VIRTUAL")]:
