@@ -247,7 +247,7 @@ ROWS = (
     *domain_rows("airline", "two flight searches, reference actions", 500, rounds=3),
     *domain_rows("telecom", "both parties' reference actions", 20, rounds=7),
     Row("memory", "Memory per live episode at reset (kB)", episode_memory, "50 kB", bound=lambda _: 50),
-    Row("trial", "CPU per trial (ms)", trial_cpu, "12x less than the best peer", times_best_peer=12),
+    Row("trial", "CPU per trial (ms)", trial_cpu, "12x less than the best peer", times_best_peer=12, rounds=3),
     Row(
         "wall",
         f"Wall time at {LATENCY} s per reply, 400 trials for ours and 50 for peers (s)",
