@@ -36,7 +36,9 @@ async def agent(chat):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(2, 1, processes=True, host="127.0.0.1", dashboard_address=None, silence_logs=50) as running:
+    # Even without a dashboard Dask takes port 8787, which another test process may hold.
+    free = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(2, 1, processes=True, silence_logs=50, **free) as running:
         yield running.scheduler_address
 
 
