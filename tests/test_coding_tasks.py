@@ -241,8 +241,8 @@ def test_the_bundled_suite_passes_its_audit():
 @pytest.mark.parametrize(
     ("name", "old", "new", "counts"),
     [
-        ("semver", "3.0.1", "3.0.2", "1 tests to fix, 327 to keep"),
-        ("sqlparse", "0.5.1", "0.5.2", "1 tests to fix, 460 to keep"),
+        ("semver", "3.0.1", "3.0.2", "1 test to fix, 327 to keep"),
+        ("sqlparse", "0.5.1", "0.5.2", "1 test to fix, 460 to keep"),
         ("inflection", "0.3.1", "0.4.0", "5 tests to fix, 450 to keep"),
         ("parse", "1.20.1", "1.20.2", "2 tests to fix, 94 to keep"),
     ],
