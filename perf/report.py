@@ -19,7 +19,7 @@ from measure import expect
 from playwright.sync_api import Page, sync_playwright
 
 from agentgym_eval.ledger import Ledger
-from agentgym_eval.report import Run
+from agentgym_eval.report import Run, load_run
 from agentgym_eval.report.html import write_html
 
 PER_TASK = 8
@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("ledger")
     parser.add_argument("--trials", type=int, nargs="+", default=[500, 5000, 50000])
     options = parser.parse_args()
-    source = Run(Ledger(options.ledger))
+    source = load_run(ledger=options.ledger)
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         file = Path(folder, "report.html")

@@ -117,7 +117,7 @@ def sentences(text: str) -> list[str]:
 
 
 def listen(message: str) -> Heard:
-    return _listen(message[-MAX_HEARD:])
+    return _listen(message[-MAX_HEARD:])  # cut here too, so that the cache keeps no long message alive
 
 
 @lru_cache(64)  # an audit says the same few things to every task's user
