@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 from .core.errors import InputError, unknown
 from .core.message import Json, to_json
 from .core.secrets import redact, redact_json
-from .core.trial import Outcome, Stop, Trial
+from .core.trial import Outcome, Stop, Trial, UnscoredKind
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -42,13 +42,34 @@ class Attempt(NamedTuple):
     """Partial credit, first wrong step, dimensions, measures, and the checks that failed or await review."""
 
     @property
+    def unscored_kind(self) -> UnscoredKind | None:
+        if self.outcome != "unscored":
+            return None
+        kind: UnscoredKind | None = self.figures.get("unscored")
+        if kind:
+            return kind
+        # Release 0.1.0 did not store the kind.
+        judge_down = Stop(self.stop).normal and ": the judge model " in self.reason
+        return "outage" if self.stop == Stop.OUTAGE or judge_down else "undecided"
+
+    @property
+    def outage(self) -> bool:
+        return self.unscored_kind in ("outage", "reported outage")
+
+    @property
+    def undecided(self) -> bool:
+        return self.unscored_kind == "undecided"
+
+    @property
     def awaits_grade(self) -> bool:
-        """The conversation ended normally, and only a judge or grader left it unscored."""
-        return self.outcome == "unscored" and Stop(self.stop).normal
+        """The conversation ended normally, and only an outage of a judge or grader left it unscored."""
+        return self.outage and Stop(self.stop).normal
 
 
 def _figures(trial: Trial) -> Json:
     return {
+        "unscored": trial.unscored_kind,
+        "crashes": trial.crashes,
         "credit": trial.credit,
         "first_wrong_step": trial.first_wrong_step,
         "dimensions": trial.dimensions,

@@ -1,6 +1,6 @@
 """One test in a domain, with everything in its file resolved."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,10 +10,12 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from .core.documents import Document, Spec
 from .core.errors import InputError, ToolError, Unscored
-from .core.message import Call
+from .core.files import fingerprint
+from .core.message import Call, Message
 from .core.scenario import Scenario
 from .core.trial import Change
 from .domain import Domain
+from .domain.tool import Owner
 from .worlds import World
 
 if TYPE_CHECKING:
@@ -77,6 +79,23 @@ class Task:
     def writes(self, call: Call) -> bool:
         return call.name in self.domain.tools and self.domain.tools[call.name].writes
 
+    async def run(self, call: Call, world: World, seat: Owner | None, live: bool = False) -> Message:
+        """Run a call as this task's episodes do. See `Domain.run`."""
+        return await self.domain.run(call, world, seat, live)
+
+    def differences(
+        self, expected: Sequence[Change], actual: Sequence[Change], span: tuple[float, float] | None = None
+    ) -> list[str]:
+        """How two end states differ in what counts. Call `target` first.
+
+        `span` is that of the trial that made `actual`. Without it, both were made just now.
+        """
+        return self.domain.differences(expected, actual)
+
+    async def target_digest(self) -> str:
+        """A hash of the expected end state, which stays the same for as long as that does."""
+        return fingerprint(await self.target())
+
     async def target(self) -> tuple[Change, ...]:
         """The changes that the reference makes. Raises `InputError` if it is broken."""
         if self._target is None:
@@ -93,7 +112,7 @@ class Task:
                 if not (strict or self.writes(call)):
                     continue
                 try:
-                    result = await self.domain.run(call, world, None)
+                    result = await self.run(call, world, None)
                 except Unscored as crash:
                     raise type(crash)(f"call {position}, {call.name}: {crash}") from None
                 if strict and not result.ok:

@@ -70,7 +70,7 @@ class TaskTest(pytest.Item):
 
     def runtest(self) -> None:
         if self._case.problem:
-            failed = next(attempt for attempt in self._run.scored_by_task[self.name] if attempt.outcome == "failed")
+            failed = next(attempt for attempt in self._run.finished_by_task[self.name] if attempt.outcome == "failed")
             pytest.fail(f"{self._problem}\n\n{transcript(self._run.ledger.trial(failed))}", pytrace=False)
 
     @property

@@ -16,7 +16,19 @@ class ToolError(Exception):
 
 
 class Unscored(Exception):
-    """The trial says nothing about the agent: an outage, or a fault in a tool, user or grader."""
+    """The trial cannot be scored. An agent, tool, user or grader raises it to report an outage."""
+
+
+class Outage(Unscored):
+    """An outage that the SDK saw for itself, such as a provider that is down. The trial may be played again."""
+
+
+class Undecided(Unscored):
+    """The agent may have brought this about, so the trial is never played again."""
+
+
+class ToolCrash(Undecided):
+    """A tool raised an exception that is neither a refusal nor an outage."""
 
 
 class ContextOverflow(Exception):

@@ -75,6 +75,8 @@ class Message:
     caller: Party = "agent"
     ok: bool = True
     is_json: bool = False
+    crash: Literal["", "arguments", "tool"] = ""
+    """If the tool raised: `arguments` where they surely caused it, and otherwise `tool`."""
 
     @property
     def party(self) -> Party:

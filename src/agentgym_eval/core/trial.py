@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -11,6 +11,8 @@ from typing import Any, Literal, NamedTuple
 from .message import Call, Json, Message, Party
 
 Outcome = Literal["passed", "failed", "unscored"]
+UnscoredKind = Literal["outage", "reported outage", "undecided"]
+"""A reported outage is one for which we have only the word of the agent's code or of a tool."""
 Dimension = Literal["outcome", "process", "safety", "efficiency", "conversation"]
 Role = Literal["agent", "user", "judge"]
 
@@ -34,6 +36,7 @@ class Stop(StrEnum):
     USER_FAULT = "user_fault"
     TOOL_FAULT = "tool_fault"
     TIMEOUT = "timeout"
+    UNDECIDED = "undecided"
 
     @property
     def normal(self) -> bool:
@@ -53,7 +56,7 @@ class Stop(StrEnum):
 
 _NORMAL = {Stop.USER_STOP, Stop.USER_TRANSFER, Stop.USER_OUT_OF_SCOPE, Stop.AGENT_STOP}
 _TRUNCATED = {Stop.MAX_STEPS, Stop.MAX_TOKENS, Stop.MAX_SECONDS, Stop.CONTEXT_OVERFLOW}
-_FAULTS = {Stop.OUTAGE, Stop.USER_FAULT, Stop.TOOL_FAULT, Stop.TIMEOUT}
+_FAULTS = {Stop.OUTAGE, Stop.USER_FAULT, Stop.TOOL_FAULT, Stop.TIMEOUT, Stop.UNDECIDED}
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,8 @@ class Score:
     dimension: Dimension = "outcome"
     case: str = ""
     """What a judge was shown, if one answered."""
+    outage: bool = False
+    """It has no value only because a judge or service was down, so it may be asked for again."""
 
     @property
     def failed(self) -> bool:
@@ -151,22 +156,53 @@ class Trial:
     alone: bool = False
     """There was no user."""
     user: UserRecord | None = None
+    reported: bool = False
+    """The outage that ended it was reported by the agent's code or by a tool, and not seen by the SDK."""
+    doubt: str = ""
+    """Why the scores do not settle the trial, such as a tool that crashed through no fault of the agent."""
+    span: tuple[float, float] | None = field(default=None, compare=False)
+    """When the episode began and ended by the machine's clock, as Unix times."""
     world: Any = field(default=None, repr=False, compare=False)
     """Behind `state`. The ledger does not keep it."""
 
-    def state(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def state(self) -> Iterator[Any]:
         """The end state as tools see it. It is a copy, so nothing done to it lasts."""
         if self.world is None:
             raise LookupError("a stored trial has only its changes; the state is there for graders")
-        opened: AbstractContextManager[Any] = self.world.fork().open()
-        return opened
+        with closing(self.world.fork()) as world, world.open() as state:
+            yield state
 
     @cached_property
     def outcome(self) -> Outcome:
+        if self.doubt:
+            return "unscored"
         required = [score for score in self.scores if score.required]
         if any(score.failed for score in required) or not (self.stop.normal or self.stop.fault):
             return "failed"
         return "unscored" if self.stop.fault or any(score.value is None for score in required) else "passed"
+
+    @property
+    def unscored_kind(self) -> UnscoredKind | None:
+        if self.outcome != "unscored":
+            return None
+        if self.doubt:
+            return "undecided"
+        if self.stop is Stop.OUTAGE:
+            return "reported outage" if self.reported else "outage"
+        if self.stop.normal and any(score.outage and score.required for score in self.scores):
+            return "outage"
+        return "undecided"
+
+    @property
+    def outage(self) -> bool:
+        """It is unscored for a reason that does not depend on the agent, and may be played or graded again."""
+        return self.unscored_kind in ("outage", "reported outage")
+
+    @property
+    def undecided(self) -> bool:
+        """It is unscored, and the agent may have brought that about. It never counts as a pass."""
+        return self.unscored_kind == "undecided"
 
     @property
     def passed(self) -> bool | None:
@@ -176,6 +212,8 @@ class Trial:
     @property
     def reason(self) -> str:
         """Why the trial did not pass."""
+        if self.doubt:
+            return self.doubt
         required = [score for score in self.scores if score.required]
         culprits = [score for score in required if score.failed]
         if not self.stop.normal and not (self.stop.fault and culprits):
@@ -197,11 +235,13 @@ class Trial:
 
     @property
     def credit(self) -> float | None:
-        """Partial credit: the weighted mean of the scores. None if unscored, and 0 if the agent broke off."""
-        if self.outcome == "unscored":
+        """Partial credit: the weighted mean of the scores. None after an outage, and 0 if the agent broke off.
+
+        A check that is left open counts as failed, unless an outage left it so.
+        """
+        if self.outage:
             return None
-        # In a pass, a check that could not be scored is left out. In a failure it may have been skipped for that.
-        total = sum(score.weight for score in self.scores if score.value is not None or self.outcome == "failed")
+        total = sum(score.weight for score in self.scores if not score.outage or self.outcome != "passed")
         if not total or not self.stop.normal:
             return float(self.outcome == "passed")
         return sum(score.weight * (score.value or 0) for score in self.scores) / total
@@ -233,6 +273,11 @@ class Trial:
             "tokens": sum(r.input_tokens + r.output_tokens for r in self.requests if r.role == "agent"),
             "seconds": self.seconds,
         }
+
+    @property
+    def crashes(self) -> dict[str, int]:
+        """How many calls crashed each tool."""
+        return dict(Counter(action.call.name for action in self.actions if action.result.crash))
 
     @property
     def steps(self) -> int:

@@ -104,7 +104,7 @@ def _critical(tasks: list[str]) -> str:
 
 
 def _failure(run: Run, task: str) -> str:
-    failed = [attempt for attempt in run.scored_by_task[task] if attempt.outcome == "failed"]
+    failed = [attempt for attempt in run.finished_by_task[task] if attempt.outcome == "failed"]
     worst = max(failed, key=lambda attempt: bool(attempt.figures["forbidden"]), default=None)
     return clip(worst.reason, 300) if worst else ""
 

@@ -112,7 +112,7 @@ class Pool:
             tasks = [task for task in other.plan["tasks"] if (origin, task) not in origins and pool._admit(other, task)]
             for task in tasks:
                 origins.add((origin, task))
-                pool.attempts.setdefault(task, []).extend(reversed(other.scored_by_task[task]))
+                pool.attempts.setdefault(task, []).extend(reversed(other.finished_by_task[task]))
             if tasks:
                 pool.runs.append(id)
             if len(tasks) == len(other.plan["tasks"]):

@@ -42,7 +42,9 @@ class Grader(Spec):
     def label(self, score: Score, name: str) -> Score:
         weight = float(self.required) if self.weight is None else self.weight
         dimension = self.dimension or self.counts_under
-        return Score(score.value, score.reason, score.step, name, self.required, weight, dimension, score.case)
+        return Score(
+            score.value, score.reason, score.step, name, self.required, weight, dimension, score.case, score.outage
+        )
 
 
 class Prohibition(Grader):

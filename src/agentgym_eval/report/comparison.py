@@ -138,7 +138,7 @@ _Scored = dict[str, list[Attempt]]
 
 
 def _scored(run: Run, tasks: list[str]) -> _Scored:
-    return {task: run.scored_by_task[task] for task in tasks}
+    return {task: run.finished_by_task[task] for task in tasks}
 
 
 def _tally(tasks: Iterable[Collection[Attempt]]) -> paired.Tally:

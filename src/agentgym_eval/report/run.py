@@ -10,10 +10,13 @@ from statistics import fmean
 from .. import stats
 from ..core.errors import InputError, unknown
 from ..core.message import Json
-from ..core.trial import Trial, total_cost
+from ..core.trial import Stop, Trial, total_cost
 from ..ledger import DEFAULT_LEDGER, Attempt, Ledger
 from . import simulator
 from .text import summary
+
+MAX_REPLAYS = 5
+"""How often one trial is played again after an outage. If it meets yet another, it is undecided."""
 
 # The key that marks each other kind of run in its plan, and what to do in place of a resume.
 _KINDS = {
@@ -30,18 +33,9 @@ class Run:
     def __init__(self, ledger: Ledger, id: str | None = None) -> None:
         self.ledger = ledger
         self.id, self.plan = ledger.find_run(id)
-        attempts = {attempt.id: attempt for attempt in ledger.attempts(self.id)}
-        # A scored attempt is final, so that trying again can never turn a failure into a pass.
-        found: dict[tuple[str, int], Attempt] = {}
-        for attempt in list(attempts.values()):
-            earlier = found.get((attempt.task, attempt.number))
-            if earlier is None or earlier.outcome == "unscored":
-                found[attempt.task, attempt.number] = attempt
-            if earlier and earlier.awaits_grade:  # the same conversation graded again, with all of its requests
-                del attempts[earlier.id]
-        self._attempts = list(attempts.values())
+        self.attempts, found, self.replayed = _settle(ledger.attempts(self.id))
         order = {task: index for index, task in enumerate(self.plan["tasks"])}
-        self.results = sorted(found.values(), key=lambda attempt: (order[attempt.task], attempt.number))
+        self.results = sorted(found, key=lambda attempt: (order[attempt.task], attempt.number))
 
         self.gated = "gate" in self.plan
         """A gate chose which trials to play, and so its plan is whatever it played."""
@@ -53,7 +47,11 @@ class Run:
         self.passed, self.failed, self.unscored = outcomes["passed"], outcomes["failed"], outcomes["unscored"]
         self.scored = self.passed + self.failed
         self.missing = self.planned - len(self.results)
-        self.complete = self.scored == self.planned
+        self.undecided = sum(attempt.undecided for attempt in self.results)
+        self.outages = self.unscored - self.undecided
+        self.finished = self.scored + self.undecided
+        """How many trials are final: no resume plays or grades them again."""
+        self.complete = self.finished == self.planned
 
     @property
     def kind(self) -> str:
@@ -86,12 +84,29 @@ class Run:
         return {t: (tally[t, "passed"], tally[t, "passed"] + tally[t, "failed"]) for t in self.plan["tasks"]}
 
     @cached_property
-    def scored_by_task(self) -> dict[str, list[Attempt]]:
+    def finished_by_task(self) -> dict[str, list[Attempt]]:
+        """Each task's scored and undecided trials."""
         found: dict[str, list[Attempt]] = {task: [] for task in self.plan["tasks"]}
         for attempt in self.results:
-            if attempt.outcome != "unscored":
+            if not attempt.outage:
                 found[attempt.task].append(attempt)
         return found
+
+    @cached_property
+    def tallies(self) -> dict[str, tuple[int, int]]:
+        """Like `counts`, but with each undecided trial counted as one that did not pass."""
+        return {task: (self.counts[task][0], len(found)) for task, found in self.finished_by_task.items()}
+
+    @property
+    def replays(self) -> int:
+        """How many times a trial was played again after an outage."""
+        return len(self.replayed)
+
+    @cached_property
+    def reported_outages(self) -> dict[str, int]:
+        """For each task, how many attempts ended in an outage that the agent's code or a tool reported."""
+        found = Counter(attempt.task for attempt in self.attempts if attempt.unscored_kind == "reported outage")
+        return {task: found[task] for task in self.plan["tasks"]}
 
     @cached_property
     def pass_hat(self) -> dict[int, stats.Estimate]:
@@ -145,23 +160,23 @@ class Run:
     @property
     def simulator(self) -> Json:
         """The user's turns, the guard's rejections and the faults, over every attempt."""
-        return simulator.conduct(self._attempts)
+        return simulator.conduct(self.attempts)
 
     @property
     def warnings(self) -> list[str]:
         """Models that changed during the run, or that played more than one role."""
-        return list(simulator.warnings(self._attempts))
+        return list(simulator.warnings(self.attempts))
 
     @property
     def tokens(self) -> dict[str, int]:
         """Of every role and every attempt."""
-        used = [usage for attempt in self._attempts for usage in attempt.usage.values()]
+        used = [usage for attempt in self.attempts for usage in attempt.usage.values()]
         return {kind: sum(usage[kind] for usage in used) for kind in ["input", "output"]}
 
     @property
     def cost(self) -> float | None:
         """US dollars for every recorded request, or None if a price is unknown."""
-        return total_cost(usage["cost"] for attempt in self._attempts for usage in attempt.usage.values())
+        return total_cost(usage["cost"] for attempt in self.attempts for usage in attempt.usage.values())
 
     @property
     def cost_per_success(self) -> float | None:
@@ -171,7 +186,7 @@ class Run:
     @property
     def known_costs(self) -> list[float]:
         """For each attempt, US dollars for the requests whose price is known."""
-        return [sum(usage["cost"] or 0 for usage in attempt.usage.values()) for attempt in self._attempts]
+        return [sum(usage["cost"] or 0 for usage in attempt.usage.values()) for attempt in self.attempts]
 
     def to_json(self) -> Json:
         figures = ["planned", "scored", "unscored", "missing", "passed", "failed", "tokens", "cost", "cost_per_success"]
@@ -195,6 +210,35 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.planned} planned, {self.scored} scored, {self.passed} passed>"
+
+
+def _settle(stored: list[Attempt]) -> tuple[list[Attempt], list[Attempt], list[Attempt]]:
+    """Every attempt that was paid for, the one that stands for each trial, and those that were played again."""
+    paid = {attempt.id: attempt for attempt in stored}
+    standing: dict[tuple[str, int], Attempt] = {}
+    replayed: list[Attempt] = []
+    replays = Counter[tuple[str, int]]()
+    for attempt in stored:
+        slot = attempt.task, attempt.number
+        earlier = standing.get(slot)
+        if earlier and not _may_be_replaced(earlier):
+            continue
+        if earlier and Stop(earlier.stop).normal:  # the same conversation graded again, with all of its requests
+            del paid[earlier.id]
+        elif earlier:
+            replayed.append(earlier)
+            replays[slot] += 1
+        standing[slot] = attempt
+        if attempt.stop == Stop.OUTAGE and attempt.figures.get("unscored") and replays[slot] >= MAX_REPLAYS:
+            reason = f"played {MAX_REPLAYS + 1} times, and each met an outage; the last {attempt.reason}"
+            figures = attempt.figures | {"unscored": "undecided", "credit": 0.0}
+            standing[slot] = attempt._replace(reason=reason, figures=figures)
+    return list(paid.values()), list(standing.values()), replayed
+
+
+def _may_be_replaced(attempt: Attempt) -> bool:
+    """Only an outage gives way to a later attempt. In release 0.1.0, which stored no kind, any unscored trial did."""
+    return attempt.outage or (attempt.outcome == "unscored" and "unscored" not in attempt.figures)
 
 
 def load_run(id: str | None = None, ledger: str | PathLike[str] = DEFAULT_LEDGER) -> Run:

@@ -81,7 +81,7 @@ async def open_run(
     if resumed:
         _check_resumable(run)
         plan.check_continues(run.id, run.plan)
-    done = {(attempt.task, attempt.number) for attempt in run.results if attempt.outcome != "unscored"}
+    done = {(attempt.task, attempt.number) for attempt in run.results if not attempt.outage}
     return run, [(task, number) for task, number in plan.slots() if (task.id, number) not in done]
 
 

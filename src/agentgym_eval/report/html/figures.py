@@ -120,7 +120,7 @@ def splits(run: Run) -> dict[str, dict[str, stats.Estimate]]:
 def _split(run: Run, scores: Callable[[Attempt], dict[str, float]]) -> dict[str, stats.Estimate]:
     """The lowest first. Like the run's own figures, each is a weighted mean over tasks."""
     groups = defaultdict[str, defaultdict[str, list[float]]](lambda: defaultdict(list))
-    for task, attempts in run.scored_by_task.items():
+    for task, attempts in run.finished_by_task.items():
         for attempt in attempts:
             for group, score in scores(attempt).items():
                 groups[group][task].append(score)
