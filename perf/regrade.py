@@ -93,6 +93,7 @@ def regrade_ms(suite: Any, ledger: Path, repeats: int, trials: int) -> tuple[flo
     user.guarded = False  # it states its whole brief, which the guard takes for a leak
     options = {"trials": trials, "ledger": ledger, "quiet": True, "budgets": {"max_steps": 100_000}}
     run = ag.evaluate(suite, talkative(suite, repeats), user=user, **options)
+    run.plan["graded_versions"] = dict.fromkeys(run.plan["tasks"], "edited")  # or each trial would keep its scores
     times = []
     for _ in range(3):
         start = time.process_time()

@@ -1,18 +1,21 @@
 """One live attempt at a task. It is stepped from outside, and never calls the agent."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
 import orjson
 
-from .core.errors import Unscored, describe
+from .core.errors import Outage, ToolCrash, Undecided, Unscored, describe
 from .core.message import Call, Json, Message, Party, View
-from .core.trial import Request, Stop, Trial, UserRecord
+from .core.trial import Request, Stop, Trial, UserRecord, actions_of
 from .graders import grade
-from .models import read_action, to_chat
+from .graders.blame import caused_by_arguments
+from .models import is_outage, read_action, to_chat
 from .task import Budgets, Task
 from .users import Turn, User, read_ending
+from .users.leaving import gives_up
 from .users.turn import GREETING
 
 MAX_USER_STEPS = 30
@@ -34,6 +37,8 @@ class Episode:
         self.requests: list[Request] = []
         self.stop: Stop | None = None
         self.error = ""
+        self._reported = False
+        self._began = time.time()
         self.steps = self.tokens = 0
         self.intercept: Callable[[Episode, Call], Message | None] | None = None  # may answer in place of a tool
         self._leaving: Stop | None = None  # the user has gone, and the agent has one last turn
@@ -83,14 +88,21 @@ class Episode:
             if self.intercept and party == "agent" and (answer := self.intercept(self, call)):
                 self.transcript.append(answer)
                 continue
-            try:
-                result = await self.task.domain.run(
-                    call, self.world, party if party == "user" else self._seat, self.live
-                )
-            except Unscored as fault:
+            self.transcript.append(await self._answer(call, party))
+
+    async def _answer(self, call: Call, party: Party) -> Message:
+        """Run a call. A crash goes back to the agent as an error, as it would in production."""
+        try:
+            return await self.task.run(call, self.world, party if party == "user" else self._seat, self.live)
+        except Outage as outage:
+            self.end(Stop.OUTAGE, str(outage), reported=True)
+            raise
+        except Unscored as fault:
+            if self.stop or party == "user" or not isinstance(fault, ToolCrash):
                 self.end(Stop.TOOL_FAULT, str(fault))
                 raise
-            self.transcript.append(result)
+            own = await caused_by_arguments(fault, call, actions_of(self.transcript), self.world, self.task)
+            return Message("tool", f"Error: {fault}", call_id=call.id, ok=False, crash="arguments" if own else "tool")
 
     def record(self, request: Request) -> None:
         self.requests.append(request)
@@ -99,9 +111,10 @@ class Episode:
             if self.budgets.max_tokens and self.tokens >= self.budgets.max_tokens:
                 self.end(Stop.MAX_TOKENS)
 
-    def end(self, stop: Stop, error: str = "") -> None:
-        """The first reason to stop stands."""
+    def end(self, stop: Stop, error: str = "", reported: bool = False) -> None:
+        """The first reason to stop stands. See `Trial.reported`."""
         if self.stop is None:
+            self._reported = reported
             self.stop = self._leaving if self._leaving and stop is Stop.AGENT_STOP else stop
         self.error = self.error or error
         self.world.close()
@@ -112,14 +125,34 @@ class Episode:
 
     def ungraded(self, seconds: float, number: int) -> Trial:
         assert self.stop, "the episode is still going"
-        changes = self.world.changes(self.task.start)
-        record = (self.task.id, self.seed, self.stop, tuple(self.transcript), changes, tuple(self.requests))
         user = None
         if self.user and self._persona:
             user = UserRecord(self.user.version, self._persona, self._user_turns, self._rejected, bool(self._leaving))
         return Trial(
-            *record, error=self.error, seconds=seconds, number=number, alone=not self.user, user=user, world=self.world
+            task=self.task.id,
+            seed=self.seed,
+            stop=self.stop,
+            messages=(*self.transcript, *self._unanswered()),
+            changes=self.world.changes(self.task.start),
+            requests=tuple(self.requests),
+            error=self.error,
+            seconds=seconds,
+            number=number,
+            alone=not self.user,
+            user=user,
+            reported=self._reported,
+            span=(self._began, time.time()),
+            world=self.world,
         )
+
+    def _unanswered(self) -> list[Message]:
+        """Results for the calls that the end cut off, so that rules see them as attempted."""
+        for answered, message in enumerate(reversed(self.transcript)):
+            if message.role != "tool":
+                text = "Error: the episode ended before this call returned"
+                open_calls = message.calls[answered:]
+                return [Message("tool", text, call_id=call.id, caller=message.party, ok=False) for call in open_calls]
+        return []
 
     def history(self) -> tuple[Message, ...]:
         """What the agent has seen, policy first."""
@@ -165,15 +198,19 @@ class Episode:
 
     async def _guarded(self, user: User, turn: Turn) -> Message:
         """The user's first try at this turn that the guard lets through."""
-        for _ in range(MAX_USER_TRIES):
+        for tries in range(1, MAX_USER_TRIES + 1):
             try:
                 message = read_action(await user.reply(turn))
-            except Unscored as outage:
-                raise self._fault(Stop.OUTAGE, describe(outage)) from outage
             except Exception as error:
+                # A refusal of the opening request cannot be the agent's doing.
+                if is_outage(error) or (isinstance(error, Undecided) and not self.steps):
+                    raise self._fault(Stop.OUTAGE, describe(error)) from error
                 raise self._fault(Stop.USER_FAULT, f"the user crashed: {describe(error)}") from error
             self._user_turns += 1
-            if not (found := user.objection(message, turn)):
+            found = user.objection(message, turn)
+            if not found:
+                return message
+            if found.kind == "left_early" and self.steps and gives_up(message.spoken, tries == MAX_USER_TRIES):
                 return message
             self._rejected += (found.kind,)
             turn = replace(turn, objections=(*turn.objections, found.reason))
@@ -182,7 +219,7 @@ class Episode:
 
     def _fault(self, stop: Stop, error: str) -> Unscored:
         self.end(stop, error)
-        return Unscored(error)
+        return Outage(error) if stop is Stop.OUTAGE else Undecided(error)
 
     def _distinct(self, call_id: str) -> str:
         """Providers pair results with calls by id, and some models repeat an id or give none."""

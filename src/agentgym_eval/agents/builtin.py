@@ -31,7 +31,7 @@ async def flaky_agent(rate: float, chat: Chat, task: Task) -> None:
             changes = await task.changes_after(step for step in rest if isinstance(step, Call))
         except Unscored:
             continue  # it has to be a mistake that can be scored
-        if task.domain.differences(await task.target(), changes):
+        if task.differences(await task.target(), changes):
             return await perform(rest, task.answer, chat, task)
     return await perform(steps, "", chat, task)
 

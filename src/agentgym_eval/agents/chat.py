@@ -1,18 +1,25 @@
 """The agent's side of an episode."""
 
 import asyncio
+import math
+import threading
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, TypeVar
 
+from ..core.errors import Outage, Undecided
 from ..core.message import Call, Json, Message, storable, view
 from ..core.trial import Request, Stop
+from ..core.watchdog import Watch
 from ..episode import Episode
 from ..models import Model, ModelLike, read_action, to_chat
 from .clock import Clock
 
 T = TypeVar("T")
+
+_MAX_MOVES_AFTER_THE_END = 100
+_MAX_TOKENS = 10**12
 
 
 class EpisodeOver(BaseException):
@@ -62,7 +69,10 @@ class _ChatView:
 
     def record(self, model: str, input_tokens: int, output_tokens: int, cost: float | None = None) -> None:
         """Report a request that the agent made with its own client, for the token budget and the cost."""
-        request = Request("agent", str(model), "", int(input_tokens), int(output_tokens), cost=cost and float(cost))
+        tokens, price = (int(input_tokens), int(output_tokens)), None if cost is None else float(cost)
+        if not all(0 <= count <= _MAX_TOKENS for count in tokens) or not 0 <= (price or 0) < math.inf:
+            raise ValueError(f"chat.record takes counts of tokens and a cost from 0 up, not {tokens} and {cost}")
+        request = Request("agent", storable(str(model)), "", *tokens, cost=price)
         self._episode.record(request)
 
     def waiting(self) -> AbstractContextManager[None]:
@@ -73,8 +83,10 @@ class _ChatView:
 class Chat(_ChatView):
     """What an async agent is handed."""
 
-    def __init__(self, episode: Episode, clock: Clock) -> None:
+    def __init__(self, episode: Episode, clock: Clock, watch: Watch) -> None:
         super().__init__(episode, clock)
+        self._watch = watch
+        self._moves_after_the_end = 0
         self._turn = asyncio.Lock()  # frameworks call tools side by side
         self._told_over = False
 
@@ -98,6 +110,7 @@ class Chat(_ChatView):
     async def ask(self, model: ModelLike) -> Message:
         """Get a model's reply to the conversation so far, with retries, and record its requests."""
         if self.over:
+            await self._note_move_after_the_end()
             raise EpisodeOver
 
         def record(request: Request) -> None:
@@ -106,7 +119,12 @@ class Chat(_ChatView):
 
         # Until a request returns, nobody knows whether its time is the agent's work or an outage.
         with self._clock.paused():
-            return await Model.of(model).complete(self._episode.history(), self._episode.tools(), "agent", record)
+            try:
+                return await Model.of(model).complete(self._episode.history(), self._episode.tools(), "agent", record)
+            except Undecided as refusal:
+                if self._episode.steps:
+                    raise
+                raise Outage(str(refusal)) from None  # the request held nothing of the agent's yet
 
     async def _step(self, message: Message) -> list[Message]:
         episode = self._episode
@@ -114,11 +132,19 @@ class Chat(_ChatView):
             async with self._turn:
                 if self._clock.left <= 0:
                     episode.end(Stop.MAX_SECONDS)
-                if self.over:
-                    return []
-                known = len(episode.transcript) + 1
-                await episode.step(message)
-                return view(episode.transcript[known:], "agent")
+                if not self.over:
+                    known = len(episode.transcript) + 1
+                    await self._watch.follow(episode.step(message))
+                    return view(episode.transcript[known:], "agent")
+            await self._note_move_after_the_end()
+            return []
+
+    async def _note_move_after_the_end(self) -> None:
+        """An agent with a bare `except:` in its loop would otherwise never stop."""
+        self._moves_after_the_end += 1
+        if self._moves_after_the_end > _MAX_MOVES_AFTER_THE_END:
+            self._watch.abandon()
+            await asyncio.sleep(0)
 
     def _unless_over(self, added: list[Message]) -> list[Message]:
         if self._told_over:
@@ -157,4 +183,7 @@ class BlockingChat(_ChatView):
         return self._wait(self._chat.ask(model))
 
     def _wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        if self._chat._watch.abandoned:
+            coroutine.close()
+            threading.Event().wait()  # a thread cannot be ended, so it is left to wait
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.blocking import is_async
-from ..core.errors import InputError, Unscored
+from ..core.errors import InputError, Undecided
 from ..core.files import fingerprint
 from ..core.imports import anchor, import_object
 from ..core.threads import in_thread
@@ -92,5 +92,5 @@ async def _call(function: Any, chat: Chat, task: Task) -> object:
     result = await in_thread(function, BlockingChat(chat))
     if inspect.iscoroutine(result):
         result.close()
-        raise Unscored("the agent is a plain function that returned a coroutine; declare it with async def")
+        raise Undecided("the agent is a plain function that returned a coroutine; declare it with async def")
     return result

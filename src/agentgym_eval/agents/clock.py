@@ -1,20 +1,19 @@
 """An agent's working time."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
 class Clock:
     """Runs from its creation, except while at least one thing is being waited for."""
 
-    def __init__(self, budget: float | None) -> None:
-        self._budget = budget or float("inf")
-        self._banked, self._since, self._waits = 0.0, time.perf_counter(), 0
+    def __init__(self, budget: float | None, time: Callable[[], float]) -> None:
+        self._budget, self._time = budget or float("inf"), time
+        self._banked, self._since, self._waits = 0.0, time(), 0
 
     @property
     def seconds(self) -> float:
-        return self._banked + (0 if self._waits else time.perf_counter() - self._since)
+        return self._banked + (0 if self._waits else self._time() - self._since)
 
     @property
     def left(self) -> float:
@@ -30,5 +29,5 @@ class Clock:
         try:
             yield
         finally:
-            self._since = time.perf_counter()
+            self._since = self._time()
             self._waits -= 1

@@ -9,8 +9,7 @@ from ..agents import Agent, play
 from ..agents.builtin import perform
 from ..core.errors import InputError, clip
 from ..core.threads import run_in_background
-from ..core.trial import Stop, Trial
-from ..domain.domain import CRASHED
+from ..core.trial import Trial
 from ..episode import Episode
 from ..ledger import Ledger
 from ..suites import Suite, SuiteLike, load_suite
@@ -65,7 +64,9 @@ async def _weaknesses(task: Task, user: User | None, mutator: Mutator, dump: Dum
         return
     trials = [await attempt(Attempt("reference", "", task.solution, task.answer), seed) for seed in range(REPEATS)]
     for action in trials[0].actions:
-        if not action.result.ok:
+        if action.result.crash:
+            yield "tool-crashes", f"the reference does it: {clip(action.result.text, 200)}"
+        elif not action.result.ok:
             kind = "reference-write-errors" if task.writes(action.call) else "reference-read-errors"
             yield kind, f"{action.call.name} {clip(action.call.json, 100)}: {clip(action.result.text, 200)}"
     if bad := [trial for trial in trials if not trial.passed]:
@@ -80,8 +81,8 @@ async def _weaknesses(task: Task, user: User | None, mutator: Mutator, dump: Dum
         trial = await attempt(wrong)
         if trial.passed:
             yield wrong.kind, f"{wrong.what} passes{caveat}"
-        elif trial.stop is Stop.TOOL_FAULT and trial.passed is None and CRASHED in trial.error:
-            yield "tool-crashes", f"{wrong.what} cannot be scored, so it does not fail: {trial.error}"
+        elif trial.crashes and trial.undecided:
+            yield "tool-crashes", f"{wrong.what} is left undecided, so it does not fail: {trial.reason}"
         elif trial.passed is None and not trial.stop.fault:
             yield "grader-crashes", f"{wrong.what} cannot be scored: {trial.reason}"
 

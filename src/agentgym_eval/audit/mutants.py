@@ -92,7 +92,7 @@ async def _differs(attempt: Attempt, task: Task) -> bool:
         return False
     except Unscored:
         return True  # playing it will show the crash
-    if task.domain.differences(await task.target(), changes):
+    if task.differences(await task.target(), changes):
         return True
     # A live write leaves no trace in the state, and yet it matters whether it was made.
     outside = [

@@ -14,7 +14,7 @@ from ..core.errors import InputError, Unscored, describe
 from ..core.files import write_text
 from ..core.message import to_json
 from ..ledger import DEFAULT_LEDGER
-from ..report import Run, printable
+from ..report import Run, counted, printable
 from ..report.ci import run_junit, run_markdown
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -131,7 +131,7 @@ def _address(run: str, ledger: str) -> str:
 
 
 def finish(run: Run, as_json: bool, markdown: Path | None = None, junit: Path | None = None) -> None:
-    """Print a run, and exit with 3 if it is incomplete."""
+    """Print a run, and exit with 3 unless every trial was scored."""
     echo_result(run, as_json)
     if markdown:
         write_text(markdown, run_markdown(run))
@@ -141,6 +141,9 @@ def finish(run: Run, as_json: bool, markdown: Path | None = None, junit: Path | 
         click.echo(f"\nRead a failed trial with: agentgym show {address(run)}")
     if not run.complete:
         exit_incomplete(run, f"Continue it with: agentgym resume {address(run)}")
+    if run.undecided:
+        click.echo(f"{counted(run.undecided, 'trial')} undecided. A resume does not play those again.", err=True)
+        sys.exit(INCOMPLETE)
 
 
 def exit_incomplete(run: Run, way_on: str) -> NoReturn:

@@ -35,7 +35,7 @@ def record(suite: str, agent: str, writes: bool, **options: Any) -> None:
         click.echo(printable(f"{file.path}: {len(file.replies()) - before} new, {len(file.replies())} in all"))
     for reason in dict.fromkeys(attempt.reason for attempt in run.results if attempt.outcome == "unscored"):
         click.echo(printable(f"Not finished: {reason}"), err=True)
-    if not run.complete:
+    if run.scored < run.planned:
         sys.exit(INCOMPLETE)
 
 

@@ -66,6 +66,25 @@ def _background_loop() -> asyncio.AbstractEventLoop:
     return _loops[os.getpid()]
 
 
+def is_background(loop: asyncio.AbstractEventLoop) -> bool:
+    return _loops.get(os.getpid()) is loop
+
+
+def move_to_new_thread(loop: asyncio.AbstractEventLoop) -> int:
+    """Carry on with the background loop although a task is stuck in its thread. Returns the new thread's id.
+
+    The stuck task must never return to the loop. A new loop would do without asyncio's private names, but it would
+    lose the other trials in flight, and the connections that an agent keeps between trials.
+    """
+    with contextlib.suppress(RuntimeError):  # from Python 3.14 on, the running task belongs to the thread
+        if task := asyncio.current_task(loop):
+            asyncio.tasks._leave_task(loop, task)
+    loop._thread_id = None  # type: ignore[attr-defined]
+    thread = threading.Thread(target=_serve, args=(loop,), name="agentgym", daemon=True)
+    thread.start()
+    return thread.ident or 0
+
+
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     _thread.background = True
     while True:

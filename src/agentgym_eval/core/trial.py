@@ -304,22 +304,30 @@ class Trial:
 
     def numbered(self) -> Iterator[tuple[int, Message]]:
         """Each message with its step: how many messages the agent has sent, counting this one."""
-        step = 0
-        for message in self.messages:
-            step += message.role == "assistant"
-            yield step, message
+        return _numbered(self.messages)
 
     @cached_property
     def actions(self) -> tuple[Action, ...]:
-        """Every call that ran, in order."""
-        actions = []
-        waiting: Iterator[Call] = iter(())
-        for step, message in self.numbered():
-            if message.role != "tool":
-                waiting = iter(message.calls)
-            elif call := next(waiting, None):
-                actions.append(Action(step, message.caller, call, call.arguments, message))
-        return tuple(actions)
+        """Every call that was made, in order."""
+        return actions_of(self.messages)
+
+
+def _numbered(messages: Iterable[Message]) -> Iterator[tuple[int, Message]]:
+    step = 0
+    for message in messages:
+        step += message.role == "assistant"
+        yield step, message
+
+
+def actions_of(messages: Iterable[Message]) -> tuple[Action, ...]:
+    actions = []
+    waiting: Iterator[Call] = iter(())
+    for step, message in _numbered(messages):
+        if message.role != "tool":
+            waiting = iter(message.calls)
+        elif call := next(waiting, None):
+            actions.append(Action(step, message.caller, call, call.arguments, message))
+    return tuple(actions)
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:

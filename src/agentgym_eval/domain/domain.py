@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, SupportsIndex, TypeVar, Unpack, overload
 
 from ..core.documents import Document, Location
-from ..core.errors import InputError, ToolError, Unscored, describe, unknown
+from ..core.errors import InputError, Outage, ToolCrash, ToolError, Undecided, describe, unknown
 from ..core.imports import import_object
 from ..core.message import Call, Message, Party, storable, to_json
 from ..core.trial import Change
+from ..models.failures import is_service_down
 from ..worlds import Fill, Start, World, differences
 from .recordings import NotRecorded, Recording
 from .replay import Replay
@@ -19,9 +20,6 @@ from .tool import Owner, Tool, ToolOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 Changes = Sequence[Change]
-
-CRASHED = "crashed:"
-"""In the error of a tool that raised, as against one that has no recording."""
 
 
 class Domain:
@@ -113,7 +111,10 @@ class Domain:
         return self._listings[party]
 
     async def run(self, call: Call, world: World, seat: Owner | None, live: bool = False) -> Message:
-        """Run a call. A refusal becomes an error result and changes nothing; a crash raises `Unscored`."""
+        """Run a call. A refusal becomes an error result, and changes nothing.
+
+        Nor does a crash, which raises `ToolCrash`, or a service that is down, which raises `Outage`.
+        """
         caller: Party = "user" if seat == "user" else "agent"
 
         def result(value: object) -> Message:
@@ -132,12 +133,14 @@ class Domain:
             if tool.recorded:
                 return result(await self.recordings[tool.name].answer(call))
             message: Message = await tool.run(arguments, world, live, result)
-        except NotRecorded:
+        except (NotRecorded, Undecided):
             raise
         except self.refusals as refusal:
             return Message("tool", storable(f"Error: {refusal}"), call_id=call.id, caller=caller, ok=False)
         except (Exception, SystemExit) as error:
-            raise Unscored(f"the tool {call.name} {CRASHED} {describe(error)}") from error
+            if is_service_down(error):
+                raise Outage(f"the tool {call.name} met an outage: {describe(error)}") from error
+            raise ToolCrash(f"the tool {call.name} crashed: {describe(error)}") from error
         return message
 
     def differences(self, expected: Changes, actual: Changes) -> list[str]:

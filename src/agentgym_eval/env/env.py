@@ -77,7 +77,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         return run_inline(self.areset(seed=seed, options=options))
 
     def step(self, action: Any) -> Step:
-        """Raises `Unscored`, rather than give a reward, if the episode cannot be scored."""
+        """Raises `Unscored` after an outage. An undecided episode gets a reward, as if each open check had failed."""
         return run_inline(self.astep(action))
 
     async def areset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[list[Json], Json]:
@@ -106,11 +106,12 @@ class AgentEnv(gym.Env[list[Json], Any]):
         if not episode.stop:
             return episode.messages(), 0.0, False, False, info
         self.trial = trial = await episode.trial()
-        if trial.passed is None:
+        if not has_reward(trial):
             raise Unscored(trial.reason)
         scores = {score.name: score.value for score in trial.scores if score.value is not None}
-        info |= {"passed": trial.passed, "credit": trial.credit, "scores": scores, "stop": trial.stop.value}
-        return episode.messages(), float(trial.passed), not trial.stop.truncated, trial.stop.truncated, info
+        info |= {"passed": trial.passed, "undecided": trial.undecided, "credit": trial.credit, "scores": scores}
+        info["stop"] = trial.stop.value
+        return episode.messages(), float(bool(trial.passed)), not trial.stop.truncated, trial.stop.truncated, info
 
     def fork(self) -> Self:
         """An independent copy at this point of the conversation, user included."""
@@ -126,6 +127,11 @@ class AgentEnv(gym.Env[list[Json], Any]):
         if self.episode:
             self.episode.world.close()
         self.episode = None
+
+
+def has_reward(trial: Trial) -> bool:
+    """Not after an outage, nor if the user broke down before the policy had a turn."""
+    return not trial.outage and not (trial.undecided and trial.steps == 0 and trial.stop.fault)
 
 
 def make(suite: SuiteLike, **options: Any) -> AgentEnv:

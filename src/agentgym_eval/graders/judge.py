@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ..core.blocking import run_inline
 from ..core.documents import OneOrMore, Text
-from ..core.errors import ContextOverflow, InputError, Unscored, clip, describe
+from ..core.errors import ContextOverflow, InputError, Undecided, Unscored, clip, describe
 from ..core.files import fingerprint
 from ..core.message import Json, Message, to_json, unfenced
 from ..core.trial import Request, Score, Trial
@@ -97,7 +97,7 @@ class Judge:
         try:
             answers = [await _ask(model, _RUBRIC_PROMPT, case, ["pass", "fail"], record) for model in self.models]
         except Unscored as error:
-            return Score(None, describe(error))
+            return Score(None, describe(error), outage=not isinstance(error, Undecided))
         verdicts = {verdict for verdict, _ in answers}
         reason = " | ".join(f"{verdict}: {reasoning}" for verdict, reasoning in answers)
         if len(verdicts) > 1:
@@ -143,7 +143,7 @@ async def _ask(model: Model, prompt: str, case: str, options: list[str], record:
         try:
             text = (await model.complete(messages, (), "judge", record, schema)).spoken
         except ContextOverflow as error:
-            raise Unscored(str(error)) from None
+            raise Undecided(str(error)) from None
         try:
             answer = orjson.loads(unfenced(text))
         except orjson.JSONDecodeError:

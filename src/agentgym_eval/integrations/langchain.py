@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from ..agents.chat import Chat
-from ..core.errors import Unscored, needs_extra
+from ..core.errors import Undecided, needs_extra
 from ..models.wire import Usage
 from .turns import Price, Turns
 
@@ -47,7 +47,7 @@ async def converse(
                 return "" if isinstance(last, HumanMessage) else str(last.text)
             case [interrupt] if isinstance(interrupt.value, str):
                 return interrupt.value
-        raise Unscored("the graph was interrupted with something other than one question in words for the user")
+        raise Undecided("the graph was interrupted with something other than one question in words for the user")
 
     await turns.take(answer)
 
@@ -61,7 +61,7 @@ class _Tool(BaseTool):
         return await self.call(**arguments)
 
     def _run(self, /, **arguments: Any) -> Any:
-        raise Unscored(f"the tool {self.name} is async; call it with ainvoke, or through a ToolNode")
+        raise Undecided(f"the tool {self.name} is async; call it with ainvoke, or through a ToolNode")
 
 
 class _Callbacks(BaseCallbackHandler):

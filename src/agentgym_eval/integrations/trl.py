@@ -70,6 +70,8 @@ def _roll_out(prompts: list[str], trainer: GRPOTrainer) -> Json:
     trainer.rollouts = rollouts = trainer.sampler.sample(trainer._one_turn, list(map(int, prompts[::size])), size)
     scored = [bool(rollout.trial and rollout.trial.passed) for rollout in rollouts if rollout.reward is not None]
     trainer._log_metric("env/unscored", 1 - len(scored) / len(rollouts))
+    undecided = [rollout for rollout in rollouts if rollout.trial and rollout.trial.undecided]
+    trainer._log_metric("env/undecided", len(undecided) / len(rollouts))
     trainer._log_metric("env/passed", sum(scored) / len(scored) if scored else math.nan)
     filler = trainer.eos_token_ids[:1]  # TRL needs a token even where the user never opened
     return {

@@ -4,25 +4,34 @@ Errors are known by their classes' names, so that no client library is imported 
 """
 
 import contextlib
+import dis
+import errno
 import re
 import time
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 
-from ..core.errors import ContextOverflow, Unscored, describe
+from ..core.errors import ContextOverflow, Outage, Undecided, Unscored, describe
 
+# A connection that failed, timed out or was cut. Most libraries say so at the end of a class's name.
+_UNREACHABLE_NAME = re.compile(r"(Connect(ion)?Error|Timeout(Error|Exception)?)$")
 _UNREACHABLE = {
-    "aiohttp.ClientError",
-    "anthropic.APIConnectionError",
-    "builtins.ConnectionError",
+    "aiohttp.ClientPayloadError",
+    "http.BadStatusLine",
+    "http.IncompleteRead",
     "httpx.TransportError",
     "httpx2.TransportError",
-    "openai.APIConnectionError",
-    "requests.ConnectionError",
-    "requests.Timeout",
+    "psycopg.OperationalError",
+    "psycopg2.OperationalError",
+    "requests.ChunkedEncodingError",
     "socket.gaierror",
+    "ssl.SSLError",
     "urllib.URLError",
+    "urllib3.MaxRetryError",
+    "urllib3.ProtocolError",
 }
+_UNREACHABLE_ERRNOS = {errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENETUNREACH}
+_NEVER_SENT = ("LocalProtocolError", "UnsupportedProtocol")  # httpx counts these among its transport errors
 _PROVIDER = {
     "agents.ModelTimeoutError",
     "anthropic.APIError",
@@ -30,7 +39,6 @@ _PROVIDER = {
     "langchain_core.ModelAPIError",
     "langchain_core.ModelAuthenticationError",
     "langchain_core.ModelConnectionError",
-    "langchain_core.ModelNotFoundError",
     "langchain_core.ModelPermissionDeniedError",
     "langchain_core.ModelRateLimitError",
     "langchain_core.ModelTimeoutError",
@@ -38,7 +46,9 @@ _PROVIDER = {
     "pydantic_ai.ModelAPIError",
 }
 _TOO_LONG = {"langchain_core.ContextOverflowError", "pydantic_ai.ModelContextWindowExceededError"}
-_HTTP_STATUS = {"httpx.HTTPStatusError", "httpx2.HTTPStatusError", "requests.HTTPError"}
+_KEY_REFUSED = re.compile(
+    r"API_KEY_INVALID|API key not valid|Incorrect API key|credit balance is too low", re.IGNORECASE
+)
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt.is.too.long|prompt_too_long|maximum context length"
     r"|exceeds? (the )?(available |maximum )?context",
@@ -61,7 +71,7 @@ def is_passing(error: BaseException) -> bool:
     """Whether the same request may succeed later."""
     if status := _status(error):
         return _is_passing_status(status) and "insufficient_quota" not in str(error)
-    return isinstance(error, BadResponse | TimeoutError) or bool(_classes(error) & _UNREACHABLE)
+    return isinstance(error, BadResponse) or _is_unreachable(error)
 
 
 def is_overflow(error: BaseException) -> bool:
@@ -74,13 +84,48 @@ def is_overflow(error: BaseException) -> bool:
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether an error from an agent's own code comes from a provider or the network."""
-    return any(
-        isinstance(cause, Unscored)
-        or _classes(cause) & (_UNREACHABLE | _PROVIDER)
-        or (_classes(cause) & _HTTP_STATUS and _is_passing_status(_status(cause)))
-        for cause in _causes(error)
-    )
+    """Whether an error comes from a provider or the network, and not from what was sent, in any HTTP client."""
+    causes = list(_causes(error))
+    for cause in causes:
+        if isinstance(cause, Unscored):
+            return not isinstance(cause, Undecided)
+        if _status(cause):
+            return _is_passing_status(_status(cause)) or _refuses_key(cause)
+    return any(_is_unreachable(cause) or _classes(cause) & _PROVIDER for cause in causes)
+
+
+def is_seen_outage(error: BaseException) -> bool:
+    """Whether the SDK's own client met the outage, so that we need not take the agent's word for it."""
+    return any(isinstance(cause, Outage) for cause in _causes(error))
+
+
+def is_service_down(error: BaseException) -> bool:
+    """Like `is_outage`, for a tool. A service's 403, 409 or 500 may be its answer to the agent's arguments."""
+    statuses = {_status(cause) for cause in _causes(error)}
+    return is_outage(error) and not statuses & {402, 403, 409, 500}
+
+
+def is_rejection(error: BaseException) -> bool:
+    """Whether a server turned a request down for what it held."""
+    return _status(error) in (400, 413, 422) and not _refuses_key(error)
+
+
+def _refuses_key(error: BaseException) -> bool:
+    """Some providers say so with a 400."""
+    if _status(error) in (401, 402, 403, 407):
+        return True
+    body = ""
+    with contextlib.suppress(Exception):  # a streamed response may refuse to give its text
+        body = error.response.text  # type: ignore[attr-defined]
+    return bool(_KEY_REFUSED.search(f"{explain(error)} {body}"))
+
+
+def _is_unreachable(error: BaseException) -> bool:
+    if type(error).__name__ in _NEVER_SENT:
+        return False
+    if isinstance(error, OSError) and error.errno in _UNREACHABLE_ERRNOS:
+        return True
+    return any(name in _UNREACHABLE or _UNREACHABLE_NAME.search(name) for name in _classes(error))
 
 
 def retry_after(error: BaseException) -> float:
@@ -99,7 +144,16 @@ def _is_passing_status(status: int) -> bool:
 
 
 def _status(error: BaseException) -> int:
-    return getattr(getattr(error, "response", None), "status_code", 0)
+    """The HTTP status of the response behind a client's error, or 0."""
+    classes = _classes(error)
+    if classes & {"aiohttp.ClientResponseError", "urllib.HTTPError"}:
+        status = getattr(error, "status", 0)
+    elif classes & _PROVIDER:
+        status = getattr(error, "status_code", 0)
+    else:
+        response = getattr(error, "response", None)
+        status = getattr(response, "status_code", 0) or getattr(response, "status", 0)
+    return status if isinstance(status, int) and status >= 400 else 0
 
 
 def _classes(error: BaseException) -> set[str]:
@@ -107,9 +161,20 @@ def _classes(error: BaseException) -> set[str]:
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
-    """The error and what it wraps. One that was merely being handled does not excuse a bug in the handler."""
+    """The error and what it wraps."""
     found = [error]
     for cause in found:
         yield cause
-        inner = cause.exceptions if isinstance(cause, BaseExceptionGroup) else [cause.__cause__]
+        inner = cause.exceptions if isinstance(cause, BaseExceptionGroup) else [cause.__cause__ or _replaced(cause)]
         found += [wrapped for wrapped in inner if wrapped is not None and wrapped not in found]
+
+
+def _replaced(error: BaseException) -> BaseException | None:
+    """The error in whose handler a `raise` statement raised this one. A bug in that handler replaces nothing."""
+    handled, place = error.__context__, error.__traceback__
+    if handled is None or handled.__traceback__ is None or place is None:
+        return None
+    while place.tb_next:
+        place = place.tb_next
+    is_raise = place.tb_frame.f_code.co_code[place.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+    return handled if is_raise and place.tb_frame is handled.__traceback__.tb_frame else None

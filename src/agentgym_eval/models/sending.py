@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import orjson
 import tenacity
 
-from ..core.errors import ContextOverflow, Unscored
+from ..core.errors import ContextOverflow, Outage, Undecided
 from ..core.message import Message
 from ..core.secrets import redact
 from ..core.trial import Request, Role
 from . import clients
-from .failures import BadResponse, explain, is_overflow, is_passing, retry_after
+from .failures import BadResponse, explain, is_overflow, is_passing, is_rejection, retry_after
 from .wire import Endpoint, Usage
 
 if TYPE_CHECKING:
@@ -54,7 +54,11 @@ async def send(model: "Model", body: bytes, role: Role, record: Callable[[Reques
         except Exception as failure:
             return await _retry(attempt, failure, model.attempts, waits)
     except Exception as error:
-        kind = ContextOverflow if is_overflow(error) else Unscored
+        kind: type[Exception] = Outage
+        if is_overflow(error):
+            kind = ContextOverflow
+        elif is_rejection(error):  # what the agent wrote is in the request, and may be the reason
+            kind = Undecided
         lost = getattr(error, "status_code", 0) == 404
         hint = " (check the model's id and its URL: OpenAI's formats need /v1 at the end)" if lost else ""
         raise kind(f"the {role} model {model} failed: {explain(error)}{hint}") from None

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ..core.errors import clip
 from .layout import Block, Table, as_markdown
 from .run import Run
-from .text import cast, shown_levels
+from .text import cast, mishaps, shown_levels
 from .words import dollars, printable, with_interval
 
 
@@ -24,7 +24,9 @@ def task_cases(run: Run) -> list[Case]:
     problems: dict[str, list[str]] = {task: [] for task in run.counts}
     for attempt in sorted(run.results, key=lambda attempt: attempt.outcome):
         if attempt.outcome != "passed":
-            problems[attempt.task].append(f"trial {attempt.number} {attempt.outcome}: {attempt.reason}")
+            problems[attempt.task].append(
+                f"trial {attempt.number} {'undecided' if attempt.undecided else attempt.outcome}: {attempt.reason}"
+            )
     cases = []
     for task, (passed, scored) in run.counts.items():
         planned = run.plan["tasks"][task]
@@ -63,6 +65,7 @@ def _page(run: Run) -> Iterator[Block]:
     yield f"{run.plan['suite']['name']}: {run.planned} planned, {run.scored} scored, {run.passed} passed"
     facts = [f"Run {run.id}: {cast(run.plan)}"]
     facts += [] if run.complete else [f"Incomplete: {run.unscored} unscored, {run.missing} not run"]
+    facts += mishaps(run)
     if run.tokens["input"]:
         facts.append(f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}")
     yield facts

@@ -88,7 +88,7 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
     if not force and (problem := mismatch(changed, before.id)):
         raise InputError(f"runs {before.id} and {after.id} are not comparable: {problem}")
 
-    tasks = [task for task in shared if before.counts[task][1] and after.counts[task][1]]
+    tasks = [task for task in shared if before.tallies[task][1] and after.tallies[task][1]]
     old, new = _scored(before, tasks), _scored(after, tasks)
     depths = {task: min(len(old[task]), len(new[task])) for task in tasks}
     deepest = max(depths.values(), default=1)
@@ -98,6 +98,10 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
     weights = {task: after.plan["task_facts"][task]["weight"] for task in tasks}
 
     pass_hat, general, notes = {}, {}, []
+    if before.undecided or after.undecided:
+        notes.append(f"Undecided trials count as not passed: {before.undecided} before, and {after.undecided} after.")
+    if before.replays or after.replays:
+        notes.append(f"Trials played again after an outage: {before.replays} before, and {after.replays} after.")
     if before.gated or after.gated:
         notes.append("A gate chose when to stop one of these runs, so pass^k and the tests would be biased.")
     elif tasks:

@@ -1,7 +1,7 @@
 """A run's figures, read from the ledger."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from os import PathLike
@@ -111,28 +111,32 @@ class Run:
     @cached_property
     def pass_hat(self) -> dict[int, stats.Estimate]:
         """By k: the chance that k trials of a task all pass."""
-        return stats.pass_hat(*self._curve)
+        return self._curve(stats.pass_hat)
 
     @cached_property
     def pass_at(self) -> dict[int, stats.Estimate]:
         """By k: the chance that at least one of k trials passes."""
-        return stats.pass_at(*self._curve)
+        return self._curve(stats.pass_at)
 
-    @property
-    def _curve(self) -> tuple[list[tuple[int, int]], int, list[float]]:
+    def _curve(self, estimate: Callable[..., dict[int, stats.Estimate]]) -> dict[int, stats.Estimate]:
         if self.gated:  # when it stopped depended on the results, which biases any estimate
-            return [], 1, []
+            return estimate([], 1, [])
         weights = [self.plan["task_facts"][task]["weight"] for task in self.counts]
-        return list(self.counts.values()), max(self.plan["tasks"].values()), weights
+        most = max(self.plan["tasks"].values())
+        curve = estimate(list(self.tallies.values()), most, weights)
+        if not self.undecided:
+            return curve
+        hopeful = [(sum(a.outcome != "failed" for a in found), len(found)) for found in self.finished_by_task.values()]
+        return {k: curve[k].widened(best) for k, best in estimate(hopeful, most, weights).items()}
 
     @cached_property
     def _figures(self) -> list[Json]:
-        return [attempt.figures for attempt in self.results if attempt.outcome != "unscored"]
+        return [attempt.figures for attempt in self.results if not attempt.outage]
 
     @property
     def credit(self) -> float | None:
-        """Mean partial credit of the scored trials."""
-        return fmean(figures["credit"] for figures in self._figures) if self._figures else None
+        """Mean partial credit, with each check that an undecided trial left open counted as failed."""
+        return fmean(figures["credit"] or 0 for figures in self._figures) if self._figures else None
 
     @property
     def dimensions(self) -> dict[str, float]:
@@ -148,13 +152,21 @@ class Run:
         return dict(Counter(name for figures in self._figures for name in figures["advisory"]).most_common())
 
     @property
+    def crashes(self) -> dict[str, int]:
+        """How many calls crashed each tool, in every attempt."""
+        total = Counter[str]()
+        for attempt in self.attempts:
+            total.update(attempt.figures.get("crashes", ()))
+        return dict(total.most_common())
+
+    @property
     def to_review(self) -> int:
         """How many checks the judge could not decide."""
         return sum(value is None for attempt in self.results for value in attempt.figures["judged"].values())
 
     @property
     def by_persona(self) -> dict[str, Json]:
-        """For each persona, how many trials passed and how many were scored."""
+        """For each persona, how many trials passed, were scored and are undecided."""
         return simulator.by_persona(self.results)
 
     @property
@@ -175,12 +187,15 @@ class Run:
 
     @property
     def cost(self) -> float | None:
-        """US dollars for every recorded request, or None if a price is unknown."""
+        """US dollars for every recorded request, or None if a price or the agent's spending is unknown."""
+        unseen = not self.plan["agent"]["knows_reference"] and not self.plan["agent"]["is_model"]
+        if unseen and self.attempts and not any("agent" in attempt.usage for attempt in self.attempts):
+            return None
         return total_cost(usage["cost"] for attempt in self.attempts for usage in attempt.usage.values())
 
     @property
     def cost_per_success(self) -> float | None:
-        """What the agent alone spent on scored trials, for each that passed. None if it reported nothing."""
+        """What the agent alone spent on finished trials, for each that passed. None if it reported nothing."""
         return cost_per_success(self.results)
 
     @property
@@ -190,16 +205,18 @@ class Run:
 
     def to_json(self) -> Json:
         figures = ["planned", "scored", "unscored", "missing", "passed", "failed", "tokens", "cost", "cost_per_success"]
+        figures += ["undecided", "outages", "replays", "crashes"]
         figures += ["credit", "dimensions", "measures", "advisory", "to_review", "by_persona", "simulator", "warnings"]
         return {
             "run": self.id,
             **{name: self.plan[name] for name in ["suite", "agent", "user", "judge", "seed", "commit", "versions"]},
             **{name: getattr(self, name) for name in figures},
+            "reported_outages": sum(self.reported_outages.values()),
             "pass_hat": {str(k): asdict(estimate) for k, estimate in self.pass_hat.items()},
             "pass_at": {str(k): asdict(estimate) for k, estimate in self.pass_at.items()},
             "tasks": {task: {"passed": passed, "scored": scored} for task, (passed, scored) in self.counts.items()},
             "unscored_trials": [
-                {"task": a.task, "number": a.number, "reason": a.reason}
+                {"task": a.task, "number": a.number, "kind": a.unscored_kind, "reason": a.reason}
                 for a in self.results
                 if a.outcome == "unscored"
             ],
@@ -247,7 +264,7 @@ def load_run(id: str | None = None, ledger: str | PathLike[str] = DEFAULT_LEDGER
 
 
 def cost_per_success(attempts: Sequence[Attempt]) -> float | None:
-    spent = [a.usage["agent"]["cost"] for a in attempts if a.outcome != "unscored" and "agent" in a.usage]
+    spent = [a.usage["agent"]["cost"] for a in attempts if not a.outage and "agent" in a.usage]
     total, passed = total_cost(spent) if spent else None, sum(attempt.outcome == "passed" for attempt in attempts)
     return total / passed if total is not None and passed else None
 

@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 
 
 def by_persona(results: Sequence[Attempt]) -> dict[str, Json]:
-    tally = Counter((a.figures["user"]["persona"], a.outcome) for a in results if a.figures["user"])
-    return {
-        name: {"passed": tally[name, "passed"], "scored": tally[name, "passed"] + tally[name, "failed"]}
-        for name in sorted({name for name, _ in tally})
-    }
+    found: dict[str, Json] = {}
+    for attempt in results:
+        if user := attempt.figures["user"]:
+            row = found.setdefault(user["persona"], {"passed": 0, "scored": 0, "undecided": 0})
+            row["passed"] += attempt.outcome == "passed"
+            row["scored"] += attempt.outcome != "unscored"
+            row["undecided"] += attempt.undecided
+    return dict(sorted(found.items()))
 
 
 def conduct(attempts: Sequence[Attempt]) -> Json:
@@ -48,7 +51,8 @@ def warnings(attempts: Sequence[Attempt]) -> Iterator[str]:
 
 def lines(run: "Run") -> Iterator[str]:
     if run.scored and len(personas := run.by_persona) > 1:
-        yield "Passed, by persona: " + ", ".join(f"{n} {row['passed']}/{row['scored']}" for n, row in personas.items())
+        shares = (f"{name} {row['passed']}/{row['scored'] + row['undecided']}" for name, row in personas.items())
+        yield f"Passed, by persona: {', '.join(shares)}"
     found = run.simulator
     if found["turns"] and (run.plan["user"]["name"] != "scripted" or found["faults"]):
         rejected = sum(found["rejected"].values())

@@ -37,12 +37,13 @@ def _summary(run: "Run") -> Iterator[str]:
         f"{run.planned} planned, {run.scored} scored ({run.passed} passed, {run.failed} failed), "
         f"{run.unscored} unscored{missing}"
     )
+    yield from mishaps(run)
     if run.gated:
         yield "\nA gate chose when to stop this run, so it gives no pass^k."
-    elif run.scored:
+    elif run.finished:
         yield ""
         yield from _curves(run)
-    if run.scored:
+    if run.finished:
         yield ""
         dimensions = ", ".join(f"{name} {value:.2f}" for name, value in run.dimensions.items())
         yield f"Partial credit {run.credit:.2f}" + (f"; by dimension: {dimensions}" if dimensions else "")
@@ -65,6 +66,24 @@ def _summary(run: "Run") -> Iterator[str]:
     yield from _troubled(run, "unscored")
 
 
+def mishaps(run: "Run") -> Iterator[str]:
+    """What kept trials from being scored at their first attempt, and which tools crashed."""
+    if run.undecided:
+        yield (
+            f"Undecided: {counted(run.undecided, 'trial')}, which the agent may have brought about. "
+            "Each rate runs from none of them passing to all of them passing."
+        )
+    if run.outages:
+        yield f"Outages: {counted(run.outages, 'trial')}, left out of the rates until a resume scores them."
+    if run.replays:
+        reported = sum(attempt.unscored_kind == "reported outage" for attempt in run.replayed)
+        source = f", {reported:,} of them on the word of the agent's code or a tool" if reported else ""
+        yield f"Played again after an outage: {counted(run.replays, 'trial')}{source}."
+    if crashes := run.crashes:
+        by_tool = (f"{tool} in {counted(calls, 'call')}" for tool, calls in crashes.items())
+        yield f"Tool crashes: {', '.join(by_tool)}."
+
+
 def _troubled(run: "Run", outcome: str) -> Iterator[str]:
     """The tasks that have such a trial, each with the reason of its first."""
     first: dict[str, Attempt] = {}
@@ -75,10 +94,10 @@ def _troubled(run: "Run", outcome: str) -> Iterator[str]:
         yield f"\nTasks with {outcome} trials ({len(first)}):"
     for task, attempt in list(first.items())[:_LISTED]:
         if outcome == "failed":
-            passed, scored = run.counts[task]
-            yield f"  {task}  {passed}/{scored} passed  {one_line(attempt.reason, 110)}"
+            passed, finished = run.tallies[task]
+            yield f"  {task}  {passed}/{finished} passed  {one_line(attempt.reason, 110)}"
         else:
-            yield f"  {task}  trial {attempt.number}  {one_line(attempt.reason, 400)}"
+            yield f"  {task}  trial {attempt.number}  {'undecided  ' * attempt.undecided}{one_line(attempt.reason, 400)}"
     if len(first) > _LISTED:
         yield f"  and {len(first) - _LISTED} more"
 
@@ -90,9 +109,10 @@ def shown_levels(run: "Run") -> list[int]:
 
 def _curves(run: "Run") -> Iterator[str]:
     tasks = len(run.plan["tasks"])
-    yield f"{'k':>4}  {'pass^k (all k pass)':<26}pass@k (any of k passes)"
+    width = 35 if run.undecided else 26
+    yield f"{'k':>4}  {'pass^k (all k pass)':<{width}}pass@k (any of k passes)"
     for k in shown_levels(run):
         estimate = run.pass_hat[k]
         partial = f"on {estimate.tasks} of {counted(tasks, 'task')}" if estimate.tasks < tasks else ""
-        yield f"{k:>4}  {with_interval(estimate):<26}{with_interval(run.pass_at[k]):<26}{partial}".rstrip()
+        yield f"{k:>4}  {with_interval(estimate):<{width}}{with_interval(run.pass_at[k]):<{width}}{partial}".rstrip()
     yield "      with 95% intervals, for tasks like these"

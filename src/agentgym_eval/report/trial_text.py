@@ -13,7 +13,8 @@ from .words import printable
 
 def transcript(trial: Trial, full: bool = False) -> str:
     """A trial's conversation, state diff and scores. Long tool results are cut unless `full`."""
-    lines = [f"Task {trial.task}, trial {trial.number}: {trial.outcome} ({trial.stop})", ""]
+    outcome = f"unscored, {trial.unscored_kind}" if trial.unscored_kind else trial.outcome
+    lines = [f"Task {trial.task}, trial {trial.number}: {outcome} ({trial.stop})", ""]
     lines[0] += f", first wrong at step {wrong}" if (wrong := trial.first_wrong_step) else ""
     for step, message in trial.numbered():
         for label, text in _parts(message, step, full):
@@ -25,6 +26,7 @@ def transcript(trial: Trial, full: bool = False) -> str:
         verdict = "unscored" if score.value is None else "FAIL" if score.failed else "pass"
         lines.append(f"  {verdict:<8} {score.name} ({score.dimension}, {'counts' if score.required else 'advisory'})")
         lines += [textwrap.indent(score.reason, " " * 13)] if score.reason else []
+    lines += ["", f"Undecided: {trial.doubt}"] if trial.doubt else []
     lines += ["", f"Error: {trial.error}"] if trial.error else []
     return printable("\n".join(lines))
 

@@ -36,7 +36,8 @@ def listed(tasks: Collection[str], noun: str = "task") -> str:
 def with_interval(estimate: Estimate) -> str:
     if estimate.value is None:
         return "undefined"
-    return f"{estimate.value:.3f} [{estimate.low:.3f}, {estimate.high:.3f}]"
+    open_range = "" if estimate.up_to is None else f" to {estimate.up_to:.3f}"
+    return f"{estimate.value:.3f}{open_range} [{estimate.low:.3f}, {estimate.high:.3f}]"
 
 
 def dollars(cost: float | None) -> str:

@@ -1,4 +1,4 @@
-"""Keep one unscored episode from ending a whole batch."""
+"""Keep one outage from ending a whole batch."""
 
 import math
 from typing import Any
@@ -7,14 +7,16 @@ import gymnasium as gym
 
 from ..core.errors import Unscored
 from ..core.message import Json
-from ..env import Step
+from ..env import Step, has_reward
 from .wrapper import Wrapper
 
 PATIENCE = 50
 
 
 class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
-    """Truncate an episode that cannot be scored, with `info["scored"]` false and the reward NaN.
+    """Truncate an episode that meets an outage, with `info["scored"]` false and the reward NaN.
+
+    An undecided episode is not masked. It has a reward, or a policy could escape its failures by bringing that about.
 
     Args:
         patience: After so many unscored episodes in a row, forks included, `Unscored` is raised after all.
@@ -47,6 +49,10 @@ class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
             return self.episode.messages(), math.nan, False, True, info
         # A trial that fails without being judged does not show that the judge is back.
         trial = self.trial
-        if trial and trial.passed is not None and all(s.value is not None for s in trial.scores if s.required):
+        if (
+            trial
+            and has_reward(trial)
+            and (trial.undecided or all(s.value is not None for s in trial.scores if s.required))
+        ):
             self._streak.clear()
         return messages, reward, terminated, truncated, {"scored": True} | info

@@ -10,7 +10,7 @@ import gymnasium as gym
 from ..core.errors import InputError, unknown
 from ..core.message import Json
 from ..core.trial import Trial
-from ..env import Step
+from ..env import Step, has_reward
 from ..graders.base import Prohibition
 from .wrapper import Wrapper
 
@@ -58,9 +58,9 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
     async def astep(self, action: Any) -> Step:
         messages, reward, terminated, truncated, info = await self.env.astep(action)
         trial = self.trial
-        if trial and trial.passed is not None:  # a masked one keeps its NaN
+        if trial and has_reward(trial):  # a masked one keeps its NaN
             if self._credit:
-                reward += info["credit"] - info["passed"]  # in place of the verdict, and beside what inner wrappers add
+                reward += info["credit"] - bool(trial.passed)  # in place of the verdict, beside what inner wrappers add
             reward -= self._fines(trial)
         if self._shaping:
             # Zero at the start and at every ending, so that no route changes the sum.
@@ -72,13 +72,18 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
     async def _distance(self) -> int:
         """How many fields and rows differ from the reference's end state."""
         task = self.episode.task
-        return len(task.domain.differences(await task.target(), self.episode.world.changes(task.start)))
+        return len(task.differences(await task.target(), self.episode.world.changes(task.start)))
 
     def _fines(self, trial: Trial) -> float:
-        failed = [score for score in trial.scores if score.failed]
+        """A check that is left open is fined like a broken one, so that nothing is gained by leaving it open."""
+        task = self.episode.task
+        checks = task.graders | (task.rubrics if task.judge else {})
+        scores = {score.name: score for score in trial.scores}
+        broken = [name for name, score in scores.items() if score.failed]
+        if trial.outcome != "failed":
+            broken += [name for name in checks if name not in scores]
+            broken += [name for name, score in scores.items() if score.value is None and not score.outage]
         if isinstance(self._penalty, Mapping):
-            return sum(self._penalty.get(score.name, 0.0) for score in failed)
-        graders = self.episode.task.graders
-        return self._penalty * sum(
-            score.dimension == "safety" or isinstance(graders.get(score.name), Prohibition) for score in failed
-        )
+            return sum(self._penalty.get(name, 0.0) for name in broken)
+        rules = [checks[name] for name in broken]
+        return self._penalty * sum(rule.dimension == "safety" or isinstance(rule, Prohibition) for rule in rules)

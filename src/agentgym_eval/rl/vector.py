@@ -25,7 +25,7 @@ Seeds = int | Sequence[int | None] | None
 
 
 class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]]):
-    """Forks of one env, with its wrappers. An episode that cannot be scored is masked, as by `MaskUnscored`.
+    """Forks of one env, with its wrappers. An episode that meets an outage is masked, as by `MaskUnscored`.
 
     Args:
         group_size: So many neighbours get the same seed, task, persona and opening.
@@ -158,7 +158,8 @@ def _columns(rows: dict[int, Json], size: int) -> Json:
     by_key: dict[str, dict[int, Any]] = {}
     for index, row in rows.items():
         for key, value in row.items():
-            by_key.setdefault(key, {})[index] = value
+            if value is not None:  # as `passed` is in an undecided episode; the column stays one of booleans
+                by_key.setdefault(key, {})[index] = value
     columns: Json = {}
     for key, values in by_key.items():
         kinds = set(map(type, values.values()))

@@ -1,7 +1,7 @@
 """pass^k and pass@k, with intervals that take the task as the unit of sampling."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,14 @@ class Estimate:
     high: float | None
     tasks: int
     """How many tasks it rests on."""
+    up_to: float | None = None
+    """If some trials are undecided, the mean had they all passed. `value` counts none of them as a pass."""
+
+    def widened(self, hopeful: "Estimate") -> "Estimate":
+        """With the range that undecided trials leave open, given the estimate in which they all pass."""
+        if hopeful.value == self.value:
+            return self
+        return replace(self, high=hopeful.high, up_to=hopeful.value)
 
 
 def pass_hat(counts: Counts, max_k: int, weights: Sequence[float] | None = None) -> dict[int, Estimate]:

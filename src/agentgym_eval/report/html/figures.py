@@ -28,8 +28,9 @@ ENDINGS = {
     Stop.AGENT_ERROR: "The agent's code raised",
     Stop.OUTAGE: "Outage",
     Stop.USER_FAULT: "The simulated user broke",
-    Stop.TOOL_FAULT: "A tool crashed",
+    Stop.TOOL_FAULT: "A call could not be answered",
     Stop.TIMEOUT: "The trial hung",
+    Stop.UNDECIDED: "It could not go on",
 }
 
 
@@ -52,6 +53,8 @@ class Row(NamedTuple):
     """None where a trial was not run."""
     passed: int
     scored: int
+    finished: int
+    """Scored or undecided."""
     tags: list[str]
     critical: bool
     causes: set[Cause]
@@ -82,8 +85,10 @@ def tasks(run: Run) -> list[Row]:
         causes = {_cause(attempt) for attempt in found[task] if attempt.outcome != "passed"}
         facts = run.plan["task_facts"][task]
         if trials:  # a gate may stop before it reaches a task
-            rows.append(Row(task, trials, *run.counts[task], facts["tags"], facts["critical"], causes))
-    return sorted(rows, key=lambda row: (row.passed / row.scored if row.scored else 1, row.standing == "always"))
+            rows.append(
+                Row(task, trials, *run.counts[task], run.tallies[task][1], facts["tags"], facts["critical"], causes)
+            )
+    return sorted(rows, key=lambda row: (row.passed / row.finished if row.finished else 1, row.standing == "always"))
 
 
 def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
@@ -98,6 +103,8 @@ def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
 
 def _cause(attempt: Attempt) -> Cause:
     """A trial's reason opens with what decided it: the stop, or else the check that went wrong first."""
+    if attempt.undecided and attempt.figures.get("crashes") and not Stop(attempt.stop).fault:
+        return Cause(attempt.outcome, "A tool crashed")
     for check in attempt.figures["failed"]:
         if attempt.reason.startswith(f"{check}: "):
             return Cause(attempt.outcome, check, is_check=True)

@@ -13,7 +13,7 @@ from ...core.errors import InputError, clip
 from ..comparison import compare
 from ..comparison_page import reading
 from ..run import Run
-from ..text import cast
+from ..text import cast, mishaps
 from ..words import counted, dollars, printable
 from . import figures
 from .curves import chart
@@ -52,6 +52,7 @@ def _render(run: Run, against: Run | None, force: bool) -> str:
     page = templates.get_template("page.html").render(
         run=run,
         cast=cast(run.plan),
+        mishaps=list(mishaps(run)),
         tasks=figures.tasks(run),
         causes=figures.causes(run),
         splits=figures.splits(run),

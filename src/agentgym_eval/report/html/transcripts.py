@@ -45,6 +45,7 @@ def _trial(trial: Trial) -> Json:
         "task": printable(trial.task),
         "number": trial.number,
         "outcome": trial.outcome,
+        "undecided": trial.undecided,
         "reason": printable(clip(trial.reason, 300)),
         "wrong": trial.first_wrong_step,
         "blamed": any(score.required and score.failed and score.step for score in trial.scores),

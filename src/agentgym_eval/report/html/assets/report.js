@@ -81,6 +81,8 @@ filter();
 
 // One trial
 
+const OUTAGE = "This trial counts as neither a pass nor a failure.";
+const UNDECIDED = "This trial is undecided. The agent may have brought that about, so it never counts as a pass.";
 const SIGNS = { passed: "✓", failed: "✕", unscored: "?" };
 const mark = (outcome) => Object.assign(make(`span.mark.${outcome}`, SIGNS[outcome]), { role: "img", ariaLabel: outcome });
 
@@ -140,7 +142,7 @@ function fill(trial) {
   const scores = trial.scores.toSorted((a, b) => order.indexOf(a.outcome) - order.indexOf(b.outcome));
   const findings = make(
     "div",
-    trial.outcome === "unscored" && make("p.notice", "This trial counts as neither a pass nor a failure."),
+    trial.outcome === "unscored" && make("p.notice", trial.undecided ? UNDECIDED : OUTAGE),
     trial.ending && [make("h3", trial.ending), trial.error && make("p.words", trial.error)].filter(Boolean),
     scores.length > 0 && [make("h3", "Checks"), make("ul.scores", scores.map(scoreView))],
     make("h3", "State changes"),
