@@ -82,13 +82,13 @@ def test_a_bug_fails_the_trial_and_an_outage_does_not(one_trial, error, outcome,
     assert (trial.outcome, bool(trial.error)) == (outcome, True)
 
 
-def test_an_agent_cannot_turn_a_tool_crash_into_a_pass(one_trial):
+def test_an_agent_may_recover_from_a_crash_that_its_arguments_caused(one_trial):
     async def agent(chat):
-        with contextlib.suppress(Exception):
-            await chat.call("renew", {"loan_id": "L0", "weeks": 1})
+        assert (await chat.call("renew", {"loan_id": "L0", "weeks": 1})).startswith("Error: the tool renew crashed")
         await good_agent(chat)
 
-    assert one_trial(agent).stop == "tool_fault"
+    trial = one_trial(agent)
+    assert (trial.outcome, trial.crashes) == ("passed", {"renew": 1})
 
 
 @pytest.mark.parametrize("reply", ["", " \n", None, "<think>5 weeks</think>"])

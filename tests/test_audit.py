@@ -18,13 +18,12 @@ def library(library):
     return library
 
 
-def test_a_tool_that_crashes_on_a_wrong_argument_is_named(library):
-    assert not kinds(library)
+def test_a_crash_is_named_only_where_it_leaves_a_wrong_solution_undecided(library):
     edit(library / "library.py", REFUSALS, "")
-    (finding,) = ag.audit_suite(library)
-    assert finding.kind == "tool-crashes"
-    assert "loan_id='L7x'" in finding.reason
-    assert "the tool renew crashed: NotFoundError" in finding.reason
+    assert not kinds(library)
+    edit(library / "library.py", 'return "9 to 5"', "return 1 / 0")
+    edit(library / "renew.yaml", "reference:", "skip_failed_reference: true\nreference:\n  - {name: opening_hours}")
+    assert "tool-crashes" in kinds(library)
 
 
 def test_the_example_is_clean():

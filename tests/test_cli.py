@@ -55,10 +55,9 @@ def test_grade_replays_on_fresh_worlds(agentgym):
     lines = [json.dumps({"task": "renew", "messages": messages}) for messages in (solved, solved, [], crash)]
     Path("runs.jsonl").write_bytes(b"\xef\xbb\xbf" + "\r\n\r\n".join(lines).encode())
     graded = [
-        json.loads(line)
-        for line in agentgym("grade", "runs.jsonl", "--suite", LIBRARY, "--json", status=3).stdout.splitlines()
+        json.loads(line) for line in agentgym("grade", "runs.jsonl", "--suite", LIBRARY, "--json").stdout.splitlines()
     ]
-    assert [trial["passed"] for trial in graded] == [True, True, False, None]
+    assert [trial["passed"] for trial in graded] == [True, True, False, False]
     assert graded[0]["calls"][0]["result"]["weeks"] == 5
 
 
@@ -139,7 +138,7 @@ def test_one_of_a_kind_is_not_given_a_plural(agentgym):
     commands += [["monitor", "export.json", "--suite", LIBRARY], ["merge", ".agentgym/ledger.db", "--ledger", "all.db"]]
     said = "".join(agentgym(*command).stdout for command in commands)
     assert "1 trial of 1 task," in said
-    assert "1 of 1 task is weak" in agentgym("audit", LIBRARY, status=1).stdout  # its tool crashes on an unknown loan
+    assert "0 of 1 task is weak" in agentgym("audit", LIBRARY).stdout
     assert not re.findall(r"\b1 (?:\w+ )?(?:task|trial|run|conversation)s", said)
 
 

@@ -73,12 +73,12 @@ def test_each_call_gets_one_result_in_order_under_a_distinct_id():
     assert [result["content"][:6] for result in results] == ["9 to 5", "Error:", '{"id":', '{"id":']
 
 
-def test_a_crash_is_unscored_unless_the_domain_lists_it_as_a_refusal(library):
+def test_a_crash_is_called_one_unless_the_domain_lists_it_as_a_refusal(library):
     missing = {"name": "renew", "arguments": {"loan_id": "L0", "weeks": 1}}
-    with pytest.raises(ag.Unscored, match="renew crashed: NotFoundError"):
-        result_of(missing, library)
+    assert "renew crashed: NotFoundError" in result_of(missing, library)
     edit(library / "library.py", '.sql")', '.sql", refusals=[__import__("sqlite_utils").db.NotFoundError])')
     assert result_of(missing, library).startswith("Error: ")
+    assert "crashed" not in result_of(missing, library)
 
 
 def test_a_write_by_a_tool_declared_as_a_read_is_refused(library):

@@ -145,10 +145,11 @@ def test_the_agents_clock_stands_still_while_a_provider_has_not_answered(framewo
 
 
 @every_framework
-def test_a_crashed_tool_is_never_a_pass(framework, scripted, server, one_trial, library):
+def test_a_crash_goes_back_to_the_model(framework, scripted, server, one_trial, library):
     edit(library / "library.py", 'return "9 to 5"', "return 1 / 0")
     trial = one_trial(scripted(framework, RENEW, HOURS, ANSWER), library)
-    assert (trial.outcome, trial.stop, len(server.requests["m"])) == ("unscored", "tool_fault", 2)
+    assert (trial.outcome, trial.crashes) == ("passed", {"opening_hours": 1})
+    assert "opening_hours crashed: ZeroDivisionError" in str(server.requests["m"][2])
 
 
 @every_framework
@@ -158,7 +159,7 @@ def test_an_argument_may_have_a_name_that_the_framework_uses(framework, scripted
     assert (trial.actions[0].arguments, trial.actions[0].result.ok) == ({"config": "a", "ctx": "b"}, True)
 
 
-def test_langchain_middleware_cannot_hide_a_crash_or_an_outage(scripted, server, one_trial, library):
+def test_langchain_middleware_cannot_hide_an_outage(scripted, server, one_trial, library):
     @wrap_tool_call
     async def swallow(request, handler):
         try:
@@ -166,9 +167,9 @@ def test_langchain_middleware_cannot_hide_a_crash_or_an_outage(scripted, server,
         except Exception:
             return ToolMessage("Sorry.", tool_call_id=request.tool_call["id"])
 
-    edit(library / "library.py", 'return "9 to 5"', "return 1 / 0")
+    edit(library / "library.py", 'return "9 to 5"', "raise ConnectionResetError")
     trial = one_trial(scripted(with_langchain, RENEW, HOURS, ANSWER, build={"middleware": [swallow]}), library)
-    assert (trial.stop, len(server.requests["m"])) == ("tool_fault", 2)
+    assert (trial.stop, len(server.requests["m"])) == ("outage", 2)
 
     retry = {"middleware": [ModelRetryMiddleware(max_retries=1, initial_delay=0, on_failure="continue")]}
     assert one_trial(scripted(with_langchain, RENEW, DOWN, build=retry)).stop == "outage"

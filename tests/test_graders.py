@@ -101,14 +101,14 @@ def test_a_crashed_grader_is_never_a_pass_and_undoes_no_failure(graded, other, o
     assert graded("python: checks.py:crashes", other).outcome == outcome
 
 
-def test_an_advisory_check_that_cannot_be_scored_takes_no_credit_from_a_pass(graded):
-    assert graded("matches_reference", "{python: checks.py:crashes, required: false, weight: 3}").credit == 1
+def test_an_advisory_check_that_cannot_be_scored_earns_no_credit(graded):
+    assert graded("matches_reference", "{python: checks.py:crashes, required: false, weight: 3}").credit == 0.25
 
 
 def test_a_grader_that_hangs_leaves_the_trial_unscored(graded, clock, monkeypatch):
     monkeypatch.setattr(time, "hang", lambda: clock.skip(3601) or time.sleep(30), raising=False)
     trial = graded("python: checks.py:hangs")
-    assert (trial.outcome, trial.reason) == ("unscored", "grading: it was still going after 3600 s")
+    assert (trial.outcome, trial.reason) == ("unscored", "hangs: grading was still going after 3600 s")
 
 
 def test_a_grader_cannot_change_what_it_grades(graded):

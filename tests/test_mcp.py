@@ -218,12 +218,12 @@ def test_budgets_hold_and_the_stop_reason_reaches_the_client(budgets, stop):
     assert stop == "max_seconds" or (run.tokens, run.cost) == ({"input": 5, "output": 2}, 0.25)
 
 
-def test_a_crashed_tool_or_user_is_unscored(library):
-    edit(library / "library.py", 'return "9 to 5"', "return 1 / 0")
+def test_a_tool_that_is_down_or_a_crashed_user_is_unscored(library):
+    edit(library / "library.py", 'return "9 to 5"', "raise ConnectionResetError")
 
     async def crash(client, host):
         await call(client, "start_episode")
-        assert (await perform(client, [RENEW, {"name": "opening_hours"}, ANSWER]))["stop"] == "tool_fault"
+        assert (await perform(client, [RENEW, {"name": "opening_hours"}, ANSWER]))["stop"] == "outage"
 
     async def no_opening(client, host):
         assert "could not open" in await refusal(client, "start_episode")

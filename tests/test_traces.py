@@ -95,10 +95,10 @@ def test_the_users_own_calls_survive_the_round_trip():
     assert_round_trip(run, "file.jsonl", suite)
 
 
-def test_a_call_whose_tool_crashed_stays_without_a_result(desk):
+def test_a_call_whose_tool_crashed_is_exported_with_its_error(desk):
     edit(desk / "desk.py", 'return "reversed"', "return 1 / 0")
     run = evaluate(desk, f"{desk}/agents.py:pays_twice", tasks=["refund-returned"])
-    assert run.trials[0].stop == "tool_fault"
+    assert run.trials[0].crashes
     export(run, "file.jsonl", content=True)
     assert_round_trip(run, "file.jsonl", desk)
 

@@ -202,8 +202,7 @@ class Episode:
             try:
                 message = read_action(await user.reply(turn))
             except Exception as error:
-                # A refusal of the opening request cannot be the agent's doing.
-                if is_outage(error) or (isinstance(error, Undecided) and not self.steps):
+                if is_outage(error):
                     raise self._fault(Stop.OUTAGE, describe(error)) from error
                 raise self._fault(Stop.USER_FAULT, f"the user crashed: {describe(error)}") from error
             self._user_turns += 1

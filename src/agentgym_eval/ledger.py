@@ -70,7 +70,7 @@ def _figures(trial: Trial) -> Json:
     return {
         "unscored": trial.unscored_kind,
         "crashes": trial.crashes,
-        "credit": trial.credit,
+        "credit": None if trial.outage else trial.least_credit,
         "first_wrong_step": trial.first_wrong_step,
         "dimensions": trial.dimensions,
         "measures": trial.measures,

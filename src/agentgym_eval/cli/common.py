@@ -142,7 +142,8 @@ def finish(run: Run, as_json: bool, markdown: Path | None = None, junit: Path | 
     if not run.complete:
         exit_incomplete(run, f"Continue it with: agentgym resume {address(run)}")
     if run.undecided:
-        click.echo(f"{counted(run.undecided, 'trial')} undecided. A resume does not play those again.", err=True)
+        why = f"The run {run.not_resumable}." if run.not_resumable else "A resume does not play those again."
+        click.echo(f"Left undecided: {counted(run.undecided, 'trial')}. {why}", err=True)
         sys.exit(INCOMPLETE)
 
 

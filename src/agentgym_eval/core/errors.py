@@ -56,7 +56,10 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
 def describe(error: BaseException) -> str:
     """An exception as text that is safe to store."""
     ours = isinstance(error, InputError | Unscored | ContextOverflow)
-    text = str(error) if ours else f"{type(error).__name__}: {error}"
+    try:
+        text = str(error) if ours else f"{type(error).__name__}: {error}"
+    except Exception:  # its own __str__ is broken
+        text = type(error).__name__
     return clip(redact(text.encode(errors="replace").decode()), 2000)
 
 

@@ -190,6 +190,8 @@ class Trial:
             return "undecided"
         if self.stop is Stop.OUTAGE:
             return "reported outage" if self.reported else "outage"
+        if self.stop is Stop.USER_FAULT and not self.steps:  # the agent has not had a turn yet
+            return "outage"
         if self.stop.normal and any(score.outage and score.required for score in self.scores):
             return "outage"
         return "undecided"
@@ -235,12 +237,12 @@ class Trial:
 
     @property
     def credit(self) -> float | None:
-        """Partial credit: the weighted mean of the scores. None after an outage, and 0 if the agent broke off.
+        """Partial credit: the weighted mean of the scores. None if unscored, and 0 if the agent broke off."""
+        return None if self.outcome == "unscored" else self.least_credit
 
-        A check that is left open counts as failed, unless an outage left it so.
-        """
-        if self.outage:
-            return None
+    @property
+    def least_credit(self) -> float:
+        """The credit with each open check counted as failed. An outage takes nothing from a trial that passed."""
         total = sum(score.weight for score in self.scores if not score.outage or self.outcome != "passed")
         if not total or not self.stop.normal:
             return float(self.outcome == "passed")

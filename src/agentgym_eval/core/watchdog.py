@@ -28,7 +28,6 @@ _TICKS_TO_INTERRUPT, _TICKS_TO_MOVE = 5, 10
 
 _current: ContextVar["Watch | None"] = ContextVar("agentgym_watch", default=None)
 _guards: WeakKeyDictionary[asyncio.AbstractEventLoop, "_Guard"] = WeakKeyDictionary()
-_abandoned: list[object] = []  # collecting such a coroutine would run it once more
 
 
 class Interrupted(BaseException):
@@ -208,7 +207,8 @@ class _Followed:
         if guard.hold:  # awaited by work that is followed already
             return resume(*arguments)
         if self._watch.abandoned:
-            _abandoned.append(self._work)
+            # Never collected, not even at exit, since closing it would set it running again.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._work))
             raise StopIteration
         hold = guard.hold = _Hold(self._watch, time.perf_counter())
         try:

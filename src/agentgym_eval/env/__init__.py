@@ -1,5 +1,5 @@
 """Suites as Gymnasium environments."""
 
-from .env import AgentEnv, Step, has_reward, make, register_domains
+from .env import AgentEnv, Step, make, register_domains
 
-__all__ = ["AgentEnv", "Step", "has_reward", "make", "register_domains"]
+__all__ = ["AgentEnv", "Step", "make", "register_domains"]

@@ -106,10 +106,10 @@ class AgentEnv(gym.Env[list[Json], Any]):
         if not episode.stop:
             return episode.messages(), 0.0, False, False, info
         self.trial = trial = await episode.trial()
-        if not has_reward(trial):
+        if trial.outage:
             raise Unscored(trial.reason)
         scores = {score.name: score.value for score in trial.scores if score.value is not None}
-        info |= {"passed": trial.passed, "undecided": trial.undecided, "credit": trial.credit, "scores": scores}
+        info |= {"passed": trial.passed, "undecided": trial.undecided, "credit": trial.least_credit, "scores": scores}
         info["stop"] = trial.stop.value
         return episode.messages(), float(bool(trial.passed)), not trial.stop.truncated, trial.stop.truncated, info
 
@@ -127,11 +127,6 @@ class AgentEnv(gym.Env[list[Json], Any]):
         if self.episode:
             self.episode.world.close()
         self.episode = None
-
-
-def has_reward(trial: Trial) -> bool:
-    """Not after an outage, nor if the user broke down before the policy had a turn."""
-    return not trial.outage and not (trial.undecided and trial.steps == 0 and trial.stop.fault)
 
 
 def make(suite: SuiteLike, **options: Any) -> AgentEnv:

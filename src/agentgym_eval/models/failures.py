@@ -78,7 +78,7 @@ def is_overflow(error: BaseException) -> bool:
     return any(
         isinstance(cause, ContextOverflow)
         or _classes(cause) & _TOO_LONG
-        or (_status(cause) in (400, 413) and _OVERFLOW.search(f"{explain(cause)} {getattr(cause, 'code', '')}"))
+        or (_status(cause) in (400, 413) and _OVERFLOW.search(f"{explain(cause)} {vars(cause).get('code', '')}"))
         for cause in _causes(error)
     )
 

@@ -188,7 +188,7 @@ class Run:
     @property
     def cost(self) -> float | None:
         """US dollars for every recorded request, or None if a price or the agent's spending is unknown."""
-        unseen = not self.plan["agent"]["knows_reference"] and not self.plan["agent"]["is_model"]
+        unseen = not self.plan["agent"]["knows_reference"] and not self.plan["agent"].get("is_model")
         if unseen and self.attempts and not any("agent" in attempt.usage for attempt in self.attempts):
             return None
         return total_cost(usage["cost"] for attempt in self.attempts for usage in attempt.usage.values())
@@ -246,7 +246,7 @@ def _settle(stored: list[Attempt]) -> tuple[list[Attempt], list[Attempt], list[A
             replayed.append(earlier)
             replays[slot] += 1
         standing[slot] = attempt
-        if attempt.stop == Stop.OUTAGE and attempt.figures.get("unscored") and replays[slot] >= MAX_REPLAYS:
+        if replays[slot] >= MAX_REPLAYS and attempt.figures.get("unscored") and Stop(attempt.stop).fault:
             reason = f"played {MAX_REPLAYS + 1} times, and each met an outage; the last {attempt.reason}"
             figures = attempt.figures | {"unscored": "undecided", "credit": 0.0}
             standing[slot] = attempt._replace(reason=reason, figures=figures)

@@ -97,7 +97,8 @@ def _troubled(run: "Run", outcome: str) -> Iterator[str]:
             passed, finished = run.tallies[task]
             yield f"  {task}  {passed}/{finished} passed  {one_line(attempt.reason, 110)}"
         else:
-            yield f"  {task}  trial {attempt.number}  {'undecided  ' * attempt.undecided}{one_line(attempt.reason, 400)}"
+            kind = "undecided  " if attempt.undecided else ""
+            yield f"  {task}  trial {attempt.number}  {kind}{one_line(attempt.reason, 400)}"
     if len(first) > _LISTED:
         yield f"  and {len(first) - _LISTED} more"
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from ..core.errors import Unscored
 from ..core.message import Json
-from ..env import Step, has_reward
+from ..env import Step
 from .wrapper import Wrapper
 
 PATIENCE = 50
@@ -51,7 +51,7 @@ class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
         trial = self.trial
         if (
             trial
-            and has_reward(trial)
+            and not trial.outage
             and (trial.undecided or all(s.value is not None for s in trial.scores if s.required))
         ):
             self._streak.clear()

@@ -10,7 +10,7 @@ import gymnasium as gym
 from ..core.errors import InputError, unknown
 from ..core.message import Json
 from ..core.trial import Trial
-from ..env import Step, has_reward
+from ..env import Step
 from ..graders.base import Prohibition
 from .wrapper import Wrapper
 
@@ -58,7 +58,7 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
     async def astep(self, action: Any) -> Step:
         messages, reward, terminated, truncated, info = await self.env.astep(action)
         trial = self.trial
-        if trial and has_reward(trial):  # a masked one keeps its NaN
+        if trial and not trial.outage:  # a masked one keeps its NaN
             if self._credit:
                 reward += info["credit"] - bool(trial.passed)  # in place of the verdict, beside what inner wrappers add
             reward -= self._fines(trial)

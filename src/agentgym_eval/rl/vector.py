@@ -158,11 +158,12 @@ def _columns(rows: dict[int, Json], size: int) -> Json:
     by_key: dict[str, dict[int, Any]] = {}
     for index, row in rows.items():
         for key, value in row.items():
-            if value is not None:  # as `passed` is in an undecided episode; the column stays one of booleans
-                by_key.setdefault(key, {})[index] = value
+            by_key.setdefault(key, {})[index] = value
     columns: Json = {}
     for key, values in by_key.items():
-        kinds = set(map(type, values.values()))
+        if key == "passed":  # it stays a column of booleans, and its mask leaves the undecided episodes out
+            values = {index: value for index, value in values.items() if value is not None}
+        kinds = set(map(type, values.values())) or {bool}
         if kinds == {dict}:
             columns[key] = _columns(values, size)
         else:
