@@ -17,6 +17,7 @@ from agentgym_eval import InputError
 
 from .._guest.confine import NOBODY
 from .._guest.files import LEFTOVERS, record_of
+from .credentials import holds_credentials
 from .scratch import Folder
 from .shelf import Shelf
 
@@ -154,13 +155,15 @@ def resolve(path: Path, commit: str) -> str:
 
 
 def _listing(folder: Path) -> list[str]:
-    """In a git repository, what git ignores stays out: such files often hold keys."""
+    """Without credentials, unless git tracks them, and without what git ignores: such files often hold keys."""
     if (folder / ".git").exists():
-        known = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--exclude=.env")
-        return sorted({name for name in known.split("\0") if (folder / name).is_file() or (folder / name).is_symlink()})
+        untracked = git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
+        known = git(folder, "ls-files", "-z", "--cached").split("\0")
+        known += [name for name in untracked if not holds_credentials(folder, name)]
+        return sorted({name for name in known if (folder / name).is_file() or (folder / name).is_symlink()})
     if len(names := list(islice(_walk(folder, ""), MAX_FILES + 1))) > MAX_FILES:
         raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files")
-    return sorted(names)
+    return sorted(name for name in names if not holds_credentials(folder, name))
 
 
 def _walk(folder: Path, prefix: str) -> Iterator[str]:
