@@ -4,13 +4,15 @@ import json
 import os
 import signal
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import yaml
-from helpers import edit, good_agent
+from helpers import calling, edit, good_agent
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -199,3 +201,31 @@ def test_a_damaged_frozen_set_or_history_is_named(agentgym, server):
     agentgym(*command)
     edit(Path("set.history.jsonl"), '"kappa"', '"capa"')
     assert "'kappa' is missing" in agentgym(*command, status=2).stderr
+
+
+@pytest.mark.parametrize("text", ["says: [$1,250]", "says: [about 1,250 miles]", "says: [1,000]"])
+def test_an_amount_that_yaml_would_cut_at_its_comma_is_refused(text):
+    with pytest.raises(ag.InputError, match=r"f:1: .* would be cut at the comma"):
+        parse_yaml(text, "f")
+
+
+def test_lists_and_quoted_amounts_are_left_alone():
+    text = "a: [100,200]\nb: ['$1,250', $1, 250]\nc: $1,250"
+    assert parse_yaml(text, "f") == {"a": [100, 200], "b": ["$1,250", "$1", 250], "c": "$1,250"}
+
+
+def test_a_conversation_that_is_nested_too_deeply_is_named(agentgym, library):
+    content = "[" * 1000 + "]" * 1000
+    Path("deep.jsonl").write_text(f'{{"task": "renew", "messages": [{{"role": "assistant", "content": {content}}}]}}')
+    assert "deep.jsonl:1: " in agentgym("grade", "deep.jsonl", "--suite", library, status=2).stderr
+
+
+def test_commands_print_any_text_under_an_ascii_locale(library):
+    def run(*arguments):
+        plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+        return subprocess.check_output([sys.executable, "-m", "agentgym_eval", *arguments], env=plain).decode()
+
+    Path("c.jsonl").write_text(json.dumps({"task": "renew", "messages": [calling({"name": "Zoë", "arguments": {}})]}))
+    assert json.loads(run("grade", "c.jsonl", "--suite", library, "--json"))["calls"][0]["name"] == "Zoë"
+    edit(library / "renew.yaml", "id: renew", "id: Zoë")
+    assert json.loads(run("run", library, "--agent", "reference", "--tasks", "Zoë", "--json"))["passed"] == 1

@@ -1,6 +1,9 @@
 """The `agentgym` command. It stands outside the SDK, so that its help loads none of it."""
 
+import codecs
 import gc
+import io
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -40,8 +43,29 @@ def _added() -> Any:
     return entry_points(group="agentgym.commands")
 
 
+def _restart_if_arguments_are_garbled() -> None:
+    """Under an ASCII locale, Python can take other letters for both text and file names only in its UTF-8 mode."""
+    if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv[1:]).isascii():
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
+def _prepare_streams() -> None:
+    """Whatever the locale, no character may end a command, and files and pipes get UTF-8, as JSON must be."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
+    if isinstance(sys.stdin, io.TextIOWrapper) and codecs.lookup(sys.stdin.encoding).name == "ascii":
+        sys.stdin.reconfigure(encoding="utf-8", errors="replace")
+
+
 class _Commands(click.Group):
     """Ours, and those that packages add. Each is imported only when it is named."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if not arguments and options.get("args") is None:
+            _restart_if_arguments_are_garbled()
+        _prepare_streams()
+        return super().main(*arguments, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*_MODULES, *sorted(_added().names)]

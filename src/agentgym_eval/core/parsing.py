@@ -22,6 +22,7 @@ _WORDS = {
 }
 _NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))|-?(?:0|[1-9][0-9]*)\.[0-9]+")
 _ID_AS_COMMENT = re.compile(r"[ \t]+(#[A-Za-z_-]{0,20}[0-9][\w-]{0,40})")
+_THOUSANDS = re.compile(r",[0-9]{3}(?![0-9])")
 _COLLECTION_TAGS = (None, "!", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map")
 
 _Item = tuple[Any, Any]
@@ -113,6 +114,9 @@ def _scalar(event: Any, text: str) -> Any:
     if not event.style and (cut := _ID_AS_COMMENT.match(text, event.end_mark.index)):
         problem = f"{cut[1]} would be dropped as a comment, so the text needs quotes (or a space after the #)"
         raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.end_mark)
+    if not event.style and (cut := _THOUSANDS.match(text, event.end_mark.index)) and _is_one_amount(word, cut[0]):
+        problem = f"{word}{cut[0]} would be cut at the comma, so the text needs quotes (or a space after the comma)"
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.end_mark)
     if event.tag not in (None, "!"):
         try:
             return SafeConstructor().construct_document(yaml.ScalarNode(event.tag, word, event.start_mark))
@@ -123,6 +127,13 @@ def _scalar(event: Any, text: str) -> Any:
     if number := _NUMBER.fullmatch(word):
         return int(word) if number[1] else float(word)
     return _WORDS.get(word, word)
+
+
+def _is_one_amount(before: str, after: str) -> bool:
+    """Inside [ ] and { } a comma ends a value, which is meant in [100,200] but not in [$1,250] or [1,000]."""
+    if re.fullmatch(r"-?[1-9][0-9]{0,2}", before):
+        return after.startswith(",0")
+    return bool(re.search(r"[$€£¥₹ ]-?[0-9]{1,3}$", before))
 
 
 def _mapping(items: list[_Item]) -> dict[Any, Any]:

@@ -72,6 +72,8 @@ def _lines(text: str, path: Path, suite: Suite) -> ConversationFile:
             raise InputError(f"{path}:{number}: not valid JSON Lines: {error.msg}") from None
         except InputError as error:
             raise InputError(f"{path}:{number}: {error}") from None
+        except RecursionError:
+            raise InputError(f"{path}:{number}: it is nested too deeply") from None
     return ConversationFile(suite, conversations, path.name, "recorded")
 
 
