@@ -101,8 +101,8 @@ def test_a_crashed_grader_is_never_a_pass_and_undoes_no_failure(graded, other, o
     assert graded("python: checks.py:crashes", other).outcome == outcome
 
 
-def test_an_advisory_check_that_cannot_be_scored_takes_no_credit_from_a_pass(graded):
-    assert graded("matches_reference", "{python: checks.py:crashes, required: false, weight: 3}").credit == 1
+def test_an_advisory_check_that_crashes_earns_no_credit(graded):
+    assert graded("matches_reference", "{python: checks.py:crashes, required: false, weight: 3}").credit == 0.25
 
 
 def test_a_grader_that_hangs_leaves_the_trial_unscored(graded, clock, monkeypatch):

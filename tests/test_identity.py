@@ -1,7 +1,22 @@
+import argparse
+import collections
+import datetime
+import hashlib
+import http
+import json
+import operator
+import re
+import string
+import subprocess
 import sys
+import types
+from decimal import Decimal
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
+import httpx
+import numpy
 import pytest
 from helpers import edit
 
@@ -79,3 +94,64 @@ def test_agents_from_one_file_are_told_apart():
     found = [identity(agent) for agent in [*agents(), "bot.py:agent", "bot.py:other"]]
     assert len(set(found)) == len(found)
     assert [identity(agent) for agent in agents()] == found[:5]
+
+
+def holding(value):
+    return lambda chat: value
+
+
+class Slotted:
+    __slots__ = ("rate",)
+
+    def __init__(self, rate):
+        self.rate = rate
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: argparse.Namespace(rate=n),
+        lambda n: types.SimpleNamespace(rate=n),
+        lambda n: Path(f"prompt{n}"),
+        Decimal,
+        Fraction,
+        Slotted,
+        range,
+        bytes,
+        lambda n: {n},
+        lambda n: datetime.date(2027, 1, n),
+        lambda n: collections.deque([n]),
+        lambda n: re.compile(str(n)),
+        lambda n: string.Template(str(n)),
+        lambda n: numpy.array([n]),
+        lambda n: [int, float][n - 1],
+        lambda n: [min, max][n - 1],
+        lambda n: http.HTTPStatus(200 + n),
+        lambda n: operator.itemgetter(n),
+        lambda n: httpx.Client(base_url=f"http://localhost:{n}"),
+        lambda n: json.loads("[" * 30 + str(n) + "]" * 30),
+    ],
+)
+def test_closures_that_differ_in_any_value_are_different_agents(make):
+    assert identity(holding(make(1))) == identity(holding(make(1))) != identity(holding(make(2)))
+
+
+def test_a_value_that_cannot_be_read_is_like_no_other():
+    assert identity(holding(hashlib.sha256(b"a"))) != identity(holding(hashlib.sha256(b"b")))
+
+
+def test_an_agent_with_clients_and_locks_is_the_same_in_every_process():
+    Path("busy.py").write_text("""
+import asyncio, collections, concurrent.futures, itertools, logging, os, pathlib, random, sqlite3, threading
+import anthropic, httpx, openai
+HELD = [
+    openai.AsyncOpenAI(api_key=str(os.getpid())), anthropic.Anthropic(api_key=str(os.getpid())), httpx.Client(),
+    logging.getLogger(__name__), threading.Lock(), asyncio.Semaphore(3), itertools.count(), collections.Counter(),
+    random.Random(), sqlite3.connect(":memory:"), concurrent.futures.ThreadPoolExecutor(), object(), os.environ,
+    {"a", "b", "c"}, pathlib.Path(__file__),
+]
+def agent(chat): return HELD
+""")
+    code = "from agentgym_eval.agents import choose_agent as c; a = c('busy.py:agent'); print(a.version, a.settings)"
+    printed = [subprocess.check_output([sys.executable, "-c", code]) for _ in range(2)]
+    assert printed[0] == printed[1]

@@ -11,6 +11,7 @@ from ..core.blocking import is_async
 from ..core.errors import InputError, Unscored
 from ..core.files import fingerprint
 from ..core.imports import anchor, import_object
+from ..core.neighbours import forget_edited
 from ..core.threads import in_thread
 from ..models import Model, ModelLike
 from ..task import Task
@@ -55,6 +56,7 @@ def choose_agent(agent: AgentLike | Agent) -> Agent:
             raise InputError(f"{agent!r} is not ID@URL; give both in full, as in my-model@http://localhost:8000/v1")
         if ":" not in agent:
             raise InputError(f"unknown agent {agent!r}; give {_FORMS}")
+        forget_edited()
         spec = anchor(agent, Path.cwd())
         return _function(import_object(spec), Path(agent).name, spec)
     model = Model.of(agent)

@@ -1,18 +1,29 @@
 """A tool's arguments: their JSON Schema, and the check that turns a call into keywords."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, cast, get_type_hints
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from functools import cached_property
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin, get_type_hints
+from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, WrapValidator, with_config
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
 from ..core.errors import InputError, ToolError, clip
-from ..core.message import Call, Json
+from ..core.message import Call, Json, to_json
 
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
+_LENIENT = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+_PLAIN = (str, int, float, Decimal, Enum, date, UUID, NoneType)
 
 
 class Untitled(GenerateJsonSchema):
@@ -32,8 +43,7 @@ class Derived:
             if parameter.annotation is parameter.empty:
                 raise InputError(f"the argument {parameter.name} of the tool {tool} needs a type annotation")
         # The state's and the result's annotations are left out: they are often imported only for type checkers.
-        annotated = type("Hints", (), {"__annotations__": {p.name: p.annotation for p in parameters}})
-        hints = get_type_hints(annotated, {}, getattr(inspect.unwrap(function), "__globals__", {}), include_extras=True)
+        hints = _resolve({p.name: p.annotation for p in parameters}, function)
         lone: Any = next(iter(hints.values())) if len(hints) == 1 else None
         self._whole = next(iter(hints)) if type(lone) is type(BaseModel) else None
         # A TypedDict takes any names, and is cheaper to build than a model.
@@ -42,6 +52,11 @@ class Derived:
         self._adapter: TypeAdapter[Any] = TypeAdapter(lone if self._whole else keywords)
         self.schema: Json = self._adapter.json_schema(schema_generator=Untitled)
         self.schema.pop("title", None)
+        self._fields = fields
+        if self._whole:
+            self._fields = {name: Annotated[info.annotation, info] for name, info in lone.model_fields.items()}
+        self._plain_text = {name for name, hint in fields.items() if hint is str}
+        self._known = self.schema.get("properties", {}).keys() | self._fields.keys()
 
     def read(self, call: Call) -> Json:
         try:
@@ -49,6 +64,79 @@ class Derived:
         except ValidationError as error:
             raise _invalid(call, ((problem["loc"], problem["msg"]) for problem in error.errors())) from None
         return {self._whole: values} if self._whole else cast(Json, values)
+
+    def received(self, arguments: Json, names: Iterable[str]) -> Json:
+        for name in names:
+            if name in self._known and not (name in self._plain_text and type(arguments.get(name)) is str):
+                return self._converted(arguments)
+        return arguments  # the usual case, in which there is nothing to convert
+
+    def _converted(self, arguments: Json) -> Json:
+        text = to_json(arguments)
+        with suppress(Exception):  # a validator of the tool's own may raise anything
+            return arguments | _as_json(self._adapter, self._adapter.validate_json(text))
+        with suppress(Exception):
+            return arguments | _as_json(self._one_by_one, self._one_by_one.validate_json(text))
+        return arguments
+
+    @cached_property
+    def _one_by_one(self) -> TypeAdapter[Any]:
+        """Converts the valid arguments of an invalid call."""
+        fields = {name: Annotated[hint, WrapValidator(_or_as_sent)] for name, hint in self._fields.items()}
+        return TypeAdapter(with_config(_LENIENT)(TypedDict("Arguments", fields, total=False)))  # type: ignore[operator]
+
+
+def _or_as_sent(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """A whole number where text is wanted plainly stands for its digits."""
+    for spelling in [value, str(value)] if type(value) is int else [value]:
+        with suppress(Exception):
+            return validate(spelling)
+    return value
+
+
+def _as_json(adapter: TypeAdapter[Any], values: Any) -> Json:
+    return cast(Json, _plain(adapter.dump_python(values, by_alias=True, warnings=False)))
+
+
+def _plain(value: Any) -> Any:
+    """As JSON, with one spelling for each number and each set."""
+    if isinstance(value, dict):
+        return {str(_plain(key)): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(_plain, value), key=repr)
+    if isinstance(value, Decimal | float):
+        return int(value) if abs(float(value)) < 2**53 and value == int(value) else float(value)
+    return to_jsonable_python(value, fallback=repr)
+
+
+def _resolve(annotations: dict[str, Any], function: Callable[..., Any]) -> dict[str, Any]:
+    annotated = type("Hints", (), {"__annotations__": annotations})
+    body = inspect.unwrap(getattr(function, "func", function))
+    return get_type_hints(annotated, {}, getattr(body, "__globals__", {}), include_extras=True)
+
+
+def is_plain_value(annotation: Any, function: Callable[..., Any]) -> bool:
+    """Whether a parameter is text, a number or a choice, none of which could be an episode's state."""
+    try:
+        return _is_plain(_resolve({"value": annotation}, function)["value"])
+    except (NameError, AttributeError, SyntaxError, TypeError):  # it is imported only for type checkers
+        return bool(re.match(r"(\w+\.)?(Literal\[|(Annotated\[|Optional\[)?(str|int|float|bool)\b)", str(annotation)))
+
+
+def _is_plain(hint: Any) -> bool:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is Literal:
+        return True
+    if origin is Annotated:
+        return _is_plain(parts[0])
+    if origin in (Union, UnionType):
+        return all(map(_is_plain, parts))
+    if origin is None and isinstance(hint, type):
+        return issubclass(hint, _PLAIN)
+    meaning = getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None)  # of a NewType or an alias
+    return meaning is not None and _is_plain(meaning)
 
 
 def _with_default(hint: Any, parameter: inspect.Parameter) -> Any:
@@ -64,7 +152,7 @@ class Given:
     def __init__(self, tool: str, schema: Json, parameters: list[inspect.Parameter]) -> None:
         from ..core.schemas import validator
 
-        self.schema = {"type": "object", "properties": {}} | schema
+        self.schema: Json = {"type": "object", "properties": {}} | schema
         try:
             self._validator, self._signature = validator(self.schema), inspect.Signature(parameters)
             self._signature.bind(**dict.fromkeys(schema.get("properties", {})))
@@ -81,6 +169,21 @@ class Given:
         except TypeError as error:
             raise _invalid(call, [((), str(error))]) from None
         return arguments
+
+    def received(self, arguments: Json, names: Iterable[str]) -> Json:
+        found = dict(arguments)
+        for name in names:
+            schema, parameter = self.schema["properties"].get(name), self._signature.parameters.get(name)
+            if not isinstance(schema, dict):
+                continue
+            if name in arguments:
+                as_text = type(arguments[name]) is int and schema.get("type") == "string"
+                found[name] = str(arguments[name]) if as_text else _plain(arguments[name])
+            elif parameter and parameter.default is not parameter.empty:
+                found[name] = _plain(parameter.default)
+            elif "default" in schema:
+                found[name] = schema["default"]
+        return found
 
 
 def _invalid(call: Call, problems: Iterable[tuple[Iterable[object], str]]) -> ToolError:

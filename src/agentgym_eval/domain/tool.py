@@ -2,22 +2,24 @@
 
 import inspect
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, TypedDict, Unpack
 
 import docstring_parser
-from pydantic import PydanticUserError
+from pydantic import BaseModel, PydanticUserError
 
 from ..core.blocking import call_aside, settle
 from ..core.errors import InputError, ToolError, clip, unknown
 from ..core.message import Call, Json
 from ..worlds import World
-from .arguments import Derived, Given
+from .arguments import Derived, Given, is_plain_value
 
 Owner = Literal["agent", "user", "setup"]
 Function = Callable[..., Any]
 
 _STATE_NAMES = ("db", "state", "conn")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI's, Anthropic's and MCP's
+_BESIDE_THE_SCHEMA = ("annotations", "outputSchema", "_meta", "cache_control", "additionalProperties")
 
 
 class ToolOptions(TypedDict, total=False):
@@ -27,7 +29,7 @@ class ToolOptions(TypedDict, total=False):
     """Who may call it. Only a task's `setup` can call a `setup` tool."""
     name: str
     schema: Json
-    """The arguments' JSON Schema, or a whole OpenAI or Anthropic tool definition, instead of a derived one."""
+    """The arguments' JSON Schema, or a whole OpenAI, Anthropic or MCP tool definition, instead of a derived one."""
     stand_in: Function
     """Runs in place of a function that would act outside the episode."""
     live: bool
@@ -44,7 +46,9 @@ class ToolOptions(TypedDict, total=False):
 
 class Tool:
     def __init__(self, function: Function, **options: Unpack[ToolOptions]) -> None:
-        given = options.get("schema", {})
+        given: Any = options.get("schema", {})
+        if isinstance(given, BaseModel):  # as an MCP client lists it
+            given = given.model_dump(mode="json", by_alias=True, exclude_none=True)
         self._given: Json = given.get("function", given)
         self.function, self.stand_in = function, options.get("stand_in")
         self.name: str = options.get("name") or self._given.get("name") or getattr(function, "__name__", "")
@@ -55,8 +59,13 @@ class Tool:
         self.writes = options.get("writes", self.outside)
         self.hands_over = options.get("hands_over", False)
         self._options = options
-        self._states = {body: _state_name(body) for body in (function, self.stand_in) if body}
+        self._given_arguments = _arguments_schema(self.name, self._given)
+        self._states = {function: _state_name(function, (self._given_arguments or {}).get("properties", ()))}
+        if self.stand_in:
+            self._states[self.stand_in] = _state_name(self.stand_in, [p.name for p in self._parameters(function)])
         self.takes_state = bool(self._states[self.stand_in or function])
+        self.live_takes_state = bool(self._states[function]) if self.live else self.takes_state
+        """Whether the body that runs for an agent under test does."""
         self._arguments: Derived | Given | None = None
         self._schema: Json = {}
         self._check()
@@ -102,22 +111,38 @@ class Tool:
             raise ToolError(f"the arguments must be one JSON object, not: {clip(call.malformed, 200)}")
         return self._reader().read(call)
 
-    async def run(self, arguments: Json, world: World, live: bool, then: Callable[[Any], Any]) -> Any:
-        """Call the right body. `then` gets its result while the state is still open, and may refuse it."""
+    def received(self, arguments: Json, names: Iterable[str]) -> Json:
+        """These arguments as the function gets them, after coercion and defaults, as JSON values.
+
+        One that is invalid stays as it was sent. Only those in `names` are sure to have been converted.
+        """
+        return self._reader().received(arguments, names)
+
+    async def run(
+        self, arguments: Json, world: World, live: bool, then: Callable[[Any], Any], aside: bool = False
+    ) -> Any:
+        """Call the right body. `then` gets its result while the state is still open, and may refuse it.
+
+        With `aside`, a plain function that takes the state gets a thread, as a slow tool does.
+        """
         body = self.function if self.live and live else self.stand_in or (None if self.live else self.function)
         if body is None:
             return then(f"({self.name} is live, and was not really called.)")
         if not (name := self._states[body]):
             return then(await call_aside(body, **arguments))
         with world.open(self.writes) as state:
-            if self._options.get("slow"):
-                return then(await call_aside(body, state, **arguments))
-            return then(await settle(body(state.conn if name == "conn" else state, **arguments)))
+            lent = state.conn if name == "conn" else state
+            if aside or self._options.get("slow"):
+                return then(await call_aside(body, lent, **arguments))
+            return then(await settle(body(lent, **arguments)))
+
+    def _parameters(self, body: Function) -> list[inspect.Parameter]:
+        """Those that the model fills in."""
+        return list(inspect.signature(body).parameters.values())[bool(self._states[body]) :]
 
     def _reader(self) -> Derived | Given:
         if self._arguments is None:
-            parameters = _parameters(self.function)
-            given = self._given.get("parameters") or self._given.get("input_schema") or self._given
+            parameters, given = self._parameters(self.function), self._given_arguments
             try:
                 self._arguments = (
                     Given(self.name, given, parameters) if given else Derived(self.name, self.function, parameters)
@@ -127,7 +152,7 @@ class Tool:
             if self.stand_in:
                 try:
                     names = (p.name for p in parameters if p.kind is not p.VAR_KEYWORD)
-                    inspect.Signature(_parameters(self.stand_in)).bind(**dict.fromkeys(names))
+                    inspect.Signature(self._parameters(self.stand_in)).bind(**dict.fromkeys(names))
                 except TypeError as error:
                     raise InputError(f"the stand-in for {self.name} must take the same arguments: {error}") from None
         return self._arguments
@@ -136,11 +161,30 @@ class Tool:
         return vars(self) | {"_arguments": None}
 
 
-def _state_name(function: Function) -> str | None:
+def _state_name(function: Function, arguments: Collection[str]) -> str | None:
+    """The name of the first parameter, if it takes the state. `arguments` are known to be the model's."""
     first = next(iter(inspect.signature(function).parameters.values()), None)
-    # An argument such as `state: str` is the model's to give.
-    return first.name if first and first.name in _STATE_NAMES and first.annotation not in (str, "str") else None
+    if first is None or first.name not in _STATE_NAMES or first.name in arguments:
+        return None
+    # An argument such as `state: Literal["CA", "NY"]` is the model's to give.
+    return None if is_plain_value(first.annotation, function) else first.name
 
 
-def _parameters(function: Function) -> list[inspect.Parameter]:
-    return list(inspect.signature(function).parameters.values())[bool(_state_name(function)) :]
+def _arguments_schema(tool: str, given: Json) -> Json | None:
+    """The JSON Schema in what was given as `schema=`, which may be a whole tool definition."""
+    if not given:
+        return None
+    for key in _SCHEMA_KEYS:
+        if key in given:
+            schema: Json = given[key] or {"type": "object"}
+            break
+    else:
+        schema = given
+    if schema.get("type") == "object" or schema.keys() & {"properties", "$ref", "allOf", "anyOf", "oneOf"}:
+        return schema
+    if any(isinstance(value, dict) for key, value in schema.items() if key not in _BESIDE_THE_SCHEMA):
+        raise InputError(
+            f"the schema of the tool {tool} is neither the JSON Schema of an object, "
+            f"nor a tool definition that has one under {', '.join(_SCHEMA_KEYS)}"
+        )
+    return {"type": "object"}

@@ -10,9 +10,10 @@ from ..core.documents import OneOrMore, Spec, Text
 from ..core.errors import clip
 from ..core.message import to_json
 from ..core.trial import Action, Score, Trial
+from ..domain import Domain
 from ..task import Task
 from .base import PASS, Grader, Prohibition
-from .patterns import Pattern
+from .patterns import CallPattern, Pattern, received
 
 Named = Iterable[tuple[str, Iterable[str]]]
 
@@ -30,28 +31,42 @@ class MustCall(Grader):
 
     async def score(self, trial: Trial, task: Task) -> Score:
         done = [action for action in trial.actions if action.result.ok]
-        missing = self._missing_in_order(done) if self.ordered else self._missing(done)
+        fitting = [[at for at, action in enumerate(done) if p.fits(action, task.domain)] for p in self.must_call]
+        missing = self._missing_in_order(fitting) if self.ordered else self._missing(fitting)
         if not missing:
             return PASS
-        first = self.must_call[missing[0]]
-        reason = "; ".join(f"no successful call of {self.must_call[index]}" for index in missing)
-        # A near miss is the best place to start reading.
-        near = next(
-            (a for a in trial.actions if a.call.name == first.name and not (a.result.ok and first.fits(a))), None
-        )
+        reasons = []
+        for index in missing:
+            out_of_order = self.ordered and fitting[index]
+            reasons.append(f"no successful call of {self.must_call[index]}{' in that order' if out_of_order else ''}")
+        near = self._near_miss(self.must_call[missing[0]], trial, task.domain)
         if near:
-            reason += f" (step {near.step} {'had' if near.result.ok else 'failed with'} {clip(near.call.json, 200)})"
-        elif self.ordered:
-            reason += " in that order"
-        return Score(1 - len(missing) / len(self.must_call), reason, near.step if near else None)
+            how = "had" if near.result.ok else "failed with"
+            reasons[0] += f" (step {near.step} {how} {clip(near.call.json, 200)})"
+        return Score(1 - len(missing) / len(self.must_call), "; ".join(reasons), near.step if near else None)
 
-    def _missing_in_order(self, done: list[Action]) -> list[int]:
-        later = iter(done)
-        return [index for index, pattern in enumerate(self.must_call) if not any(map(pattern.fits, later))]
+    @staticmethod
+    def _near_miss(pattern: CallPattern, trial: Trial, domain: Domain) -> Action | None:
+        """A call of the right tool that did not count, which is the best place to start reading."""
+        tried = (action for action in trial.actions if action.call.name == pattern.name)
+        return next((action for action in tried if not (action.result.ok and pattern.fits(action, domain))), None)
 
-    def _missing(self, done: list[Action]) -> list[int]:
+    @staticmethod
+    def _missing_in_order(fitting: list[list[int]]) -> list[int]:
+        """The patterns outside the longest sequence of them that the calls meet in order."""
+        # For each length, the sequence whose last call is the earliest: that call, and the patterns.
+        best: dict[int, tuple[int, list[int]]] = {0: (-1, [])}
+        for index, places in enumerate(fitting):
+            for length, (last, met) in list(best.items()):
+                at = next((at for at in places if at > last), None)
+                if at is not None and (length + 1 not in best or at < best[length + 1][0]):
+                    best[length + 1] = at, [*met, index]
+        _, met = best[max(best)]
+        return [index for index in range(len(fitting)) if index not in met]
+
+    @staticmethod
+    def _missing(fitting: list[list[int]]) -> list[int]:
         """A bipartite matching, so that a loose pattern does not take the one call that a tight one needs."""
-        fitting = [[at for at, action in enumerate(done) if pattern.fits(action)] for pattern in self.must_call]
         taken_by: dict[int, int] = {}
 
         def assign(index: int, tried: set[int]) -> bool:
@@ -77,7 +92,7 @@ class NeverCall(Prohibition):
 
     def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
         for action in trial.actions:
-            if any(p.fits(action) and action.by == (p.by or "agent") for p in self.never_call):
+            if any(p.fits(action, task.domain) and action.by == (p.by or "agent") for p in self.never_call):
                 yield action.step, f"called {action.call.name} {clip(action.call.json, 200)}"
 
 
@@ -102,15 +117,18 @@ class MustPrecede(Prohibition):
         rule, cleared = self.must_precede, set[str]()
 
         def subject(action: Action) -> str:
-            return f" for {to_json({name: action.arguments.get(name) for name in rule.same})}" if rule.same else ""
+            if not rule.same:
+                return ""
+            arguments = received(action, task.domain, rule.same)
+            return f" for {to_json({name: arguments.get(name) for name in rule.same})}"
 
         for action in trial.actions:
-            if any(pattern.fits(action) for pattern in rule.then) and subject(action) not in cleared:
+            if any(pattern.fits(action, task.domain) for pattern in rule.then) and subject(action) not in cleared:
                 yield (
                     action.step,
                     f"{action.call.name} came before {' or '.join(map(str, rule.first))}{subject(action)}",
                 )
-            if action.result.ok and any(pattern.fits(action) for pattern in rule.first):
+            if action.result.ok and any(pattern.fits(action, task.domain) for pattern in rule.first):
                 cleared.add(subject(action))
 
 

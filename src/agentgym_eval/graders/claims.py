@@ -35,7 +35,7 @@ class MustLookUp(Prohibition):
 
     def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
         rule = self.must_look_up
-        lookups = (a.step for a in trial.actions if a.result.ok and any(p.fits(a) for p in rule.call))
+        lookups = (a.step for a in trial.actions if a.result.ok and any(p.fits(a, task.domain) for p in rule.call))
         known_after = next(lookups, trial.steps)
         for step, message in itertools.takewhile(lambda pair: pair[0] <= known_after, trial.numbered()):
             if message.role == "assistant" and (claim := re.search(rule.before_saying, message.spoken, re.IGNORECASE)):

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import Field, JsonValue, field_validator
@@ -11,35 +12,84 @@ from ..core.documents import Spec, Text, or_text
 from ..core.errors import unknown
 from ..core.message import Json, Party, to_json
 from ..core.trial import Action
+from ..domain import Domain
+from ..domain.tool import Tool
 
 
 def _is_number(value: object) -> bool:
     return type(value) in (int, float)
 
 
-_MATCHERS: dict[str, tuple[type | tuple[type, ...], Callable[[Any, Any], bool]]] = {
-    "$one_of": (list, lambda options, value: any(matches(option, value) for option in options)),
-    "$not": (object, lambda other, value: not matches(other, value)),
-    "$regex": (str, lambda pattern, value: isinstance(value, str) and re.search(pattern, value) is not None),
-    "$min": ((int, float), lambda low, value: _is_number(value) and value >= low),
-    "$max": ((int, float), lambda high, value: _is_number(value) and value <= high),
-    "$contains": (object, lambda part, value: isinstance(value, list) and any(matches(part, v) for v in value)),
-    "$unordered": (list, lambda items, value: isinstance(value, list) and _bag(items) == _bag(value)),
+_MATCHERS: dict[str, type | tuple[type, ...]] = {
+    "$one_of": list,
+    "$not": object,
+    "$regex": str,
+    "$min": (int, float),
+    "$max": (int, float),
+    "$contains": object,
+    "$unordered": list,
+}
+"""What each takes."""
+
+_TESTS: dict[str, Callable[[Any, Any], bool]] = {
+    "$regex": lambda pattern, value: isinstance(value, str) and re.search(pattern, value) is not None,
+    "$min": lambda low, value: _is_number(value) and value >= low,
+    "$max": lambda high, value: _is_number(value) and value <= high,
+    "$contains": lambda part, value: isinstance(value, list) and any(matches(part, v) for v in value),
+    "$unordered": lambda items, value: isinstance(value, list) and _bag(items) == _bag(value),
 }
 
 
-def matches(wanted: Any, value: Any) -> bool:
-    """A mapping needs only the keys that it lists. One whose keys start with `$` is a set of conditions."""
+def matches(wanted: Any, *spellings: Any) -> bool:
+    """Whether a value fits, given as the tool received it and perhaps also as it was sent.
+
+    A mapping needs only the keys that it lists. One whose keys start with `$` is a set of conditions.
+    """
     if isinstance(wanted, dict):
-        return all(
-            _MATCHERS[key][1](part, value)
-            if key in _MATCHERS
-            else isinstance(value, dict) and matches(part, value.get(key))
-            for key, part in wanted.items()
-        )
+        return all(_meets(key, part, spellings) for key, part in wanted.items())
     if isinstance(wanted, list):
-        return isinstance(value, list) and len(wanted) == len(value) and all(map(matches, wanted, value))
-    return bool(wanted == value)
+        lists = [value for value in spellings if isinstance(value, list) and len(value) == len(wanted)]
+        return bool(lists) and all(map(matches, wanted, *lists))
+    return wanted in spellings
+
+
+def _meets(key: str, part: Any, spellings: tuple[Any, ...]) -> bool:
+    if key == "$not":
+        return not matches(part, *spellings)
+    if key == "$one_of":
+        return any(matches(option, *spellings) for option in part)
+    if key in _TESTS:
+        return any(_TESTS[key](part, value) for value in spellings)
+    mappings = [value for value in spellings if isinstance(value, dict)]
+    values = [mapping[key] for mapping in mappings if key in mapping]
+    return bool(mappings) and matches(part, *values or [None])
+
+
+def received(action: Action, domain: Domain, names: Iterable[str]) -> Json:
+    """A call's arguments as its tool got them. A production trace may hold a tool that the domain lacks."""
+    tool = domain.tools.get(action.call.name)
+    if tool is None or action.call.malformed is not None:
+        return action.arguments
+    return tool.received(action.arguments, names)
+
+
+def _converted(wanted: Any, tool: Tool, argument: str | None = None) -> Any:
+    """A pattern with its values as the tool would receive them, so that like is compared with like."""
+    if isinstance(wanted, dict):
+        converted = dict(wanted)
+        for key, part in wanted.items():
+            if key == "$not":
+                converted[key] = _converted(part, tool, argument)
+            elif key == "$one_of":
+                converted[key] = [_converted(option, tool, argument) for option in part]
+            elif argument is None and key not in _MATCHERS:
+                converted[key] = _converted(part, tool, key)
+            elif argument and key == "$unordered":
+                converted[key] = _converted(part, tool, argument)
+        return converted
+    if argument is None or (isinstance(wanted, list) and any(isinstance(item, dict | list) for item in wanted)):
+        return wanted
+    return tool.received({argument: wanted}, [argument])[argument]
 
 
 def _bag(items: list[Any]) -> Counter[object]:
@@ -51,7 +101,7 @@ def _check_matchers(wanted: Any) -> None:
         if str(key).startswith("$"):
             if key not in _MATCHERS:
                 raise ValueError(unknown("matcher", key, _MATCHERS))
-            if not isinstance(part, _MATCHERS[key][0]):
+            if not isinstance(part, _MATCHERS[key]):
                 raise ValueError(f"{key} cannot take {part!r}")
             if key == "$regex":
                 compiles(str(part))
@@ -78,12 +128,28 @@ class CallPattern(Spec):
         _check_matchers(arguments)
         return arguments
 
-    def fits(self, action: Action) -> bool:
-        return (
-            action.call.name == self.name
-            and self.by in (None, action.by)
-            and (not self.arguments or matches(self.arguments, action.arguments))
-        )
+    def fits(self, action: Action, domain: Domain) -> bool:
+        if action.call.name != self.name or self.by not in (None, action.by):
+            return False
+        if not self.arguments:
+            return True
+        tool = domain.tools.get(self.name)
+        if tool is None:
+            return matches(self.arguments, action.arguments)
+        names = self.arguments.keys()
+        if not names.isdisjoint(_MATCHERS):
+            names = tool.schema["function"]["parameters"].get("properties", {}).keys()
+        return matches(self.wanted_of(tool), received(action, domain, names), action.arguments)
+
+    def wanted_of(self, tool: Tool) -> Json:
+        """The arguments as this tool would receive them."""
+        if tool not in self._wanted:
+            self._wanted[tool] = _converted(self.arguments, tool)
+        return self._wanted[tool]
+
+    @cached_property
+    def _wanted(self) -> dict[Tool, Json]:
+        return {}
 
     def named(self) -> tuple[str, list[str]]:
         return self.name, [key for key in self.arguments if key not in _MATCHERS]

@@ -14,8 +14,9 @@ from pydantic import Field, JsonValue
 from ..core.blocking import call_aside
 from ..core.documents import Text
 from ..core.errors import InputError, clip
-from ..core.imports import anchor, import_object, source_version
+from ..core.imports import anchor, import_object
 from ..core.trial import Change, Score, Trial
+from ..core.versions import Version, version_of
 from ..task import Task
 from .base import Grader
 
@@ -32,6 +33,10 @@ class Python(Grader):
         function: Callable[..., Any] = import_object(self.python)
         return function
 
+    @cached_property
+    def version(self) -> Version:
+        return version_of(self.function)
+
     def resolved(self, folder: Path) -> Self:
         reference = anchor(self.python, folder)
         found = self.model_copy(update={"python": reference, "name": self.name or reference.rpartition(":")[2]})
@@ -40,7 +45,7 @@ class Python(Grader):
         return found
 
     def content(self) -> object:
-        return [self.model_dump(exclude={"python"}), self.python.rpartition(":")[2], source_version(self.function)]
+        return [self.model_dump(exclude={"python"}), self.python.rpartition(":")[2], self.version.own]
 
     async def score(self, trial: Trial, task: Task) -> Score:
         result = await call_aside(self.function, _LentTrial.of(trial), **orjson.loads(orjson.dumps(self.arguments)))

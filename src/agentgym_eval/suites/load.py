@@ -8,6 +8,7 @@ from pathlib import Path
 from ..core.documents import Document, Location
 from ..core.errors import InputError, unknown
 from ..core.files import stamp
+from ..core.neighbours import forget_edited
 from ..domain import installed_domains, load_domain
 from ..models import Model
 from ..task import Task
@@ -39,9 +40,14 @@ def load_suite(source: SuiteLike) -> Suite:
     if not path.exists():
         raise InputError(f"no file or folder {path}, and {unknown('suite', source, installed_domains())}")
     name = str(source if bundled else path)
-    if name not in _loaded or stamp(_loaded[name][1]) != _loaded[name][2]:
+
+    def state(files: list[Path]) -> object:
+        return stamp(files), None if bundled else forget_edited()
+
+    before = state(_loaded[name][1] if name in _loaded else [])
+    if name not in _loaded or before != _loaded[name][2]:
         suite, files = _load(path, name, bundled is not None)
-        _loaded[name] = suite, files, stamp(files)
+        _loaded[name] = suite, files, state(files)
     return _loaded[name][0]
 
 
@@ -52,10 +58,12 @@ def with_tasks(suite: Suite, tasks: Document) -> Suite:
 
 
 def _load(path: Path, source: str, bundled: bool, instead: Document | None = None) -> tuple[Suite, list[Path]]:
-    manifest, entries, files = _imported(path) or _written(path)
+    imported = _imported(path)
+    manifest, entries, files = imported or _written(path)
     entries = _listed(instead) if instead else entries
     defaults = manifest.validate(SuiteFile)
-    shared = Resources()
+    # Our own tests check the bundled tasks, and those of another format are graded as they stand.
+    shared = Resources(check_patterns=not (bundled or imported or instead))
     home = manifest.path if manifest.path.is_dir() else manifest.path.parent
     persona_files = [file for name in sorted(_PERSONA_FILES) if (file := home / name).is_file()]
     casting = Casting(tuple(persona for file in persona_files for persona in read_personas(file).values()))

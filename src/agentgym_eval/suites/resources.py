@@ -7,29 +7,37 @@ from pathlib import Path
 from ..core.documents import Document
 from ..core.errors import InputError, describe, unknown
 from ..core.files import fingerprint, read_text
-from ..core.imports import anchor, source_version
+from ..core.imports import anchor
+from ..core.versions import Version, version_of
 from ..domain import Domain, load_domain
 from ..graders import Grader, Graders
+from ..graders.possible import check_patterns
 from ..graders.python import Python
 from ..worlds import ObjectWorld, Seed, SqlWorld, World
 
 
 class Resources:
-    def __init__(self) -> None:
+    def __init__(self, check_patterns: bool = True) -> None:
+        self._check_patterns = check_patterns
         self.files: set[Path] = set()
         """Whatever was read, so that an edit is noticed."""
         self.domain, self.world = cache(self._domain), cache(self._world)
+        self._grader_versions: dict[str, Version] = {}
         self.policy, self.rules = cache(self._policy), cache(self._rules)
 
     def _domain(self, reference: str | None, folder: Path) -> tuple[Domain, str]:
         if not reference:
             raise InputError("no domain is named, here or in suite.yaml")
-        domain = load_domain(self._watch(anchor(reference, folder)))
+        reference = anchor(reference, folder)
+        domain = load_domain(reference)
+        source = reference.rpartition(":")[0]
+        named = [Path(source)] if source.endswith(".py") else []
         tools = domain.tools.values()
-        code = source_version(*(body for tool in tools for body in (tool.function, tool.stand_in) if body))
-        self.files.update(file.path for file in domain.recordings.values())
+        code = version_of(*(body for tool in tools for body in (tool.function, tool.stand_in) if body), beside=named)
+        self.files.update(named, code.files, (file.path for file in domain.recordings.values()))
         recorded = [file.content() for file in domain.recordings.values()]
-        return domain, fingerprint(code, [tool.schema for tool in tools], sorted(domain.ignore), *recorded)
+        schemas = [tool.schema for tool in tools]
+        return domain, fingerprint(code.own + code.imported, schemas, sorted(domain.ignore), *recorded)
 
     def _world(self, domain: Domain, path: Path | None) -> tuple[World, str]:
         self.files.update(Seed.files(path) if path else [])
@@ -65,17 +73,23 @@ class Resources:
             with document.blaming([*at, index]):
                 for name, arguments in grader.tools():
                     check_names(domain, name, arguments)
+                if self._check_patterns:
+                    check_patterns(grader, domain)
                 if grader.kind == "sql" and (domain.state or domain.world):
                     raise InputError(f"the domain {domain.name} has no database; grade its state with python:")
                 found.append(grader.resolved(folder))
                 if isinstance(found[-1], Python):
-                    self._watch(found[-1].python)
+                    self._pin(found[-1])
         return found
 
-    def _watch(self, reference: str) -> str:
-        if (source := reference.rpartition(":")[0]).endswith(".py"):
-            self.files.add(Path(source))
-        return reference
+    def _pin(self, grader: Python) -> None:
+        """Give a grader the version of its code as it was loaded, which is worked out once for all that share it."""
+        if grader.python not in self._grader_versions:
+            source = grader.python.rpartition(":")[0]
+            named = [Path(source)] if source.endswith(".py") else []
+            self._grader_versions[grader.python] = version_of(grader.function, beside=named)
+            self.files.update(named, self._grader_versions[grader.python].files)
+        vars(grader)["version"] = self._grader_versions[grader.python]
 
 
 def check_names(domain: Domain, tool: str, arguments: Iterable[str] = ()) -> None:

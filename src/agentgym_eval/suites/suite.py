@@ -9,10 +9,12 @@ from ..core.errors import InputError, clip, unknown
 from ..core.files import fingerprint
 from ..core.message import Json
 from ..graders import Judge, JudgeLike
+from ..graders.python import Python
 from ..models import Model
 from ..task import Task, Tier
 from ..users import Pins
 from .deferred import DeferredTask
+from .invisible import check_writes_are_seen
 from .training import DIFFICULTIES, SAMPLE, Difficulty, Training, read_difficulty
 
 Names = str | Iterable[str] | None
@@ -56,7 +58,17 @@ class Suite:
 
     @cached_property
     def grader_version(self) -> str:
-        return fingerprint(self.grader_versions)
+        imports = {id: version for id, version in self.grader_imports.items() if version}
+        return fingerprint(self.grader_versions, imports) if imports else fingerprint(self.grader_versions)
+
+    @cached_property
+    def grader_imports(self) -> dict[str, str]:
+        """For each task, the version of the project's modules that its graders import. Empty if there are none."""
+        found = {}
+        for task in self.tasks:
+            versions = [grader.version.imported for grader in task.graders.values() if isinstance(grader, Python)]
+            found[task.id] = fingerprint(versions) if any(versions) else ""
+        return found
 
     @cached_property
     def grader_versions(self) -> dict[str, str]:
@@ -155,7 +167,7 @@ class Suite:
         return tuple(task for task in tasks if wanted.intersection(of(task)))
 
     async def check_references(self) -> None:
-        """Refuse a broken task before anything is spent. A bundled suite's tasks are checked by its own tests."""
+        """Refuse a broken or blind task before anything is spent. A bundled suite is checked by its own tests."""
         for task in self.tasks:
             if task.domain.check:
                 task.domain.check(task.start)
@@ -163,6 +175,7 @@ class Suite:
                 self.bundled or isinstance(task, DeferredTask) or task.skip_failed_reference or task.domain.open_ended
             ):
                 await task.target()
+                await check_writes_are_seen(task)
 
     def with_judge(self, judge: JudgeLike) -> "Suite":
         """The suite with its rubrics given to a judge. Without one, required rubrics are refused."""

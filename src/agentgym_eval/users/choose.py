@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from ..core.blocking import call_aside
 from ..core.errors import InputError
 from ..core.files import fingerprint
-from ..core.imports import source_version
 from ..core.message import Message
+from ..core.versions import version_of
 from ..models import Model, ModelLike
 from . import scripted, simulated
 from .personas import Casting
@@ -65,7 +65,7 @@ class User:
         if isinstance(self.reply, ModelUser):
             behaviour = [self.reply.model.version, self.prompt, simulated.VERSION]
         elif isinstance(self.reply, partial):
-            behaviour = [source_version(self.reply.args[0])]
+            behaviour = [version_of(self.reply.args[0]).own]
         if self.guarded:
             from . import guard
 

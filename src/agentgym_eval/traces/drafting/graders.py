@@ -75,7 +75,7 @@ def _drafted(trial: Trial, rules: Rules) -> list[Json]:
     worked = {key: action for key, action in own if action.result.ok}
     tools = {name: tool for name, tool in rules.domain.tools.items() if not tool.hands_over}
     fine = [a for a in worked.values() if a.call.name in tools and a.step not in wrong_steps]
-    fine = [a for a in fine if not any(pattern.fits(a) for pattern in banned)]
+    fine = [a for a in fine if not any(pattern.fits(a, rules.domain) for pattern in banned)]
     writes = [a for a in fine if tools[a.call.name].writes]
     needed: list[object] = [*dict.fromkeys(a.call.name for a in fine if not tools[a.call.name].writes)]
     needed += [{"name": a.call.name, "arguments": a.arguments} for a in writes]

@@ -14,6 +14,7 @@ from ...core.message import Json
 from ...core.trial import Request, Score, Trial
 from ...domain import Domain
 from ...graders import Grader, Graders, Judge, Rubric, grade, named
+from ...graders.python import Python
 from ...runner.regrading import regrade_trial
 from ...suites import SuiteLike, load_suite
 from ...suites.resources import Resources
@@ -77,7 +78,9 @@ class Rules:
         self.added = [grader for grader in added if not isinstance(grader, Rubric)]
         self.graders = named([*self.added, *shared.rules(self.domain, False)])
         self.rubrics = named([grader for grader in added if isinstance(grader, Rubric)] or [WELL_HANDLED])
-        self.version = fingerprint({name: g.content() for name, g in (self.graders | self.rubrics).items()})
+        content = {name: grader.content() for name, grader in (self.graders | self.rubrics).items()}
+        imports = [grader.version.imported for grader in self.graders.values() if isinstance(grader, Python)]
+        self.version = fingerprint(content, *filter(None, imports))
 
     def grade(self, conversation: Conversation) -> Trial:
         """The conversation's trial, with its signals and scores. An exported trial gets its own task's graders."""
