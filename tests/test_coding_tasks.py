@@ -130,8 +130,9 @@ def test_the_repositorys_own_configuration_applies(name):
 
 
 def test_a_broken_test_patch_leaves_the_trial_unscored():
-    with pytest.raises(ag.Unscored, match="does not apply"):
-        Session(test_patch="nonsense").submit()
+    trial = Session(test_patch="nonsense").submit()
+    assert trial.undecided
+    assert "does not apply" in trial.reason
 
 
 def test_a_python_of_ones_own_brings_its_packages_but_no_copy_of_the_answer():

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, cast
 
 from ...core.blocking import run_inline
 from ...core.documents import Document
-from ...core.errors import InputError, Unscored
+from ...core.errors import InputError, Undecided
 from ...core.files import fingerprint
 from ...core.message import Json
 from ...core.trial import Request, Score, Trial
@@ -35,7 +35,7 @@ class _NoWorld:
     """Stands for the world and its changes. Any use stops the grader, so that none takes them for empty."""
 
     def _refuse(self, *arguments: object) -> NoReturn:
-        raise Unscored(NEEDS_WORLD)
+        raise Undecided(NEEDS_WORLD)
 
     fork = __iter__ = __len__ = __getitem__ = __eq__ = _refuse
 
@@ -53,7 +53,7 @@ class _NoTask:
     start, judge, writes = _NO_WORLD, None, Task.writes
 
     async def target(self) -> NoReturn:
-        raise Unscored(NEEDS_WORLD)
+        raise Undecided(NEEDS_WORLD)
 
 
 class Rules:
@@ -115,7 +115,7 @@ class Rules:
             if "state" in rubric.evidence:
                 score = Score(None, NEEDS_WORLD)
             elif judge is None:
-                score = Score(None, "the judge was down")
+                score = Score(None, "the judge was down", outage=True)
             else:
                 score = await judge.decide(self.case(rubric, conversation), requests.append)
             scores.append(rubric.label(score, name))
