@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .core.clock import now
 from .core.documents import Document
 from .core.errors import InputError, ToolError, Unscored
 from .core.trial import Change, Score, Trial
@@ -55,6 +56,7 @@ __all__ = [
     "load_run",
     "load_suite",
     "make",
+    "now",
     "regrade",
 ]
 

@@ -1,27 +1,38 @@
 """One test in a domain, with everything in its file resolved."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from .core.blocking import run_inline
+from .core.clock import stopped_at
 from .core.documents import Document, Spec
-from .core.errors import InputError, ToolError, Unscored
-from .core.files import fingerprint
+from .core.errors import InputError, ToolError, Undecided, Unscored
 from .core.message import Call, Message
 from .core.scenario import Scenario
-from .core.trial import Change
+from .core.trial import Change, Trial
 from .domain import Domain
+from .domain.clocks import machine_clock
+from .domain.plays import Play, Script
 from .domain.tool import Owner
 from .worlds import World
+from .worlds.pairing import digest
+from .worlds.stamps import DAY, Span
 
 if TYPE_CHECKING:
     from .graders import Grader, Judge, Rubric
 
 Tier = Literal["smoke", "regression", "capability"]
+
+_FRESH = 900  # seconds for which a play of the reference stands. Every time zone's midnight is a multiple of it
+_JUST_NOW = 10
+_KEPT_PLAYS = 64
 
 
 class Budgets(Spec):
@@ -69,7 +80,13 @@ class Task:
     version: str
     """Follows from what the agent and the user meet, and from the reference; not from the graders."""
     judge: "Judge | None" = None
-    _target: tuple[Change, ...] | None = field(default=None, init=False)
+    now: datetime | None = None
+    """The time that its tools see, if it sets one."""
+    dated_start: bool = False
+    """Its setup read the real time."""
+    _target: Play | None = field(default=None, init=False)
+    _plays: tuple[Play, ...] = field(default=(), init=False)
+    """The latest ones, so that `differences` can tell which calls made the changes that it is given."""
 
     @property
     def reference(self) -> tuple[Call, ...]:
@@ -81,46 +98,197 @@ class Task:
 
     async def run(self, call: Call, world: World, seat: Owner | None, live: bool = False) -> Message:
         """Run a call as this task's episodes do. See `Domain.run`."""
-        return await self.domain.run(call, world, seat, live)
-
-    def differences(
-        self, expected: Sequence[Change], actual: Sequence[Change], span: tuple[float, float] | None = None
-    ) -> list[str]:
-        """How two end states differ in what counts. Call `target` first.
-
-        `span` is that of the trial that made `actual`. Without it, both were made just now.
-        """
-        return self.domain.differences(expected, actual)
-
-    async def target_digest(self) -> str:
-        """A hash of the expected end state, which stays the same for as long as that does."""
-        return fingerprint(await self.target())
+        if self.now is None:
+            return await self.domain.run(call, world, seat, live)
+        with stopped_at(self.now):
+            return await self.domain.run(call, world, seat, live)
 
     async def target(self) -> tuple[Change, ...]:
         """The changes that the reference makes. Raises `InputError` if it is broken."""
-        if self._target is None:
-            try:
-                self._target = await self.changes_after(self.reference, strict=not self.skip_failed_reference)
-            except (ToolError, Unscored) as error:
-                raise InputError(f"task {self.id} is broken: reference {error}") from None
-        return self._target
+        return (await self._target_play()).changes
 
     async def changes_after(self, calls: Iterable[Call], strict: bool = False) -> tuple[Change, ...]:
         """What these calls change. A crash raises `Unscored`, and if `strict`, a refusal raises `ToolError`."""
-        with closing(self.start.fork()) as world:
-            for position, call in enumerate(calls, 1):
-                if not (strict or self.writes(call)):
-                    continue
-                try:
-                    result = await self.run(call, world, None)
-                except Unscored as crash:
-                    raise type(crash)(f"call {position}, {call.name}: {crash}") from None
-                if strict and not result.ok:
-                    raise ToolError(f"call {position}, {call.name}: {result.text}")
-            return world.changes(self.start)
+        return self._kept(await self._script(calls, strict).play()).changes
+
+    async def target_digest(self) -> str:
+        """A hash of the expected end state, whatever ids and time it was made with. Empty if there is none."""
+        if self.domain.open_ended:
+            return ""
+        try:
+            target = await self._target_play()
+        except InputError:
+            if self.skip_failed_reference:
+                return ""
+            raise
+        return digest(await target.generated(), target.script.counted(target.changes))
+
+    def differences(self, expected: Sequence[Change], actual: Sequence[Change], span: Span | None = None) -> list[str]:
+        """How two end states differ in what counts. `expected` is all or part of `target` or of `changes_after`.
+
+        `span` is that of the trial that made `actual`. Without it, that was made just now.
+        """
+        plain = self.domain.differences(expected, actual)
+        play = self._maker(expected)
+        if play is None or not self._may_mislead(plain, play, actual, span):
+            return plain
+        generated = run_inline(play.generated())
+        return play.differences(generated, expected, actual, span or self._when(actual))
+
+    async def compare(self, trial: Trial) -> list[str]:
+        """How a trial's end state differs from the reference's. Raises `Undecided` if the clock hides the answer."""
+        target = await self._target_play()
+        found = self.domain.differences(target.changes, trial.changes)
+        if not self._may_mislead(found, target, trial.changes, trial.span or _ever()):
+            return found
+        generated = await target.generated()
+        found = target.differences(generated, target.changes, trial.changes, trial.span or _just_now())
+        if not ((await target.twin()).read_clock or machine_clock(self.domain) or self.dated_start):
+            # Even so, a tool may have read the clock unnoticed, if only stamps differ.
+            loosely = await target.loosely(DAY)
+            if not found or target.differences(loosely, target.changes, trial.changes, trial.span or _ever()):
+                return found
+        return await self._compare_at_one_time(trial, found)
+
+    async def replay(self, trial: Trial) -> World:
+        """The end state of a stored trial, from its calls. Raises `Unscored` if they now lead to another."""
+        problem = ""
+        for moment in _moments(trial):
+            world = self.start.fork()
+            try:
+                drift = await self._drift(await self._script_of(trial).play_on(world, moment), trial)
+            except ToolError as refusal:
+                drift = [str(refusal)]
+            finally:
+                world.close()
+            if not drift:
+                return world
+            problem = drift[0]
+        raise Unscored(f"replaying the calls no longer gives the stored end state: {problem}")
+
+    async def _compare_at_one_time(self, trial: Trial, found: list[str]) -> list[str]:
+        """Play the trial's calls and the reference side by side, so that both see the same time on every clock.
+
+        `found` are the differences from the target, in which it was a guess which dates follow the clock.
+        """
+        reference, own = (await self._target_play()).script, self._script_of(trial)
+        now: list[str] = []
+        for moment in _moments(trial):
+            try:
+                right, replayed = await _side_by_side(reference, own, moment)
+            except (ToolError, Unscored):
+                continue
+            generated = replace(await right.loosely(), made=[right.span])  # only the machine's clock has run on
+            now = right.differences(generated, right.changes, replayed.changes, replayed.span)
+            if not await self._drift(replayed, trial):
+                return (found or now) if now else []
+        writes = [[(c.name, c.arguments) for c in script.calls if self.writes(c)] for script in (reference, own)]
+        if writes[0] == writes[1] or not (found or now):
+            return []
+        if found and now:
+            return found
+        raise Undecided(
+            f"the tools do not do now what they did in this trial, so it cannot be compared ({(found or now)[0]}); "
+            "set `now`, and have them read the time with ag.now()"
+        )
+
+    async def _drift(self, replayed: Play, trial: Trial) -> list[str]:
+        """How a trial's stored changes differ from what its calls do now, other than in ids and times."""
+        if not self.domain.differences(replayed.changes, trial.changes):
+            return []
+        generated = await replayed.loosely(DAY)  # we do not know in which zone a tool's day ends
+        return replayed.differences(generated, replayed.changes, trial.changes, trial.span or _ever())
+
+    def _may_mislead(self, plain: list[str], play: Play, actual: Sequence[Change], span: Span | None) -> bool:
+        """Whether generated values or the clock could overturn a plain comparison. Finding out takes more plays."""
+        if self.domain.open_ended:
+            return False
+        if span and not span[0] // _FRESH == span[1] // _FRESH == play.span[0] // _FRESH:
+            return True
+        if plain:
+            return not all(change in play.changes for change in actual)
+        return bool(actual) and play.holds_recent_time
+
+    async def _target_play(self) -> Play:
+        if self._target is None or self._target.span[0] // _FRESH != time.time() // _FRESH:
+            try:
+                play = await self._script(self.reference, strict=not self.skip_failed_reference).play()
+            except (ToolError, Unscored) as error:
+                raise InputError(f"task {self.id} is broken: reference {error}{await self._hint(error)}") from None
+            if self._target:
+                self._kept(self._target)
+            self._target = play
+        return self._target
+
+    async def _hint(self, error: Exception) -> str:
+        """Why a call of the reference may have failed, if an earlier one makes random ids."""
+        failed = int(str(error).split()[1].rstrip(",")) if str(error).startswith("call ") else 0
+        with suppress(ToolError, Unscored):
+            if failed > 1 and not self.domain.open_ended:
+                earlier = await self._script(self.reference[: failed - 1]).play()
+                if (await earlier.random()).ids:
+                    return (
+                        ". An earlier call makes an id that is new each time, and a reference cannot name such an id; "
+                        "have the tool number its rows, or make that row with a fixed id in `setup`"
+                    )
+        return ""
+
+    def _script(self, calls: Iterable[Call], strict: bool = False, results: Sequence[str] = ()) -> Script:
+        return Script(self.domain, self.start, self.now, self.dated_start, tuple(calls), strict, results)
+
+    def _script_of(self, trial: Trial) -> Script:
+        """A trial's writes, and the reads of the state from which it may have learnt a new id."""
+        actions = []
+        for action in trial.actions:
+            tool = self.domain.tools.get(action.call.name)
+            if tool and action.result.ok and (tool.writes or (tool.takes_state and not tool.outside)):
+                actions.append(action)
+        while actions and not self.writes(actions[-1].call):
+            actions.pop()
+        return self._script([each.call for each in actions], True, [each.result.text for each in actions])
+
+    def _kept(self, play: Play) -> Play:
+        self._plays = (play, *self._plays[: _KEPT_PLAYS - 1])
+        return play
+
+    def _maker(self, changes: Sequence[Change]) -> Play | None:
+        """The play that these changes came from."""
+        plays = [self._target, *self._plays] if self._target else self._plays
+        for play in plays:
+            if changes and any(change is changes[0] for change in play.changes):
+                return play
+        return next((play for play in plays if all(change in play.changes for change in changes)), self._target)
+
+    def _when(self, changes: Sequence[Change]) -> Span:
+        play = self._maker(changes)
+        if play and changes and any(change is changes[0] for change in play.changes):
+            return play.span
+        return _just_now()
 
     def __deepcopy__(self, memo: object) -> "Task":
         return self
 
     def __repr__(self) -> str:
         return f"Task({self.id!r})"
+
+
+def _just_now() -> Span:
+    return time.time() - _JUST_NOW, time.time()
+
+
+def _ever() -> Span:
+    return 0, time.time()
+
+
+def _moments(trial: Trial) -> list[float]:
+    """The times at which to replay a trial. Midnight may have fallen between its calls and its end."""
+    return [trial.span[1], trial.span[0]] if trial.span else [time.time()]
+
+
+async def _side_by_side(one: Script, other: Script, moment: float) -> tuple[Play, Play]:
+    """A play of each, if possible with no tick of the machine's clock between them."""
+    for _ in range(3):
+        first, second = await one.play(moment), await other.play(moment)
+        if first.span[0] // 0.5 == second.span[1] // 0.5:  # a tool may round to the second
+            break
+    return first, second

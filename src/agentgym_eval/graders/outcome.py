@@ -1,18 +1,22 @@
 """Graders of where an episode ended up, by whatever route."""
 
 import re
+from contextlib import nullcontext
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 import orjson
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
 
+from ..core.clock import stopped_at
 from ..core.documents import OneOrMore, Text
-from ..core.errors import clip
-from ..core.message import Json, unfenced
+from ..core.errors import Undecided, clip
+from ..core.message import Json, to_json, unfenced
 from ..core.trial import Score, Trial
 from ..task import Task
 from ..worlds import bounded
 from ..worlds.compare import show
+from ..worlds.dates import mentions_now
 from .base import PASS, Grader
 from .facts import mentions, numbers
 
@@ -24,7 +28,11 @@ class MatchesReference(Grader):
     matches_reference: Literal[True]
 
     async def score(self, trial: Trial, task: Task) -> Score:
-        found = task.domain.differences(await task.target(), trial.changes)
+        await task.target()  # which a trace's stand-in for a task refuses
+        try:
+            found = await task.compare(trial)
+        except Undecided as doubt:
+            return Score(None, str(doubt))
         if not found:
             return PASS
         more = [f"and {len(found) - 20} more"] if len(found) > 20 else []
@@ -76,7 +84,10 @@ class Sql(Grader):
 
     async def score(self, trial: Trial, task: Task) -> Score:
         expected = self.expect if isinstance(self.expect, list) else [self.expect]
-        with trial.state() as db, bounded(db.conn, self.sql):
+        ended = None
+        if trial.span and mentions_now(self.sql):  # so that a later regrade asks the same question
+            ended = datetime.fromtimestamp(trial.span[1], UTC)
+        with stopped_at(ended) if ended else nullcontext(), trial.state() as db, bounded(db.conn, self.sql):
             cursor = db.execute(self.sql)
             if cursor.description is None:
                 raise ValueError("the SQL must be a query")
@@ -99,16 +110,28 @@ class Sql(Grader):
         return values
 
     def _equal(self, wanted: list[Any], row: tuple[Any, ...]) -> bool:
-        return all(
-            abs(a - b) <= self.tolerance + 1e-12
-            if isinstance(a, int | float) and isinstance(b, int | float)
-            else a == b
-            for a, b in zip(wanted, row, strict=True)
-        )
+        return all(self._same(*pair) for pair in zip(wanted, row, strict=True))
+
+    def _same(self, wanted: Any, found: Any) -> bool:
+        if not isinstance(wanted, int | float):
+            return bool(wanted == found)
+        if not isinstance(found, str):
+            return isinstance(found, int | float) and abs(wanted - found) <= self.tolerance + 1e-12
+        # YAML reads a bare 94110 as a number. It has also dropped the last zero of 1.10, so that cannot be told.
+        if isinstance(wanted, float) and re.fullmatch(rf"{re.escape(to_json(wanted))}0+", found):
+            raise ValueError(f"the query gives the text {found!r}; put quotes around the expected {wanted}")
+        return to_json(wanted) == found
 
 
 def _any_order(row: Any) -> list[tuple[float, str]]:
-    return [(value, "") if isinstance(value, int | float) else (float("inf"), repr(value)) for value in row]
+    return [_rank(value) for value in row]
+
+
+def _rank(value: object) -> tuple[float, str]:
+    """Sorts a number beside the text that spells it."""
+    if isinstance(value, str) and re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", value):
+        value = orjson.loads(value)
+    return (value, "") if isinstance(value, int | float) else (float("inf"), repr(value))
 
 
 class AnswerSchema(Grader):

@@ -2,10 +2,13 @@
 
 import sqlite3
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..core.blocking import run_inline
+from ..core.clock import read_time, stopped_at
 from ..core.documents import Document, Location
 from ..core.errors import InputError, Unscored, unknown
 from ..core.files import fingerprint
@@ -14,7 +17,8 @@ from ..domain import Domain, file_or_text
 from ..domain.replay import Replay
 from ..graders import Grader, Graders, Rubric, Says, named
 from ..task import Task
-from ..worlds import Start, World, bounded
+from ..worlds import ObjectWorld, SqlWorld, Start, World, bounded
+from ..worlds.dates import mentions_now
 from .resources import Resources, check_names
 from .schema import Say, SuiteFile, TaskFile, ToolCall
 
@@ -41,17 +45,20 @@ class TaskBuilder:
         facts = [fact for grader in graders if isinstance(grader, Says) for fact in grader.says]
         budgets = self._defaults.budgets.override(spec.budgets)
         recorded = [reply.model_dump(exclude_unset=True) for reply in spec.recorded]
+        now = self._field("now", lambda text, folder: text and read_time(text))
+        clock = [{"now": now.isoformat()}] if now else []
         content = spec.model_dump(include={"id", "user", "ticket", "reference", "answer"}, exclude_defaults=True)
         with self._document.blaming(self._at):  # for a value that cannot be stored
-            start_version = fingerprint(seed_version, spec.model_dump(include={"setup"}), *recorded)
+            start_version = fingerprint(seed_version, spec.model_dump(include={"setup"}), *recorded, *clock)
             versions = domain_version, start_version, policy_version, solo_version
             version = fingerprint(content, budgets.model_dump(), *versions)
+        world, dated_start = self._set_up(domain, seed, now)
         return Task(
             id=spec.id,
             domain=domain,
             instructions=policy,
             solo_instructions=solo or policy,
-            start=self._set_up(domain, seed),
+            start=world,
             scenario=spec.user,
             ticket=spec.ticket,
             solution=tuple(self._solution(domain)),
@@ -69,6 +76,8 @@ class TaskBuilder:
             seed_version=seed_version,
             start_version=start_version,
             version=version,
+            now=now,
+            dated_start=dated_start,
         )
 
     def _field(self, name: str, load: Callable[[Any, Path], Any] = lambda value, folder: value) -> Any:
@@ -119,20 +128,26 @@ class TaskBuilder:
             steps.append(step.say if isinstance(step, Say) else Call.of(step.name, step.arguments))
         return steps
 
-    def _set_up(self, domain: Domain, seed: World) -> World:
-        world = seed.fork()
+    def _set_up(self, domain: Domain, seed: World, now: datetime | None) -> tuple[World, bool]:
+        """The task's start, and whether its setup read the real time."""
+        world, dated = seed.fork(), False
+        if isinstance(world, SqlWorld | ObjectWorld):
+            world.now = now
         for index, step in enumerate(self._spec.setup):
             with self._document.blaming([*self._at, "setup", index]):
                 try:
-                    _prepare(domain, world, step)
+                    with stopped_at(now) if now else nullcontext():
+                        _prepare(domain, world, step)
                 except (sqlite3.Error, RuntimeError, ValueError, Unscored) as error:
                     raise InputError(str(error)) from None
+            if not now and isinstance(step, str) and mentions_now(step):
+                dated = True
         world.close()
         for index, reply in enumerate(self._spec.recorded):
             with self._document.blaming([*self._at, "recorded", index]):
                 check_names(domain, reply.name)
         recorded = [(domain.tools[reply.name], reply) for reply in self._spec.recorded]
-        return Replay(world, recorded) if recorded else world
+        return Replay(world, recorded) if recorded else world, dated
 
 
 def _prepare(domain: Domain, world: World, step: str | ToolCall) -> None:

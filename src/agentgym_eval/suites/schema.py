@@ -30,6 +30,7 @@ class Defaults(Spec):
     policy: Text | None = Field(None, description="Instructions, or a .md or .txt file, in place of the domain's.")
     policy_refs: OneOrMore[Text] = Field((), description="Which of the domain's policy documents apply.")
     solo_policy: Text | None = Field(None, description="In place of the policy when there is no user.")
+    now: Text | None = Field(None, description="The time that tools see, such as 2027-03-14T09:30. By default in UTC.")
     budgets: Budgets = Field(default_factory=Budgets)
     trials: PositiveInt = 1
     tier: Tier = "regression"

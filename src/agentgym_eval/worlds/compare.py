@@ -4,11 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import orjson
+
 from ..core.errors import clip
 from ..core.message import Json, to_json
 from ..core.trial import Change
 
-Row = tuple[str, tuple[tuple[str, Any], ...]]
+Row = tuple[str, frozenset[tuple[str, Any]]]
+
+_SORTED = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
 
 def differences(expected: Sequence[Change], actual: Sequence[Change], ignore: Collection[str] = ()) -> list[str]:
@@ -21,19 +25,21 @@ def differences(expected: Sequence[Change], actual: Sequence[Change], ignore: Co
         return []
     surplus: Counter[Row] = Counter()
     keys: dict[Row, Json] = {}
+    records: dict[Row, Json] = {}
     for changes, direction in [(actual, 1), (expected, -1)]:
         for change in changes:
             for record, sign in [(change.after, direction), (change.before, -direction)]:
                 if record is not None and change.table not in ignore:
-                    row = change.table, tuple(_counted(change.table, record, ignore).items())
+                    counted = _counted(change.table, record, ignore)
+                    row = change.table, frozenset(counted.items())
                     surplus[row] += sign
-                    keys[row] = _counted(change.table, change.key, ignore)
+                    keys[row], records[row] = _counted(change.table, change.key, ignore), counted
 
     places: dict[str, tuple[list[Json], list[Json]]] = {}
     for row, count in surplus.items():
         if count:
             wanted, found = places.setdefault(place(row[0], keys[row]), ([], []))
-            (found if count > 0 else wanted).extend([dict(row[1])] * abs(count))
+            (found if count > 0 else wanted).extend([records[row]] * abs(count))
     lines = []
     # Fields first, since a wrong status usually explains the missing rows.
     for where, (wanted, found) in sorted(places.items(), key=lambda item: not all(item[1])):
@@ -60,4 +66,18 @@ def _counted(table: str, record: Json, ignore: Collection[str]) -> Json:
 def _comparable(value: object) -> object:
     if isinstance(value, float):
         return round(value, 9)  # the order in which floats were added is no difference
-    return to_json(value) if isinstance(value, dict | list) else value
+    if isinstance(value, dict | list):
+        return orjson.dumps(rounded(value), default=str, option=_SORTED).decode()
+    return value
+
+
+def rounded(value: Any) -> Any:
+    """The value with each number, at any depth, in the one form in which it is compared."""
+    if isinstance(value, float):
+        value = round(value, 9)
+        return int(value) if value.is_integer() and abs(value) < 2**63 else value
+    if isinstance(value, dict):
+        return {key: rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [rounded(item) for item in value]
+    return value

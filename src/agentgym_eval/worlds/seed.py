@@ -11,9 +11,10 @@ from weakref import WeakValueDictionary
 
 from ..core.errors import InputError
 from ..core.files import read_text, stamp
+from .connection import Connection, LentConnection
 from .scripts import MAX_BYTES, bounded, confine
-from .tables import Address, Rows, Values, find_tables
-from .workbench import Connection, Workbench
+from .tables import Address, Values, find_tables
+from .workbench import Workbench
 
 Fill = Callable[[sqlite3.Connection, Path], None]
 
@@ -36,7 +37,12 @@ class Seed:
                 self._pristine.commit()
             self.tables = find_tables(self._pristine)
             linked = "SELECT 1 FROM sqlite_master, pragma_foreign_key_list(name) WHERE type = 'table'"
-            self._foreign_keys = foreign_keys and bool(self._pristine.execute(linked).fetchall())
+            self.pragmas = {
+                "foreign_keys": int(foreign_keys and bool(self._pristine.execute(linked).fetchall())),
+                "recursive_triggers": self._pristine.execute("PRAGMA recursive_triggers").fetchone()[0],
+            }
+            replacing = "SELECT 1 FROM sqlite_master WHERE sql LIKE '%replace%'"  # in a trigger or a constraint
+            self.replaces_unasked = bool(self._pristine.execute(replacing).fetchall())
             if path and not self.tables:
                 raise InputError(f"the seed {path} has no tables")
             self.version = _content_version(self._pristine, path) if path else "empty"
@@ -45,7 +51,7 @@ class Seed:
         except (sqlite3.Error, OSError, ValueError, MemoryError) as error:
             raise InputError(f"cannot load the seed {path}: {str(error) or 'out of memory'}") from None
         self._lock = threading.Lock()
-        self._idle: list[Workbench] = []
+        self._idle: dict[bool, list[Workbench]] = {False: [], True: []}  # by whether they have a clock of their own
 
     @classmethod
     def load(cls, path: Path | None, fill: Fill | None = None, foreign_keys: bool = True) -> "Seed":
@@ -66,19 +72,26 @@ class Seed:
         with self._lock:
             return self.tables[address[0]].read(self._pristine, address[1])
 
-    def borrow(self, rows: Rows) -> Workbench:
-        """A working copy that shows `rows`. There are only as many as tools that run at the same moment."""
+    def count(self, table: str) -> int:
+        with self._lock:
+            return self.tables[table].count(self._pristine)
+
+    def locators(self, table: str) -> set[Values]:
+        with self._lock:
+            return self.tables[table].locators(self._pristine)
+
+    def borrow(self, own_clock: bool = False) -> Workbench:
+        """A working copy. There are only as many as tools that run at the same moment."""
         try:
-            bench = self._idle.pop()
+            return self._idle[own_clock].pop()
         except IndexError:
             with self._lock:
-                self._pristine.backup(copy := Connection())
-            bench = Workbench(copy, self.tables, self.original, self._foreign_keys)
-        bench.show(rows)
-        return bench
+                self._pristine.backup(copy := LentConnection())
+            return Workbench(copy, self, own_clock)
 
     def give_back(self, bench: Workbench) -> None:
-        self._idle.append(bench)
+        if bench.reusable:
+            self._idle[bench.own_clock].append(bench)
 
     def __deepcopy__(self, memo: object) -> "Seed":
         return self

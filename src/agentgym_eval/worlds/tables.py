@@ -1,5 +1,6 @@
 """Read, write and watch single rows of any SQLite table."""
 
+import math
 import sqlite3
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +14,9 @@ Rows = dict[Address, Values | None]
 """The rows that may differ from the seed, with None for a deleted one. Never changed once shared."""
 
 SEQUENCES: Address = ("sqlite_sequence", ())
+VIRTUAL: Address = ("sqlite_virtual", ())
+"""Stands for any write to a virtual table."""
+_INFINITE = (math.inf, -math.inf)
 # What the full-text and R-tree modules add to a virtual table's name.
 _STORAGE = ["data", "idx", "content", "docsize", "config", "segments", "segdir", "stat", "node", "rowid", "parent"]
 
@@ -28,6 +32,8 @@ class Table:
         self.columns = [column for column, _ in info]
         self.primary_key = [column for column, rank in sorted(info, key=lambda c: c[1]) if rank]
         self._key_positions = [self.columns.index(column) for column in self.primary_key]
+        unique = 'SELECT 1 FROM pragma_index_list(?) WHERE "unique"'
+        self.has_unique_index = bool(connection.execute(unique, [name]).fetchall())
         stored = [quote(column) for column in self.columns]
         try:
             connection.execute(f"SELECT _rowid_ FROM {quote(name)} LIMIT 0")
@@ -35,7 +41,7 @@ class Table:
             self._locator, stored = ["_rowid_"], [*stored, "_rowid_"]
         except sqlite3.OperationalError:
             self._locator = [quote(column) for column in self.primary_key]
-        one_row = f"FROM {quote(name)} WHERE {' AND '.join(f'{column} = ?' for column in self._locator)}"
+        one_row = f"FROM main.{quote(name)} WHERE {' AND '.join(f'{column} = ?' for column in self._locator)}"
         self._select = f"SELECT {', '.join(stored)} {one_row}"
         self._delete = f"DELETE {one_row}"
         self._insert = f"REPLACE INTO {quote(name)} ({', '.join(stored)}) VALUES ({', '.join('?' * len(stored))})"
@@ -43,6 +49,12 @@ class Table:
     def read(self, connection: sqlite3.Connection, locator: Values) -> Values | None:
         row: Values | None = connection.execute(self._select, locator).fetchone()
         return row
+
+    def count(self, connection: sqlite3.Connection) -> int:
+        return int(connection.execute(f"SELECT count(*) FROM main.{quote(self.name)}").fetchone()[0])
+
+    def locators(self, connection: sqlite3.Connection) -> set[Values]:
+        return set(connection.execute(f"SELECT {', '.join(self._locator)} FROM main.{quote(self.name)}"))
 
     def write(self, connection: sqlite3.Connection, locator: Values, row: Values | None) -> None:
         connection.execute(*((self._delete, locator) if row is None else (self._insert, row)))
@@ -82,11 +94,17 @@ class Table:
         record = dict(zip(self.columns, row, strict=False))
         if bytes in map(type, row):
             record |= {column: {"blob": value.hex()} for column, value in record.items() if type(value) is bytes}
+        if math.inf in row or -math.inf in row:
+            record |= {column: {"real": str(value)} for column, value in record.items() if value in _INFINITE}
         return record
 
 
 def _stored(record: Json) -> list[Any]:
-    return [bytes.fromhex(value["blob"]) if isinstance(value, dict) else value for value in record.values()]
+    return [_unwrapped(value) if isinstance(value, dict) else value for value in record.values()]
+
+
+def _unwrapped(value: Json) -> bytes | float:
+    return bytes.fromhex(value["blob"]) if "blob" in value else float(value["real"])
 
 
 class Sequences(Table):
@@ -108,7 +126,7 @@ class Shadow(Table):
 
     def triggers(self) -> Iterator[tuple[str, str]]:
         for event, _ in super().triggers():
-            yield event, "SELECT RAISE(ABORT, 'virtual tables are read-only in an episode')"
+            yield event, f"SELECT agentgym_touch('{VIRTUAL[0]}'); SELECT RAISE(ABORT, 'virtual tables are read-only')"
 
 
 def find_tables(connection: sqlite3.Connection) -> dict[str, Table]:

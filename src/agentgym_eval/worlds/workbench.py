@@ -4,72 +4,114 @@ It keeps showing the last episode's rows until another needs it, and then rewrit
 the two differ. Tools get an ordinary connection, on which they may commit and roll back as they like.
 """
 
-import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+import threading
+import time
+import weakref
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
+from ..core.clock import Clock
 from ..core.trial import Change
+from .connection import Connection, LentConnection, Pragmas
+from .dates import replace_date_functions
 from .scripts import confine
-from .tables import SEQUENCES, Address, Rows, Table, Values, quote
+from .tables import SEQUENCES, VIRTUAL, Address, Rows, quote
 
+if TYPE_CHECKING:
+    from .seed import Seed
 
-class Connection(sqlite3.Connection):
-    """An in-memory database, which has nothing to save and so may close when it is dropped."""
+__all__ = ["Connection", "Workbench"]
 
-    def __init__(self) -> None:
-        super().__init__(":memory:", check_same_thread=False, cached_statements=512)
-
-    def __del__(self) -> None:
-        self.close()
+_SCHEMA_CHANGE = "an episode cannot change the schema; create every table in the seed"
 
 
 class Workbench:
-    def __init__(
-        self,
-        connection: Connection,
-        tables: dict[str, Table],
-        original: Callable[[Address], Values | None],
-        foreign_keys: bool,
-    ) -> None:
+    """With `own_clock`, SQL takes the time from the clock of each call. That slows the date functions."""
+
+    def __init__(self, connection: LentConnection, seed: "Seed", own_clock: bool) -> None:
         from sqlite_utils import Database
 
-        self.db = Database(connection, execute_plugins=False)
+        self.db = Database(connection, execute_plugins=False, recursive_triggers=False)
+        self.own_clock = own_clock
         self.shown: Rows = {}
-        self._connection, self._tables, self._original = connection, tables, original
+        self.pragmas: Pragmas = {}
+        """Those that the last call left different from the seed's."""
+        self.in_use = False
+        self._connection, self._tables = connection, seed.tables
+        self._seed: Seed = weakref.proxy(seed)  # so that a seed is freed as soon as it is dropped
         self._touched: dict[Address, None] = {}
-        touched = self._touched
+        self._clocks: list[Clock] = []
+        touched, clocks = self._touched, self._clocks  # SQLite's callbacks must not keep the workbench alive
 
         def touch(table: str, *locator: Any) -> None:
             touched[table, locator] = None
 
+        def now() -> datetime:
+            return clocks[0].read()
+
         confine(connection)  # what went to another file would outlast the episode
+        if own_clock:
+            replace_date_functions(connection, Connection(), now)
         connection.create_function("agentgym_touch", -1, touch)
+        connection.execute("PRAGMA temp_store = MEMORY")  # a tool that asks for this later would drop our triggers
+        connection.execute("CREATE TEMP TABLE agentgym_scratch (unused)")
         # BEFORE, because a trigger of the seed's own could stop ours; only an insert's rowid comes later.
-        for table in tables.values():
+        for table in self._tables.values():
             for event, body in table.triggers():
                 name = quote(f"agentgym {event} {table.name}")
                 when = "AFTER" if event == "INSERT" else "BEFORE"
                 connection.execute(
                     f"CREATE TEMP TRIGGER {name} {when} {event} ON main.{quote(table.name)} BEGIN {body}; END"
                 )
-        connection.execute(f"PRAGMA foreign_keys = {foreign_keys:d}")
+        connection.set_pragmas(seed.pragmas)
+        self._plain_pragmas, self._plain_db = connection.pragmas(), dict(vars(self.db))
         self._triggers = dict(connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"))
-        self._schema = self._schema_versions()
+        self._schema, self._temporary = self._schema_version(), self._temporary_objects()
+        connection.spoiled = False
+
+    @property
+    def reusable(self) -> bool:
+        return not self._connection.spoiled and vars(self.db) == self._plain_db
+
+    def begin(self, rows: Rows, pragmas: Pragmas, clock: Clock | None) -> None:
+        """Start a tool's turn."""
+        self._clocks[:] = [clock] if clock else []
+        self.show(rows)
+        self.pragmas = pragmas
+        if pragmas:
+            self._connection.set_pragmas(pragmas)
+        self._connection.begin_call()
+        self.in_use = True
+
+    def interrupt(self) -> None:
+        """From any thread, stop the SQL of the tool whose turn it is. The workbench is of no use afterwards."""
+
+        def insist() -> None:
+            while self.in_use:
+                self._connection.stop()
+                time.sleep(0.05)
+
+        self._connection.stop()
+        if self.in_use:  # SQLite forgets an interrupt that falls between two statements
+            threading.Thread(target=insist, daemon=True).start()
 
     def show(self, rows: Rows) -> None:
         """Make the database equal the seed with `rows` applied."""
         if rows is self.shown:
             return
-        writes = {address: self._original(address) for address in self.shown if address not in rows}
+        writes = {address: self._seed.original(address) for address in self.shown if address not in rows}
         writes |= {address: row for address, row in rows.items() if self.shown.get(address, ()) is not row}
         if writes:
             if SEQUENCES[0] in self._tables:  # last, as putting rows back moves the counters
                 writes.pop(SEQUENCES, None)
-                writes[SEQUENCES] = rows[SEQUENCES] if SEQUENCES in rows else self._original(SEQUENCES)
+                writes[SEQUENCES] = rows[SEQUENCES] if SEQUENCES in rows else self._seed.original(SEQUENCES)
             with self._without_side_effects(), self._connection:
                 for (table, locator), row in writes.items():
                     self._tables[table].write(self._connection, locator, row)
+                # So that last_insert_rowid() tells nothing of another episode.
+                self._connection.execute("REPLACE INTO agentgym_scratch (rowid) VALUES (0)")
             self._touched.clear()
         self.shown = rows
 
@@ -87,18 +129,60 @@ class Workbench:
     def finish(self, keep: bool) -> Rows:
         """End a tool's turn, and return the rows that the database now shows."""
         connection = self._connection
-        connection.row_factory = None
-        if connection.in_transaction:
-            connection.commit() if keep else connection.rollback()
-        if self._schema_versions() != self._schema:
-            raise RuntimeError("an episode cannot change the schema; create every table in the seed")
+        sql = connection.end_call()
+        try:
+            if connection.in_transaction:
+                connection.commit() if keep else connection.rollback()
+        finally:
+            if VIRTUAL in self._touched:  # SQLite says only "constraint failed"
+                raise RuntimeError("an episode cannot write to a virtual table, such as a full-text one")
+        if connection.may_have_set_pragmas(sql):
+            plain = self._plain_pragmas
+            self.pragmas = {name: value for name, value in connection.pragmas().items() if value != plain[name]}
+        if self.pragmas:
+            connection.set_pragmas({name: self._plain_pragmas[name] for name in self.pragmas})
+        self._check_schema(sql)
+        while connection.blobs:
+            name, rowid = connection.blobs.pop()
+            self._touched |= {(table, (rowid,)): None for table in self._tables if table.lower() == name.lower()}
+        if SEQUENCES[0] in self._tables and (self._touched or self._moved_counters(sql)):
+            self._touched[SEQUENCES] = None
         if self._touched:
-            if SEQUENCES[0] in self._tables:
-                self._touched[SEQUENCES] = None
             written = {(table, at): self._tables[table].read(connection, at) for table, at in self._touched}
             self.shown = self.shown | written
+            if "replace" in sql or self._seed.replaces_unasked:
+                for table in {table for table, _ in written}:
+                    self.shown |= self._displaced(table)
             self._touched.clear()
         return self.shown
+
+    def _moved_counters(self, sql: str) -> bool:
+        if SEQUENCES[0] not in sql:
+            return False
+        before = self.shown[SEQUENCES] if SEQUENCES in self.shown else self._seed.original(SEQUENCES)
+        return self._tables[SEQUENCES[0]].read(self._connection, ()) != before
+
+    def _displaced(self, name: str) -> Rows:
+        """The rows that a REPLACE deleted to keep a column unique. SQLite runs no trigger for those."""
+        table = self._tables[name]
+        if not table.has_unique_index:
+            return {}
+        known = {at: row for (other, at), row in self.shown.items() if other == name}
+        gained = sum((row is not None) - (self._seed.original((name, at)) is not None) for at, row in known.items())
+        if table.count(self._connection) == self._seed.count(name) + gained:
+            return {}
+        gone = (self._seed.locators(name) | known.keys()) - table.locators(self._connection)
+        return {(name, at): table.read(self._connection, at) for at in gone}
+
+    def _check_schema(self, sql: str) -> None:
+        if self._schema_version() != self._schema:
+            raise RuntimeError(_SCHEMA_CHANGE)
+        if "temp" in sql or "drop" in sql or self._connection.spoiled:
+            temporary = self._temporary_objects()
+            if not temporary >= self._temporary:
+                raise RuntimeError(f"{_SCHEMA_CHANGE}, and leave temp_store as it is")
+            if temporary != self._temporary:
+                self._connection.spoiled = True
 
     @contextmanager
     def _without_side_effects(self) -> Iterator[None]:
@@ -113,10 +197,12 @@ class Workbench:
         for sql in self._triggers.values():
             execute(sql)
         if self._triggers:
-            self._schema = self._schema_versions()
+            self._schema = self._schema_version()
         if enforced:
             execute("PRAGMA foreign_keys = 1")
 
-    def _schema_versions(self) -> object:
-        execute = self._connection.execute
-        return execute("PRAGMA schema_version").fetchone(), execute("PRAGMA temp.schema_version").fetchone()
+    def _schema_version(self) -> object:
+        return self._connection.execute("PRAGMA schema_version").fetchone()
+
+    def _temporary_objects(self) -> set[object]:
+        return set(self._connection.execute("SELECT sql FROM sqlite_temp_master"))

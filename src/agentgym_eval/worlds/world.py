@@ -1,15 +1,20 @@
 """The state of one episode."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
+from ..core.clock import Clock, current_clock
 from ..core.message import Json
 from ..core.trial import Change
+from .connection import STORED_PRAGMAS, Pragmas, interrupted
 from .seed import Seed
 from .tables import SEQUENCES, Rows, Values
+from .workbench import Workbench
 
 UNDECLARED_WRITE = "it changed the state, but is not declared with writes=True"
+_PRAGMA_TABLE = "sqlite_pragma"  # which no seed can have
 
 
 class World(Protocol):
@@ -47,30 +52,57 @@ class Start(NamedTuple):
 class SqlWorld:
     """A seed database and the rows in which an episode differs from it."""
 
-    __slots__ = ("rows", "seed")
+    __slots__ = ("_lent", "now", "pragmas", "rows", "seed")
 
-    def __init__(self, seed: Seed, rows: Rows | None = None) -> None:
-        self.seed = seed
+    def __init__(
+        self, seed: Seed, rows: Rows | None = None, pragmas: Pragmas | None = None, now: datetime | None = None
+    ) -> None:
+        self.seed, self.now = seed, now
         self.rows = {} if rows is None else rows
+        self.pragmas = pragmas or {}
+        self._lent: list[Workbench] = []
 
     @contextmanager
     def open(self, writes: bool = True) -> Iterator[Any]:
         # A workbench that cannot finish is in an unknown state, and is not given back.
-        bench = self.seed.borrow(self.rows)
+        clock = Clock(self.now) if self.now else current_clock.get()
+        bench = self.seed.borrow(own_clock=clock is not None)
+        bench.begin(self.rows, self.pragmas, clock)
+        self._lent.append(bench)
+        token = current_clock.set(clock) if self.now else None
         try:
             yield bench.db
         except Exception:
-            bench.finish(keep=False)
-            self.seed.give_back(bench)
+            if self._take_back(bench):
+                bench.finish(keep=False)
+                self.seed.give_back(bench)
             raise
-        rows = bench.finish(keep=True)
+        except BaseException:  # cancelled, and the tool may still be at work on another thread
+            self._take_back(bench)
+            bench.interrupt()
+            raise
+        finally:
+            if token:
+                current_clock.reset(token)
+        if not self._take_back(bench):
+            interrupted()
+        rows, pragmas = bench.finish(keep=True), bench.pragmas
         self.seed.give_back(bench)
-        if rows is not self.rows and not writes:
+        if not writes and (rows is not self.rows or _stored(pragmas) != _stored(self.pragmas)):
             raise RuntimeError(UNDECLARED_WRITE)
-        self.rows = rows
+        self.rows, self.pragmas = rows, pragmas
+
+    def _take_back(self, bench: Workbench) -> bool:
+        """False if `close` has taken it. Only one of them can, so none is interrupted in another episode's hands."""
+        bench.in_use = False
+        try:
+            self._lent.remove(bench)
+        except ValueError:
+            return False
+        return True
 
     def fork(self) -> "SqlWorld":
-        return SqlWorld(self.seed, self.rows)
+        return SqlWorld(self.seed, self.rows, self.pragmas, self.now)
 
     def changes(self, start: "SqlWorld") -> tuple[Change, ...]:
         # By primary key, as a row that was deleted and inserted again has a new rowid.
@@ -84,17 +116,26 @@ class SqlWorld:
                 if row is not None:
                     key = table.key(row, address[1])
                     found.setdefault((table.name, key), [None, None])[side] = table.record(row)
-        return tuple(
+        changes = tuple(
             Change(name, {column: record[column] for column in self.seed.tables[name].primary_key}, old, new)
             for (name, _), (old, new) in found.items()
             if old != new and (record := new or old)
         )
+        if _stored(self.pragmas) != _stored(start.pragmas):
+            changes += (Change(_PRAGMA_TABLE, {}, _stored(start.pragmas), _stored(self.pragmas)),)
+        return changes
 
     def restore(self, changes: tuple[Change, ...]) -> "SqlWorld":
-        bench = self.seed.borrow(self.rows)
-        rows = bench.apply(changes)
+        bench = self.seed.borrow()
+        bench.begin(self.rows, {}, None)
+        rows = bench.apply([change for change in changes if change.table != _PRAGMA_TABLE])
         self.seed.give_back(bench)
-        return SqlWorld(self.seed, rows)
+        pragmas = self.pragmas
+        for change in changes:
+            if change.table == _PRAGMA_TABLE:
+                pragmas = {name: value for name, value in pragmas.items() if name not in STORED_PRAGMAS}
+                pragmas |= {name: int(value) for name, value in _stored(change.after or {}).items()}
+        return SqlWorld(self.seed, rows, pragmas, self.now)
 
     def records(self) -> Iterator[Json]:
         with self.fork().open() as db:
@@ -102,4 +143,14 @@ class SqlWorld:
                 yield from table.records(db.conn)
 
     def close(self) -> None:
-        pass
+        """Interrupt any tool that is at work, from any thread. That call changes nothing, and earlier ones stand."""
+        while self._lent:
+            with suppress(IndexError):  # the call has just ended
+                self._lent.pop().interrupt()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SqlWorld, (self.seed, self.rows, self.pragmas, self.now)
+
+
+def _stored(pragmas: Pragmas) -> Pragmas:
+    return {name: pragmas[name] for name in STORED_PRAGMAS if name in pragmas} if pragmas else pragmas

@@ -1,0 +1,204 @@
+"""Make some calls on a fresh world, and make them again to learn which of their effects are generated."""
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+
+from ..core.clock import stopped_at
+from ..core.errors import ToolError, Unscored
+from ..core.message import Call, to_json
+from ..core.trial import Change
+from ..worlds import World
+from ..worlds.generated import WORD, Generated, Place, Tokens, add_random
+from ..worlds.pairing import counted, differences_beside, rebased
+from ..worlds.stamps import DAY, Span, Stamp, offset
+from .clocks import machine_clock
+from .domain import Domain
+
+NEAR = 800 * DAY
+"""A date further from today than this is not taken for one that a tool worked out from the machine's clock."""
+_SHIFTS = (37 * DAY + 3661, DAY + 3661, -DAY - 3661, 61)  # the later ones for calls that go another way so far ahead
+
+
+@dataclass(frozen=True)
+class Script:
+    """Calls, and the world that they start from."""
+
+    domain: Domain
+    start: World
+    now: datetime | None
+    """The task's own, which no play shifts."""
+    dated_start: bool
+    """The start holds dates that were worked out from the day on which the task was loaded."""
+    calls: Sequence[Call]
+    strict: bool = False
+    """A refusal raises `ToolError`. Otherwise calls that write nothing are left out."""
+    results: Sequence[str] = ()
+    """What the calls once returned, by which the ids of that time are exchanged for those of each play."""
+
+    async def play(self, at: float | None = None) -> "Play":
+        """Make the calls, with our clock at the Unix time `at` if one is given. A crash raises `Unscored`."""
+        with closing(self.start.fork()) as world:
+            return await self.play_on(world, at)
+
+    async def play_on(self, world: World, at: float | None) -> "Play":
+        began = time.time()
+        moment = self.now
+        if moment is None and at is not None:
+            moment = datetime.fromtimestamp(at, UTC)
+        with stopped_at(moment) if moment else nullcontext() as clock:
+            await self._make_calls(world)
+        read_clock = bool(clock and clock.was_read and not self.now)
+        return Play(self, world.changes(self.start), (began, time.time()), at, read_clock)
+
+    async def _make_calls(self, world: World) -> None:
+        new_ids: dict[str, str] = {}
+        for index, call in enumerate(self.calls):
+            writes = call.name in self.domain.tools and self.domain.tools[call.name].writes
+            if not (self.strict or writes):
+                continue
+            if new_ids:
+                call = replace(call, json=re.sub(WORD, lambda word: new_ids.get(word[0], word[0]), call.json))
+            try:
+                result = await self.domain.run(call, world, None)
+            except Unscored as crash:
+                raise type(crash)(f"call {index + 1}, {call.name}: {crash}") from None
+            if self.strict and not result.ok:
+                raise ToolError(f"call {index + 1}, {call.name}: {result.text}")
+            if self.results:
+                new_ids.update(_exchanged(self.results[index], result.text) | new_ids)
+
+    def counted(self, changes: Sequence[Change]) -> list[Change]:
+        return counted(self.domain.canonical(changes) if self.domain.canonical else changes, self.domain.ignore)
+
+
+def _exchanged(old: str, new: str) -> dict[str, str]:
+    """The ids in one result, each with the id that stands in its place in another."""
+    old_words, new_words = re.findall(WORD, old), re.findall(WORD, new)
+    if len(old_words) != len(new_words):
+        return {}
+    pairs = zip(old_words, new_words, strict=True)
+    return {a: b for a, b in pairs if a != b and len(a) >= 4 and not re.fullmatch(r"\d{4}-\d\d-\d\d(T\d\d)?", a)}
+
+
+@dataclass(eq=False)
+class Play:
+    script: Script
+    changes: tuple[Change, ...]
+    span: Span
+    at: float | None
+    """Where our clock was stopped, if it was."""
+    read_clock: bool
+    """A tool asked that stopped clock for the time."""
+    _twin: "Play | None" = field(default=None, init=False)
+    _random: Generated | None = field(default=None, init=False)
+    _generated: Generated | None = field(default=None, init=False)
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return Tokens.after(self.script.counted(self.changes))
+
+    @cached_property
+    def holds_recent_time(self) -> bool:
+        """It has a time of day near today, so that a play some minutes later may well end otherwise."""
+        year = time.gmtime(self.span[0]).tm_year
+        text = to_json([change.after for change in self.changes])
+        return bool(re.search(rf"(?:{year - 1}|{year}|{year + 1})-\d\d-\d\d[T ]\d\d:", text))
+
+    @property
+    def moment(self) -> float:
+        return self.span[0] if self.at is None else self.at
+
+    async def twin(self) -> "Play":
+        """A second play at the same time of our clock. If the calls now fail, there is nothing to learn."""
+        if self._twin is None:
+            self._twin = await self._again(self.moment) or self
+        return self._twin
+
+    async def random(self) -> Generated:
+        """What differs between plays that follow each other at once: random ids, and stamps finer than a second."""
+        if self._random is None:
+            made = [self.span] if self.at is None else [self.span, (self.at, self.at)]
+            found, twin = Generated(made), await self.twin()
+            if twin.changes != self.changes:
+                # Two more, since a short random value may come up twice.
+                twins = [twin, *[await self._again(self.moment) or twin for _ in range(2)]]
+                add_random(found, self.tokens, [each.tokens for each in twins], time.time() - self.span[0] + 1)
+            self._random = found
+        return self._random
+
+    async def generated(self) -> Generated:
+        """The random ids, and the stamps that follow the clock."""
+        if self._generated is None:
+            random = await self.random()
+            found = replace(random, stamps=set(random.stamps), doubtful=set(), local=set())
+            shifted = await self._shifted() if (await self.twin()).read_clock else None
+            moved = self.tokens.lost_in(shifted.tokens) & self.tokens.stamp_places() if shifted else set()
+            moved -= found.ids.keys()
+            if shifted:
+                found.doubtful = {place for place in moved if place in shifted.tokens.places}
+                found.stamps = (found.stamps | moved) - found.doubtful
+            zone = machine_clock(self.script.domain)
+            if zone or self.script.dated_start:
+                self._guess(found, self.tokens.stamp_places() - moved - found.ids.keys(), zone == "local")
+            self._generated = found
+        return self._generated
+
+    async def loosely(self, slack: int = 0) -> Generated:
+        """The random ids, with every stamp free either to follow the clock or to stand still."""
+        random = await self.random()
+        return replace(random, doubtful=self.tokens.stamp_places() - random.stamps, slack=slack)
+
+    def differences(
+        self, generated: Generated, expected: Sequence[Change], actual: Sequence[Change], span: Span
+    ) -> list[str]:
+        """How changes that were made during `span` differ from `expected`, which are all or some of this play's."""
+        wanted = self.script.counted(expected)
+        return differences_beside(generated, wanted, self.script.counted(rebased(actual, expected)), span)
+
+    async def _again(self, at: float) -> "Play | None":
+        try:
+            return await self.script.play(at)
+        except (ToolError, Unscored):
+            return None
+
+    async def _shifted(self) -> "Play | None":
+        for shift in _SHIFTS:
+            play = await self._again(self.moment + shift)
+            if play and len(play.changes) >= len(self.changes):
+                return play
+        return None
+
+    def _guess(self, found: Generated, places: set[Place], local: bool) -> None:
+        """Add the stamps that seem to come from the machine's clock. Plays on one day cannot show that."""
+        before = Tokens.before(self.changes)
+        given = list(Tokens(call.arguments for call in self.script.calls).stamps.values())
+        anchors = given if self.script.dated_start else [*given, *before.stamps.values()]
+        start = None
+        for place in places:
+            stamp = self.tokens.stamps[place[1]]
+            seconds = offset(stamp, self.span, local)
+            if place not in found.stamps:
+                if not _seems_relative(stamp, seconds, given if seconds == 0 else anchors):
+                    continue
+                if seconds and not self.script.dated_start:
+                    start = start or to_json(list(self.script.start.records()))
+                    if stamp.text in start:  # copied from another row
+                        continue
+            (found.doubtful if place in before.places else found.stamps).add(place)
+            if local:
+                found.local.add(place)
+
+
+def _seems_relative(stamp: Stamp, seconds: int, anchors: Sequence[Stamp]) -> bool:
+    """Whether a stamp that lies `seconds` from the clock came from that, rather than from one of the `anchors`."""
+    if stamp.is_time_of_day:
+        return seconds == 0 and all(stamp.text != anchor.text for anchor in anchors)
+    distances = [abs(stamp.walls[0] - anchor.walls[0]) for anchor in anchors]
+    if stamp.step == 1:  # it has the very second of the play
+        return seconds % 30 == 0 and 0 not in distances and (abs(seconds) <= NEAR or seconds % DAY == 0)
+    return abs(seconds) <= NEAR and all(abs(seconds) < distance for distance in distances)
