@@ -185,9 +185,10 @@ def test_a_trigger_sets_itself_off_only_if_the_seed_says_so(tmp_path, pragma, re
     assert changed(seed, "UPDATE t SET v = 2")[0].after == {"v": 2, "rev": revision}
 
 
-def test_a_row_that_a_constraint_replaces_is_a_change(tmp_path):
+@pytest.mark.parametrize("first", ["SELECT 1", "PRAGMA recursive_triggers = OFF"])
+def test_a_row_that_a_constraint_replaces_is_a_change(tmp_path, first):
     seed = own_seed(tmp_path, "CREATE TABLE t (k UNIQUE ON CONFLICT REPLACE, v); INSERT INTO t VALUES ('k', 1);")
-    assert [c.before for c in changed(seed, "INSERT INTO t VALUES ('k', 2)") if c.before] == [{"k": "k", "v": 1}]
+    assert [c.before for c in changed(seed, first, "INSERT INTO t VALUES ('k', 2)") if c.before] == [{"k": "k", "v": 1}]
     assert list(SqlWorld(seed).records()) == [{"k": "k", "v": 1}]
 
 

@@ -1,9 +1,8 @@
 """The connection that tools are lent. It notes whatever they set on it, so that no other episode meets that."""
 
-import re
 import sqlite3
-from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NoReturn
 
 Pragmas = dict[str, Any]
@@ -18,11 +17,12 @@ _PRAGMAS = (
     reverse_unordered_selects secure_delete short_column_names synchronous threads trusted_schema wal_autocheckpoint
     writable_schema query_only""".split(),  # noqa: SIM905
 )
-_PRAGMA = re.compile(r"pragma\b(?!\s+(?:table_|index_|foreign_key_|(?:temp\.)?schema_version))")
-_FOR_GOOD = re.compile(r"auto_vacuum|cache_spill|default_cache_size|page_size|temp_store")
-_PLAIN = {"row_factory": None, "text_factory": str, "isolation_level": ""}
-if hasattr(sqlite3, "LEGACY_TRANSACTION_CONTROL"):
-    _PLAIN = {"autocommit": sqlite3.LEGACY_TRANSACTION_CONTROL} | _PLAIN
+_FOR_GOOD = {"auto_vacuum", "cache_spill", "default_cache_size", "page_size"}
+_QUESTIONS = ("table_", "index_", "foreign_key_")
+_SCHEMA_ACTIONS = {code for name, code in vars(sqlite3).items() if name.startswith(("SQLITE_CREATE_", "SQLITE_DROP_"))}
+_HAS_AUTOCOMMIT = hasattr(sqlite3.Connection, "autocommit")
+OUR_OFF, OUR_ON = "00", "01"
+"""Values of a pragma that tell our own statements from those of tools."""
 
 
 class Connection(sqlite3.Connection):
@@ -46,7 +46,7 @@ def _spoiling(name: str) -> Any:
 
 
 class LentConnection(Connection):
-    __slots__ = ("_changes_before", "_hooked", "_statements", "blobs", "spoiled")
+    __slots__ = ("_authorizer", "_changes_before", "_hooked", "blobs", "seen", "spoiled")
 
     def __init__(self) -> None:
         super().__init__()
@@ -54,7 +54,9 @@ class LentConnection(Connection):
         """It can serve no other call."""
         self.blobs: list[tuple[str, int]] = []
         """The table and rowid of each blob that was opened for writing, which no trigger reports."""
-        self._statements: set[str] = set()
+        self.seen: set[str] = set()
+        """Each pragma that has ever been set on it, and "schema" for a CREATE or DROP."""
+        self._authorizer: Any = None
         self._changes_before = 0
         self._hooked = False
 
@@ -75,52 +77,54 @@ class LentConnection(Connection):
 
     def set_authorizer(self, authorizer_callback: Any) -> None:
         self._hooked = True
+        self.seen |= {"schema", "any pragma"}  # since ours no longer sees them
         super().set_authorizer(authorizer_callback)
 
     def set_progress_handler(self, progress_handler: Any, n: int) -> None:
         self._hooked = True
         super().set_progress_handler(progress_handler, n)
 
-    def set_trace_callback(self, trace_callback: Callable[[str], object] | None) -> None:
-        statements = self._statements
-
-        def both(sql: str) -> None:
-            statements.add(sql)
-            if trace_callback:
-                trace_callback(sql)
-
-        super().set_trace_callback(both)
+    def set_trace_callback(self, trace_callback: Any) -> None:
+        self._hooked = True
+        super().set_trace_callback(trace_callback)
 
     @property
     def total_changes(self) -> int:
         return super().total_changes - self._changes_before
 
+    def watch(self) -> None:
+        """Fill `seen` from now on. SQLite asks an authorizer only when it compiles a statement, so this is cheap."""
+        seen = self.seen
+
+        @lru_cache(4096)
+        def note(action: int, name: str, value: str | None, *where: object) -> int:
+            if action in _SCHEMA_ACTIONS:
+                seen.add("schema")
+            sets_pragma = action == sqlite3.SQLITE_PRAGMA and value not in (None, OUR_OFF, OUR_ON)
+            if sets_pragma and not name.lower().startswith(_QUESTIONS):
+                seen.add(name.lower())
+            return sqlite3.SQLITE_OK
+
+        self._authorizer = note
+        super().set_authorizer(note)
+
     def begin_call(self) -> None:
         self._changes_before = super().total_changes
-        super().set_trace_callback(self._statements.add)
 
-    def end_call(self) -> str:
-        """Take off the tool's factories and hooks, and return the SQL that it ran, in lower case."""
-        super().set_trace_callback(None)
+    def end_call(self) -> None:
+        """Take off the tool's factories and hooks."""
         if self._hooked:
-            super().set_authorizer(None)
+            super().set_authorizer(self._authorizer)
             super().set_progress_handler(None, 0)
+            super().set_trace_callback(None)
             self._hooked = False
-        for name, value in _PLAIN.items():
-            if getattr(self, name) != value:
-                setattr(self, name, value)
-        if vars(self):
+        self.row_factory, self.text_factory = None, str
+        if _HAS_AUTOCOMMIT:
+            setattr(self, "autocommit", -1)  # noqa: B010  # LEGACY_TRANSACTION_CONTROL
+        if self.isolation_level is None or self.isolation_level:
+            self.isolation_level = ""  # type: ignore[assignment, unused-ignore]
+        if self.__dict__ or not self.seen.isdisjoint(_FOR_GOOD):
             self.spoiled = True
-        sql = "\n".join(self._statements).lower()
-        self._statements.clear()
-        return sql
-
-    def may_have_set_pragmas(self, sql: str) -> bool:
-        if "pragma" not in sql or not _PRAGMA.search(sql):
-            return False
-        if _FOR_GOOD.search(sql):
-            self.spoiled = True
-        return True
 
     def pragmas(self) -> Pragmas:
         # This one cannot be asked for.

@@ -37,12 +37,14 @@ class Seed:
                 self._pristine.commit()
             self.tables = find_tables(self._pristine)
             linked = "SELECT 1 FROM sqlite_master, pragma_foreign_key_list(name) WHERE type = 'table'"
+            # Where no trigger can tell, they are recursive, which is the quick way to see what a REPLACE deletes.
+            recursive = "SELECT recursive_triggers OR 'trigger' NOT IN (SELECT type FROM sqlite_master)"
             self.pragmas = {
                 "foreign_keys": int(foreign_keys and bool(self._pristine.execute(linked).fetchall())),
-                "recursive_triggers": self._pristine.execute("PRAGMA recursive_triggers").fetchone()[0],
+                "recursive_triggers": self._pristine.execute(f"{recursive} FROM pragma_recursive_triggers").fetchone()[
+                    0
+                ],
             }
-            replacing = "SELECT 1 FROM sqlite_master WHERE sql LIKE '%replace%'"  # in a trigger or a constraint
-            self.replaces_unasked = bool(self._pristine.execute(replacing).fetchall())
             if path and not self.tables:
                 raise InputError(f"the seed {path} has no tables")
             self.version = _content_version(self._pristine, path) if path else "empty"

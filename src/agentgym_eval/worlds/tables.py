@@ -16,7 +16,7 @@ Rows = dict[Address, Values | None]
 SEQUENCES: Address = ("sqlite_sequence", ())
 VIRTUAL: Address = ("sqlite_virtual", ())
 """Stands for any write to a virtual table."""
-_INFINITE = (math.inf, -math.inf)
+_INFINITE = {math.inf, -math.inf}
 # What the full-text and R-tree modules add to a virtual table's name.
 _STORAGE = ["data", "idx", "content", "docsize", "config", "segments", "segdir", "stat", "node", "rowid", "parent"]
 
@@ -94,8 +94,10 @@ class Table:
         record = dict(zip(self.columns, row, strict=False))
         if bytes in map(type, row):
             record |= {column: {"blob": value.hex()} for column, value in record.items() if type(value) is bytes}
-        if math.inf in row or -math.inf in row:
-            record |= {column: {"real": str(value)} for column, value in record.items() if value in _INFINITE}
+        if not _INFINITE.isdisjoint(row):
+            record |= {
+                column: {"real": str(value)} for column, value in zip(record, row, strict=False) if value in _INFINITE
+            }
         return record
 
 

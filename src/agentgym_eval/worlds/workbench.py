@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.clock import Clock
 from ..core.trial import Change
-from .connection import Connection, LentConnection, Pragmas
+from .connection import OUR_OFF, OUR_ON, Connection, LentConnection, Pragmas
 from .dates import replace_date_functions
 from .scripts import confine
 from .tables import SEQUENCES, VIRTUAL, Address, Rows, quote
@@ -69,7 +69,9 @@ class Workbench:
         self._plain_pragmas, self._plain_db = connection.pragmas(), dict(vars(self.db))
         self._triggers = dict(connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"))
         self._schema, self._temporary = self._schema_version(), self._temporary_objects()
+        self._counters = seed.original(SEQUENCES) if SEQUENCES[0] in self._tables else None
         connection.spoiled = False
+        connection.watch()
 
     @property
     def reusable(self) -> bool:
@@ -106,7 +108,7 @@ class Workbench:
         if writes:
             if SEQUENCES[0] in self._tables:  # last, as putting rows back moves the counters
                 writes.pop(SEQUENCES, None)
-                writes[SEQUENCES] = rows[SEQUENCES] if SEQUENCES in rows else self._seed.original(SEQUENCES)
+                writes[SEQUENCES] = rows.get(SEQUENCES, self._counters)
             with self._without_side_effects(), self._connection:
                 for (table, locator), row in writes.items():
                     self._tables[table].write(self._connection, locator, row)
@@ -129,41 +131,38 @@ class Workbench:
     def finish(self, keep: bool) -> Rows:
         """End a tool's turn, and return the rows that the database now shows."""
         connection = self._connection
-        sql = connection.end_call()
+        connection.end_call()
         try:
             if connection.in_transaction:
                 connection.commit() if keep else connection.rollback()
         finally:
             if VIRTUAL in self._touched:  # SQLite says only "constraint failed"
                 raise RuntimeError("an episode cannot write to a virtual table, such as a full-text one")
-        if connection.may_have_set_pragmas(sql):
+        if connection.seen and connection.seen != {"schema"}:
             plain = self._plain_pragmas
             self.pragmas = {name: value for name, value in connection.pragmas().items() if value != plain[name]}
         if self.pragmas:
             connection.set_pragmas({name: self._plain_pragmas[name] for name in self.pragmas})
-        self._check_schema(sql)
+        self._check_schema()
         while connection.blobs:
             name, rowid = connection.blobs.pop()
             self._touched |= {(table, (rowid,)): None for table in self._tables if table.lower() == name.lower()}
-        if SEQUENCES[0] in self._tables and (self._touched or self._moved_counters(sql)):
+        if self._counters is not None and (self._touched or self._moved_counters()):
             self._touched[SEQUENCES] = None
         if self._touched:
             written = {(table, at): self._tables[table].read(connection, at) for table, at in self._touched}
             self.shown = self.shown | written
-            if "replace" in sql or self._seed.replaces_unasked:
+            if connection.seen or not self._plain_pragmas["recursive_triggers"]:
                 for table in {table for table, _ in written}:
                     self.shown |= self._displaced(table)
             self._touched.clear()
         return self.shown
 
-    def _moved_counters(self, sql: str) -> bool:
-        if SEQUENCES[0] not in sql:
-            return False
-        before = self.shown[SEQUENCES] if SEQUENCES in self.shown else self._seed.original(SEQUENCES)
-        return self._tables[SEQUENCES[0]].read(self._connection, ()) != before
+    def _moved_counters(self) -> bool:
+        return self._tables[SEQUENCES[0]].read(self._connection, ()) != self.shown.get(SEQUENCES, self._counters)
 
     def _displaced(self, name: str) -> Rows:
-        """The rows that a REPLACE deleted to keep a column unique. SQLite runs no trigger for those."""
+        """The rows that a REPLACE deleted to keep a column unique. Only recursive triggers report those."""
         table = self._tables[name]
         if not table.has_unique_index:
             return {}
@@ -174,10 +173,10 @@ class Workbench:
         gone = (self._seed.locators(name) | known.keys()) - table.locators(self._connection)
         return {(name, at): table.read(self._connection, at) for at in gone}
 
-    def _check_schema(self, sql: str) -> None:
+    def _check_schema(self) -> None:
         if self._schema_version() != self._schema:
             raise RuntimeError(_SCHEMA_CHANGE)
-        if "temp" in sql or "drop" in sql or self._connection.spoiled:
+        if self._connection.seen or self._connection.spoiled:
             temporary = self._temporary_objects()
             if not temporary >= self._temporary:
                 raise RuntimeError(f"{_SCHEMA_CHANGE}, and leave temp_store as it is")
@@ -188,9 +187,9 @@ class Workbench:
     def _without_side_effects(self) -> Iterator[None]:
         """The rows already hold what triggers and cascades did, so those must not run again."""
         execute = self._connection.execute
-        (enforced,) = execute("PRAGMA foreign_keys").fetchone()
+        enforced = self._plain_pragmas["foreign_keys"]
         if enforced:
-            execute("PRAGMA foreign_keys = 0")
+            execute(f"PRAGMA foreign_keys = {OUR_OFF}")
         for name in self._triggers:
             execute(f"DROP TRIGGER main.{quote(name)}")
         yield
@@ -199,7 +198,7 @@ class Workbench:
         if self._triggers:
             self._schema = self._schema_version()
         if enforced:
-            execute("PRAGMA foreign_keys = 1")
+            execute(f"PRAGMA foreign_keys = {OUR_ON}")
 
     def _schema_version(self) -> object:
         return self._connection.execute("PRAGMA schema_version").fetchone()

@@ -88,7 +88,7 @@ class SqlWorld:
             interrupted()
         rows, pragmas = bench.finish(keep=True), bench.pragmas
         self.seed.give_back(bench)
-        if not writes and (rows is not self.rows or _stored(pragmas) != _stored(self.pragmas)):
+        if not writes and (rows is not self.rows or _stored_differ(pragmas, self.pragmas)):
             raise RuntimeError(UNDECLARED_WRITE)
         self.rows, self.pragmas = rows, pragmas
 
@@ -121,7 +121,7 @@ class SqlWorld:
             for (name, _), (old, new) in found.items()
             if old != new and (record := new or old)
         )
-        if _stored(self.pragmas) != _stored(start.pragmas):
+        if _stored_differ(self.pragmas, start.pragmas):
             changes += (Change(_PRAGMA_TABLE, {}, _stored(start.pragmas), _stored(self.pragmas)),)
         return changes
 
@@ -153,4 +153,8 @@ class SqlWorld:
 
 
 def _stored(pragmas: Pragmas) -> Pragmas:
-    return {name: pragmas[name] for name in STORED_PRAGMAS if name in pragmas} if pragmas else pragmas
+    return {name: pragmas[name] for name in STORED_PRAGMAS if name in pragmas}
+
+
+def _stored_differ(one: Pragmas, other: Pragmas) -> bool:
+    return one != other and _stored(one) != _stored(other)
