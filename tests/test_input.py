@@ -155,7 +155,7 @@ def test_a_file_past_the_limit_is_refused_unread(library):
         pytest.param("suite.yaml", f"seed: {'x' * 300}", "too long", id="long"),
         ("renew.yaml", r'setup: "\0"', "null character"),
         ("suite.yaml", "user: {id: openai/m, extra_headers: [x]}", "a model is"),
-        ("renew.yaml", f"budgets: {{max_tokens: {10**30}}}", r"renew.yaml: .* 64-bit range"),
+        ("renew.yaml", f"budgets: {{max_tokens: {10**30}}}", r"renew.yaml:10: budgets.max_tokens: .* less than"),
     ],
 )
 def test_an_odd_value_is_named(library, file, text, error):

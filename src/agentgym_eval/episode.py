@@ -92,8 +92,10 @@ class Episode:
 
     async def _answer(self, call: Call, party: Party) -> Message:
         """Run a call. A crash goes back to the agent as an error, as it would in production."""
+        seat = party if party == "user" else self._seat
+        timed = self.budgets.max_seconds is not None  # so no trial's tool may hold up another trial
         try:
-            return await self.task.run(call, self.world, party if party == "user" else self._seat, self.live)
+            return await self.task.run(call, self.world, seat, self.live, aside=timed)
         except Outage as outage:
             self.end(Stop.OUTAGE, str(outage), reported=True)
             raise
@@ -141,7 +143,7 @@ class Episode:
             alone=not self.user,
             user=user,
             reported=self._reported,
-            span=(self._began, time.time()),
+            span=self.span,
             world=self.world,
         )
 
@@ -169,6 +171,11 @@ class Episode:
     def copy_of_tools(self) -> list[Json]:
         tools: list[Json] = orjson.loads(self.task.domain.listing(self._seat))
         return tools
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """When it began, and the present, as Unix times."""
+        return self._began, time.time()
 
     @property
     def _seat(self) -> Party | None:

@@ -1,5 +1,6 @@
 """One test in a domain, with everything in its file resolved."""
 
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ from .domain.clocks import machine_clock
 from .domain.plays import Play, Script
 from .domain.tool import Owner
 from .worlds import World
+from .worlds.generated import Generated
 from .worlds.pairing import digest
 from .worlds.stamps import DAY, Span
 
@@ -33,13 +35,16 @@ Tier = Literal["smoke", "regression", "capability"]
 _FRESH = 900  # seconds for which a play of the reference stands. Every time zone's midnight is a multiple of it
 _JUST_NOW = 10
 _KEPT_PLAYS = 64
+_HASHED = re.compile(r"hash|digest|passw|pwd|salt|crypt|cipher|signature", re.IGNORECASE)
 
 
 class Budgets(Spec):
     """Limits on the agent's own work. Reaching one truncates the episode and fails it."""
 
-    max_steps: PositiveInt = Field(default=200, description="Messages that the agent may send.")
-    max_tokens: PositiveInt | None = Field(default=None, description="Input and output tokens of its requests.")
+    max_steps: PositiveInt = Field(default=200, le=10**18, description="Messages that the agent may send.")
+    max_tokens: PositiveInt | None = Field(
+        default=None, le=10**18, description="Input and output tokens of its requests."
+    )
     max_seconds: PositiveFloat | None = Field(default=None, description="Its working time, without any waiting.")
 
     @classmethod
@@ -96,12 +101,14 @@ class Task:
     def writes(self, call: Call) -> bool:
         return call.name in self.domain.tools and self.domain.tools[call.name].writes
 
-    async def run(self, call: Call, world: World, seat: Owner | None, live: bool = False) -> Message:
+    async def run(
+        self, call: Call, world: World, seat: Owner | None, live: bool = False, aside: bool = False
+    ) -> Message:
         """Run a call as this task's episodes do. See `Domain.run`."""
         if self.now is None:
-            return await self.domain.run(call, world, seat, live)
+            return await self.domain.run(call, world, seat, live, aside)
         with stopped_at(self.now):
-            return await self.domain.run(call, world, seat, live)
+            return await self.domain.run(call, world, seat, live, aside)
 
     async def target(self) -> tuple[Change, ...]:
         """The changes that the reference makes. Raises `InputError` if it is broken."""
@@ -143,6 +150,8 @@ class Task:
             return found
         generated = await target.generated()
         found = target.differences(generated, target.changes, trial.changes, trial.span or _just_now())
+        if not found:
+            self._check_hidden_input(generated, trial)
         if not ((await target.twin()).read_clock or machine_clock(self.domain) or self.dated_start):
             # Even so, a tool may have read the clock unnoticed, if only stamps differ.
             loosely = await target.loosely(DAY)
@@ -191,6 +200,17 @@ class Task:
             f"the tools do not do now what they did in this trial, so it cannot be compared ({(found or now)[0]}); "
             "set `now`, and have them read the time with ag.now()"
         )
+
+    def _check_hidden_input(self, generated: Generated, trial: Trial) -> None:
+        """A salted hash looks random whatever went into it, so only the reference's own calls are known to be right."""
+        hashed = sorted(name for name, _ in generated.ids if _HASHED.search(name))
+        wanted = [(call.name, call.arguments) for call in self.reference]
+        for action in trial.actions if hashed else ():
+            if action.result.ok and self.writes(action.call) and (action.call.name, action.arguments) not in wanted:
+                raise Undecided(
+                    f"{hashed[0]} is new each time, so it cannot show whether {action.call.name} got the right "
+                    "arguments; ignore that field, and check it with a python grader"
+                )
 
     async def _drift(self, replayed: Play, trial: Trial) -> list[str]:
         """How a trial's stored changes differ from what its calls do now, other than in ids and times."""

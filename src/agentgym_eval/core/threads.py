@@ -45,7 +45,7 @@ def run_in_background(awaitable: Awaitable[T]) -> T:
 
     if hasattr(_thread, "background"):  # which cannot wait for itself
         with concurrent.futures.ThreadPoolExecutor(1) as other:
-            return other.submit(asyncio.run, run()).result()
+            return other.submit(contextvars.copy_context().run, asyncio.run, run()).result()
     future = asyncio.run_coroutine_threadsafe(run(), _background_loop())
     try:
         return future.result()

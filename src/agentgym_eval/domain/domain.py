@@ -110,7 +110,9 @@ class Domain:
             self._listings[party] = to_json([tool.schema for tool in self.tools_of(party)])
         return self._listings[party]
 
-    async def run(self, call: Call, world: World, seat: Owner | None, live: bool = False) -> Message:
+    async def run(
+        self, call: Call, world: World, seat: Owner | None, live: bool = False, aside: bool = False
+    ) -> Message:
         """Run a call. A refusal becomes an error result, and changes nothing.
 
         Nor does a crash, which raises `ToolCrash`, or a service that is down, which raises `Outage`.
@@ -132,7 +134,7 @@ class Domain:
                 return result(reply.give())
             if tool.recorded:
                 return result(await self.recordings[tool.name].answer(call))
-            message: Message = await tool.run(arguments, world, live, result)
+            message: Message = await tool.run(arguments, world, live, result, aside)
         except (NotRecorded, Undecided):
             raise
         except self.refusals as refusal:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field, JsonValue
 
 from ..core.documents import Text
-from ..core.errors import Unscored, clip
+from ..core.errors import Undecided, clip
 from ..core.message import Call, Json
 from ..core.trial import Change
 from ..worlds import World
@@ -58,7 +58,7 @@ class Replay:
 
     def open(self, writes: bool = True) -> AbstractContextManager[Any]:
         if self._closed:
-            raise Unscored("it needs the state, and this task has only recorded results")
+            raise Undecided("it needs the state, and this task has only recorded results")
         return self._world.open(writes)
 
     def fork(self) -> "Replay":

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..core.clock import stopped_at
 from ..core.errors import describe
 from ..core.trial import Request, Score, Trial
 from ..models import is_outage
@@ -50,7 +51,11 @@ async def _applies(grader: Grader, trial: Trial, task: Task) -> bool:
 
 async def _score(grader: Grader, name: str, trial: Trial, task: Task) -> Score:
     try:
-        score = await grader.score(trial, task)
+        if task.now and grader.kind == "python":
+            with stopped_at(task.now):
+                score = await grader.score(trial, task)
+        else:
+            score = await grader.score(trial, task)
     except (Exception, SystemExit) as error:
         outage = grader.kind == "python" and is_outage(error)
         score = Score(None, f"the grader crashed: {describe(error)}", outage=outage)

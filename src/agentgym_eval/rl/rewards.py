@@ -71,8 +71,8 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
 
     async def _distance(self) -> int:
         """How many fields and rows differ from the reference's end state."""
-        task = self.episode.task
-        return len(task.differences(await task.target(), self.episode.world.changes(task.start)))
+        episode, task = self.episode, self.episode.task
+        return len(task.differences(await task.target(), episode.world.changes(task.start), episode.span))
 
     def _fines(self, trial: Trial) -> float:
         """A check that is left open is fined like a broken one, so that nothing is gained by leaving it open."""

@@ -16,7 +16,6 @@ from ..ledger import DEFAULT_LEDGER, Attempt
 from ..report import Run, load_run
 from ..suites import SuiteLike, load_suite
 from ..task import Task
-from ..worlds import World
 
 
 def regrade(
@@ -104,18 +103,7 @@ async def finish_grading(trial: Trial, task: Task) -> Trial:
     world = None
     if task.graders.keys() - {score.name for score in settled} or trial.crashes:  # a judge needs no world
         try:
-            world = task.start.restore(trial.changes) or await _replayed(trial, task)
+            world = task.start.restore(trial.changes) or await task.replay(trial)
         except Unscored as error:
             return replace(trial, scores=(*settled, Score(None, str(error), name="regrade")))
     return await grade(replace(trial, world=world), task)
-
-
-async def _replayed(trial: Trial, task: Task) -> World:
-    world = task.start.fork()
-    for action in trial.actions:
-        if action.result.ok and task.writes(action.call):
-            await task.run(action.call, world, None)
-    await task.target()
-    if found := task.differences(world.changes(task.start), trial.changes, trial.span):
-        raise Unscored(f"replaying the calls no longer gives the stored end state: {found[0]}")
-    return world

@@ -154,7 +154,7 @@ def _carried_over(task: Task, clean: Callable[[Any], Any]) -> Json:
         for s in task.solution
     ]
     fields: Json = {"reference": steps, "answer": clean(task.answer), "policy": clean(task.instructions) or None}
-    fields |= {"skip_failed_reference": task.skip_failed_reference}
+    fields |= {"skip_failed_reference": task.skip_failed_reference, "now": task.now and task.now.isoformat()}
     given = {name: value for name, value in fields.items() if value}
     return given | {"budgets": task.budgets.model_dump(exclude_none=True)}
 

@@ -50,7 +50,7 @@ class _NoTask:
     domain: Domain
     instructions: str
     graders: dict[str, Grader]
-    start, judge, writes = _NO_WORLD, None, Task.writes
+    start, judge, now, writes = _NO_WORLD, None, None, Task.writes
 
     async def target(self) -> NoReturn:
         raise Undecided(NEEDS_WORLD)
