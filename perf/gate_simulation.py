@@ -1,6 +1,6 @@
 """Drive the gate's own checks and the report's own intervals with simulated agents, and hold them to their targets.
 
-    python perf/gate_simulation.py [--builds 4000] [--only coverage,false-blocks,savings,others]
+    python perf/gate_simulation.py [--builds 4000] [--only coverage,false-blocks,savings,others,undecided,outages,again]
 
 Each build draws a new suite. The trials are coin flips; all that reads them is the product's code.
 """
@@ -10,13 +10,14 @@ import itertools
 import sys
 import time
 import zlib
+from functools import partial
 from statistics import fmean
 
 import numpy as np
 from scipy.special import expit, logit
 
 from agentgym_eval import stats
-from agentgym_eval.gate.checks import CRITICAL_TRIALS, Checks, Rules
+from agentgym_eval.gate.checks import CRITICAL_TRIALS, Checks, Rules, more_outages
 from agentgym_eval.stats.paired import Tally
 
 SHAPES = {
@@ -35,6 +36,8 @@ CHANGES = {
     "one": lambda p: np.where(np.arange(len(p)) == p.argmax(), 0, p),
 }
 GRID = list(itertools.product(SHAPES, [10, 20, 50, 200], [1, 3, 4, 8]))
+UNDECIDED = 0.02
+"""The mean share of undecided trials, on both sides, where they are in the mix. Each task has its own share."""
 missed = []
 
 
@@ -63,7 +66,14 @@ class Coins:
         return Tally(self._passes[self._rows, wanted], wanted.copy())
 
 
-def simulate(builds, shape, tasks, trials, change="none", *, depth=None, k=None, heavy=1, interleave=False, **rules):
+def task_shares(rng, mean, tasks):
+    """How often something befalls each task's trials. Some tasks have far more of it than others."""
+    return rng.beta(0.5, 0.5 * (1 - mean) / mean, tasks)
+
+
+def simulate(
+    builds, shape, tasks, trials, change="none", *, depth=None, k=None, heavy=1, interleave=False, undecided=0, **rules
+):
     """The share of builds that are blocked, and the candidate's mean trials. Variants of a cell meet the same coins."""
     rules, depth = Rules(trials, k or min(trials, 4), **rules), depth or trials
     rng, deeper = generator(shape, tasks, trials, change), generator(shape, tasks, trials, change, "deeper")
@@ -72,7 +82,8 @@ def simulate(builds, shape, tasks, trials, change="none", *, depth=None, k=None,
     for _ in range(builds):
         rates, most = SHAPES[shape](rng, tasks), max(2 * trials, 12)
         flips = np.hstack([rng.random((tasks, trials)), deeper.random((tasks, max(depth - trials, 0)))])[:, :depth]
-        candidate = Coins(rng, CHANGES[change](rates), most)
+        decided = 1 - task_shares(rng, undecided, tasks) if undecided else 1  # an undecided trial does not pass
+        candidate, rates = Coins(rng, CHANGES[change](rates) * decided, most), rates * decided
         fresh = Coins(deeper, rates, most) if interleave else None
         history = (flips < rates[:, None]).astype(np.int8)
         blocked += Checks(rules, history, weights, critical, candidate, fresh).run() is not None
@@ -101,28 +112,29 @@ def coverage(builds):
     target("narrowest interval", narrowest, least=0.001, form=".3f")
 
 
-def false_blocks(builds):
+def false_blocks(builds, undecided=0):
     for name, sequential in [("fixed", False), ("sequential", True)]:
-        rates = {cell: simulate(builds, *cell, sequential=sequential)[0] for cell in GRID}
+        rates = {cell: simulate(builds, *cell, sequential=sequential, undecided=undecided)[0] for cell in GRID}
         for cells, most in [(GRID, 0.06), ([cell for cell in GRID if cell[1] == 50], 0.055)]:
             worst = max(cells, key=rates.get)
             where = "worst of {} cells ({} {}x{})".format(len(cells), *worst)
             target(f"false blocks, {name}, {where}", rates[worst], most=most, form=".2%")
 
 
-def savings(builds):
+def savings(builds, undecided=0):
+    mixed = partial(simulate, undecided=undecided)
     regressions = [
         (s, c) for s in SHAPES for c in CHANGES if c not in ("none", "one") and (s, c) != ("regression", "flaky")
     ]
     cells = [*regressions, *((shape, "one") for shape in SHAPES)]
-    fixed = {(s, c): simulate(builds // 2, s, 50, 8, c, sequential=False)[0] for s, c in cells}
+    fixed = {(s, c): mixed(builds // 2, s, 50, 8, c, sequential=False)[0] for s, c in cells}
     target("fixed, one task of 50 breaks, worst shape", min(fixed[s, "one"] for s in SHAPES), least=0.93)
     target("fixed, a fifth of the tasks break, worst shape", min(fixed[s, "fifth"] for s in SHAPES), least=0.9)
     target("fixed, every rate falls 5% on a regression suite", fixed["regression", "broad"], least=0.88)
     for depth, clean_saving, regressed_saving in [(8, 2.2, 1.6), (32, 3.0, 2.5)]:
         name = f"sequential, baseline of {depth}"
-        clean = [simulate(builds, shape, 50, 8, depth=depth) for shape in SHAPES]
-        found = {(s, c): simulate(builds // 2, s, 50, 8, c, depth=depth) for s, c in cells}
+        clean = [mixed(builds, shape, 50, 8, depth=depth) for shape in SHAPES]
+        found = {(s, c): mixed(builds // 2, s, 50, 8, c, depth=depth) for s, c in cells}
         print(f"       {name}, trials of a clean build: {', '.join(f'{trials:.0f}' for _, trials in clean)}")
         target(f"{name}, false blocks", max(rate for rate, _ in clean), most=0.055, form=".2%")
         target(f"{name}, times fewer trials, clean", 400 / max(n for _, n in clean), least=clean_saving, form=".2f")
@@ -158,8 +170,63 @@ def others(builds):
     target("false blocks by the rule for 10 critical tasks at 0.97", blocked / builds, most=0.005, form=".2%")
 
 
+def with_undecided(builds):
+    print(f"With {UNDECIDED:.0%} of trials undecided on both sides:")
+    savings(builds, UNDECIDED)
+    false_blocks(builds, UNDECIDED)
+
+
+def held_for_outages(builds, tasks, trials, before, after, interleave=False):
+    """Of builds that pass the other checks, the share that is held for its reported outages. Two tasks are critical."""
+    rng, held, examined = generator("outages", tasks, trials, before, after, interleave), 0, 0
+    critical, full = np.arange(tasks) < 2, np.full(tasks, trials)
+    while examined < builds:
+        rates = np.where(critical, 1, SHAPES["regression"](rng, tasks))
+        history = (rng.random((tasks, trials)) < rates[:, None]).astype(np.int8)
+        checks = Checks(Rules(trials, min(trials, 4)), history, np.ones(tasks), critical, Coins(rng, rates, 40))
+        if checks.run():
+            continue
+        shares = task_shares(rng, before, tasks) if before else np.zeros(tasks)
+        old, new = Coins(rng, 1 - shares, 40), Coins(rng, (1 - shares) * (1 - after) / (1 - before), 40)
+        stored = old(full)
+        held += more_outages(checks, new, old if interleave else lambda _, stored=stored: stored) is not None
+        examined += 1
+    return held / builds
+
+
+def outages(builds):
+    cells = [(*size, share) for size in [(10, 8), (20, 3), (50, 8), (200, 4)] for share in [0.01, 0.05, 0.2]]
+    rates = {cell: held_for_outages(builds, *cell, cell[-1]) for cell in cells}
+    worst = max(rates, key=rates.get)
+    where = "worst of {} cells ({}x{} at {:.0%})".format(len(cells), *worst)
+    target(f"false alarms for reported outages, {where}", rates[worst], most=0.015, form=".2%")
+    rate = held_for_outages(builds, 50, 8, 0.05, 0.05, interleave=True)
+    target("false alarms for reported outages, interleaved", rate, most=0.015, form=".2%")
+    for before, after in [(0, 0.03), (0, 0.05), (0, 0.1), (0.05, 0.15)]:
+        rate = held_for_outages(builds // 2, 50, 8, before, after)
+        print(f"       reported outages rise from {before:.0%} to {after:.0%} at 50x8, and are caught: {rate:.1%}")
+
+
+def again(builds):
+    """A gate stops after two rounds and the tree changes, so the next must clear all trials and its own alone."""
+    blocked = dict.fromkeys(SHAPES, 0)
+    for shape in SHAPES:
+        rng, stopped = generator("again", shape), np.full(50, 2)
+        for _ in range(builds):
+            rates = SHAPES[shape](rng, 50)
+            history, whole = (rng.random((50, 8)) < rates[:, None]).astype(np.int8), Coins(rng, rates, 18)
+
+            def own(wanted, whole=whole, stopped=stopped):
+                return Tally(whole(wanted + stopped).passed - whole(stopped).passed, wanted.copy())
+
+            each = (Checks(Rules(8, 4), history, np.ones(50), np.zeros(50, dtype=bool), draw) for draw in [whole, own])
+            blocked[shape] += any(checks.run() for checks in each)
+    target("false blocks after a stop and a change of the tree", max(blocked.values()) / builds, most=0.1, form=".2%")
+
+
 if __name__ == "__main__":
     parts = {"savings": savings, "false-blocks": false_blocks, "coverage": coverage, "others": others}
+    parts |= {"undecided": with_undecided, "outages": outages, "again": again}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--builds", type=int, default=4000, help="for each cell; half as many for a regression")
     parser.add_argument("--only", default=",".join(parts))

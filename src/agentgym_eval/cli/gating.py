@@ -49,16 +49,17 @@ def gate(
     """Decide whether an agent is worse than a baseline, with as few trials as it takes.
 
     Here --trials is the size of the fixed test whose power is wanted: by default the baseline's, up to 8.
-    Exit status: 1 blocked, 3 inconclusive through outages or mismatched versions, otherwise 0.
+    Exit status: 1 blocked, 3 inconclusive through outages, unscored tasks or mismatched versions, otherwise 0.
     """
     from ..gate import gate
 
+    outputs = [file for file in [markdown, junit] if file]
     with others_to_stderr():
-        verdict = gate(suite, agent, ledger=ledger, **given(**options))
+        verdict = gate(suite, agent, ledger=ledger, outputs=outputs, **given(**options))
     echo_result(verdict, as_json)
     if verdict.run and verdict.run.ledger.path and verdict.blamed and not as_json:
         where = f"{address(verdict.run)} --task {next(iter(verdict.blamed))}"
-        click.echo(printable(f"\nRead a failed trial with: agentgym show {where}"))
+        click.echo(printable(f"\nRead a trial that did not pass with: agentgym show {where}"))
     if markdown:
         write_text(markdown, verdict.markdown())
     if junit:

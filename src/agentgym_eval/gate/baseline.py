@@ -2,22 +2,25 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import StringConstraints
+from pydantic import NonNegativeInt, StringConstraints, model_validator
 
 from ..core.documents import Document, Spec
 from ..core.errors import InputError
 from ..core.files import replace_text
 from ..core.message import Json, to_json
+from ..ledger import Attempt
 from ..report import Run
+from ..stats.paired import Tally
 from .history import Pool
 
 MAX_DEPTH = 200
 """The newest trials of a task that are kept. More would add next to nothing."""
-_FACTS = ["asks", "prompt", "grader"]
+FORMAT = 2
+_FACTS = ["asks", "prompt", "grader", "grader_imports", "target"]
 
 
 class _Agent(Spec):
@@ -33,18 +36,29 @@ class _User(Spec):
 
 
 class _Task(Spec):
-    results: Annotated[str, StringConstraints(pattern=r"^[PF]+$", max_length=MAX_DEPTH)]
-    """Passed or failed, newest first."""
+    results: Annotated[str, StringConstraints(pattern=r"^[PFU]+$", max_length=MAX_DEPTH)]
+    """Passed, failed or undecided, newest first."""
     version: str
     asks: str
     prompt: str
     grader: str
+    grader_imports: str | None = None
+    target: str | None = None
+    """The digest of the expected end state. Release 0.1.0 stored neither this nor `grader_imports`."""
+    reported_outages: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    """How many trials met an outage that the agent's code or a tool reported, and out of how many. None if none did."""
+
+    @model_validator(mode="after")
+    def _counts_fit(self) -> Self:
+        if self.reported_outages and self.reported_outages[0] > self.reported_outages[1]:
+            raise ValueError("more trials met an outage than were played")
+        return self
 
 
 class Baseline(Spec):
     """The results of every full run of one unchanged agent, and the versions that they hold for."""
 
-    agentgym_baseline: Literal[1]
+    agentgym_baseline: Literal[1, 2]
     suite: str
     run: str
     pooled: tuple[str, ...]
@@ -53,6 +67,8 @@ class Baseline(Spec):
     user: _User
     judge: str
     budgets: dict[str, Any]
+    unscored_left_out: bool = True
+    """Some trials come from release 0.1.0, which dropped unscored trials or played them again."""
     tasks: dict[str, _Task]
 
     @classmethod
@@ -62,14 +78,15 @@ class Baseline(Spec):
         agent = {name: plan["agent"][name] for name in ["name", "settings", "is_model"]}
         tasks = {
             task: _Task(
-                results="".join("P" if attempt.outcome == "passed" else "F" for attempt in attempts[:MAX_DEPTH]),
+                results="".join(map(_mark, attempts[:MAX_DEPTH])),
                 version=plan["task_versions"][task],
-                **{name: plan["task_facts"][task][name] for name in _FACTS},
+                reported_outages=(pool.reported[task], pool.played[task]) if pool.reported[task] else None,
+                **{name: plan["task_facts"][task].get(name) for name in _FACTS},
             )
             for task, attempts in pool.attempts.items()
         }
         return cls(
-            agentgym_baseline=1,
+            agentgym_baseline=2,
             suite=plan["suite"]["name"],
             run=run.id,
             pooled=tuple(pool.runs),
@@ -78,6 +95,7 @@ class Baseline(Spec):
             user=_User(name=plan["user"]["name"], version=plan["versions"]["user"]),
             judge=plan["judge"]["name"],
             budgets=plan["budgets"],
+            unscored_left_out=pool.unscored_left_out,
             tasks=tasks,
         )
 
@@ -86,6 +104,9 @@ class Baseline(Spec):
         document = Document(Path(path))
         if not isinstance(document.data, dict) or "agentgym_baseline" not in document.data:
             raise InputError(f"{path} is not a baseline; write one with `agentgym baseline --out FILE`")
+        written = document.data["agentgym_baseline"]
+        if isinstance(written, int) and written > FORMAT:
+            raise InputError(f"{path} was written by a newer agentgym-eval; upgrade to read it")
         return document.validate(cls)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -93,8 +114,9 @@ class Baseline(Spec):
 
     def text(self) -> str:
         """JSON with a line for each task, which keeps its diffs readable."""
-        fields = self.model_dump()
-        tasks = ",\n".join(f"    {to_json(task)}: {to_json(row)}" for task, row in fields.pop("tasks").items())
+        fields = self.model_dump(exclude={"tasks"}) | {"agentgym_baseline": FORMAT}
+        rows = {task: row.model_dump(exclude_none=True) for task, row in self.tasks.items()}
+        tasks = ",\n".join(f"    {to_json(task)}: {to_json(row)}" for task, row in rows.items())
         head = "".join(f'  "{name}": {to_json(value)},\n' for name, value in fields.items())
         return f'{{\n{head}  "tasks": {{\n{tasks}\n  }}\n}}\n'
 
@@ -114,7 +136,17 @@ class Baseline(Spec):
         }
 
     def history(self, tasks: list[str]) -> NDArray[np.int8]:
-        """A row for each task: 1 passed, 0 failed, and -1 past its end."""
+        """A row for each task: 1 passed, 0 failed or undecided, and -1 past its end."""
         rows = [[int(mark == "P") for mark in self.tasks[task].results] for task in tasks]
         width = max(map(len, rows))
         return np.array([row + [-1] * (width - len(row)) for row in rows], dtype=np.int8)
+
+    def undisturbed(self, tasks: list[str]) -> Tally:
+        """For each task, how many trials met no reported outage, and out of how many."""
+        rows = (self.tasks[task] for task in tasks)
+        counts = (row.reported_outages or (0, len(row.results)) for row in rows)
+        return Tally.of((played - met, played) for met, played in counts)
+
+
+def _mark(attempt: Attempt) -> str:
+    return {"passed": "P", "failed": "F", "unscored": "U"}[attempt.outcome]

@@ -36,6 +36,8 @@ class Health:
     agent: str
     runs: list[str]
     tasks: int
+    undecided: int
+    """How many trials are undecided. Every figure counts them as not passed."""
     k: int
     pass_hat: stats.Estimate
     saturated: bool
@@ -58,6 +60,8 @@ class Health:
         yield f"Suite {self.suite} with agent {self.agent}: {size}"
         room = "The suite is saturated: it can show a regression, but no gain. Add harder tasks."
         yield f"pass^{self.k} is {with_interval(self.pass_hat)}. {room if self.saturated else ''}"
+        if self.undecided:
+            yield f"Undecided, and counted as not passed: {counted(self.undecided, 'trial')}."
         lists = {
             "Ready to graduate from capability to regression": self.graduates,
             f"Smoke or critical, but passing under {RELIABLE:.0%} of the time": self.unreliable,
@@ -83,9 +87,9 @@ def health(run: Run) -> Health:
     def estimate(tasks: list[str], k: int) -> stats.Estimate:
         return stats.pass_hat([counts[task] for task in tasks], k, [facts[task]["weight"] for task in tasks])[k]
 
-    k = min(DEFAULT_K, max(scored for _, scored in counts.values()))
+    k = min(DEFAULT_K, max(trials for _, trials in counts.values()))
     overall = estimate(list(counts), k)
-    reliable = {task for task, (passed, scored) in counts.items() if passed >= RELIABLE * scored}
+    reliable = {task for task, (passed, trials) in counts.items() if passed >= RELIABLE * trials}
     proven = {task for task in reliable if counts[task][1] >= ENOUGH_TRIALS}
     held = {task for task in counts if any(map(is_hold_out, facts[task]["splits"]))}
     rest = [task for task in counts if task not in held]
@@ -94,12 +98,13 @@ def health(run: Run) -> Health:
         agent=pool.plan["agent"]["name"],
         runs=pool.runs,
         tasks=len(counts),
+        undecided=pool.undecided,
         k=k,
         pass_hat=overall,
         saturated=(overall.value or 0) >= RELIABLE,
         graduates=[task for task in counts if task in proven and facts[task]["tier"] == "capability"],
         unreliable=[t for t in counts if t not in reliable and (facts[t]["critical"] or facts[t]["tier"] == "smoke")],
-        never_passed=[task for task, (passed, scored) in counts.items() if not passed and scored >= ENOUGH_TRIALS],
+        never_passed=[task for task, (passed, trials) in counts.items() if not passed and trials >= ENOUGH_TRIALS],
         hold_out=_gap(estimate(rest, 1), estimate(sorted(held), 1)) if held and rest else None,
         variance=Variance.of(Tally.of(counts.values())),
     )

@@ -17,11 +17,14 @@ from ..stats.planning import Pilot
 from ..stats.sequential import ALPHA, Look, schedule
 
 COLLAPSE_TRIALS, CRITICAL_TRIALS = 12, 40
+# The p-values at which reported outages are clearly more than the baseline's, and are worth a full-size look.
+_CLEARLY_MORE, _PERHAPS_MORE = 0.007, 0.2
+_HARDLY_DISTURBED = 0.98
 # Wald's test between a critical task that passes 95% of the time and one that passes half.
 _PER_FAILURE, _PER_PASS, _CLEARED = log(0.5 / 0.05), log(0.5 / 0.95), log(0.01)
 
 Draw = Callable[[Ints], Tally]
-"""The counts among each task's first so many trials, which are played if they have not been."""
+"""The counts among each task's first so many trials, which are played if they have not been. All of them count."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Rules:
 
 
 class Finding(NamedTuple):
-    check: Literal["suite", "collapse", "critical", "forbidden", "floor"]
+    check: Literal["suite", "collapse", "critical", "forbidden", "floor", "ceiling", "outages"]
     tasks: tuple[int, ...] = ()
 
 
@@ -57,7 +60,7 @@ class Checks:
 
     rules: Rules
     history: NDArray[np.int8]
-    """A row of the baseline's results for each task, newest first: 1 passed, 0 failed, and -1 past its end."""
+    """A row of the baseline's results for each task, newest first: 1 passed, 0 did not, and -1 past its end."""
     weights: Floats
     critical: NDArray[np.bool_]
     draw: Draw
@@ -70,8 +73,8 @@ class Checks:
     drop: float | None = field(default=None, init=False)
     ruled_out: float | None = field(default=None, init=False)
     """Drops in pass^k above this are ruled out. Only a test of fixed size says so."""
-    undecided: list[int] = field(default_factory=list, init=False)
-    """Tasks that a check of their own could neither clear nor block."""
+    unsettled: tuple[int, ...] = field(default=(), init=False)
+    """Critical tasks that could be neither cleared nor blocked."""
 
     def __post_init__(self) -> None:
         self.base = Tally((self.history == 1).sum(axis=1), (self.history >= 0).sum(axis=1))
@@ -105,18 +108,8 @@ class Checks:
         return self._critical_tasks() or self._suite() or self._collapse() or self._full_size()
 
     def _critical_tasks(self) -> Finding | None:
-        """Each against an absolute floor, until its own trials settle it."""
-        waiting, wanted = self.critical.copy(), np.zeros_like(self.base.scored)
-        blocked = log(max(waiting.sum(), 1) / 0.02)
-        while waiting.any() and wanted.max() < CRITICAL_TRIALS:
-            wanted += waiting
-            passed, scored = self.draw(wanted)
-            evidence = passed * _PER_PASS + (scored - passed) * _PER_FAILURE
-            if (evidence >= blocked).any():
-                return Finding("critical", _indices(evidence >= blocked))
-            waiting &= evidence > _CLEARED
-        self.undecided += _indices(waiting)
-        return None
+        below, self.unsettled = _against_floor(self.critical, self.draw)
+        return Finding("critical", below) if below else None
 
     def _suite(self) -> Finding | None:
         rules, looks = self.rules, (Look(self.rules.trials, ALPHA, 0.0),)
@@ -142,16 +135,11 @@ class Checks:
     def _collapse(self) -> Finding | None:
         """One task that stops working hardly moves the mean, so each that used to pass must pass once."""
         wanted = np.full_like(self.base.scored, self.rounds)
-        passed, scored = self.draw(wanted)
-        waiting = passed == 0
-        waiting[waiting] = self._would_be_a_collapse(self.base.only(waiting))
-        # Trials that could not be scored are made up for, within reason.
-        while (short := waiting & (scored < COLLAPSE_TRIALS)).any() and wanted.max() < CRITICAL_TRIALS:
-            wanted += short
-            passed, scored = self.draw(wanted)
-            waiting &= passed == 0
-        self.undecided += _indices(short)
-        collapsed = waiting & ~short
+        collapsed = self.draw(wanted).passed == 0
+        collapsed[collapsed] = self._would_be_a_collapse(self.base.only(collapsed))
+        while collapsed.any() and wanted.max() < COLLAPSE_TRIALS:
+            wanted += collapsed
+            collapsed &= self.draw(wanted).passed == 0
         if self.draw_fresh and collapsed.any():  # the provider may have broken it for the baseline too
             collapsed[collapsed] = self._would_be_a_collapse(self.draw_fresh(wanted * collapsed).only(collapsed))
         return Finding("collapse", _indices(collapsed)) if collapsed.any() else None
@@ -169,11 +157,8 @@ class Checks:
             return None
         self._bound()
         candidate = self.draw(np.full_like(self.base.scored, rules.trials))
-        enough = candidate.scored >= rules.k
-        self.undecided += _indices(~enough)
-        if enough.any():
-            self.pass_hat = float(np.average(candidate.only(enough).all_pass(rules.k), weights=self.weights[enough]))
-        return Finding("floor") if enough.all() and round(self.pass_hat or 0, 9) < rules.min_pass_hat else None
+        self.pass_hat = float(np.average(candidate.all_pass(rules.k), weights=self.weights))
+        return Finding("floor") if round(self.pass_hat, 9) < rules.min_pass_hat else None
 
     def _bound(self) -> float:
         """Bound the drop in pass^k on equal numbers of trials, and return the least that it can be."""
@@ -191,6 +176,51 @@ class Checks:
         self.drop, reach = paired.drop(base.only(even), candidate.only(even), self.rules.k, self.weights[even])
         self.ruled_out = self.drop + reach
         return self.drop - reach
+
+
+def more_outages(checks: Checks, draw: Draw, base: Draw) -> Finding | None:
+    """Whether the candidate reports clearly more outages than the baseline, once `checks` have found nothing.
+
+    A trial that is played again may hide a failure. So here a trial "passes" if it met no reported outage.
+    """
+    for rounds in sorted({checks.rounds, max(checks.rounds, checks.rules.trials)}):
+        wanted = np.full_like(checks.base.scored, rounds)
+        old, new = base(wanted), draw(wanted)
+        p = paired.suite_test(old, new, checks.rules.k, checks.weights).exact
+        if p <= _CLEARLY_MORE:
+            return Finding("outages", _indices(new.passed * old.scored < old.passed * new.scored))
+        if p > _PERHAPS_MORE:
+            break
+    # An outage may be rare in the suite and common in a critical task. The floor is fair only where the baseline has
+    # next to none, which a task's own few trials cannot show.
+    if old.passed.sum() < _HARDLY_DISTURBED * old.scored.sum():
+        return None
+    below, _ = _against_floor(checks.critical & (old.passed == old.scored), draw)
+    return Finding("outages", below) if below else None
+
+
+def never_scored(checks: Checks, draw: Draw) -> tuple[int, ...]:
+    """The tasks of which nothing was seen, though each got more trials. Here a trial "passes" if it was scored."""
+    wanted = np.full_like(checks.base.scored, checks.rounds)
+    unseen = draw(wanted).passed == 0
+    while unseen.any() and wanted.max() < COLLAPSE_TRIALS:
+        wanted += unseen
+        unseen &= draw(wanted).passed == 0
+    return _indices(unseen)
+
+
+def _against_floor(tasks: NDArray[np.bool_], draw: Draw) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Play each of these tasks until its own trials settle it. Returns those below the floor, and the unsettled."""
+    waiting, wanted = tasks.copy(), np.zeros(len(tasks), dtype=np.int64)
+    blocked = log(max(waiting.sum(), 1) / 0.02)
+    while waiting.any() and wanted.max() < CRITICAL_TRIALS:
+        wanted += waiting
+        passed, trials = draw(wanted)
+        evidence = passed * _PER_PASS + (trials - passed) * _PER_FAILURE
+        if (evidence >= blocked).any():
+            return _indices(evidence >= blocked), ()
+        waiting &= evidence > _CLEARED
+    return (), _indices(waiting)
 
 
 def _indices(chosen: NDArray[np.bool_]) -> tuple[int, ...]:

@@ -2,37 +2,42 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median_low
 from typing import Any, Unpack
 
-import numpy as np
-
 from ..agents import AgentLike, choose_agent
 from ..core.errors import InputError
+from ..core.files import fingerprint
+from ..core.message import Json
 from ..core.threads import run_in_background
 from ..ledger import DEFAULT_LEDGER, Ledger
 from ..report import Run, printable
 from ..report.changes import differences, mismatch
-from ..report.comparison import DEFAULT_K
+from ..report.comparison import DEFAULT_K, Move
 from ..report.text import cast
 from ..report.words import counted, listed
 from ..runner.options import Execution, check_options
 from ..runner.plan import Plan
 from ..runner.spending import Spending
 from ..stats.intervals import Ints
-from ..stats.paired import Tally
 from ..suites import SuiteLike
 from .baseline import Baseline
-from .checks import Checks, Draw, Finding, Rules
-from .findings import conclude
+from .checks import Rules
+from .earlier import Earlier
+from .findings import Examination, conclude, unchecked
 from .history import find_run
-from .trials import Forbidden, Incomplete, Trials, open_run
+from .tree import project_folders, tree_version
+from .trials import Continued, Counts, Side, Trials
 from .verdict import Verdict
 
 DEFAULT_TRIALS = 8
+# The parts of a verdict that are stored, and given again for as long as it stands.
+_STANDING = ["verdict", "reasons", "incomplete", "blamed", "rounds", "k", "p", "drop", "ruled_out", "detectable_drop"]
 
 BaselineLike = Baseline | Run | str | os.PathLike[str]
 
@@ -47,6 +52,7 @@ class GateOptions(Execution, total=False):
     strict: bool
     interleave: AgentLike | None
     force: bool
+    outputs: Iterable[str | os.PathLike[str]]
 
 
 def gate(suite: SuiteLike, agent: AgentLike, baseline: BaselineLike, **options: Unpack[GateOptions]) -> Verdict:
@@ -65,11 +71,13 @@ def gate(suite: SuiteLike, agent: AgentLike, baseline: BaselineLike, **options: 
         strict: Too little power is a failure too, after a full-size try at ruling the drop out.
         interleave: The baseline's agent, to be played beside the candidate in place of its stored trials.
         force: Go on although the user, tasks or graders differ from the baseline's.
+        outputs: Files that the caller will write the verdict to. They do not count as a change of the working tree.
     """
     check_options(options, GateOptions)
     if options.get("resume"):
         raise InputError("a gate takes no `resume`: it continues by itself when it is given the same candidate")
     plan = Plan.of(suite, agent, options)
+    run_in_background(plan.suite.check_references())
     path = options.get("ledger", DEFAULT_LEDGER)
     base = _baseline(baseline, path, plan)
     ids = [task.id for task in plan.suite.tasks]
@@ -78,42 +86,139 @@ def gate(suite: SuiteLike, agent: AgentLike, baseline: BaselineLike, **options: 
     problem = mismatch(changed, base.run)
     if unknown:
         problem = (
-            f"the baseline has no scored trial of {listed(unknown)}. To re-baseline, run its agent on the present "
+            f"the baseline has no finished trial of {listed(unknown)}. To re-baseline, run its agent on the present "
             "suite (`agentgym run`). --force gates the other tasks"
         )
     if problem and (not options.get("force") or unknown == ids):
         return Verdict("inconclusive", [problem], plan.suite.name, base.run, changed, incomplete=True, left_out=unknown)
 
-    ids = [task for task in ids if task in base.tasks]
-    plan = replace(plan, suite=plan.suite.select(ids))
+    if unknown:
+        ids = [task for task in ids if task in base.tasks]
+        plan = replace(plan, suite=plan.suite.select(ids))
     rules = _rules(options, median_low(len(base.tasks[task].results) for task in ids))
-    run_in_background(plan.suite.check_references())
-    schedule, candidate, fresh = _sides(plan, base, rules, Ledger(path, create=True), options)
-    tasks, history = plan.suite.tasks, base.history(ids)
-    weights, critical = np.array([t.weight for t in tasks], dtype=float), np.array([t.critical for t in tasks])
+    interleaved = _interleaved(plan, base, options)
+    verdict = Verdict(
+        "inconclusive",
+        [],
+        plan.suite.name,
+        base.run,
+        changed,
+        strict=rules.strict,
+        pooled=len(base.pooled),
+        baseline_undecided=sum(base.tasks[task].results.count("U") for task in ids),
+        left_out=unknown,
+        unchecked=list(unchecked(base, ids)),
+    )
 
-    # A block stands: it is looked for in the stored trials, under the first gate's schedule, before any is played.
-    first = replace(rules, **schedule, min_pass_hat=rules.min_pass_hat if schedule["k"] == rules.k else None)
-    checks = Checks(first, history, weights, critical, candidate.stored, fresh.stored if fresh else None)
-    finding: Finding | None = None
-    stopped = None
-    with suppress(Incomplete, Forbidden):
-        finding = checks.run()
-    if not finding:
-        draw = candidate.draw if options.get("quiet") else _announced(candidate, plan, base)
-        checks = Checks(rules, history, weights, critical, draw, fresh.draw if fresh else None)
-        try:
-            finding = checks.run()
-        except Incomplete as reason:
-            stopped = str(reason)
-        except Forbidden:
-            finding = Finding("forbidden")
-        finally:
-            candidate.close()
-            if fresh:
-                fresh.close()
-    verdict = Verdict("inconclusive", [], plan.suite.name, base.run, changed, left_out=unknown, pooled=len(base.pooled))
-    return conclude(verdict, tasks, checks, finding, stopped, candidate, fresh)
+    ledger = Ledger(path, create=True)
+    earlier, terms = Earlier(ledger, plan), partial(_terms, rules, base, interleaved is not None)
+    ending = earlier.standing(terms)
+    if ending:
+        return _restored(verdict, ending["verdict"], ledger)
+    run = earlier.open_run(_gate_record(plan, agent, rules, ledger, earlier, options))
+    verdict, check = _play(verdict, plan, interleaved, base, rules, run, earlier, options)
+    if check:
+        earlier.let_stand(run, check, terms(check), _stored(verdict))
+    elif verdict.exit_status == 0:
+        earlier.settle(run)
+    return verdict
+
+
+def _play(
+    verdict: Verdict,
+    plan: Plan,
+    interleaved: Plan | None,
+    base: Baseline,
+    rules: Rules,
+    run: Run,
+    earlier: Earlier,
+    options: GateOptions,
+) -> tuple[Verdict, str | None]:
+    """The verdict, and the check behind it if it stands."""
+    seed, ids = run.plan["seed"], [task.id for task in plan.suite.tasks]
+    carried, costs = earlier.carried(run), run.known_costs
+    if interleaved:
+        interleaved = replace(interleaved, seed=seed)
+        beside = earlier.open_beside(run, interleaved)
+        costs += beside.known_costs
+    spending = Spending(options.get("max_cost"), costs)
+
+    with ExitStack() as stack:
+        seeded = plan if seed == plan.seed else replace(plan, seed=seed)
+        candidate = stack.enter_context(closing(Trials(seeded, run, options, spending)))
+        side = candidate.count if options.get("quiet") else _announced(candidate, plan, base)
+        fresh = None
+        if interleaved:
+            fresh = stack.enter_context(closing(Trials(interleaved, beside, options, spending, watched=False)))
+        own = whole = Examination(rules, plan.suite.tasks, base, side, fresh.count if fresh else None)
+        if carried:
+            whole = replace(own, candidate=Continued(carried, ids, side), earlier=[old for old, _ in carried])
+            if fresh and interleaved:
+                whole.fresh = Continued(earlier.carried_beside(carried, interleaved), ids, fresh.count)
+        for old, tasks in carried:
+            for attempt in old.results:
+                if attempt.task in tasks:
+                    candidate.note_forbidden(attempt, attempt.figures["forbidden"])
+        for exam in _examinations(own, whole, earlier.schedule):
+            if not exam.run():
+                break
+    return conclude(verdict, exam, candidate, fresh)
+
+
+def _examinations(own: Examination, whole: Examination, first: Json | None) -> Iterator[Examination]:
+    """All of these must let the build go on, so trying again never clears it more often than the first try would.
+
+    `own` has only this run's trials. `whole` has those of open runs before them, and `first` is their schedule.
+    """
+    rules = own.rules
+    if first:
+        # A gate that was given far too many trials and then stopped must not bind the next to play them.
+        trials = min(first["trials"], max(rules.trials, DEFAULT_TRIALS))
+        begun = replace(rules, trials=trials, k=min(first["k"], trials), sequential=first["sequential"])
+        if begun != rules:
+            yield replace(whole, rules=replace(begun, strict=False, min_pass_hat=None))
+    if whole is not own:
+        yield whole
+    yield own
+
+
+def _gate_record(
+    plan: Plan, agent: object, rules: Rules, ledger: Ledger, earlier: Earlier, options: GateOptions
+) -> Json:
+    """What a later gate needs to continue this one."""
+    outputs = [str(Path(file).resolve()) for file in options.get("outputs", [])]
+    tree = None
+    if ledger.path:
+        tree = tree_version(project_folders(plan, agent), ledger.path, outputs + earlier.outputs)
+    schedule = {name: getattr(rules, name) for name in ["trials", "k", "sequential"]}
+    return {"schedule": schedule, "tree": tree, "outputs": outputs}
+
+
+def _terms(rules: Rules, base: Baseline, interleaved: bool, check: str) -> Json:
+    """The question that a check answered. Under other terms the same trials are examined again."""
+    against: Json = {"baseline": [base.agent.version, base.agent.settings, base.unscored_left_out, interleaved]}
+    match check:
+        case "suite":
+            return against | {"margin": rules.margin}
+        case "collapse":
+            return against
+        case "outages":
+            return against | {"reported": fingerprint([task.reported_outages for task in base.tasks.values()])}
+        case "floor":
+            return {"floor": rules.min_pass_hat, "k": rules.k}
+        case "ceiling":
+            return {"ceiling": rules.max_cost_per_success}
+    return {}
+
+
+def _stored(verdict: Verdict) -> Json:
+    fields = verdict.to_json()
+    return {name: fields[name] for name in [*_STANDING, "run", "moved"]}
+
+
+def _restored(verdict: Verdict, stored: Json, ledger: Ledger) -> Verdict:
+    moved = [Move(move["task"], tuple(move["before"]), tuple(move["after"]), move["p"]) for move in stored["moved"]]
+    return replace(verdict, run=Run(ledger, stored["run"]), moved=moved, **{name: stored[name] for name in _STANDING})
 
 
 def _baseline(given: BaselineLike, ledger: str | os.PathLike[str] | None, plan: Plan) -> Baseline:
@@ -139,21 +244,6 @@ def _rules(options: GateOptions, depth: int) -> Rules:
     return rules
 
 
-def _sides(
-    plan: Plan, base: Baseline, rules: Rules, ledger: Ledger, options: GateOptions
-) -> tuple[dict[str, Any], Trials, Trials | None]:
-    """The schedule of the first gate of this candidate, its trials, and those of the baseline's agent."""
-    old = _interleaved(plan, base, options)
-    schedule = {name: getattr(rules, name) for name in ["trials", "k", "sequential"]}
-    run = open_run(ledger, plan, {"schedule": schedule})
-    seed, first = run.plan["seed"], run.plan["gate"]["schedule"]
-    old = old and replace(old, seed=seed)
-    old_run = old and open_run(ledger, old, {"schedule": first}, beside=run.id)
-    spending = Spending(options.get("max_cost"), run.known_costs + (old_run.known_costs if old_run else []))
-    fresh = Trials(old, old_run, options, spending, watched=False) if old and old_run else None
-    return first, Trials(replace(plan, seed=seed), run, options, spending), fresh
-
-
 def _interleaved(plan: Plan, base: Baseline, options: GateOptions) -> Plan | None:
     """The plan of the baseline's agent, if that is to be played afresh."""
     if (given := options.get("interleave")) is None:
@@ -170,16 +260,16 @@ def _interleaved(plan: Plan, base: Baseline, options: GateOptions) -> Plan | Non
     return replace(plan, agent=agent, agent_version=None)
 
 
-def _announced(candidate: Trials, plan: Plan, base: Baseline) -> Draw:
+def _announced(candidate: Trials, plan: Plan, base: Baseline) -> Side:
     size = counted(len(plan.suite.tasks), "task")
-    if candidate.run.scored:
-        size += f", {counted(candidate.run.scored, 'trial')} stored"
+    if candidate.run.finished:
+        size += f", {counted(candidate.run.finished, 'trial')} stored"
     print(printable(f"Gating {candidate.run.id} against {base.run}: {size}; {cast(plan.record)}"), file=sys.stderr)
 
-    def draw(wanted: Ints) -> Tally:
-        before, tally = candidate.played, candidate.draw(wanted)
+    def count(wanted: Ints) -> Counts:
+        before, counts = candidate.played, candidate.count(wanted)
         if candidate.played > before + 1:
             print(f"  {counted(candidate.played, 'trial')} played", file=sys.stderr)
-        return tally
+        return counts
 
-    return draw
+    return count

@@ -1,6 +1,7 @@
 """Find a run by its id, commit or branch, and the other runs of the same agent."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from ..core.errors import InputError, clip
 from ..core.message import Json
 from ..ledger import Attempt, Ledger
 from ..report import Run
-from ..report.changes import agent_identity, differences
+from ..report.changes import agent_identity, differences, same_test
 from ..runner.plan import git
 
 _COMMITS_BACK = 1000
@@ -55,7 +56,7 @@ def _candidates(ledger: Ledger, name: str | None, commits: list[str], suite: str
 
 def is_full(run: Run) -> bool:
     """It played all that it planned, whatever the results were."""
-    return not run.gated and "monitor" not in run.plan and not run.missing and run.scored > 0
+    return not run.gated and "monitor" not in run.plan and not run.missing and run.finished > 0
 
 
 def _why_not_full(run: Run) -> str:
@@ -84,13 +85,19 @@ def _choose(runs: list[Run], name: str | None, like: Json | None) -> Run:
 
 @dataclass
 class Pool:
-    """The scored trials of every full run in which one agent met the same tasks, graders and user."""
+    """The finished trials of every full run in which one agent met the same tasks, graders and user."""
 
     plan: Json
     """That of the run which was asked for, with the tasks that other runs of its commit add."""
     runs: list[str] = field(default_factory=list)
     attempts: dict[str, list[Attempt]] = field(default_factory=dict)
-    """For each task, newest first."""
+    """For each task, its scored and undecided trials, newest first."""
+    played: Counter[str] = field(default_factory=Counter)
+    """For each task, how many trials were played, finished or not."""
+    reported: Counter[str] = field(default_factory=Counter)
+    """How many of those met an outage that the agent's code or a tool reported."""
+    unscored_left_out: bool = False
+    """It holds a run of release 0.1.0, which played any unscored trial again."""
 
     @classmethod
     def around(cls, run: Run) -> "Pool":
@@ -99,31 +106,38 @@ class Pool:
         plans = {id: plan for id, plan in run.ledger.runs() if "monitor" not in plan}
         alike = {id: plan for id, plan in plans.items() if _setup(plan) == _setup(run.plan)}
         pool = cls(run.plan | {part: dict(run.plan[part]) for part in ["tasks", "task_facts", "task_versions"]})
-        origins, seen = set(), set()
+        graded: dict[str, dict[str, list[Run]]] = {}  # for each run that was played and each task, its gradings
+        seen: dict[object, str] = {}
         for id in reversed(alike):
             other = run if id == run.id else Run(run.ledger, id)
             origin = id
-            while "regraded" in plans.get(origin, {}):
+            while plans[origin].get("regraded") in plans:
                 origin = plans[origin]["regraded"]
             # An agent that draws on the trial's seed repeats itself, and a copy is no new evidence.
             results = other.plan["seed"], tuple((a.task, a.outcome) for a in other.results)
-            if not is_full(other) or (other.failed and other.passed and results in seen):
+            is_copy = 0 < other.passed < other.finished and seen.get(results, origin) != origin
+            if is_copy or not is_full(other):
                 continue
-            tasks = [task for task in other.plan["tasks"] if (origin, task) not in origins and pool._admit(other, task)]
-            for task in tasks:
-                origins.add((origin, task))
-                pool.attempts.setdefault(task, []).extend(reversed(other.finished_by_task[task]))
-            if tasks:
+            tasks = [task for task in other.plan["tasks"] if pool._admit(other, task)]
+            if any(task not in graded.get(origin, {}) for task in tasks):
                 pool.runs.append(id)
+            for task in tasks:
+                graded.setdefault(origin, {}).setdefault(task, []).append(other)
             if len(tasks) == len(other.plan["tasks"]):
-                seen.add(results)
+                seen[results] = origin
+        for origin, gradings in graded.items():
+            pool._add(run if origin == run.id else Run(run.ledger, origin), gradings)
         pool.attempts = {task: pool.attempts[task] for task in pool.plan["tasks"] if pool.attempts.get(task)}
         return pool
 
     @cached_property
     def counts(self) -> dict[str, tuple[int, int]]:
-        """For each task, how many trials passed and how many were scored."""
+        """For each task, how many trials passed and how many were finished. An undecided one did not pass."""
         return {task: (sum(a.outcome == "passed" for a in found), len(found)) for task, found in self.attempts.items()}
+
+    @property
+    def undecided(self) -> int:
+        return sum(attempt.undecided for found in self.attempts.values() for attempt in found)
 
     def _admit(self, run: Run, task: str) -> bool:
         own, other = self.plan, run.plan
@@ -132,12 +146,38 @@ class Pool:
             if any(facts["prompt"] == prompt for facts in own["task_facts"].values()):
                 for part in ["tasks", "task_facts", "task_versions"]:
                     own[part][task] = other[part][task]
-        return task in own["tasks"] and _test(own, task) == _test(other, task)
+        if task not in own["tasks"] or not same_test(own, other, task):
+            return False
+        # Where the run that was asked for lacks a fact, the rest must at least agree with one another.
+        own["task_facts"][task] = other["task_facts"][task] | own["task_facts"][task]
+        return True
+
+    def _add(self, origin: Run, gradings: dict[str, list[Run]]) -> None:
+        """The trials of one run that was played, given its regrades too."""
+        self.played.update(attempt.task for attempt in origin.results if attempt.task in gradings)
+        self.reported.update(task for task, _ in met_reported_outage(origin) if task in gradings)
+        for task, runs in gradings.items():
+            self.attempts.setdefault(task, []).extend(_first_verdicts(runs, task))
+            self.unscored_left_out |= "target" not in origin.plan["task_facts"][task]
+
+
+def met_reported_outage(run: Run) -> set[tuple[str, int]]:
+    """The task and number of each trial with an attempt that ended in a reported outage, whatever came after."""
+    return {(attempt.task, attempt.number) for attempt in run.attempts if attempt.unscored_kind == "reported outage"}
+
+
+def _first_verdicts(gradings: list[Run], task: str) -> list[Attempt]:
+    """Each trial as it was first scored, so that regrading with the same graders cannot lower a baseline.
+
+    The gradings and the result are both newest first.
+    """
+    found: dict[int, Attempt] = {}
+    for run in reversed(gradings):
+        for attempt in run.finished_by_task[task]:
+            if attempt.number not in found or found[attempt.number].undecided:
+                found[attempt.number] = attempt
+    return [found[number] for number in sorted(found, reverse=True)]
 
 
 def _setup(plan: Json) -> object:
     return plan["suite"]["name"], agent_identity(plan), plan["versions"]["user"], plan["budgets"], plan.get("recorded")
-
-
-def _test(plan: Json, task: str) -> object:
-    return plan["task_versions"][task], plan["task_facts"][task]["grader"]

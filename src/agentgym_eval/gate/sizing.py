@@ -38,6 +38,8 @@ class Design:
 class Sizing:
     run: str
     tasks: int
+    undecided: int
+    """How many of the pilot's trials are undecided. They count as not passed, as they do in the gate."""
     k: int
     drop: float
     precision: float
@@ -65,6 +67,8 @@ class Sizing:
             for design in self.designs
         ]
         yield Table(header, rows)
+        if self.undecided:
+            yield f"Undecided, and counted as not passed: {counted(self.undecided, 'trial')}."
         yield "These are rough: a pilot of 50 tasks and 4 trials can be off by a third."
 
 
@@ -75,7 +79,7 @@ def size_suite(run: Run, *, drop: float = 0.1, precision: float = 0.05, k: int =
     pool = Pool.around(run)
     tally = Tally.of(pool.counts.values())
     if Variance.of(tally) is None:
-        raise InputError(f"a pilot needs two scored trials of two tasks, and run {run.id} has fewer; use --trials 4")
+        raise InputError(f"a pilot needs two finished trials of two tasks, and run {run.id} has fewer; use --trials 4")
     pilot, attempts = Pilot.of(tally), [attempt for task in pool.attempts.values() for attempt in task]
     costs = [usage["cost"] for attempt in attempts for usage in attempt.usage.values()]
     total = total_cost(costs) if costs else None
@@ -88,4 +92,5 @@ def size_suite(run: Run, *, drop: float = 0.1, precision: float = 0.05, k: int =
         now = pilot.detectable_drop(tasks, trials, k)
         return Design(trials, now, needed, cost, pilot.tasks_to_measure(precision, trials, k))
 
-    return Sizing(run.id, len(pool.counts), k, drop, precision, each, [design(k << step) for step in range(4)])
+    designs = [design(k << step) for step in range(4)]
+    return Sizing(run.id, len(pool.counts), pool.undecided, k, drop, precision, each, designs)

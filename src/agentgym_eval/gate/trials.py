@@ -1,24 +1,29 @@
 """The trials that a gate asks for: from the ledger where they are stored, and played where they are not."""
 
-import numpy as np
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from ..core.files import fingerprint
-from ..core.message import Json
+import numpy as np
+from numpy.typing import NDArray
+
 from ..core.threads import run_in_background
 from ..core.trial import Trial
-from ..ledger import Ledger
+from ..ledger import Attempt
 from ..report import Run
-from ..report.words import counted, listed
+from ..report.words import counted, listed, one_line
 from ..runner.options import Execution
 from ..runner.plan import Plan
 from ..runner.player import Player
 from ..runner.spending import Spending
 from ..stats.intervals import Ints
-from ..stats.paired import Tally
+from .history import met_reported_outage
 
-MAX_UNSCORED = 0.1
-_NOT_PLAYED, _UNSCORED, _FAILED, _PASSED = range(4)
-_CODES = {"unscored": _UNSCORED, "failed": _FAILED, "passed": _PASSED}
+MAX_TRIES = 3
+"""How often one gate plays a trial that meets outages. The rest of its replays are kept for a later gate."""
+_SURELY_DOWN = 5
+"""If this many trials are played together and all meet an outage, trying again at once would only use up replays."""
+_NOT_PLAYED, _OUTAGE, _AWAITS_GRADE, _UNDECIDED, _FAILED, _PASSED = range(6)
 
 
 class Incomplete(Exception):
@@ -29,14 +34,17 @@ class Forbidden(Exception):
     """A critical task's trial did what it must never do. That is not noise, so no more trials are needed."""
 
 
-def open_run(ledger: Ledger, plan: Plan, gate: Json, beside: str = "") -> Run:
-    """The run that an earlier gate began for this very candidate, or a new one. A seed or a commit makes no new one."""
-    record = plan.record
-    key = fingerprint(
-        record["suite"]["name"], record["versions"], record["agent"]["settings"], record["budgets"], beside
-    )
-    earlier = (id for id, stored in ledger.runs() if stored.get("gate", {}).get("key") == key)
-    return Run(ledger, next(earlier, None) or ledger.add_run(record | {"gate": gate | {"key": key}}))
+class Counts(NamedTuple):
+    """For each task, how many of the trials that were asked for are of each kind. None of them is an outage."""
+
+    passed: Ints
+    scored: Ints
+    undisturbed: Ints
+    """Those that met no outage reported by the agent's code or a tool."""
+
+
+Side = Callable[[Ints], Counts]
+"""Counts each task's first so many trials, and plays them if it has to."""
 
 
 class Trials:
@@ -50,56 +58,126 @@ class Trials:
         self._rows = {task.id: row for row, task in enumerate(self._tasks)}
         self._critical = {task.id for task in self._tasks if task.critical and watched}
         self._results = np.zeros((len(self._tasks), 0), dtype=np.int8)
+        self._disturbed = np.zeros((len(self._tasks), 0), dtype=bool)
         self._on_trial = options.get("on_trial")
-        self._tried: set[tuple[int, int]] = set()
-        for attempt in run.results:
-            self._note(attempt.task, attempt.number, attempt.outcome, attempt.figures["forbidden"])
+        self._tries = Counter[tuple[int, int]]()
+        self._last_outage = ""
+        self._read(run)
 
-    def draw(self, wanted: Ints) -> Tally:
-        """Trials that an earlier gate left unscored are tried again, once."""
+    def count(self, wanted: Ints) -> Counts:
+        """Raises `Incomplete` unless every one of these trials is finished, since any outage could hide a failure."""
         self._stop_if_forbidden()
-        numbers, rows = np.nonzero((self._within(wanted) & (self._results < _FAILED)).T)
-        slots = [slot for slot in zip(rows.tolist(), (numbers + 1).tolist(), strict=True) if slot not in self._tried]
-        if slots:
-            self._tried.update(slots)
-            run_in_background(self._player.play([(self._tasks[row], number) for row, number in slots], self._add))
-        return self.stored(wanted)
-
-    def stored(self, wanted: Ints) -> Tally:
-        """Like `draw`, but it plays nothing."""
+        self._widen(int(wanted.max()))
+        within = np.arange(self._results.shape[1]) < wanted[:, None]
+        for _ in range(MAX_TRIES):
+            if not self._play(within):
+                break
         self._stop_if_forbidden()
-        results = self._within(wanted) * self._results
-        if ((results > _NOT_PLAYED).sum(axis=1) < wanted).any():
-            raise Incomplete(self._player.halted or "trials are missing")
-        lost = (results == _UNSCORED).sum(axis=1)
-        if lost.sum() > MAX_UNSCORED * max(wanted.sum(), len(wanted)):
+        results = self._results
+        if self._player.halted and (within & (results < _UNDECIDED)).any():
+            raise Incomplete(self._player.halted)
+        lost = (within & (results < _UNDECIDED)).sum(axis=1)
+        if lost.any():
             hit = listed([task.id for task, count in zip(self._tasks, lost, strict=True) if count])
-            raise Incomplete(f"{lost.sum()} of {counted(wanted.sum(), 'trial')} could not be scored ({hit})")
-        return Tally((results == _PASSED).sum(axis=1), (results >= _FAILED).sum(axis=1))
+            raise Incomplete(
+                f"outages left {lost.sum()} of {counted(wanted.sum(), 'trial')} unscored ({hit}); "
+                f"the last: {one_line(self._last_outage, 200)}"
+            )
+        return Counts(
+            *((within & kind).sum(axis=1) for kind in [results == _PASSED, results >= _FAILED, ~self._disturbed])
+        )
+
+    def note_forbidden(self, attempt: Attempt | Trial, checks: list[str]) -> None:
+        if checks and attempt.task in self._rows:
+            self.forbidden.setdefault(attempt.task, f"{', '.join(checks)} in trial {attempt.number}")
 
     def close(self) -> None:
         self._player.close()
+
+    def _play(self, within: NDArray[np.bool_]) -> bool:
+        """Play what is missing or met an outage. Returns whether another try is worth it."""
+        numbers, rows = np.nonzero((within & (self._results < _UNDECIDED)).T)
+        slots = [slot for slot in zip(rows.tolist(), numbers.tolist(), strict=True) if self._may_try(slot)]
+        if not slots:
+            return False
+        self._tries.update(slots)
+        run_in_background(self._player.play([(self._tasks[row], index + 1) for row, index in slots], self._add))
+        lost = sum(self._results[slot] < _UNDECIDED for slot in slots)
+        if not lost:
+            return False
+        self._read(Run(self.run.ledger, self.run.id))  # which knows the trials that have used up their replays
+        self._stop_if_forbidden()
+        return not self._player.halted and (lost < len(slots) or lost < _SURELY_DOWN)
+
+    def _may_try(self, slot: tuple[int, int]) -> bool:
+        # The player grades what it found stored when it was made. It would play a later trial anew.
+        return self._tries[slot] < (1 if self._results[slot] == _AWAITS_GRADE else MAX_TRIES)
 
     def _stop_if_forbidden(self) -> None:
         if self._critical.intersection(self.forbidden):
             raise Forbidden
 
-    def _within(self, wanted: Ints) -> Ints:
-        self._widen(int(wanted.max()))
-        return np.asarray(np.arange(self._results.shape[1]) < wanted[:, None])
-
     def _widen(self, trials: int) -> None:
-        if (more := trials - self._results.shape[1]) > 0:
+        more = trials - self._results.shape[1]
+        if more > 0:
             self._results = np.pad(self._results, [(0, 0), (0, more)])
+            self._disturbed = np.pad(self._disturbed, [(0, 0), (0, more)])
+
+    def _read(self, run: Run) -> None:
+        for attempt in run.results:
+            self._note(attempt, attempt.figures["forbidden"])
+            if attempt.awaits_grade:
+                self._results[self._rows[attempt.task], attempt.number - 1] = _AWAITS_GRADE
+        for task, number in met_reported_outage(run):
+            self._disturbed[self._rows[task], number - 1] = True
 
     def _add(self, trial: Trial) -> None:
         self.played += 1
-        self._note(trial.task, trial.number, trial.outcome, trial.forbidden)
+        self._note(trial, trial.forbidden)
+        if trial.outage:
+            self._last_outage = trial.reason
         if self._on_trial:
             self._on_trial(trial, self.run)
 
-    def _note(self, task: str, number: int, outcome: str, forbidden: list[str]) -> None:
-        self._widen(number)
-        self._results[self._rows[task], number - 1] = _CODES[outcome]
-        if forbidden:
-            self.forbidden.setdefault(task, f"{', '.join(forbidden)} in trial {number}")
+    def _note(self, trial: Attempt | Trial, forbidden: list[str]) -> None:
+        self._widen(trial.number)
+        codes = {"passed": _PASSED, "failed": _FAILED, "unscored": _OUTAGE if trial.outage else _UNDECIDED}
+        self._results[self._rows[trial.task], trial.number - 1] = codes[trial.outcome]
+        self.note_forbidden(trial, forbidden)
+
+
+class Continued:
+    """A side whose trials are those of earlier runs, followed by new ones, as if the first had never stopped."""
+
+    def __init__(self, earlier: Sequence[tuple[Run, set[str]]], tasks: list[str], new: Side) -> None:
+        """`earlier` has each run, oldest first, with the tasks whose trials count."""
+        found: dict[str, list[tuple[bool, bool, bool]]] = {task: [] for task in tasks}
+        owed = Counter[str]()  # reported outages that were never played again; the next trial stands in for each
+        for run, counting in earlier:
+            disturbed = met_reported_outage(run)
+            for attempt in run.results:
+                task = attempt.task
+                if task not in counting:
+                    continue
+                reported = (task, attempt.number) in disturbed
+                if attempt.outage:
+                    owed[task] += reported
+                    continue
+                found[task].append((attempt.outcome == "passed", not attempt.undecided, not (reported or owed[task])))
+                owed[task] = max(owed[task] - 1, 0)
+
+        self._new = new
+        self._stored = np.array([len(found[task]) for task in tasks])
+        self._owed = np.array([owed[task] for task in tasks])
+        self._totals = np.zeros((len(tasks), self._stored.max() + 1, len(Counts._fields)), dtype=np.int64)
+        for row, task in enumerate(tasks):
+            if found[task]:
+                self._totals[row, 1 : len(found[task]) + 1] = np.cumsum(found[task], axis=0)
+
+    def __call__(self, wanted: Ints) -> Counts:
+        stored = np.minimum(wanted, self._stored)
+        old = Counts(*self._totals[np.arange(len(wanted)), stored].T)
+        new = self._new(wanted - stored)
+        standing_in = self._new(np.minimum(wanted - stored, self._owed))
+        undisturbed = old.undisturbed + new.undisturbed - standing_in.undisturbed
+        return Counts(old.passed + new.passed, old.scored + new.scored, undisturbed)

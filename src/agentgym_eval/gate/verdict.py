@@ -13,6 +13,8 @@ from ..report.comparison_page import changed_line, moved_table
 from ..report.layout import Block, as_markdown, as_text
 from ..report.words import counted, dollars, listed
 
+_COUNTS = ["planned", "scored", "unscored", "passed", "failed", "undecided", "outages", "replays"]
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -22,14 +24,16 @@ class Verdict:
     baseline: str
     changed: list[Difference]
     incomplete: bool = False
-    """Outages, a spending cap or mismatched versions left it inconclusive, and not a lack of power."""
+    """Outages, a spending cap, unscored tasks or mismatched versions left it inconclusive, and not a lack of power."""
     strict: bool = False
     run: Run | None = None
-    """All trials of this candidate. None if it could not be compared."""
+    """The trials of this gate, or of the one whose verdict stands. None if it could not be compared."""
     trials: int = 0
     """How many this call played."""
     pooled: int = 0
     """How many runs the baseline holds."""
+    baseline_undecided: int = 0
+    """How many of its trials of these tasks are undecided."""
     rounds: int = 0
     k: int | None = None
     p: float | None = None
@@ -39,10 +43,12 @@ class Verdict:
     detectable_drop: float | None = None
     """The fall in pass^k that is caught four times in five. None if none is."""
     blamed: dict[str, str] = field(default_factory=dict)
-    """The tasks behind a block, each with the reason for one of its failures."""
+    """The tasks behind a block, each with the reason for a trial that did not pass."""
     moved: list[Move] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    """What the baseline is too old to tell."""
 
     @property
     def exit_status(self) -> int:
@@ -58,7 +64,8 @@ class Verdict:
         run = self.run
         return vars(self) | {
             "run": run and run.id,
-            **{name: getattr(run, name, 0) for name in ["planned", "scored", "unscored", "passed"]},
+            **{name: getattr(run, name, 0) for name in _COUNTS},
+            "reported_outages": sum(run.reported_outages.values()) if run else 0,
             **{name: getattr(run, name, None) for name in ["cost", "cost_per_success"]},
             **{name: [asdict(item) for item in getattr(self, name)] for name in ["changed", "moved"]},
         }
@@ -67,17 +74,26 @@ class Verdict:
         return as_markdown(self._page())
 
     def junit(self) -> str:
-        """The verdict is one case and each task another. A task fails only if the block names it."""
+        """The verdict is one case and each task another. A task fails only if a trial did and a block names it."""
         problem: Literal["failure", "error", "skipped"] | None = None
         if self.verdict != "pass":
             problem = "failure" if self.verdict == "block" else "error" if self.exit_status else "skipped"
         cases = [Case("gate", problem, "; ".join(self.reasons), str(self))]
-        for task, (passed, scored) in self.run.counts.items() if self.run else []:
-            if task in self.blamed:
-                cases.append(Case(task, "failure", f"{passed} of {counted(scored, 'trial')} passed", self.blamed[task]))
-            else:
-                cases.append(Case(task, None if scored else "skipped", "no trial was scored"))
+        if self.run:
+            cases += [self._case(self.run, task) for task in self.run.counts]
         return junit(self.suite, cases)
+
+    def _case(self, run: Run, task: str) -> Case:
+        passed, scored = run.counts[task]
+        finished = run.tallies[task][1]
+        message = f"{passed} of {counted(finished, 'trial')} passed"
+        if finished > scored:
+            message += f", {finished - scored} undecided"
+        if task in self.blamed:
+            return Case(task, "failure" if passed < scored else "error", message, self.blamed[task])
+        if not finished:
+            return Case(task, "skipped", "no trial was scored")
+        return Case(task, "skipped" if finished > scored else None, message)
 
     def __str__(self) -> str:
         return as_text(self._page())
@@ -93,6 +109,7 @@ class Verdict:
         if fell := [move for move in self.moved if move.change < 0]:  # after so few rounds, most flaky tasks "rise"
             yield moved_table(fell)
         yield [f"Warning: {warning}." for warning in self.warnings]
+        yield [f"Not checked: {what}." for what in self.unchecked]
 
     def _figures(self) -> Iterator[str]:
         if (run := self.run) is None:
@@ -102,6 +119,13 @@ class Verdict:
             f"Run {run.id}: {run.planned} planned, {run.scored} scored ({run.passed} passed), {run.unscored} unscored; "
             f"{self.trials} played now. Runs in the baseline: {self.pooled}."
         )
+        if run.undecided or self.baseline_undecided:
+            yield (
+                f"Undecided, and counted as not passed: {counted(run.undecided, 'trial')} of the candidate "
+                f"and {self.baseline_undecided} of the baseline."
+            )
+        if run.replays or run.outages:
+            yield f"Played again after an outage: {counted(run.replays, 'time')}. Outages that remain: {run.outages}."
         if self.left_out:
             yield f"Left out of both sides: {listed(self.left_out)}."
         if self.p is not None:

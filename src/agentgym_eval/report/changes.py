@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from ..core.message import Json
 from .words import counted, listed, short_commit
 
+TARGET = "expected end state"
+
 
 @dataclass(frozen=True)
 class Difference:
     part: str
-    """commit, model, agent, prompt, suite, grader, user or budgets."""
+    """commit, model, agent, prompt, suite, expected end state, grader, user or budgets."""
     detail: str
     comparable: bool = True
     """False if a difference in the results could come from this and not from the agent."""
@@ -22,9 +24,6 @@ def differences(old: Json, new: Json) -> list[Difference]:
     """From two plans. The policy and the tools are the agent's side of the test, so they may change."""
     shared = [task for task in new["tasks"] if task in old["tasks"]]
 
-    def edited(fact: str) -> list[str]:
-        return [task for task in shared if old["task_facts"][task][fact] != new["task_facts"][task][fact]]
-
     def names(role: str, otherwise: str) -> str:
         before, after = old[role]["name"], new[role]["name"]
         return otherwise if before == after else f"{before} -> {after}"
@@ -36,16 +35,19 @@ def differences(old: Json, new: Json) -> list[Difference]:
         part = "model" if old["agent"]["is_model"] and new["agent"]["is_model"] else "agent"
         same_source = part == "model" or old["versions"]["agent"] == new["versions"]["agent"]
         found.append(Difference(part, names("agent", "its settings" if same_source else "its source or prompts")))
-    if prompts := edited("prompt"):
+    if prompts := differing(old, new, "prompt"):
         found.append(Difference("prompt", "the policy or the tools' descriptions"))
-    if asked := edited("asks"):
+    if asked := differing(old, new, "asks"):
         found.append(Difference("suite", f"edits to {listed(asked)}", comparable=False))
     elif not prompts and any(old["task_versions"][task] != new["task_versions"][task] for task in shared):
         found.append(Difference("suite", "the tools' code"))
+    moved = differing(old, new, "target")
+    if set(moved).difference(asked):
+        found.append(Difference(TARGET, listed(moved), comparable=False))
     if not len(shared) == len(old["tasks"]) == len(new["tasks"]):
         sizes = f"{len(old['tasks'])} -> {counted(len(new['tasks']), 'task')}, {len(shared)} in common"
         found.append(Difference("suite", sizes, comparable=bool(shared)))
-    if graded := edited("grader"):
+    if graded := differing(old, new, "grader", "grader_imports"):
         found.append(Difference("grader", names("judge", listed(graded)), comparable=False))
     if old["versions"]["user"] != new["versions"]["user"]:
         found.append(Difference("user", names("user", "its prompt, settings or personas"), comparable=False))
@@ -53,6 +55,29 @@ def differences(old: Json, new: Json) -> list[Difference]:
         budgets = " -> ".join(str(plan["budgets"] or "the tasks' own") for plan in [old, new])
         found.append(Difference("budgets", budgets, comparable=False))
     return found
+
+
+def differing(old: Json, new: Json, *facts: str) -> list[str]:
+    """The tasks of both plans that differ in any of these facts."""
+    before = old["task_facts"]
+    shared = (task for task in new["tasks"] if task in old["tasks"])
+    return [task for task in shared if not _agree(before[task], new["task_facts"][task], facts)]
+
+
+def same_test(old: Json, new: Json, task: str) -> bool:
+    """Whether a task asks, expects and grades the same in both plans."""
+    if old["task_versions"][task] != new["task_versions"].get(task):
+        return False
+    return _agree(old["task_facts"][task], new["task_facts"][task], ("grader", "grader_imports", "target"))
+
+
+def _agree(old: Json, new: Json, facts: tuple[str, ...]) -> bool:
+    """A fact is compared only where both sides have it, since release 0.1.0 stored fewer."""
+    for fact in facts:
+        before, after = old.get(fact), new.get(fact)
+        if before != after and before is not None and after is not None:
+            return False
+    return True
 
 
 def agent_identity(plan: Json) -> tuple[str, str]:
@@ -68,4 +93,10 @@ def mismatch(found: list[Difference], baseline: str) -> str | None:
     else:
         way = "run the baseline's agent again with the present suite and user (`agentgym run`)"
     changed = " and the ".join(map(str, blocking))
+    if any(difference.part == TARGET for difference in blocking):
+        return (
+            f"the {changed} changed: the reference now leaves other data behind, as when a tool or the date has "
+            f"changed. If that is intended, re-baseline: {way}, and export it with `agentgym baseline`. "
+            "--force compares them anyway"
+        )
     return f"the {changed} changed. To re-baseline, {way}. --force compares them anyway"

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import TypedDict
 
 from ..agents import Agent, AgentLike, choose_agent, play
+from ..core.blocking import run_inline
 from ..core.errors import InputError, clip
 from ..core.files import fingerprint
 from ..core.message import Json
@@ -14,6 +15,7 @@ from ..core.trial import Trial
 from ..domain import Domain
 from ..episode import Episode
 from ..graders import JudgeLike
+from ..report.changes import differing
 from ..suites import Suite, SuiteLike, load_suite
 from ..suites.suite import Names
 from ..task import Budgets, Task
@@ -82,10 +84,7 @@ class Plan:
         """The plan as the ledger keeps it."""
         agent, user, suite = self.agent, self.user, self.suite
         prompt = cache(_prompt_version)
-        facts = {
-            task.id: _facts(task, prompt(task.instructions, task.domain), suite.grader_versions[task.id])
-            for task in suite.tasks
-        }
+        facts = {task.id: _facts(task, prompt(task.instructions, task.domain), suite) for task in suite.tasks}
         return {
             "suite": {"name": suite.name, "source": suite.source},
             "agent": {
@@ -123,6 +122,8 @@ class Plan:
         changed += [f"the {part}" for part in ["seed", "budgets"] if stored[part] != now[part]]
         if stored["tasks"] != now["tasks"]:
             changed.append("the tasks or their numbers of trials")
+        elif differing(stored, now, "grader_imports"):
+            changed.append("the code that the graders import")
         edited = [
             task for task, version in stored["task_versions"].items() if now["task_versions"].get(task) != version
         ]
@@ -135,16 +136,27 @@ def _prompt_version(policy: str, domain: Domain) -> str:
     return fingerprint(policy, [tool.schema for tool in domain.tools.values()])
 
 
-def _facts(task: Task, prompt: str, grader: str) -> Json:
+def _facts(task: Task, prompt: str, suite: Suite) -> Json:
     """What reports and comparisons need to know of a task without loading its suite."""
     scenario = task.scenario.model_dump(exclude_defaults=True)
     reference = [[call.name, call.json] for call in task.reference]
     return {
         "asks": fingerprint(scenario, task.ticket, reference, task.start_version, task.budgets.model_dump()),
         "prompt": prompt,
-        "grader": grader,
+        "grader": suite.grader_versions[task.id],
+        "grader_imports": getattr(suite, "grader_imports", {}).get(task.id, ""),
+        "target": _target_digest(task),
         **{name: getattr(task, name) for name in ["tier", "tags", "splits", "critical", "weight"]},
     }
+
+
+def _target_digest(task: Task) -> str:
+    if task.domain.open_ended:  # its reference is only an example, and may take long to play
+        return ""
+    try:
+        return run_inline(task.target_digest())
+    except InputError:  # whether that stops the run is for `check_references` to say
+        return "broken"
 
 
 def _default_user(suite: Suite, agent: Agent) -> UserLike:

@@ -23,6 +23,7 @@ class Tally(NamedTuple):
 
     passed: Ints
     scored: Ints
+    """How many trials count. In the gate an undecided trial does, as one that did not pass."""
 
     @classmethod
     def of(cls, counts: Iterable[tuple[int, int]]) -> "Tally":
