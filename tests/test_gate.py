@@ -1,33 +1,49 @@
 import json
 import runpy
+import sqlite3
 import subprocess
 import sys
+from argparse import Namespace
+from contextlib import closing
+from decimal import Decimal
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import yaml
-from helpers import ROOT, edit
+from helpers import ANSWER, RENEW, ROOT, edit
 
 import agentgym_eval as ag
 from agentgym_eval.gate import Baseline, compare, gate, health, size_suite
 from agentgym_eval.ledger import Ledger
+from agentgym_eval.report.changes import differences
+from agentgym_eval.report.run import MAX_REPLAYS
 
 LEDGER = ".agentgym/ledger.db"
 BOT = """
 import random, re
 from pathlib import Path
 
+from agentgym_eval.core.errors import Outage, Undecided, Unscored
+
 BROKEN, FLAKY, RASH, COST = {}, {}, [], 0.01
+UNDECIDED, GIVES_UP = {}, {}
 
 async def agent(chat):
     task = int(re.search(r"case (\\d+)", chat.opening)[1])
-    if Path(f"down-{task}").exists():
-        raise ConnectionError("no route")
+    if Path(f"down-{task}").exists() or Path(f".agentgym/down-{task}").exists():
+        raise Outage("no route")
+    if random.Random(f"undecided {chat.seed}").random() < UNDECIDED.get(task, 0):
+        raise Undecided("nobody can tell")
+    tried = Path(f".agentgym/tried-{chat.seed}")
+    if random.Random(f"gives up {chat.seed}").random() < GIVES_UP.get(task, 0) and not tried.exists():
+        tried.touch()
+        raise Unscored("no answer in time")
     chat.record("stand-in", 10, 1, cost=COST)
     if task in RASH:
         await chat.call("check_card", {"card": "40112"})
-    fails = task in BROKEN or Path(f"drift-{task}").exists() or random.Random(chat.seed).random() < FLAKY.get(task, 0)
+    drifted = Path(f"drift-{task}").exists() or Path(f".agentgym/drift-{task}").exists()
+    fails = task in BROKEN or drifted or random.Random(chat.seed).random() < FLAKY.get(task, 0)
     await chat.say("No." if fails else "It is 5.")
 """
 
@@ -47,6 +63,12 @@ def suite(library):
     (library / "suite.yaml").write_text("domain: library.py:library\nuser: none\n")
     write()
     return write
+
+
+@pytest.fixture
+def outside():
+    """Switches for the bot that are no part of the working tree, as a provider's state is not."""
+    return lambda name: Path(".agentgym", name)
 
 
 def bot(name="bot", **settings):
@@ -82,7 +104,7 @@ def test_a_clean_build_stops_early_and_says_what_it_could_have_seen(suite, cli_g
     assert "not a full run" in agentgym("baseline", found["run"], status=2).stderr
 
     fixed = cli_gate("new.py:agent", base, "--fixed")
-    assert (fixed["verdict"], fixed["trials"], fixed["drop"]) == ("pass", 100, 0)
+    assert (fixed["verdict"], fixed["trials"], fixed["drop"]) == ("pass", 160, 0)
     assert fixed["ruled_out"] == pytest.approx(1.645**2 * 4 / 160)
 
 
@@ -121,19 +143,280 @@ def test_a_critical_task_blocks_although_the_mean_is_level(suite, cli_gate):
     assert cli_gate("rash.py:agent", base, status=1)["trials"] == 0
 
 
-def test_outages_are_listed_and_never_a_regression_or_a_pass(suite, cli_gate):
+def everywhere(rate):
+    return dict.fromkeys(range(20), rate)
+
+
+def cases(file):
+    """What JUnit says is wrong with each case."""
+    return {c.get("name"): (c[0].tag, c[0].get("message")) for c in ElementTree.parse(file).iter("testcase") if len(c)}
+
+
+def test_outages_are_played_again_and_never_a_regression_or_a_pass(suite, cli_gate, outside):
     base = run()
     for task in range(6):
-        Path(f"down-{task}").touch()
+        outside(f"down-{task}").touch()
     found = cli_gate(bot(), base, status=3)
-    assert (found["verdict"], found["left_out"]) == ("inconclusive", [f"t{n}" for n in range(6)])
-    assert (found["planned"], found["scored"], found["unscored"]) == (20, 14, 6)
+    assert (found["verdict"], "6 tasks: t0, t1" in found["reasons"][0]) == ("inconclusive", True)
+    assert [found[name] for name in ["planned", "scored", "outages", "replays"]] == [20, 14, 6, 6]
     for task in range(1, 6):
-        Path(f"down-{task}").unlink()
-    assert "t0" in cli_gate(bot(), base, status=3)["reasons"][0], "one task that is never scored is no pass either"
-    Path("down-0").unlink()
-    after = cli_gate(bot(), base)
-    assert (after["verdict"], after["run"], after["trials"]) == ("pass", found["run"], 3)
+        outside(f"down-{task}").unlink()
+    assert "1 of 20 trials unscored (task t0)" in cli_gate(bot(), base, status=3)["reasons"][0]
+    outside("down-0").unlink()
+    after = gate("library", bot(), base)
+    assert (after.verdict, after.run.id, after.trials) == ("pass", found["run"], 41)
+    assert "Played again after an outage: 15 times" in str(after)
+
+
+def test_an_outage_that_outlasts_every_replay_neither_passes_nor_blocks(suite, cli_gate, outside):
+    base = run()
+    for task in range(20):
+        outside(f"down-{task}").touch()
+    found = [cli_gate(bot(), base, status=3) for _ in range(MAX_REPLAYS + 2)]
+    assert [each["trials"] for each in found] == [20] * (MAX_REPLAYS + 1) + [0]
+    assert (found[-1]["undecided"], "--agent-version" in found[-1]["reasons"][0]) == (20, True)
+
+
+def test_undecided_trials_block_are_played_once_and_are_never_called_failed(suite, cli_gate):
+    base, vague = run(), bot("vague", UNDECIDED={4: 1})
+    found = cli_gate(vague, base, "--junit", "gate.xml", "--markdown", "gate.md", status=1)
+    assert (found["failed"], found["replays"], found["undecided"]) == (0, 0, found["unscored"])
+    assert found["blamed"]["t4"].startswith("undecided: ")
+    assert cases("gate.xml")["t4"] == (
+        "error",
+        f"0 of {found['undecided']} trials passed, {found['undecided']} undecided",
+    )
+    page = Path("gate.md").read_text()
+    assert ("Undecided, and counted as not passed" in page, "fail" in page) == (True, False)
+
+
+def test_undecided_trials_count_on_the_baselines_side_too(suite, cli_gate, agentgym):
+    agent = bot(UNDECIDED=everywhere(0.1))
+    base = run(agent)
+    marks = "".join(task.results for task in Baseline.of(base).tasks.values())
+    assert (len(marks), marks.count("U"), marks.count("F")) == (160, base.undecided, 0)
+    assert cli_gate(agent, base, "--seed", 1)["baseline_undecided"] == base.undecided > 0
+    assert health(base).undecided == size_suite(base).undecided == base.undecided
+    assert health(base).pass_hat.value == pytest.approx(base.pass_hat[4].value)
+    assert f"not passed: {base.undecided} trials" in agentgym("health", base.id).stdout
+
+
+@pytest.mark.parametrize(("share", "status"), [(0.3, 0), (0.7, 3)])
+def test_a_largely_undecided_baseline_gives_no_pass(suite, cli_gate, share, status):
+    base = run(bot(UNDECIDED=everywhere(share)))
+    found = cli_gate(bot("clear"), base, status=status)
+    assert (found["verdict"], "baseline's trials are undecided" in found["reasons"][0]) == ("inconclusive", True)
+
+
+def test_a_task_that_is_never_scored_on_either_side_is_no_pass(suite, cli_gate):
+    agent = bot(UNDECIDED={7: 1})
+    base = run(agent)
+    assert "no trial of task t7 could be scored" in cli_gate(agent, base, status=3)["reasons"][0]
+    assert "task t7" in cli_gate(bot("clear"), base)["warnings"][0]
+
+
+def test_more_reported_outages_than_the_baseline_had_never_exit_0(suite, cli_gate):
+    base, slow = run(), bot("slow", GIVES_UP=everywhere(0.2))
+    first = cli_gate(slow, base, status=3)
+    assert ("clearly more outages" in first["reasons"][0], first["failed"], first["outages"]) == (True, 0, 0)
+    assert first["replays"] == first["reported_outages"] > 0
+    for options in [[], ["--seed", 3], ["--tasks", "t0"], ["--trials", 1]]:
+        Path("notes.txt").write_text(str(options))
+        assert cli_gate(slow, base, *options, status=3)["reasons"] == first["reasons"]
+
+    as_slow = run(slow, seed=1)
+    as_slow = run(slow, seed=1, resume=as_slow.id)
+    Baseline.of(ag.regrade(as_slow)).save("slow.json")
+    assert (
+        sum((task.reported_outages or [0])[0] for task in Baseline.load("slow.json").tasks.values()) == as_slow.replays
+    )
+    assert cli_gate(slow, "slow.json")["verdict"] == "pass"
+
+
+def test_reported_outages_in_one_critical_task_are_not_lost_in_the_suite(suite, cli_gate):
+    suite({3: {"critical": True}})
+    found = cli_gate(bot("slow", GIVES_UP={3: 0.6}), run(), status=3)
+    assert "(task t3)" in found["reasons"][0]
+
+
+def test_after_exit_0_the_next_gate_plays_afresh_with_new_seeds(suite, outside):
+    base = run()
+    first, second = (gate("library", bot(), base) for _ in range(2))
+    assert (first.verdict, second.verdict, first.trials, second.trials) == ("pass", "pass", 60, 60)
+    assert not {trial.seed for trial in first.run.trials} & {trial.seed for trial in second.run.trials}
+    assert ag.load_run().id == second.run.id
+    outside("drift-2").touch()
+    assert gate("library", bot(), base).verdict == "block"
+
+
+def test_a_strict_gate_continues_until_one_exits_0(suite, cli_gate):
+    suite(tasks=3)
+    base = run(trials=4)
+    played = [cli_gate(bot(), base, "--strict", status=3)["trials"] for _ in range(2)]
+    played += [cli_gate(bot(), base)["trials"] for _ in range(2)]
+    assert [count > 0 for count in played] == [True, False, False, True]
+
+
+@pytest.mark.parametrize("repository", [False, True])
+@pytest.mark.parametrize(
+    ("file", "reused"),
+    [
+        ("project/data/articles.db", False),
+        ("project/ignored.bin", False),
+        ("library/notes.bin", False),
+        ("agents/examples.bin", False),
+        ("project/.venv/lib/python3/site-packages/client-2.0.dist-info/RECORD", False),
+        ("project/__pycache__/x.pyc", True),
+        ("project/out/gate.xml", True),
+        ("elsewhere.txt", True),
+    ],
+)
+def test_a_gate_that_stopped_reuses_its_passes_only_on_an_unchanged_tree(
+    suite, library, agentgym, monkeypatch, tmp_path, repository, file, reused
+):
+    for folder in ["agents", "project/.venv", "project/deep"]:
+        Path(folder).mkdir(parents=True)
+    agent = str(tmp_path / bot("agents/bot"))
+    Path("project/.venv/pyvenv.cfg").touch()
+    Path("project/.gitignore").write_text("ignored.bin\n")
+    Baseline.of(run(agent)).save("base.json")
+    monkeypatch.chdir("project")
+    if repository:
+        git("init", "-q")
+        monkeypatch.chdir("deep")
+    command = ["gate", library, "--agent", agent, "--baseline", tmp_path / "base.json", "--ledger", "own.db", "--json"]
+    agentgym(*command, "--junit", tmp_path / "project/out/gate.xml", "--max-cost", 0.255, status=3)
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_text("new")
+    assert json.loads(agentgym(*command).stdout)["trials"] == (35 if reused else 60)
+
+
+def test_a_tree_too_large_to_see_is_taken_to_have_changed(suite, cli_gate, monkeypatch):
+    base = run()
+    monkeypatch.setattr("agentgym_eval.gate.tree.MAX_FILES", 2)
+    cli_gate(bot(), base, "--max-cost", 0.255, status=3)
+    assert cli_gate(bot(), base)["trials"] == 60
+
+
+def test_the_trials_of_a_gate_that_stopped_can_still_block_but_not_clear(suite, cli_gate):
+    base = run()
+    cli_gate(bot(), base, "--max-cost", 0.555, status=3)
+    Path("drift-1").touch()
+    assert list(cli_gate(bot(), base, status=1)["blamed"]) == ["t1"], "its passes came from another tree"
+
+    label = ["--agent-version", "2"]
+    for task in range(10):
+        Path(f"drift-{task}").touch()
+    stopped = cli_gate(bot(), base, *label, "--max-cost", 0.155, status=3)
+    for task in range(10):
+        Path(f"drift-{task}").unlink()
+    cli_gate(bot(), base, *label, "--tasks", "t19")
+    found = cli_gate(bot(), base, *label, "--trials", 2, status=1)
+    assert (found["run"], stopped["run"] in found["warnings"][0]) == (stopped["run"], True)
+
+
+def test_a_block_stands_on_any_tasks_and_in_a_merged_ledger_until_a_version_changes(suite, library, cli_gate, agentgym):
+    Baseline.of(run()).save("base.json")
+    Path("drift-1").touch()
+    first = cli_gate(bot(), "base.json", status=1)
+    assert "stands until the version" in first["reasons"][1]
+    Path("drift-1").unlink()
+    agentgym("merge", LEDGER, "--ledger", "other.db")
+    for options in [["--tasks", "t5"], ["-k", 1], ["--ledger", "other.db"]]:
+        again = cli_gate(bot(), "base.json", *options, status=1)
+        assert (again["trials"], again["blamed"], again["moved"]) == (0, first["blamed"], first["moved"])
+    edit(library / "library.py", "9 to 5", "9 to 6")
+    assert cli_gate(bot(), "base.json")["verdict"] == "pass"
+
+
+def test_accepting_a_blocked_agent_as_the_baseline_lifts_its_block(suite, cli_gate):
+    base, worse = run(), bot("worse", BROKEN=[1])
+    cli_gate(worse, base, status=1)
+    cli_gate(worse, run(worse))
+
+
+def test_breaking_a_module_that_a_tool_imports_is_seen(library, agentgym):
+    (library / "opening.py").write_text("def hours():\n    return '9 to 5'\n")
+    edit(library / "library.py", 'return "9 to 5"', "return opening.hours()")
+    edit(library / "library.py", "import agentgym_eval as ag", "import agentgym_eval as ag\nimport opening")
+    Path("careful.py").write_text(
+        "async def agent(chat):\n"
+        "    if await chat.call('opening_hours', {}) == '9 to 5':\n"
+        f"        await chat.call(**{RENEW!r})\n"
+        f"    return {ANSWER!r}\n"
+    )
+
+    def status(command, *options):
+        arguments = [command, "library", "--agent", "careful.py:agent", "--user", "none", *options]
+        return subprocess.run([sys.executable, "-B", "-m", "agentgym_eval", *arguments], capture_output=True).returncode
+
+    assert status("run", "--trials", "8") == 0
+    agentgym("baseline", "--out", "base.json")
+    assert status("gate", "--baseline", "base.json") == 0
+    edit(library / "opening.py", "9 to 5", "never")
+    assert status("gate", "--baseline", "base.json") == 1
+
+
+@pytest.mark.parametrize("wrap", [lambda n: Namespace(weeks=n), lambda n: Path(str(n)), Decimal])
+def test_a_bad_closure_does_not_inherit_the_passes_of_a_good_one(library, wrap):
+    def make(setting):
+        async def agent(chat):
+            await chat.call("renew", {"loan_id": "L7", "weeks": int(str(getattr(setting, "weeks", setting)))})
+            return ANSWER
+
+        return agent
+
+    base = run(make(wrap(2)), user=None)
+    assert [gate(library, make(wrap(weeks)), base, user=None).exit_status for weeks in [2, 1]] == [0, 1]
+
+
+def test_a_moved_end_state_is_named_and_keeps_runs_apart(library, cli_gate, agentgym):
+    edit(library / "library.py", "[weeks, loan_id]", '[weeks * int(Path("rate").read_text()), loan_id]')
+    edit(library / "library.py", "from typing", "from pathlib import Path\nfrom typing")
+
+    def command(*arguments):
+        return subprocess.run([sys.executable, "-m", "agentgym_eval", *arguments], capture_output=True, text=True)
+
+    Path("rate").write_text("1")
+    assert command("run", "library", "--agent", "reference", "--trials", "8").returncode == 0
+    base = ag.load_run()
+    Path("rate").write_text("10")
+    (reason,) = cli_gate("reference", base, status=3)["reasons"]
+    assert ("expected end state (task renew)" in reason, "agentgym baseline" in reason) == (True, True)
+    cli_gate("reference", ag.regrade(base), status=3)
+    new = run("reference", seed=1)
+    assert "expected end state" in agentgym("compare", base.id, new.id, status=2).stderr
+    assert Baseline.of(new).pooled == (new.id,)
+    cli_gate("reference", new)
+
+
+def test_what_graders_import_is_compared_where_both_sides_recorded_it(suite):
+    suite(tasks=1)
+    plan = run().plan
+
+    def importing(version):
+        return plan | {"task_facts": {"t0": plan["task_facts"]["t0"] | {"grader_imports": version}}}
+
+    assert [(d.part, d.comparable) for d in differences(importing("a"), importing("b"))] == [("grader", False)]
+    assert differences(importing(None), importing("b")) == []
+
+
+@pytest.mark.parametrize("source", ["file", "ledger"])
+def test_a_baseline_of_the_first_release_works_and_the_gate_says_what_it_lacks(library, cli_gate, source):
+    stored = ROOT / "tests" / "released_gate"
+    base = stored / "baseline.json"
+    if source == "ledger":
+        Path(LEDGER).parent.mkdir()
+        with closing(sqlite3.connect(LEDGER)) as db:
+            db.executescript((stored / "ledger.sql").read_text())
+        base = ag.load_run()
+        Baseline.of(base).save("again.json")
+        again = Baseline.load("again.json")
+        assert (again.agentgym_baseline, again.unscored_left_out, again.tasks["renew"].results) == (2, True, "P" * 12)
+    end_state, unscored = cli_gate("reference", base, "--user", "none")["unchecked"]
+    assert ("expected end state" in end_state, "left unscored trials out" in unscored) == (True, True)
+    cli_gate("flaky:1", base, "--user", "none", status=1)
+    assert cli_gate("reference", run("reference"))["unchecked"] == []
 
 
 def test_lack_of_power_fails_only_when_strict(suite, cli_gate):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import fisher_exact, norm, ttest_1samp
 
-from agentgym_eval.gate.checks import Checks, Rules
+from agentgym_eval.gate.checks import FAILED, PASSED, UNDECIDED, Checks, Finding, Rules
 from agentgym_eval.stats import paired, pass_hat
 from agentgym_eval.stats.planning import Pilot, Variance
 from agentgym_eval.stats.sequential import schedule
@@ -86,6 +86,23 @@ def test_an_agent_set_against_itself_is_blocked_within_the_stated_rate():
         blocked += checks.run() is not None
     assert 20 <= blocked <= 60
     assert 0.1 < checks.detectable < 0.3
+
+
+def test_undecided_trials_in_the_baseline_do_not_hide_that_a_task_collapsed():
+    def examine(rest):
+        history = np.full((50, 8), PASSED, dtype=np.int8)
+        history[0, :2], history[1:, :3] = rest, FAILED
+        asked = []
+
+        def draw(wanted):
+            asked.append(wanted[0])
+            return paired.Tally(wanted * (np.arange(50) > 0), wanted.copy())
+
+        return Checks(Rules(8, 4), history, np.ones(50), np.zeros(50, dtype=bool), draw).run(), max(asked)
+
+    run = next(n for n in range(12, 40) if fisher_exact([[0, n], [6, 2]], alternative="less").pvalue <= 0.01 / 50)
+    assert examine(UNDECIDED) == (Finding("collapse", (0,)), run)
+    assert examine(FAILED)[0] is None
 
 
 def test_the_planner_matches_known_sizes_and_its_two_directions_agree():

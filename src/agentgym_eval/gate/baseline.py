@@ -15,6 +15,7 @@ from ..core.message import Json, to_json
 from ..ledger import Attempt
 from ..report import Run
 from ..stats.paired import Tally
+from .checks import FAILED, NO_TRIAL, PASSED, UNDECIDED
 from .history import Pool
 
 MAX_DEPTH = 200
@@ -136,10 +137,11 @@ class Baseline(Spec):
         }
 
     def history(self, tasks: list[str]) -> NDArray[np.int8]:
-        """A row for each task: 1 passed, 0 failed or undecided, and -1 past its end."""
-        rows = [[int(mark == "P") for mark in self.tasks[task].results] for task in tasks]
+        """A row of results for each task, as the checks take them."""
+        codes = {"P": PASSED, "F": FAILED, "U": UNDECIDED}
+        rows = [[codes[mark] for mark in self.tasks[task].results] for task in tasks]
         width = max(map(len, rows))
-        return np.array([row + [-1] * (width - len(row)) for row in rows], dtype=np.int8)
+        return np.array([row + [NO_TRIAL] * (width - len(row)) for row in rows], dtype=np.int8)
 
     def undisturbed(self, tasks: list[str]) -> Tally:
         """For each task, how many trials met no reported outage, and out of how many."""

@@ -17,6 +17,7 @@ from ..stats.planning import Pilot
 from ..stats.sequential import ALPHA, Look, schedule
 
 COLLAPSE_TRIALS, CRITICAL_TRIALS = 12, 40
+PASSED, FAILED, UNDECIDED, NO_TRIAL = 1, 0, 2, -1
 # The p-values at which reported outages are clearly more than the baseline's, and are worth a full-size look.
 _CLEARLY_MORE, _PERHAPS_MORE = 0.007, 0.2
 _HARDLY_DISTURBED = 0.98
@@ -60,7 +61,7 @@ class Checks:
 
     rules: Rules
     history: NDArray[np.int8]
-    """A row of the baseline's results for each task, newest first: 1 passed, 0 did not, and -1 past its end."""
+    """A row of the baseline's results for each task, newest first, filled up with `NO_TRIAL`."""
     weights: Floats
     critical: NDArray[np.bool_]
     draw: Draw
@@ -77,7 +78,7 @@ class Checks:
     """Critical tasks that could be neither cleared nor blocked."""
 
     def __post_init__(self) -> None:
-        self.base = Tally((self.history == 1).sum(axis=1), (self.history >= 0).sum(axis=1))
+        self.base = Tally((self.history == PASSED).sum(axis=1), (self.history != NO_TRIAL).sum(axis=1))
         self.depth = int(np.sort(self.base.scored)[len(self.weights) // 2])
 
     @cached_property
@@ -93,7 +94,7 @@ class Checks:
 
     @property
     def can_see_a_collapse(self) -> bool:
-        return any(self._would_be_a_collapse(self.base))
+        return any(self._run_for_a_collapse(row) for row in range(len(self.weights)))
 
     @property
     def sensitive(self) -> bool:
@@ -135,18 +136,31 @@ class Checks:
     def _collapse(self) -> Finding | None:
         """One task that stops working hardly moves the mean, so each that used to pass must pass once."""
         wanted = np.full_like(self.base.scored, self.rounds)
-        collapsed = self.draw(wanted).passed == 0
-        collapsed[collapsed] = self._would_be_a_collapse(self.base.only(collapsed))
-        while collapsed.any() and wanted.max() < COLLAPSE_TRIALS:
-            wanted += collapsed
-            collapsed &= self.draw(wanted).passed == 0
-        if self.draw_fresh and collapsed.any():  # the provider may have broken it for the baseline too
-            collapsed[collapsed] = self._would_be_a_collapse(self.draw_fresh(wanted * collapsed).only(collapsed))
-        return Finding("collapse", _indices(collapsed)) if collapsed.any() else None
+        needed = np.zeros_like(wanted)
+        for row in _indices(self.draw(wanted).passed == 0):
+            needed[row] = self._run_for_a_collapse(row)
+        while (wanted < needed).any():
+            wanted += wanted < needed
+            needed[self.draw(wanted).passed > 0] = 0
+        collapsed = _indices(needed > 0)
+        if self.draw_fresh and collapsed:  # the provider may have broken it for the baseline too
+            passed, trials = self.draw_fresh(wanted * (needed > 0))
+            collapsed = tuple(row for row in collapsed if self._is_a_collapse(passed[row], trials[row], needed[row]))
+        return Finding("collapse", collapsed) if collapsed else None
 
-    def _would_be_a_collapse(self, base: Tally) -> list[bool]:
-        counts = zip(base.passed.tolist(), base.scored.tolist(), strict=True)
-        return [paired.task_test(b, n, 0, COLLAPSE_TRIALS) <= 0.01 / len(self.weights) for b, n in counts]
+    def _run_for_a_collapse(self, row: int) -> int:
+        """How many trials in a row without a pass show that a task has collapsed, or 0 if it is not watched.
+
+        Undecided trials in the baseline do not take a task off the watch. They only make the run longer.
+        """
+        passed, trials = self.base.passed[row], self.base.scored[row]
+        if not self._is_a_collapse(passed + (self.history[row] == UNDECIDED).sum(), trials, COLLAPSE_TRIALS):
+            return 0
+        runs = range(COLLAPSE_TRIALS, CRITICAL_TRIALS + 1)
+        return next((run for run in runs if self._is_a_collapse(passed, trials, run)), 0)
+
+    def _is_a_collapse(self, base_passed: int, base_trials: int, run: int) -> bool:
+        return paired.task_test(int(base_passed), int(base_trials), 0, int(run)) <= 0.01 / len(self.weights)
 
     def _full_size(self) -> Finding | None:
         """What cannot be read from a run that stopped early."""
@@ -169,7 +183,7 @@ class Checks:
         else:
             candidate = self.draw(np.minimum(size, self.base.scored))
             newest = np.arange(self.history.shape[1]) < candidate.scored[:, None]
-            base = Tally(((self.history == 1) & newest).sum(axis=1), candidate.scored)
+            base = Tally(((self.history == PASSED) & newest).sum(axis=1), candidate.scored)
         even = (base.scored == candidate.scored) & (base.scored >= self.rules.k)
         if not even.any():
             return 0.0
