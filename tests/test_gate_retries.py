@@ -69,6 +69,7 @@ class World:
             case "judge":
                 return "It is 5, gibberish."
             case "bad request":
+                await chat.call("price", {"order": 0})  # so that the request holds something of the agent's
                 await chat.ask(self.model)
             case "reported outage":
                 raise ag.Unscored("no answer in time")

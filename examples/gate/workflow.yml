@@ -20,7 +20,7 @@ jobs:
           python-version: "3.12"
       - run: pip install -r requirements.txt
 
-      # With the ledger carried over, "Re-run jobs" continues the same trials and cannot retry until green.
+      # With the ledger carried over, a block stands when jobs are run again, and a gate that stopped continues.
       - uses: actions/cache/restore@v4
         with:
           path: .agentgym
