@@ -35,19 +35,19 @@ def differences(old: Json, new: Json) -> list[Difference]:
         part = "model" if old["agent"]["is_model"] and new["agent"]["is_model"] else "agent"
         same_source = part == "model" or old["versions"]["agent"] == new["versions"]["agent"]
         found.append(Difference(part, names("agent", "its settings" if same_source else "its source or prompts")))
-    if prompts := differing(old, new, "prompt"):
+    if prompts := _differing(old, new, "prompt"):
         found.append(Difference("prompt", "the policy or the tools' descriptions"))
-    if asked := differing(old, new, "asks"):
+    if asked := _differing(old, new, "asks"):
         found.append(Difference("suite", f"edits to {listed(asked)}", comparable=False))
     elif not prompts and any(old["task_versions"][task] != new["task_versions"][task] for task in shared):
         found.append(Difference("suite", "the tools' code"))
-    moved = differing(old, new, "target")
+    moved = _differing(old, new, "target")
     if set(moved).difference(asked):
         found.append(Difference(TARGET, listed(moved), comparable=False))
     if not len(shared) == len(old["tasks"]) == len(new["tasks"]):
         sizes = f"{len(old['tasks'])} -> {counted(len(new['tasks']), 'task')}, {len(shared)} in common"
         found.append(Difference("suite", sizes, comparable=bool(shared)))
-    if graded := differing(old, new, "grader", "grader_imports"):
+    if graded := _differing(old, new, "grader", "grader_imports"):
         found.append(Difference("grader", names("judge", listed(graded)), comparable=False))
     if old["versions"]["user"] != new["versions"]["user"]:
         found.append(Difference("user", names("user", "its prompt, settings or personas"), comparable=False))
@@ -57,7 +57,7 @@ def differences(old: Json, new: Json) -> list[Difference]:
     return found
 
 
-def differing(old: Json, new: Json, *facts: str) -> list[str]:
+def _differing(old: Json, new: Json, *facts: str) -> list[str]:
     """The tasks of both plans that differ in any of these facts."""
     before = old["task_facts"]
     shared = (task for task in new["tasks"] if task in old["tasks"])

@@ -15,7 +15,6 @@ from ..core.trial import Trial
 from ..domain import Domain
 from ..episode import Episode
 from ..graders import JudgeLike
-from ..report.changes import differing
 from ..suites import Suite, SuiteLike, load_suite
 from ..suites.suite import Names
 from ..task import Budgets, Task
@@ -122,8 +121,6 @@ class Plan:
         changed += [f"the {part}" for part in ["seed", "budgets"] if stored[part] != now[part]]
         if stored["tasks"] != now["tasks"]:
             changed.append("the tasks or their numbers of trials")
-        elif differing(stored, now, "grader_imports"):
-            changed.append("the code that the graders import")
         edited = [
             task for task, version in stored["task_versions"].items() if now["task_versions"].get(task) != version
         ]
@@ -144,7 +141,7 @@ def _facts(task: Task, prompt: str, suite: Suite) -> Json:
         "asks": fingerprint(scenario, task.ticket, reference, task.start_version, task.budgets.model_dump()),
         "prompt": prompt,
         "grader": suite.grader_versions[task.id],
-        "grader_imports": getattr(suite, "grader_imports", {}).get(task.id, ""),
+        "grader_imports": suite.grader_imports[task.id],
         "target": _target_digest(task),
         **{name: getattr(task, name) for name in ["tier", "tags", "splits", "critical", "weight"]},
     }
