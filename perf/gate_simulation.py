@@ -133,11 +133,7 @@ def savings(builds, undecided=0):
     fixed = {(s, c): mixed(builds // 2, s, 50, 8, c, sequential=False)[0] for s, c in cells}
     target("fixed, one task of 50 breaks, worst shape", min(fixed[s, "one"] for s in SHAPES), least=0.93)
     target("fixed, a fifth of the tasks break, worst shape", min(fixed[s, "fifth"] for s in SHAPES), least=0.9)
-    broad = "fixed, every rate falls 5% on a regression suite"
-    if undecided:  # the target is for a baseline that passes 96%, and this one passes less, so it is noisier
-        print(f"       {broad}: {fixed['regression', 'broad']:.1%}")
-    else:
-        target(broad, fixed["regression", "broad"], least=0.88)
+    target("fixed, every rate falls 5% on a regression suite", fixed["regression", "broad"], least=0.88)
     for depth, clean_saving, regressed_saving in [(8, 2.2, 1.6), (32, 3.0, 2.5)]:
         name = f"sequential, baseline of {depth}"
         clean = [mixed(builds, shape, 50, 8, depth=depth) for shape in SHAPES]

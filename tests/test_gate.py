@@ -401,6 +401,23 @@ def test_what_graders_import_is_compared_where_both_sides_recorded_it(suite):
     assert differences(importing(None), importing("b")) == []
 
 
+def test_a_change_in_what_a_grader_imports_takes_a_regrade(suite, library, cli_gate):
+    (library / "wanted.py").write_text("WORD = 'is'\n")
+    (library / "own.py").write_text(
+        "import wanted\n\ndef says(trial):\n    return wanted.WORD in trial.messages[-1].text\n"
+    )
+    suite({0: {"graders": {"outcome": [{"python": "own.py:says"}]}}}, tasks=2)
+    base = run()
+    edit(library / "wanted.py", "'is'", "'It is'")
+    assert "agentgym regrade" in cli_gate(bot(), base, status=3)["reasons"][0]
+    cli_gate(bot(), ag.regrade(base))
+
+
+def test_how_a_gate_ended_is_not_taken_for_a_persons_label(suite, cli_gate, agentgym):
+    cli_gate(bot(), run())
+    assert "no labels yet" in agentgym("label", "--freeze", "labels.jsonl", status=2).stderr
+
+
 @pytest.mark.parametrize("source", ["file", "ledger"])
 def test_a_baseline_of_the_first_release_works_and_the_gate_says_what_it_lacks(library, cli_gate, source):
     stored = ROOT / "tests" / "released_gate"

@@ -114,6 +114,13 @@ def digest(task):
     return asyncio.run(task.target_digest())
 
 
+def test_a_salted_hash_does_not_let_a_wrong_password_pass():
+    body = 'state["notes"]["ada"] = {"password_hash": secrets.token_hex(16)}'
+    task = load({"reset(state, password: str)": body}, [("reset", {"password": "right"})], "object")
+    trials = [play(task, ("reset", {"password": password})) for password in ["right", "wrong"]]
+    assert [passes(task, trial) for trial in trials] == [True, None]
+
+
 OFFSETS = [
     "(date.today() + timedelta(days)).isoformat()",
     "(datetime.now() + timedelta(days)).isoformat()",

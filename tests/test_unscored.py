@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import random
+import threading
 import urllib.request
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from test_judge import verdict
 
 import agentgym_eval as ag
 from agentgym_eval import rl
+from agentgym_eval.gate import gate
 from agentgym_eval.report.run import MAX_REPLAYS
 
 
@@ -102,7 +104,7 @@ def test_the_model_reads_a_crash_without_a_traceback_or_key_and_the_report_count
 
 
 def test_a_reference_that_crashes_a_tool_is_refused_before_the_run():
-    with pytest.raises(ag.InputError, match="task t0 is broken.*pay crashed"):
+    with pytest.raises(ag.InputError, match=r"task t0 is broken.*pay crashed"):
         play(paying_suite(orders=[99]), pays)
     assert not Path(".agentgym").exists()
 
@@ -156,7 +158,7 @@ def test_blame_follows_the_status_and_not_the_client(server, client):
     for status in [400, 404, 422, 401, 403, 429, 503]:
         server.model("m", Raw({"error": {"message": "no"}}, status))
         outcomes[status] = kind(play(suite, lambda chat: client(f"{server.url}/chat/completions")).trials[0])
-    assert outcomes == dict.fromkeys([400, 404, 422], "failed") | dict.fromkeys([401, 403, 429, 503], "reported outage")
+    assert outcomes == dict.fromkeys([400, 404, 422], "failed") | dict.fromkeys([401, 403, 429, 503], "outage")
 
 
 def test_timeouts_and_cut_bodies_are_outages_in_any_client(scripted):
@@ -305,6 +307,7 @@ def test_no_sequence_of_resumes_and_regrades_lifts_the_figure(route, server):
             return f"gibberish {chat.seed}"
         else:
             await asyncio.to_thread(through_httpx, f"{server.url}/chat/completions")
+        return None
 
     server.model("m", Raw({"error": {"message": "malformed"}}, 400))
     options = {"trials": 4, "user": user, "judge": server.model("judge", judge), "concurrency": 24}
@@ -371,3 +374,19 @@ def test_the_cost_of_an_agent_that_reports_nothing_is_unknown():
 def test_impossible_usage_fails_its_own_trial_only():
     (trial,) = play(paying_suite(), lambda chat: chat.record("m", 2**70, 1)).trials
     assert "chat.record takes counts" in trial.reason
+
+
+def test_a_gate_that_met_a_total_outage_passes_once_it_is_over():
+    suite = paying_suite(50)
+    base = play(suite, pays, trials=8)
+
+    async def agent(chat):
+        if down.is_set():
+            raise ConnectionRefusedError
+        return await pays(chat)
+
+    down = threading.Event()
+    down.set()
+    assert [gate(suite, agent, base, quiet=True).exit_status for _ in range(2)] == [3, 3]
+    down.clear()
+    assert gate(suite, agent, base, quiet=True).verdict == "pass"

@@ -35,6 +35,11 @@ class Case:
         return asdict(self) | {"label": "pass" if passes else "fail"}
 
 
+def _stored(ledger: Ledger) -> list[Json]:
+    """People's labels. The ledger keeps among them how each gate ended."""
+    return [label for label in ledger.labels() if "case" in label]
+
+
 def _cases(run: Run, attempt: Attempt) -> dict[str, Case]:
     scores = run.ledger.trial(attempt).scores
     return {score.name: Case(run.id, attempt.task, attempt.number, score.case) for score in scores if score.case}
@@ -47,7 +52,7 @@ def to_label(run: Run, sample: int) -> list[Case]:
     if not judged:
         raise InputError(f"run {run.id} has no judged checks to label; run or regrade it with --judge")
     chance.shuffle(judged)
-    seen, chosen = {fingerprint(label["case"]) for label in run.ledger.labels()}, []
+    seen, chosen = {fingerprint(label["case"]) for label in _stored(run.ledger)}, []
     for attempt, name, value in judged:
         if (value is None or sample > 0) and (case := _cases(run, attempt)[name]).id not in seen:
             seen.add(case.id)
@@ -100,7 +105,7 @@ def _read_row(row: Any, run: Run, attempts: dict[tuple[str, str], Attempt]) -> t
 
 def freeze(ledger: Ledger, path: Path) -> int:
     """Write every labelled case, with its latest label, to a file that needs neither ledger nor suite."""
-    latest = {label["case"]: label for label in ledger.labels()}
+    latest = {label["case"]: label for label in _stored(ledger)}
     if not latest:
         raise InputError("there are no labels yet; make some with agentgym label")
     lines = [to_json({"format": FORMAT} | label | {"case": orjson.loads(case)}) for case, label in latest.items()]

@@ -1,7 +1,7 @@
 """Find a run by its id, commit or branch, and the other runs of the same agent."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,8 +12,10 @@ from ..ledger import Attempt, Ledger
 from ..report import Run
 from ..report.changes import agent_identity, differences, same_test
 from ..runner.plan import git
+from ..runner.player import MAX_OUTAGES_IN_A_ROW
 
 _COMMITS_BACK = 1000
+_SMALLEST_ROUND = 5
 
 
 def find_run(ledger: Ledger, name: str | None, suite: str | None = None, like: Json | None = None) -> Run:
@@ -162,8 +164,21 @@ class Pool:
 
 
 def met_reported_outage(run: Run) -> set[tuple[str, int]]:
-    """The task and number of each trial with an attempt that ended in a reported outage, whatever came after."""
-    return {(attempt.task, attempt.number) for attempt in run.attempts if attempt.unscored_kind == "reported outage"}
+    """The task and number of each trial with an attempt that ended in a reported outage, whatever came after.
+
+    An outage that took a whole round of trials picked out none of them, so it can have hidden nothing.
+    """
+    tries = Counter[tuple[str, int]]()
+    rounds = defaultdict[tuple[int, int], list[Attempt]](list)
+    for attempt in run.attempts:
+        tries[attempt.task, attempt.number] += 1
+        rounds[attempt.number, tries[attempt.task, attempt.number]].append(attempt)
+    whole_round = max(_SMALLEST_ROUND, min(len(run.plan["tasks"]), MAX_OUTAGES_IN_A_ROW))
+    found = set()
+    for attempts in rounds.values():
+        if len(attempts) < whole_round or not all(attempt.outage for attempt in attempts):
+            found |= {(a.task, a.number) for a in attempts if a.unscored_kind == "reported outage"}
+    return found
 
 
 def _first_verdicts(gradings: list[Run], task: str) -> list[Attempt]:

@@ -95,8 +95,8 @@ def is_outage(error: BaseException) -> bool:
 
 
 def is_seen_outage(error: BaseException) -> bool:
-    """Whether the SDK's own client met the outage, so that we need not take the agent's word for it."""
-    return any(isinstance(cause, Outage) for cause in _causes(error))
+    """Whether our own client met the outage or a server answered with it, so that it is not only the agent's word."""
+    return any(isinstance(cause, Outage) or _status(cause) for cause in _causes(error))
 
 
 def is_service_down(error: BaseException) -> bool:

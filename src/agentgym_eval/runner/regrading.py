@@ -40,7 +40,10 @@ def regrade(
         )
     remember_environment()
     versions = old.plan["versions"] | {"grader": loaded.grader_version}
-    facts = {id: old.plan["task_facts"][id] | {"grader": version} for id, version in loaded.grader_versions.items()}
+    facts = {
+        id: old.plan["task_facts"][id] | {"grader": version, "grader_imports": loaded.grader_imports[id]}
+        for id, version in loaded.grader_versions.items()
+    }
     plan = old.plan | {"versions": versions, "task_facts": facts, "judge": loaded.judge_record, "regraded": old.id}
     plan["graded_versions"] = {task.id: task.version for task in loaded.tasks}
 
@@ -48,7 +51,7 @@ def regrade(
 
     async def regraded(attempt: Attempt) -> Trial:
         trial, task = old.ledger.trial(attempt), loaded.task(attempt.task)
-        same_graders = old.plan["task_facts"][task.id] == facts[task.id]
+        same_graders = {"grader_imports": ""} | old.plan["task_facts"][task.id] == facts[task.id]
         if same_graders and old.plan.get("graded_versions", old.plan["task_versions"])[task.id] == task.version:
             kept = _without_judging(trial, trial.scores)
             return await finish_grading(kept, task) if attempt.awaits_grade else kept
