@@ -1,7 +1,6 @@
 """The replies of an outside service, kept in a file and replayed in its place."""
 
 import json
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,15 +16,11 @@ from ..core.documents import Document, Spec
 from ..core.errors import InputError, ToolError, Unscored, clip
 from ..core.files import replace_text, stamp
 from ..core.message import Call, Json, storable, to_json
-from ..core.secrets import redact, remember_environment
+from ..core.secrets import HIDDEN as HIDDEN
+from ..core.secrets import without_keys as without_keys
 from .tool import Tool
 
 FORMAT = 1
-HIDDEN = "[redacted]"
-
-_SECRET = r"(?:api|access|secret|private)[_-]?key|secret|password|(?:access|refresh|auth|api|session)[_-]?token"
-_SECRET_FIELD = rf"(?i)(?:{_SECRET}|authorization|cookie|^token)$"
-_SECRET_TEXT = rf"(?i)((?:{_SECRET}|[?&](?:key|token|signature))=|\bBearer (?=\S{{16}}))[^\s&\"']+"
 
 _with_writes: ContextVar[bool | None] = ContextVar("agentgym_recording", default=None)
 _saving = threading.Lock()
@@ -70,24 +65,6 @@ class _File(Spec):
     calls: tuple[Reply, ...]
 
 
-def without_keys(value: Any) -> Any:
-    """A JSON value with whatever is, or is named like, a key or a password hidden."""
-    if isinstance(value, dict):
-        hidden = {name for name, item in value.items() if item and re.search(_SECRET_FIELD, name)}
-        return {redact(name): HIDDEN if name in hidden else without_keys(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [without_keys(item) for item in value]
-    if not isinstance(value, str):
-        return value
-    try:  # a service's body, handed on as text
-        inner = orjson.loads(value) if value.lstrip().startswith(("{", "[")) else None
-    except orjson.JSONDecodeError:
-        inner = None
-    if (cleaned := without_keys(inner)) != inner:
-        return to_json(cleaned)
-    return re.sub(_SECRET_TEXT, rf"\1{HIDDEN}", redact(value))
-
-
 def call_key(tool: Tool, arguments: Json) -> str:
     """Equal for calls that give the function the same values, however they are spelt."""
     with suppress(ToolError):  # a hidden value, or one that an older version of the tool took
@@ -128,7 +105,6 @@ class Recording:
 
     async def ask(self, call: Call) -> Reply:
         """What the real service says now."""
-        remember_environment()
         arguments, keywords = without_keys(call.arguments), self.tool.read(call)
         try:
             result = await call_aside(self.tool.function, **keywords)
