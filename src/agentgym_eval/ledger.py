@@ -11,11 +11,12 @@ from functools import cache
 from os import PathLike
 from pathlib import Path
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import orjson
 from pydantic import TypeAdapter
 
+from .core.copies import WritingMark
 from .core.errors import InputError, unknown
 from .core.message import Json, to_json
 from .core.secrets import redact, redact_json
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 DEFAULT_LEDGER = ".agentgym/ledger.db"
+
+CutOff = Literal["killed", "interrupted"]
+"""How an attempt ended that was not played to its end: its process or worker died, or the run was stopped."""
 
 
 class Attempt(NamedTuple):
@@ -59,6 +63,11 @@ class Attempt(NamedTuple):
     @property
     def undecided(self) -> bool:
         return self.unscored_kind == "undecided"
+
+    @property
+    def cut_off(self) -> CutOff | None:
+        how: CutOff | None = self.figures.get("cut_off")
+        return how
 
     @property
     def awaits_grade(self) -> bool:
@@ -143,6 +152,14 @@ def _make_folder(folder: Path) -> None:
         (folder / ".gitignore").write_text("*\n")
 
 
+def _close(connection: sqlite3.Connection, mark: WritingMark | None, lock: "threading.RLock", opener: int) -> None:
+    with lock:
+        if mark and mark.ours and os.getpid() == opener:
+            connection.execute("PRAGMA busy_timeout = 1000")  # the collector may have stopped another writer for us
+            mark.clear()
+        connection.close()
+
+
 class Ledger:
     """Each trial is committed as it ends, so a killed run loses only those in flight. None is in memory."""
 
@@ -157,11 +174,29 @@ class Ledger:
             if self.path and not self.path.parent.exists():
                 _make_folder(self.path.parent)
             connection = sqlite3.connect(_address(self.path), timeout=60, check_same_thread=False, uri=True)
-            weakref.finalize(self, connection.close)
+            self._mark = WritingMark(connection, self.path) if self.path else None
+            weakref.finalize(self, _close, connection, self._mark, self._lock, os.getpid())
+            if self._mark and self._mark.lacks_its_log():
+                raise InputError(
+                    f"{self.path} may lack trials: it was copied while a run wrote to it or after a kill, without the "
+                    "-wal file beside it. Run `agentgym runs` on the original, and copy that again. If the original "
+                    f"is gone, accept what is left with: sqlite3 {self.path} 'PRAGMA user_version = 0'"
+                )
             self._db = Database(connection, execute_plugins=False)
-            self._migrate()
+            self._migrate(create or not self.path)
+            self.settle()  # in case its last writer was killed
 
-    def _migrate(self) -> None:
+    def settle(self) -> None:
+        """Make the one file whole, so that it can be copied. It happens by itself when the process ends."""
+        with self._access():
+            if self._mark and self._mark.is_set():
+                self._mark.clear()
+
+    def _mark_written(self) -> None:
+        if self._mark and not self._db.conn.in_transaction:
+            self._mark.set()
+
+    def _migrate(self, create: bool) -> None:
         from sqlite_utils import Migrations
 
         db, migrations = self._db, Migrations("agentgym")
@@ -170,6 +205,8 @@ class Ledger:
         with db.atomic():  # one view of the file, which another process may be creating
             applied = {step.name for step in migrations.applied(db)}
             tables = db.table_names()
+        if not tables and not create:
+            raise InputError(f"{self.path} is empty; if it is a copy of a ledger, it lacks the -wal file beside that")
         if tables and not applied:
             raise InputError(f"{self.path} is a database, but not a ledger; name another file with --ledger")
         if applied - _VERSIONS.keys():
@@ -187,8 +224,11 @@ class Ledger:
         self._insert("runs", {"id": run, "started": now.isoformat(), "plan": redact_json(to_json(plan))})
         return run
 
-    def add_trial(self, run: str, trial: Trial, plan: Json) -> None:
+    def add_trial(self, run: str, trial: Trial, plan: Json, cut_off: CutOff | None = None) -> Attempt:
         """Store a trial, stamped with the commit and the versions in `plan`."""
+        reason, usage, figures = redact(trial.reason), trial.usage, _figures(trial)
+        if cut_off:
+            figures["cut_off"] = cut_off
         row = {
             "run": run,
             "finished": datetime.now(UTC).isoformat(),
@@ -197,13 +237,14 @@ class Ledger:
             "seed": trial.seed,
             "outcome": trial.outcome,
             "stop": trial.stop.value,
-            "reason": redact(trial.reason),
-            "usage": to_json(trial.usage),
-            "figures": to_json(_figures(trial)),
+            "reason": reason,
+            "usage": to_json(usage),
+            "figures": to_json(figures),
             "record": dump_trial(trial),
         }
         versions = {f"{part}_version": plan["versions"][part] for part in ["prompt", "suite", "grader"]}
-        self._insert("trials", row | versions | {"commit": plan["commit"], "model": plan["agent"]["name"]})
+        id = self._insert("trials", row | versions | {"commit": plan["commit"], "model": plan["agent"]["name"]})
+        return Attempt(id, trial.task, trial.number, trial.outcome, trial.stop.value, reason, usage, figures)
 
     def find_run(self, run: str | None = None) -> tuple[str, Json]:
         """The id and plan of a run, given the start or end of its id. None is the latest."""
@@ -227,12 +268,16 @@ class Ledger:
         rows = self._query(f"SELECT {', '.join(Attempt._fields)} FROM trials WHERE run = ? ORDER BY id", run)
         return [Attempt._make([*row[:-2], *map(orjson.loads, row[-2:])]) for row in rows]
 
+    def newest_attempt(self, run: str) -> int:
+        """The id of the attempt that was stored last, or 0."""
+        return self._query("SELECT max(id) FROM trials WHERE run = ?", run)[0][0] or 0
+
     def trial(self, attempt: Attempt) -> Trial:
         return load_trial(self._query("SELECT record FROM trials WHERE id = ?", attempt.id)[0][0])
 
     def add_labels(self, labels: Iterable[Json]) -> None:
         """Store all of them or none."""
-        with self._access(), self._db.atomic():
+        with self._writing(), self._db.atomic():
             for label in labels:
                 self._insert("labels", {"added": datetime.now(UTC).isoformat(), "record": redact_json(to_json(label))})
 
@@ -257,7 +302,7 @@ class Ledger:
         """Copy in what another ledger has and this one lacks, all or nothing. Returns how many runs and trials."""
         if self.path and other.path and self.path.samefile(other.path):  # it would wait for its own lock
             return 0, 0
-        with self._access():
+        with self._writing():
             self._db.execute("ATTACH ? AS other", [str(other.path)])
             try:
                 with self._db.conn:
@@ -278,9 +323,24 @@ class Ledger:
             f"WHERE ({key}) IN (SELECT {key} FROM other.{table} EXCEPT SELECT {key} FROM main.{table}) ORDER BY rowid"
         ).rowcount
 
-    def _insert(self, table: str, row: Json) -> None:
+    def _insert(self, table: str, row: Json) -> int:
         columns = ", ".join(f'"{column}"' for column in row)
-        self._query(f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * len(row))})", *row.values())
+        sql = f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * len(row))})"
+        with self._access():
+            id = self._db.execute(sql, tuple(row.values())).lastrowid
+            self._mark_written()  # afterwards, so that whoever clears the mark from now on takes this row in
+        return id or 0
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Around one large write, after which the file is whole again."""
+        with self._access():
+            self._mark_written()
+            try:
+                yield
+            finally:
+                self._mark_written()
+                self.settle()
 
     def _query(self, sql: str, *parameters: object) -> list[Any]:
         with self._access():

@@ -1,6 +1,9 @@
 """Commands that run trials."""
 
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +11,7 @@ import click
 
 from .. import runner
 from ..report import load_run
+from ..runner.writer import terminating
 from .common import (
     F,
     budget_options,
@@ -39,6 +43,25 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
         return command
 
     return add
+
+
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """Stop on SIGTERM as on Ctrl-C, so that a cancelled CI job leaves a ledger that is whole in its one file."""
+
+    def unwind(number: int, frame: object) -> None:
+        terminating.set()
+        raise KeyboardInterrupt
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        terminating.clear()
 
 
 cap_option = click.option(
@@ -91,7 +114,7 @@ def run(
     A MODEL is openai/ID, anthropic/ID, ID@URL, or '{id: MODEL, setting: value}'.
     """
     offer_resume(None, ledger)
-    with others_to_stderr():
+    with others_to_stderr(), unwinding_on_sigterm():
         result = runner.evaluate(suite, agent, ledger=ledger, **given(**options))
     finish(result, as_json, markdown, junit)
 
@@ -103,8 +126,8 @@ def run(
 def resume(
     run: str | None, ledger: str, as_json: bool, markdown: Path | None, junit: Path | None, **options: Any
 ) -> None:
-    """Run the missing and unscored trials of a run (by default the latest)."""
+    """Play the trials of a run (by default the latest) that are missing or met an outage."""
     offer_resume(run, ledger)
-    with others_to_stderr():
+    with others_to_stderr(), unwinding_on_sigterm():
         result = runner.resume(load_run(run, ledger), **given(**options))
     finish(result, as_json, markdown, junit)

@@ -38,10 +38,9 @@ def mcp(suite: str, port: int | None, ledger: str | None, as_json: bool, **optio
         with others_to_stderr():
             host = await Host.open(suite, ledger=ledger, **given(**options))
             run = host.run
-            left = (
-                f"{run.planned - run.scored} of {counted(run.planned, 'trial')} to go, user {run.plan['user']['name']}"
-            )
-            click.echo(printable(f"Serving {run.id} at {door.url if door else 'stdio'}: {left}"))
+            left = f"{run.planned - run.finished} of {counted(run.planned, 'trial')} to go"
+            user = run.plan["user"]["name"]
+            click.echo(printable(f"Serving {run.id} at {door.url if door else 'stdio'}: {left}, user {user}"))
             if door:
                 await serve_http(host, door)
         if not door:  # which needs the real standard output, and diverts what others print itself

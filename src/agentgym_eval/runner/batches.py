@@ -3,16 +3,19 @@
 import asyncio
 import pickle
 from dataclasses import replace
+from pathlib import Path
 from secrets import token_hex
 from typing import NamedTuple
 
 import cloudpickle
 
-from ..agents import choose_agent
+from ..agents import choose_agent, play
 from ..core.errors import InputError, describe
 from ..core.secrets import remember_environment
 from ..core.threads import run_in_background
+from ..core.trial import Trial
 from ..ledger import dump_trial
+from .journal import Journal
 from .plan import Plan
 
 MAX_PLANS = 16
@@ -24,16 +27,17 @@ class Order(NamedTuple):
 
     key: str
     timeout: float
+    journal: Path | None
     plan: bytes
-    """Empty, in the hope that the worker has it already."""
+    """The pickled plan. It is sent empty at first, and a worker that lacks it asks for it."""
 
     @classmethod
-    def of(cls, plan: Plan, timeout: float) -> "Order":
+    def of(cls, plan: Plan, timeout: float, journal: Path | None) -> "Order":
         # A named agent's file is run again by the worker, as the suite's files are. Other code travels by value.
         agent = plan.agent.spec if isinstance(plan.agent.spec, str) and not plan.agent.model else None
         portable = replace(plan, agent=replace(plan.agent, act=None)) if agent else replace(plan)  # type: ignore[arg-type]
         try:
-            return cls(token_hex(), timeout, cloudpickle.dumps((portable, agent, plan.suite.grader_version)))
+            return cls(token_hex(), timeout, journal, cloudpickle.dumps((portable, agent, plan.suite.grader_version)))
         except Exception as error:
             raise InputError(
                 f"the agent or user cannot be sent to a worker ({describe(error)}); name the agent as file.py:name"
@@ -49,9 +53,18 @@ def play_batch(order: Order, slots: list[tuple[str, int]]) -> list[str] | None:
         for key in list(_plans)[:-MAX_PLANS]:  # a cluster's workers outlive many runs
             _plans.pop(key, None)
 
+    try:
+        journal = Journal(order.journal)
+    except OSError:  # on another machine
+        journal = Journal(None)
+
+    async def play_one(task: str, number: int) -> Trial:
+        episode = plan.episode(plan.suite.task(task), number)
+        journal.follow(episode, number)
+        return await play(plan.agent, episode, order.timeout, number)
+
     async def play_all() -> list[str]:
-        trials = [plan.play(plan.suite.task(task), number, order.timeout) for task, number in slots]
-        return list(map(dump_trial, await asyncio.gather(*trials)))
+        return list(map(dump_trial, await asyncio.gather(*(play_one(*slot) for slot in slots))))
 
     return run_in_background(play_all())
 

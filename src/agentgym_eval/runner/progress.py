@@ -13,7 +13,7 @@ from ..report.text import cast
 @contextmanager
 def progress(run: Run, quiet: bool) -> Iterator[Callable[[Trial], None]]:
     if not quiet:
-        left = f", {run.planned - run.scored} to go" if run.scored else ""
+        left = f", {run.planned - run.finished} to go" if run.finished else ""
         plan = f"{counted(run.planned, 'trial')} of {counted(len(run.plan['tasks']), 'task')} planned{left}"
         print(printable(f"Starting {run.id}: {plan}; {cast(run.plan)}"), file=sys.stderr)
     if quiet or not sys.stderr.isatty():
@@ -23,10 +23,10 @@ def progress(run: Run, quiet: bool) -> Iterator[Callable[[Trial], None]]:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    tally = Counter(passed=run.passed, failed=run.failed, unscored=0)
+    tally = Counter(passed=run.passed, failed=run.failed, unscored=run.undecided)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        row = bar.add_task("", total=run.planned, completed=run.scored)
+        row = bar.add_task("", total=run.planned, completed=run.finished)
 
         def advance(trial: Trial) -> None:
             tally[trial.outcome] += 1

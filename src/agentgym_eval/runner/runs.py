@@ -48,6 +48,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         cluster: The address of a Dask scheduler, whose workers play the trials.
         timeout: Seconds after which a trial that is still going is left unscored.
         max_cost: US dollars after which the run stops, to be resumed. A resume keeps it unless given another.
+            An agent with its own client must report its requests with `chat.record`.
         quiet: Print neither the plan nor a progress bar.
         on_trial: Called with each trial and its run once the trial is stored, such as a `traces.Exporter`.
     """
@@ -56,7 +57,8 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
     cap = options.get("max_cost")
     run, pending = await open_run(plan, options.get("ledger", DEFAULT_LEDGER), options.get("resume"), cap)
 
-    player = Player(plan, run, options, Spending(cap or run.plan.get("max_cost"), run.known_costs))
+    spending = Spending(cap or run.plan.get("max_cost"), run.known_costs)
+    player = Player(plan, run, options, spending)
     with closing(player), progress(run, options.get("quiet", False)) as advance:
 
         def finished(trial: Trial) -> None:
@@ -65,9 +67,12 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
                 on_trial(trial, run)
 
         await player.play(pending, finished)
-    if player.halted and not options.get("quiet"):
+    if spending.blind:
+        raise InputError(spending.blind)
+    result = Run(run.ledger, run.id)
+    if player.halted and not result.complete and not options.get("quiet"):
         print(f"Stopped: {player.halted}.", file=sys.stderr)
-    return Run(run.ledger, run.id)
+    return result
 
 
 async def open_run(
@@ -75,6 +80,7 @@ async def open_run(
 ) -> tuple[Run, list[tuple[Task, int]]]:
     """A new run of `plan`, or the one to resume, and the trials that it still needs."""
     remember_environment()
+    Spending(max_cost).check_prices(plan)
     await plan.suite.check_references()
     ledger = Ledger(path, create=not resumed)
     run = Run(ledger, resumed or ledger.add_run(plan.record | {"max_cost": max_cost}))

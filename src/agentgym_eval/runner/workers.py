@@ -1,7 +1,7 @@
 """Play trials in other processes: local ones, or a Dask cluster's.
 
 Either is a `concurrent.futures` executor that is handed batches, and plays each batch's trials side by side. Only the
-caller's process stores trials, so one whose worker dies is simply played again.
+caller's process stores trials, and it decides what becomes of one whose worker dies.
 """
 
 import asyncio
@@ -11,10 +11,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import Any, NamedTuple, cast
+from secrets import token_hex
+from typing import Any, NamedTuple, TypeVar, cast
 
 from ..core.errors import InputError, Unscored, describe, needs_extra
 from ..core.threads import in_thread
@@ -23,33 +24,43 @@ from ..ledger import load_trial
 from ..task import Task
 from .batches import Order, play_batch
 from .plan import Plan
+from .writer import RunWriter
+
+T = TypeVar("T")
 
 MAX_LOSSES_IN_A_ROW = 20
 CONNECT_SECONDS = 30
 
 
+class WorkerLost(Exception):
+    """The worker that was playing a trial died."""
+
+
 class _Waiting(NamedTuple):
     task: Task
     number: int
+    alone: bool
     result: asyncio.Future[Trial]
 
 
 async def start_workers(
-    plan: Plan, count: int, cluster: str | None, concurrency: int, timeout: float, stack: ExitStack
+    plan: Plan, writer: RunWriter, count: int, cluster: str | None, concurrency: int, timeout: float, stack: ExitStack
 ) -> "Workers":
     """`count` local processes, or the cluster at an address, until `stack` is closed."""
-    order = Order.of(plan, timeout)
+    order = Order.of(plan, timeout, writer.journal.path)
     make, count = await in_thread(_connect, cluster, stack) if cluster else (partial(_local_worker, stack), count)
-    return Workers(plan, order, make, count, concurrency)
+    return Workers(writer, order, make, count, concurrency)
 
 
 class Workers:
     """Gathers the trials that are asked for into batches, and shares them out."""
 
-    def __init__(self, plan: Plan, order: Order, make: Callable[[], Executor], count: int, concurrency: int) -> None:
+    def __init__(
+        self, writer: RunWriter, order: Order, make: Callable[[], Executor], count: int, concurrency: int
+    ) -> None:
         self.room = 2 * count * concurrency
         """How many trials to keep asking for: a batch in each worker, and the next one ready."""
-        self._plan, self._order, self._make, self._concurrency = plan, order, make, concurrency
+        self._writer, self._order, self._make, self._concurrency = writer, order, make, concurrency
         self._executors = [make() for _ in range(count)]
         self._queue = asyncio.Queue[_Waiting]()
         self._idle, self._losses = count, 0
@@ -63,9 +74,10 @@ class Workers:
                 stack.callback(asyncio.create_task(self._serve(worker)).cancel)
             yield
 
-    async def play(self, task: Task, number: int) -> Trial:
+    async def play(self, task: Task, number: int, alone: bool = False) -> Trial:
+        """Raises `WorkerLost` if the worker dies. With `alone`, the trial is a batch of its own."""
         result: asyncio.Future[Trial] = asyncio.get_running_loop().create_future()
-        self._queue.put_nowait(_Waiting(task, number, result))
+        self._queue.put_nowait(_Waiting(task, number, alone, result))
         return await result
 
     async def _serve(self, worker: int) -> None:
@@ -76,35 +88,39 @@ class Workers:
             batch += [self._queue.get_nowait() for _ in range(share - 1)]
             self._idle -= 1
             try:
-                await self._settle(batch, worker, tries=2)
+                for part in _parts(batch):
+                    await self._settle(part, worker)
             except Exception as error:
                 for waiting in batch:
                     if not waiting.result.done():
                         waiting.result.set_exception(error)
             self._idle += 1
 
-    async def _settle(self, batch: list[_Waiting], worker: int, tries: int) -> None:
+    async def _settle(self, batch: list[_Waiting], worker: int) -> None:
         try:
             trials = await self._send(batch, self._executors[worker])
-            self._losses = 0
         except (InputError, Unscored):
             raise
         except Exception as loss:
             self._executors[worker] = self._make()
             self._losses += 1
             if self._losses >= MAX_LOSSES_IN_A_ROW:
+                for waiting in batch:
+                    self._writer.store_lost((waiting.task.id, waiting.number), Stop.OUTAGE, "its worker was lost")
                 raise Unscored(f"workers keep failing, so the rest waits for a resume: {describe(loss)}") from None
-            if tries > 1:
-                for waiting in batch:  # alone, in case one of them is what kills its worker
-                    await self._settle([waiting], worker, tries - 1)
-                return
-            trials = [self._lost(waiting, loss) for waiting in batch]
+            for waiting in batch:
+                if not waiting.result.done():
+                    waiting.result.set_exception(WorkerLost(describe(loss)))
+            return
+        self._losses = 0
         for waiting, trial in zip(batch, trials, strict=True):
             if not waiting.result.done():
                 waiting.result.set_result(trial)
 
     async def _send(self, batch: list[_Waiting], executor: Executor) -> list[Trial]:
         slots = [(waiting.task.id, waiting.number) for waiting in batch]
+        for slot in slots:
+            self._writer.begin(slot)
         # The plan grows with the suite, so it is sent only to a worker that asks for it.
         for order in (self._order._replace(plan=b""), self._order):
             future = asyncio.wrap_future(executor.submit(play_batch, order, slots))
@@ -118,9 +134,11 @@ class Workers:
                 break
         return list(map(load_trial, records or ()))
 
-    def _lost(self, waiting: _Waiting, loss: Exception) -> Trial:
-        task, number, error = waiting.task, waiting.number, f"its worker was lost twice: {describe(loss)}"
-        return Trial(task.id, self._plan.trial_seed(task, number), Stop.OUTAGE, (), (), error=error, number=number)
+
+def _parts(batch: list[_Waiting]) -> list[list[_Waiting]]:
+    together = [waiting for waiting in batch if not waiting.alone]
+    singles = [[waiting] for waiting in batch if waiting.alone]
+    return [together, *singles] if together else singles
 
 
 def _local_worker(stack: ExitStack) -> Executor:
@@ -137,7 +155,7 @@ def _serve_parent(parent: int) -> None:
 
     def watch() -> None:
         while os.getppid() == parent:
-            time.sleep(1)
+            time.sleep(0.1)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -157,4 +175,27 @@ def _connect(address: str, stack: ExitStack) -> tuple[Callable[[], Executor], in
         client.wait_for_workers(1, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot use the Dask cluster at {address}: {describe(error)}") from None
-    return partial(client.get_executor, pure=False), sum(client.nthreads().values())
+    return partial(_Cluster, client), sum(client.nthreads().values())
+
+
+class _Cluster(Executor):
+    """Runs each call at most once. Left to itself, Dask quietly runs a call again when its worker dies."""
+
+    def __init__(self, client: Any) -> None:
+        self._executor: Executor = client.get_executor(pure=False)
+
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        return self._executor.submit(_once, f"agentgym-{token_hex()}", partial(function, *arguments, **keywords))
+
+
+def _once(name: str, call: Callable[[], T]) -> T:
+    from distributed import Event
+
+    begun = Event(name)  # which the scheduler keeps
+    try:
+        if begun.is_set():
+            raise WorkerLost("the scheduler gave its batch to another worker")
+        begun.set()
+        return call()
+    finally:
+        begun.clear()

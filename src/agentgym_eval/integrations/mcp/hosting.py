@@ -19,6 +19,7 @@ from ...runner.plan import Plan, PlanOptions
 from ...runner.player import Player
 from ...runner.runs import open_run
 from ...runner.spending import Spending
+from ...runner.writer import RunWriter
 from ...suites import SuiteLike
 from ...task import Task
 from .controls import CONTROLS
@@ -47,10 +48,16 @@ class Host:
     """Hands out a plan's trials, each under an id that cannot be guessed, and stores them as they end."""
 
     def __init__(
-        self, plan: Plan, run: Run, pending: list[tuple[Task, int]], limits: _Limits, spending: Spending
+        self,
+        plan: Plan,
+        run: Run,
+        pending: list[tuple[Task, int]],
+        limits: _Limits,
+        spending: Spending,
+        writer: RunWriter,
     ) -> None:
         self._plan, self._ledger, self._run = plan, run.ledger, run.id
-        self._limits, self._spending = limits, spending
+        self._limits, self._spending, self._writer = limits, spending, writer
         self._pending = deque(pending)
         self._live: dict[str, _Live] = {}
         self.endings: dict[str, Json] = {}
@@ -80,9 +87,15 @@ class Host:
         spending = Spending(max_cost or run.plan.get("max_cost"), run.known_costs)
         ungraded = {(a.task, a.number): plan.suite.task(a.task) for a in run.results if a.awaits_grade}
         grading = Player(plan, run, {"timeout": timeout}, spending)
-        await grading.play([(task, number) for (_, number), task in ungraded.items()], lambda trial: None)
-        pending = [(task, number) for task, number in pending if (task.id, number) not in ungraded]
-        return cls(plan, run, pending, _Limits(concurrency, idle, timeout), spending)
+        try:
+            await grading.play([(task, number) for (_, number), task in ungraded.items()], lambda trial: None)
+        except BaseException:
+            grading.close()
+            raise
+        writer = grading.writer  # which holds the run from now until `close`
+        pending = [(t, n) for t, n in pending if (t.id, n) not in ungraded and not writer.is_final((t.id, n))]
+        pending.sort(key=lambda slot: writer.tries_lost[slot[0].id, slot[1]])
+        return cls(plan, run, pending, _Limits(concurrency, idle, timeout), spending, writer)
 
     @property
     def run(self) -> Run:
@@ -91,7 +104,7 @@ class Host:
     @property
     def halted(self) -> str | None:
         """Why the trials that are left wait for a resume."""
-        return self._spending.exhausted if self._pending else None
+        return self._writer.halted if self._pending else self._spending.blind
 
     def start(self) -> str | None:
         """The id of the next trial's episode, or None if no more will be handed out."""
@@ -105,11 +118,12 @@ class Host:
         task, number = self._pending.popleft()
         plan, id, remote = self._plan, token_hex(16), Remote(self._limits.idle)
         episode = plan.episode(task, number)
+        self._writer.begin((task.id, number))
+        self._writer.journal.follow(episode, number)
 
         async def keep() -> None:
             trial = await play(replace(plan.agent, act=remote.act), episode, self._limits.timeout, number)
-            self._ledger.add_trial(self._run, trial, plan.record)
-            self._spending.add(trial)
+            self._writer.store(trial)
             # Not the reason, which would give the answer away to the task's next trial.
             self.endings[id] = {"over": True, "task": task.id, "stop": trial.stop.value, "outcome": trial.outcome}
             del self._live[id]
@@ -144,5 +158,8 @@ class Host:
         return id in self._live or id in self.endings
 
     async def close(self, why: str) -> None:
-        """Store the episodes that are still live, unscored."""
-        await asyncio.gather(*(self.end(id, why) for id in list(self._live)))
+        """Store the episodes that are still live as outages, and let go of the run."""
+        try:
+            await asyncio.gather(*(self.end(id, why) for id in list(self._live)))
+        finally:
+            self._writer.close()
