@@ -24,7 +24,7 @@ TESTS = Path(__file__).resolve().parent.parent / "tests"
 sys.path.append(str(TESTS))
 from model_server import _FORMATS  # noqa: E402
 
-TASKS, JUDGED_EVERY, MAX_IDLE_RESUMES = 100, 5, 20
+TASKS, JUDGED_EVERY, MAX_IDLE_RESUMES, CONCURRENCY = 100, 5, 20, 128
 AT_ONCE = {"retry-after-ms": "1"}
 FAULTS = ["429", "500", "hang", "cut off", "dropped", "nonsense"]
 NONSENSE = [
@@ -145,14 +145,17 @@ async def survive(ledger, arguments, options):
     async def moment():
         if chance.random() < 0.2:  # most likely while it starts
             return await asyncio.sleep(chance.uniform(0, 4))
-        stored = count(ledger, "trials") + chance.randint(1, 2 * options.trials // options.kills)
+        # A resume first stores the trials that the last kill cut off.
+        stored = count(ledger, "trials") + CONCURRENCY + chance.randint(1, options.trials // options.kills)
         while count(ledger, "trials") < stored:
             await asyncio.sleep(0.05)
         return await asyncio.sleep(chance.uniform(0, 0.05))
 
     while status != 0 and idle < MAX_IDLE_RESUMES:
         command = ["resume"] if count(ledger, "runs") else arguments
-        status, _ = await agentgym(ledger, *command, "--concurrency", "128", kill=moment)
+        status, _ = await agentgym(
+            ledger, *command, "--concurrency", str(CONCURRENCY), kill=moment if endings[-9] < options.kills else None
+        )
         endings[status] += 1
         idle += status == 3
         print(f"{count(ledger, 'trials'):,} attempts stored, exit status {status}", file=sys.stderr)
@@ -193,8 +196,8 @@ async def soak(folder, options):
 
     await agentgym(clean, *start(suite, root, options.trials), "--concurrency", "64")
     server.rate, server.served = options.rate, Counter()
-    # So few attempts that many trials are lost to faults, and are left to a resume.
-    endings = await survive(faulty, start(suite, root, options.trials, timeout=options.timeout, attempts=2), options)
+    # So few attempts that trials are lost to faults and left to a resume, but not six times each, which is final.
+    endings = await survive(faulty, start(suite, root, options.trials, timeout=options.timeout, attempts=3), options)
     await runner.cleanup()
 
     tried = attempts(faulty)
@@ -203,8 +206,15 @@ async def soak(folder, options):
     report, outcomes = json.loads((await agentgym(faulty, "report"))[1]), Counter(t[-1][0] for t in tried.values())
     if (report["passed"], report["failed"]) != (outcomes["passed"], outcomes["failed"]):
         found.append(f"the report has {report['passed']} passed and {report['failed']} failed")
+    replays = sum(attempt[1] == "outage" for t in tried.values() for attempt in t[:-1])
+    if report["replays"] != replays:
+        found.append(f"the report has {report['replays']} replays, and the ledger {replays}")
+    killed = query(faulty, "SELECT count(*) FROM trials WHERE figures ->> 'cut_off' = 'killed'")[0][0]
+    if endings[-9] > 2 and not killed:
+        found.append("no trial was stored as cut off by a kill")
+    found += [f"{left.name} was left behind" for left in folder.glob("*.db-*") if left.suffix in (".journal", ".lock")]
     print(f"Replies: {dict(server.served.most_common())}")
-    print(f"Killed {endings[-9]} times, and resumed {endings.total() - 1} times")
+    print(f"Killed {endings[-9]} times, and resumed {endings.total() - 1} times; {killed:,} attempts were cut off")
     print(f"Unscored attempts, by stop: {dict(Counter(attempt[1] for t in tried.values() for attempt in t[:-1]))}")
     print(f"{len(tried):,} trials: {dict(outcomes)}", f"{len(found)} problems", *found[:20], sep="\n")
     return bool(found)
@@ -213,7 +223,7 @@ async def soak(folder, options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=10_000, help=f"in all; a multiple of {TASKS}")
-    parser.add_argument("--kills", type=int, default=20, help="about this many")
+    parser.add_argument("--kills", type=int, default=20, help="at most this many")
     parser.add_argument("--rate", type=float, default=0.15, help="the share of requests that meet a fault")
     parser.add_argument("--timeout", type=float, default=3, help="seconds that the client waits for a reply")
     parser.add_argument("--seed", type=int, default=0)

@@ -45,7 +45,8 @@ def test_a_write_that_fails_on_a_retry_keeps_the_earlier_attempt_and_a_resume_fi
         ag.evaluate(library, agent, resume=first.id, **options)
     with closing(sqlite3.connect(LEDGER)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        assert db.execute("SELECT stop FROM trials").fetchall() == [("outage",)] * 3
+        assert db.execute("SELECT stop, reason LIKE '%down' FROM trials").fetchall()[:3] == [("outage", 1)] * 3
+        assert db.execute("SELECT DISTINCT stop FROM trials").fetchall() == [("outage",)]
     assert ag.evaluate(library, agent, resume=first.id, **options).failed == 3
 
 

@@ -17,6 +17,8 @@ DOWN = Raw({"error": "down"}, 401)
 FRAGILE = """
 import os
 def check(trial):
+    if "WEEKS" not in os.environ:
+        raise ConnectionError("down")
     with trial.state() as db:
         return db["loans"].get("L7")["weeks"] == int(os.environ["WEEKS"])
 """
@@ -28,11 +30,10 @@ def judged(library):
     return library
 
 
-@pytest.mark.parametrize("trouble", [DOWN, verdict("unable_to_determine")])
-def test_a_trial_that_lacks_only_a_verdict_is_judged_again_and_each_request_counts_once(server, judged, trouble):
+def test_a_trial_that_lacks_only_a_verdict_is_judged_again_and_each_request_counts_once(server, judged):
     server.model("bot", RENEW, ANSWER)
     server.model("customer", "Renew please", "###STOP###")
-    server.model("judge", verdict("pass"), trouble, trouble, verdict("pass"))
+    server.model("judge", verdict("pass"), DOWN, DOWN, verdict("pass"))
     agent, user, judge = (ag.Model(name, base_url=server.url, price=[1, 1]) for name in ["bot", "customer", "judge"])
     options = {"user": user, "judge": judge}
     first = ag.evaluate(judged, agent, **options)
@@ -42,13 +43,37 @@ def test_a_trial_that_lacks_only_a_verdict_is_judged_again_and_each_request_coun
     assert [run.trials[0].outcome for run in (first, second, third)] == ["unscored", "unscored", "passed"]
     assert third.trials[0].messages == first.trials[0].messages
     assert [len(server.requests[name]) for name in ["bot", "customer", "judge"]] == [2, 2, 4]
-    answered = 6 if trouble is DOWN else 8
+    answered = 6
     assert third.tokens == {"input": 100 * answered, "output": 10 * answered}
     assert (third.cost, third.cost_per_success) == pytest.approx((110e-6 * answered, 220e-6))
     assert third.simulator == first.simulator
 
 
-def test_a_crashed_grader_gets_the_stored_end_state_and_the_agent_no_second_try(library, monkeypatch):
+def test_an_undecided_trial_is_neither_played_nor_judged_again(server, judged):
+    judge = server.model("judge", verdict("pass"), verdict("unable_to_determine"), verdict("pass"))
+    first = ag.evaluate(judged, "reference", judge=judge)
+    second = ag.evaluate(judged, "reference", judge=judge, resume=first.id)
+    assert (second.undecided, second.attempts, len(server.requests["judge"])) == (1, first.attempts, 2)
+
+
+def test_a_run_halts_after_many_outages_of_the_agents_own_client_and_a_resume_starts_with_the_rest(library, capsys):
+    async def agent(chat):
+        raise ConnectionError("down")
+
+    options = {"user": None, "trials": 120, "concurrency": 1}
+    first = ag.evaluate(library, agent, **options)
+    assert (first.outages, first.missing) == (50, 70)
+    assert "Stopped: 50 outages in a row" in capsys.readouterr().err
+    second = ag.evaluate(library, agent, resume=first.id, **options)
+    assert (second.outages, second.replays) == (100, 0)
+
+
+def test_undecided_trials_do_not_halt_a_run(server, judged):
+    run = ag.evaluate(judged, "reference", judge=server.model("judge", verdict("unable_to_determine")), trials=70)
+    assert run.undecided == 70
+
+
+def test_a_grader_whose_service_was_down_gets_the_stored_end_state_and_the_agent_no_second_try(library, monkeypatch):
     (library / "fragile.py").write_text(FRAGILE)
     edit(library / "renew.yaml", "- matches_reference", "- python: fragile.py:check")
     weeks = iter([1, 2, 2, 2])
@@ -74,8 +99,10 @@ def test_an_mcp_client_is_not_served_a_trial_that_lacks_only_a_verdict(server, j
         with suppress(Over):
             await host.move(id, lambda chat: chat.say(ANSWER))
         assert (await host.end(id))["outcome"] == "unscored"
+        await host.close("done")
         again = await Host.open(judged, user="none", judge=judge, resume=host.run.id)
         assert (again.start(), again.run.passed) == (None, 1)
+        await again.close("done")
 
     asyncio.run(serve())
 

@@ -26,6 +26,7 @@ HERE = pathlib.Path(__file__).parent
 async def agent(chat):
     print("Noise from the agent.")
     (HERE / f"pid-{{os.getpid()}}").touch()
+    chat.record("m", 1, 1, cost=1)
     if "deadly" in chat.opening and ((HERE / "always").exists() or not (HERE / "killed").exists()):
         (HERE / "killed").touch()
         os.kill(os.getpid(), signal.SIGKILL)
@@ -64,21 +65,28 @@ def test_a_trial_is_the_same_wherever_it_ran(elsewhere, desk):
     assert [replace(t, seconds=0) for t in here.trials] == [replace(t, seconds=0) for t in there.trials]
 
 
-def test_killing_a_worker_loses_and_repeats_no_stored_trial(cluster, fragile):
-    run = ag.evaluate(fragile, "fragile.py:agent", user="scripted", trials=2, concurrency=2, cluster=cluster, **QUIET)
-    stored = sorted((attempt.task, attempt.number, attempt.outcome) for attempt in run.ledger.attempts(run.id))
-    assert stored == sorted((task, number, "passed") for task in run.plan["tasks"] for number in (1, 2))
+def test_a_lost_workers_trials_are_outages_that_are_played_again_and_counted(elsewhere, fragile):
+    run = ag.evaluate(fragile, "fragile.py:agent", user="scripted", trials=2, concurrency=2, quiet=True, **elsewhere)
+    assert (run.passed, len(run.attempts)) == (40, 40 + run.replays)
+    assert {(attempt.stop, attempt.cut_off) for attempt in run.replayed} == {("outage", "killed")}
+    assert {"agent": {"input": 1, "output": 1, "cost": 1}} in [a.usage for a in run.replayed if a.task == "z"]
     assert Path("killed").exists() and not Path(f"pid-{os.getpid()}").exists()
     assert len(list(Path().glob("pid-*"))) >= 2
 
 
-def test_a_trial_that_always_kills_its_worker_is_unscored_and_spares_its_batch(fragile):
+def test_a_trial_that_always_kills_its_worker_is_undecided_and_spares_its_batch(fragile):
     Path("always").touch()
     command = f"-m agentgym_eval run {fragile} --agent fragile.py:agent --user scripted --workers 2 --json"
     done = subprocess.run([sys.executable, *command.split()], capture_output=True, timeout=120)
     report = json.loads(done.stdout)
     assert (done.returncode, report["passed"], report["failed"]) == (3, 19, 0)
     assert [(t["task"], "worker was lost" in t["reason"]) for t in report["unscored_trials"]] == [("z", True)]
+    run = ag.load_run()
+    assert [(a.stop, a.usage["agent"]["cost"]) for a in run.attempts if a.task == "z"] == [
+        ("outage", 1),
+        ("undecided", 1),
+    ]
+    assert run.complete
     assert b"Noise from the agent." in done.stderr
     for path in Path().glob("pid-*"):
         with pytest.raises(ProcessLookupError):

@@ -5,6 +5,7 @@ A key is known by its value, from a model's settings or the environment, or else
 
 import base64
 import json
+import math
 import os
 import re
 import string
@@ -100,10 +101,9 @@ def _spell(secret: str) -> set[str]:
     for _ in range(2):  # a tool's result is JSON, and is escaped once more inside a stored trial
         found |= {json.dumps(text, ensure_ascii=False)[1:-1] for text in found}
     # Base64 takes three bytes at a time, so what stands before the key decides how it is spelt.
-    for skipped in range(3):
-        whole = (len(raw) - skipped) // 3 * 3
-        if whole >= 6:
-            found.add(base64.b64encode(raw[skipped : skipped + whole]).decode())
+    for before in range(3):
+        first, last = math.ceil(before * 4 / 3), (before + len(raw)) * 4 // 3
+        found.add(base64.b64encode(bytes(before) + raw).decode()[first:last])
     return found
 
 

@@ -139,7 +139,7 @@ class RunWriter:
 
 
 def _uses_a_try(attempt: Attempt) -> bool:
-    return attempt.stop == Stop.OUTAGE and attempt.outcome == "unscored" and attempt.cut_off != "interrupted"
+    return attempt.outage and not attempt.awaits_grade and attempt.cut_off != "interrupted"
 
 
 @contextmanager
