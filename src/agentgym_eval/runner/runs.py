@@ -94,9 +94,10 @@ async def open_run(
 def resume(run: Run, **options: Unpack[Execution]) -> Run:
     """Continue a stored run from its own record."""
     plan = run.plan
-    if run.complete and not run.gated:
+    if run.gated or run.scored < run.planned:
+        _check_resumable(run)
+    if run.complete:
         return run
-    _check_resumable(run)
     if plan["agent"]["spec"] is None or plan["user"]["spec"] is None:
         raise InputError(
             f"run {run.id} was given Python objects, or served over MCP; "

@@ -55,7 +55,10 @@ class RunWriter:
     def is_final(self, slot: Slot) -> bool:
         """Whether a trial that was attempted may be neither played nor graded again."""
         attempt = self.latest.get(slot)
-        return attempt is not None and (not attempt.outage or self.tries_lost[slot] > MAX_REPLAYS)
+        if attempt is None:
+            return False
+        bounded = "unscored" in attempt.figures  # release 0.1.0 had no bound, so its outages get one more try
+        return not attempt.outage or (bounded and self.tries_lost[slot] > MAX_REPLAYS)
 
     def open(self) -> None:
         if self._held is None:
