@@ -48,7 +48,7 @@ _SHAPE_ANYWHERE = re.compile(_SHAPE.encode())
 _SHAPED_KEY = re.compile(f"{_WORD_START}(?:{_SHAPE})", re.ASCII)
 _WORD_BYTES = (string.ascii_letters + string.digits + "_*.-").encode()
 _MASK = bytes(ord("w" if byte in _WORD_BYTES else " ") for byte in range(256))
-_LONG_WORD = b"w" * 19
+_LONG_WORD = b"w" * 20
 
 # Keys that are known by what stands before them, which is the first group. Each pattern has a character that it
 # needs, since most text lacks it and that is far quicker to find out.
@@ -180,11 +180,11 @@ def _without_clipped_keys(text: str) -> str:
 def _long_words(text: str) -> bytes:
     """The few words that are long enough to be keys. Searching only these for shapes is many times quicker."""
     raw = text.encode(errors="replace")
-    mask, words = raw.translate(_MASK) + b" ", []
+    mask, words = raw.translate(_MASK) + b" ", set()
     start = mask.find(_LONG_WORD)
     while start >= 0:
         end = mask.find(b" ", start)
-        words.append(raw[start:end])
+        words.add(raw[start:end])
         start = mask.find(_LONG_WORD, end)
     return b" ".join(words)
 

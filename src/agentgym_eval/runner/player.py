@@ -69,8 +69,8 @@ class Player:
     async def _play_all(self, slots: Sequence[tuple[Task, int]], room: int, each: Callable[[Trial], None]) -> None:
         """Trials with the most tries left go first, so that one kill after another does not hit the same ones."""
         ordered = sorted(slots, key=lambda slot: self.writer.tries_lost.get((slot[0].id, slot[1]), 0))
-        ordered.sort(key=lambda slot: -self._company(*slot, room))
-        for company, group in groupby(ordered, key=lambda slot: self._company(*slot, room)):
+        ordered.sort(key=lambda slot: -self._company(slot[0], slot[1], room))
+        for company, group in groupby(ordered, key=lambda slot: self._company(slot[0], slot[1], room)):
             await self._play_together(deque(group), company, each)
 
     def _company(self, task: Task, number: int, room: int) -> int:
