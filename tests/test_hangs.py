@@ -119,3 +119,10 @@ def test_a_grader_that_blocks_the_loop_does_not_hide_a_wrong_write():
 
     run = ag.evaluate(suite, agent, timeout=0.3, quiet=True)
     assert [trial.outcome for trial in run.trials] == ["unscored", "failed"]
+
+
+def test_a_reference_that_never_ends_is_refused():
+    suite = paying_suite()
+    edit(suite / "shop.py", 'trouble("price")', "time.sleep(1000)")
+    with pytest.raises(ag.InputError, match=r"task t0 is broken: its reference was still going after 0\.3 s"):
+        ag.evaluate(suite, pays, timeout=0.3, quiet=True)

@@ -162,8 +162,12 @@ def test_a_resume_serves_only_what_is_unscored_or_missing(agentgym):
 def test_a_spending_cap_ends_the_handing_out_and_a_resume_keeps_it(server):
     options = {"user": ag.Model(server.model("user"), price=(10_000, 0)), "trials": 9}  # a dollar a request
 
+    async def free_request(chat):
+        chat.record("m", 1, 1, cost=0)
+
     async def until_done(client, host):
         while not (episode := await call(client, "start_episode"))["done"]:
+            await call(client, "record_usage", model="m", input_tokens=1, output_tokens=1, cost=0)
             await call(client, "end_episode")
         assert "could pass the cap" in episode["stopped"]
 
@@ -173,6 +177,7 @@ def test_a_spending_cap_ends_the_handing_out_and_a_resume_keeps_it(server):
             with pytest.raises(ag.ToolError, match="spending cap"):
                 host.start()
             for id in live:
+                await host.move(id, free_request)
                 await host.end(id)
         await until_done(client, host)
 

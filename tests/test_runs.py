@@ -56,7 +56,7 @@ def test_a_run_survives_kill_and_ctrl_c_and_repeats_no_stored_trial(agentgym, mo
     assert (status, "agentgym resume" in errors, "Traceback" in errors) == (3, True, False)
     monkeypatch.setenv("PAUSE", "0")
     assert json.loads(agentgym("resume", "--json").stdout)["passed"] == 50
-    assert query("SELECT count(*), count(DISTINCT number) FROM trials") == [(50, 50)]
+    assert query("SELECT count(*), count(DISTINCT number) FROM trials WHERE stop != 'outage'") == [(50, 50)]
     assert all(Path("started.txt").read_text().split().count(seed) == started[seed] == 1 for seed in first)
 
 

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from os import PathLike
@@ -273,7 +274,11 @@ class Ledger:
         return self._query("SELECT max(id) FROM trials WHERE run = ?", run)[0][0] or 0
 
     def trial(self, attempt: Attempt) -> Trial:
-        return load_trial(self._query("SELECT record FROM trials WHERE id = ?", attempt.id)[0][0])
+        trial = load_trial(self._query("SELECT record FROM trials WHERE id = ?", attempt.id)[0][0])
+        if attempt.awaits_grade and "unscored" not in attempt.figures:  # release 0.1.0 did not mark such scores
+            scores = [replace(score, outage=score.reason.startswith("the judge model ")) for score in trial.scores]
+            return replace(trial, scores=tuple(scores))
+        return trial
 
     def add_labels(self, labels: Iterable[Json]) -> None:
         """Store all of them or none."""

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from ..core.errors import InputError, ToolError, clip, describe
 from ..core.message import Call, to_json
+from ..core.secrets import HIDDEN
 from ..core.threads import run_in_background
-from ..domain.recordings import HIDDEN, Recording, Reply
+from ..domain.recordings import Recording, Reply
 from ..suites import SuiteLike, load_suite
 
 TIMEOUT = 60

@@ -20,7 +20,7 @@ from .common import (
     optional_ledger_option,
     others_to_stderr,
 )
-from .running import agent_options, execution_options, plan_options
+from .running import agent_options, execution_options, plan_options, unwinding_on_sigterm
 
 _suite_option = click.option("--suite", metavar="NAME", help="Which suite's runs, if the ledger holds several.")
 _k_option = click.option("-k", "--k", type=int, help="Which pass^k.  [default: 4, or the trials if fewer]")
@@ -54,7 +54,7 @@ def gate(
     from ..gate import gate
 
     outputs = [file for file in [markdown, junit] if file]
-    with others_to_stderr():
+    with others_to_stderr(), unwinding_on_sigterm():
         verdict = gate(suite, agent, ledger=ledger, outputs=outputs, **given(**options))
     echo_result(verdict, as_json)
     if verdict.run and verdict.run.ledger.path and verdict.blamed and not as_json:

@@ -68,7 +68,7 @@ cap_option = click.option(
     "--max-cost", type=float, metavar="DOLLARS", help="Stop, resumably, once the run has cost this."
 )
 timeout_option = click.option(
-    "--timeout", type=float, help="Seconds until a hung trial is left unscored.  [default: 3600]"
+    "--timeout", type=float, help="Seconds until a hung trial is left undecided.  [default: 3600]"
 )
 agent_options = _together(
     click.option("--agent", required=True, help="A MODEL, file.py:name, module:name, reference or flaky:RATE."),

@@ -16,8 +16,7 @@ from ..core.documents import Document, Spec
 from ..core.errors import InputError, ToolError, Unscored, clip
 from ..core.files import replace_text, stamp
 from ..core.message import Call, Json, storable, to_json
-from ..core.secrets import HIDDEN as HIDDEN
-from ..core.secrets import without_keys as without_keys
+from ..core.secrets import without_keys
 from .tool import Tool
 
 FORMAT = 1

@@ -17,6 +17,8 @@ from ..ledger import Ledger
 from ..report import Run
 from ..report.changes import agent_identity, same_test
 from ..runner.plan import Plan
+from ..runner.spending import Spending
+from ..runner.writer import RunWriter
 
 
 class Earlier:
@@ -61,6 +63,8 @@ class Earlier:
             same_tree = gate["tree"] is not None and gate["tree"] == last["gate"].get("tree")
             if same_tree and last["tasks"].keys() == record["tasks"].keys():
                 return Run(self._ledger, self._open[-1])
+        for id in self._open:  # a writer refuses a run that is being played, and stores what a kill left in flight
+            RunWriter(replace(self._plan, seed=self._own[id]["seed"]), Run(self._ledger, id), Spending(None))
         seed = int(fingerprint(str(record["seed"]), len(self._own)), 16) if self._own else record["seed"]
         return Run(self._ledger, self._ledger.add_run(record | {"gate": gate, "seed": seed}))
 

@@ -21,7 +21,7 @@ from ..report.changes import differences, mismatch
 from ..report.comparison import DEFAULT_K, Move
 from ..report.text import cast
 from ..report.words import counted, listed
-from ..runner.options import Execution, check_options
+from ..runner.options import TIMEOUT, Execution, check_options
 from ..runner.plan import Plan
 from ..runner.spending import Spending
 from ..stats.intervals import Ints
@@ -77,7 +77,7 @@ def gate(suite: SuiteLike, agent: AgentLike, baseline: BaselineLike, **options: 
     if options.get("resume"):
         raise InputError("a gate takes no `resume`: it continues by itself when it is given the same candidate")
     plan = Plan.of(suite, agent, options)
-    run_in_background(plan.suite.check_references())
+    run_in_background(plan.check(options.get("timeout", TIMEOUT)))
     path = options.get("ledger", DEFAULT_LEDGER)
     base = _baseline(baseline, path, plan)
     ids = [task.id for task in plan.suite.tasks]
@@ -141,7 +141,10 @@ def _play(
         interleaved = replace(interleaved, seed=seed)
         beside = earlier.open_beside(run, interleaved)
         costs += beside.known_costs
+    costs += [cost for old, _ in carried for cost in old.known_costs]  # or any new file would renew the cap
     spending = Spending(options.get("max_cost"), costs)
+    for old, _ in carried:
+        spending.recall(plan.agent, old.attempts)
 
     with ExitStack() as stack:
         seeded = plan if seed == plan.seed else replace(plan, seed=seed)

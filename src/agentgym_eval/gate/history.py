@@ -12,7 +12,7 @@ from ..ledger import Attempt, Ledger
 from ..report import Run
 from ..report.changes import agent_identity, differences, same_test
 from ..runner.plan import git
-from ..runner.player import MAX_OUTAGES_IN_A_ROW
+from ..runner.writer import MAX_OUTAGES_IN_A_ROW
 
 _COMMITS_BACK = 1000
 _SMALLEST_ROUND = 5

@@ -244,9 +244,10 @@ def _settle(stored: list[Attempt]) -> tuple[list[Attempt], list[Attempt], list[A
             del paid[earlier.id]
         elif earlier:
             replayed.append(earlier)
-            replays[slot] += 1
+            replays[slot] += earlier.cut_off != "interrupted"  # Ctrl-C uses up no try
         standing[slot] = attempt
-        if replays[slot] >= MAX_REPLAYS and attempt.figures.get("unscored") and Stop(attempt.stop).fault:
+        last_try = replays[slot] >= MAX_REPLAYS and attempt.cut_off != "interrupted"
+        if last_try and attempt.figures.get("unscored") and Stop(attempt.stop).fault:
             reason = f"played {MAX_REPLAYS + 1} times, and each met an outage; the last {attempt.reason}"
             figures = attempt.figures | {"unscored": "undecided", "credit": 0.0}
             standing[slot] = attempt._replace(reason=reason, figures=figures)

@@ -9,6 +9,7 @@ from ..report import Run
 from .plan import PlanOptions
 
 MAX_WORKERS = 512
+TIMEOUT = 3600
 
 
 class Execution(PlanOptions, total=False):

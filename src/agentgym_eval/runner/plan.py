@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TypedDict
 
-from ..agents import Agent, AgentLike, choose_agent, play
+from ..agents import Agent, AgentLike, choose_agent
 from ..core.blocking import run_inline
 from ..core.errors import InputError, clip
 from ..core.files import fingerprint
 from ..core.message import Json
-from ..core.trial import Trial
+from ..core.watchdog import Watch
 from ..domain import Domain
 from ..episode import Episode
 from ..graders import JudgeLike
@@ -63,6 +63,16 @@ class Plan:
             raise InputError(f"trials must be a whole number from 1, and at most {MAX_TRIALS:,} in all, not {trials!r}")
         return cls(loaded, player, user, trials, options.get("seed", 0), Budgets.of(options.get("budgets")), label)
 
+    async def check(self, timeout: float) -> None:
+        """Refuse a broken task before anything is spent, also one whose reference never ends."""
+        for task in self.suite.tasks:
+            try:
+                await Watch(timeout).run(self.suite.check_task(task))
+            except TimeoutError:
+                raise InputError(
+                    f"task {task.id} is broken: its reference was still going after {timeout:g} s"
+                ) from None
+
     def slots(self) -> list[tuple[Task, int]]:
         """Every trial, in rounds, so that a run that is cut short has covered the suite evenly."""
         slots = [(task, n + 1) for task in self.suite.tasks for n in range(self.trials or task.trials)]
@@ -74,9 +84,6 @@ class Plan:
     def episode(self, task: Task, number: int) -> Episode:
         live = not self.agent.knows_reference
         return Episode(task, self.user, self.trial_seed(task, number), self.budgets, live)
-
-    async def play(self, task: Task, number: int, timeout: float) -> Trial:
-        return await play(self.agent, self.episode(task, number), timeout, number)
 
     @cached_property
     def record(self) -> Json:

@@ -1,6 +1,5 @@
 """Play trials, here or on workers, until they are done or it is time to stop."""
 
-import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ from ..agents import play
 from ..core.concurrency import CONCURRENCY, side_by_side
 from ..core.secrets import remember_environment
 from ..core.trial import Stop, Trial
+from ..core.watchdog import Watch
 from ..report import Run
 from ..report.run import MAX_REPLAYS
 from ..task import Task
@@ -19,7 +19,6 @@ from .plan import Plan
 from .regrading import finish_grading
 from .spending import Spending
 from .workers import WorkerLost, Workers, start_workers
-from .writer import MAX_OUTAGES_IN_A_ROW as MAX_OUTAGES_IN_A_ROW
 from .writer import RunWriter
 
 
@@ -146,7 +145,7 @@ class Player:
 
     async def _grade(self, stored: Trial, task: Task) -> Trial:
         try:
-            trial = await asyncio.wait_for(finish_grading(stored, task), self._timeout)
+            trial = await Watch(self._timeout).run(finish_grading(stored, task))
         except TimeoutError:
             trial = stored
         self.writer.store(trial, counted=len(stored.requests))

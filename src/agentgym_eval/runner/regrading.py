@@ -62,15 +62,16 @@ def regrade(
         new = old.ledger.add_run(plan)
         for attempt in old.replayed:  # so that the new run counts its replays too
             if attempt.outage:
-                old.ledger.add_trial(new, old.ledger.trial(attempt), plan)
+                old.ledger.add_trial(new, old.ledger.trial(attempt), plan, attempt.cut_off)
         pending = iter(old.results)
 
         async def worker() -> None:
             for attempt in pending:
-                old.ledger.add_trial(new, await regraded(attempt), plan)
+                old.ledger.add_trial(new, await regraded(attempt), plan, attempt.cut_off)
                 await asyncio.sleep(0)  # so that Ctrl-C is heard
 
         await side_by_side(worker)
+        old.ledger.settle()
         return new
 
     return Run(old.ledger, run_in_background(work()))

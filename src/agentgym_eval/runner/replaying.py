@@ -44,6 +44,7 @@ def grade_conversations(path: Path, suite: Suite, judge: JudgeLike, ledger: str 
         trial = run_inline(episode.trial(number=conversation.number))
         store.add_trial(run, trial, plan)
         each(trial, conversation.passed, _difference(conversation, trial))
+    store.settle()
     return Run(store, run)
 
 

@@ -14,7 +14,7 @@ from ..ledger import DEFAULT_LEDGER, Ledger
 from ..report import Run
 from ..suites import SuiteLike
 from ..task import Task
-from .options import Execution, check_options
+from .options import TIMEOUT, Execution, check_options
 from .plan import Plan
 from .player import Player
 from .progress import progress
@@ -46,7 +46,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         concurrency: How many trials go at once, in each worker.
         workers: How many local processes play the trials. With 1, this one does.
         cluster: The address of a Dask scheduler, whose workers play the trials.
-        timeout: Seconds after which a trial that is still going is left unscored.
+        timeout: Seconds after which a trial that is still going is left undecided.
         max_cost: US dollars after which the run stops, to be resumed. A resume keeps it unless given another.
             An agent with its own client must report its requests with `chat.record`.
         quiet: Print neither the plan nor a progress bar.
@@ -55,7 +55,9 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
     check_options(options, Execution)
     plan = Plan.of(suite, agent, options)
     cap = options.get("max_cost")
-    run, pending = await open_run(plan, options.get("ledger", DEFAULT_LEDGER), options.get("resume"), cap)
+    run, pending = await open_run(
+        plan, options.get("ledger", DEFAULT_LEDGER), options.get("resume"), cap, options.get("timeout", TIMEOUT)
+    )
 
     spending = Spending(cap or run.plan.get("max_cost"), run.known_costs)
     player = Player(plan, run, options, spending)
@@ -76,12 +78,12 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
 
 
 async def open_run(
-    plan: Plan, path: str | PathLike[str] | None, resumed: str | None, max_cost: float | None = None
+    plan: Plan, path: str | PathLike[str] | None, resumed: str | None, max_cost: float | None, timeout: float
 ) -> tuple[Run, list[tuple[Task, int]]]:
     """A new run of `plan`, or the one to resume, and the trials that it still needs."""
     remember_environment()
     Spending(max_cost).check_prices(plan)
-    await plan.suite.check_references()
+    await plan.check(timeout)
     ledger = Ledger(path, create=not resumed)
     run = Run(ledger, resumed or ledger.add_run(plan.record | {"max_cost": max_cost}))
     if resumed:

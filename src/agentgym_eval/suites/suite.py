@@ -169,13 +169,15 @@ class Suite:
     async def check_references(self) -> None:
         """Refuse a broken or blind task before anything is spent. A bundled suite is checked by its own tests."""
         for task in self.tasks:
-            if task.domain.check:
-                task.domain.check(task.start)
-            if not (
-                self.bundled or isinstance(task, DeferredTask) or task.skip_failed_reference or task.domain.open_ended
-            ):
-                await task.target()
-                await check_writes_are_seen(task)
+            await self.check_task(task)
+
+    async def check_task(self, task: Task) -> None:
+        if task.domain.check:
+            task.domain.check(task.start)
+        trusted = self.bundled or isinstance(task, DeferredTask)
+        if not (trusted or task.skip_failed_reference or task.domain.open_ended):
+            await task.target()
+            await check_writes_are_seen(task)
 
     def with_judge(self, judge: JudgeLike) -> "Suite":
         """The suite with its rubrics given to a judge. Without one, required rubrics are refused."""

@@ -83,7 +83,7 @@ class Host:
         for task in plan.suite.tasks:
             if taken := task.domain.tools.keys() & CONTROLS.keys():
                 raise InputError(f"task {task.id} has a tool named {min(taken)}, which the MCP server needs; rename it")
-        run, pending = await open_run(plan, ledger, resume, max_cost)
+        run, pending = await open_run(plan, ledger, resume, max_cost, timeout)
         spending = Spending(max_cost or run.plan.get("max_cost"), run.known_costs)
         ungraded = {(a.task, a.number): plan.suite.task(a.task) for a in run.results if a.awaits_grade}
         grading = Player(plan, run, {"timeout": timeout}, spending)

@@ -14,10 +14,9 @@ from ...core.blocking import run_inline
 from ...core.errors import InputError, Unscored, clip
 from ...core.files import fingerprint
 from ...core.message import Call, Json
-from ...core.secrets import remember_environment
+from ...core.secrets import remember_environment, without_keys
 from ...core.trial import Action, Trial
 from ...domain import Domain
-from ...domain.recordings import without_keys
 from ...episode import Episode
 from ...suites import load_suite
 from ...task import Task

@@ -17,7 +17,7 @@ from ...core.trial import Score, Trial
 from ...graders import Judge, JudgeLike
 from ...ledger import Attempt, Ledger
 from ...report import Run
-from ...runner.player import MAX_OUTAGES_IN_A_ROW
+from ...runner.writer import MAX_OUTAGES_IN_A_ROW
 from ..reading import Conversation
 from .rules import WELL_HANDLED, Rules
 
@@ -107,6 +107,7 @@ def monitor(
             await asyncio.sleep(0)  # so that Ctrl-C is heard
 
     run_in_background(side_by_side(worker))
+    stored.settle()
     return Run(stored, run)
 
 
