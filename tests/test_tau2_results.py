@@ -61,7 +61,7 @@ def test_each_differing_verdict_is_listed_with_its_reason(recorded, grade, agent
     runs = results["simulations"]
     runs[1]["reward_info"]["reward"] = 1
     runs[2]["reward_info"] = {"reward": 0, "reward_breakdown": {"DB": 0, "COMMUNICATE": 1}}
-    runs[3] |= {"termination_reason": "user_error", "messages": runs[3]["messages"][:4]}
+    runs[3] |= {"termination_reason": "user_error", "messages": runs[3]["messages"][:2]}
     runs[4] |= {"termination_reason": "infrastructure_error", "messages": None, "reward_info": None}
     *_, heading, first, second, third = grade(results, status=3).stdout.splitlines()
     assert heading == "3 of 5 verdicts differ from the recorded ones"

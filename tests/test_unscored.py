@@ -1,6 +1,7 @@
 """Outages and undecided trials: who is blamed, what is played again, and that an agent gains nothing by either."""
 
 import asyncio
+import gc
 import json
 import math
 import random
@@ -158,6 +159,7 @@ def test_blame_follows_the_status_and_not_the_client(server, client):
     for status in [400, 404, 422, 401, 403, 429, 503]:
         server.model("m", Raw({"error": {"message": "no"}}, status))
         outcomes[status] = kind(play(suite, lambda chat: client(f"{server.url}/chat/completions")).trials[0])
+    gc.collect()  # an error of urllib holds its connection open
     assert outcomes == dict.fromkeys([400, 404, 422], "failed") | dict.fromkeys([401, 403, 429, 503], "outage")
 
 

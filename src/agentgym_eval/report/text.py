@@ -74,7 +74,7 @@ def mishaps(run: "Run") -> Iterator[str]:
             "Each rate runs from none of them passing to all of them passing."
         )
     if run.outages:
-        yield f"Outages: {counted(run.outages, 'trial')}, left out of the rates until a resume scores them."
+        yield f"Outages: {counted(run.outages, 'trial')}, left out of the rates."
     if run.replays:
         reported = sum(attempt.unscored_kind == "reported outage" for attempt in run.replayed)
         source = f", {reported:,} of them on the word of the agent's code or a tool" if reported else ""

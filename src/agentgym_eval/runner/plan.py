@@ -69,9 +69,8 @@ class Plan:
             try:
                 await Watch(timeout).run(self.suite.check_task(task))
             except TimeoutError:
-                raise InputError(
-                    f"task {task.id} is broken: its reference was still going after {timeout:g} s"
-                ) from None
+                problem = f"task {task.id} is broken: its reference was still going after {timeout:g} s"
+                raise InputError(problem) from None
 
     def slots(self) -> list[tuple[Task, int]]:
         """Every trial, in rounds, so that a run that is cut short has covered the suite evenly."""

@@ -47,12 +47,13 @@ def regrade(
     plan = old.plan | {"versions": versions, "task_facts": facts, "judge": loaded.judge_record, "regraded": old.id}
     plan["graded_versions"] = {task.id: task.version for task in loaded.tasks}
 
+    graded_versions: dict[str, str] = old.plan.get("graded_versions") or old.plan["task_versions"]
     same_judge = old.plan["judge"] == loaded.judge_record
 
     async def regraded(attempt: Attempt) -> Trial:
         trial, task = old.ledger.trial(attempt), loaded.task(attempt.task)
         same_graders = {"grader_imports": ""} | old.plan["task_facts"][task.id] == facts[task.id]
-        if same_graders and old.plan.get("graded_versions", old.plan["task_versions"])[task.id] == task.version:
+        if same_graders and graded_versions[task.id] == task.version:
             kept = _without_judging(trial, trial.scores)
             return await finish_grading(kept, task) if attempt.awaits_grade else kept
         return await regrade_trial(trial, task, same_judge)

@@ -97,9 +97,9 @@ def _agent(trial: Trial, run: Run, asked: list[Request], closing: list[Message],
         "error.type": error,
     }
     if content:
-        record = {
-            name: getattr(trial, name) for name in ["changes", "task", "number", "seed", "stop", "alone", "error"]
-        }
+        kept = ["changes", "task", "number", "seed", "stop", "alone", "error", "reported", "span"]
+        record = {name: getattr(trial, name) for name in kept}
+        record["crashes"] = {message.call_id: message.crash for message in trial.messages if message.crash}
         start = run.plan["start_versions"].get(trial.task)
         attributes["agentgym.trial"] = to_json({"closing": _messages(closing), **record, "start": start})
     verdict = Score(None if trial.passed is None else float(trial.passed), trial.reason, name="agentgym.passed")

@@ -1,6 +1,6 @@
 """Put one conversation's spans together as a trial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from operator import attrgetter
 
@@ -118,6 +118,8 @@ def _enclosing(span: Span, by_id: dict[str, Span]) -> Span | None:
 
 
 def _exported(ours: Json, messages: tuple[Message, ...], requests: tuple[Request, ...]) -> Trial:
+    crashes, span = ours.get("crashes", {}), ours.get("span")
+    messages = tuple(replace(m, crash=crashes[m.call_id]) if m.call_id in crashes else m for m in messages)
     return Trial(
         task=str(ours["task"]),
         seed=int(ours["seed"]),
@@ -128,4 +130,6 @@ def _exported(ours: Json, messages: tuple[Message, ...], requests: tuple[Request
         error=str(ours["error"]),
         number=int(ours["number"]),
         alone=bool(ours["alone"]),
+        reported=bool(ours.get("reported")),
+        span=(float(span[0]), float(span[1])) if span else None,
     )
