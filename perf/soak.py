@@ -173,6 +173,14 @@ def attempts(ledger):
     return found
 
 
+def lost_before_the_outage(attempt, clean):
+    """A wrong write fails a trial although an outage follows. Up to there it must be the fault-free trial."""
+    seed, messages, changes, _ = json.loads(attempt[2])
+    clean_seed, clean_messages, clean_changes, _ = json.loads(clean[2])
+    same_so_far = (seed, messages, changes) == (clean_seed, clean_messages[: len(messages)], clean_changes)
+    return attempt[:2] == ("failed", "outage") and clean[0] == "failed" and bool(changes) and same_so_far
+
+
 def problems(clean, faulty, planned):
     if len(clean) != planned or faulty.keys() != clean.keys():
         yield f"{planned} trials were planned, and the runs hold {len(clean)} and {len(faulty)}"
@@ -180,7 +188,7 @@ def problems(clean, faulty, planned):
         scored = [attempt for attempt in tried if attempt[0] != "unscored"]
         if scored != tried[-1:]:
             yield f"{slot} was not scored exactly once, at its last attempt: {[attempt[:2] for attempt in tried]}"
-        elif scored != clean[slot]:
+        elif scored != clean[slot] and not lost_before_the_outage(scored[0], clean[slot][0]):
             yield f"{slot} differs: {scored[0][:2]}, and without faults {clean[slot][0][:2]}"
 
 
@@ -216,6 +224,8 @@ async def soak(folder, options):
     print(f"Replies: {dict(server.served.most_common())}")
     print(f"Killed {endings[-9]} times, and resumed {endings.total() - 1} times; {killed:,} attempts were cut off")
     print(f"Unscored attempts, by stop: {dict(Counter(attempt[1] for t in tried.values() for attempt in t[:-1]))}")
+    early = sum(t[-1][:2] == ("failed", "outage") for t in tried.values())
+    print(f"Failed by a wrong write before an outage: {early}")
     print(f"{len(tried):,} trials: {dict(outcomes)}", f"{len(found)} problems", *found[:20], sep="\n")
     return bool(found)
 
