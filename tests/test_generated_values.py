@@ -114,11 +114,24 @@ def digest(task):
     return asyncio.run(task.target_digest())
 
 
-def test_a_salted_hash_does_not_let_a_wrong_password_pass():
-    body = 'state["notes"]["ada"] = {"password_hash": secrets.token_hex(16)}'
-    task = load({"reset(state, password: str)": body}, [("reset", {"password": "right"})], "object")
-    trials = [play(task, ("reset", {"password": password})) for password in ["right", "wrong"]]
+@pytest.mark.parametrize(
+    "stored",
+    [
+        '{"password_hash": secrets.token_hex(16)}',
+        '{"code": f"SAVE{amount}{secrets.token_hex(4).upper()}"}',
+        '{"price": round(amount * random.uniform(1.08, 1.09), 4)}',
+    ],
+)
+def test_chance_does_not_hide_a_wrong_argument(stored):
+    task = load({"set(state, amount: int)": f'state["notes"]["a"] = {stored}'}, [("set", {"amount": 10})], "object")
+    trials = [play(task, ("set", {"amount": amount})) for amount in [10, 90]]
     assert [passes(task, trial) for trial in trials] == [True, None]
+
+
+def test_the_references_own_call_passes_whatever_a_tool_draws():
+    body = 'state["notes"]["a"] = {"owner": DICE.choice(["Tom", "Alexander"])}\nDICE = random.Random(1)'
+    task = load({"assign(state, note: str)": body}, [("assign", {"note": "a"})], "object")
+    assert all(passes(task, play(task, ("assign", {"note": "a"}))) for _ in range(20))
 
 
 OFFSETS = [

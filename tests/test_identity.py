@@ -70,6 +70,7 @@ def test_an_agent_changes_with_what_it_imports_and_reads_and_with_nothing_else(f
 
 
 def test_a_setting_in_the_environment_counts_but_a_key_does_not(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "first")
     version, settings = identity()
     monkeypatch.setenv("SHOP_API_KEY", "rotated")
     assert identity() == (version, settings)

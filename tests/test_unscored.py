@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 import math
+import os
 import random
 import threading
 import urllib.request
@@ -392,3 +393,43 @@ def test_a_gate_that_met_a_total_outage_passes_once_it_is_over():
     assert [gate(suite, agent, base, quiet=True).exit_status for _ in range(2)] == [3, 3]
     down.clear()
     assert gate(suite, agent, base, quiet=True).verdict == "pass"
+
+
+def test_a_write_that_leaves_no_trace_is_not_taken_as_right(scripted):
+    suite = paying_suite()
+    with (suite / "shop.py").open("a") as domain:
+        domain.write('@shop.tool(stand_in=lambda: "sent")\ndef mail() -> str:\n    "Send the receipt."\n')
+    edit(suite / "tasks.json", '"reference": [', '"reference": [{"name": "mail"}, ')
+    kinds = [kind(scripted(pay(0), *[("mail", {})] * times, suite=suite)) for times in range(3)]
+    assert kinds == ["undecided", "passed", "undecided"]
+
+
+def test_a_cheap_first_trial_does_not_open_the_cap_to_all():
+    async def agent(chat):
+        chat.record("m", 1, 1, cost=0.01)
+        if chat.opening == "0":
+            raise KeyError
+        await asyncio.sleep(0.01)
+        chat.record("m", None, None, cost=1)
+        return await pays(chat)
+
+    assert play(paying_suite(20), agent, max_cost=2).cost == pytest.approx(1.02)
+
+
+def test_adding_a_missing_key_lifts_the_block_that_it_caused(monkeypatch):
+    suite = paying_suite(10)
+    base = play(suite, pays, trials=8)
+
+    async def agent(chat):
+        assert os.environ["ACME_API_KEY"]
+        return await pays(chat)
+
+    assert gate(suite, agent, base, quiet=True).exit_status == 1
+    monkeypatch.setenv("ACME_API_KEY", "k3y0123456789abcdef0123")
+    assert gate(suite, agent, base, quiet=True).exit_status == 0
+
+
+@pytest.mark.parametrize("form", ["api_key='{}'", '{{"x-api-key": "{}"}}', "/v1?key={}", "https://{}@sentry.test/1"])
+def test_a_key_is_known_by_what_stands_before_it(scripted, form):
+    key = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
+    assert form.format("[redacted]") in scripted(RuntimeError(form.format(key))).reason

@@ -23,7 +23,7 @@ from .domain.clocks import machine_clock
 from .domain.plays import Play, Script
 from .domain.tool import Owner
 from .worlds import World
-from .worlds.generated import Generated
+from .worlds.generated import Generated, Tokens
 from .worlds.pairing import digest
 from .worlds.stamps import DAY, Span
 
@@ -35,6 +35,7 @@ Tier = Literal["smoke", "regression", "capability"]
 _FRESH = 900  # seconds for which a play of the reference stands. Every time zone's midnight is a multiple of it
 _JUST_NOW = 10
 _KEPT_PLAYS = 64
+_PLAIN_ID = re.compile(r"[0-9a-f-]{8,}|[0-9A-F-]{8,}|-?[0-9]{5,}")
 _HASHED = re.compile(r"hash|digest|passw|pwd|salt|crypt|cipher|signature", re.IGNORECASE)
 
 
@@ -149,6 +150,8 @@ class Task:
         if not self._may_mislead(found, target, trial.changes, trial.span or _ever()):
             return found
         generated = await target.generated()
+        if generated.ids and self._made_the_references_writes(trial):
+            return []  # whatever the tools drew
         found = target.differences(generated, target.changes, trial.changes, trial.span or _just_now())
         if not found:
             self._check_hidden_input(generated, trial)
@@ -201,16 +204,26 @@ class Task:
             "set `now`, and have them read the time with ag.now()"
         )
 
+    def _made_the_references_writes(self, trial: Trial) -> bool:
+        made = [a.call for a in trial.actions if a.result.ok and self.writes(a.call)]
+        wanted = [call for call in self.reference if self.writes(call)]
+        return [(c.name, c.arguments) for c in made] == [(c.name, c.arguments) for c in wanted]
+
     def _check_hidden_input(self, generated: Generated, trial: Trial) -> None:
-        """A salted hash looks random whatever went into it, so only the reference's own calls are known to be right."""
-        hashed = sorted(name for name, _ in generated.ids if _HASHED.search(name))
-        wanted = [(call.name, call.arguments) for call in self.reference]
-        for action in trial.actions if hashed else ():
-            if action.result.ok and self.writes(action.call) and (action.call.name, action.arguments) not in wanted:
-                raise Undecided(
-                    f"{hashed[0]} is new each time, so it cannot show whether {action.call.name} got the right "
-                    "arguments; ignore that field, and check it with a python grader"
-                )
+        """A value that mixes chance with an argument, as a salted hash does, looks random whatever went into it."""
+        mixed = sorted(name for (name, _), text in generated.ids.items() if _may_hide_input(name, text))
+        if not mixed:
+            return
+        known = Tokens(call.arguments for call in self.reference).texts + Tokens.after(trial.changes).texts
+        for action in trial.actions:
+            if action.result.ok and self.writes(action.call):
+                unseen = [text for text in Tokens([action.arguments]).texts if text not in known]
+                unseen = [text for text in unseen if text not in action.arguments]
+                if unseen:
+                    raise Undecided(
+                        f"{mixed[0] or 'a value'} is new each time, so it cannot show whether {unseen[0]} was right "
+                        f"for {action.call.name}; ignore that field, and check it with a python grader or must_call"
+                    )
 
     async def _drift(self, replayed: Play, trial: Trial) -> list[str]:
         """How a trial's stored changes differ from what its calls do now, other than in ids and times."""
@@ -290,6 +303,10 @@ class Task:
 
     def __repr__(self) -> str:
         return f"Task({self.id!r})"
+
+
+def _may_hide_input(field: str, text: str) -> bool:
+    return bool(_HASHED.search(field)) or not _PLAIN_ID.fullmatch(text)
 
 
 def _just_now() -> Span:

@@ -69,7 +69,7 @@ class _ChatView:
 
     def record(self, model: str, input_tokens: int, output_tokens: int, cost: float | None = None) -> None:
         """Report a request that the agent made with its own client, for the token budget and the cost."""
-        tokens, price = (int(input_tokens), int(output_tokens)), None if cost is None else float(cost)
+        tokens, price = (int(input_tokens or 0), int(output_tokens or 0)), None if cost is None else float(cost)
         if not all(0 <= count <= _MAX_TOKENS for count in tokens) or not 0 <= (price or 0) < math.inf:
             raise ValueError(f"chat.record takes counts of tokens and a cost from 0 up, not {tokens} and {cost}")
         request = Request("agent", storable(str(model)), "", *tokens, cost=price)

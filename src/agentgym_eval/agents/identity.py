@@ -37,9 +37,22 @@ def identify(function: Any) -> Identity:
     values = describer.describe(function)
     reached = with_imports(describer.homes | code.files)
     named = {word for module in reached for word in parse(module).words if word.isupper() and word in os.environ}
-    environment = {name: ascii(os.environ[name]) for name in named if not is_secret_name(name)}
+    environment = dict(_setting(name, os.environ[name]) for name in named)
+    if any(".env" in parse(module).words or (0, "dotenv") in parse(module).imports for module in reached):
+        environment |= {f".env {name}": value for name, value in _dotenv()}
     others = reached.union(*map(_prompts, reached), filter(Path.is_file, map(Path, _LOCK_FILES))) - files
     return Identity(version, fingerprint(values, environment, contents(others)))
+
+
+def _setting(name: str, value: str) -> tuple[str, str]:
+    """Of a key, only whether it is set: renewing one makes no new agent, but adding a missing one does."""
+    return ascii(name), ascii(bool(value) if is_secret_name(name) else value)
+
+
+def _dotenv() -> list[tuple[str, str]]:
+    file = Path(".env")
+    lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines() if file.is_file() else []
+    return [_setting(name.strip(), value.strip()) for name, _, value in (line.partition("=") for line in lines)]
 
 
 def _prompts(module: Path) -> set[Path]:

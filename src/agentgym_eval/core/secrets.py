@@ -54,11 +54,16 @@ _LONG_WORD = b"w" * 20
 # needs, since most text lacks it and that is far quicker to find out.
 _URL_PASSWORD = re.compile(r"""(://[^\s/:@"'\\]*:)(?![$<{\[])([^\s/"'\\?#,]+)(?=@[\w\[])""")
 _TOKEN = r"(?=[\w.~+/%-]*\d)[\w.~+/%-]{16,}=*"
+_QUOTED_KEY = re.compile(rf"""((?i:api[_-]?key)\\*["']?\s?[=:]\s?\\*["']?){_TOKEN}""")
 _INTRODUCED = [
     ("@", _URL_PASSWORD),
     ("B", re.compile(rf"(Bearer ){_TOKEN}")),
     ("B", re.compile(r"(Basic )(?=[A-Za-z\d+/]*[a-z][A-Z\d][A-Za-z\d+/]*[a-z][A-Z\d])[A-Za-z\d+/]{12,}=*")),
     ("=", re.compile(rf"(=)(?:(?<=(?i:api_key|api-key|_secret)=)|(?<=(?i:apikey)=)|(?<=access_token=)){_TOKEN}")),
+    ("=", re.compile(rf"([?&]key=){_TOKEN}")),
+    ("api", _QUOTED_KEY),
+    ("API", _QUOTED_KEY),
+    ("@", re.compile(r"(://)[0-9a-f]{32,}(?=@)")),
     ("Y", re.compile(r"(PRIVATE KEY-----)(?:[A-Za-z\d+/=\s]|\\+[nr]){40,}")),
 ]
 
@@ -130,6 +135,8 @@ def _keys_in(name: str, value: str) -> list[str]:
     found = [password for _, password in _URL_PASSWORD.findall(value)]
     found += [unquote(password) for password in found]
     found += re.findall(r"(?i)\b(?:password|pwd|accountkey|api[_-]?key)=([^\s;&,]+)", value)
+    if name.upper().endswith("HEADERS"):  # as OpenTelemetry's are: name=value,name=value
+        found += re.findall(r"(?<=[= ])[\w.~+/-]{16,}=*", unquote(value))
     words = _KEY_OF_DATA.sub("", "_" + re.sub(r"[\W_]+", "_", name.upper()) + "_")
     if _ABOUT_A_KEY.search(words) or (value.startswith("/") and os.path.exists(value)):  # noqa: PTH110
         return found

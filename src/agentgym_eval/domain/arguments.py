@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
 from functools import cached_property
@@ -99,7 +99,7 @@ def _as_json(adapter: TypeAdapter[Any], values: Any) -> Json:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON, with one spelling for each number and each set."""
+    """As JSON, with one spelling for each number, set and instant."""
     if isinstance(value, dict):
         return {str(_plain(key)): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -108,6 +108,8 @@ def _plain(value: Any) -> Any:
         return sorted(map(_plain, value), key=repr)
     if isinstance(value, Decimal | float):
         return int(value) if abs(float(value)) < 2**53 and value == int(value) else float(value)
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC)
     return to_jsonable_python(value, fallback=repr)
 
 

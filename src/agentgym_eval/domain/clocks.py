@@ -17,6 +17,9 @@ MachineClock = Literal["local", "utc"] | None
 _LOCAL = r"\.today\b|(?<!\bag)(?<!agentgym_eval)\.now\b(?!\([^)])|\b(localtime|ctime|time\.strftime)\b"
 _ANY = r"(?<!\bag)(?<!agentgym_eval)\.now\b|\b(utcnow|gmtime|time_ns|time\.time)\b|(?<!\.)\btime\(\)"
 
+_CHANCE = r"\b(random|choice|randint|randbelow|perf_counter|monotonic)\b"
+
+_drawing: WeakKeyDictionary[Domain, bool] = WeakKeyDictionary()
 _found: WeakKeyDictionary[Domain, MachineClock] = WeakKeyDictionary()
 
 
@@ -29,6 +32,13 @@ def machine_clock(domain: Domain) -> MachineClock:
         else:
             _found[domain] = "utc" if re.search(_ANY, source) else None
     return _found[domain]
+
+
+def draws_lots(domain: Domain) -> bool:
+    """Whether the domain's code seems to draw random values, or to time itself."""
+    if domain not in _drawing:
+        _drawing[domain] = any(re.search(_CHANCE, source) for source in _sources(domain))
+    return _drawing[domain]
 
 
 def _sources(domain: Domain) -> Iterator[str]:

@@ -16,11 +16,12 @@ from ..worlds import World
 from ..worlds.generated import WORD, Generated, Place, Tokens, add_random
 from ..worlds.pairing import counted, differences_beside, rebased
 from ..worlds.stamps import DAY, Span, Stamp, offset
-from .clocks import machine_clock
+from .clocks import draws_lots, machine_clock
 from .domain import Domain
 
 NEAR = 800 * DAY
 """A date further from today than this is not taken for one that a tool worked out from the machine's clock."""
+_MORE_TWINS = 11  # since a value that is drawn from a few may come up again and again
 _SHIFTS = (37 * DAY + 3661, DAY + 3661, -DAY - 3661, 61)  # the later ones for calls that go another way so far ahead
 
 
@@ -124,9 +125,10 @@ class Play:
         if self._random is None:
             made = [self.span] if self.at is None else [self.span, (self.at, self.at)]
             found, twin = Generated(made), await self.twin()
-            if twin.changes != self.changes:
-                # Two more, since a short random value may come up twice.
-                twins = [twin, *[await self._again(self.moment) or twin for _ in range(2)]]
+            twins = [twin]
+            if twin.changes != self.changes or draws_lots(self.script.domain):
+                twins += [await self._again(self.moment) or twin for _ in range(_MORE_TWINS)]
+            if any(each.changes != self.changes for each in twins):
                 add_random(found, self.tokens, [each.tokens for each in twins], time.time() - self.span[0] + 1)
             self._random = found
         return self._random

@@ -13,6 +13,7 @@ from ..core.documents import OneOrMore, Text
 from ..core.errors import Undecided, clip
 from ..core.message import Json, to_json, unfenced
 from ..core.trial import Score, Trial
+from ..domain.replay import Replay
 from ..task import Task
 from ..worlds import bounded
 from ..worlds.compare import show
@@ -34,9 +35,26 @@ class MatchesReference(Grader):
         except Undecided as doubt:
             return Score(None, str(doubt))
         if not found:
-            return PASS
+            unseen = _unseen_difference(trial, task)
+            return Score(None, unseen) if unseen else PASS
         more = [f"and {len(found) - 20} more"] if len(found) > 20 else []
         return Score(0.0, "\n".join(found[:20] + more), _first_stray_write(trial, task))
+
+
+def _unseen_difference(trial: Trial, task: Task) -> str | None:
+    """A write outside the state that the agent made more or less often than the reference, and that no rule names."""
+    for tool in task.domain.tools.values():
+        if not tool.writes or tool.live_takes_state or isinstance(task.start, Replay):
+            continue
+        made = sum(action.result.ok and action.call.name == tool.name for action in trial.actions)
+        wanted = sum(call.name == tool.name for call in task.reference)
+        rules = [grader for grader in task.graders.values() if grader.kind in ("must_call", "never_call", "max_calls")]
+        if made != wanted and all(tool.name != name for rule in rules for name, _ in rule.tools()):
+            return (
+                f"{tool.name} leaves no trace in the state, and its calls number {made} here and {wanted} in the "
+                "reference; say which are right with must_call, never_call or max_calls"
+            )
+    return None
 
 
 def _first_stray_write(trial: Trial, task: Task) -> int | None:

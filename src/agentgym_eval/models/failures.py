@@ -26,6 +26,7 @@ _UNREACHABLE = {
     "requests.ChunkedEncodingError",
     "socket.gaierror",
     "ssl.SSLError",
+    "subprocess.TimeoutExpired",
     "urllib.URLError",
     "urllib3.MaxRetryError",
     "urllib3.ProtocolError",

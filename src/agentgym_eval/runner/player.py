@@ -1,5 +1,6 @@
 """Play trials, here or on workers, until they are done or it is time to stop."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -86,17 +87,18 @@ class Player:
         return max(1, room >> 2 * (lost - 1))
 
     async def _play_together(self, pending: deque[tuple[Task, int]], room: int, each: Callable[[Trial], None]) -> None:
-        while pending and self._spending.unmeasured and not self.halted:
-            each(await self._settle(*pending.popleft()))
+        one_ended = asyncio.Event()
 
         async def work() -> None:
-            while pending and self._may_start():
-                each(await self._settle(*pending.popleft()))
+            while pending and not self.halted:
+                if self._spending.allows(self._playing):
+                    each(await self._settle(*pending.popleft()))
+                    one_ended.set()
+                else:
+                    one_ended.clear()
+                    await one_ended.wait()
 
         await side_by_side(work, min(room, len(pending)))
-
-    def _may_start(self) -> bool:
-        return not self.halted and self._spending.allows(self._playing)
 
     async def _settle(self, task: Task, number: int) -> Trial:
         """Do what the trial still needs, and store the result."""

@@ -12,6 +12,7 @@ from ..users.simulated import ModelUser
 from .plan import Plan
 
 _NOT_KEPT = "the spending cap cannot be kept, since"
+_STARTED_FOR_EACH_SEEN = 4
 _LIFT = "or lift the cap with --max-cost inf"
 
 
@@ -26,16 +27,11 @@ class Spending:
         self._cap = None if cap == math.inf else cap
         self._known, self._dearest = sum(earlier), max(earlier, default=0.0)
         self._partly_seen, self._partly_seen_cost = 0, 0.0
-        self._measured = False
+        self._measured = 0  # how many trials were played to their end
         self._unpriced: str | None = None
         self._reporting: set[str] = set()
         self._silent: dict[str, str] = {}
         """By version, the name of each agent that has played and never reported a request."""
-
-    @property
-    def unmeasured(self) -> bool:
-        """There is a cap, and no whole trial has yet shown what one costs."""
-        return self._cap is not None and not self._measured
 
     @property
     def blind(self) -> str | None:
@@ -70,7 +66,11 @@ class Spending:
 
     def allows(self, playing: int) -> bool:
         """Whether one more trial may start beside those that are playing."""
-        return self._cap is None or self._spent + (playing + 1) * self._dearest <= self._cap
+        if self._cap is None:
+            return True
+        if playing and playing >= _STARTED_FOR_EACH_SEEN * self._measured:  # the first few may have been cheap ones
+            return False
+        return self._spent + (playing + 1) * self._dearest <= self._cap
 
     def check_prices(self, plan: Plan) -> None:
         """Refuse a model with no known price, before anything is spent."""
@@ -112,8 +112,8 @@ class Spending:
         costs, stop = [usage["cost"] for usage in attempt.usage.values()], Stop(attempt.stop)
         cost = sum(known or 0 for known in costs)
         self._dearest = max(self._dearest, cost)
-        if not attempt.cut_off and stop is not Stop.OUTAGE and (cost or stop.normal or stop.truncated):
-            self._measured = True
+        if not attempt.cut_off and (stop.normal or stop.truncated):
+            self._measured += 1
 
         silent = _has_own_client(agent) and _has_acted(attempt) and "agent" not in attempt.usage
         if "agent" in attempt.usage:

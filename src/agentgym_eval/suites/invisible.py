@@ -66,7 +66,9 @@ async def _check_idle_agent_fails(task: Task, writes: list[Call]) -> None:
         if isinstance(grader, Prohibition):
             continue  # an agent that does nothing breaks none
         try:
-            if (await grader.score(trial, task)).value != 1:
+            score = await grader.score(trial, task)
+            # That one has no score where a call leaves no trace, which is the very thing to refuse here.
+            if score.failed or (score.value is None and grader.kind != "matches_reference"):
                 return
         except (Exception, SystemExit):  # which is no pass
             return

@@ -113,7 +113,7 @@ class Host:
         live = len(self._live)
         if live >= self._limits.concurrency:
             raise ToolError(f"the limit of {counted(live, 'live episode')} is reached; try again when one has ended")
-        if live and (self._spending.unmeasured or not self._spending.allows(live)):
+        if live and not self._spending.allows(live):
             raise ToolError("the spending cap leaves no room beside the live episodes; try again when one has ended")
         task, number = self._pending.popleft()
         plan, id, remote = self._plan, token_hex(16), Remote(self._limits.idle)
