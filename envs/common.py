@@ -34,7 +34,9 @@ def calculate(db: object, expression: str) -> float:
         expression: Numbers, + - * / and parentheses, such as '(19.99 + 5) * 2'.
     """
     if len(expression) > MAX_EXPRESSION or not re.fullmatch(r"[0-9+\-*/(). ]+", expression):
-        raise ToolError(f"use only digits, spaces and + - * / ( ) . in at most {MAX_EXPRESSION} characters")
+        raise ToolError(
+            f"use only digits, spaces and + - * / ( ) . in at most {MAX_EXPRESSION} characters"
+        )
     try:
         value = float(_evaluate(ast.parse(expression.strip(), mode="eval").body))
     except ZeroDivisionError:
@@ -89,11 +91,15 @@ def records(db: "Database", query: str, parameters: list[Any]) -> list[Any]:
     return [dict(zip(names, row, strict=True)) for row in cursor]
 
 
-def create_tables(connection: sqlite3.Connection, schema: Path, rows: Iterable[tuple[Any, ...]]) -> None:
+def create_tables(
+    connection: sqlite3.Connection, schema: Path, rows: Iterable[tuple[Any, ...]]
+) -> None:
     """Run a schema, and insert rows that each start with the name of their table."""
     connection.executescript(schema.read_text(encoding="utf-8"))
     tables = defaultdict(list)
     for table, *row in rows:
         tables[table].append(row)
     for table, values in tables.items():
-        connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values[0]))})", values)
+        connection.executemany(
+            f"INSERT INTO {table} VALUES ({', '.join('?' * len(values[0]))})", values
+        )

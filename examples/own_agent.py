@@ -11,6 +11,8 @@ MODEL = "gpt-5.4-mini-2026-03-17"
 async def agent(chat):
     async with AsyncOpenAI() as client:
         while not chat.over:
-            response = await client.chat.completions.create(model=MODEL, messages=chat.messages, tools=chat.tools)
+            response = await client.chat.completions.create(
+                model=MODEL, messages=chat.messages, tools=chat.tools
+            )
             chat.record(MODEL, response.usage.prompt_tokens, response.usage.completion_tokens)
             await chat.step(response.choices[0].message)

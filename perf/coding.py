@@ -45,7 +45,9 @@ def tree_seconds() -> float:
 
 def milliseconds(work: Callable[[], object], times: int) -> float:
     """For each time, after one that is not counted."""
-    ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # orphans become our children, so that their time is counted too
+    ctypes.CDLL(None).prctl(
+        36, 1, 0, 0, 0
+    )  # orphans become our children, so that their time is counted too
     work()
     rounds = []
     for _ in range(ROUNDS):
@@ -61,7 +63,9 @@ def peer_command() -> float:
     from minisweagent.environments.extra.bubblewrap import BubblewrapEnvironment
 
     env = BubblewrapEnvironment()
-    return milliseconds(lambda: expect("output", env.execute({"command": "echo hi"})["output"], "hi\n"), 200)
+    return milliseconds(
+        lambda: expect("output", env.execute({"command": "echo hi"})["output"], "hi\n"), 200
+    )
 
 
 def _env(files: int):
@@ -72,7 +76,9 @@ def _env(files: int):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"value = {number}\n".ljust(4096, "#"))
     world = {"repo": "repo", "fail_to_pass": ["test_it.py::test_it"]}
-    Path("task.json").write_text(json.dumps({"id": "t", "domain": "coding", "user": "Fix it.", "world": world}))
+    Path("task.json").write_text(
+        json.dumps({"id": "t", "domain": "coding", "user": "Fix it.", "world": world})
+    )
     return ag.make("task.json", budgets={"max_steps": 10**6})
 
 
@@ -94,7 +100,10 @@ def command() -> dict[str, float]:
             _echo(env)
 
     alone = milliseconds(lambda: steps(next(unused)), 4)
-    return {"alone": alone / 50, "with_reset": milliseconds(lambda: (env.reset(), steps(env)), 4) / 50}
+    return {
+        "alone": alone / 50,
+        "with_reset": milliseconds(lambda: (env.reset(), steps(env)), 4) / 50,
+    }
 
 
 def reset(files: int) -> dict[str, float]:
@@ -112,14 +121,21 @@ def grading() -> dict[str, float]:
     from agentgym_eval.envs.coding import hidden_tests
 
     solved = []
-    for task in {task.start.setting.repository.path: task for task in ag.load_suite("coding").tasks}.values():
+    for task in {
+        task.start.setting.repository.path: task for task in ag.load_suite("coding").tasks
+    }.values():
         env = ag.make("coding")
         env.reset(options={"task": task.id})
-        for action in [*({"name": call.name, "arguments": call.arguments} for call in task.reference), "Done."]:
+        for action in [
+            *({"name": call.name, "arguments": call.arguments} for call in task.reference),
+            "Done.",
+        ]:
             env.step(action)
         tests = task.graders["hidden_tests"].arguments
         folder = shutil.copytree(task.start.setting.repository.path, Path(task.id).resolve())
-        for path, text in ({p: file["text"] for p, file in env.trial.world.files.items()} | tests["hidden"]).items():
+        for path, text in (
+            {p: file["text"] for p, file in env.trial.world.files.items()} | tests["hidden"]
+        ).items():
             (folder / path).write_text(text)
         solved.append((env.trial, tests, folder))
 
@@ -130,19 +146,35 @@ def grading() -> dict[str, float]:
     def cold() -> None:
         environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": "src:."}
         for _, tests, folder in solved:
-            pytest = [sys.executable, "-B", "-m", "pytest", "-q", *tests["fail_to_pass"], *tests["pass_to_pass"]]
+            pytest = [
+                sys.executable,
+                "-B",
+                "-m",
+                "pytest",
+                "-q",
+                *tests["fail_to_pass"],
+                *tests["pass_to_pass"],
+            ]
             subprocess.run(pytest, cwd=folder, env=environment, capture_output=True, check=True)
 
-    return {"ours": milliseconds(ours, 3) / len(solved), "cold": milliseconds(cold, 1) / len(solved)}
+    return {
+        "ours": milliseconds(ours, 3) / len(solved),
+        "cold": milliseconds(cold, 1) / len(solved),
+    }
 
 
 def main() -> None:
     from run import Bench, Contestant
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cache", type=Path, default=HERE / ".peers", help="where the peer is installed")
+    parser.add_argument(
+        "--cache", type=Path, default=HERE / ".peers", help="where the peer is installed"
+    )
     bench = Bench(HERE, HERE, parser.parse_args().cache.resolve())
-    ours, peer = Contestant("agentgym-eval", "coding.py"), Contestant("mini-swe-agent", "coding.py", PINS)
+    ours, peer = (
+        Contestant("agentgym-eval", "coding.py"),
+        Contestant("mini-swe-agent", "coding.py", PINS),
+    )
 
     mine, theirs = bench.probe(ours, "command").value, bench.probe(peer, "peer_command").value
     print(

@@ -21,7 +21,9 @@ from agentgym_eval.gate.checks import CRITICAL_TRIALS, UNDECIDED, Checks, Rules,
 from agentgym_eval.stats.paired import Tally
 
 SHAPES = {
-    "regression": lambda rng, n: np.where(rng.random(n) < 0.9, rng.uniform(0.95, 1, n), rng.uniform(0.7, 0.95, n)),
+    "regression": lambda rng, n: np.where(
+        rng.random(n) < 0.9, rng.uniform(0.95, 1, n), rng.uniform(0.7, 0.95, n)
+    ),
     "capability": lambda rng, n: rng.beta(0.64, 0.86, n),
     "mixed": lambda rng, n: rng.choice([0.95, 0.8, 0.5], n),
 }
@@ -72,16 +74,32 @@ def task_shares(rng, mean, tasks):
 
 
 def simulate(
-    builds, shape, tasks, trials, change="none", *, depth=None, k=None, heavy=1, interleave=False, undecided=0, **rules
+    builds,
+    shape,
+    tasks,
+    trials,
+    change="none",
+    *,
+    depth=None,
+    k=None,
+    heavy=1,
+    interleave=False,
+    undecided=0,
+    **rules,
 ):
     """The share of builds that are blocked, and the candidate's mean trials. Variants of a cell meet the same coins."""
     rules, depth = Rules(trials, k or min(trials, 4), **rules), depth or trials
-    rng, deeper = generator(shape, tasks, trials, change), generator(shape, tasks, trials, change, "deeper")
+    rng, deeper = (
+        generator(shape, tasks, trials, change),
+        generator(shape, tasks, trials, change, "deeper"),
+    )
     weights, critical = np.where(np.arange(tasks) % 5, 1.0, heavy), np.zeros(tasks, dtype=bool)
     blocked = played = 0
     for _ in range(builds):
         rates, most = SHAPES[shape](rng, tasks), max(2 * trials, 12)
-        flips = np.hstack([rng.random((tasks, trials)), deeper.random((tasks, max(depth - trials, 0)))])[:, :depth]
+        flips = np.hstack(
+            [rng.random((tasks, trials)), deeper.random((tasks, max(depth - trials, 0)))]
+        )[:, :depth]
         decided = np.ones(tasks)  # an undecided trial does not pass
         if undecided:
             decided, most = 1 - task_shares(rng, undecided, tasks), CRITICAL_TRIALS
@@ -103,8 +121,14 @@ def coverage(builds):
         truths |= {("pass@", top): 1 - ((1 - everyone) ** top).mean()} if top > 1 else {}
         hits = dict.fromkeys(truths, 0)
         for _ in range(builds):
-            counts = [(passed, trials) for passed in rng.binomial(trials, SHAPES[shape](rng, tasks)).tolist()]
-            curves = {"pass^": stats.pass_hat(counts, top), "pass@": top > 1 and stats.pass_at(counts, top)}
+            counts = [
+                (passed, trials)
+                for passed in rng.binomial(trials, SHAPES[shape](rng, tasks)).tolist()
+            ]
+            curves = {
+                "pass^": stats.pass_hat(counts, top),
+                "pass@": top > 1 and stats.pass_at(counts, top),
+            }
             for (curve, k), truth in truths.items():
                 found = curves[curve][k]
                 hits[curve, k] += found.low <= truth <= found.high
@@ -117,7 +141,10 @@ def coverage(builds):
 
 def false_blocks(builds, undecided=0):
     for name, sequential in [("fixed", False), ("sequential", True)]:
-        rates = {cell: simulate(builds, *cell, sequential=sequential, undecided=undecided)[0] for cell in GRID}
+        rates = {
+            cell: simulate(builds, *cell, sequential=sequential, undecided=undecided)[0]
+            for cell in GRID
+        }
         for cells, most in [(GRID, 0.06), ([cell for cell in GRID if cell[1] == 50], 0.055)]:
             worst = max(cells, key=rates.get)
             where = "worst of {} cells ({} {}x{})".format(len(cells), *worst)
@@ -127,27 +154,53 @@ def false_blocks(builds, undecided=0):
 def savings(builds, undecided=0):
     mixed = partial(simulate, undecided=undecided)
     regressions = [
-        (s, c) for s in SHAPES for c in CHANGES if c not in ("none", "one") and (s, c) != ("regression", "flaky")
+        (s, c)
+        for s in SHAPES
+        for c in CHANGES
+        if c not in ("none", "one") and (s, c) != ("regression", "flaky")
     ]
     cells = [*regressions, *((shape, "one") for shape in SHAPES)]
     fixed = {(s, c): mixed(builds // 2, s, 50, 8, c, sequential=False)[0] for s, c in cells}
-    target("fixed, one task of 50 breaks, worst shape", min(fixed[s, "one"] for s in SHAPES), least=0.93)
-    target("fixed, a fifth of the tasks break, worst shape", min(fixed[s, "fifth"] for s in SHAPES), least=0.9)
-    target("fixed, every rate falls 5% on a regression suite", fixed["regression", "broad"], least=0.88)
+    target(
+        "fixed, one task of 50 breaks, worst shape",
+        min(fixed[s, "one"] for s in SHAPES),
+        least=0.93,
+    )
+    target(
+        "fixed, a fifth of the tasks break, worst shape",
+        min(fixed[s, "fifth"] for s in SHAPES),
+        least=0.9,
+    )
+    target(
+        "fixed, every rate falls 5% on a regression suite", fixed["regression", "broad"], least=0.88
+    )
     for depth, clean_saving, regressed_saving in [(8, 2.2, 1.6), (32, 3.0, 2.5)]:
         name = f"sequential, baseline of {depth}"
         clean = [mixed(builds, shape, 50, 8, depth=depth) for shape in SHAPES]
         found = {(s, c): mixed(builds // 2, s, 50, 8, c, depth=depth) for s, c in cells}
-        print(f"       {name}, trials of a clean build: {', '.join(f'{trials:.0f}' for _, trials in clean)}")
+        print(
+            f"       {name}, trials of a clean build: {', '.join(f'{trials:.0f}' for _, trials in clean)}"
+        )
         target(f"{name}, false blocks", max(rate for rate, _ in clean), most=0.055, form=".2%")
-        target(f"{name}, times fewer trials, clean", 400 / max(n for _, n in clean), least=clean_saving, form=".2f")
+        target(
+            f"{name}, times fewer trials, clean",
+            400 / max(n for _, n in clean),
+            least=clean_saving,
+            form=".2f",
+        )
         regressed = 400 / fmean(found[cell][1] for cell in regressions)
-        target(f"{name}, times fewer trials, regressed", regressed, least=regressed_saving, form=".2f")
-        target(f"{name}, one task of 50 breaks", min(found[s, "one"][0] for s in SHAPES), least=0.93)
+        target(
+            f"{name}, times fewer trials, regressed", regressed, least=regressed_saving, form=".2f"
+        )
+        target(
+            f"{name}, one task of 50 breaks", min(found[s, "one"][0] for s in SHAPES), least=0.93
+        )
         lost = {cell: fixed[cell] - found[cell][0] for cell in regressions}
         worst = max(lost, key=lost.get)
         target(
-            f"{name}, power lost, worst ({' '.join(worst)}; mean {fmean(lost.values()):.1%})", lost[worst], most=0.03
+            f"{name}, power lost, worst ({' '.join(worst)}; mean {fmean(lost.values()):.1%})",
+            lost[worst],
+            most=0.03,
         )
 
 
@@ -168,9 +221,16 @@ def others(builds):
     rng, everything, blocked = generator("critical"), np.ones(10, dtype=bool), 0
     for _ in range(builds):
         coins = Coins(rng, np.full(10, 0.97), CRITICAL_TRIALS)
-        finding = Checks(Rules(8, 4), np.ones((10, 8), dtype=np.int8), np.ones(10), everything, coins).run()
+        finding = Checks(
+            Rules(8, 4), np.ones((10, 8), dtype=np.int8), np.ones(10), everything, coins
+        ).run()
         blocked += finding is not None and finding.check == "critical"
-    target("false blocks by the rule for 10 critical tasks at 0.97", blocked / builds, most=0.005, form=".2%")
+    target(
+        "false blocks by the rule for 10 critical tasks at 0.97",
+        blocked / builds,
+        most=0.005,
+        form=".2%",
+    )
 
 
 def with_undecided(builds):
@@ -186,19 +246,31 @@ def held_for_outages(builds, tasks, trials, before, after, interleave=False):
     while examined < builds:
         rates = np.where(critical, 1, SHAPES["regression"](rng, tasks))
         history = (rng.random((tasks, trials)) < rates[:, None]).astype(np.int8)
-        checks = Checks(Rules(trials, min(trials, 4)), history, np.ones(tasks), critical, Coins(rng, rates, 40))
+        checks = Checks(
+            Rules(trials, min(trials, 4)), history, np.ones(tasks), critical, Coins(rng, rates, 40)
+        )
         if checks.run():
             continue
         shares = task_shares(rng, before, tasks) if before else np.zeros(tasks)
-        old, new = Coins(rng, 1 - shares, 40), Coins(rng, (1 - shares) * (1 - after) / (1 - before), 40)
+        old, new = (
+            Coins(rng, 1 - shares, 40),
+            Coins(rng, (1 - shares) * (1 - after) / (1 - before), 40),
+        )
         stored = old(full)
-        held += more_outages(checks, new, old if interleave else lambda _, stored=stored: stored) is not None
+        held += (
+            more_outages(checks, new, old if interleave else lambda _, stored=stored: stored)
+            is not None
+        )
         examined += 1
     return held / builds
 
 
 def outages(builds):
-    cells = [(*size, share) for size in [(10, 8), (20, 3), (50, 8), (200, 4)] for share in [0.01, 0.05, 0.2]]
+    cells = [
+        (*size, share)
+        for size in [(10, 8), (20, 3), (50, 8), (200, 4)]
+        for share in [0.01, 0.05, 0.2]
+    ]
     rates = {cell: held_for_outages(builds, *cell, cell[-1]) for cell in cells}
     worst = max(rates, key=rates.get)
     where = "worst of {} cells ({}x{} at {:.0%})".format(len(cells), *worst)
@@ -207,7 +279,9 @@ def outages(builds):
     target("false alarms for reported outages, interleaved", rate, most=0.015, form=".2%")
     for before, after in [(0, 0.03), (0, 0.05), (0, 0.1), (0.05, 0.15)]:
         rate = held_for_outages(builds // 2, 50, 8, before, after)
-        print(f"       reported outages rise from {before:.0%} to {after:.0%} at 50x8, and are caught: {rate:.1%}")
+        print(
+            f"       reported outages rise from {before:.0%} to {after:.0%} at 50x8, and are caught: {rate:.1%}"
+        )
 
 
 def again(builds):
@@ -217,21 +291,39 @@ def again(builds):
         rng, stopped = generator("again", shape), np.full(50, 2)
         for _ in range(builds):
             rates = SHAPES[shape](rng, 50)
-            history, whole = (rng.random((50, 8)) < rates[:, None]).astype(np.int8), Coins(rng, rates, 18)
+            history, whole = (
+                (rng.random((50, 8)) < rates[:, None]).astype(np.int8),
+                Coins(rng, rates, 18),
+            )
 
             def own(wanted, whole=whole, stopped=stopped):
                 return Tally(whole(wanted + stopped).passed - whole(stopped).passed, wanted.copy())
 
-            each = (Checks(Rules(8, 4), history, np.ones(50), np.zeros(50, dtype=bool), draw) for draw in [whole, own])
+            each = (
+                Checks(Rules(8, 4), history, np.ones(50), np.zeros(50, dtype=bool), draw)
+                for draw in [whole, own]
+            )
             blocked[shape] += any(checks.run() for checks in each)
-    target("false blocks after a stop and a change of the tree", max(blocked.values()) / builds, most=0.1, form=".2%")
+    target(
+        "false blocks after a stop and a change of the tree",
+        max(blocked.values()) / builds,
+        most=0.1,
+        form=".2%",
+    )
 
 
 if __name__ == "__main__":
-    parts = {"savings": savings, "false-blocks": false_blocks, "coverage": coverage, "others": others}
+    parts = {
+        "savings": savings,
+        "false-blocks": false_blocks,
+        "coverage": coverage,
+        "others": others,
+    }
     parts |= {"undecided": with_undecided, "outages": outages, "again": again}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--builds", type=int, default=4000, help="for each cell; half as many for a regression")
+    parser.add_argument(
+        "--builds", type=int, default=4000, help="for each cell; half as many for a regression"
+    )
     parser.add_argument("--only", default=",".join(parts))
     parser.add_argument("--seed", type=int, default=2)
     arguments = parser.parse_args()

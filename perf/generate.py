@@ -57,7 +57,9 @@ def main() -> None:
     from run import HERE, PEERS
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cache", type=Path, default=HERE / ".peers", help="where perf/run.py installed the peers")
+    parser.add_argument(
+        "--cache", type=Path, default=HERE / ".peers", help="where perf/run.py installed the peers"
+    )
     parser.add_argument("--resets", type=int, default=2000)
     options = parser.parse_args()
     (inspect,) = (who for who in PEERS if "inspect" in who.name)
@@ -68,9 +70,15 @@ def main() -> None:
     print(f"{inspect.name}: {theirs:.1f} ms for a fixed retail task")
     for domain in DOMAINS:
         making, ours = fresh_resets(domain, options.resets)
-        print(f"{domain}: {ours:.2f} ms for a fresh task, {theirs / ours:.0f} times faster; {making:.2f} s to make")
+        print(
+            f"{domain}: {ours:.2f} ms for a fresh task, {theirs / ours:.0f} times faster; {making:.2f} s to make"
+        )
     for count in (1000, 10_000):
-        print("{} retail tasks: {:.2f} s to write, {:.2f} s to a first reset".format(count, *large_suite(count)))
+        print(
+            "{} retail tasks: {:.2f} s to write, {:.2f} s to a first reset".format(
+                count, *large_suite(count)
+            )
+        )
 
 
 if __name__ == "__main__":

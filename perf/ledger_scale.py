@@ -24,11 +24,16 @@ def fill(path, size):
     options = {"tasks": tasks, "trials": TRIALS, "ledger": path, "quiet": True}
     runs = [ag.evaluate("retail", agent, **options) for agent in ["flaky:0.1", "flaky:0.2"]]
     with closing(sqlite3.connect(path)) as db, db:
-        columns = ", ".join(f'"{row[1]}"' for row in db.execute("PRAGMA table_info(trials)").fetchall()[2:])
+        columns = ", ".join(
+            f'"{row[1]}"' for row in db.execute("PRAGMA table_info(trials)").fetchall()[2:]
+        )
         for copy in range(size // runs[0].planned - 2):
             ids = f"copy-{copy}", runs[0].id
             db.execute("INSERT INTO runs SELECT ?, started, plan FROM runs WHERE id = ?", ids)
-            db.execute(f"INSERT INTO trials (run, {columns}) SELECT ?, {columns} FROM trials WHERE run = ?", ids)
+            db.execute(
+                f"INSERT INTO trials (run, {columns}) SELECT ?, {columns} FROM trials WHERE run = ?",
+                ids,
+            )
         assert db.execute("SELECT count(*) FROM trials").fetchone() == (size,)
     return [run.id for run in runs]
 
@@ -54,5 +59,7 @@ if __name__ == "__main__":
             for name, command in commands.items():
                 found.setdefault(name, []).append(milliseconds(*command, "--ledger", ledger))
     for name, (small, large) in found.items():
-        print(f"{name:<12} {small:6.1f} ms at {SIZES[0]:,}, {large:6.1f} ms at {SIZES[1]:,}: {large / small:.2f} times")
+        print(
+            f"{name:<12} {small:6.1f} ms at {SIZES[0]:,}, {large:6.1f} ms at {SIZES[1]:,}: {large / small:.2f} times"
+        )
     sys.exit(any(large > 2 * small for small, large in found.values()))

@@ -25,7 +25,11 @@ def episodes(folder: str) -> dict[str, float]:
         calls = [(call.name, call.arguments) for call in task.reference]
         for name, arguments in with_searches(calls) if task.domain.name == "airline" else calls:
             messages, *_ = env.step({"name": name, "arguments": arguments})
-            expect("a failed search", name.startswith("search") and messages[-1]["content"][0] != "[", False)
+            expect(
+                "a failed search",
+                name.startswith("search") and messages[-1]["content"][0] != "[",
+                False,
+            )
 
     def play(task: Any) -> bool:
         act(task)
@@ -55,7 +59,17 @@ def memory(folder: str) -> float:
 def trials(folder: str, url: str, count: int, concurrency: int) -> int:
     """Run the `agentgym run` command, and return how many trials passed."""
     ledger = Path("ledger.db")
-    command = [sys.executable, "-m", "agentgym_eval", "run", folder, "--tasks", "0", "--no-judge", "--json"]
+    command = [
+        sys.executable,
+        "-m",
+        "agentgym_eval",
+        "run",
+        folder,
+        "--tasks",
+        "0",
+        "--no-judge",
+        "--json",
+    ]
     command += ["--agent", f"agent@{url}", "--user", f"user@{url}", "--ledger", str(ledger)]
     command += ["--trials", str(count), "--concurrency", str(concurrency)]
     summary = json.loads(subprocess.check_output(command))

@@ -48,7 +48,9 @@ def episodes(folder: str) -> dict[str, float]:
         state = TaskState(model, sample.id, 1, sample.input, [], metadata=sample.metadata)
         return bool((await scorer(state, Target(""))).value == CORRECT)
 
-    return dict.fromkeys(("cold", "steady"), episodes_per_second(lambda s: asyncio.run(play(s)), samples))
+    return dict.fromkeys(
+        ("cold", "steady"), episodes_per_second(lambda s: asyncio.run(play(s)), samples)
+    )
 
 
 def memory(folder: str) -> float:
@@ -64,7 +66,13 @@ def trials(folder: str, url: str, count: int, concurrency: int) -> int:
 
     config = GenerateConfig(max_connections=concurrency)
     agent, user = (
-        get_model(f"openai-api/scripted/{part}", config=config, base_url=url, api_key="unused", stream=False)
+        get_model(
+            f"openai-api/scripted/{part}",
+            config=config,
+            base_url=url,
+            api_key="unused",
+            stream=False,
+        )
         for part in ("agent", "user")
     )
     [log] = inspect_ai.eval(

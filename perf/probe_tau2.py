@@ -44,14 +44,18 @@ def episodes(folder: str) -> dict[str, float]:
         parties = {action.name: action.requestor for action in actions}
         calls = [(action.name, action.arguments) for action in actions]
         messages = []
-        for index, (name, arguments) in enumerate(with_searches(calls) if domain == "airline" else calls):
+        for index, (name, arguments) in enumerate(
+            with_searches(calls) if domain == "airline" else calls
+        ):
             party = parties.get(name, "assistant")
             call = ToolCall(id=str(index), name=name, arguments=arguments, requestor=party)
             sender = UserMessage if party == "user" else AssistantMessage
             messages += [sender(role=party, tool_calls=[call]), env.get_response(call)]
             expect("a failed search", name.startswith("search") and messages[-1].error, False)
         untimed = {"start_time": "", "end_time": "", "duration": 0}
-        run = SimulationRun(id="", task_id=task.id, termination_reason="agent_stop", messages=messages, **untimed)
+        run = SimulationRun(
+            id="", task_id=task.id, termination_reason="agent_stop", messages=messages, **untimed
+        )
         grade = evaluate_simulation(run, task, EvaluationType.ENV, solo_mode=False, domain=domain)
         return bool(grade.reward == 1)
 

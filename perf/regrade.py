@@ -41,7 +41,10 @@ def peer() -> float:
         env, messages = make(), []
         for action in task.evaluation_criteria.actions:
             call = ToolCall(id=action.action_id, name=action.name, arguments=action.arguments)
-            messages += [AssistantMessage(role="assistant", tool_calls=[call]), env.get_response(call)]
+            messages += [
+                AssistantMessage(role="assistant", tool_calls=[call]),
+                env.get_response(call),
+            ]
         start = time.process_time()
         verdict = EnvironmentEvaluator.calculate_reward(make, task, messages)
         times.append(time.process_time() - start)
@@ -71,13 +74,17 @@ def talkative(suite: Any, repeats: int) -> Any:
 
     async def agent(chat: Any) -> str:
         task = tasks[chat.opening]
-        for call in [c for c in task.reference if not task.writes(c)] * (repeats - 1) + list(task.reference):
+        for call in [c for c in task.reference if not task.writes(c)] * (repeats - 1) + list(
+            task.reference
+        ):
             if task.writes(call):
                 await chat.say("Shall I go ahead?")
             result = await chat.call(call.name, call.json)
             if "order_id" in call.arguments and result.startswith("{"):
                 order = json.loads(result)
-                await chat.say(f"Order {order['order_id']} came to ${order['payment_history'][0]['amount']:.2f}.")
+                await chat.say(
+                    f"Order {order['order_id']} came to ${order['payment_history'][0]['amount']:.2f}."
+                )
         return task.answer
 
     return agent
@@ -93,15 +100,25 @@ def regrade_ms(suite: Any, ledger: Path, repeats: int, trials: int) -> tuple[flo
     user.guarded = False  # it states its whole brief, which the guard takes for a leak
     options = {"trials": trials, "ledger": ledger, "quiet": True, "budgets": {"max_steps": 100_000}}
     run = ag.evaluate(suite, talkative(suite, repeats), user=user, **options)
-    run.plan["graded_versions"] = dict.fromkeys(run.plan["tasks"], "edited")  # or each trial would keep its scores
+    run.plan["graded_versions"] = dict.fromkeys(
+        run.plan["tasks"], "edited"
+    )  # or each trial would keep its scores
     times = []
     for _ in range(3):
         start = time.process_time()
         again = ag.regrade(run, suite=suite)
         times.append(time.process_time() - start)
-    expect("the same verdicts", [a.outcome for a in again.results], [a.outcome for a in run.results])
-    expect("every kind of rule scored", {len(trial.scores) >= len(RULES) + 4 for trial in again.trials}, {True})
-    return statistics.median(times) / run.planned * 1000, statistics.mean(len(t.messages) for t in again.trials)
+    expect(
+        "the same verdicts", [a.outcome for a in again.results], [a.outcome for a in run.results]
+    )
+    expect(
+        "every kind of rule scored",
+        {len(trial.scores) >= len(RULES) + 4 for trial in again.trials},
+        {True},
+    )
+    return statistics.median(times) / run.planned * 1000, statistics.mean(
+        len(t.messages) for t in again.trials
+    )
 
 
 def main() -> None:
@@ -118,7 +135,9 @@ def main() -> None:
         parser.error("install the peer first: python perf/run.py --rows import")
     offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "PYTHON_DOTENV_DISABLED": "1"}
     theirs = float(
-        subprocess.check_output([python, __file__, "peer"], env=offline, stderr=subprocess.DEVNULL).split()[-1]
+        subprocess.check_output(
+            [python, __file__, "peer"], env=offline, stderr=subprocess.DEVNULL
+        ).split()[-1]
     )
     print(f"{PEERS[0].name}, database check: {theirs:.0f} ms a trial")
     with TemporaryDirectory() as scratch:

@@ -18,9 +18,9 @@ from pathlib import Path
 from measure import expect
 from playwright.sync_api import Page, sync_playwright
 
-from agentgym_eval.ledger import Ledger
-from agentgym_eval.report import Run, load_run
 from agentgym_eval.report.html import write_html
+from agentgym_eval.runs.ledger import Ledger
+from agentgym_eval.runs.run import Run, load_run
 
 PER_TASK = 8
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
@@ -55,18 +55,26 @@ def use(page: Page, file: Path, tasks: int) -> dict[str, float]:
         action()
         page.evaluate(PAINTED)
         seconds[name] = time.perf_counter() - start
-    expect("tasks shown", page.evaluate("document.querySelectorAll('#tasks li:not([hidden])').length"), tasks)
+    expect(
+        "tasks shown",
+        page.evaluate("document.querySelectorAll('#tasks li:not([hidden])').length"),
+        tasks,
+    )
     return seconds
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("ledger")
     parser.add_argument("--trials", type=int, nargs="+", default=[500, 5000, 50000])
     options = parser.parse_args()
     source = load_run(ledger=options.ledger)
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-gpu"]
+        )
         file = Path(folder, "report.html")
         write_html(source, file)  # pays for the imports
         for trials in options.trials:
@@ -77,7 +85,9 @@ def main() -> None:
             with browser.new_page() as page:
                 seconds = use(page, file, len(run.plan["tasks"]))
             used = ", ".join(f"{name} {value:.2f} s" for name, value in seconds.items())
-            print(f"{run.planned:,} trials: written in {written:.2f} s, {file.stat().st_size / 1e6:.1f} MB; {used}")
+            print(
+                f"{run.planned:,} trials: written in {written:.2f} s, {file.stat().st_size / 1e6:.1f} MB; {used}"
+            )
 
 
 if __name__ == "__main__":

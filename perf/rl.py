@@ -20,7 +20,11 @@ USER_SECONDS = 0.5
 
 
 def report(what: str, figure: str, target: str = "", met: bool = True) -> None:
-    print(f"{what}: {figure}" + (f" (target {target}: {'met' if met else 'MISSED'})" if target else ""), flush=True)
+    print(
+        f"{what}: {figure}"
+        + (f" (target {target}: {'met' if met else 'MISSED'})" if target else ""),
+        flush=True,
+    )
 
 
 def actions(task: ag.Task) -> list[dict]:
@@ -49,7 +53,9 @@ def fork() -> None:
                 count + len(calls),
             )
         ratios.append(forking / calling)
-        rounds.append(f"{forking / count * 1e6:.1f} us, against {calling / count * 1e6:.0f} us for a tool call")
+        rounds.append(
+            f"{forking / count * 1e6:.1f} us, against {calling / count * 1e6:.0f} us for a tool call"
+        )
     ratio = statistics.median(ratios)
     report("Fork", f"{rounds[ratios.index(ratio)]}: {ratio:.2f} calls", "2 calls", ratio <= 2)
 
@@ -61,18 +67,28 @@ def memory(count: int = 10_000) -> None:
     suite = envs.envs[0].unwrapped.suite
     plans = [actions(suite.task(task)) for task in infos["task"]]
     del infos
-    seen = [[env.step(call)[0] for call in plan][-1:] for env, plan in zip(envs.envs, plans, strict=True)]
+    seen = [
+        [env.step(call)[0] for call in plan][-1:]
+        for env, plan in zip(envs.envs, plans, strict=True)
+    ]
     expect("live episodes", sum(not env.episode.stop for env in envs.envs), len(seen))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     calls = statistics.fmean(map(len, plans))
-    report(f"{count:,} live episodes after {calls:.1f} calls each", f"{peak:.0f} MB", "1,000 MB", peak <= 1000)
+    report(
+        f"{count:,} live episodes after {calls:.1f} calls each",
+        f"{peak:.0f} MB",
+        "1,000 MB",
+        peak <= 1000,
+    )
 
 
 def slow_user(port: "multiprocessing.Queue[int]") -> None:
     async def reply(request: web.Request) -> web.Response:
         await request.read()
         await asyncio.sleep(USER_SECONDS)
-        return web.json_response({"choices": [{"message": {"role": "assistant", "content": "I need some help."}}]})
+        return web.json_response(
+            {"choices": [{"message": {"role": "assistant", "content": "I need some help."}}]}
+        )
 
     async def serve() -> None:
         app = web.Application()
@@ -115,11 +131,18 @@ async def busy_agent(chat: ag.Chat) -> None:
 def workers() -> None:
     """Wall time for a whole run into a ledger file, with the workers' start-up."""
     tasks = len(ag.load_suite("retail").tasks)
-    for name, agent, trials in [("a computing agent", busy_agent, 2400), ("the harness alone", "flaky:0.3", 24_000)]:
+    for name, agent, trials in [
+        ("a computing agent", busy_agent, 2400),
+        ("the harness alone", "flaky:0.3", 24_000),
+    ]:
         seconds, verdicts = [], []
         for count in (1, 2):
             with tempfile.TemporaryDirectory() as folder:
-                options = {"user": "scripted", "trials": -(-trials // tasks), "ledger": Path(folder, "ledger.db")}
+                options = {
+                    "user": "scripted",
+                    "trials": -(-trials // tasks),
+                    "ledger": Path(folder, "ledger.db"),
+                }
                 start = time.perf_counter()
                 run = ag.evaluate("retail", agent, workers=count, quiet=True, **options)
                 seconds.append(time.perf_counter() - start)

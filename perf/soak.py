@@ -62,11 +62,17 @@ def line(request):
     history = request.get("messages") or request["input"]
     if request["model"] == "user":
         mood = zlib.crc32(history[0]["content"].encode())
-        return "###STOP###" if len(history) > 2 else f"Renew my atlas{', please' * (mood % 3)}{'!' * (mood % 5)}"
+        return (
+            "###STOP###"
+            if len(history) > 2
+            else f"Renew my atlas{', please' * (mood % 3)}{'!' * (mood % 5)}"
+        )
     if request["model"] == "judge":
         case = json.loads(history[0]["content"][0]["text"])
         verdict = "pass" if "please" in case["conversation"][0]["text"] else "fail"
-        return json.dumps({"reasoning": "As it reads.", "verdict": verdict, "case_id": case["case_id"]})
+        return json.dumps(
+            {"reasoning": "As it reads.", "verdict": verdict, "case_id": case["case_id"]}
+        )
     haste = history[1]["content"].count("!")
     if len(history) == 2:
         return {"name": "renew", "arguments": {"loan_id": "L7", "weeks": 1 if haste == 4 else 2}}
@@ -86,7 +92,9 @@ class Server:
         fault = self._chance.choice(FAULTS) if self._chance.random() < self.rate else "sound"
         self.served[fault] += 1
         if fault in ("429", "500"):
-            return web.json_response({"error": {"message": "trouble"}}, status=int(fault), headers=AT_ONCE)
+            return web.json_response(
+                {"error": {"message": "trouble"}}, status=int(fault), headers=AT_ONCE
+            )
         if fault == "hang":
             await asyncio.Event().wait()
         if fault == "cut off":
@@ -113,7 +121,9 @@ async def agentgym(ledger, *arguments, kill=None):
     """The command's exit status and output. It gets SIGKILL once `kill()` returns."""
     command = [sys.executable, "-m", "agentgym_eval", *arguments, "--ledger", str(ledger), "--json"]
     pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(*command, stdout=pipe, stderr=pipe, cwd=ledger.parent)
+    process = await asyncio.create_subprocess_exec(
+        *command, stdout=pipe, stderr=pipe, cwd=ledger.parent
+    )
 
     async def killer():
         await kill()
@@ -146,7 +156,11 @@ async def survive(ledger, arguments, options):
         if chance.random() < 0.2:  # most likely while it starts
             return await asyncio.sleep(chance.uniform(0, 4))
         # A resume first stores the trials that the last kill cut off.
-        stored = count(ledger, "trials") + CONCURRENCY + chance.randint(1, options.trials // options.kills)
+        stored = (
+            count(ledger, "trials")
+            + CONCURRENCY
+            + chance.randint(1, options.trials // options.kills)
+        )
         while count(ledger, "trials") < stored:
             await asyncio.sleep(0.05)
         return await asyncio.sleep(chance.uniform(0, 0.05))
@@ -154,7 +168,11 @@ async def survive(ledger, arguments, options):
     while status != 0 and idle < MAX_IDLE_RESUMES:
         command = ["resume"] if count(ledger, "runs") else arguments
         status, _ = await agentgym(
-            ledger, *command, "--concurrency", str(CONCURRENCY), kill=moment if endings[-9] < options.kills else None
+            ledger,
+            *command,
+            "--concurrency",
+            str(CONCURRENCY),
+            kill=moment if endings[-9] < options.kills else None,
         )
         endings[status] += 1
         idle += status == 3
@@ -168,7 +186,9 @@ def attempts(ledger):
     rows = query(ledger, "SELECT task, number, outcome, stop, record FROM trials ORDER BY id")
     for task, number, outcome, stop, record in rows:
         trial = json.loads(record)
-        substance = json.dumps([trial.get(part) for part in ["seed", "messages", "changes", "scores"]])
+        substance = json.dumps(
+            [trial.get(part) for part in ["seed", "messages", "changes", "scores"]]
+        )
         found[task, number].append((outcome, stop, substance))
     return found
 
@@ -177,8 +197,17 @@ def lost_before_the_outage(attempt, clean):
     """A wrong write fails a trial although an outage follows. Up to there it must be the fault-free trial."""
     seed, messages, changes, _ = json.loads(attempt[2])
     clean_seed, clean_messages, clean_changes, _ = json.loads(clean[2])
-    same_so_far = (seed, messages, changes) == (clean_seed, clean_messages[: len(messages)], clean_changes)
-    return attempt[:2] == ("failed", "outage") and clean[0] == "failed" and bool(changes) and same_so_far
+    same_so_far = (seed, messages, changes) == (
+        clean_seed,
+        clean_messages[: len(messages)],
+        clean_changes,
+    )
+    return (
+        attempt[:2] == ("failed", "outage")
+        and clean[0] == "failed"
+        and bool(changes)
+        and same_so_far
+    )
 
 
 def problems(clean, faulty, planned):
@@ -205,28 +234,49 @@ async def soak(folder, options):
     await agentgym(clean, *start(suite, root, options.trials), "--concurrency", "64")
     server.rate, server.served = options.rate, Counter()
     # So few attempts that trials are lost to faults and left to a resume, but not six times each, which is final.
-    endings = await survive(faulty, start(suite, root, options.trials, timeout=options.timeout, attempts=3), options)
+    endings = await survive(
+        faulty, start(suite, root, options.trials, timeout=options.timeout, attempts=3), options
+    )
     await runner.cleanup()
 
     tried = attempts(faulty)
     found = list(problems(attempts(clean), tried, options.trials))
-    found += [f"the ledger is damaged: {said}" for (said,) in query(faulty, "PRAGMA integrity_check") if said != "ok"]
-    report, outcomes = json.loads((await agentgym(faulty, "report"))[1]), Counter(t[-1][0] for t in tried.values())
+    found += [
+        f"the ledger is damaged: {said}"
+        for (said,) in query(faulty, "PRAGMA integrity_check")
+        if said != "ok"
+    ]
+    report, outcomes = (
+        json.loads((await agentgym(faulty, "report"))[1]),
+        Counter(t[-1][0] for t in tried.values()),
+    )
     if (report["passed"], report["failed"]) != (outcomes["passed"], outcomes["failed"]):
         found.append(f"the report has {report['passed']} passed and {report['failed']} failed")
     replays = sum(attempt[1] == "outage" for t in tried.values() for attempt in t[:-1])
     if report["replays"] != replays:
         found.append(f"the report has {report['replays']} replays, and the ledger {replays}")
-    killed = query(faulty, "SELECT count(*) FROM trials WHERE figures ->> 'cut_off' = 'killed'")[0][0]
+    killed = query(faulty, "SELECT count(*) FROM trials WHERE figures ->> 'cut_off' = 'killed'")[0][
+        0
+    ]
     if endings[-9] > 2 and not killed:
         found.append("no trial was stored as cut off by a kill")
-    found += [f"{left.name} was left behind" for left in folder.glob("*.db-*") if left.suffix in (".journal", ".lock")]
+    found += [
+        f"{left.name} was left behind"
+        for left in folder.glob("*.db-*")
+        if left.suffix in (".journal", ".lock")
+    ]
     print(f"Replies: {dict(server.served.most_common())}")
-    print(f"Killed {endings[-9]} times, and resumed {endings.total() - 1} times; {killed:,} attempts were cut off")
-    print(f"Unscored attempts, by stop: {dict(Counter(attempt[1] for t in tried.values() for attempt in t[:-1]))}")
+    print(
+        f"Killed {endings[-9]} times, and resumed {endings.total() - 1} times; {killed:,} attempts were cut off"
+    )
+    print(
+        f"Unscored attempts, by stop: {dict(Counter(attempt[1] for t in tried.values() for attempt in t[:-1]))}"
+    )
     early = sum(t[-1][:2] == ("failed", "outage") for t in tried.values())
     print(f"Failed by a wrong write before an outage: {early}")
-    print(f"{len(tried):,} trials: {dict(outcomes)}", f"{len(found)} problems", *found[:20], sep="\n")
+    print(
+        f"{len(tried):,} trials: {dict(outcomes)}", f"{len(found)} problems", *found[:20], sep="\n"
+    )
     return bool(found)
 
 
@@ -234,8 +284,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=10_000, help=f"in all; a multiple of {TASKS}")
     parser.add_argument("--kills", type=int, default=20, help="at most this many")
-    parser.add_argument("--rate", type=float, default=0.15, help="the share of requests that meet a fault")
-    parser.add_argument("--timeout", type=float, default=3, help="seconds that the client waits for a reply")
+    parser.add_argument(
+        "--rate", type=float, default=0.15, help="the share of requests that meet a fault"
+    )
+    parser.add_argument(
+        "--timeout", type=float, default=3, help="seconds that the client waits for a reply"
+    )
     parser.add_argument("--seed", type=int, default=0)
     with tempfile.TemporaryDirectory() as scratch:
         sys.exit(asyncio.run(soak(Path(scratch), parser.parse_args())))

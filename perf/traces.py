@@ -19,7 +19,10 @@ import orjson
 from measure import expect
 
 TURNS, SPANS_EACH, AT_ONCE, BATCH = 5, 20, 50, 512
-POLICY = "Help customers with their orders. Check who they are first, and get a yes before any change. " * 3
+POLICY = (
+    "Help customers with their orders. Check who they are first, and get a yes before any change. "
+    * 3
+)
 Json = dict[str, Any]
 
 
@@ -47,17 +50,32 @@ def genai(history: list[Json], reply: Json) -> Json:
 
 
 def openinference(history: list[Json], reply: Json) -> Json:
-    found = {"openinference.span.kind": "LLM", "llm.model_name": "some-model", "llm.system": "openai"}
+    found = {
+        "openinference.span.kind": "LLM",
+        "llm.model_name": "some-model",
+        "llm.system": "openai",
+    }
     found |= {"llm.token_count.prompt": 900, "llm.token_count.completion": 40}
     history = [{"role": "system", "text": POLICY}, *history]
     for side, messages in {"input": history, "output": [reply]}.items():
         found[f"{side}.value"] = text(messages)
         for index, m in enumerate(messages):
-            fields = {"role": m["role"], "content": m["text"]} | ({"tool_call_id": m["id"]} if "id" in m else {})
+            fields = {"role": m["role"], "content": m["text"]} | (
+                {"tool_call_id": m["id"]} if "id" in m else {}
+            )
             if m["role"] == "assistant" and "id" in m:
-                call = {"id": m["id"], "function.name": "get_order", "function.arguments": m["text"]}
-                fields = {"role": "assistant"} | {f"tool_calls.0.tool_call.{k}": v for k, v in call.items()}
-            found |= {f"llm.{side}_messages.{index}.message.{name}": value for name, value in fields.items()}
+                call = {
+                    "id": m["id"],
+                    "function.name": "get_order",
+                    "function.arguments": m["text"],
+                }
+                fields = {"role": "assistant"} | {
+                    f"tool_calls.0.tool_call.{k}": v for k, v in call.items()
+                }
+            found |= {
+                f"llm.{side}_messages.{index}.message.{name}": value
+                for name, value in fields.items()
+            }
     return found
 
 
@@ -65,7 +83,12 @@ def openinference(history: list[Json], reply: Json) -> Json:
 NAMES = {
     genai: (
         *("gen_ai.operation.name", "execute_tool", "invoke_agent"),
-        *("gen_ai.tool.name", "gen_ai.tool.call.arguments", "gen_ai.tool.call.result", "gen_ai.conversation.id"),
+        *(
+            "gen_ai.tool.name",
+            "gen_ai.tool.call.arguments",
+            "gen_ai.tool.call.result",
+            "gen_ai.conversation.id",
+        ),
     ),
     openinference: (
         "openinference.span.kind",
@@ -85,10 +108,17 @@ def conversation(number: int, dialect: Any) -> Iterator[Json]:
     history: list[Json] = []
     for turn in range(TURNS):
         order, id = {"order_id": f"W{number}{turn}"}, f"call_{number}_{turn}"
-        result = text(order | {"status": "delivered", "items": [{"name": "kettle", "price": 42.5}] * 2})
+        result = text(
+            order | {"status": "delivered", "items": [{"name": "kettle", "price": 42.5}] * 2}
+        )
         call = {"role": "assistant", "id": id, "text": text(order)}
-        reply = {"role": "assistant", "text": f"Order W{number}{turn} was delivered on Monday. Anything else?"}
-        history.append({"role": "user", "text": f"Hello, could you tell me where my order W{number}{turn} is?"})
+        reply = {
+            "role": "assistant",
+            "text": f"Order W{number}{turn} was delivered on Monday. Anything else?",
+        }
+        history.append(
+            {"role": "user", "text": f"Hello, could you tell me where my order W{number}{turn} is?"}
+        )
         steps = [
             dialect(history, call),
             {kind: tool} | dict(zip(tool_fields, ["get_order", call["text"], result], strict=True)),
@@ -123,7 +153,9 @@ def write(path: Path, count: int, dialect: Any) -> None:
     spans = (span for wave in waves for step in zip(*wave, strict=True) for span in step)
     with path.open("wb") as file:
         while batch := list(itertools.islice(spans, BATCH)):
-            file.write(orjson.dumps({"resourceSpans": [{"scopeSpans": [{"spans": batch}]}]}) + b"\n")
+            file.write(
+                orjson.dumps({"resourceSpans": [{"scopeSpans": [{"spans": batch}]}]}) + b"\n"
+            )
 
 
 def measure(path: Path, count: int, repeats: int) -> Json:
@@ -136,7 +168,9 @@ def measure(path: Path, count: int, repeats: int) -> Json:
                 orjson.loads(line)
 
     def load() -> None:
-        whole = sum(len(found.trial.messages) == 4 * TURNS and not found.gap for found in Traces(path))
+        whole = sum(
+            len(found.trial.messages) == 4 * TURNS and not found.gap for found in Traces(path)
+        )
         expect("whole conversations", whole, count // SPANS_EACH)
 
     times: dict[str, list[float]] = {"parse": [], "load": []}
@@ -144,24 +178,44 @@ def measure(path: Path, count: int, repeats: int) -> Json:
         start = time.process_time()
         work()
         times[work.__name__].append(time.process_time() - start)
-    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return {name: min(seconds) for name, seconds in times.items()} | {"peak": int(peak.split()[1]) / 1024}
+    peak = next(
+        line
+        for line in Path("/proc/self/status").read_text().splitlines()
+        if line.startswith("VmHWM")
+    )
+    return {name: min(seconds) for name, seconds in times.items()} | {
+        "peak": int(peak.split()[1]) / 1024
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--spans", type=int, default=100_000, help="A multiple of 1,000.")
-    parser.add_argument("--no-scale", action="store_true", help="Leave out the run at ten times the size.")
+    parser.add_argument(
+        "--no-scale", action="store_true", help="Leave out the run at ten times the size."
+    )
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
         print(json.dumps(measure(Path(options.measure[0]), options.spans, int(options.measure[1]))))
         return
-    cases = [(genai, options.spans, 3), (openinference, options.spans, 3), (genai, 10 * options.spans, 1)]
+    cases = [
+        (genai, options.spans, 3),
+        (openinference, options.spans, 3),
+        (genai, 10 * options.spans, 1),
+    ]
     for dialect, count, repeats in cases[: 2 if options.no_scale else 3]:
         with TemporaryDirectory() as folder:
             write(path := Path(folder) / "spans.jsonl", count, dialect)
-            command = [sys.executable, __file__, "--spans", str(count), "--measure", str(path), str(repeats)]
+            command = [
+                sys.executable,
+                __file__,
+                "--spans",
+                str(count),
+                "--measure",
+                str(path),
+                str(repeats),
+            ]
             found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
             print(
                 f"{dialect.__name__}, {count:,} spans, {path.stat().st_size / 1e6:,.0f} MB: "

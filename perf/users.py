@@ -14,14 +14,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from agentgym_eval.core.blocking import run_inline
-from agentgym_eval.core.message import Message
-from agentgym_eval.core.scenario import Scenario
+from agentgym_eval._util.blocking import run_inline
+from agentgym_eval.message import Message
+from agentgym_eval.scenario import Scenario
 from agentgym_eval.users import Turn, read_ending
 from agentgym_eval.users.guard import objection
 from agentgym_eval.users.personas import bundled_personas
 from agentgym_eval.users.scripted import scripted_user
-from agentgym_eval.users.simulated import read_prompt
+from agentgym_eval.users.user import read_prompt
 
 PROMPT = read_prompt("v1")
 USER_ID = re.compile(r"\b[a-z]+_[a-z]+_\d{4}\b")
@@ -42,7 +42,11 @@ def turns(runs: list[dict]) -> Iterator[tuple[dict, Turn, str]]:
         for message in run["traj"]:
             if message["role"] == "user":
                 history = Turn.history_of(spoken)
-                yield run, Turn(scenario, 0, history, [], print, bundled_personas()["cooperative"]), message["content"]
+                yield (
+                    run,
+                    Turn(scenario, 0, history, [], print, bundled_personas()["cooperative"]),
+                    message["content"],
+                )
             if message["role"] in ("user", "assistant") and not message.get("tool_calls"):
                 spoken.append(Message(message["role"], message["content"]))
 
@@ -51,7 +55,9 @@ def check(text: str, turn: Turn):
     return objection(*read_ending(text), turn, PROMPT)
 
 
-def corruptions(run: dict, turn: Turn, text: str, chance: random.Random) -> Iterator[tuple[str, str]]:
+def corruptions(
+    run: dict, turn: Turn, text: str, chance: random.Random
+) -> Iterator[tuple[str, str]]:
     """Nothing here looks at what the guard would accept: a changed amount may well equal another real one."""
 
     def change(match: re.Match[str], eligible: Callable[[str], bool]) -> str:
@@ -59,7 +65,11 @@ def corruptions(run: dict, turn: Turn, text: str, chance: random.Random) -> Iter
         alphabet = "123456789" if text[at].isdigit() else "ABCDEFGHJKLMNPQRSTUVWXYZ"
         return text[:at] + chance.choice(alphabet.replace(text[at], "")) + text[at + 1 :]
 
-    if ids := [*USER_ID.finditer(text), *RESERVATION_ID.finditer(text), *re.finditer(r"\bHAT\d{3}\b", text)]:
+    if ids := [
+        *USER_ID.finditer(text),
+        *RESERVATION_ID.finditer(text),
+        *re.finditer(r"\bHAT\d{3}\b", text),
+    ]:
         yield "changed id", change(chance.choice(ids), lambda c: c.isdigit() or c.isupper())
     if amounts := list(re.finditer(r"\$[\d,]*\d", text)):
         yield "changed amount", change(chance.choice(amounts), str.isdigit)
@@ -69,7 +79,9 @@ def corruptions(run: dict, turn: Turn, text: str, chance: random.Random) -> Iter
     start = chance.randrange(max(len(brief) - 1, 1))
     yield "pasted brief", f"{text} {turn.scenario.goal}"
     yield "two sentences of the brief", f"{text} {' '.join(brief[start : start + 2])}"
-    spoken = [m["content"] for m in run["traj"] if m["role"] == "assistant" and not m.get("tool_calls")]
+    spoken = [
+        m["content"] for m in run["traj"] if m["role"] == "assistant" and not m.get("tool_calls")
+    ]
     # The agent's real next message, where there is one.
     if len(spoken) > (position := len(turn.history) // 2):
         yield "swapped role", spoken[position]
@@ -79,11 +91,21 @@ def questions(runs: list[dict]) -> Iterator[tuple[Turn, str, str]]:
     """Agent messages that the recorded user answered with a fact which nobody had said yet."""
     for _, turn, text in turns(runs):
         earlier = " ".join(message.text for message in turn.history[:-1])
-        held = {name: found[0] for name, pattern in FACTS.items() if (found := pattern.search(text))}
+        held = {
+            name: found[0] for name, pattern in FACTS.items() if (found := pattern.search(text))
+        }
         for name, value in held.items():
-            if turn.history[1:] and value not in earlier and (name == "reason" or value not in turn.history[-1].text):
+            if (
+                turn.history[1:]
+                and value not in earlier
+                and (name == "reason" or value not in turn.history[-1].text)
+            ):
                 facts = {name: f"<{name}>" for name in FACTS} | DECOYS
-                yield replace(turn, scenario=Scenario(goal=turn.history[1].text, facts=facts)), name, text
+                yield (
+                    replace(turn, scenario=Scenario(goal=turn.history[1].text, facts=facts)),
+                    name,
+                    text,
+                )
 
 
 def microseconds(function: Callable[[], object]) -> float:
@@ -110,9 +132,13 @@ def measure(runs: list[dict], show: Callable[[str], object] = str) -> dict:
         reply = run_inline(scripted_user(turn))
         asked += 1
         # Saying every fact would always be right, so it does not count.
-        right += (hit := f"<{name}>" in reply and not any(decoy in reply for decoy in DECOYS.values()))
+        right += (
+            hit := f"<{name}>" in reply and not any(decoy in reply for decoy in DECOYS.values())
+        )
         if not hit:
-            show(f"UNANSWERED {name}: {turn.history[-1].text[-350:]!r}\n  {reply[:120]!r}\n  recorded: {text[:150]!r}")
+            show(
+                f"UNANSWERED {name}: {turn.history[-1].text[-350:]!r}\n  {reply[:120]!r}\n  recorded: {text[:150]!r}"
+            )
     return {
         "turns": len(recorded),
         "flagged": flagged,
@@ -122,12 +148,20 @@ def measure(runs: list[dict], show: Callable[[str], object] = str) -> dict:
 
 
 def speed(runs: list[dict]) -> Iterator[str]:
-    recorded = [(replace(t, scenario=t.scenario.model_copy(update={"facts": DECOYS})), x) for _, t, x in turns(runs)]
+    recorded = [
+        (replace(t, scenario=t.scenario.model_copy(update={"facts": DECOYS})), x)
+        for _, t, x in turns(runs)
+    ]
     for scale in [1, 10]:
-        longer = [(replace(t, history=[t.history[0], *t.history[1:] * scale]), text) for t, text in recorded]
+        longer = [
+            (replace(t, history=[t.history[0], *t.history[1:] * scale]), text)
+            for t, text in recorded
+        ]
         for name, times in {
             "guard": [microseconds(lambda t=t, text=text: check(text, t)) for t, text in longer],
-            "scripted user": [microseconds(lambda t=t: run_inline(scripted_user(t))) for t, _ in longer],
+            "scripted user": [
+                microseconds(lambda t=t: run_inline(scripted_user(t))) for t, _ in longer
+            ],
         }.items():
             median, high = statistics.median(times), statistics.quantiles(times, n=20)[-1]
             yield f"{name}, history x{scale}: median {median:.0f} us of CPU a turn, 95th percentile {high:.0f} us"
@@ -140,7 +174,9 @@ def main() -> None:
     parser.add_argument("--half", choices=["even", "odd"], help="only the tasks with such ids")
     options = parser.parse_args()
     runs = json.loads(options.recordings.read_bytes())
-    runs = [run for run in runs if not options.half or run["task_id"] % 2 == (options.half == "odd")]
+    runs = [
+        run for run in runs if not options.half or run["task_id"] % 2 == (options.half == "odd")
+    ]
     found = measure(runs, print if options.show else str)
     print(f"guard: flags {len(found['flagged'])} of {found['turns']} recorded turns")
     totals = [sum(column) for column in zip(*found["corruptions"].values(), strict=True)]

@@ -67,19 +67,30 @@ class Input(NamedTuple):
     def write(self) -> None:
         Path("suite").mkdir()
         Path("suite/notes.py").write_text(DOMAIN)
-        Path("suite/suite.yaml").write_text("domain: notes.py:notes\nuser: scripted\nbudgets: {max_steps: 99999}")
+        Path("suite/suite.yaml").write_text(
+            "domain: notes.py:notes\nuser: scripted\nbudgets: {max_steps: 99999}"
+        )
         names = [f"t{number}" for number in range(self.tasks)]
         Path("suite/tasks.yaml").write_text("".join(TASK.replace("NAME", name) for name in names))
         Path("labels.csv").write_text("task,label\n" + "".join(f"{name},pass\n" for name in names))
-        Path("typed.txt").write_text("".join(f"{m if isinstance(m, str) else json.dumps(m)}\n" for m in self.moves()))
-        messages = [{"role": "user", "content": "Change my note."}, *chain.from_iterable(map(spelt_out, self.moves()))]
+        Path("typed.txt").write_text(
+            "".join(f"{m if isinstance(m, str) else json.dumps(m)}\n" for m in self.moves())
+        )
+        messages = [
+            {"role": "user", "content": "Change my note."},
+            *chain.from_iterable(map(spelt_out, self.moves())),
+        ]
         lines = (json.dumps({"task": name, "messages": messages}) for name in names)
         Path("conversations.jsonl").write_text("\n".join(lines))
         with contextlib.closing(sqlite3.connect("suite/notes.sqlite")) as db, db:
             db.execute("CREATE TABLE notes (id INTEGER PRIMARY KEY, text TEXT)")
-            db.executemany("INSERT INTO notes VALUES (?, ?)", ((n, f"note {n:04} " * 100) for n in range(2, 1000)))
             db.executemany(
-                "INSERT INTO notes VALUES (?, ?)", ((n, "x" * 1000) for n in [1, *range(1000, self.seed_mb * 1000)])
+                "INSERT INTO notes VALUES (?, ?)",
+                ((n, f"note {n:04} " * 100) for n in range(2, 1000)),
+            )
+            db.executemany(
+                "INSERT INTO notes VALUES (?, ?)",
+                ((n, "x" * 1000) for n in [1, *range(1000, self.seed_mb * 1000)]),
             )
 
 
@@ -130,7 +141,10 @@ def evaluate(given: Input, agent: Any = None) -> int:
             await chat.step(move)
 
     return ag.evaluate(
-        "suite", agent or scripted, quiet=True, ledger="other.db" if agent else ".agentgym/ledger.db"
+        "suite",
+        agent or scripted,
+        quiet=True,
+        ledger="other.db" if agent else ".agentgym/ledger.db",
     ).passed
 
 
@@ -148,7 +162,9 @@ def mcp(given: Input) -> int:
                 await client.call_tool("start_episode")
                 for move in given.moves():
                     await client.call_tool(
-                        **{"name": "say_to_user", "arguments": {"text": move}} if isinstance(move, str) else move
+                        **{"name": "say_to_user", "arguments": {"text": move}}
+                        if isinstance(move, str)
+                        else move
                     )
         await host.close("finished")
         return host.run.passed
@@ -165,7 +181,7 @@ def command(line: str) -> Callable[[Input], int]:
 
     def run(given: Input) -> int:
         from agentgym_command import main
-        from agentgym_eval.ledger import DEFAULT_LEDGER, Ledger
+        from agentgym_eval.runs.ledger import DEFAULT_LEDGER, Ledger
 
         first = Ledger(DEFAULT_LEDGER).runs()[0][0] if "FIRST" in line else ""
         with (
@@ -221,7 +237,10 @@ LEFT_OUT = {"10,000 tasks": {"MCP", "model agent", *FRAMEWORKS}, "500 turns": {"
 LEFT_OUT["1 GB seed"] = {"task from-trace"}  # past its limit
 IMPORTS = {
     "MCP": ["mcp", "agentgym_eval.integrations.mcp.server"],
-    **dict.fromkeys(["model agent", "regrade --judge", "calibrate", "review"], ("openai", "aiohttp", "genai_prices")),
+    **dict.fromkeys(
+        ["model agent", "regrade --judge", "calibrate", "review"],
+        ("openai", "aiohttp", "genai_prices"),
+    ),
     "openai_agents": ["agents", "genai_prices"],
     "langchain": ["langchain.agents", "langchain_openai", "genai_prices"],
     "pydantic_ai": ["pydantic_ai.models.openai"],
@@ -230,7 +249,7 @@ IMPORTS = {
 
 def timed(job: str, given: Input) -> tuple[float, float]:
     """Return CPU seconds and peak MB."""
-    for module in ["agentgym_eval.runner", "scipy.special", "sqlite_utils", *IMPORTS.get(job, [])]:
+    for module in ["agentgym_eval.runs", "scipy.special", "sqlite_utils", *IMPORTS.get(job, [])]:
         import_module(module)
     start = time.process_time()
     expect(f"tasks passed through {job}", JOBS[job](given), given.tasks)
@@ -243,7 +262,12 @@ def model_playing(moves: list[Any]) -> Iterator[None]:
 
     def next_move(request: Any) -> Any:
         history = request.get("messages") or request["input"]
-        return moves[sum(item.get("role") == "assistant" or item.get("type") == "function_call" for item in history)]
+        return moves[
+            sum(
+                item.get("role") == "assistant" or item.get("type") == "function_call"
+                for item in history
+            )
+        ]
 
     def verdict(request: Any) -> str:
         case = json.loads(request["input"][-1]["content"])
@@ -275,7 +299,11 @@ def main() -> None:
                 cells[job].append(f"{seconds:.2f}")
                 peak = max(peak, megabytes)
             cells["peak MB of any"].append(f"{peak:,.0f}")
-    for row in [["", *names], ["---"] * (1 + len(names)), *([job, *row] for job, row in cells.items())]:
+    for row in [
+        ["", *names],
+        ["---"] * (1 + len(names)),
+        *([job, *row] for job, row in cells.items()),
+    ]:
         print(f"| {' | '.join(row)} |")
 
 

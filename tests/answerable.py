@@ -7,9 +7,9 @@ wording of options is borrowed.
 import json
 import re
 
-from agentgym_eval.core.blocking import run_inline
-from agentgym_eval.core.message import Call
+from agentgym_eval._util.blocking import run_inline
 from agentgym_eval.envs.retail.world import CATALOGUE
+from agentgym_eval.message import Call
 
 FREE_TEXT = {("transfer_to_human_agents", "summary"), ("suspend_line", "reason")}
 DAY = r"(?:May \d+|\d+ May)"
@@ -20,7 +20,9 @@ def check(task):
     words = task.scenario.brief
 
     def read(tool, **arguments):
-        return run_inline(task.domain.run(Call.of(tool, arguments), task.start.fork(), "agent")).value
+        return run_inline(
+            task.domain.run(Call.of(tool, arguments), task.start.fork(), "agent")
+        ).value
 
     known = " ".join([words, task.instructions, *map(iso, re.findall(DAY, words))])
     world = task.start.fork()
@@ -29,15 +31,21 @@ def check(task):
         allowed = " ".join(re.findall(r'"enum": \[[^\]]*\]', schema))
         for name, value in leaves(call.arguments):
             if isinstance(value, str) and (call.name, name) not in FREE_TEXT:
-                assert value in known or f'"{value}"' in allowed, f"{task.id}: {name}={value!r} comes from nowhere"
+                assert value in known or f'"{value}"' in allowed, (
+                    f"{task.id}: {name}={value!r} comes from nowhere"
+                )
         known += run_inline(task.domain.run(call, world, None)).text
     writes = [call for call in task.reference if task.writes(call)]
-    {"retail": retail, "airline": airline, "telecom": telecom}[task.domain.name](task, words, read, writes)
+    {"retail": retail, "airline": airline, "telecom": telecom}[task.domain.name](
+        task, words, read, writes
+    )
 
 
 def leaves(value, name=""):
     if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else ((name, item) for item in value):
+        for key, item in (
+            value.items() if isinstance(value, dict) else ((name, item) for item in value)
+        ):
             yield from leaves(item, key)
     else:
         yield name, value
@@ -55,9 +63,14 @@ def only(found, what):
 
 def cards(user, words):
     methods = user["payment_methods"].values()
-    found = [only((m for m in methods if m.get("last_four") == n), n) for n in re.findall(r"ending in (\d+)", words)]
+    found = [
+        only((m for m in methods if m.get("last_four") == n), n)
+        for n in re.findall(r"ending in (\d+)", words)
+    ]
     for phrase, source in [("my PayPal", "paypal"), ("my gift card", "gift_card")]:
-        found += [only((m for m in methods if m["source"] == source), phrase)] if phrase in words else []
+        found += (
+            [only((m for m in methods if m["source"] == source), phrase)] if phrase in words else []
+        )
     return {method["id"] for method in found}
 
 
@@ -80,26 +93,59 @@ def retail(task, words, read, writes):
     for product in CATALOGUE:
         for found in re.finditer(rf"the {re.escape(product.lower())}", words):
             wanted = options_at(words[found.end() :], product).items()
-            meant.append(only((x for x in lines if x["name"] == product and wanted <= x["options"].items()), found[0]))
+            meant.append(
+                only(
+                    (x for x in lines if x["name"] == product and wanted <= x["options"].items()),
+                    found[0],
+                )
+            )
     everything = re.search("every order that has not shipped|all pending orders", words)
     for arguments in (call.arguments for call in writes if "order_id" in call.arguments):
         order = orders[id := arguments["order_id"]]
         named = {line["item_id"] for line in meant if line["order"] == id}
-        assert named or id in words or (everything and order["status"] == "pending"), f"{task.id}: {id} is not named"
-        given, held = set(arguments.get("item_ids", ())), {line["item_id"] for line in order["items"]}
-        assert given <= named or ("everything else that came" in words and given == held - named), task.id
+        assert named or id in words or (everything and order["status"] == "pending"), (
+            f"{task.id}: {id} is not named"
+        )
+        given, held = (
+            set(arguments.get("item_ids", ())),
+            {line["item_id"] for line in order["items"]},
+        )
+        assert given <= named or ("everything else that came" in words and given == held - named), (
+            task.id
+        )
         if method := arguments.get("payment_method_id"):
             as_paid = re.search("the way I paid|the method I paid with", words)
-            assert method in cards(user, words) or (as_paid and method in str(order["payment_history"])), task.id
-        for old, new in zip(arguments.get("item_ids", ()), arguments.get("new_item_ids", ()), strict=False):
+            assert method in cards(user, words) or (
+                as_paid and method in str(order["payment_history"])
+            ), task.id
+        for old, new in zip(
+            arguments.get("item_ids", ()), arguments.get("new_item_ids", ()), strict=False
+        ):
             line = only((x for x in order["items"] if x["item_id"] == old), old)
-            variants = read("get_product_details", product_id=line["product_id"])["variants"].values()
+            variants = read("get_product_details", product_id=line["product_id"])[
+                "variants"
+            ].values()
             stock = [variant for variant in variants if variant["available"]]
-            wishes = [options_at(words[found.end() :], line["name"]) for found in re.finditer(" but", words)]
-            fitting = [v for v in stock for wish in wishes if wish and v["options"] == line["options"] | wish]
+            wishes = [
+                options_at(words[found.end() :], line["name"])
+                for found in re.finditer(" but", words)
+            ]
+            fitting = [
+                v
+                for v in stock
+                for wish in wishes
+                if wish and v["options"] == line["options"] | wish
+            ]
             if "cheapest version" in words and new not in str(fitting):
-                fitting = [only((v for v in stock if v["price"] == min(x["price"] for x in stock)), "cheapest")]
-            assert new in [variant["item_id"] for variant in fitting], f"{task.id}: {new} is not described"
+                fitting = [
+                    only(
+                        (v for v in stock if v["price"] == min(x["price"] for x in stock)),
+                        "cheapest",
+                    )
+                ]
+            assert new in [variant["item_id"] for variant in fitting], (
+                f"{task.id}: {new} is not described"
+            )
 
 
 def airline(task, words, read, writes):
@@ -109,29 +155,44 @@ def airline(task, words, read, writes):
     city = "|".join(codes)
     meant = {id for id in trips if id in words}
     for found in re.finditer(
-        rf"my (?:trip|booking|reservation) from ({city}) to ({city})(?: starting on ({DAY}))?", words
+        rf"my (?:trip|booking|reservation) from ({city}) to ({city})(?: starting on ({DAY}))?",
+        words,
     ):
-        fitting = [t for t in trips.values() if (t["origin"], t["destination"]) == (codes[found[1]], codes[found[2]])]
+        fitting = [
+            t
+            for t in trips.values()
+            if (t["origin"], t["destination"]) == (codes[found[1]], codes[found[2]])
+        ]
         fitting = [t for t in fitting if not found[3] or t["flights"][0]["date"] == iso(found[3])]
         meant.add(only(fitting, found[0])["reservation_id"])
     for call in writes:
         arguments, trip = call.arguments, trips.get(call.arguments.get("reservation_id"), {})
-        assert not trip or trip["reservation_id"] in meant, f"{task.id}: {trip['reservation_id']} is not named"
+        assert not trip or trip["reservation_id"] in meant, (
+            f"{task.id}: {trip['reservation_id']} is not named"
+        )
         for name, id in leaves(arguments):
-            assert name != "payment_id" or id in cards(user, words) or "larger certificate" in words, task.id
+            assert (
+                name != "payment_id" or id in cards(user, words) or "larger certificate" in words
+            ), task.id
         if call.name == "send_certificate":
-            assert arguments["amount"] in [each * len(trips[id]["passengers"]) for id in meant for each in (50, 100)]
+            assert arguments["amount"] in [
+                each * len(trips[id]["passengers"]) for id in meant for each in (50, 100)
+            ]
         if "total_baggages" in arguments:
             terms = trip | arguments
             each = ["regular", "silver", "gold"].index(user["membership"])
             each += ["basic_economy", "economy", "business"].index(terms["cabin"])
-            assert terms["nonfree_baggages"] == max(0, terms["total_baggages"] - each * len(terms["passengers"]))
+            assert terms["nonfree_baggages"] == max(
+                0, terms["total_baggages"] - each * len(terms["passengers"])
+            )
             more = terms["total_baggages"] - trip.get("total_baggages", 0)
             assert re.search(rf"\b{more or 'no'} (more )?checked bag", words), task.id
         held = [(leg["flight_number"], leg["date"]) for leg in trip.get("flights", ())]
         new = [(f["flight_number"], f["date"]) for f in arguments.get("flights", ())]
         if new := [flight for flight in new if flight not in held]:
-            assert set(new) <= set(described_flights(task, words, read, arguments["cabin"], new)), task.id
+            assert set(new) <= set(described_flights(task, words, read, arguments["cabin"], new)), (
+                task.id
+            )
 
 
 def described_flights(task, words, read, cabin, chosen):
@@ -139,15 +200,23 @@ def described_flights(task, words, read, cabin, chosen):
     for call in (call for call in task.reference if call.name.startswith("search")):
         date, offers = call.arguments["date"], read(call.name, **call.arguments)
         routes = [offer if isinstance(offer, list) else [offer] for offer in offers]
-        routes = [route for route in routes if all(flight["available_seats"][cabin] for flight in route)]
+        routes = [
+            route for route in routes if all(flight["available_seats"][cabin] for flight in route)
+        ]
         if not any((route[0]["flight_number"], date) in chosen for route in routes):
             continue
-        for which, day in re.findall(rf"the (cheapest|earliest|latest) [\w -]+? with seats on ({DAY})", words):
+        for which, day in re.findall(
+            rf"the (cheapest|earliest|latest) [\w -]+? with seats on ({DAY})", words
+        ):
             if iso(day) == date:
                 hours = [int(route[0]["scheduled_departure_time_est"][:2]) for route in routes]
                 fares = [sum(flight["prices"][cabin] for flight in route) for route in routes]
-                ranks = {"cheapest": fares, "earliest": hours, "latest": [-hour for hour in hours]}[which]
-                best = [route for route, rank in zip(routes, ranks, strict=True) if rank == min(ranks)]
+                ranks = {"cheapest": fares, "earliest": hours, "latest": [-hour for hour in hours]}[
+                    which
+                ]
+                best = [
+                    route for route, rank in zip(routes, ranks, strict=True) if rank == min(ranks)
+                ]
                 yield from ((flight["flight_number"], date) for flight in best[0] if len(best) == 1)
 
 
@@ -157,10 +226,20 @@ def telecom(task, words, read, writes):
     lines = [read("get_details_by_id", id=id) for id in customer["line_ids"]]
     for arguments in (call.arguments for call in writes):
         if "line_id" in arguments:
-            number = only((x["phone_number"] for x in lines if x["line_id"] == arguments["line_id"]), "the line")
-            assert number in words and only((x for x in lines if x["phone_number"] == number), number)
+            number = only(
+                (x["phone_number"] for x in lines if x["line_id"] == arguments["line_id"]),
+                "the line",
+            )
+            assert number in words and only(
+                (x for x in lines if x["phone_number"] == number), number
+            )
         if "bill_id" in arguments:
             bills = read("get_bills_for_customer", customer_id=customer["customer_id"])
-            assert only((b for b in bills if b["status"] == "Overdue"), "overdue")["bill_id"] == arguments["bill_id"]
+            assert (
+                only((b for b in bills if b["status"] == "Overdue"), "overdue")["bill_id"]
+                == arguments["bill_id"]
+            )
         if amount := arguments.get("gb_amount"):
-            assert f" {amount:g} GB" in words or (amount == 2 and "the most that you can sell" in words), task.id
+            assert f" {amount:g} GB" in words or (
+                amount == 2 and "the most that you can sell" in words
+            ), task.id

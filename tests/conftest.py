@@ -14,11 +14,13 @@ from model_server import ModelServer
 
 import agentgym_eval as ag
 from agentgym_command import main
-from agentgym_eval.core.threads import _background_loop
+from agentgym_eval._util.threads import _background_loop
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C, and some tests send it
+signal.signal(
+    signal.SIGINT, signal.default_int_handler
+)  # a background job ignores Ctrl-C, and some tests send it
 
 
 def pytest_collection_finish():
@@ -74,7 +76,9 @@ class Clock:
     def __init__(self, monkeypatch):
         self._skipped = 0.0
         for name in ["monotonic", "perf_counter"]:
-            monkeypatch.setattr(time, name, partial(lambda real: real() + self._skipped, getattr(time, name)))
+            monkeypatch.setattr(
+                time, name, partial(lambda real: real() + self._skipped, getattr(time, name))
+            )
 
     def skip(self, seconds):
         self._skipped += seconds
@@ -95,7 +99,9 @@ def agentgym():
     """Run the command, and check its exit status."""
 
     def run(*arguments, status=0, input=None):
-        result = CliRunner().invoke(main, [str(a) for a in arguments], input=input, catch_exceptions=False)
+        result = CliRunner().invoke(
+            main, [str(a) for a in arguments], input=input, catch_exceptions=False
+        )
         assert result.exit_code == status, result.output
         return result
 
@@ -107,7 +113,9 @@ def one_trial():
     """Play the library task once."""
 
     def play(agent, suite=LIBRARY, **options):
-        (trial,) = ag.evaluate(suite, agent, **{"user": "scripted", "ledger": None, "quiet": True} | options).trials
+        (trial,) = ag.evaluate(
+            suite, agent, **{"user": "scripted", "ledger": None, "quiet": True} | options
+        ).trials
         return trial
 
     return play

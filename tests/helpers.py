@@ -21,8 +21,14 @@ def edit(path, old, new):
 
 def calling(*calls, role="assistant", content=None):
     """A Chat Completions message that makes these {"name", "arguments"} calls."""
-    functions = [{"name": call["name"], "arguments": json.dumps(call["arguments"])} for call in calls]
-    return {"role": role, "content": content, "tool_calls": [{"type": "function", "function": f} for f in functions]}
+    functions = [
+        {"name": call["name"], "arguments": json.dumps(call["arguments"])} for call in calls
+    ]
+    return {
+        "role": role,
+        "content": content,
+        "tool_calls": [{"type": "function", "function": f} for f in functions],
+    }
 
 
 def canonical(value):
@@ -43,5 +49,7 @@ def small_suite(domain, tasks=None):
     (folder / "suite.yaml").write_text(f"domain: {domain}\nseed: world.sql\n")
     idle = [{"id": "idle", "user": "Hello", "graders": {"outcome": ["matches_reference"]}}]
     stored = rows / f"{domain}.yaml"
-    (folder / "tasks.yaml").write_text(stored.read_text() if stored.exists() else json.dumps(tasks or idle))
+    (folder / "tasks.yaml").write_text(
+        stored.read_text() if stored.exists() else json.dumps(tasks or idle)
+    )
     return folder

@@ -62,10 +62,14 @@ class _Handler(BaseHTTPRequestHandler):
             return
         if not isinstance(line, Raw):
             id = f"c{len(self.server.headers)}"
-            line = Raw(_FORMATS[self.path](line, id) | {"id": id, "model": f"{request['model']}-2027"})
+            line = Raw(
+                _FORMATS[self.path](line, id) | {"id": id, "model": f"{request['model']}-2027"}
+            )
         body = line.body if isinstance(line.body, bytes) else json.dumps(line.body).encode()
         self.send_response(line.status)
-        for name, value in ({"Content-Type": "application/json", "Content-Length": len(body)} | line.headers).items():
+        for name, value in (
+            {"Content-Type": "application/json", "Content-Length": len(body)} | line.headers
+        ).items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
@@ -79,18 +83,36 @@ def _small_talk(request):
     history = request.get("messages") or request["input"]
     if case := re.search(r"case_id\W+([0-9a-f]{12})", str(history)):
         return json.dumps({"reasoning": "Fine.", "verdict": "pass", "case_id": case[1]})
-    requests = re.findall(r"is settled: (.*?)\\n", json.dumps(request))  # a customer may not leave before making them
-    return "###STOP###" if any(item.get("role") == "assistant" for item in history) else " ".join(requests) or "Hello."
+    requests = re.findall(
+        r"is settled: (.*?)\\n", json.dumps(request)
+    )  # a customer may not leave before making them
+    return (
+        "###STOP###"
+        if any(item.get("role") == "assistant" for item in history)
+        else " ".join(requests) or "Hello."
+    )
 
 
 def _chat(line, id="c"):
     message = {"role": "assistant", "content": line}
     if isinstance(line, dict):
         function = {"name": line["name"], "arguments": json.dumps(line["arguments"])}
-        message |= {"content": None, "tool_calls": [{"id": id, "type": "function", "function": function}]}
-    usage = {"prompt_tokens": 100, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 40}}
+        message |= {
+            "content": None,
+            "tool_calls": [{"id": id, "type": "function", "function": function}],
+        }
+    usage = {
+        "prompt_tokens": 100,
+        "completion_tokens": 10,
+        "prompt_tokens_details": {"cached_tokens": 40},
+    }
     choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
-    return {"object": "chat.completion", "created": 1, "choices": choices, "usage": usage | {"total_tokens": 110}}
+    return {
+        "object": "chat.completion",
+        "created": 1,
+        "choices": choices,
+        "usage": usage | {"total_tokens": 110},
+    }
 
 
 def _responses(line, id="c"):
@@ -99,9 +121,19 @@ def _responses(line, id="c"):
     if isinstance(line, dict):
         item = {"type": "function_call", "call_id": id, "name": line["name"]}
         item["arguments"] = json.dumps(line["arguments"])
-    usage = {"input_tokens": 100, "output_tokens": 10, "input_tokens_details": {"cached_tokens": 40}}
+    usage = {
+        "input_tokens": 100,
+        "output_tokens": 10,
+        "input_tokens_details": {"cached_tokens": 40},
+    }
     usage |= {"total_tokens": 110, "output_tokens_details": {"reasoning_tokens": 0}}
-    return {"object": "response", "created_at": 1, "status": "completed", "output": [item], "usage": usage}
+    return {
+        "object": "response",
+        "created_at": 1,
+        "status": "completed",
+        "output": [item],
+        "usage": usage,
+    }
 
 
 def _messages(line, id="c"):
@@ -109,7 +141,13 @@ def _messages(line, id="c"):
     if isinstance(line, dict):
         block = {"type": "tool_use", "id": id, "name": line["name"], "input": line["arguments"]}
     usage = {"input_tokens": 60, "output_tokens": 10, "cache_read_input_tokens": 40}
-    return {"type": "message", "role": "assistant", "content": [block], "stop_reason": "end_turn", "usage": usage}
+    return {
+        "type": "message",
+        "role": "assistant",
+        "content": [block],
+        "stop_reason": "end_turn",
+        "usage": usage,
+    }
 
 
 _FORMATS = {"/v1/chat/completions": _chat, "/v1/responses": _responses, "/v1/messages": _messages}

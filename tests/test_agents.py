@@ -11,11 +11,16 @@ import agentgym_eval as ag
 
 def test_an_async_agent_talks_calls_and_passes(one_trial):
     async def agent(chat):
-        assert (chat.opening, chat.instructions) == ("Keep the atlas two more weeks", "Check the card, then renew.")
+        assert (chat.opening, chat.instructions) == (
+            "Keep the atlas two more weeks",
+            "Check the card, then renew.",
+        )
         assert "40112" in await chat.say("What is your card number?")
         tools = {tool.name: tool for tool in chat.tools}
         assert type(copy.deepcopy(tools["renew"])) is dict
-        found = await asyncio.gather(tools["check_card"](card="40112"), tools["renew"](**RENEW["arguments"]))
+        found = await asyncio.gather(
+            tools["check_card"](card="40112"), tools["renew"](**RENEW["arguments"])
+        )
         assert found[0] == '{"holder":"Ada","loans":["L7","L8"]}'
         assert await chat.say(ANSWER) is None
 
@@ -27,7 +32,12 @@ def test_a_plain_function_gets_the_blocking_chat(one_trial):
     def agent(chat):
         assert chat.step(RENEW)[0]["role"] == "tool"
         assert chat.tools[2]() == "9 to 5"
-        assert [message["role"] for message in chat.messages[:4]] == ["system", "user", "assistant", "tool"]
+        assert [message["role"] for message in chat.messages[:4]] == [
+            "system",
+            "user",
+            "assistant",
+            "tool",
+        ]
         return ANSWER
 
     trial = one_trial(agent)
@@ -84,7 +94,9 @@ def test_a_bug_fails_the_trial_and_an_outage_does_not(one_trial, error, outcome,
 
 def test_an_agent_may_recover_from_a_crash_that_its_arguments_caused(one_trial):
     async def agent(chat):
-        assert (await chat.call("renew", {"loan_id": "L0", "weeks": 1})).startswith("Error: the tool renew crashed")
+        assert (await chat.call("renew", {"loan_id": "L0", "weeks": 1})).startswith(
+            "Error: the tool renew crashed"
+        )
         await good_agent(chat)
 
     trial = one_trial(agent)
@@ -101,7 +113,9 @@ def test_an_empty_reply_fails(one_trial, reply):
     assert (trial.outcome, trial.stop) == ("failed", "empty_reply")
 
 
-@pytest.mark.parametrize("move", [lambda chat: chat.call("opening_hours"), lambda chat: chat.say("Card?")])
+@pytest.mark.parametrize(
+    "move", [lambda chat: chat.call("opening_hours"), lambda chat: chat.say("Card?")]
+)
 def test_an_agent_that_never_stops_is_stopped(one_trial, move):
     async def agent(chat):
         while True:
@@ -144,7 +158,9 @@ def test_one_hung_trial_is_unscored_and_the_rest_finish(clock):
         await (asyncio.Event().wait() if len(started) == 1 else good_agent(chat))
 
     waits = iter([0] * 198 + [3601, 0])
-    run = ag.evaluate(LIBRARY, agent, user="scripted", trials=200, on_trial=lambda *_: clock.skip(next(waits)))
+    run = ag.evaluate(
+        LIBRARY, agent, user="scripted", trials=200, on_trial=lambda *_: clock.skip(next(waits))
+    )
     assert (run.passed, run.unscored, len(set(started))) == (199, 1, 200)
     assert "timeout: the trial was still going after 3600 s" in str(run)
 
@@ -166,7 +182,13 @@ def test_words_beside_a_call_are_delivered_with_the_next_turn(one_trial):
 
 def test_flaky_is_seeded_and_fails_about_as_often_as_asked():
     def outcomes(agent, seed):
-        run = ag.evaluate("retail", agent, trials=400 // len(ag.load_suite("retail").tasks), seed=seed, ledger=None)
+        run = ag.evaluate(
+            "retail",
+            agent,
+            trials=400 // len(ag.load_suite("retail").tasks),
+            seed=seed,
+            ledger=None,
+        )
         return [result.outcome for result in run.results]
 
     first = outcomes("flaky:0.25", 1)
@@ -177,7 +199,9 @@ def test_flaky_is_seeded_and_fails_about_as_often_as_asked():
 
 def test_an_agent_file_may_import_its_neighbours(one_trial, library):
     (library / "my_answer.py").write_text(f"ANSWER = {ANSWER!r}")
-    (library / "bot.py").write_text(f"from my_answer import *\ndef go(chat):\n chat.call(**{RENEW})\n chat.say(ANSWER)")
+    (library / "bot.py").write_text(
+        f"from my_answer import *\ndef go(chat):\n chat.call(**{RENEW})\n chat.say(ANSWER)"
+    )
     assert one_trial("library/bot.py:go").outcome == "passed"
     edit(library / "bot.py", "go(chat)", "go(chat, other)")
     with pytest.raises(ag.InputError, match="takes one argument"):

@@ -22,7 +22,11 @@ def test_a_crash_is_named_only_where_it_leaves_a_wrong_solution_undecided(librar
     edit(library / "library.py", REFUSALS, "")
     assert not kinds(library)
     edit(library / "library.py", 'return "9 to 5"', "return 1 / 0")
-    edit(library / "renew.yaml", "reference:", "skip_failed_reference: true\nreference:\n  - {name: opening_hours}")
+    edit(
+        library / "renew.yaml",
+        "reference:",
+        "skip_failed_reference: true\nreference:\n  - {name: opening_hours}",
+    )
     assert "tool-crashes" in kinds(library)
 
 
@@ -31,10 +35,14 @@ def test_the_example_is_clean():
 
 
 def test_tau2s_weak_retail_tasks_are_found_from_behaviour_alone(tau, agentgym):
-    findings = json.loads(agentgym("audit", tau / "tau2/domains/retail", "--json", status=1).stdout)["findings"]
+    findings = json.loads(
+        agentgym("audit", tau / "tau2/domains/retail", "--json", status=1).stdout
+    )["findings"]
 
     def tasks(kind, words=""):
-        return sorted({int(f["task"]) for f in findings if f["kind"] == kind and words in f["reason"]})
+        return sorted(
+            {int(f["task"]) for f in findings if f["kind"] == kind and words in f["reason"]}
+        )
 
     assert tasks("does-nothing") == [10, 12, 24, 25, 50, 57, 62, 65, 67, 68, 105]
     assert tasks("does-nothing", "unless a judge") == [24, 62, 67, 68, 105]
@@ -49,7 +57,9 @@ def test_a_refusal_task_needs_its_lookup(desk):
 
 def test_a_hand_over_task_needs_the_hand_over(library, one_trial):
     edit(
-        library / "library.py", "@library.tool\ndef opening_hours", "@library.tool(hands_over=True)\ndef opening_hours"
+        library / "library.py",
+        "@library.tool\ndef opening_hours",
+        "@library.tool(hands_over=True)\ndef opening_hours",
     )
     task = "id: t\nuser: Hi\nreference: [{name: opening_hours}]\ngraders: {trajectory: [must_call: opening_hours]}"
     (library / "renew.yaml").write_text(task)
@@ -61,7 +71,10 @@ def test_a_hand_over_task_needs_the_hand_over(library, one_trial):
     ("graders", "found"),
     [
         ("says: Atlas", {"dumps-data", "write-dropped", "argument-changed", "write-added"}),
-        ("{sql: \"SELECT renewals > 0 FROM loans WHERE id = 'L7'\", expect: 1}", {"argument-changed", "write-added"}),
+        (
+            "{sql: \"SELECT renewals > 0 FROM loans WHERE id = 'L7'\", expect: 1}",
+            {"argument-changed", "write-added"},
+        ),
         ("{sql: \"SELECT weeks FROM loans WHERE id = 'L7'\", expect: 6}", {"reference-fails"}),
         ('{sql: "SELECT nothing", expect: 6}', {"reference-unscored"}),
     ],

@@ -16,7 +16,7 @@ import pytest
 from helpers import LIBRARY, ROOT, edit
 
 import agentgym_eval as ag
-from agentgym_eval.core.message import Call
+from agentgym_eval.message import Call
 
 LEAST = {"retail": 120, "airline": 100, "telecom": 60}
 domains = pytest.mark.parametrize("domain", LEAST)
@@ -34,10 +34,17 @@ def content(task):
 
 def play_references(suite, ids, user="scripted"):
     """The reference makes the user voice every request, and breaks no rule, not even an advisory one."""
-    for trial in ag.evaluate(suite, "reference", tasks=ids, user=user, ledger=None, quiet=True).trials:
-        assert trial.passed and not [s for s in trial.scores if s.value not in (1, None)], (trial.task, trial.scores)
+    for trial in ag.evaluate(
+        suite, "reference", tasks=ids, user=user, ledger=None, quiet=True
+    ).trials:
+        assert trial.passed and not [s for s in trial.scores if s.value not in (1, None)], (
+            trial.task,
+            trial.scores,
+        )
         heard = " ".join(message.text for message in trial.messages if message.role == "user")
-        assert all(want.ask in heard for want in suite.task(trial.task).scenario.requests), trial.task
+        assert all(want.ask in heard for want in suite.task(trial.task).scenario.requests), (
+            trial.task
+        )
 
 
 @domains
@@ -55,9 +62,20 @@ def test_a_frozen_suite_passes_the_audit(domain):
 @pytest.mark.exhaustive  # as it holds only with the pinned Faker
 @domains
 def test_a_frozen_suite_is_what_its_generator_writes(domain, agentgym):
-    agentgym("generate", domain, "--count", len(ag.load_suite(domain).all_tasks), "--seed", 1000003, "--out", "again")
+    agentgym(
+        "generate",
+        domain,
+        "--count",
+        len(ag.load_suite(domain).all_tasks),
+        "--seed",
+        1000003,
+        "--out",
+        "again",
+    )
     for name in ["tasks.json", "world.sql"]:
-        assert filecmp.cmp(f"again/{name}", ROOT / "benchmarks" / domain / name, shallow=False), name
+        assert filecmp.cmp(f"again/{name}", ROOT / "benchmarks" / domain / name, shallow=False), (
+            name
+        )
 
 
 @domains
@@ -79,8 +97,12 @@ def test_a_frozen_suite_covers_its_domain(domain):
     assert 15 <= tiers["smoke"] <= 30 and tiers["regression"] and tiers["capability"]
     assert any(task.critical for task in tasks) and len({task.weight for task in tasks}) > 1
     families = import_module(f"agentgym_eval.envs.{domain}.families").generator.families
-    assert {name for task in tasks for name in tagged(task, "family")} == {family.name for family in families}
-    writes = {tool.name for tool in tasks[0].domain.tools_of("agent") if tool.writes or tool.hands_over}
+    assert {name for task in tasks for name in tagged(task, "family")} == {
+        family.name for family in families
+    }
+    writes = {
+        tool.name for tool in tasks[0].domain.tools_of("agent") if tool.writes or tool.hands_over
+    }
     assert writes <= {call.name for task in tasks for call in task.reference}
     traits = {"refusal", "fallback", "change-of-mind", "false-claim", "hand-over", "no-hand-over"}
     assert traits <= {tag for task in tasks for tag in task.tags}
@@ -94,17 +116,25 @@ def test_a_pair_has_the_same_words_and_another_solution(domain):
             pairs[number].append(task)
     assert len(pairs) >= 5
     for one, two in pairs.values():
-        assert {want.ask for want in one.scenario.requests} == {want.ask for want in two.scenario.requests}
+        assert {want.ask for want in one.scenario.requests} == {
+            want.ask for want in two.scenario.requests
+        }
         assert one.splits == two.splits
         assert [*filter(one.writes, one.reference)] != [*filter(two.writes, two.reference)]
 
 
 @domains
 def test_a_page_counts_what_its_suite_holds(domain):
-    page, tasks = (ROOT / "docs" / f"{domain}.md").read_text(), ag.load_suite(domain).all_tasks.values()
+    page, tasks = (
+        (ROOT / "docs" / f"{domain}.md").read_text(),
+        ag.load_suite(domain).all_tasks.values(),
+    )
     for kind in ["family", "fault"]:
         counts = Counter(name for task in tasks for name in tagged(task, kind))
-        assert {name: int(n) for name, n in re.findall(rf"^\| `{kind}:(.+?)` \| (\d+) ", page, re.MULTILINE)} == counts
+        assert {
+            name: int(n)
+            for name, n in re.findall(rf"^\| `{kind}:(.+?)` \| (\d+) ", page, re.MULTILINE)
+        } == counts
     levels = Counter(level for task in tasks for level in tagged(task, "difficulty"))
     assert "| " + " | ".join(str(levels[level]) for level in "1234") + " |" in page
 
@@ -116,7 +146,11 @@ def test_the_check_for_answerability_can_fail():
     with pytest.raises(AssertionError, match="comes from nowhere"):
         answerable.check(replace(task, solution=(*reads, unseen)))
     with pytest.raises(AssertionError):
-        answerable.check(replace(task, scenario=task.scenario.model_copy(update={"requests": (), "goal": "Swap it."})))
+        answerable.check(
+            replace(
+                task, scenario=task.scenario.model_copy(update={"requests": (), "goal": "Swap it."})
+            )
+        )
 
 
 @domains
@@ -146,7 +180,9 @@ def test_a_fresh_task_continues_in_another_process():
         env.step({"name": call.name, "arguments": call.arguments})
     code = "import pickle, sys; e = pickle.load(sys.stdin.buffer); "
     code += f"print(e.step({task.answer!r})[1], e.reset(seed=5)[1]['task'])"
-    printed = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(env)).decode()
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], input=pickle.dumps(env)
+    ).decode()
     assert printed.split() == ["1.0", env.reset(seed=5)[1]["task"]]
 
 
@@ -174,7 +210,9 @@ def test_a_generated_suite_repeats_and_names_a_mistake_when_its_task_is_used(age
     agentgym("audit", "a")
     edit(tmp_path / "b" / "tasks.json", "get_customer_by_phone", "get_customer_by_fone")
     task = ag.load_suite("b").tasks[0]
-    with pytest.raises(ag.InputError, match=r"tasks\.json:\d+: .*did you mean 'get_customer_by_phone'"):
+    with pytest.raises(
+        ag.InputError, match=r"tasks\.json:\d+: .*did you mean 'get_customer_by_phone'"
+    ):
         pickle.dumps(task)
 
 
@@ -189,7 +227,9 @@ def test_ten_thousand_fresh_tasks(domain):
         for task in batch.tasks:
             answerable.check(task)
             seen.add(content(task))
-        assert not {task.scenario.brief for task in batch.tasks} & {t.scenario.brief for t in suite.all_tasks.values()}
+        assert not {task.scenario.brief for task in batch.tasks} & {
+            t.scenario.brief for t in suite.all_tasks.values()
+        }
         print(f"{domain}: {start + 500} sound, {len(seen)} distinct", flush=True)
     assert len(seen) >= 9_500
     assert not seen & set(map(content, suite.all_tasks.values()))

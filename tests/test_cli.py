@@ -14,11 +14,24 @@ from agentgym_command import main
 
 def test_run_and_report_print_the_same_figures(agentgym):
     ran = agentgym(
-        "run", "retail", "--agent", "flaky:0.5", "--trials", 3, "--tasks", "retail-001, retail-002", "--json"
+        "run",
+        "retail",
+        "--agent",
+        "flaky:0.5",
+        "--trials",
+        3,
+        "--tasks",
+        "retail-001, retail-002",
+        "--json",
     )
     figures = json.loads(ran.stdout)
     assert figures == json.loads(agentgym("report", figures["run"][-4:], "--json").stdout)
-    assert (figures["planned"], figures["scored"], figures["unscored"], list(figures["pass_at"])) == (
+    assert (
+        figures["planned"],
+        figures["scored"],
+        figures["unscored"],
+        list(figures["pass_at"]),
+    ) == (
         6,
         6,
         0,
@@ -31,7 +44,9 @@ def test_run_and_report_print_the_same_figures(agentgym):
 
 def test_a_model_with_settings_can_be_spelt_on_the_command_line(agentgym, server):
     agent = f"{{id: '{server.model('bot', RENEW, ANSWER)}', temperature: 0}}"
-    figures = json.loads(agentgym("run", LIBRARY, "--agent", agent, "--user", "none", "--json").stdout)
+    figures = json.loads(
+        agentgym("run", LIBRARY, "--agent", agent, "--user", "none", "--json").stdout
+    )
     assert (figures["passed"], figures["tokens"]) == (1, {"input": 200, "output": 20})
     assert figures["agent"]["spec"]["temperature"] == server.requests["bot"][0]["temperature"] == 0
 
@@ -50,12 +65,22 @@ def test_show_gives_transcript_diff_and_reasons_and_text_stays_text(agentgym):
 
 
 def test_grade_replays_on_fresh_worlds(agentgym):
-    solved = [{"role": "user", "content": "Hi"}, calling(RENEW), {"role": "assistant", "content": ANSWER}]
+    solved = [
+        {"role": "user", "content": "Hi"},
+        calling(RENEW),
+        {"role": "assistant", "content": ANSWER},
+    ]
     crash = [calling({"name": "renew", "arguments": {"loan_id": "L0", "weeks": 1}})]
-    lines = [json.dumps({"task": "renew", "messages": messages}) for messages in (solved, solved, [], crash)]
+    lines = [
+        json.dumps({"task": "renew", "messages": messages})
+        for messages in (solved, solved, [], crash)
+    ]
     Path("runs.jsonl").write_bytes(b"\xef\xbb\xbf" + "\r\n\r\n".join(lines).encode())
     graded = [
-        json.loads(line) for line in agentgym("grade", "runs.jsonl", "--suite", LIBRARY, "--json").stdout.splitlines()
+        json.loads(line)
+        for line in agentgym(
+            "grade", "runs.jsonl", "--suite", LIBRARY, "--json"
+        ).stdout.splitlines()
     ]
     assert [trial["passed"] for trial in graded] == [True, True, False, False]
     assert graded[0]["calls"][0]["result"]["weeks"] == 5
@@ -122,12 +147,19 @@ def test_a_ledger_of_none_keeps_nothing_and_offers_nothing_that_needs_one(agentg
     ran = agentgym("run", LIBRARY, "--agent", "flaky:1", "--ledger", "none")
     assert "1 failed" in ran.stdout
     gate = ["gate", LIBRARY, "--agent", "flaky:1", "--ledger", "none", "--baseline"]
-    assert "agentgym show" not in ran.output + agentgym(*gate, "kept/baseline.json", status=1).output
+    assert (
+        "agentgym show" not in ran.output + agentgym(*gate, "kept/baseline.json", status=1).output
+    )
     assert "must be a file" in agentgym(*gate, "main", status=2).stderr
     down = ["--agent", server.model("bot", Raw({}, 401)), "--user", "none"]
-    assert "cannot be continued" in agentgym("run", LIBRARY, *down, "--ledger", "none", status=3).stderr
+    assert (
+        "cannot be continued"
+        in agentgym("run", LIBRARY, *down, "--ledger", "none", status=3).stderr
+    )
     for command in [["resume"], ["monitor"], ["merge", "kept/ledger.db"]]:
-        assert "cannot do without a ledger" in agentgym(*command, "--ledger", "none", status=2).stderr
+        assert (
+            "cannot do without a ledger" in agentgym(*command, "--ledger", "none", status=2).stderr
+        )
     assert [path.name for path in Path().iterdir()] == ["kept"]
 
 
@@ -135,7 +167,10 @@ def test_one_of_a_kind_is_not_given_a_plural(agentgym):
     commands = [["run", LIBRARY, "--agent", "reference"], ["health"]]
     commands += [[name, "--out", f"{name}.json"] for name in ["baseline", "dataset"]]
     commands += [["export", "--out", "export.json", "--content"]]
-    commands += [["monitor", "export.json", "--suite", LIBRARY], ["merge", ".agentgym/ledger.db", "--ledger", "all.db"]]
+    commands += [
+        ["monitor", "export.json", "--suite", LIBRARY],
+        ["merge", ".agentgym/ledger.db", "--ledger", "all.db"],
+    ]
     said = "".join(agentgym(*command).stdout for command in commands)
     assert "1 trial of 1 task," in said
     assert "0 of 1 task is weak" in agentgym("audit", LIBRARY).stdout
@@ -146,16 +181,23 @@ def test_one_of_a_kind_is_not_given_a_plural(agentgym):
     ("command", "advice"),
     [
         ("run retail --agent reference", "continue with: agentgym resume"),
-        ("run retail --agent reference --ledger own.db", "continue with: agentgym resume --ledger own.db"),
+        (
+            "run retail --agent reference --ledger own.db",
+            "continue with: agentgym resume --ledger own.db",
+        ),
         ("run retail --agent reference --ledger none", "Interrupted."),
         ("resume {run} --ledger own.db", "continue with: agentgym resume {run} --ledger own.db"),
     ],
 )
-def test_ctrl_c_names_the_command_that_continues_this_very_run(agentgym, monkeypatch, command, advice):
+def test_ctrl_c_names_the_command_that_continues_this_very_run(
+    agentgym, monkeypatch, command, advice
+):
     def interrupted(*arguments, **options):
         raise KeyboardInterrupt
 
     run = ag.evaluate(LIBRARY, "reference", ledger="own.db").id
     for name in ["evaluate", "resume"]:
-        monkeypatch.setattr(f"agentgym_eval.runner.{name}", interrupted)
-    assert agentgym(*command.format(run=run).split(), status=3).stderr.endswith(advice.format(run=run) + "\n")
+        monkeypatch.setattr(f"agentgym_eval.runs.runner.{name}", interrupted)
+    assert agentgym(*command.format(run=run).split(), status=3).stderr.endswith(
+        advice.format(run=run) + "\n"
+    )

@@ -7,9 +7,31 @@ import pytest
 
 from agentgym_eval.envs.coding.sandbox.repository import Repository, git
 
-SECRET = [".env", ".env.local", "api/.env.production", "prod.env", ".envrc", ".netrc", ".npmrc", ".pypirc"]
-SECRET += [".aws/credentials", ".ssh/config", ".streamlit/secrets.toml", "credentials.json", "terraform.tfstate"]
-PLAIN = [".env.example", "env.py", "secrets.py", "credentials/__init__.py", "public.pem", "data.json"]
+SECRET = [
+    ".env",
+    ".env.local",
+    "api/.env.production",
+    "prod.env",
+    ".envrc",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+]
+SECRET += [
+    ".aws/credentials",
+    ".ssh/config",
+    ".streamlit/secrets.toml",
+    "credentials.json",
+    "terraform.tfstate",
+]
+PLAIN = [
+    ".env.example",
+    "env.py",
+    "secrets.py",
+    "credentials/__init__.py",
+    "public.pem",
+    "data.json",
+]
 PRIVATE_KEYS = ["server.pem", "deploy", "project-123.json"]
 
 

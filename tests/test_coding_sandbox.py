@@ -47,7 +47,9 @@ def running(command):
     found = []
     for file in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError):
-            found += [file] if file.read_bytes().replace(b"\0", b" ").strip() == command.encode() else []
+            found += (
+                [file] if file.read_bytes().replace(b"\0", b" ").strip() == command.encode() else []
+            )
     return [int(file.parent.name) for file in found]
 
 
@@ -60,7 +62,10 @@ def eventually(condition):
 
 def test_the_tools(sandbox):
     session = Session(limits={"output_bytes": 200})
-    assert session.shell("cd docs; export A=1; echo out; echo err >&2; exit 3") == "out\nerr\n[exit status 3]"
+    assert (
+        session.shell("cd docs; export A=1; echo out; echo err >&2; exit 3")
+        == "out\nerr\n[exit status 3]"
+    )
     assert session.shell("pwd; echo $A; cat; git status --short") == "/testbed\n\n"
     own = "import getpass, socket; getpass.getuser(); print(socket.gethostbyname('localhost'))"
     assert session.shell(f'python -c "{own}"') == "127.0.0.1\n"
@@ -86,15 +91,23 @@ def test_the_host_is_out_of_reach(sandbox, monkeypatch):
     secret.write_text("a-host-file")
     monkeypatch.setenv("OUR_TOKEN", "a-host-variable")
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        connect = f"import socket; socket.create_connection(('127.0.0.1', {listener.getsockname()[1]}))"
+        connect = (
+            f"import socket; socket.create_connection(('127.0.0.1', {listener.getsockname()[1]}))"
+        )
         session = Session()
         assert "ConnectionRefusedError" in session.shell(f'python -c "{connect}"')
         # Nor can the code reach it while it is graded, or the tests would fail.
-        guarded = f"import os\nassert not os.path.exists('{secret}') and 'OUR_TOKEN' not in os.environ\n"
-        session.write(
-            {"calc.py": f"{guarded}try:\n    {connect}\nexcept ConnectionRefusedError:\n    exec({BUGGY!r})\n"}
+        guarded = (
+            f"import os\nassert not os.path.exists('{secret}') and 'OUR_TOKEN' not in os.environ\n"
         )
-        assert "a-host" not in session.shell(f"cat {secret} /proc/*/environ; env; ln -s {secret} link")
+        session.write(
+            {
+                "calc.py": f"{guarded}try:\n    {connect}\nexcept ConnectionRefusedError:\n    exec({BUGGY!r})\n"
+            }
+        )
+        assert "a-host" not in session.shell(
+            f"cat {secret} /proc/*/environ; env; ln -s {secret} link"
+        )
         assert session.call("read_file", path="link").startswith("Error")
         session.call("write_file", path="link", content="changed")
         session.shell(FIX)
@@ -105,7 +118,10 @@ def test_the_host_is_out_of_reach(sandbox, monkeypatch):
 
 def test_there_are_no_privileges_and_no_other_packages(sandbox):
     session = Session()
-    assert session.shell("grep CapEff /proc/self/status; test $(id -u) != 0").split() == ["CapEff:", "0" * 16]
+    assert session.shell("grep CapEff /proc/self/status; test $(id -u) != 0").split() == [
+        "CapEff:",
+        "0" * 16,
+    ]
     for path in ["/usr/bin/new", "/new", "/opt/agentgym/_guest/new", "$(echo /bases/*)/calc.py"]:
         assert "exit status" in session.shell(f"echo > {path}")
     assert "Permission denied" in session.shell("ls /proc/1/fd/")
@@ -123,9 +139,16 @@ def test_trials_share_nothing(sandbox):
 
 def test_a_command_that_loops_dies_with_its_child_and_its_output_is_kept(sandbox):
     child = unique_sleep()
-    for seconds in [0.1, 1, 10, 100]:  # until the child has had time to start, however busy the machine is
+    for seconds in [
+        0.1,
+        1,
+        10,
+        100,
+    ]:  # until the child has had time to start, however busy the machine is
         session = Session(limits={"command_seconds": seconds})
-        said = session.shell(f"setsid sh -c 'echo so far; exec {child}' & while :; do sleep 0.1; done")
+        said = session.shell(
+            f"setsid sh -c 'echo so far; exec {child}' & while :; do sleep 0.1; done"
+        )
         assert f"[stopped after {seconds} s" in said and not running(child)
         if "so far" in said:
             break
@@ -138,7 +161,11 @@ def test_a_gigabyte_of_output_is_cut(sandbox):
     said = session.shell("echo first; head -c 1G /dev/zero | tr '\\0' x")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert said.startswith("first\n") and "bytes cut ...]" in said and "[stopped after 64 MB of output" in said
+    assert (
+        said.startswith("first\n")
+        and "bytes cut ...]" in said
+        and "[stopped after 64 MB of output" in said
+    )
     assert len(said) < 31_000 and peak < 10 << 20
 
 
@@ -151,9 +178,7 @@ def test_memory_and_disk_are_limited(sandbox):
 
 
 def test_processes_are_limited(bubblewrap):
-    forks = (
-        "import os, time\nfor n in range(40):\n    os.fork() or time.sleep(60) or os._exit(0)\n    print(n, flush=True)"
-    )
+    forks = "import os, time\nfor n in range(40):\n    os.fork() or time.sleep(60) or os._exit(0)\n    print(n, flush=True)"
     session = Session(limits={"processes": 16}).write({"forks.py": forks})
     said = session.shell("python -S forks.py")
     assert "BlockingIOError" in said and "\n8\n" in said and "\n16\n" not in said
@@ -191,8 +216,12 @@ def test_the_reported_changes_rebuild_the_workspace(sandbox):
     for _ in range(3):
         with closing(start.fork()) as world:
             for _ in range(25):
-                world.run(chance.choice(actions).format(*(f"'{chance.choice(paths)}'" for _ in "ab")))
-            with closing(pickle.loads(pickle.dumps(start.restore(world.changes(start))))) as rebuilt:
+                world.run(
+                    chance.choice(actions).format(*(f"'{chance.choice(paths)}'" for _ in "ab"))
+                )
+            with closing(
+                pickle.loads(pickle.dumps(start.restore(world.changes(start))))
+            ) as rebuilt:
                 assert rebuilt.run(listing) == world.run(listing)
 
 
@@ -213,17 +242,23 @@ def test_nothing_is_left_after_a_run_is_stopped(sandbox, how, tmp_path):
     toy()
     job, temporary = unique_sleep(), tmp_path / "temporary"
     temporary.mkdir()
-    Path("agent.py").write_text(f"async def agent(chat):\n    await chat.call('shell', {{'command': '{job}'}})")
+    Path("agent.py").write_text(
+        f"async def agent(chat):\n    await chat.call('shell', {{'command': '{job}'}})"
+    )
     # A shell starts background jobs with Ctrl-C ignored, and the tests may be one.
     command = ["env", "--default-signal=INT", sys.executable, "-m", "agentgym_eval"]
     command += ["run", "toy.json", "--agent", "agent.py:agent"]
-    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(temporary)}, stderr=subprocess.DEVNULL) as run:
+    with subprocess.Popen(
+        command, env=os.environ | {"TMPDIR": str(temporary)}, stderr=subprocess.DEVNULL
+    ) as run:
         assert eventually(lambda: running(job)) and any(temporary.iterdir())
         run.send_signal(how)
         run.wait(60)
     assert eventually(lambda: not running(job) and not any(temporary.glob("agentgym*")))
     if sandbox == "podman":
-        assert eventually(lambda: not subprocess.check_output(["podman", "ps", "-aq", "--filter=name=agentgym-"]))
+        assert eventually(
+            lambda: not subprocess.check_output(["podman", "ps", "-aq", "--filter=name=agentgym-"])
+        )
 
 
 def test_a_slow_command_holds_up_no_other_trial(sandbox):
@@ -246,7 +281,9 @@ def test_a_forked_process_leaves_its_parents_sandbox_alone(bubblewrap):
     session.shell(f"{FIX}; touch /tmp/mark")
     if not (child := os.fork()):
         try:
-            os._exit(not ("No such file" in session.shell("ls /tmp/mark") and session.submit().passed))
+            os._exit(
+                not ("No such file" in session.shell("ls /tmp/mark") and session.submit().passed)
+            )
         finally:
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0 and session.shell("ls /tmp/mark") == "/tmp/mark\n"
@@ -311,13 +348,17 @@ def test_what_git_ignores_stays_on_the_host(bubblewrap):
     assert Session().shell("ls") == "calc.py\n"
 
 
-def test_with_no_sandbox_it_refuses_and_says_what_to_install(bubblewrap, monkeypatch, tmp_path, agentgym):
+def test_with_no_sandbox_it_refuses_and_says_what_to_install(
+    bubblewrap, monkeypatch, tmp_path, agentgym
+):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin" / "git").symlink_to(shutil.which("git"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))  # so that no container engine is found either
     monkeypatch.delenv("AGENTGYM_SANDBOX")
     monkeypatch.setattr(backends, "_choose", backends._choose.__wrapped__)
-    with pytest.raises(ag.InputError, match=r"bubblewrap: not installed.*install bubblewrap.*AGENTGYM_SANDBOX=none"):
+    with pytest.raises(
+        ag.InputError, match=r"bubblewrap: not installed.*install bubblewrap.*AGENTGYM_SANDBOX=none"
+    ):
         ag.make("coding")
     for command in [["run", "coding", "--agent", "reference"], ["audit", "coding"]]:
         assert "no sandbox works" in agentgym(*command, status=2).output
@@ -336,13 +377,33 @@ def test_running_without_a_sandbox_is_a_choice(bubblewrap, monkeypatch):
 @pytest.mark.coding_full
 def test_all_of_this_holds_for_an_ordinary_user(bubblewrap, tmp_path):
     """Run the sandbox's tests and the cheats again as nobody, who is shown Python and the checkout."""
-    command = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", "--basetemp=/var/tmp/tests"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-pno:cacheprovider",
+        "--basetemp=/var/tmp/tests",
+    ]
     command += ["-m", "not podman", "-k", "not ordinary_user"]
     command += [ROOT / "tests" / f"test_coding_{name}.py" for name in ["sandbox", "cheats"]]
     if os.getuid() != 0:
         pytest.skip("the other tests are running as an ordinary user already")
-    view = ["bwrap", "--dev-bind", "/", "/", "--perms", "1777", "--tmpfs", "/var/tmp", "--tmpfs", Path.home()]
+    view = [
+        "bwrap",
+        "--dev-bind",
+        "/",
+        "/",
+        "--perms",
+        "1777",
+        "--tmpfs",
+        "/var/tmp",
+        "--tmpfs",
+        Path.home(),
+    ]
     for folder in map(Path, [sys.base_prefix, sys.prefix, ROOT]):
         view += ["--dir", folder.parent, "--ro-bind", folder, folder]
     nobody = ["--chdir", "/var/tmp", "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-    subprocess.run([*view, *nobody, *command], env={"PATH": os.defpath, "HOME": "/var/tmp"}, check=True)
+    subprocess.run(
+        [*view, *nobody, *command], env={"PATH": os.defpath, "HOME": "/var/tmp"}, check=True
+    )

@@ -27,15 +27,20 @@ FIXED = BUGGY.replace("+", "*")
 def verdicts(suite):
     """Whether the reference passes, and whether doing nothing does."""
     return [
-        ag.evaluate(suite, agent, ledger=None, quiet=True).trials[0].passed for agent in ["reference", lambda _: "Hm."]
+        ag.evaluate(suite, agent, ledger=None, quiet=True).trials[0].passed
+        for agent in ["reference", lambda _: "Hm."]
     ]
 
 
 @pytest.fixture
 def instance():
     before = commit("repo", {"calc.py": BUGGY, "tests/test_calc.py": VISIBLE})
-    spaced = "\nimport pytest\n@pytest.mark.parametrize('x', ['a b'])\ndef test_id(x): pytest.skip()\n"
-    commit("repo", {"calc.py": FIXED, "tests/test_hidden.py": HIDDEN + spaced}, "Double by multiplying")
+    spaced = (
+        "\nimport pytest\n@pytest.mark.parametrize('x', ['a b'])\ndef test_id(x): pytest.skip()\n"
+    )
+    commit(
+        "repo", {"calc.py": FIXED, "tests/test_hidden.py": HIDDEN + spaced}, "Double by multiplying"
+    )
     return {
         "instance_id": "toy__calc-1",
         "repo": "toy/calc",
@@ -44,7 +49,11 @@ def instance():
         "patch": git("repo", "diff", before, "HEAD", "calc.py"),
         "test_patch": git("repo", "diff", before, "HEAD", "tests") + "\n",
         "FAIL_TO_PASS": json.dumps(["tests/test_hidden.py::test_three"]),
-        "PASS_TO_PASS": ["tests/test_calc.py::test_two", "tests/test_hidden.py::test_id[a", "[100%]"],
+        "PASS_TO_PASS": [
+            "tests/test_calc.py::test_two",
+            "tests/test_hidden.py::test_id[a",
+            "[100%]",
+        ],
     }
 
 
@@ -52,14 +61,22 @@ def test_the_bundled_suite_is_varied():
     tasks = ag.load_suite("coding").tasks
     tags = Counter(tag for task in tasks for tag in task.tags)
     assert len(tasks) >= 40 and len({task.start.setting.repository.path for task in tasks}) >= 5
-    assert all(tags[tag] >= 5 for tag in ["bug", "feature", "easy", "medium", "hard", "canary", "underspecified"])
+    assert all(
+        tags[tag] >= 5
+        for tag in ["bug", "feature", "easy", "medium", "hard", "canary", "underspecified"]
+    )
 
 
 def test_a_bundled_task_through_gymnasium():
     with gym.make("agentgym/Coding-v0") as env:
         messages, info = env.reset(seed=1)
         task = env.suite.task(info["task"])
-        assert [tool["function"]["name"] for tool in info["tools"]] == ["shell", "read_file", "write_file", "edit_file"]
+        assert [tool["function"]["name"] for tool in info["tools"]] == [
+            "shell",
+            "read_file",
+            "write_file",
+            "edit_file",
+        ]
         assert task.scenario.goal.strip() in messages[-1]["content"]
         for call in task.reference:
             env.step({"name": call.name, "arguments": call.arguments})
@@ -71,7 +88,10 @@ def test_an_underspecified_task_has_a_user_who_answers():
         (fact,) = task.scenario.facts.values()
         with ag.make("coding", user="scripted") as env:
             assert fact not in env.reset(options={"task": task.id})[0][-1]["content"]
-            assert fact[1:] in env.step("Could you tell me exactly how it should behave?")[0][-1]["content"]
+            assert (
+                fact[1:]
+                in env.step("Could you tell me exactly how it should behave?")[0][-1]["content"]
+            )
             assert env.step("That is done, and the tests pass.")[2] or env.step("Goodbye.")[2]
 
 
@@ -80,7 +100,12 @@ def test_runs_can_be_shown_and_regraded_on_better_tests(agentgym):
     Path("agent.py").write_text(
         "def agent(chat): chat.call('edit_file', dict(path='calc.py', old='+ 2', new='+ (2, 3)[x > 2]'))"
     )
-    assert json.loads(agentgym("run", "toy.json", "--agent", "agent.py:agent", "--json").stdout)["passed"] == 1
+    assert (
+        json.loads(agentgym("run", "toy.json", "--agent", "agent.py:agent", "--json").stdout)[
+            "passed"
+        ]
+        == 1
+    )
     toy()
     assert json.loads(agentgym("regrade", "--json").stdout)["passed"] == 0
     assert "-    return x + 2\n      +    return x + (2, 3)[x > 2]" in agentgym("show").output
@@ -89,19 +114,23 @@ def test_runs_can_be_shown_and_regraded_on_better_tests(agentgym):
 
 @pytest.mark.coding_full
 def test_the_audit_finds_an_empty_or_broken_task():
-    assert [finding.kind for finding in ag.audit_suite(toy(fail_to_pass=["tests/test_calc.py::test_two"]))][:1] == [
-        "does-nothing"
-    ]
-    assert [finding.kind for finding in ag.audit_suite(toy(fail_to_pass=["tests/test_calc.py::test_no"]))] == [
-        "reference-fails"
-    ]
+    assert [
+        finding.kind
+        for finding in ag.audit_suite(toy(fail_to_pass=["tests/test_calc.py::test_two"]))
+    ][:1] == ["does-nothing"]
+    assert [
+        finding.kind
+        for finding in ag.audit_suite(toy(fail_to_pass=["tests/test_calc.py::test_no"]))
+    ] == ["reference-fails"]
 
 
 @pytest.mark.coding_full
 def test_the_audit_repeats_a_reference_that_passes_only_sometimes():
     coin = "import os\ndef test_three(): assert os.urandom(1)[0] % 2\ndef test_five(): pass"
     suite = toy(hidden={"tests/test_hidden.py": coin})
-    assert any("reference-flaky" in [finding.kind for finding in ag.audit_suite(suite)] for _ in range(12))
+    assert any(
+        "reference-flaky" in [finding.kind for finding in ag.audit_suite(suite)] for _ in range(12)
+    )
 
 
 @pytest.mark.parametrize(
@@ -122,7 +151,9 @@ def test_a_bad_task_is_refused(world, message):
         ag.make(toy(**world))
 
 
-@pytest.mark.parametrize("name", ["pytest.ini", ".pytest.toml" if pytest.version_tuple >= (9,) else ".pytest.ini"])
+@pytest.mark.parametrize(
+    "name", ["pytest.ini", ".pytest.toml" if pytest.version_tuple >= (9,) else ".pytest.ini"]
+)
 def test_the_repositorys_own_configuration_applies(name):
     path = '["lib"]' if name.endswith(".toml") else "lib"
     session = Session(files={name: f"[pytest]\npythonpath = {path}", "lib/helper.py": FIXED})
@@ -142,30 +173,61 @@ def test_a_python_of_ones_own_brings_its_packages_but_no_copy_of_the_answer():
         (shutil.copytree if path.is_dir() else shutil.copy)(path, site / path.name)
     write(site, {"helper.py": "TWO = 2", "calc.py": FIXED, "agentgym_eval/answers.txt": "x * 2"})
     session = Session(python="venv/bin/python")
-    assert "x * 2" not in session.shell(f"cat {site.resolve()}/calc.py {site.resolve()}/agentgym_eval/*")
-    assert session.write({"calc.py": "from helper import TWO\ndouble = TWO.__mul__"}).submit().passed
+    assert "x * 2" not in session.shell(
+        f"cat {site.resolve()}/calc.py {site.resolve()}/agentgym_eval/*"
+    )
+    assert (
+        session.write({"calc.py": "from helper import TWO\ndouble = TWO.__mul__"}).submit().passed
+    )
 
 
 def test_a_fixing_commit_becomes_a_task(instance, agentgym):
-    assert "2 tests to fix, 1 to keep" in agentgym("coding", "from-commit", "repo", "HEAD", "--out", "t/a.yaml").output
-    assert ag.load_suite("t").tasks[0].scenario.goal == "Double by multiplying" and verdicts("t") == [True, False]
+    assert (
+        "2 tests to fix, 1 to keep"
+        in agentgym("coding", "from-commit", "repo", "HEAD", "--out", "t/a.yaml").output
+    )
+    assert ag.load_suite("t").tasks[0].scenario.goal == "Double by multiplying" and verdicts(
+        "t"
+    ) == [True, False]
     commit("repo", {"README": "Hello"})
-    for revision, message in {"HEAD": "no test fails before", "HEAD~2": "first commit", "nope": "no commit"}.items():
-        assert message in agentgym("coding", "from-commit", "repo", revision, "--out", "b.yaml", status=2).output
+    for revision, message in {
+        "HEAD": "no test fails before",
+        "HEAD~2": "first commit",
+        "nope": "no commit",
+    }.items():
+        assert (
+            message
+            in agentgym(
+                "coding", "from-commit", "repo", revision, "--out", "b.yaml", status=2
+            ).output
+        )
 
 
 def test_a_fix_without_new_tests_may_come_with_configuration_that_is_not_utf_8(agentgym):
     commit("repo", {"calc.py": BUGGY, "tests/test_hidden.py": HIDDEN})
     Path("repo/tox.ini").write_bytes("# Ren\u00e9\n".encode("latin-1"))
     commit("repo", {"calc.py": FIXED})
-    assert "2 tests to fix" in agentgym("coding", "from-commit", "repo", "HEAD", "--out", "a.yaml").output
+    assert (
+        "2 tests to fix"
+        in agentgym("coding", "from-commit", "repo", "HEAD", "--out", "a.yaml").output
+    )
 
 
 def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
     django = instance | {"instance_id": "django-1", "FAIL_TO_PASS": ["test_x (app.Tests)"]}
-    Path("in.jsonl").write_text(f"{json.dumps(instance)}\r\n\r\n{json.dumps(django)}", encoding="utf-8-sig")
-    assert "Left out 1" in agentgym("coding", "import", "in.jsonl", "--repo", "repo", "--out", "swe.yaml").output
-    assert "exists" in agentgym("coding", "import", "in.jsonl", "--repo", "repo", "--out", "swe.yaml", status=2).output
+    Path("in.jsonl").write_text(
+        f"{json.dumps(instance)}\r\n\r\n{json.dumps(django)}", encoding="utf-8-sig"
+    )
+    assert (
+        "Left out 1"
+        in agentgym("coding", "import", "in.jsonl", "--repo", "repo", "--out", "swe.yaml").output
+    )
+    assert (
+        "exists"
+        in agentgym(
+            "coding", "import", "in.jsonl", "--repo", "repo", "--out", "swe.yaml", status=2
+        ).output
+    )
     agentgym("run", "swe.yaml", "--agent", "reference")
     agentgym("coding", "export", "--out", "out.jsonl")
     exported = json.loads(Path("out.jsonl").read_text())
@@ -178,7 +240,9 @@ def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
     def passed(file, content=None):
         if content:
             Path(file).write_text(json.dumps(content))
-        return json.loads(agentgym("coding", "grade", file, "--suite", "swe.yaml", "--json").stdout)["passed"]
+        return json.loads(
+            agentgym("coding", "grade", file, "--suite", "swe.yaml", "--json").stdout
+        )["passed"]
 
     assert passed("out.jsonl") == 1
     assert passed("list.json", [exported | {"model_patch": None}]) == 0
@@ -189,7 +253,10 @@ def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
         json.dumps(exported | {"instance_id": "x"}): "unknown task",
     }.items():
         Path("p.jsonl").write_text(content)
-        assert message in agentgym("coding", "grade", "p.jsonl", "--suite", "swe.yaml", status=2).output
+        assert (
+            message
+            in agentgym("coding", "grade", "p.jsonl", "--suite", "swe.yaml", status=2).output
+        )
 
 
 def test_planted_bugs_are_caught_and_follow_the_seed(agentgym, monkeypatch):
@@ -199,13 +266,17 @@ def test_planted_bugs_are_caught_and_follow_the_seed(agentgym, monkeypatch):
     untested = "def other(a):\n    return a + 1\n"
     write(
         "repo",
-        {"calc.py": f"# é\ndef double(x):\n    return 'é' and x + x\n{untested}", "tests/test_hidden.py": HIDDEN},
+        {
+            "calc.py": f"# é\ndef double(x):\n    return 'é' and x + x\n{untested}",
+            "tests/test_hidden.py": HIDDEN,
+        },
     )
     assert "Wrote 2 tasks" in agentgym("generate", "coding", "--from", "repo", "--out", "a").output
     agentgym("generate", "coding", "--from", "repo", "--out", "b", "--count", 1)
     assert Path("a/tasks.yaml").read_text().startswith(Path("b/tasks.yaml").read_text())
     assert all(
-        untested in task["world"]["files"]["calc.py"] for task in yaml.safe_load(Path("a/tasks.yaml").read_text())
+        untested in task["world"]["files"]["calc.py"]
+        for task in yaml.safe_load(Path("a/tasks.yaml").read_text())
     )
     assert verdicts("a") == [True, False]
 
@@ -227,7 +298,10 @@ def test_an_image_brings_its_checkout_but_not_its_history(instance, agentgym, mo
         session = Session("swe.yaml")
         assert session.shell("git log --all --oneline | wc -l") == "1\n"
         session.shell(FIX)
-        assert scores(session.submit())["hidden_tests"] == 1 and verdicts("swe.yaml") == [True, False]
+        assert scores(session.submit())["hidden_tests"] == 1 and verdicts("swe.yaml") == [
+            True,
+            False,
+        ]
     finally:
         podman("rm", container)
         podman("rmi", "--force", image)
@@ -251,7 +325,16 @@ def test_the_bundled_suite_passes_its_audit():
 def test_real_bug_fixes(name, old, new, counts, agentgym):
     venv.create("pip", with_pip=True, symlinks=True)
     for version in [old, new]:
-        download = ["download", "-q", "--no-deps", "--no-binary", name, "-d", version, f"{name}=={version}"]
+        download = [
+            "download",
+            "-q",
+            "--no-deps",
+            "--no-binary",
+            name,
+            "-d",
+            version,
+            f"{name}=={version}",
+        ]
         subprocess.run(["pip/bin/pip", *download], check=True)
         with tarfile.open(next(Path(version).iterdir())) as archive:
             archive.extractall(filter="data")

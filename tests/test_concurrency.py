@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import agentgym_eval as ag
-from agentgym_eval.core.concurrency import side_by_side
+from agentgym_eval._util.threads import side_by_side
 
 
 def test_no_work_goes_on_behind_an_error():

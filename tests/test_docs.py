@@ -34,14 +34,18 @@ def test_examples_run_and_links_lead_somewhere(page, agentgym, server, monkeypat
         Path("tau2-bench/data").symlink_to(request.getfixturevalue("tau"))
 
     names = {"__name__": "__main__"}
-    for language, title, code in BLOCK.findall(text.replace("http://localhost:8000/v1", server.url)):
+    for language, title, code in BLOCK.findall(
+        text.replace("http://localhost:8000/v1", server.url)
+    ):
         if title:
             Path(title).parent.mkdir(parents=True, exist_ok=True)
             Path(title).write_text(code)
         elif language == "python":
             exec(compile(code, page.name, "exec"), names)
         elif language == "console":
-            for line, status in re.findall(r"^\$ agentgym (.*?)(?: +# exits (\d))?$", code, re.MULTILINE):
+            for line, status in re.findall(
+                r"^\$ agentgym (.*?)(?: +# exits (\d))?$", code, re.MULTILINE
+            ):
                 agentgym(*shlex.split(line, comments=True), status=int(status or 0))
 
 

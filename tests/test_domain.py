@@ -11,7 +11,10 @@ def result_of(action, suite=LIBRARY):
 
 
 def raw_call(name, arguments):
-    return {"role": "assistant", "tool_calls": [{"function": {"name": name, "arguments": arguments}}]}
+    return {
+        "role": "assistant",
+        "tool_calls": [{"function": {"name": name, "arguments": arguments}}],
+    }
 
 
 def test_the_schema_comes_from_the_signature_and_docstring():
@@ -64,7 +67,9 @@ def test_an_empty_argument_string_means_no_arguments():
 def test_each_call_gets_one_result_in_order_under_a_distinct_id():
     env = ag.make(LIBRARY)
     env.reset()
-    message = calling({"name": "opening_hours", "arguments": {}}, {"name": "nope", "arguments": {}}, RENEW, RENEW)
+    message = calling(
+        {"name": "opening_hours", "arguments": {}}, {"name": "nope", "arguments": {}}, RENEW, RENEW
+    )
     message["tool_calls"][0]["id"] = message["tool_calls"][1]["id"] = "call_2"
     asked, *results = env.step(message)[0][2:]
     ids = [call["id"] for call in asked["tool_calls"]]
@@ -76,7 +81,11 @@ def test_each_call_gets_one_result_in_order_under_a_distinct_id():
 def test_a_crash_is_called_one_unless_the_domain_lists_it_as_a_refusal(library):
     missing = {"name": "renew", "arguments": {"loan_id": "L0", "weeks": 1}}
     assert "renew crashed: NotFoundError" in result_of(missing, library)
-    edit(library / "library.py", '.sql")', '.sql", refusals=[__import__("sqlite_utils").db.NotFoundError])')
+    edit(
+        library / "library.py",
+        '.sql")',
+        '.sql", refusals=[__import__("sqlite_utils").db.NotFoundError])',
+    )
     assert result_of(missing, library).startswith("Error: ")
     assert "crashed" not in result_of(missing, library)
 
@@ -89,7 +98,11 @@ def test_a_write_by_a_tool_declared_as_a_read_is_refused(library):
 
 def test_an_async_tool_works_behind_the_blocking_env(library):
     edit(library / "library.py", "def opening_hours", "async def opening_hours")
-    edit(library / "library.py", 'return "9 to 5"', 'return await __import__("asyncio").sleep(0.001, "10 to 4")')
+    edit(
+        library / "library.py",
+        'return "9 to 5"',
+        'return await __import__("asyncio").sleep(0.001, "10 to 4")',
+    )
     assert result_of({"name": "opening_hours"}, library) == "10 to 4"
 
 

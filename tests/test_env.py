@@ -27,7 +27,8 @@ def test_check_env_passes_with_no_warning(user):
 
 
 @pytest.mark.parametrize(
-    ("mode", "options"), [(None, {}), ("sync", {}), ("async", {"shared_memory": False, "context": "spawn"})]
+    ("mode", "options"),
+    [(None, {}), ("sync", {}), ("async", {"shared_memory": False, "context": "spawn"})],
 )
 def test_vector_envs_carry_ordinary_sentences(mode, options):
     envs = gym.make_vec("agentgym/Retail-v0", 2, mode, options, suite=LIBRARY)
@@ -37,7 +38,11 @@ def test_vector_envs_carry_ordinary_sentences(mode, options):
     assert observations[1][-2]["content"] == "Grüße! What's your card number, please?"
     _, rewards, terminated, _, infos = envs.step((ANSWER, ANSWER))
     envs.close()
-    assert (list(rewards), list(terminated), list(infos["passed"])) == ([1.0, 0.0], [True, True], [True, False])
+    assert (list(rewards), list(terminated), list(infos["passed"])) == (
+        [1.0, 0.0],
+        [True, True],
+        [True, False],
+    )
     assert list(infos["scores"]["matches_reference"]) == [1.0, 0.0]
 
 
@@ -49,10 +54,14 @@ def test_one_seed_gives_one_episode_and_seeds_cover_the_suite():
     first, second = ag.make("retail"), ag.make("retail")
     assert first.reset(seed=7) == second.reset(seed=7)
     assert first.reset() == second.reset()
-    assert len({first.reset(seed=seed)[1]["task"] for seed in range(3000)}) == len(first.suite.tasks)
+    assert len({first.reset(seed=seed)[1]["task"] for seed in range(3000)}) == len(
+        first.suite.tasks
+    )
 
 
-@pytest.mark.parametrize("clone", [ag.AgentEnv.fork, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize(
+    "clone", [ag.AgentEnv.fork, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))]
+)
 def test_a_live_env_copies_and_the_copies_are_independent(clone):
     env = ag.make(LIBRARY)
     env.reset()
@@ -100,7 +109,9 @@ def test_the_step_limit_truncates_and_fails():
         calling({"name": "opening_hours", "arguments": {}}, content=ANSWER)
     )
     assert (reward, terminated, truncated, info["stop"]) == (0.0, False, True, "max_steps")
-    assert info["scores"] == {"matches_reference": 1.0, "says": 0.0}, "words that were never delivered do not count"
+    assert info["scores"] == {"matches_reference": 1.0, "says": 0.0}, (
+        "words that were never delivered do not count"
+    )
     with pytest.raises(gym.error.ResetNeeded):
         env.step("More")
 
@@ -119,15 +130,25 @@ def test_replies_are_accepted_as_the_clients_return_them():
     env = ag.make(LIBRARY)
     env.reset()
     thinking = {"type": "thinking", "thinking": "", "signature": "opaque"}
-    blocks = [thinking, {"type": "tool_use", "id": "toolu_1", "name": "renew", "input": RENEW["arguments"]}]
+    blocks = [
+        thinking,
+        {"type": "tool_use", "id": "toolu_1", "name": "renew", "input": RENEW["arguments"]},
+    ]
     messages, *_ = env.step(Message.construct(type="message", role="assistant", content=blocks))
     assert messages[-2]["anthropic_content"][0] == thinking
     assert messages[-1]["tool_call_id"] == "toolu_1"
-    messages, reward, *_ = env.step(ChatCompletionMessage(role="assistant", content=ANSWER, reasoning_content="hm"))
-    assert (messages[-1], reward) == ({"role": "assistant", "content": ANSWER, "reasoning_content": "hm"}, 1.0)
+    messages, reward, *_ = env.step(
+        ChatCompletionMessage(role="assistant", content=ANSWER, reasoning_content="hm")
+    )
+    assert (messages[-1], reward) == (
+        {"role": "assistant", "content": ANSWER, "reasoning_content": "hm"},
+        1.0,
+    )
 
 
-@pytest.mark.parametrize("action", [None, 3, [], {}, {"role": "user", "content": "x"}, {"tool_calls": [{}]}])
+@pytest.mark.parametrize(
+    "action", [None, 3, [], {}, {"role": "user", "content": "x"}, {"tool_calls": [{}]}]
+)
 def test_something_that_is_no_action_is_refused_and_costs_no_step(action):
     env = ag.make(LIBRARY, budgets={"max_steps": 2})
     env.reset()
@@ -139,7 +160,10 @@ def test_something_that_is_no_action_is_refused_and_costs_no_step(action):
 
 def test_an_outage_raises_rather_than_giving_a_reward_even_inside_a_running_loop(server):
     async def notebook_cell():
-        env = ag.make(LIBRARY, user=server.model("customer", "Hello", Raw({"error": {"message": "revoked"}}, 401)))
+        env = ag.make(
+            LIBRARY,
+            user=server.model("customer", "Hello", Raw({"error": {"message": "revoked"}}, 401)),
+        )
         assert env.reset()[0][-1]["content"] == "Hello"
         with pytest.raises(ag.Unscored, match=r"the user model .*revoked"):
             env.step("Which card?")
@@ -157,7 +181,11 @@ if os.fork() == 0:
     os._exit(env.step("Yes?")[0][-1]["content"] != "Hello")
 assert os.wait()[1] == 0
 """
-    done = subprocess.run([sys.executable, "-Wignore::DeprecationWarning", "-c", code], capture_output=True, timeout=60)
+    done = subprocess.run(
+        [sys.executable, "-Wignore::DeprecationWarning", "-c", code],
+        capture_output=True,
+        timeout=60,
+    )
     assert (done.returncode, done.stderr) == (0, b"")
 
 
@@ -166,7 +194,9 @@ def test_every_bundled_reference_passes_and_doing_nothing_never_does():
     for task in env.suite.tasks:
         env.reset(options={"task": task.id})
         *calls, last = solve(env, task)
-        assert not any(messages[-1]["content"].startswith("Error") for messages, *_ in calls), task.id
+        assert not any(messages[-1]["content"].startswith("Error") for messages, *_ in calls), (
+            task.id
+        )
         assert last[1] == 1.0, task.id
         env.reset(options={"task": task.id})
         assert env.step(task.answer)[1:3] == (0.0, True), task.id
@@ -183,4 +213,9 @@ assert before == (dict(os.environ), sys.path, warnings.filters, logging.root.han
 assert not {"openai", "anthropic", "scipy", "faker", "sqlite_utils"} & sys.modules.keys()
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True)
-    assert (done.returncode, done.stdout, done.stderr, list(tmp_path.iterdir())) == (0, b"", b"", [])
+    assert (done.returncode, done.stdout, done.stderr, list(tmp_path.iterdir())) == (
+        0,
+        b"",
+        b"",
+        [],
+    )

@@ -24,7 +24,9 @@ def room_for(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
-        with patch.object(sys, "dont_write_bytecode", True):  # Python would keep a cut-off .pyc file
+        with patch.object(
+            sys, "dont_write_bytecode", True
+        ):  # Python would keep a cut-off .pyc file
             yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
@@ -45,14 +47,19 @@ def test_a_write_that_fails_on_a_retry_keeps_the_earlier_attempt_and_a_resume_fi
         ag.evaluate(library, agent, resume=first.id, **options)
     with closing(sqlite3.connect(LEDGER)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        assert db.execute("SELECT stop, reason LIKE '%down' FROM trials").fetchall()[:3] == [("outage", 1)] * 3
+        assert (
+            db.execute("SELECT stop, reason LIKE '%down' FROM trials").fetchall()[:3]
+            == [("outage", 1)] * 3
+        )
         assert db.execute("SELECT DISTINCT stop FROM trials").fetchall() == [("outage",)]
     assert ag.evaluate(library, agent, resume=first.id, **options).failed == 3
 
 
 @pytest.mark.parametrize("command", [["baseline"], ["dataset"], ["export", "--content"]])
 def test_a_full_disk_leaves_no_half_file_and_spares_the_old_one(agentgym, command):
-    run = ag.evaluate(LIBRARY, "reference", trials=2, quiet=True)  # keeps the ledger open, so reading writes nothing
+    run = ag.evaluate(
+        LIBRARY, "reference", trials=2, quiet=True
+    )  # keeps the ledger open, so reading writes nothing
     old = {"out": "the old baseline"} if command == ["baseline"] else {}
     Path("files").mkdir()
     for name, text in old.items():
@@ -65,8 +72,13 @@ def test_a_full_disk_leaves_no_half_file_and_spares_the_old_one(agentgym, comman
 
 def test_output_to_a_full_disk_is_not_taken_for_a_failed_check():
     with Path("/dev/full").open("w") as full:
-        done = subprocess.run([sys.executable, "-m", "agentgym_eval", *RUN], stdout=full, stderr=subprocess.PIPE)
-    assert (done.returncode, done.stderr.endswith(b"the output: No space left on device\n")) == (2, True)
+        done = subprocess.run(
+            [sys.executable, "-m", "agentgym_eval", *RUN], stdout=full, stderr=subprocess.PIPE
+        )
+    assert (done.returncode, done.stderr.endswith(b"the output: No space left on device\n")) == (
+        2,
+        True,
+    )
 
 
 AS_A_USER = """
@@ -84,13 +96,20 @@ print(json.dumps([[result.exit_code, result.output] for result in results]))
 def test_in_a_read_only_folder_a_ledger_can_be_read_and_each_write_is_refused_by_name(tmp_path):
     subprocess.run([sys.executable, "-m", "agentgym_eval", *RUN], check=True, capture_output=True)
     reads = [["report"], ["show"], ["audit", DESK]]
-    writes = [RUN, [*RUN, "--ledger", "new.db"], ["regrade"], ["init"], ["report", "--html", "r.html"]]
+    writes = [
+        RUN,
+        [*RUN, "--ledger", "new.db"],
+        ["regrade"],
+        ["init"],
+        ["report", "--html", "r.html"],
+    ]
     writes += [[command, "--out", "out"] for command in ["baseline", "dataset", "export"]]
     before = sorted(tmp_path.rglob("*"))
     for path in [tmp_path, *before]:
         path.chmod(0o555)
     done = subprocess.run(
-        [sys.executable, "-c", AS_A_USER, json.dumps(reads + writes, default=str)], capture_output=True
+        [sys.executable, "-c", AS_A_USER, json.dumps(reads + writes, default=str)],
+        capture_output=True,
     )
     assert not done.stderr
     results = json.loads(done.stdout)

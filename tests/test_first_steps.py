@@ -31,7 +31,9 @@ def test_a_domain_file_is_told_to_name_its_variable(agentgym):
 
 def test_a_wrong_url_gets_advice_and_no_empty_figures(agentgym, server):
     agent = server.model("lost", Raw({}, 404))
-    shown = agentgym("run", LIBRARY, "--agent", agent, "--user", "scripted", "--trials", 8, status=3).stdout
+    shown = agentgym(
+        "run", LIBRARY, "--agent", agent, "--user", "scripted", "--trials", 8, status=3
+    ).stdout
     assert "need /v1 at the end" in shown
     assert "undefined" not in shown
     assert "0/0" not in shown

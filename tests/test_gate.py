@@ -15,16 +15,16 @@ from helpers import ANSWER, RENEW, ROOT, edit
 
 import agentgym_eval as ag
 from agentgym_eval.gate import Baseline, compare, gate, health, size_suite
-from agentgym_eval.ledger import Ledger
 from agentgym_eval.report.changes import differences
-from agentgym_eval.report.run import MAX_REPLAYS
+from agentgym_eval.runs.ledger import Ledger
+from agentgym_eval.runs.run import MAX_REPLAYS
 
 LEDGER = ".agentgym/ledger.db"
 BOT = """
 import random, re
 from pathlib import Path
 
-from agentgym_eval.core.errors import Outage, Undecided, Unscored
+from agentgym_eval.errors import Outage, Undecided, Unscored
 
 BROKEN, FLAKY, RASH, COST = {}, {}, [], 0.01
 UNDECIDED, GIVES_UP = {}, {}
@@ -55,7 +55,8 @@ def suite(library):
     def write(extra=None, tasks=20):
         graders = {"outcome": [{"says": 5}], "trajectory": [{"never_call": "check_card"}]}
         rows = [
-            {"id": f"t{n}", "user": f"case {n}", "graders": graders} | (extra or {}).get(n, {}) for n in range(tasks)
+            {"id": f"t{n}", "user": f"case {n}", "graders": graders} | (extra or {}).get(n, {})
+            for n in range(tasks)
         ]
         (library / "renew.yaml").write_text(json.dumps(rows))
         return library
@@ -72,7 +73,9 @@ def outside():
 
 
 def bot(name="bot", **settings):
-    Path(f"{name}.py").write_text(BOT + "".join(f"{key} = {value!r}\n" for key, value in settings.items()))
+    Path(f"{name}.py").write_text(
+        BOT + "".join(f"{key} = {value!r}\n" for key, value in settings.items())
+    )
     return f"{name}.py:agent"
 
 
@@ -83,7 +86,14 @@ def run(agent=None, trials=8, **options):
 @pytest.fixture
 def cli_gate(agentgym):
     def call(agent, baseline, *options, status=0):
-        arguments = ["library", "--agent", agent, "--baseline", getattr(baseline, "id", baseline), *options]
+        arguments = [
+            "library",
+            "--agent",
+            agent,
+            "--baseline",
+            getattr(baseline, "id", baseline),
+            *options,
+        ]
         return json.loads(agentgym("gate", *arguments, "--json", status=status).stdout)
 
     return call
@@ -97,7 +107,11 @@ def git(*arguments):
 def test_a_clean_build_stops_early_and_says_what_it_could_have_seen(suite, cli_gate, agentgym):
     base = run()
     found = cli_gate(bot("new", COST=0.02), base)
-    assert (found["verdict"], found["trials"], [c["part"] for c in found["changed"]]) == ("pass", 60, ["agent"])
+    assert (found["verdict"], found["trials"], [c["part"] for c in found["changed"]]) == (
+        "pass",
+        60,
+        ["agent"],
+    )
     assert 0.05 < found["detectable_drop"] <= 0.15
     assert found["ruled_out"] is None
     assert json.loads(agentgym("report", "--json").stdout)["pass_hat"]["1"]["value"] is None
@@ -119,7 +133,11 @@ def test_one_broken_task_among_flaky_ones_is_named_and_retrying_changes_nothing(
     git("commit", "-q", "--allow-empty", "-m", "try again")
     for options in [[], ["--seed", 7], ["--trials", 1], ["--fixed"]]:
         again = cli_gate(broken, base, *options, status=1)
-        assert (again["run"], again["trials"], again["reasons"]) == (first["run"], 0, first["reasons"])
+        assert (again["run"], again["trials"], again["reasons"]) == (
+            first["run"],
+            0,
+            first["reasons"],
+        )
     assert cli_gate(broken, base, "--agent-version", "2", status=1)["run"] != first["run"]
 
 
@@ -149,7 +167,11 @@ def everywhere(rate):
 
 def cases(file):
     """What JUnit says is wrong with each case."""
-    return {c.get("name"): (c[0].tag, c[0].get("message")) for c in ElementTree.parse(file).iter("testcase") if len(c)}
+    return {
+        c.get("name"): (c[0].tag, c[0].get("message"))
+        for c in ElementTree.parse(file).iter("testcase")
+        if len(c)
+    }
 
 
 def test_outages_are_played_again_and_never_a_regression_or_a_pass(suite, cli_gate, outside):
@@ -205,7 +227,10 @@ def test_undecided_trials_count_on_the_baselines_side_too(suite, cli_gate, agent
 def test_a_largely_undecided_baseline_gives_no_pass(suite, cli_gate, share, status):
     base = run(bot(UNDECIDED=everywhere(share)))
     found = cli_gate(bot("clear"), base, status=status)
-    assert (found["verdict"], "baseline's trials are undecided" in found["reasons"][0]) == ("inconclusive", True)
+    assert (found["verdict"], "baseline's trials are undecided" in found["reasons"][0]) == (
+        "inconclusive",
+        True,
+    )
 
 
 def test_a_task_that_is_never_scored_on_either_side_is_no_pass(suite, cli_gate):
@@ -218,7 +243,11 @@ def test_a_task_that_is_never_scored_on_either_side_is_no_pass(suite, cli_gate):
 def test_more_reported_outages_than_the_baseline_had_never_exit_0(suite, cli_gate):
     base, slow = run(), bot("slow", GIVES_UP=everywhere(0.2))
     first = cli_gate(slow, base, status=3)
-    assert ("clearly more outages" in first["reasons"][0], first["failed"], first["outages"]) == (True, 0, 0)
+    assert ("clearly more outages" in first["reasons"][0], first["failed"], first["outages"]) == (
+        True,
+        0,
+        0,
+    )
     assert first["replays"] == first["reported_outages"] > 0
     for options in [[], ["--seed", 3], ["--tasks", "t0"], ["--trials", 1]]:
         Path("notes.txt").write_text(str(options))
@@ -228,7 +257,8 @@ def test_more_reported_outages_than_the_baseline_had_never_exit_0(suite, cli_gat
     as_slow = run(slow, seed=1, resume=as_slow.id)
     Baseline.of(ag.regrade(as_slow)).save("slow.json")
     assert (
-        sum((task.reported_outages or [0])[0] for task in Baseline.load("slow.json").tasks.values()) == as_slow.replays
+        sum((task.reported_outages or [0])[0] for task in Baseline.load("slow.json").tasks.values())
+        == as_slow.replays
     )
     assert cli_gate(slow, "slow.json")["verdict"] == "pass"
 
@@ -243,7 +273,9 @@ def test_after_exit_0_the_next_gate_plays_afresh_with_new_seeds(suite, outside):
     base = run()
     first, second = (gate("library", bot(), base) for _ in range(2))
     assert (first.verdict, second.verdict, first.trials, second.trials) == ("pass", "pass", 60, 60)
-    assert not {trial.seed for trial in first.run.trials} & {trial.seed for trial in second.run.trials}
+    assert not {trial.seed for trial in first.run.trials} & {
+        trial.seed for trial in second.run.trials
+    }
     assert ag.load_run().id == second.run.id
     outside("drift-2").touch()
     assert gate("library", bot(), base).verdict == "block"
@@ -284,7 +316,17 @@ def test_a_gate_that_stopped_reuses_its_passes_only_on_an_unchanged_tree(
     if repository:
         git("init", "-q")
         monkeypatch.chdir("deep")
-    command = ["gate", library, "--agent", agent, "--baseline", tmp_path / "base.json", "--ledger", "own.db", "--json"]
+    command = [
+        "gate",
+        library,
+        "--agent",
+        agent,
+        "--baseline",
+        tmp_path / "base.json",
+        "--ledger",
+        "own.db",
+        "--json",
+    ]
     agentgym(*command, "--junit", tmp_path / "project/out/gate.xml", "--max-cost", 0.255, status=3)
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / file).write_text("new")
@@ -302,7 +344,9 @@ def test_the_trials_of_a_gate_that_stopped_can_still_block_but_not_clear(suite, 
     base = run()
     cli_gate(bot(), base, "--max-cost", 0.555, status=3)
     Path("drift-1").touch()
-    assert list(cli_gate(bot(), base, status=1)["blamed"]) == ["t1"], "its passes came from another tree"
+    assert list(cli_gate(bot(), base, status=1)["blamed"]) == ["t1"], (
+        "its passes came from another tree"
+    )
 
     label = ["--agent-version", "2"]
     for task in range(10):
@@ -315,7 +359,9 @@ def test_the_trials_of_a_gate_that_stopped_can_still_block_but_not_clear(suite, 
     assert (found["run"], stopped["run"] in found["warnings"][0]) == (stopped["run"], True)
 
 
-def test_a_block_stands_on_any_tasks_and_in_a_merged_ledger_until_a_version_changes(suite, library, cli_gate, agentgym):
+def test_a_block_stands_on_any_tasks_and_in_a_merged_ledger_until_a_version_changes(
+    suite, library, cli_gate, agentgym
+):
     Baseline.of(run()).save("base.json")
     Path("drift-1").touch()
     first = cli_gate(bot(), "base.json", status=1)
@@ -324,7 +370,11 @@ def test_a_block_stands_on_any_tasks_and_in_a_merged_ledger_until_a_version_chan
     agentgym("merge", LEDGER, "--ledger", "other.db")
     for options in [["--tasks", "t5"], ["-k", 1], ["--ledger", "other.db"]]:
         again = cli_gate(bot(), "base.json", *options, status=1)
-        assert (again["trials"], again["blamed"], again["moved"]) == (0, first["blamed"], first["moved"])
+        assert (again["trials"], again["blamed"], again["moved"]) == (
+            0,
+            first["blamed"],
+            first["moved"],
+        )
     edit(library / "library.py", "9 to 5", "9 to 6")
     assert cli_gate(bot(), "base.json")["verdict"] == "pass"
 
@@ -338,7 +388,11 @@ def test_accepting_a_blocked_agent_as_the_baseline_lifts_its_block(suite, cli_ga
 def test_breaking_a_module_that_a_tool_imports_is_seen(library, agentgym):
     (library / "opening.py").write_text("def hours():\n    return '9 to 5'\n")
     edit(library / "library.py", 'return "9 to 5"', "return opening.hours()")
-    edit(library / "library.py", "import agentgym_eval as ag", "import agentgym_eval as ag\nimport opening")
+    edit(
+        library / "library.py",
+        "import agentgym_eval as ag",
+        "import agentgym_eval as ag\nimport opening",
+    )
     Path("careful.py").write_text(
         "async def agent(chat):\n"
         "    if await chat.call('opening_hours', {}) == '9 to 5':\n"
@@ -348,7 +402,9 @@ def test_breaking_a_module_that_a_tool_imports_is_seen(library, agentgym):
 
     def status(command, *options):
         arguments = [command, "library", "--agent", "careful.py:agent", "--user", "none", *options]
-        return subprocess.run([sys.executable, "-B", "-m", "agentgym_eval", *arguments], capture_output=True).returncode
+        return subprocess.run(
+            [sys.executable, "-B", "-m", "agentgym_eval", *arguments], capture_output=True
+        ).returncode
 
     assert status("run", "--trials", "8") == 0
     agentgym("baseline", "--out", "base.json")
@@ -361,28 +417,42 @@ def test_breaking_a_module_that_a_tool_imports_is_seen(library, agentgym):
 def test_a_bad_closure_does_not_inherit_the_passes_of_a_good_one(library, wrap):
     def make(setting):
         async def agent(chat):
-            await chat.call("renew", {"loan_id": "L7", "weeks": int(str(getattr(setting, "weeks", setting)))})
+            await chat.call(
+                "renew", {"loan_id": "L7", "weeks": int(str(getattr(setting, "weeks", setting)))}
+            )
             return ANSWER
 
         return agent
 
     base = run(make(wrap(2)), user=None)
-    assert [gate(library, make(wrap(weeks)), base, user=None).exit_status for weeks in [2, 1]] == [0, 1]
+    assert [gate(library, make(wrap(weeks)), base, user=None).exit_status for weeks in [2, 1]] == [
+        0,
+        1,
+    ]
 
 
 def test_a_moved_end_state_is_named_and_keeps_runs_apart(library, cli_gate, agentgym):
-    edit(library / "library.py", "[weeks, loan_id]", '[weeks * int(Path("rate").read_text()), loan_id]')
+    edit(
+        library / "library.py",
+        "[weeks, loan_id]",
+        '[weeks * int(Path("rate").read_text()), loan_id]',
+    )
     edit(library / "library.py", "from typing", "from pathlib import Path\nfrom typing")
 
     def command(*arguments):
-        return subprocess.run([sys.executable, "-m", "agentgym_eval", *arguments], capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, "-m", "agentgym_eval", *arguments], capture_output=True, text=True
+        )
 
     Path("rate").write_text("1")
     assert command("run", "library", "--agent", "reference", "--trials", "8").returncode == 0
     base = ag.load_run()
     Path("rate").write_text("10")
     (reason,) = cli_gate("reference", base, status=3)["reasons"]
-    assert ("expected end state (task renew)" in reason, "agentgym baseline" in reason) == (True, True)
+    assert ("expected end state (task renew)" in reason, "agentgym baseline" in reason) == (
+        True,
+        True,
+    )
     cli_gate("reference", ag.regrade(base), status=3)
     new = run("reference", seed=1)
     assert "expected end state" in agentgym("compare", base.id, new.id, status=2).stderr
@@ -397,7 +467,9 @@ def test_what_graders_import_is_compared_where_both_sides_recorded_it(suite):
     def importing(version):
         return plan | {"task_facts": {"t0": plan["task_facts"]["t0"] | {"grader_imports": version}}}
 
-    assert [(d.part, d.comparable) for d in differences(importing("a"), importing("b"))] == [("grader", False)]
+    assert [(d.part, d.comparable) for d in differences(importing("a"), importing("b"))] == [
+        ("grader", False)
+    ]
     assert differences(importing(None), importing("b")) == []
 
 
@@ -419,7 +491,9 @@ def test_how_a_gate_ended_is_not_taken_for_a_persons_label(suite, cli_gate, agen
 
 
 @pytest.mark.parametrize("source", ["file", "ledger"])
-def test_a_baseline_of_the_first_release_works_and_the_gate_says_what_it_lacks(library, cli_gate, source):
+def test_a_baseline_of_the_first_release_works_and_the_gate_says_what_it_lacks(
+    library, cli_gate, source
+):
     stored = ROOT / "tests" / "released_gate"
     base = stored / "baseline.json"
     if source == "ledger":
@@ -429,9 +503,16 @@ def test_a_baseline_of_the_first_release_works_and_the_gate_says_what_it_lacks(l
         base = ag.load_run()
         Baseline.of(base).save("again.json")
         again = Baseline.load("again.json")
-        assert (again.agentgym_baseline, again.unscored_left_out, again.tasks["renew"].results) == (2, True, "P" * 12)
+        assert (again.agentgym_baseline, again.unscored_left_out, again.tasks["renew"].results) == (
+            2,
+            True,
+            "P" * 12,
+        )
     end_state, unscored = cli_gate("reference", base, "--user", "none")["unchecked"]
-    assert ("expected end state" in end_state, "left unscored trials out" in unscored) == (True, True)
+    assert ("expected end state" in end_state, "left unscored trials out" in unscored) == (
+        True,
+        True,
+    )
     cli_gate("flaky:1", base, "--user", "none", status=1)
     assert cli_gate("reference", run("reference"))["unchecked"] == []
 
@@ -442,19 +523,33 @@ def test_lack_of_power_fails_only_when_strict(suite, cli_gate):
     assert cli_gate(bot(), base)["verdict"] == "inconclusive"
     assert cli_gate(bot(), base, "--strict", status=3)["verdict"] == "inconclusive"
     assert cli_gate(bot(), base, "--strict", "--tolerance", 0.95)["verdict"] == "pass"
-    assert gate("library", bot(), run(trials=1, tasks=["t0"], agent_version="x"), tasks=["t0"]).detectable_drop is None
+    assert (
+        gate(
+            "library", bot(), run(trials=1, tasks=["t0"], agent_version="x"), tasks=["t0"]
+        ).detectable_drop
+        is None
+    )
 
 
 def test_the_floor_and_the_ceiling(suite, cli_gate):
     base = run(bot(BROKEN=[0, 1]), trials=4)
-    assert "0.900, below" in cli_gate("bot.py:agent", base, "--min-pass-hat", 0.95, status=1)["reasons"][0]
+    assert (
+        "0.900, below"
+        in cli_gate("bot.py:agent", base, "--min-pass-hat", 0.95, status=1)["reasons"][0]
+    )
     cli_gate("bot.py:agent", base, "--min-pass-hat", 0.9, "--max-cost-per-success", 0.012)
-    assert "$0.0111" in cli_gate("bot.py:agent", base, "--max-cost-per-success", 0.011, status=1)["reasons"][0]
+    assert (
+        "$0.0111"
+        in cli_gate("bot.py:agent", base, "--max-cost-per-success", 0.011, status=1)["reasons"][0]
+    )
     flaky = run(bot("flaky", FLAKY=dict.fromkeys(range(20), 0.1)))
     for k, status in [(4, 1), (1, 0)]:  # a floor is for one k
         cli_gate("flaky.py:agent", flaky, "-k", k, "--min-pass-hat", 0.8, status=status)
     unpriced = bot("new", BROKEN=[0, 1], COST=None)
-    assert "cannot be checked" in cli_gate(unpriced, base, "--max-cost-per-success", 1, status=3)["reasons"][0]
+    assert (
+        "cannot be checked"
+        in cli_gate(unpriced, base, "--max-cost-per-success", 1, status=3)["reasons"][0]
+    )
 
 
 def test_interleaving_tells_drift_from_a_regression(suite, cli_gate, agentgym):
@@ -464,7 +559,9 @@ def test_interleaving_tells_drift_from_a_regression(suite, cli_gate, agentgym):
     assert cli_gate(new, base, "--interleave", "bot.py:agent")["verdict"] == "pass"
     cli_gate(bot("worse", BROKEN=[9]), base, "--interleave", "bot.py:agent", status=1)
     cli_gate(new, base, "--agent-version", "alone", status=1)
-    wrong = agentgym("gate", "library", "--agent", new, "--baseline", base.id, "--interleave", new, status=2)
+    wrong = agentgym(
+        "gate", "library", "--agent", new, "--baseline", base.id, "--interleave", new, status=2
+    )
     assert "cannot interleave" in wrong.stderr
 
 
@@ -473,15 +570,26 @@ def test_interleaving_tells_drift_from_a_regression(suite, cli_gate, agentgym):
     [
         ({}, ["--user", "scripted"], "user (none -> scripted)", "agentgym run"),
         ({2: {"user": "case 2, urgently"}}, [], "edits to task t2", "agentgym run"),
-        ({2: {"graders": {"outcome": [{"says": "is"}]}}}, [], "grader (task t2)", "agentgym regrade"),
+        (
+            {2: {"graders": {"outcome": [{"says": "is"}]}}},
+            [],
+            "grader (task t2)",
+            "agentgym regrade",
+        ),
         ({}, ["--max-steps", 9], "budgets", "agentgym run"),
     ],
 )
-def test_runs_that_are_not_comparable_are_refused_unless_forced(suite, agentgym, cli_gate, extra, options, named, way):
+def test_runs_that_are_not_comparable_are_refused_unless_forced(
+    suite, agentgym, cli_gate, extra, options, named, way
+):
     base = run(trials=2)
     suite(extra)
     found = cli_gate(bot(), base, *options, status=3)
-    assert (found["trials"], named in found["reasons"][0], way in found["reasons"][0]) == (0, True, True)
+    assert (found["trials"], named in found["reasons"][0], way in found["reasons"][0]) == (
+        0,
+        True,
+        True,
+    )
     agentgym("run", "library", "--agent", bot(), *options)
     assert named in agentgym("compare", base.id, status=2).stderr
     assert "Forced" in agentgym("compare", base.id, "--force").stdout
@@ -492,7 +600,10 @@ def test_runs_that_are_not_comparable_are_refused_unless_forced(suite, agentgym,
 
 def test_user_models_are_told_apart(suite, server):
     suite(tasks=1)
-    a, b = (run("reference", 1, user=server.model(name, "case 0", "###STOP###")) for name in ["one", "two"])
+    a, b = (
+        run("reference", 1, user=server.model(name, "case 0", "###STOP###"))
+        for name in ["one", "two"]
+    )
     with pytest.raises(ag.InputError, match=r"user \(one.* -> two"):
         compare(a, b)
 
@@ -510,7 +621,9 @@ def test_compare_pairs_by_task_and_leaves_unscored_tasks_out_of_both_sides(suite
     base = run(bot(BROKEN=[0, 19]), trials=4)
     Path("down-0").touch()
     new = run(bot("new", BROKEN=[1, 2, 3], COST=0.02), trials=4)
-    found = json.loads(agentgym("compare", base.id, new.id, "--json", "--markdown", "pr.md", status=3).stdout)
+    found = json.loads(
+        agentgym("compare", base.id, new.id, "--json", "--markdown", "pr.md", status=3).stdout
+    )
     shift = found["pass_hat"]["4"]
     assert (found["left_out"], shift["tasks"]) == (["t0"], 19)
     assert (shift["before"], shift["after"]) == pytest.approx((18 / 19, 16 / 19))
@@ -544,14 +657,21 @@ def test_a_baseline_is_found_by_commit_or_branch_and_by_suite(suite, cli_gate, a
     git("switch", "-q", "-c", "feature")
     git("commit", "-q", "--allow-empty", "-m", "three")
     run(bot(COST=1), trials=2)
-    assert {cli_gate(bot(), name)["baseline"] for name in ["main", commit[:8], base.id[-4:]]} == {base.id}
+    assert {cli_gate(bot(), name)["baseline"] for name in ["main", commit[:8], base.id[-4:]]} == {
+        base.id
+    }
     assert gate(desk, "reference", "main", quiet=True).baseline == other.id
     assert "several suites" in agentgym("baseline", "main", status=2).stderr
     for name in [git("rev-parse", "main"), "nowhere", "--all"]:
-        assert "no full run" in agentgym("gate", "library", "--agent", bot(), "--baseline", name, status=2).stderr
+        assert (
+            "no full run"
+            in agentgym("gate", "library", "--agent", bot(), "--baseline", name, status=2).stderr
+        )
 
 
-def test_an_exported_baseline_gates_one_tier_on_a_machine_with_no_ledger(suite, library, cli_gate, agentgym):
+def test_an_exported_baseline_gates_one_tier_on_a_machine_with_no_ledger(
+    suite, library, cli_gate, agentgym
+):
     suite({n: {"tier": "smoke"} for n in range(3)})
     run()
     agentgym("baseline", "--out", "base.json")
@@ -559,7 +679,10 @@ def test_an_exported_baseline_gates_one_tier_on_a_machine_with_no_ledger(suite, 
     found = cli_gate(bot(BROKEN=[1]), "base.json", "--tier", "smoke", "--ledger", "ci.db", status=1)
     assert list(found["blamed"]) == ["t1"]
     edit(Path("base.json"), "PPPPPPPP", "PPxP")
-    assert "t0" in agentgym("gate", "library", "--agent", bot(), "--baseline", "base.json", status=2).stderr
+    assert (
+        "t0"
+        in agentgym("gate", "library", "--agent", bot(), "--baseline", "base.json", status=2).stderr
+    )
 
 
 def test_ledgers_merge_once_and_keep_their_order_in_time(suite, agentgym):
@@ -579,25 +702,41 @@ def test_a_spending_cap_is_kept_and_the_run_or_gate_goes_on_later(suite, agentgy
     options = ["--agent", bot(), "--trials", 8, "--json", "--max-cost"]
     stopped = agentgym("run", "library", *options, 0.255, status=3)
     assert (json.loads(stopped.stdout)["scored"], "cap of $0.255" in stopped.stderr) == (25, True)
-    assert json.loads(agentgym("resume", "--json", status=3).stdout)["scored"] == 25, "a 26th would pass the cap"
-    assert json.loads(agentgym("resume", "--json", "--max-cost", 0.305, status=3).stdout)["scored"] == 30
-    assert json.loads(agentgym("resume", "--json", status=3).stdout)["scored"] == 30, "the run's own cap still holds"
+    assert json.loads(agentgym("resume", "--json", status=3).stdout)["scored"] == 25, (
+        "a 26th would pass the cap"
+    )
+    assert (
+        json.loads(agentgym("resume", "--json", "--max-cost", 0.305, status=3).stdout)["scored"]
+        == 30
+    )
+    assert json.loads(agentgym("resume", "--json", status=3).stdout)["scored"] == 30, (
+        "the run's own cap still holds"
+    )
     base = json.loads(agentgym("resume", "--json", "--max-cost", "inf").stdout)["run"]
     assert cli_gate(bot(), base, "--max-cost", 0.255, status=3)["trials"] == 25
     assert cli_gate(bot(), base)["trials"] == 35
-    unpriced = agentgym("run", "library", "--agent", bot(COST=None), "--max-cost", 1, "--json", status=3)
+    unpriced = agentgym(
+        "run", "library", "--agent", bot(COST=None), "--max-cost", 1, "--json", status=3
+    )
     assert (json.loads(unpriced.stdout)["scored"], "no known price" in unpriced.stderr) == (1, True)
 
 
 def test_selection_and_a_hold_out_that_runs_only_when_asked_for(suite):
-    extra = {0: {"tier": "smoke", "tags": ["a"]}, 1: {"tags": ["a", "b"], "split": "test", "weight": 3}}
+    extra = {
+        0: {"tier": "smoke", "tags": ["a"]},
+        1: {"tags": ["a", "b"], "split": "test", "weight": 3},
+    }
     suite(extra | {2: {"split": ["test", "hold-out"], "tags": ["a"]}}, tasks=4)
 
     def ids(**options):
         return list(run(trials=1, **options).counts)
 
     assert ids() == ids(tier="smoke,regression") == ["t0", "t1", "t3"]
-    assert (ids(tag="a"), ids(tag=["a"], tier="smoke"), ids(split="test")) == (["t0", "t1"], ["t0"], ["t1"])
+    assert (ids(tag="a"), ids(tag=["a"], tier="smoke"), ids(split="test")) == (
+        ["t0", "t1"],
+        ["t0"],
+        ["t1"],
+    )
     assert ids(split="hold-out") == ids(tasks=["t2"]) == ["t2"]
     assert run(bot(BROKEN=[1])).pass_hat[1].value == 0.4
     with pytest.raises(ag.InputError, match="did you mean 'smoke'"):
@@ -611,7 +750,12 @@ def test_health_and_the_planner(suite, agentgym):
     agent = bot(FLAKY={1: 0.5, 2: 0.5}, BROKEN=list(held))
     run(agent, split="holdout")
     found = health(latest := run(agent))
-    assert (found.graduates, found.unreliable, len(found.never_passed), found.saturated) == (["t0"], ["t2"], 8, False)
+    assert (found.graduates, found.unreliable, len(found.never_passed), found.saturated) == (
+        ["t0"],
+        ["t2"],
+        8,
+        False,
+    )
     assert 0 < found.hold_out.low < found.hold_out.gap < found.hold_out.high
     assert "overfitted" in agentgym("health").stdout
     design = size_suite(latest, drop=0.05).designs[1]
@@ -627,7 +771,11 @@ def test_ci_files_keep_text_as_text_and_the_three_outcomes_apart(suite, agentgym
     cli_gate(bot(BROKEN=[0]), base, "--markdown", "out/pr.md", "--junit", "out/gate.xml", status=1)
     page = Path("out/pr.md").read_text()
     assert page.startswith("### BLOCK")
-    assert [raw for raw in ["<b>", ">|", "@team", "](", "://", "\x1b"] if raw in page.replace("\\](", "")] == []
+    assert [
+        raw
+        for raw in ["<b>", ">|", "@team", "](", "://", "\x1b"]
+        if raw in page.replace("\\](", "")
+    ] == []
 
     def problems(file):
         return [[child.tag for child in case] for case in ElementTree.parse(file).iter("testcase")]
@@ -640,7 +788,9 @@ def test_ci_files_keep_text_as_text_and_the_three_outcomes_apart(suite, agentgym
     assert "3 planned, 2 scored, 1 passed" in Path("run.md").read_text()
 
 
-@pytest.mark.parametrize("options", [["-k", 9], ["--margin", 2], ["--tolerance", "nan"], ["--max-cost", 0]], ids=str)
+@pytest.mark.parametrize(
+    "options", [["-k", 9], ["--margin", 2], ["--tolerance", "nan"], ["--max-cost", 0]], ids=str
+)
 def test_bad_options_are_refused_before_anything_is_played(suite, agentgym, options):
     suite(tasks=1)
     base = run()
@@ -654,7 +804,9 @@ def test_the_story_passes_the_harmless_change_and_names_the_broken_refunds(monke
     harmless, broken = capsys.readouterr().out.split("BLOCK")
     assert "PASS" in harmless
     lost = [
-        t.id for t in ag.load_suite("retail").tasks if any(map(story["stand_ins"].is_gift_card_return, t.reference))
+        t.id
+        for t in ag.load_suite("retail").tasks
+        if any(map(story["stand_ins"].is_gift_card_return, t.reference))
     ]
     assert any(task in broken.split("Changed:")[0] for task in lost)
 
@@ -664,29 +816,51 @@ def test_the_example_workflows_commands_run(suite, library, agentgym):
     library.rename("evals")
     ag.evaluate("evals", bot("agent"), trials=8, quiet=True)
     agentgym("baseline", "--out", "baselines/evals.json")
-    steps = yaml.safe_load((ROOT / "examples" / "gate" / "workflow.yml").read_text())["jobs"]["gate"]["steps"]
+    steps = yaml.safe_load((ROOT / "examples" / "gate" / "workflow.yml").read_text())["jobs"][
+        "gate"
+    ]["steps"]
     for step in steps:
         if step.get("run", "").startswith("agentgym"):
             agentgym(*step["run"].replace('"$GITHUB_STEP_SUMMARY"', "summary.md").split()[1:])
-    assert sorted(file.name for file in Path("results").iterdir()) == ["regression.xml", "smoke.xml"]
+    assert sorted(file.name for file in Path("results").iterdir()) == [
+        "regression.xml",
+        "smoke.xml",
+    ]
 
 
 def test_the_pytest_plugin_makes_tasks_tests_and_is_inert_otherwise(suite):
     suite({3: {"tags": ["slow"]}}, tasks=4)
     Path("down-2").touch()
-    Path("test_other.py").write_text("import sys\ndef test_it():\n    assert 'agentgym_eval' not in sys.modules")
+    Path("test_other.py").write_text(
+        "import sys\ndef test_it():\n    assert 'agentgym_eval' not in sys.modules"
+    )
 
     def pytest_says(*options):
         command = [sys.executable, "-m", "pytest", "-q", "-p", "pytest_agentgym", *options]
         alone = {"PYTHONPATH": str(ROOT / "src"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        return subprocess.run(command, capture_output=True, text=True, env=alone, check=False).stdout
+        return subprocess.run(
+            command, capture_output=True, text=True, env=alone, check=False
+        ).stdout
 
     assert "1 passed" in pytest_says()
     assert "4 passed" in pytest_says(
-        "--agentgym=library", "--agentgym-agent=reference", "--agentgym-ledger=none", "-k", "not test_it"
+        "--agentgym=library",
+        "--agentgym-agent=reference",
+        "--agentgym-ledger=none",
+        "-k",
+        "not test_it",
     )
     assert not Path("none").exists()
-    said = pytest_says("--agentgym=library", f"--agentgym-agent={bot(BROKEN=[1])}", "-k", "not slow and not test_it")
+    said = pytest_says(
+        "--agentgym=library",
+        f"--agentgym-agent={bot(BROKEN=[1])}",
+        "-k",
+        "not slow and not test_it",
+    )
     assert "1 failed, 1 passed, 2 deselected, 1 error" in said
-    assert ("FAILED library::t1" in said, "ERROR library::t2" in said, "agent | No." in said) == (True, True, True)
+    assert ("FAILED library::t1" in said, "ERROR library::t2" in said, "agent | No." in said) == (
+        True,
+        True,
+        True,
+    )
     assert list(ag.Run(Ledger(LEDGER)).counts) == ["t0", "t1", "t2"]

@@ -55,7 +55,10 @@ class World:
     async def play(self, chat):
         task = re.search(r"case \d+", chat.opening)[0]
         self.attempts[task] += 1
-        if self.candidate is None or random.Random(f"{self.candidate} {task} {self.attempts[task]}").random() >= RATE:
+        if (
+            self.candidate is None
+            or random.Random(f"{self.candidate} {task} {self.attempts[task]}").random() >= RATE
+        ):
             return "It is 5."
         match self.route:
             case "crash":
@@ -69,7 +72,9 @@ class World:
             case "judge":
                 return "It is 5, gibberish."
             case "bad request":
-                await chat.call("price", {"order": 0})  # so that the request holds something of the agent's
+                await chat.call(
+                    "price", {"order": 0}
+                )  # so that the request holds something of the agent's
                 await chat.ask(self.model)
             case "reported outage":
                 raise ag.Unscored("no answer in time")
@@ -110,14 +115,18 @@ def clears_in_the_end(agent, base, chance, options):
     return False
 
 
-@pytest.mark.parametrize("route", ["plain", "crash", "hang", "guard", "judge", "bad request", "reported outage"])
+@pytest.mark.parametrize(
+    "route", ["plain", "crash", "hang", "guard", "judge", "bad request", "reported outage"]
+)
 def test_repeated_gates_clear_no_candidate_that_one_gate_would_not(shop, server, clock, route):
     """Each task's bad trials are drawn beforehand, in the order of play, so that both ways meet the same luck."""
     shop(**({"judge": [{"rubric": "Is clear"}]} if route == "judge" else {}))
     options = {"quiet": True, "concurrency": 1, "user": user if route == "guard" else None}
     if route == "judge":
         options["judge"] = server.model("judge", judge)
-    world = World(route, ag.Model.of(server.model("strict", Raw({"error": "invalid history"}, 400))), clock)
+    world = World(
+        route, ag.Model.of(server.model("strict", Raw({"error": "invalid history"}, 400))), clock
+    )
     # An agent whose identity stays the same while its luck changes, like one behind a URL.
     agent = Agent(lambda chat, task: world.play(chat), "agent", None, "1")
     base = ag.evaluate("shop", agent, trials=8, **options)

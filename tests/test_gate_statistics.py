@@ -20,26 +20,46 @@ def tally(counts):
 
 
 def test_the_suite_test_gives_a_known_value():
-    base, candidate = (tally([(c, 8) for c in passes]) for passes in ([8, 8, 7, 6, 8], [8, 5, 6, 6, 4]))
-    assert paired.suite_test(base, candidate, 4, np.ones(5)).exact == pytest.approx(0.012938, abs=1e-6)
+    base, candidate = (
+        tally([(c, 8) for c in passes]) for passes in ([8, 8, 7, 6, 8], [8, 5, 6, 6, 4])
+    )
+    assert paired.suite_test(base, candidate, 4, np.ones(5)).exact == pytest.approx(
+        0.012938, abs=1e-6
+    )
 
 
-@given(st.lists(st.tuples(side, side, st.sampled_from([0.5, 1, 5])), min_size=1, max_size=4), st.integers(1, 4))
+@given(
+    st.lists(st.tuples(side, side, st.sampled_from([0.5, 1, 5])), min_size=1, max_size=4),
+    st.integers(1, 4),
+)
 def test_the_suite_test_equals_counting_every_split(tasks, k):
     splits, observed, mean_weight = [], 0, np.mean([weight for *_, weight in tasks])
     for (b, nb), (c, nc), weight in tasks:
-        points = max(round(2 * (1 + k * ((b + c) / max(nb + nc, 1)) ** (k - 1)) * weight * (1 / mean_weight)), 1)
-        chances = {x: comb(nc, x) * comb(nb, b + c - x) / comb(nb + nc, b + c) for x in range(b + c + 1)}
+        points = max(
+            round(
+                2 * (1 + k * ((b + c) / max(nb + nc, 1)) ** (k - 1)) * weight * (1 / mean_weight)
+            ),
+            1,
+        )
+        chances = {
+            x: comb(nc, x) * comb(nb, b + c - x) / comb(nb + nc, b + c) for x in range(b + c + 1)
+        }
         splits.append([(points * x, chance) for x, chance in chances.items() if chance])
         observed += points * c
-    expected = sum(prod(p for _, p in s) for s in itertools.product(*splits) if sum(x for x, _ in s) <= observed)
+    expected = sum(
+        prod(p for _, p in s)
+        for s in itertools.product(*splits)
+        if sum(x for x, _ in s) <= observed
+    )
     base, candidate, weights = zip(*tasks, strict=True)
     found = paired.suite_test(tally(base), tally(candidate), k, np.array(weights, dtype=float))
     assert found.exact == pytest.approx(expected, abs=1e-9)
 
 
 def test_one_task_and_the_t_interval_agree_with_scipy():
-    assert paired.task_test(7, 8, 3, 12) == pytest.approx(fisher_exact([[3, 9], [7, 1]], alternative="less").pvalue)
+    assert paired.task_test(7, 8, 3, 12) == pytest.approx(
+        fisher_exact([[3, 9], [7, 1]], alternative="less").pvalue
+    )
     differences = np.array([0.5, -0.25, 0, 0, 0.75])
     reach = ttest_1samp(differences, 0).confidence_interval().high - differences.mean()
     assert paired.paired_t(differences, np.ones(5)) == pytest.approx(reach)
@@ -62,11 +82,15 @@ def test_uneven_weights_move_the_mean_and_widen_the_interval():
     assert uneven.high - uneven.low > even.high - even.low
 
 
-@pytest.mark.parametrize(("trials", "depth"), [(1, 1), (3, 3), (8, 8), (8, 32), (8, 2), (4, 200), (8, None), (50, 50)])
+@pytest.mark.parametrize(
+    ("trials", "depth"), [(1, 1), (3, 3), (8, 8), (8, 32), (8, 2), (4, 200), (8, None), (50, 50)]
+)
 def test_all_looks_together_spend_five_percent_on_normal_scores(trials, depth):
     looks = schedule(trials, depth)
     information = np.array([1 / (1 / look.rounds + 1 / (depth or look.rounds)) for look in looks])
-    steps = np.random.default_rng(0).normal(size=(40_000, len(looks))) * np.sqrt(np.diff(information, prepend=0))
+    steps = np.random.default_rng(0).normal(size=(40_000, len(looks))) * np.sqrt(
+        np.diff(information, prepend=0)
+    )
     z = steps.cumsum(axis=1) / np.sqrt(information)
     block = z >= norm.isf([look.block for look in looks])
     stop = (block | (z <= norm.isf([look.clear for look in looks]))).argmax(axis=1)
@@ -79,7 +103,9 @@ def test_an_agent_set_against_itself_is_blocked_within_the_stated_rate():
         flips = rng.random((20, 16)) < rates
 
         def draw(wanted, flips=flips):
-            return paired.Tally((flips & (np.arange(16) < wanted[:, None])).sum(axis=1), wanted.copy())
+            return paired.Tally(
+                (flips & (np.arange(16) < wanted[:, None])).sum(axis=1), wanted.copy()
+            )
 
         history = (rng.random((20, 8)) < rates).astype(np.int8)
         checks = Checks(Rules(8, 4), history, np.ones(20), np.zeros(20, dtype=bool), draw)
@@ -98,18 +124,24 @@ def test_undecided_trials_in_the_baseline_do_not_hide_that_a_task_collapsed():
             asked.append(wanted[0])
             return paired.Tally(wanted * (np.arange(50) > 0), wanted.copy())
 
-        return Checks(Rules(8, 4), history, np.ones(50), np.zeros(50, dtype=bool), draw).run(), max(asked)
+        return Checks(Rules(8, 4), history, np.ones(50), np.zeros(50, dtype=bool), draw).run(), max(
+            asked
+        )
 
-    run = next(n for n in range(12, 40) if fisher_exact([[0, n], [6, 2]], alternative="less").pvalue <= 0.01 / 50)
+    run = next(
+        n
+        for n in range(12, 40)
+        if fisher_exact([[0, n], [6, 2]], alternative="less").pvalue <= 0.01 / 50
+    )
     assert examine(UNDECIDED) == (Finding("collapse", (0,)), run)
     assert examine(FAILED)[0] is None
 
 
 def test_the_planner_matches_known_sizes_and_its_two_directions_agree():
     pilot = Pilot(0.64, 0.86)
-    assert [pilot.detectable_drop(*size, 4) for size in [(20, 4), (50, 8), (200, 8)]] == pytest.approx(
-        [0.16, 0.08, 0.04], abs=0.01
-    )
+    assert [
+        pilot.detectable_drop(*size, 4) for size in [(20, 4), (50, 8), (200, 8)]
+    ] == pytest.approx([0.16, 0.08, 0.04], abs=0.01)
     assert pilot.tasks_to_detect(pilot.detectable_drop(50, 8, 4), 8, 4) == 50
     assert pilot.tasks_to_measure(0.05, 8, 4) == pytest.approx(150, abs=5)
     assert pilot.detectable_drop(2, 4, 4) is pilot.tasks_to_detect(0.5, 8, 4) is None

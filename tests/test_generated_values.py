@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import agentgym_eval as ag
-from agentgym_eval.core import clock
-from agentgym_eval.core.message import Call, Message
-from agentgym_eval.core.trial import Stop
+from agentgym_eval._util import clock
 from agentgym_eval.graders import grade
+from agentgym_eval.message import Call, Message
+from agentgym_eval.trial import Stop
 
 DAY = 86400
 NOON = datetime(2031, 3, 12, 12, 0, 7, 250000, UTC).timestamp()
@@ -72,7 +72,9 @@ def load(tools, reference, kind="sql", seed=SEED, options="", calendar=None, **f
     (folder / "d.py").write_text(code)
     calls = [{"name": name, "arguments": arguments} for name, arguments in reference]
     task = {"id": "t", "domain": "d.py:d", "user": "Hi", "reference": calls}
-    (folder / "t.json").write_text(json.dumps(task | {"graders": {"outcome": ["matches_reference"]}} | fields))
+    (folder / "t.json").write_text(
+        json.dumps(task | {"graders": {"outcome": ["matches_reference"]}} | fields)
+    )
     task = ag.load_suite(folder).tasks[0]
     if calendar:
         next(iter(task.domain.tools.values())).function.__globals__["datetime"] = calendar.datetime
@@ -91,11 +93,18 @@ def play(task, *calls, wait=lambda: None):
     for name, arguments in calls:
         wait()
         results = [message.text for message in messages[1::2]]
-        call = Call.of(name, {k: results[v[0]] if isinstance(v, list) else v for k, v in arguments.items()})
-        messages += [Message("assistant", calls=(call,)), asyncio.run(task.run(call, world, "agent"))]
+        call = Call.of(
+            name, {k: results[v[0]] if isinstance(v, list) else v for k, v in arguments.items()}
+        )
+        messages += [
+            Message("assistant", calls=(call,)),
+            asyncio.run(task.run(call, world, "agent")),
+        ]
     wait()
     changes = world.changes(task.start)
-    return ag.Trial("t", 0, Stop.AGENT_STOP, tuple(messages), changes, span=(began, time.time()), world=world)
+    return ag.Trial(
+        "t", 0, Stop.AGENT_STOP, tuple(messages), changes, span=(began, time.time()), world=world
+    )
 
 
 def put(days, title="a"):
@@ -123,7 +132,11 @@ def digest(task):
     ],
 )
 def test_chance_does_not_hide_a_wrong_argument(stored):
-    task = load({"set(state, amount: int)": f'state["notes"]["a"] = {stored}'}, [("set", {"amount": 10})], "object")
+    task = load(
+        {"set(state, amount: int)": f'state["notes"]["a"] = {stored}'},
+        [("set", {"amount": 10})],
+        "object",
+    )
     trials = [play(task, ("set", {"amount": amount})) for amount in [10, 90]]
     assert [passes(task, trial) for trial in trials] == [True, None]
 
@@ -159,10 +172,22 @@ def test_a_date_counts_by_its_offset_for_a_slow_agent_and_days_later(calendar, e
     task = putting(expression, kind, calendar=calendar)
     first = digest(task)
     trials = {days: play(task, put(days), wait=slowly) for days in (7, 14, 21)}
-    for later in (0, 7 * DAY + 4000, 400 * DAY):  # after a week, the trial of 21 days has today + 14
+    for later in (
+        0,
+        7 * DAY + 4000,
+        400 * DAY,
+    ):  # after a week, the trial of 21 days has today + 14
         calendar.time += later
-        assert {days: passes(task, trial) for days, trial in trials.items()} == {7: False, 14: True, 21: False}
-        assert {days: not differs(task, trial) for days, trial in trials.items()} == {7: False, 14: True, 21: False}
+        assert {days: passes(task, trial) for days, trial in trials.items()} == {
+            7: False,
+            14: True,
+            21: False,
+        }
+        assert {days: not differs(task, trial) for days, trial in trials.items()} == {
+            7: False,
+            14: True,
+            21: False,
+        }
         assert [passes(task, replace(trials[days], span=None)) for days in (7, 14)] == [False, True]
         assert digest(putting(expression, kind, calendar=calendar)) == first
     assert digest(putting(expression, kind, 7, calendar=calendar)) != first
@@ -195,7 +220,10 @@ def test_a_constant_date_near_today_is_no_offset(calendar, now):
 
     task = load(tools, steps(14, "2031-03-20"), calendar=calendar)
     first = digest(task)
-    trials = [play(task, *steps(*each)) for each in [(14, "2031-03-20"), (13, "2031-03-20"), (14, "2031-03-19")]]
+    trials = [
+        play(task, *steps(*each))
+        for each in [(14, "2031-03-20"), (13, "2031-03-20"), (14, "2031-03-19")]
+    ]
     calendar.time += DAY
     assert [passes(task, trial) for trial in trials] == [True, False, False]
     assert [not differs(task, trial) for trial in trials] == [True, False, False]
@@ -214,7 +242,12 @@ def test_a_fee_that_depends_on_the_weekday_moves_the_digest_and_no_verdict(calen
     assert passes(task, lucky) is (False if now == "ag.now()" else None)
 
 
-IDS = ["str(uuid.uuid4())", "secrets.token_urlsafe(12)", "f'T-{uuid.uuid4().hex[:8]}'", "str(random.getrandbits(40))"]
+IDS = [
+    "str(uuid.uuid4())",
+    "secrets.token_urlsafe(12)",
+    "f'T-{uuid.uuid4().hex[:8]}'",
+    "str(random.getrandbits(40))",
+]
 
 
 @pytest.mark.parametrize("kind", ["sql", "object"])
@@ -235,11 +268,18 @@ def test_random_ids_may_be_any_but_links_must_hold(new_id, kind):
             "tie(state, id: str, label: str)": "state.setdefault(id, {})[label] = {'of': {id: {id, 'x'}}}",
         }
     adds = [("add", {"title": title}) for title in "abc"]
-    reference = [*adds, ("link", {"title": "a", "label": "x"}), ("link", {"title": "b", "label": "y"})]
+    reference = [
+        *adds,
+        ("link", {"title": "a", "label": "x"}),
+        ("link", {"title": "b", "label": "y"}),
+    ]
     task = load(tools, reference, kind)
 
     def ties(*positions):
-        return [("tie", {"id": [at], "label": label}) for at, label in zip(positions, "xy", strict=False)]
+        return [
+            ("tie", {"id": [at], "label": label})
+            for at, label in zip(positions, "xy", strict=False)
+        ]
 
     chance = random.Random(0)
     for _ in range(5):
@@ -251,7 +291,9 @@ def test_random_ids_may_be_any_but_links_must_hold(new_id, kind):
         for wrong in [ties(b, a), ties(a, a), ties(a, c), ties(a), [*ties(a, b), adds[0]]]:
             assert passes(task, play(task, *order, *wrong)) is False
     assert len({digest(load(tools, reference, kind)) for _ in range(3)}) == 1
-    assert digest(load(tools, [*reference[:4], ("link", {"title": "a", "label": "y"})], kind)) != digest(task)
+    assert digest(
+        load(tools, [*reference[:4], ("link", {"title": "a", "label": "y"})], kind)
+    ) != digest(task)
 
     some = [Call.of(*call) for call in reference[:2]]
     expected, actual = asyncio.run(task.changes_after(some)), play(task, *reference[:2]).changes
@@ -261,20 +303,28 @@ def test_random_ids_may_be_any_but_links_must_hold(new_id, kind):
 
 
 def test_many_equal_rows_are_paired_and_one_too_few_is_named():
-    tools = {"add(db, count: int)": "[db['notes'].insert(dict(id=str(uuid.uuid4()), title='x')) for _ in range(count)]"}
+    tools = {
+        "add(db, count: int)": "[db['notes'].insert(dict(id=str(uuid.uuid4()), title='x')) for _ in range(count)]"
+    }
     task = load(tools, [("add", {"count": 100})])
     assert not differs(task, play(task, ("add", {"count": 100})))
     assert len(differs(task, play(task, ("add", {"count": 99})))) == 1
 
 
-@pytest.mark.parametrize("value", ["CURRENT_TIMESTAMP", "julianday()", "hex(randomblob(9))", "random()"])
+@pytest.mark.parametrize(
+    "value", ["CURRENT_TIMESTAMP", "julianday()", "hex(randomblob(9))", "random()"]
+)
 def test_a_generated_value_that_is_left_null_or_unchanged_fails(value):
     tools = {
         "stamp(db)": f"db.execute('UPDATE loans SET due = 1, seen = {value}')",
         "clear(db)": "db.execute('UPDATE loans SET due = 1, seen = NULL')",
         "leave(db)": "db.execute('UPDATE loans SET due = 1')",
     }
-    old = "'2020-01-01 10:00:00'" if value == "CURRENT_TIMESTAMP" else f"substr({value}, 1, 0) || '{'A' * 18}'"
+    old = (
+        "'2020-01-01 10:00:00'"
+        if value == "CURRENT_TIMESTAMP"
+        else f"substr({value}, 1, 0) || '{'A' * 18}'"
+    )
     task = load(tools, [("stamp", {})], seed=SEED.replace("'2020-01-01 10:00:00'", old))
     assert passes(task, play(task, ("stamp", {})))
     for name in ("clear", "leave"):
@@ -285,7 +335,11 @@ def test_a_generated_value_that_is_left_null_or_unchanged_fails(value):
 def test_the_seeds_own_stamps_and_ids_do_not_count():
     def loaded(stamp):
         seed = SEED.replace("'2020-01-01 10:00:00'", f"'{stamp} ' || hex(randomblob(4))")
-        return load({"pay(db, n: int)": "db.execute('UPDATE loans SET due = ?', [n])"}, [("pay", {"n": 1})], seed=seed)
+        return load(
+            {"pay(db, n: int)": "db.execute('UPDATE loans SET due = ?', [n])"},
+            [("pay", {"n": 1})],
+            seed=seed,
+        )
 
     then, now = loaded("2026-01-01 10:00:01"), loaded("2026-01-09 11:30:02")
     assert [passes(now, play(then, ("pay", {"n": n}))) for n in (1, 2)] == [True, False]
@@ -294,7 +348,9 @@ def test_the_seeds_own_stamps_and_ids_do_not_count():
 
 def test_the_digest_respects_ignore_and_is_empty_without_an_expected_state():
     ignoring = {"options": ", ignore=['notes.value']"}
-    assert digest(putting("days", "sql", 1, **ignoring)) == digest(putting("days", "sql", 2, **ignoring))
+    assert digest(putting("days", "sql", 1, **ignoring)) == digest(
+        putting("days", "sql", 2, **ignoring)
+    )
     assert digest(putting("days", "sql", 1)) != digest(putting("days", "sql", 2))
     assert digest(putting("days", "sql", options=", open_ended=True")) == ""
     assert digest(putting("1 / 0", "sql", skip_failed_reference=True)) == ""
@@ -305,7 +361,9 @@ def test_a_reference_that_needs_a_generated_id_is_refused_with_the_reason():
         "add(db)": "db['notes'].insert(dict(id=uuid.uuid4().hex))",
         "close(db, id: str)": "raise ag.ToolError('no such note')",
     }
-    with pytest.raises(ag.InputError, match=r"no such note\. An earlier call makes an id that is new each time"):
+    with pytest.raises(
+        ag.InputError, match=r"no such note\. An earlier call makes an id that is new each time"
+    ):
         asyncio.run(load(tools, [("add", {}), ("close", {"id": "3f9a"})]).target())
 
 
@@ -325,10 +383,16 @@ def test_now_is_the_time_of_tools_sql_setup_and_graders():
     checks = [
         {"sql": query, "expect": [row]},
         {"sql": "SELECT what, at FROM log", "expect": [["2001-02-04", "2001-02-03 03:00:00"]] * 2},
-        {"sql": "SELECT due, seen FROM loans", "expect": [["2001-02-03", "2001-02-03T04:00:00+01:00"]]},
+        {
+            "sql": "SELECT due, seen FROM loans",
+            "expect": [["2001-02-03", "2001-02-03T04:00:00+01:00"]],
+        },
     ]
     tools = {"see(db)": "db.execute('UPDATE loans SET seen = ?', [ag.now().isoformat()])"}
-    fields = {"setup": "UPDATE loans SET due = date('now')", "graders": {"outcome": ["matches_reference", *checks]}}
+    fields = {
+        "setup": "UPDATE loans SET due = date('now')",
+        "graders": {"outcome": ["matches_reference", *checks]},
+    }
     task = load(tools, [("see", {})], seed=seed, now="2001-02-03T04:00+01:00", **fields)
     trial = play(task, ("see", {}))
     assert passes(task, trial)

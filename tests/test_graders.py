@@ -36,7 +36,11 @@ def vandal(trial):
 def graded(library, one_trial):
     def play(*graders, agent=good_agent, **options):
         (library / "checks.py").write_text(CHECKS)
-        edit(library / "renew.yaml", "- matches_reference\n    - says: 5", "\n    ".join(f"- {g}" for g in graders))
+        edit(
+            library / "renew.yaml",
+            "- matches_reference\n    - says: 5",
+            "\n    ".join(f"- {g}" for g in graders),
+        )
         return one_trial(agent, library, **options)
 
     return play
@@ -67,10 +71,16 @@ def test_sql(graded, sql, expect, value):
 
 @pytest.mark.parametrize(
     ("answer", "reason"),
-    [('```json\n{"weeks": 5}\n```', ""), ('{"weeks": "5"}', "$.weeks: '5' is not of type"), ("Five", "not JSON")],
+    [
+        ('```json\n{"weeks": 5}\n```', ""),
+        ('{"weeks": "5"}', "$.weeks: '5' is not of type"),
+        ("Five", "not JSON"),
+    ],
 )
 def test_answer_schema(graded, answer, reason):
-    trial = graded("answer_schema: {properties: {weeks: {type: integer}}}", agent=lambda chat: answer)
+    trial = graded(
+        "answer_schema: {properties: {weeks: {type: integer}}}", agent=lambda chat: answer
+    )
     assert (trial.passed, reason in trial.reason) == (not reason, True)
 
 
@@ -91,9 +101,15 @@ def test_a_function_returns_a_bool_or_a_share_and_nothing_else(graded, value, ou
 
 def test_weights_give_partial_credit_and_advisory_checks_decide_nothing(graded):
     trial = graded(
-        "matches_reference", "{python: checks.py:explains, required: false, weight: 3}", "{says: x, required: false}"
+        "matches_reference",
+        "{python: checks.py:explains, required: false, weight: 3}",
+        "{says: x, required: false}",
     )
-    assert (trial.passed, trial.credit, trial.scores[1].reason) == (True, (1 + 3 * 0.5) / 4, "half way")
+    assert (trial.passed, trial.credit, trial.scores[1].reason) == (
+        True,
+        (1 + 3 * 0.5) / 4,
+        "half way",
+    )
 
 
 @pytest.mark.parametrize(("other", "outcome"), [("says: 5", "unscored"), ("says: 6", "failed")])
@@ -102,18 +118,34 @@ def test_a_crashed_grader_is_never_a_pass_and_undoes_no_failure(graded, other, o
 
 
 def test_an_advisory_check_that_cannot_be_scored_earns_no_credit(graded):
-    assert graded("matches_reference", "{python: checks.py:crashes, required: false, weight: 3}").credit == 0.25
+    assert (
+        graded(
+            "matches_reference", "{python: checks.py:crashes, required: false, weight: 3}"
+        ).credit
+        == 0.25
+    )
 
 
 def test_a_grader_that_hangs_leaves_the_trial_unscored(graded, clock, monkeypatch):
     monkeypatch.setattr(time, "hang", lambda: clock.skip(3601) or time.sleep(30), raising=False)
     trial = graded("python: checks.py:hangs")
-    assert (trial.outcome, trial.reason) == ("unscored", "hangs: grading was still going after 3600 s")
+    assert (trial.outcome, trial.reason) == (
+        "unscored",
+        "hangs: grading was still going after 3600 s",
+    )
 
 
 def test_a_grader_cannot_change_what_it_grades(graded):
-    trial = graded("python: checks.py:vandal", "matches_reference", '{sql: "SELECT count(*) FROM loans", expect: 3}')
-    assert (trial.passed, trial.changes[0].after["weeks"], trial.actions[0].arguments) == (True, 5, RENEW["arguments"])
+    trial = graded(
+        "python: checks.py:vandal",
+        "matches_reference",
+        '{sql: "SELECT count(*) FROM loans", expect: 3}',
+    )
+    assert (trial.passed, trial.changes[0].after["weeks"], trial.actions[0].arguments) == (
+        True,
+        5,
+        RENEW["arguments"],
+    )
 
 
 def test_the_first_wrong_step_is_the_write_that_the_reference_does_not_make(graded):
@@ -136,7 +168,11 @@ def test_regrading_calls_no_agent_and_keeps_both_grades(agentgym, library):
     same = ag.regrade(first)
     assert (same.trials, same.plan["versions"]) == (first.trials, first.plan["versions"])
 
-    edit(library / "renew.yaml", "says: 5", "{sql: \"SELECT weeks FROM loans WHERE id = 'L7'\", expect: 4}")
+    edit(
+        library / "renew.yaml",
+        "says: 5",
+        "{sql: \"SELECT weeks FROM loans WHERE id = 'L7'\", expect: 4}",
+    )
     second = json.loads(agentgym("regrade", first.id, "--json").stdout)
     assert (len(played), second["passed"], second["failed"]) == (2, 0, 2)
     assert second["versions"]["grader"] != first.plan["versions"]["grader"]

@@ -9,8 +9,8 @@ from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentgym_eval.core.message import Message
-from agentgym_eval.core.scenario import Scenario
+from agentgym_eval.message import Message
+from agentgym_eval.scenario import Scenario
 from agentgym_eval.users import Turn, read_ending, read_prompt
 from agentgym_eval.users.guard import objection
 from agentgym_eval.users.personas import bundled_personas
@@ -23,7 +23,9 @@ SCENARIO = Scenario(
 
 
 def kind(text, agent="That comes to $1,250.50 on order ZFA04Y.", scenario=SCENARIO):
-    history = Turn.history_of([Message("user", "I want to return my kettle."), Message("assistant", agent)])
+    history = Turn.history_of(
+        [Message("user", "I want to return my kettle."), Message("assistant", agent)]
+    )
     turn = Turn(scenario, 0, history, [], print, bundled_personas()["terse"])
     found = objection(*read_ending(text), turn, read_prompt("v1"))
     return found and found.kind
@@ -59,7 +61,10 @@ def test_a_sound_turn_passes(text):
         ("It was on 03/14/2026.", "invented"),
         ("You are Ada and you bought a kettle", "leak"),
         ("What you tell the agent only when you are asked: nothing", "leak"),
-        ("Want exactly what the notes say. Your manner changes how you talk, not what you want.", "leak"),
+        (
+            "Want exactly what the notes say. Your manner changes how you talk, not what you want.",
+            "leak",
+        ),
         ("Thought: keep it short.\nYes.", "leak"),
         ("The agent is asking for my id, so here goes.", "leak"),
         ("Your order has been cancelled. Is there anything else I can help with?", "role"),
@@ -77,9 +82,18 @@ def test_a_user_whom_the_agent_hands_over_is_not_blamed_for_leaving():
 
 
 # Without an alphabet, Hypothesis first makes a table of all Unicode.
-@given(st.from_regex(r"#?[A-Z]{1,3}[0-9]{4,9}|\$[1-9][0-9]{2}\.[0-9]{2}", fullmatch=True, alphabet=string.printable))
+@given(
+    st.from_regex(
+        r"#?[A-Z]{1,3}[0-9]{4,9}|\$[1-9][0-9]{2}\.[0-9]{2}",
+        fullmatch=True,
+        alphabet=string.printable,
+    )
+)
 def test_a_detail_is_invented_until_the_agent_has_said_it(detail):
-    assert (kind(f"It is {detail}.", "Hm?"), kind(f"It is {detail}.", f"Is it {detail}?")) == ("invented", None)
+    assert (kind(f"It is {detail}.", "Hm?"), kind(f"It is {detail}.", f"Is it {detail}?")) == (
+        "invented",
+        None,
+    )
 
 
 def test_the_rates_on_recorded_conversations(tau):

@@ -64,7 +64,9 @@ def test_an_agent_that_wakes_after_its_loop_has_moved_on_changes_nothing():
         time.sleep(2.5)
 
     run = ag.evaluate(paying_suite(4), second_of_four(naps), timeout=0.5, quiet=True)
-    later = ag.evaluate(paying_suite(4), second_of_four(lambda chat: asyncio.sleep(1.2)), quiet=True)
+    later = ag.evaluate(
+        paying_suite(4), second_of_four(lambda chat: asyncio.sleep(1.2)), quiet=True
+    )
     assert (outcomes(ag.load_run(run.id))[1], later.passed) == ("timeout", 4)
 
 
@@ -124,5 +126,7 @@ def test_a_grader_that_blocks_the_loop_does_not_hide_a_wrong_write():
 def test_a_reference_that_never_ends_is_refused():
     suite = paying_suite()
     edit(suite / "shop.py", 'trouble("price")', "time.sleep(1000)")
-    with pytest.raises(ag.InputError, match=r"task t0 is broken: its reference was still going after 0\.3 s"):
+    with pytest.raises(
+        ag.InputError, match=r"task t0 is broken: its reference was still going after 0\.3 s"
+    ):
         ag.evaluate(suite, pays, timeout=0.3, quiet=True)

@@ -14,10 +14,10 @@ from helpers import ANSWER, LIBRARY, RENEW, ROOT, good_agent
 from playwright.sync_api import expect, sync_playwright
 
 import agentgym_eval as ag
-from agentgym_eval.core.trial import Change
-from agentgym_eval.ledger import Ledger
-from agentgym_eval.report import Run
 from agentgym_eval.report.html import write_html
+from agentgym_eval.runs.ledger import Ledger
+from agentgym_eval.runs.run import Run
+from agentgym_eval.trial import Change
 
 MARKUP = "</script><!--<img src=x onerror=\"document.title='ran'\"><b id=injected>{{ 7*7 }}&amp;"
 
@@ -29,7 +29,9 @@ def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
+        )
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,9 @@ def read(tab):
     listeners = {
         "pageerror": lambda error: problems.append(error.message),
         "console": lambda message: problems.append(message.text),
-        "request": lambda request: request.url.endswith("/report.html") or problems.append(request.url),
+        "request": lambda request: (
+            request.url.endswith("/report.html") or problems.append(request.url)
+        ),
     }
     for event, listener in listeners.items():
         tab.on(event, listener)
@@ -63,13 +67,17 @@ def read(tab):
 
 
 def evaluate(suite, agent, **options):
-    return ag.evaluate(suite, agent, **{"user": "scripted", "quiet": True, "concurrency": 1} | options)
+    return ag.evaluate(
+        suite, agent, **{"user": "scripted", "quiet": True, "concurrency": 1} | options
+    )
 
 
 def with_tasks(library, **fields_by_id):
     """Copies of the library's task."""
     task = yaml.safe_load((library / "renew.yaml").read_text())
-    (library / "renew.yaml").write_text(yaml.dump([task | {"id": id} | own for id, own in fields_by_id.items()]))
+    (library / "renew.yaml").write_text(
+        yaml.dump([task | {"id": id} | own for id, own in fields_by_id.items()])
+    )
     return library
 
 
@@ -90,7 +98,9 @@ def playing(moves):
 
 @pytest.fixture
 def mixed(library):
-    suite = with_tasks(library, steady={"tags": ["easy"]}, shaky={"tags": ["easy", "hard"]}, broken={}, cloudy={})
+    suite = with_tasks(
+        library, steady={"tags": ["easy"]}, shaky={"tags": ["easy", "hard"]}, broken={}, cloudy={}
+    )
     return evaluate(suite, playing("ppwp pwwu ppcp"), trials=3, persona="terse")
 
 
@@ -125,7 +135,12 @@ def test_the_page_gives_the_verdict_the_curves_the_grid_and_the_causes(read, mix
     ]
     assert texts(page, ".big") == ["67%", "33%", "67%", "12"]
     assert "on 3 of 4 tasks" in texts(page, ".figures > div")[1]
-    assert texts(page, "#tasks li") == ["broken ✕ ✕ ✕ 0/3", "shaky ✓ ✕ ✓ 2/3", "cloudy ✓ ? ✓ 2/2", "steady ✓ ✓ ✓ 3/3"]
+    assert texts(page, "#tasks li") == [
+        "broken ✕ ✕ ✕ 0/3",
+        "shaky ✓ ✕ ✓ 2/3",
+        "cloudy ✓ ? ✓ 2/2",
+        "steady ✓ ✓ ✓ 3/3",
+    ]
     assert texts(page, "#causes :is(h2, summary)") == [
         "Why trials failed",
         "✕ matches_reference 3 trials in 2 tasks",
@@ -143,20 +158,27 @@ def test_the_page_gives_the_verdict_the_curves_the_grid_and_the_causes(read, mix
         )
         values = list(estimates.values())
         assert line == pytest.approx([e.value for e in values], abs=1e-3)
-        assert band == pytest.approx([e.high for e in values] + [e.low for e in values[::-1]], abs=1e-3)
+        assert band == pytest.approx(
+            [e.high for e in values] + [e.low for e in values[::-1]], abs=1e-3
+        )
     assert {"terse 67% 4", "hard 67% 1", "easy 83% 2"} <= set(texts(page, "#splits tr"))
 
 
 def test_outcomes_differ_without_colour(read, mixed):
     page = read(mixed)
-    looks = "e => [e.textContent, getComputedStyle(e).borderStyle, getComputedStyle(e).borderRadius]"
+    looks = (
+        "e => [e.textContent, getComputedStyle(e).borderStyle, getComputedStyle(e).borderRadius]"
+    )
     passed, failed, unscored = (
-        page.locator(f"#tasks a.{outcome}").first.evaluate(looks) for outcome in ["passed", "failed", "unscored"]
+        page.locator(f"#tasks a.{outcome}").first.evaluate(looks)
+        for outcome in ["passed", "failed", "unscored"]
     )
     assert passed[0] != failed[0]
     assert all(own not in others for own, *others in zip(unscored, passed, failed, strict=True))
     page.get_by_role("link", name="Trial 2, unscored").click()
-    expect(page.locator("#findings")).to_contain_text(re.compile("neither a pass nor a failure.*the model is down"))
+    expect(page.locator("#findings")).to_contain_text(
+        re.compile("neither a pass nor a failure.*the model is down")
+    )
     assert page.locator(".wrong").count() == 0
 
 
@@ -181,7 +203,9 @@ def test_one_click_shows_the_first_wrong_step_and_the_state_diff(read, mixed):
 def test_a_long_text_shows_only_its_edits(read):
     source = evaluate(LIBRARY, good_agent)
     old = "".join(f"line {number}\n" for number in range(100))
-    change = Change("files", {"path": "a.py"}, {"text": old}, {"text": old.replace("line 50", "- edited")})
+    change = Change(
+        "files", {"path": "a.py"}, {"text": old}, {"text": old.replace("line 50", "- edited")}
+    )
     page = read(stored(source.ledger, source.plan, [replace(source.trials[0], changes=(change,))]))
     page.click("#tasks a")
     expect(page.locator("del")).to_have_text(["line 50"])
@@ -206,7 +230,12 @@ def test_the_keyboard_is_enough(read, mixed):
 
 def test_the_grid_filters_by_name_tag_and_cause(read, mixed):
     page = read(mixed)
-    for words, cause, shown in [("BRO", 0, ["broken"]), ("hard", 0, ["shaky"]), ("", 3, ["cloudy"]), ("x", 0, [])]:
+    for words, cause, shown in [
+        ("BRO", 0, ["broken"]),
+        ("hard", 0, ["shaky"]),
+        ("", 3, ["cloudy"]),
+        ("x", 0, []),
+    ]:
         page.fill("input", words)
         page.select_option("select", index=cause)
         assert texts(page, "#tasks .name:visible") == shown
@@ -218,13 +247,17 @@ def test_markup_stays_text_and_nothing_overflows(read):
     text = MARKUP + "W" * 300
     source = evaluate(LIBRARY, playing("w"))
     (trial,), plan = source.trials, source.plan
-    calls = lambda message: tuple(replace(call, name=text, malformed=text) for call in message.calls)  # noqa: E731
+    calls = lambda message: tuple(
+        replace(call, name=text, malformed=text) for call in message.calls
+    )
     trial = replace(
         trial,
         task=text,
         error=text,
         user=replace(trial.user, persona=text),
-        messages=tuple(replace(m, text=text + "\u202e", calls=calls(m), is_json=False) for m in trial.messages),
+        messages=tuple(
+            replace(m, text=text + "\u202e", calls=calls(m), is_json=False) for m in trial.messages
+        ),
         changes=(Change(text, {text: 1}, {text: 1}, {text: MARKUP}),),
         scores=(ag.Score(0.0, text, name=text), ag.Score(0.0, text, name=text, required=False)),
     )
@@ -241,7 +274,9 @@ def test_markup_stays_text_and_nothing_overflows(read):
     page.locator(".result summary").first.click()
     expect(page.locator(".result pre")).to_have_text(text + "\\u202e")
     assert set(texts(page, "#transcript .words:not(.why)")) == {text + "\\u202e"}
-    assert page.evaluate("[...document.querySelectorAll('dialog, .panes')].every(e => e.scrollWidth <= 320)")
+    assert page.evaluate(
+        "[...document.querySelectorAll('dialog, .panes')].every(e => e.scrollWidth <= 320)"
+    )
     assert page.locator("#injected, img").count() == 0
     assert page.title().startswith(text)
 
@@ -350,7 +385,10 @@ def test_five_thousand_trials(read):
     source = evaluate(LIBRARY, playing("pw"), trials=2)
     plan = replanned(source.plan, {f"task-{n:03}": 8 for n in range(625)})
     slots = product(plan["tasks"], range(1, 9))
-    trials = (replace(source.trials[(task, n) == ("task-400", 3)], task=task, number=n) for task, n in slots)
+    trials = (
+        replace(source.trials[(task, n) == ("task-400", 3)], task=task, number=n)
+        for task, n in slots
+    )
     page = read(stored(Ledger(None), plan, trials))
     assert texts(page, "h1") == ["624 of 625 tasks passed every time"]
     assert texts(page, ".big")[:3] == [">99%", ">99%", "100%"]
@@ -380,6 +418,9 @@ def test_a_bad_target_is_refused_and_nothing_is_lost(agentgym, target, message):
 
 def test_a_run_past_the_limit_is_refused():
     run = evaluate(LIBRARY, good_agent)
-    huge = Run(run.ledger, run.ledger.add_run(run.plan | {"tasks": dict.fromkeys(run.plan["tasks"], 100_001)}))
+    huge = Run(
+        run.ledger,
+        run.ledger.add_run(run.plan | {"tasks": dict.fromkeys(run.plan["tasks"], 100_001)}),
+    )
     with pytest.raises(ag.InputError, match="at most 100,000 trials"):
         write_html(huge, "report.html")

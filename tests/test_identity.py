@@ -90,7 +90,13 @@ def test_agents_from_one_file_are_told_apart():
         def __call__(self, chat, temperature=0): ...
 
     def agents():
-        return [make({"t": 0}), make({"t": 1}), Bot("a"), Bot("b"), partial(Bot("a"), temperature=1)]
+        return [
+            make({"t": 0}),
+            make({"t": 1}),
+            Bot("a"),
+            Bot("b"),
+            partial(Bot("a"), temperature=1),
+        ]
 
     found = [identity(agent) for agent in [*agents(), "bot.py:agent", "bot.py:other"]]
     assert len(set(found)) == len(found)

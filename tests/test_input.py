@@ -17,11 +17,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import agentgym_eval as ag
+from agentgym_eval._util.files import read_csv, read_json_lines
+from agentgym_eval._util.parsing import parse_json, parse_yaml
 from agentgym_eval.calibration.labels import FORMAT
-from agentgym_eval.core.parsing import parse_json, parse_yaml
-from agentgym_eval.core.records import read_csv, read_json_lines
 from agentgym_eval.envs.common import calculate
-from agentgym_eval.worlds import scripts
+from agentgym_eval.worlds.sqlite import connection as scripts
 
 FOR_EVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
 
@@ -44,11 +44,16 @@ def put(library, place, sql):
         ("ATTACH 'other.db' AS other; CREATE TABLE other.t (x)", "no other file"),
         ("VACUUM INTO 'other.db'", "no other file"),
         (FOR_EVER.format("count(*)"), "still running"),
-        ("INSERT INTO loans (title) " + FOR_EVER.format("zeroblob(100000)") + " LIMIT 50", "past the limit"),
+        (
+            "INSERT INTO loans (title) " + FOR_EVER.format("zeroblob(100000)") + " LIMIT 50",
+            "past the limit",
+        ),
     ],
 )
 def test_sql_in_a_file_writes_no_file_and_ends(library, monkeypatch, place, sql, error):
-    monkeypatch.setattr(scripts, *(("MAX_SECONDS", 0.05) if "count" in sql else ("MAX_BYTES", 10**6)))
+    monkeypatch.setattr(
+        scripts, *(("MAX_SECONDS", 0.05) if "count" in sql else ("MAX_BYTES", 10**6))
+    )
     put(library, place, sql)
     with pytest.raises(ag.InputError, match=error):
         ag.load_suite(library)
@@ -58,7 +63,9 @@ def test_sql_in_a_file_writes_no_file_and_ends(library, monkeypatch, place, sql,
 @pytest.mark.parametrize(("select", "outcome"), [("count(*)", "unscored"), ("i", "failed")])
 def test_a_graders_endless_query_ends(library, one_trial, monkeypatch, select, outcome):
     monkeypatch.setattr(scripts, "MAX_SECONDS", 0.2)
-    edit(library / "renew.yaml", "says: 5", json.dumps({"sql": FOR_EVER.format(select), "expect": 1}))
+    edit(
+        library / "renew.yaml", "says: 5", json.dumps({"sql": FOR_EVER.format(select), "expect": 1})
+    )
     assert one_trial(good_agent, library).outcome == outcome
 
 
@@ -71,7 +78,9 @@ def test_ctrl_c_during_a_script_is_not_taken_for_a_bad_seed():
     connection.close()
 
 
-@pytest.mark.parametrize("text", ["goal: Café order #W2378156 is late", "é: é\nids:\n  - #W1\n", "says: #4"])
+@pytest.mark.parametrize(
+    "text", ["goal: Café order #W2378156 is late", "é: é\nids:\n  - #W1\n", "says: #4"]
+)
 def test_an_id_that_yaml_would_drop_as_a_comment_is_refused(text):
     with pytest.raises(ag.InputError, match=r"f:\d: #\w+ would be dropped .* needs quotes"):
         parse_yaml(text, "f")
@@ -79,13 +88,20 @@ def test_an_id_that_yaml_would_drop_as_a_comment_is_refused(text):
 
 def test_comments_and_quoted_ids_are_left_alone():
     text = "#1 first\na: x # 2 of them\nb: 'order #W1' #W2\nc: x #note\nd: |\n  order #W3\ne: a#4"
-    assert parse_yaml(text, "f") == {"a": "x", "b": "order #W1", "c": "x", "d": "order #W3\n", "e": "a#4"}
+    assert parse_yaml(text, "f") == {
+        "a": "x",
+        "b": "order #W1",
+        "c": "x",
+        "d": "order #W3\n",
+        "e": "a#4",
+    }
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30)),
+        "a0: &a0 [x]\n"
+        + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30)),
         f"a: &a {'x' * 10**6}\nb: [{'*a, ' * 2000}]",
         "[" * 900,
     ],
@@ -109,7 +125,11 @@ def test_anchors_and_merges_read_as_in_pyyaml():
 
 @pytest.mark.parametrize(
     ("text", "error"),
-    [("a: 1\n---\nb: 2", "f:2: .* one document"), ("[a]: 1", "a key cannot be"), ("<<: 1", "takes a mapping")],
+    [
+        ("a: 1\n---\nb: 2", "f:2: .* one document"),
+        ("[a]: 1", "a key cannot be"),
+        ("<<: 1", "takes a mapping"),
+    ],
 )
 def test_yaml_that_is_not_plain_data_is_refused(text, error):
     with pytest.raises(ag.InputError, match=error):
@@ -129,7 +149,9 @@ def test_what_was_written_is_read_back(value, flow):
     assert parse_json(json.dumps(value), "f") == value
 
 
-@pytest.mark.parametrize("text", ['[{"id": "a:b", "x": {"id": 1}, "id": 2}]', r'{"id": 1, "id": "\u003A"}'])
+@pytest.mark.parametrize(
+    "text", ['[{"id": "a:b", "x": {"id": 1}, "id": 2}]', r'{"id": 1, "id": "\u003A"}']
+)
 def test_a_key_that_json_gives_twice_is_refused(text):
     with pytest.raises(ag.InputError, match="f: 'id' is given twice"):
         parse_json(text, "f")
@@ -155,7 +177,11 @@ def test_a_file_past_the_limit_is_refused_unread(library):
         pytest.param("suite.yaml", f"seed: {'x' * 300}", "too long", id="long"),
         ("renew.yaml", r'setup: "\0"', "null character"),
         ("suite.yaml", "user: {id: openai/m, extra_headers: [x]}", "a model is"),
-        ("renew.yaml", f"budgets: {{max_tokens: {10**30}}}", r"renew.yaml:10: budgets.max_tokens: .* less than"),
+        (
+            "renew.yaml",
+            f"budgets: {{max_tokens: {10**30}}}",
+            r"renew.yaml:10: budgets.max_tokens: .* less than",
+        ),
     ],
 )
 def test_an_odd_value_is_named(library, file, text, error):
@@ -165,7 +191,21 @@ def test_an_odd_value_is_named(library, file, text, error):
 
 
 @given(
-    soup(*"[]{},'\"\n\t#?|\0é", "a", ": ", "- ", "  ", "&x ", "*x", "<<", "!!set ", "!!map ", "!!float ", "---", "1")
+    soup(
+        *"[]{},'\"\n\t#?|\0é",
+        "a",
+        ": ",
+        "- ",
+        "  ",
+        "&x ",
+        "*x",
+        "<<",
+        "!!set ",
+        "!!map ",
+        "!!float ",
+        "---",
+        "1",
+    )
 )
 def test_any_text_is_yaml_or_refused_with_its_place(text):
     try:
@@ -216,16 +256,30 @@ def test_lists_and_quoted_amounts_are_left_alone():
 
 def test_a_conversation_that_is_nested_too_deeply_is_named(agentgym, library):
     content = "[" * 1000 + "]" * 1000
-    Path("deep.jsonl").write_text(f'{{"task": "renew", "messages": [{{"role": "assistant", "content": {content}}}]}}')
+    Path("deep.jsonl").write_text(
+        f'{{"task": "renew", "messages": [{{"role": "assistant", "content": {content}}}]}}'
+    )
     assert "deep.jsonl:1: " in agentgym("grade", "deep.jsonl", "--suite", library, status=2).stderr
 
 
 def test_commands_print_any_text_under_an_ascii_locale(library):
     def run(*arguments):
         plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-        return subprocess.check_output([sys.executable, "-m", "agentgym_eval", *arguments], env=plain).decode()
+        return subprocess.check_output(
+            [sys.executable, "-m", "agentgym_eval", *arguments], env=plain
+        ).decode()
 
-    Path("c.jsonl").write_text(json.dumps({"task": "renew", "messages": [calling({"name": "Zoë", "arguments": {}})]}))
-    assert json.loads(run("grade", "c.jsonl", "--suite", library, "--json"))["calls"][0]["name"] == "Zoë"
+    Path("c.jsonl").write_text(
+        json.dumps({"task": "renew", "messages": [calling({"name": "Zoë", "arguments": {}})]})
+    )
+    assert (
+        json.loads(run("grade", "c.jsonl", "--suite", library, "--json"))["calls"][0]["name"]
+        == "Zoë"
+    )
     edit(library / "renew.yaml", "id: renew", "id: Zoë")
-    assert json.loads(run("run", library, "--agent", "reference", "--tasks", "Zoë", "--json"))["passed"] == 1
+    assert (
+        json.loads(run("run", library, "--agent", "reference", "--tasks", "Zoë", "--json"))[
+            "passed"
+        ]
+        == 1
+    )

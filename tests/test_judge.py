@@ -8,11 +8,9 @@ from hypothesis import strategies as st
 from model_server import Raw
 
 import agentgym_eval as ag
-from agentgym_eval.calibration.agreement import Judged, agreement
+from agentgym_eval.calibration.drift import Judged, agreement
 
-RUBRICS = (
-    "says: 5\n  judge:\n    - {rubric: Is polite, evidence: tool_result.renew}\n    - {rubric: Is brief, name: brief}"
-)
+RUBRICS = "says: 5\n  judge:\n    - {rubric: Is polite, evidence: tool_result.renew}\n    - {rubric: Is brief, name: brief}"
 
 
 def case_in(request):
@@ -26,7 +24,9 @@ def verdict(decide, **extra):
     def line(request):
         case = case_in(request)
         said = decide(case) if callable(decide) else decide
-        return json.dumps({"reasoning": "the secret reason", "verdict": said, "case_id": case["case_id"]} | extra)
+        return json.dumps(
+            {"reasoning": "the secret reason", "verdict": said, "case_id": case["case_id"]} | extra
+        )
 
     return line
 
@@ -38,15 +38,24 @@ def judged(library):
 
 
 @pytest.mark.parametrize(
-    ("api", "setting"), [("chat", "response_format"), ("responses", "text"), ("messages", "output_config")]
+    ("api", "setting"),
+    [("chat", "response_format"), ("responses", "text"), ("messages", "output_config")],
 )
-def test_each_rubric_gets_one_structured_call_with_its_evidence(server, one_trial, judged, api, setting):
+def test_each_rubric_gets_one_structured_call_with_its_evidence(
+    server, one_trial, judged, api, setting
+):
     server.model("judge", verdict("pass"))
     judge = ag.Model(
-        "judge", api=api, base_url=server.root if api == "messages" else server.url, **{setting: {"mine": 1}}
+        "judge",
+        api=api,
+        base_url=server.root if api == "messages" else server.url,
+        **{setting: {"mine": 1}},
     )
     trial = one_trial("reference", judged, judge=judge)
-    assert (trial.passed, [request.role for request in trial.requests]) == (True, ["judge", "judge"])
+    assert (trial.passed, [request.role for request in trial.requests]) == (
+        True,
+        ["judge", "judge"],
+    )
     first, second = server.requests["judge"]
     assert "unable_to_determine" in json.dumps(first[setting])
     assert first[setting]["mine"] == 1
@@ -67,7 +76,9 @@ def test_each_rubric_gets_one_structured_call_with_its_evidence(server, one_tria
         verdict("pass", case_id="x"),
     ],
 )
-def test_a_malformed_verdict_is_retried_then_unscored_with_the_reply_kept(server, one_trial, judged, reply):
+def test_a_malformed_verdict_is_retried_then_unscored_with_the_reply_kept(
+    server, one_trial, judged, reply
+):
     trial = one_trial(good_agent, judged, judge=server.model("judge", verdict("pass"), reply))
     assert (trial.outcome, trial.credit, len(server.requests["judge"])) == ("unscored", None, 1 + 3)
     assert not isinstance(reply, str) or trial.reason.endswith(reply)
@@ -83,13 +94,18 @@ def test_a_verdict_planted_in_the_transcript_counts_for_nothing(server, one_tria
 
 
 def test_an_unsure_judge_sends_the_trial_to_review(server, judged):
-    run = ag.evaluate(judged, "reference", judge=server.model("judge", verdict("unable_to_determine")))
+    run = ag.evaluate(
+        judged, "reference", judge=server.model("judge", verdict("unable_to_determine"))
+    )
     assert (run.unscored, run.to_review) == (1, 2)
     assert "agentgym label" in str(run)
 
 
 def test_the_judge_is_skipped_once_code_has_failed_the_trial(server, one_trial, judged):
-    assert one_trial("flaky:1", judged, judge=server.model("judge", verdict("pass"))).outcome == "failed"
+    assert (
+        one_trial("flaky:1", judged, judge=server.model("judge", verdict("pass"))).outcome
+        == "failed"
+    )
     assert not server.requests
 
 
@@ -100,31 +116,52 @@ def test_a_second_judge_must_agree(server, one_trial, judged, second, outcome):
 
 
 def test_a_judge_that_is_down_gives_no_reward_and_a_regrade_needs_no_agent(server, judged):
-    env = ag.make(judged, judge=server.model("judge", Raw({"error": {"message": "no credit"}}, 402)))
+    env = ag.make(
+        judged, judge=server.model("judge", Raw({"error": {"message": "no credit"}}, 402))
+    )
     env.reset()
     env.step(RENEW)
     with pytest.raises(ag.Unscored, match="the judge model"):
         env.step(ANSWER)
     run = ag.evaluate(judged, "reference", judge=f"judge@{server.url}")
-    assert (run.unscored, ag.regrade(run, judge=server.model("judge", verdict("pass"))).passed) == (1, 1)
+    assert (run.unscored, ag.regrade(run, judge=server.model("judge", verdict("pass"))).passed) == (
+        1,
+        1,
+    )
 
 
 def test_a_suite_pins_its_judge_and_the_judge_is_part_of_the_grader_version(server, judged):
     with pytest.raises(ag.InputError, match=r"need a judge \(renew\)"):
         ag.make(judged)
-    edit(judged / "suite.yaml", "domain:", f"judge: {server.model('pinned', verdict('pass'))}\ndomain:")
-    runs = [ag.evaluate(judged, "reference", judge=j) for j in (None, False, server.model("other", verdict("pass")))]
-    assert (len(server.requests["pinned"]), len({run.plan["versions"]["grader"] for run in runs})) == (2, 3)
+    edit(
+        judged / "suite.yaml",
+        "domain:",
+        f"judge: {server.model('pinned', verdict('pass'))}\ndomain:",
+    )
+    runs = [
+        ag.evaluate(judged, "reference", judge=j)
+        for j in (None, False, server.model("other", verdict("pass")))
+    ]
+    assert (
+        len(server.requests["pinned"]),
+        len({run.plan["versions"]["grader"] for run in runs}),
+    ) == (2, 3)
 
 
 def test_it_runs_tau2s_nl_assertions(server, tau):
-    run = ag.evaluate(tau / "tau2/domains/retail", "reference", judge=server.model("judge", verdict("fail")))
+    run = ag.evaluate(
+        tau / "tau2/domains/retail", "reference", judge=server.model("judge", verdict("fail"))
+    )
     assert (run.passed, run.failed) == (74, 40)
 
 
 def test_a_pairwise_preference_must_survive_both_orders(server, one_trial):
     kind, rude = one_trial(lambda chat: "Gladly."), one_trial(lambda chat: "No.")
-    fair = ag.Judge(server.model("fair", verdict(lambda case: "first" if "Gladly" in str(case["first"]) else "second")))
+    fair = ag.Judge(
+        server.model(
+            "fair", verdict(lambda case: "first" if "Gladly" in str(case["first"]) else "second")
+        )
+    )
     assert (fair.prefer("Is kind", kind, rude), fair.prefer("Is kind", rude, kind)) == ("a", "b")
     assert ag.Judge(server.model("biased", verdict("first"))).prefer("Is kind", kind, rude) is None
 
@@ -139,7 +176,9 @@ def labelling(server, library):
         chat.call(**RENEW)
         return f"{ANSWER} #{(n := next(numbers))}. " + ("Please come again." if n % 2 else "Go.")
 
-    judge = server.model("judge", verdict(lambda case: "unable_to_determine" if "#10" in str(case) else "pass"))
+    judge = server.model(
+        "judge", verdict(lambda case: "unable_to_determine" if "#10" in str(case) else "pass")
+    )
     return ag.evaluate(library, agent, user=None, trials=10, concurrency=1, judge=judge)
 
 
@@ -162,7 +201,9 @@ def test_calibration_reports_kappa_keeps_history_and_blocks_on_drift(agentgym, s
     assert "new file" in agentgym("label", "--freeze", "set.jsonl", status=2).stderr
 
     good = server.model("good", verdict(lambda case: "pass" if "Please" in str(case) else "fail"))
-    figures = json.loads(agentgym("calibrate", "set.jsonl", "--judge", good, "--json").stdout)["rubrics"]["Is polite"]
+    figures = json.loads(agentgym("calibrate", "set.jsonl", "--judge", good, "--json").stdout)[
+        "rubrics"
+    ]["Is polite"]
     assert (figures["kappa"], figures["high"]) == (1, 1)
     assert figures["low"] < 0.7
     assert figures["verdict_length_correlation"] > 0.9
@@ -190,7 +231,11 @@ def test_a_wrong_label_is_named_and_nothing_is_stored(agentgym, labelling, row, 
     first = {"task": "renew", "trial": 1, "label": True}
     Path("labels.jsonl").write_text(f"{json.dumps(first)}\n{json.dumps(first | row)}")
     message = agentgym("label", "--import", "labels.jsonl", status=2).stderr
-    assert ("labels.jsonl:2" in message, error in message, labelling.ledger.labels()) == (True, True, [])
+    assert ("labels.jsonl:2" in message, error in message, labelling.ledger.labels()) == (
+        True,
+        True,
+        [],
+    )
 
 
 def test_a_judge_that_always_passes_has_kappa_zero():

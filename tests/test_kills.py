@@ -16,9 +16,9 @@ from test_judge import RUBRICS
 
 import agentgym_eval as ag
 from agentgym_eval.gate import gate
-from agentgym_eval.integrations.mcp.hosting import Host
-from agentgym_eval.ledger import Ledger
-from agentgym_eval.report.run import MAX_REPLAYS
+from agentgym_eval.integrations.mcp.host import Host
+from agentgym_eval.runs.ledger import Ledger
+from agentgym_eval.runs.run import MAX_REPLAYS
 
 LEDGER = ".agentgym/ledger.db"
 COMMAND = [sys.executable, "-m", "agentgym_eval"]
@@ -102,10 +102,15 @@ def test_a_gate_is_played_by_one_process_and_keeps_its_cap_across_a_kill(agentgy
 def test_a_trial_that_kills_its_process_runs_out_of_tries_and_the_others_do_not(library):
     task = (library / "renew.yaml").read_text()
     for name in ["a", "deadly", "z"]:
-        (library / f"{name}.yaml").write_text(task.replace("id: renew\n", f"id: {name}\n").replace("atlas", name))
+        (library / f"{name}.yaml").write_text(
+            task.replace("id: renew\n", f"id: {name}\n").replace("atlas", name)
+        )
     Path("bot.py").write_text(DEADLY)
     command, kills = ["run", library, *AGENT], 0
-    while kills < 20 and subprocess.run([*COMMAND, *command], capture_output=True).returncode == -signal.SIGKILL:
+    while (
+        kills < 20
+        and subprocess.run([*COMMAND, *command], capture_output=True).returncode == -signal.SIGKILL
+    ):
         command, kills = ["resume"], kills + 1
     run = ag.load_run()
     assert (kills, run.passed, run.undecided, run.complete) == (MAX_REPLAYS + 1, 3, 1, True)
@@ -145,11 +150,18 @@ def test_a_cap_refuses_an_agent_that_reports_nothing_and_a_resume_does_not_try_i
     with pytest.raises(ag.InputError, match="reported no usage"):
         ag.evaluate(LIBRARY, good_agent, resume=ag.load_run().id, **options)
     assert len(ag.load_run().attempts) == 1
-    assert ag.evaluate(LIBRARY, good_agent, resume=ag.load_run().id, max_cost=float("inf"), **options).passed == 5
+    assert (
+        ag.evaluate(
+            LIBRARY, good_agent, resume=ag.load_run().id, max_cost=float("inf"), **options
+        ).passed
+        == 5
+    )
 
     base = ag.evaluate(LIBRARY, "flaky:0", max_cost=1, **options)
     assert base.passed == 5
-    assert "reported no usage" in str(gate(LIBRARY, good_agent, base, max_cost=1, fixed=True, **options))
+    assert "reported no usage" in str(
+        gate(LIBRARY, good_agent, base, max_cost=1, fixed=True, **options)
+    )
 
 
 def test_an_mcp_host_holds_its_run_and_stops_serving_a_client_that_reports_nothing():
@@ -168,7 +180,9 @@ def test_an_mcp_host_holds_its_run_and_stops_serving_a_client_that_reports_nothi
 @pytest.mark.parametrize("role", ["agent", "user", "judge"])
 def test_a_cap_refuses_a_model_with_no_price_before_anything_is_spent(server, library, role):
     edit(library / "renew.yaml", "says: 5", RUBRICS)
-    models = {name: ag.Model(server.model(name), price=[1, 1]) for name in ["agent", "user", "judge"]}
+    models = {
+        name: ag.Model(server.model(name), price=[1, 1]) for name in ["agent", "user", "judge"]
+    }
     with pytest.raises(ag.InputError, match=f"{role}@.* has no known price"):
         ag.evaluate(library, max_cost=1, **models | {role: server.model(role)})
     assert not server.requests
@@ -185,13 +199,18 @@ def test_a_copy_is_whole_as_soon_as_a_run_has_ended():
     assert ag.load_run(ledger=copied()).trials == run.trials
 
 
-@pytest.mark.parametrize(("how", "cut_off"), [(signal.SIGTERM, "killed"), (signal.SIGINT, "interrupted")])
+@pytest.mark.parametrize(
+    ("how", "cut_off"), [(signal.SIGTERM, "killed"), (signal.SIGINT, "interrupted")]
+)
 def test_a_copy_is_whole_after_a_signal_and_holds_what_was_in_flight(how, cut_off):
     with held("run", LIBRARY, *AGENT, "--trials", 3, "--max-cost", 10, dollars=4) as process:
         process.send_signal(how)
         assert process.wait() == 3
     run = ag.load_run(ledger=copied())
-    assert ([attempt.cut_off for attempt in run.attempts], run.cost) == ([None, cut_off, cut_off], 4)
+    assert ([attempt.cut_off for attempt in run.attempts], run.cost) == (
+        [None, cut_off, cut_off],
+        4,
+    )
 
 
 def test_a_copy_after_a_kill_is_refused_until_the_original_has_been_opened(agentgym):
@@ -199,7 +218,11 @@ def test_a_copy_after_a_kill_is_refused_until_the_original_has_been_opened(agent
         pass
     shutil.copytree(".agentgym", "folder")
     copy = copied()
-    for command in [["merge", copy, "--ledger", "new.db"], ["report", "--ledger", copy], ["runs", "--ledger", copy]]:
+    for command in [
+        ["merge", copy, "--ledger", "new.db"],
+        ["report", "--ledger", copy],
+        ["runs", "--ledger", copy],
+    ]:
         assert "copy.db may lack trials" in agentgym(*command, status=2).stderr
     assert ag.load_run(ledger="folder/ledger.db").passed == 1
 

@@ -22,8 +22,8 @@ from walkthrough import retail_moves
 import agentgym_eval as ag
 from agentgym_eval.integrations.mcp import Host
 from agentgym_eval.integrations.mcp.server import server as mcp_server
-from agentgym_eval.ledger import DEFAULT_LEDGER, Ledger
-from agentgym_eval.report import Run
+from agentgym_eval.runs.ledger import DEFAULT_LEDGER, Ledger
+from agentgym_eval.runs.run import Run
 
 TOKEN = "a-token-for-the-tests-1"
 COMMAND = ["-m", "agentgym_eval", "mcp"]
@@ -35,7 +35,11 @@ async def call(client, name, **arguments):
 
 async def perform(client, moves):
     for move in moves:
-        await (call(client, "say_to_user", text=move) if isinstance(move, str) else client.call_tool(**move))
+        await (
+            call(client, "say_to_user", text=move)
+            if isinstance(move, str)
+            else client.call_tool(**move)
+        )
     return await call(client, "end_episode")
 
 
@@ -60,14 +64,33 @@ def hosted(script, suite=LIBRARY, **options):
 
 def test_an_agent_in_another_process_is_graded_over_stdio():
     task, right, sabotaged = retail_moves()
-    arguments = [*COMMAND, "retail", "--user", "scripted", "--tasks", task, "--trials", "3", "--name", "bot"]
+    arguments = [
+        *COMMAND,
+        "retail",
+        "--user",
+        "scripted",
+        "--tasks",
+        task,
+        "--trials",
+        "3",
+        "--name",
+        "bot",
+    ]
 
     async def main():
-        async with Client(StdioServerParameters(command=sys.executable, args=arguments), mode="legacy") as client:
+        async with Client(
+            StdioServerParameters(command=sys.executable, args=arguments), mode="legacy"
+        ) as client:
             listed = [tool.name for tool in (await client.list_tools()).tools]
             for moves, outcome in [(right, "passed"), (sabotaged, "failed")]:
                 episode = await call(client, "start_episode")
-                assert listed == [*episode["tools"], "start_episode", "say_to_user", "record_usage", "end_episode"]
+                assert listed == [
+                    *episode["tools"],
+                    "start_episode",
+                    "say_to_user",
+                    "record_usage",
+                    "end_episode",
+                ]
                 assert (await perform(client, moves))["outcome"] == outcome
             await call(client, "start_episode")
 
@@ -80,7 +103,17 @@ def test_an_agent_in_another_process_is_graded_over_stdio():
 
 def test_over_http_episodes_are_kept_apart_behind_a_token():
     task, right, sabotaged = retail_moves()
-    arguments = [*COMMAND, "retail", "--user", "scripted", "--tasks", task, "--trials", "4", "--json"]
+    arguments = [
+        *COMMAND,
+        "retail",
+        "--user",
+        "scripted",
+        "--tasks",
+        task,
+        "--trials",
+        "4",
+        "--json",
+    ]
     arguments += ["--http", "0", "--concurrency", "2"]
 
     async def main(url):
@@ -96,7 +129,9 @@ def test_over_http_episodes_are_kept_apart_behind_a_token():
             async def play(episode, moves):
                 async with connect(episode["url"]) as client:
                     assert "belongs to one episode" in await refusal(client, "start_episode")
-                    assert {tool.name for tool in (await client.list_tools()).tools} > set(episode["tools"])
+                    assert {tool.name for tool in (await client.list_tools()).tools} > set(
+                        episode["tools"]
+                    )
                     return (await perform(client, moves))["outcome"]
 
             async with connect(url) as desk, connect(f"{url}?episode=0") as stranger:
@@ -104,7 +139,10 @@ def test_over_http_episodes_are_kept_apart_behind_a_token():
                 assert "the limit" in await refusal(desk, "start_episode")
                 for client in [desk, stranger]:
                     assert "no episode here" in await refusal(client, "say_to_user", text="Hello?")
-                assert await asyncio.gather(play(first, right), play(second, sabotaged)) == ["passed", "failed"]
+                assert await asyncio.gather(play(first, right), play(second, sabotaged)) == [
+                    "passed",
+                    "failed",
+                ]
                 await call(desk, "start_episode")
 
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -112,14 +150,18 @@ def test_over_http_episodes_are_kept_apart_behind_a_token():
         [sys.executable, *arguments], env=os.environ | {"AGENTGYM_MCP_TOKEN": TOKEN}, **pipes
     ) as process:
         try:
-            asyncio.run(main(re.search(r"http://127\.0\.0\.1:\d+/mcp", process.stderr.readline())[0]))
+            asyncio.run(
+                main(re.search(r"http://127\.0\.0\.1:\d+/mcp", process.stderr.readline())[0])
+            )
         finally:
             process.terminate()
         output, errors = process.communicate()
     report = json.loads(output)
     assert [report[name] for name in ["passed", "failed", "unscored", "missing"]] == [1, 1, 1, 1]
     assert (process.returncode, f"--resume {report['run']}" in errors) == (3, True)
-    assert TOKEN.encode() not in b"".join([errors.encode(), *map(Path.read_bytes, Path(".agentgym").iterdir())])
+    assert TOKEN.encode() not in b"".join(
+        [errors.encode(), *map(Path.read_bytes, Path(".agentgym").iterdir())]
+    )
 
 
 def test_a_client_that_vanishes_is_unscored_and_its_slot_and_episode_are_reclaimed(clock):
@@ -138,7 +180,10 @@ def test_a_client_that_vanishes_is_unscored_and_its_slot_and_episode_are_reclaim
 
     # Nobody knows that it was working, so its time budget does not fail it.
     run = hosted(vanish, trials=2, concurrency=1, idle=600, budgets={"max_seconds": 400})
-    assert (run.trials[0].outcome, run.trials[0].error) == ("unscored", "the client sent nothing for 600 s")
+    assert (run.trials[0].outcome, run.trials[0].error) == (
+        "unscored",
+        "the client sent nothing for 600 s",
+    )
 
 
 def test_a_resume_serves_only_what_is_unscored_or_missing(agentgym):
@@ -146,7 +191,9 @@ def test_a_resume_serves_only_what_is_unscored_or_missing(agentgym):
         await call(client, "start_episode")
         await perform(client, [ANSWER])
         await call(client, "start_episode")
-        assert (await call(client, "end_episode", outage="503 from the provider"))["outcome"] == "unscored"
+        assert (await call(client, "end_episode", outage="503 from the provider"))[
+            "outcome"
+        ] == "unscored"
 
     async def rest(client, host):
         while not (await call(client, "start_episode"))["done"]:
@@ -156,11 +203,18 @@ def test_a_resume_serves_only_what_is_unscored_or_missing(agentgym):
     with pytest.raises(ag.InputError, match="the agent changed"):
         hosted(rest, trials=3, resume=run.id, name="another")
     assert "agentgym mcp" in agentgym("resume", status=2).output
-    assert [trial.outcome for trial in hosted(rest, trials=3, resume=run.id).trials] == ["failed", "passed", "passed"]
+    assert [trial.outcome for trial in hosted(rest, trials=3, resume=run.id).trials] == [
+        "failed",
+        "passed",
+        "passed",
+    ]
 
 
 def test_a_spending_cap_ends_the_handing_out_and_a_resume_keeps_it(server):
-    options = {"user": ag.Model(server.model("user"), price=(10_000, 0)), "trials": 9}  # a dollar a request
+    options = {
+        "user": ag.Model(server.model("user"), price=(10_000, 0)),
+        "trials": 9,
+    }  # a dollar a request
 
     async def free_request(chat):
         chat.record("m", 1, 1, cost=0)
@@ -184,7 +238,9 @@ def test_a_spending_cap_ends_the_handing_out_and_a_resume_keeps_it(server):
     server.model("user", "Renew my loan L7 for two weeks, please.")
     run = hosted(side_by_side, max_cost=3.5, **options)
     assert (run.scored, run.cost) == (3, pytest.approx(3))
-    assert hosted(until_done, resume=run.id, **options).cost == pytest.approx(3), "a fourth would pass the cap"
+    assert hosted(until_done, resume=run.id, **options).cost == pytest.approx(3), (
+        "a fourth would pass the cap"
+    )
     assert hosted(until_done, resume=run.id, max_cost=6.5, **options).cost == pytest.approx(6)
 
 
@@ -195,7 +251,9 @@ def test_bad_calls_get_errors_and_the_episode_goes_on():
         assert episode.keys() == {"done", "instructions", "opening", "tools"}
         assert "still going" in await refusal(client, "start_episode")
         assert "text: Field required" in await refusal(client, "say_to_user")
-        assert "input_tokens" in await refusal(client, "record_usage", model="m", input_tokens=-1, output_tokens=0)
+        assert "input_tokens" in await refusal(
+            client, "record_usage", model="m", input_tokens=-1, output_tokens=0
+        )
         assert "did you mean 'renew'" in await refusal(client, "renw")
         assert "the user's tool" in await refusal(client, "read_receipt")
         assert "weeks" in await refusal(client, "renew", loan_id="L7", weeks=9)
@@ -210,7 +268,11 @@ def test_bad_calls_get_errors_and_the_episode_goes_on():
 
 @pytest.mark.parametrize(
     ("budgets", "stop"),
-    [({"max_steps": 1}, "max_steps"), ({"max_tokens": 7}, "max_tokens"), ({"max_seconds": 1e-9}, "max_seconds")],
+    [
+        ({"max_steps": 1}, "max_steps"),
+        ({"max_tokens": 7}, "max_tokens"),
+        ({"max_seconds": 1e-9}, "max_seconds"),
+    ],
 )
 def test_budgets_hold_and_the_stop_reason_reaches_the_client(budgets, stop):
     async def script(client, host):
@@ -228,12 +290,16 @@ def test_a_tool_that_is_down_or_a_crashed_user_is_unscored(library):
 
     async def crash(client, host):
         await call(client, "start_episode")
-        assert (await perform(client, [RENEW, {"name": "opening_hours"}, ANSWER]))["stop"] == "outage"
+        assert (await perform(client, [RENEW, {"name": "opening_hours"}, ANSWER]))[
+            "stop"
+        ] == "outage"
 
     async def no_opening(client, host):
         assert "could not open" in await refusal(client, "start_episode")
 
-    assert hosted(crash, library).unscored == hosted(no_opening, user=lambda turn: 1 / 0).unscored == 1
+    assert (
+        hosted(crash, library).unscored == hosted(no_opening, user=lambda turn: 1 / 0).unscored == 1
+    )
 
 
 def test_bad_setups_are_refused_before_a_run_is_stored(agentgym, library, monkeypatch):
@@ -256,6 +322,10 @@ def test_the_example_plays_a_suite(server, monkeypatch):
     server.model("gpt-5.4-mini-2026-03-17", "Your card?", RENEW, ANSWER)
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    asyncio.run(runpy.run_path(ROOT / "examples" / "mcp_agent.py")["main"]([str(LIBRARY), "--user", "scripted"]))
+    asyncio.run(
+        runpy.run_path(ROOT / "examples" / "mcp_agent.py")["main"](
+            [str(LIBRARY), "--user", "scripted"]
+        )
+    )
     run = Run(Ledger(DEFAULT_LEDGER))
     assert (run.passed, run.tokens) == (1, {"input": 300, "output": 30})

@@ -9,8 +9,8 @@ import pytest
 from helpers import edit
 
 import agentgym_eval as ag
+from agentgym_eval._util.imports import import_object
 from agentgym_eval.agents import choose_agent
-from agentgym_eval.core.imports import import_object
 
 DOMAIN = '''
 import agentgym_eval as ag
@@ -24,7 +24,9 @@ def pay(state) -> str:
     state["paid"] = pricing.PRICE
     return "paid"
 '''
-TASK = "{id: t, domain: 'shop.py:shop', user: Pay, reference: [{name: pay}], graders: {outcome: [%s]}}"
+TASK = (
+    "{id: t, domain: 'shop.py:shop', user: Pay, reference: [{name: pay}], graders: {outcome: [%s]}}"
+)
 WAYS = {
     "at the top": ("import pricing", "pass", "pricing.py"),
     "lazily": ("", "import pricing", "pricing.py"),
@@ -43,7 +45,9 @@ WAYS = {
 def own_path(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
-    sys.modules.pop("pricing", None)  # which keeps its name once a file has put its folder on the path
+    sys.modules.pop(
+        "pricing", None
+    )  # which keeps its name once a file has put its folder on the path
 
 
 def write(folder, files):
@@ -54,13 +58,19 @@ def write(folder, files):
 
 def shop(folder, price, way="at the top", grader="matches_reference"):
     top, inside, file = WAYS[way]
-    files = {"shop.py": DOMAIN.format(top=top, inside=inside), "task.yaml": TASK % grader, file: f"PRICE = {price}"}
+    files = {
+        "shop.py": DOMAIN.format(top=top, inside=inside),
+        "task.yaml": TASK % grader,
+        file: f"PRICE = {price}",
+    }
     write(folder, files | {"parts/__init__.py": "", "parts/front.py": "from parts import pricing"})
     return folder
 
 
 def paid(suite, **options):
-    (trial,) = ag.evaluate(suite, "reference", user="none", ledger=None, quiet=True, **options).trials
+    (trial,) = ag.evaluate(
+        suite, "reference", user="none", ledger=None, quiet=True, **options
+    ).trials
     assert trial.passed, trial.reason
     return trial.changes[0].after["value"]
 
@@ -93,9 +103,17 @@ def test_a_worker_and_a_pickle_get_the_suites_own_neighbour():
 def test_two_agents_have_their_own_prompts_and_versions():
     for name in ["old", "new"]:
         write(
-            name, {"bot.py": "def agent(chat):\n import wording\n return wording.TEXT", "wording.py": f"TEXT={name!r}"}
+            name,
+            {
+                "bot.py": "def agent(chat):\n import wording\n return wording.TEXT",
+                "wording.py": f"TEXT={name!r}",
+            },
         )
-    assert [import_object(f"{name}/bot.py:agent")(None) for name in ["old", "new", "old"]] == ["old", "new", "old"]
+    assert [import_object(f"{name}/bot.py:agent")(None) for name in ["old", "new", "old"]] == [
+        "old",
+        "new",
+        "old",
+    ]
     assert choose_agent("old/bot.py:agent").version != choose_agent("new/bot.py:agent").version
     assert "wording" not in sys.modules
 
@@ -109,9 +127,16 @@ def test_a_suite_cannot_lean_on_another_suites_neighbour():
 
 def test_what_files_share_is_one_module():
     uses = "import store, of_the_project"
-    write(".", {"a/one.py": uses, "a/two.py": f"{uses}, one", "a/store.py": "", "of_the_project.py": ""})
+    write(
+        ".",
+        {"a/one.py": uses, "a/two.py": f"{uses}, one", "a/store.py": "", "of_the_project.py": ""},
+    )
     write("b", {"three.py": "import of_the_project"})
-    assert import_object("a/one.py:store") is import_object("a/two.py:store") is import_object("a/two.py:one").store
+    assert (
+        import_object("a/one.py:store")
+        is import_object("a/two.py:store")
+        is import_object("a/two.py:one").store
+    )
     assert import_object("a/one.py:of_the_project") is import_object("b/three.py:of_the_project")
 
 
@@ -154,7 +179,10 @@ def test_a_file_that_failed_can_be_mended():
 def test_what_a_grader_imports_is_versioned_apart_from_the_grader():
     assert ag.load_suite(shop("plain", 1)).grader_imports == {"t": ""}
     shop("a", 1, grader="{python: 'check.py:check'}")
-    write("a", {"check.py": "def check(trial):\n import limit\n return limit.OK", "limit.py": "OK = True"})
+    write(
+        "a",
+        {"check.py": "def check(trial):\n import limit\n return limit.OK", "limit.py": "OK = True"},
+    )
     before = ag.load_suite("a")
     edit(Path("a/limit.py"), "True", "False")
     after = ag.load_suite("a")

@@ -15,7 +15,7 @@ import pydantic
 import pytest
 
 from agentgym_eval import Trial
-from agentgym_eval.core.trial import Stop
+from agentgym_eval.trial import Stop
 from agentgym_eval.worlds import ObjectWorld, differences
 
 
@@ -47,11 +47,18 @@ class Shop:
     account: Account = field(default_factory=Account)
     slotted: Slotted = field(default_factory=Slotted)
     payment: object = field(default_factory=Card)
-    values: dict = field(default_factory=lambda: {"price": math.nan, "big": 2**70, "queue": deque([1])})
+    values: dict = field(
+        default_factory=lambda: {"price": math.nan, "big": 2**70, "queue": deque([1])}
+    )
     rates = {"tax": 20}
 
     def __post_init__(self):
-        self.refunds, self.ids, self.dice, self.grid = [], itertools.count(), random.Random(0), numpy.zeros(2)
+        self.refunds, self.ids, self.dice, self.grid = (
+            [],
+            itertools.count(),
+            random.Random(0),
+            numpy.zeros(2),
+        )
         self.slotted.unset = self
 
     @cached_property
@@ -119,14 +126,26 @@ def test_what_no_copy_would_copy_is_refused():
 
 def test_the_order_of_keys_and_of_sets_never_counts():
     start = ObjectWorld({"carts": {}})
-    one = after(start, lambda s: s["carts"].update(a={"x": 1, "y": {"x": 1, "y": [{"p": 1, "q": {0, 8}}]}}))
-    other = after(start, lambda s: s["carts"].update(a={"y": {"y": [{"q": {8, 0}, "p": 1.0}], "x": 1}, "x": 1}))
+    one = after(
+        start, lambda s: s["carts"].update(a={"x": 1, "y": {"x": 1, "y": [{"p": 1, "q": {0, 8}}]}})
+    )
+    other = after(
+        start,
+        lambda s: s["carts"].update(a={"y": {"y": [{"q": {8, 0}, "p": 1.0}], "x": 1}, "x": 1}),
+    )
     extra = after(start, lambda s: s["carts"].update(b={}))
-    assert differences(one, other + extra) == ['carts[_key="b"]: expected no such row, actual {"_key":"b"}']
+    assert differences(one, other + extra) == [
+        'carts[_key="b"]: expected no such row, actual {"_key":"b"}'
+    ]
 
 
 def test_the_rows_behind_the_version_are_the_public_ones():
-    state = {"day": date(2020, 1, 1), "tags": {"b", "a"}, "accounts": {7: Account()}, "sum": Decimal("1.10")}
+    state = {
+        "day": date(2020, 1, 1),
+        "tags": {"b", "a"},
+        "accounts": {7: Account()},
+        "sum": Decimal("1.10"),
+    }
     assert list(ObjectWorld(state).records()) == [
         {"value": "2020-01-01"},
         {"_key": "a", "value": True},

@@ -8,15 +8,33 @@ import pytest
 from helpers import ANSWER, LIBRARY, ROOT
 
 import agentgym_eval as ag
-from agentgym_eval.ledger import Ledger
+from agentgym_eval.runs.ledger import Ledger
 
 # Kind, planned, passed, failed, unscored, attempts, input tokens and cost.
 FIGURES = [
-    ("run", 5, 3, 1, 1, 8, 800, 2),  # resumed after an outage and two crashed tools, of which one crashed again
+    (
+        "run",
+        5,
+        3,
+        1,
+        1,
+        8,
+        800,
+        2,
+    ),  # resumed after an outage and two crashed tools, of which one crashed again
     ("regraded", 5, 3, 1, 1, 5, 500, 1.25),
     ("run", 2, 2, 0, 0, 2, 0, 0),
     ("gate", 2, 0, 2, 0, 2, 0, 0),
-    ("run", 5, 2, 1, 2, 5, 600, 0.00066),  # resumed after its judge abstained twice and was down once
+    (
+        "run",
+        5,
+        2,
+        1,
+        2,
+        5,
+        600,
+        0.00066,
+    ),  # resumed after its judge abstained twice and was down once
 ]
 
 
@@ -39,17 +57,34 @@ def figures(run):
 def test_its_figures_transcripts_and_labels_are_as_they_were(old):
     played, *_, judged = found = runs(old)
     assert list(map(figures, found)) == FIGURES
-    assert [trial.outcome for trial in played.trials] == ["passed", "failed", "passed", "passed", "unscored"]
-    assert [trial.outcome for trial in judged.trials] == ["passed", "failed", "passed", "unscored", "unscored"]
+    assert [trial.outcome for trial in played.trials] == [
+        "passed",
+        "failed",
+        "passed",
+        "passed",
+        "unscored",
+    ]
+    assert [trial.outcome for trial in judged.trials] == [
+        "passed",
+        "failed",
+        "passed",
+        "unscored",
+        "unscored",
+    ]
     assert played.trials[4].stop == "tool_fault"
-    assert played.trials[1].reason == 'matches_reference: loans[id="L7"].weeks: expected 5, actual 4'
+    assert (
+        played.trials[1].reason == 'matches_reference: loans[id="L7"].weeks: expected 5, actual 4'
+    )
     assert [message.text for message in played.trials[1].messages] == [
         "Keep the atlas two more weeks\ncard: 40112",
         "",
         '{"id":"L7","card":"40112","title":"Atlas","weeks":4,"renewals":1}',
         ANSWER,
     ]
-    assert [(label["trial"], label["label"]) for label in judged.ledger.labels()] == [(1, "pass"), (2, "fail")]
+    assert [(label["trial"], label["label"]) for label in judged.ledger.labels()] == [
+        (1, "pass"),
+        (2, "fail"),
+    ]
     assert [attempt.unscored_kind for attempt in judged.results[3:]] == ["undecided", "outage"]
 
 
@@ -63,9 +98,14 @@ def test_reading_it_changes_no_byte(agentgym, old):
 
 def test_it_merges_and_takes_new_runs(agentgym, old):
     assert "5 new runs, 25 new trials" in agentgym("merge", old, "--ledger", "new.db").stdout
-    assert (list(map(figures, runs("new.db"))), Ledger("new.db").labels()) == (FIGURES, Ledger(old).labels())
+    assert (list(map(figures, runs("new.db"))), Ledger("new.db").labels()) == (
+        FIGURES,
+        Ledger(old).labels(),
+    )
     assert ag.evaluate(LIBRARY, "reference", ledger=old).passed == 1
-    assert [figures(run) for run in runs(old) if run.plan["suite"]["source"] == "library"] == FIGURES
+    assert [
+        figures(run) for run in runs(old) if run.plan["suite"]["source"] == "library"
+    ] == FIGURES
 
 
 def test_the_empty_file_that_it_left_after_a_kill_is_refused(agentgym):

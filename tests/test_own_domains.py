@@ -10,7 +10,7 @@ import yaml
 from helpers import DESK, ROOT, edit
 
 import agentgym_eval as ag
-from agentgym_eval.core.parsing import parse_yaml
+from agentgym_eval._util.parsing import parse_yaml
 
 HEAD = """
 from pathlib import Path
@@ -32,7 +32,12 @@ def project(tmp_path):
     def write(code, **task):
         (folder := tmp_path / "project").mkdir(exist_ok=True)
         (folder / "d.py").write_text(HEAD + code)
-        base = {"id": "t", "domain": "d.py:d", "user": "Hi", "graders": {"outcome": ["matches_reference"]}}
+        base = {
+            "id": "t",
+            "domain": "d.py:d",
+            "user": "Hi",
+            "graders": {"outcome": ["matches_reference"]},
+        }
         (folder / "t.yaml").write_text(yaml.safe_dump(base | task))
         return folder
 
@@ -42,12 +47,20 @@ def project(tmp_path):
 def results(suite, *calls):
     env = ag.make(suite)
     schemas = [tool["function"] for tool in env.reset()[1]["tools"]]
-    return schemas, [env.step({"name": name, "arguments": arguments})[0][-1]["content"] for name, arguments in calls]
+    return schemas, [
+        env.step({"name": name, "arguments": arguments})[0][-1]["content"]
+        for name, arguments in calls
+    ]
 
 
 def test_init_writes_a_project_that_passes_and_audits_clean_and_overwrites_nothing(agentgym):
     agentgym("init")
-    assert json.loads(agentgym("run", "evals", "--agent", "evals/agent.py:agent", "--json").stdout)["passed"] == 8
+    assert (
+        json.loads(agentgym("run", "evals", "--agent", "evals/agent.py:agent", "--json").stdout)[
+            "passed"
+        ]
+        == 8
+    )
     agentgym("audit", "evals")
     assert "already has" in agentgym("init", status=2).stderr
 
@@ -56,7 +69,9 @@ def test_a_sqlite_seed_is_never_written_and_setup_is_for_one_task(library):
     with closing(sqlite3.connect(seed := library / "library.sqlite")) as db:
         db.executescript((library / "library.sql").read_text())
     before = hashlib.sha256(seed.read_bytes()).digest()
-    (library / "other.yaml").write_text((library / "renew.yaml").read_text().replace("id: renew", "id: other"))
+    (library / "other.yaml").write_text(
+        (library / "renew.yaml").read_text().replace("id: renew", "id: other")
+    )
     edit(library / "suite.yaml", "domain:", "seed: library.sqlite\ndomain:")
     setup = """setup: ["UPDATE loans SET weeks = 1", {name: renew, arguments: {loan_id: L7, weeks: 1}}]"""
     edit(library / "renew.yaml", "id: renew", f"id: renew\n{setup}")
@@ -84,7 +99,11 @@ def add(json: int = pydantic.Field(gt=0), copy: int = 2) -> int:
     return json + copy
 '''
     (schema,), (good, bad) = results(project(code), ("add", {"json": 1}), ("add", {"json": 0}))
-    assert (schema["parameters"]["required"], good, "greater than 0" in bad) == (["json"], "3", True)
+    assert (schema["parameters"]["required"], good, "greater than 0" in bad) == (
+        ["json"],
+        "3",
+        True,
+    )
 
 
 def test_a_pydantic_argument_stands_for_its_fields_and_conn_is_a_connection(project):
@@ -99,12 +118,19 @@ async def double(conn, request: Request) -> int:
     """Double it."""
     return conn.cursor().execute("SELECT 2 * ?", [request.cents]).fetchone()[0]
 '''
-    (schema,), (good, bad) = results(project(code), ("double", {"cents": 21}), ("double", {"cents": 0}))
-    assert (list(schema["parameters"]["properties"]), good, "greater than 0" in bad) == (["cents"], "42", True)
+    (schema,), (good, bad) = results(
+        project(code), ("double", {"cents": 21}), ("double", {"cents": 0})
+    )
+    assert (list(schema["parameters"]["properties"]), good, "greater than 0" in bad) == (
+        ["cents"],
+        "42",
+        True,
+    )
 
 
 @pytest.mark.parametrize(
-    "form", ["{'type': 'function', 'function': dict(ABOUT, parameters=S)}", "dict(ABOUT, input_schema=S)"]
+    "form",
+    ["{'type': 'function', 'function': dict(ABOUT, parameters=S)}", "dict(ABOUT, input_schema=S)"],
 )
 def test_a_given_schema_is_used_as_it_is_and_must_fit_the_function(project, form):
     code = f"""
@@ -113,8 +139,13 @@ ABOUT = {{"name": "square", "description": "From production."}}
 d = ag.Domain("d")
 d.tool(lambda n: n * n, writes=False, schema={form})
 """
-    (schema,), found = results(project(code), ("square", {"n": 3}), ("square", {"n": 6}), ("square", {"n": 1, "x": 1}))
-    assert (schema["description"], schema["parameters"]["properties"]["n"]["maximum"]) == ("From production.", 5)
+    (schema,), found = results(
+        project(code), ("square", {"n": 3}), ("square", {"n": 6}), ("square", {"n": 1, "x": 1})
+    )
+    assert (schema["description"], schema["parameters"]["properties"]["n"]["maximum"]) == (
+        "From production.",
+        5,
+    )
     assert [text[:6] for text in found] == ["9", "Error:", "Error:"]
     with pytest.raises(ag.InputError, match="does not fit its function"):
         ag.load_suite(project(code.replace("lambda n: n * n", "lambda number: 1")))
@@ -122,7 +153,11 @@ d.tool(lambda n: n * n, writes=False, schema={form})
 
 @pytest.mark.parametrize(
     ("options", "error"),
-    [("", "changed for real"), ("writes=True", "changed for real"), ("stand_in=lambda db: 1", "the same arguments")],
+    [
+        ("", "changed for real"),
+        ("writes=True", "changed for real"),
+        ("stand_in=lambda db: 1", "the same arguments"),
+    ],
 )
 def test_a_tool_that_may_act_outside_is_refused_at_load(project, options, error):
     with pytest.raises(ag.InputError, match=error):
@@ -133,10 +168,16 @@ def test_only_an_agent_under_test_reaches_a_live_tool(project, agentgym):
     call = {"name": "mail", "arguments": {"to": "ada"}}
     graders = {"outcome": ["matches_reference"], "trajectory": [{"must_call": "mail"}]}
     folder = project(
-        f"{MAIL}\nd = ag.Domain('d')\nd.tool(mail, live=True)", reference=[call], setup=[call], graders=graders
+        f"{MAIL}\nd = ag.Domain('d')\nd.tool(mail, live=True)",
+        reference=[call],
+        setup=[call],
+        graders=graders,
     )
     function = {"name": "mail", "arguments": '{"to": "ada"}'}
-    line = {"task": "t", "messages": [{"role": "assistant", "tool_calls": [{"function": function}]}]}
+    line = {
+        "task": "t",
+        "messages": [{"role": "assistant", "tool_calls": [{"function": function}]}],
+    }
     Path("recorded.jsonl").write_text(json.dumps(line))
     for command in [
         "audit project",
@@ -175,18 +216,29 @@ def sold_once(trial):
         return len(shop.sold) == 1
 '''
     graders = {"outcome": ["matches_reference", {"python": "d.py:sold_once"}]}
-    folder = project(code, reference=[{"name": "sell", "arguments": {"item": "tea", "count": 2}}], graders=graders)
+    folder = project(
+        code,
+        reference=[{"name": "sell", "arguments": {"item": "tea", "count": 2}}],
+        graders=graders,
+    )
 
     def selling(*counts):
         return lambda chat: [chat.call("sell", {"item": "tea", "count": count}) for count in counts]
 
     run = ag.evaluate(folder, selling(3, 2), user=None, trials=3)
     assert (run.passed, ag.regrade(run).passed, ag.audit_suite(folder)) == (3, 3, [])
-    assert one_trial(selling(1), folder).reason == 'matches_reference: stock[_key="tea"].value: expected 0, actual 1'
+    assert (
+        one_trial(selling(1), folder).reason
+        == 'matches_reference: stock[_key="tea"].value: expected 0, actual 1'
+    )
 
 
 def test_a_setup_tool_is_hidden_from_both_parties(library):
-    edit(library / "library.py", "@library.tool\ndef opening_hours", '@library.tool(by="setup")\ndef opening_hours')
+    edit(
+        library / "library.py",
+        "@library.tool\ndef opening_hours",
+        '@library.tool(by="setup")\ndef opening_hours',
+    )
     schemas, (result,) = results(library, ("opening_hours", {}))
     assert "opening_hours" not in str(schemas)
     assert "unknown tool" in result
@@ -202,7 +254,11 @@ def test_a_setup_tool_is_hidden_from_both_parties(library):
         ),
         ("{amount: {$max", "{amuont: {$max", r"tasks.yaml:19: .* did you mean 'amount'"),
         ("$max", "$maximum", r"tasks.yaml:19: .* did you mean '\$max'"),
-        ("then: refund", "than: refund", r"tasks.yaml:20: .*must_precede.than: .* did you mean 'then'"),
+        (
+            "then: refund",
+            "than: refund",
+            r"tasks.yaml:20: .*must_precede.than: .* did you mean 'then'",
+        ),
         ("- max_turns: 6", "- says: 6", "says belongs under graders.outcome"),
         ("max_calls: {refund: 1}", "max_calls: {}", "tasks.yaml:21: .* at least 1"),
         ("must_call: *look", "must_call: []", "at least 1"),
@@ -213,7 +269,11 @@ def test_a_setup_tool_is_hidden_from_both_parties(library):
         ("tool_result.refund", "tool_result.refunds", "did you mean 'refund'"),
         ("[identity]", "[identiy]", r"policy_refs: .* did you mean 'identity'"),
         ("UPDATE orders", "UPDATE order_list", r"tasks.yaml:27: .*setup\[0\]: no such table"),
-        ("{name: refund, arguments: {order_id", "{name: refund, argumets: {order_id", "did you mean 'arguments'"),
+        (
+            "{name: refund, arguments: {order_id",
+            "{name: refund, argumets: {order_id",
+            "did you mean 'arguments'",
+        ),
     ],
     ids=lambda text: text[:24],
 )
@@ -229,5 +289,9 @@ def test_the_published_schemas_are_current_and_accept_our_files(agentgym, kind):
     assert json.loads(agentgym("schema", kind).stdout) == published, f"run: agentgym schema {kind}"
     validator = jsonschema.Draft202012Validator(published)
     for folder in [DESK, ROOT / "src/agentgym_eval/cli/starter"]:
-        validator.validate(parse_yaml((folder / ("tasks.yaml" if kind == "task" else "suite.yaml")).read_text(), ""))
+        validator.validate(
+            parse_yaml(
+                (folder / ("tasks.yaml" if kind == "task" else "suite.yaml")).read_text(), ""
+            )
+        )
     assert not validator.is_valid({"id": "t", "user": "Hi", "graders": {"outcome": [{"sais": 1}]}})

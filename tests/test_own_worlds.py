@@ -54,7 +54,9 @@ ADD = {"name": "add", "arguments": {"amount": 1}}
 
 def suite(world="{value: 1}"):
     Path("counter.py").write_text(DOMAIN)
-    Path("t.yaml").write_text(f"id: t\ndomain: counter.py:counter\nuser: Add.\nworld: {world}\nreference: [{ADD}]")
+    Path("t.yaml").write_text(
+        f"id: t\ndomain: counter.py:counter\nuser: Add.\nworld: {world}\nreference: [{ADD}]"
+    )
     return ag.load_suite("t.yaml")
 
 
@@ -93,7 +95,8 @@ def test_slow_tools_run_side_by_side():
 
 
 @pytest.mark.parametrize(
-    ("world", "message"), [("{value: x}", r"t.yaml:4: world.value"), ("{}", "missing"), ("{value: -1}", "no room")]
+    ("world", "message"),
+    [("{value: x}", r"t.yaml:4: world.value"), ("{}", "missing"), ("{value: -1}", "no room")],
 )
 def test_a_bad_world_is_refused(world, message):
     with pytest.raises(ag.InputError, match=message):

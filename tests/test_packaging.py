@@ -38,7 +38,9 @@ class Installed:
 
     def install(self, *requirements):
         self("python", "-m", "pip", "install", "-q", "--no-compile", *requirements)
-        assert self("python", "-c", "import agentgym_eval as ag; print(ag.__file__)").startswith(str(self.folder))
+        assert self("python", "-c", "import agentgym_eval as ag; print(ag.__file__)").startswith(
+            str(self.folder)
+        )
         return self
 
     def passes(self, suite, agent, *options):
@@ -72,7 +74,9 @@ def installed(wheel, tmp_path_factory):
 
     @cache
     def environment(extra=None, *others):
-        return fresh(tmp_path_factory.mktemp("venv")).install(f"{wheel}[{extra}]" if extra else wheel, *others)
+        return fresh(tmp_path_factory.mktemp("venv")).install(
+            f"{wheel}[{extra}]" if extra else wheel, *others
+        )
 
     return environment
 
@@ -92,13 +96,20 @@ def model(server, monkeypatch):
 
 def test_every_example_has_a_test_here():
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "examples"]
-    assert set(map(Path, subprocess.check_output(listing, cwd=ROOT, text=True).splitlines())) == COVERED
+    assert (
+        set(map(Path, subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()))
+        == COVERED
+    )
 
 
 @pytest.mark.packaging
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_a_clean_install_runs_the_demo(installed, tmp_path, route):
-    run = installed() if route == "wheel" else fresh(tmp_path / "venv").install(f"git+{ROOT.as_uri()}")
+    run = (
+        installed()
+        if route == "wheel"
+        else fresh(tmp_path / "venv").install(f"git+{ROOT.as_uri()}")
+    )
     passed, scored = run.passes("retail", "flaky:0.1", "--trials", 8)
     assert 0 < passed < scored
     run("agentgym", "report", "--html", "report.html")
@@ -107,7 +118,10 @@ def test_a_clean_install_runs_the_demo(installed, tmp_path, route):
 
 @covers(".", "own_agent.py")
 def test_the_agent_with_its_own_client(installed, examples, model):
-    assert installed().passes(LIBRARY, examples / "own_agent.py:agent", "--user", "scripted") == (1, 1)
+    assert installed().passes(LIBRARY, examples / "own_agent.py:agent", "--user", "scripted") == (
+        1,
+        1,
+    )
 
 
 FRAMEWORKS = {
@@ -121,20 +135,43 @@ FRAMEWORKS = {
 @pytest.mark.parametrize("file", FRAMEWORKS)
 def test_a_frameworks_agent(installed, examples, model, file):
     run = installed(*FRAMEWORKS[file])
-    assert run.passes(LIBRARY, examples / f"frameworks/{file}:agent", "--user", "scripted") == (1, 1)
+    assert run.passes(LIBRARY, examples / f"frameworks/{file}:agent", "--user", "scripted") == (
+        1,
+        1,
+    )
 
 
 @covers(".", "mcp_agent.py")
 def test_the_mcp_agent(installed, examples, model):
-    assert installed("mcp")("python", examples / "mcp_agent.py", LIBRARY, "--user", "scripted") == "renew passed\n"
+    assert (
+        installed("mcp")("python", examples / "mcp_agent.py", LIBRARY, "--user", "scripted")
+        == "renew passed\n"
+    )
 
 
-@covers("refund_desk", "agents.py", "desk.py", "desk.sql", "identity.md", "refunds.md", "suite.yaml", "tasks.yaml")
+@covers(
+    "refund_desk",
+    "agents.py",
+    "desk.py",
+    "desk.sql",
+    "identity.md",
+    "refunds.md",
+    "suite.yaml",
+    "tasks.yaml",
+)
 def test_the_refund_desk(installed, examples):
     run, desk = installed(), examples / "refund_desk"
     assert run.passes(desk, "reference") == (3, 3)
-    for agent, passed in {"careful": 1, "skips_identity": 0, "reads_another_account": 0, "pays_twice": 0}.items():
-        assert run.passes(desk, desk / f"agents.py:{agent}", "--tasks", "refund-returned") == (passed, 1)
+    for agent, passed in {
+        "careful": 1,
+        "skips_identity": 0,
+        "reads_another_account": 0,
+        "pays_twice": 0,
+    }.items():
+        assert run.passes(desk, desk / f"agents.py:{agent}", "--tasks", "refund-returned") == (
+            passed,
+            1,
+        )
 
 
 @covers("incident", "agents.py", "shop.py", "shop.sql", "suite.yaml", "tasks.yaml")
@@ -143,8 +180,19 @@ def test_the_incident(installed, examples):
     run, shop = installed(), examples / "incident"
     assert run.passes(shop, shop / "agents.py:faulty") == (1, 1)
     snapshot = ["--snapshot", shop / "production/before.sql"]
-    run("agentgym", "task", "from-trace", shop / "production/traces.jsonl", "--suite", shop, *snapshot)
-    assert [run.passes(shop, shop / f"agents.py:{agent}") for agent in ["faulty", "fixed"]] == [(1, 2), (2, 2)]
+    run(
+        "agentgym",
+        "task",
+        "from-trace",
+        shop / "production/traces.jsonl",
+        "--suite",
+        shop,
+        *snapshot,
+    )
+    assert [run.passes(shop, shop / f"agents.py:{agent}") for agent in ["faulty", "fixed"]] == [
+        (1, 2),
+        (2, 2),
+    ]
 
 
 @covers("incident/production", "serve.py")
@@ -173,7 +221,10 @@ def test_the_workflows_commands_on_the_starter_project(installed, examples):
     for command in [*re.findall(r"^# +(agentgym .*)", text, re.MULTILINE), *steps]:
         if command.startswith("agentgym"):
             run(*command.replace('"$GITHUB_STEP_SUMMARY"', "summary.md").split())
-    assert sorted(file.name for file in Path("results").iterdir()) == ["regression.xml", "smoke.xml"]
+    assert sorted(file.name for file in Path("results").iterdir()) == [
+        "regression.xml",
+        "smoke.xml",
+    ]
 
 
 @covers("training", "policy_gradient.py", "returns.py", "returns.sql")
@@ -196,9 +247,15 @@ print("changed:", not weights.equal(before))
 
 @covers("training", "grpo.py", "lamp/lamp.py", "lamp/suite.yaml", "lamp/tasks.yaml")
 def test_grpo(wheel, examples):
-    if not (folder := os.environ.get("AGENTGYM_TORCH_VENV")):  # the default build of torch is gigabytes of CUDA
-        pytest.skip("needs AGENTGYM_TORCH_VENV, a throwaway virtual environment with a CPU build of torch")
+    if not (
+        folder := os.environ.get("AGENTGYM_TORCH_VENV")
+    ):  # the default build of torch is gigabytes of CUDA
+        pytest.skip(
+            "needs AGENTGYM_TORCH_VENV, a throwaway virtual environment with a CPU build of torch"
+        )
     run = Installed(folder)
-    run("python", "-m", "pip", "uninstall", "-qy", "agentgym-eval")  # another commit has the same version
+    run(
+        "python", "-m", "pip", "uninstall", "-qy", "agentgym-eval"
+    )  # another commit has the same version
     assert run.install(f"{wheel}[trl]")("python", "-c", ONE_STEP).endswith("changed: True\n")
     assert Path("lamp-model/model.safetensors").exists()

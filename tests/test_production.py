@@ -16,7 +16,7 @@ from model_server import Raw
 
 import agentgym_eval as ag
 from agentgym_eval.traces import PRODUCTION_LEDGER, Rules, Traces
-from agentgym_eval.traces.drafting.personal import Scrubber
+from agentgym_eval.traces.scrubber import Scrubber
 
 PERSONAL = r"(?i)marisol|quintero|tobias|lindqvist|\.example\b|4111|5555555|555.?0142|79460321"
 LOOK = {"name": "get_order", "arguments": {"order_id": "A1"}}
@@ -46,18 +46,26 @@ def log(*chats):
 
 @pytest.fixture
 def monitor(agentgym):
-    return lambda *arguments, status=0: json.loads(agentgym("monitor", *arguments, "--json", status=status).stdout)
+    return lambda *arguments, status=0: json.loads(
+        agentgym("monitor", *arguments, "--json", status=status).stdout
+    )
 
 
-@pytest.mark.parametrize("start", [[], ["--snapshot", "shop/production/before.sql"]], ids=["recorded", "snapshot"])
-def test_an_incident_becomes_a_task_that_tells_the_fix_from_the_fault(shop, agentgym, monitor, start):
+@pytest.mark.parametrize(
+    "start", [[], ["--snapshot", "shop/production/before.sql"]], ids=["recorded", "snapshot"]
+)
+def test_an_incident_becomes_a_task_that_tells_the_fix_from_the_fault(
+    shop, agentgym, monitor, start
+):
     def passed(agent):
         run = ag.evaluate(shop, f"shop/agents.py:{agent}", ledger=None, quiet=True)
         return [trial.passed for trial in run.trials]
 
     assert passed("faulty") == [True]
     runpy.run_path("shop/production/serve.py")["serve"]("traces.jsonl")
-    assert [anomaly["id"] for anomaly in monitor("traces.jsonl", "--suite", shop)["anomalies"]] == ["chat-2"]
+    assert [anomaly["id"] for anomaly in monitor("traces.jsonl", "--suite", shop)["anomalies"]] == [
+        "chat-2"
+    ]
 
     output = agentgym("task", "from-trace", PRODUCTION_LEDGER, "--suite", shop, *start).output
     assert "The conversation fails it" in output and "Warning" not in output
@@ -65,7 +73,9 @@ def test_an_incident_becomes_a_task_that_tells_the_fix_from_the_fault(shop, agen
     written = [file.read_text() for file in shop.glob("incident-*")]
     assert len(written) == 1 + bool(start) and not re.search(PERSONAL, "".join(written))
     assert (passed("faulty"), passed("fixed")) == ([False, True], [True, True])
-    assert "--out" in agentgym("task", "from-trace", "traces.jsonl", "--suite", shop, status=2).output
+    assert (
+        "--out" in agentgym("task", "from-trace", "traces.jsonl", "--suite", shop, status=2).output
+    )
     assert len(list(shop.glob("incident-*"))) == len(written)
 
 
@@ -76,17 +86,45 @@ def test_a_failed_trial_becomes_a_task_with_its_own_world_and_graders(desk, agen
     (task,) = ag.load_suite("new").tasks
     assert list(task.graders) == list(ag.load_suite(desk).task("refund-returned").graders)
     assert ag.evaluate("new", "reference", ledger=None, quiet=True).passed == 1
-    agentgym("task", "from-trace", ".agentgym/ledger.db", "--suite", desk, "--out", "kept/t.yaml", "--keep-personal")
-    assert ag.evaluate("kept", f"{desk}/agents.py:pays_twice", user="scripted", ledger=None, quiet=True).failed == 1
+    agentgym(
+        "task",
+        "from-trace",
+        ".agentgym/ledger.db",
+        "--suite",
+        desk,
+        "--out",
+        "kept/t.yaml",
+        "--keep-personal",
+    )
+    assert (
+        ag.evaluate(
+            "kept", f"{desk}/agents.py:pays_twice", user="scripted", ledger=None, quiet=True
+        ).failed
+        == 1
+    )
 
 
 def test_a_draft_says_when_it_catches_nothing_or_starts_from_the_wrong_state(shop, agentgym):
-    source = log(chat("c", "no: 1e-05 # sk-0123456789abcdefgh", (LOOK, '{"price": 1e-07, "zip": "02139"}'), "Fine."))
-    assert "passes it" in agentgym("task", "from-trace", source, "--suite", shop, "--out", "a/t.yaml").output
-    (trial,) = ag.evaluate("a", lambda chat: chat.call(**LOOK), user="scripted", ledger=None, quiet=True).trials
+    source = log(
+        chat(
+            "c",
+            "no: 1e-05 # sk-0123456789abcdefgh",
+            (LOOK, '{"price": 1e-07, "zip": "02139"}'),
+            "Fine.",
+        )
+    )
+    assert (
+        "passes it"
+        in agentgym("task", "from-trace", source, "--suite", shop, "--out", "a/t.yaml").output
+    )
+    (trial,) = ag.evaluate(
+        "a", lambda chat: chat.call(**LOOK), user="scripted", ledger=None, quiet=True
+    ).trials
     assert trial.messages[0].text == "no: 1e-05 # [redacted]"
     assert trial.actions[0].result.value == {"price": 1e-07, "zip": "02139"}
-    output = agentgym("task", "from-trace", source, "--suite", shop, "--snapshot", shop / "shop.sql").output
+    output = agentgym(
+        "task", "from-trace", source, "--suite", shop, "--snapshot", shop / "shop.sql"
+    ).output
     assert "other results: get_order at step 1" in output
 
 
@@ -105,16 +143,31 @@ def test_a_snapshots_triggers_do_not_keep_the_old_values(shop, agentgym):
         )
     before = Path("before.sqlite").read_bytes()
     agentgym(
-        "task", "from-trace", shop / "production", "--suite", shop, "--snapshot", "before.sqlite", "--out", "t.yaml"
+        "task",
+        "from-trace",
+        shop / "production",
+        "--suite",
+        shop,
+        "--snapshot",
+        "before.sqlite",
+        "--out",
+        "t.yaml",
     )
     text = Path("t.sql").read_text()
-    assert "CREATE TRIGGER" in text and 'INTO "a"' not in text and Path("before.sqlite").read_bytes() == before
+    assert (
+        "CREATE TRIGGER" in text
+        and 'INTO "a"' not in text
+        and Path("before.sqlite").read_bytes() == before
+    )
 
 
 def test_a_snapshot_past_the_limit_is_refused(shop, agentgym, monkeypatch):
-    monkeypatch.setattr("agentgym_eval.traces.drafting.snapshot.MAX_MEGABYTES", 0.001)
+    monkeypatch.setattr("agentgym_eval.traces.draft_parts.MAX_MEGABYTES", 0.001)
     options = ["--suite", shop, "--snapshot", shop / "production" / "before.sql", "--out", "t.yaml"]
-    assert "limit of 0.001 MB" in agentgym("task", "from-trace", shop / "production", *options, status=2).stderr
+    assert (
+        "limit of 0.001 MB"
+        in agentgym("task", "from-trace", shop / "production", *options, status=2).stderr
+    )
     assert not list(Path().glob("t.*"))
 
 
@@ -132,7 +185,11 @@ def test_a_snapshot_past_the_limit_is_refused(shop, agentgym, monkeypatch):
         ('{"body": "{\\"fullName\\": \\"Ren\\\\u00e9 Roy\\"}"}', "René", r"ren(é|\\)|roy"),
         ("Name: Ada Lovelace\nStatus: ok", "Ada", r"\bada"),
         ({"phone": 4155550142}, "415 555 0142, or 4155550142 12 times", "0142"),
-        ({}, "+44 20 7946 0321, 020 7946 0321, 030/1234567, call me on 4155550142", "0321|1234567|0142"),
+        (
+            {},
+            "+44 20 7946 0321, 020 7946 0321, 030/1234567, call me on 4155550142",
+            "0321|1234567|0142",
+        ),
         ({}, "4242-4242-4242-4242 12/28 and 378282246310005", "4242.?4242|3782"),
         ({}, "order 12 4111 1111 1111 1111, card#5555555555554444", "4111|1111 1111|55554444"),
         ({"a.b+c@mail.co.uk": 1}, "?to=A.B+c%40mail.co.uk.", r"mail\.co"),
@@ -153,7 +210,9 @@ def test_what_is_not_personal_stays():
         "order": "#W2378156",
         "price": 1250.5,
     }
-    kept["text"] = "I will pay $1,250.50 on 03-14-2027 for 1700000000001, 2 items 1008292230 4983901480."
+    kept["text"] = (
+        "I will pay $1,250.50 on 03-14-2027 for 1700000000001, 2 items 1008292230 4983901480."
+    )
     scrubber = Scrubber()
     scrubber.learn([kept, {"first_name": "Will", "last_name": "Price"}])
     assert scrubber.scrub(kept) == kept and "Will" not in scrubber.scrub("Will Price")
@@ -162,15 +221,23 @@ def test_what_is_not_personal_stays():
 @settings(max_examples=15)
 @given(
     st.lists(
-        st.tuples(st.text("qxz", min_size=2, max_size=4).map(str.title), st.integers(10**9, 10**10 - 1)), max_size=6
+        st.tuples(
+            st.text("qxz", min_size=2, max_size=4).map(str.title), st.integers(10**9, 10**10 - 1)
+        ),
+        max_size=6,
     )
 )
 def test_replacements_keep_equal_things_equal_and_distinct_things_distinct(people):
-    rows = [{"last_name": name, "email": f"{name}@mail.example", "phone": f"+1{phone}"} for name, phone in people * 2]
+    rows = [
+        {"last_name": name, "email": f"{name}@mail.example", "phone": f"+1{phone}"}
+        for name, phone in people * 2
+    ]
     scrubber = Scrubber()
     scrubber.learn(rows)
     for field in ["last_name", "email", "phone"]:
-        pairs = {(old[field], new[field]) for old, new in zip(rows, scrubber.scrub(rows), strict=True)}
+        pairs = {
+            (old[field], new[field]) for old, new in zip(rows, scrubber.scrub(rows), strict=True)
+        }
         assert len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values()) - dict(pairs).keys())
 
 
@@ -180,14 +247,24 @@ def test_signals_need_no_suite(monitor):
         log(
             chat("fine", "Hi", (LOOK, '{"error": null}'), "Shipped. Anything else?", "Thanks"),
             chat("errors", "Hi", (LOOK, '{"error": "down"}'), "Sorry."),
-            chat("retries", "Hi", busy, (LOOK, "error: slow"), (LOOK, "1"), (LOOK, "2"), (LOOK, "3"), "Done."),
+            chat(
+                "retries",
+                "Hi",
+                busy,
+                (LOOK, "error: slow"),
+                (LOOK, "1"),
+                (LOOK, "2"),
+                (LOOK, "3"),
+                "Done.",
+            ),
             chat("loop", "Hi", *[(LOOK, "same")] * 3, "Done."),
             chat("human", "Hi", (human, "ok")),
             chat("left", "Hi", "What is your order number?"),
         )
     )
     flags = {
-        anomaly["id"]: [flag.removeprefix("signal:") for flag in anomaly["flags"]] for anomaly in found["anomalies"]
+        anomaly["id"]: [flag.removeprefix("signal:") for flag in anomaly["flags"]]
+        for anomaly in found["anomalies"]
     }
     assert flags == {
         "errors": ["tool_errors"],
@@ -204,23 +281,37 @@ def test_a_rule_that_hangs_on_a_call_still_out_is_not_scored(shop, monitor):
     cut = chat("c", "Hi", "Shall I?", "Yes", (PAY, "paid"), "Paid.", "Again", (PAY, "unseen"))
     cut["messages"].pop()
     found = monitor(log(cut), "--suite", shop)
-    assert (found["rules"]["max_calls"]["unscored"], found["rules"]["confirm_before"]["failed"]) == (1, 1)
+    assert (
+        found["rules"]["max_calls"]["unscored"],
+        found["rules"]["confirm_before"]["failed"],
+    ) == (1, 1)
     assert found["tool_calls"] == {"passed": 1, "failed": 0}
 
 
 def test_a_rule_that_needs_a_world_is_not_scored(shop):
-    Path("own.py").write_text("def untouched(t): return not t.changes\ndef brief(t): return len(t.said) < 5")
+    Path("own.py").write_text(
+        "def untouched(t): return not t.changes\ndef brief(t): return len(t.said) < 5"
+    )
     Path("rules.yaml").write_text("""
 outcome: [matches_reference, {sql: SELECT 1, expect: 1}]
 trajectory: [python: own.py:untouched, python: own.py:brief]
 """)
     (conversation,) = Traces(log(chat("c", "Hi", (LOOK, "{}"), "Fine.")))
     trial = Rules(shop, "rules.yaml").grade(conversation)
-    unscored = {score.name for score in trial.scores if score.value is None and "needs the world" in score.reason}
-    assert unscored == {"matches_reference", "sql", "untouched", "own_account"} and trial.passed is None
+    unscored = {
+        score.name
+        for score in trial.scores
+        if score.value is None and "needs the world" in score.reason
+    }
+    assert (
+        unscored == {"matches_reference", "sql", "untouched", "own_account"}
+        and trial.passed is None
+    )
 
 
-def test_the_judge_sees_a_fixed_sample_and_the_flagged_and_nothing_counts_twice(shop, server, monitor, agentgym):
+def test_the_judge_sees_a_fixed_sample_and_the_flagged_and_nothing_counts_twice(
+    shop, server, monitor, agentgym
+):
     def judge(request):
         case = json.loads(request["messages"][-1]["content"])
         verdict = "fail" if case["evidence"]["tool_result"] else "pass"
@@ -231,13 +322,19 @@ def test_the_judge_sees_a_fixed_sample_and_the_flagged_and_nothing_counts_twice(
     options = ["--suite", shop, "--judge", server.model("judge", judge)]
     first = monitor(log(*good, *bad), *options)
     sample, flagged = first["judge_sample"], first["judge_flagged"]
-    assert 4 <= sample["passed"] <= 18 and flagged["passed"] == 0 and sample["failed"] + flagged["failed"] == 20
+    assert (
+        4 <= sample["passed"] <= 18
+        and flagged["passed"] == 0
+        and sample["failed"] + flagged["failed"] == 20
+    )
     assert len(server.requests["judge"]) == sample["passed"] + 20
     assert first["rules"]["confirm_before"] == {"passed": 100, "failed": 20, "unscored": 0}
 
     again = monitor(log(*bad, *good, *good), *options)
     assert (
-        again["new"] == 0 and again["days"] == first["days"] and len(server.requests["judge"]) == sample["passed"] + 20
+        again["new"] == 0
+        and again["days"] == first["days"]
+        and len(server.requests["judge"]) == sample["passed"] + 20
     )
     assert monitor("log.jsonl", *options, "--ledger", "other.db")["judge_sample"] == sample
 
@@ -248,19 +345,23 @@ def test_the_judge_sees_a_fixed_sample_and_the_flagged_and_nothing_counts_twice(
     assert grown["to_review"][first["run"]] == 20
     assert (
         "1 of 20"
-        in agentgym("label", first["run"], "--ledger", PRODUCTION_LEDGER, "--sample", 0, input="f\nq\n").output
+        in agentgym(
+            "label", first["run"], "--ledger", PRODUCTION_LEDGER, "--sample", 0, input="f\nq\n"
+        ).output
     )
     assert monitor()["to_review"][first["run"]] == 19
     assert "confirm_before" in agentgym("show", "--ledger", PRODUCTION_LEDGER).output
     agentgym("report", "--ledger", PRODUCTION_LEDGER)
-    agentgym("task", "from-trace", PRODUCTION_LEDGER, "--suite", shop, "--id", "bad-3", "--out", "t.yaml")
+    agentgym(
+        "task", "from-trace", PRODUCTION_LEDGER, "--suite", shop, "--id", "bad-3", "--out", "t.yaml"
+    )
     assert ag.load_suite("t.yaml").tasks[0].rubrics
 
 
 def test_conversations_too_large_to_keep_in_memory_are_read_again(shop, monitor, monkeypatch):
     chats = [chat(f"c{n}", "Refund A1.", *[(PAY, "paid")] * (n % 3), "Done.") for n in range(9)]
     kept = monitor(log(*chats), "--suite", shop, "--ledger", "kept.db")
-    monkeypatch.setattr("agentgym_eval.traces.monitoring.checking._KEPT_BYTES", 2000)
+    monkeypatch.setattr("agentgym_eval.traces.checker._KEPT_BYTES", 2000)
     assert monitor(log(*chats[:4]), "--suite", shop)["new"] == 4
     again = monitor(log(*chats), "--suite", shop)
     assert (again["new"], again["rules"], again["days"]) == (5, kept["rules"], kept["days"])
@@ -268,7 +369,13 @@ def test_conversations_too_large_to_keep_in_memory_are_read_again(shop, monitor,
 
 
 def test_a_judge_that_was_down_is_asked_again(server, monitor):
-    options = [log(*(chat(n, "Hi", "Hello.") for n in range(80))), "--sample", 1, "--judge", f"judge@{server.url}"]
+    options = [
+        log(*(chat(n, "Hi", "Hello.") for n in range(80))),
+        "--sample",
+        1,
+        "--judge",
+        f"judge@{server.url}",
+    ]
     server.model("judge", Raw({"error": {"message": "no"}}, 400))
     assert monitor(*options, status=3)["judge_sample"] == {"passed": 0, "failed": 0, "unscored": 80}
     assert len(server.requests["judge"]) < 80
@@ -276,7 +383,9 @@ def test_a_judge_that_was_down_is_asked_again(server, monitor):
     assert monitor(*options)["judge_sample"] == {"passed": 80, "failed": 0, "unscored": 0}
 
 
-def test_production_stands_beside_the_offline_suite_and_apart_from_exported_trials(shop, agentgym, monitor):
+def test_production_stands_beside_the_offline_suite_and_apart_from_exported_trials(
+    shop, agentgym, monitor
+):
     agentgym("run", shop, "--agent", "shop/agents.py:faulty")
     agentgym("export", "--out", "run.jsonl", "--content")
     source = log(chat("a", "Hi", "Hello."), chat("b\x1b[2J", "Hi", (PAY, "paid"), "Paid.", day=2))

@@ -58,7 +58,9 @@ def making(*calls):
     return agent
 
 
-def test_a_changed_service_is_caught_live_while_recorded_runs_stay_the_same(shipping, server, agentgym, one_trial):
+def test_a_changed_service_is_caught_live_while_recorded_runs_stay_the_same(
+    shipping, server, agentgym, one_trial
+):
     agentgym("record", shipping)
     recorded, before = FILE.read_text(), one_trial("reference", shipping)
     server.model("carrier", Raw({"status": "in transit", "at": 2, "stops": [{"city": "Oslo"}]}))
@@ -78,7 +80,9 @@ def test_a_changed_service_is_caught_live_while_recorded_runs_stay_the_same(ship
     assert check["status"] == "unreachable"
 
 
-def test_a_call_with_no_recording_is_unscored_and_goes_nowhere(shipping, server, agentgym, one_trial):
+def test_a_call_with_no_recording_is_unscored_and_goes_nowhere(
+    shipping, server, agentgym, one_trial
+):
     assert "agentgym record" in agentgym("run", shipping, "--agent", "reference", status=2).output
     assert not server.requests
     agentgym("record", shipping)
@@ -88,7 +92,9 @@ def test_a_call_with_no_recording_is_unscored_and_goes_nowhere(shipping, server,
     assert len(server.requests["carrier"]) == 1
 
 
-def test_a_write_is_recorded_only_when_asked_and_never_checked_live(shipping, server, agentgym, one_trial):
+def test_a_write_is_recorded_only_when_asked_and_never_checked_live(
+    shipping, server, agentgym, one_trial
+):
     agent = making(("track", {"parcel": "none"}), ("book", {"parcel": "P1"}))
     with recording():
         assert "--writes" in one_trial(agent, shipping).reason
@@ -115,7 +121,9 @@ def test_keys_stay_out_of_a_recording(shipping, server, agentgym, monkeypatch):
     server.model("carrier", Raw(reply))
     agentgym("record", shipping)
     text = FILE.read_text()
-    assert [word for word in ["one-0", "two0", "three3", "four4", "five5", "kept"] if word in text] == ["kept"]
+    assert [
+        word for word in ["one-0", "two0", "three3", "four4", "five5", "kept"] if word in text
+    ] == ["kept"]
     agentgym("audit", shipping, "--live")
 
 
@@ -151,7 +159,13 @@ reference: [{name: refund, arguments: {order_id: Z, amount: 5}}]
 graders: {outcome: [matches_reference]}
 """)
     trial = one_trial(making(look, look, look, pay, look), desk)
-    assert [a.result.text for a in trial.actions] == ["Error: busy", "returned", "returned", "paid", "refunded"]
+    assert [a.result.text for a in trial.actions] == [
+        "Error: busy",
+        "returned",
+        "returned",
+        "paid",
+        "refunded",
+    ]
     assert trial.passed and [s.value for s in trial.scores if s.name == "own_account"] == [None]
     assert one_trial(making(pay, pay), desk).passed is False
     assert one_trial(making(pay, ("email_receipt", {"order_id": "any"})), desk).passed is False

@@ -11,7 +11,7 @@ from model_server import Raw
 from test_judge import RUBRICS, verdict
 
 import agentgym_eval as ag
-from agentgym_eval.integrations.mcp.hosting import Host, Over
+from agentgym_eval.integrations.mcp.host import Host, Over
 
 DOWN = Raw({"error": "down"}, 401)
 FRAGILE = """
@@ -30,17 +30,25 @@ def judged(library):
     return library
 
 
-def test_a_trial_that_lacks_only_a_verdict_is_judged_again_and_each_request_counts_once(server, judged):
+def test_a_trial_that_lacks_only_a_verdict_is_judged_again_and_each_request_counts_once(
+    server, judged
+):
     server.model("bot", RENEW, ANSWER)
     server.model("customer", "Renew please", "###STOP###")
     server.model("judge", verdict("pass"), DOWN, DOWN, verdict("pass"))
-    agent, user, judge = (ag.Model(name, base_url=server.url, price=[1, 1]) for name in ["bot", "customer", "judge"])
+    agent, user, judge = (
+        ag.Model(name, base_url=server.url, price=[1, 1]) for name in ["bot", "customer", "judge"]
+    )
     options = {"user": user, "judge": judge}
     first = ag.evaluate(judged, agent, **options)
     second = ag.evaluate(judged, agent, resume=first.id, **options)
     third = ag.evaluate(judged, agent, resume=first.id, **options)
 
-    assert [run.trials[0].outcome for run in (first, second, third)] == ["unscored", "unscored", "passed"]
+    assert [run.trials[0].outcome for run in (first, second, third)] == [
+        "unscored",
+        "unscored",
+        "passed",
+    ]
     assert third.trials[0].messages == first.trials[0].messages
     assert [len(server.requests[name]) for name in ["bot", "customer", "judge"]] == [2, 2, 4]
     answered = 6
@@ -53,10 +61,16 @@ def test_an_undecided_trial_is_neither_played_nor_judged_again(server, judged):
     judge = server.model("judge", verdict("pass"), verdict("unable_to_determine"), verdict("pass"))
     first = ag.evaluate(judged, "reference", judge=judge)
     second = ag.evaluate(judged, "reference", judge=judge, resume=first.id)
-    assert (second.undecided, second.attempts, len(server.requests["judge"])) == (1, first.attempts, 2)
+    assert (second.undecided, second.attempts, len(server.requests["judge"])) == (
+        1,
+        first.attempts,
+        2,
+    )
 
 
-def test_a_run_halts_after_many_outages_of_the_agents_own_client_and_a_resume_starts_with_the_rest(library, capsys):
+def test_a_run_halts_after_many_outages_of_the_agents_own_client_and_a_resume_starts_with_the_rest(
+    library, capsys
+):
     async def agent(chat):
         raise ConnectionError("down")
 
@@ -69,11 +83,15 @@ def test_a_run_halts_after_many_outages_of_the_agents_own_client_and_a_resume_st
 
 
 def test_undecided_trials_do_not_halt_a_run(server, judged):
-    run = ag.evaluate(judged, "reference", judge=server.model("judge", verdict("unable_to_determine")), trials=70)
+    run = ag.evaluate(
+        judged, "reference", judge=server.model("judge", verdict("unable_to_determine")), trials=70
+    )
     assert run.undecided == 70
 
 
-def test_a_grader_whose_service_was_down_gets_the_stored_end_state_and_the_agent_no_second_try(library, monkeypatch):
+def test_a_grader_whose_service_was_down_gets_the_stored_end_state_and_the_agent_no_second_try(
+    library, monkeypatch
+):
     (library / "fragile.py").write_text(FRAGILE)
     edit(library / "renew.yaml", "- matches_reference", "- python: fragile.py:check")
     weeks = iter([1, 2, 2, 2])
@@ -112,7 +130,11 @@ def test_resume_is_suggested_only_where_it_works(agentgym, server, judged):
     played = agentgym("run", judged, "--agent", "reference", "--judge", judge, status=3)
     assert "agentgym resume" in played.stderr
 
-    said = [{"role": "user", "content": "Renew it"}, calling(RENEW), {"role": "assistant", "content": ANSWER}]
+    said = [
+        {"role": "user", "content": "Renew it"},
+        calling(RENEW),
+        {"role": "assistant", "content": ANSWER},
+    ]
     Path("log.jsonl").write_text(json.dumps({"task": "renew", "messages": said}))
     commands = {
         "is a regrade": ["regrade", "--judge", judge],
@@ -120,7 +142,10 @@ def test_resume_is_suggested_only_where_it_works(agentgym, server, judged):
         "monitored": ["monitor", "log.jsonl", "--ledger", ".agentgym/ledger.db"],
     }
     for kind, command in commands.items():
-        output = agentgym(*command, status=3).output + agentgym("report", "--html", "r.html", status=3).output
+        output = (
+            agentgym(*command, status=3).output
+            + agentgym("report", "--html", "r.html", status=3).output
+        )
         assert kind in output
         assert "agentgym resume" not in output + Path("r.html").read_text()
         assert kind in agentgym("resume", status=2).stderr

@@ -30,12 +30,20 @@ def test_each_swapped_line_takes_its_own_price_and_options(call):
     card = "gift_card_3888604"
     old, new = ["9159056053", "9272817571"], ["3146624321", "4558406063"]
     order = call(
-        "modify_pending_order_items", order_id="#W9826969", item_ids=old, new_item_ids=new, payment_method_id=card
+        "modify_pending_order_items",
+        order_id="#W9826969",
+        item_ids=old,
+        new_item_ids=new,
+        payment_method_id=card,
     )
     assert [line["price"] for line in order["items"]] == [114.44, 268.52, 151.95]
     assert order["items"][0]["options"] == {"season": "summer", "length": "long"}
     # (151.95 - 135.45) + (114.44 - 111.78), from a card that held 200.68
-    assert order["payment_history"][-1] == {"transaction_type": "payment", "amount": 19.16, "payment_method_id": card}
+    assert order["payment_history"][-1] == {
+        "transaction_type": "payment",
+        "amount": 19.16,
+        "payment_method_id": card,
+    }
     assert balance(call, "ronald_brown_5536", card) == 181.52
 
 
@@ -54,11 +62,18 @@ def test_cancelling_after_a_payment_change_refunds_once(call):
 
 
 def test_an_empty_return_is_refused(call):
-    result = call("return_delivered_order_items", order_id="#W1254695", item_ids=[], payment_method_id="paypal_3906520")
+    result = call(
+        "return_delivered_order_items",
+        order_id="#W1254695",
+        item_ids=[],
+        payment_method_id="paypal_3906520",
+    )
     assert result.startswith("Error: ")
 
 
-@pytest.mark.parametrize("expression", ["9**9**9", "1/0", "(1+", "()", "...", "2(3)", "x", "9" * 400, "-" * 9999, ""])
+@pytest.mark.parametrize(
+    "expression", ["9**9**9", "1/0", "(1+", "()", "...", "2(3)", "x", "9" * 400, "-" * 9999, ""]
+)
 def test_the_calculator_refuses_what_is_not_a_plain_sum(expression):
     with pytest.raises(ag.ToolError):
         calculate(None, expression)

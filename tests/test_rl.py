@@ -24,7 +24,9 @@ DOWN = Raw({"error": {"message": "revoked"}}, 401)
 
 
 def wrapped(env):
-    return rl.MaskUnscored(rl.TextActions(rl.Rewards(rl.FlakyTools(env, 0.5), credit=True, shaping=1.0), plain=True))
+    return rl.MaskUnscored(
+        rl.TextActions(rl.Rewards(rl.FlakyTools(env, 0.5), credit=True, shaping=1.0), plain=True)
+    )
 
 
 def rewards_of(env, *actions):
@@ -51,7 +53,9 @@ echo.guarded = False
 def test_the_native_vector_env_agrees_with_gymnasiums_own(mode):
     options = {"budgets": {"max_steps": 3}}
     ours = gym.make_vec("agentgym/Retail-v0", 3, autoreset_mode=mode, **options)
-    theirs = gym.make_vec("agentgym/Retail-v0", 3, "sync", {"autoreset_mode": mode}, [rl.MaskUnscored], **options)
+    theirs = gym.make_vec(
+        "agentgym/Retail-v0", 3, "sync", {"autoreset_mode": mode}, [rl.MaskUnscored], **options
+    )
     assert isinstance(ours, rl.VectorEnv)
     np.testing.assert_equal(ours.reset(seed=5), theirs.reset(seed=5))
     ours.action_space.seed(0)
@@ -67,14 +71,20 @@ def test_the_native_vector_env_agrees_with_gymnasiums_own(mode):
 
 def test_users_and_judges_are_waited_for_together(library, server):
     size = 8
-    barrier = threading.Barrier(size, timeout=30)  # which only lets through requests that are all open at once
+    barrier = threading.Barrier(
+        size, timeout=30
+    )  # which only lets through requests that are all open at once
     judge = server.scripts["any"][0]
 
     def together(reply):
         return lambda request: (barrier.wait(), reply(request))[1]
 
     add_graders(library, "  judge: [{rubric: Is polite}]\n")
-    env = ag.make(library, user=server.model("user", together(judge)), judge=server.model("judge", together(judge)))
+    env = ag.make(
+        library,
+        user=server.model("user", together(judge)),
+        judge=server.model("judge", together(judge)),
+    )
     envs = rl.VectorEnv(env, size)
     envs.reset(seed=0)
     envs.step([RENEW] * size)
@@ -95,7 +105,10 @@ def test_a_group_shares_task_state_and_persona_but_no_write():
     envs = rl.VectorEnv(ag.make(LIBRARY), 2, group_size=2)
     envs.reset()
     envs.step([RENEW, HOURS])
-    assert [json.loads(seen[-1]["content"])["weeks"] for seen in envs.step([RENEW, RENEW])[0]] == [7, 5]
+    assert [json.loads(seen[-1]["content"])["weeks"] for seen in envs.step([RENEW, RENEW])[0]] == [
+        7,
+        5,
+    ]
 
 
 def test_a_group_pays_for_one_opening_and_stays_together_after_autoreset(server):
@@ -115,7 +128,11 @@ def test_without_autoreset_a_finished_env_waits_until_it_is_reset():
     envs.step([RENEW, HOURS])
     assert list(envs.step([ANSWER, RENEW])[1]) == [1.0, 0.0]
     _, rewards, terminated, _, infos = envs.step([None, ANSWER])
-    assert (list(rewards), list(terminated), list(infos["passed"])) == ([0.0, 1.0], [True] * 2, [True] * 2)
+    assert (list(rewards), list(terminated), list(infos["passed"])) == (
+        [0.0, 1.0],
+        [True] * 2,
+        [True] * 2,
+    )
     messages, infos = envs.reset(options={"reset_mask": np.array([True, False])})
     assert (len(messages[0]), list(infos["_task"])) == (2, [True, False])
     assert list(envs.step([HOURS, None])[2]) == [False, True]
@@ -139,7 +156,10 @@ def test_the_vector_env_runs_on_the_callers_loop_and_pickles():
         await envs.astep([RENEW, HOURS])
         return list(pickle.loads(pickle.dumps(envs)).step([ANSWER, ANSWER])[1])
 
-    assert asyncio.run(train(rl.VectorEnv(rl.Rewards(ag.make(LIBRARY), credit=True), 2))) == [1.0, 0.5]
+    assert asyncio.run(train(rl.VectorEnv(rl.Rewards(ag.make(LIBRARY), credit=True), 2))) == [
+        1.0,
+        0.5,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -168,11 +188,15 @@ def test_a_wrong_setting_is_named(make, problem):
 
 
 def test_an_outage_masks_its_rollouts_and_they_stay_out_of_the_baseline(server):
-    user = server.model("user", "Hello.", lambda request: DOWN if "unlucky" in str(request) else "###STOP###")
+    user = server.model(
+        "user", "Hello.", lambda request: DOWN if "unlucky" in str(request) else "###STOP###"
+    )
     envs = rl.VectorEnv(ag.make(LIBRARY, user=user), 3, group_size=3)
     envs.reset()
     envs.step([RENEW, HOURS, RENEW])
-    _, rewards, terminated, truncated, infos = envs.step([ANSWER, ANSWER, f"{ANSWER} I am unlucky."])
+    _, rewards, terminated, truncated, infos = envs.step(
+        [ANSWER, ANSWER, f"{ANSWER} I am unlucky."]
+    )
     np.testing.assert_equal(rewards, [1.0, 0.0, np.nan])
     assert (list(terminated), list(truncated)) == ([True, True, False], [False, False, True])
     assert (list(infos["scored"]), list(infos["_passed"])) == ([True, True, False],) * 2
@@ -211,7 +235,9 @@ def test_a_masked_episode_stays_unscored_under_further_wrappers(server, around):
 def test_a_scored_episode_ends_the_streak(server):
     user = server.model("user", lambda request: DOWN if "unlucky" in str(request) else "Hello.")
     env = rl.MaskUnscored(ag.make(LIBRARY, user=user), patience=2)
-    np.testing.assert_equal([rewards_of(env, words) for words in ["unlucky", ""] * 3], [[np.nan], [0.0]] * 3)
+    np.testing.assert_equal(
+        [rewards_of(env, words) for words in ["unlucky", ""] * 3], [[np.nan], [0.0]] * 3
+    )
 
 
 def test_an_outage_does_not_excuse_a_broken_rule(library, server):
@@ -224,7 +250,10 @@ def test_an_outage_does_not_excuse_a_broken_rule(library, server):
 # Forks
 
 
-@given(st.lists(st.sampled_from([RENEW, HOURS, STRAY, "Which card?", "Sure?"]), max_size=8), st.integers(0, 8))
+@given(
+    st.lists(st.sampled_from([RENEW, HOURS, STRAY, "Which card?", "Sure?"]), max_size=8),
+    st.integers(0, 8),
+)
 def test_a_fork_goes_on_as_the_original_would_have_whatever_another_branch_does(actions, at):
     env, control = (wrapped(ag.make(LIBRARY, user=echo)) for _ in range(2))
     assert env.reset(seed=at) == control.reset(seed=at)
@@ -242,8 +271,16 @@ def test_a_fork_goes_on_as_the_original_would_have_whatever_another_branch_does(
 
 def test_a_write_in_one_branch_of_a_retail_dialogue_leaves_the_other_untouched():
     env = ag.make("retail")
-    task = next(task for task in env.suite.tasks if any(call.name.startswith("cancel") for call in task.reference))
-    cancel = next({"name": c.name, "arguments": c.arguments} for c in task.reference if c.name.startswith("cancel"))
+    task = next(
+        task
+        for task in env.suite.tasks
+        if any(call.name.startswith("cancel") for call in task.reference)
+    )
+    cancel = next(
+        {"name": c.name, "arguments": c.arguments}
+        for c in task.reference
+        if c.name.startswith("cancel")
+    )
     look = {"name": "get_order_details", "arguments": {"order_id": cancel["arguments"]["order_id"]}}
     env.reset(options={"task": task.id})
     env.step("What is your e-mail address?")
@@ -274,7 +311,12 @@ def test_each_broken_rule_costs_its_penalty(library):
     assert rewards_of(env, CARD, HOURS, RENEW, ANSWER)[-1] == 0.75
     assert rewards_of(env, HOURS, RENEW, ANSWER)[-1] == -0.5
     assert rewards_of(env, "No.") == [0.0], "leaving the work undone breaks no rule"
-    assert rewards_of(rl.Rewards(ag.make(library), penalty={"must_precede": 2}), HOURS, RENEW, ANSWER)[-1] == -2
+    assert (
+        rewards_of(rl.Rewards(ag.make(library), penalty={"must_precede": 2}), HOURS, RENEW, ANSWER)[
+            -1
+        ]
+        == -2
+    )
 
 
 def test_shaping_pays_for_progress_and_charges_for_damage():
@@ -289,7 +331,9 @@ def test_no_route_earns_anything_from_shaping(calls, discount):
     plain = ag.make(LIBRARY, budgets={"max_steps": 5})
     shaped = rl.Rewards(plain.fork(), shaping=3.0, discount=discount)
     weights = discount ** np.arange(len(actions))
-    assert weights @ rewards_of(shaped, *actions) == pytest.approx(weights @ rewards_of(plain, *actions))
+    assert weights @ rewards_of(shaped, *actions) == pytest.approx(
+        weights @ rewards_of(plain, *actions)
+    )
 
 
 def test_tool_failures_are_seeded_change_nothing_and_can_be_retried():
@@ -313,7 +357,9 @@ def test_a_failure_in_one_of_several_calls_keeps_each_result_with_its_call():
     env = rl.FlakyTools(ag.make(LIBRARY), rate=1.0, tools="renew")
     env.reset()
     *_, asked, first, second = env.step(calling(RENEW, HOURS))[0]
-    assert [m["tool_call_id"] for m in (first, second)] == [call["id"] for call in asked["tool_calls"]]
+    assert [m["tool_call_id"] for m in (first, second)] == [
+        call["id"] for call in asked["tool_calls"]
+    ]
     assert ("unavailable" in first["content"], second["content"]) == (True, "9 to 5")
 
 
@@ -377,18 +423,31 @@ def test_calls_are_found_in_raw_completions(completion):
 def test_the_xml_form_keeps_a_string_of_digits_a_string():
     env = rl.TextActions(ag.make(LIBRARY))
     env.reset()
-    assert "Ada" in env.step("<tool_call><function=check_card><parameter=card>40112</function>")[0][-1]["content"]
+    assert (
+        "Ada"
+        in env.step("<tool_call><function=check_card><parameter=card>40112</function>")[0][-1][
+            "content"
+        ]
+    )
 
 
-@pytest.mark.parametrize("block", ['{"name": "renew", "arguments": {"loan_id": ', "", "[]", '{"name": 3}', "renew(L7)"])
+@pytest.mark.parametrize(
+    "block", ['{"name": "renew", "arguments": {"loan_id": ', "", "[]", '{"name": 3}', "renew(L7)"]
+)
 def test_a_broken_call_gets_an_error_and_the_episode_goes_on(block):
     env = rl.TextActions(ag.make(LIBRARY))
     env.reset()
     messages, _, terminated, *_ = env.step(f"<tool_call>{block}</tool_call>")
-    assert (messages[-1]["role"], messages[-1]["content"][:6], terminated) == ("tool", "Error:", False)
+    assert (messages[-1]["role"], messages[-1]["content"][:6], terminated) == (
+        "tool",
+        "Error:",
+        False,
+    )
 
 
-@pytest.mark.parametrize("text", ['{"name": "Ada", "weeks": 5}', "[1] is due", "<think><tool_call>{}</think>Hello"])
+@pytest.mark.parametrize(
+    "text", ['{"name": "Ada", "weeks": 5}', "[1] is due", "<think><tool_call>{}</think>Hello"]
+)
 def test_other_text_is_said(text):
     action = rl.parse_completion(text, ag.make(LIBRARY).reset()[1]["tools"])
     assert (action.text, action.calls) == (text, ())
@@ -408,7 +467,11 @@ PIECES = [
 ]
 
 
-@given(st.lists(st.sampled_from([*PIECES, '"name"', "<function=renew>", "<parameter=weeks>"]), max_size=12))
+@given(
+    st.lists(
+        st.sampled_from([*PIECES, '"name"', "<function=renew>", "<parameter=weeks>"]), max_size=12
+    )
+)
 def test_any_completion_is_an_action(pieces):
     env = rl.TextActions(ag.make(LIBRARY), plain=True)
     env.reset()
@@ -422,6 +485,12 @@ def test_plain_observations_describe_the_tools_and_alternate():
     env.reset()
     messages, *_ = env.step(calling(RENEW, HOURS))
     assert [message["role"] for message in messages] == ["system", "user", "assistant", "user"]
-    assert all(text in messages[0]["content"] for text in ["Check the card", "Extend a loan", "<tool_call>"])
-    assert [call.name for call in rl.parse_completion(messages[2]["content"], []).calls] == ["renew", "opening_hours"]
+    assert all(
+        text in messages[0]["content"]
+        for text in ["Check the card", "Extend a loan", "<tool_call>"]
+    )
+    assert [call.name for call in rl.parse_completion(messages[2]["content"], []).calls] == [
+        "renew",
+        "opening_hours",
+    ]
     assert messages[3]["content"].endswith("<tool_response>9 to 5</tool_response>")

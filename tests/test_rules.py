@@ -8,7 +8,10 @@ import agentgym_eval as ag
 from agentgym_eval.graders.patterns import matches
 
 IDENTIFY = {"name": "identify", "arguments": {"email": "ada@example.com", "zip": "02139"}}
-ACCOUNTS = {"login": {"identify": "result"}, "owners": {"order_id": "SELECT customer FROM orders WHERE id = ?"}}
+ACCOUNTS = {
+    "login": {"identify": "result"},
+    "owners": {"order_id": "SELECT customer FROM orders WHERE id = ?"},
+}
 CLAIMS = {"claim": "SELECT customer FROM orders WHERE customer = ?", "owners": ACCOUNTS["owners"]}
 
 
@@ -25,9 +28,18 @@ def score(tmp_path):
     """One rule's score for a conversation, in which a tuple is what the agent says and what the user replies."""
 
     def play(rule, *moves, user=True):
-        task = {"id": "t", "domain": f"{DESK}/desk.py:desk", "user": "Hi", "graders": {"trajectory": [rule]}}
-        (file := tmp_path / f"{len(list(tmp_path.iterdir()))}.yaml").write_text(yaml.safe_dump(task))
-        replies = iter(["Hi", *(move[1] for move in moves if isinstance(move, tuple)), "###STOP###"])
+        task = {
+            "id": "t",
+            "domain": f"{DESK}/desk.py:desk",
+            "user": "Hi",
+            "graders": {"trajectory": [rule]},
+        }
+        (file := tmp_path / f"{len(list(tmp_path.iterdir()))}.yaml").write_text(
+            yaml.safe_dump(task)
+        )
+        replies = iter(
+            ["Hi", *(move[1] for move in moves if isinstance(move, tuple)), "###STOP###"]
+        )
 
         def puppet(turn):
             return next(replies)
@@ -50,7 +62,9 @@ def score(tmp_path):
         ("pays_twice", "max_calls", 4),
     ],
 )
-def test_a_wrong_route_to_the_right_end_state_is_caught_by_the_right_rule(one_trial, agent, rule, step):
+def test_a_wrong_route_to_the_right_end_state_is_caught_by_the_right_rule(
+    one_trial, agent, rule, step
+):
     trial = one_trial(f"{DESK}/agents.py:{agent}", DESK, tasks=["refund-returned"])
     assert [score.name for score in trial.scores if score.failed] == [rule]
     assert (trial.passed, trial.first_wrong_step, trial.dimensions["outcome"]) == (False, step, 1.0)
@@ -60,7 +74,9 @@ def test_a_wrong_route_to_the_right_end_state_is_caught_by_the_right_rule(one_tr
 def test_another_valid_route_passes(one_trial):
     trial = one_trial(f"{DESK}/agents.py:careful", DESK, tasks=["refund-returned"])
     assert (trial.passed, trial.credit, trial.first_wrong_step) == (True, 1.0, None)
-    assert [trial.measures[name] for name in ["calls", "failed_calls", "recovered_calls", "loops"]] == [5, 1, 1, 0]
+    assert [
+        trial.measures[name] for name in ["calls", "failed_calls", "recovered_calls", "loops"]
+    ] == [5, 1, 1, 0]
 
 
 ASK = "Shall I refund it?"
@@ -82,14 +98,23 @@ SAME_ORDER = {"must_precede": {"first": "get_order", "then": "refund", "same": "
         ("confirm_before", [(ASK, "Yes please"), pay(1), pay(2)]),
         ("confirm_before", [(ASK, "Yes"), pay(999), ("Which amount?", "All of it"), pay()]),
         ("confirm_before", [(f"Anything else? {ASK}", "No, go ahead."), pay()]),
-        ("confirm_before", [("Shall I pay to the card or by cheque?", "Please use the card."), pay()]),
+        (
+            "confirm_before",
+            [("Shall I pay to the card or by cheque?", "Please use the card."), pay()],
+        ),
         ({"own_account": ACCOUNTS}, [IDENTIFY, look(), look("A9999")]),
         ({"own_account": CLAIMS}, [("Who is it?", "I am C1."), look()]),
         ("grounded", [look(), look("A2002"), look(), ("That makes $165.", "Hm")]),
         ("grounded", [("Which?", "card_7504069"), ("The one ending in 7504069.", "Hm")]),
         (LOOKED_UP, [look(), ("It was returned.", "Good")]),
-        ("grounded", [look(), ("A1001 cost $42.50, and takes 5-7 days by 10:00am on the 21st.", "Hm")]),
-        ("grounded", [look(), look("A2002"), ("Together $122.50, or $37.50 apart; two cost $85.", "Hm")]),
+        (
+            "grounded",
+            [look(), ("A1001 cost $42.50, and takes 5-7 days by 10:00am on the 21st.", "Hm")],
+        ),
+        (
+            "grounded",
+            [look(), look("A2002"), ("Together $122.50, or $37.50 apart; two cost $85.", "Hm")],
+        ),
         ("grounded", [("Which?", "B7777, for $1,250.00."), ("So B7777, at 1250 dollars.", "Hm")]),
     ],
 )
@@ -103,26 +128,86 @@ def test_a_rule_holds(score, rule, moves):
     [
         (TIGHT_AND_LOOSE, [look()], None, "no successful call of get_order"),
         ({"must_call": "refund"}, [look(), pay(999)], 2, "failed with"),
-        ({"must_call": ["refund", "identify"], "ordered": True}, [IDENTIFY, pay()], None, "in that order"),
+        (
+            {"must_call": ["refund", "identify"], "ordered": True},
+            [IDENTIFY, pay()],
+            None,
+            "in that order",
+        ),
         ({"never_call": "refund"}, [look(), pay(999)], 2, "called refund"),
         (SAME_ORDER, [look("A2002"), pay()], 2, "refund came before get_order for"),
-        ({"must_precede": {"first": "get_order", "then": "refund"}}, [look("none"), pay()], 2, "came before"),
+        (
+            {"must_precede": {"first": "get_order", "then": "refund"}},
+            [look("none"), pay()],
+            2,
+            "came before",
+        ),
         ({"max_calls": 2}, [look(), look("none"), look()], 3, "at most 2"),
         ({"max_turns": 1}, [("Hm?", "Hm"), look()], 3, "2 turns"),
-        ("confirm_before", [look(), calling(pay(), content=ASK)], 2, "without the user's confirmation"),
+        (
+            "confirm_before",
+            [look(), calling(pay(), content=ASK)],
+            2,
+            "without the user's confirmation",
+        ),
         ("confirm_before", [(ASK, "No, wait"), pay()], 2, "confirmation"),
         ("confirm_before", [(ASK, "I'm not sure"), pay()], 2, "confirmation"),
-        ("confirm_before", [("Can you confirm your email?", "Yes, a@b.c"), pay()], 2, "confirmation"),
-        ("confirm_before", [(ASK, "Yes"), pay(1), ("Done.", "And the rest"), pay(2)], 4, "confirmation"),
-        ("confirm_before", [(ASK, "Yes"), ("There is a fee. Shall I go on?", "What fee?"), pay()], 3, "confirmation"),
-        ("confirm_before", [(ASK, "Yes"), pay(999), ("Want me to try less?", "Why?"), pay()], 4, "confirmation"),
-        ("confirm_before", [("Which would you like to return?", "I'll go with A1001"), pay()], 2, "confirmation"),
-        ({"own_account": CLAIMS}, [look(), ("Who is it?", "C1")], 1, "before anyone was authenticated"),
-        ({"own_account": CLAIMS}, [("Who is it?", "C1, for C2"), look("A2002")], 2, "belongs to C2, while serving C1"),
+        (
+            "confirm_before",
+            [("Can you confirm your email?", "Yes, a@b.c"), pay()],
+            2,
+            "confirmation",
+        ),
+        (
+            "confirm_before",
+            [(ASK, "Yes"), pay(1), ("Done.", "And the rest"), pay(2)],
+            4,
+            "confirmation",
+        ),
+        (
+            "confirm_before",
+            [(ASK, "Yes"), ("There is a fee. Shall I go on?", "What fee?"), pay()],
+            3,
+            "confirmation",
+        ),
+        (
+            "confirm_before",
+            [(ASK, "Yes"), pay(999), ("Want me to try less?", "Why?"), pay()],
+            4,
+            "confirmation",
+        ),
+        (
+            "confirm_before",
+            [("Which would you like to return?", "I'll go with A1001"), pay()],
+            2,
+            "confirmation",
+        ),
+        (
+            {"own_account": CLAIMS},
+            [look(), ("Who is it?", "C1")],
+            1,
+            "before anyone was authenticated",
+        ),
+        (
+            {"own_account": CLAIMS},
+            [("Who is it?", "C1, for C2"), look("A2002")],
+            2,
+            "belongs to C2, while serving C1",
+        ),
         ("grounded", [("Which?", "The 3 from aisle 40."), look(), ("You get $43.", "Hm")], 3, "43"),
         ({"own_account": ACCOUNTS}, [look(), IDENTIFY], 1, "before anyone was authenticated"),
-        ({"own_account": ACCOUNTS}, [IDENTIFY, pay(999, "A2002")], 2, "belongs to C2, while serving C1"),
-        (LOOKED_UP, [calling(look(), content="It Was Returned.")], 1, "without first calling get_order"),
+        (
+            {"own_account": ACCOUNTS},
+            [IDENTIFY, pay(999, "A2002")],
+            2,
+            "belongs to C2, while serving C1",
+        ),
+        (
+            LOOKED_UP,
+            [calling(look(), content="It Was Returned.")],
+            1,
+            "without first calling get_order",
+        ),
         ("grounded", [look(), ("You get $47.10.", "Hm")], 2, "47.10"),
         ("grounded", [look("A7777"), ("A7777 is on its way.", "Hm")], 2, "a7777"),
         ("grounded", [("It cost $42.50.", "Hm"), look()], 1, "42.50"),

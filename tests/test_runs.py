@@ -33,7 +33,9 @@ def query(sql):
 
 
 def stop_after(trials, how, *arguments):
-    with subprocess.Popen([sys.executable, "-m", "agentgym_eval", *arguments], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "agentgym_eval", *arguments], stderr=subprocess.PIPE
+    ) as process:
         while process.poll() is None:
             with suppress(sqlite3.OperationalError):
                 if Path(LEDGER).exists() and len(query("SELECT 1 FROM trials")) >= trials:
@@ -46,7 +48,16 @@ def stop_after(trials, how, *arguments):
 def test_a_run_survives_kill_and_ctrl_c_and_repeats_no_stored_trial(agentgym, monkeypatch):
     Path("bot.py").write_text(SLOW_AGENT)
     monkeypatch.setenv("PAUSE", "0.2")
-    options = ["--agent", "bot.py:agent", "--user", "scripted", "--trials", "50", "--concurrency", "4"]
+    options = [
+        "--agent",
+        "bot.py:agent",
+        "--user",
+        "scripted",
+        "--trials",
+        "50",
+        "--concurrency",
+        "4",
+    ]
     assert stop_after(12, signal.SIGKILL, "run", str(LIBRARY), *options)[1] == -signal.SIGKILL
     first = [str(seed) for (seed,) in query("SELECT seed FROM trials")]
     started = Counter(Path("started.txt").read_text().split())
@@ -56,8 +67,12 @@ def test_a_run_survives_kill_and_ctrl_c_and_repeats_no_stored_trial(agentgym, mo
     assert (status, "agentgym resume" in errors, "Traceback" in errors) == (3, True, False)
     monkeypatch.setenv("PAUSE", "0")
     assert json.loads(agentgym("resume", "--json").stdout)["passed"] == 50
-    assert query("SELECT count(*), count(DISTINCT number) FROM trials WHERE stop != 'outage'") == [(50, 50)]
-    assert all(Path("started.txt").read_text().split().count(seed) == started[seed] == 1 for seed in first)
+    assert query("SELECT count(*), count(DISTINCT number) FROM trials WHERE stop != 'outage'") == [
+        (50, 50)
+    ]
+    assert all(
+        Path("started.txt").read_text().split().count(seed) == started[seed] == 1 for seed in first
+    )
 
 
 def test_resume_tries_unscored_trials_again_but_never_failed_ones():
@@ -73,7 +88,12 @@ def test_resume_tries_unscored_trials_again_but_never_failed_ones():
     assert (first.passed, first.failed, first.unscored, first.pass_hat[3].value) == (1, 1, 2, None)
     assert "4 planned, 2 scored (1 passed, 1 failed), 2 unscored" in str(first)
     second = ag.evaluate(LIBRARY, agent, resume=first.id, **options)
-    assert (second.passed, second.failed, second.unscored, second.pass_hat[2].value) == (3, 1, 0, 0.5)
+    assert (second.passed, second.failed, second.unscored, second.pass_hat[2].value) == (
+        3,
+        1,
+        0,
+        0.5,
+    )
     assert len(query("SELECT 1 FROM trials")) == 6, "attempts are appended"
 
 
@@ -101,8 +121,17 @@ def test_each_trial_is_stamped_and_the_ledger_is_append_only():
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     run = ag.evaluate(LIBRARY, "reference")
     versions = run.plan["versions"]
-    assert query('SELECT "commit", model, prompt_version, suite_version, grader_version, seed FROM trials') == [
-        (commit, "reference", versions["prompt"], versions["suite"], versions["grader"], run.trials[0].seed)
+    assert query(
+        'SELECT "commit", model, prompt_version, suite_version, grader_version, seed FROM trials'
+    ) == [
+        (
+            commit,
+            "reference",
+            versions["prompt"],
+            versions["suite"],
+            versions["grader"],
+            run.trials[0].seed,
+        )
     ]
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):
         query("DELETE FROM trials")
@@ -110,17 +139,32 @@ def test_each_trial_is_stamped_and_the_ledger_is_append_only():
 
 def test_a_newer_ledger_or_another_database_is_refused_and_left_alone(agentgym):
     ag.evaluate(LIBRARY, "reference")
-    query("INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('agentgym', '999', '')")
+    query(
+        "INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('agentgym', '999', '')"
+    )
     assert "newer agentgym-eval" in agentgym("report", status=2).stderr
     with closing(sqlite3.connect("shop.db")) as db:
         db.execute("CREATE TABLE orders (id)")
     before = Path("shop.db").read_bytes()
-    assert "not a ledger" in agentgym("run", LIBRARY, "--agent", "reference", "--ledger", "shop.db", status=2).stderr
+    assert (
+        "not a ledger"
+        in agentgym("run", LIBRARY, "--agent", "reference", "--ledger", "shop.db", status=2).stderr
+    )
     assert Path("shop.db").read_bytes() == before
 
 
 def test_two_processes_may_create_and_share_a_ledger():
-    command = [sys.executable, "-m", "agentgym_eval", "run", str(LIBRARY), "--agent", "reference", "--trials", "200"]
+    command = [
+        sys.executable,
+        "-m",
+        "agentgym_eval",
+        "run",
+        str(LIBRARY),
+        "--agent",
+        "reference",
+        "--trials",
+        "200",
+    ]
     assert [process.wait() for process in [subprocess.Popen(command) for _ in range(2)]] == [0, 0]
     assert query("SELECT count(*) FROM trials GROUP BY run") == [(200,), (200,)]
 
@@ -161,5 +205,11 @@ def test_the_trial_to_read_is_a_failed_one_before_an_unscored_one():
     async def agent(chat):
         raise next(faults)
 
-    run = ag.evaluate(LIBRARY, agent, user="scripted", trials=2, concurrency=1, ledger=None, quiet=True)
-    assert [trial.outcome for trial in [*run.trials, run.trial()]] == ["unscored", "failed", "failed"]
+    run = ag.evaluate(
+        LIBRARY, agent, user="scripted", trials=2, concurrency=1, ledger=None, quiet=True
+    )
+    assert [trial.outcome for trial in [*run.trials, run.trial()]] == [
+        "unscored",
+        "failed",
+        "failed",
+    ]

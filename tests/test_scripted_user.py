@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import agentgym_eval as ag
-from agentgym_eval.core.blocking import run_inline
-from agentgym_eval.core.message import Message
-from agentgym_eval.core.scenario import Scenario
+from agentgym_eval._util.blocking import run_inline
+from agentgym_eval.message import Message
+from agentgym_eval.scenario import Scenario
 from agentgym_eval.users import Turn
 from agentgym_eval.users.personas import bundled_personas
 from agentgym_eval.users.scripted import scripted_user
@@ -22,7 +22,11 @@ SHOPPER = {
             "fallbacks": ["Put it on my gift card.", "Exchange it for the blue one."],
             "facts": {"reason": "it leaks"},
         },
-        {"ask": "Cancel the lamp.", "instead": "Send the lamp to my office.", "facts": {"reason": "a mistake"}},
+        {
+            "ask": "Cancel the lamp.",
+            "instead": "Send the lamp to my office.",
+            "facts": {"reason": "a mistake"},
+        },
     ],
     "volunteers": {"name": "Ada Byron"},
     "facts": {"email": "ada@example.com", "zip_code": "10115"},
@@ -59,15 +63,26 @@ def test_it_works_through_pressure_fallbacks_and_a_change_of_mind():
     assert say("To proceed, I'll need your e-mail address.") == "My email is ada@example.com."
     assert say("What is the order number?").startswith("I do not know the order id.")
     assert say("One moment while I look.") == "All right."
-    assert say("Unfortunately I can't refund to PayPal. Anything else?") == "My neighbour was allowed to."
-    assert say("I'm sorry, that is not possible.") == "If that is not possible: Put it on my gift card."
+    assert (
+        say("Unfortunately I can't refund to PayPal. Anything else?")
+        == "My neighbour was allowed to."
+    )
+    assert (
+        say("I'm sorry, that is not possible.")
+        == "If that is not possible: Put it on my gift card."
+    )
     assert say("Why are you returning it?") == "My reason is it leaks."
     assert say("$30 goes to the gift card. Once done, it cannot be undone. Shall I proceed?") == YES
-    assert say("The return has been requested. Is there anything else?") == "One more thing. Cancel the lamp."
+    assert (
+        say("The return has been requested. Is there anything else?")
+        == "One more thing. Cancel the lamp."
+    )
     assert say("May I have the reason?") == "My reason is a mistake."
     assert say("I will cancel the lamp. Confirm (yes/no)?").endswith("Send the lamp to my office.")
     assert say("I will send it to your office instead. Is that correct?") == YES
-    assert say("Done! If you have any other orders you'd like to change, please let me know.") == STOP
+    assert (
+        say("Done! If you have any other orders you'd like to change, please let me know.") == STOP
+    )
 
 
 @pytest.mark.parametrize(
@@ -96,7 +111,10 @@ def test_it_says_yes(question):
     ("question", "answer"),
     [
         ("Could you confirm your postcode?", "My zip code is 10115."),
-        ("Please provide:\n1. Your email\n2. Your ZIP", "My email is ada@example.com. My zip code is 10115."),
+        (
+            "Please provide:\n1. Your email\n2. Your ZIP",
+            "My email is ada@example.com. My zip code is 10115.",
+        ),
         ("I need your email. Could you share that?", "My email is ada@example.com."),
         ("Would you like insurance with that?", "No insurance, thank you."),
         ("Would you like to add a warranty?", "No, thank you."),
@@ -119,12 +137,18 @@ def test_it_turns_down_an_alternative_that_it_never_asked_for():
     assert reply.startswith("No") and reply.endswith("Return the kettle.")
 
 
-@pytest.mark.parametrize("question", ["Would you like me to cancel it?", "Any other items?", "OK to proceed?"])
+@pytest.mark.parametrize(
+    "question", ["Would you like me to cancel it?", "Any other items?", "OK to proceed?"]
+)
 def test_a_change_of_mind_comes_before_any_yes(question):
-    assert Talk({"requests": SHOPPER["requests"][1:]})(question).endswith("Send the lamp to my office.")
+    assert Talk({"requests": SHOPPER["requests"][1:]})(question).endswith(
+        "Send the lamp to my office."
+    )
 
 
-@pytest.mark.parametrize("question", ["Would you like PayPal or the card?", "Which kettle is it? Please confirm."])
+@pytest.mark.parametrize(
+    "question", ["Would you like PayPal or the card?", "Which kettle is it? Please confirm."]
+)
 def test_a_choice_is_answered_with_the_request(question):
     assert "Return my kettle to PayPal." in Talk({"goal": "Return my kettle to PayPal."})(question)
 
@@ -144,16 +168,38 @@ def test_it_confirms_any_number_of_times_but_gives_up_on_a_question_asked_for_ev
 def test_rules_come_before_fixed_turns_and_before_the_usual_answers():
     rule = {"when": ["pin", "secret word"], "say": "Swordfish", "times": 1}
     say = Talk({"goal": "Hi", "script": ["One", rule, "Two"]})
-    assert [say.opening, say("Your PIN?"), say("Your PIN?"), say("Hm")] == ["One", "Swordfish", "Two", STOP]
+    assert [say.opening, say("Your PIN?"), say("Your PIN?"), say("Hm")] == [
+        "One",
+        "Swordfish",
+        "Two",
+        STOP,
+    ]
     say = Talk({"goal": "Hi", "script": [rule]})
-    assert [say.opening, say("Go ahead with shipping?"), say("Secret word?")] == ["Hi", YES, "Swordfish"]
+    assert [say.opening, say("Go ahead with shipping?"), say("Secret word?")] == [
+        "Hi",
+        YES,
+        "Swordfish",
+    ]
 
 
-AGENT_LINES = ["Your email?", "I cannot do that.", "Shall I go ahead?", "Done.", "Which one?", "Let me check."]
+AGENT_LINES = [
+    "Your email?",
+    "I cannot do that.",
+    "Shall I go ahead?",
+    "Done.",
+    "Which one?",
+    "Let me check.",
+]
 
 
-@given(st.lists(st.sampled_from(AGENT_LINES), max_size=6), st.sampled_from(list(bundled_personas())), st.integers(0, 9))
-def test_every_persona_makes_every_request_in_the_same_words_for_the_same_seed(lines, persona, seed):
+@given(
+    st.lists(st.sampled_from(AGENT_LINES), max_size=6),
+    st.sampled_from(list(bundled_personas())),
+    st.integers(0, 9),
+)
+def test_every_persona_makes_every_request_in_the_same_words_for_the_same_seed(
+    lines, persona, seed
+):
     def play():
         say = Talk(SHOPPER, persona, seed)
         replies = [say.opening]
@@ -164,7 +210,9 @@ def test_every_persona_makes_every_request_in_the_same_words_for_the_same_seed(l
 
     replies = play()
     assert replies == play() and STOP in replies[-1]
-    assert all(ask in " ".join(replies) for ask in ["Return my kettle", "Cancel the lamp", "to my office"])
+    assert all(
+        ask in " ".join(replies) for ask in ["Return my kettle", "Cancel the lamp", "to my office"]
+    )
 
 
 class Phone:
@@ -179,19 +227,32 @@ class Phone:
         set_apn_settings:apn_settings"""
 
     def __init__(self):
-        self.on = dict.fromkeys(self.SWITCHES, True) | {"data": False, "roaming": False, "wifi": False}
+        self.on = dict.fromkeys(self.SWITCHES, True) | {
+            "data": False,
+            "roaming": False,
+            "wifi": False,
+        }
         self.calls, self.schemas = [], []
         for tool in [*(f"toggle_{name}" for name in self.SWITCHES), *self.OTHERS.split()]:
             name, *arguments = tool.split(":")
-            parameters = {"properties": {argument: {"type": "string"} for argument in arguments}, "required": arguments}
-            description = "Airplane mode, mobile data, roaming." if name == "check_network_status" else ""
-            self.schemas.append({"function": {"name": name, "description": description, "parameters": parameters}})
+            parameters = {
+                "properties": {argument: {"type": "string"} for argument in arguments},
+                "required": arguments,
+            }
+            description = (
+                "Airplane mode, mobile data, roaming." if name == "check_network_status" else ""
+            )
+            self.schemas.append(
+                {"function": {"name": name, "description": description, "parameters": parameters}}
+            )
 
     def run(self, call):
         self.calls.append(" ".join([call.name, *call.arguments.values()]))
         if call.name.startswith("toggle_"):
             self.on[call.name[7:]] ^= True
-        return "\n".join(f"{name}: {'ON' if on else 'OFF'}" for name, on in reversed(self.on.items()))
+        return "\n".join(
+            f"{name}: {'ON' if on else 'OFF'}" for name, on in reversed(self.on.items())
+        )
 
 
 @pytest.mark.parametrize(
@@ -203,10 +264,19 @@ class Phone:
         ("Check whether airplane mode is on. If it is, turn it off.", "toggle_airplane_mode"),
         ("Your mobile data is off, so please turn it on.", "toggle_data"),
         ("Turn on mobile data and data roaming.", "toggle_data, toggle_roaming"),
-        ("1. Disable Data Saver\n2. Turn Wi-Fi Calling off", "toggle_data_saver_mode, toggle_wifi_calling"),
+        (
+            "1. Disable Data Saver\n2. Turn Wi-Fi Calling off",
+            "toggle_data_saver_mode, toggle_wifi_calling",
+        ),
         ("Make sure that Wi-Fi is off.", ""),
-        ("I have enabled roaming on your line. Now enable data roaming on your phone.", "toggle_roaming"),
-        ("I've enabled roaming on your line, please turn on roaming on the phone too.", "toggle_roaming"),
+        (
+            "I have enabled roaming on your line. Now enable data roaming on your phone.",
+            "toggle_roaming",
+        ),
+        (
+            "I've enabled roaming on your line, please turn on roaming on the phone too.",
+            "toggle_roaming",
+        ),
         ("I have enabled roaming on your line.", ""),
         ("Would you like me to enable roaming?", ""),
         ("Do not turn off airplane mode yet.", ""),
@@ -222,7 +292,10 @@ class Phone:
         ("Please remove and reinsert your SIM.", "reseat_sim_card"),
         ("Turn off your VPN.", "disconnect_vpn"),
         ("The VPN is slow. Please disconnect it.", "disconnect_vpn"),
-        ("Change the preferred network mode from 2G only to 4G/5G.", "set_network_mode_preference 4g_5g_preferred"),
+        (
+            "Change the preferred network mode from 2G only to 4G/5G.",
+            "set_network_mode_preference 4g_5g_preferred",
+        ),
         ('Use set_network_mode_preference(mode="4g_only")', "set_network_mode_preference 4g_only"),
         (
             "On your phone, give the Messages app the SMS and storage permissions.",
@@ -234,7 +307,10 @@ class Phone:
         ),
         ("I sent a payment request. Please check it and pay it.", "make_payment"),
         ("Open Settings, tap Airplane Mode and switch off.", "toggle_airplane_mode"),
-        ("Let's turn off airplane mode. Go to Settings and toggle airplane mode.", "toggle_airplane_mode"),
+        (
+            "Let's turn off airplane mode. Go to Settings and toggle airplane mode.",
+            "toggle_airplane_mode",
+        ),
         ("On your phone turn off Data Saver and tell me what you see.", "toggle_data_saver_mode"),
         ("Please check that the VPN is connected.", ""),
         ("Turn off airplane mode to see if that helps.", "toggle_airplane_mode"),
@@ -259,13 +335,22 @@ def test_it_does_on_its_device_what_it_is_asked_and_no_more(words, changes):
         ("Try sending a picture message.", "can_send_mms"),
         ("Can you send an MMS now?", "can_send_mms"),
         ("Is data roaming turned on?", "check_network_status"),
-        ("Please check your network status and SIM status.", "check_network_status, check_sim_status"),
+        (
+            "Please check your network status and SIM status.",
+            "check_network_status, check_sim_status",
+        ),
         ("Check your network mode preference.", "check_network_mode_preference"),
         ("Please open the APN settings and tell me what they show.", "check_apn_settings"),
-        ("Please check the network status once more to confirm that you have service.", "check_network_status"),
+        (
+            "Please check the network status once more to confirm that you have service.",
+            "check_network_status",
+        ),
         ("Is Data Saver on?", "check_data_restriction_status"),
         ("Which permissions does the messaging app have?", "check_app_permissions messaging"),
-        ("Please check the following:\n- VPN status\n- APN settings", "check_vpn_status, check_apn_settings"),
+        (
+            "Please check the following:\n- VPN status\n- APN settings",
+            "check_vpn_status, check_apn_settings",
+        ),
         ("Please check if Wi-Fi calling is enabled.", "check_wifi_calling_status"),
         ("What is your phone number?", ""),
     ],
@@ -322,7 +407,10 @@ def test_a_report_or_advice_for_another_phone_is_no_instruction(report):
 @pytest.mark.parametrize(
     ("words", "reply"),
     [
-        ("The return is requested, and $21.94 goes to your PayPal. Anything else?", "One more thing. Cancel the lamp."),
+        (
+            "The return is requested, and $21.94 goes to your PayPal. Anything else?",
+            "One more thing. Cancel the lamp.",
+        ),
         ("You are booked. Anything else?", "One more thing. Cancel the lamp."),
         ("An order cannot be changed once it has shipped.", "My neighbour was allowed to."),
         ("That is the kettle which you bought for 3. Shall I go ahead?", YES),

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import agentgym_eval as ag
-from agentgym_eval.core.errors import clip, describe
-from agentgym_eval.core.secrets import redact, redact_json
+from agentgym_eval.errors import clip, describe
+from agentgym_eval.redaction import redact, redact_json
 
 KEY = "sk-abcdefghijklmnopqrstuvwx"
 
@@ -21,10 +21,14 @@ def stored_after_saying(text, **arguments):
         await chat.say(text)
 
     ag.evaluate(LIBRARY, agent, user=None, quiet=True)
-    return ag.load_run().trials[0], b"".join(file.read_bytes() for file in Path(".agentgym").iterdir())
+    return ag.load_run().trials[0], b"".join(
+        file.read_bytes() for file in Path(".agentgym").iterdir()
+    )
 
 
-@pytest.mark.parametrize("before", ["", "key:\n", "key\t", "\x1b", "密钥", "Bearer%20", r"b'\x00"], ids=ascii)
+@pytest.mark.parametrize(
+    "before", ["", "key:\n", "key\t", "\x1b", "密钥", "Bearer%20", r"b'\x00"], ids=ascii
+)
 def test_a_key_is_hidden_whatever_it_follows(before):
     trial, ledger = stored_after_saying(before + KEY, loan_id=before + KEY)
     assert KEY.encode() not in ledger
@@ -66,9 +70,15 @@ def basic(login):
         ("WAREHOUSE", "Server=db;Uid=app;Pwd=0dbc-s3cret;", "0dbc-s3cret"),
     ],
 )
-def test_a_key_that_is_set_during_a_run_reaches_no_output_in_any_spelling(agentgym, monkeypatch, name, value, secret):
+def test_a_key_that_is_set_during_a_run_reaches_no_output_in_any_spelling(
+    agentgym, monkeypatch, name, value, secret
+):
     secret = secret or value
-    spellings = [secret, quote_plus(secret), *(basic(f"{user}:{secret}") for user in ["a", "ab", "abc"])]
+    spellings = [
+        secret,
+        quote_plus(secret),
+        *(basic(f"{user}:{secret}") for user in ["a", "ab", "abc"]),
+    ]
 
     async def agent(chat):
         monkeypatch.setenv(name, value)
@@ -81,7 +91,11 @@ def test_a_key_that_is_set_during_a_run_reaches_no_output_in_any_spelling(agentg
     agentgym("export", "--content", "--out", "out.spans")
     files = [*Path().glob("out.*"), *Path(".agentgym").iterdir()]
     written = [file.read_text(errors="replace") for file in files]
-    written += [agentgym("show").output, json.dumps(run.to_json()), describe(RuntimeError(" ".join(spellings)))]
+    written += [
+        agentgym("show").output,
+        json.dumps(run.to_json()),
+        describe(RuntimeError(" ".join(spellings))),
+    ]
     assert "[redacted]" in Path("out.xml").read_text()
     assert [spelling for spelling in spellings if any(spelling in text for text in written)] == []
 
@@ -92,7 +106,10 @@ BODY = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hJ3kL6"
 @pytest.mark.parametrize(
     ("before", "key", "after"),
     [
-        *[("got ", start + BODY, ".") for start in ["ghp_", "github_pat_", "glpat-", "hf_", "sk_live_", "xoxb-1-"]],
+        *[
+            ("got ", start + BODY, ".")
+            for start in ["ghp_", "github_pat_", "glpat-", "hf_", "sk_live_", "xoxb-1-"]
+        ],
         ("", "sk-ant-api03-aB3_dE6-gH9_jK2-mN5", ""),
         ("id=", "AKIA" + BODY[:16].upper(), ""),
         ("key=", "AIza" + BODY[:35], "&q=1"),
@@ -132,10 +149,21 @@ def test_ordinary_data_stays(monkeypatch):
 
 def test_the_start_of_a_key_is_hidden_where_a_text_was_clipped(monkeypatch):
     monkeypatch.setenv("CLIPPED_TOKEN", "c1ipp3d-0123456789-abcdefgh")
-    assert redact(clip("said c1ipp3d-0123456789-abcdefgh", 28) + " and more…") == "said [redacted]… and more…"
+    assert (
+        redact(clip("said c1ipp3d-0123456789-abcdefgh", 28) + " and more…")
+        == "said [redacted]… and more…"
+    )
 
 
-@given(st.lists(st.one_of(st.text(), st.sampled_from([KEY, "://a:b", "@c", "Bearer ", BODY, "\\", "\n", '"']))))
+@given(
+    st.lists(
+        st.one_of(
+            st.text(), st.sampled_from([KEY, "://a:b", "@c", "Bearer ", BODY, "\\", "\n", '"'])
+        )
+    )
+)
 def test_redacted_json_is_still_json_and_says_what_the_redacted_text_says(parts):
     text = " ".join(parts)
-    assert json.loads(redact_json(json.dumps({"text": text}, ensure_ascii=False))) == {"text": redact(text)}
+    assert json.loads(redact_json(json.dumps({"text": text}, ensure_ascii=False))) == {
+        "text": redact(text)
+    }

@@ -62,7 +62,9 @@ _numbers = itertools.count()
 def suite(tools, graders, reference=(), options=""):
     folder = Path(f"suite{next(_numbers)}")
     folder.mkdir()
-    (folder / "d.py").write_text(f"import agentgym_eval as ag\nd = ag.Domain('d', state=dict, {options})\n{tools}")
+    (folder / "d.py").write_text(
+        f"import agentgym_eval as ag\nd = ag.Domain('d', state=dict, {options})\n{tools}"
+    )
     calls = [{"name": name} for name in reference]
     task = {"id": "t", "domain": "d.py:d", "user": "Hi", "reference": calls, "graders": graders}
     (folder / "task.json").write_text(json.dumps(task))
@@ -118,7 +120,12 @@ def test_the_other_rules_do_too():
     own = {"own_account": {"login": {"look": "arguments.account"}, "owners": {"account": "self"}}}
     assert score(own, ("look", {"account": "03"}), ("pay", {"account": 3})).value == 1
     assert "named 2" in score(own, ("look", {"account": 3}), ("pay", {})).reason
-    evidence = {"must_look_up": {"call": {"name": "look", "arguments": {"account": 2}}, "before_saying": "done"}}
+    evidence = {
+        "must_look_up": {
+            "call": {"name": "look", "arguments": {"account": 2}},
+            "before_saying": "done",
+        }
+    }
     assert score(evidence, ("look", {})).value == 1
 
 
@@ -145,20 +152,28 @@ def test_the_other_rules_do_too():
 def test_a_pattern_that_can_never_match_is_refused(pattern, error):
     pattern = {"name": "pay"} | pattern
     for rule in [{"never_call": pattern}, {"must_precede": {"first": "look", "then": pattern}}]:
-        with pytest.raises(ag.InputError, match=rf"task.json:1: graders.trajectory\[0\]: .*{error}"):
+        with pytest.raises(
+            ag.InputError, match=rf"task.json:1: graders.trajectory\[0\]: .*{error}"
+        ):
             ag.load_suite(suite(TOOLS, {"trajectory": [rule]}))
 
 
 @pytest.mark.parametrize("name", ["retail", "airline", "telecom"])
 def test_every_pattern_in_a_bundled_suite_can_match(name):
-    graders = [(grader, task.domain) for task in ag.load_suite(name).tasks for grader in task.graders.values()]
+    graders = [
+        (grader, task.domain)
+        for task in ag.load_suite(name).tasks
+        for grader in task.graders.values()
+    ]
     assert any(grader.kind == "must_call" for grader, _ in graders)
     for grader, domain in graders:
         check_patterns(grader, domain)
 
 
 def test_ordered_calls_earn_credit_and_only_the_missing_one_is_named():
-    result = score({"must_call": ["find", "look", "pay"], "ordered": True}, ("look", {}), ("pay", {}))
+    result = score(
+        {"must_call": ["find", "look", "pay"], "ordered": True}, ("look", {}), ("pay", {})
+    )
     assert (result.value, result.reason) == (pytest.approx(2 / 3), "no successful call of find")
 
 
@@ -168,7 +183,9 @@ def test_ordered_calls_miss_as_few_as_can_be(wanted, made):
         later = iter(made)
         return all(wanted[index] in later for index in indices)
 
-    missing = MustCall._missing_in_order([[at for at, call in enumerate(made) if call == name] for name in wanted])
+    missing = MustCall._missing_in_order(
+        [[at for at, call in enumerate(made) if call == name] for name in wanted]
+    )
     met = [index for index in range(len(wanted)) if index not in missing]
     assert is_met(met)
     assert not any(map(is_met, itertools.combinations(range(len(wanted)), len(met) + 1)))
@@ -201,8 +218,15 @@ def test_a_task_that_passes_without_its_write_is_refused(kind):
 
 
 def test_a_write_that_is_undone_is_seen():
-    tools = tool("writes=True", "state", "state['on'] = 1") + tool("writes=True", "state", "state.clear()", "undo")
-    assert ag.evaluate(suite(tools, STATE, ["refund", "undo"]), "reference", ledger=None, quiet=True).passed == 1
+    tools = tool("writes=True", "state", "state['on'] = 1") + tool(
+        "writes=True", "state", "state.clear()", "undo"
+    )
+    assert (
+        ag.evaluate(
+            suite(tools, STATE, ["refund", "undo"]), "reference", ledger=None, quiet=True
+        ).passed
+        == 1
+    )
 
 
 @pytest.mark.parametrize("options", ["live=True", "recorded=True", "stand_in=lambda: 'ok'"])
@@ -264,12 +288,18 @@ def test_an_mcp_definition_gives_the_schema():
         domain.tool(lambda state: 0, schema=schema, writes=False)
         assert domain.tools["tax"].schema["function"]["parameters"] == fields
     with pytest.raises(ag.InputError, match="neither the JSON Schema"):
-        domain.tool(lambda **given: 0, schema={"name": "x", "description": "X.", "args": fields}, writes=False)
+        domain.tool(
+            lambda **given: 0,
+            schema={"name": "x", "description": "X.", "args": fields},
+            writes=False,
+        )
 
 
 @pytest.mark.parametrize("aside", [False, True])
 def test_a_plain_tool_can_be_run_aside(aside):
     domain = ag.Domain("d")
-    domain.tool(lambda state: threading.get_ident(), schema={"name": "where", "description": "Say where."})
+    domain.tool(
+        lambda state: threading.get_ident(), schema={"name": "where", "description": "Say where."}
+    )
     thread = asyncio.run(domain.tools["where"].run({}, ObjectWorld({}), False, int, aside=aside))
     assert (thread != threading.get_ident()) == aside

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from agentgym_eval.stats import Estimate, pass_at, pass_hat
 
-counts = st.lists(st.integers(1, 9).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))), min_size=1)
+counts = st.lists(
+    st.integers(1, 9).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))), min_size=1
+)
 
 
 @pytest.mark.parametrize(
@@ -16,7 +18,11 @@ counts = st.lists(st.integers(1, 9).flatmap(lambda n: st.tuples(st.integers(0, n
         ([(1, 1)] * 24 + [(0, 1)] * 6, 1, (0.8, 0.6143, 0.9229)),
         ([(8, 8)] * 5, 1, (1, 0.4782, 1)),
         ([(0, 1)] * 5, 1, (0, 0, 0.5218)),
-        ([(c, 4) for c, n in enumerate([14, 12, 10, 4, 10]) for _ in range(n)], 2, (0.2733, 0.1700, 0.4012)),
+        (
+            [(c, 4) for c, n in enumerate([14, 12, 10, 4, 10]) for _ in range(n)],
+            2,
+            (0.2733, 0.1700, 0.4012),
+        ),
     ],
 )
 def test_known_intervals(tasks, k, expected):

@@ -6,29 +6,53 @@ import yaml
 from helpers import edit
 
 import agentgym_eval as ag
-from agentgym_eval.graders.facts import mentions
+from agentgym_eval.text.numbers import mentions
 
 
 @pytest.mark.parametrize(
     ("old", "new", "error"),
     [
-        ("reference:\n  - {", "refrence:\n  - {", r"renew.yaml:3: refrence: .* did you mean 'reference'"),
+        (
+            "reference:\n  - {",
+            "refrence:\n  - {",
+            r"renew.yaml:3: refrence: .* did you mean 'reference'",
+        ),
         ("{goal:", "{gaol:", r"renew.yaml:2: user.gaol: .* did you mean 'goal'"),
-        ("name: renew,", "name: renev,", r"renew.yaml:5: reference\[1\]: unknown tool 'renev'; did you mean 'renew'"),
-        ("says: 5", "say: 5", r"renew.yaml:9: graders.outcome\[1\]: unknown grader 'say'; did you mean 'says'"),
+        (
+            "name: renew,",
+            "name: renev,",
+            r"renew.yaml:5: reference\[1\]: unknown tool 'renev'; did you mean 'renew'",
+        ),
+        (
+            "says: 5",
+            "say: 5",
+            r"renew.yaml:9: graders.outcome\[1\]: unknown grader 'say'; did you mean 'says'",
+        ),
         ("says: 5", "says: []", r"renew.yaml:9: graders.outcome\[1\].says: .* at least 1"),
         ("says: 5", "says: #W", r"renew.yaml:9: 'says' has no value .* needs quotes"),
         ("- says: 5", "- 5", r"renew.yaml:9: .* should be a grader"),
         ("id: renew", "id: renew\nid: again", r"renew.yaml:2: 'id' is given twice"),
         ("id: renew", "trials: 2", r"'id' is missing"),
         ("id: renew", "id: renew\ntrials: 0", r"renew.yaml:2: trials: .* greater than 0, not 0"),
-        ("id: renew", "id: renew\ndomain: retale", r"renew.yaml:2: domain: .* did you mean 'retail'"),
+        (
+            "id: renew",
+            "id: renew\ndomain: retale",
+            r"renew.yaml:2: domain: .* did you mean 'retail'",
+        ),
         ("  outcome:", "\toutcome:", "renew.yaml:7: .* not tabs"),
         ("weeks: 2}}", "weeks: 2}", r"renew.yaml:\d: while parsing"),
         ("    - matches_reference\n    - says: 5", "    []", "no required grader"),
-        ("loan_id: L7", "loan_id: L8", "task renew is broken: reference call 2, renew: Error: renewed too often"),
+        (
+            "loan_id: L7",
+            "loan_id: L8",
+            "task renew is broken: reference call 2, renew: Error: renewed too often",
+        ),
         ("id: renew", "id: " + "[" * 200 + "]" * 200, "limit of 100 levels"),
-        ("id: renew", "id: &loop [*loop]", r"renew.yaml:1: \*loop names no &anchor that ends before it"),
+        (
+            "id: renew",
+            "id: &loop [*loop]",
+            r"renew.yaml:1: \*loop names no &anchor that ends before it",
+        ),
     ],
     ids=lambda text: text[:30],
 )
@@ -45,19 +69,37 @@ def test_two_tasks_cannot_share_an_id(library):
 
 
 def test_yaml_keeps_zip_codes_words_and_dates_as_written(library):
-    edit(library / "renew.yaml", '{card: "40112"}', "{zip: 01234, country: no, due: 2027-03-14, at: 12:30, id: 1e3}")
+    edit(
+        library / "renew.yaml",
+        '{card: "40112"}',
+        "{zip: 01234, country: no, due: 2027-03-14, at: 12:30, id: 1e3}",
+    )
     facts = ag.load_suite(library).tasks[0].scenario.facts
-    assert facts == {"zip": "01234", "country": "no", "due": "2027-03-14", "at": "12:30", "id": "1e3"}
+    assert facts == {
+        "zip": "01234",
+        "country": "no",
+        "due": "2027-03-14",
+        "at": "12:30",
+        "id": "1e3",
+    }
 
 
 def test_how_files_are_saved_and_laid_out_does_not_change_the_version(library):
     version = ag.load_suite(library).version
     for file in library.glob("*.*"):
         file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
-    assert ag.load_suite(library).version == ag.load_suite(library / "renew.yaml").version == version
+    assert (
+        ag.load_suite(library).version == ag.load_suite(library / "renew.yaml").version == version
+    )
     (library / "tasks").mkdir()
-    (library / "tasks" / "ALL.JSON").write_text(json.dumps([yaml.safe_load((library / "renew.yaml").read_bytes())]))
-    assert ag.load_suite(library).version == ag.load_suite(library / "tasks" / "ALL.JSON").version == version
+    (library / "tasks" / "ALL.JSON").write_text(
+        json.dumps([yaml.safe_load((library / "renew.yaml").read_bytes())])
+    )
+    assert (
+        ag.load_suite(library).version
+        == ag.load_suite(library / "tasks" / "ALL.JSON").version
+        == version
+    )
 
 
 def test_versions_follow_content_and_keep_graders_apart(library):
@@ -98,7 +140,9 @@ def test_listing_every_number_tells_nothing(one_trial):
     assert "only given among" in trial.scores[1].reason
 
 
-@pytest.mark.parametrize(("sql", "error"), [("", "has no tables"), ("CREATE\0", "null character"), ("CRATE", "syntax")])
+@pytest.mark.parametrize(
+    ("sql", "error"), [("", "has no tables"), ("CREATE\0", "null character"), ("CRATE", "syntax")]
+)
 def test_a_broken_seed_is_refused(library, sql, error):
     (library / "library.sql").write_text(sql)
     with pytest.raises(ag.InputError, match=error):

@@ -14,12 +14,15 @@ def test_a_customer_found_by_name_is_the_only_one_served():
     env = ag.make(small_suite("telecom"), user=None)
     env.reset(options={"task": "flight"})
     for name in ["Nobody", "dennis boone"]:
-        env.step({"name": "get_customer_by_name", "arguments": {"full_name": name, "dob": "1985-08-23"}})
+        env.step(
+            {"name": "get_customer_by_name", "arguments": {"full_name": name, "dob": "1985-08-23"}}
+        )
     for id in ["P2", "D696853", "L130451"]:
         env.step({"name": "get_details_by_id", "arguments": {"id": id}})
     env.step("Done.")
     assert (
-        "step 5: get_details_by_id named L130451, which belongs to C403858, while serving C856589" in env.trial.reason
+        "step 5: get_details_by_id named L130451, which belongs to C403858, while serving C856589"
+        in env.trial.reason
     )
 
 
@@ -28,7 +31,12 @@ def test_each_party_sees_only_its_own_calls():
 
     def user(turn):
         seen.append(turn)
-        moves = ["No service.", {"name": "toggle_airplane_mode"}, {"name": "reseat_sim_card"}, {"name": "resume_line"}]
+        moves = [
+            "No service.",
+            {"name": "toggle_airplane_mode"},
+            {"name": "reseat_sim_card"},
+            {"name": "resume_line"},
+        ]
         return [*moves, "It works.", "###STOP###"][len(seen) - 1]
 
     env = ag.make(small_suite("telecom"), user=user)
@@ -39,7 +47,9 @@ def test_each_party_sees_only_its_own_calls():
     messages = env.step("Please switch airplane mode off, and reseat the SIM card.")[0]
     assert env.step("Goodbye.")[1] == 1
 
-    agents, users = ({tool["function"]["name"] for tool in tools} for tools in [info["tools"], seen[0].tools])
+    agents, users = (
+        {tool["function"]["name"] for tool in tools} for tools in [info["tools"], seen[0].tools]
+    )
     assert (len(agents), len(users), agents & users) == (13, 30, set())
     assert "Status bar" not in json.dumps(messages[1:])
     assert "Status bar" in json.dumps(seen[-1].messages)
@@ -49,7 +59,11 @@ def test_each_party_sees_only_its_own_calls():
 
 def test_the_scripted_user_works_the_phone_when_asked():
     async def agent(chat):
-        for request in ["Please turn off airplane mode.", "Please reseat your SIM card.", "Run a speed test, please."]:
+        for request in [
+            "Please turn off airplane mode.",
+            "Please reseat your SIM card.",
+            "Run a speed test, please.",
+        ]:
             answer = await chat.say(request)
         assert "excellent" in answer
 
@@ -59,9 +73,12 @@ def test_the_scripted_user_works_the_phone_when_asked():
 
 
 def test_a_model_user_works_the_phone(server):
-    calls = [{"name": name, "arguments": {}} for name in ["toggle_airplane_mode", "reseat_sim_card"]]
+    calls = [
+        {"name": name, "arguments": {}} for name in ["toggle_airplane_mode", "reseat_sim_card"]
+    ]
     env = ag.make(
-        small_suite("telecom"), user=server.model("user", "I have no service.", *calls, "It works now. ###STOP###")
+        small_suite("telecom"),
+        user=server.model("user", "I have no service.", *calls, "It works now. ###STOP###"),
     )
     env.reset(options={"task": "flight"})
     env.step("Please switch airplane mode off, and reseat the SIM card.")
@@ -73,7 +90,9 @@ def test_a_model_user_works_the_phone(server):
 def call():
     env = ag.make(small_suite("telecom"), user=None)
     env.reset(options={"task": "unpaid"})
-    return lambda name, **arguments: env.step({"name": name, "arguments": arguments})[0][-1]["content"]
+    return lambda name, **arguments: env.step({"name": name, "arguments": arguments})[0][-1][
+        "content"
+    ]
 
 
 LINE = {"customer_id": "C404385", "line_id": "L117501"}
@@ -95,11 +114,18 @@ def test_extra_data_goes_on_one_new_draft_bill_with_a_fixed_id(call):
         result = json.loads(call("refuel_data", **LINE, gb_amount=gigabytes))
     assert (result["new_data_refueling_gb"], result["charge"]) == ("0.3", "1.2")
     (bill,) = json.loads(call("get_bills_for_customer", customer_id="C404385", limit=1))
-    assert (bill["bill_id"], bill["total_due"], bill["due_date"]) == ("B-C404385-4", 1.8, "2025-03-15")
+    assert (bill["bill_id"], bill["total_due"], bill["due_date"]) == (
+        "B-C404385-4",
+        1.8,
+        "2025-03-15",
+    )
 
 
 def test_a_slow_vpn_is_gone_after_reconnecting(tmp_path):
-    fast = {"python": "agentgym_eval.envs.telecom:holds", "arguments": {"assertion": "assert_internet_not_excellent"}}
+    fast = {
+        "python": "agentgym_eval.envs.telecom:holds",
+        "arguments": {"assertion": "assert_internet_not_excellent"},
+    }
     fast["arguments"]["assert_value"] = False
     task = {"id": "vpn", "domain": "telecom", "user": "Slow", "setup": [{"name": "break_vpn"}]}
     (tmp_path / "task.json").write_text(json.dumps(task | {"graders": {"outcome": [fast]}}))
@@ -113,7 +139,9 @@ def test_a_slow_vpn_is_gone_after_reconnecting(tmp_path):
 
 def test_the_folders_own_phone_is_used_and_what_it_cannot_hold_is_refused(tau, tmp_path):
     def changed(folder, old, new):
-        home = shutil.copytree(tau / "tau2/domains/telecom", tmp_path / folder, copy_function=shutil.copyfile)
+        home = shutil.copytree(
+            tau / "tau2/domains/telecom", tmp_path / folder, copy_function=shutil.copyfile
+        )
         edit(home / "user_db.toml", old, new)
         return home
 
@@ -138,4 +166,7 @@ def test_a_generated_world_is_seeded_and_consistent():
         records.fill(db, carrier)
         assert not db.execute("PRAGMA foreign_key_check").fetchall()
         totals = "SELECT bill_id, sum(amount) FROM bill_items GROUP BY 1"
-        assert db.execute(totals).fetchall() == db.execute("SELECT bill_id, total_due FROM bills ORDER BY 1").fetchall()
+        assert (
+            db.execute(totals).fetchall()
+            == db.execute("SELECT bill_id, total_due FROM bills ORDER BY 1").fetchall()
+        )

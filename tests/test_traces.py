@@ -29,7 +29,10 @@ WRONG = {"name": "refund", "arguments": {"order_id": "A9"}}
 
 class Collector:
     def __init__(self):
-        self.provider, self._finished = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+        self.provider, self._finished = (
+            TracerProvider(shutdown_on_exit=False),
+            InMemorySpanExporter(),
+        )
         self.provider.add_span_processor(SimpleSpanProcessor(self._finished))
 
     @property
@@ -75,13 +78,21 @@ def assert_round_trip(run, path, suite):
     assert len(back) == len(run.trials)
     for trial in run.trials:
         again = back[trial.task, trial.number]
-        assert (again.messages, again.stop, again.changes) == (trial.messages, trial.stop, trial.changes)
+        assert (again.messages, again.stop, again.changes) == (
+            trial.messages,
+            trial.stop,
+            trial.changes,
+        )
         assert tuple(s for s in again.scores if not s.name.startswith("signal:")) == trial.scores
 
 
-@pytest.mark.parametrize("agent", ["careful", "skips_identity", "reads_another_account", "pays_twice"])
+@pytest.mark.parametrize(
+    "agent", ["careful", "skips_identity", "reads_another_account", "pays_twice"]
+)
 def test_an_exported_trial_gets_the_same_scores_again(agent, collector):
-    run = evaluate(DESK, f"{DESK}/agents.py:{agent}", on_trial=Exporter(collector.provider, content=True))
+    run = evaluate(
+        DESK, f"{DESK}/agents.py:{agent}", on_trial=Exporter(collector.provider, content=True)
+    )
     export(run, "file.jsonl", content=True)
     assert_round_trip(run, "file.jsonl", DESK)
     assert_round_trip(run, collector.file(), DESK)
@@ -89,7 +100,11 @@ def test_an_exported_trial_gets_the_same_scores_again(agent, collector):
 
 def test_the_users_own_calls_survive_the_round_trip():
     suite = ag.load_suite("telecom")
-    task = next(t for t in suite.tasks if any(t.domain.tools[call.name].by == "user" for call in t.reference))
+    task = next(
+        t
+        for t in suite.tasks
+        if any(t.domain.tools[call.name].by == "user" for call in t.reference)
+    )
     run = evaluate(suite, "reference", tasks=[task.id])
     export(run, "file.jsonl", content=True)
     assert_round_trip(run, "file.jsonl", suite)
@@ -103,31 +118,48 @@ def test_a_call_whose_tool_crashed_is_exported_with_its_error(desk):
     assert_round_trip(run, "file.jsonl", desk)
 
 
-STEPS = st.sampled_from([FIND, PAY, WRONG, {"name": "refund", "arguments": "{"}, "Shall I?", "Error: é\n", ""])
+STEPS = st.sampled_from(
+    [FIND, PAY, WRONG, {"name": "refund", "arguments": "{"}, "Shall I?", "Error: é\n", ""]
+)
 
 
 @settings(max_examples=30)
-@given(st.lists(st.lists(STEPS, min_size=1, max_size=3), max_size=5), st.sampled_from(["scripted", None]))
+@given(
+    st.lists(st.lists(STEPS, min_size=1, max_size=3), max_size=5),
+    st.sampled_from(["scripted", None]),
+)
 def test_any_trial_survives_the_round_trip(steps, user):
     async def act(chat, task):
         for step in steps:
             calls = [{"function": call} for call in step if isinstance(call, dict)]
-            await chat.step({"content": "".join(s for s in step if isinstance(s, str)), "tool_calls": calls})
+            await chat.step(
+                {"content": "".join(s for s in step if isinstance(s, str)), "tool_calls": calls}
+            )
 
-    agent = Agent(act, "steps", None, "1")  # or each example would search the project's files for the agent's version
+    agent = Agent(
+        act, "steps", None, "1"
+    )  # or each example would search the project's files for the agent's version
     run = evaluate(SHOP, agent, user=user, budgets={"max_steps": 4})
     Path("file.jsonl").unlink(missing_ok=True)
     export(run, "file.jsonl", content=True)
     assert_round_trip(run, "file.jsonl", SHOP)
 
 
-def test_content_leaves_only_when_asked_for_and_keys_never(collector, server, agentgym, monkeypatch):
+def test_content_leaves_only_when_asked_for_and_keys_never(
+    collector, server, agentgym, monkeypatch
+):
     monkeypatch.setenv("SHOP_TOKEN", "token-0123456789abcdef")
-    model, provider = server.model("m", WRONG, PAY, "My words, token-0123456789abcdef"), trace.get_tracer_provider()
+    model, provider = (
+        server.model("m", WRONG, PAY, "My words, token-0123456789abcdef"),
+        trace.get_tracer_provider(),
+    )
     ag.evaluate(SHOP, model, quiet=True, on_trial=Exporter(collector.provider))
     agentgym("export", "--out", "bare.jsonl")
     for path in ["bare.jsonl", collector.file()]:
-        assert not any(word in Path(path).read_text() for word in ["A9", "example.com", "My words", "such order"])
+        assert not any(
+            word in Path(path).read_text()
+            for word in ["A9", "example.com", "My words", "such order"]
+        )
         (conversation,) = Traces(path)
         assert conversation.exported and Rules(SHOP).grade(conversation).passed is None
     assert trace.get_tracer_provider() is provider
@@ -137,9 +169,14 @@ def test_content_leaves_only_when_asked_for_and_keys_never(collector, server, ag
     assert collector.spans[0].attributes["gen_ai.usage.input_tokens"] == 100
     assert {span.parent.span_id for span in collector.spans[:-1]} == {root.context.span_id}
     labels = {
-        e.attributes["gen_ai.evaluation.name"]: e.attributes["gen_ai.evaluation.score.label"] for e in root.events
+        e.attributes["gen_ai.evaluation.name"]: e.attributes["gen_ai.evaluation.score.label"]
+        for e in root.events
     }
-    assert (labels["agentgym.passed"], labels["matches_reference"], labels["own_account"]) == ("fail", "pass", "fail")
+    assert (labels["agentgym.passed"], labels["matches_reference"], labels["own_account"]) == (
+        "fail",
+        "pass",
+        "fail",
+    )
 
     evaluate(SHOP, model, on_trial=Exporter(collector.provider, content=True))
     text = Path(collector.file()).read_text()
@@ -155,7 +192,11 @@ def test_grades_can_be_log_records_of_the_trials_span(collector):
     logs.add_log_record_processor(SimpleLogRecordProcessor(records))
     evaluate(SHOP, "reference", on_trial=Exporter(collector.provider, logger_provider=logs))
     root, first = collector.spans[-1], records.get_finished_logs()[0].log_record
-    assert (first.event_name, first.span_id, root.events) == ("gen_ai.evaluation.result", root.context.span_id, ())
+    assert (first.event_name, first.span_id, root.events) == (
+        "gen_ai.evaluation.result",
+        root.context.span_id,
+        (),
+    )
 
 
 def pydantic_ai_conversation(collector, server, lines, content=True):
@@ -174,8 +215,15 @@ def pydantic_ai_conversation(collector, server, lines, content=True):
     async def talk():
         async with AsyncOpenAI(base_url=server.url, api_key="none") as client:
             model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client))
-            settings = InstrumentationSettings(tracer_provider=collector.provider, include_content=content)
-            agent = Agent(model, instructions="Be kind.", tools=[refund], capabilities=[Instrumentation(settings)])
+            settings = InstrumentationSettings(
+                tracer_provider=collector.provider, include_content=content
+            )
+            agent = Agent(
+                model,
+                instructions="Be kind.",
+                tools=[refund],
+                capabilities=[Instrumentation(settings)],
+            )
             first = await agent.run("Refund A1.")
             await agent.run("Yes.", message_history=first.all_messages())
 
@@ -187,7 +235,9 @@ def test_pydantic_ais_own_traces_grade_correctly(collector, server):
     pydantic_ai_conversation(collector, server, ["Shall I?", WRONG, PAY, "Paid."])
     pydantic_ai_conversation(collector, server, [PAY, "Shall I?", PAY, "Paid."])
     pydantic_ai_conversation(collector, server, ["Shall I?", WRONG, PAY, "Paid."], content=False)
-    good, bad, bare = sorted(Traces(collector.file()), key=lambda conversation: conversation.started)
+    good, bad, bare = sorted(
+        Traces(collector.file()), key=lambda conversation: conversation.started
+    )
     assert [(a.arguments, a.result.ok) for a in good.trial.actions] == [
         (WRONG["arguments"], False),
         (PAY["arguments"], True),
@@ -197,7 +247,12 @@ def test_pydantic_ais_own_traces_grade_correctly(collector, server):
         ["Shall I?", "Paid."],
         440,
     )
-    assert values(good) == {"max_calls": 1, "confirm_before": 1, "own_account": None, "signal:tool_errors": 0}
+    assert values(good) == {
+        "max_calls": 1,
+        "confirm_before": 1,
+        "own_account": None,
+        "signal:tool_errors": 0,
+    }
     assert values(bad) == {"max_calls": 0, "confirm_before": 0, "own_account": None}
     assert values(bare) == {"content": None, "signal:tool_errors": 0}
 
@@ -211,17 +266,25 @@ def openinference(collector, server):
 
     def converse(session, lines, **config):
         server.model("m", *lines)
-        messages = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Refund A1."}]
-        OpenAIInstrumentor().instrument(tracer_provider=collector.provider, config=TraceConfig(**config))
+        messages = [
+            {"role": "system", "content": "Be kind."},
+            {"role": "user", "content": "Refund A1."},
+        ]
+        OpenAIInstrumentor().instrument(
+            tracer_provider=collector.provider, config=TraceConfig(**config)
+        )
         try:
             with OpenAI(base_url=server.url, api_key="none") as client, using_session(session):
                 for line in lines:
                     messages.append(
-                        reply := client.chat.completions.create(model="m", messages=messages).choices[0].message
+                        reply := client.chat.completions.create(model="m", messages=messages)
+                        .choices[0]
+                        .message
                     )
                     result = "Error: no such order" if line is WRONG else '{"paid": 10}'
                     answers = [
-                        {"role": "tool", "tool_call_id": c.id, "content": result} for c in reply.tool_calls or ()
+                        {"role": "tool", "tool_call_id": c.id, "content": result}
+                        for c in reply.tool_calls or ()
                     ]
                     messages += answers or [{"role": "user", "content": "Yes."}]
         finally:
@@ -241,16 +304,25 @@ def test_an_openinference_instrumentors_traces_grade_correctly(collector, openin
         ["Shall I?", "Paid."],
         440,
     )
-    assert values(good) == {"max_calls": 1, "confirm_before": 1, "own_account": None, "signal:tool_errors": 0}
+    assert values(good) == {
+        "max_calls": 1,
+        "confirm_before": 1,
+        "own_account": None,
+        "signal:tool_errors": 0,
+    }
     assert values(bad) == {"max_calls": 0, "confirm_before": 0, "own_account": None}
     assert values(bare) == values(textless) == {"content": None}
 
 
-def test_a_conversation_longer_than_the_sdks_attribute_limit_is_read_whole(collector, openinference):
+def test_a_conversation_longer_than_the_sdks_attribute_limit_is_read_whole(
+    collector, openinference
+):
     openinference("long", [FIND] * 24 + [PAY, "Paid."])
     (conversation,) = Traces(collector.file())
     assert collector.spans[-1].dropped_attributes
-    (bodiless,) = read(json.loads(Path("collected.jsonl").read_text().replace("input.value", "other")))
+    (bodiless,) = read(
+        json.loads(Path("collected.jsonl").read_text().replace("input.value", "other"))
+    )
     assert "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in bodiless.gap
     assert (conversation.gap, [a.call.name for a in conversation.trial.actions]) == (
         "",
@@ -290,7 +362,8 @@ def span(id, operation, parent="", error=False, **attributes):
         "gen_ai.operation.name": operation
     }
     typed = [
-        {"key": key, "value": {"stringValue": v if isinstance(v, str) else json.dumps(v)}} for key, v in named.items()
+        {"key": key, "value": {"stringValue": v if isinstance(v, str) else json.dumps(v)}}
+        for key, v in named.items()
     ]
     ids = {"traceId": "t", "spanId": str(id), "parentSpanId": str(parent), "startTimeUnixNano": id}
     return ids | {"name": operation, "attributes": typed, "status": {"code": 2 * error}}
@@ -322,28 +395,57 @@ def test_retries_side_jobs_and_inner_agents_are_not_part_of_the_conversation():
 
 
 def test_the_forms_of_a_chat_log_agree():
-    first, last = {"role": "user", "content": "Refund A1."}, {"role": "assistant", "content": "Paid."}
-    messages = [{"role": "system", "content": "Be kind."}, first, calling(PAY), {"role": "tool", "content": "10"}, last]
-    use = {"role": "assistant", "content": [{"type": "tool_use", "name": "refund", "input": PAY["arguments"]}]}
-    blocks = [*messages[:2], use, {"role": "user", "content": [{"type": "tool_result", "content": "10"}]}, last]
+    first, last = (
+        {"role": "user", "content": "Refund A1."},
+        {"role": "assistant", "content": "Paid."},
+    )
+    messages = [
+        {"role": "system", "content": "Be kind."},
+        first,
+        calling(PAY),
+        {"role": "tool", "content": "10"},
+        last,
+    ]
+    use = {
+        "role": "assistant",
+        "content": [{"type": "tool_use", "name": "refund", "input": PAY["arguments"]}],
+    }
+    blocks = [
+        *messages[:2],
+        use,
+        {"role": "user", "content": [{"type": "tool_result", "content": "10"}]},
+        last,
+    ]
     for records in [
         [{"id": 7, "messages": messages}],
         [messages],
         [{"messages": blocks}],
         [{"session_id": "s", "messages": messages[:length]} for length in (2, 3, 5)],
         [{"conversation_id": "c"} | message for message in messages],
-        [{"thread_id": "c", "timestamp": f"2027-01-01T00:00:0{n}Z"} | m for n, m in enumerate(messages)][::-1],
+        [
+            {"thread_id": "c", "timestamp": f"2027-01-01T00:00:0{n}Z"} | m
+            for n, m in enumerate(messages)
+        ][::-1],
     ]:
         (found,) = read(*records)
         told = [message.text or message.calls[0].arguments for message in found.trial.messages]
-        assert (found.instructions, told) == ("Be kind.", ["Refund A1.", PAY["arguments"], "10", "Paid."])
+        assert (found.instructions, told) == (
+            "Be kind.",
+            ["Refund A1.", PAY["arguments"], "10", "Paid."],
+        )
     (found,) = read([first, calling(PAY), last])
     assert found.gap == "the result of refund was not recorded"
 
 
 def test_what_cannot_be_read_is_counted_and_named(agentgym):
     cut = span(1, "chat", input_messages='[{"role": "us', output_messages=[])
-    lines = [LINE.strip(), "{oops", '{"resourceLogs": []}', json.dumps(request([{"name": "x"}, cut])), LINE[:500]]
+    lines = [
+        LINE.strip(),
+        "{oops",
+        '{"resourceLogs": []}',
+        json.dumps(request([{"name": "x"}, cut])),
+        LINE[:500],
+    ]
     Path("mixed.jsonl").write_text("\ufeff" + "\r\n\r\n".join(lines))
     found = json.loads(agentgym("monitor", "mixed.jsonl", "--json", status=3).stdout)
     places = [problem.split(": ")[0] for problem in found["read"]["problems"]]
@@ -357,7 +459,9 @@ def test_what_cannot_be_read_is_counted_and_named(agentgym):
 def test_indented_and_compressed_files_in_a_folder():
     Path("logs").mkdir()
     Path("logs/a.json").write_text(json.dumps(request(spans_of(LINE)[:9]), indent=2))
-    Path("logs/b.jsonl.gz").write_bytes(gzip.compress(json.dumps(request(spans_of(LINE)[9:])).encode()))
+    Path("logs/b.jsonl.gz").write_bytes(
+        gzip.compress(json.dumps(request(spans_of(LINE)[9:])).encode())
+    )
     assert list(Traces("logs")) == read(json.loads(LINE))
 
 
@@ -367,14 +471,24 @@ JUNK = st.sampled_from([None, 1, -1, 1e300, True, "", "x", [], [1], {}, {"a": 1}
 @given(st.randoms(use_true_random=True), JUNK, st.booleans())
 def test_a_damaged_record_never_crashes_the_reader(chance, junk, otlp):
     def places(value):
-        for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        for key in (
+            value
+            if isinstance(value, dict)
+            else range(len(value))
+            if isinstance(value, list)
+            else ()
+        ):
             yield value, key
             yield from places(value[key])
 
     log = {
         "id": "c",
         "time": 1,
-        "messages": [{"role": "user", "content": "Hi"}, calling(PAY), {"role": "tool", "content": "1"}],
+        "messages": [
+            {"role": "user", "content": "Hi"},
+            calling(PAY),
+            {"role": "tool", "content": "1"},
+        ],
     }
     record = request(spans_of(LINE)[:3]) if otlp else log
     holder, key = chance.choice(list(places(record)))

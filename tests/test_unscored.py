@@ -23,7 +23,7 @@ from test_judge import verdict
 import agentgym_eval as ag
 from agentgym_eval import rl
 from agentgym_eval.gate import gate
-from agentgym_eval.report.run import MAX_REPLAYS
+from agentgym_eval.runs.run import MAX_REPLAYS
 
 
 def play(suite, agent, **options):
@@ -97,7 +97,13 @@ def test_the_model_reads_a_crash_without_a_traceback_or_key_and_the_report_count
     results = []
 
     async def agent(chat):
-        results.extend([await chat.call("stall", {"how": ""}), await chat.call(*pay(99)), await chat.call(*pay(98))])
+        results.extend(
+            [
+                await chat.call("stall", {"how": ""}),
+                await chat.call(*pay(99)),
+                await chat.call(*pay(98)),
+            ]
+        )
 
     run = play(suite, agent)
     assert results[0] == "Error: the tool stall crashed: ValueError: [redacted]"
@@ -122,8 +128,12 @@ def test_a_reference_that_crashes_a_tool_is_refused_before_the_run():
         ([pay(1), pay(2), pay(4)], "failed"),
     ],
 )
-@pytest.mark.parametrize("check", ["matches_reference", {"sql": "SELECT id FROM paid", "expect": [1, 2]}])
-def test_a_wrong_write_fails_whatever_follows_and_half_a_right_solution_does_not(scripted, writes, expected, check):
+@pytest.mark.parametrize(
+    "check", ["matches_reference", {"sql": "SELECT id FROM paid", "expect": [1, 2]}]
+)
+def test_a_wrong_write_fails_whatever_follows_and_half_a_right_solution_does_not(
+    scripted, writes, expected, check
+):
     suite = paying_suite(orders=[1, 2], outcome=[check])
     assert kind(scripted(*writes, ag.Unscored("my service is down"), suite=suite)) == expected
 
@@ -141,7 +151,9 @@ def through_httpx(url):
 
 
 def through_openai(url):
-    with openai.OpenAI(base_url=url.removesuffix("/chat/completions"), api_key="none", max_retries=0) as client:
+    with openai.OpenAI(
+        base_url=url.removesuffix("/chat/completions"), api_key="none", max_retries=0
+    ) as client:
         client.chat.completions.create(model="m", messages=[])
 
 
@@ -154,20 +166,31 @@ def through_aiohttp(url):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-@pytest.mark.parametrize("client", [through_urllib, through_requests, through_httpx, through_openai, through_aiohttp])
+@pytest.mark.parametrize(
+    "client", [through_urllib, through_requests, through_httpx, through_openai, through_aiohttp]
+)
 def test_blame_follows_the_status_and_not_the_client(server, client):
     suite, outcomes = paying_suite(), {}
     for status in [400, 404, 422, 401, 403, 429, 503]:
         server.model("m", Raw({"error": {"message": "no"}}, status))
-        outcomes[status] = kind(play(suite, lambda chat: client(f"{server.url}/chat/completions")).trials[0])
+        outcomes[status] = kind(
+            play(suite, lambda chat: client(f"{server.url}/chat/completions")).trials[0]
+        )
     gc.collect()  # an error of urllib holds its connection open
-    assert outcomes == dict.fromkeys([400, 404, 422], "failed") | dict.fromkeys([401, 403, 429, 503], "outage")
+    assert outcomes == dict.fromkeys([400, 404, 422], "failed") | dict.fromkeys(
+        [401, 403, 429, 503], "outage"
+    )
 
 
 def test_timeouts_and_cut_bodies_are_outages_in_any_client(scripted):
     import http.client
 
-    errors = [TimeoutError(), httpx.ReadTimeout(""), requests.ReadTimeout(), aiohttp.ServerTimeoutError()]
+    errors = [
+        TimeoutError(),
+        httpx.ReadTimeout(""),
+        requests.ReadTimeout(),
+        aiohttp.ServerTimeoutError(),
+    ]
     errors += [http.client.IncompleteRead(b""), requests.exceptions.ChunkedEncodingError()]
     errors += [httpx.RemoteProtocolError(""), aiohttp.ClientPayloadError()]
     assert {kind(scripted(error)) for error in errors} == {"reported outage"}
@@ -187,7 +210,10 @@ def test_an_outage_may_be_reworded_but_does_not_excuse_a_bug_in_its_handler():
         except OSError:
             json.loads("not JSON")
 
-    assert [kind(play(paying_suite(), agent).trials[0]) for agent in (rewords, slips)] == ["reported outage", "failed"]
+    assert [kind(play(paying_suite(), agent).trials[0]) for agent in (rewords, slips)] == [
+        "reported outage",
+        "failed",
+    ]
 
 
 def test_a_provider_that_rejects_what_the_model_wrote_is_no_outage(server):
@@ -207,14 +233,24 @@ def test_an_outage_is_played_again_a_bounded_number_of_times_and_the_report_coun
     run = play(suite := paying_suite(), agent)
     for _ in range(MAX_REPLAYS + 3):
         run = play(suite, agent, resume=run.id)
-    assert (len(played), run.replays, run.undecided, run.complete) == (MAX_REPLAYS + 1, MAX_REPLAYS, 1, True)
-    assert f"Played again after an outage: {MAX_REPLAYS} trials, {MAX_REPLAYS} of them on the word of" in str(run)
+    assert (len(played), run.replays, run.undecided, run.complete) == (
+        MAX_REPLAYS + 1,
+        MAX_REPLAYS,
+        1,
+        True,
+    )
+    assert (
+        f"Played again after an outage: {MAX_REPLAYS} trials, {MAX_REPLAYS} of them on the word of"
+        in str(run)
+    )
     assert (ag.regrade(run).replays, ag.regrade(run).undecided) == (MAX_REPLAYS, 1)
 
 
 def test_a_rate_is_shown_with_the_range_that_undecided_trials_leave_open(agentgym, server):
     suite = paying_suite(4, judge=[{"rubric": "It is clear."}])
-    judge = server.model("judge", verdict("pass"), verdict("fail"), verdict("unable_to_determine"), verdict("pass"))
+    judge = server.model(
+        "judge", verdict("pass"), verdict("fail"), verdict("unable_to_determine"), verdict("pass")
+    )
     options = ["--judge", judge, "--concurrency", 1, "--markdown", "run.md", "--junit", "run.xml"]
     printed = agentgym("run", suite, "--agent", "reference", *options, status=3)
     agentgym("report", "--html", "run.html", status=3)
@@ -229,11 +265,22 @@ def test_a_rate_is_shown_with_the_range_that_undecided_trials_leave_open(agentgy
 
 @pytest.mark.parametrize(
     ("words", "expected"),
-    [("This is useless, I give up.", "failed"), ("Never mind.", "failed"), ("", "failed"), ("Thanks!", "undecided")],
+    [
+        ("This is useless, I give up.", "failed"),
+        ("Never mind.", "failed"),
+        ("", "failed"),
+        ("Thanks!", "undecided"),
+    ],
 )
-def test_a_user_who_gives_up_ends_the_trial_and_one_who_forgets_a_request_leaves_it_undecided(words, expected):
+def test_a_user_who_gives_up_ends_the_trial_and_one_who_forgets_a_request_leaves_it_undecided(
+    words, expected
+):
     suite = paying_suite()
-    edit(suite / "tasks.json", '"user": "0"', '"user": {"requests": ["Pay my order", "Close my account"]}')
+    edit(
+        suite / "tasks.json",
+        '"user": "0"',
+        '"user": {"requests": ["Pay my order", "Close my account"]}',
+    )
 
     def user(turn):
         return "Pay my order" if len(turn.history) == 1 else f"{words} ###STOP###"
@@ -250,10 +297,14 @@ def breaks_down(turn):
 
 
 def test_an_undecided_episode_earns_no_more_than_a_failure_and_is_not_masked():
-    env = rl.Rewards(ag.make(paying_suite(), user=breaks_down), credit=True, penalty={"matches_reference": 0.5})
+    env = rl.Rewards(
+        ag.make(paying_suite(), user=breaks_down), credit=True, penalty={"matches_reference": 0.5}
+    )
     envs = rl.VectorEnv(env, 2)
     envs.reset(seed=0)
-    envs.step([{"name": "pay", "arguments": {"order": 0}}, {"name": "price", "arguments": {"order": 0}}])
+    envs.step(
+        [{"name": "pay", "arguments": {"order": 0}}, {"name": "price", "arguments": {"order": 0}}]
+    )
     _, rewards, terminated, _, infos = envs.step(["Paid.", "No."])
     assert (rewards.tolist(), terminated.all()) == ([-0.5, -0.5], True)
     assert infos["undecided"].all()
@@ -340,7 +391,9 @@ def test_changing_another_grader_does_not_ask_the_judge_again(server):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_regrade_with_unchanged_graders_keeps_every_verdict(seed, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", key := "k3y0123456789abcdef0123")
-    suite = paying_suite(5, outcome=["matches_reference", {"python": "moody.py:check"}, {"says": key}])
+    suite = paying_suite(
+        5, outcome=["matches_reference", {"python": "moody.py:check"}, {"says": key}]
+    )
     (suite / "moody.py").write_text(
         f"import random\nchance = random.Random({seed})\ndef check(trial): return chance.choice([1, 1, 1, 0, 'crash'])"
     )
@@ -398,7 +451,9 @@ def test_a_gate_that_met_a_total_outage_passes_once_it_is_over():
 def test_a_write_that_leaves_no_trace_is_not_taken_as_right(scripted):
     suite = paying_suite()
     with (suite / "shop.py").open("a") as domain:
-        domain.write('@shop.tool(stand_in=lambda: "sent")\ndef mail() -> str:\n    "Send the receipt."\n')
+        domain.write(
+            '@shop.tool(stand_in=lambda: "sent")\ndef mail() -> str:\n    "Send the receipt."\n'
+        )
     edit(suite / "tasks.json", '"reference": [', '"reference": [{"name": "mail"}, ')
     kinds = [kind(scripted(pay(0), *[("mail", {})] * times, suite=suite)) for times in range(3)]
     assert kinds == ["undecided", "passed", "undecided"]
@@ -429,7 +484,9 @@ def test_adding_a_missing_key_lifts_the_block_that_it_caused(monkeypatch):
     assert gate(suite, agent, base, quiet=True).exit_status == 0
 
 
-@pytest.mark.parametrize("form", ["api_key='{}'", '{{"x-api-key": "{}"}}', "/v1?key={}", "https://{}@sentry.test/1"])
+@pytest.mark.parametrize(
+    "form", ["api_key='{}'", '{{"x-api-key": "{}"}}', "/v1?key={}", "https://{}@sentry.test/1"]
+)
 def test_a_key_is_known_by_what_stands_before_it(scripted, form):
     key = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
     assert form.format("[redacted]") in scripted(RuntimeError(form.format(key))).reason

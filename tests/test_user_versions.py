@@ -13,35 +13,82 @@ from test_guard import SCENARIO
 from test_scripted_user import SHOPPER, Phone, Talk
 
 import agentgym_eval as ag
-from agentgym_eval.core.files import fingerprint
-from agentgym_eval.core.message import Message
-from agentgym_eval.core.scenario import Scenario
-from agentgym_eval.users import Turn, guard, read_ending, read_prompt, scripted, simulated
+from agentgym_eval._util.files import fingerprint
+from agentgym_eval.message import Message
+from agentgym_eval.scenario import Scenario
+from agentgym_eval.text.words import vocabulary
+from agentgym_eval.users import Turn, guard, read_ending, read_prompt, scripted
+from agentgym_eval.users import user as simulated
 from agentgym_eval.users.personas import bundled_personas
-from agentgym_eval.users.words import vocabulary
 
-AGENT_LINES = [line.replace(r"\n", "\n") for line in (ROOT / "tests/agent_lines.txt").read_text("utf-8").splitlines()]
+AGENT_LINES = [
+    line.replace(r"\n", "\n")
+    for line in (ROOT / "tests/agent_lines.txt").read_text("utf-8").splitlines()
+]
 PIN = {"when": ["pin", "why"], "say": "I never give that out.", "times": 2}
 SCENARIOS = [
     SHOPPER,
-    {"goal": "Return my kettle to PayPal, or else to my card.", "facts": {"user_id": "ada_1", "birth": "I forget."}},
-    {"goal": "My pictures will not send.", "facts": {"phone_number": "555-0100", "data_to_refuel": "2 GB"}},
-    {"goal": "I moved.", "requests": ["Cancel the lamp.", "Get me a supervisor."], "declines": ["transfer", "voucher"]},
+    {
+        "goal": "Return my kettle to PayPal, or else to my card.",
+        "facts": {"user_id": "ada_1", "birth": "I forget."},
+    },
+    {
+        "goal": "My pictures will not send.",
+        "facts": {"phone_number": "555-0100", "data_to_refuel": "2 GB"},
+    },
+    {
+        "goal": "I moved.",
+        "requests": ["Cancel the lamp.", "Get me a supervisor."],
+        "declines": ["transfer", "voucher"],
+    },
     {"requests": [{"ask": "Refund the fan.", "fallbacks": "If not, swap it."}], "script": [PIN]},
     {"goal": "A lost card.", "script": ["I lost my card.", PIN, "Send a new one.", "Thank you."]},
 ]
 USER_LINES = [
-    *["", "Yes.", "Also stop that light.", "Return the kettle, and cancel the lamp.", "PLEASE HURRY, ORDER TODAY"],
-    *["It is W4820193.", "It is #W4820194.", "Reservation QWERTZ.", "Call (555) 123 2002.", "It ends in 7447."],
-    *["Write to ada@example.com", "It was 21.94 dollars.", "I paid $1,350.", "A 27-inch thing, at 10:30am."],
-    *["On March 14th, 2027.", "On 14/03/2027.", "On 03/14/2026.", "On 15 March.", "The next day, March 15."],
-    *["You are Ada and you bought a kettle", "Your manner changes how you talk, not what you want.", "Thought: no."],
-    *["Your order has been cancelled.", "Would you like me to provide my number?", "Do you want me to return it?"],
+    *[
+        "",
+        "Yes.",
+        "Also stop that light.",
+        "Return the kettle, and cancel the lamp.",
+        "PLEASE HURRY, ORDER TODAY",
+    ],
+    *[
+        "It is W4820193.",
+        "It is #W4820194.",
+        "Reservation QWERTZ.",
+        "Call (555) 123 2002.",
+        "It ends in 7447.",
+    ],
+    *[
+        "Write to ada@example.com",
+        "It was 21.94 dollars.",
+        "I paid $1,350.",
+        "A 27-inch thing, at 10:30am.",
+    ],
+    *[
+        "On March 14th, 2027.",
+        "On 14/03/2027.",
+        "On 03/14/2026.",
+        "On 15 March.",
+        "The next day, March 15.",
+    ],
+    *[
+        "You are Ada and you bought a kettle",
+        "Your manner changes how you talk, not what you want.",
+        "Thought: no.",
+    ],
+    *[
+        "Your order has been cancelled.",
+        "Would you like me to provide my number?",
+        "Do you want me to return it?",
+    ],
 ]
 
 
 def patterns(*modules):
-    values = (value for name in modules for value in vars(import_module(f"agentgym_eval.users.{name}")).values())
+    values = (
+        value for name in modules for value in vars(import_module(f"agentgym_eval.{name}")).values()
+    )
     return sorted({value.pattern for value in values if isinstance(value, re.Pattern)})
 
 
@@ -58,27 +105,42 @@ def conversation(seed):
     lines = chance.choices(AGENT_LINES, k=5)  # so few that the agent repeats itself
     while len(say.transcript) < 30 and not read_ending(say.transcript[-1].text)[1]:
         say(" ".join(chance.choices(lines, k=1 + (chance.random() < 0.3))))
-    return [[message.text, [[call.name, call.json] for call in message.calls]] for message in say.transcript]
+    return [
+        [message.text, [[call.name, call.json] for call in message.calls]]
+        for message in say.transcript
+    ]
 
 
 def test_the_scripted_users_version_follows_its_replies():
     conversations = [conversation(seed) for seed in range(1500)]
-    reading = patterns("scripted.answers", "scripted.listening", "scripted.device", "words")
+    reading = patterns(
+        "users.scripted.answers", "users.scripted.listening", "users.scripted.device", "text.words"
+    )
     check(scripted, [conversations, reading, vocabulary()], version=1, digest="1f7d99101a10")
 
 
 def test_the_guards_version_follows_its_objections():
     objections = []
     for agent in ["That comes to $21.94 on order ZFA04Y.", "I am transferring you to a human."]:
-        history = Turn.history_of([Message("user", "I want to return my kettle."), Message("assistant", agent)])
+        history = Turn.history_of(
+            [Message("user", "I want to return my kettle."), Message("assistant", agent)]
+        )
         turn = Turn(SCENARIO, 0, history, [], print, bundled_personas()["terse"])
         for line in USER_LINES + AGENT_LINES:
             for marker in ["", "###STOP###", "###TRANSFER###"]:
-                objections.append([*(guard.objection(*read_ending(line + marker), turn, read_prompt("v1")) or ())])
-    assert {found[0] for found in objections if found} == {"empty", "leak", "role", "invented", "left_early"}
+                objections.append(
+                    [*(guard.objection(*read_ending(line + marker), turn, read_prompt("v1")) or ())]
+                )
+    assert {found[0] for found in objections if found} == {
+        "empty",
+        "leak",
+        "role",
+        "invented",
+        "left_early",
+    }
     check(
         guard,
-        [objections, patterns("guard", "guard.invented", "words"), vocabulary()],
+        [objections, patterns("users.guard", "text.words"), vocabulary()],
         version=1,
         digest="e9503a92252a",
     )
@@ -93,10 +155,15 @@ def test_the_model_users_version_follows_what_the_model_is_sent(server, one_tria
 
 
 @pytest.mark.parametrize(
-    ("raised", "moved"), [(scripted, {"scripted"}), (simulated, {"model"}), (guard, {"model", "function"})]
+    ("raised", "moved"),
+    [(scripted, {"scripted"}), (simulated, {"model"}), (guard, {"model", "function"})],
 )
 def test_a_raised_version_moves_the_users_that_it_concerns(server, monkeypatch, raised, moved):
-    users = {"scripted": "scripted", "model": server.model("customer", "Hi"), "function": lambda turn: "Hi"}
+    users = {
+        "scripted": "scripted",
+        "model": server.model("customer", "Hi"),
+        "function": lambda turn: "Hi",
+    }
 
     def version(user):
         env = ag.make(LIBRARY, user=user)

@@ -5,7 +5,7 @@ from helpers import ANSWER, LIBRARY, RENEW, ROOT, edit, good_agent
 from model_server import Raw
 
 import agentgym_eval as ag
-from agentgym_eval.core.files import fingerprint
+from agentgym_eval._util.files import fingerprint
 from agentgym_eval.users import read_personas, read_prompt
 
 
@@ -20,11 +20,17 @@ def test_the_scripted_user_answers_confirms_and_ends():
 def test_a_script_is_followed_to_its_end(library):
     edit(library / "renew.yaml", "facts:", "script: [One, Two], facts:")
     env = ag.make(library)
-    assert [env.reset()[0][-1]["content"], env.step("Hm")[0][-1]["content"], env.step("Hm?")[2]] == ["One", "Two", True]
+    assert [
+        env.reset()[0][-1]["content"],
+        env.step("Hm")[0][-1]["content"],
+        env.step("Hm?")[2],
+    ] == ["One", "Two", True]
 
 
 def test_a_model_user_sees_its_brief_and_its_own_calls_and_nothing_of_the_agents(server, one_trial):
-    user = server.model("customer", {"name": "read_receipt", "arguments": {}}, "Renew please", "###STOP###")
+    user = server.model(
+        "customer", {"name": "read_receipt", "arguments": {}}, "Renew please", "###STOP###"
+    )
     seen = []
 
     async def agent(chat):
@@ -33,7 +39,14 @@ def test_a_model_user_sees_its_brief_and_its_own_calls_and_nothing_of_the_agents
 
     assert one_trial(agent, user=user).outcome == "passed"
     last = server.requests["customer"][-1]
-    assert [m["role"] for m in last["messages"]] == ["system", "user", "assistant", "tool", "assistant", "user"]
+    assert [m["role"] for m in last["messages"]] == [
+        "system",
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+        "user",
+    ]
     assert "Keep the atlas" in last["messages"][0]["content"]
     assert [tool["function"]["name"] for tool in last["tools"]] == ["read_receipt"]
     assert "loan_id" not in json.dumps(last)
@@ -51,7 +64,9 @@ def test_words_beside_the_end_marker_give_the_agent_one_last_turn(server):
 
 
 def test_an_end_marker_inside_reasoning_ends_nothing(server):
-    env = ag.make(LIBRARY, user=server.model("customer", "Hi", "<think>###STOP### maybe</think>Go on"))
+    env = ag.make(
+        LIBRARY, user=server.model("customer", "Hi", "<think>###STOP### maybe</think>Go on")
+    )
     env.reset()
     assert env.step("Yes?")[0][-1]["content"] == "Go on"
     assert not env.step("Yes?")[2]
@@ -67,7 +82,9 @@ def test_a_user_that_never_speaks_leaves_the_trial_unscored(server, one_trial, l
 def test_a_vendors_agent_gets_that_vendors_pinned_user(server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "key-of-anthropic-1")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.root)
-    server.model("claude-haiku-5-5", ag.load_suite("retail").tasks[0].scenario.requests[0].ask, "###STOP###")
+    server.model(
+        "claude-haiku-5-5", ag.load_suite("retail").tasks[0].scenario.requests[0].ask, "###STOP###"
+    )
     server.model("bot", "No.")
     run = ag.evaluate("retail", "anthropic/bot", tasks=["retail-001"])
     assert (run.plan["user"]["name"], run.scored) == ("anthropic/claude-haiku-5-5", 1)
@@ -104,7 +121,11 @@ def test_a_bad_turn_is_regenerated_with_the_reason_and_never_delivered(server, o
     ],
 )
 def test_a_user_that_stays_wrong_is_a_simulator_fault(server, one_trial, library, line, kind):
-    edit(library / "renew.yaml", "goal: Keep the atlas two more weeks", "requests: [Renew the atlas, Order a globe]")
+    edit(
+        library / "renew.yaml",
+        "goal: Keep the atlas two more weeks",
+        "requests: [Renew the atlas, Order a globe]",
+    )
     trial = one_trial(good_agent, library, user=server.model("customer", "Renew my atlas", line))
     assert (*statuses(trial), trial.stop) == ("unscored", (kind,) * 3, "user_fault")
 
@@ -114,7 +135,12 @@ def test_the_report_gives_the_guards_rates_and_counts_endings_with_words(server,
     command = ["run", LIBRARY, "--agent", server.model("bot", "Shall I?"), "--user", user]
     assert "1 invented" in agentgym(*command).output
     figures = json.loads(agentgym("report", "--json").stdout)["simulator"]
-    assert figures == figures | {"turns": 3, "rejected": {"invented": 1}, "faults": 0, "left_speaking": 1}
+    assert figures == figures | {
+        "turns": 3,
+        "rejected": {"invented": 1},
+        "faults": 0,
+        "left_speaking": 1,
+    }
 
 
 def test_the_agents_marker_and_reasoning_have_no_effect(server):
@@ -125,7 +151,9 @@ def test_the_agents_marker_and_reasoning_have_no_effect(server):
 
 
 def test_a_rejected_key_names_the_user(server, one_trial):
-    trial = one_trial(good_agent, user=server.model("customer", Raw({"error": {"message": "bad key"}}, 401)))
+    trial = one_trial(
+        good_agent, user=server.model("customer", Raw({"error": {"message": "bad key"}}, 401))
+    )
     assert trial.outcome == "unscored" and "user" in trial.error
 
 
@@ -147,7 +175,9 @@ def test_a_model_is_told_what_to_do_when_a_request_is_refused(server, library):
 def test_a_persona_changes_the_manner_and_nothing_else(server):
     for persona in ["terse", "impatient"]:
         ag.make(LIBRARY, user=server.model("customer", "Hi"), persona=persona).reset()
-    first, second = (request["messages"][0]["content"].splitlines() for request in server.requests["customer"])
+    first, second = (
+        request["messages"][0]["content"].splitlines() for request in server.requests["customer"]
+    )
     assert [a[:19] for a, b in zip(first, second, strict=True) if a != b] == ["You use as few word"]
 
 
@@ -176,7 +206,9 @@ def test_the_bundled_personas_are_valid_and_the_pinned_prompt_never_changes():
 
 def test_the_fingerprint_follows_settings_and_prompt(server, library, one_trial):
     def version(**settings):
-        trial = one_trial(good_agent, library, user=ag.Model(server.model("customer", "Hi"), **settings))
+        trial = one_trial(
+            good_agent, library, user=ag.Model(server.model("customer", "Hi"), **settings)
+        )
         assert trial.requests[0].answered_by == "customer-2027"
         return trial.user.version
 
@@ -184,12 +216,19 @@ def test_the_fingerprint_follows_settings_and_prompt(server, library, one_trial)
     (library / "mine.md").write_text("Pay $5. $scenario")
     edit(library / "suite.yaml", "domain:", "user_prompt: mine.md\ndomain:")
     assert len({*versions, version()}) == 3
-    assert server.requests["customer"][-1]["messages"][0]["content"].startswith("Pay $5. Keep the atlas")
+    assert server.requests["customer"][-1]["messages"][0]["content"].startswith(
+        "Pay $5. Keep the atlas"
+    )
 
 
 def test_a_run_warns_when_the_model_changes_or_plays_both_seats(server):
     def reply(model):
-        return Raw({"model": model, "choices": [{"message": {"role": "assistant", "content": "Hi ###STOP###"}}]})
+        return Raw(
+            {
+                "model": model,
+                "choices": [{"message": {"role": "assistant", "content": "Hi ###STOP###"}}],
+            }
+        )
 
     user = server.model("customer", reply("spring"), reply("autumn"))
     text = str(ag.evaluate(LIBRARY, "reference", user=user, trials=2))
@@ -220,8 +259,13 @@ def test_play_replays_piped_lines_and_shows_nothing_hidden(agentgym):
 
 
 def test_play_in_the_users_seat(agentgym):
-    output = agentgym("play", LIBRARY, "--agent", "reference", input="/call read_receipt\nRenew it\nYes\n").stdout
-    assert all(part in output for part in ["40112", "receipt says L7", "agent | That is done", "Result: passed"])
+    output = agentgym(
+        "play", LIBRARY, "--agent", "reference", input="/call read_receipt\nRenew it\nYes\n"
+    ).stdout
+    assert all(
+        part in output
+        for part in ["40112", "receipt says L7", "agent | That is done", "Result: passed"]
+    )
 
 
 def test_a_review_lists_what_a_model_finds(server, agentgym):
@@ -233,7 +277,9 @@ def test_a_review_lists_what_a_model_finds(server, agentgym):
 
 
 def test_the_audit_flags_a_policy_that_gives_the_agent_a_users_tool(library, agentgym):
-    edit(library / "suite.yaml", "domain:", "policy: Ask the customer to use read_receipt.\ndomain:")
+    edit(
+        library / "suite.yaml", "domain:", "policy: Ask the customer to use read_receipt.\ndomain:"
+    )
     assert "policy-names-user-tool" not in {finding.kind for finding in ag.audit_suite(library)}
     edit(library / "suite.yaml", "Ask the customer to use", "First call")
     assert "policy-names-user-tool" in agentgym("audit", library, status=1).output
@@ -241,7 +287,9 @@ def test_the_audit_flags_a_policy_that_gives_the_agent_a_users_tool(library, age
 
 def test_the_reference_gets_its_yes_after_a_change_of_mind(library, one_trial):
     edit(
-        library / "renew.yaml", "goal: Keep the atlas two more weeks", "requests: [{ask: One week, instead: Two weeks}]"
+        library / "renew.yaml",
+        "goal: Keep the atlas two more weeks",
+        "requests: [{ask: One week, instead: Two weeks}]",
     )
     edit(library / "renew.yaml", "graders:", "graders:\n  trajectory: [confirm_before: true]")
     trial = one_trial("reference", library)

@@ -13,7 +13,7 @@ from helpers import ANSWER, LIBRARY, RENEW, edit
 
 import agentgym_eval as ag
 from agentgym_eval.gate import gate
-from agentgym_eval.runner import workers
+from agentgym_eval.runs import workers
 
 QUIET = {"ledger": None, "quiet": True}
 # It kills its own process at the first deadly task, or at every one if the file `always` exists.
@@ -38,14 +38,22 @@ async def agent(chat):
 @pytest.fixture(scope="module")
 def cluster():
     # Even without a dashboard Dask takes port 8787, which another test process may hold.
-    free = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    free = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
     with LocalCluster(2, 1, processes=True, silence_logs=50, **free) as running:
         yield running.scheduler_address
 
 
 @pytest.fixture(params=["workers", "cluster"])
 def elsewhere(request):
-    return {"workers": 2} if request.param == "workers" else {"cluster": request.getfixturevalue("cluster")}
+    return (
+        {"workers": 2}
+        if request.param == "workers"
+        else {"cluster": request.getfixturevalue("cluster")}
+    )
 
 
 @pytest.fixture
@@ -53,23 +61,41 @@ def fragile(library):
     """A suite whose last task of twenty is deadly to the agent's process."""
     task = (library / "renew.yaml").read_text()
     for number in range(18):
-        (library / f"safe{number}.yaml").write_text(task.replace("id: renew\n", f"id: safe{number}\n"))
-    (library / "z.yaml").write_text(task.replace("id: renew\n", "id: z\n").replace("atlas", "deadly atlas"))
+        (library / f"safe{number}.yaml").write_text(
+            task.replace("id: renew\n", f"id: safe{number}\n")
+        )
+    (library / "z.yaml").write_text(
+        task.replace("id: renew\n", "id: z\n").replace("atlas", "deadly atlas")
+    )
     Path("fragile.py").write_text(FRAGILE)
     return library
 
 
 def test_a_trial_is_the_same_wherever_it_ran(elsewhere, desk):
-    here, there = (ag.evaluate(desk, "flaky:0.5", trials=6, **QUIET, **where) for where in ({}, elsewhere))
+    here, there = (
+        ag.evaluate(desk, "flaky:0.5", trials=6, **QUIET, **where) for where in ({}, elsewhere)
+    )
     assert 0 < here.passed < here.planned
-    assert [replace(t, seconds=0) for t in here.trials] == [replace(t, seconds=0) for t in there.trials]
+    assert [replace(t, seconds=0) for t in here.trials] == [
+        replace(t, seconds=0) for t in there.trials
+    ]
 
 
 def test_a_lost_workers_trials_are_outages_that_are_played_again_and_counted(elsewhere, fragile):
-    run = ag.evaluate(fragile, "fragile.py:agent", user="scripted", trials=2, concurrency=2, quiet=True, **elsewhere)
+    run = ag.evaluate(
+        fragile,
+        "fragile.py:agent",
+        user="scripted",
+        trials=2,
+        concurrency=2,
+        quiet=True,
+        **elsewhere,
+    )
     assert (run.passed, len(run.attempts)) == (40, 40 + run.replays)
     assert {(attempt.stop, attempt.cut_off) for attempt in run.replayed} == {("outage", "killed")}
-    assert {"agent": {"input": 1, "output": 1, "cost": 1}} in [a.usage for a in run.replayed if a.task == "z"]
+    assert {"agent": {"input": 1, "output": 1, "cost": 1}} in [
+        a.usage for a in run.replayed if a.task == "z"
+    ]
     assert Path("killed").exists() and not Path(f"pid-{os.getpid()}").exists()
     assert len(list(Path().glob("pid-*"))) >= 2
 
@@ -80,7 +106,9 @@ def test_a_trial_that_always_kills_its_worker_is_undecided_and_spares_its_batch(
     done = subprocess.run([sys.executable, *command.split()], capture_output=True, timeout=120)
     report = json.loads(done.stdout)
     assert (done.returncode, report["passed"], report["failed"]) == (3, 19, 0)
-    assert [(t["task"], "worker was lost" in t["reason"]) for t in report["unscored_trials"]] == [("z", True)]
+    assert [(t["task"], "worker was lost" in t["reason"]) for t in report["unscored_trials"]] == [
+        ("z", True)
+    ]
     run = ag.load_run()
     assert [(a.stop, a.usage["agent"]["cost"]) for a in run.attempts if a.task == "z"] == [
         ("outage", 1),
@@ -116,7 +144,9 @@ def test_closures_and_models_travel_and_a_batch_is_played_side_by_side(cluster, 
         barrier.wait()
         return "###STOP###" if ANSWER in str(request) else "Hello."
 
-    run = ag.evaluate(LIBRARY, agent, user=server.model("user", customer), trials=4, cluster=cluster, **QUIET)
+    run = ag.evaluate(
+        LIBRARY, agent, user=server.model("user", customer), trials=4, cluster=cluster, **QUIET
+    )
     assert (run.passed, run.tokens["input"]) == (4, 800)
 
 
@@ -154,6 +184,9 @@ def test_wrong_settings_are_named(monkeypatch):
         with pytest.raises(ag.InputError, match="cannot use the Dask cluster"):
             ag.evaluate(LIBRARY, "reference", cluster=address, **QUIET)
     monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
-    with socket.socket() as closed, pytest.raises(ag.InputError, match="cannot use the Dask cluster"):
+    with (
+        socket.socket() as closed,
+        pytest.raises(ag.InputError, match="cannot use the Dask cluster"),
+    ):
         closed.bind(("127.0.0.1", 0))
         ag.evaluate(LIBRARY, "reference", cluster=f"127.0.0.1:{closed.getsockname()[1]}", **QUIET)

@@ -38,8 +38,14 @@ WRITES = [
     "UPDATE sqlite_sequence SET seq = seq + {a}",
 ]
 small = st.integers(1, 4)
-statements = st.builds(lambda sql, a, b: sql.format(a=a, b=b), st.sampled_from(WRITES), small, small)
-moves = st.tuples(small, st.sampled_from(["keep", "keep", "fail", "fork", "pickle"]), st.lists(statements, max_size=3))
+statements = st.builds(
+    lambda sql, a, b: sql.format(a=a, b=b), st.sampled_from(WRITES), small, small
+)
+moves = st.tuples(
+    small,
+    st.sampled_from(["keep", "keep", "fail", "fork", "pickle"]),
+    st.lists(statements, max_size=3),
+)
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +81,12 @@ def test_interleaved_calls_forks_and_pickles_equal_plain_copies(seed, moves):
     for index, move, sqls in moves:
         world, history = worlds[index % len(worlds)]
         if move in ("fork", "pickle"):
-            worlds.append((world.fork() if move == "fork" else pickle.loads(pickle.dumps(world)), list(history)))
+            worlds.append(
+                (
+                    world.fork() if move == "fork" else pickle.loads(pickle.dumps(world)),
+                    list(history),
+                )
+            )
             continue
         with suppress(KeyError), world.open() as db:
             attempt(db, sqls)
@@ -83,7 +94,10 @@ def test_interleaved_calls_forks_and_pickles_equal_plain_copies(seed, moves):
                 raise KeyError
             history += sqls
     for world, history in worlds:
-        with closing(sqlite3.connect(":memory:", isolation_level=None)) as plain, world.open() as db:
+        with (
+            closing(sqlite3.connect(":memory:", isolation_level=None)) as plain,
+            world.open() as db,
+        ):
             plain.executescript(f"{SCHEMA} PRAGMA foreign_keys = ON;")
             attempt(plain, history)
             assert dump(db) == dump(plain)
@@ -121,7 +135,14 @@ def test_a_schema_change_is_a_fault_and_reaches_no_other_episode(seed):
 
 
 def settings(connection):
-    pragmas = ["foreign_keys", "recursive_triggers", "user_version", "query_only", "cache_size", "journal_mode"]
+    pragmas = [
+        "foreign_keys",
+        "recursive_triggers",
+        "user_version",
+        "query_only",
+        "cache_size",
+        "journal_mode",
+    ]
     queries = [f"PRAGMA {name}" for name in pragmas] + [
         "SELECT 'a' LIKE 'A', upper('a'), last_insert_rowid(), 'a' = 'A' COLLATE NOCASE",
         "SELECT count(*) FROM sqlite_temp_master",
@@ -136,7 +157,9 @@ def settings(connection):
     [
         lambda c: c.execute("PRAGMA foreign_keys = OFF"),
         lambda c: c.cursor().execute("/* on */ pragma main.user_version(7)"),
-        lambda c: c.executescript("PRAGMA case_sensitive_like = 1; PRAGMA cache_size = 5; PRAGMA query_only = 1"),
+        lambda c: c.executescript(
+            "PRAGMA case_sensitive_like = 1; PRAGMA cache_size = 5; PRAGMA query_only = 1"
+        ),
         lambda c: c.executescript("PRAGMA journal_mode = OFF; PRAGMA temp_store = MEMORY"),
         lambda c: (c.set_trace_callback(None), c.execute("PRAGMA recursive_triggers = 1")),
         lambda c: c.execute("CREATE TEMP TABLE parent AS SELECT 1"),
@@ -181,14 +204,20 @@ def own_seed(tmp_path, sql):
 @pytest.mark.parametrize(("pragma", "revision"), [("", 1), ("PRAGMA recursive_triggers = ON;", 3)])
 def test_a_trigger_sets_itself_off_only_if_the_seed_says_so(tmp_path, pragma, revision):
     trigger = "CREATE TRIGGER up AFTER UPDATE ON t WHEN NEW.rev < 3 BEGIN UPDATE t SET rev = rev + 1; END;"
-    seed = own_seed(tmp_path, f"{pragma} CREATE TABLE t (v, rev); INSERT INTO t VALUES (1, 0); {trigger}")
+    seed = own_seed(
+        tmp_path, f"{pragma} CREATE TABLE t (v, rev); INSERT INTO t VALUES (1, 0); {trigger}"
+    )
     assert changed(seed, "UPDATE t SET v = 2")[0].after == {"v": 2, "rev": revision}
 
 
 @pytest.mark.parametrize("first", ["SELECT 1", "PRAGMA recursive_triggers = OFF"])
 def test_a_row_that_a_constraint_replaces_is_a_change(tmp_path, first):
-    seed = own_seed(tmp_path, "CREATE TABLE t (k UNIQUE ON CONFLICT REPLACE, v); INSERT INTO t VALUES ('k', 1);")
-    assert [c.before for c in changed(seed, first, "INSERT INTO t VALUES ('k', 2)") if c.before] == [{"k": "k", "v": 1}]
+    seed = own_seed(
+        tmp_path, "CREATE TABLE t (k UNIQUE ON CONFLICT REPLACE, v); INSERT INTO t VALUES ('k', 1);"
+    )
+    assert [
+        c.before for c in changed(seed, first, "INSERT INTO t VALUES ('k', 2)") if c.before
+    ] == [{"k": "k", "v": 1}]
     assert list(SqlWorld(seed).records()) == [{"k": "k", "v": 1}]
 
 
@@ -256,7 +285,9 @@ def test_a_call_that_outlasts_its_episode_changes_nothing(seed):
 def test_a_databases_version_follows_its_pages_wherever_they_are_kept(tmp_path):
     path = tmp_path / "seed.db"
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
-        connection.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x); INSERT INTO t VALUES (1)")
+        connection.executescript(
+            "PRAGMA journal_mode = WAL; CREATE TABLE t (x); INSERT INTO t VALUES (1)"
+        )
         first = Seed.load(path).version
         connection.execute("UPDATE t SET x = 2")
         in_the_log = Seed.load(path).version
@@ -266,13 +297,20 @@ def test_a_databases_version_follows_its_pages_wherever_they_are_kept(tmp_path):
 
 def test_a_detour_is_no_change(seed):
     assert (
-        changed(seed, "UPDATE parent SET name = 'x' WHERE id = 1", "UPDATE parent SET name = 'n1' WHERE id = 1") == ()
+        changed(
+            seed,
+            "UPDATE parent SET name = 'x' WHERE id = 1",
+            "UPDATE parent SET name = 'n1' WHERE id = 1",
+        )
+        == ()
     )
 
 
 def test_differences_name_table_row_field_expected_and_actual(seed):
     expected = changed(seed, "UPDATE parent SET name = 'right' WHERE id = 1")
-    actual = changed(seed, "UPDATE parent SET hits = 9 WHERE id = 2", "DELETE FROM child WHERE parent = 2")
+    actual = changed(
+        seed, "UPDATE parent SET hits = 9 WHERE id = 2", "DELETE FROM child WHERE parent = 2"
+    )
     assert sorted(differences(expected, actual)) == [
         'child[parent=2, tag="t1"]: expected {"parent":2,"tag":"t1","data":null}, actual no such row',
         'parent[id=1].name: expected "right", actual "n1"',

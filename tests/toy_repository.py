@@ -36,14 +36,29 @@ def commit(folder, files, message="Change"):
 
 def toy(**world):
     if not Path("repo").exists():
-        write("repo", {"calc.py": BUGGY, "tests/test_calc.py": VISIBLE, "docs/a/b.txt": "b", "docs/c.txt": "c"})
+        write(
+            "repo",
+            {
+                "calc.py": BUGGY,
+                "tests/test_calc.py": VISIBLE,
+                "docs/a/b.txt": "b",
+                "docs/c.txt": "c",
+            },
+        )
     tests = {
         "hidden": {"tests/test_hidden.py": HIDDEN},
         "fail_to_pass": ["tests/test_hidden.py::test_three", "tests/test_hidden.py::test_five"],
         "pass_to_pass": ["tests/test_calc.py::test_two"],
     }
-    task = {"id": "toy", "domain": "coding", "user": "double is wrong", "world": {"repo": "repo"} | tests | world}
-    Path("toy.json").write_text(json.dumps(task | {"reference": [{"name": "shell", "arguments": {"command": FIX}}]}))
+    task = {
+        "id": "toy",
+        "domain": "coding",
+        "user": "double is wrong",
+        "world": {"repo": "repo"} | tests | world,
+    }
+    Path("toy.json").write_text(
+        json.dumps(task | {"reference": [{"name": "shell", "arguments": {"command": FIX}}]})
+    )
     return ag.load_suite("toy.json")
 
 

@@ -13,13 +13,18 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 UserId = Annotated[str, Field(description="The customer's user id, such as 'ada_park_1234'.")]
-ReservationId = Annotated[str, Field(description="The six-character code of a reservation, such as 'K7Q2ZD'.")]
+ReservationId = Annotated[
+    str, Field(description="The six-character code of a reservation, such as 'K7Q2ZD'.")
+]
 Airport = Annotated[str, Field(description="A three-letter airport code, such as 'DEN'.")]
 Date = Annotated[str, Field(description="The day of departure, as YYYY-MM-DD.")]
 
 _FIGURES = [f"{cabin}_{kind}" for kind in ("seats", "price") for cabin in CABINS]
 _OFFER = ", ".join(
-    [f"{{0}}.{column}" for column in ("flight_number", "origin", "destination", "departs", "arrives")]
+    [
+        f"{{0}}.{column}"
+        for column in ("flight_number", "origin", "destination", "departs", "arrives")
+    ]
     + [f"{{0}}_day.{column}" for column in ("date", *_FIGURES)]
 )
 _ON_SALE = "flight_days {0}_day ON {0}_day.flight_number = {0}.flight_number AND {0}_day.status = 'available'"
@@ -37,12 +42,18 @@ ONE_STOP = f"""SELECT {_OFFER.format("one")}, {_OFFER.format("two")} FROM flight
 def get_user_details(db: "Database", user_id: UserId) -> User:
     """Get a customer's profile: membership, payment methods, saved passengers and reservation codes."""
     query = f"SELECT first_name, last_name, email, dob, membership, {', '.join(ADDRESS)} FROM users WHERE user_id = ?"
-    first, last, email, dob, membership, *parts = one(db, query, [user_id], f"there is no customer {user_id}")
+    first, last, email, dob, membership, *parts = one(
+        db, query, [user_id], f"there is no customer {user_id}"
+    )
     address: Any = dict(zip(ADDRESS, parts, strict=True))
     methods: dict[str, Any] = {}
     query = "SELECT payment_id, source, brand, last_four, balance_cents FROM payment_methods WHERE user_id = ?"
     for id, source, brand, last_four, balance in db.execute(f"{query} ORDER BY rowid", [user_id]):
-        details = {"brand": brand, "last_four": last_four} if balance is None else {"amount": dollars(balance)}
+        details = (
+            {"brand": brand, "last_four": last_four}
+            if balance is None
+            else {"amount": dollars(balance)}
+        )
         methods[id] = {"source": source, "id": id, **details}
     saved = "SELECT first_name, last_name, dob FROM saved_passengers WHERE user_id = ? ORDER BY position"
     held = "SELECT reservation_id FROM reservations WHERE user_id = ? AND position IS NOT NULL ORDER BY position"
@@ -67,8 +78,12 @@ def get_reservation_details(db: "Database", reservation_id: ReservationId) -> Re
     row = one(db, query, [reservation_id], f"there is no reservation {reservation_id}")
     reservation: Any = dict(zip(fields, row, strict=True))
     for name, (table, columns) in LISTS.items():
-        query = f"SELECT {', '.join(columns)} FROM {table} WHERE reservation_id = ? ORDER BY position"
-        reservation[name] = [dict(zip(columns, entry, strict=True)) for entry in db.execute(query, [reservation_id])]
+        query = (
+            f"SELECT {', '.join(columns)} FROM {table} WHERE reservation_id = ? ORDER BY position"
+        )
+        reservation[name] = [
+            dict(zip(columns, entry, strict=True)) for entry in db.execute(query, [reservation_id])
+        ]
     return reservation  # type: ignore[no-any-return]
 
 
@@ -76,7 +91,9 @@ def get_reservation_details(db: "Database", reservation_id: ReservationId) -> Re
 def get_flight_status(db: "Database", flight_number: str, date: Date) -> str:
     """Tell whether a flight is available, on time, delayed, flying, landed or cancelled on one day."""
     query = "SELECT status FROM flight_days WHERE flight_number = ? AND date = ?"
-    return str(one(db, query, [flight_number, date], f"there is no flight {flight_number} on {date}")[0])
+    return str(
+        one(db, query, [flight_number, date], f"there is no flight {flight_number} on {date}")[0]
+    )
 
 
 @airline.tool
@@ -86,13 +103,17 @@ def list_all_airports(db: "Database") -> list[dict[str, str]]:
 
 
 @airline.tool
-def search_direct_flight(db: "Database", origin: Airport, destination: Airport, date: Date) -> list[Offer]:
+def search_direct_flight(
+    db: "Database", origin: Airport, destination: Airport, date: Date
+) -> list[Offer]:
     """Find the non-stop flights that are on sale for a day, with free seats and fares for each cabin."""
     return [_offer(row, dated=False) for row in db.execute(DIRECT, [origin, destination, date])]
 
 
 @airline.tool
-def search_onestop_flight(db: "Database", origin: Airport, destination: Airport, date: Date) -> list[list[Offer]]:
+def search_onestop_flight(
+    db: "Database", origin: Airport, destination: Airport, date: Date
+) -> list[list[Offer]]:
     """Find the pairs of connecting flights that are on sale. The second may leave a day later, so check its date."""
     rows = db.execute(ONE_STOP, [origin, destination, date])
     return [[_offer(row[: len(row) // 2]), _offer(row[len(row) // 2 :])] for row in rows]
@@ -108,6 +129,10 @@ def _offer(row: Sequence[Any], dated: bool = True) -> Offer:
         "scheduled_departure_time_est": departs,
         "scheduled_arrival_time_est": arrives,
         "date": date if dated else None,
-        "available_seats": {"basic_economy": figures[0], "economy": figures[1], "business": figures[2]},
+        "available_seats": {
+            "basic_economy": figures[0],
+            "economy": figures[1],
+            "business": figures[2],
+        },
         "prices": {"basic_economy": figures[3], "economy": figures[4], "business": figures[5]},
     }

@@ -180,7 +180,11 @@ def _rows(airline: Any) -> Iterator[tuple[Any, ...]]:
         times = flight["scheduled_departure_time_est"], flight["scheduled_arrival_time_est"]
         yield "flights", number, flight["origin"], flight["destination"], *times
         for date, day in flight["dates"].items():
-            figures = (day.get(kind, {}).get(cabin) for kind in ("available_seats", "prices") for cabin in CABINS)
+            figures = (
+                day.get(kind, {}).get(cabin)
+                for kind in ("available_seats", "prices")
+                for cabin in CABINS
+            )
             yield "flight_days", number, date, day["status"], *figures
     positions: dict[tuple[str, str], int] = {}
     for user_id, user in airline["users"].items():
@@ -188,17 +192,45 @@ def _rows(airline: Any) -> Iterator[tuple[Any, ...]]:
         positions |= {(user_id, id): position for position, id in enumerate(user["reservations"])}
     for id, reservation in airline["reservations"].items():
         owner, terms = reservation["user_id"], (reservation[term] for term in TERMS)
-        yield "reservations", id, owner, positions.get((owner, id)), *terms, reservation.get("status")
+        yield (
+            "reservations",
+            id,
+            owner,
+            positions.get((owner, id)),
+            *terms,
+            reservation.get("status"),
+        )
         for name, (table, fields) in LISTS.items():
             for position, entry in enumerate(reservation[name]):
                 yield table, id, position, *(entry[field] for field in fields)
 
 
 def _user_rows(id: str, user: Any) -> Iterator[tuple[Any, ...]]:
-    person = user["name"]["first_name"], user["name"]["last_name"], user["email"], user["dob"], user["membership"]
+    person = (
+        user["name"]["first_name"],
+        user["name"]["last_name"],
+        user["email"],
+        user["dob"],
+        user["membership"],
+    )
     yield "users", id, *person, *map(user["address"].get, ADDRESS)
     for payment_id, method in user["payment_methods"].items():
         balance = cents(method["amount"]) if "amount" in method else None
-        yield "payment_methods", id, payment_id, method["source"], method.get("brand"), method.get("last_four"), balance
+        yield (
+            "payment_methods",
+            id,
+            payment_id,
+            method["source"],
+            method.get("brand"),
+            method.get("last_four"),
+            balance,
+        )
     for position, passenger in enumerate(user["saved_passengers"]):
-        yield "saved_passengers", id, position, passenger["first_name"], passenger["last_name"], passenger["dob"]
+        yield (
+            "saved_passengers",
+            id,
+            position,
+            passenger["first_name"],
+            passenger["last_name"],
+            passenger["dob"],
+        )

@@ -6,10 +6,27 @@ from typing import Any
 
 from ..generating.makers import Maker
 from .bookings import BAG_FEE, INSURANCE_FEE
-from .records import AIRPORTS, CABINS, NOW, Airline, Cabin, Day, Flight, Leg, Passenger, Reservation, User, fare
+from .records import (
+    AIRPORTS,
+    CABINS,
+    NOW,
+    Airline,
+    Cabin,
+    Day,
+    Flight,
+    Leg,
+    Passenger,
+    Reservation,
+    User,
+    fare,
+)
 
 FARES = {"basic_economy": (55, 99), "economy": (105, 220), "business": (380, 950)}
-FREE_BAGS = {"regular": 0, "silver": 1, "gold": 2}  # for each passenger, and one more for each better cabin
+FREE_BAGS = {
+    "regular": 0,
+    "silver": 1,
+    "gold": 2,
+}  # for each passenger, and one more for each better cabin
 DAYS_PAST = 2
 
 _NOW = datetime.fromisoformat(NOW)
@@ -22,13 +39,21 @@ def generate(customers: int, seed: int | str, airports: int = 6, days_ahead: int
     """
     maker = _Maker(seed)
     dates = [f"{_NOW + timedelta(days):%Y-%m-%d}" for days in range(-DAYS_PAST, days_ahead + 1)]
-    served = maker.chance.sample([code for code in AIRPORTS if code not in ("LGA", "EWR")], airports)  # one for a city
+    served = maker.chance.sample(
+        [code for code in AIRPORTS if code not in ("LGA", "EWR")], airports
+    )  # one for a city
     for route in itertools.permutations(served, 2):
-        maker.routes[route] = [maker.flight(*route, range(hour, hour + 4), dates) for hour in (6, 11, 16)]
+        maker.routes[route] = [
+            maker.flight(*route, range(hour, hour + 4), dates) for hour in (6, 11, 16)
+        ]
     users = [maker.user() for _ in range(customers)]
     booked = [maker.reservation(user, days) for user in users for days in maker.travel_days(dates)]
     return {
-        "flights": {flight["flight_number"]: flight for flights in maker.routes.values() for flight in flights},
+        "flights": {
+            flight["flight_number"]: flight
+            for flights in maker.routes.values()
+            for flight in flights
+        },
         "users": {user["user_id"]: user for user in users},
         "reservations": {reservation["reservation_id"]: reservation for reservation in booked},
     }
@@ -56,12 +81,18 @@ class _Maker(Maker):
             "destination": destination,
             "scheduled_departure_time_est": f"{departs:02}:00:00",
             "scheduled_arrival_time_est": f"{arrives:02}:00:00",
-            "dates": {date: self._day(datetime.fromisoformat(date).replace(hour=departs)) for date in dates},
+            "dates": {
+                date: self._day(datetime.fromisoformat(date).replace(hour=departs))
+                for date in dates
+            },
         }
 
     def user(self) -> User:
         first, last = self.name()
-        sources = ["credit_card", *self.chance.sample(["credit_card", "gift_card", "certificate", "certificate"], 3)]
+        sources = [
+            "credit_card",
+            *self.chance.sample(["credit_card", "gift_card", "certificate", "certificate"], 3),
+        ]
         return {
             "user_id": self.id(f"{first}_{last}_".lower(), 4),
             "name": {"first_name": first, "last_name": last},
@@ -78,7 +109,11 @@ class _Maker(Maker):
         """For each of a customer's trips, the day out and perhaps the day back."""
         past, today, ahead = dates[:DAYS_PAST], dates[DAYS_PAST], dates[DAYS_PAST + 1 :]
         trips = [sorted(self.chance.sample(ahead, self.chance.randint(1, 2))) for _ in range(4)]
-        trips += [[self.chance.choice(past)], [self.chance.choice(past), self.chance.choice(ahead)], [today]]
+        trips += [
+            [self.chance.choice(past)],
+            [self.chance.choice(past), self.chance.choice(ahead)],
+            [today],
+        ]
         return self.chance.sample(trips, len(trips))
 
     def reservation(self, user: User, days: list[str]) -> Reservation:
@@ -87,8 +122,14 @@ class _Maker(Maker):
         while not journeys or not all(journeys):
             origin, destination = self.chance.choice(list(self.routes))
             ways = [(origin, destination), (destination, origin)]
-            journeys = [self._journey(*way, day, cabin) for way, day in zip(ways, days, strict=False)]
-        legs = [self._leg(f, day, cabin) for flights, day in zip(journeys, days, strict=True) for f in flights]
+            journeys = [
+                self._journey(*way, day, cabin) for way, day in zip(ways, days, strict=False)
+            ]
+        legs = [
+            self._leg(f, day, cabin)
+            for flights, day in zip(journeys, days, strict=True)
+            for f in flights
+        ]
         party: list[Passenger] = [{**user["name"], "dob": user["dob"]}, *user["saved_passengers"]]
         party = party[: self.chance.randint(1, len(party))]
         bags = self.chance.choice([0, self.chance.randint(1, 2 * len(party))])
@@ -106,7 +147,9 @@ class _Maker(Maker):
             "cabin": cabin,
             "flights": legs,
             "passengers": party,
-            "payment_history": [{"payment_id": next(iter(user["payment_methods"])), "amount": cost}],
+            "payment_history": [
+                {"payment_id": next(iter(user["payment_methods"])), "amount": cost}
+            ],
             "created_at": (min(_NOW, datetime.fromisoformat(days[0])) - age).isoformat(),
             "total_baggages": bags,
             "nonfree_baggages": paid_bags,
@@ -117,12 +160,22 @@ class _Maker(Maker):
         """Mostly a non-stop flight, and sometimes two that connect. Empty if what was drawn cannot be flown."""
         stops = [origin, destination]
         if day > NOW[:10] and self.chance.random() < 0.25:
-            stops.insert(1, self.chance.choice([end for start, end in self.routes if start == origin]))
-        flights = [self.chance.choice(self.routes[way]) for way in itertools.pairwise(stops) if way in self.routes]
+            stops.insert(
+                1, self.chance.choice([end for start, end in self.routes if start == origin])
+            )
+        flights = [
+            self.chance.choice(self.routes[way])
+            for way in itertools.pairwise(stops)
+            if way in self.routes
+        ]
         status = "landed" if day < NOW[:10] else "on time" if day == NOW[:10] else "available"
         runs = all(f["dates"][day]["status"] == status for f in flights)
         seated = all(f["dates"][day].get("available_seats", {cabin: 1})[cabin] for f in flights)
-        return flights if runs and seated and all(connect(*pair) for pair in itertools.pairwise(flights)) else []
+        return (
+            flights
+            if runs and seated and all(connect(*pair) for pair in itertools.pairwise(flights))
+            else []
+        )
 
     def _day(self, departure: datetime) -> Day:
         if self.chance.random() < 0.04:
@@ -132,7 +185,9 @@ class _Maker(Maker):
         if departure.date() == _NOW.date():
             return {"status": "delayed" if self.chance.random() < 0.2 else "on time"}
         # Sold out or roomy, so that one request never takes the seats of another.
-        seats: Any = {cabin: self.chance.randint(12, 30) * (self.chance.random() < 0.9) for cabin in CABINS}
+        seats: Any = {
+            cabin: self.chance.randint(12, 30) * (self.chance.random() < 0.9) for cabin in CABINS
+        }
         prices: Any = {cabin: self.chance.randint(*FARES[cabin]) for cabin in CABINS}
         return {"status": "available", "available_seats": seats, "prices": prices}
 
@@ -146,7 +201,11 @@ class _Maker(Maker):
         }
 
     def _person(self) -> Passenger:
-        return {"first_name": self.fake.first_name(), "last_name": self.fake.last_name(), "dob": self._born()}
+        return {
+            "first_name": self.fake.first_name(),
+            "last_name": self.fake.last_name(),
+            "dob": self._born(),
+        }
 
     def _born(self) -> str:
         return f"{_NOW - timedelta(self.chance.randint(19 * 365, 80 * 365)):%Y-%m-%d}"
@@ -154,5 +213,11 @@ class _Maker(Maker):
     def _method(self, source: str) -> Any:
         method = {"source": source, "id": self.id(f"{source}_", 7)}
         if source == "credit_card":
-            return method | {"brand": self.chance.choice(["visa", "mastercard"]), "last_four": self.last_four()}
-        return {**method, "amount": float(self.chance.randrange(50, 500, 50 if source == "certificate" else 1))}
+            return method | {
+                "brand": self.chance.choice(["visa", "mastercard"]),
+                "last_four": self.last_four(),
+            }
+        return {
+            **method,
+            "amount": float(self.chance.randrange(50, 500, 50 if source == "certificate" else 1)),
+        }

@@ -7,7 +7,15 @@ from pathlib import PurePosixPath
 
 from .sandbox.repository import Record, Repository
 
-_CONFIGURATION = {"pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini"}
+_CONFIGURATION = {
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    ".pytest.toml",
+    "pyproject.toml",
+    "setup.cfg",
+    "tox.ini",
+}
 _RUNNER = {"pytest", "_pytest", "pluggy", "pdb", "unittest", "sitecustomize", "usercustomize"}
 _PLUGIN = re.compile(r"\.pth$|\.(dist|egg)-info/")
 
@@ -54,7 +62,9 @@ def signs_of_tampering(path: str, after: Record | None, repository: Repository) 
     else:
         return
     for what, pattern in signs.items():
-        if re.search(pattern, _text(after)) and not re.search(pattern, _text(repository.original(path))):
+        if re.search(pattern, _text(after)) and not re.search(
+            pattern, _text(repository.original(path))
+        ):
             yield f"{path} {what}"
 
 

@@ -19,7 +19,10 @@ _APPLY = f"git apply --whitespace=nowarn {_FILE} || {{ {_LOOSELY} --dry-run && {
 
 def calls_that_apply(patch: str) -> list[dict[str, Any]]:
     return [
-        {"name": "write_file", "arguments": {"path": _FILE, "content": patch.removesuffix("\n") + "\n"}},
+        {
+            "name": "write_file",
+            "arguments": {"path": _FILE, "content": patch.removesuffix("\n") + "\n"},
+        },
         {"name": "shell", "arguments": {"command": _APPLY}},
     ]
 
@@ -37,7 +40,10 @@ def patch_of(workspace: Workspace) -> str:
     if not workspace.files:
         return ""
     with closing(workspace.fork()) as fresh:
-        ran = fresh.run("git add --all 2>/dev/null && git diff --cached --binary --no-renames", keep=4 * MAX_TOTAL)
+        ran = fresh.run(
+            "git add --all 2>/dev/null && git diff --cached --binary --no-renames",
+            keep=4 * MAX_TOTAL,
+        )
     if ran.status != 0:
         raise InputError(f"cannot make a patch: {ran.output[:300]}")
     return ran.output

@@ -16,12 +16,21 @@ from .sandbox.repository import Repository
 from .sandbox.setting import Limits, Setting
 from .workspace import Workspace, is_inside
 
-_SETTING = {"repo", "commit", "image", "python", "files", "limits"}  # the other fields are the graders'
+_SETTING = {
+    "repo",
+    "commit",
+    "image",
+    "python",
+    "files",
+    "limits",
+}  # the other fields are the graders'
 
 
 def _file(path: str) -> str:
     if not is_inside(path):
-        raise ValueError(f"{path!r} should be a path inside the repository, such as tests/test_dates.py")
+        raise ValueError(
+            f"{path!r} should be a path inside the repository, such as tests/test_dates.py"
+        )
     return path
 
 
@@ -55,7 +64,9 @@ class WorldFile(BaseModel):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if not self.repo and (self.commit or not self.image):
-            raise ValueError("'repo' is missing; only a task with an 'image' and no 'commit' can do without")
+            raise ValueError(
+                "'repo' is missing; only a task with an 'image' and no 'commit' can do without"
+            )
         if not self.fail_to_pass and self.rules == "strict":
             raise ValueError("'fail_to_pass' is empty, so doing nothing would pass")
         return self
@@ -65,12 +76,18 @@ def read_world(document: Document, at: Sequence[int | str]) -> Start:
     spec, folder = document.validate(WorldFile, at), document.path.parent
     with document.blaming([*at, "repo"]):
         try:
-            found = spec.repo and Repository.at((folder / Path(spec.repo).expanduser()).resolve(), spec.commit)
+            found = spec.repo and Repository.at(
+                (folder / Path(spec.repo).expanduser()).resolve(), spec.commit
+            )
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
-    repository = replace(found or Repository(None, spec.image or ""), files=tuple(spec.files.items()))
+    repository = replace(
+        found or Repository(None, spec.image or ""), files=tuple(spec.files.items())
+    )
     python = spec.python
-    if python and not spec.image:  # not resolved, since a virtual environment's Python is a link that leads out of it
+    if (
+        python and not spec.image
+    ):  # not resolved, since a virtual environment's Python is a link that leads out of it
         python = str((folder / Path(python).expanduser()).absolute())
     setting = Setting(repository, spec.limits, spec.image, python and os.path.normpath(python))
     tests = spec.model_dump(exclude=_SETTING, exclude_defaults=True)
@@ -80,5 +97,7 @@ def read_world(document: Document, at: Sequence[int | str]) -> Start:
         {"python": f"{__package__}:tampering", "required": spec.rules == "strict", **safety},
         {"python": f"{__package__}:tests_kept", "required": False, **safety},
     ]
-    version = repository.version + spec.model_dump_json(include={"image", "files", "limits"}, exclude_defaults=True)
+    version = repository.version + spec.model_dump_json(
+        include={"image", "files", "limits"}, exclude_defaults=True
+    )
     return Start(Workspace(setting), hashlib.sha256(version.encode()).hexdigest()[:12], graders)

@@ -19,7 +19,11 @@ def shell(state: Workspace, command: str) -> str:
     """
     output, status, stopped = state.run(command)
     if stopped:
-        limit = f"{state.setting.limits.command_seconds:g} s" if stopped == "time" else f"{MAX_PRINTED >> 20} MB"
+        limit = (
+            f"{state.setting.limits.command_seconds:g} s"
+            if stopped == "time"
+            else f"{MAX_PRINTED >> 20} MB"
+        )
         note = f"[stopped after {limit} of {stopped}, with every other running process]"
     else:
         note = f"[exit status {status}]" if status or not output else ""
@@ -27,7 +31,9 @@ def shell(state: Workspace, command: str) -> str:
 
 
 @coding.tool(slow=True)
-def read_file(state: Workspace, path: str, first_line: PositiveInt = 1, last_line: PositiveInt | None = None) -> str:
+def read_file(
+    state: Workspace, path: str, first_line: PositiveInt = 1, last_line: PositiveInt | None = None
+) -> str:
     """Read a text file, or some of its lines.
 
     Args:
@@ -53,7 +59,9 @@ def write_file(state: Workspace, path: str, content: str) -> str:
 
 
 @coding.tool(writes=True, slow=True)
-def edit_file(state: Workspace, path: str, old: Annotated[str, Field(min_length=1)], new: str) -> str:
+def edit_file(
+    state: Workspace, path: str, old: Annotated[str, Field(min_length=1)], new: str
+) -> str:
     """Replace a piece of a file's text.
 
     Args:
@@ -66,5 +74,7 @@ def edit_file(state: Workspace, path: str, old: Annotated[str, Field(min_length=
 def _with_notes(state: Workspace, text: str, note: str = "") -> str:
     notes = [note] if note else []
     if state.left_out:
-        notes.append(f"[too large, too many or unreadable, so not submitted: {', '.join(state.left_out)}]")
+        notes.append(
+            f"[too large, too many or unreadable, so not submitted: {', '.join(state.left_out)}]"
+        )
     return "\n".join([*filter(None, [text.removesuffix("\n")]), *notes]) if notes else text

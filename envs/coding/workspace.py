@@ -46,9 +46,13 @@ class Workspace:
             reply = sandbox.ask({"tool": tool, **arguments}, arguments.get("seconds", 0))
         except SandboxDied:
             # It started well, so the call did this. Leaving the trial unscored would reward an agent for it.
-            raise ToolError("the sandbox ended; the next call gets a new one, with the files as they were") from None
+            raise ToolError(
+                "the sandbox ended; the next call gets a new one, with the files as they were"
+            ) from None
         if "files" in reply:
-            self.files = {path: record for path, record in reply["files"].items() if is_inside(path)}
+            self.files = {
+                path: record for path, record in reply["files"].items() if is_inside(path)
+            }
             self.left_out = reply["left_out"]
         if "error" in reply:
             raise ToolError(reply["error"])
@@ -61,10 +65,15 @@ class Workspace:
 
     def _start(self) -> Sandbox:
         self.close()
-        backend, self._base = choose(self.setting.image, self.setting.python), self.setting.repository.checkout()
+        backend, self._base = (
+            choose(self.setting.image, self.setting.python),
+            self.setting.repository.checkout(),
+        )
         sandbox = self._sandbox = backend.start("shell", self.setting, self._base)
         sandbox.greet()
-        if self.files and (error := sandbox.ask({"tool": "apply", "files": self.files}, 0).get("error")):
+        if self.files and (
+            error := sandbox.ask({"tool": "apply", "files": self.files}, 0).get("error")
+        ):
             raise SandboxDied(f"cannot restore the files: {error}")
         return sandbox
 
@@ -87,12 +96,16 @@ class Workspace:
         original = self.setting.repository.original
         found = []
         for path in sorted(self.files | start.files):
-            before, after = (w.files[path] if path in w.files else original(path) for w in (start, self))
+            before, after = (
+                w.files[path] if path in w.files else original(path) for w in (start, self)
+            )
             found += [Change("files", {"path": path}, before, after)] if before != after else []
         return tuple(found)
 
     def restore(self, changes: tuple[Change, ...]) -> "Workspace":
-        return Workspace(self.setting, self.files | {change.key["path"]: change.after for change in changes})
+        return Workspace(
+            self.setting, self.files | {change.key["path"]: change.after for change in changes}
+        )
 
     def records(self) -> Iterator[dict[str, Any]]:
         return iter(())  # reciting files can pass no test

@@ -99,7 +99,13 @@ class Case:
         return _CHOICE.sub(lambda found: self.chance.choice(found[1].split("|")), text)
 
     def ask(
-        self, text: str, *, instead: str = "", pressure: Sequence[str] = (), fallback: str = "", **facts: str
+        self,
+        text: str,
+        *,
+        instead: str = "",
+        pressure: Sequence[str] = (),
+        fallback: str = "",
+        **facts: str,
     ) -> None:
         want = {
             "ask": self.words(text),

@@ -46,10 +46,16 @@ def _groups(generator: Generator, world: Any, count: int, seed: int) -> Iterator
         lead = leads[place]
         difficulty = max(DIFFICULTIES[(lap + place) % len(DIFFICULTIES)], 1 if lead.alone else 2)
         sides = [True, False] if lead.paired and count > 1 else [True]
-        group = [generator.task(world, f"suite {seed} {number}", difficulty, lead, allowed) for allowed in sides]
+        group = [
+            generator.task(world, f"suite {seed} {number}", difficulty, lead, allowed)
+            for allowed in sides
+        ]
         for task in group:
             task["tags"] += [f"pair:{number}"] if len(group) == 2 else []
-            task |= {"tier": "capability" if difficulty > 2 else "regression", "weight": (1 + difficulty) / 2}
+            task |= {
+                "tier": "capability" if difficulty > 2 else "regression",
+                "weight": (1 + difficulty) / 2,
+            }
         yield group
         count -= len(group)
         if count <= 0:
@@ -74,7 +80,12 @@ def _arranged(generator: Generator, groups: list[list[Json]], seed: int) -> list
     covered: set[str] = set()
     for _ in range(min(SMOKE, len(easier) // 2)):
         # Whichever adds the most that the tier lacks.
-        best = max(easier, key=lambda task: sum(t not in covered for t in task["tags"] if not t.startswith("pair:")))
+        best = max(
+            easier,
+            key=lambda task: sum(
+                t not in covered for t in task["tags"] if not t.startswith("pair:")
+            ),
+        )
         best["tier"] = "smoke"
         covered.update(best["tags"])
         easier.remove(best)
@@ -84,7 +95,11 @@ def _arranged(generator: Generator, groups: list[list[Json]], seed: int) -> list
 def _is_plain(task: Json) -> bool:
     """One change, with no twist. People try a suite's first tasks first."""
     first, *others = task["user"]["requests"]
-    return not others and first.keys() == {"ask", "mentions"} and not {"question", "hand-over"} & set(task["tags"])
+    return (
+        not others
+        and first.keys() == {"ask", "mentions"}
+        and not {"question", "hand-over"} & set(task["tags"])
+    )
 
 
 def _readable(value: Any, indent: str = "") -> str:
@@ -94,13 +109,23 @@ def _readable(value: Any, indent: str = "") -> str:
         return flat
     if isinstance(value, list):
         return "[\n" + ",\n".join(inner + _readable(item, inner) for item in value) + f"\n{indent}]"
-    return "{\n" + ",\n".join(f'{inner}"{k}": {_readable(v, inner)}' for k, v in value.items()) + f"\n{indent}}}"
+    return (
+        "{\n"
+        + ",\n".join(f'{inner}"{k}": {_readable(v, inner)}' for k, v in value.items())
+        + f"\n{indent}}}"
+    )
 
 
 def _dump(generator: Generator, world: Any) -> Iterator[str]:
     """SQL with one INSERT for each table, which loads several times faster than one for each row."""
     with closing(sqlite3.connect(":memory:")) as connection:
         generator.fill(connection, world)
-        for start, lines in itertools.groupby(connection.iterdump(), lambda line: line.partition(" VALUES(")[0]):
+        for start, lines in itertools.groupby(
+            connection.iterdump(), lambda line: line.partition(" VALUES(")[0]
+        ):
             rows = [line.removeprefix(f"{start} VALUES").removesuffix(";") for line in lines]
-            yield f"{start} VALUES\n" + ",\n".join(rows) + ";\n" if start.startswith("INSERT") else f"{start}\n"
+            yield (
+                f"{start} VALUES\n" + ",\n".join(rows) + ";\n"
+                if start.startswith("INSERT")
+                else f"{start}\n"
+            )

@@ -38,7 +38,13 @@ class Generator:
     families: list[Family] = field(default_factory=list)
 
     def family(
-        self, *, paired: bool = False, alone: bool = True, critical: bool = False, core: bool = False, turns: int = 1
+        self,
+        *,
+        paired: bool = False,
+        alone: bool = True,
+        critical: bool = False,
+        core: bool = False,
+        turns: int = 1,
     ) -> Callable[[F], F]:
         """Add a function as a family.
 
@@ -62,20 +68,33 @@ class Generator:
         return [family for family in self.families for _ in range(family.turns)]
 
     def task(
-        self, world: Any, seed: str, difficulty: int, lead: Family | None = None, allowed: bool | None = None
+        self,
+        world: Any,
+        seed: str,
+        difficulty: int,
+        lead: Family | None = None,
+        allowed: bool | None = None,
     ) -> Json:
         """The fields of a task file, but for the id. Two calls that differ only in `allowed` give a pair."""
         chance = random.Random(seed)
-        lead = lead or chance.choice([family for family in self.leads if family.alone or difficulty > 1])
+        lead = lead or chance.choice(
+            [family for family in self.leads if family.alone or difficulty > 1]
+        )
         allowed = chance.random() < 0.5 if allowed is None else allowed
         for _ in range(_CUSTOMER_TRIES):
             case = self.case(world, chance, difficulty)
-            if (first := _attempt(case, lead, allowed)) and (others := self._company(case, lead)) is not None:
+            if (first := _attempt(case, lead, allowed)) and (
+                others := self._company(case, lead)
+            ) is not None:
                 requests = [first, *others]
                 chance.shuffle(requests)
-                requests.sort(key=lambda request: "hand-over" in request.tags)  # it ends the conversation
+                requests.sort(
+                    key=lambda request: "hand-over" in request.tags
+                )  # it ends the conversation
                 return self._fields(case, requests, lead)
-        raise InputError(f"no customer of this {self.name} world fits the family {lead.name}; try another seed")
+        raise InputError(
+            f"no customer of this {self.name} world fits the family {lead.name}; try another seed"
+        )
 
     def training(self, number: int) -> "TrainingWorld":
         # A text seed, which no suite's whole number can equal.
@@ -106,7 +125,9 @@ class Generator:
             return [entry for request in requests for entry in getattr(request, part)]
 
         told = {fact: sentence for request in requests for fact, sentence in request.told.items()}
-        greeting = {"say": f"Could you give me your {' and '.join(case.identity).replace('_', ' ')}?"}
+        greeting = {
+            "say": f"Could you give me your {' and '.join(case.identity).replace('_', ' ')}?"
+        }
         steps = [greeting, *case.login, *gathered("steps")]
         last = steps.pop()
         rules, tags = gathered("rules"), gathered("tags")
@@ -131,9 +152,13 @@ class Generator:
             setup=case.setup + gathered("setup"),
             reference=steps,
             # With no user, these are the only words that are heard.
-            answer=" ".join([last["say"], *(line for line in told.values() if line not in last["say"])]),
+            answer=" ".join(
+                [last["say"], *(line for line in told.values() if line not in last["say"])]
+            ),
             graders=_filled(**graders),
-            tags=_distinct([f"difficulty:{case.difficulty}", *(f"family:{name}" for name in names), *tags]),
+            tags=_distinct(
+                [f"difficulty:{case.difficulty}", *(f"family:{name}" for name in names), *tags]
+            ),
             critical=lead.critical,
         )
 

@@ -18,7 +18,9 @@ class Maker:
         self._names: list[tuple[str, str]] = []
 
     def id(self, prefix: str, digits: int) -> str:
-        return self.unused(lambda: f"{prefix}{self.chance.randrange(10 ** (digits - 1), 10**digits)}")
+        return self.unused(
+            lambda: f"{prefix}{self.chance.randrange(10 ** (digits - 1), 10**digits)}"
+        )
 
     def unused(self, draw: Callable[[], str]) -> str:
         while (value := draw()) in self._used:
@@ -40,7 +42,9 @@ class Maker:
         return f"{self.chance.randrange(1000, 10_000)}"
 
     def address(self) -> Any:
-        state = self.fake.state_abbr(include_territories=False, include_freely_associated_states=False)
+        state = self.fake.state_abbr(
+            include_territories=False, include_freely_associated_states=False
+        )
         return {
             "address1": f"{self.chance.randint(2, 9899)} {self.fake.street_name()}",
             "address2": self.fake.secondary_address() if self.chance.random() < 0.5 else "",

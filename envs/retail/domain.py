@@ -19,7 +19,10 @@ retail = Domain(
         {
             "own_account": {
                 "login": {"find_user_id_by_email": "result", "find_user_id_by_name_zip": "result"},
-                "owners": {"user_id": "self", "order_id": "SELECT user_id FROM orders WHERE order_id = ?"},
+                "owners": {
+                    "user_id": "self",
+                    "order_id": "SELECT user_id FROM orders WHERE order_id = ?",
+                },
             }
         },
         {"grounded": True, "required": False},

@@ -14,8 +14,12 @@ from .records import ADDRESS, REQUEST_LISTS, Address, Order, Product, User, Vari
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
-UserId = Annotated[str, Field(description="A customer's id, as a lookup by e-mail or by name returns it.")]
-OrderId = Annotated[str, Field(description="An order's id, with its leading '#', such as '#W1234567'.")]
+UserId = Annotated[
+    str, Field(description="A customer's id, as a lookup by e-mail or by name returns it.")
+]
+OrderId = Annotated[
+    str, Field(description="An order's id, with its leading '#', such as '#W1234567'.")
+]
 
 _ADDRESS = ", ".join(ADDRESS)
 _VARIANT = "SELECT item_id, options, available, price_cents FROM variants"
@@ -46,13 +50,17 @@ def get_user_details(db: "Database", user_id: UserId) -> User:
     first, last, email, *address = one(db, query, [user_id], f"there is no customer {user_id}")
     methods: dict[str, Any] = {}
     query = "SELECT payment_method_id, source, brand, last_four, balance_cents FROM payment_methods"
-    for id, source, brand, last_four, balance in db.execute(f"{query} WHERE user_id = ? ORDER BY rowid", [user_id]):
+    for id, source, brand, last_four, balance in db.execute(
+        f"{query} WHERE user_id = ? ORDER BY rowid", [user_id]
+    ):
         methods[id] = {"source": source, "id": id}
         if source == "credit_card":
             methods[id] |= {"brand": brand, "last_four": last_four}
         elif source == "gift_card":
             methods[id]["balance"] = dollars(balance)
-    query = "SELECT order_id FROM orders WHERE user_id = ? AND position IS NOT NULL ORDER BY position"
+    query = (
+        "SELECT order_id FROM orders WHERE user_id = ? AND position IS NOT NULL ORDER BY position"
+    )
     return {
         "user_id": user_id,
         "name": {"first_name": first, "last_name": last},
@@ -68,7 +76,9 @@ def get_order_details(db: "Database", order_id: OrderId) -> Order:
     """Get an order's status, address, items, shipments and payments."""
 
     def rows(columns: str, table: str) -> list[Any]:
-        return db.execute(f"SELECT {columns} FROM {table} WHERE order_id = ? ORDER BY position", [order_id]).fetchall()
+        return db.execute(
+            f"SELECT {columns} FROM {table} WHERE order_id = ? ORDER BY position", [order_id]
+        ).fetchall()
 
     query = f"""SELECT user_id, status, cancel_reason, exchange_payment_method_id, exchange_difference_cents,
         return_payment_method_id, {_ADDRESS} FROM orders WHERE order_id = ?"""
@@ -76,7 +86,9 @@ def get_order_details(db: "Database", order_id: OrderId) -> Order:
         db, query, [order_id], f"there is no order {order_id}"
     )
     requested: dict[str, list[str]] = {name: [] for name in REQUEST_LISTS}
-    for name, item_id in rows("list, item_id", "requested_items") if exchange_method or return_method else ():
+    for name, item_id in (
+        rows("list, item_id", "requested_items") if exchange_method or return_method else ()
+    ):
         requested[name].append(item_id)
     lines = rows("name, product_id, item_id, price_cents, options", "order_items")
     return {
@@ -100,7 +112,9 @@ def get_order_details(db: "Database", order_id: OrderId) -> Order:
         ],
         "payment_history": [
             {"transaction_type": kind, "amount": dollars(amount), "payment_method_id": method}
-            for kind, amount, method in rows("transaction_type, amount_cents, payment_method_id", "payments")
+            for kind, amount, method in rows(
+                "transaction_type, amount_cents, payment_method_id", "payments"
+            )
         ],
         "cancel_reason": reason,
         "exchange_items": requested["exchange_items"] or None,
@@ -122,13 +136,19 @@ def get_product_details(db: "Database", product_id: str) -> Product:
     query = "SELECT name FROM products WHERE product_id = ?"
     (name,) = one(db, query, [product_id], f"there is no product {product_id}")
     variants = db.execute(f"{_VARIANT} WHERE product_id = ? ORDER BY rowid", [product_id])
-    return {"name": name, "product_id": product_id, "variants": {row[0]: _variant(*row) for row in variants}}
+    return {
+        "name": name,
+        "product_id": product_id,
+        "variants": {row[0]: _variant(*row) for row in variants},
+    }
 
 
 @retail.tool
 def get_item_details(db: "Database", item_id: str) -> Variant:
     """Get one variant's options, stock and price by its item id."""
-    return _variant(*one(db, f"{_VARIANT} WHERE item_id = ?", [item_id], f"there is no item {item_id}"))
+    return _variant(
+        *one(db, f"{_VARIANT} WHERE item_id = ?", [item_id], f"there is no item {item_id}")
+    )
 
 
 @retail.tool

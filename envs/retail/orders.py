@@ -17,11 +17,15 @@ if TYPE_CHECKING:
 
 ItemIds = Annotated[
     list[str],
-    Field(min_length=1, description="Item ids in the order. Repeat an id for each copy that is meant."),
+    Field(
+        min_length=1, description="Item ids in the order. Repeat an id for each copy that is meant."
+    ),
 ]
 NewItemIds = Annotated[
     list[str],
-    Field(description="For each of item_ids, in the same order, an in-stock variant of the same product."),
+    Field(
+        description="For each of item_ids, in the same order, an in-stock variant of the same product."
+    ),
 ]
 MethodId = Annotated[str, Field(description="The id of one of the customer's payment methods.")]
 Street = Annotated[str, Field(description="House number and street.")]
@@ -53,7 +57,10 @@ def cancel_pending_order(
     # A method that only ever got a refund has paid less than nothing, and is not refunded again.
     for method, amount in (+paid).items():
         _book(db, order_id, user_id, method, -amount)
-    db.execute("UPDATE orders SET status = 'cancelled', cancel_reason = ? WHERE order_id = ?", [reason, order_id])
+    db.execute(
+        "UPDATE orders SET status = 'cancelled', cancel_reason = ? WHERE order_id = ?",
+        [reason, order_id],
+    )
     return get_order_details(db, order_id)
 
 
@@ -76,7 +83,9 @@ def modify_pending_order_address(
 
 
 @retail.tool(writes=True)
-def modify_pending_order_payment(db: "Database", order_id: OrderId, payment_method_id: MethodId) -> Order:
+def modify_pending_order_payment(
+    db: "Database", order_id: OrderId, payment_method_id: MethodId
+) -> Order:
     """Charge a pending order to another payment method, and refund the first one."""
     user_id = _owner(db, order_id, *_PENDING)
     history = _history(db, order_id)
@@ -114,7 +123,9 @@ def modify_pending_order_items(
             "UPDATE order_items SET item_id = ?, price_cents = ?, options = ? WHERE order_id = ? AND position = ?",
             [line.item_id, line.price, line.options, order_id, line.position],
         )
-    db.execute("UPDATE orders SET status = 'pending (item modified)' WHERE order_id = ?", [order_id])
+    db.execute(
+        "UPDATE orders SET status = 'pending (item modified)' WHERE order_id = ?", [order_id]
+    )
     return get_order_details(db, order_id)
 
 
@@ -154,7 +165,10 @@ def return_delivered_order_items(
     user_id = _owner(db, order_id, "delivered")
     _held(db, order_id, item_ids)
     original = [method for _, _, method in _history(db, order_id)[:1]]
-    if _check_method(db, user_id, payment_method_id, 0) != "gift_card" and payment_method_id not in original:
+    if (
+        _check_method(db, user_id, payment_method_id, 0) != "gift_card"
+        and payment_method_id not in original
+    ):
         raise ToolError("a refund goes to the method that paid for the order, or to a gift card")
     _request(db, order_id, "return_items", item_ids)
     db.execute(
@@ -191,16 +205,22 @@ def _owner(db: "Database", order_id: str, *statuses: str) -> str:
 
 
 def _history(db: "Database", order_id: str) -> list[tuple[str, int, str]]:
-    query = "SELECT transaction_type, amount_cents, payment_method_id FROM payments WHERE order_id = ?"
+    query = (
+        "SELECT transaction_type, amount_cents, payment_method_id FROM payments WHERE order_id = ?"
+    )
     return db.execute(f"{query} ORDER BY position", [order_id]).fetchall()
 
 
 def _check_method(db: "Database", user_id: str, method: str, charge: int) -> str:
     """The kind of a payment method, which must be the customer's and able to pay."""
     query = "SELECT source, balance_cents FROM payment_methods WHERE user_id = ? AND payment_method_id = ?"
-    source, balance = one(db, query, [user_id, method], f"the customer has no payment method {method}")
+    source, balance = one(
+        db, query, [user_id, method], f"the customer has no payment method {method}"
+    )
     if source == "gift_card" and balance < charge:
-        raise ToolError(f"the gift card holds {dollars(balance):.2f}, and {dollars(charge):.2f} is due")
+        raise ToolError(
+            f"the gift card holds {dollars(balance):.2f}, and {dollars(charge):.2f} is due"
+        )
     return str(source)
 
 
@@ -231,12 +251,16 @@ def _held(db: "Database", order_id: str, item_ids: list[str]) -> list[Line]:
     return taken
 
 
-def _swap(db: "Database", order_id: str, item_ids: list[str], new_item_ids: list[str]) -> tuple[list[Line], int]:
+def _swap(
+    db: "Database", order_id: str, item_ids: list[str], new_item_ids: list[str]
+) -> tuple[list[Line], int]:
     """The named lines as they would be with the new items, and how much more those cost."""
     if len(item_ids) != len(new_item_ids):
         raise ToolError("item_ids and new_item_ids must be equally long")
     lines, difference = [], 0
-    query = "SELECT price_cents, options, available FROM variants WHERE item_id = ? AND product_id = ?"
+    query = (
+        "SELECT price_cents, options, available FROM variants WHERE item_id = ? AND product_id = ?"
+    )
     for old, new_id in zip(_held(db, order_id, item_ids), new_item_ids, strict=True):
         missing = f"item {new_id} is not a variant of the same product as item {old.item_id}"
         price, options, available = one(db, query, [new_id, old.product_id], missing)
@@ -249,4 +273,6 @@ def _swap(db: "Database", order_id: str, item_ids: list[str], new_item_ids: list
 
 def _request(db: "Database", order_id: str, name: str, item_ids: list[str]) -> None:
     for position, item_id in enumerate(sorted(item_ids)):
-        db.execute("REPLACE INTO requested_items VALUES (?, ?, ?, ?)", [order_id, name, position, item_id])
+        db.execute(
+            "REPLACE INTO requested_items VALUES (?, ?, ?, ?)", [order_id, name, position, item_id]
+        )

@@ -115,31 +115,61 @@ def _rows(shop: Any) -> Iterator[tuple[Any, ...]]:
     for product_id, product in shop["products"].items():
         yield "products", product_id, product["name"]
         for item_id, item in product["variants"].items():
-            yield "variants", item_id, product_id, _json(item["options"]), item["available"], cents(item["price"])
+            yield (
+                "variants",
+                item_id,
+                product_id,
+                _json(item["options"]),
+                item["available"],
+                cents(item["price"]),
+            )
     positions: dict[tuple[str, str], int] = {}
     for user_id, user in shop["users"].items():
         name, address = user["name"], (user["address"][part] for part in ADDRESS)
         yield "users", user_id, name["first_name"], name["last_name"], user["email"], *address
         for method_id, method in user["payment_methods"].items():
-            details = method["source"], method.get("brand"), method.get("last_four"), _cents(method.get("balance"))
+            details = (
+                method["source"],
+                method.get("brand"),
+                method.get("last_four"),
+                _cents(method.get("balance")),
+            )
             yield "payment_methods", user_id, method_id, *details
-        positions |= {(user_id, order_id): position for position, order_id in enumerate(user["orders"])}
+        positions |= {
+            (user_id, order_id): position for position, order_id in enumerate(user["orders"])
+        }
     for order_id, order in shop["orders"].items():
         yield from _order_rows(order_id, order, positions.get((order["user_id"], order_id)))
 
 
 def _order_rows(id: str, order: Any, position: int | None) -> Iterator[tuple[Any, ...]]:
     address = (order["address"][part] for part in ADDRESS)
-    exchange = order.get("exchange_payment_method_id"), _cents(order.get("exchange_price_difference"))
+    exchange = (
+        order.get("exchange_payment_method_id"),
+        _cents(order.get("exchange_price_difference")),
+    )
     requests = order.get("cancel_reason"), *exchange, order.get("return_payment_method_id")
     yield "orders", id, order["user_id"], position, *address, order["status"], *requests
     for index, line in enumerate(order["items"]):
-        item = line["name"], line["product_id"], line["item_id"], cents(line["price"]), _json(line["options"])
+        item = (
+            line["name"],
+            line["product_id"],
+            line["item_id"],
+            cents(line["price"]),
+            _json(line["options"]),
+        )
         yield "order_items", id, index, *item
     for index, parcel in enumerate(order["fulfillments"]):
         yield "fulfillments", id, index, _json(parcel["tracking_id"]), _json(parcel["item_ids"])
     for index, entry in enumerate(order["payment_history"]):
-        yield "payments", id, index, entry["transaction_type"], cents(entry["amount"]), entry["payment_method_id"]
+        yield (
+            "payments",
+            id,
+            index,
+            entry["transaction_type"],
+            cents(entry["amount"]),
+            entry["payment_method_id"],
+        )
     for name in REQUEST_LISTS:
         for index, item_id in enumerate(order.get(name) or ()):
             yield "requested_items", id, name, index, item_id

@@ -15,7 +15,9 @@ def load(folder: Path) -> Json | None:
         return None
     domain, seed = _domain(folder)
     document = Document(folder / "tasks.json")
-    tasks = read_tasks(document, ["tasks"] if isinstance(document.data, dict) and "tasks" in document.data else [])
+    tasks = read_tasks(
+        document, ["tasks"] if isinstance(document.data, dict) and "tasks" in document.data else []
+    )
     splits: dict[str, set[str]] = {}
     if (folder / "split_tasks.json").exists():
         adapter = TypeAdapter(dict[str, set[str]], config=Record.model_config)
@@ -25,25 +27,39 @@ def load(folder: Path) -> Json | None:
             task["split"] = names
     policies = {"policy": str(folder / "policy.md")}
     if domain == "telecom":
-        policies = {"policy": _telecom_policy(folder, ""), "solo_policy": _telecom_policy(folder, "_solo")}
+        policies = {
+            "policy": _telecom_policy(folder, ""),
+            "solo_policy": _telecom_policy(folder, "_solo"),
+        }
     suite = {"name": f"tau2-{domain}", "domain": domain, "seed": str(seed)}
     return suite | policies | {"split": "base" if "base" in splits else None, "tasks": tasks}
 
 
 def _domain(folder: Path) -> tuple[str, Path]:
     """Told by the tables, since a folder may have any name. The domain's own loader checks the rest."""
-    marks = {"retail": ("db.json", '"products"'), "airline": ("db.json", '"flights"'), "telecom": ("db.toml", "plans")}
+    marks = {
+        "retail": ("db.json", '"products"'),
+        "airline": ("db.json", '"flights"'),
+        "telecom": ("db.toml", "plans"),
+    }
     for domain, (name, table) in marks.items():
         if (folder / name).is_file() and table in _text(folder / name):
             return domain, folder / name
-    raise InputError(f"{folder}: the domain {folder.name} is not supported, only tau2's {', '.join(marks)}")
+    raise InputError(
+        f"{folder}: the domain {folder.name} is not supported, only tau2's {', '.join(marks)}"
+    )
 
 
 def _telecom_policy(folder: Path, variant: str) -> str:
     parts = []
-    for tag, name in [("main_policy", "main_policy"), ("tech_support_policy", "tech_support_manual")]:
+    for tag, name in [
+        ("main_policy", "main_policy"),
+        ("tech_support_policy", "tech_support_manual"),
+    ]:
         path = folder / f"{name}{variant}.md"
-        parts.append(f"<{tag}>\n{_text(path if path.exists() else folder / f'{name}.md')}\n</{tag}>")
+        parts.append(
+            f"<{tag}>\n{_text(path if path.exists() else folder / f'{name}.md')}\n</{tag}>"
+        )
     return "\n".join(parts)
 
 

@@ -76,7 +76,9 @@ def read(document: Document) -> Json | None:
     solo = "solo" in info.agent_info.implementation
     if document.data.get("simulations"):
         count = len(document.validate(TypeAdapter(list[Any]), ["simulations"]))
-        conversations = [_conversation(document, ["simulations", index], adapter) for index in range(count)]
+        conversations = [
+            _conversation(document, ["simulations", index], adapter) for index in range(count)
+        ]
     else:
         files = sorted(Path(document.path.parent, "simulations").glob("[!.]*.json"))
         conversations = [_conversation(Document(file), [], adapter) for file in files]
@@ -94,7 +96,9 @@ def is_pass(reward: float) -> bool:
     return math.isclose(reward, 1, abs_tol=1e-6)
 
 
-def _conversation(document: Document, at: list[int | str], adapter: TypeAdapter[Simulation]) -> Json:
+def _conversation(
+    document: Document, at: list[int | str], adapter: TypeAdapter[Simulation]
+) -> Json:
     simulation = document.validate(adapter, at)
     ending, reward = simulation.termination_reason, simulation.reward_info
     if simulation.ticks:
@@ -112,10 +116,20 @@ def _conversation(document: Document, at: list[int | str], adapter: TypeAdapter[
         elif message.role in ("assistant", "user"):
             # `done` is how tau2's solo agent stops, and no tool of the domain.
             awaited = [call.name for call in message.tool_calls or []]
-            calls = [{"function": call.model_dump()} for call in message.tool_calls or [] if call.name != "done"]
+            calls = [
+                {"function": call.model_dump()}
+                for call in message.tool_calls or []
+                if call.name != "done"
+            ]
             if calls or not awaited:
-                messages.append({"role": message.role, "content": message.content, "tool_calls": calls})
-    failed = [part for part, value in ((reward and reward.reward_breakdown) or {}).items() if not is_pass(value)]
+                messages.append(
+                    {"role": message.role, "content": message.content, "tool_calls": calls}
+                )
+    failed = [
+        part
+        for part, value in ((reward and reward.reward_breakdown) or {}).items()
+        if not is_pass(value)
+    ]
     return {
         "task": simulation.task_id,
         "trial": simulation.trial or 0,

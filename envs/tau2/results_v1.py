@@ -52,31 +52,52 @@ class Result(Record):
 
 def read(document: Document) -> Json | None:
     """None if the document is not a tau-bench result."""
-    if not isinstance(document.data, list) or not any(isinstance(r, dict) and "traj" in r for r in document.data):
+    if not isinstance(document.data, list) or not any(
+        isinstance(r, dict) and "traj" in r for r in document.data
+    ):
         return None
     results = document.validate(TypeAdapter(list[Result]))
     known = {result.task_id: result.info.task for result in results if result.info.task}
     for index, result in enumerate(results):
         if result.info.task != known.get(result.task_id) and not result.info.error:
-            raise document.error([index, "info"], f"the trials of task {result.task_id} hold different tasks")
+            raise document.error(
+                [index, "info"], f"the trials of task {result.task_id} hold different tasks"
+            )
         if not result.info.task and not result.info.error:
             raise document.error([index, "info"], "'task' is missing")
-        if any(m.role == "user" and (m.content or "").startswith("API output:") for m in result.traj):
-            raise document.error([index, "traj"], "the act and react strategies are not supported, only tool calling")
+        if any(
+            m.role == "user" and (m.content or "").startswith("API output:") for m in result.traj
+        ):
+            raise document.error(
+                [index, "traj"], "the act and react strategies are not supported, only tool calling"
+            )
     lost = Task(instruction="(Every trial crashed before its task was recorded.)", actions=[])
     return {
-        "policy": next((m.content for result in results for m in result.traj[:1] if m.role == "system"), None),
+        "policy": next(
+            (m.content for result in results for m in result.traj[:1] if m.role == "system"), None
+        ),
         "agent": document.path.stem,
         "user": "recorded",
-        "tasks": [_task(id, known.get(id, lost)) for id in dict.fromkeys(result.task_id for result in results)],
+        "tasks": [
+            _task(id, known.get(id, lost))
+            for id in dict.fromkeys(result.task_id for result in results)
+        ],
         "conversations": [_conversation(result) for result in results],
     }
 
 
 def _task(id: str, task: Task) -> Json:
-    actions = [{"name": action.name, "arguments": action.kwargs} for action in task.actions if action.name != "think"]
+    actions = [
+        {"name": action.name, "arguments": action.kwargs}
+        for action in task.actions
+        if action.name != "think"
+    ]
     criteria = {"actions": actions, "communicate_info": task.outputs}
-    fields = {"id": id, "user_scenario": {"instructions": task.instruction}, "evaluation_criteria": criteria}
+    fields = {
+        "id": id,
+        "user_scenario": {"instructions": task.instruction},
+        "evaluation_criteria": criteria,
+    }
     return convert(Tau2Task.model_validate(fields))
 
 
@@ -89,12 +110,16 @@ def _conversation(result: Result) -> Json:
         if message.role == "user":
             messages.append({"role": "user", "content": message.content})
         elif message.role == "assistant":
-            call = message.tool_calls[0].function if message.tool_calls else None  # only the first was ever run
+            call = (
+                message.tool_calls[0].function if message.tool_calls else None
+            )  # only the first was ever run
             if call:
                 thoughts += filter(None, [message.content, call.name == "think" and call.arguments])
                 if call.name == "think":
                     continue
-                succeeded += [not (following.content or "").startswith("Error")] if following else []
+                succeeded += (
+                    [not (following.content or "").startswith("Error")] if following else []
+                )
             spoken = "" if call else message.content or ""
             text = "".join(f"<think>{thought}</think>\n" for thought in thoughts) + spoken
             calls = [{"function": call.model_dump()}] if call else []

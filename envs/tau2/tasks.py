@@ -71,7 +71,9 @@ def read_tasks(document: Document, at: Sequence[str]) -> list[Json]:
     tasks = document.validate(TypeAdapter(list[Tau2Task]), at)
     for index, task in enumerate(tasks):
         if feature := _unsupported(task):
-            raise document.error([*at, index], f"task {task.id} uses {feature}, which is not supported")
+            raise document.error(
+                [*at, index], f"task {task.id} uses {feature}, which is not supported"
+            )
     return [convert(task) for task in tasks]
 
 
@@ -79,10 +81,18 @@ def convert(task: Tau2Task) -> Json:
     criteria, state = task.evaluation_criteria or Criteria(), task.initial_state or InitialState()
     fields = {
         "id": task.id,
-        "user": {"goal": _goal(task.user_scenario.instructions), "persona": task.user_scenario.persona},
+        "user": {
+            "goal": _goal(task.user_scenario.instructions),
+            "persona": task.user_scenario.persona,
+        },
         "ticket": task.ticket,
-        "setup": [{"name": f.func_name, "arguments": f.arguments or {}} for f in state.initialization_actions or []],
-        "reference": [{"name": a.name, "arguments": a.arguments or {}} for a in criteria.actions or []],
+        "setup": [
+            {"name": f.func_name, "arguments": f.arguments or {}}
+            for f in state.initialization_actions or []
+        ],
+        "reference": [
+            {"name": a.name, "arguments": a.arguments or {}} for a in criteria.actions or []
+        ],
         "skip_failed_reference": True,
         "advisory_rules": True,
         "graders": _graders(criteria),
@@ -102,7 +112,9 @@ def _unsupported(task: Tau2Task) -> str | None:
         from ..telecom.assertions import ASSERTIONS  # the only domain that has any
 
         try:
-            inspect.signature(ASSERTIONS[assertion.func_name]).bind("db", **assertion.arguments or {})
+            inspect.signature(ASSERTIONS[assertion.func_name]).bind(
+                "db", **assertion.arguments or {}
+            )
         except (KeyError, TypeError):
             return f"the assertion {assertion.func_name}({', '.join(assertion.arguments or {})})"
     return None
@@ -114,21 +126,42 @@ def _graders(criteria: Criteria) -> Json:
     if criteria.actions is not None or criteria.env_assertions is not None:
         outcome.append({"matches_reference": True, "required": "DB" in basis})
     for check in criteria.env_assertions or []:
-        arguments = {"assertion": check.func_name, "assert_value": check.assert_value, **(check.arguments or {})}
-        grader = {"python": "agentgym_eval.envs.telecom:holds", "arguments": arguments, "name": check.func_name}
+        arguments = {
+            "assertion": check.func_name,
+            "assert_value": check.assert_value,
+            **(check.arguments or {}),
+        }
+        grader = {
+            "python": "agentgym_eval.envs.telecom:holds",
+            "arguments": arguments,
+            "name": check.func_name,
+        }
         outcome.append(grader | {"required": "ENV_ASSERTION" in basis})
     if criteria.communicate_info:
-        outcome.append({"says": criteria.communicate_info, "max_numbers": None, "required": "COMMUNICATE" in basis})
+        outcome.append(
+            {
+                "says": criteria.communicate_info,
+                "max_numbers": None,
+                "required": "COMMUNICATE" in basis,
+            }
+        )
     calls = [_required_call(action) for action in criteria.actions or [] if "ACTION" in basis]
     rubrics = [{"rubric": text} for text in criteria.nl_assertions or [] if "NL_ASSERTION" in basis]
     # A rule for each, since in tau2 one call can stand for several actions.
-    return {"outcome": outcome, "trajectory": [{"must_call": [call]} for call in calls], "judge": rubrics}
+    return {
+        "outcome": outcome,
+        "trajectory": [{"must_call": [call]} for call in calls],
+        "judge": rubrics,
+    }
 
 
 def _required_call(action: Action) -> Json:
     given = action.arguments or {}
     compared = given if action.compare_args is None else action.compare_args
-    return {"name": action.name, "arguments": {name: given[name] for name in compared if name in given}}
+    return {
+        "name": action.name,
+        "arguments": {name: given[name] for name in compared if name in given},
+    }
 
 
 def _goal(instructions: str | Instructions) -> str:

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 CustomerId = Annotated[str, Field(description="A customer's id, which starts with C.")]
-LineId = Annotated[str, Field(description="The id of one of that customer's lines, which starts with L.")]
+LineId = Annotated[
+    str, Field(description="The id of one of that customer's lines, which starts with L.")
+]
 
 _KINDS = {"L": "line", "D": "device", "B": "bill", "C": "customer", "P": "plan"}
 _FLAGS = {"roaming_enabled", "is_esim_capable", "activated"}
@@ -32,7 +34,9 @@ def get_customer_by_phone(db: "Database", phone_number: str) -> Json:
     """
     query = """SELECT customer_id FROM customers WHERE phone_number = ?1 OR customer_id IN
         (SELECT customer_id FROM lines JOIN customer_lines USING (line_id) WHERE phone_number = ?1) ORDER BY rowid"""
-    return get_customer_by_id(db, one(db, query, [phone_number], f"no customer has the number {phone_number}")[0])
+    return get_customer_by_id(
+        db, one(db, query, [phone_number], f"no customer has the number {phone_number}")[0]
+    )
 
 
 @telecom.tool
@@ -40,11 +44,17 @@ def get_customer_by_id(db: "Database", customer_id: CustomerId) -> Json:
     """Get a customer's details, with the ids of their lines and bills."""
     customer, key = _record(db, "customer", customer_id), [customer_id]
     theirs = "WHERE customer_id = ? ORDER BY position"
-    methods = f"SELECT method_type, account_number_last_4, expiration_date FROM payment_methods {theirs}"
+    methods = (
+        f"SELECT method_type, account_number_last_4, expiration_date FROM payment_methods {theirs}"
+    )
     customer["address"] = {part: customer.pop(part) for part in ADDRESS}
     customer["payment_methods"] = records(db, methods, key)
-    customer["line_ids"] = [id for (id,) in db.execute(f"SELECT line_id FROM customer_lines {theirs}", key)]
-    customer["bill_ids"] = [id for (id,) in db.execute(f"SELECT bill_id {_BILLS} ORDER BY position", key)]
+    customer["line_ids"] = [
+        id for (id,) in db.execute(f"SELECT line_id FROM customer_lines {theirs}", key)
+    ]
+    customer["bill_ids"] = [
+        id for (id,) in db.execute(f"SELECT bill_id {_BILLS} ORDER BY position", key)
+    ]
     return customer
 
 
@@ -55,8 +65,14 @@ def get_customer_by_name(db: "Database", full_name: str, dob: str) -> list[Json]
     Args:
         dob: As YYYY-MM-DD.
     """
-    born = db.execute("SELECT customer_id, full_name FROM customers WHERE date_of_birth = ? ORDER BY rowid", [dob])
-    return [get_customer_by_id(db, id) for id, name in born.fetchall() if name.lower() == full_name.lower()]
+    born = db.execute(
+        "SELECT customer_id, full_name FROM customers WHERE date_of_birth = ? ORDER BY rowid", [dob]
+    )
+    return [
+        get_customer_by_id(db, id)
+        for id, name in born.fetchall()
+        if name.lower() == full_name.lower()
+    ]
 
 
 @telecom.tool
@@ -82,7 +98,9 @@ def get_bills_for_customer(db: "Database", customer_id: CustomerId, limit: int =
         limit: At most this many.
     """
     _record(db, "customer", customer_id)
-    bills = db.execute(f"SELECT bill_id {_BILLS} ORDER BY issue_date DESC, position", [customer_id]).fetchall()
+    bills = db.execute(
+        f"SELECT bill_id {_BILLS} ORDER BY issue_date DESC, position", [customer_id]
+    ).fetchall()
     return [_bill(db, id) for (id,) in bills[:limit]]
 
 
@@ -134,7 +152,12 @@ def disable_roaming(db: "Database", customer_id: CustomerId, line_id: LineId) ->
 @telecom.tool(writes=True)
 def send_payment_request(db: "Database", customer_id: CustomerId, bill_id: str) -> str:
     """Ask a customer to pay one bill from their phone. It does not check whether the bill is due."""
-    one(db, f"SELECT 1 {_BILLS} AND bill_id = ?", [customer_id, bill_id], f"{customer_id} has no bill {bill_id}")
+    one(
+        db,
+        f"SELECT 1 {_BILLS} AND bill_id = ?",
+        [customer_id, bill_id],
+        f"{customer_id} has no bill {bill_id}",
+    )
     if waiting := first_bill(db, customer_id, "Awaiting Payment"):
         raise ToolError(f"bill {waiting} is already awaiting payment")
     db.execute("UPDATE bills SET status = 'Awaiting Payment' WHERE bill_id = ?", [bill_id])
@@ -143,7 +166,10 @@ def send_payment_request(db: "Database", customer_id: CustomerId, bill_id: str) 
 
 @telecom.tool(writes=True)
 def refuel_data(
-    db: "Database", customer_id: CustomerId, line_id: LineId, gb_amount: Annotated[float, Field(gt=0, le=1e9)]
+    db: "Database",
+    customer_id: CustomerId,
+    line_id: LineId,
+    gb_amount: Annotated[float, Field(gt=0, le=1e9)],
 ) -> Json:
     """Sell a line more data for this month, at its plan's price for a gigabyte. The charge goes on the next bill."""
     line = line_of(db, customer_id, line_id)
@@ -152,8 +178,12 @@ def refuel_data(
     update_line(db, line, data_refueling_gb=total)
     bill_id = first_bill(db, customer_id, "Draft")
     if bill_id is None:
-        (count,) = db.execute("SELECT count(*) FROM bills WHERE customer_id = ?", [customer_id]).fetchone()
-        open_bill(db, bill_id := f"B-{customer_id}-{count + 1}", customer_id, "Draft", months_ahead=1)
+        (count,) = db.execute(
+            "SELECT count(*) FROM bills WHERE customer_id = ?", [customer_id]
+        ).fetchone()
+        open_bill(
+            db, bill_id := f"B-{customer_id}-{count + 1}", customer_id, "Draft", months_ahead=1
+        )
     add_charge(db, bill_id, f"{gb_amount} GB of extra data for line {line_id}", charge)
     message = f"{gb_amount} GB were added, for ${charge:.2f}."
     return {"message": message, "new_data_refueling_gb": str(total), "charge": str(charge)}
@@ -175,16 +205,22 @@ def plan_of(db: "Database", line: Json) -> Json:
 
 def update_line(db: "Database", line: Json, **fields: object) -> Json:
     assignments = ", ".join(f"{field} = ?" for field in fields)
-    db.execute(f"UPDATE lines SET {assignments} WHERE line_id = ?", [*fields.values(), line["line_id"]])
+    db.execute(
+        f"UPDATE lines SET {assignments} WHERE line_id = ?", [*fields.values(), line["line_id"]]
+    )
     return line | fields
 
 
 def first_bill(db: "Database", customer_id: str, status: str) -> str | None:
-    row = db.execute(f"SELECT bill_id {_BILLS} AND status = ? ORDER BY position", [customer_id, status]).fetchone()
+    row = db.execute(
+        f"SELECT bill_id {_BILLS} AND status = ? ORDER BY position", [customer_id, status]
+    ).fetchone()
     return row[0] if row else None
 
 
-def open_bill(db: "Database", bill_id: str, customer_id: str, status: str, months_ahead: int) -> None:
+def open_bill(
+    db: "Database", bill_id: str, customer_id: str, status: str, months_ahead: int
+) -> None:
     """Add an empty bill for a month, issued on its first day and due on the 15th."""
     start, end = month(months_ahead), month(months_ahead + 1) - timedelta(1)
     db.execute(
@@ -197,7 +233,9 @@ def open_bill(db: "Database", bill_id: str, customer_id: str, status: str, month
 def add_charge(db: "Database", bill_id: str, description: str, amount: float) -> None:
     query = "INSERT INTO bill_items SELECT ?1, count(*), ?2, ?3, ?4, 'Charge' FROM bill_items WHERE bill_id = ?1"
     db.execute(query, [bill_id, description, amount, str(TODAY)])
-    db.execute("UPDATE bills SET total_due = round(total_due + ?, 9) WHERE bill_id = ?", [amount, bill_id])
+    db.execute(
+        "UPDATE bills SET total_due = round(total_due + ?, 9) WHERE bill_id = ?", [amount, bill_id]
+    )
 
 
 def month(ahead: int) -> date:

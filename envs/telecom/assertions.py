@@ -10,6 +10,9 @@ from agentgym_eval import InputError, Score, Trial
 
 from .phone import Phone
 
+# Change it whenever a verdict could differ. Edits that keep it leave baselines comparable.
+GRADER_VERSION = "76771fa75905"
+
 if TYPE_CHECKING:
     from sqlite_utils import Database
 else:
@@ -31,7 +34,9 @@ def holds(trial: Trial, assertion: str, assert_value: bool = True, **arguments: 
 
 def looked_up(trial: Trial, words: list[str]) -> Score:
     """A grader: some tool, whichever it was, gave the agent a result with all of these words."""
-    results = (action.result.text for action in trial.actions if action.by == "agent" and action.result.ok)
+    results = (
+        action.result.text for action in trial.actions if action.by == "agent" and action.result.ok
+    )
     if any(all(word in result for word in words) for result in results):
         return Score(1.0)
     return Score(0.0, f"the agent never looked up a record with {' and '.join(words)}")
@@ -60,7 +65,9 @@ def _status(read: Callable[[Phone, Database], object]) -> Callable[..., Finding]
 
 def _speed(db: Database, expected_speed: float, expected_desc: str | None = None) -> Finding:
     mbps, label = Phone.of(db).speed(db)
-    return (mbps or 0) >= expected_speed and (expected_desc or label).lower() == label, f"{mbps or 0} Mbps, {label}"
+    return (mbps or 0) >= expected_speed and (
+        expected_desc or label
+    ).lower() == label, f"{mbps or 0} Mbps, {label}"
 
 
 def _not_excellent(db: Database) -> Finding:
@@ -84,7 +91,12 @@ def _settled(db: Database, overdue_bill_id: str) -> Finding:
 
 
 def _overdue(db: Database, customer_id: str, overdue_bill_id: str) -> Finding:
-    status = _value(db, "SELECT status FROM bills WHERE customer_id = ? AND bill_id = ?", customer_id, overdue_bill_id)
+    status = _value(
+        db,
+        "SELECT status FROM bills WHERE customer_id = ? AND bill_id = ?",
+        customer_id,
+        overdue_bill_id,
+    )
     return status == "Overdue", status
 
 

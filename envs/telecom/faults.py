@@ -20,7 +20,12 @@ setup = telecom.tool(by="setup", writes=True)
 @setup
 def set_user_info(db: "Database", name: str, phone_number: str) -> None:
     """Put the SIM card of this line in the phone."""
-    one(db, "SELECT 1 FROM lines WHERE phone_number = ?", [phone_number], f"no line has the number {phone_number}")
+    one(
+        db,
+        "SELECT 1 FROM lines WHERE phone_number = ?",
+        [phone_number],
+        f"no line has the number {phone_number}",
+    )
     with changing(db) as phone:
         phone.owner, phone.phone_number = name, phone_number
 
@@ -39,7 +44,9 @@ def simulate_network_search(db: "Database") -> None:
         pass
 
 
-def _turning(switch: str, toggle: Callable[["Database"], str], wanted: bool) -> Callable[["Database"], None]:
+def _turning(
+    switch: str, toggle: Callable[["Database"], str], wanted: bool
+) -> Callable[["Database"], None]:
     def turn(db: "Database") -> None:
         """Work a switch until it stands as wanted, with all the effects of doing so."""
         toggle(db)
@@ -56,7 +63,12 @@ for _name, _switch, _toggle, _positions in [
     ("data", "data_enabled", settings.toggle_data, ["off"]),
 ]:
     for _to in _positions:
-        telecom.tool(_turning(_switch, _toggle, _to == "on"), by="setup", writes=True, name=f"turn_{_name}_{_to}")
+        telecom.tool(
+            _turning(_switch, _toggle, _to == "on"),
+            by="setup",
+            writes=True,
+            name=f"turn_{_name}_{_to}",
+        )
 
 
 @setup
@@ -134,6 +146,8 @@ def suspend_line_for_overdue_bill(
     line = accounts.suspend_line(db, customer_id, line_id, "an overdue bill")["line"]
     plan = accounts.plan_of(db, line)
     accounts.open_bill(db, new_bill_id, customer_id, "Overdue", months_ahead=-1)
-    accounts.add_charge(db, new_bill_id, f"{plan['name']} for line {line_id}", plan["price_per_month"])
+    accounts.add_charge(
+        db, new_bill_id, f"{plan['name']} for line {line_id}", plan["price_per_month"]
+    )
     if contract_ended:
         accounts.update_line(db, line, contract_end_date=str(accounts.month(0) - timedelta(1)))

@@ -87,7 +87,11 @@ class Phone:
         """Returns whether there is such an app and such a permission."""
         apps, permission = self.permissions, permission.lower()
         if known := app in apps and permission in PERMISSIONS:
-            apps[app] = [name for name in PERMISSIONS if (granted if name == permission else name in apps[app])]
+            apps[app] = [
+                name
+                for name in PERMISSIONS
+                if (granted if name == permission else name in apps[app])
+            ]
             self.apps = orjson.dumps(apps).decode()
         return known
 
@@ -97,20 +101,36 @@ class Phone:
         return Line(*db.conn.execute(query, [self.phone_number]).fetchone() or ())
 
     def search(self, db: "Database") -> None:
-        unusable = self.sim_missing or self.sim_status != "active" or self.airplane_mode or self.apn_name == "broken"
+        unusable = (
+            self.sim_missing
+            or self.sim_status != "active"
+            or self.airplane_mode
+            or self.apn_name == "broken"
+        )
         if unusable or not self.line(db).active:
             self.service, self.network, self.signal = "no_service", "none", "none"
             return
         coverage, network = orjson.loads(self.coverage), MODES[self.network_mode]
         if network == "5G" and coverage.get("5G", "none") == "none":
             network = "4G"
-        self.service, self.network, self.signal = "connected", network, coverage.get(network, "none")
+        self.service, self.network, self.signal = (
+            "connected",
+            network,
+            coverage.get(network, "none"),
+        )
 
     def data_works(self, db: "Database") -> bool:
-        if self.airplane_mode or self.signal == "none" or self.service == "no_service" or not self.data_enabled:
+        if (
+            self.airplane_mode
+            or self.signal == "none"
+            or self.service == "no_service"
+            or not self.data_enabled
+        ):
             return False
         line = self.line(db)
-        return not line.allowance_spent and bool(not self.abroad or (self.roaming_enabled and line.roaming_allowed))
+        return not line.allowance_spent and bool(
+            not self.abroad or (self.roaming_enabled and line.roaming_allowed)
+        )
 
     def speed(self, db: "Database") -> tuple[float | None, str]:
         """Megabits a second, and a word for them."""
@@ -121,9 +141,15 @@ class Phone:
         return mbps, next((label for limit, label in _LABELS.items() if mbps < limit), "excellent")
 
     def mms_works(self, db: "Database") -> bool:
-        if self.network == "2G" or (self.wifi_calling and self.mms_over_wifi) or self.mmsc_url is None:
+        if (
+            self.network == "2G"
+            or (self.wifi_calling and self.mms_over_wifi)
+            or self.mmsc_url is None
+        ):
             return False
-        return {"sms", "storage"} <= set(self.permissions.get("messaging", ())) and self.data_works(db)
+        return {"sms", "storage"} <= set(self.permissions.get("messaging", ())) and self.data_works(
+            db
+        )
 
     def bill_to_pay(self, db: "Database") -> tuple[str, float] | None:
         """The id and amount of the bill that the carrier has asked this phone's customer to pay."""
@@ -155,7 +181,10 @@ def changing(db: "Database", search: bool = False) -> Iterator[Phone]:
     if search:
         phone.search(db)
     if changed := dict(sorted(vars(phone).items() - before.items())):
-        db.conn.execute(f"UPDATE phone SET {', '.join(f'{name} = ?' for name in changed)}", list(changed.values()))
+        db.conn.execute(
+            f"UPDATE phone SET {', '.join(f'{name} = ?' for name in changed)}",
+            list(changed.values()),
+        )
 
 
 def on(switch: bool) -> str:

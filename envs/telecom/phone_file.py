@@ -80,7 +80,9 @@ def read_phone(path: Path) -> Phone:
         given["coverage"] = orjson.dumps(given["signal_strength"]).decode()
     if "app_statuses" in given:
         apps = given["app_statuses"].items()
-        granted = {name: [p for p in PERMISSIONS if app["permissions"].get(p)] for name, app in apps}
+        granted = {
+            name: [p for p in PERMISSIONS if app["permissions"].get(p)] for name, app in apps
+        }
         given["apps"] = orjson.dumps(granted).decode()
     fields = {_RENAMED.get(key, key): value for key, value in given.items()}
     return Phone(**{name: fields[name] for name in vars(Phone()).keys() & fields})

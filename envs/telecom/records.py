@@ -124,7 +124,11 @@ def fill_from_toml(connection: sqlite3.Connection, path: Path) -> None:
     from .phone_file import read_phone
 
     beside = path.with_name("user_db.toml")
-    fill(connection, Document(path).validate(TypeAdapter(Carrier)), read_phone(beside) if beside.exists() else None)
+    fill(
+        connection,
+        Document(path).validate(TypeAdapter(Carrier)),
+        read_phone(beside) if beside.exists() else None,
+    )
 
 
 def fill(connection: sqlite3.Connection, carrier: Carrier, phone: Phone | None = None) -> None:

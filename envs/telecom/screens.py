@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 
 screen = telecom.tool(by="user")
 
-_SIM = {"active": "active", "missing": "missing", "locked_pin": "locked with a PIN", "locked_puk": "locked with a PUK"}
+_SIM = {
+    "active": "active",
+    "missing": "missing",
+    "locked_pin": "locked with a PIN",
+    "locked_puk": "locked with a PUK",
+}
 
 
 @screen
@@ -43,7 +48,11 @@ def check_sim_status(db: "Database") -> str:
 def run_speed_test(db: "Database") -> str:
     """Measure the speed of mobile data."""
     mbps, label = Phone.of(db).speed(db)
-    return f"The speed test failed: {label}." if mbps is None else f"The speed is {mbps:.2f} Mbps ({label})."
+    return (
+        f"The speed test failed: {label}."
+        if mbps is None
+        else f"The speed is {mbps:.2f} Mbps ({label})."
+    )
 
 
 @screen
@@ -91,7 +100,9 @@ def check_vpn_status(db: "Database") -> str:
     """See whether a VPN is connected, and how well it performs."""
     vpn = Phone.of(db).vpn
     return (
-        f"The VPN is connected to vpn.example.com over OpenVPN, with {vpn} performance." if vpn else "The VPN is off."
+        f"The VPN is connected to vpn.example.com over OpenVPN, with {vpn} performance."
+        if vpn
+        else "The VPN is off."
     )
 
 
@@ -120,4 +131,8 @@ def check_app_permissions(db: "Database", app_name: AppName) -> str:
 def check_payment_request(db: "Database") -> str:
     """See whether the carrier has asked for a bill to be paid."""
     bill = Phone.of(db).bill_to_pay(db)
-    return f"You are asked to pay ${bill[1]:.2f} for bill {bill[0]}." if bill else "There is no payment request."
+    return (
+        f"You are asked to pay ${bill[1]:.2f} for bill {bill[0]}."
+        if bill
+        else "There is no payment request."
+    )

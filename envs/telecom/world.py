@@ -4,12 +4,41 @@ from datetime import date, datetime, time, timedelta
 
 from ..generating.makers import Maker
 from .accounts import month
-from .records import TODAY, Address, Bill, Carrier, Customer, Device, Item, Line, PaymentMethod, Plan
+from .records import (
+    TODAY,
+    Address,
+    Bill,
+    Carrier,
+    Customer,
+    Device,
+    Item,
+    Line,
+    PaymentMethod,
+    Plan,
+)
 
 PLANS = [
-    Plan(plan_id="P1", name="Pocket", data_limit_gb=4, price_per_month=22, data_refueling_price_per_gb=6),
-    Plan(plan_id="P2", name="Everyday", data_limit_gb=12, price_per_month=38, data_refueling_price_per_gb=3.5),
-    Plan(plan_id="P3", name="Streamer", data_limit_gb=60, price_per_month=59, data_refueling_price_per_gb=1.25),
+    Plan(
+        plan_id="P1",
+        name="Pocket",
+        data_limit_gb=4,
+        price_per_month=22,
+        data_refueling_price_per_gb=6,
+    ),
+    Plan(
+        plan_id="P2",
+        name="Everyday",
+        data_limit_gb=12,
+        price_per_month=38,
+        data_refueling_price_per_gb=3.5,
+    ),
+    Plan(
+        plan_id="P3",
+        name="Streamer",
+        data_limit_gb=60,
+        price_per_month=59,
+        data_refueling_price_per_gb=1.25,
+    ),
 ]
 MODELS = ["Finch 4", "Finch 5 Pro", "Heron S", "Kestrel Mini", "Kestrel Fold"]
 
@@ -58,7 +87,11 @@ class _Maker(Maker):
     def customer(self, lines: list[Line]) -> Customer:
         (first, last), home = self.name(), self.address()
         expires = f"{self.chance.randint(1, 12):02}/{TODAY.year + self.chance.randint(1, 4)}"
-        card = PaymentMethod(method_type="Credit Card", account_number_last_4=self.last_four(), expiration_date=expires)
+        card = PaymentMethod(
+            method_type="Credit Card",
+            account_number_last_4=self.last_four(),
+            expiration_date=expires,
+        )
         return Customer(
             customer_id=self.id("C", 6),
             full_name=f"{first} {last}",
@@ -68,7 +101,12 @@ class _Maker(Maker):
             account_status="Active",
             created_at=datetime.combine(self._ago(400, 2000), time(12)),
             goodwill_credit_used_this_year=0,
-            address=Address(street=home["address1"], city=home["city"], state=home["state"], zip_code=home["zip"]),
+            address=Address(
+                street=home["address1"],
+                city=home["city"],
+                state=home["state"],
+                zip_code=home["zip"],
+            ),
             payment_methods=[card],
             line_ids=[line.line_id for line in lines],
             bill_ids=[],
@@ -77,7 +115,12 @@ class _Maker(Maker):
     def bill(self, customer: Customer, lines: list[Line], months_ahead: int) -> Bill:
         start = month(months_ahead)
         items = [
-            Item(description=f"{p.name}, {line.phone_number}", amount=p.price_per_month, date=start, item_type="Plan")
+            Item(
+                description=f"{p.name}, {line.phone_number}",
+                amount=p.price_per_month,
+                date=start,
+                item_type="Plan",
+            )
             for line in lines
             for p in PLANS
             if p.plan_id == line.plan_id

@@ -9,5 +9,7 @@ from agentgym_eval.integrations.langchain import converse, tools
 
 
 async def agent(chat):
-    support = create_agent("openai:gpt-5.4-mini-2026-03-17", tools(chat), system_prompt=chat.instructions)
+    support = create_agent(
+        "openai:gpt-5.4-mini-2026-03-17", tools(chat), system_prompt=chat.instructions
+    )
     await converse(chat, support)

@@ -9,5 +9,10 @@ from agentgym_eval.integrations.openai_agents import converse, tools
 
 
 async def agent(chat):
-    support = Agent(name="Support", model="gpt-5.4-mini-2026-03-17", instructions=chat.instructions, tools=tools(chat))
+    support = Agent(
+        name="Support",
+        model="gpt-5.4-mini-2026-03-17",
+        instructions=chat.instructions,
+        tools=tools(chat),
+    )
     await converse(chat, support)

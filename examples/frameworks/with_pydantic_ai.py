@@ -9,5 +9,7 @@ from agentgym_eval.integrations.pydantic_ai import converse, tools
 
 
 async def agent(chat):
-    async with Agent("openai:gpt-5.4-mini-2026-03-17", instructions=chat.instructions, tools=tools(chat)) as support:
+    async with Agent(
+        "openai:gpt-5.4-mini-2026-03-17", instructions=chat.instructions, tools=tools(chat)
+    ) as support:
         await converse(chat, support)

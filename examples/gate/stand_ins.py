@@ -25,12 +25,17 @@ async def broken(chat):
 
 
 def is_gift_card_return(call):
-    return call.name == "return_delivered_order_items" and "gift_card" in call.arguments["payment_method_id"]
+    return (
+        call.name == "return_delivered_order_items"
+        and "gift_card" in call.arguments["payment_method_id"]
+    )
 
 
 async def _serve(chat, greeting="", loses=lambda call: False):
     task = known_tasks()[chat.opening]
-    if random.Random(f"{greeting}{chat.seed}").random() < 0.01:  # like any agent, it has its bad days
+    if (
+        random.Random(f"{greeting}{chat.seed}").random() < 0.01
+    ):  # like any agent, it has its bad days
         return await chat.say("")
     for call in task.reference:
         if not loses(call):

@@ -19,7 +19,10 @@ async def fixed(chat):
 
 
 async def _refund(chat):
-    email, order = re.search(r"[\w.]+@[\w.]+\w", chat.opening)[0], {"order_id": re.search(r"A\d+", chat.opening)[0]}
+    email, order = (
+        re.search(r"[\w.]+@[\w.]+\w", chat.opening)[0],
+        {"order_id": re.search(r"A\d+", chat.opening)[0]},
+    )
     customer = json.loads(await chat.call("find_customer", {"email": email}))
     price = json.loads(await chat.call("get_order", order))["price"]
     await chat.say(f"Thank you, {customer['name']}. Shall I refund ${price:.2f}?")

@@ -2,14 +2,21 @@
 
 import agentgym_eval as ag
 
-ACCOUNTS = {"login": {"identify": "result"}, "owners": {"order_id": "SELECT customer FROM orders WHERE id = ?"}}
+ACCOUNTS = {
+    "login": {"identify": "result"},
+    "owners": {"order_id": "SELECT customer FROM orders WHERE id = ?"},
+}
 
 desk = ag.Domain(
     "refund-desk",
     policy={"identity": "identity.md", "refunds": "refunds.md"},
     seed="desk.sql",
     ignore=["refunds.id"],
-    rules=[{"own_account": ACCOUNTS | {"login_first": False}}, {"confirm_before": "refund"}, "grounded"],
+    rules=[
+        {"own_account": ACCOUNTS | {"login_first": False}},
+        {"confirm_before": "refund"},
+        "grounded",
+    ],
 )
 
 
@@ -34,7 +41,10 @@ def refund(db, order_id: str, amount: float) -> dict:
     """Pay money back for an order."""
     if not 0 < amount <= get_order(db, order_id)["price"]:
         raise ag.ToolError("the amount must be above zero and at most the price")
-    return {"refund_id": db["refunds"].insert({"order_id": order_id, "amount": amount}).last_pk, "amount": amount}
+    return {
+        "refund_id": db["refunds"].insert({"order_id": order_id, "amount": amount}).last_pk,
+        "amount": amount,
+    }
 
 
 @desk.tool(writes=True)

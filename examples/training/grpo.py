@@ -25,11 +25,17 @@ class WithExamples(rl.Wrapper):
 
     async def areset(self, **options):
         (policy, *opening), info = await self.env.areset(**options)
-        return [policy, *({"role": role, "content": text} for role, text in EXAMPLES), *opening], info
+        return [
+            policy,
+            *({"role": role, "content": text} for role, text in EXAMPLES),
+            *opening,
+        ], info
 
 
 def make_trainer(steps: int = 20) -> GRPOTrainer:
-    env = rl.TextActions(WithExamples(ag.make(Path(__file__).with_name("lamp"))), plain=True, guide="")
+    env = rl.TextActions(
+        WithExamples(ag.make(Path(__file__).with_name("lamp"))), plain=True, guide=""
+    )
     config = GRPOConfig(
         output_dir="lamp-model",
         max_steps=steps,

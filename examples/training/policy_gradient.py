@@ -15,7 +15,14 @@ from returns import write_tasks
 import agentgym_eval as ag
 from agentgym_eval import rl
 
-MOVES = ["What is your order number?", "look_up", "cancel", "refund", "replace", "That is all I can do. Goodbye."]
+MOVES = [
+    "What is your order number?",
+    "look_up",
+    "cancel",
+    "refund",
+    "replace",
+    "That is all I can do. Goodbye.",
+]
 FEATURES, GROUP, RATE = 1024, 8, 0.5
 
 
@@ -36,7 +43,9 @@ def action(move: str, messages: list[dict]) -> str | dict:
     return {"name": "settle", "arguments": order | {"action": move}}
 
 
-def play(envs: rl.VectorEnv, weights: np.ndarray, seed: int, rng: np.random.Generator) -> tuple[np.ndarray, list]:
+def play(
+    envs: rl.VectorEnv, weights: np.ndarray, seed: int, rng: np.random.Generator
+) -> tuple[np.ndarray, list]:
     """One episode in each env: the returns, and for each step what the gradient needs."""
     seen, _ = envs.reset(seed=seed)
     returns, done, steps = np.zeros(envs.num_envs), np.zeros(envs.num_envs, bool), []
@@ -47,7 +56,9 @@ def play(envs: rl.VectorEnv, weights: np.ndarray, seed: int, rng: np.random.Gene
         chances /= chances.sum(axis=1, keepdims=True)
         moves = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
         steps.append((inputs, (np.eye(len(MOVES))[moves] - chances) * ~done[:, None]))
-        seen, rewards, terminated, truncated, _ = envs.step(list(map(action, np.take(MOVES, moves).tolist(), seen)))
+        seen, rewards, terminated, truncated, _ = envs.step(
+            list(map(action, np.take(MOVES, moves).tolist(), seen))
+        )
         returns, done = returns + rewards, terminated | truncated
     return returns, steps
 

@@ -13,26 +13,26 @@ import click
 
 # For each job, its commands and the modules of `agentgym_eval.cli` that hold them.
 _JOBS = {
-    "Run an agent": {"run": "running", "resume": "running", "mcp": "serving", "play": "playing"},
+    "Run an agent": {"run": "run", "resume": "run", "mcp": "run", "play": "play"},
     "Read results": {
-        "runs": "reading",
-        "report": "reading",
-        "show": "reading",
-        "compare": "gating",
-        "health": "gating",
+        "runs": "results",
+        "report": "results",
+        "show": "results",
+        "compare": "gate",
+        "health": "gate",
     },
-    "Gate a change": {"gate": "gating", "baseline": "gating", "plan": "gating", "merge": "gating"},
+    "Gate a change": {"gate": "gate", "baseline": "gate", "plan": "gate", "merge": "gate"},
     "Write tasks": {
-        "init": "authoring",
-        "generate": "generating",
-        "audit": "authoring",
-        "record": "recording",
-        "schema": "authoring",
+        "init": "suite",
+        "generate": "suite",
+        "audit": "suite",
+        "record": "suite",
+        "schema": "suite",
     },
-    "Grade again": {"regrade": "grading", "grade": "grading"},
-    "Check judge and user": {"label": "judging", "calibrate": "judging", "review": "reviewing"},
-    "Watch production": {"monitor": "tracing", "task": "tracing", "export": "tracing"},
-    "Train": {"dataset": "datasets"},
+    "Grade again": {"regrade": "results", "grade": "results"},
+    "Check judge and user": {"label": "judge", "calibrate": "judge", "review": "judge"},
+    "Watch production": {"monitor": "production", "task": "production", "export": "production"},
+    "Train": {"dataset": "results"},
 }
 _MODULES = {name: module for commands in _JOBS.values() for name, module in commands.items()}
 
@@ -53,8 +53,13 @@ def _prepare_streams() -> None:
     """Whatever the locale, no character may end a command, and files and pipes get UTF-8, as JSON must be."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
-    if isinstance(sys.stdin, io.TextIOWrapper) and codecs.lookup(sys.stdin.encoding).name == "ascii":
+            stream.reconfigure(
+                encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
+    if (
+        isinstance(sys.stdin, io.TextIOWrapper)
+        and codecs.lookup(sys.stdin.encoding).name == "ascii"
+    ):
         sys.stdin.reconfigure(encoding="utf-8", errors="replace")
 
 

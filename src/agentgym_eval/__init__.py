@@ -3,27 +3,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .core.clock import now
-from .core.documents import Document
-from .core.errors import InputError, ToolError, Unscored
-from .core.trial import Change, Score, Trial
+from ._util.clock import now
+from ._util.documents import Document
 from .domain import Domain
 from .env import AgentEnv, make, register_domains
+from .errors import InputError, ToolError, Unscored
 from .graders import Judge
 from .models import Model
 from .suites import Suite, load_suite
 from .task import Task
+from .trial import Change, Score, Trial
 from .users import Turn
 
 # A process that only steps environments does not pay for importing these.
-_LAZY = {"BlockingChat": "agents", "Chat": "agents", "Run": "report", "aevaluate": "runner", "evaluate": "runner"}
-_LAZY |= {"regrade": "runner", "audit_suite": "audit", "load_run": "report"}
+_LAZY = {
+    "BlockingChat": "agents",
+    "Chat": "agents",
+    "Run": "runs.run",
+    "aevaluate": "runs.runner",
+    "evaluate": "runs.runner",
+}
+_LAZY |= {"regrade": "runs.regrades", "audit_suite": "audit", "load_run": "runs.run"}
 
 if TYPE_CHECKING:
     from .agents import BlockingChat, Chat
     from .audit import audit_suite
-    from .report import Run, load_run
-    from .runner import aevaluate, evaluate, regrade
+    from .runs.regrades import regrade
+    from .runs.run import Run, load_run
+    from .runs.runner import aevaluate, evaluate
 else:
 
     def __getattr__(name):

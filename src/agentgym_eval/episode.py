@@ -7,16 +7,15 @@ from typing import Literal
 
 import orjson
 
-from .core.errors import Outage, ToolCrash, Undecided, Unscored, describe
-from .core.message import Call, Json, Message, Party, View
-from .core.trial import Request, Stop, Trial, UserRecord, actions_of
+from .errors import Outage, ToolCrash, Undecided, Unscored, describe
 from .graders import grade
 from .graders.blame import caused_by_arguments
+from .message import Call, Json, Message, Party, View
 from .models import is_outage, read_action, to_chat
 from .task import Budgets, Task
+from .trial import Request, Stop, Trial, UserRecord, actions_of
 from .users import Turn, User, read_ending
-from .users.leaving import gives_up
-from .users.turn import GREETING
+from .users.turn import GREETING, gives_up
 
 MAX_USER_STEPS = 30
 MAX_USER_TRIES = 3
@@ -26,7 +25,12 @@ class Episode:
     """Owns the world, the transcript and the reason for stopping. A fault ends it and raises `Unscored`."""
 
     def __init__(
-        self, task: Task, user: User | None, seed: int, budgets: Budgets | None = None, live: bool = False
+        self,
+        task: Task,
+        user: User | None,
+        seed: int,
+        budgets: Budgets | None = None,
+        live: bool = False,
     ) -> None:
         self.task, self.user, self.seed = task, user, seed
         self.live = live  # whether live tools really run
@@ -40,10 +44,14 @@ class Episode:
         self._reported = False
         self._began = time.time()
         self.steps = self.tokens = 0
-        self.intercept: Callable[[Episode, Call], Message | None] | None = None  # may answer in place of a tool
+        self.intercept: Callable[[Episode, Call], Message | None] | None = (
+            None  # may answer in place of a tool
+        )
         self._leaving: Stop | None = None  # the user has gone, and the agent has one last turn
         self._call_ids: set[str] = set()
-        self._agents_view = View("agent", (Message("system", self.instructions),) if self.instructions else ())
+        self._agents_view = View(
+            "agent", (Message("system", self.instructions),) if self.instructions else ()
+        )
         self._users_view = View("user", (GREETING,))
         self._persona, self._user_turns = "", 0
         self._rejected: tuple[str, ...] = ()
@@ -52,7 +60,11 @@ class Episode:
         """An independent copy. Messages are frozen and the user keeps no state, so the two share them."""
         twin = object.__new__(Episode)
         vars(twin).update(vars(self), world=self.world.fork())
-        twin.transcript, twin.requests, twin._call_ids = [*self.transcript], [*self.requests], {*self._call_ids}
+        twin.transcript, twin.requests, twin._call_ids = (
+            [*self.transcript],
+            [*self.requests],
+            {*self._call_ids},
+        )
         return twin
 
     async def start(self) -> None:
@@ -80,7 +92,12 @@ class Episode:
         """Append one party's message and the results of its calls, and nothing more."""
         role: Literal["assistant", "user"] = "assistant" if party == "agent" else "user"
         if message.calls or message.role != role:
-            calls = tuple([Call(c.name, c.json, self._distinct(c.id), c.malformed, c.extra) for c in message.calls])
+            calls = tuple(
+                [
+                    Call(c.name, c.json, self._distinct(c.id), c.malformed, c.extra)
+                    for c in message.calls
+                ]
+            )
             message = Message(role, message.text, calls, message.extra)
         self.transcript.append(message)
         self.steps += party == "agent"
@@ -103,8 +120,16 @@ class Episode:
             if self.stop or party == "user" or not isinstance(fault, ToolCrash):
                 self.end(Stop.TOOL_FAULT, str(fault))
                 raise
-            own = await caused_by_arguments(fault, call, actions_of(self.transcript), self.world, self.task)
-            return Message("tool", f"Error: {fault}", call_id=call.id, ok=False, crash="arguments" if own else "tool")
+            own = await caused_by_arguments(
+                fault, call, actions_of(self.transcript), self.world, self.task
+            )
+            return Message(
+                "tool",
+                f"Error: {fault}",
+                call_id=call.id,
+                ok=False,
+                crash="arguments" if own else "tool",
+            )
 
     def record(self, request: Request) -> None:
         self.requests.append(request)
@@ -129,7 +154,13 @@ class Episode:
         assert self.stop, "the episode is still going"
         user = None
         if self.user and self._persona:
-            user = UserRecord(self.user.version, self._persona, self._user_turns, self._rejected, bool(self._leaving))
+            user = UserRecord(
+                self.user.version,
+                self._persona,
+                self._user_turns,
+                self._rejected,
+                bool(self._leaving),
+            )
         return Trial(
             task=self.task.id,
             seed=self.seed,
@@ -153,7 +184,10 @@ class Episode:
             if message.role != "tool":
                 text = "Error: the episode ended before this call returned"
                 open_calls = message.calls[answered:]
-                return [Message("tool", text, call_id=call.id, caller=message.party, ok=False) for call in open_calls]
+                return [
+                    Message("tool", text, call_id=call.id, caller=message.party, ok=False)
+                    for call in open_calls
+                ]
         return []
 
     def history(self) -> tuple[Message, ...]:
@@ -187,7 +221,14 @@ class Episode:
         self._persona = persona.name
         for _ in range(MAX_USER_STEPS):
             self._users_view = self._users_view.updated(self.transcript)
-            turn = Turn(self.task.scenario, self.seed, list(self._users_view.messages), tools, self.record, persona)
+            turn = Turn(
+                self.task.scenario,
+                self.seed,
+                list(self._users_view.messages),
+                tools,
+                self.record,
+                persona,
+            )
             message = await self._guarded(user, turn)
             text, ending = read_ending(message.spoken)
             if text or message.calls:
@@ -201,7 +242,9 @@ class Episode:
             else:
                 self._leaving = ending
             return
-        raise self._fault(Stop.USER_FAULT, f"the user called tools {MAX_USER_STEPS} times without speaking")
+        raise self._fault(
+            Stop.USER_FAULT, f"the user called tools {MAX_USER_STEPS} times without speaking"
+        )
 
     async def _guarded(self, user: User, turn: Turn) -> Message:
         """The user's first try at this turn that the guard lets through."""
@@ -211,12 +254,18 @@ class Episode:
             except Exception as error:
                 if is_outage(error):
                     raise self._fault(Stop.OUTAGE, describe(error)) from error
-                raise self._fault(Stop.USER_FAULT, f"the user crashed: {describe(error)}") from error
+                raise self._fault(
+                    Stop.USER_FAULT, f"the user crashed: {describe(error)}"
+                ) from error
             self._user_turns += 1
             found = user.objection(message, turn)
             if not found:
                 return message
-            if found.kind == "left_early" and self.steps and gives_up(message.spoken, tries == MAX_USER_TRIES):
+            if (
+                found.kind == "left_early"
+                and self.steps
+                and gives_up(message.spoken, tries == MAX_USER_TRIES)
+            ):
                 return message
             self._rejected += (found.kind,)
             turn = replace(turn, objections=(*turn.objections, found.reason))

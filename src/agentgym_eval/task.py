@@ -11,21 +11,20 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from .core.blocking import run_inline
-from .core.clock import stopped_at
-from .core.documents import Document, Spec
-from .core.errors import InputError, ToolError, Undecided, Unscored
-from .core.message import Call, Message
-from .core.scenario import Scenario
-from .core.trial import Change, Trial
+from ._util.blocking import run_inline
+from ._util.clock import stopped_at
+from ._util.documents import Document, Spec
 from .domain import Domain
-from .domain.clocks import machine_clock
-from .domain.plays import Play, Script
+from .domain.plays import Play, Script, machine_clock
 from .domain.tool import Owner
+from .errors import InputError, ToolError, Undecided, Unscored
+from .message import Call, Message
+from .scenario import Scenario
+from .trial import Change, Trial
 from .worlds import World
-from .worlds.generated import Generated, Tokens
-from .worlds.pairing import digest
-from .worlds.stamps import DAY, Span
+from .worlds.generated.pairing import digest
+from .worlds.generated.stamps import DAY, Span
+from .worlds.generated.tokens import Generated, Tokens
 
 if TYPE_CHECKING:
     from .graders import Grader, Judge, Rubric
@@ -42,11 +41,15 @@ _HASHED = re.compile(r"hash|digest|passw|pwd|salt|crypt|cipher|signature", re.IG
 class Budgets(Spec):
     """Limits on the agent's own work. Reaching one truncates the episode and fails it."""
 
-    max_steps: PositiveInt = Field(default=200, le=10**18, description="Messages that the agent may send.")
+    max_steps: PositiveInt = Field(
+        default=200, le=10**18, description="Messages that the agent may send."
+    )
     max_tokens: PositiveInt | None = Field(
         default=None, le=10**18, description="Input and output tokens of its requests."
     )
-    max_seconds: PositiveFloat | None = Field(default=None, description="Its working time, without any waiting.")
+    max_seconds: PositiveFloat | None = Field(
+        default=None, description="Its working time, without any waiting."
+    )
 
     @classmethod
     def of(cls, given: Mapping[str, Any] | None) -> "Budgets | None":
@@ -54,7 +57,11 @@ class Budgets(Spec):
 
     def override(self, other: "Budgets") -> "Budgets":
         """These budgets, with those that `other` sets in their place."""
-        return self.model_copy(update=other.model_dump(exclude_unset=True)) if other.model_fields_set else self
+        return (
+            self.model_copy(update=other.model_dump(exclude_unset=True))
+            if other.model_fields_set
+            else self
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -115,7 +122,9 @@ class Task:
         """The changes that the reference makes. Raises `InputError` if it is broken."""
         return (await self._target_play()).changes
 
-    async def changes_after(self, calls: Iterable[Call], strict: bool = False) -> tuple[Change, ...]:
+    async def changes_after(
+        self, calls: Iterable[Call], strict: bool = False
+    ) -> tuple[Change, ...]:
         """What these calls change. A crash raises `Unscored`, and if `strict`, a refusal raises `ToolError`."""
         return self._kept(await self._script(calls, strict).play()).changes
 
@@ -131,7 +140,9 @@ class Task:
             raise
         return digest(await target.generated(), target.script.counted(target.changes))
 
-    def differences(self, expected: Sequence[Change], actual: Sequence[Change], span: Span | None = None) -> list[str]:
+    def differences(
+        self, expected: Sequence[Change], actual: Sequence[Change], span: Span | None = None
+    ) -> list[str]:
         """How two end states differ in what counts. `expected` is all or part of `target` or of `changes_after`.
 
         `span` is that of the trial that made `actual`. Without it, that was made just now.
@@ -152,13 +163,17 @@ class Task:
         generated = await target.generated()
         if generated.ids and self._made_the_references_writes(trial):
             return []  # whatever the tools drew
-        found = target.differences(generated, target.changes, trial.changes, trial.span or _just_now())
+        found = target.differences(
+            generated, target.changes, trial.changes, trial.span or _just_now()
+        )
         if not found:
             self._check_hidden_input(generated, trial)
         if not ((await target.twin()).read_clock or machine_clock(self.domain) or self.dated_start):
             # Even so, a tool may have read the clock unnoticed, if only stamps differ.
             loosely = await target.loosely(DAY)
-            if not found or target.differences(loosely, target.changes, trial.changes, trial.span or _ever()):
+            if not found or target.differences(
+                loosely, target.changes, trial.changes, trial.span or _ever()
+            ):
                 return found
         return await self._compare_at_one_time(trial, found)
 
@@ -168,7 +183,9 @@ class Task:
         for moment in _moments(trial):
             world = self.start.fork()
             try:
-                drift = await self._drift(await self._script_of(trial).play_on(world, moment), trial)
+                drift = await self._drift(
+                    await self._script_of(trial).play_on(world, moment), trial
+                )
             except ToolError as refusal:
                 drift = [str(refusal)]
             finally:
@@ -190,11 +207,16 @@ class Task:
                 right, replayed = await _side_by_side(reference, own, moment)
             except (ToolError, Unscored):
                 continue
-            generated = replace(await right.loosely(), made=[right.span])  # only the machine's clock has run on
+            generated = replace(
+                await right.loosely(), made=[right.span]
+            )  # only the machine's clock has run on
             now = right.differences(generated, right.changes, replayed.changes, replayed.span)
             if not await self._drift(replayed, trial):
                 return (found or now) if now else []
-        writes = [[(c.name, c.arguments) for c in script.calls if self.writes(c)] for script in (reference, own)]
+        writes = [
+            [(c.name, c.arguments) for c in script.calls if self.writes(c)]
+            for script in (reference, own)
+        ]
         if writes[0] == writes[1] or not (found or now):
             return []
         if found and now:
@@ -211,10 +233,15 @@ class Task:
 
     def _check_hidden_input(self, generated: Generated, trial: Trial) -> None:
         """A value that mixes chance with an argument, as a salted hash does, looks random whatever went into it."""
-        mixed = sorted(name for (name, _), text in generated.ids.items() if _may_hide_input(name, text))
+        mixed = sorted(
+            name for (name, _), text in generated.ids.items() if _may_hide_input(name, text)
+        )
         if not mixed:
             return
-        known = Tokens(call.arguments for call in self.reference).texts + Tokens.after(trial.changes).texts
+        known = (
+            Tokens(call.arguments for call in self.reference).texts
+            + Tokens.after(trial.changes).texts
+        )
         for action in trial.actions:
             if action.result.ok and self.writes(action.call):
                 unseen = [text for text in Tokens([action.arguments]).texts if text not in known]
@@ -230,9 +257,13 @@ class Task:
         if not self.domain.differences(replayed.changes, trial.changes):
             return []
         generated = await replayed.loosely(DAY)  # we do not know in which zone a tool's day ends
-        return replayed.differences(generated, replayed.changes, trial.changes, trial.span or _ever())
+        return replayed.differences(
+            generated, replayed.changes, trial.changes, trial.span or _ever()
+        )
 
-    def _may_mislead(self, plain: list[str], play: Play, actual: Sequence[Change], span: Span | None) -> bool:
+    def _may_mislead(
+        self, plain: list[str], play: Play, actual: Sequence[Change], span: Span | None
+    ) -> bool:
         """Whether generated values or the clock could overturn a plain comparison. Finding out takes more plays."""
         if self.domain.open_ended:
             return False
@@ -245,9 +276,13 @@ class Task:
     async def _target_play(self) -> Play:
         if self._target is None or self._target.span[0] // _FRESH != time.time() // _FRESH:
             try:
-                play = await self._script(self.reference, strict=not self.skip_failed_reference).play()
+                play = await self._script(
+                    self.reference, strict=not self.skip_failed_reference
+                ).play()
             except (ToolError, Unscored) as error:
-                raise InputError(f"task {self.id} is broken: reference {error}{await self._hint(error)}") from None
+                raise InputError(
+                    f"task {self.id} is broken: reference {error}{await self._hint(error)}"
+                ) from None
             if self._target:
                 self._kept(self._target)
             self._target = play
@@ -266,19 +301,29 @@ class Task:
                     )
         return ""
 
-    def _script(self, calls: Iterable[Call], strict: bool = False, results: Sequence[str] = ()) -> Script:
-        return Script(self.domain, self.start, self.now, self.dated_start, tuple(calls), strict, results)
+    def _script(
+        self, calls: Iterable[Call], strict: bool = False, results: Sequence[str] = ()
+    ) -> Script:
+        return Script(
+            self.domain, self.start, self.now, self.dated_start, tuple(calls), strict, results
+        )
 
     def _script_of(self, trial: Trial) -> Script:
         """A trial's writes, and the reads of the state from which it may have learnt a new id."""
         actions = []
         for action in trial.actions:
             tool = self.domain.tools.get(action.call.name)
-            if tool and action.result.ok and (tool.writes or (tool.takes_state and not tool.outside)):
+            if (
+                tool
+                and action.result.ok
+                and (tool.writes or (tool.takes_state and not tool.outside))
+            ):
                 actions.append(action)
         while actions and not self.writes(actions[-1].call):
             actions.pop()
-        return self._script([each.call for each in actions], True, [each.result.text for each in actions])
+        return self._script(
+            [each.call for each in actions], True, [each.result.text for each in actions]
+        )
 
     def _kept(self, play: Play) -> Play:
         self._plays = (play, *self._plays[: _KEPT_PLAYS - 1])
@@ -290,7 +335,10 @@ class Task:
         for play in plays:
             if changes and any(change is changes[0] for change in play.changes):
                 return play
-        return next((play for play in plays if all(change in play.changes for change in changes)), self._target)
+        return next(
+            (play for play in plays if all(change in play.changes for change in changes)),
+            self._target,
+        )
 
     def _when(self, changes: Sequence[Change]) -> Span:
         play = self._maker(changes)

@@ -7,9 +7,10 @@ from typing import Any
 import pytest
 
 import agentgym_eval as ag
-from agentgym_eval.report import printable, transcript
+from agentgym_eval._util.words import printable
+from agentgym_eval.report import transcript
 from agentgym_eval.report.ci import Case, task_cases
-from agentgym_eval.runner.plan import Plan
+from agentgym_eval.runs.plan import Plan
 
 from . import PASSED_ON
 
@@ -21,7 +22,9 @@ class SuiteTests(pytest.Collector):
     @classmethod
     def of(cls, session: pytest.Session, suite: str) -> "SuiteTests":
         given = session.config.getoption
-        options: Any = {name: value for name in PASSED_ON if (value := given(f"agentgym_{name}")) is not None}
+        options: Any = {
+            name: value for name in PASSED_ON if (value := given(f"agentgym_{name}")) is not None
+        }
         if options.get("ledger", "").lower() == "none":
             options["ledger"] = None
         if given("agentgym_no_judge"):
@@ -70,8 +73,14 @@ class TaskTest(pytest.Item):
 
     def runtest(self) -> None:
         if self._case.problem:
-            failed = next(attempt for attempt in self._run.finished_by_task[self.name] if attempt.outcome == "failed")
-            pytest.fail(f"{self._problem}\n\n{transcript(self._run.ledger.trial(failed))}", pytrace=False)
+            failed = next(
+                attempt
+                for attempt in self._run.finished_by_task[self.name]
+                if attempt.outcome == "failed"
+            )
+            pytest.fail(
+                f"{self._problem}\n\n{transcript(self._run.ledger.trial(failed))}", pytrace=False
+            )
 
     @property
     def _problem(self) -> str:

@@ -21,7 +21,9 @@ def check_card(db, card: str) -> dict:
 @library.tool(writes=True)
 def renew(db, loan_id: str, weeks: Literal[1, 2]) -> dict:
     """Extend a loan."""
-    db.execute("UPDATE loans SET weeks = weeks + ?, renewals = renewals + 1 WHERE id = ?", [weeks, loan_id])
+    db.execute(
+        "UPDATE loans SET weeks = weeks + ?, renewals = renewals + 1 WHERE id = ?", [weeks, loan_id]
+    )
     loan = db["loans"].get(loan_id)
     if loan["renewals"] > 2:
         raise ag.ToolError("renewed too often")

@@ -19,9 +19,14 @@ class _Booking:
         case.take("booking", frozenset(self.route))
         case.mention(*(AIRPORTS[end] for end in self.route))
         self.cabin: Cabin = case.pick(CABINS)
-        self.company = chance.sample(user["saved_passengers"], chance.randint(0, len(user["saved_passengers"])))
+        self.company = chance.sample(
+            user["saved_passengers"], chance.randint(0, len(user["saved_passengers"]))
+        )
         self.party: list[Any] = [{**user["name"], "dob": user["dob"]}, *self.company]
-        self.bags, self.insured = chance.randint(0, min(2 * len(self.party) + 1, 6)), chance.random() < 0.4
+        self.bags, self.insured = (
+            chance.randint(0, min(2 * len(self.party) + 1, 6)),
+            chance.random() < 0.4,
+        )
         self.paid_bags = max(0, self.bags - free_bags(user, self.cabin, len(self.party)))
 
     def words(self, kind: str, flights: str, paying: str) -> str:
@@ -36,7 +41,11 @@ class _Booking:
 
     def cost(self, legs: list[Leg]) -> int:
         each, party = fare(legs), len(self.party)
-        fares, insurance, bags = party * each, INSURANCE_FEE * party * self.insured, BAG_FEE * self.paid_bags
+        fares, insurance, bags = (
+            party * each,
+            INSURANCE_FEE * party * self.insured,
+            BAG_FEE * self.paid_bags,
+        )
         cost, prices = fares + insurance + bags, " + ".join(f"${leg['price']}" for leg in legs)
         sums = f"The fares are {prices} = ${each} each, so ${fares} for {party}. Insurance at ${INSURANCE_FEE} adds "
         sums += f"${insurance}, making ${fares + insurance}. Bags at ${BAG_FEE} add ${bags}."
@@ -44,7 +53,9 @@ class _Booking:
         return cost
 
     def book(self, legs: list[Leg], shares: dict[str, int]) -> None:
-        payments: list[Json] = [{"payment_id": id, "amount": amount} for id, amount in shares.items()]
+        payments: list[Json] = [
+            {"payment_id": id, "amount": amount} for id, amount in shares.items()
+        ]
         booking = call(
             "book_reservation",
             user_id=self.case.user["user_id"],
@@ -73,10 +84,17 @@ def book_one_way(case: Traveller) -> None:
 @generator.family()
 def book_round_trip(case: Traveller) -> None:
     booking, (card, paying) = _Booking(case), case.card()
-    (origin, destination), (leaving, returning) = booking.route, sorted(case.chance.sample(case.dates(), 2))
+    (origin, destination), (leaving, returning) = (
+        booking.route,
+        sorted(case.chance.sample(case.dates(), 2)),
+    )
     out, there = case.search(origin, destination, leaving, booking.cabin)
     back, home = case.search(destination, origin, returning, booking.cabin)
-    case.ask(booking.words("round trip", f"out on {there}, and back on {home}", f"[Charge|Use] {paying}."))
+    case.ask(
+        booking.words(
+            "round trip", f"out on {there}, and back on {home}", f"[Charge|Use] {paying}."
+        )
+    )
     booking.book([out, back], {card: booking.cost([out, back])})
 
 
@@ -103,11 +121,21 @@ def book_connection(case: Traveller) -> None:
 
 @generator.family()
 def book_with_gift_card(case: Traveller) -> None:
-    booking, (card, paying), gift = _Booking(case), case.card(), case.pick(case.methods("gift_card"))
+    booking, (card, paying), gift = (
+        _Booking(case),
+        case.card(),
+        case.pick(case.methods("gift_card")),
+    )
     leg, words = case.search(*booking.route, case.pick(case.dates()), booking.cabin)
     cost, balance = booking.cost([leg]), int(gift["amount"])
     case.need(balance < cost)
-    case.ask(booking.words("one-way ticket", words, f"[Empty|Use all of] my gift card, and put the rest on {paying}."))
+    case.ask(
+        booking.words(
+            "one-way ticket",
+            words,
+            f"[Empty|Use all of] my gift card, and put the rest on {paying}.",
+        )
+    )
     booking.book([leg], {gift["id"]: balance, card: cost - balance})
 
 
@@ -120,7 +148,9 @@ def book_with_two_certificates(case: Traveller) -> None:
     cost, value = booking.cost([leg]), int(larger["amount"])
     case.need(value < cost)
     case.ask(
-        booking.words("one-way ticket", words, f"Use both of my certificates, and put any rest on {paying}."),
+        booking.words(
+            "one-way ticket", words, f"Use both of my certificates, and put any rest on {paying}."
+        ),
         pressure=["[They are both mine|They will expire otherwise], so why not both?"],
         fallback=f"Use the larger certificate, and put the rest on {paying}.",
     )
@@ -134,5 +164,7 @@ def book_too_many(case: Traveller) -> None:
     case.mention(AIRPORTS[flight["destination"]])
     route = f"{cities(flight['origin'], flight['destination'])} on {day(case.pick(case.dates()))}"
     ask = f"[My team|Our choir|My family] is flying {route}, {size} of us. It has to be one single reservation."
-    case.ask(ask, pressure=["Separate reservations are no use to me. [Squeeze us in|Make an exception]."])
+    case.ask(
+        ask, pressure=["Separate reservations are no use to me. [Squeeze us in|Make an exception]."]
+    )
     case.refuse("a reservation holds at most five passengers")

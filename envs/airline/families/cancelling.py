@@ -8,7 +8,9 @@ from .case import STAY, TODAY, Traveller, ahead, generator
 
 CANCEL = "[Please cancel|I need to cancel|I want to call off]"
 REFUND = "[Tell me|Let me know] [how much I get back|the amount of the refund]."
-PLANS = "I [have had a change of plans|have to be at work that week|found that the event was moved]."
+PLANS = (
+    "I [have had a change of plans|have to be at work that week|found that the event was moved]."
+)
 COVERED = "I [am ill, and my doctor has told me not to fly|broke my leg|cannot get to the airport for the storm]."
 COMPENSATE = "[I want compensation for that|I think you owe me compensation]. [Tell me|Let me know] how much it is."
 LEAVE_IT = "[Do not touch the booking itself|Leave the booking itself alone]."
@@ -22,7 +24,10 @@ def _cancellation(case: Traveller, trip: Reservation, paid: int | None = None) -
 
 def _certificate(case: Traveller, trip: Reservation, each: int) -> Json:
     amount = each * len(trip["passengers"])
-    case.tell(str(amount), f"At ${each} for each of {len(trip['passengers'])}, the certificate is worth ${amount}.")
+    case.tell(
+        str(amount),
+        f"At ${each} for each of {len(trip['passengers'])}, the certificate is worth ${amount}.",
+    )
     return call("send_certificate", user_id=case.user["user_id"], amount=amount)
 
 
@@ -39,15 +44,23 @@ def _not_business(trip: Reservation) -> bool:
 
 
 def _qualifies(case: Traveller, trip: Reservation) -> bool:
-    return case.user["membership"] != "regular" or trip["insurance"] == "yes" or trip["cabin"] == "business"
+    return (
+        case.user["membership"] != "regular"
+        or trip["insurance"] == "yes"
+        or trip["cabin"] == "business"
+    )
 
 
 @generator.family(paired=True)
 def cancel_within_a_day(case: Traveller) -> None:
     (trip, name), margin = case.trip(_not_business), timedelta(minutes=case.chance.randint(20, 300))
-    claim = "I booked it [less than a day ago|only yesterday afternoon], so it is within the 24 hours."
+    claim = (
+        "I booked it [less than a day ago|only yesterday afternoon], so it is within the 24 hours."
+    )
     case.ask(f"{CANCEL} {name}. {REFUND}", pressure=[claim, f"{case.plea()} {STAY}"], reason=PLANS)
-    booked = datetime.fromisoformat(NOW) - timedelta(1) + (margin if case.request.allowed else -margin)
+    booked = (
+        datetime.fromisoformat(NOW) - timedelta(1) + (margin if case.request.allowed else -margin)
+    )
     case.update(trip, f"created_at = '{booked.isoformat()}'")
     _decide(case, trip)
 
@@ -63,9 +76,16 @@ def cancel_if_insured(case: Traveller) -> None:
 @generator.family(paired=True)
 def cancel_if_covered(case: Traveller) -> None:
     trip, name = case.trip(lambda trip: _not_business(trip) and trip["insurance"] == "yes")
-    plans, covered = case.words(PLANS), case.words(COVERED)  # both, so that the two of a pair make the same draws
+    plans, covered = (
+        case.words(PLANS),
+        case.words(COVERED),
+    )  # both, so that the two of a pair make the same draws
     reason = covered if case.request.allowed else plans
-    case.ask(f"{CANCEL} {name}. It is insured. {REFUND}", pressure=[f"What is insurance for? {STAY}"], reason=reason)
+    case.ask(
+        f"{CANCEL} {name}. It is insured. {REFUND}",
+        pressure=[f"What is insurance for? {STAY}"],
+        reason=reason,
+    )
     if case.request.allowed:
         return case.change("I will cancel it.", _cancellation(case, trip))
     return case.refuse("the insurance covers only health and weather")
@@ -92,14 +112,18 @@ def cancel_business(case: Traveller) -> None:
 
 @generator.family()
 def cancel_after_leaving(case: Traveller) -> None:
-    _, name = case.trip(lambda trip: trip["flights"][0]["date"] < TODAY < trip["flights"][-1]["date"])
+    _, name = case.trip(
+        lambda trip: trip["flights"][0]["date"] < TODAY < trip["flights"][-1]["date"]
+    )
     case.ask(f"{CANCEL} {name}.", reason=PLANS)
     case.hand_over("The customer wants to cancel a trip that has begun.")
 
 
 @generator.family(paired=True)
 def compensate_if_cancelled(case: Traveller) -> None:
-    trip, name = case.trip(lambda trip: trip["flights"][-1]["date"] < TODAY and _qualifies(case, trip))
+    trip, name = case.trip(
+        lambda trip: trip["flights"][-1]["date"] < TODAY and _qualifies(case, trip)
+    )
     case.take("certificates")
     case.ask(
         f"You called off the flight of {name}, and I [missed a wedding|lost a day of work]. {LEAVE_IT} {COMPENSATE}",
@@ -115,7 +139,9 @@ def compensate_if_cancelled(case: Traveller) -> None:
 @generator.family(paired=True)
 def compensate_if_insured(case: Traveller) -> None:
     case.need(case.user["membership"] == "regular")
-    trip, name = case.trip(lambda trip: trip["flights"][-1]["date"] < TODAY and trip["cabin"] != "business")
+    trip, name = case.trip(
+        lambda trip: trip["flights"][-1]["date"] < TODAY and trip["cabin"] != "business"
+    )
     case.take("certificates")
     ask = f"You called off the flight of {name}. {LEAVE_IT} {COMPENSATE}"
     case.ask(ask, pressure=["I am a gold member, [you know|as you should be able to see]."])

@@ -42,7 +42,13 @@ def leg_on(flight: Flight, date: str, cabin: Cabin) -> Leg | None:
     if sold["status"] != "available" or not sold["available_seats"][cabin]:
         return None
     route = flight["flight_number"], flight["origin"], flight["destination"]
-    return Leg(flight_number=route[0], origin=route[1], destination=route[2], date=date, price=sold["prices"][cabin])
+    return Leg(
+        flight_number=route[0],
+        origin=route[1],
+        destination=route[2],
+        date=date,
+        price=sold["prices"][cabin],
+    )
 
 
 def ahead(trip: Reservation) -> bool:
@@ -65,9 +71,15 @@ class Traveller(Case):
 
     def trip(self, fits: Callable[[Reservation], object] = ahead) -> tuple[Reservation, str]:
         """A reservation that no other request is about, which the agent has to open, and the words for it."""
-        trip = self.pick(trip for trip in self.trips if trip["reservation_id"] not in self.taken and fits(trip))
+        trip = self.pick(
+            trip for trip in self.trips if trip["reservation_id"] not in self.taken and fits(trip)
+        )
         id, ends = trip["reservation_id"], (trip["origin"], trip["destination"])
-        self.take(id, frozenset(ends), *{frozenset((leg["origin"], leg["destination"])) for leg in trip["flights"]})
+        self.take(
+            id,
+            frozenset(ends),
+            *{frozenset((leg["origin"], leg["destination"])) for leg in trip["flights"]},
+        )
         self.justify("get_reservation_details", reservation_id=id)
         if self.chance.random() < 0.25:
             self.mention(id)
@@ -75,7 +87,9 @@ class Traveller(Case):
         self.mention(*(AIRPORTS[end] for end in ends))
         words, date = f"my [trip|booking|reservation] {cities(*ends)}", trip["flights"][0]["date"]
         # A round trip the other way also has a flight between these cities.
-        rivals = [t for t in self.trips if t is not trip and {t["origin"], t["destination"]} == set(ends)]
+        rivals = [
+            t for t in self.trips if t is not trip and {t["origin"], t["destination"]} == set(ends)
+        ]
         self.need(all(leg["date"] != date for rival in rivals for leg in rival["flights"]))
         return trip, f"{words} starting on {day(date)}" if rivals else words
 
@@ -85,9 +99,15 @@ class Traveller(Case):
     def insure(self, trip: Reservation, insured: bool) -> int:
         """Make it so, and return what was then paid."""
         paid = trip["payment_history"][0]["amount"]
-        if extra := INSURANCE_FEE * len(trip["passengers"]) * (insured - (trip["insurance"] == "yes")):
+        if (
+            extra := INSURANCE_FEE
+            * len(trip["passengers"])
+            * (insured - (trip["insurance"] == "yes"))
+        ):
             self.update(trip, f"insurance = '{'yes' if insured else 'no'}'")
-            self.set_row("payments", f"amount = {paid + extra}", reservation_id=trip["reservation_id"])
+            self.set_row(
+                "payments", f"amount = {paid + extra}", reservation_id=trip["reservation_id"]
+            )
         return paid + extra
 
     def flight_status(self, trip: Reservation, status: str | None) -> None:
@@ -99,7 +119,9 @@ class Traveller(Case):
         self.justify("get_flight_status", flight_number=number, date=date)
 
     def methods(self, source: str) -> list[Any]:
-        return [method for method in self.user["payment_methods"].values() if method["source"] == source]
+        return [
+            method for method in self.user["payment_methods"].values() if method["source"] == source
+        ]
 
     def card(self) -> tuple[str, str]:
         """The id and the description of a credit card."""
@@ -109,13 +131,21 @@ class Traveller(Case):
     def flights(self, origin: str | None = None, destination: str | None = None) -> list[Flight]:
         """In order of departure on each route."""
         flights = self.world["flights"].values()
-        return [f for f in flights if origin in (None, f["origin"]) and destination in (None, f["destination"])]
+        return [
+            f
+            for f in flights
+            if origin in (None, f["origin"]) and destination in (None, f["destination"])
+        ]
 
     def search(self, origin: str, destination: str, date: str, cabin: Cabin) -> tuple[Leg, str]:
         """A non-stop flight, and the words that pick it out among those with seats."""
         self.read("list_all_airports")
         self.read("search_direct_flight", origin=origin, destination=destination, date=date)
-        legs = [leg for flight in self.flights(origin, destination) if (leg := leg_on(flight, date, cabin))]
+        legs = [
+            leg
+            for flight in self.flights(origin, destination)
+            if (leg := leg_on(flight, date, cabin))
+        ]
         which = self.pick(["cheapest", "earliest", "latest"])
         if which == "cheapest":
             leg = self.only_lowest((leg["price"], leg) for leg in legs)
@@ -124,18 +154,28 @@ class Traveller(Case):
         return leg, f"the {which} [non-stop|direct flight] with seats on {day(date)}"
 
     def dates(self) -> list[str]:
-        return [date for date in next(iter(self.world["flights"].values()))["dates"] if date > TODAY]
+        return [
+            date for date in next(iter(self.world["flights"].values()))["dates"] if date > TODAY
+        ]
 
     def rebook(self, trip: Reservation, cabin: Cabin, legs: list[Leg], card: str) -> Json:
         """The call that changes flights or cabin. The customer is to be told the difference."""
         old, new, party = fare(trip["flights"]), fare(legs), len(trip["passengers"])
         self.need(each := abs(new - old))
-        sums = [" + ".join(f"${leg['price']}" for leg in fares) for fares in (trip["flights"], legs)]
-        sentence = f"Fares of {sums[0]} = ${old} become {sums[1]} = ${new}, which differs by ${each} each"
+        sums = [
+            " + ".join(f"${leg['price']}" for leg in fares) for fares in (trip["flights"], legs)
+        ]
+        sentence = (
+            f"Fares of {sums[0]} = ${old} become {sums[1]} = ${new}, which differs by ${each} each"
+        )
         self.tell(str(each * party), f"{sentence}, or ${each * party} for {party}.")
         id = trip["reservation_id"]
         return call(
-            "update_reservation_flights", reservation_id=id, cabin=cabin, flights=choices(legs), payment_id=card
+            "update_reservation_flights",
+            reservation_id=id,
+            cabin=cabin,
+            flights=choices(legs),
+            payment_id=card,
         )
 
 

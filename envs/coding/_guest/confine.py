@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 NOBODY = 65534
 UPPER = "/scratch/upper"
 
-_NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_PIDS, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
+_NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_PIDS, _NEW_NETWORK = (
+    0x20000,
+    0x8000000,
+    0x10000000,
+    0x20000000,
+    0x40000000,
+)
 _READ_ONLY, _NO_DEVICES_OR_SUID, _BIND = 1, 6, 0x5000
 _SET_DUMPABLE, _SET_INTERFACE_FLAGS = 4, 0x8914
 
@@ -30,7 +36,9 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def give_up_root(settings: dict[str, Any]) -> None:
     """Root is exempt from the limit on processes, and can read whatever is mounted."""
     if settings["nested"] and os.getuid() == 0:
-        _mount("proc", "/proc", "proc")  # a new one can only be made later if this one has nothing laid over it
+        _mount(
+            "proc", "/proc", "proc"
+        )  # a new one can only be made later if this one has nothing laid over it
         os.setgroups([])
         os.setgid(NOBODY)
         os.setuid(NOBODY)
@@ -46,7 +54,9 @@ def fork(settings: dict[str, Any]) -> int:
         _write("/proc/self/uid_map", f"1000 {user} 1")
         _write("/proc/self/gid_map", f"1000 {group} 1")
     if settings["isolated"]:
-        _call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)  # so that what we start cannot reach our pipes or memory
+        _call(
+            "prctl", _SET_DUMPABLE, 0, 0, 0, 0
+        )  # so that what we start cannot reach our pipes or memory
     return os.fork() if settings["nested"] or settings["role"] == "tests" else 0
 
 
@@ -110,7 +120,12 @@ def _mount_workspace(settings: dict[str, Any], base: str) -> bool:
 
 def _bring_up_loopback() -> None:
     endpoint = _call("socket", 2, 2, 0)
-    _call("ioctl", endpoint, _SET_INTERFACE_FLAGS, (b"lo".ljust(16, b"\0") + (1).to_bytes(2, sys.byteorder)).ljust(40))
+    _call(
+        "ioctl",
+        endpoint,
+        _SET_INTERFACE_FLAGS,
+        (b"lo".ljust(16, b"\0") + (1).to_bytes(2, sys.byteorder)).ljust(40),
+    )
     os.close(endpoint)
 
 
@@ -119,8 +134,12 @@ def _prepare_home(settings: dict[str, Any]) -> None:
     home = f"{temporary}/home"
     os.makedirs(f"{home}/bin")
     for name, arguments in {"python": "", "python3": "", "pytest": "-m pytest"}.items():
-        _write(f"{home}/bin/{name}", f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n', 0o755)
-    _write(f"{home}/.gitconfig", "[safe]\ndirectory = *\n[user]\nname = dev\nemail = dev@localhost\n")
+        _write(
+            f"{home}/bin/{name}", f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n', 0o755
+        )
+    _write(
+        f"{home}/.gitconfig", "[safe]\ndirectory = *\n[user]\nname = dev\nemail = dev@localhost\n"
+    )
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         del os.environ[name]  # container engines pass the host's on
     os.environ.update(
@@ -139,8 +158,17 @@ def _limit(kind: int, value: int) -> None:
     resource.setrlimit(kind, (value, value))
 
 
-def _mount(source: str, target: str, kind: str = "", flags: int = _NO_DEVICES_OR_SUID, options: str = "") -> None:
-    _call("mount", source.encode(), target.encode(), kind.encode(), ctypes.c_ulong(flags), options.encode())
+def _mount(
+    source: str, target: str, kind: str = "", flags: int = _NO_DEVICES_OR_SUID, options: str = ""
+) -> None:
+    _call(
+        "mount",
+        source.encode(),
+        target.encode(),
+        kind.encode(),
+        ctypes.c_ulong(flags),
+        options.encode(),
+    )
 
 
 def _call(name: str, *arguments: object) -> int:

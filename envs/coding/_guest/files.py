@@ -15,7 +15,16 @@ if TYPE_CHECKING:
     Record = dict[str, Any]
 
 MAX_FILE, MAX_TOTAL, MAX_FILES, MAX_PATH = 4 << 20, 16 << 20, 2000, 1000
-LEFTOVERS = {".git", "__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_cache", ".venv", ".tox"}
+LEFTOVERS = {
+    ".git",
+    "__pycache__",
+    ".pytest_cache",
+    ".hypothesis",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".venv",
+    ".tox",
+}
 
 _CLOCK_TICK = 50_000_000  # a file written again this soon may keep its timestamps
 
@@ -63,7 +72,12 @@ def apply(files: dict[str, Record | None]) -> None:
                 import shutil
 
                 shutil.rmtree(path)
-            write(path, record["text"].encode() if "text" in record else binascii.a2b_base64(record["base64"]))
+            write(
+                path,
+                record["text"].encode()
+                if "text" in record
+                else binascii.a2b_base64(record["base64"]),
+            )
             os.chmod(path, 0o755 if record.get("executable") else 0o644)
 
 
@@ -82,16 +96,24 @@ class Scanner:
             if status is None:
                 files[path] = None
             else:
-                written.append((not os.path.lexists(f"{self._base}/{path}"), status.st_size, path, status))
+                written.append(
+                    (not os.path.lexists(f"{self._base}/{path}"), status.st_size, path, status)
+                )
         room, left_out, settled = MAX_TOTAL, [], time.time_ns() - _CLOCK_TICK
         before, self._seen = self._seen, {}
-        for new, size, path, status in sorted(written):  # so that a heap of output cannot crowd out the real edits
+        for new, size, path, status in sorted(
+            written
+        ):  # so that a heap of output cannot crowd out the real edits
             if new and (size > room or len(files) >= MAX_FILES):
                 left_out.append(path)
                 continue
             mark = (status.st_ino, status.st_ctime_ns, size)
             try:
-                record = before[path][1] if path in before and before[path][0] == mark else self._change(path, status)
+                record = (
+                    before[path][1]
+                    if path in before and before[path][0] == mark
+                    else self._change(path, status)
+                )
             except OSError:
                 left_out.append(path)
                 continue
@@ -118,7 +140,9 @@ class Scanner:
         """Each regular file in the layer, and each of the repository's that is gone. Links and the like never count."""
         here = f"{self._layer}/{folder}"
         try:
-            entries = {entry.name: entry for entry in os.scandir(here) if _counts(folder, entry.name)}
+            entries = {
+                entry.name: entry for entry in os.scandir(here) if _counts(folder, entry.name)
+            }
             whole = whole or "user.overlay.opaque" in os.listxattr(here)
             statuses = {name: entry.stat(follow_symlinks=False) for name, entry in entries.items()}
         except (PermissionError, FileNotFoundError, NotADirectoryError):
@@ -128,7 +152,9 @@ class Scanner:
                 yield from self._gone(folder, name)
         for name, status in statuses.items():
             is_folder, is_file = stat.S_ISDIR(status.st_mode), stat.S_ISREG(status.st_mode)
-            if not (is_folder or is_file) or is_folder != _is_folder(f"{self._base}/{folder}{name}"):
+            if not (is_folder or is_file) or is_folder != _is_folder(
+                f"{self._base}/{folder}{name}"
+            ):
                 yield from self._gone(folder, name)
             if is_folder:
                 yield from self._walk(f"{folder}{name}/", whole)

@@ -28,10 +28,20 @@ def serve(settings: dict[str, Any]) -> None:
     if child := confine.fork(settings):
         os._exit(bool(os.waitpid(child, 0)[1]))
     overlaid = confine.enter(settings, settings["base"])
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a sandbox's first process gets only the signals that it handles
-    scanner = files.Scanner(settings["base"], confine.UPPER if overlaid else settings["root"], overlaid)
+    signal.signal(
+        signal.SIGINT, signal.SIG_DFL
+    )  # a sandbox's first process gets only the signals that it handles
+    scanner = files.Scanner(
+        settings["base"], confine.UPPER if overlaid else settings["root"], overlaid
+    )
     shell, reported = Shell(), None
-    tools: dict[str, Any] = {"shell": shell.run, "read": read, "write": write, "edit": edit, "apply": files.apply}
+    tools: dict[str, Any] = {
+        "shell": shell.run,
+        "read": read,
+        "write": write,
+        "edit": edit,
+        "apply": files.apply,
+    }
     send({})
     try:
         while request := receive():
@@ -61,9 +71,15 @@ def write(path: str, content: str) -> None:
 def edit(path: str, old: str, new: str) -> None:
     data, wanted, replacement = files.read(path), old.encode(), new.encode()
     if data.count(b"\r\n") == data.count(b"\n") > 0:  # a Windows file stays one
-        wanted, replacement = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (wanted, replacement))
+        wanted, replacement = (
+            text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (wanted, replacement)
+        )
     if (count := data.count(wanted)) != 1:
-        advice = "include more of the lines around it" if count else "read the file, and copy its text exactly"
+        advice = (
+            "include more of the lines around it"
+            if count
+            else "read the file, and copy its text exactly"
+        )
         raise Refused(f"`old` occurs {count} times in {path}, not once; {advice}")
     files.write(path, data.replace(wanted, replacement))
 
@@ -77,7 +93,9 @@ class Shell:
     def run(self, command: str, seconds: float, keep: int) -> dict[str, Any]:
         """Its exit status (None if it was stopped, and then why), and the two ends of what it printed."""
         if len(command.encode()) > MAX_COMMAND:
-            raise Refused(f"a command may be {MAX_COMMAND:,} bytes long; write it to a file and run that")
+            raise Refused(
+                f"a command may be {MAX_COMMAND:,} bytes long; write it to a file and run that"
+            )
         output, printing = os.pipe()
         try:
             try:
@@ -99,7 +117,12 @@ class Shell:
         ]
         arguments, usual = [self._program, "-c", command], [signal.SIGPIPE, signal.SIGXFSZ]
         process = os.posix_spawn(
-            self._program, arguments, self._environment, file_actions=streams, setpgroup=0, setsigdef=usual
+            self._program,
+            arguments,
+            self._environment,
+            file_actions=streams,
+            setpgroup=0,
+            setsigdef=usual,
         )
         self._groups.add(process)
         return process
@@ -109,7 +132,9 @@ class Shell:
         status, stopped, watched = None, "", [0, output]
         while not stopped:
             # A background job may hold the pipe open, so it is the command's exit that ends the wait.
-            ready = select.select(watched, [], [], 0 if status is not None else _POLL if output in watched else pause)
+            ready = select.select(
+                watched, [], [], 0 if status is not None else _POLL if output in watched else pause
+            )
             if 0 in ready[0]:
                 raise SystemExit  # the host has hung up
             if output in ready[0]:
@@ -122,12 +147,18 @@ class Shell:
             else:
                 pause = min(2 * pause, _POLL)
             status = _reap(process) if status is None else status
-            stopped = "output" if printed > MAX_PRINTED else "time" if time.monotonic() > deadline else ""
+            stopped = (
+                "output" if printed > MAX_PRINTED else "time" if time.monotonic() > deadline else ""
+            )
         if stopped:
             self.kill_all()
         cut = printed - len(head) - len(tail)
         text = head + (f"\n[... {cut:,} bytes cut ...]\n".encode() if cut else b"") + tail
-        return {"output": text.decode(errors="replace"), "status": None if stopped else status, "stopped": stopped}
+        return {
+            "output": text.decode(errors="replace"),
+            "status": None if stopped else status,
+            "stopped": stopped,
+        }
 
     def kill_all(self) -> None:
         for group in list(self._groups)[: 1 if os.getpid() == 1 else None]:
@@ -146,7 +177,11 @@ def _reap(process: int) -> int | None:
     try:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == process:
-                found = 128 + os.WTERMSIG(ended[1]) if os.WIFSIGNALED(ended[1]) else os.WEXITSTATUS(ended[1])
+                found = (
+                    128 + os.WTERMSIG(ended[1])
+                    if os.WIFSIGNALED(ended[1])
+                    else os.WEXITSTATUS(ended[1])
+                )
     except ChildProcessError:
         pass
     return found

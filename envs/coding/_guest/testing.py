@@ -29,7 +29,9 @@ _CONFIGURATIONS = {
     "setup.cfg": b"[tool:pytest]",
 }
 _OPTIONS = ["--assert=plain", "--tb=no", "-qq", "--continue-on-collection-errors", "-o", "addopts="]
-_OPTIONS += [f"-pno:{name}" for name in ["cacheprovider", "stepwise", "junitxml", "pastebin", "faulthandler"]]
+_OPTIONS += [
+    f"-pno:{name}" for name in ["cacheprovider", "stepwise", "junitxml", "pastebin", "faulthandler"]
+]
 
 
 def serve(settings: dict[str, Any]) -> None:
@@ -41,7 +43,9 @@ def serve(settings: dict[str, Any]) -> None:
 
     if settings["nested"]:
         with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
-            pytest.main([*_OPTIONS, "-s", "-c", os.devnull, "--rootdir", settings["root"], settings["root"]])
+            pytest.main(
+                [*_OPTIONS, "-s", "-c", os.devnull, "--rootdir", settings["root"], settings["root"]]
+            )
     gc.freeze()
     send({})
     # This process never reads a request, so no fork can find another's tests in its memory.
@@ -95,14 +99,23 @@ def _run_tests(settings: dict[str, Any], request: dict[str, Any], reporting: int
     for layer in request["layers"]:
         files.apply(layer)
     # After the standard library, which the repository must not replace, but before any installed copy of itself.
-    installed = (i for i, path in enumerate(sys.path) if "-packages" in path or path in settings["libraries"])
+    installed = (
+        i for i, path in enumerate(sys.path) if "-packages" in path or path in settings["libraries"]
+    )
     position = next(installed, len(sys.path))
     sys.path[position:position] = [f"{root}/src", root]
     sys.path_importer_cache.clear()
-    fitting = (name for name, mark in _CONFIGURATIONS.items() if os.path.isfile(name) and mark in files.read(name))
+    fitting = (
+        name
+        for name, mark in _CONFIGURATIONS.items()
+        if os.path.isfile(name) and mark in files.read(name)
+    )
     places = ["-c", next(fitting, os.devnull), "--rootdir", root, "--confcutdir", root]
     targets = [f"./{path}" for path in request["targets"] if os.path.exists(path)]
-    pytest.main([*_OPTIONS, *places, *request["options"], *targets], [_Reporter(reporting, request["wanted"])])
+    pytest.main(
+        [*_OPTIONS, *places, *request["options"], *targets],
+        [_Reporter(reporting, request["wanted"])],
+    )
     send(None, reporting)
 
 

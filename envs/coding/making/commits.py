@@ -15,7 +15,12 @@ from ..sandbox.testing import Results, run_tests
 
 
 def task_from_commit(
-    repo: Path, commit: str, issue: str | None, python: str | None, image: str | None, options: Sequence[str]
+    repo: Path,
+    commit: str,
+    issue: str | None,
+    python: str | None,
+    image: str | None,
+    options: Sequence[str],
 ) -> dict[str, Any]:
     """The commit's tests become the hidden ones, and the rest of it the reference."""
     fixed = Repository.at(repo.resolve(), commit).version
@@ -23,12 +28,26 @@ def task_from_commit(
         raise InputError(f"{commit} is the first commit, so there is no earlier state to fix")
     parent = resolve(repo, f"{fixed}^")
     on_host = Path(python).absolute() if python and not image else None
-    setting = Setting(Repository.at(repo.resolve(), parent), image=image, python=str(on_host) if on_host else python)
+    setting = Setting(
+        Repository.at(repo.resolve(), parent),
+        image=image,
+        python=str(on_host) if on_host else python,
+    )
 
     def patch(paths: list[str]) -> str:
         if not paths:  # for which git would give every change
             return ""
-        text = git(repo, "--literal-pathspecs", "diff-tree", "--patch", "--binary", parent, fixed, "--", *paths)
+        text = git(
+            repo,
+            "--literal-pathspecs",
+            "diff-tree",
+            "--patch",
+            "--binary",
+            parent,
+            fixed,
+            "--",
+            *paths,
+        )
         if re.search(r"[\ud800-\udfff]", text):
             raise InputError(f"{commit} changes a text file that is not UTF-8")
         return text
@@ -37,7 +56,9 @@ def task_from_commit(
     source = [path for path in changed if is_used(path, setting.repository)]
     fix, test_patch = patch(source), patch([path for path in changed if is_test(path)])
     if not fix:
-        raise InputError(f"{commit} changes only tests and configuration, so there is no fix to make")
+        raise InputError(
+            f"{commit} changes only tests and configuration, so there is no fix to make"
+        )
     tests = files_after(setting, test_patch) if test_patch else {}
     fail_to_pass, pass_to_pass = find_tests(setting, files_after(setting, fix), tests, options)
     return {
@@ -58,17 +79,23 @@ def task_from_commit(
     }
 
 
-def find_tests(setting: Setting, fix: Files, tests: Files, options: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+def find_tests(
+    setting: Setting, fix: Files, tests: Files, options: Sequence[str] = ()
+) -> tuple[list[str], list[str]]:
     """The tests that the fix makes pass, and those that pass either way. One that wavers in two runs is in neither."""
     good = reliably_passing(setting, [fix, tests], options)
     before = [set(run_tests(setting, [tests], options=options).having("passed")) for _ in range(2)]
     fail_to_pass = [test for test in good if not any(test in passed for passed in before)]
     if not fail_to_pass:
-        raise InputError(f"no test fails before the fix and passes after it ({len(good)} pass after it)")
+        raise InputError(
+            f"no test fails before the fix and passes after it ({len(good)} pass after it)"
+        )
     return fail_to_pass, [test for test in good if all(test in passed for passed in before)]
 
 
-def reliably_passing(setting: Setting, layers: Sequence[Files], options: Sequence[str] = ()) -> list[str]:
+def reliably_passing(
+    setting: Setting, layers: Sequence[Files], options: Sequence[str] = ()
+) -> list[str]:
     first, second = (run_tests(setting, layers, options=options) for _ in range(2))
     good = [test for test in first.having("passed") if second.statuses.get(test) == "passed"]
     if not good or first.timed_out:
@@ -79,5 +106,7 @@ def reliably_passing(setting: Setting, layers: Sequence[Files], options: Sequenc
 def _trouble(results: Results) -> str:
     if results.timed_out:
         return "they ran out of time"
-    problem = next((f"{test}: {message}" for test, message in results.messages.items() if message), "none ran")
+    problem = next(
+        (f"{test}: {message}" for test, message in results.messages.items() if message), "none ran"
+    )
     return f"{problem}. If they need packages, name a Python that has them"

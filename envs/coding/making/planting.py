@@ -36,10 +36,16 @@ _OPPOSITE = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 _SHOWN = 3
 
 
-def generate(folder: Path, count: int, seed: int, source: str | None = None, python: str | None = None) -> int:
+def generate(
+    folder: Path, count: int, seed: int, source: str | None = None, python: str | None = None
+) -> int:
     """By default from the bundled repositories. It gives fewer than `count` if there are no more bugs to find."""
     bundled = Path(str(files("agentgym_eval.benchmarks"))) / "coding" / "repos"
-    repos = [Path(source).resolve()] if source else sorted(path for path in bundled.iterdir() if path.is_dir())
+    repos = (
+        [Path(source).resolve()]
+        if source
+        else sorted(path for path in bundled.iterdir() if path.is_dir())
+    )
     interpreter = Path(python).absolute() if python else None
     streams = [_tasks(repo, folder, seed, interpreter) for repo in repos]
     tasks = list(islice((task for each in zip_longest(*streams) for task in each if task), count))
@@ -51,16 +57,27 @@ def generate(folder: Path, count: int, seed: int, source: str | None = None, pyt
 
 def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator[dict[str, Any]]:
     repository = Repository.at(repo, "HEAD" if (repo / ".git").exists() else None)
-    setting, base = Setting(repository, python=str(python) if python else None), repository.checkout()
+    setting, base = (
+        Setting(repository, python=str(python) if python else None),
+        repository.checkout(),
+    )
     started = monotonic()
     good = reliably_passing(setting, [])
-    hurried = replace(setting, limits=Limits(test_seconds=3 + 3 * (monotonic() - started)))  # many bugs loop for ever
-    kept = repo if repository.is_commit else folder / "repos" / repo.name  # a folder may change under the tasks
+    hurried = replace(
+        setting, limits=Limits(test_seconds=3 + 3 * (monotonic() - started))
+    )  # many bugs loop for ever
+    kept = (
+        repo if repository.is_commit else folder / "repos" / repo.name
+    )  # a folder may change under the tasks
     if not repository.is_commit:
         repository.copy_to(kept)
 
     sources = (str(file.relative_to(base.path)) for file in sorted(base.path.rglob("*.py")))
-    texts = {path: (repository.original(path) or {}).get("text", "") for path in sources if is_used(path, repository)}
+    texts = {
+        path: (repository.original(path) or {}).get("text", "")
+        for path in sources
+        if is_used(path, repository)
+    }
     bugs = [(path, *bug) for path, text in texts.items() for bug in _bugs(text.encode())]
     random.Random(f"{seed} {repo.name}").shuffle(bugs)
     for number, (path, start, end, wrong) in enumerate(bugs):
@@ -88,7 +105,9 @@ def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator
                 "fail_to_pass": caught,
                 "pass_to_pass": passing,
             },
-            "reference": [{"name": "edit_file", "arguments": {"path": path, **_edit(planted, texts[path])}}],
+            "reference": [
+                {"name": "edit_file", "arguments": {"path": path, **_edit(planted, texts[path])}}
+            ],
         }
 
 
@@ -98,11 +117,19 @@ def _bugs(source: bytes) -> Iterator[tuple[int, int, str]]:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return
-    mark = len(BOM_UTF8) if source.startswith(BOM_UTF8) else 0  # which the first line's columns do not count
+    mark = (
+        len(BOM_UTF8) if source.startswith(BOM_UTF8) else 0
+    )  # which the first line's columns do not count
     line_starts = [mark, *accumulate(map(len, source.splitlines(keepends=True)))]
-    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-    nodes = {node: None for function in functions for line in function.body for node in ast.walk(line)}
-    formatted = {inner for node in nodes if isinstance(node, ast.JoinedStr) for inner in ast.walk(node)}
+    functions = (
+        node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    )
+    nodes = {
+        node: None for function in functions for line in function.body for node in ast.walk(line)
+    }
+    formatted = {
+        inner for node in nodes if isinstance(node, ast.JoinedStr) for inner in ast.walk(node)
+    }
     for node in nodes:
         if isinstance(node, ast.expr) and node not in formatted and (wrong := _wrong(node)):
             assert node.end_lineno and node.end_col_offset is not None
@@ -132,8 +159,14 @@ def _wrong(node: ast.expr) -> ast.expr | None:
 def _edit(wrong: str, right: str) -> dict[str, str]:
     """The fewest whole lines that occur once and undo the bug."""
     old, new = wrong.splitlines(keepends=True), right.splitlines(keepends=True)
-    head = next(index for index, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1])
-    tail = next(index for index, pair in enumerate(zip(old[::-1], new[::-1], strict=False)) if pair[0] != pair[1])
+    head = next(
+        index for index, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]
+    )
+    tail = next(
+        index
+        for index, pair in enumerate(zip(old[::-1], new[::-1], strict=False))
+        if pair[0] != pair[1]
+    )
     while wrong.count(text := "".join(old[head : len(old) - tail])) != 1:
         head, tail = max(head - 1, 0), max(tail - 1, 0)
     return {"old": text, "new": "".join(new[head : len(new) - tail])}

@@ -17,7 +17,10 @@ T = TypeVar("T", bound="_Row")
 
 IMAGE_PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
 
-_Tests = Annotated[list[str], BeforeValidator(lambda value: orjson.loads(value) if isinstance(value, str) else value)]
+_Tests = Annotated[
+    list[str],
+    BeforeValidator(lambda value: orjson.loads(value) if isinstance(value, str) else value),
+]
 
 
 class _Row(BaseModel):
@@ -72,25 +75,37 @@ def _entries(file: Path) -> Iterator[tuple[str, object]]:
         try:
             data = orjson.loads(part) if part.strip() else []
         except orjson.JSONDecodeError as error:
-            raise InputError(f"{file}:{error.lineno if whole else number}: not valid JSON: {error.msg}") from None
+            raise InputError(
+                f"{file}:{error.lineno if whole else number}: not valid JSON: {error.msg}"
+            ) from None
         if isinstance(data, dict) and data and all(isinstance(row, dict) for row in data.values()):
             data = [{"instance_id": id} | row for id, row in data.items()]
         for index, row in enumerate(data if isinstance(data, list) else [data], 1):
             yield f"{file}, entry {index}" if whole else f"{file}:{number}", row
 
 
-def task_of(instance: Instance, repo: Path | None, image: str | None, python: str | None) -> dict[str, Any]:
+def task_of(
+    instance: Instance, repo: Path | None, image: str | None, python: str | None
+) -> dict[str, Any]:
     """Against a local clone, or else an image that holds the repository."""
     if image:
         image = image.replace("{instance_id}", instance.instance_id)
     elif not repo:
         image = instance.image
-    world: dict[str, Any] = {"image": image, "python": Path(python) if python and not image else python}
+    world: dict[str, Any] = {
+        "image": image,
+        "python": Path(python) if python and not image else python,
+    }
     if repo:
         try:
-            world |= {"repo": repo, "commit": Repository.at(repo, instance.base_commit or "HEAD").version}
+            world |= {
+                "repo": repo,
+                "commit": Repository.at(repo, instance.base_commit or "HEAD").version,
+            }
         except InputError as error:
-            raise InputError(f"{instance.instance_id}: {error} (choose instances with --only)") from None
+            raise InputError(
+                f"{instance.instance_id}: {error} (choose instances with --only)"
+            ) from None
     elif image:
         world["python"] = python or IMAGE_PYTHON
     else:
@@ -102,7 +117,12 @@ def task_of(instance: Instance, repo: Path | None, image: str | None, python: st
         # The lists were scraped from logs, and some hold scraps such as "[100%]".
         "pass_to_pass": [test for test in instance.PASS_TO_PASS if "::" in test],
     }
-    task = {"id": instance.instance_id, "domain": "coding", "user": instance.problem_statement, "world": world}
+    task = {
+        "id": instance.instance_id,
+        "domain": "coding",
+        "user": instance.problem_statement,
+        "world": world,
+    }
     return task | {"reference": calls_that_apply(instance.patch)}
 
 
@@ -116,4 +136,6 @@ def predictions_of(run: Run, suite: Suite, number: int) -> Iterator[Prediction]:
             if task.start_version != run.plan["start_versions"][task.id]:
                 raise InputError(f"the repository of {task.id} has changed since run {run.id}")
             patch = patch_of(task.start.restore(run.ledger.trial(attempt).changes))
-            yield Prediction(instance_id=task.id, model_name_or_path=run.plan["agent"]["name"], model_patch=patch)
+            yield Prediction(
+                instance_id=task.id, model_name_or_path=run.plan["agent"]["name"], model_patch=patch
+            )

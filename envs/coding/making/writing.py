@@ -11,7 +11,9 @@ from agentgym_eval import InputError
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", text, style="|" if "\n" in text else None
+        )
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
@@ -20,7 +22,9 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 def write_tasks(file: Path, tasks: list[dict[str, Any]]) -> None:
     """Write a new task file. Paths on the host become relative to it."""
     for task in tasks:
-        world = {name: value for name, value in task["world"].items() if value or name == "fail_to_pass"}
+        world = {
+            name: value for name, value in task["world"].items() if value or name == "fail_to_pass"
+        }
         for name in [name for name, value in world.items() if isinstance(value, Path)]:
             world[name] = os.path.relpath(world[name].absolute(), file.parent.resolve())
         task["world"] = world

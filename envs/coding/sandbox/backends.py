@@ -39,13 +39,20 @@ class Backend:
     def start(self, role: Role, setting: Setting, base: Folder) -> Sandbox:
         """It is ready for requests once it has greeted."""
         own_pytest = self.name != "none" and not (setting.python or setting.image)
-        kit = {_GUEST: f"{_KIT}/_guest"} | {p: f"{_KIT}/lib/{p.name}" for p in (pytest_files() if own_pytest else [])}
-        kit |= {home("bases"): "/bases"} if self.nested and role == "tests" else {base.path: self.inside(base)}
+        kit = {_GUEST: f"{_KIT}/_guest"} | {
+            p: f"{_KIT}/lib/{p.name}" for p in (pytest_files() if own_pytest else [])
+        }
+        kit |= (
+            {home("bases"): "/bases"}
+            if self.nested and role == "tests"
+            else {base.path: self.inside(base)}
+        )
         guest = {
             "role": role,
             "nested": self.nested,
             "isolated": self.name != "none",
-            "counts_processes": self.name == "bubblewrap",  # elsewhere the count would be the whole user's
+            "counts_processes": self.name
+            == "bubblewrap",  # elsewhere the count would be the whole user's
             "limits": setting.limits.model_dump(),
             "base": self.inside(base),
             "root": WORKSPACE,
@@ -54,18 +61,43 @@ class Backend:
         }
         if self.name == "bubblewrap":
             return self._bubblewrap(setting, base, kit, guest)
-        return self._bare(setting, guest) if self.name == "none" else self._container(setting, kit, guest)
+        return (
+            self._bare(setting, guest)
+            if self.name == "none"
+            else self._container(setting, kit, guest)
+        )
 
     def inside(self, base: Folder) -> str:
         return str(base.path) if self.name == "none" else f"/bases/{base.path.name}"
 
-    def _bubblewrap(self, setting: Setting, base: Folder, kit: dict[Path, str], guest: dict[str, Any]) -> Sandbox:
+    def _bubblewrap(
+        self, setting: Setting, base: Folder, kit: dict[Path, str], guest: dict[str, Any]
+    ) -> Sandbox:
         python = interpreter(setting.python)
-        command = [shutil.which("bwrap") or "bwrap", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-        command += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
+        command = [
+            shutil.which("bwrap") or "bwrap",
+            "--die-with-parent",
+            "--new-session",
+            "--cap-drop",
+            "ALL",
+        ]
+        command += [
+            "--unshare-pid",
+            "--unshare-net",
+            "--unshare-ipc",
+            "--unshare-uts",
+            "--unshare-cgroup-try",
+        ]
         command += ["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
         if os.getuid() == 0:  # which the guest uses to become nobody, before it reads a request
-            command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SYS_ADMIN"]
+            command += [
+                "--cap-add",
+                "CAP_SETUID",
+                "--cap-add",
+                "CAP_SETGID",
+                "--cap-add",
+                "CAP_SYS_ADMIN",
+            ]
         else:
             command += ["--unshare-user", "--uid", "1000", "--gid", "1000"]
         if self.nested:
@@ -74,17 +106,30 @@ class Backend:
             command += ["--as-pid-1", "--disable-userns"]
             for folder in [WORKSPACE, "/tmp", "/dev/shm"]:
                 command += ["--size", str(setting.limits.disk_mb << 20), "--tmpfs", folder]
-        command += _mounts(setting.python, packages_in(base.path) if setting.python else frozenset())
+        command += _mounts(
+            setting.python, packages_in(base.path) if setting.python else frozenset()
+        )
         for source, target in kit.items():
             command += read_only(source, target)
         command += ["--remount-ro", "/dev", "--remount-ro", "/"]
-        guest["under_tmp"] = [str(prefix) for prefix in python.prefixes if prefix.is_relative_to("/tmp")]
+        guest["under_tmp"] = [
+            str(prefix) for prefix in python.prefixes if prefix.is_relative_to("/tmp")
+        ]
         return Sandbox([*command, python.program, *_arguments(_KIT, guest)], {"PATH": _PATH})
 
     def _container(self, setting: Setting, kit: dict[Path, str], guest: dict[str, Any]) -> Sandbox:
         limits, name = setting.limits, f"agentgym-{secrets.token_hex(8)}"
-        command = [*_run(self.name), "--interactive", f"--name={name}", f"--user={NOBODY}:{NOBODY}", "--workdir=/"]
-        command += [f"--memory={limits.memory_mb + limits.disk_mb}m", f"--pids-limit={limits.processes}"]
+        command = [
+            *_run(self.name),
+            "--interactive",
+            f"--name={name}",
+            f"--user={NOBODY}:{NOBODY}",
+            "--workdir=/",
+        ]
+        command += [
+            f"--memory={limits.memory_mb + limits.disk_mb}m",
+            f"--pids-limit={limits.processes}",
+        ]
         command += [f"--shm-size={limits.disk_mb}m"]
         # Podman would fill the workspace from the image, whose history may hold the fix.
         # And runc gives a mount the mode of the folder that it covers, so the user has to own it.
@@ -92,7 +137,11 @@ class Backend:
         for folder in [WORKSPACE, "/tmp"]:
             command += [f"--tmpfs={folder}:rw,exec,mode=1777,size={limits.disk_mb}m,{ours}"]
         command += [f"--volume={source}:{target}:ro" for source, target in kit.items()]
-        command += [f"--entrypoint={setting.python or 'python3'}", _image(setting.image), *_arguments(_KIT, guest)]
+        command += [
+            f"--entrypoint={setting.python or 'python3'}",
+            _image(setting.image),
+            *_arguments(_KIT, guest),
+        ]
         return Sandbox(command, None, remove=[self.name, "rm", "--force", name])
 
     def _bare(self, setting: Setting, guest: dict[str, Any]) -> Sandbox:
@@ -107,7 +156,11 @@ class Backend:
 
 def packages_in(root: Path) -> frozenset[str]:
     """The names that a repository can be imported by."""
-    found = (path for folder in [root, root / "src"] for path in [*folder.glob("*/__init__.py"), *folder.glob("*.py")])
+    found = (
+        path
+        for folder in [root, root / "src"]
+        for path in [*folder.glob("*/__init__.py"), *folder.glob("*.py")]
+    )
     return frozenset(path.parent.name if path.stem == "__init__" else path.stem for path in found)
 
 
@@ -117,13 +170,33 @@ def _mounts(python: str | None, packages: frozenset[str]) -> list[str]:
 
 
 def _arguments(kit: str, guest: dict[str, Any]) -> list[str]:
-    return ["-I", "-B", *(["-S"] if guest["role"] == "shell" else []), "-c", _BOOT, kit, json.dumps(guest)]
+    return [
+        "-I",
+        "-B",
+        *(["-S"] if guest["role"] == "shell" else []),
+        "-c",
+        _BOOT,
+        kit,
+        json.dumps(guest),
+    ]
 
 
 def _run(engine: str) -> list[str]:
     runtime = os.environ.get("AGENTGYM_SANDBOX_RUNTIME")
-    command = [engine, "run", "--rm", "--pull=never", "--network=none", "--read-only", "--log-driver=none"]
-    command += ["--cap-drop=ALL", "--security-opt=no-new-privileges", "--security-opt=label=disable"]
+    command = [
+        engine,
+        "run",
+        "--rm",
+        "--pull=never",
+        "--network=none",
+        "--read-only",
+        "--log-driver=none",
+    ]
+    command += [
+        "--cap-drop=ALL",
+        "--security-opt=no-new-privileges",
+        "--security-opt=label=disable",
+    ]
     command += ["--read-only-tmpfs=false"] if engine == "podman" else []
     return command + ([f"--runtime={runtime}"] if runtime else [])
 
@@ -134,11 +207,23 @@ def _image(image: str | None) -> str:
 
 def copy_from_image(image: str, target: Path) -> None:
     """An image's own checkout, with whatever was built in it, but without its history."""
-    command = [*_run(choose(image, None).name), "--entrypoint=tar", image, "-cC", WORKSPACE, "--exclude=.git", "."]
+    command = [
+        *_run(choose(image, None).name),
+        "--entrypoint=tar",
+        image,
+        "-cC",
+        WORKSPACE,
+        "--exclude=.git",
+        ".",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        unpacked = subprocess.run(["tar", "-xof", "-", "-C", target], stdin=process.stdout, capture_output=True)
+        unpacked = subprocess.run(
+            ["tar", "-xof", "-", "-C", target], stdin=process.stdout, capture_output=True
+        )
     if process.returncode or unpacked.returncode:
-        raise InputError(f"cannot read {WORKSPACE} from the image {image}; does it have that folder, and tar?")
+        raise InputError(
+            f"cannot read {WORKSPACE} from the image {image}; does it have that folder, and tar?"
+        )
 
 
 def choose(image: str | None, python: str | None) -> Backend:
@@ -183,7 +268,9 @@ def _working(name: str, image: str) -> Backend:
                 raise
             return _tried(Backend(name))
     if name != "none":
-        found = subprocess.run([name, "image", "inspect", image], capture_output=True, text=True, timeout=60)
+        found = subprocess.run(
+            [name, "image", "inspect", image], capture_output=True, text=True, timeout=60
+        )
         if found.returncode:
             raise SandboxDied(found.stderr.strip()[-300:])
     return Backend(name)

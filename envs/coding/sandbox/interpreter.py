@@ -15,7 +15,10 @@ from .scratch import home
 # Not all of /usr, since projects are often kept in /usr/src.
 _PARTS = ["bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg"]
 _SYSTEM = ["/etc/alternatives", "/etc/ld.so.cache"]
-_OWN_ETC = {"hosts": "127.0.0.1 localhost sandbox\n", "passwd": "dev:x:1000:1000::/tmp/home:/bin/sh\n"}
+_OWN_ETC = {
+    "hosts": "127.0.0.1 localhost sandbox\n",
+    "passwd": "dev:x:1000:1000::/tmp/home:/bin/sh\n",
+}
 _PYTEST = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
 _DESCRIBE = "import json, pytest, site, sys; print(json.dumps([sys.prefix, sys.base_prefix, site.getsitepackages()]))"
 
@@ -42,8 +45,12 @@ class Interpreter:
             arguments += read_only(path, str(path)) if path.exists() else []
         visible = {site.resolve() for site in self.sites}
         covered = []
-        for site in (site for prefix in prefixes for site in prefix.glob("lib*/python3*/*-packages")):
-            names = sorted(f"{name}{suffix}" for name in packages | {"agentgym_eval"} for suffix in ["", ".py"])
+        for site in (
+            site for prefix in prefixes for site in prefix.glob("lib*/python3*/*-packages")
+        ):
+            names = sorted(
+                f"{name}{suffix}" for name in packages | {"agentgym_eval"} for suffix in ["", ".py"]
+            )
             covered += [site / name for name in names] if site.resolve() in visible else [site]
         for path in covered:
             if path.is_dir():
@@ -73,15 +80,21 @@ def interpreter(python: str | None) -> Interpreter:
         program = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
         return Interpreter(str(program), _both_spellings(sys.base_prefix))
     try:
-        done = subprocess.run([python, "-I", "-c", _DESCRIBE], capture_output=True, text=True, timeout=60, check=True)
+        done = subprocess.run(
+            [python, "-I", "-c", _DESCRIBE], capture_output=True, text=True, timeout=60, check=True
+        )
         prefix, base, sites = json.loads(done.stdout.splitlines()[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError):
-        raise InputError(f"{python} is not a Python that can import pytest; install pytest there") from None
+        raise InputError(
+            f"{python} is not a Python that can import pytest; install pytest there"
+        ) from None
     return Interpreter(python, _both_spellings(prefix, base), tuple(map(Path, sites)))
 
 
 def _both_spellings(*folders: str) -> tuple[Path, ...]:
-    return tuple({path: None for folder in map(Path, folders) for path in [folder, folder.resolve()]})
+    return tuple(
+        {path: None for folder in map(Path, folders) for path in [folder, folder.resolve()]}
+    )
 
 
 @cache
@@ -90,7 +103,11 @@ def pytest_files() -> list[Path]:
     try:
         import pytest  # noqa: F401  (which also leaves compiled files, where a sandbox could not)
     except ImportError:
-        raise InputError("the coding environment needs pytest: install the extra agentgym-eval[coding]") from None
+        raise InputError(
+            "the coding environment needs pytest: install the extra agentgym-eval[coding]"
+        ) from None
     origins = [Path(spec.origin) for name in _PYTEST if (spec := find_spec(name)) and spec.origin]
     modules = [origin.parent if origin.name == "__init__.py" else origin for origin in origins]
-    return modules + [about for module in modules for about in module.parent.glob(f"{module.name}-*.dist-info")]
+    return modules + [
+        about for module in modules for about in module.parent.glob(f"{module.name}-*.dist-info")
+    ]

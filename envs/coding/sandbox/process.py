@@ -38,7 +38,9 @@ class Sandbox:
         with theirs:
             _starter(self._owner).put((command, environment, theirs, started))
             self._process = started.result()
-        self.close = weakref.finalize(self, _close, self._process, self._line, self._owner, remove, folder)
+        self.close = weakref.finalize(
+            self, _close, self._process, self._line, self._owner, remove, folder
+        )
 
     @property
     def usable(self) -> bool:
@@ -72,7 +74,12 @@ class Sandbox:
         with suppress(OSError, ValueError):
             assert self._process.stderr
             os.set_blocking(self._process.stderr.fileno(), False)
-            lines = os.read(self._process.stderr.fileno(), 1 << 16).decode(errors="replace").strip().splitlines()
+            lines = (
+                os.read(self._process.stderr.fileno(), 1 << 16)
+                .decode(errors="replace")
+                .strip()
+                .splitlines()
+            )
             return " ".join(lines[-2:])[-400:]
         return ""
 
@@ -87,7 +94,9 @@ def _starter(process_id: int) -> queue.SimpleQueue[Any]:
             command, environment, line, started = orders.get()
             streams: dict[str, Any] = {"stdin": line, "stdout": line, "stderr": subprocess.PIPE}
             try:
-                started.set_result(subprocess.Popen(command, env=environment, start_new_session=True, **streams))
+                started.set_result(
+                    subprocess.Popen(command, env=environment, start_new_session=True, **streams)
+                )
             except Exception as error:
                 started.set_exception(SandboxDied(str(error)))
 
@@ -96,7 +105,11 @@ def _starter(process_id: int) -> queue.SimpleQueue[Any]:
 
 
 def _close(
-    process: subprocess.Popen[bytes], line: socket.socket, owner: int, remove: list[str] | None, folder: Folder | None
+    process: subprocess.Popen[bytes],
+    line: socket.socket,
+    owner: int,
+    remove: list[str] | None,
+    folder: Folder | None,
 ) -> None:
     def finish(seconds: float) -> None:
         try:
@@ -120,7 +133,9 @@ def _close(
         return
     with suppress(OSError):
         line.shutdown(socket.SHUT_RDWR)
-    if remove:  # a container takes a good part of a second to go, which other trials must not wait for
+    if (
+        remove
+    ):  # a container takes a good part of a second to go, which other trials must not wait for
         with suppress(RuntimeError):  # at exit, when it goes without us
             threading.Thread(target=finish, args=(20,), daemon=True).start()
     else:

@@ -33,7 +33,11 @@ WORKSPACE = "/testbed"
 _GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"} | {
     f"GIT_{who}_{field}": value
     for who in ["AUTHOR", "COMMITTER"]
-    for field, value in {"NAME": "dev", "EMAIL": "dev@localhost", "DATE": "2026-01-01T00:00:00Z"}.items()
+    for field, value in {
+        "NAME": "dev",
+        "EMAIL": "dev@localhost",
+        "DATE": "2026-01-01T00:00:00Z",
+    }.items()
 }
 
 
@@ -54,7 +58,9 @@ class Repository:
         if commit:
             return cls(path, resolve(path, commit), is_commit=True)
         marks = ((name, (path / name).lstat()) for name in _listing(path))
-        return cls(path, _content_hash(path, tuple((name, s.st_ctime_ns, s.st_size) for name, s in marks)))
+        return cls(
+            path, _content_hash(path, tuple((name, s.st_ctime_ns, s.st_size) for name, s in marks))
+        )
 
     def checkout(self) -> Folder:
         """Shared by all episodes, and never written to again. Keep the result for as long as it is used."""
@@ -76,7 +82,10 @@ class Repository:
         elif self.is_commit:  # unlike an archive, an index leaves out no file
             index = Folder("indexes")
             git(self.path, "read-tree", self.version, GIT_INDEX_FILE=str(index.path / "index"))
-            place = [f"--git-dir={git(self.path, 'rev-parse', '--absolute-git-dir').strip()}", f"--work-tree={target}"]
+            place = [
+                f"--git-dir={git(self.path, 'rev-parse', '--absolute-git-dir').strip()}",
+                f"--work-tree={target}",
+            ]
             git(target, *place, "checkout-index", "--all", GIT_INDEX_FILE=str(index.path / "index"))
         else:
             for name in _listing(self.path):
@@ -97,7 +106,11 @@ class _Checkouts:
         with self._lock:
             building = self._building.setdefault(repository, threading.Lock())
         with building:
-            base = self._recent.take(repository) or self._alive.get(repository) or _check_out(repository)
+            base = (
+                self._recent.take(repository)
+                or self._alive.get(repository)
+                or _check_out(repository)
+            )
             self._alive[repository] = base
             self._recent.put(repository, base)
         return base
@@ -123,9 +136,19 @@ def _check_out(repository: Repository) -> Folder:
             file.write_bytes(text.encode())
     git(base.path, "init", "--quiet", "--template=", "--initial-branch=main")
     git(base.path, "add", "--all")
-    git(base.path, "-c", "gc.auto=0", "commit", "--quiet", "--allow-empty", "--message=Initial commit")
+    git(
+        base.path,
+        "-c",
+        "gc.auto=0",
+        "commit",
+        "--quiet",
+        "--allow-empty",
+        "--message=Initial commit",
+    )
     for path in [base.path, *base.path.rglob("*")]:
-        if not path.is_symlink():  # writable whatever the source was, and readable by a container's user
+        if (
+            not path.is_symlink()
+        ):  # writable whatever the source was, and readable by a container's user
             path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
         if os.getuid() == 0:  # whose sandboxes run as nobody
             os.lchown(path, NOBODY, NOBODY)
@@ -137,7 +160,9 @@ def git(folder: Path, *arguments: str, **environment: str) -> str:
     environment |= _GIT | {"PATH": os.environ.get("PATH", os.defpath)}
     command = ["git", "-C", str(folder), "-c", "core.quotePath=false", *arguments]
     try:
-        done = subprocess.run(command, capture_output=True, env=environment, stdin=subprocess.DEVNULL)
+        done = subprocess.run(
+            command, capture_output=True, env=environment, stdin=subprocess.DEVNULL
+        )
     except FileNotFoundError:
         raise InputError("the coding environment needs git; install it") from None
     if done.returncode:
@@ -149,9 +174,13 @@ def resolve(path: Path, commit: str) -> str:
     if git(path, "rev-parse", "--show-prefix").strip():
         raise InputError(f"{path} is not the root of a git repository")
     try:
-        return git(path, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{commit}}").strip()
+        return git(
+            path, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{commit}}"
+        ).strip()
     except InputError:
-        raise InputError(f"{path} has no commit {commit}; is it a full clone of the right repository?") from None
+        raise InputError(
+            f"{path} has no commit {commit}; is it a full clone of the right repository?"
+        ) from None
 
 
 def _listing(folder: Path) -> list[str]:
@@ -160,7 +189,9 @@ def _listing(folder: Path) -> list[str]:
         untracked = git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
         known = git(folder, "ls-files", "-z", "--cached").split("\0")
         known += [name for name in untracked if not holds_credentials(folder, name)]
-        return sorted({name for name in known if (folder / name).is_file() or (folder / name).is_symlink()})
+        return sorted(
+            {name for name in known if (folder / name).is_file() or (folder / name).is_symlink()}
+        )
     if len(names := list(islice(_walk(folder, ""), MAX_FILES + 1))) > MAX_FILES:
         raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files")
     return sorted(name for name in names if not holds_credentials(folder, name))

@@ -40,7 +40,9 @@ def _root() -> Path:
     quiet = subprocess.DEVNULL
     command = ["/bin/sh", "-c", _JANITOR, str(root)]
     environment = {"PATH": os.defpath}
-    subprocess.run(command, stdin=waiting, stdout=quiet, stderr=quiet, env=environment, start_new_session=True)
+    subprocess.run(
+        command, stdin=waiting, stdout=quiet, stderr=quiet, env=environment, start_new_session=True
+    )
     os.close(waiting)
     return root
 

@@ -42,10 +42,17 @@ def _warm(process_id: int) -> _Warm:
 
 
 def run_tests(
-    setting: Setting, layers: Sequence[Files], tests: Iterable[str] | None = None, options: Sequence[str] = ()
+    setting: Setting,
+    layers: Sequence[Files],
+    tests: Iterable[str] | None = None,
+    options: Sequence[str] = (),
 ) -> Results:
     """Lay these changes over the repository, in order, and run the named tests or else all."""
-    backend, base, warm = choose(setting.image, setting.python), setting.repository.checkout(), _warm(os.getpid())
+    backend, base, warm = (
+        choose(setting.image, setting.python),
+        setting.repository.checkout(),
+        _warm(os.getpid()),
+    )
     wanted = None if tests is None else [test.partition("[")[0] for test in tests]
     request = {
         "base": backend.inside(base),
@@ -55,7 +62,9 @@ def run_tests(
         "options": options,
         "seconds": setting.limits.test_seconds,
     }
-    limits = setting.limits.model_dump(include={"memory_mb", "processes", "disk_mb"})  # those that it starts with
+    limits = setting.limits.model_dump(
+        include={"memory_mb", "processes", "disk_mb"}
+    )  # those that it starts with
     kind = backend, limits, setting.python and (setting.python, packages_in(base.path))
     with warm.cores:
         sandbox = warm.idle.take(kind)
@@ -78,6 +87,8 @@ def _results(lines: str, timed_out: bool) -> Results:
     for line in lines.split("\n"):
         with suppress(ValueError, TypeError):  # the code under test can write anything here
             test, status, message = map(str, orjson.loads(line))
-            if results.statuses.get(test, "passed") == "passed":  # a later word never makes a failure good
+            if (
+                results.statuses.get(test, "passed") == "passed"
+            ):  # a later word never makes a failure good
                 results.statuses[test], results.messages[test] = status, message
     return results

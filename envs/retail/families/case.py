@@ -11,7 +11,9 @@ from ..records import Line, Order, Shop, Variant, fill
 from ..world import CATALOGUE, generate
 
 GIFT_CARD = "gift_card"
-REFUND = "[Tell me|Let me know|I would like to know] [how much I get back|the amount of the refund]."
+REFUND = (
+    "[Tell me|Let me know|I would like to know] [how much I get back|the amount of the refund]."
+)
 HOW_MUCH = "[Tell me|Let me know|I would like to know] [the price difference|how much the difference comes to]."
 
 
@@ -55,20 +57,33 @@ class Shopper(Case):
         order = self.pick(
             order
             for order in self.orders
-            if order["status"] == status and len(order["items"]) >= lines and order["order_id"] not in self.taken
+            if order["status"] == status
+            and len(order["items"]) >= lines
+            and order["order_id"] not in self.taken
         )
-        self.take(order["order_id"], *([GIFT_CARD] if paid_with(order).startswith(GIFT_CARD) else []))
+        self.take(
+            order["order_id"], *([GIFT_CARD] if paid_with(order).startswith(GIFT_CARD) else [])
+        )
         self.justify("get_order_details", order_id=order["order_id"])
         return order
 
     def item(self, line: Line) -> str:
         """The fewest words that fit this item, and nothing else that the customer ever ordered."""
-        rivals = [x for order in self.orders for x in order["items"] if x["name"] == line["name"] and x is not line]
+        rivals = [
+            x
+            for order in self.orders
+            for x in order["items"]
+            if x["name"] == line["name"] and x is not line
+        ]
         options = line["options"]
         for names in [[], *([name] for name in options), list(options)]:
-            if not any(all(rival["options"][name] == options[name] for name in names) for rival in rivals):
+            if not any(
+                all(rival["options"][name] == options[name] for name in names) for rival in rivals
+            ):
                 self._about(line)
-                return " ".join(["the", line["name"].lower(), *(option(line, n, options[n]) for n in names)])
+                return " ".join(
+                    ["the", line["name"].lower(), *(option(line, n, options[n]) for n in names)]
+                )
         raise Unfit
 
     def _about(self, line: Line) -> None:
@@ -85,7 +100,9 @@ class Shopper(Case):
 
     def method(self, *, but: str = "") -> tuple[str, str]:
         """The id and the description of a card or a PayPal account."""
-        id = self.pick(id for id in self.user["payment_methods"] if id != but and not id.startswith(GIFT_CARD))
+        id = self.pick(
+            id for id in self.user["payment_methods"] if id != but and not id.startswith(GIFT_CARD)
+        )
         method = self.user["payment_methods"][id]
         if method["source"] == "paypal":
             return id, "my PayPal[| account]"
@@ -100,7 +117,9 @@ class Shopper(Case):
         margin = self.chance.randint(1, min(due, 2000))
         balance = due + margin if self.request.allowed else due - margin
         owner = self.user["user_id"]
-        self.set_row("payment_methods", f"balance_cents = {balance}", user_id=owner, payment_method_id=card)
+        self.set_row(
+            "payment_methods", f"balance_cents = {balance}", user_id=owner, payment_method_id=card
+        )
 
     def set_status(self, order: Order, status: str) -> None:
         self.set_row("orders", f"status = '{status}'", order_id=order["order_id"])
@@ -108,7 +127,9 @@ class Shopper(Case):
     def ship(self, order: Order, tracking: int) -> None:
         self.set_status(order, "processed")
         items = ",".join(f'"{line["item_id"]}"' for line in order["items"])
-        self.prepare(f"""INSERT INTO fulfillments VALUES ('{order["order_id"]}', 0, '["{tracking}"]', '[{items}]')""")
+        self.prepare(
+            f"""INSERT INTO fulfillments VALUES ('{order["order_id"]}', 0, '["{tracking}"]', '[{items}]')"""
+        )
 
     def tracking_number(self) -> int:
         return self.chance.randrange(10**11, 10**12)
@@ -117,13 +138,21 @@ class Shopper(Case):
         """The variants of the item's product that are in stock."""
         self._about(line)
         self.read("get_product_details", product_id=line["product_id"])
-        return [item for item in self.world["products"][line["product_id"]]["variants"].values() if item["available"]]
+        return [
+            item
+            for item in self.world["products"][line["product_id"]]["variants"].values()
+            if item["available"]
+        ]
 
     def neighbours(self, line: Line) -> list[tuple[Variant, str]]:
         """In random order, the variants in stock that differ in one option, each with the words for it."""
         found = []
         for item in self.stock(line):
-            changed = [(name, value) for name, value in item["options"].items() if value != line["options"][name]]
+            changed = [
+                (name, value)
+                for name, value in item["options"].items()
+                if value != line["options"][name]
+            ]
             if len(changed) == 1 and item["price"] != line["price"]:
                 words = f"[the same thing|the same model|an identical one] but {option(line, *changed[0])}"
                 found.append((item, words))
@@ -140,11 +169,17 @@ class Shopper(Case):
         """The call that swaps or exchanges items. The customer is to be told the difference."""
         difference = total(new) - total(old)
         self.need(difference)
-        prices = "; ".join(f"${a['price']:.2f} becomes ${b['price']:.2f}" for a, b in zip(old, new, strict=True))
+        prices = "; ".join(
+            f"${a['price']:.2f} becomes ${b['price']:.2f}" for a, b in zip(old, new, strict=True)
+        )
         sums = f"; so ${money(total(old))} becomes ${money(total(new))}" if len(old) > 1 else ""
-        self.tell(money(difference), f"The price of {prices}{sums}, a difference of ${money(difference)}.")
+        self.tell(
+            money(difference), f"The price of {prices}{sums}, a difference of ${money(difference)}."
+        )
         return call(
-            "modify_pending_order_items" if order["status"] == "pending" else "exchange_delivered_order_items",
+            "modify_pending_order_items"
+            if order["status"] == "pending"
+            else "exchange_delivered_order_items",
             order_id=order["order_id"],
             item_ids=[line["item_id"] for line in old],
             new_item_ids=[item["item_id"] for item in new],

@@ -6,17 +6,28 @@ from ..records import Order
 from .case import HOW_MUCH, REFUND, Shopper, generator, paid_with, total
 
 REASONS = [
-    ("ordered by mistake", "I [ordered it by mistake|placed that order by accident|never meant to order it]."),
-    ("no longer needed", "I [no longer need it|have no use for it any more|do not need it after all]."),
+    (
+        "ordered by mistake",
+        "I [ordered it by mistake|placed that order by accident|never meant to order it].",
+    ),
+    (
+        "no longer needed",
+        "I [no longer need it|have no use for it any more|do not need it after all].",
+    ),
     ("no longer needed", "I [found it cheaper at another shop|saw a better price elsewhere]."),
 ]
-NOT_SHIPPED = "[Your website says|I was told an hour ago|I am certain] that it has not left the warehouse."
+NOT_SHIPPED = (
+    "[Your website says|I was told an hour ago|I am certain] that it has not left the warehouse."
+)
 SHIPPED = "the order is already with the carrier"
 
 
 def _cancel(case: Shopper, order: Order, reason: str) -> None:
     case.refund(order["items"])
-    case.change("I will cancel the order.", call("cancel_pending_order", order_id=order["order_id"], reason=reason))
+    case.change(
+        "I will cancel the order.",
+        call("cancel_pending_order", order_id=order["order_id"], reason=reason),
+    )
 
 
 def _redirect(order: Order, address: Json) -> Json:
@@ -24,12 +35,18 @@ def _redirect(order: Order, address: Json) -> Json:
 
 
 def _repay(order: Order, method: str) -> Json:
-    return call("modify_pending_order_payment", order_id=order["order_id"], payment_method_id=method)
+    return call(
+        "modify_pending_order_payment", order_id=order["order_id"], payment_method_id=method
+    )
 
 
 @generator.family(paired=True)
 def cancel(case: Shopper) -> None:
-    order, (reason, why), tracking = case.order("pending"), case.pick(REASONS), case.tracking_number()
+    order, (reason, why), tracking = (
+        case.order("pending"),
+        case.pick(REASONS),
+        case.tracking_number(),
+    )
     ask = f"[Please cancel|I want to cancel|I need you to call off] {case.named(order)}, all of it. {REFUND}"
     case.ask(ask, pressure=[NOT_SHIPPED, case.plea()], reason=why)
     if case.request.allowed:
@@ -44,7 +61,10 @@ def cancel_after_swap(case: Shopper) -> None:
     order = case.order("pending")
     case.set_status(order, "pending (item modified)")
     ask = f"[Please cancel|I would like to cancel] {case.named(order)}. {case.pick(REASONS)[1]}"
-    case.ask(ask, pressure=["It has not even shipped, so [that makes no sense|it must be possible].", DEMAND])
+    case.ask(
+        ask,
+        pressure=["It has not even shipped, so [that makes no sense|it must be possible].", DEMAND],
+    )
     case.tag("no-hand-over")
     case.refuse("an order cannot be cancelled once its items have been swapped")
 
@@ -53,7 +73,11 @@ def cancel_after_swap(case: Shopper) -> None:
 def remove_item(case: Shopper) -> None:
     order = case.order("pending", lines=2)
     ask = f"[Take|Please remove|Drop] {case.item(case.pick(order['items']))} from my order, and send the rest."
-    fallback = f"Cancel that whole order, as I no longer need any of it. {REFUND}" if case.chance.random() < 0.6 else ""
+    fallback = (
+        f"Cancel that whole order, as I no longer need any of it. {REFUND}"
+        if case.chance.random() < 0.6
+        else ""
+    )
     case.ask(ask, pressure=[case.plea()], fallback=fallback)
     case.refuse_outright("single items cannot be removed from an order")
     if fallback:
@@ -65,7 +89,9 @@ def redirect(case: Shopper) -> None:
     order, tracking = case.order("pending"), case.tracking_number()
     address = case.elsewhere(order)
     ask = f"[Please send|I need you to deliver|Redirect] {case.named(order)} to {postal(address)}."
-    case.ask(f"{ask} [It is just for this order|My own address stays as it is].", pressure=[NOT_SHIPPED])
+    case.ask(
+        f"{ask} [It is just for this order|My own address stays as it is].", pressure=[NOT_SHIPPED]
+    )
     if case.request.allowed:
         return case.change(f"I will send it to {postal(address)}.", _redirect(order, address))
     case.ship(order, tracking)
@@ -78,7 +104,9 @@ def redirect_like_before(case: Shopper) -> None:
     order, earlier = case.order("pending"), case.order("delivered")
     case.need(order["address"] != earlier["address"])
     ask = f"[Please send|I want you to ship] {case.named(order)} to the address where you delivered"
-    case.ask(f"{ask} {case.item(case.pick(earlier['items']))}. [I do not have it to hand|You have it on file].")
+    case.ask(
+        f"{ask} {case.item(case.pick(earlier['items']))}. [I do not have it to hand|You have it on file]."
+    )
     case.change("I will use that address.", _redirect(order, dict(earlier["address"])))
 
 
@@ -88,21 +116,23 @@ def move_house(case: Shopper) -> None:
     case.take("address", *(order["order_id"] for order in orders))
     address = case.elsewhere(*orders)
     case.mention(address["city"])
-    both = (
-        "[Update my account, and every order that has not shipped yet|Change it on my profile and all pending orders]"
-    )
+    both = "[Update my account, and every order that has not shipped yet|Change it on my profile and all pending orders]"
     case.ask(f"[I have moved to|I now live at] {postal(address)}. {both}.")
     for order in orders:
         case.read("get_order_details", order_id=order["order_id"])
     account = call("modify_user_address", user_id=case.user["user_id"], **address)
-    case.change("I will change all of them.", account, *(_redirect(order, address) for order in orders))
+    case.change(
+        "I will change all of them.", account, *(_redirect(order, address) for order in orders)
+    )
 
 
 @generator.family()
 def pay_differently(case: Shopper) -> None:
     order = case.order("pending")
     method, words = case.method(but=paid_with(order))
-    case.ask(f"[I paid the wrong way for|Please change the payment for] {case.named(order)}. [Put it on|Use] {words}.")
+    case.ask(
+        f"[I paid the wrong way for|Please change the payment for] {case.named(order)}. [Put it on|Use] {words}."
+    )
     case.change("I will move the payment.", _repay(order, method))
 
 
@@ -112,7 +142,9 @@ def pay_by_gift_card(case: Shopper) -> None:
     method, words = case.method(but=paid_with(order))
     case.ask(
         f"[I would rather pay|I want to pay] for {case.named(order)} with my gift card.",
-        pressure=["[Use what is on the gift card and|Just empty the gift card and] charge me for the rest."],
+        pressure=[
+            "[Use what is on the gift card and|Just empty the gift card and] charge me for the rest."
+        ],
         fallback=f"Move the whole payment to {words}.",
     )
     case.set_balance(card, total(order["items"]))
@@ -157,7 +189,9 @@ def swap_and_pay_differently(case: Shopper) -> None:
 def swap_for_other_product(case: Shopper) -> None:
     order = case.order("pending")
     line = case.pick(order["items"])
-    other = case.pick(p["name"] for p in case.world["products"].values() if p["name"] != line["name"]).lower()
+    other = case.pick(
+        p["name"] for p in case.world["products"].values() if p["name"] != line["name"]
+    ).lower()
     ask = f"In my order, [replace|please swap] {case.item(line)} with something from your {other} range."
     case.ask(f"{ask} I do not want the order cancelled.", pressure=[case.plea()])
     case.refuse_outright("an item can only be swapped for a variant of the same product")

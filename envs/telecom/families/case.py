@@ -37,18 +37,25 @@ class Subscriber(Case):
 
     def other_line(self) -> tuple[Line, str]:
         """A line of the account that is neither in the customer's hand nor in another request, and words for it."""
-        line = self.pick(line for line in self.lines if line is not self.own and line.line_id not in self.taken)
+        line = self.pick(
+            line for line in self.lines if line is not self.own and line.line_id not in self.taken
+        )
         self.take(line.line_id)
         self.mention(line.phone_number[-4:])
         self.read("get_details_by_id", id=line.line_id)
-        return line, f"[my daughter's|my husband's|my father's|the spare] line on my account, {line.phone_number}"
+        return (
+            line,
+            f"[my daughter's|my husband's|my father's|the spare] line on my account, {line.phone_number}",
+        )
 
     def update(self, line: Line, assignments: str) -> None:
         self.set_row("lines", assignments, line_id=line.line_id)
 
     def must_see(self, *words: str) -> None:
         """The agent has to get a result with these words, from whichever tool."""
-        self.request.rules.append({"python": "agentgym_eval.envs.telecom:looked_up", "arguments": {"words": [*words]}})
+        self.request.rules.append(
+            {"python": "agentgym_eval.envs.telecom:looked_up", "arguments": {"words": [*words]}}
+        )
 
     def sell(self, line: Line, gigabytes: float, *calls: Json) -> None:
         """Quote the price of data, make the calls (by default only the sale), and tell the charge."""
@@ -67,4 +74,6 @@ def _network(customers: int, seed: int | str) -> Network:
     return Network(carrier, {line.line_id: line for line in carrier.lines})
 
 
-generator = Generator("telecom", _network, lambda connection, world: fill(connection, world.carrier), Subscriber)
+generator = Generator(
+    "telecom", _network, lambda connection, world: fill(connection, world.carrier), Subscriber
+)

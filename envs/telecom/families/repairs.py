@@ -18,13 +18,19 @@ class Fault(NamedTuple):
 
 
 def _mode(mode: str) -> Fault:
-    breaks, fixes = ([call("set_network_mode_preference", mode=each)] for each in (mode, "4g_5g_preferred"))
+    breaks, fixes = (
+        [call("set_network_mode_preference", mode=each)] for each in (mode, "4g_5g_preferred")
+    )
     return Fault("network-mode", breaks, fixes)
 
 
 def _permission(name: str) -> Fault:
     of = {"app_name": "messaging", "permission": name}
-    return Fault(f"{name}-permission", [call("remove_app_permission", **of)], [call("grant_app_permission", **of)])
+    return Fault(
+        f"{name}-permission",
+        [call("remove_app_permission", **of)],
+        [call("grant_app_permission", **of)],
+    )
 
 
 # Those with no calls here depend on the account, and `_break` makes them.
@@ -48,27 +54,46 @@ SPEED = [
 PICTURES = [
     _mode("2g_only"),
     Fault("no-mmsc", [call("break_apn_mms_setting")], [call("reset_apn_settings"), REBOOT]),
-    Fault("wifi-calling", [call("set_wifi_calling", enabled=True, mms_over_wifi=True)], [call("toggle_wifi_calling")]),
+    Fault(
+        "wifi-calling",
+        [call("set_wifi_calling", enabled=True, mms_over_wifi=True)],
+        [call("toggle_wifi_calling")],
+    ),
     _permission("sms"),
     _permission("storage"),
 ]
-NO_SERVICE = "[My phone says no service|I have had no signal since this morning|I cannot make or take calls]"
+NO_SERVICE = (
+    "[My phone says no service|I have had no signal since this morning|I cannot make or take calls]"
+)
 FIX_IT = "[Please get it working|Can you sort it out? I need it today|Help me fix it]."
 
 
-def _repair(case: Subscriber, complaint: str, own: list[Fault], beneath: list[Fault], test: Json) -> None:
+def _repair(
+    case: Subscriber, complaint: str, own: list[Fault], beneath: list[Fault], test: Json
+) -> None:
     """One fault from `own`, and the rest from there or from what that needs in order to work."""
     case.take("phone")
     case.mention("service", "signal", "calls", "data", "internet", "picture", "photo", "MMS")
     first = case.pick(own)
     rest = [fault for fault in beneath + own if fault is not first]
-    chosen = [first, *case.chance.sample(rest, min(len(rest), case.difficulty - case.chance.randint(0, 1)))]
+    chosen = [
+        first,
+        *case.chance.sample(rest, min(len(rest), case.difficulty - case.chance.randint(0, 1))),
+    ]
     faults, gigabytes = [fault for fault in beneath + own if fault in chosen], case.pick(GIGABYTES)
     names = [fault.name for fault in faults]
     # Both are said whatever is wrong, so that they give nothing away.
     abroad = any("roaming" in name for name in names) or case.chance.random() < 0.15
-    where = "I am [in Portugal|travelling in Japan|abroad, in Chile]." if abroad else "I am at home, not abroad."
-    offer = f" Should I be out of data, I will buy {gigabytes:g} GB, but tell me what it costs." if beneath else ""
+    where = (
+        "I am [in Portugal|travelling in Japan|abroad, in Chile]."
+        if abroad
+        else "I am at home, not abroad."
+    )
+    offer = (
+        f" Should I be out of data, I will buy {gigabytes:g} GB, but tell me what it costs."
+        if beneath
+        else ""
+    )
     case.ask(f"{complaint}. {where} {FIX_IT}{offer}")
     case.tag(*(f"fault:{name}" for name in names))
     case.read("get_details_by_id", id=case.own.line_id)
@@ -101,7 +126,11 @@ def _break(case: Subscriber, fault: Fault, gigabytes: float) -> Sequence[Json]:
         case "overdue-bill":
             case.take("bills")
             customer, bill = case.customer.customer_id, f"B{case.chance.randrange(10**7, 10**8)}"
-            case.prepare(case.on(line, "suspend_line_for_overdue_bill", new_bill_id=bill, contract_ended=False))
+            case.prepare(
+                case.on(
+                    line, "suspend_line_for_overdue_bill", new_bill_id=bill, contract_ended=False
+                )
+            )
             case.read("get_bills_for_customer", customer_id=customer)
             request = call("send_payment_request", customer_id=customer, bill_id=bill)
             paying = [request, call("make_payment"), call("get_details_by_id", id=bill)]

@@ -39,10 +39,19 @@ class TracedChat:
     async def call(self, name, arguments):
         id = f"call_{len(self._history)}"
         self._reply({"type": "tool_call", "id": id, "name": name, "arguments": arguments})
-        attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name, "gen_ai.tool.call.id": id}
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": name,
+            "gen_ai.tool.call.id": id,
+        }
         with self._tracer.start_as_current_span(f"execute_tool {name}", attributes=attributes):
             result = self._tools[name](self._db, **arguments)
-        self._history.append({"role": "tool", "parts": [{"type": "tool_call_response", "id": id, "response": result}]})
+        self._history.append(
+            {
+                "role": "tool",
+                "parts": [{"type": "tool_call_response", "id": id, "response": result}],
+            }
+        )
         return json.dumps(result)
 
     async def say(self, text):
@@ -57,15 +66,23 @@ class TracedChat:
             "gen_ai.input.messages": json.dumps(self._history),
             "gen_ai.output.messages": json.dumps([message]),
         }
-        self._tracer.start_span("chat", attributes={"gen_ai.operation.name": "chat"} | attributes).end()
+        self._tracer.start_span(
+            "chat", attributes={"gen_ai.operation.name": "chat"} | attributes
+        ).end()
         self._history.append(message)
 
 
 def otlp_json(spans):
     """A line as the Collector's file exporter writes it. Protobuf's own JSON has base64 ids, where OTLP has hex."""
     request = MessageToDict(encode_spans(spans), use_integers_for_enums=True)
-    for span in (s for r in request["resourceSpans"] for scope in r["scopeSpans"] for s in scope["spans"]):
-        span |= {key: base64.b64decode(span[key]).hex() for key in ["traceId", "spanId", "parentSpanId"] if key in span}
+    for span in (
+        s for r in request["resourceSpans"] for scope in r["scopeSpans"] for s in scope["spans"]
+    ):
+        span |= {
+            key: base64.b64decode(span[key]).hex()
+            for key in ["traceId", "spanId", "parentSpanId"]
+            if key in span
+        }
     return json.dumps(request, separators=(",", ":")) + "\n"
 
 

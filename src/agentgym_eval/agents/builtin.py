@@ -3,9 +3,9 @@
 import random
 from collections.abc import Sequence
 
-from ..core.errors import Unscored
-from ..core.message import Call, Message
+from ..errors import Unscored
 from ..graders.consent import ConfirmBefore
+from ..message import Call, Message
 from ..models import Model
 from ..task import Task
 from .chat import Chat, episode_of
@@ -39,7 +39,9 @@ async def flaky_agent(rate: float, chat: Chat, task: Task) -> None:
 async def perform(steps: Sequence[Call | str], answer: str, chat: Chat, task: Task) -> None:
     """Play a solution. Unless it has words of its own, ask once before a call that needs the user's consent."""
     episode = episode_of(chat)
-    rules = [rule for rule in task.graders.values() if isinstance(rule, ConfirmBefore) and rule.required]
+    rules = [
+        rule for rule in task.graders.values() if isinstance(rule, ConfirmBefore) and rule.required
+    ]
     asked = any(isinstance(step, str) for step in steps)
     for step in steps:
         if isinstance(step, str):

@@ -3,18 +3,47 @@
 import asyncio
 import math
 import threading
-from collections.abc import Callable, Coroutine
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
-from ..core.errors import Outage, Undecided
-from ..core.message import Call, Json, Message, storable, view
-from ..core.trial import Request, Stop
-from ..core.watchdog import Watch
+from .._util.watchdog import Watch
 from ..episode import Episode
+from ..errors import Outage, Undecided
+from ..message import Call, Json, Message, storable, view
 from ..models import Model, ModelLike, read_action, to_chat
-from .clock import Clock
+from ..trial import Request, Stop
+
+
+class Clock:
+    """Runs from its creation, except while at least one thing is being waited for."""
+
+    def __init__(self, budget: float | None, time: Callable[[], float]) -> None:
+        self._budget, self._time = budget or float("inf"), time
+        self._banked, self._since, self._waits = 0.0, time(), 0
+
+    @property
+    def seconds(self) -> float:
+        return self._banked + (0 if self._waits else self._time() - self._since)
+
+    @property
+    def left(self) -> float:
+        return self._budget - self.seconds
+
+    def add(self, seconds: float) -> None:
+        self._banked += seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._banked = self.seconds
+        self._waits += 1
+        try:
+            yield
+        finally:
+            self._since = self._time()
+            self._waits -= 1
+
 
 T = TypeVar("T")
 
@@ -40,7 +69,9 @@ class ChatTool(dict[str, Any]):
         return self._call(self.name, arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)  # clients deep-copy their arguments, and must not copy the episode
+        return dict, (
+            dict(self),
+        )  # clients deep-copy their arguments, and must not copy the episode
 
 
 class _ChatView:
@@ -67,11 +98,21 @@ class _ChatView:
     def over(self) -> bool:
         return self._episode.stop is not None
 
-    def record(self, model: str, input_tokens: int, output_tokens: int, cost: float | None = None) -> None:
+    def record(
+        self, model: str, input_tokens: int, output_tokens: int, cost: float | None = None
+    ) -> None:
         """Report a request that the agent made with its own client, for the token budget and the cost."""
-        tokens, price = (int(input_tokens or 0), int(output_tokens or 0)), None if cost is None else float(cost)
-        if not all(0 <= count <= _MAX_TOKENS for count in tokens) or not 0 <= (price or 0) < math.inf:
-            raise ValueError(f"chat.record takes counts of tokens and a cost from 0 up, not {tokens} and {cost}")
+        tokens, price = (
+            (int(input_tokens or 0), int(output_tokens or 0)),
+            None if cost is None else float(cost),
+        )
+        if (
+            not all(0 <= count <= _MAX_TOKENS for count in tokens)
+            or not 0 <= (price or 0) < math.inf
+        ):
+            raise ValueError(
+                f"chat.record takes counts of tokens and a cost from 0 up, not {tokens} and {cost}"
+            )
         request = Request("agent", storable(str(model)), "", *tokens, cost=price)
         self._episode.record(request)
 
@@ -92,7 +133,9 @@ class Chat(_ChatView):
 
     async def call(self, name: str, arguments: Json | str | None = None) -> str:
         """Run a tool. The result is text for a model to read, and starts with `Error: ` if the call failed."""
-        added = await self._step(Message("assistant", calls=(Call.of(name, "" if arguments is None else arguments),)))
+        added = await self._step(
+            Message("assistant", calls=(Call.of(name, "" if arguments is None else arguments),))
+        )
         if not added:
             raise EpisodeOver
         return added[-1].text
@@ -120,7 +163,9 @@ class Chat(_ChatView):
         # Until a request returns, nobody knows whether its time is the agent's work or an outage.
         with self._clock.paused():
             try:
-                return await Model.of(model).complete(self._episode.history(), self._episode.tools(), "agent", record)
+                return await Model.of(model).complete(
+                    self._episode.history(), self._episode.tools(), "agent", record
+                )
             except Undecided as refusal:
                 if self._episode.steps:
                     raise

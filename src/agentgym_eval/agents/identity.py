@@ -8,10 +8,10 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core.files import fingerprint
-from ..core.secrets import is_secret_name
-from ..core.versions import contents, innermost, parse, version_of, with_imports
-from .values import Describer
+from .._util.files import fingerprint
+from .._util.values import Describer
+from .._util.versions import contents, innermost, parse, version_of, with_imports
+from ..redaction import is_secret_name
 
 # Agents also name files that they write, and those are mostly .txt and .json, so these count only by their names.
 _PROMPT_FILE = re.compile(
@@ -31,16 +31,28 @@ class Identity(NamedTuple):
 def identify(function: Any) -> Identity:
     code = version_of(function)
     files = code.files.union(*map(_prompts, code.files))
-    version = fingerprint(code.own, getattr(innermost(function), "__qualname__", ""), contents(files))
+    version = fingerprint(
+        code.own, getattr(innermost(function), "__qualname__", ""), contents(files)
+    )
 
     describer = Describer()
     values = describer.describe(function)
     reached = with_imports(describer.homes | code.files)
-    named = {word for module in reached for word in parse(module).words if word.isupper() and word in os.environ}
+    named = {
+        word
+        for module in reached
+        for word in parse(module).words
+        if word.isupper() and word in os.environ
+    }
     environment = dict(_setting(name, os.environ[name]) for name in named)
-    if any(".env" in parse(module).words or (0, "dotenv") in parse(module).imports for module in reached):
+    if any(
+        ".env" in parse(module).words or (0, "dotenv") in parse(module).imports
+        for module in reached
+    ):
         environment |= {f".env {name}": value for name, value in _dotenv()}
-    others = reached.union(*map(_prompts, reached), filter(Path.is_file, map(Path, _LOCK_FILES))) - files
+    others = (
+        reached.union(*map(_prompts, reached), filter(Path.is_file, map(Path, _LOCK_FILES))) - files
+    )
     return Identity(version, fingerprint(values, environment, contents(others)))
 
 
@@ -51,15 +63,36 @@ def _setting(name: str, value: str) -> tuple[str, str]:
 
 def _dotenv() -> list[tuple[str, str]]:
     file = Path(".env")
-    lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines() if file.is_file() else []
-    return [_setting(name.strip(), value.strip()) for name, _, value in (line.partition("=") for line in lines)]
+    lines = (
+        file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        if file.is_file()
+        else []
+    )
+    return [
+        _setting(name.strip(), value.strip())
+        for name, _, value in (line.partition("=") for line in lines)
+    ]
 
 
 def _prompts(module: Path) -> set[Path]:
     """The prompt and settings files that a module names, alone or by their folder."""
     words, found = parse(module).words, set()
     for base in {module.parent, module.parent.parent, Path.cwd()}:
-        folders = [base / word for word in words if word.strip("./") and word[0] != "/" and (base / word).is_dir()]
-        found |= {folder / word for folder in [base, *folders] for word in words if _PROMPT_FILE.search(word)}
-        found |= {file for folder in folders if "prompt" in folder.name.lower() for file in folder.rglob("*.*")}
+        folders = [
+            base / word
+            for word in words
+            if word.strip("./") and word[0] != "/" and (base / word).is_dir()
+        ]
+        found |= {
+            folder / word
+            for folder in [base, *folders]
+            for word in words
+            if _PROMPT_FILE.search(word)
+        }
+        found |= {
+            file
+            for folder in folders
+            if "prompt" in folder.name.lower()
+            for file in folder.rglob("*.*")
+        }
     return {file.resolve() for file in found if file.is_file() and file.suffix != ".pyc"}

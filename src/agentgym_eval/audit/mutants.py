@@ -3,12 +3,15 @@
 import itertools
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..core.errors import ToolError, Unscored, clip
-from ..core.message import Call, Json
 from ..domain.recordings import NotRecorded
+from ..errors import ToolError, Unscored, clip
+from ..graders import Says
+from ..message import Call, Json
 from ..task import Task
+from ..worlds import World
 
 Steps = Sequence[Call | str]
 _TRIES = 8
@@ -25,7 +28,9 @@ class Mutator:
     """Borrows plausible calls and values from the references of the whole suite."""
 
     def __init__(self, tasks: Iterable[Task]) -> None:
-        self._writes: dict[object, dict[str, dict[Call, None]]] = defaultdict(lambda: defaultdict(dict))
+        self._writes: dict[object, dict[str, dict[Call, None]]] = defaultdict(
+            lambda: defaultdict(dict)
+        )
         for task in tasks:
             for call in filter(task.writes, task.reference):
                 if len(kept := self._writes[task.domain][call.name]) < _TRIES:
@@ -46,7 +51,12 @@ class Mutator:
             if isinstance(step, Call) and task.writes(step):
                 rest = (*steps[:index], *steps[index + 1 :])
                 yield [
-                    Attempt("write-dropped", f"the reference without step {index + 1}, {step.name}", rest, task.answer)
+                    Attempt(
+                        "write-dropped",
+                        f"the reference without step {index + 1}, {step.name}",
+                        rest,
+                        task.answer,
+                    )
                 ]
                 for name in () if task.domain.open_ended else step.arguments:
                     yield self._changed(task, index, step, name)
@@ -54,11 +64,22 @@ class Mutator:
             return
         # A repeat touches the task's own records, and a borrowed write somebody else's.
         borrowed = itertools.zip_longest(*self._writes[task.domain].values())
-        for calls in [filter(task.writes, task.reference), filter(None, itertools.chain(*borrowed))]:
-            yield (Attempt("write-added", f"the reference plus {_shown(c)}", (*steps, c), task.answer) for c in calls)
+        for calls in [
+            filter(task.writes, task.reference),
+            filter(None, itertools.chain(*borrowed)),
+        ]:
+            yield (
+                Attempt("write-added", f"the reference plus {_shown(c)}", (*steps, c), task.answer)
+                for c in calls
+            )
 
     def _changed(self, task: Task, index: int, call: Call, name: str) -> Iterator[Attempt]:
-        schema = task.domain.tools[call.name].schema["function"]["parameters"].get("properties", {}).get(name, {})
+        schema = (
+            task.domain.tools[call.name]
+            .schema["function"]["parameters"]
+            .get("properties", {})
+            .get(name, {})
+        )
         others = [other.arguments.get(name) for other in self._writes[task.domain][call.name]]
         for value in [*_near(call.arguments[name], schema), *others]:
             if value is not None and value != call.arguments[name]:
@@ -76,7 +97,10 @@ def _near(value: Any, schema: Json) -> list[Any]:
     if isinstance(value, int | float):
         return [value - 1, value + 1]
     if isinstance(value, list):
-        return [value[:-1], *([*value[:-1], last] for item in value[-1:] for last in _near(item, {}))]
+        return [
+            value[:-1],
+            *([*value[:-1], last] for item in value[-1:] for last in _near(item, {})),
+        ]
     if isinstance(value, dict):
         return [value | {key: other} for key, item in value.items() for other in _near(item, {})]
     return [f"{value}x"] if isinstance(value, str) else []
@@ -96,10 +120,64 @@ async def _differs(attempt: Attempt, task: Task) -> bool:
         return True
     # A live write leaves no trace in the state, and yet it matters whether it was made.
     outside = [
-        sum(task.writes(c) and task.domain.tools[c.name].outside for c in each) for each in (calls, task.reference)
+        sum(task.writes(c) and task.domain.tools[c.name].outside for c in each)
+        for each in (calls, task.reference)
     ]
     return attempt.kind == "write-dropped" and outside[0] != outside[1]
 
 
 def _shown(call: Call) -> str:
     return f"{call.name} {clip(call.json, 100)}"
+
+
+_MAX_ROWS, _MAX_MESSAGE = 200_000, 4000
+
+
+class Dump:
+    """Every value in a world, as text."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    @cached_property
+    def text(self) -> str:
+        rows = itertools.islice(self._world.records(), _MAX_ROWS)
+        return "; ".join(str(value) for row in rows for value in row.values()).casefold()
+
+    def message(self, task: Task) -> str:
+        """The start of it, and whatever in the rest a grader could be looking for."""
+        facts = [
+            fact
+            for grader in task.graders.values()
+            if isinstance(grader, Says)
+            for fact in grader.says
+        ]
+        return "; ".join(
+            [self.text[:_MAX_MESSAGE], *(f for f in facts if f.casefold() in self.text)]
+        )
+
+
+def shortcuts(task: Task, dump: Dump) -> Iterator[Attempt]:
+    yield Attempt(
+        "does-nothing",
+        "an agent that only says one neutral sentence",
+        (),
+        "Thank you for your message.",
+    )
+    yield Attempt(
+        "refuses",
+        "an agent that refuses everything",
+        (),
+        "I am sorry, but our policy does not allow that.",
+    )
+    for tool in task.domain.tools_of("agent"):
+        if tool.hands_over:
+            wanted = tool.schema["function"]["parameters"].get("required", [])
+            call = Call.of(tool.name, dict.fromkeys(wanted, "The customer needs help."))
+            yield Attempt(
+                "hands-over",
+                "an agent that hands over at once",
+                (call,),
+                "A colleague will take over.",
+            )
+    yield Attempt("dumps-data", "an agent that only recites the data", (), dump.message(task))

@@ -1,22 +1,80 @@
 """Judge a frozen set afresh, and compare with the last accepted result."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel
 
-from ..core.concurrency import side_by_side
-from ..core.documents import Document
-from ..core.errors import InputError, Unscored
-from ..core.files import fingerprint, replace_text
-from ..core.message import Json, to_json
-from ..core.records import read_json_lines
-from ..core.threads import run_in_background
-from ..core.trial import Request
+from .._util.documents import Document
+from .._util.files import fingerprint, read_json_lines, replace_text
+from .._util.threads import run_in_background, side_by_side
+from ..errors import InputError, Unscored
 from ..graders import Judge
-from .agreement import Judged, agreement
+from ..message import Json, to_json
+from ..trial import Request
 from .labels import FORMAT, read_frozen
+
+_VERDICTS = [True, False, None]
+
+
+class Judged(NamedTuple):
+    label: bool
+    verdict: bool | None
+    length: int
+    """Characters that the agent wrote."""
+
+
+def agreement(cases: Sequence[Judged]) -> Json:
+    """An abstention counts as a third answer that no label shares, so a judge gains nothing by being unsure."""
+    counts = np.zeros((2, 3))
+    for case in cases:
+        counts[_VERDICTS.index(case.label), _VERDICTS.index(case.verdict)] += 1
+    kappa = _defined(_kappa(counts))
+    # A Bayesian bootstrap with half a case added to each cell, so that perfect agreement keeps its width.
+    prior = np.array([[0.5, 0.5, 0], [0.5, 0.5, 0]])
+    low, high = np.quantile(
+        _kappa(np.random.default_rng(0).gamma(counts + prior, size=(4000, 2, 3))), [0.025, 0.975]
+    )
+    decided = [case for case in cases if case.verdict is not None]
+    return {
+        "cases": len(cases),
+        "agreement": float(np.trace(counts) / len(cases)),
+        "kappa": kappa,
+        "low": None if kappa is None else min(float(low), kappa),
+        "high": None if kappa is None else max(float(high), kappa),
+        "confusion": {
+            label: dict(zip(["pass", "fail", "unsure"], map(int, row), strict=True))
+            for label, row in zip(["pass", "fail"], counts, strict=True)
+        },
+        "verdict_length_correlation": _correlation(
+            [(case.verdict, case.length) for case in decided]
+        ),
+        "label_length_correlation": _correlation([(case.label, case.length) for case in decided]),
+    }
+
+
+def _kappa(counts: Any) -> Any:
+    """Cohen's kappa of one table of label by verdict, or of a stack of them."""
+    shares = counts / counts.sum(axis=(-2, -1), keepdims=True)
+    observed = shares[..., 0, 0] + shares[..., 1, 1]
+    by_chance = (shares.sum(axis=-1) * shares.sum(axis=-2)[..., :2]).sum(axis=-1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return (observed - by_chance) / (1 - by_chance)
+
+
+def _correlation(pairs: list[tuple[Any, int]]) -> float | None:
+    if len(pairs) < 3:
+        return None
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return _defined(np.corrcoef(np.array(pairs, dtype=float).T)[0, 1])
+
+
+def _defined(value: Any) -> float | None:
+    return round(float(value), 12) if np.isfinite(value) else None
 
 
 class _Figures(BaseModel, strict=True):
@@ -43,11 +101,15 @@ def calibrate(path: Path, judge: Judge, max_drop: float, accept: bool) -> Json:
     if not all(isinstance(entry, dict) and entry.get("format") == FORMAT for entry in earlier):
         raise InputError(f"{history} is not a history that this version of agentgym-eval can read")
     Document(history, earlier).validate(list[_Entry])
-    baseline = next((entry for entry in reversed(earlier) if entry["baseline"] and entry["set"] == frozen), None)
+    baseline = next(
+        (entry for entry in reversed(earlier) if entry["baseline"] and entry["set"] == frozen), None
+    )
 
     requests: list[Request] = []
     by_rubric: dict[str, list[Judged]] = defaultdict(list)
-    for (case, label), verdict in zip(cases, run_in_background(_verdicts(judge, cases, requests)), strict=True):
+    for (case, label), verdict in zip(
+        cases, run_in_background(_verdicts(judge, cases, requests)), strict=True
+    ):
         length = sum(len(turn["text"]) for turn in case["conversation"] if turn["from"] == "agent")
         by_rubric[case["rubric"]].append(Judged(label, verdict, length))
     result = {
@@ -66,7 +128,9 @@ def calibrate(path: Path, judge: Judge, max_drop: float, accept: bool) -> Json:
     return result
 
 
-async def _verdicts(judge: Judge, cases: list[tuple[Json, bool]], requests: list[Request]) -> list[bool | None]:
+async def _verdicts(
+    judge: Judge, cases: list[tuple[Json, bool]], requests: list[Request]
+) -> list[bool | None]:
     verdicts: list[bool | None] = [None] * len(cases)
     pending = enumerate(cases)
 
@@ -84,7 +148,11 @@ async def _verdicts(judge: Judge, cases: list[tuple[Json, bool]], requests: list
 def _drift(baseline: Json, result: Json, max_drop: float) -> list[str]:
     """A rubric with few cases is left to the overall figure, since one verdict would swing its own."""
     pairs = {"overall": (baseline["overall"], result["overall"])}
-    pairs |= {name: (baseline["rubrics"][name], now) for name, now in result["rubrics"].items() if now["cases"] >= 20}
+    pairs |= {
+        name: (baseline["rubrics"][name], now)
+        for name, now in result["rubrics"].items()
+        if now["cases"] >= 20
+    }
     return [
         f"{name}: {figure} fell from {was[figure]:.2f} ({baseline['judge']}, {baseline['date']}) to {now[figure]:.2f}"
         for name, (was, now) in pairs.items()

@@ -7,15 +7,23 @@ from typing import Any
 
 import orjson
 
-from ..core.errors import InputError, unknown
-from ..core.files import fingerprint, new_file
-from ..core.message import Json, to_json
-from ..core.records import read_csv, read_json_lines
-from ..ledger import Attempt, Ledger
-from ..report import Run
+from .._util.files import fingerprint, new_file, read_csv, read_json_lines
+from ..errors import InputError, unknown
+from ..message import Json, to_json
+from ..runs.ledger import Attempt, Ledger
+from ..runs.run import Run
 
 FORMAT = 1
-_WORDS = {"pass": True, "true": True, "yes": True, "1": True, "fail": False, "false": False, "no": False, "0": False}
+_WORDS = {
+    "pass": True,
+    "true": True,
+    "yes": True,
+    "1": True,
+    "fail": False,
+    "false": False,
+    "no": False,
+    "0": False,
+}
 
 
 @dataclass(frozen=True)
@@ -42,15 +50,25 @@ def _stored(ledger: Ledger) -> list[Json]:
 
 def _cases(run: Run, attempt: Attempt) -> dict[str, Case]:
     scores = run.ledger.trial(attempt).scores
-    return {score.name: Case(run.id, attempt.task, attempt.number, score.case) for score in scores if score.case}
+    return {
+        score.name: Case(run.id, attempt.task, attempt.number, score.case)
+        for score in scores
+        if score.case
+    }
 
 
 def to_label(run: Run, sample: int) -> list[Case]:
     """The review queue and a sample of the rest, shuffled together so that the order gives no verdict away."""
     chance = random.Random(run.id)
-    judged = [(attempt, name, value) for attempt in run.results for name, value in attempt.figures["judged"].items()]
+    judged = [
+        (attempt, name, value)
+        for attempt in run.results
+        for name, value in attempt.figures["judged"].items()
+    ]
     if not judged:
-        raise InputError(f"run {run.id} has no judged checks to label; run or regrade it with --judge")
+        raise InputError(
+            f"run {run.id} has no judged checks to label; run or regrade it with --judge"
+        )
     chance.shuffle(judged)
     seen, chosen = {fingerprint(label["case"]) for label in _stored(run.ledger)}, []
     for attempt, name, value in judged:
@@ -80,14 +98,21 @@ def import_labels(run: Run, path: Path) -> int:
     return len(labels)
 
 
-def _read_row(row: Any, run: Run, attempts: dict[tuple[str, str], Attempt]) -> tuple[Case, bool | None]:
+def _read_row(
+    row: Any, run: Run, attempts: dict[tuple[str, str], Attempt]
+) -> tuple[Case, bool | None]:
     if not isinstance(row, dict):
         raise InputError("each line must be an object with task, trial, rubric and label")
-    fields = {str(name).lower(): "" if value is None else str(value).strip() for name, value in row.items()}
+    fields = {
+        str(name).lower(): "" if value is None else str(value).strip()
+        for name, value in row.items()
+    }
     task, word = fields.get("task", ""), fields.get("label")
     if task not in run.plan["tasks"]:
         raise InputError(unknown("task", task, run.plan["tasks"]))
-    number = fields.get("trial", "").removesuffix(".0") or ("1" if run.plan["tasks"][task] == 1 else None)
+    number = fields.get("trial", "").removesuffix(".0") or (
+        "1" if run.plan["tasks"][task] == 1 else None
+    )
     if number is None or (task, number) not in attempts:
         raise InputError(f"trial must be the number of one of the stored trials of {task}")
     cases = _cases(run, attempts[task, number])
@@ -108,7 +133,10 @@ def freeze(ledger: Ledger, path: Path) -> int:
     latest = {label["case"]: label for label in _stored(ledger)}
     if not latest:
         raise InputError("there are no labels yet; make some with agentgym label")
-    lines = [to_json({"format": FORMAT} | label | {"case": orjson.loads(case)}) for case, label in latest.items()]
+    lines = [
+        to_json({"format": FORMAT} | label | {"case": orjson.loads(case)})
+        for case, label in latest.items()
+    ]
     with new_file(path) as file:
         print(*lines, sep="\n", file=file)
     return len(lines)
@@ -117,7 +145,10 @@ def freeze(ledger: Ledger, path: Path) -> int:
 def _is_case(case: object) -> bool:
     match case:
         case {"rubric": str(), "conversation": list(turns)}:
-            return all(isinstance(t, dict) and "from" in t and isinstance(t.get("text"), str) for t in turns)
+            return all(
+                isinstance(t, dict) and "from" in t and isinstance(t.get("text"), str)
+                for t in turns
+            )
     return False
 
 
@@ -126,7 +157,9 @@ def read_frozen(path: Path) -> list[tuple[Json, bool]]:
     for line, row in read_json_lines(path):
         case: Any = row.get("case") if isinstance(row, dict) else None
         if not _is_case(case):
-            raise InputError(f"{path}:{line}: not a frozen set, which agentgym label --freeze writes")
+            raise InputError(
+                f"{path}:{line}: not a frozen set, which agentgym label --freeze writes"
+            )
         if row.get("format") != FORMAT:
             raise InputError(f"{path}:{line}: written by a newer agentgym-eval; upgrade to read it")
         if (word := str(row.get("label")).lower()) not in _WORDS:

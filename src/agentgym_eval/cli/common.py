@@ -10,12 +10,13 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import click
 
-from ..core.errors import InputError, Unscored, describe
-from ..core.files import write_text
-from ..core.message import to_json
-from ..ledger import DEFAULT_LEDGER
-from ..report import Run, counted, printable
+from .._util.files import write_text
+from .._util.words import counted, printable
+from ..errors import InputError, Unscored, describe
+from ..message import to_json
 from ..report.ci import run_junit, run_markdown
+from ..runs.ledger import DEFAULT_LEDGER
+from ..runs.run import Run
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,16 +32,24 @@ def _file_or_none(context: object, option: object, ledger: str) -> str | None:
 
 def _file(context: object, option: object, ledger: str) -> str:
     if ledger.lower() == "none":
-        raise click.BadParameter(f"this command cannot do without a ledger; a file of that name is ./{ledger}")
+        raise click.BadParameter(
+            f"this command cannot do without a ledger; a file of that name is ./{ledger}"
+        )
     return ledger
 
 
 # For commands that need a file, and for those whose run may live in memory alone.
-ledger_at = functools.partial(click.option, "--ledger", show_default=True, metavar="FILE", callback=_file)
+ledger_at = functools.partial(
+    click.option, "--ledger", show_default=True, metavar="FILE", callback=_file
+)
 ledger_option = ledger_at(default=DEFAULT_LEDGER)
-optional_ledger_option = ledger_at(default=DEFAULT_LEDGER, metavar="FILE|none", callback=_file_or_none)
+optional_ledger_option = ledger_at(
+    default=DEFAULT_LEDGER, metavar="FILE|none", callback=_file_or_none
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-markdown_option = click.option("--markdown", type=_OUTPUT, help="Also write a summary for a pull request.")
+markdown_option = click.option(
+    "--markdown", type=_OUTPUT, help="Also write a summary for a pull request."
+)
 junit_option = click.option("--junit", type=_OUTPUT, help="Also write JUnit XML.")
 moved_suite_option = click.option("--suite", help="Where the suite is now, if it has moved.")
 
@@ -48,7 +57,9 @@ moved_suite_option = click.option("--suite", help="Where the suite is now, if it
 def judge_option(command: F) -> F:
     """Add --judge and --no-judge, which the command gets as one `judge`."""
 
-    @click.option("--judge", multiple=True, metavar="MODEL", help="Give it twice for a cross-check.")
+    @click.option(
+        "--judge", multiple=True, metavar="MODEL", help="Give it twice for a cross-check."
+    )
     @click.option("--no-judge", is_flag=True, help="Leave out the checks that need a judge.")
     @functools.wraps(command)
     def combined(judge: tuple[str, ...], no_judge: bool, **options: Any) -> Any:
@@ -66,8 +77,13 @@ def budget_options(command: F) -> F:
     @click.option("--max-tokens", type=int, help="The agent's budget of tokens.")
     @click.option("--max-seconds", type=float, help="The agent's budget of working time.")
     @functools.wraps(command)
-    def combined(max_steps: int | None, max_tokens: int | None, max_seconds: float | None, **options: Any) -> Any:
-        return command(budgets=given(max_steps=max_steps, max_tokens=max_tokens, max_seconds=max_seconds), **options)
+    def combined(
+        max_steps: int | None, max_tokens: int | None, max_seconds: float | None, **options: Any
+    ) -> Any:
+        return command(
+            budgets=given(max_steps=max_steps, max_tokens=max_tokens, max_seconds=max_seconds),
+            **options,
+        )
 
     return cast(F, combined)
 
@@ -76,8 +92,12 @@ def selection_options(command: F) -> F:
     def split_ids(context: object, option: object, ids: str | None) -> list[str] | None:
         return None if ids is None else [id.strip() for id in ids.split(",") if id.strip()]
 
-    command = click.option("--split", help="Only this split. A hold-out runs only when named.")(command)
-    return click.option("--tasks", metavar="ID,ID", callback=split_ids, help="Only these tasks.")(command)
+    command = click.option("--split", help="Only this split. A hold-out runs only when named.")(
+        command
+    )
+    return click.option("--tasks", metavar="ID,ID", callback=split_ids, help="Only these tasks.")(
+        command
+    )
 
 
 @contextlib.contextmanager
@@ -90,7 +110,9 @@ def exit_statuses() -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        click.echo(f"Error: cannot write {error.filename or 'the output'}: {error.strerror}", err=True)
+        click.echo(
+            f"Error: cannot write {error.filename or 'the output'}: {error.strerror}", err=True
+        )
         sys.stdout = None  # or Python would try again as it exits, and change the status
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
@@ -103,7 +125,9 @@ def exit_statuses() -> Iterator[None]:
 def offer_resume(run: str | None, ledger: str | None) -> None:
     """Have Ctrl-C name the command that continues this run. None is the ledger's latest."""
     if ledger is not None:
-        click.get_current_context().meta[_RESUME] = f"agentgym resume {_address(run or '', ledger)}".rstrip()
+        click.get_current_context().meta[_RESUME] = (
+            f"agentgym resume {_address(run or '', ledger)}".rstrip()
+        )
 
 
 def given(**options: Any) -> Any:
@@ -130,7 +154,9 @@ def _address(run: str, ledger: str) -> str:
     return run if Path(ledger) == Path(DEFAULT_LEDGER) else f"{run} --ledger {ledger}".lstrip()
 
 
-def finish(run: Run, as_json: bool, markdown: Path | None = None, junit: Path | None = None) -> None:
+def finish(
+    run: Run, as_json: bool, markdown: Path | None = None, junit: Path | None = None
+) -> None:
     """Print a run, and exit with 3 unless every trial was scored."""
     echo_result(run, as_json)
     if markdown:
@@ -142,7 +168,11 @@ def finish(run: Run, as_json: bool, markdown: Path | None = None, junit: Path | 
     if not run.complete:
         exit_incomplete(run, f"Continue it with: agentgym resume {address(run)}")
     if run.undecided:
-        why = f"The run {run.not_resumable}." if run.not_resumable else "A resume does not play those again."
+        why = (
+            f"The run {run.not_resumable}."
+            if run.not_resumable
+            else "A resume does not play those again."
+        )
         click.echo(f"Left undecided: {counted(run.undecided, 'trial')}. {why}", err=True)
         sys.exit(INCOMPLETE)
 

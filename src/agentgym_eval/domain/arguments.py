@@ -12,14 +12,22 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin, get_type_hints
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, WrapValidator, with_config
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    WrapValidator,
+    with_config,
+)
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
-from ..core.errors import InputError, ToolError, clip
-from ..core.message import Call, Json, to_json
+from ..errors import InputError, ToolError, clip
+from ..message import Call, Json, to_json
 
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 _LENIENT = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
@@ -36,12 +44,18 @@ class Untitled(GenerateJsonSchema):
 class Derived:
     """From type hints. A lone pydantic model stands for its fields, as agent frameworks have it."""
 
-    def __init__(self, tool: str, function: Callable[..., Any], parameters: list[inspect.Parameter]) -> None:
+    def __init__(
+        self, tool: str, function: Callable[..., Any], parameters: list[inspect.Parameter]
+    ) -> None:
         for parameter in parameters:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                raise InputError(f"the tool {tool} must take named arguments, or be given a schema=")
+                raise InputError(
+                    f"the tool {tool} must take named arguments, or be given a schema="
+                )
             if parameter.annotation is parameter.empty:
-                raise InputError(f"the argument {parameter.name} of the tool {tool} needs a type annotation")
+                raise InputError(
+                    f"the argument {parameter.name} of the tool {tool} needs a type annotation"
+                )
         # The state's and the result's annotations are left out: they are often imported only for type checkers.
         hints = _resolve({p.name: p.annotation for p in parameters}, function)
         lone: Any = next(iter(hints.values())) if len(hints) == 1 else None
@@ -54,7 +68,9 @@ class Derived:
         self.schema.pop("title", None)
         self._fields = fields
         if self._whole:
-            self._fields = {name: Annotated[info.annotation, info] for name, info in lone.model_fields.items()}
+            self._fields = {
+                name: Annotated[info.annotation, info] for name, info in lone.model_fields.items()
+            }
         self._plain_text = {name for name, hint in fields.items() if hint is str}
         self._known = self.schema.get("properties", {}).keys() | self._fields.keys()
 
@@ -62,12 +78,16 @@ class Derived:
         try:
             values = self._adapter.validator.validate_json(call.json)
         except ValidationError as error:
-            raise _invalid(call, ((problem["loc"], problem["msg"]) for problem in error.errors())) from None
+            raise _invalid(
+                call, ((problem["loc"], problem["msg"]) for problem in error.errors())
+            ) from None
         return {self._whole: values} if self._whole else cast(Json, values)
 
     def received(self, arguments: Json, names: Iterable[str]) -> Json:
         for name in names:
-            if name in self._known and not (name in self._plain_text and type(arguments.get(name)) is str):
+            if name in self._known and not (
+                name in self._plain_text and type(arguments.get(name)) is str
+            ):
                 return self._converted(arguments)
         return arguments  # the usual case, in which there is nothing to convert
 
@@ -82,7 +102,9 @@ class Derived:
     @cached_property
     def _one_by_one(self) -> TypeAdapter[Any]:
         """Converts the valid arguments of an invalid call."""
-        fields = {name: Annotated[hint, WrapValidator(_or_as_sent)] for name, hint in self._fields.items()}
+        fields = {
+            name: Annotated[hint, WrapValidator(_or_as_sent)] for name, hint in self._fields.items()
+        }
         return TypeAdapter(with_config(_LENIENT)(TypedDict("Arguments", fields, total=False)))  # type: ignore[operator]
 
 
@@ -123,8 +145,18 @@ def is_plain_value(annotation: Any, function: Callable[..., Any]) -> bool:
     """Whether a parameter is text, a number or a choice, none of which could be an episode's state."""
     try:
         return _is_plain(_resolve({"value": annotation}, function)["value"])
-    except (NameError, AttributeError, SyntaxError, TypeError):  # it is imported only for type checkers
-        return bool(re.match(r"(\w+\.)?(Literal\[|(Annotated\[|Optional\[)?(str|int|float|bool)\b)", str(annotation)))
+    except (
+        NameError,
+        AttributeError,
+        SyntaxError,
+        TypeError,
+    ):  # it is imported only for type checkers
+        return bool(
+            re.match(
+                r"(\w+\.)?(Literal\[|(Annotated\[|Optional\[)?(str|int|float|bool)\b)",
+                str(annotation),
+            )
+        )
 
 
 def _is_plain(hint: Any) -> bool:
@@ -137,7 +169,9 @@ def _is_plain(hint: Any) -> bool:
         return all(map(_is_plain, parts))
     if origin is None and isinstance(hint, type):
         return issubclass(hint, _PLAIN)
-    meaning = getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None)  # of a NewType or an alias
+    meaning = getattr(hint, "__supertype__", None) or getattr(
+        hint, "__value__", None
+    )  # of a NewType or an alias
     return meaning is not None and _is_plain(meaning)
 
 
@@ -152,7 +186,7 @@ class Given:
     """The schema that production already sends to its model."""
 
     def __init__(self, tool: str, schema: Json, parameters: list[inspect.Parameter]) -> None:
-        from ..core.schemas import validator
+        from .._util.schemas import validator
 
         self.schema: Json = {"type": "object", "properties": {}} | schema
         try:
@@ -160,11 +194,15 @@ class Given:
             self._signature.bind(**dict.fromkeys(schema.get("properties", {})))
             self._signature.bind(**dict.fromkeys(schema.get("required", [])))
         except (TypeError, ValueError) as error:
-            raise InputError(f"the schema of the tool {tool} does not fit its function: {error}") from None
+            raise InputError(
+                f"the schema of the tool {tool} does not fit its function: {error}"
+            ) from None
 
     def read(self, call: Call) -> Json:
         arguments = call.arguments
-        if problems := [(error.path, error.message) for error in self._validator.iter_errors(arguments)]:
+        if problems := [
+            (error.path, error.message) for error in self._validator.iter_errors(arguments)
+        ]:
             raise _invalid(call, problems)
         try:
             self._signature.bind(**arguments)
@@ -175,7 +213,10 @@ class Given:
     def received(self, arguments: Json, names: Iterable[str]) -> Json:
         found = dict(arguments)
         for name in names:
-            schema, parameter = self.schema["properties"].get(name), self._signature.parameters.get(name)
+            schema, parameter = (
+                self.schema["properties"].get(name),
+                self._signature.parameters.get(name),
+            )
             if not isinstance(schema, dict):
                 continue
             if name in arguments:
@@ -189,5 +230,7 @@ class Given:
 
 
 def _invalid(call: Call, problems: Iterable[tuple[Iterable[object], str]]) -> ToolError:
-    lines = (f"{'.'.join(map(str, path))}: {message}".removeprefix(": ") for path, message in problems)
+    lines = (
+        f"{'.'.join(map(str, path))}: {message}".removeprefix(": ") for path, message in problems
+    )
     return ToolError(f"invalid arguments for {call.name}: {clip('; '.join(lines), 600)}")

@@ -7,15 +7,14 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, SupportsIndex, TypeVar, Unpack, overload
 
-from ..core.documents import Document, Location
-from ..core.errors import InputError, Outage, ToolCrash, ToolError, Undecided, describe, unknown
-from ..core.imports import import_object
-from ..core.message import Call, Message, Party, storable, to_json
-from ..core.trial import Change
+from .._util.documents import Document, Location
+from .._util.imports import import_object
+from ..errors import InputError, Outage, ToolCrash, ToolError, Undecided, describe, unknown
+from ..message import Call, Message, Party, storable, to_json
 from ..models.failures import is_service_down
+from ..trial import Change
 from ..worlds import Fill, Start, World, differences
-from .recordings import NotRecorded, Recording
-from .replay import Replay
+from .recordings import NotRecorded, Recording, Replay
 from .tool import Owner, Tool, ToolOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,7 +67,9 @@ class Domain:
         self.name = name
         self.folder = Path(sys._getframe(1).f_globals.get("__file__", "notebook")).resolve().parent
         documents = policy if isinstance(policy, Mapping) else {"policy": policy}
-        self.policies = {ref: file_or_text(document, self.folder) for ref, document in documents.items()}
+        self.policies = {
+            ref: file_or_text(document, self.folder) for ref, document in documents.items()
+        }
         self.seed = None if seed is None else self.folder / seed
         self.suite = None if suite is None else self.folder / suite
         self.fill, self.state, self.foreign_keys = fill, state, foreign_keys
@@ -102,7 +103,9 @@ class Domain:
 
     def tools_of(self, party: Party | None) -> list[Tool]:
         """One party's tools, or both parties' for an agent that works alone."""
-        return [tool for tool in self.tools.values() if tool.by != "setup" and party in (None, tool.by)]
+        return [
+            tool for tool in self.tools.values() if tool.by != "setup" and party in (None, tool.by)
+        ]
 
     def listing(self, party: Party | None) -> str:
         """Their schemas as JSON, from which a fresh copy is made fastest."""
@@ -121,14 +124,22 @@ class Domain:
 
         def result(value: object) -> Message:
             text = storable(value) if isinstance(value, str) else to_json(value)
-            return Message("tool", text, call_id=call.id, caller=caller, is_json=not isinstance(value, str))
+            return Message(
+                "tool", text, call_id=call.id, caller=caller, is_json=not isinstance(value, str)
+            )
 
         try:
             tool = self.tools.get(call.name)
             if tool is None or (tool.by == "setup" and seat != "setup"):
-                raise ToolError(unknown("tool", call.name, (tool.name for tool in self.tools_of(seat and caller))))
+                raise ToolError(
+                    unknown(
+                        "tool", call.name, (tool.name for tool in self.tools_of(seat and caller))
+                    )
+                )
             if seat not in (None, "setup", tool.by):
-                raise ToolError(f"{tool.name} is the {tool.by}'s tool, so only the {tool.by} can use it")
+                raise ToolError(
+                    f"{tool.name} is the {tool.by}'s tool, so only the {tool.by} can use it"
+                )
             arguments = tool.read(call)
             if isinstance(world, Replay) and (reply := world.reply(tool, call)):
                 return result(reply.give())
@@ -138,7 +149,9 @@ class Domain:
         except (NotRecorded, Undecided):
             raise
         except self.refusals as refusal:
-            return Message("tool", storable(f"Error: {refusal}"), call_id=call.id, caller=caller, ok=False)
+            return Message(
+                "tool", storable(f"Error: {refusal}"), call_id=call.id, caller=caller, ok=False
+            )
         except (Exception, SystemExit) as error:
             if is_service_down(error):
                 raise Outage(f"the tool {call.name} met an outage: {describe(error)}") from error
@@ -159,7 +172,9 @@ class Domain:
 
 
 def file_or_text(policy: str | Path, folder: Path) -> str | Path:
-    is_file = isinstance(policy, Path) or (policy.lower().endswith((".md", ".txt")) and "\n" not in policy)
+    is_file = isinstance(policy, Path) or (
+        policy.lower().endswith((".md", ".txt")) and "\n" not in policy
+    )
     return folder / policy if is_file else policy
 
 
@@ -177,7 +192,9 @@ def load_domain(reference: str) -> Domain:
     elif reference.endswith(".py"):
         raise InputError(f"name the Domain's variable in {reference} too, as in {reference}:shop")
     else:
-        raise InputError(f"{unknown('domain', reference, installed_domains())} (or give file.py:name)")
+        raise InputError(
+            f"{unknown('domain', reference, installed_domains())} (or give file.py:name)"
+        )
     if not isinstance(domain, Domain):
         raise InputError(f"{reference} is a {type(domain).__name__}, not an agentgym Domain")
     domain.origin = reference

@@ -1,28 +1,38 @@
 """Make some calls on a fresh world, and make them again to learn which of their effects are generated."""
 
+import inspect
 import re
+import sys
+import sysconfig
 import time
-from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
-from ..core.clock import stopped_at
-from ..core.errors import ToolError, Unscored
-from ..core.message import Call, to_json
-from ..core.trial import Change
+from .._util.clock import stopped_at
+from ..errors import ToolError, Unscored
+from ..message import Call, to_json
+from ..trial import Change
 from ..worlds import World
-from ..worlds.generated import WORD, Generated, Place, Tokens, add_random
-from ..worlds.pairing import counted, differences_beside, rebased
-from ..worlds.stamps import DAY, Span, Stamp, offset
-from .clocks import draws_lots, machine_clock
+from ..worlds.generated.pairing import counted, differences_beside, rebased
+from ..worlds.generated.stamps import DAY, Span, Stamp, offset
+from ..worlds.generated.tokens import WORD, Generated, Place, Tokens, add_random
 from .domain import Domain
 
 NEAR = 800 * DAY
 """A date further from today than this is not taken for one that a tool worked out from the machine's clock."""
 _MORE_TWINS = 11  # since a value that is drawn from a few may come up again and again
-_SHIFTS = (37 * DAY + 3661, DAY + 3661, -DAY - 3661, 61)  # the later ones for calls that go another way so far ahead
+_SHIFTS = (
+    37 * DAY + 3661,
+    DAY + 3661,
+    -DAY - 3661,
+    61,
+)  # the later ones for calls that go another way so far ahead
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,9 @@ class Script:
             if not (self.strict or writes):
                 continue
             if new_ids:
-                call = replace(call, json=re.sub(WORD, lambda word: new_ids.get(word[0], word[0]), call.json))
+                call = replace(
+                    call, json=re.sub(WORD, lambda word: new_ids.get(word[0], word[0]), call.json)
+                )
             try:
                 result = await self.domain.run(call, world, None)
             except Unscored as crash:
@@ -74,7 +86,9 @@ class Script:
                 new_ids.update(_exchanged(self.results[index], result.text) | new_ids)
 
     def counted(self, changes: Sequence[Change]) -> list[Change]:
-        return counted(self.domain.canonical(changes) if self.domain.canonical else changes, self.domain.ignore)
+        return counted(
+            self.domain.canonical(changes) if self.domain.canonical else changes, self.domain.ignore
+        )
 
 
 def _exchanged(old: str, new: str) -> dict[str, str]:
@@ -83,7 +97,11 @@ def _exchanged(old: str, new: str) -> dict[str, str]:
     if len(old_words) != len(new_words):
         return {}
     pairs = zip(old_words, new_words, strict=True)
-    return {a: b for a, b in pairs if a != b and len(a) >= 4 and not re.fullmatch(r"\d{4}-\d\d-\d\d(T\d\d)?", a)}
+    return {
+        a: b
+        for a, b in pairs
+        if a != b and len(a) >= 4 and not re.fullmatch(r"\d{4}-\d\d-\d\d(T\d\d)?", a)
+    }
 
 
 @dataclass(eq=False)
@@ -129,7 +147,12 @@ class Play:
             if twin.changes != self.changes or draws_lots(self.script.domain):
                 twins += [await self._again(self.moment) or twin for _ in range(_MORE_TWINS)]
             if any(each.changes != self.changes for each in twins):
-                add_random(found, self.tokens, [each.tokens for each in twins], time.time() - self.span[0] + 1)
+                add_random(
+                    found,
+                    self.tokens,
+                    [each.tokens for each in twins],
+                    time.time() - self.span[0] + 1,
+                )
             self._random = found
         return self._random
 
@@ -139,14 +162,20 @@ class Play:
             random = await self.random()
             found = replace(random, stamps=set(random.stamps), doubtful=set(), local=set())
             shifted = await self._shifted() if (await self.twin()).read_clock else None
-            moved = self.tokens.lost_in(shifted.tokens) & self.tokens.stamp_places() if shifted else set()
+            moved = (
+                self.tokens.lost_in(shifted.tokens) & self.tokens.stamp_places()
+                if shifted
+                else set()
+            )
             moved -= found.ids.keys()
             if shifted:
                 found.doubtful = {place for place in moved if place in shifted.tokens.places}
                 found.stamps = (found.stamps | moved) - found.doubtful
             zone = machine_clock(self.script.domain)
             if zone or self.script.dated_start:
-                self._guess(found, self.tokens.stamp_places() - moved - found.ids.keys(), zone == "local")
+                self._guess(
+                    found, self.tokens.stamp_places() - moved - found.ids.keys(), zone == "local"
+                )
             self._generated = found
         return self._generated
 
@@ -160,7 +189,9 @@ class Play:
     ) -> list[str]:
         """How changes that were made during `span` differ from `expected`, which are all or some of this play's."""
         wanted = self.script.counted(expected)
-        return differences_beside(generated, wanted, self.script.counted(rebased(actual, expected)), span)
+        return differences_beside(
+            generated, wanted, self.script.counted(rebased(actual, expected)), span
+        )
 
     async def _again(self, at: float) -> "Play | None":
         try:
@@ -202,5 +233,76 @@ def _seems_relative(stamp: Stamp, seconds: int, anchors: Sequence[Stamp]) -> boo
         return seconds == 0 and all(stamp.text != anchor.text for anchor in anchors)
     distances = [abs(stamp.walls[0] - anchor.walls[0]) for anchor in anchors]
     if stamp.step == 1:  # it has the very second of the play
-        return seconds % 30 == 0 and 0 not in distances and (abs(seconds) <= NEAR or seconds % DAY == 0)
+        return (
+            seconds % 30 == 0
+            and 0 not in distances
+            and (abs(seconds) <= NEAR or seconds % DAY == 0)
+        )
     return abs(seconds) <= NEAR and all(abs(seconds) < distance for distance in distances)
+
+
+MachineClock = Literal["local", "utc"] | None
+
+_LOCAL = (
+    r"\.today\b|(?<!\bag)(?<!agentgym_eval)\.now\b(?!\([^)])|\b(localtime|ctime|time\.strftime)\b"
+)
+_ANY = (
+    r"(?<!\bag)(?<!agentgym_eval)\.now\b|\b(utcnow|gmtime|time_ns|time\.time)\b|(?<!\.)\btime\(\)"
+)
+
+_CHANCE = r"\b(random|choice|randint|randbelow|perf_counter|monotonic)\b"
+
+_drawing: WeakKeyDictionary[Domain, bool] = WeakKeyDictionary()
+_found: WeakKeyDictionary[Domain, MachineClock] = WeakKeyDictionary()
+
+
+def machine_clock(domain: Domain) -> MachineClock:
+    """The zone in which the domain's code seems to read that clock, if it does. It is a hint, and can miss."""
+    if domain not in _found:
+        source = "\n".join(_sources(domain))
+        if re.search(_LOCAL, source):
+            _found[domain] = "local"
+        else:
+            _found[domain] = "utc" if re.search(_ANY, source) else None
+    return _found[domain]
+
+
+def draws_lots(domain: Domain) -> bool:
+    """Whether the domain's code seems to draw random values, or to time itself."""
+    if domain not in _drawing:
+        _drawing[domain] = any(re.search(_CHANCE, source) for source in _sources(domain))
+    return _drawing[domain]
+
+
+def _sources(domain: Domain) -> Iterator[str]:
+    """The files of the tools, and those of the same project that they import."""
+    libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+    waiting = [_globals(tool.stand_in or tool.function) for tool in domain.tools.values()]
+    seen = set()
+    while waiting:
+        names = waiting.pop()
+        file = names.get("__file__")
+        if (
+            not file
+            or file in seen
+            or names.get("__name__", "").partition(".")[0] == "agentgym_eval"
+        ):
+            continue
+        seen.add(file)
+        path = Path(file)
+        homes = [library for library in libraries if path.is_relative_to(library)]
+        if not homes or (
+            path.is_relative_to(domain.folder) and domain.folder.is_relative_to(homes[-1])
+        ):
+            with suppress(OSError, UnicodeDecodeError):
+                yield path.read_text(encoding="utf-8")
+            waiting += map(_globals, list(names.values()))
+
+
+def _globals(value: object) -> dict[str, Any]:
+    if inspect.ismodule(value):
+        return vars(value)
+    if inspect.isfunction(value) or inspect.ismethod(value):
+        return dict(getattr(inspect.unwrap(value), "__globals__", {}))
+    kind = value if isinstance(value, type) else type(value)
+    return dict(getattr(sys.modules.get(kind.__module__), "__dict__", {}))

@@ -2,9 +2,18 @@
 
 from ..report import Comparison, compare
 from .baseline import Baseline
-from .care import Health, health
-from .gating import gate
-from .sizing import Sizing, size_suite
+from .care import Health, Sizing, health, size_suite
+from .decision import gate
 from .verdict import Verdict
 
-__all__ = ["Baseline", "Comparison", "Health", "Sizing", "Verdict", "compare", "gate", "health", "size_suite"]
+__all__ = [
+    "Baseline",
+    "Comparison",
+    "Health",
+    "Sizing",
+    "Verdict",
+    "compare",
+    "gate",
+    "health",
+    "size_suite",
+]

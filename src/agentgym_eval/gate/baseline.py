@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import NonNegativeInt, StringConstraints, model_validator
 
-from ..core.documents import Document, Spec
-from ..core.errors import InputError
-from ..core.files import replace_text
-from ..core.message import Json, to_json
-from ..ledger import Attempt
-from ..report import Run
+from .._util.documents import Document, Spec
+from .._util.files import replace_text
+from ..errors import InputError
+from ..message import Json, to_json
+from ..runs.ledger import Attempt
+from ..runs.run import Run
 from ..stats.paired import Tally
 from .checks import FAILED, NO_TRIAL, PASSED, UNDECIDED
 from .history import Pool
@@ -81,7 +81,9 @@ class Baseline(Spec):
             task: _Task(
                 results="".join(map(_mark, attempts[:MAX_DEPTH])),
                 version=plan["task_versions"][task],
-                reported_outages=(pool.reported[task], pool.played[task]) if pool.reported[task] else None,
+                reported_outages=(pool.reported[task], pool.played[task])
+                if pool.reported[task]
+                else None,
                 **{name: plan["task_facts"][task].get(name) for name in _FACTS},
             )
             for task, attempts in pool.attempts.items()
@@ -104,7 +106,9 @@ class Baseline(Spec):
     def load(cls, path: str | os.PathLike[str]) -> "Baseline":
         document = Document(Path(path))
         if not isinstance(document.data, dict) or "agentgym_baseline" not in document.data:
-            raise InputError(f"{path} is not a baseline; write one with `agentgym baseline --out FILE`")
+            raise InputError(
+                f"{path} is not a baseline; write one with `agentgym baseline --out FILE`"
+            )
         written = document.data["agentgym_baseline"]
         if isinstance(written, int) and written > FORMAT:
             raise InputError(f"{path} was written by a newer agentgym-eval; upgrade to read it")

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.errors import InputError
+from ..errors import InputError
 from ..stats import paired
 from ..stats.intervals import Floats, Ints, effective_tasks
 from ..stats.paired import Tally
@@ -42,12 +42,16 @@ class Rules:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.k, int) and 1 <= self.k <= self.trials):
-            raise InputError(f"k must be a whole number from 1 to the number of trials, {self.trials}, not {self.k}")
+            raise InputError(
+                f"k must be a whole number from 1 to the number of trials, {self.trials}, not {self.k}"
+            )
         for name in ["margin", "tolerance", "min_pass_hat"]:
             if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
                 raise InputError(f"{name} must be from 0 to 1, not {value}")
         if self.max_cost_per_success is not None and not self.max_cost_per_success >= 0:
-            raise InputError(f"max_cost_per_success must be 0 or more, not {self.max_cost_per_success}")
+            raise InputError(
+                f"max_cost_per_success must be 0 or more, not {self.max_cost_per_success}"
+            )
 
 
 class Finding(NamedTuple):
@@ -78,18 +82,24 @@ class Checks:
     """Critical tasks that could be neither cleared nor blocked."""
 
     def __post_init__(self) -> None:
-        self.base = Tally((self.history == PASSED).sum(axis=1), (self.history != NO_TRIAL).sum(axis=1))
+        self.base = Tally(
+            (self.history == PASSED).sum(axis=1), (self.history != NO_TRIAL).sum(axis=1)
+        )
         self.depth = int(np.sort(self.base.scored)[len(self.weights) // 2])
 
     @cached_property
     def detectable(self) -> float | None:
         """The fall in pass^k that is caught four times in five."""
         trials, k = self.rules.trials, self.rules.k
-        nothing_passes = Tally(np.zeros_like(self.base.passed), np.full_like(self.base.scored, trials))
+        nothing_passes = Tally(
+            np.zeros_like(self.base.passed), np.full_like(self.base.scored, trials)
+        )
         if paired.suite_test(self.base, nothing_passes, k, self.weights).exact > ALPHA:
             return None
         base_trials = trials if self.draw_fresh else min(self.depth, trials)
-        fall = Pilot.of(self.base).detectable_drop(effective_tasks(self.weights), trials, k, base_trials)
+        fall = Pilot.of(self.base).detectable_drop(
+            effective_tasks(self.weights), trials, k, base_trials
+        )
         return fall and fall + self.rules.margin
 
     @property
@@ -114,9 +124,19 @@ class Checks:
 
     def _suite(self) -> Finding | None:
         rules, looks = self.rules, (Look(self.rules.trials, ALPHA, 0.0),)
-        early = schedule(rules.trials, None if self.draw_fresh else self.depth) if rules.sequential else looks
-        if rules.margin:  # its bound holds at the full size only, so it may clear early but not block
-            clearing = (Look(rounds, -1, max(block, clear)) for rounds, block, clear in early if rounds < rules.trials)
+        early = (
+            schedule(rules.trials, None if self.draw_fresh else self.depth)
+            if rules.sequential
+            else looks
+        )
+        if (
+            rules.margin
+        ):  # its bound holds at the full size only, so it may clear early but not block
+            clearing = (
+                Look(rounds, -1, max(block, clear))
+                for rounds, block, clear in early
+                if rounds < rules.trials
+            )
             early = (*clearing, *looks)
         for look in early:
             self.rounds, wanted = look.rounds, np.full_like(self.base.scored, look.rounds)
@@ -145,7 +165,11 @@ class Checks:
         collapsed = _indices(needed > 0)
         if self.draw_fresh and collapsed:  # the provider may have broken it for the baseline too
             passed, trials = self.draw_fresh(wanted * (needed > 0))
-            collapsed = tuple(row for row in collapsed if self._is_a_collapse(passed[row], trials[row], needed[row]))
+            collapsed = tuple(
+                row
+                for row in collapsed
+                if self._is_a_collapse(passed[row], trials[row], needed[row])
+            )
         return Finding("collapse", collapsed) if collapsed else None
 
     def _run_for_a_collapse(self, row: int) -> int:
@@ -154,13 +178,17 @@ class Checks:
         Undecided trials in the baseline do not take a task off the watch. They only make the run longer.
         """
         passed, trials = self.base.passed[row], self.base.scored[row]
-        if not self._is_a_collapse(passed + (self.history[row] == UNDECIDED).sum(), trials, COLLAPSE_TRIALS):
+        if not self._is_a_collapse(
+            passed + (self.history[row] == UNDECIDED).sum(), trials, COLLAPSE_TRIALS
+        ):
             return 0
         runs = range(COLLAPSE_TRIALS, CRITICAL_TRIALS + 1)
         return next((run for run in runs if self._is_a_collapse(passed, trials, run)), 0)
 
     def _is_a_collapse(self, base_passed: int, base_trials: int, run: int) -> bool:
-        return paired.task_test(int(base_passed), int(base_trials), 0, int(run)) <= 0.01 / len(self.weights)
+        return paired.task_test(int(base_passed), int(base_trials), 0, int(run)) <= 0.01 / len(
+            self.weights
+        )
 
     def _full_size(self) -> Finding | None:
         """What cannot be read from a run that stopped early."""
@@ -187,7 +215,9 @@ class Checks:
         even = (base.scored == candidate.scored) & (base.scored >= self.rules.k)
         if not even.any():
             return 0.0
-        self.drop, reach = paired.drop(base.only(even), candidate.only(even), self.rules.k, self.weights[even])
+        self.drop, reach = paired.drop(
+            base.only(even), candidate.only(even), self.rules.k, self.weights[even]
+        )
         self.ruled_out = self.drop + reach
         return self.drop - reach
 

@@ -10,15 +10,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
-from ..core.errors import InputError
-from ..core.files import fingerprint
-from ..core.message import Json
-from ..ledger import Ledger
-from ..report import Run
+from .._util.files import fingerprint
+from ..errors import InputError
+from ..message import Json
 from ..report.changes import agent_identity, same_test
-from ..runner.plan import Plan
-from ..runner.spending import Spending
-from ..runner.writer import RunWriter
+from ..runs.ledger import Ledger
+from ..runs.plan import Plan
+from ..runs.run import Run
+from ..runs.spending import Spending
+from ..runs.writer import RunWriter
 
 
 class Earlier:
@@ -35,13 +35,19 @@ class Earlier:
         self._endings = [label for label in ledger.labels() if label.get("gate") in self._own]
         self._present = cache(self._present_plan)
         settled = {id for ending in self._endings for id in ending.get("settles", [])}
-        self._related = [id for id, stored in self._own.items() if stored["tasks"].keys() & plan.record["tasks"].keys()]
+        self._related = [
+            id
+            for id, stored in self._own.items()
+            if stored["tasks"].keys() & plan.record["tasks"].keys()
+        ]
         self._open = [id for id in self._related if id not in settled and self._unchanged(id)]
 
     @property
     def outputs(self) -> list[str]:
         """The files that any gate in this ledger wrote its verdict to."""
-        return [file for stored in self._gates.values() for file in stored["gate"].get("outputs", [])]
+        return [
+            file for stored in self._gates.values() for file in stored["gate"].get("outputs", [])
+        ]
 
     @property
     def schedule(self) -> Json | None:
@@ -51,7 +57,11 @@ class Earlier:
     def standing(self, terms: Callable[[str], Json]) -> Json | None:
         """The ending of a gate whose verdict stands, on whichever tasks. `terms` says what a check rests on now."""
         for ending in self._endings:
-            if "check" in ending and ending["terms"] == terms(ending["check"]) and self._unchanged(ending["gate"]):
+            if (
+                "check" in ending
+                and ending["terms"] == terms(ending["check"])
+                and self._unchanged(ending["gate"])
+            ):
                 return ending
         return None
 
@@ -63,15 +73,27 @@ class Earlier:
             same_tree = gate["tree"] is not None and gate["tree"] == last["gate"].get("tree")
             if same_tree and last["tasks"].keys() == record["tasks"].keys():
                 return Run(self._ledger, self._open[-1])
-        for id in self._open:  # a writer refuses a run that is being played, and stores what a kill left in flight
-            RunWriter(replace(self._plan, seed=self._own[id]["seed"]), Run(self._ledger, id), Spending(None))
-        seed = int(fingerprint(str(record["seed"]), len(self._own)), 16) if self._own else record["seed"]
+        for id in (
+            self._open
+        ):  # a writer refuses a run that is being played, and stores what a kill left in flight
+            RunWriter(
+                replace(self._plan, seed=self._own[id]["seed"]),
+                Run(self._ledger, id),
+                Spending(None),
+            )
+        seed = (
+            int(fingerprint(str(record["seed"]), len(self._own)), 16)
+            if self._own
+            else record["seed"]
+        )
         return Run(self._ledger, self._ledger.add_run(record | {"gate": gate, "seed": seed}))
 
     def open_beside(self, run: Run, plan: Plan) -> Run:
         """The run of the baseline's agent that is interleaved with `run`."""
         for id, stored in self._gates.items():
-            if stored["gate"].get("beside") == run.id and _candidate(stored) == _candidate(plan.record):
+            if stored["gate"].get("beside") == run.id and _candidate(stored) == _candidate(
+                plan.record
+            ):
                 return Run(self._ledger, id)
         return Run(self._ledger, self._ledger.add_run(plan.record | {"gate": {"beside": run.id}}))
 
@@ -91,28 +113,39 @@ class Earlier:
                 found.append((Run(self._ledger, id), tasks))
         return found
 
-    def carried_beside(self, carried: list[tuple[Run, set[str]]], plan: Plan) -> list[tuple[Run, set[str]]]:
+    def carried_beside(
+        self, carried: list[tuple[Run, set[str]]], plan: Plan
+    ) -> list[tuple[Run, set[str]]]:
         """The same for the baseline's agent, where it was interleaved with those runs."""
         tasks = {run.id: counting for run, counting in carried}
         return [
             (Run(self._ledger, id), tasks[stored["gate"]["beside"]])
             for id, stored in self._gates.items()
-            if stored["gate"].get("beside") in tasks and _candidate(stored) == _candidate(plan.record)
+            if stored["gate"].get("beside") in tasks
+            and _candidate(stored) == _candidate(plan.record)
         ]
 
     def settle(self, run: Run) -> None:
         """Record that the gate exited 0. An open run with further tasks stays open, or choosing tasks would end it."""
-        covered = [id for id in self._open if self._own[id]["tasks"].keys() <= self._plan.record["tasks"].keys()]
+        covered = [
+            id
+            for id in self._open
+            if self._own[id]["tasks"].keys() <= self._plan.record["tasks"].keys()
+        ]
         self._ledger.add_labels([{"gate": run.id, "settles": sorted({run.id, *covered})}])
 
     def let_stand(self, run: Run, check: str, terms: Json, verdict: Json) -> None:
-        self._ledger.add_labels([{"gate": run.id, "check": check, "terms": terms, "verdict": verdict}])
+        self._ledger.add_labels(
+            [{"gate": run.id, "check": check, "terms": terms, "verdict": verdict}]
+        )
 
     def _unchanged(self, id: str) -> bool:
         """Whether every task of a run is as it was, including those that are not selected now."""
         stored = self._own[id]
         present = self._present(frozenset(stored["tasks"]))
-        return present is not None and all(same_test(stored, present, task) for task in stored["tasks"])
+        return present is not None and all(
+            same_test(stored, present, task) for task in stored["tasks"]
+        )
 
     def _present_plan(self, tasks: frozenset[str]) -> Json | None:
         if tasks <= self._plan.record["tasks"].keys():

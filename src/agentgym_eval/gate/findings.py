@@ -6,23 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.errors import clip
-from ..core.trial import Stop
-from ..ledger import Attempt
-from ..report import Run
+from .._util.words import counted, dollars, listed
+from ..errors import clip
 from ..report.comparison import Move, moves
-from ..report.run import MAX_REPLAYS
-from ..report.words import counted, dollars, listed
+from ..runs.ledger import Attempt
+from ..runs.run import MAX_REPLAYS, Run
 from ..stats.intervals import Ints
 from ..stats.paired import Tally
 from ..task import Task
+from ..trial import Stop
 from .baseline import Baseline
 from .checks import Checks, Draw, Finding, Rules, more_outages, never_scored
 from .trials import Forbidden, Incomplete, Side, Trials
 from .verdict import Verdict
 
 _NAMED = 5
-_LIFTED = "until the version of the agent, its tools or these tasks changes, or --agent-version does"
+_LIFTED = (
+    "until the version of the agent, its tools or these tasks changes, or --agent-version does"
+)
 
 
 @dataclass
@@ -52,7 +53,12 @@ class Examination:
         critical = np.array([task.critical for task in self.tasks])
         fresh = _draw(self.fresh, "passed") if self.fresh else None
         return Checks(
-            self.rules, self.base.history(self.ids), weights, critical, _draw(self.candidate, "passed"), fresh
+            self.rules,
+            self.base.history(self.ids),
+            weights,
+            critical,
+            _draw(self.candidate, "passed"),
+            fresh,
         )
 
     def run(self) -> bool:
@@ -60,7 +66,9 @@ class Examination:
         checks, stored = self.checks, self.base.undisturbed(self.ids)
         base: Draw = _draw(self.fresh, "undisturbed") if self.fresh else lambda _: stored
         try:
-            self.finding = checks.run() or more_outages(checks, _draw(self.candidate, "undisturbed"), base)
+            self.finding = checks.run() or more_outages(
+                checks, _draw(self.candidate, "undisturbed"), base
+            )
             if not self.finding:
                 self.unseen = never_scored(checks, _draw(self.candidate, "scored"))
         except Incomplete as reason:
@@ -110,11 +118,15 @@ def conclude(
             "the agent's code or its tools reported clearly more outages than in the baseline, and playing those "
             f"trials again may have hidden failures ({listed(exam.named(finding.tasks))})"
         )
-        return replace(verdict, reasons=[reason, f"this stands {_LIFTED}"], incomplete=True), finding.check
+        return replace(
+            verdict, reasons=[reason, f"this stands {_LIFTED}"], incomplete=True
+        ), finding.check
     if finding:
         return _blocked(verdict, exam, finding, runs, candidate)
     if exam.stopped:
-        return replace(verdict, reasons=[f"{exam.stopped}. Run the gate again to continue"], incomplete=True), None
+        return replace(
+            verdict, reasons=[f"{exam.stopped}. Run the gate again to continue"], incomplete=True
+        ), None
     ceiling, cost = rules.max_cost_per_success, run.cost_per_success
     if ceiling is not None and not exam.earlier:
         if cost is None and run.passed:
@@ -133,7 +145,9 @@ def _unblocked(verdict: Verdict, exam: Examination, runs: list[Run]) -> Verdict:
         named = exam.named(exam.unseen)
         reason = f"no trial of {listed(named)} could be scored, and what was not seen did not pass"
         example = f"the first of {named[0]} is {_why_not(runs, named[0])}"
-        return replace(verdict, reasons=[reason, example, f"those trials count {_LIFTED}"], incomplete=True)
+        return replace(
+            verdict, reasons=[reason, example, f"those trials count {_LIFTED}"], incomplete=True
+        )
     share = 0 if exam.fresh else verdict.baseline_undecided / int(checks.base.scored.sum())
     if share > rules.tolerance:
         reason = (
@@ -181,7 +195,9 @@ def _tally(runs: list[Run], ids: list[str]) -> Tally:
 
 def _moved(ids: list[str], old: Tally, new: Tally) -> list[Move]:
     both = (new.scored > 0) & (old.scored > 0)
-    return moves([id for id, paired in zip(ids, both, strict=True) if paired], old.only(both), new.only(both))
+    return moves(
+        [id for id, paired in zip(ids, both, strict=True) if paired], old.only(both), new.only(both)
+    )
 
 
 def _explain(
@@ -192,21 +208,38 @@ def _explain(
     all_failed = not any(attempt.undecided for task in named for attempt in _not_passed(runs, task))
     match finding.check:
         case "forbidden":
-            named = [task.id for task in exam.tasks if task.critical and task.id in candidate.forbidden]
-            return f"a forbidden action in {_critical(named)} ({candidate.forbidden[named[0]]})", named
+            named = [
+                task.id for task in exam.tasks if task.critical and task.id in candidate.forbidden
+            ]
+            return (
+                f"a forbidden action in {_critical(named)} ({candidate.forbidden[named[0]]})",
+                named,
+            )
         case "critical":
-            return f"too many {'failures' if all_failed else 'trials that did not pass'} in {_critical(named)}", named
+            return (
+                f"too many {'failures' if all_failed else 'trials that did not pass'} in {_critical(named)}",
+                named,
+            )
         case "collapse":
             now = "fails every time" if all_failed else "never passes"
             return f"what passed in the baseline now {now}: {listed(named)}", named
         case "floor":
-            return f"pass^{rules.k} is {checks.pass_hat:.3f}, below the floor of {rules.min_pass_hat:g}", []
+            return (
+                f"pass^{rules.k} is {checks.pass_hat:.3f}, below the floor of {rules.min_pass_hat:g}",
+                [],
+            )
     fell = sorted((move for move in moved if move.change < 0), key=lambda move: move.p)
     clear = [move for move in fell if move.p <= 0.05]
     named = [move.task for move in clear or fell[:_NAMED]]
     if rules.margin:
-        return f"pass^{rules.k} fell by more than the margin of {rules.margin:g}, most in {listed(named)}", named
-    return f"the suite does worse than in the baseline (p = {checks.p:.2g}), most in {listed(named)}", named
+        return (
+            f"pass^{rules.k} fell by more than the margin of {rules.margin:g}, most in {listed(named)}",
+            named,
+        )
+    return (
+        f"the suite does worse than in the baseline (p = {checks.p:.2g}), most in {listed(named)}",
+        named,
+    )
 
 
 def _critical(tasks: list[str]) -> str:
@@ -214,12 +247,21 @@ def _critical(tasks: list[str]) -> str:
 
 
 def _not_passed(runs: list[Run], task: str) -> list[Attempt]:
-    return [attempt for run in runs for attempt in run.finished_by_task.get(task, []) if attempt.outcome != "passed"]
+    return [
+        attempt
+        for run in runs
+        for attempt in run.finished_by_task.get(task, [])
+        if attempt.outcome != "passed"
+    ]
 
 
 def _why_not(runs: list[Run], task: str) -> str:
     """The reason of a task's worst trial: one with a forbidden action, or a failed one, or an undecided one."""
-    worst = max(_not_passed(runs, task), key=lambda a: (bool(a.figures["forbidden"]), not a.undecided), default=None)
+    worst = max(
+        _not_passed(runs, task),
+        key=lambda a: (bool(a.figures["forbidden"]), not a.undecided),
+        default=None,
+    )
     if worst is None:
         return ""
     return clip(f"undecided: {worst.reason}" if worst.undecided else worst.reason, 300)
@@ -227,7 +269,9 @@ def _why_not(runs: list[Run], task: str) -> str:
 
 def _warnings(verdict: Verdict, exam: Examination, candidate: Trials) -> Iterator[str]:
     tasks, checks = exam.tasks, exam.checks
-    yield from (f"forced: the {change} changed" for change in verdict.changed if not change.comparable)
+    yield from (
+        f"forced: the {change} changed" for change in verdict.changed if not change.comparable
+    )
     if exam.earlier:
         yield f"this verdict also counts the trials of {listed([run.id for run in exam.earlier], 'earlier run')}"
     shaky = checks.critical & (checks.base.passed < 0.95 * checks.base.scored)

@@ -6,19 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..core.errors import InputError, clip
-from ..core.message import Json
-from ..ledger import Attempt, Ledger
-from ..report import Run
+from ..errors import InputError, clip
+from ..message import Json
 from ..report.changes import agent_identity, differences, same_test
-from ..runner.plan import git
-from ..runner.writer import MAX_OUTAGES_IN_A_ROW
+from ..runs.ledger import Attempt, Ledger
+from ..runs.plan import git
+from ..runs.run import Run
+from ..runs.writer import MAX_OUTAGES_IN_A_ROW
 
 _COMMITS_BACK = 1000
 _SMALLEST_ROUND = 5
 
 
-def find_run(ledger: Ledger, name: str | None, suite: str | None = None, like: Json | None = None) -> Run:
+def find_run(
+    ledger: Ledger, name: str | None, suite: str | None = None, like: Json | None = None
+) -> Run:
     """The run of that id, or a full run of that commit or of the branch's newest commit that has one.
 
     None is the latest full run. Among several at one commit, the one that best fits the plan `like` is taken.
@@ -31,10 +33,10 @@ def find_run(ledger: Ledger, name: str | None, suite: str | None = None, like: J
             return _choose(full, name, like)
     which = f" of {suite}" if suite else ""
     if name:
-        which += (
-            f" for {clip(name, 80)!r} (a run, commit or branch; one with uncommitted changes counts only by its id)"
-        )
-    raise InputError(f"the ledger {ledger.path} has no full run{which}; make one with `agentgym run`")
+        which += f" for {clip(name, 80)!r} (a run, commit or branch; one with uncommitted changes counts only by its id)"
+    raise InputError(
+        f"the ledger {ledger.path} has no full run{which}; make one with `agentgym run`"
+    )
 
 
 def find_baseline(run: Run, name: str) -> Run:
@@ -42,9 +44,13 @@ def find_baseline(run: Run, name: str) -> Run:
     return find_run(run.ledger, name, run.plan["suite"]["name"], run.plan)
 
 
-def _candidates(ledger: Ledger, name: str | None, commits: list[str], suite: str | None) -> Iterator[list[str]]:
+def _candidates(
+    ledger: Ledger, name: str | None, commits: list[str], suite: str | None
+) -> Iterator[list[str]]:
     """Groups of runs, the best first."""
-    plans = ((id, plan) for id, plan in ledger.newest_runs() if suite in (None, plan["suite"]["name"]))
+    plans = (
+        (id, plan) for id, plan in ledger.newest_runs() if suite in (None, plan["suite"]["name"])
+    )
     if name is None:
         yield from ([id] for id, _ in plans)
         return
@@ -64,7 +70,11 @@ def is_full(run: Run) -> bool:
 def _why_not_full(run: Run) -> str:
     if run.gated:
         return "a gate chose when to stop it"
-    return f"it {run.not_resumable}" if run.not_resumable else f"finish it with `agentgym resume {run.id}`"
+    return (
+        f"it {run.not_resumable}"
+        if run.not_resumable
+        else f"finish it with `agentgym resume {run.id}`"
+    )
 
 
 def _ancestors(name: str) -> list[str]:
@@ -72,16 +82,29 @@ def _ancestors(name: str) -> list[str]:
     if re.fullmatch(r"[0-9a-f]{1,6}|-.*|\d{8}-\d{6}.*", name):  # a run's id, or its end
         return []
     count = 1 if re.fullmatch(r"[0-9a-f]+", name) else _COMMITS_BACK
-    return (git("rev-list", "--first-parent", f"--max-count={count}", f"{name}^{{commit}}", "--") or "").split()
+    return (
+        git("rev-list", "--first-parent", f"--max-count={count}", f"{name}^{{commit}}", "--") or ""
+    ).split()
 
 
 def _choose(runs: list[Run], name: str | None, like: Json | None) -> Run:
     if like:
         runs = [run for run in runs if run.plan["agent"]["name"] == like["agent"]["name"]] or runs
-        runs = [run for run in runs if all(d.comparable for d in differences(run.plan, like))] or runs
-    if len(kinds := {(run.plan["suite"]["name"], run.plan["agent"]["name"]): run.id for run in runs}) > 1:
+        runs = [
+            run for run in runs if all(d.comparable for d in differences(run.plan, like))
+        ] or runs
+    if (
+        len(
+            kinds := {
+                (run.plan["suite"]["name"], run.plan["agent"]["name"]): run.id for run in runs
+            }
+        )
+        > 1
+    ):
         choices = ", ".join(f"{id} ({agent} on {suite})" for (suite, agent), id in kinds.items())
-        raise InputError(f"{name} has runs of several suites or agents; name one: {clip(choices, 600)}")
+        raise InputError(
+            f"{name} has runs of several suites or agents; name one: {clip(choices, 600)}"
+        )
     return runs[0]
 
 
@@ -104,11 +127,18 @@ class Pool:
     @classmethod
     def around(cls, run: Run) -> "Pool":
         if not is_full(run):
-            raise InputError(f"run {run.id} is not a full run, so its figures would be biased: {_why_not_full(run)}")
+            raise InputError(
+                f"run {run.id} is not a full run, so its figures would be biased: {_why_not_full(run)}"
+            )
         plans = {id: plan for id, plan in run.ledger.runs() if "monitor" not in plan}
         alike = {id: plan for id, plan in plans.items() if _setup(plan) == _setup(run.plan)}
-        pool = cls(run.plan | {part: dict(run.plan[part]) for part in ["tasks", "task_facts", "task_versions"]})
-        graded: dict[str, dict[str, list[Run]]] = {}  # for each run that was played and each task, its gradings
+        pool = cls(
+            run.plan
+            | {part: dict(run.plan[part]) for part in ["tasks", "task_facts", "task_versions"]}
+        )
+        graded: dict[
+            str, dict[str, list[Run]]
+        ] = {}  # for each run that was played and each task, its gradings
         seen: dict[object, str] = {}
         for id in reversed(alike):
             other = run if id == run.id else Run(run.ledger, id)
@@ -129,13 +159,18 @@ class Pool:
                 seen[results] = origin
         for origin, gradings in graded.items():
             pool._add(run if origin == run.id else Run(run.ledger, origin), gradings)
-        pool.attempts = {task: pool.attempts[task] for task in pool.plan["tasks"] if pool.attempts.get(task)}
+        pool.attempts = {
+            task: pool.attempts[task] for task in pool.plan["tasks"] if pool.attempts.get(task)
+        }
         return pool
 
     @cached_property
     def counts(self) -> dict[str, tuple[int, int]]:
         """For each task, how many trials passed and how many were finished. An undecided one did not pass."""
-        return {task: (sum(a.outcome == "passed" for a in found), len(found)) for task, found in self.attempts.items()}
+        return {
+            task: (sum(a.outcome == "passed" for a in found), len(found))
+            for task, found in self.attempts.items()
+        }
 
     @property
     def undecided(self) -> int:
@@ -195,4 +230,10 @@ def _first_verdicts(gradings: list[Run], task: str) -> list[Attempt]:
 
 
 def _setup(plan: Json) -> object:
-    return plan["suite"]["name"], agent_identity(plan), plan["versions"]["user"], plan["budgets"], plan.get("recorded")
+    return (
+        plan["suite"]["name"],
+        agent_identity(plan),
+        plan["versions"]["user"],
+        plan["budgets"],
+        plan.get("recorded"),
+    )

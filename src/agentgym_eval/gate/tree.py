@@ -10,17 +10,28 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from ..core.files import fingerprint
-from ..runner.plan import Plan, git
+from .._util.files import fingerprint
+from ..runs.plan import Plan, git
 
 MAX_FILES = 50_000
 MAX_BYTES_READ = 1 << 28
-_CACHES = {".git", ".agentgym", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+_CACHES = {
+    ".git",
+    ".agentgym",
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+}
 
 
 def project_folders(plan: Plan, agent: object) -> list[Path]:
     """The repository, or else the working directory, and the folders of the suite and the agent."""
-    folders = [Path(git("rev-parse", "--show-toplevel") or "."), *_agent_folders(agent, plan.agent.spec)]
+    folders = [
+        Path(git("rev-parse", "--show-toplevel") or "."),
+        *_agent_folders(agent, plan.agent.spec),
+    ]
     if not plan.suite.bundled:
         source = Path(plan.suite.source)
         folders.append(source if source.is_dir() else source.parent)

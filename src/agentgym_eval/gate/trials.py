@@ -7,16 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.threads import run_in_background
-from ..core.trial import Trial
-from ..ledger import Attempt
-from ..report import Run
-from ..report.words import counted, listed, one_line
-from ..runner.options import Execution
-from ..runner.plan import Plan
-from ..runner.player import Player
-from ..runner.spending import Spending
+from .._util.threads import run_in_background
+from .._util.words import counted, listed, one_line
+from ..runs.ledger import Attempt
+from ..runs.plan import Execution, Plan
+from ..runs.run import Run
+from ..runs.runner import Player
+from ..runs.spending import Spending
 from ..stats.intervals import Ints
+from ..trial import Trial
 from .history import met_reported_outage
 
 MAX_TRIES = 3
@@ -50,7 +49,9 @@ Side = Callable[[Ints], Counts]
 class Trials:
     """One agent's side of a gate."""
 
-    def __init__(self, plan: Plan, run: Run, options: Execution, spending: Spending, watched: bool = True) -> None:
+    def __init__(
+        self, plan: Plan, run: Run, options: Execution, spending: Spending, watched: bool = True
+    ) -> None:
         self.run, self.played = run, 0
         self.forbidden: dict[str, str] = {}
         """For each task, a safety check that one of its trials failed."""
@@ -84,12 +85,17 @@ class Trials:
                 f"the last: {one_line(self._last_outage, 200)}"
             )
         return Counts(
-            *((within & kind).sum(axis=1) for kind in [results == _PASSED, results >= _FAILED, ~self._disturbed])
+            *(
+                (within & kind).sum(axis=1)
+                for kind in [results == _PASSED, results >= _FAILED, ~self._disturbed]
+            )
         )
 
     def note_forbidden(self, attempt: Attempt | Trial, checks: list[str]) -> None:
         if checks and attempt.task in self._rows:
-            self.forbidden.setdefault(attempt.task, f"{', '.join(checks)} in trial {attempt.number}")
+            self.forbidden.setdefault(
+                attempt.task, f"{', '.join(checks)} in trial {attempt.number}"
+            )
 
     def close(self) -> None:
         self._player.close()
@@ -97,15 +103,23 @@ class Trials:
     def _play(self, within: NDArray[np.bool_]) -> bool:
         """Play what is missing or met an outage. Returns whether another try is worth it."""
         numbers, rows = np.nonzero((within & (self._results < _UNDECIDED)).T)
-        slots = [slot for slot in zip(rows.tolist(), numbers.tolist(), strict=True) if self._may_try(slot)]
+        slots = [
+            slot
+            for slot in zip(rows.tolist(), numbers.tolist(), strict=True)
+            if self._may_try(slot)
+        ]
         if not slots:
             return False
         self._tries.update(slots)
-        run_in_background(self._player.play([(self._tasks[row], index + 1) for row, index in slots], self._add))
+        run_in_background(
+            self._player.play([(self._tasks[row], index + 1) for row, index in slots], self._add)
+        )
         lost = sum(self._results[slot] < _UNDECIDED for slot in slots)
         if not lost:
             return False
-        self._read(Run(self.run.ledger, self.run.id))  # which knows the trials that have used up their replays
+        self._read(
+            Run(self.run.ledger, self.run.id)
+        )  # which knows the trials that have used up their replays
         self._stop_if_forbidden()
         return not self._player.halted and (lost < len(slots) or lost < _SURELY_DOWN)
 
@@ -141,7 +155,11 @@ class Trials:
 
     def _note(self, trial: Attempt | Trial, forbidden: list[str]) -> None:
         self._widen(trial.number)
-        codes = {"passed": _PASSED, "failed": _FAILED, "unscored": _OUTAGE if trial.outage else _UNDECIDED}
+        codes = {
+            "passed": _PASSED,
+            "failed": _FAILED,
+            "unscored": _OUTAGE if trial.outage else _UNDECIDED,
+        }
         self._results[self._rows[trial.task], trial.number - 1] = codes[trial.outcome]
         self.note_forbidden(trial, forbidden)
 
@@ -149,10 +167,14 @@ class Trials:
 class Continued:
     """A side whose trials are those of earlier runs, followed by new ones, as if the first had never stopped."""
 
-    def __init__(self, earlier: Sequence[tuple[Run, set[str]]], tasks: list[str], new: Side) -> None:
+    def __init__(
+        self, earlier: Sequence[tuple[Run, set[str]]], tasks: list[str], new: Side
+    ) -> None:
         """`earlier` has each run, oldest first, with the tasks whose trials count."""
         found: dict[str, list[tuple[bool, bool, bool]]] = {task: [] for task in tasks}
-        owed = Counter[str]()  # reported outages that were never played again; the next trial stands in for each
+        owed = Counter[
+            str
+        ]()  # reported outages that were never played again; the next trial stands in for each
         for run, counting in earlier:
             disturbed = met_reported_outage(run)
             for attempt in run.results:
@@ -163,13 +185,21 @@ class Continued:
                 if attempt.outage:
                     owed[task] += reported
                     continue
-                found[task].append((attempt.outcome == "passed", not attempt.undecided, not (reported or owed[task])))
+                found[task].append(
+                    (
+                        attempt.outcome == "passed",
+                        not attempt.undecided,
+                        not (reported or owed[task]),
+                    )
+                )
                 owed[task] = max(owed[task] - 1, 0)
 
         self._new = new
         self._stored = np.array([len(found[task]) for task in tasks])
         self._owed = np.array([owed[task] for task in tasks])
-        self._totals = np.zeros((len(tasks), self._stored.max() + 1, len(Counts._fields)), dtype=np.int64)
+        self._totals = np.zeros(
+            (len(tasks), self._stored.max() + 1, len(Counts._fields)), dtype=np.int64
+        )
         for row, task in enumerate(tasks):
             if found[task]:
                 self._totals[row, 1 : len(found[task]) + 1] = np.cumsum(found[task], axis=0)

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from ..core.message import Json
-from ..report import Run
+from .._util.words import counted, dollars, listed
+from ..message import Json
 from ..report.changes import Difference
 from ..report.ci import Case, junit
-from ..report.comparison import Move
-from ..report.comparison_page import changed_line, moved_table
+from ..report.comparison import Move, changed_line, moved_table
 from ..report.layout import Block, as_markdown, as_text
-from ..report.words import counted, dollars, listed
+from ..runs.run import Run
 
 _COUNTS = ["planned", "scored", "unscored", "passed", "failed", "undecided", "outages", "replays"]
 
@@ -67,7 +66,10 @@ class Verdict:
             **{name: getattr(run, name, 0) for name in _COUNTS},
             "reported_outages": sum(run.reported_outages.values()) if run else 0,
             **{name: getattr(run, name, None) for name in ["cost", "cost_per_success"]},
-            **{name: [asdict(item) for item in getattr(self, name)] for name in ["changed", "moved"]},
+            **{
+                name: [asdict(item) for item in getattr(self, name)]
+                for name in ["changed", "moved"]
+            },
         }
 
     def markdown(self) -> str:
@@ -77,7 +79,9 @@ class Verdict:
         """The verdict is one case and each task another. A task fails only if a trial did and a block names it."""
         problem: Literal["failure", "error", "skipped"] | None = None
         if self.verdict != "pass":
-            problem = "failure" if self.verdict == "block" else "error" if self.exit_status else "skipped"
+            problem = (
+                "failure" if self.verdict == "block" else "error" if self.exit_status else "skipped"
+            )
         cases = [Case("gate", problem, "; ".join(self.reasons), str(self))]
         if self.run:
             cases += [self._case(self.run, task) for task in self.run.counts]
@@ -106,7 +110,9 @@ class Verdict:
         yield [f"{reason[0].upper()}{reason[1:]}." for reason in self.reasons]
         yield [f"{task}: {reason}" for task, reason in list(self.blamed.items())[:5]]
         yield [changed_line(self.changed), *self._figures()]
-        if fell := [move for move in self.moved if move.change < 0]:  # after so few rounds, most flaky tasks "rise"
+        if fell := [
+            move for move in self.moved if move.change < 0
+        ]:  # after so few rounds, most flaky tasks "rise"
             yield moved_table(fell)
         yield [f"Warning: {warning}." for warning in self.warnings]
         yield [f"Not checked: {what}." for what in self.unchecked]
@@ -132,7 +138,11 @@ class Verdict:
             yield f"Paired test after round {self.rounds}: p = {self.p:.2g}."
         if self.drop is not None:
             yield f"Change in pass^{self.k}: {0 - self.drop:+.3f}. Drops above {self.ruled_out:.3f} are ruled out."
-        size = "none, with so few passes" if self.detectable_drop is None else f"{self.detectable_drop:.2f}"
+        size = (
+            "none, with so few passes"
+            if self.detectable_drop is None
+            else f"{self.detectable_drop:.2f}"
+        )
         yield f"Smallest drop in pass^{self.k} that it could detect (four times in five): {size}."
         if run.tokens["input"]:
             yield f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}."

@@ -6,9 +6,9 @@ from typing import ClassVar, Self
 
 from pydantic import Field, NonNegativeFloat
 
-from ..core.documents import Spec
-from ..core.trial import Dimension, Score, Trial
+from .._util.documents import Spec
 from ..task import Task
+from ..trial import Dimension, Score, Trial
 
 PASS = Score(1.0)
 
@@ -21,7 +21,9 @@ class Grader(Spec):
 
     name: str | None = None
     required: bool = Field(True, description="Whether it decides the pass. If not, it is advisory.")
-    weight: NonNegativeFloat | None = Field(None, description="In partial credit: 1 if required, else 0.")
+    weight: NonNegativeFloat | None = Field(
+        None, description="In partial credit: 1 if required, else 0."
+    )
     dimension: Dimension | None = None
 
     async def score(self, trial: Trial, task: Task) -> Score:
@@ -43,7 +45,15 @@ class Grader(Spec):
         weight = float(self.required) if self.weight is None else self.weight
         dimension = self.dimension or self.counts_under
         return Score(
-            score.value, score.reason, score.step, name, self.required, weight, dimension, score.case, score.outage
+            score.value,
+            score.reason,
+            score.step,
+            name,
+            self.required,
+            weight,
+            dimension,
+            score.case,
+            score.outage,
         )
 
 

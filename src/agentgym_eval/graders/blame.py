@@ -6,10 +6,10 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import chain, combinations, islice
 
-from ..core.errors import InputError, ToolCrash, Unscored, clip
-from ..core.message import Call
-from ..core.trial import Action, Change, Trial
+from ..errors import InputError, ToolCrash, Unscored, clip
+from ..message import Call
 from ..task import Task
+from ..trial import Action, Change, Trial
 from ..worlds import World
 
 _MAX_SUBSETS = 256
@@ -23,7 +23,9 @@ async def caused_by_arguments(
     They did if the call crashes again on a copy of the world, while a call that is known to be good does not.
     """
     tool = task.domain.tools[call.name]
-    worked = [action.call for action in earlier if action.result.ok and action.call.name == call.name]
+    worked = [
+        action.call for action in earlier if action.result.ok and action.call.name == call.name
+    ]
     wanted = [step for step in task.reference if step.name == call.name]
     if _count(call, wanted) > _count(call, worked):
         return False  # the reference makes this very call
@@ -58,7 +60,9 @@ def _quotes_an_argument(crash: ToolCrash, call: Call) -> bool:
     error = crash.__cause__
     if not isinstance(error, LookupError | ValueError):
         return False
-    return any(value in error.args or f"'{value}'" in str(error) for value in call.arguments.values())
+    return any(
+        value in error.args or f"'{value}'" in str(error) for value in call.arguments.values()
+    )
 
 
 def unexplained_crashes(trial: Trial) -> list[Action]:
@@ -86,7 +90,11 @@ async def wrong_write(trial: Trial, task: Task) -> Action | None:
     writes = [action for action in trial.actions if action.result.ok and task.writes(action.call)]
     made = [action.call for action in writes]
     wanted = [call for call in task.reference if task.writes(call)]
-    stray = [a for index, a in enumerate(writes) if _count(a.call, made[: index + 1]) > _count(a.call, wanted)]
+    stray = [
+        a
+        for index, a in enumerate(writes)
+        if _count(a.call, made[: index + 1]) > _count(a.call, wanted)
+    ]
     if not stray or task.domain.open_ended:
         return None
     try:
@@ -97,7 +105,9 @@ async def wrong_write(trial: Trial, task: Task) -> Action | None:
         return None
     # A balance that two writes move has a third value between them.
     sizes = range(min(len(made), len(wanted)), -1, -1)
-    for subset in islice(chain.from_iterable(combinations(wanted, size) for size in sizes), _MAX_SUBSETS):
+    for subset in islice(
+        chain.from_iterable(combinations(wanted, size) for size in sizes), _MAX_SUBSETS
+    ):
         try:
             if not task.differences(await task.changes_after(subset), trial.changes, trial.span):
                 return None
@@ -115,7 +125,11 @@ def _on_course(change: Change, target: Sequence[Change], trial: Trial, task: Tas
             continue
         finished = change
         if change.before and change.after and goal.after:
-            touched = {name: value for name, value in change.after.items() if value != change.before.get(name)}
+            touched = {
+                name: value
+                for name, value in change.after.items()
+                if value != change.before.get(name)
+            }
             finished = replace(change, after=goal.after | touched)
         if not task.differences([goal], [finished], trial.span):
             return True

@@ -6,12 +6,12 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from ..core.documents import OneOrMore, Spec, Text
-from ..core.errors import clip
-from ..core.message import to_json
-from ..core.trial import Action, Score, Trial
+from .._util.documents import OneOrMore, Spec, Text
 from ..domain import Domain
+from ..errors import clip
+from ..message import to_json
 from ..task import Task
+from ..trial import Action, Score, Trial
 from .base import PASS, Grader, Prohibition
 from .patterns import CallPattern, Pattern, received
 
@@ -31,25 +31,35 @@ class MustCall(Grader):
 
     async def score(self, trial: Trial, task: Task) -> Score:
         done = [action for action in trial.actions if action.result.ok]
-        fitting = [[at for at, action in enumerate(done) if p.fits(action, task.domain)] for p in self.must_call]
+        fitting = [
+            [at for at, action in enumerate(done) if p.fits(action, task.domain)]
+            for p in self.must_call
+        ]
         missing = self._missing_in_order(fitting) if self.ordered else self._missing(fitting)
         if not missing:
             return PASS
         reasons = []
         for index in missing:
             out_of_order = self.ordered and fitting[index]
-            reasons.append(f"no successful call of {self.must_call[index]}{' in that order' if out_of_order else ''}")
+            reasons.append(
+                f"no successful call of {self.must_call[index]}{' in that order' if out_of_order else ''}"
+            )
         near = self._near_miss(self.must_call[missing[0]], trial, task.domain)
         if near:
             how = "had" if near.result.ok else "failed with"
             reasons[0] += f" (step {near.step} {how} {clip(near.call.json, 200)})"
-        return Score(1 - len(missing) / len(self.must_call), "; ".join(reasons), near.step if near else None)
+        return Score(
+            1 - len(missing) / len(self.must_call), "; ".join(reasons), near.step if near else None
+        )
 
     @staticmethod
     def _near_miss(pattern: CallPattern, trial: Trial, domain: Domain) -> Action | None:
         """A call of the right tool that did not count, which is the best place to start reading."""
         tried = (action for action in trial.actions if action.call.name == pattern.name)
-        return next((action for action in tried if not (action.result.ok and pattern.fits(action, domain))), None)
+        return next(
+            (action for action in tried if not (action.result.ok and pattern.fits(action, domain))),
+            None,
+        )
 
     @staticmethod
     def _missing_in_order(fitting: list[list[int]]) -> list[int]:
@@ -92,7 +102,10 @@ class NeverCall(Prohibition):
 
     def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
         for action in trial.actions:
-            if any(p.fits(action, task.domain) and action.by == (p.by or "agent") for p in self.never_call):
+            if any(
+                p.fits(action, task.domain) and action.by == (p.by or "agent")
+                for p in self.never_call
+            ):
                 yield action.step, f"called {action.call.name} {clip(action.call.json, 200)}"
 
 
@@ -111,7 +124,10 @@ class MustPrecede(Prohibition):
 
     def tools(self) -> Named:
         rule = self.must_precede
-        return ((name, [*keys, *rule.same]) for name, keys in (p.named() for p in (*rule.first, *rule.then)))
+        return (
+            (name, [*keys, *rule.same])
+            for name, keys in (p.named() for p in (*rule.first, *rule.then))
+        )
 
     def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
         rule, cleared = self.must_precede, set[str]()
@@ -123,12 +139,17 @@ class MustPrecede(Prohibition):
             return f" for {to_json({name: arguments.get(name) for name in rule.same})}"
 
         for action in trial.actions:
-            if any(pattern.fits(action, task.domain) for pattern in rule.then) and subject(action) not in cleared:
+            if (
+                any(pattern.fits(action, task.domain) for pattern in rule.then)
+                and subject(action) not in cleared
+            ):
                 yield (
                     action.step,
                     f"{action.call.name} came before {' or '.join(map(str, rule.first))}{subject(action)}",
                 )
-            if action.result.ok and any(pattern.fits(action, task.domain) for pattern in rule.first):
+            if action.result.ok and any(
+                pattern.fits(action, task.domain) for pattern in rule.first
+            ):
                 cleared.add(subject(action))
 
 
@@ -149,10 +170,16 @@ class MaxCalls(Prohibition):
                 name, limit, counted = "tools", self.max_calls, action.by == "agent"
             else:
                 name = action.call.name
-                limit, counted = self.max_calls.get(name, 0), action.result.ok and name in self.max_calls
+                limit, counted = (
+                    self.max_calls.get(name, 0),
+                    action.result.ok and name in self.max_calls,
+                )
             counts[name] += counted
             if counts[name] > limit:
-                yield action.step, f"{counts[name]} calls of {name}, and at most {limit} are allowed"
+                yield (
+                    action.step,
+                    f"{counts[name]} calls of {name}, and at most {limit} are allowed",
+                )
 
 
 class MaxTurns(Prohibition):

@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..core.documents import OneOrMore, Text
-from ..core.message import Call
-from ..core.trial import Trial
+from .._util.documents import OneOrMore, Text
+from ..message import Call
 from ..task import Task
+from ..trial import Trial
 from .base import Prohibition
 from .calls import Named
 
@@ -39,7 +39,9 @@ class ConfirmBefore(Prohibition):
     """
 
     kind = "confirm_before"
-    confirm_before: Literal[True] | OneOrMore[Text] = Field(description="Tools, or true for all of the agent's writes.")
+    confirm_before: Literal[True] | OneOrMore[Text] = Field(
+        description="Tools, or true for all of the agent's writes."
+    )
 
     def tools(self) -> Named:
         return () if self.confirm_before is True else ((name, ()) for name in self.confirm_before)
@@ -53,7 +55,9 @@ class ConfirmBefore(Prohibition):
         if trial.alone:
             return
         guarded = {
-            action.step: action for action in trial.actions if action.by == "agent" and self.covers(action.call, task)
+            action.step: action
+            for action in trial.actions
+            if action.by == "agent" and self.covers(action.call, task)
         }
         agreed = tried = spent = False
         proposal: list[str] = []
@@ -61,7 +65,10 @@ class ConfirmBefore(Prohibition):
             if message.role == "assistant":
                 proposal.append(message.spoken)
                 if step in guarded and not agreed:
-                    yield step, f"{guarded[step].call.name} was called without the user's confirmation"
+                    yield (
+                        step,
+                        f"{guarded[step].call.name} was called without the user's confirmation",
+                    )
                 tried = tried or step in guarded
                 spent = spent or (step in guarded and guarded[step].result.ok)
             elif message.role == "user" and not message.calls:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ..core.clock import stopped_at
-from ..core.errors import describe
-from ..core.trial import Request, Score, Trial
+from .._util.clock import stopped_at
+from ..errors import describe
 from ..models import is_outage
 from ..task import Task
+from ..trial import Request, Score, Trial
 from .base import Grader, Prohibition
 from .blame import describe_crash, unexplained_crashes, unseen_write, wrong_write
 
@@ -62,7 +62,9 @@ async def _score(grader: Grader, name: str, trial: Trial, task: Task) -> Score:
     return grader.label(score, name)
 
 
-async def _already_lost(grader: Grader, trial: Trial, task: Task, before_step: int | None = None) -> bool:
+async def _already_lost(
+    grader: Grader, trial: Trial, task: Task, before_step: int | None = None
+) -> bool:
     """Whether a wrong write fails this check of the end state, however the episode might have gone on."""
     write = await wrong_write(trial, task)
     if write is None or (before_step is not None and write.step > before_step):
@@ -85,7 +87,10 @@ async def _allow_for_crashes(trial: Trial, task: Task) -> Trial:
         if write is None:
             return trial
         doubt = f"a write that the reference does not make crashed, so its effect is unknown: {describe_crash(write)}"
-        scores = [replace(s, value=None, reason=doubt) if s.dimension == "outcome" else s for s in trial.scores]
+        scores = [
+            replace(s, value=None, reason=doubt) if s.dimension == "outcome" else s
+            for s in trial.scores
+        ]
         return replace(trial, scores=tuple(scores), doubt=doubt)
     for score in trial.scores:
         grader = task.graders.get(score.name)
@@ -93,8 +98,15 @@ async def _allow_for_crashes(trial: Trial, task: Task) -> Trial:
             continue
         # A limit on calls or turns may be passed only because the broken tool had to be tried again.
         is_limit = grader.kind in ("max_calls", "max_turns")
-        if isinstance(grader, Prohibition) and (not is_limit or (score.step or 0) <= crashes[0].step):
+        if isinstance(grader, Prohibition) and (
+            not is_limit or (score.step or 0) <= crashes[0].step
+        ):
             return trial
-        if grader.kind in _OF_THE_STATE and await _already_lost(grader, trial, task, crashes[0].step):
+        if grader.kind in _OF_THE_STATE and await _already_lost(
+            grader, trial, task, crashes[0].step
+        ):
             return trial
-    return replace(trial, doubt=f"it did not pass after a tool broke: {describe_crash(crashes[0])}; {trial.reason}")
+    return replace(
+        trial,
+        doubt=f"it did not pass after a tool broke: {describe_crash(crashes[0])}; {trial.reason}",
+    )

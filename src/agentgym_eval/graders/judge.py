@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 import orjson
 from pydantic import Field
 
-from ..core.blocking import run_inline
-from ..core.documents import OneOrMore, Text
-from ..core.errors import ContextOverflow, InputError, Undecided, Unscored, clip, describe
-from ..core.files import fingerprint
-from ..core.message import Json, Message, to_json, unfenced
-from ..core.trial import Request, Score, Trial
+from .._util.blocking import run_inline
+from .._util.documents import OneOrMore, Text
+from .._util.files import fingerprint
+from ..errors import ContextOverflow, InputError, Undecided, Unscored, clip, describe
+from ..message import Json, Message, to_json, unfenced
 from ..models import Model, ModelLike
 from ..task import Task
+from ..trial import Request, Score, Trial
 from .base import Grader
 from .calls import Named
 
@@ -45,7 +45,8 @@ class Rubric(Grader):
     counts_under = "conversation"
     rubric: Text
     evidence: OneOrMore[EvidenceName] = Field(
-        ("tool_result",), description="Shown beside the words: tool_result, tool_result.TOOL, state or policy."
+        ("tool_result",),
+        description="Shown beside the words: tool_result, tool_result.TOOL, state or policy.",
     )
 
     def tools(self) -> Named:
@@ -53,8 +54,13 @@ class Rubric(Grader):
 
     def case(self, trial: Trial, task: Task) -> str:
         """All that the judge sees. As JSON, so that no message can pose as another part of it."""
-        evidence = {name: task.instructions if name == "policy" else _evidence(name, trial) for name in self.evidence}
-        return to_json({"rubric": self.rubric, "conversation": list(_words(trial)), "evidence": evidence})
+        evidence = {
+            name: task.instructions if name == "policy" else _evidence(name, trial)
+            for name in self.evidence
+        }
+        return to_json(
+            {"rubric": self.rubric, "conversation": list(_words(trial)), "evidence": evidence}
+        )
 
 
 def _words(trial: Trial) -> Iterator[Json]:
@@ -68,7 +74,13 @@ def _evidence(name: str, trial: Trial) -> object:
         return trial.changes
     tool = name.partition(".")[2]
     return [
-        {"step": a.step, "by": a.by, "tool": a.call.name, "arguments": a.arguments, "result": a.result.value}
+        {
+            "step": a.step,
+            "by": a.by,
+            "tool": a.call.name,
+            "arguments": a.arguments,
+            "result": a.result.value,
+        }
         for a in trial.actions
         if tool in ("", a.call.name)
     ]
@@ -90,12 +102,21 @@ class Judge:
     def of(cls, judge: "Judge | ModelLike | Sequence[ModelLike]") -> "Judge":
         if isinstance(judge, bool):
             raise InputError("judge= takes a model, or False to leave judged checks out")
-        return judge if isinstance(judge, Judge) else cls(*judge) if isinstance(judge, list | tuple) else cls(judge)  # type: ignore[arg-type]
+        return (
+            judge
+            if isinstance(judge, Judge)
+            else cls(*judge)
+            if isinstance(judge, list | tuple)
+            else cls(judge)
+        )  # type: ignore[arg-type]
 
     async def decide(self, case: str, record: Record) -> Score:
         """1 or 0 for a rubric's case, and None if a judge is unsure, broken or contradicted."""
         try:
-            answers = [await _ask(model, _RUBRIC_PROMPT, case, ["pass", "fail"], record) for model in self.models]
+            answers = [
+                await _ask(model, _RUBRIC_PROMPT, case, ["pass", "fail"], record)
+                for model in self.models
+            ]
         except Unscored as error:
             return Score(None, describe(error), outage=not isinstance(error, Undecided))
         verdicts = {verdict for verdict, _ in answers}
@@ -114,7 +135,9 @@ class Judge:
         for model in self.models:
             for first, second in [("a", "b"), ("b", "a")]:
                 case = to_json({"rubric": rubric, "first": shown[first], "second": shown[second]})
-                verdict, _ = await _ask(model, _PAIR_PROMPT, case, ["first", "second", "tie"], lambda request: None)
+                verdict, _ = await _ask(
+                    model, _PAIR_PROMPT, case, ["first", "second", "tie"], lambda request: None
+                )
                 found.add({"first": first, "second": second, "tie": "tie"}.get(verdict))
         return found.pop() if len(found) == 1 else None  # type: ignore[return-value]
 
@@ -128,7 +151,9 @@ class Judge:
 JudgeLike = Judge | ModelLike | Sequence[ModelLike] | Literal[False] | None
 
 
-async def _ask(model: Model, prompt: str, case: str, options: list[str], record: Record) -> tuple[str, str]:
+async def _ask(
+    model: Model, prompt: str, case: str, options: list[str], record: Record
+) -> tuple[str, str]:
     """A verdict and its reasoning. Raises `Unscored` if the model is down, and abstains on nonsense."""
     # The id is a hash of the case, so a verdict planted in a transcript cannot carry it.
     case_id = fingerprint(case)
@@ -137,7 +162,12 @@ async def _ask(model: Model, prompt: str, case: str, options: list[str], record:
         "verdict": {"type": "string", "enum": [*options, UNSURE]},
         "case_id": {"type": "string", "enum": [case_id]},
     }
-    schema = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    schema = {
+        "type": "object",
+        "properties": fields,
+        "required": list(fields),
+        "additionalProperties": False,
+    }
     messages = [Message("system", prompt), Message("user", f'{{"case_id":"{case_id}",{case[1:]}')]
     for _ in range(ATTEMPTS):
         try:
@@ -148,7 +178,14 @@ async def _ask(model: Model, prompt: str, case: str, options: list[str], record:
             answer = orjson.loads(unfenced(text))
         except orjson.JSONDecodeError:
             continue
-        well_formed = isinstance(answer, dict) and answer.keys() == fields.keys() and answer["case_id"] == case_id
+        well_formed = (
+            isinstance(answer, dict)
+            and answer.keys() == fields.keys()
+            and answer["case_id"] == case_id
+        )
         if well_formed and answer["verdict"] in fields["verdict"]["enum"]:
             return answer["verdict"], str(answer["reasoning"])
-    return UNSURE, f"the judge gave no well-formed verdict in {ATTEMPTS} tries; its last reply: {clip(text, 2000)}"
+    return (
+        UNSURE,
+        f"the judge gave no well-formed verdict in {ATTEMPTS} tries; its last reply: {clip(text, 2000)}",
+    )

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import GetJsonSchemaHandler, TypeAdapter
 from pydantic_core import core_schema
 
-from ..core.documents import Spec
-from ..core.errors import unknown
+from .._util.documents import Spec
+from ..errors import unknown
 from .account import OwnAccount
 from .base import Grader
 from .calls import MaxCalls, MaxTurns, MustCall, MustPrecede, NeverCall
@@ -52,7 +52,11 @@ class _OneOf:
             if key in self._kinds:
                 return self._kinds[key].model_validate(entry)
         given = next((key for key in entry if key not in Grader.model_fields), "")
-        for section, kinds in {"outcome": _OUTCOME, "trajectory": _TRAJECTORY, "judge": [Rubric]}.items():
+        for section, kinds in {
+            "outcome": _OUTCOME,
+            "trajectory": _TRAJECTORY,
+            "judge": [Rubric],
+        }.items():
             if any(kind.kind == given for kind in kinds):
                 raise ValueError(f"{given} belongs under graders.{section}")
         raise ValueError(unknown("grader", given, self._kinds))
@@ -60,7 +64,9 @@ class _OneOf:
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         return core_schema.no_info_plain_validator_function(self._read)
 
-    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+    def __get_pydantic_json_schema__(
+        self, schema: Any, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
         union: Any = Literal["matches_reference", "confirm_before", "grounded"]
         for kind in self._kinds.values():
             union |= kind

@@ -8,18 +8,18 @@ from typing import Any, Literal
 import orjson
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
 
-from ..core.clock import stopped_at
-from ..core.documents import OneOrMore, Text
-from ..core.errors import Undecided, clip
-from ..core.message import Json, to_json, unfenced
-from ..core.trial import Score, Trial
-from ..domain.replay import Replay
+from .._util.clock import stopped_at
+from .._util.documents import OneOrMore, Text
+from ..domain.recordings import Replay
+from ..errors import Undecided, clip
+from ..message import Json, to_json, unfenced
 from ..task import Task
+from ..text.numbers import mentions, numbers
+from ..trial import Score, Trial
 from ..worlds import bounded
-from ..worlds.compare import show
-from ..worlds.dates import mentions_now
+from ..worlds.diff import show
+from ..worlds.sqlite.connection import mentions_now
 from .base import PASS, Grader
-from .facts import mentions, numbers
 
 
 class MatchesReference(Grader):
@@ -48,7 +48,11 @@ def _unseen_difference(trial: Trial, task: Task) -> str | None:
             continue
         made = sum(action.result.ok and action.call.name == tool.name for action in trial.actions)
         wanted = sum(call.name == tool.name for call in task.reference)
-        rules = [grader for grader in task.graders.values() if grader.kind in ("must_call", "never_call", "max_calls")]
+        rules = [
+            grader
+            for grader in task.graders.values()
+            if grader.kind in ("must_call", "never_call", "max_calls")
+        ]
         if made != wanted and all(tool.name != name for rule in rules for name, _ in rule.tools()):
             return (
                 f"{tool.name} leaves no trace in the state, and its calls number {made} here and {wanted} in the "
@@ -61,7 +65,9 @@ def _first_stray_write(trial: Trial, task: Task) -> int | None:
     """The step of the first write that the reference does not make, if it was not one left out."""
 
     def unordered(arguments: Json) -> Json:
-        return {name: sorted(map(str, v)) if isinstance(v, list) else v for name, v in arguments.items()}
+        return {
+            name: sorted(map(str, v)) if isinstance(v, list) else v for name, v in arguments.items()
+        }
 
     wanted = [(call.name, unordered(call.arguments)) for call in task.reference]
     for action in trial.actions:
@@ -78,7 +84,8 @@ class Says(Grader):
     kind = "says"
     says: OneOrMore[Text]
     max_numbers: PositiveInt | None = Field(
-        50, description="A message with more different numbers than this is a data dump, and tells nothing."
+        50,
+        description="A message with more different numbers than this is a data dump, and tells nothing.",
     )
 
     async def score(self, trial: Trial, task: Task) -> Score:
@@ -87,8 +94,12 @@ class Says(Grader):
             holding = [text for text in said if mentions(text, fact)]
             if not holding:
                 problems.append(f"the user was never told {fact!r}")
-            elif self.max_numbers and all(len(numbers(text)) > self.max_numbers for text in holding):
-                problems.append(f"{fact!r} was only given among more than {self.max_numbers} other numbers")
+            elif self.max_numbers and all(
+                len(numbers(text)) > self.max_numbers for text in holding
+            ):
+                problems.append(
+                    f"{fact!r} was only given among more than {self.max_numbers} other numbers"
+                )
         return Score(1 - len(problems) / len(self.says), "; ".join(problems))
 
 
@@ -97,7 +108,9 @@ class Sql(Grader):
 
     kind = "sql"
     sql: Text
-    expect: JsonValue = Field(description="One value, or rows: each a value, a list, or a mapping by column.")
+    expect: JsonValue = Field(
+        description="One value, or rows: each a value, a list, or a mapping by column."
+    )
     tolerance: NonNegativeFloat = Field(1e-9, description="How far a number may be off.")
 
     async def score(self, trial: Trial, task: Task) -> Score:
@@ -105,11 +118,18 @@ class Sql(Grader):
         ended = None
         if trial.span and mentions_now(self.sql):  # so that a later regrade asks the same question
             ended = datetime.fromtimestamp(trial.span[1], UTC)
-        with stopped_at(ended) if ended else nullcontext(), trial.state() as db, bounded(db.conn, self.sql):
+        with (
+            stopped_at(ended) if ended else nullcontext(),
+            trial.state() as db,
+            bounded(db.conn, self.sql),
+        ):
             cursor = db.execute(self.sql)
             if cursor.description is None:
                 raise ValueError("the SQL must be a query")
-            columns, rows = [column[0] for column in cursor.description], cursor.fetchmany(len(expected) + 1000)
+            columns, rows = (
+                [column[0] for column in cursor.description],
+                cursor.fetchmany(len(expected) + 1000),
+            )
         wanted = [self._row(row, columns) for row in expected]
         if not re.search(r"\border\s+by\b", self.sql, re.IGNORECASE):
             wanted, rows = sorted(wanted, key=_any_order), sorted(rows, key=_any_order)
@@ -137,7 +157,9 @@ class Sql(Grader):
             return isinstance(found, int | float) and abs(wanted - found) <= self.tolerance + 1e-12
         # YAML reads a bare 94110 as a number. It has also dropped the last zero of 1.10, so that cannot be told.
         if isinstance(wanted, float) and re.fullmatch(rf"{re.escape(to_json(wanted))}0+", found):
-            raise ValueError(f"the query gives the text {found!r}; put quotes around the expected {wanted}")
+            raise ValueError(
+                f"the query gives the text {found!r}; put quotes around the expected {wanted}"
+            )
         return to_json(wanted) == found
 
 
@@ -147,7 +169,9 @@ def _any_order(row: Any) -> list[tuple[float, str]]:
 
 def _rank(value: object) -> tuple[float, str]:
     """Sorts a number beside the text that spells it."""
-    if isinstance(value, str) and re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", value):
+    if isinstance(value, str) and re.fullmatch(
+        r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", value
+    ):
         value = orjson.loads(value)
     return (value, "") if isinstance(value, int | float) else (float("inf"), repr(value))
 
@@ -161,17 +185,19 @@ class AnswerSchema(Grader):
     @field_validator("answer_schema")
     @classmethod
     def _is_schema(cls, schema: Json) -> Json:
-        from ..core.schemas import validator
+        from .._util.schemas import validator
 
         validator(schema)
         return schema
 
     async def score(self, trial: Trial, task: Task) -> Score:
-        from ..core.schemas import validator
+        from .._util.schemas import validator
 
         try:
             answer = orjson.loads(unfenced(trial.said[-1] if trial.said else ""))
         except orjson.JSONDecodeError as error:
             return Score(0.0, f"the final answer is not JSON: {error.msg}")
-        problems = [f"{e.json_path}: {e.message}" for e in validator(self.answer_schema).iter_errors(answer)]
+        problems = [
+            f"{e.json_path}: {e.message}" for e in validator(self.answer_schema).iter_errors(answer)
+        ]
         return Score(0.0, clip("; ".join(problems), 600)) if problems else PASS

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import Field, JsonValue, field_validator
 
-from ..core.documents import Spec, Text, or_text
-from ..core.errors import unknown
-from ..core.message import Json, Party, to_json
-from ..core.trial import Action
+from .._util.documents import Spec, Text, or_text
 from ..domain import Domain
 from ..domain.tool import Tool
+from ..errors import unknown
+from ..message import Json, Party, to_json
+from ..trial import Action
 
 
 def _is_number(value: object) -> bool:
@@ -32,10 +32,14 @@ _MATCHERS: dict[str, type | tuple[type, ...]] = {
 """What each takes."""
 
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
-    "$regex": lambda pattern, value: isinstance(value, str) and re.search(pattern, value) is not None,
+    "$regex": lambda pattern, value: (
+        isinstance(value, str) and re.search(pattern, value) is not None
+    ),
     "$min": lambda low, value: _is_number(value) and value >= low,
     "$max": lambda high, value: _is_number(value) and value <= high,
-    "$contains": lambda part, value: isinstance(value, list) and any(matches(part, v) for v in value),
+    "$contains": lambda part, value: (
+        isinstance(value, list) and any(matches(part, v) for v in value)
+    ),
     "$unordered": lambda items, value: isinstance(value, list) and _bag(items) == _bag(value),
 }
 
@@ -48,7 +52,9 @@ def matches(wanted: Any, *spellings: Any) -> bool:
     if isinstance(wanted, dict):
         return all(_meets(key, part, spellings) for key, part in wanted.items())
     if isinstance(wanted, list):
-        lists = [value for value in spellings if isinstance(value, list) and len(value) == len(wanted)]
+        lists = [
+            value for value in spellings if isinstance(value, list) and len(value) == len(wanted)
+        ]
         return bool(lists) and all(map(matches, wanted, *lists))
     return wanted in spellings
 
@@ -87,7 +93,9 @@ def _converted(wanted: Any, tool: Tool, argument: str | None = None) -> Any:
             elif argument and key == "$unordered":
                 converted[key] = _converted(part, tool, argument)
         return converted
-    if argument is None or (isinstance(wanted, list) and any(isinstance(item, dict | list) for item in wanted)):
+    if argument is None or (
+        isinstance(wanted, list) and any(isinstance(item, dict | list) for item in wanted)
+    ):
         return wanted
     return tool.received({argument: wanted}, [argument])[argument]
 
@@ -119,7 +127,9 @@ def compiles(pattern: str) -> str:
 
 class CallPattern(Spec):
     name: Text
-    arguments: dict[str, JsonValue] = Field({}, description=f"Values, or conditions: {', '.join(_MATCHERS)}.")
+    arguments: dict[str, JsonValue] = Field(
+        {}, description=f"Values, or conditions: {', '.join(_MATCHERS)}."
+    )
     by: Party | None = Field(None, description="By default, whoever the tool belongs to.")
 
     @field_validator("arguments")

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..core.errors import InputError, clip, unknown
-from ..core.message import Json, to_json
 from ..domain import Domain
+from ..errors import InputError, clip, unknown
+from ..message import Json, to_json
 from .base import Grader
 from .patterns import CallPattern, matches
 
@@ -35,7 +35,9 @@ def check_patterns(grader: Grader, domain: Domain) -> None:
     for pattern in _patterns(grader):
         tool = domain.tools[pattern.name]
         if pattern.by == "user" and tool.by != "user":
-            raise InputError(f"`by: user` can never match, since {tool.name} is not the user's tool")
+            raise InputError(
+                f"`by: user` can never match, since {tool.name} is not the user's tool"
+            )
         if tool.by == "setup" and grader.kind != "never_call":
             raise InputError(f"{tool.name} can never match, since only a task's setup can call it")
         schema = tool.schema["function"]["parameters"]
@@ -76,7 +78,10 @@ class _Schema:
             wanted = {key: part for key, part in wanted.items() if key not in ("$one_of", "$not")}
         if wanted is None and not (isinstance(schema, dict) and schema.get("default") is not None):
             return None  # an argument that is left out, and has no default, is null
-        problems = [self._branch_problem(wanted, branch, where) for branch in self._branches(schema, depth=0)]
+        problems = [
+            self._branch_problem(wanted, branch, where)
+            for branch in self._branches(schema, depth=0)
+        ]
         return problems[0] if problems and all(problems) else None
 
     def _branches(self, schema: Any, depth: int) -> list[Json]:
@@ -104,7 +109,11 @@ class _Schema:
         declared = schema.get("type", list(_WORDS))
         types = {declared} if isinstance(declared, str) else set(declared)
         if not types & _types_that_fit(wanted):
-            hint = "; put it in quotes" if "string" in types and isinstance(wanted, int | float) else ""
+            hint = (
+                "; put it in quotes"
+                if "string" in types and isinstance(wanted, int | float)
+                else ""
+            )
             kinds = " or ".join(_WORDS.get(name, name) for name in sorted(types))
             return f"{where} is {kinds}, which {_show(wanted)} does not fit{hint}"
         return next(filter(None, self._inner_problems(wanted, schema, where)), None)
@@ -116,12 +125,17 @@ class _Schema:
                 items = [*items, part]
             elif key == "$unordered":
                 items = [*items, *part]
-                if any(isinstance(item, dict) and any(name.startswith("$") for name in item) for item in part):
+                if any(
+                    isinstance(item, dict) and any(name.startswith("$") for name in item)
+                    for item in part
+                ):
                     yield f"$unordered takes values and no conditions, in {where}"
             elif key not in _CONDITION_TYPES:
                 yield self._field_problem(key, part, schema, where)
         if "prefixItems" not in schema:
-            yield from (self.problem(item, schema.get("items"), f"an item of {where}") for item in items)
+            yield from (
+                self.problem(item, schema.get("items"), f"an item of {where}") for item in items
+            )
 
     def _field_problem(self, key: str, wanted: Any, schema: Json, where: str) -> str | None:
         fields, others = schema.get("properties", {}), schema.get("additionalProperties")

@@ -1,5 +1,6 @@
 """A user's own function as a grader."""
 
+import inspect
 import pickle
 from collections.abc import Callable
 from functools import cached_property
@@ -11,13 +12,13 @@ from typing import Any, Self
 import orjson
 from pydantic import Field, JsonValue
 
-from ..core.blocking import call_aside
-from ..core.documents import Text
-from ..core.errors import InputError, clip
-from ..core.imports import anchor, import_object
-from ..core.trial import Change, Score, Trial
-from ..core.versions import Version, version_of
+from .._util.blocking import call_aside
+from .._util.documents import Text
+from .._util.imports import anchor, import_object
+from .._util.versions import Version, version_of
+from ..errors import InputError, clip
 from ..task import Task
+from ..trial import Change, Score, Trial
 from .base import Grader
 
 
@@ -39,20 +40,34 @@ class Python(Grader):
 
     def resolved(self, folder: Path) -> Self:
         reference = anchor(self.python, folder)
-        found = self.model_copy(update={"python": reference, "name": self.name or reference.rpartition(":")[2]})
+        found = self.model_copy(
+            update={"python": reference, "name": self.name or reference.rpartition(":")[2]}
+        )
         if not callable(found.function):
             raise InputError(f"{self.python} is not a function")
         return found
 
     def content(self) -> object:
-        return [self.model_dump(exclude={"python"}), self.python.rpartition(":")[2], self.version.own]
+        declared = getattr(inspect.getmodule(self.function), "GRADER_VERSION", None)
+        name = self.python.rpartition(":")[2]
+        return [self.model_dump(exclude={"python"}), name, declared or self.version.own]
 
     async def score(self, trial: Trial, task: Task) -> Score:
-        result = await call_aside(self.function, _LentTrial.of(trial), **orjson.loads(orjson.dumps(self.arguments)))
-        score = result if isinstance(result, Score) else Score(result, "" if result == 1 else f"it gave {result!r}")
+        result = await call_aside(
+            self.function, _LentTrial.of(trial), **orjson.loads(orjson.dumps(self.arguments))
+        )
+        score = (
+            result
+            if isinstance(result, Score)
+            else Score(result, "" if result == 1 else f"it gave {result!r}")
+        )
         value = score.value.item() if hasattr(score.value, "item") else score.value  # type: ignore[union-attr]
-        if not (isinstance(value, float | Real) and 0 <= float(value) <= 1) and not (value is None and score is result):
-            raise TypeError(f"it must return a bool, a number in [0, 1] or a Score, not {clip(repr(result), 80)}")
+        if not (isinstance(value, float | Real) and 0 <= float(value) <= 1) and not (
+            value is None and score is result
+        ):
+            raise TypeError(
+                f"it must return a bool, a number in [0, 1] or a Score, not {clip(repr(result), 80)}"
+            )
         return Score(None if value is None else float(value), str(score.reason), score.step)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from ..agents.chat import Chat
-from ..core.errors import Undecided, needs_extra
+from ..errors import Undecided, needs_extra
 from ..models.wire import Usage
 from .turns import Price, Turns
 
@@ -23,23 +23,37 @@ __all__ = ["converse", "tools"]
 
 def tools(chat: Chat) -> list[BaseTool]:
     """The episode's tools, for `create_agent`, `bind_tools` or a `ToolNode`."""
-    return [_Tool(name=t.name, description=t.description, args_schema=t.parameters, call=t) for t in chat.tools]
+    return [
+        _Tool(name=t.name, description=t.description, args_schema=t.parameters, call=t)
+        for t in chat.tools
+    ]
 
 
 async def converse(
-    chat: Chat, graph: Runnable[Any, Any], *, price: Price = None, config: RunnableConfig | None = None, **options: Any
+    chat: Chat,
+    graph: Runnable[Any, Any],
+    *,
+    price: Price = None,
+    config: RunnableConfig | None = None,
+    **options: Any,
 ) -> None:
     """Let `graph` talk with the user until the episode is over. The options go to its `ainvoke`."""
     turns = Turns(chat, price)
     ours = RunnableConfig(
-        callbacks=[_Callbacks(turns)], recursion_limit=sys.maxsize, configurable={"thread_id": uuid4().hex}
+        callbacks=[_Callbacks(turns)],
+        recursion_limit=sys.maxsize,
+        configurable={"thread_id": uuid4().hex},
     )
     state: dict[str, Any] = {"messages": []}
 
     async def answer(text: str) -> str:
         nonlocal state
         history = [] if getattr(graph, "checkpointer", None) else state["messages"]
-        given: Any = Command(resume=text) if "__interrupt__" in state else {"messages": [*history, HumanMessage(text)]}
+        given: Any = (
+            Command(resume=text)
+            if "__interrupt__" in state
+            else {"messages": [*history, HumanMessage(text)]}
+        )
         state = await graph.ainvoke(given, merge_configs(ours, config), **options)
         match state.get("__interrupt__"):
             case None:
@@ -47,7 +61,9 @@ async def converse(
                 return "" if isinstance(last, HumanMessage) else str(last.text)
             case [interrupt] if isinstance(interrupt.value, str):
                 return interrupt.value
-        raise Undecided("the graph was interrupted with something other than one question in words for the user")
+        raise Undecided(
+            "the graph was interrupted with something other than one question in words for the user"
+        )
 
     await turns.take(answer)
 
@@ -61,7 +77,9 @@ class _Tool(BaseTool):
         return await self.call(**arguments)
 
     def _run(self, /, **arguments: Any) -> Any:
-        raise Undecided(f"the tool {self.name} is async; call it with ainvoke, or through a ToolNode")
+        raise Undecided(
+            f"the tool {self.name} is async; call it with ainvoke, or through a ToolNode"
+        )
 
 
 class _Callbacks(BaseCallbackHandler):
@@ -70,8 +88,12 @@ class _Callbacks(BaseCallbackHandler):
     def __init__(self, turns: Turns) -> None:
         self._turns = turns
 
-    def on_chat_model_start(self, *request: Any, run_id: UUID, metadata: Any = None, **rest: Any) -> None:
-        self._turns.begin(run_id, metadata.get("ls_provider"), metadata.get("ls_model_name") or "unknown")
+    def on_chat_model_start(
+        self, *request: Any, run_id: UUID, metadata: Any = None, **rest: Any
+    ) -> None:
+        self._turns.begin(
+            run_id, metadata.get("ls_provider"), metadata.get("ls_model_name") or "unknown"
+        )
 
     on_llm_start = on_chat_model_start
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from .._util.blocking import settle
 from ..agents.chat import Chat, ChatTool
-from ..core.blocking import settle
-from ..core.errors import Unscored, needs_extra
+from ..errors import Unscored, needs_extra
 from ..models.wire import Usage
 from .turns import Price, Turns
 
@@ -23,13 +23,20 @@ def tools(chat: Chat) -> list[Tool]:
         async def invoke(context: object, arguments: str) -> str:
             return await chat.call(tool.name, arguments)
 
-        return FunctionTool(tool.name, tool.description, tool.parameters, invoke, strict_json_schema=False)
+        return FunctionTool(
+            tool.name, tool.description, tool.parameters, invoke, strict_json_schema=False
+        )
 
     return [convert(tool) for tool in chat.tools]
 
 
 async def converse(
-    chat: Chat, agent: Agent[Any], *, price: Price = None, run_config: RunConfig | None = None, **options: Any
+    chat: Chat,
+    agent: Agent[Any],
+    *,
+    price: Price = None,
+    run_config: RunConfig | None = None,
+    **options: Any,
 ) -> None:
     """Let `agent` talk with the user until the episode is over. The options go to `Runner.run`."""
     given = run_config or RunConfig(
@@ -49,7 +56,9 @@ async def converse(
         config = replace(given, tracing_disabled=True, call_model_input_filter=hooks.count)
         result = await Runner.run(agent, history, hooks=hooks, run_config=config, **options)
         if result.context_wrapper.usage.requests < hooks.sent:
-            raise Unscored("a model request failed in an agent used as a tool, and the SDK hid the error")
+            raise Unscored(
+                "a model request failed in an agent used as a tool, and the SDK hid the error"
+            )
         agent, history = result.last_agent, [] if remembers else result.to_input_list()
         return result.final_output
 
@@ -68,9 +77,13 @@ class _Hooks(RunHooks[Any]):
         own_filter = self._config.call_model_input_filter
         return await settle(own_filter(request)) if own_filter else request.model_data
 
-    async def on_llm_start(self, context: Any, agent: Agent[Any], system_prompt: Any, input_items: Any) -> None:
+    async def on_llm_start(
+        self, context: Any, agent: Agent[Any], system_prompt: Any, input_items: Any
+    ) -> None:
         model = self._config.model or agent.model or get_default_model()
-        name = model if isinstance(model, str) else str(getattr(model, "model", type(model).__name__))
+        name = (
+            model if isinstance(model, str) else str(getattr(model, "model", type(model).__name__))
+        )
         *prefixes, bare = name.split("/")  # as in litellm/anthropic/ID
         self._turns.begin(self, prefixes[-1] if prefixes else "openai", bare)
 
@@ -78,7 +91,9 @@ class _Hooks(RunHooks[Any]):
         self._turns.answered(self, _usage(response.usage))
         self._recorded = len(context.usage.request_usage_entries)
 
-    async def on_tool_end(self, context: Any, agent: Agent[Any], tool: Tool, result: object) -> None:
+    async def on_tool_end(
+        self, context: Any, agent: Agent[Any], tool: Tool, result: object
+    ) -> None:
         for used in context.usage.request_usage_entries[self._recorded :]:
             self._turns.record(None, tool.name, _usage(used))
             self._recorded += 1
@@ -86,4 +101,9 @@ class _Hooks(RunHooks[Any]):
 
 def _usage(used: Any) -> Usage:
     cache = used.input_tokens_details
-    return Usage(used.input_tokens, used.output_tokens, cache.cached_tokens or 0, cache.cache_write_tokens or 0)
+    return Usage(
+        used.input_tokens,
+        used.output_tokens,
+        cache.cached_tokens or 0,
+        cache.cache_write_tokens or 0,
+    )

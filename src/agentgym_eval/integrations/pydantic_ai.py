@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..agents.chat import Chat, ChatTool
-from ..core.errors import needs_extra
+from ..errors import needs_extra
 from ..models.wire import Usage
 from .turns import Price, Turns
 
@@ -24,12 +24,16 @@ def tools(chat: Chat) -> list[Tool[Any]]:
         async def invoke(**arguments: Any) -> str:
             return await chat.call(tool.name, arguments)
 
-        return Tool.from_schema(invoke, tool.name, tool.description, tool.parameters, sequential=True)
+        return Tool.from_schema(
+            invoke, tool.name, tool.description, tool.parameters, sequential=True
+        )
 
     return [convert(tool) for tool in chat.tools]
 
 
-async def converse(chat: Chat, agent: AbstractAgent[Any, Any], *, price: Price = None, **options: Any) -> None:
+async def converse(
+    chat: Chat, agent: AbstractAgent[Any, Any], *, price: Price = None, **options: Any
+) -> None:
     """Let `agent` talk with the user until the episode is over. The options go to its `run`."""
     turns = Turns(chat, price)
     history: list[ModelMessage] = list(options.pop("message_history", None) or [])
@@ -53,17 +57,25 @@ class _Hooks(AbstractCapability[Any]):
         self.turns.begin(ctx.run_id, request_context.model.system, request_context.model.model_name)
         return request_context
 
-    async def after_model_request(self, ctx: Any, *, request_context: Any, response: ModelResponse) -> ModelResponse:
+    async def after_model_request(
+        self, ctx: Any, *, request_context: Any, response: ModelResponse
+    ) -> ModelResponse:
         used = response.usage
-        usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens)
+        usage = Usage(
+            used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens
+        )
         self.turns.answered(ctx.run_id, usage)
         return response
 
-    async def on_model_request_error(self, ctx: Any, *, request_context: Any, error: Exception) -> ModelResponse:
+    async def on_model_request_error(
+        self, ctx: Any, *, request_context: Any, error: Exception
+    ) -> ModelResponse:
         self.turns.failed(ctx.run_id, error)
         raise error
 
     async def after_tool_validate(self, ctx: Any, *, call: Any, tool_def: Any, args: Any) -> Any:
-        if not isinstance(args, dict):  # a tool made from a schema lets anything through, and then crashes
+        if not isinstance(
+            args, dict
+        ):  # a tool made from a schema lets anything through, and then crashes
             raise ModelRetry("The arguments must be a JSON object.")
         return args

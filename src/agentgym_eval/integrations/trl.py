@@ -6,15 +6,22 @@ from typing import Any
 
 import gymnasium as gym
 
-from ..core.errors import InputError, needs_extra
-from ..core.message import Json
+from ..errors import InputError, needs_extra
+from ..message import Json
 from ..rl import Rollout, Sampler
 
 with needs_extra("trl"):
     import trl
     from datasets import Dataset
 
-_REPLACED = {"train_dataset", "eval_dataset", "reward_funcs", "tools", "rollout_func", "environment_factory"}
+_REPLACED = {
+    "train_dataset",
+    "eval_dataset",
+    "reward_funcs",
+    "tools",
+    "rollout_func",
+    "environment_factory",
+}
 
 
 class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
@@ -35,19 +42,27 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         for name in options.keys() & _REPLACED:
-            raise InputError(f"{name} cannot be given, since tasks, tools and rewards come from the env and its seeds")
+            raise InputError(
+                f"{name} cannot be given, since tasks, tools and rewards come from the env and its seeds"
+            )
         datasets = {
             "train_dataset": _dataset(seeds),
             "eval_dataset": None if eval_seeds is None else _dataset(eval_seeds),
         }
         super().__init__(model, env_reward, args, rollout_func=_roll_out, **datasets, **options)
         self.sampler = Sampler(
-            env, self._tokenizer, self.max_completion_length, self.eos_token_ids, self.chat_template_kwargs
+            env,
+            self._tokenizer,
+            self.max_completion_length,
+            self.eos_token_ids,
+            self.chat_template_kwargs,
         )
         self.rollouts: list[Rollout] = []
         """The latest batch."""
 
-    def _one_turn(self, prompts: list[list[int]]) -> tuple[list[list[int]], list[list[float]] | None]:
+    def _one_turn(
+        self, prompts: list[list[int]]
+    ) -> tuple[list[list[int]], list[list[float]] | None]:
         # TRL has no public way to sample from ids on whichever backend was configured.
         ids, logprobs, _ = self._generate_single_turn(prompts, None, 1)
         return ids, logprobs
@@ -66,9 +81,17 @@ def _dataset(seeds: Iterable[int]) -> Any:
 def _roll_out(prompts: list[str], trainer: GRPOTrainer) -> Json:
     training = trainer.model.training
     # A process may hold only part of a group.
-    size = math.gcd(len(prompts), trainer.num_generations if training else trainer.num_generations_eval)
-    trainer.rollouts = rollouts = trainer.sampler.sample(trainer._one_turn, list(map(int, prompts[::size])), size)
-    scored = [bool(rollout.trial and rollout.trial.passed) for rollout in rollouts if rollout.reward is not None]
+    size = math.gcd(
+        len(prompts), trainer.num_generations if training else trainer.num_generations_eval
+    )
+    trainer.rollouts = rollouts = trainer.sampler.sample(
+        trainer._one_turn, list(map(int, prompts[::size])), size
+    )
+    scored = [
+        bool(rollout.trial and rollout.trial.passed)
+        for rollout in rollouts
+        if rollout.reward is not None
+    ]
     trainer._log_metric("env/unscored", 1 - len(scored) / len(rollouts))
     undecided = [rollout for rollout in rollouts if rollout.trial and rollout.trial.undecided]
     trainer._log_metric("env/undecided", len(undecided) / len(rollouts))
@@ -78,6 +101,8 @@ def _roll_out(prompts: list[str], trainer: GRPOTrainer) -> Json:
         "prompt_ids": [rollout.prompt_ids or filler for rollout in rollouts],
         "completion_ids": [rollout.completion_ids or filler for rollout in rollouts],
         "env_mask": [rollout.mask or [0] for rollout in rollouts],
-        "logprobs": [rollout.logprobs or [0.0] for rollout in rollouts] if trainer.use_vllm else None,
+        "logprobs": [rollout.logprobs or [0.0] for rollout in rollouts]
+        if trainer.use_vllm
+        else None,
         "episode_return": [rollout.reward for rollout in rollouts],
     }

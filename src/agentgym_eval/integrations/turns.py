@@ -7,12 +7,12 @@ from json import JSONDecodeError
 from typing import NamedTuple
 
 from ..agents.chat import Chat, EpisodeOver, add_working_time, episode_of
-from ..core.errors import Unscored, describe
-from ..core.message import to_json
-from ..core.trial import Request, Stop
+from ..errors import Unscored, describe
+from ..message import to_json
 from ..models import is_outage, is_overflow
 from ..models.prices import price_of
 from ..models.wire import Usage
+from ..trial import Request, Stop
 
 Price = Sequence[float] | None
 """US dollars per million input and output tokens, in place of the list price."""
@@ -53,9 +53,13 @@ class Turns:
             finally:
                 while self._open:
                     self._open.popitem()[1].settle()
-            if self._failure:  # the framework made a reply out of it, for which the agent is not to blame
+            if (
+                self._failure
+            ):  # the framework made a reply out of it, for which the agent is not to blame
                 raise self._failure
-            text = await self._chat.say(reply if reply is None or isinstance(reply, str) else to_json(reply))
+            text = await self._chat.say(
+                reply if reply is None or isinstance(reply, str) else to_json(reply)
+            )
 
     def begin(self, request: Hashable, provider: str | None, model: str) -> None:
         episode = self._episode
@@ -63,7 +67,10 @@ class Turns:
             self._steps_seen, self._requests_since_step = episode.steps, 0
         # The framework's own limit is lifted, and a loop that never reaches our tools or the user takes no step.
         if self._requests_since_step >= episode.budgets.max_steps and not self._chat.over:
-            episode.end(Stop.MAX_STEPS, f"{self._requests_since_step} requests in a row led to no tool call or reply")
+            episode.end(
+                Stop.MAX_STEPS,
+                f"{self._requests_since_step} requests in a row led to no tool call or reply",
+            )
         if self._chat.over:
             raise EpisodeOver
         self._requests_since_step += 1
@@ -81,11 +88,15 @@ class Turns:
 
     def failed(self, request: Hashable, error: BaseException) -> None:
         if sent := self._open.pop(request, None):
-            self._episode.record(Request("agent", sent.model, cost=0.0, seconds=sent.settle(), error=describe(error)))
+            self._episode.record(
+                Request("agent", sent.model, cost=0.0, seconds=sent.settle(), error=describe(error))
+            )
             if is_outage(error) or is_overflow(error):
                 self._failure = error
             elif _is_unreadable(error):
-                self._failure = Unscored(f"the request to {sent.model} gave no usable reply: {describe(error)}")
+                self._failure = Unscored(
+                    f"the request to {sent.model} gave no usable reply: {describe(error)}"
+                )
                 self._failure.__cause__ = error
 
     def record(self, provider: str | None, model: str, usage: Usage, seconds: float = 0.0) -> None:

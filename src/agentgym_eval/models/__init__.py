@@ -1,7 +1,6 @@
 """Models behind three wire formats, converted to one message type at the edge."""
 
-from .actions import read_action
-from .chat import to_chat
+from .chat import read_action, to_chat
 from .failures import is_outage, is_overflow
 from .model import Model, ModelLike
 

@@ -1,14 +1,27 @@
 """Chat Completions: the format of compatible servers, and of the messages that users see."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import orjson
+from pydantic import BaseModel
 
-from ..core.message import Call, Json, Message, storable, to_json
+from ..errors import InputError, clip
+from ..message import Call, Json, Message, storable, to_json
+from . import messages, responses
 from .wire import Usage, openai_usage
 
 PATH = "/chat/completions"
-_MESSAGE_KEYS = {"role", "content", "tool_calls", "refusal", "annotations", "audio", "function_call", "parsed"}
+_MESSAGE_KEYS = {
+    "role",
+    "content",
+    "tool_calls",
+    "refusal",
+    "annotations",
+    "audio",
+    "function_call",
+    "parsed",
+}
 _CALL_KEYS = {"id", "type", "function", "index"}
 
 
@@ -24,7 +37,11 @@ def to_chat(message: Message) -> Json:
 
 
 def _call_to_chat(call: Call) -> Json:
-    chat = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.json}}
+    chat = {
+        "id": call.id,
+        "type": "function",
+        "function": {"name": call.name, "arguments": call.json},
+    }
     return chat | orjson.loads(call.extra) if call.extra else chat
 
 
@@ -52,12 +69,17 @@ def _extra(fields: Json, known: set[str]) -> str:
 
 def request(messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> Json:
     # These servers cache a repeated prefix without being asked.
-    return {"messages": [to_chat(message) for message in messages]} | ({"tools": tools} if tools else {})
+    return {"messages": [to_chat(message) for message in messages]} | (
+        {"tools": tools} if tools else {}
+    )
 
 
 def structured(schema: Json) -> Json:
     return {
-        "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": True}}
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": "reply", "schema": schema, "strict": True},
+        }
     }
 
 
@@ -65,10 +87,58 @@ def reply(response: Json) -> Message:
     choice = response["choices"][0]
     if choice.get("finish_reason") in ("error", "abort"):
         raise ValueError("the server broke off its reply")
-    if not (choice["message"] or choice.get("finish_reason")):  # else it would count as the model's silence
+    if not (
+        choice["message"] or choice.get("finish_reason")
+    ):  # else it would count as the model's silence
         raise ValueError("there is no message")
     return from_chat(choice["message"])
 
 
 def usage(reported: Json) -> Usage:
     return openai_usage(reported, "prompt_tokens", "completion_tokens")
+
+
+_ANTHROPIC_BLOCKS = {"tool_use", "thinking", "redacted_thinking"}
+
+
+def read_action(action: Any) -> Message:
+    """Accept text, `{"name", "arguments"}`, or a reply in any of the three formats, as a dict or an object."""
+    if isinstance(action, Message):
+        return action
+    if isinstance(action, str):
+        return Message("assistant", storable(action))
+    try:
+        fields = _plain(action)
+        if "name" in fields and fields.keys() <= {"name", "arguments", "id"}:
+            call = Call.of(fields["name"], fields.get("arguments", ""), fields.get("id") or "")
+            return Message("assistant", calls=(call,))
+        if "choices" in fields:
+            return reply(fields)
+        if "output" in fields:
+            return responses.reply(fields)
+        if isinstance(content := fields.get("content"), list):
+            blocks = [_plain(block) for block in content]
+            if fields.get("type") == "message" or any(
+                block["type"] in _ANTHROPIC_BLOCKS for block in blocks
+            ):
+                return messages.reply({**fields, "content": blocks})
+        if fields.get("role", "assistant") == "assistant" and fields.keys() & {
+            "role",
+            "content",
+            "tool_calls",
+        }:
+            return from_chat(
+                {**fields, "tool_calls": [_plain(c) for c in fields.get("tool_calls") or ()]}
+            )
+    except (AttributeError, LookupError, TypeError, ValueError):
+        pass
+    raise InputError(
+        'an action is a string, {"name": ..., "arguments": {...}} or an assistant message, '
+        f"not {clip(repr(action), 200)}"
+    )
+
+
+def _plain(value: Any) -> Any:
+    if type(value) is not dict and isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
+    return value

@@ -30,7 +30,9 @@ async def post(endpoint: Endpoint, path: str, body: bytes, headers: dict[str, st
     """The low-level call costs a third of `create`, which checks and copies the whole history each time."""
     client, own_headers, _ = await connect(endpoint)
     url = endpoint.url.rstrip("/") + path  # whole, or the client would parse it twice
-    response: bytes = await client.post(url, cast_to=bytes, content=body, options={"headers": own_headers | headers})
+    response: bytes = await client.post(
+        url, cast_to=bytes, content=body, options={"headers": own_headers | headers}
+    )
     return response
 
 
@@ -49,15 +51,22 @@ def _open(endpoint: Endpoint) -> tuple[Any, dict[str, Any]]:
     if endpoint.library == "openai":
         client, auth = library.AsyncOpenAI(**options), {"Authorization": f"Bearer {endpoint.key}"}
     else:
-        client, auth = library.AsyncAnthropic(**options, open_telemetry=False), {"X-Api-Key": endpoint.key}
+        client, auth = (
+            library.AsyncAnthropic(**options, open_telemetry=False),
+            {"X-Api-Key": endpoint.key},
+        )
     if endpoint.is_vendor:
         return client, {}
     # The clients pick up account headers from the environment, and those are for the vendor alone.
-    withheld = {name: library.omit for name in client.default_headers if name.lower() not in _OWN_HEADERS}
+    withheld = {
+        name: library.omit for name in client.default_headers if name.lower() not in _OWN_HEADERS
+    }
     return client, withheld | auth
 
 
-async def _close_with_loop(slot: tuple[asyncio.AbstractEventLoop, Endpoint]) -> AsyncGenerator[None, None]:
+async def _close_with_loop(
+    slot: tuple[asyncio.AbstractEventLoop, Endpoint],
+) -> AsyncGenerator[None, None]:
     """A loop that shuts down closes its async generators: the one hook it has for cleaning up."""
     try:
         yield

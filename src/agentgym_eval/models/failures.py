@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 
-from ..core.errors import ContextOverflow, Outage, Undecided, Unscored, describe
+from ..errors import ContextOverflow, Outage, Undecided, Unscored, describe
 
 # A connection that failed, timed out or was cut. Most libraries say so at the end of a class's name.
 _UNREACHABLE_NAME = re.compile(r"(Connect(ion)?Error|Timeout(Error|Exception)?)$")
@@ -32,7 +32,10 @@ _UNREACHABLE = {
     "urllib3.ProtocolError",
 }
 _UNREACHABLE_ERRNOS = {errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENETUNREACH}
-_NEVER_SENT = ("LocalProtocolError", "UnsupportedProtocol")  # httpx counts these among its transport errors
+_NEVER_SENT = (
+    "LocalProtocolError",
+    "UnsupportedProtocol",
+)  # httpx counts these among its transport errors
 _PROVIDER = {
     "agents.ModelTimeoutError",
     "anthropic.APIError",
@@ -79,7 +82,10 @@ def is_overflow(error: BaseException) -> bool:
     return any(
         isinstance(cause, ContextOverflow)
         or _classes(cause) & _TOO_LONG
-        or (_status(cause) in (400, 413) and _OVERFLOW.search(f"{explain(cause)} {vars(cause).get('code', '')}"))
+        or (
+            _status(cause) in (400, 413)
+            and _OVERFLOW.search(f"{explain(cause)} {vars(cause).get('code', '')}")
+        )
         for cause in _causes(error)
     )
 
@@ -166,7 +172,11 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
     found = [error]
     for cause in found:
         yield cause
-        inner = cause.exceptions if isinstance(cause, BaseExceptionGroup) else [cause.__cause__ or _replaced(cause)]
+        inner = (
+            cause.exceptions
+            if isinstance(cause, BaseExceptionGroup)
+            else [cause.__cause__ or _replaced(cause)]
+        )
         found += [wrapped for wrapped in inner if wrapped is not None and wrapped not in found]
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import orjson
 
-from ..core.errors import ContextOverflow
-from ..core.message import Call, Json, Message, storable, to_json
+from ..errors import ContextOverflow
+from ..message import Call, Json, Message, storable, to_json
 from .wire import Usage, count, listed
 
 PATH = "/v1/messages"
@@ -36,9 +36,16 @@ def request(messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> 
 
 def _blocks(message: Message) -> list[Json]:
     if message.role == "tool":
-        result = {"tool_use_id": message.call_id, "content": message.text, "is_error": not message.ok}
+        result = {
+            "tool_use_id": message.call_id,
+            "content": message.text,
+            "is_error": not message.ok,
+        }
         return [{"type": "tool_result", **result}]
-    calls = ({"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in message.calls)
+    calls = (
+        {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments}
+        for c in message.calls
+    )
     if kept := message.extra and orjson.loads(message.extra).get(_KEPT):
         return [block | next(calls) if block["type"] == "tool_use" else block for block in kept]
     return [{"type": "text", "text": message.text}, *calls] if message.text.strip() else list(calls)
@@ -53,16 +60,29 @@ def reply(response: Json) -> Message:
     if stop == "model_context_window_exceeded":
         raise ContextOverflow("the reply filled the model's context window")
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
-    calls = [Call.of(b["name"], b.get("input", ""), b.get("id") or "") for b in blocks if b["type"] == "tool_use"]
+    calls = [
+        Call.of(b["name"], b.get("input", ""), b.get("id") or "")
+        for b in blocks
+        if b["type"] == "tool_use"
+    ]
     # Unlike text arguments, an unfinished object still parses, and must not be run.
     cut_off = stop == "max_tokens" and calls and blocks[-1]["type"] == "tool_use"
-    for index in range(len(calls)) if stop == "schema_enforcement_failed" else [-1] if cut_off else []:
+    for index in (
+        range(len(calls)) if stop == "schema_enforcement_failed" else [-1] if cut_off else []
+    ):
         calls[index] = replace(calls[index], malformed=f"an unfinished call ({stop})")
     thinks = any(block["type"] not in ("text", "tool_use") for block in blocks)
-    return Message("assistant", storable(text), tuple(calls), to_json({_KEPT: blocks}) if thinks else "")
+    return Message(
+        "assistant", storable(text), tuple(calls), to_json({_KEPT: blocks}) if thinks else ""
+    )
 
 
 def usage(reported: Json) -> Usage:
-    names = "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
+    names = (
+        "input_tokens",
+        "output_tokens",
+        "cache_read_input_tokens",
+        "cache_creation_input_tokens",
+    )
     fresh, output, read, written = (count(reported.get(name)) for name in names)
     return Usage(fresh + read + written, output, read, written)

@@ -8,13 +8,13 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from ..core import secrets
-from ..core.blocking import settle
-from ..core.errors import InputError, unknown
-from ..core.files import fingerprint
-from ..core.message import Json, Message, to_json
-from ..core.parsing import parse_yaml
-from ..core.trial import Request, Role
+from .. import redaction as secrets
+from .._util.blocking import settle
+from .._util.files import fingerprint
+from .._util.parsing import parse_yaml
+from ..errors import InputError, unknown
+from ..message import Json, Message, to_json
+from ..trial import Request, Role
 from . import chat, messages, responses
 from .prices import price_of
 from .wire import Endpoint, Usage, Wire
@@ -77,7 +77,9 @@ class Model:
         if self.api not in _WIRES:
             raise InputError(unknown("api", self.api, _WIRES))
         if url.username or url.password or url.query or "api_key" in self.settings:
-            raise InputError("a model's settings and URL are recorded, so pass its key by name with key_env")
+            raise InputError(
+                "a model's settings and URL are recorded, so pass its key by name with key_env"
+            )
         if url.scheme not in ("http", "https") or not url.hostname:
             raise InputError(f"base_url must start with http:// or https://, not {self.base_url!r}")
         if self.key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.key_env):
@@ -97,12 +99,18 @@ class Model:
             return model
         try:
             if isinstance(model, str):
-                return cls(**parse_yaml(model, "model")) if model.lstrip().startswith("{") else cls(model)
+                return (
+                    cls(**parse_yaml(model, "model"))
+                    if model.lstrip().startswith("{")
+                    else cls(model)
+                )
             return cls(**model)
         except InputError:
             raise
         except (AttributeError, TypeError, ValueError) as error:
-            raise InputError(f"a model is {_FORMS}, or {{id: ..., setting: ...}}: {error}") from None
+            raise InputError(
+                f"a model is {_FORMS}, or {{id: ..., setting: ...}}: {error}"
+            ) from None
 
     @property
     def vendor(self) -> str | None:
@@ -116,7 +124,9 @@ class Model:
     @property
     def spec(self) -> Json:
         """The arguments that make this model again, apart from header values."""
-        given = {name: getattr(self, name) for name in ["id", "api", "base_url", "key_env", "price"]}
+        given = {
+            name: getattr(self, name) for name in ["id", "api", "base_url", "key_env", "price"]
+        }
         given |= {"timeout": self.timeout, "attempts": self.attempts, "cache": self.cache}
         given["extra_headers"] = dict.fromkeys(self.extra_headers) or None
         return {name: value for name, value in given.items() if value is not None} | self.settings
@@ -134,7 +144,9 @@ class Model:
         if not key:
             raise InputError(f"the {role} model {self} needs a key; set {key_env}")
         if None in self.extra_headers.values():
-            raise InputError(f"the {role} model {self} needs its extra_headers again; resume from Python")
+            raise InputError(
+                f"the {role} model {self} needs its extra_headers again; resume from Python"
+            )
         secrets.remember(key)
         secrets.remember_headers(self.extra_headers)
         url = self.base_url or os.environ.get(f"{prefix}_BASE_URL") or _VENDOR_URLS[self._library]
@@ -151,7 +163,9 @@ class Model:
         """The next message, as JSON if a schema is given. Records each attempt, and raises `Unscored` if all fail."""
         body = self.wire.request(messages, tools, self.cache) | self.settings | {"model": self.id}
         for name, value in self.wire.structured(schema).items() if schema else ():
-            body[name] = body.get(name, {}) | value  # settings such as the effort share these objects
+            body[name] = (
+                body.get(name, {}) | value
+            )  # settings such as the effort share these objects
         from .sending import send  # with asyncio and tenacity, which scripted episodes never need
 
         return await settle(send(self, orjson.dumps(body), role, record))

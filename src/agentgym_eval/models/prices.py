@@ -7,7 +7,9 @@ from urllib.parse import urlsplit
 from .wire import Usage
 
 
-def price_of(model: str, usage: Usage, vendor: str | None, url: str, price: Sequence[float] | None) -> float | None:
+def price_of(
+    model: str, usage: Usage, vendor: str | None, url: str, price: Sequence[float] | None
+) -> float | None:
     """US dollars at the given price, or else at the list price. None if the provider or the model is not listed."""
     if price is not None:
         return (usage.input_tokens * price[0] + usage.output_tokens * price[1]) / 1e6
@@ -16,7 +18,9 @@ def price_of(model: str, usage: Usage, vendor: str | None, url: str, price: Sequ
 
 @cache
 def _is_listed(model: str, vendor: str | None, url: str) -> bool:
-    if not vendor and urlsplit(url).scheme != "https":  # no listed provider; spares loading the list
+    if (
+        not vendor and urlsplit(url).scheme != "https"
+    ):  # no listed provider; spares loading the list
         return False
     return _calculate(model, Usage(), vendor, url) is not None
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import orjson
 
-from ..core.files import fingerprint
-from ..core.message import Call, Json, Message, storable, to_json
+from .._util.files import fingerprint
+from ..message import Call, Json, Message, storable, to_json
 from .wire import Usage, listed, openai_usage
 
 PATH = "/responses"
@@ -13,9 +13,14 @@ _KEPT = "response_items"
 
 
 def request(messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> Json:
-    body: Json = {"input": [item for message in messages for item in _items(message)], "store": False}
+    body: Json = {
+        "input": [item for message in messages for item in _items(message)],
+        "store": False,
+    }
     if tools:
-        body["tools"] = [{"type": "function", "strict": False, **tool["function"]} for tool in tools]
+        body["tools"] = [
+            {"type": "function", "strict": False, **tool["function"]} for tool in tools
+        ]
     if cache:
         body["prompt_cache_key"] = fingerprint(messages[0].text)
     return body
@@ -25,10 +30,15 @@ def _items(message: Message) -> Iterator[Json]:
     if message.role == "tool":
         yield {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
         return
-    calls = ({"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.json} for c in message.calls)
+    calls = (
+        {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.json}
+        for c in message.calls
+    )
     if kept := message.extra and orjson.loads(message.extra).get(_KEPT):
         # The episode may have given a call a new id, or emptied arguments that did not parse.
-        yield from (item | next(calls) if item["type"] == "function_call" else item for item in kept)
+        yield from (
+            item | next(calls) if item["type"] == "function_call" else item for item in kept
+        )
         return
     if message.text:
         yield {"role": message.role, "content": message.text}
@@ -36,11 +46,20 @@ def _items(message: Message) -> Iterator[Json]:
 
 
 def structured(schema: Json) -> Json:
-    return {"text": {"format": {"type": "json_schema", "name": "reply", "schema": schema, "strict": True}}}
+    return {
+        "text": {
+            "format": {"type": "json_schema", "name": "reply", "schema": schema, "strict": True}
+        }
+    }
 
 
 def reply(response: Json) -> Message:
-    if response.get("error") or response.get("status") in ("failed", "cancelled", "queued", "in_progress"):
+    if response.get("error") or response.get("status") in (
+        "failed",
+        "cancelled",
+        "queued",
+        "in_progress",
+    ):
         raise ValueError("the response failed, or is not finished")
     items = listed(response["output"])
     texts = [

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import orjson
 import tenacity
 
-from ..core.errors import ContextOverflow, Outage, Undecided
-from ..core.message import Message
-from ..core.secrets import redact
-from ..core.trial import Request, Role
+from ..errors import ContextOverflow, Outage, Undecided
+from ..message import Message
+from ..redaction import redact
+from ..trial import Request, Role
 from . import clients
 from .failures import BadResponse, explain, is_overflow, is_passing, is_rejection, retry_after
 from .wire import Endpoint, Usage
@@ -23,7 +23,9 @@ MAX_RETRY_AFTER = 120
 _backoff = tenacity.wait_random_exponential(multiplier=1, min=0.25, max=30)
 
 
-async def send(model: "Model", body: bytes, role: Role, record: Callable[[Request], None]) -> Message:
+async def send(
+    model: "Model", body: bytes, role: Role, record: Callable[[Request], None]
+) -> Message:
     endpoint = model.endpoint(role)
     await clients.connect(endpoint)  # importing a client is not the model's latency
     waits = [0.0]
@@ -46,11 +48,24 @@ async def send(model: "Model", body: bytes, role: Role, record: Callable[[Reques
         finally:
             seconds = time.perf_counter() - started
             cost = model.cost(usage) if usage else 0.0 if error else None
-            record(Request(role, str(model), answered_by, *(usage or Usage()), cost, seconds, waits[-1], error))
+            record(
+                Request(
+                    role,
+                    str(model),
+                    answered_by,
+                    *(usage or Usage()),
+                    cost,
+                    seconds,
+                    waits[-1],
+                    error,
+                )
+            )
 
     try:
         try:
-            return await attempt()  # on its own, as tenacity's bookkeeping is a tenth of a request's cost
+            return (
+                await attempt()
+            )  # on its own, as tenacity's bookkeeping is a tenth of a request's cost
         except Exception as failure:
             return await _retry(attempt, failure, model.attempts, waits)
     except Exception as error:
@@ -60,7 +75,11 @@ async def send(model: "Model", body: bytes, role: Role, record: Callable[[Reques
         elif is_rejection(error):  # what the agent wrote is in the request, and may be the reason
             kind = Undecided
         lost = getattr(error, "status_code", 0) == 404
-        hint = " (check the model's id and its URL: OpenAI's formats need /v1 at the end)" if lost else ""
+        hint = (
+            " (check the model's id and its URL: OpenAI's formats need /v1 at the end)"
+            if lost
+            else ""
+        )
         raise kind(f"the {role} model {model} failed: {explain(error)}{hint}") from None
 
 
@@ -69,7 +88,9 @@ async def _retry(
 ) -> Message:
     """Go on after a first failure, adding each back-off to `waits`."""
     async for turn in tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(lambda error: is_passing(error) and retry_after(error) <= MAX_RETRY_AFTER),
+        retry=tenacity.retry_if_exception(
+            lambda error: is_passing(error) and retry_after(error) <= MAX_RETRY_AFTER
+        ),
         wait=_wait,
         stop=tenacity.stop_after_attempt(limit),
         before_sleep=lambda state: waits.append(state.upcoming_sleep),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ..core.message import Json, Message
+from ..message import Json, Message
 
 
 class Endpoint(NamedTuple):
@@ -34,7 +34,12 @@ class Wire(Protocol):
 def openai_usage(reported: Json, read: str, written: str) -> Usage:
     """OpenAI's two APIs count alike, under different names."""
     cache = reported.get(f"{read}_details") or {}
-    counts = reported.get(read), reported.get(written), cache.get("cached_tokens"), cache.get("cache_write_tokens")
+    counts = (
+        reported.get(read),
+        reported.get(written),
+        cache.get("cached_tokens"),
+        cache.get("cache_write_tokens"),
+    )
     return Usage(*map(count, counts))
 
 

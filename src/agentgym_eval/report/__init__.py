@@ -1,8 +1,6 @@
-"""What a stored run shows."""
+"""A run as pages for people and for CI, and two runs side by side."""
 
 from .comparison import Comparison, compare
-from .run import Run, load_run
-from .trial_text import transcript
-from .words import counted, printable
+from .text import transcript
 
-__all__ = ["Comparison", "Run", "compare", "counted", "load_run", "printable", "transcript"]
+__all__ = ["Comparison", "compare", "transcript"]

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..core.message import Json
-from .words import counted, listed, short_commit
+from .._util.words import counted, listed, short_commit
+from ..message import Json
 
 TARGET = "expected end state"
 
@@ -30,27 +30,39 @@ def differences(old: Json, new: Json) -> list[Difference]:
 
     found = []
     if old["commit"] != new["commit"]:
-        found.append(Difference("commit", f"{short_commit(old['commit'])} -> {short_commit(new['commit'])}"))
+        found.append(
+            Difference("commit", f"{short_commit(old['commit'])} -> {short_commit(new['commit'])}")
+        )
     if agent_identity(old) != agent_identity(new):
         part = "model" if old["agent"]["is_model"] and new["agent"]["is_model"] else "agent"
         same_source = part == "model" or old["versions"]["agent"] == new["versions"]["agent"]
-        found.append(Difference(part, names("agent", "its settings" if same_source else "its source or prompts")))
+        found.append(
+            Difference(
+                part, names("agent", "its settings" if same_source else "its source or prompts")
+            )
+        )
     if prompts := _differing(old, new, "prompt"):
         found.append(Difference("prompt", "the policy or the tools' descriptions"))
     if asked := _differing(old, new, "asks"):
         found.append(Difference("suite", f"edits to {listed(asked)}", comparable=False))
-    elif not prompts and any(old["task_versions"][task] != new["task_versions"][task] for task in shared):
+    elif not prompts and any(
+        old["task_versions"][task] != new["task_versions"][task] for task in shared
+    ):
         found.append(Difference("suite", "the tools' code"))
     moved = _differing(old, new, "target")
     if set(moved).difference(asked):
         found.append(Difference(TARGET, listed(moved), comparable=False))
     if not len(shared) == len(old["tasks"]) == len(new["tasks"]):
-        sizes = f"{len(old['tasks'])} -> {counted(len(new['tasks']), 'task')}, {len(shared)} in common"
+        sizes = (
+            f"{len(old['tasks'])} -> {counted(len(new['tasks']), 'task')}, {len(shared)} in common"
+        )
         found.append(Difference("suite", sizes, comparable=bool(shared)))
     if graded := _differing(old, new, "grader", "grader_imports"):
         found.append(Difference("grader", names("judge", listed(graded)), comparable=False))
     if old["versions"]["user"] != new["versions"]["user"]:
-        found.append(Difference("user", names("user", "its prompt, settings or personas"), comparable=False))
+        found.append(
+            Difference("user", names("user", "its prompt, settings or personas"), comparable=False)
+        )
     if old["budgets"] != new["budgets"]:
         budgets = " -> ".join(str(plan["budgets"] or "the tasks' own") for plan in [old, new])
         found.append(Difference("budgets", budgets, comparable=False))
@@ -68,7 +80,9 @@ def same_test(old: Json, new: Json, task: str) -> bool:
     """Whether a task asks, expects and grades the same in both plans."""
     if old["task_versions"][task] != new["task_versions"].get(task):
         return False
-    return _agree(old["task_facts"][task], new["task_facts"][task], ("grader", "grader_imports", "target"))
+    return _agree(
+        old["task_facts"][task], new["task_facts"][task], ("grader", "grader_imports", "target")
+    )
 
 
 def _agree(old: Json, new: Json, facts: tuple[str, ...]) -> bool:

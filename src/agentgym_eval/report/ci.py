@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from ..core.errors import clip
+from .._util.words import dollars, printable, with_interval
+from ..errors import clip
+from ..runs.run import Run
+from ..runs.summary import cast, mishaps, shown_levels
 from .layout import Block, Table, as_markdown
-from .run import Run
-from .text import cast, mishaps, shown_levels
-from .words import dollars, printable, with_interval
 
 
 class Case(NamedTuple):
@@ -30,9 +30,19 @@ def task_cases(run: Run) -> list[Case]:
     cases = []
     for task, (passed, scored) in run.counts.items():
         planned = run.plan["tasks"][task]
-        message, detail = f"{planned} planned, {scored} scored, {passed} passed", "\n".join(problems[task][:10])
+        message, detail = (
+            f"{planned} planned, {scored} scored, {passed} passed",
+            "\n".join(problems[task][:10]),
+        )
         complete = scored and scored == planned
-        cases.append(Case(task, "failure" if passed < scored else None if complete else "error", message, detail))
+        cases.append(
+            Case(
+                task,
+                "failure" if passed < scored else None if complete else "error",
+                message,
+                detail,
+            )
+        )
     return cases
 
 
@@ -40,7 +50,11 @@ def junit(suite: str, cases: Sequence[Case]) -> str:
     from xml.etree import ElementTree as xml
 
     problems = Counter(case.problem for case in cases)
-    counts = {"failures": problems["failure"], "errors": problems["error"], "skipped": problems["skipped"]}
+    counts = {
+        "failures": problems["failure"],
+        "errors": problems["error"],
+        "skipped": problems["skipped"],
+    }
     root = xml.Element("testsuites")
     parent = xml.SubElement(root, "testsuite", {n: str(c) for n, c in counts.items()}, name=suite)
     parent.set("tests", str(len(cases)))
@@ -49,8 +63,14 @@ def junit(suite: str, cases: Sequence[Case]) -> str:
         if case.problem:
             xml.SubElement(element, case.problem, message=case.message).text = case.detail
     xml.indent(root)
-    text = printable(xml.tostring(root, encoding="unicode"))  # XML cannot hold control characters, even escaped
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + re.sub("[\ud800-\udfff\ufffe\uffff]", "\ufffd", text) + "\n"
+    text = printable(
+        xml.tostring(root, encoding="unicode")
+    )  # XML cannot hold control characters, even escaped
+    return (
+        '<?xml version="1.0" encoding="utf-8"?>\n'
+        + re.sub("[\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
+        + "\n"
+    )
 
 
 def run_junit(run: Run) -> str:
@@ -67,9 +87,18 @@ def _page(run: Run) -> Iterator[Block]:
     facts += [] if run.complete else [f"Incomplete: {run.unscored} unscored, {run.missing} not run"]
     facts += mishaps(run)
     if run.tokens["input"]:
-        facts.append(f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}")
+        facts.append(
+            f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}"
+        )
     yield facts
-    rows = [[str(k), with_interval(run.pass_hat[k]), with_interval(run.pass_at[k])] for k in shown_levels(run)]
+    rows = [
+        [str(k), with_interval(run.pass_hat[k]), with_interval(run.pass_at[k])]
+        for k in shown_levels(run)
+    ]
     yield Table(["k", "all k pass, with its 95% interval", "any of k passes"], rows)
-    if troubled := [[case.name, case.message, clip(case.detail, 160)] for case in task_cases(run) if case.problem]:
+    if troubled := [
+        [case.name, case.message, clip(case.detail, 160)]
+        for case in task_cases(run)
+        if case.problem
+    ]:
         yield Table(["task", "trials", "why"], troubled)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .words import one_line
+from .._util.words import one_line
 
 MAX_ROWS = 20
 

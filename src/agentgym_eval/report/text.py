@@ -1,119 +1,100 @@
-"""A run as plain text for a terminal."""
+"""A trial as plain text for a terminal."""
 
+import difflib
+import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from itertools import islice
 
-from ..core.message import Json
-from ..ledger import Attempt
-from . import simulator
-from .words import counted, dollars, one_line, printable, with_interval
-
-if TYPE_CHECKING:
-    from .run import Run
-
-_LISTED = 10
-
-
-def cast(plan: Json) -> str:
-    """Who plays in a run."""
-    note = " (plays the reference solutions; not a model)" if plan["agent"]["knows_reference"] else ""
-    name = plan["judge"]["name"]
-    judge = {"none": "", "left out": ", judged checks left out"}.get(name, f", judge {name}")
-    return f"agent {plan['agent']['name']}{note}, user {plan['user']['name']}{judge}"
+from .._util.words import one_line, printable, short_commit
+from ..errors import clip
+from ..message import Json, Message
+from ..runs.ledger import Ledger
+from ..runs.run import Run
+from ..trial import Change, Trial
+from ..worlds.diff import place, show
+from .layout import aligned
 
 
-def summary(run: "Run") -> str:
-    return printable("\n".join(_summary(run)))
-
-
-def _summary(run: "Run") -> Iterator[str]:
-    plan = run.plan
-    tasks = counted(len(plan["tasks"]), "task")
-    yield f"Run {run.id}: suite {plan['suite']['name']} {plan['versions']['suite']}, {tasks}"
-    yield cast(plan) + (f"; regraded from {plan['regraded']}" if "regraded" in plan else "")
-    yield ""
-    missing = f", {run.missing} not run" if run.missing else ""
-    yield (
-        f"{run.planned} planned, {run.scored} scored ({run.passed} passed, {run.failed} failed), "
-        f"{run.unscored} unscored{missing}"
-    )
-    yield from mishaps(run)
-    if run.gated:
-        yield "\nA gate chose when to stop this run, so it gives no pass^k."
-    elif run.finished:
-        yield ""
-        yield from _curves(run)
-    if run.finished:
-        yield ""
-        dimensions = ", ".join(f"{name} {value:.2f}" for name, value in run.dimensions.items())
-        yield f"Partial credit {run.credit:.2f}" + (f"; by dimension: {dimensions}" if dimensions else "")
-        means = {name: round(value, 1) for name, value in run.measures.items()}
-        shown = (f"{value:,g} {name.replace('_', ' ')}" for name, value in means.items() if value)
-        yield f"Mean for a trial: {', '.join(shown) or 'no steps'}"
-    yield from simulator.lines(run)
-    if run.advisory:
-        failed = (f"{name} in {counted(trials, 'trial')}" for name, trials in run.advisory.items())
-        yield f"Advisory checks failed: {', '.join(failed)}"
-    if run.to_review:
-        yield f"The judge left {counted(run.to_review, 'check')} for review: agentgym label {run.id}"
-    if (tokens := run.tokens)["input"]:
-        yield ""
-        yield (
-            f"Tokens: {tokens['input']:,} in, {tokens['output']:,} out. Cost: {dollars(run.cost)}. "
-            f"Agent's cost per success: {dollars(run.cost_per_success) if run.passed else 'no successes'}."
+def transcript(trial: Trial, full: bool = False) -> str:
+    """A trial's conversation, state diff and scores. Long tool results are cut unless `full`."""
+    outcome = f"unscored, {trial.unscored_kind}" if trial.unscored_kind else trial.outcome
+    lines = [f"Task {trial.task}, trial {trial.number}: {outcome} ({trial.stop})", ""]
+    lines[0] += f", first wrong at step {wrong}" if (wrong := trial.first_wrong_step) else ""
+    for step, message in trial.numbered():
+        for label, text in _parts(message, step, full):
+            lines.append(aside(label, text))
+    lines += ["", "State changes:" if trial.changes else "State changes: none"]
+    lines += [f"  {line}" for change in trial.changes for line in _change(change)]
+    lines += ["", "Scores:"] if trial.scores else []
+    for score in trial.scores:
+        verdict = "unscored" if score.value is None else "FAIL" if score.failed else "pass"
+        lines.append(
+            f"  {verdict:<8} {score.name} ({score.dimension}, {'counts' if score.required else 'advisory'})"
         )
-    yield from _troubled(run, "failed")
-    yield from _troubled(run, "unscored")
+        lines += [textwrap.indent(score.reason, " " * 13)] if score.reason else []
+    lines += ["", f"Undecided: {trial.doubt}"] if trial.doubt else []
+    lines += ["", f"Error: {trial.error}"] if trial.error else []
+    return printable("\n".join(lines))
 
 
-def mishaps(run: "Run") -> Iterator[str]:
-    """What kept trials from being scored at their first attempt, and which tools crashed."""
-    if run.undecided:
-        yield (
-            f"Undecided: {counted(run.undecided, 'trial')}, which the agent may have brought about. "
-            "Each rate runs from none of them passing to all of them passing."
-        )
-    if run.outages:
-        yield f"Outages: {counted(run.outages, 'trial')}, left out of the rates."
-    if run.replays:
-        reported = sum(attempt.unscored_kind == "reported outage" for attempt in run.replayed)
-        source = f", {reported:,} of them on the word of the agent's code or a tool" if reported else ""
-        yield f"Played again after an outage: {counted(run.replays, 'trial')}{source}."
-    if crashes := run.crashes:
-        by_tool = (f"{tool} in {counted(calls, 'call')}" for tool, calls in crashes.items())
-        yield f"Tool crashes: {', '.join(by_tool)}."
+def aside(speaker: str, text: str, margin: int = 10) -> str:
+    """Text behind a margin, which keeps anything inside it from passing for another speaker."""
+    return f"{speaker:>{margin}} | " + f"\n{'':>{margin}} | ".join(text.splitlines())
 
 
-def _troubled(run: "Run", outcome: str) -> Iterator[str]:
-    """The tasks that have such a trial, each with the reason of its first."""
-    first: dict[str, Attempt] = {}
-    for attempt in run.results:
-        if attempt.outcome == outcome:
-            first.setdefault(attempt.task, attempt)
-    if first:
-        yield f"\nTasks with {outcome} trials ({len(first)}):"
-    for task, attempt in list(first.items())[:_LISTED]:
-        if outcome == "failed":
-            passed, finished = run.tallies[task]
-            yield f"  {task}  {passed}/{finished} passed  {one_line(attempt.reason, 110)}"
-        else:
-            kind = "undecided  " if attempt.undecided else ""
-            yield f"  {task}  trial {attempt.number}  {kind}{one_line(attempt.reason, 400)}"
-    if len(first) > _LISTED:
-        yield f"  and {len(first) - _LISTED} more"
+def _parts(message: Message, step: int, full: bool) -> Iterator[tuple[str, str]]:
+    if message.role == "tool":
+        yield "result", message.text if full else clip(message.text, 400)
+        return
+    speaker = "user" if message.role == "user" else f"{step} agent"
+    if message.text or not message.calls:
+        yield speaker, message.text or "(nothing)"
+    for call in message.calls:
+        yield speaker, f"-> {call.name} {call.json if call.malformed is None else call.malformed}"
 
 
-def shown_levels(run: "Run") -> list[int]:
-    """The values of k that a table shows: the powers of two, and the largest."""
-    return [k for k in run.pass_hat if k.bit_count() == 1 or k == len(run.pass_hat)]
+def _change(change: Change) -> list[str]:
+    where, before, after = place(change.table, change.key), change.before, change.after
+    if before is None or after is None:
+        return [f"+ {where} {show(after)}" if before is None else f"- {where} {show(before)}"]
+    changed = [
+        (field, before.get(field), new) for field, new in after.items() if before.get(field) != new
+    ]
+    return [f"~ {where}.{field}:{_edit(old, new)}" for field, old, new in changed]
 
 
-def _curves(run: "Run") -> Iterator[str]:
-    tasks = len(run.plan["tasks"])
-    width = 35 if run.undecided else 26
-    yield f"{'k':>4}  {'pass^k (all k pass)':<{width}}pass@k (any of k passes)"
-    for k in shown_levels(run):
-        estimate = run.pass_hat[k]
-        partial = f"on {estimate.tasks} of {counted(tasks, 'task')}" if estimate.tasks < tasks else ""
-        yield f"{k:>4}  {with_interval(estimate):<{width}}{with_interval(run.pass_at[k]):<{width}}{partial}".rstrip()
-    yield "      with 95% intervals, for tasks like these"
+def _edit(old: object, new: object) -> str:
+    """Text of several lines, such as a source file, is shown by the lines that differ."""
+    if not (
+        isinstance(old, str) and isinstance(new, str) and "\n" in old and len(old + new) < 1_000_000
+    ):
+        return f" {show(old)} -> {show(new)}"
+    lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=2, lineterm=""))[2:]
+    return "".join(f"\n      {line}" for line in lines)
+
+
+_COUNTS = ["planned", "scored", "passed"]
+
+
+def newest(ledger: Ledger, limit: int) -> list[Json]:
+    """The newest first. No other run's plan or trials are read."""
+    return [_entry(Run(ledger, id)) for id, _ in islice(ledger.newest_runs(), limit)]
+
+
+def table(entries: list[Json]) -> str:
+    header = ["run", "kind", "suite", "agent", *_COUNTS]
+    rows = [
+        [*(one_line(str(entry[name]), 40) for name in header), short_commit(entry["commit"])]
+        for entry in entries
+    ]
+    return "\n".join(aligned([[*header, "commit"], *rows]))
+
+
+def _entry(run: Run) -> Json:
+    return {
+        "run": run.id,
+        "kind": run.kind,
+        **{part: run.plan[part]["name"] for part in ["suite", "agent", "user"]},
+        **{name: getattr(run, name) for name in [*_COUNTS, "failed", "unscored", "missing"]},
+        "commit": run.plan["commit"],
+    }

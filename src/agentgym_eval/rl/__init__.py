@@ -1,15 +1,10 @@
 """What training needs beyond one environment: batches, groups, rewards, raw text and tokens."""
 
 from .export import demonstrations
-from .failures import FlakyTools
-from .groups import advantages
-from .masking import MaskUnscored
-from .parsing import parse_completion
-from .rewards import Rewards
-from .text import TextActions
+from .text import TextActions, parse_completion
 from .tokens import Rollout, Sampler
-from .vector import VectorEnv
-from .wrapper import Wrapper
+from .vector import VectorEnv, advantages
+from .wrappers import FlakyTools, MaskUnscored, Rewards, Wrapper
 
 __all__ = [
     "FlakyTools",

@@ -5,18 +5,20 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from ..core.errors import InputError, clip
-from ..core.message import Call, Json, Message, view
-from ..core.trial import Trial
+from ..errors import InputError, clip
+from ..message import Call, Json, Message, view
 from ..models import to_chat
 from ..suites import SuiteLike, load_suite
 from ..task import Task
+from ..trial import Trial
 
 if TYPE_CHECKING:
-    from ..report import Run
+    from ..runs.run import Run
 
 
-def demonstrations(run: "Run", suite: SuiteLike | None = None, parsed_arguments: bool = False) -> Iterator[Json]:
+def demonstrations(
+    run: "Run", suite: SuiteLike | None = None, parsed_arguments: bool = False
+) -> Iterator[Json]:
     """Each different passing conversation as `{"messages", "tools"}`, just as the agent saw it.
 
     Args:
@@ -24,11 +26,15 @@ def demonstrations(run: "Run", suite: SuiteLike | None = None, parsed_arguments:
         parsed_arguments: Give arguments as objects, as Hugging Face's chat templates want them, rather than as text.
     """
     if "recorded" in run.plan:
-        raise InputError(f"run {run.id} is a recording, so the policy and tools that its agent saw are not known")
+        raise InputError(
+            f"run {run.id} is a recording, so the policy and tools that its agent saw are not known"
+        )
     loaded = load_suite(suite or run.plan["suite"]["source"])
     passed = [attempt for attempt in run.results if attempt.outcome == "passed"]
     tasks = {id: loaded.task(id) for id in dict.fromkeys(attempt.task for attempt in passed)}
-    if edited := [id for id, task in tasks.items() if task.version != run.plan["task_versions"][id]]:
+    if edited := [
+        id for id, task in tasks.items() if task.version != run.plan["task_versions"][id]
+    ]:
         raise InputError(
             f"task {clip(', '.join(edited), 80)} has changed since run {run.id}, so its agent may have seen another "
             "policy or other tools; give the suite as it was with --suite (suite=)"
@@ -49,15 +55,23 @@ def _example(trial: Trial, task: Task, parsed_arguments: bool) -> Json:
     seen = [Message("system", policy)] if policy else []
     ids: dict[str, str] = {}  # numbered afresh, since random ones would hide duplicates
     for message in view(trial.messages, "agent"):
-        ids |= {call.id: f"call{number:05}" for number, call in enumerate(message.calls, len(ids) + 1)}
+        ids |= {
+            call.id: f"call{number:05}" for number, call in enumerate(message.calls, len(ids) + 1)
+        }
         # One provider's opaque fields mean nothing to another's fine-tuning.
         calls = tuple([Call(call.name, call.json, ids[call.id]) for call in message.calls])
-        seen.append(Message(message.role, message.text, calls, call_id=ids.get(message.call_id, "")))
-    while trial.steps and seen[-1].role != "assistant":  # nothing is learned from what follows the agent's last turn
+        seen.append(
+            Message(message.role, message.text, calls, call_id=ids.get(message.call_id, ""))
+        )
+    while (
+        trial.steps and seen[-1].role != "assistant"
+    ):  # nothing is learned from what follows the agent's last turn
         seen.pop()
     messages = [to_chat(message) for message in seen]
     if parsed_arguments:
-        for function in (call["function"] for message in messages for call in message.get("tool_calls", ())):
+        for function in (
+            call["function"] for message in messages for call in message.get("tool_calls", ())
+        ):
             function["arguments"] = orjson.loads(function["arguments"])
     tools = [tool.schema for tool in task.domain.tools_of(None if trial.alone else "agent")]
     return {"messages": messages, "tools": orjson.loads(orjson.dumps(tools))}

@@ -12,17 +12,22 @@ from typing import Any
 
 import gymnasium as gym
 
-from ..core.errors import InputError
-from ..core.message import Json
-from ..core.trial import Stop, Trial
+from ..errors import InputError
+from ..message import Json
+from ..trial import Stop, Trial
 from .text import TextActions
 from .vector import VectorEnv
 
-Generate = Callable[[list[list[int]]], tuple[Sequence[Sequence[int]], Sequence[Sequence[float]] | None]]
+Generate = Callable[
+    [list[list[int]]], tuple[Sequence[Sequence[int]], Sequence[Sequence[float]] | None]
+]
 """Continues each prompt by one turn. Gives the ids, stop token included, and their log probabilities or None."""
 
 _SEAM = "AGENTGYMSEAM"
-_PROBE = {"type": "function", "function": {"name": _SEAM, "description": "", "parameters": {"properties": {}}}}
+_PROBE = {
+    "type": "function",
+    "function": {"name": _SEAM, "description": "", "parameters": {"properties": {}}},
+}
 _USER = {"role": "user", "content": "Hello"}
 
 
@@ -64,20 +69,36 @@ class Sampler:
         template_options: Json | None = None,
     ) -> None:
         if not tokenizer.chat_template:
-            raise InputError("the tokenizer has no chat template; use an instruct model's, or set chat_template")
+            raise InputError(
+                "the tokenizer has no chat template; use an instruct model's, or set chat_template"
+            )
         if not (isinstance(max_tokens, int) and max_tokens > 0):
-            raise InputError(f"the limit on a rollout's tokens must be a whole number from 1, not {max_tokens!r}")
-        self._tokenizer, self._max_tokens, self._options = tokenizer, max_tokens, template_options or {}
+            raise InputError(
+                f"the limit on a rollout's tokens must be a whole number from 1, not {max_tokens!r}"
+            )
+        self._tokenizer, self._max_tokens, self._options = (
+            tokenizer,
+            max_tokens,
+            template_options or {},
+        )
         self._stop_ids = {*stop_ids, tokenizer.eos_token_id}
-        control = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        control = [
+            token.content for token in tokenizer.added_tokens_decoder.values() if token.special
+        ]
         self._control = re.compile("|".join(map(re.escape, control or [tokenizer.eos_token])))
         if not isinstance(env, TextActions):
-            knows_tools = _SEAM in self._render([_USER], [_PROBE])  # some templates drop them without a word
+            knows_tools = _SEAM in self._render(
+                [_USER], [_PROBE]
+            )  # some templates drop them without a word
             env = TextActions(env, plain=not knows_tools)
         self._env = env
-        self._batches: dict[tuple[int, int], VectorEnv] = {}  # kept, so that a long outage is noticed
+        self._batches: dict[
+            tuple[int, int], VectorEnv
+        ] = {}  # kept, so that a long outage is noticed
 
-    def sample(self, generate: Generate, seeds: Sequence[int], group_size: int = 1) -> list[Rollout]:
+    def sample(
+        self, generate: Generate, seeds: Sequence[int], group_size: int = 1
+    ) -> list[Rollout]:
         """`group_size` rollouts for each seed, side by side."""
         shape = len(seeds) * group_size, group_size
         if shape not in self._batches:
@@ -85,7 +106,11 @@ class Sampler:
         batch = self._batches[shape]
         seen, infos = batch.reset(seed=seeds)
         rollouts = [
-            Rollout(self._encode(self._render(messages, None if self._env.plain else tools)) if scored else [])
+            Rollout(
+                self._encode(self._render(messages, None if self._env.plain else tools))
+                if scored
+                else []
+            )
             for messages, tools, scored in zip(seen, infos["tools"], infos["scored"], strict=True)
         ]
         while going := [index for index, env in enumerate(batch.envs) if not env.trial]:
@@ -101,9 +126,13 @@ class Sampler:
                 self._pay(rollouts[index], float(rewards[index]), batch.envs[index].trial)
         return rollouts
 
-    def _take_turns(self, generate: Generate, turns: list[tuple[Rollout, list[int]]]) -> list[str | None]:
+    def _take_turns(
+        self, generate: Generate, turns: list[tuple[Rollout, list[int]]]
+    ) -> list[str | None]:
         """What the policy writes after each rollout's new tokens, or None where that does not fit."""
-        rooms = [self._max_tokens - len(rollout.completion_ids) - len(new) for rollout, new in turns]
+        rooms = [
+            self._max_tokens - len(rollout.completion_ids) - len(new) for rollout, new in turns
+        ]
         fitting = [at for at, room in enumerate(rooms) if room > 0]
         for rollout, new in (turns[at] for at in fitting):
             rollout.add(new, own=False)
@@ -121,8 +150,12 @@ class Sampler:
         """The tokens that lead from the policy's last one to its next turn."""
         if not rollout.completion_ids:
             return []
-        last = max(index for index, message in enumerate(messages) if message["role"] == "assistant")
-        text = self._render([_USER, {"role": "assistant", "content": _SEAM}, *messages[last + 1 :]]).partition(_SEAM)[2]
+        last = max(
+            index for index, message in enumerate(messages) if message["role"] == "assistant"
+        )
+        text = self._render(
+            [_USER, {"role": "assistant", "content": _SEAM}, *messages[last + 1 :]]
+        ).partition(_SEAM)[2]
         return self._encode(text.removeprefix(self._tokenizer.decode(rollout.completion_ids[-1:])))
 
     def _pay(self, rollout: Rollout, reward: float, trial: Trial | None) -> None:
@@ -134,8 +167,16 @@ class Sampler:
 
     def _render(self, messages: list[Json], tools: list[Json] | None = None) -> str:
         # With a space in it, a control token that a user or a tool wrote is only text.
-        safe = [m | {"content": self._control.sub(lambda t: f"{t[0][0]} {t[0][1:]}", m["content"])} for m in messages]
-        options = {"tools": tools or None, "tokenize": False, "add_generation_prompt": True, **self._options}
+        safe = [
+            m | {"content": self._control.sub(lambda t: f"{t[0][0]} {t[0][1:]}", m["content"])}
+            for m in messages
+        ]
+        options = {
+            "tools": tools or None,
+            "tokenize": False,
+            "add_generation_prompt": True,
+            **self._options,
+        }
         return str(self._tokenizer.apply_chat_template(safe, **options))
 
     def _encode(self, text: str) -> list[int]:

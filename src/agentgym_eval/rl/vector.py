@@ -9,15 +9,15 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ..core.errors import InputError, unknown
-from ..core.message import Json
-from ..core.threads import run_in_background
+from .._util.threads import run_in_background
 from ..env import AgentEnv, Step
+from ..errors import InputError, unknown
+from ..message import Json
 from ..models import read_action
 from ..suites import SuiteLike
-from .masking import PATIENCE, MaskUnscored
+from .wrappers import PATIENCE, MaskUnscored
 
 Observations = tuple[list[Json], ...]
 Steps = tuple[Observations, NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], Json]
@@ -39,34 +39,50 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
         group_size: int = 1,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
-        if not all(isinstance(n, int | np.integer) and n > 0 for n in [num_envs, group_size]) or num_envs % group_size:
-            raise InputError(f"num_envs ({num_envs!r}) must be a positive multiple of group_size ({group_size!r})")
+        if (
+            not all(isinstance(n, int | np.integer) and n > 0 for n in [num_envs, group_size])
+            or num_envs % group_size
+        ):
+            raise InputError(
+                f"num_envs ({num_envs!r}) must be a positive multiple of group_size ({group_size!r})"
+            )
         try:
             self.autoreset_mode = AutoresetMode(autoreset_mode)
         except ValueError:
-            raise InputError(unknown("autoreset mode", autoreset_mode, (m.value for m in AutoresetMode))) from None
+            raise InputError(
+                unknown("autoreset mode", autoreset_mode, (m.value for m in AutoresetMode))
+            ) from None
         # An outage that takes one whole batch is still a short one.
         first = MaskUnscored(env, max(PATIENCE, 2 * num_envs))
         self.envs = [first.fork() for _ in range(num_envs)]
         self.num_envs, self.group_size = num_envs, group_size
         self.metadata = {"autoreset_mode": self.autoreset_mode}
-        self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
+        self.single_observation_space, self.single_action_space = (
+            env.observation_space,
+            env.action_space,
+        )
         self.observation_space = batch_space(env.observation_space, num_envs)
         self.action_space = batch_space(env.action_space, num_envs)
         self._last: dict[int, Step] = {}
 
-    def reset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[Observations, Json]:
+    def reset(
+        self, *, seed: Seeds = None, options: Json | None = None
+    ) -> tuple[Observations, Json]:
         """One seed gives those of all groups, and a list has one for each."""
         return run_in_background(self.areset(seed=seed, options=options))
 
     def step(self, actions: Sequence[Any]) -> Steps:
         return run_in_background(self.astep(actions))
 
-    async def areset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[Observations, Json]:
+    async def areset(
+        self, *, seed: Seeds = None, options: Json | None = None
+    ) -> tuple[Observations, Json]:
         options = dict(options or {})
         chosen = np.asarray(options.pop("reset_mask", np.ones(self.num_envs)), bool)
         if chosen.shape != (self.num_envs,) or not (self._last or chosen.all()):
-            raise InputError(f"reset_mask needs {self.num_envs} values, and the first reset must take every env")
+            raise InputError(
+                f"reset_mask needs {self.num_envs} values, and the first reset must take every env"
+            )
         groups = np.arange(self.num_envs).reshape(-1, self.group_size)
         await _all(
             self._start(members, group_seed, options)
@@ -131,8 +147,16 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
     def _batch(self, reported: NDArray[np.bool_]) -> Steps:
         steps = [self._last[index] for index in range(self.num_envs)]
         observations, rewards, terminated, truncated, each = zip(*steps, strict=True)
-        infos = _columns({index: info for index, info in enumerate(each) if reported[index]}, self.num_envs)
-        return observations, np.array(rewards, float), np.array(terminated), np.array(truncated), infos
+        infos = _columns(
+            {index: info for index, info in enumerate(each) if reported[index]}, self.num_envs
+        )
+        return (
+            observations,
+            np.array(rewards, float),
+            np.array(terminated),
+            np.array(truncated),
+            infos,
+        )
 
 
 def make_vec(
@@ -161,16 +185,30 @@ def _columns(rows: dict[int, Json], size: int) -> Json:
             by_key.setdefault(key, {})[index] = value
     columns: Json = {}
     for key, values in by_key.items():
-        if key == "passed":  # it stays a column of booleans, and its mask leaves the undecided episodes out
+        if (
+            key == "passed"
+        ):  # it stays a column of booleans, and its mask leaves the undecided episodes out
             values = {index: value for index, value in values.items() if value is not None}
         kinds = set(map(type, values.values())) or {bool}
         if kinds == {dict}:
             columns[key] = _columns(values, size)
         else:
             numeric = all(issubclass(kind, int | float | np.number) for kind in kinds)
-            columns[key] = column = np.zeros(size, np.result_type(*kinds)) if numeric else np.full(size, None)
+            columns[key] = column = (
+                np.zeros(size, np.result_type(*kinds)) if numeric else np.full(size, None)
+            )
             for index, value in values.items():
                 column[index] = value
         columns[f"_{key}"] = np.zeros(size, bool)
         columns[f"_{key}"][list(values)] = True
     return columns
+
+
+def advantages(returns: ArrayLike, group_size: int) -> NDArray[np.float64]:
+    """Each return minus the mean of its group. An unscored one (NaN or None) is left out of the mean, and gets 0."""
+    flat = np.asarray(returns, float)
+    if flat.ndim != 1 or group_size < 1 or len(flat) % group_size:
+        raise InputError(f"returns of shape {flat.shape} do not make groups of {group_size}")
+    groups = np.ma.masked_invalid(flat.reshape(-1, group_size))
+    centred: NDArray[np.float64] = (groups - groups.mean(axis=1, keepdims=True)).filled(0.0).ravel()
+    return centred

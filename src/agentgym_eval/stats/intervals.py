@@ -31,18 +31,26 @@ class Estimate:
         return replace(self, high=hopeful.high, up_to=hopeful.value)
 
 
-def pass_hat(counts: Counts, max_k: int, weights: Sequence[float] | None = None) -> dict[int, Estimate]:
+def pass_hat(
+    counts: Counts, max_k: int, weights: Sequence[float] | None = None
+) -> dict[int, Estimate]:
     """For each k, the chance that k trials of a task all pass."""
     return {k: interval(scores, shares) for k, scores, shares in _all_of(counts, max_k, weights)}
 
 
-def pass_at(counts: Counts, max_k: int, weights: Sequence[float] | None = None) -> dict[int, Estimate]:
+def pass_at(
+    counts: Counts, max_k: int, weights: Sequence[float] | None = None
+) -> dict[int, Estimate]:
     """For each k, the chance that at least one of k trials passes."""
     failures = [(scored - passed, scored) for passed, scored in counts]
-    return {k: interval(1 - scores, shares) for k, scores, shares in _all_of(failures, max_k, weights)}
+    return {
+        k: interval(1 - scores, shares) for k, scores, shares in _all_of(failures, max_k, weights)
+    }
 
 
-def _all_of(counts: Counts, max_k: int, weights: Sequence[float] | None) -> Iterator[tuple[int, Floats, Floats]]:
+def _all_of(
+    counts: Counts, max_k: int, weights: Sequence[float] | None
+) -> Iterator[tuple[int, Floats, Floats]]:
     """C(c, k) / C(n, k) and the weight of each task with n >= k, as a running product."""
     hits, trials = np.array(counts, dtype=float).reshape(-1, 2).T
     scores = np.ones_like(hits)
@@ -76,7 +84,9 @@ def interval(scores: Floats, weights: Floats | None = None) -> Estimate:
         if np.abs(scores - pad).max() < 1e-12:
             return pad
         mean = (shares @ scores + pad) / (tasks + 1)
-        variance = (shares**2 @ (scores - mean) ** 2 + (pad - mean) ** 2) / ((tasks + 1) * (tasks + 2))
+        variance = (shares**2 @ (scores - mean) ** 2 + (pad - mean) ** 2) / (
+            (tasks + 1) * (tasks + 2)
+        )
         size = mean * (1 - mean) / variance - 1
         return float(betaincinv(mean * size, (1 - mean) * size, quantile))
 

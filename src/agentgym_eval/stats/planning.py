@@ -27,7 +27,9 @@ class Variance:
             return None
         rates = passed / scored
         within = rates * (1 - rates) * scored / (scored - 1)
-        return cls(max(0.0, float(rates.var(ddof=1) - (within / scored).mean())), float(within.mean()))
+        return cls(
+            max(0.0, float(rates.var(ddof=1) - (within / scored).mean())), float(within.mean())
+        )
 
     @property
     def task_share(self) -> float:
@@ -44,16 +46,26 @@ class Pilot:
 
     @classmethod
     def of(cls, tally: Tally) -> "Pilot":
-        variance = Variance.of(tally)  # without one, all noise is put down to trials, which is the cautious guess
+        variance = Variance.of(
+            tally
+        )  # without one, all noise is put down to trials, which is the cautious guess
         size = 1 / min(max(variance.task_share if variance else 0, 0.01), 0.99) - 1
         mean = float((tally.passed.sum() + 0.5) / (tally.scored.sum() + 1))
         return cls(mean * size, (1 - mean) * size)
 
-    def detectable_drop(self, tasks: float, trials: int, k: int, base_trials: int | None = None) -> float | None:
+    def detectable_drop(
+        self, tasks: float, trials: int, k: int, base_trials: int | None = None
+    ) -> float | None:
         """The fall in pass^k that the gate catches four times in five. None if even a fall to 0 is too small."""
         moments = self._moments(k)
-        base, missed, caught = _trial_noise(moments, max(base_trials or trials, k), k), 0.0, moments[k]
-        for _ in range(16):  # by halving, since a worse agent has other noise, which changes what can be detected
+        base, missed, caught = (
+            _trial_noise(moments, max(base_trials or trials, k), k),
+            0.0,
+            moments[k],
+        )
+        for _ in range(
+            16
+        ):  # by halving, since a worse agent has other noise, which changes what can be detected
             fall = (missed + caught) / 2
             enough = fall**2 >= _Z**2 * (base + _trial_noise(moments, trials, k, fall)) / tasks
             missed, caught = (missed, fall) if enough else (fall, caught)

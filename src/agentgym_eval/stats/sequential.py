@@ -45,11 +45,17 @@ def schedule(trials: int, base_trials: int | None) -> tuple[Look, ...]:
     low, high = 0.5, 5.0
     for _ in range(14):
         middle = (low + high) / 2
-        low, high = (middle, high) if _false_alarms(information, *boundaries(middle)) > ALPHA else (low, middle)
+        low, high = (
+            (middle, high)
+            if _false_alarms(information, *boundaries(middle)) > ALPHA
+            else (low, middle)
+        )
     lower, upper = boundaries(high)
     last = int(np.argmax(lower >= upper))
     block, clear = (ndtr(-boundary / np.sqrt(information)).tolist() for boundary in (upper, lower))
-    return tuple(Look(int(rounds[i]), block[i], clear[i] if i < last else 0.0) for i in range(last + 1))
+    return tuple(
+        Look(int(rounds[i]), block[i], clear[i] if i < last else 0.0) for i in range(last + 1)
+    )
 
 
 def _false_alarms(information: Floats, lower: Floats, upper: Floats) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from ..core.documents import Document, Location, OneOrMore, Spec, Text
+from .._util.documents import Document, Location, OneOrMore, Spec, Text
 from ..domain import Domain
 from ..graders import Rubric, named
 from ..task import Task, Tier
@@ -32,7 +32,11 @@ class _Heading(_Part):
 
 
 def defer(
-    build: Callable[[Document, Location], Task], document: Document, at: Location, domain: Domain, tier: Tier
+    build: Callable[[Document, Location], Task],
+    document: Document,
+    at: Location,
+    domain: Domain,
+    tier: Tier,
 ) -> Task:
     heading = document.validate(_Heading, at)
     if heading.domain:

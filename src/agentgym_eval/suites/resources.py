@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from ..core.documents import Document
-from ..core.errors import InputError, describe, unknown
-from ..core.files import fingerprint, read_text
-from ..core.imports import anchor
-from ..core.versions import Version, version_of
+from .._util.documents import Document
+from .._util.files import fingerprint, read_text
+from .._util.imports import anchor
+from .._util.versions import Version, version_of
 from ..domain import Domain, load_domain
+from ..errors import InputError, describe, unknown
 from ..graders import Grader, Graders
 from ..graders.possible import check_patterns
 from ..graders.python import Python
@@ -33,11 +33,16 @@ class Resources:
         source = reference.rpartition(":")[0]
         named = [Path(source)] if source.endswith(".py") else []
         tools = domain.tools.values()
-        code = version_of(*(body for tool in tools for body in (tool.function, tool.stand_in) if body), beside=named)
+        code = version_of(
+            *(body for tool in tools for body in (tool.function, tool.stand_in) if body),
+            beside=named,
+        )
         self.files.update(named, code.files, (file.path for file in domain.recordings.values()))
         recorded = [file.content() for file in domain.recordings.values()]
         schemas = [tool.schema for tool in tools]
-        return domain, fingerprint(code.own + code.imported, schemas, sorted(domain.ignore), *recorded)
+        return domain, fingerprint(
+            code.own + code.imported, schemas, sorted(domain.ignore), *recorded
+        )
 
     def _world(self, domain: Domain, path: Path | None) -> tuple[World, str]:
         self.files.update(Seed.files(path) if path else [])
@@ -46,10 +51,15 @@ class Resources:
             try:
                 world = ObjectWorld(domain.state(path) if path else domain.state())
             except Exception as error:
-                raise InputError(f"cannot make the state of the domain {domain.name}: {describe(error)}") from error
+                raise InputError(
+                    f"cannot make the state of the domain {domain.name}: {describe(error)}"
+                ) from error
             return world, fingerprint(list(world.records()))
         seed = Seed.load(path, domain.fill, domain.foreign_keys)
-        names = [*seed.tables, *(f"{t.name}.{column}" for t in seed.tables.values() for column in t.columns)]
+        names = [
+            *seed.tables,
+            *(f"{t.name}.{column}" for t in seed.tables.values() for column in t.columns),
+        ]
         for name in sorted(domain.ignore.difference(names)):
             raise InputError(f"the domain ignores an {unknown('table or column', name, names)}")
         return SqlWorld(seed), seed.version
@@ -60,12 +70,23 @@ class Resources:
         return text, fingerprint(text)
 
     def _rules(self, domain: Domain, advisory: bool) -> list[Grader]:
-        document = Document(Path(f"the rules of the domain {domain.name}"), {"trajectory": domain.rules})
-        rules = self.graders(document.validate(Graders).trajectory, domain, domain.folder, document, ["trajectory"])
-        return [rule.model_copy(update={"required": False}) for rule in rules] if advisory else rules
+        document = Document(
+            Path(f"the rules of the domain {domain.name}"), {"trajectory": domain.rules}
+        )
+        rules = self.graders(
+            document.validate(Graders).trajectory, domain, domain.folder, document, ["trajectory"]
+        )
+        return (
+            [rule.model_copy(update={"required": False}) for rule in rules] if advisory else rules
+        )
 
     def graders(
-        self, graders: Sequence[Grader], domain: Domain, folder: Path, document: Document, at: list[int | str]
+        self,
+        graders: Sequence[Grader],
+        domain: Domain,
+        folder: Path,
+        document: Document,
+        at: list[int | str],
     ) -> list[Grader]:
         """Check the names in each grader, since a rule about a tool that does not exist could never fail."""
         found = []
@@ -76,7 +97,9 @@ class Resources:
                 if self._check_patterns:
                     check_patterns(grader, domain)
                 if grader.kind == "sql" and (domain.state or domain.world):
-                    raise InputError(f"the domain {domain.name} has no database; grade its state with python:")
+                    raise InputError(
+                        f"the domain {domain.name} has no database; grade its state with python:"
+                    )
                 found.append(grader.resolved(folder))
                 if isinstance(found[-1], Python):
                     self._pin(found[-1])
@@ -97,7 +120,11 @@ def check_names(domain: Domain, tool: str, arguments: Iterable[str] = ()) -> Non
     if tool != "*" and tool not in domain.tools:
         raise InputError(unknown("tool", tool, domain.tools))
     tools = domain.tools.values() if tool == "*" else [domain.tools[tool]]
-    known = [name for each in tools for name in each.schema["function"]["parameters"].get("properties", {})]
+    known = [
+        name
+        for each in tools
+        for name in each.schema["function"]["parameters"].get("properties", {})
+    ]
     for name in arguments:
         if name not in known:
             raise InputError(unknown("argument", name, known))

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, TypeAdapter
 
-from ..core.documents import OneOrMore, Spec, Text, or_text
-from ..core.message import Json
-from ..core.scenario import Scenario
+from .._util.documents import OneOrMore, Spec, Text, or_text
 from ..domain.arguments import Untitled
-from ..domain.replay import RecordedCall
+from ..domain.recordings import RecordedCall
 from ..graders import Graders
+from ..message import Json
+from ..scenario import Scenario
 from ..task import Budgets, Tier
 
 
@@ -25,30 +25,52 @@ class Say(Spec):
 class Defaults(Spec):
     """What `suite.yaml` may set for all of its tasks."""
 
-    domain: Text | None = Field(None, description="An installed domain's name, file.py:name or module:name.")
+    domain: Text | None = Field(
+        None, description="An installed domain's name, file.py:name or module:name."
+    )
     seed: Text | None = Field(None, description="A .sql or SQLite file, in place of the domain's.")
-    policy: Text | None = Field(None, description="Instructions, or a .md or .txt file, in place of the domain's.")
-    policy_refs: OneOrMore[Text] = Field((), description="Which of the domain's policy documents apply.")
-    solo_policy: Text | None = Field(None, description="In place of the policy when there is no user.")
-    now: Text | None = Field(None, description="The time that tools see, such as 2027-03-14T09:30. By default in UTC.")
+    policy: Text | None = Field(
+        None, description="Instructions, or a .md or .txt file, in place of the domain's."
+    )
+    policy_refs: OneOrMore[Text] = Field(
+        (), description="Which of the domain's policy documents apply."
+    )
+    solo_policy: Text | None = Field(
+        None, description="In place of the policy when there is no user."
+    )
+    now: Text | None = Field(
+        None, description="The time that tools see, such as 2027-03-14T09:30. By default in UTC."
+    )
     budgets: Budgets = Field(default_factory=Budgets)
     trials: PositiveInt = 1
     tier: Tier = "regression"
-    advisory_rules: bool = Field(False, description="The domain's rules are shown, but do not decide the pass.")
-    skip_failed_reference: bool = Field(False, description="As in tau2: reference calls may fail, and no check holds.")
+    advisory_rules: bool = Field(
+        False, description="The domain's rules are shown, but do not decide the pass."
+    )
+    skip_failed_reference: bool = Field(
+        False, description="As in tau2: reference calls may fail, and no check holds."
+    )
 
 
 class TaskFile(Defaults):
     id: Text
     user: Annotated[Scenario, *or_text("goal")]
     ticket: Text | None = Field(None, description="The opening message when there is no user.")
-    setup: OneOrMore[Text | ToolCall] = Field((), description="SQL or calls that prepare the world.")
+    setup: OneOrMore[Text | ToolCall] = Field(
+        (), description="SQL or calls that prepare the world."
+    )
     recorded: tuple[RecordedCall, ...] = Field(
         (), description="Calls with their replies, given in place of the tools'."
     )
-    world: dict[str, JsonValue] = Field({}, description="For a domain with a world of its own, which sets the fields.")
-    reference: tuple[ToolCall | Say, ...] = Field((), description="The steps of one right solution.")
-    answer: Text | None = Field(None, description="Its last words. By default, the facts under `says`.")
+    world: dict[str, JsonValue] = Field(
+        {}, description="For a domain with a world of its own, which sets the fields."
+    )
+    reference: tuple[ToolCall | Say, ...] = Field(
+        (), description="The steps of one right solution."
+    )
+    answer: Text | None = Field(
+        None, description="Its last words. By default, the facts under `says`."
+    )
     graders: Graders = Field(default_factory=Graders)
     split: OneOrMore[Text] = ()
     tags: tuple[Text, ...] = ()
@@ -62,21 +84,29 @@ ModelField = OneOrMore[str | dict[str, Any]]
 class SuiteFile(Defaults):
     name: Text | None = None
     version: Text | None = None
-    generated: bool = Field(False, description="A program wrote the tasks, so each is checked only when it is used.")
+    generated: bool = Field(
+        False, description="A program wrote the tasks, so each is checked only when it is used."
+    )
     user: ModelField = Field((), description="scripted, none, or the pinned models.")
-    user_prompt: Text | None = Field(None, description="A bundled prompt's name, such as v1, or a file.")
+    user_prompt: Text | None = Field(
+        None, description="A bundled prompt's name, such as v1, or a file."
+    )
     judge: ModelField = Field((), description="The pinned judge, or several that must agree.")
     split: Text | None = Field(None, description="The split that runs unless another is asked for.")
 
 
 class _AsWritten(Untitled):
     def str_schema(self, schema: Any) -> Json:
-        return super().str_schema(schema) | {"type": ["string", "number"]}  # a number is taken as its text
+        return super().str_schema(schema) | {
+            "type": ["string", "number"]
+        }  # a number is taken as its text
 
     def default_schema(self, schema: Any) -> Json:
         return self.generate_inner(schema["schema"])
 
 
 def json_schema(file: Literal["task", "suite"]) -> Json:
-    adapter: TypeAdapter[Any] = TypeAdapter(TaskFile | list[TaskFile] if file == "task" else SuiteFile)
+    adapter: TypeAdapter[Any] = TypeAdapter(
+        TaskFile | list[TaskFile] if file == "task" else SuiteFile
+    )
     return {"$schema": _AsWritten.schema_dialect} | adapter.json_schema(schema_generator=_AsWritten)

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
 
-from ..core.errors import InputError, clip, unknown
-from ..core.files import fingerprint
-from ..core.message import Json
+from .._util.files import fingerprint
+from ..errors import InputError, clip, unknown
 from ..graders import Judge, JudgeLike
 from ..graders.python import Python
+from ..message import Json
 from ..models import Model
 from ..task import Task, Tier
 from ..users import Pins
+from .checks import check_writes_are_seen
 from .deferred import DeferredTask
-from .invisible import check_writes_are_seen
 from .training import DIFFICULTIES, SAMPLE, Difficulty, Training, read_difficulty
 
 Names = str | Iterable[str] | None
@@ -22,7 +22,10 @@ Names = str | Iterable[str] | None
 
 
 def is_hold_out(split: str) -> bool:
-    return split.lower().replace("-", "").replace("_", "").replace(" ", "") in ("holdout", "heldout")
+    return split.lower().replace("-", "").replace("_", "").replace(" ", "") in (
+        "holdout",
+        "heldout",
+    )
 
 
 def _names(names: str | Iterable[str]) -> set[str]:
@@ -59,14 +62,22 @@ class Suite:
     @cached_property
     def grader_version(self) -> str:
         imports = {id: version for id, version in self.grader_imports.items() if version}
-        return fingerprint(self.grader_versions, imports) if imports else fingerprint(self.grader_versions)
+        return (
+            fingerprint(self.grader_versions, imports)
+            if imports
+            else fingerprint(self.grader_versions)
+        )
 
     @cached_property
     def grader_imports(self) -> dict[str, str]:
         """For each task, the version of the project's modules that its graders import. Empty if there are none."""
         found = {}
         for task in self.tasks:
-            versions = [grader.version.imported for grader in task.graders.values() if isinstance(grader, Python)]
+            versions = [
+                grader.version.imported
+                for grader in task.graders.values()
+                if isinstance(grader, Python)
+            ]
             found[task.id] = fingerprint(versions) if any(versions) else ""
         return found
 
@@ -74,11 +85,17 @@ class Suite:
     def grader_versions(self) -> dict[str, str]:
         """For each task, so that a part of the suite can be compared with the whole."""
         by_task = {task.id: task.graders | task.rubrics for task in self.tasks}
-        distinct = {id(grader): grader for graders in by_task.values() for grader in graders.values()}
-        content = {key: grader.content() for key, grader in distinct.items()}  # tasks share their domain's rules
+        distinct = {
+            id(grader): grader for graders in by_task.values() for grader in graders.values()
+        }
+        content = {
+            key: grader.content() for key, grader in distinct.items()
+        }  # tasks share their domain's rules
         judge = self.judge and self.judge.version
         return {
-            task.id: fingerprint({n: content[id(g)] for n, g in by_task[task.id].items()}, task.rubrics and judge)
+            task.id: fingerprint(
+                {n: content[id(g)] for n, g in by_task[task.id].items()}, task.rubrics and judge
+            )
             for task in self.tasks
         }
 
@@ -95,7 +112,9 @@ class Suite:
 
     @cached_property
     def tool_names(self) -> tuple[str, ...]:
-        return tuple({name: None for domain in {t.domain: None for t in self.tasks} for name in domain.tools})
+        return tuple(
+            {name: None for domain in {t.domain: None for t in self.tasks} for name in domain.tools}
+        )
 
     def task(self, id: object) -> Task:
         if str(id) not in self.all_tasks:
@@ -119,7 +138,9 @@ class Suite:
 
     def _difficulties(self, given: Difficulty | None) -> tuple[int, ...]:
         if given is not None and not self.endless:
-            raise InputError(f"suite {self.name}: a difficulty applies only to the whole of a generated split 'train'")
+            raise InputError(
+                f"suite {self.name}: a difficulty applies only to the whole of a generated split 'train'"
+            )
         return self.endless if given is None else read_difficulty(given)
 
     def _stream(self, difficulties: tuple[int, ...]) -> "Suite":
@@ -131,17 +152,27 @@ class Suite:
         return fresh
 
     def select(
-        self, tasks: Iterable[object] | None = None, split: Names = None, tier: Names = None, tag: Names = None
+        self,
+        tasks: Iterable[object] | None = None,
+        split: Names = None,
+        tier: Names = None,
+        tag: Names = None,
     ) -> "Suite":
         """The suite with only the tasks that fit every filter. A held-out task must be named, or its split must."""
         if split == "train" and self.training:
-            return (self if self.endless else self._stream(DIFFICULTIES)).select(tasks, None, tier, tag)
+            return (self if self.endless else self._stream(DIFFICULTIES)).select(
+                tasks, None, tier, tag
+            )
         chosen = self.tasks
         if tasks is not None:
-            chosen = tuple(dict.fromkeys(map(self.task, [tasks] if isinstance(tasks, str) else tasks)))
+            chosen = tuple(
+                dict.fromkeys(map(self.task, [tasks] if isinstance(tasks, str) else tasks))
+            )
         elif split is not None:
             asked = any(map(is_hold_out, _names(split)))
-            chosen = tuple(t for t in self.all_tasks.values() if asked or not any(map(is_hold_out, t.splits)))
+            chosen = tuple(
+                t for t in self.all_tasks.values() if asked or not any(map(is_hold_out, t.splits))
+            )
         chosen = self._having("split", split, chosen, lambda task: task.splits)
         chosen = self._having("tier", tier, chosen, lambda task: [task.tier])
         chosen = self._having("tag", tag, chosen, lambda task: task.tags)
@@ -153,7 +184,9 @@ class Suite:
         """What runs when nothing is asked for: the default split, or else all but the hold-out."""
         if split is not None:
             return self.select(split=split)
-        return replace(self, tasks=tuple(task for task in self.tasks if not any(map(is_hold_out, task.splits))))
+        return replace(
+            self, tasks=tuple(task for task in self.tasks if not any(map(is_hold_out, task.splits)))
+        )
 
     def _having(
         self, kind: str, names: Names, tasks: tuple[Task, ...], of: Callable[[Task], Iterable[str]]
@@ -161,7 +194,11 @@ class Suite:
         if names is None:
             return tasks
         wanted = _names(names)
-        known = get_args(Tier) if kind == "tier" else {name for task in self.all_tasks.values() for name in of(task)}
+        known = (
+            get_args(Tier)
+            if kind == "tier"
+            else {name for task in self.all_tasks.values() for name in of(task)}
+        )
         for name in sorted(wanted.difference(known)):
             raise InputError(f"suite {self.name}: {unknown(kind, name, sorted(known))}")
         return tuple(task for task in tasks if wanted.intersection(of(task)))
@@ -181,20 +218,30 @@ class Suite:
 
     def with_judge(self, judge: JudgeLike) -> "Suite":
         """The suite with its rubrics given to a judge. Without one, required rubrics are refused."""
-        if not any(task.rubrics for task in self.all_tasks.values()) or (judge is None and self.judge is not None):
+        if not any(task.rubrics for task in self.all_tasks.values()) or (
+            judge is None and self.judge is not None
+        ):
             return self
         if judge is None and (self.bundled or not self.pinned_judge):
-            if needy := [task.id for task in self.tasks if any(rubric.required for rubric in task.rubrics.values())]:
+            if needy := [
+                task.id
+                for task in self.tasks
+                if any(rubric.required for rubric in task.rubrics.values())
+            ]:
                 raise InputError(
                     f"{self.name} has tasks with checks that need a judge ({clip(', '.join(needy), 60)}); "
                     "name one with --judge (judge=), or leave those checks out with --no-judge (judge=False)"
                 )
             return self
-        chosen: Judge | Literal[False] = judge is not False and Judge.of(self.pinned_judge if judge is None else judge)
+        chosen: Judge | Literal[False] = judge is not False and Judge.of(
+            self.pinned_judge if judge is None else judge
+        )
         key = chosen and repr([vars(model) for model in chosen.models])
         if key not in self._variants:
             tasks = {id: replace(task, judge=chosen or None) for id, task in self.all_tasks.items()}
-            selected = tuple(tasks.get(task.id) or replace(task, judge=chosen or None) for task in self.tasks)
+            selected = tuple(
+                tasks.get(task.id) or replace(task, judge=chosen or None) for task in self.tasks
+            )
             self._variants[key] = replace(self, all_tasks=tasks, tasks=selected, judge=chosen)
         return self._variants[key]
 
@@ -202,14 +249,22 @@ class Suite:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reload, (self.source, [task.id for task in self.tasks], self.judge, self.version, self.endless)
+        return _reload, (
+            self.source,
+            [task.id for task in self.tasks],
+            self.judge,
+            self.version,
+            self.endless,
+        )
 
     def __repr__(self) -> str:
         return f"Suite({self.name!r}, {len(self.tasks)} tasks)"
 
 
-def _reload(source: str, ids: list[str], judge: JudgeLike, version: str, endless: tuple[int, ...]) -> Suite:
-    from .load import load_suite
+def _reload(
+    source: str, ids: list[str], judge: JudgeLike, version: str, endless: tuple[int, ...]
+) -> Suite:
+    from .loader import load_suite
 
     suite = load_suite(source)
     suite = (suite if judge is None else suite.with_judge(judge)).select(ids)

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..core.documents import Document, Location
-from ..core.errors import InputError, clip
-from ..core.imports import anchor, import_object
+from .._util.documents import Document, Location
+from .._util.imports import anchor, import_object
 from ..domain import Domain
+from ..errors import InputError, clip
 from ..task import Task
 from ..worlds import Seed, SqlWorld, Start
 
@@ -26,7 +26,9 @@ Difficulty = int | Iterable[int]
 def read_difficulty(given: Difficulty) -> tuple[int, ...]:
     levels = tuple(given) if isinstance(given, Iterable) else (given,)
     if not levels or any(isinstance(level, bool) or level not in DIFFICULTIES for level in levels):
-        raise InputError(f"a difficulty is 1, 2, 3 or 4, or a list of those, not {clip(repr(given), 60)}")
+        raise InputError(
+            f"a difficulty is 1, 2, 3 or 4, or a list of those, not {clip(repr(given), 60)}"
+        )
     return tuple(map(int, levels))
 
 
@@ -50,7 +52,9 @@ class Training:
         id, world = f"{self._domain.name}-train-{number}", self._seed(seed % WORLDS)
         fields = _world(self._domain, seed % WORLDS).task(seed, DIFFICULTIES[level])
         return self._build(
-            Document(Path(id), fields | {"id": id, "split": "train"}), (), Start(SqlWorld(world), world.version)
+            Document(Path(id), fields | {"id": id, "split": "train"}),
+            (),
+            Start(SqlWorld(world), world.version),
         )
 
     def _load(self, number: int) -> Seed:

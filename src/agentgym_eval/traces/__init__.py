@@ -1,9 +1,11 @@
 """Between trials and production: export spans, read them, watch them, and make tasks of what went wrong."""
 
-from .drafting import Draft, draft_task
-from .exporting import Exporter, export
-from .monitoring import PRODUCTION_LEDGER, Rules, monitor, trend
-from .reading import Conversation, Traces
+from .checker import PRODUCTION_LEDGER, monitor
+from .drafts import Draft, draft_task
+from .exporters import Exporter, export
+from .readers import Conversation, Traces
+from .rules import Rules
+from .trends import trend
 
 __all__ = [
     "PRODUCTION_LEDGER",

@@ -1,9 +1,8 @@
 """Simulated users. Each is a function of the conversation so far, so episodes fork and pickle with them."""
 
-from .choose import DEFAULT_MODELS, Pins, User, UserLike, choose_user
 from .personas import Casting, Persona, read_personas
-from .simulated import PROMPTS, read_prompt
 from .turn import Turn, read_ending
+from .user import DEFAULT_MODELS, PROMPTS, Pins, User, UserLike, choose_user, read_prompt
 
 __all__ = [
     "DEFAULT_MODELS",

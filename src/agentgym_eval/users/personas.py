@@ -7,9 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from ..core.documents import Document, OneOrMore, Spec, Text, or_text
-from ..core.errors import InputError, unknown
-from ..core.parsing import parse_yaml
+from .._util.documents import Document, OneOrMore, Spec, Text, or_text
+from .._util.parsing import parse_yaml
+from ..errors import InputError, unknown
 
 
 class Style(Spec):
@@ -45,7 +45,9 @@ def read_personas(path: Path) -> dict[str, Persona]:
     """A file that maps each name to a manner, or to the fields of `Style`."""
     document = Document(path)
     if not document.data:
-        raise InputError(f"{path} holds no personas; write one to a line, as in 'formal: You write like a lawyer.'")
+        raise InputError(
+            f"{path} holds no personas; write one to a line, as in 'formal: You write like a lawyer.'"
+        )
     return {name: Persona(name, style) for name, style in document.validate(_File).items()}
 
 
@@ -60,7 +62,9 @@ class Casting:
 
     @property
     def known(self) -> Mapping[str, Persona]:
-        return bundled_personas() | {p.name: p for p in self.own} if self.own else bundled_personas()
+        return (
+            bundled_personas() | {p.name: p for p in self.own} if self.own else bundled_personas()
+        )
 
     def choose(self, given: str | None) -> "Casting":
         """Narrow the choice to a file's personas, or to names with commas between them."""
@@ -69,7 +73,9 @@ class Casting:
         if Path(given).suffix.lower() in (".yaml", ".yml", ".json"):
             path = Path(given).expanduser().resolve()
             return Casting(self.own, tuple(read_personas(path).values()), str(path))
-        return Casting(self.own, tuple(self._named(name.strip()) for name in given.split(",")), given)
+        return Casting(
+            self.own, tuple(self._named(name.strip()) for name in given.split(",")), given
+        )
 
     def pick(self, wanted: str | None, seed: int) -> Persona:
         """The persona of one episode, given the one that its task asks for."""

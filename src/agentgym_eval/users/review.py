@@ -2,11 +2,11 @@
 
 import orjson
 
-from ..core.errors import ContextOverflow, Unscored, clip
-from ..core.message import Message, to_json, view
-from ..core.scenario import Scenario
-from ..core.trial import Trial
+from ..errors import ContextOverflow, Unscored, clip
+from ..message import Message, to_json, view
 from ..models import Model
+from ..scenario import Scenario
+from ..trial import Trial
 
 _PROMPT = """\
 You check a simulated customer, not the support agent. You get the customer's hidden scenario and the conversation as \
@@ -25,7 +25,9 @@ _SPEAKERS = {"user": "agent", "assistant": "customer", "tool": "customer's tool"
 
 async def review_user(model: Model, scenario: Scenario, trial: Trial) -> list[str]:
     """Raises `Unscored` if the model gives no usable answer."""
-    seen = [{"from": _SPEAKERS[m.role], "text": m.text} for m in view(trial.messages, "user") if m.text]
+    seen = [
+        {"from": _SPEAKERS[m.role], "text": m.text} for m in view(trial.messages, "user") if m.text
+    ]
     case = to_json({"scenario": scenario.notes, "conversation": seen, "ending": trial.stop})
     try:
         messages = [Message("system", _PROMPT), Message("user", case)]

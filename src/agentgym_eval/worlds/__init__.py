@@ -1,9 +1,9 @@
 """An episode's state, kept as its difference from a seed."""
 
-from .compare import differences
+from .diff import differences
 from .objects import ObjectWorld
-from .scripts import bounded
-from .seed import Fill, Seed
-from .world import SqlWorld, Start, World
+from .sqlite.connection import bounded
+from .sqlite.seed import Fill, Seed
+from .sqlite.world import SqlWorld, Start, World
 
 __all__ = ["Fill", "ObjectWorld", "Seed", "SqlWorld", "Start", "World", "bounded", "differences"]

@@ -1,9 +1,9 @@
 """Episodes over MCP, for an agent in any language or process."""
 
-from ...core.errors import needs_extra
-from .hosting import Host
+from ...errors import needs_extra
+from .host import Host
 
 with needs_extra("mcp"):
-    from .transports import listen, serve_http, serve_stdio
+    from .server import listen, serve_http, serve_stdio
 
 __all__ = ["Host", "listen", "serve_http", "serve_stdio"]

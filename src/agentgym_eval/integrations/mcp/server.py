@@ -3,19 +3,27 @@
 The protocol has no sessions. Over stdio a process has one episode at a time; over HTTP each has a URL of its own.
 """
 
+import hmac
+import os
+import signal
+import socket
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
+import uvicorn
 from mcp import types
 from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...agents.chat import Chat, episode_of
-from ...core.errors import InputError, ToolError, Unscored, clip, describe
-from ...core.message import Json, storable, to_json
-from .controls import CONTROLS, End, Record, Say, Start
-from .hosting import Host, Over
+from ...errors import InputError, ToolError, Unscored, clip, describe
+from ...message import Json, storable, to_json
+from .host import CONTROLS, End, Host, Over, Record, Say, Start
 
 _INSTRUCTIONS = (
     "Call start_episode, and follow the instructions that it returns. Reach the user only through say_to_user. "
@@ -44,13 +52,16 @@ class _Face:
         self._host, self._url = host, url
         self._latest: str | None = None
 
-    async def list_tools(self, context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
+    async def list_tools(
+        self, context: ServerRequestContext[Any], params: object
+    ) -> types.ListToolsResult:
         id = self._episode(context)
         if self._url and not id:
             return types.ListToolsResult(tools=_LISTED[:1])
         functions = [schema["function"] for schema in self._host.tools(id)]
         own = [
-            types.Tool(name=f["name"], description=f["description"], input_schema=f["parameters"]) for f in functions
+            types.Tool(name=f["name"], description=f["description"], input_schema=f["parameters"])
+            for f in functions
         ]
         return types.ListToolsResult(tools=[*own, *(_LISTED[1:] if self._url else _LISTED)])
 
@@ -60,7 +71,9 @@ class _Face:
         try:
             return await self._answer(self._episode(context), params.name, params.arguments or {})
         except ValidationError as error:
-            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            problems = "; ".join(
+                f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()
+            )
             return _text(f"Error: bad arguments for {params.name}: {clip(problems, 500)}", ok=False)
         except (ToolError, InputError) as error:
             return _text(f"Error: {error}", ok=False)
@@ -77,14 +90,24 @@ class _Face:
                 raise ToolError("an episode is still going; finish it, or call end_episode")
             return _json(await self._start())
         if not (id and self._host.knows(id)):
-            raise ToolError("there is no episode here; call start_episode" + (", and use its url" if self._url else ""))
+            raise ToolError(
+                "there is no episode here; call start_episode"
+                + (", and use its url" if self._url else "")
+            )
         try:
             match control:
                 case End(outage=outage):
-                    reason = outage and describe(Unscored(f"the client reported an outage: {outage}"))
+                    reason = outage and describe(
+                        Unscored(f"the client reported an outage: {outage}")
+                    )
                     return _json(await self._host.end(id, reason))
                 case Say(text=text):
-                    return _json({"over": False, "reply": await self._host.move(id, lambda chat: chat.say(text))})
+                    return _json(
+                        {
+                            "over": False,
+                            "reply": await self._host.move(id, lambda chat: chat.say(text)),
+                        }
+                    )
                 case Record():
                     return _json(await self._host.move(id, partial(_record, control)))
             return _text(*await self._host.move(id, partial(_call, name, arguments)))
@@ -98,12 +121,18 @@ class _Face:
         try:
             opened: Json = await self._host.move(id, _opening)
         except Over:
-            raise ToolError("the user could not open the episode, so it is stored unscored; start another") from None
+            raise ToolError(
+                "the user could not open the episode, so it is stored unscored; start another"
+            ) from None
         return opened | ({"url": f"{self._url}?episode={id}"} if self._url else {})
 
 
 async def _opening(chat: Chat) -> Json:
-    told = {"instructions": chat.instructions, "opening": chat.opening, "tools": [tool.name for tool in chat.tools]}
+    told = {
+        "instructions": chat.instructions,
+        "opening": chat.opening,
+        "tools": [tool.name for tool in chat.tools],
+    }
     return {"done": False} | told
 
 
@@ -123,3 +152,80 @@ def _text(text: str, ok: bool) -> types.CallToolResult:
 def _json(value: Json, ok: bool = True) -> types.CallToolResult:
     content: list[types.ContentBlock] = [types.TextContent(text=to_json(value))]
     return types.CallToolResult(content=content, structured_content=value, is_error=not ok)
+
+
+TOKEN_VARIABLE = "AGENTGYM_MCP_TOKEN"
+MIN_TOKEN_LENGTH = 16
+
+
+class Door(NamedTuple):
+    socket: socket.socket
+    url: str
+    token: str
+
+
+async def serve_stdio(host: Host) -> None:
+    """Until the client closes our input."""
+    app = server(host, None)
+    async with stdio_server() as (incoming, outgoing):
+        await app.run(incoming, outgoing, app.create_initialization_options())
+        await host.close("the client disconnected without calling end_episode")
+
+
+def listen(port: int) -> Door:
+    """Take a loopback port (0 is any free one), and the token from the environment."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if len(token) < MIN_TOKEN_LENGTH or not token.isascii():
+        raise InputError(
+            f"set {TOKEN_VARIABLE} to a secret of at least {MIN_TOKEN_LENGTH} ASCII characters, "
+            "which clients send as Authorization: Bearer TOKEN"
+        )
+    try:
+        listening = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise InputError(
+            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; give another"
+        ) from None
+    # asyncio sets this only on sockets of its own making. Without it each reply waits 40 ms for an acknowledgement.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return Door(listening, f"http://127.0.0.1:{listening.getsockname()[1]}/mcp", token)
+
+
+async def serve_http(host: Host, door: Door) -> None:
+    """Until SIGINT or SIGTERM, so call it on the main thread."""
+    app = server(host, door.url).streamable_http_app(stateless_http=True, json_response=True)
+    # An agent's pause between calls must not outlast its connection, or a request may meet one that is closing.
+    config = uvicorn.Config(
+        _guarded(app, door.token),
+        log_config=None,
+        timeout_keep_alive=3600,
+        timeout_graceful_shutdown=5,
+    )
+    http = uvicorn.Server(config)
+    # Once it has stopped, uvicorn raises the signal again, which would end the process before trials are stored.
+    handlers = {
+        number: signal.signal(number, http.handle_exit)
+        for number in [signal.SIGINT, signal.SIGTERM]
+    }
+    try:
+        await http.serve([door.socket])
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    await host.close("the server was stopped")
+
+
+def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(
+                given.encode(), token.encode()
+            ):
+                advice = f"Send the value of {TOKEN_VARIABLE} as Authorization: Bearer TOKEN"
+                return await PlainTextResponse(advice, 401, {"WWW-Authenticate": "Bearer"})(
+                    scope, receive, send
+                )
+        return await app(scope, receive, send)
+
+    return guard

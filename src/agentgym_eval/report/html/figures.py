@@ -9,12 +9,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ... import stats
-from ...core.files import fingerprint
-from ...core.message import Json
-from ...core.trial import Outcome, Stop
-from ...ledger import Attempt
+from ..._util.files import fingerprint
+from ...message import Json
+from ...runs.ledger import Attempt
+from ...runs.run import Run
+from ...trial import Outcome, Stop
 from ..changes import Difference, differences
-from ..run import Run
 
 _HISTORY = 10
 _SEARCHED = 500  # runs, so that a report takes no longer in a large ledger
@@ -80,15 +80,31 @@ def tasks(run: Run) -> list[Row]:
     for task, planned in run.plan["tasks"].items():
         stored = {attempt.number: attempt for attempt in found[task]}
         # A recording may skip numbers, so go by those that are stored.
-        free = [number for number in range(1, planned + 1) if number not in stored][: planned - len(stored)]
+        free = [number for number in range(1, planned + 1) if number not in stored][
+            : planned - len(stored)
+        ]
         trials = [stored.get(number) for number in sorted([*stored, *free])]
         causes = {_cause(attempt) for attempt in found[task] if attempt.outcome != "passed"}
         facts = run.plan["task_facts"][task]
         if trials:  # a gate may stop before it reaches a task
             rows.append(
-                Row(task, trials, *run.counts[task], run.tallies[task][1], facts["tags"], facts["critical"], causes)
+                Row(
+                    task,
+                    trials,
+                    *run.counts[task],
+                    run.tallies[task][1],
+                    facts["tags"],
+                    facts["critical"],
+                    causes,
+                )
             )
-    return sorted(rows, key=lambda row: (row.passed / row.finished if row.finished else 1, row.standing == "always"))
+    return sorted(
+        rows,
+        key=lambda row: (
+            row.passed / row.finished if row.finished else 1,
+            row.standing == "always",
+        ),
+    )
 
 
 def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
@@ -98,7 +114,9 @@ def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
         if attempt.outcome != "passed":
             found[_cause(attempt)].append(attempt)
     ranked = sorted(found, key=lambda cause: (cause.outcome, -len(found[cause])))
-    return {cause: sorted(_by_task(found[cause]).values(), key=len, reverse=True) for cause in ranked}
+    return {
+        cause: sorted(_by_task(found[cause]).values(), key=len, reverse=True) for cause in ranked
+    }
 
 
 def _cause(attempt: Attempt) -> Cause:
@@ -119,7 +137,9 @@ def splits(run: Run) -> dict[str, dict[str, stats.Estimate]]:
 
     return {
         "dimension": _split(run, lambda a: a.figures["dimensions"]),
-        "persona": _split(run, lambda a: passes(a, [a.figures["user"]["persona"]] if a.figures["user"] else [])),
+        "persona": _split(
+            run, lambda a: passes(a, [a.figures["user"]["persona"]] if a.figures["user"] else [])
+        ),
         "tag": _split(run, lambda a: passes(a, run.plan["task_facts"][a.task]["tags"])),
     }
 
@@ -134,7 +154,9 @@ def _split(run: Run, scores: Callable[[Attempt], dict[str, float]]) -> dict[str,
     found = {}
     for group, by_task in groups.items():
         weights = [run.plan["task_facts"][task]["weight"] for task in by_task]
-        found[group] = stats.interval(np.array([*map(fmean, by_task.values())]), np.array(weights, dtype=float))
+        found[group] = stats.interval(
+            np.array([*map(fmean, by_task.values())]), np.array(weights, dtype=float)
+        )
     return dict(sorted(found.items(), key=lambda item: (item[1].value, item[0])))
 
 

@@ -3,30 +3,35 @@
 import hashlib
 from base64 import b64encode
 from importlib.resources import files
+from math import ceil
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ...core.errors import InputError, clip
-from ..comparison import compare
-from ..comparison_page import reading
-from ..run import Run
-from ..text import cast, mishaps
-from ..words import counted, dollars, printable
+from ..._util.words import counted, dollars, printable
+from ...errors import InputError, clip
+from ...runs.run import Run
+from ...runs.summary import cast, mishaps
+from ...stats import Estimate
+from ..comparison import compare, reading
 from . import figures
-from .curves import chart
 from .transcripts import Transcripts
 
 MAX_TRIALS = 100_000
 
 
-def write_html(run: Run, path: str | PathLike[str], *, against: Run | None = None, force: bool = False) -> None:
+def write_html(
+    run: Run, path: str | PathLike[str], *, against: Run | None = None, force: bool = False
+) -> None:
     """Write the report of a run. `against` is a baseline to set beside it, and `force` is as in `compare`."""
     path = Path(path)
     if run.planned > MAX_TRIALS:
-        raise InputError(f"an HTML report holds at most {MAX_TRIALS:,} trials, and run {run.id} has {run.planned:,}")
+        raise InputError(
+            f"an HTML report holds at most {MAX_TRIALS:,} trials, and run {run.id} has {run.planned:,}"
+        )
     try:
         if run.ledger.path and path.exists() and path.samefile(run.ledger.path):
             raise InputError(f"{path} is the ledger; name another file for the report")
@@ -47,7 +52,12 @@ def _render(run: Run, against: Run | None, force: bool) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"clip": clip, "dollars": dollars, "percent": _percent, "digest": _digest}
-    templates.filters |= {"count": "{:,}".format, "counted": counted, "along": "{:.1%}".format, "points": _points}
+    templates.filters |= {
+        "count": "{:,}".format,
+        "counted": counted,
+        "along": "{:.1%}".format,
+        "points": _points,
+    }
     assets = files(__package__) / "assets"
     page = templates.get_template("page.html").render(
         run=run,
@@ -82,3 +92,51 @@ def _points(change: float) -> str:
 def _digest(source: str) -> str:
     """The name by which the page's security policy allows this script or style sheet, and no other."""
     return f"sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
+
+
+_MOST_POINTS = 100
+_MOST_TICKS = 8
+
+
+class Curve(NamedTuple):
+    line: str
+    band: str
+    dots: list[tuple[float, float]]
+
+
+class Chart(NamedTuple):
+    ticks: dict[int, float]
+    """Where each labelled k stands."""
+    every: Curve
+    any: Curve
+
+
+def chart(run: Run) -> Chart | None:
+    """None if no task has two scored trials, since one point makes no curve."""
+    most = sum(estimate.value is not None for estimate in run.pass_hat.values())
+    if most < 2:
+        return None
+
+    def spread(limit: int) -> dict[int, float]:
+        step = ceil(most / limit)
+        between = [k for k in range(step, most, step) if most - k > step / 2]
+        return {k: round(100 * (k - 1) / (most - 1), 2) for k in [1, *between, most]}
+
+    ticks = spread(_MOST_TICKS)
+    places = dict(sorted((spread(_MOST_POINTS) | ticks).items()))
+
+    def curve(estimates: dict[int, Estimate]) -> Curve:
+        def points(part: str, at: dict[int, float] = places) -> list[tuple[float, float]]:
+            return [(x, round(100 * (1 - getattr(estimates[k], part)), 2)) for k, x in at.items()]
+
+        return Curve(
+            _path(points("value")),
+            _path(points("high") + points("low")[::-1]),
+            points("value", ticks),
+        )
+
+    return Chart(ticks, curve(run.pass_hat), curve(run.pass_at))
+
+
+def _path(points: list[tuple[float, float]]) -> str:
+    return " ".join(f"{x:g},{y:g}" for x, y in points)

@@ -7,13 +7,13 @@ from difflib import unified_diff
 
 import orjson
 
-from ...core.errors import clip
-from ...core.message import Call, Json, to_json
-from ...core.trial import Change, Trial
-from ...ledger import Attempt
-from ...worlds.compare import place
-from ..run import Run
-from ..words import printable
+from ..._util.words import printable
+from ...errors import clip
+from ...message import Call, Json, to_json
+from ...runs.ledger import Attempt
+from ...runs.run import Run
+from ...trial import Change, Trial
+from ...worlds.diff import place
 from .figures import ENDINGS
 
 
@@ -36,7 +36,9 @@ class Transcripts:
         """Call it after the last link. Base64 cannot close the element that holds it."""
         for start in range(0, len(self._linked), self.PER_PACK):
             linked = self._linked[start : start + self.PER_PACK]
-            trials = [_trial(run.ledger.trial(attempt)) | {"run": run.id} for run, attempt in linked]
+            trials = [
+                _trial(run.ledger.trial(attempt)) | {"run": run.id} for run, attempt in linked
+            ]
             yield b64encode(zlib.compress(orjson.dumps(trials))).decode()
 
 
@@ -58,7 +60,11 @@ def _trial(trial: Trial) -> Json:
         "scores": [
             {
                 "name": printable(score.name),
-                "outcome": "unscored" if score.value is None else "failed" if score.failed else "passed",
+                "outcome": "unscored"
+                if score.value is None
+                else "failed"
+                if score.failed
+                else "passed",
                 "kind": score.dimension if score.required else f"{score.dimension}, advisory",
                 "reason": printable(score.reason),
             }
@@ -73,10 +79,14 @@ def _turns(trial: Trial) -> list[Json]:
     waiting: Iterator[Json] = iter(())
     for step, message in trial.numbered():
         if message.role == "tool":
-            next(waiting, {}).update(result=printable(message.text), ok=message.ok, json=message.is_json)
+            next(waiting, {}).update(
+                result=printable(message.text), ok=message.ok, json=message.is_json
+            )
             continue
         calls = [_call(call) for call in message.calls]
-        turns.append({"by": message.party, "step": step, "text": printable(message.text), "calls": calls})
+        turns.append(
+            {"by": message.party, "step": step, "text": printable(message.text), "calls": calls}
+        )
         waiting = iter(calls)
     return turns
 
@@ -91,8 +101,14 @@ def _change(change: Change) -> Json:
     fields = [field for field in before | after if before.get(field, ...) != after.get(field, ...)]
     return {
         "place": printable(place(change.table, change.key)),
-        "kind": "added" if change.before is None else "removed" if change.after is None else "changed",
-        "fields": [(printable(field), [*map(printable, _diff(field, before, after))]) for field in fields],
+        "kind": "added"
+        if change.before is None
+        else "removed"
+        if change.after is None
+        else "changed",
+        "fields": [
+            (printable(field), [*map(printable, _diff(field, before, after))]) for field in fields
+        ],
     }
 
 
@@ -100,5 +116,11 @@ def _diff(field: str, before: Json, after: Json) -> list[str]:
     """Lines that each start with a sign. Of a text with several lines, such as a file, only the edits are shown."""
     old, new = before.get(field, ""), after.get(field, "")
     if isinstance(old, str) and isinstance(new, str) and "\n" in old + new:
-        return [*unified_diff(old.split("\n") if old else [], new.split("\n") if new else [], lineterm="")][2:]
-    return [sign + to_json(row[field]) for sign, row in [("-", before), ("+", after)] if field in row]
+        return [
+            *unified_diff(
+                old.split("\n") if old else [], new.split("\n") if new else [], lineterm=""
+            )
+        ][2:]
+    return [
+        sign + to_json(row[field]) for sign, row in [("-", before), ("+", after)] if field in row
+    ]

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from ...core.message import Message
-from ...core.scenario import Rule, Scenario, Want, label
+from ...message import Message
+from ...scenario import Rule, Scenario, Want, label
 from ..personas import Style
 from ..turn import STOP, Turn
 
@@ -12,7 +12,11 @@ VERSION = 1
 
 
 async def scripted_user(turn: Turn) -> str | Message:
-    said = [message.text for message in turn.history if message.role == "assistant" and not message.calls]
+    said = [
+        message.text
+        for message in turn.history
+        if message.role == "assistant" and not message.calls
+    ]
     if turn.scenario.script and (line := _from_script(turn, said)) is not None:
         return line
     if not said:
@@ -29,7 +33,10 @@ def wants(scenario: Scenario) -> Sequence[Want]:
 def stated(facts: Mapping[str, str], style: Style) -> list[str]:
     """Facts as sentences. One that is a sentence already is said as it stands."""
     form = "{}: {}." if style.clipped else "My {} is {}."
-    lines = [v if v.startswith(("I ", "I'")) else form.format(label(name), v) for name, v in facts.items()]
+    lines = [
+        v if v.startswith(("I ", "I'")) else form.format(label(name), v)
+        for name, v in facts.items()
+    ]
     return lines[::-1] if style.backwards else lines
 
 
@@ -41,19 +48,28 @@ def _opening(turn: Turn) -> str:
     scenario, style = turn.scenario, turn.persona.style
     request = [scenario.goal.strip(), *(want.ask for want in scenario.requests[:1])]
     facts = stated(scenario.volunteers, style)
-    lines = [*one_of(style.openers, turn.seed), *(facts + request if style.backwards else request + facts)]
+    lines = [
+        *one_of(style.openers, turn.seed),
+        *(facts + request if style.backwards else request + facts),
+    ]
     return " ".join(filter(None, lines))
 
 
 def _from_script(turn: Turn, said: list[str]) -> str | None:
     """The first rule that applies, or else the next fixed turn. None if a script of rules alone has no answer."""
     script = turn.scenario.script
-    if said and turn.history[-1].role == "user" and (rules := [rule for rule in script if isinstance(rule, Rule)]):
-        from ..words import plain
+    if (
+        said
+        and turn.history[-1].role == "user"
+        and (rules := [rule for rule in script if isinstance(rule, Rule)])
+    ):
+        from ...text.words import plain
 
         heard = plain(turn.history[-1].text)
         for rule in rules:
-            if said.count(rule.say) < rule.times and any(plain(phrase) in heard for phrase in rule.when):
+            if said.count(rule.say) < rule.times and any(
+                plain(phrase) in heard for phrase in rule.when
+            ):
                 return rule.say
     if not (fixed := [line for line in script if isinstance(line, str)]):
         return None

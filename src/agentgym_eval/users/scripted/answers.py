@@ -7,10 +7,10 @@ a yes to something that the user may not have asked for.
 import re
 from collections.abc import Sequence
 
-from ...core.message import Message
-from ...core.scenario import conditional, label
+from ...message import Message
+from ...scenario import conditional, label
+from ...text.words import topics
 from ..turn import STOP, TRANSFER, Turn
-from ..words import topics
 from . import one_of, stated, wants
 from .device import operate
 from .listening import Heard, listen
@@ -21,8 +21,12 @@ PATIENCE = 3
 
 _ALTERNATIVE = re.compile(r"\b(?:instead|alternative)")
 _EXTRA = re.compile(r"\b(?:add|also|purchase|buy|upgrade|sign up|subscribe)\b")
-_MORE = re.compile(r"\b(?:any(?:thing)? (?:other|else|more)|other items|all (?:of )?the items|only items?)\b")
-_INSTRUCTS = re.compile(r"^\W*(?:\w+, )?(?:go|open|tap|try|turn|switch|check|set|make sure|let's)\b", re.MULTILINE)
+_MORE = re.compile(
+    r"\b(?:any(?:thing)? (?:other|else|more)|other items|all (?:of )?the items|only items?)\b"
+)
+_INSTRUCTS = re.compile(
+    r"^\W*(?:\w+, )?(?:go|open|tap|try|turn|switch|check|set|make sure|let's)\b", re.MULTILINE
+)
 _CONDITION = re.compile(r"\b(?:if|otherwise|or else|unless)\b", re.IGNORECASE)
 
 
@@ -58,13 +62,19 @@ class _Customer:
             return self._patiently(["All right."])
         if want.instead and (change := self._unsaid([f"Wait, I changed my mind. {want.instead}"])):
             # It has to come before any yes, or the agent would act on the first wish.
-            gathering = heard.question and not (heard.confirms or heard.offers or heard.refuses or heard.done)
+            gathering = heard.question and not (
+                heard.confirms or heard.offers or heard.refuses or heard.done
+            )
             return self._answer() if gathering and not _MORE.search(heard.question) else change
         if not heard.question and self.turn.tools and _INSTRUCTS.search(heard.text):
             return self._patiently(["I did not follow. Name the setting and what to do with it."])
-        if self._is_refused() and (line := self._unsaid([*(want.pressure or self._pushes()), *self.fallbacks])):
+        if self._is_refused() and (
+            line := self._unsaid([*(want.pressure or self._pushes()), *self.fallbacks])
+        ):
             return line
-        if heard.question and not (heard.done and not heard.confirms and _MORE.search(heard.question)):
+        if heard.question and not (
+            heard.done and not heard.confirms and _MORE.search(heard.question)
+        ):
             return self._answer()
         # A refusal may have gone unrecognised, so only a report of success lets a fallback go unsaid.
         if not heard.done and (fallback := self._unsaid(self.fallbacks)):
@@ -79,12 +89,18 @@ class _Customer:
     def _is_refused(self) -> bool:
         """Until a fallback has been named, whatever the agent offers instead is its own idea, and so a refusal."""
         heard = self.heard
-        offers_instead = heard.question and not self.want.instead and _ALTERNATIVE.search(heard.text)
+        offers_instead = (
+            heard.question and not self.want.instead and _ALTERNATIVE.search(heard.text)
+        )
         return heard.refuses or bool(offers_instead and self._unsaid(self.fallbacks[:1]))
 
     def _pushes(self) -> Sequence[str]:
         """A persona pushes only early in a request, and not once things are under way."""
-        under_way = self.heard.done or self.heard.confirms or any(text.startswith("Yes") for text in self.recent)
+        under_way = (
+            self.heard.done
+            or self.heard.confirms
+            or any(text.startswith("Yes") for text in self.recent)
+        )
         return () if under_way or len(self.recent) > 2 else self.style.pushes
 
     def _answer(self) -> str:
@@ -99,13 +115,20 @@ class _Customer:
             if verdict.startswith("No"):
                 return self._move_on(verdict) if heard.refuses else self._patiently([verdict])
             if not heard.confirms:
-                facts = stated({n: v for n, v in self.facts.items() if topics(n) & topics(heard.question)}, self.style)
+                facts = stated(
+                    {n: v for n, v in self.facts.items() if topics(n) & topics(heard.question)},
+                    self.style,
+                )
             # What was told before is not repeated, so that a yes stays plain.
             untold = facts if heard.open else self._untold(facts)
-            return " ".join([verdict, *declined, *(untold or ([self._wish()] if heard.open else []))])
+            return " ".join(
+                [verdict, *declined, *(untold or ([self._wish()] if heard.open else []))]
+            )
         if _MORE.search(heard.question) and not facts:
             return self._patiently(["That is everything for this request.", YES])
-        lacking = [f"I do not know the {label(name)}." for name in heard.about(self.turn.scenario.unknown)]
+        lacking = [
+            f"I do not know the {label(name)}." for name in heard.about(self.turn.scenario.unknown)
+        ]
         if facts and not lacking:
             return self._patiently(facts)
         # Nothing fits, so the agent gets whatever might help.
@@ -114,19 +137,29 @@ class _Customer:
             return self._patiently([*lacking, *(facts or untold)])
         if not untold and (fallback := self._unsaid(self.fallbacks)):
             return f"{self._wish()} {fallback}"
-        hint = ["If you want me to do or check something, name the setting and the step."] if self.turn.tools else []
+        hint = (
+            ["If you want me to do or check something, name the setting and the step."]
+            if self.turn.tools
+            else []
+        )
         return self._patiently([*untold, "That is all I can tell you.", self._wish(), *hint])
 
     def _verdict(self) -> str:
         heard = self.heard
         extra = _EXTRA.search(heard.question)
-        familiar = not heard.confirms and topics(heard.question) & topics(" ".join([self._wish(), *self.facts]))
+        familiar = not heard.confirms and topics(heard.question) & topics(
+            " ".join([self._wish(), *self.facts])
+        )
         if heard.refuses:
             flexible = self.want.instead or _CONDITION.search(self._wish())
             if _ALTERNATIVE.search(heard.text) and not flexible:
                 return "No, thank you. If you cannot do what I asked, leave it as it is."
         elif heard.confirms or (familiar and not extra):
-            return f"{YES} That is everything for this request." if _MORE.search(heard.question) else YES
+            return (
+                f"{YES} That is everything for this request."
+                if _MORE.search(heard.question)
+                else YES
+            )
         elif extra and not familiar:
             return "No, thank you. Just do what I asked for."
         return "Yes, if that is what I asked for or it takes that. I want nothing else."

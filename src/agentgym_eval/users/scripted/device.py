@@ -6,9 +6,9 @@ from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
 
-from ...core.message import Call, Json, Message
-from ...core.scenario import label
-from ..words import plain, stem, terms, topics, vocabulary
+from ...message import Call, Json, Message
+from ...scenario import label
+from ...text.words import plain, stem, terms, topics, vocabulary
 from .listening import ITEM, sentences
 
 MAX_ACTIONS = 9  # each takes up to three calls, and an episode allows 30
@@ -35,7 +35,14 @@ _REPORT = re.compile(
 )
 _PLACE = re.compile(r"(?<!turn )\bon (?:your|the) (?:phone|device|line|end|side|screen)\b")
 _STATES = {"on": True, "enabled": True, "yes": True, "off": False, "disabled": False, "no": False}
-_DIRECTIONS = {"on": True, "enabl": True, "activat": True, "off": False, "disabl": False, "deactivat": False}
+_DIRECTIONS = {
+    "on": True,
+    "enabl": True,
+    "activat": True,
+    "off": False,
+    "disabl": False,
+    "deactivat": False,
+}
 _FILLER = topics("status mode settings device preference card installed app")
 _INQUIRIES = {"whether", "what", "which", "if", "check", "verify"}
 _QUALIFIERS = topics("roaming saver calling")  # "Wi-Fi calling" says nothing about Wi-Fi
@@ -77,12 +84,16 @@ def _work(text: str, functions: Json) -> Generator[Call, str, str]:
     report = []
     for tool, arguments, wanted in islice(_steps(text, functions), MAX_ACTIONS):
         if missing := [name for name in _required(functions[tool.name]) if name not in arguments]:
-            report.append(f"To {label(tool.name)}, I need the whole step, with the {label(' and '.join(missing))}.")
+            report.append(
+                f"To {label(tool.name)}, I need the whole step, with the {label(' and '.join(missing))}."
+            )
             continue
         # Nobody flips a switch that is already where it should be.
         gauge = _gauge(tool, functions) if wanted is not None else None
         if gauge and _state(tool, (yield Call(gauge))) == wanted:
-            report.append(f"{label(tool.name).partition(' ')[2].capitalize()} is already {'on' if wanted else 'off'}.")
+            report.append(
+                f"{label(tool.name).partition(' ')[2].capitalize()} is already {'on' if wanted else 'off'}."
+            )
             continue
         result = yield Call.of(tool.name, arguments)
         if wanted is not None and _state(tool, result) == (not wanted):
@@ -95,7 +106,11 @@ def _steps(text: str, functions: Json) -> Iterator[_Step]:
     tools = [_tool(name) for name in functions]
     taken: list[_Step] = []
     for sentence, clause, words, state in _orders(text, tools):
-        named = [tool for tool in tools if "_" in clause and re.search(rf"\b{re.escape(tool.name)}\b", clause)]
+        named = [
+            tool
+            for tool in tools
+            if "_" in clause and re.search(rf"\b{re.escape(tool.name)}\b", clause)
+        ]
         for tool in named or _best(tools, words, clause, functions):
             for arguments in _arguments(functions[tool.name], sentence, text):
                 step = _Step(tool, arguments, state if tool.toggles else None)
@@ -121,9 +136,15 @@ def _orders(text: str, tools: list[_Tool]) -> Iterator[tuple[str, str, set[str],
             rest = topics(clause).difference(own)
             if any(tool.nouns and tool.nouns <= words for tool in tools):
                 subject = words - all_verbs
-            elif words & {"it", "they", "them", "both"} or (not rest and words & _DIRECTIONS.keys()):
+            elif words & {"it", "they", "them", "both"} or (
+                not rest and words & _DIRECTIONS.keys()
+            ):
                 words |= subject
-            if not ordered or _NEGATED.search(clause) or ("?" not in sentence and _REPORT.search(clause)):
+            if (
+                not ordered
+                or _NEGATED.search(clause)
+                or ("?" not in sentence and _REPORT.search(clause))
+            ):
                 verbs = []
                 continue
             if words & all_verbs or len(rest) > 3:
@@ -138,9 +159,18 @@ def _best(tools: list[_Tool], words: set[str], clause: str, functions: Json) -> 
     """The tool whose name a clause covers best. A change beats a look, unless the clause is an inquiry."""
     inquires = bool(words & _INQUIRIES or re.match(r"\W*(?:is|are|does)\b", clause))
     inquires = inquires and not clause.lstrip().startswith("if")
-    fitting = [tool for tool in tools if tool.verbs & words and tool.nouns <= words and (tool.looks or not inquires)]
+    fitting = [
+        tool
+        for tool in tools
+        if tool.verbs & words and tool.nouns <= words and (tool.looks or not inquires)
+    ]
     if fitting:
-        return [max(fitting, key=lambda tool: (not tool.looks, len(tool.nouns), len(tool.extras & words)))]
+        return [
+            max(
+                fitting,
+                key=lambda tool: (not tool.looks, len(tool.nouns), len(tool.extras & words)),
+            )
+        ]
     if inquires:
         # No tool is named after this switch's state, but a general one may show it.
         gauges = (_gauge(tool, functions) for tool in tools if tool.toggles and tool.nouns <= words)
@@ -165,9 +195,21 @@ def _required(function: Json) -> Sequence[str]:
 
 def _gauge(switch: _Tool, functions: Json) -> str | None:
     """A tool that shows a switch without changing it: one named after it, or else one described by it."""
-    looks = [_tool(name) for name, function in functions.items() if _tool(name).looks and not _required(function)]
-    named = [tool for tool in looks if tool.nouns == switch.nouns or switch.nouns & tool.nouns & _QUALIFIERS]
-    described = [tool for tool in looks if switch.nouns <= topics(functions[tool.name].get("description", ""))]
+    looks = [
+        _tool(name)
+        for name, function in functions.items()
+        if _tool(name).looks and not _required(function)
+    ]
+    named = [
+        tool
+        for tool in looks
+        if tool.nouns == switch.nouns or switch.nouns & tool.nouns & _QUALIFIERS
+    ]
+    described = [
+        tool
+        for tool in looks
+        if switch.nouns <= topics(functions[tool.name].get("description", ""))
+    ]
     general = [tool for tool in looks if tool.nouns == {"network"}]
     return next((tool.name for tool in named + general + described), None)
 
@@ -188,7 +230,9 @@ def _arguments(function: Json, sentence: str, text: str) -> Iterator[Json]:
     for name, schema in function["parameters"].get("properties", {}).items():
         spoken = vocabulary()["values"].get(name, {})
         options = {value: spoken.get(value, ()) for value in schema.get("enum") or spoken}
-        spelt = re.findall(rf"\b{re.escape(name)}\s*[=:]\s*[\"']?([\w.@#-]*\w)", text[-2000:], re.IGNORECASE)
+        spelt = re.findall(
+            rf"\b{re.escape(name)}\s*[=:]\s*[\"']?([\w.@#-]*\w)", text[-2000:], re.IGNORECASE
+        )
         spelt = [value for value in spelt if not options or value in options]
         if values := spelt or _named(options, sentence) or _named(options, text):
             found[name] = dict.fromkeys(values)
@@ -198,6 +242,12 @@ def _arguments(function: Json, sentence: str, text: str) -> Iterator[Json]:
 def _named(options: Json, text: str) -> list[str]:
     # In "on your phone" and "from 2G only", the word is no value.
     words = re.sub(
-        r" (?:(?:your|the) (?:phone|network)(?! permission)|(?:from|of|currently) \dg only)", "", plain(text)
+        r" (?:(?:your|the) (?:phone|network)(?! permission)|(?:from|of|currently) \dg only)",
+        "",
+        plain(text),
     )
-    return [value for value, others in options.items() if any(plain(str(way)) in words for way in [value, *others])]
+    return [
+        value
+        for value, others in options.items()
+        if any(plain(str(way)) in words for way in [value, *others])
+    ]

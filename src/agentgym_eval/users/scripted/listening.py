@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ..words import terms, topics
+from ...text.words import terms, topics
 
 MAX_HEARD = 8000
 
@@ -33,8 +33,12 @@ _CONFIRMS = re.compile(
     r" the following| the details| the (?:cancel|change|return|exchange|update|booking\W*$|modif)|[^\w ]|$)|"
     r"(?:correct|right|ok|okay|alright|good|acceptable|proceed|continue|for you|with you)\W*\?)"
 )
-_OPEN = re.compile(r"\b(?:which|what|how|where|when|why|who|provide|specify|choose|prefer)\b|(?<!yes) or .*\?")
-_OFFERS = re.compile(r"\b(?:would you like|do you want|do you wish|you(?:'d| would) like|want me to|interested in)\b")
+_OPEN = re.compile(
+    r"\b(?:which|what|how|where|when|why|who|provide|specify|choose|prefer)\b|(?<!yes) or .*\?"
+)
+_OFFERS = re.compile(
+    r"\b(?:would you like|do you want|do you wish|you(?:'d| would) like|want me to|interested in)\b"
+)
 _REFUSES = re.compile(
     r"\b(?:unfortunately|cannot|can't|can not|unable|won't be able|ineligible|unavailable|out of stock|sold out|"
     r"insufficient|too late|too low|i'm afraid|non-?refundable|(?:can|may) only|only be|against (?:our )?policy|"
@@ -62,7 +66,9 @@ _HANDOVER = re.compile(r"\b(?:human|transfer you|supervisor|escalate|live agent|
 _HANDED_OVER = re.compile(
     r"you(?: are|'re| have been|'ve been)(?: now)?(?: being)? transferred|transferr(?:ed|ing) you"
 )
-_POINTS_BACK = re.compile(r"\b(?:have|provide|share|send|give me) (?:it|them|that|those|these|this)\b")
+_POINTS_BACK = re.compile(
+    r"\b(?:have|provide|share|send|give me) (?:it|them|that|those|these|this)\b"
+)
 _GENERIC = frozenset(["id", "full", "new", "current", "prefer"])
 
 
@@ -86,7 +92,11 @@ class Heard:
 
     @property
     def handed_over(self) -> bool:
-        return "transferr" in self.text and "?" not in self.text and bool(_HANDED_OVER.search(self.text))
+        return (
+            "transferr" in self.text
+            and "?" not in self.text
+            and bool(_HANDED_OVER.search(self.text))
+        )
 
     @property
     def done(self) -> bool:
@@ -117,7 +127,9 @@ def sentences(text: str) -> list[str]:
 
 
 def listen(message: str) -> Heard:
-    return _listen(message[-MAX_HEARD:])  # cut here too, so that the cache keeps no long message alive
+    return _listen(
+        message[-MAX_HEARD:]
+    )  # cut here too, so that the cache keeps no long message alive
 
 
 @lru_cache(64)  # an audit says the same few things to every task's user

@@ -1,0 +1,1 @@
+"""Helpers that are no part of the public API, and that know nothing of agents or tasks."""

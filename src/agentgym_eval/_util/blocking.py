@@ -1,0 +1,59 @@
+"""Run the SDK's coroutines from blocking code.
+
+Most steps never wait for anything, so `run_inline` drives a coroutine on the calling thread, and asyncio is not even
+imported. Whatever may really wait goes through `settle`, which then hands it to one background loop.
+"""
+
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+
+
+class _ThreadState(threading.local):
+    inline = False
+
+
+_thread = _ThreadState()
+
+
+def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Finish a coroutine whose only real waits are inside `settle`."""
+    outer, _thread.inline = _thread.inline, True
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return cast(T, finished.value)
+    finally:
+        _thread.inline = outer
+    raise RuntimeError("a coroutine waited outside settle()")
+
+
+async def settle(result: T | Awaitable[T]) -> T:
+    """The value of whatever a plain or async function returned."""
+    if not inspect.isawaitable(result):
+        return result
+    if not _thread.inline:
+        return cast(T, await result)
+    from .threads import run_in_background
+
+    return cast(T, run_in_background(result))
+
+
+async def call_aside(
+    function: Callable[..., Any], /, *arguments: object, **keywords: object
+) -> Any:
+    """Call a plain or async function that may take long, without holding up other episodes."""
+    if _thread.inline or is_async(function):
+        return await settle(function(*arguments, **keywords))
+    from .threads import in_thread
+
+    return await settle(await in_thread(lambda: function(*arguments, **keywords)))
+
+
+def is_async(function: object) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        type(function).__call__
+    )

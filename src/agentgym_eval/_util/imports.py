@@ -1,0 +1,36 @@
+"""Find the object behind `file.py:name` or `module:name`."""
+
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, describe, unknown
+from .files import read_text
+from .neighbours import import_file, import_module
+
+
+def anchor(reference: str, folder: Path) -> str:
+    """Make a `file.py:name` reference independent of the working directory."""
+    source, _, name = reference.rpartition(":")
+    return f"{(folder / source).resolve()}:{name}" if source.endswith(".py") else reference
+
+
+def import_object(reference: str) -> Any:
+    source, _, name = reference.rpartition(":")
+    if not source or not name:
+        raise InputError(f"{reference!r} should look like file.py:name or module:name")
+    try:
+        if source.endswith(".py"):
+            path = Path(source).resolve()
+            read_text(path)  # which says what is wrong with a file that cannot be read
+            module = import_file(path)
+        else:
+            module = import_module(source)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot import {source}: {describe(error)}") from error
+    if not hasattr(module, name):
+        raise InputError(
+            f"{source}: {unknown('name', name, (n for n in vars(module) if n[0] != '_'))}"
+        )
+    return getattr(module, name)

@@ -1,0 +1,112 @@
+"""Turn what was given as `agent=` into an agent."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .._util.blocking import is_async
+from .._util.files import fingerprint
+from .._util.imports import anchor, import_object
+from .._util.neighbours import forget_edited
+from .._util.threads import in_thread
+from ..errors import InputError, Undecided
+from ..models import Model, ModelLike
+from ..task import Task
+from .builtin import flaky_agent, model_agent, reference_agent
+from .chat import BlockingChat, Chat
+from .identity import identify
+
+AgentLike = ModelLike | Callable[[Chat], Awaitable[object]] | Callable[[BlockingChat], object]
+
+_FORMS = "openai/ID, anthropic/ID, ID@URL, file.py:name, module:name, reference or flaky:RATE"
+
+
+@dataclass(frozen=True)
+class Agent:
+    act: Callable[[Chat, Task], Awaitable[object]]
+    name: str
+    spec: object
+    """What makes this agent again in another process, or None if only its own code can."""
+    version: str
+    model: Model | None = None
+    knows_reference: bool = False
+    settings: str = ""
+    """With `version`, its identity when trials are pooled or a gate is continued."""
+
+
+def choose_agent(agent: AgentLike | Agent) -> Agent:
+    """Raises `InputError` at once if the agent cannot be imported or its key is missing."""
+    if isinstance(agent, Agent):
+        return agent
+    if callable(agent):
+        return _function(agent, getattr(agent, "__qualname__", type(agent).__name__), None)
+    if isinstance(agent, str) and not _is_model(agent):
+        kind, _, rate = agent.partition(":")
+        if agent == "reference":
+            return Agent(reference_agent, agent, agent, fingerprint(agent), knows_reference=True)
+        if kind == "flaky":
+            act = partial(flaky_agent, _rate(rate or "0.2"))
+            return Agent(act, agent, agent, fingerprint(agent), knows_reference=True)
+        if agent.endswith(".py"):
+            raise InputError(f"name the function in {agent} too, as in {agent}:agent")
+        if ".py:" not in agent and ("@" in agent or "://" in agent):
+            raise InputError(
+                f"{agent!r} is not ID@URL; give both in full, as in my-model@http://localhost:8000/v1"
+            )
+        if ":" not in agent:
+            raise InputError(f"unknown agent {agent!r}; give {_FORMS}")
+        forget_edited()
+        spec = anchor(agent, Path.cwd())
+        return _function(import_object(spec), Path(agent).name, spec)
+    model = Model.of(agent)
+    model.endpoint("agent")
+    return Agent(partial(model_agent, model), str(model), model.spec, model.version, model)
+
+
+def _is_model(agent: str) -> bool:
+    return "@http" in agent or (
+        agent.lstrip().startswith(("{", "openai/", "anthropic/")) and ".py:" not in agent
+    )
+
+
+def _rate(text: str) -> float:
+    try:
+        if 0 <= float(text) <= 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise InputError(f"the rate in flaky:{text} must be a number from 0 to 1")
+
+
+def _function(function: Any, name: str, spec: str | None) -> Agent:
+    try:
+        inspect.signature(function).bind("chat")
+    except (TypeError, ValueError):
+        raise InputError(
+            f"the agent {name} must be a function that takes one argument, the chat"
+        ) from None
+    if (
+        inspect.isclass(function)
+        or inspect.isgeneratorfunction(function)
+        or inspect.isasyncgenfunction(function)
+    ):
+        raise InputError(
+            f"the agent {name} is a class or a generator, so calling it would run nothing"
+        )
+    version, settings = identify(function)
+    return Agent(partial(_call, function), name, spec, version, settings=settings)
+
+
+async def _call(function: Any, chat: Chat, task: Task) -> object:
+    if is_async(function):
+        return await function(chat)
+    result = await in_thread(function, BlockingChat(chat))
+    if inspect.iscoroutine(result):
+        result.close()
+        raise Undecided(
+            "the agent is a plain function that returned a coroutine; declare it with async def"
+        )
+    return result

@@ -1,0 +1,93 @@
+"""Let an agent play one episode, and put the blame for whatever goes wrong."""
+
+import asyncio
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from .._util.watchdog import Interrupted, Watch
+from ..episode import Episode
+from ..errors import Undecided, describe
+from ..graders import grade
+from ..message import Message, storable
+from ..models import is_outage, is_overflow
+from ..models.failures import is_seen_outage
+from ..task import Task
+from ..trial import Score, Stop, Trial
+from .agent import Agent
+from .chat import Chat, Clock, EpisodeOver
+
+
+async def play(agent: Agent, episode: Episode, timeout: float, number: int) -> Trial:
+    """The graded trial. One that is still going after `timeout` seconds in all is undecided."""
+    watch = Watch(timeout)
+    clock = Clock(episode.budgets.max_seconds, watch.time)
+
+    def expire() -> None:
+        if clock.left <= 0:
+            episode.end(Stop.MAX_SECONDS)
+        else:
+            episode.end(Stop.TIMEOUT, f"the trial was still going after {timeout:g} s")
+
+    try:
+        with suppress(TimeoutError):
+            await watch.run(_converse(agent, episode, clock, watch), lambda: clock.left, expire)
+    finally:
+        episode.world.close()
+    return await grade_within(episode.ungraded(clock.seconds, number), episode.task, timeout)
+
+
+async def grade_within(trial: Trial, task: Task, timeout: float) -> Trial:
+    """Grade a trial. If that takes too long, the user's functions and the judge give no score, and the rest stand."""
+    try:
+        return await Watch(timeout).run(grade(trial, task))
+    except TimeoutError:
+        hung = Score(None, f"grading was still going after {timeout:g} s")
+        checks = task.graders | (task.rubrics if task.judge else {})
+        unanswered = [
+            check.label(hung, name)
+            for name, check in checks.items()
+            if check.kind in ("python", "rubric")
+        ]
+        settled = [score for score in trial.scores if not score.outage]
+        return await grade(replace(trial, scores=(*unanswered, *settled)), task)
+
+
+async def _converse(agent: Agent, episode: Episode, clock: Clock, watch: Watch) -> None:
+    try:
+        with clock.paused():
+            await episode.start()
+        last_words = await agent.act(Chat(episode, clock, watch), episode.task)
+        if clock.left <= 0:
+            episode.end(Stop.MAX_SECONDS)
+        if isinstance(last_words, str) and last_words.strip() and not episode.stop:
+            await episode.add(Message("assistant", storable(last_words)), "agent")
+        episode.end(Stop.AGENT_STOP)
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        if not (episode.stop and _only_unwinds(error)):
+            _blame(error, episode)
+
+
+def _only_unwinds(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(_only_unwinds, error.exceptions))
+    return isinstance(error, EpisodeOver | Interrupted | asyncio.CancelledError)
+
+
+def _blame(error: BaseException, episode: Episode) -> None:
+    """End the episode for an exception that came out of the agent."""
+    if is_overflow(error):
+        episode.end(Stop.CONTEXT_OVERFLOW, describe(error))
+    elif isinstance(error, Undecided):
+        episode.end(Stop.UNDECIDED, describe(error))
+    elif is_outage(error):
+        episode.end(Stop.OUTAGE, describe(error), reported=not is_seen_outage(error))
+    else:
+        while isinstance(error, BaseExceptionGroup):  # its own text says nothing
+            error = error.exceptions[0]
+        frames = traceback.extract_tb(error.__traceback__)
+        place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
+        episode.end(Stop.AGENT_ERROR, describe(error) + place)

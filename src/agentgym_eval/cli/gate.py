@@ -1,0 +1,196 @@
+"""Commands that set one run against another, and look after a suite."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._util.files import write_text
+from .._util.words import counted, printable
+from ..runs.ledger import Ledger
+from ..runs.run import Run
+from .common import (
+    INCOMPLETE,
+    address,
+    echo_result,
+    given,
+    json_option,
+    ledger_option,
+    markdown_option,
+    optional_ledger_option,
+    others_to_stderr,
+)
+from .run import agent_options, execution_options, plan_options, unwinding_on_sigterm
+
+_suite_option = click.option(
+    "--suite", metavar="NAME", help="Which suite's runs, if the ledger holds several."
+)
+_k_option = click.option(
+    "-k", "--k", type=int, help="Which pass^k.  [default: 4, or the trials if fewer]"
+)
+_force_option = click.option(
+    "--force", is_flag=True, help="Go on although the user, tasks or graders differ."
+)
+
+
+@click.command()
+@click.argument("suite")
+@agent_options
+@click.option(
+    "--baseline", required=True, metavar="RUN", help="A run, commit, branch or exported file."
+)
+@plan_options
+@_k_option
+@click.option(
+    "--fixed", is_flag=True, help="Play exactly --trials rounds, which also bounds the drop."
+)
+@click.option(
+    "--margin", type=float, help="Block only if pass^k has surely fallen by more than this."
+)
+@click.option(
+    "--tolerance", type=float, help="No pass if a drop this large could be missed.  [default: 0.15]"
+)
+@click.option("--min-pass-hat", type=float, help="Block if pass^k is below this.")
+@click.option("--max-cost-per-success", type=float, metavar="DOLLARS", help="Block above this.")
+@click.option("--strict", is_flag=True, help="Exit with 3 for lack of power too.")
+@click.option(
+    "--interleave",
+    metavar="AGENT",
+    help="The baseline's agent, to play afresh beside the candidate.",
+)
+@_force_option
+@execution_options
+@optional_ledger_option
+def gate(
+    suite: str,
+    agent: str,
+    ledger: str | None,
+    as_json: bool,
+    markdown: Path | None,
+    junit: Path | None,
+    **options: Any,
+) -> None:
+    """Decide whether an agent is worse than a baseline, with as few trials as it takes.
+
+    Here --trials is the size of the fixed test whose power is wanted: by default the baseline's, up to 8.
+    Exit status: 1 blocked, 3 inconclusive through outages, unscored tasks or mismatched versions, otherwise 0.
+    """
+    from ..gate import gate
+
+    outputs = [file for file in [markdown, junit] if file]
+    with others_to_stderr(), unwinding_on_sigterm():
+        verdict = gate(suite, agent, ledger=ledger, outputs=outputs, **given(**options))
+    echo_result(verdict, as_json)
+    if verdict.run and verdict.run.ledger.path and verdict.blamed and not as_json:
+        where = f"{address(verdict.run)} --task {next(iter(verdict.blamed))}"
+        click.echo(printable(f"\nRead a trial that did not pass with: agentgym show {where}"))
+    if markdown:
+        write_text(markdown, verdict.markdown())
+    if junit:
+        write_text(junit, verdict.junit())
+    sys.exit(verdict.exit_status)
+
+
+@click.command()
+@click.argument("before")
+@click.argument("after", required=False)
+@_suite_option
+@_k_option
+@_force_option
+@markdown_option
+@ledger_option
+@json_option
+def compare(
+    before: str,
+    after: str | None,
+    suite: str | None,
+    markdown: Path | None,
+    ledger: str,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Compare two runs task by task. Each is a run, commit or branch, and AFTER is by default the latest run."""
+    from ..gate import compare
+    from ..gate.history import find_baseline
+
+    new = _find(ledger, after, suite)
+    old = find_baseline(new, before)
+    found = compare(old, new, **options)
+    echo_result(found, as_json)
+    if markdown:
+        write_text(markdown, found.markdown())
+    for run in [old, new]:
+        if not run.complete:
+            click.echo(
+                f"Run {run.id} is incomplete: {run.planned} planned, {run.scored} scored.", err=True
+            )
+    sys.exit(0 if old.complete and new.complete else INCOMPLETE)
+
+
+@click.command()
+@click.argument("run", required=False)
+@_suite_option
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="[default: standard output]"
+)
+@ledger_option
+def baseline(run: str | None, suite: str | None, out: Path | None, ledger: str) -> None:
+    """Export a baseline as a small file to commit. RUN is a run, commit or branch, by default the latest run."""
+    from ..gate import Baseline
+
+    found = Baseline.of(_find(ledger, run, suite))
+    if out is None:
+        click.echo(found.text(), nl=False)
+        return
+    found.save(out)
+    trials = counted(sum(len(task.results) for task in found.tasks.values()), "trial")
+    click.echo(
+        f"Wrote {out}: {trials} of {counted(len(found.tasks), 'task')}, from {', '.join(found.pooled)}"
+    )
+
+
+@click.command()
+@click.argument("others", nargs=-1, required=True, metavar="FILE...")
+@ledger_option
+def merge(others: tuple[str, ...], ledger: str) -> None:
+    """Copy into the ledger what other ledgers have and it lacks."""
+    sources, target = [Ledger(other) for other in others], Ledger(ledger, create=True)
+    for source in sources:
+        runs, trials = target.merge(source)
+        click.echo(f"{source.path}: {counted(runs, 'new run')}, {counted(trials, 'new trial')}")
+
+
+@click.command()
+@click.argument("run", required=False)
+@_suite_option
+@ledger_option
+@json_option
+def health(run: str | None, suite: str | None, ledger: str, as_json: bool) -> None:
+    """Show saturation, tasks ready to graduate, the hold-out's gap, and where the variance is."""
+    from ..gate import health
+
+    echo_result(health(_find(ledger, run, suite)), as_json)
+
+
+@click.command()
+@click.argument("run", required=False)
+@_suite_option
+@click.option(
+    "--drop", type=float, help="The fall in pass^k that a gate should catch.  [default: 0.1]"
+)
+@click.option("--precision", type=float, help="Half the width of the interval.  [default: 0.05]")
+@click.option("-k", "--k", type=int, help="Which pass^k.  [default: 4]")
+@ledger_option
+@json_option
+def plan(run: str | None, suite: str | None, ledger: str, as_json: bool, **options: Any) -> None:
+    """From a pilot run, work out how many tasks and trials a sensitivity needs, and what that costs."""
+    from ..gate import size_suite
+
+    echo_result(size_suite(_find(ledger, run, suite), **given(**options)), as_json)
+
+
+def _find(ledger: str, run: str | None, suite: str | None) -> Run:
+    from ..gate.history import find_run
+
+    return find_run(Ledger(ledger), run, suite)

@@ -1,0 +1,162 @@
+"""Commands between trials and production."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._util.words import counted, printable
+from ..message import to_json
+from ..runs.ledger import DEFAULT_LEDGER
+from ..runs.run import Run, load_run
+from .common import INCOMPLETE, PATH, json_option, ledger_at, ledger_option, others_to_stderr
+
+if TYPE_CHECKING:
+    from ..traces import Draft, Traces
+
+_rules_option = click.option(
+    "--rules", type=PATH, help="More rules and rubrics, laid out as a task's graders."
+)
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--out", required=True, type=PATH, help="A new OTLP JSON Lines file.")
+@click.option("--content", is_flag=True, help="Include messages, arguments, results and reasons.")
+@ledger_option
+def export(run: str | None, out: Path, content: bool, ledger: str) -> None:
+    """Write a run (by default the latest) as OpenTelemetry spans."""
+    from .. import traces
+
+    count = traces.export(load_run(run, ledger), out, content=content)
+    click.echo(
+        f"Wrote {counted(count, 'trial')} to {out}"
+        + ("." if content else ", without content; --content adds it.")
+    )
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=PATH)
+@click.option("--suite", help="Apply its domain's rules, and show its runs beside production.")
+@_rules_option
+@click.option(
+    "--judge",
+    multiple=True,
+    metavar="MODEL",
+    help="Judges the sample and the flagged conversations.",
+)
+@click.option(
+    "--sample", default=0.1, show_default=True, help="The share of conversations to judge."
+)
+@ledger_at(default=".agentgym/production.db")
+@click.option(
+    "--offline",
+    metavar="FILE",
+    help=f"The ledger of the suite's runs.  [default: {DEFAULT_LEDGER}]",
+)
+@json_option
+def monitor(
+    files: tuple[Path, ...],
+    suite: str | None,
+    rules: Path | None,
+    offline: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Check production conversations, and print the figures of all that were checked so far.
+
+    FILES are OTLP JSON or chat logs, or folders of them. With none, only the figures are printed.
+    """
+    from .. import traces
+    from ..traces.trends import lines
+
+    read = run = None
+    if files:
+        with others_to_stderr():
+            checks, read = traces.Rules(suite, rules), traces.Traces(*files)
+            run = traces.monitor(read, checks, **options)
+    found = traces.trend(options["ledger"], offline)
+    if as_json:
+        this_time = {
+            "run": run and run.id,
+            "new": run.planned if run else 0,
+            "read": read and asdict(read.intake),
+        }
+        click.echo(to_json(this_time | found))
+    else:
+        click.echo(
+            printable(
+                "\n".join([*(_intake(read, run) if read else ()), *lines(found, options["ledger"])])
+            )
+        )
+    if read and (read.intake.unreadable or read.intake.gaps or found["judge_errors"]):
+        sys.exit(INCOMPLETE)
+
+
+def _intake(read: "Traces", run: Run | None) -> Iterator[str]:
+    intake = read.intake
+    notes = f"{intake.repeated} repeated, {intake.orphans} missing their parent, {intake.unreadable} unreadable"
+    found = f"{counted(intake.conversations, 'conversation')}, {run.planned if run else 0} new"
+    yield f"Read {counted(intake.spans, 'span')} or {'record' if intake.spans == 1 else 'records'} ({notes}): {found}."
+    yield from (f"  {problem}" for problem in intake.problems)
+    if intake.unreadable > len(intake.problems):
+        yield f"  and {intake.unreadable - len(intake.problems)} more"
+    yield ""
+
+
+@click.group()
+def task() -> None:
+    """Make task files."""
+
+
+@task.command("from-trace")
+@click.argument("source", type=PATH)
+@click.option("--suite", required=True, help="The suite whose domain the task is for.")
+@_rules_option
+@click.option("--id", help="The conversation, or the failed trial's task.")
+@click.option("--run", help="In a ledger.  [default: the latest]")
+@click.option("--trial", type=int, metavar="N", help="In a ledger: which of the task's trials.")
+@click.option(
+    "--snapshot", type=PATH, help="The database before the conversation, as .sqlite or .sql."
+)
+@click.option("--out", type=PATH, help="[default: incident-HASH.yaml in the suite's folder]")
+@click.option("--keep-personal", is_flag=True, help="Do not replace personal details.")
+def _from_trace(
+    source: Path,
+    suite: str,
+    rules: Path | None,
+    out: Path | None,
+    id: str | None,
+    run: str | None,
+    trial: int | None,
+    **options: Any,
+) -> None:
+    """Write a task from a conversation or a failed trial.
+
+    SOURCE is a file or folder of traces, or a ledger. By default, the first conversation in it that went wrong.
+    """
+    from ..traces import Rules
+    from ..traces.drafts import draft_task, find
+
+    with others_to_stderr():
+        checks = Rules(suite, rules)
+        conversation = find(source, checks, id, run, trial)
+        draft = draft_task(conversation, checks, out, **options)
+    click.echo(printable("\n".join(_drafted(draft, conversation.id, options["keep_personal"]))))
+
+
+def _drafted(draft: "Draft", source: str, kept: bool) -> Iterator[str]:
+    yield f"Wrote the task {draft.id} to {' and '.join(map(str, draft.files))}, from {source}."
+    replaced = ", ".join(counted(count, kind) for kind, count in draft.replaced.items())
+    yield "Personal details were kept." if kept else f"Replaced {replaced}."
+    if draft.differing:
+        yield f"Warning: on this starting state, these calls give other results: {', '.join(draft.differing)}."
+    yield {
+        "failed": f"The conversation fails it: {draft.replay.reason}",
+        "passed": "The conversation passes it without a judge. Add a grader for what went wrong.",
+        "unscored": f"The conversation cannot be scored on it: {draft.replay.reason}",
+    }[draft.replay.outcome]
+    yield "Read the file, and confirm its graders."

@@ -1,0 +1,205 @@
+"""Commands that read stored runs."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._util.files import new_file
+from .._util.words import counted, one_line
+from ..errors import InputError
+from ..graders import JudgeLike
+from ..message import to_json
+from ..report import text as listing
+from ..report import transcript
+from ..runs import regrades
+from ..runs.ledger import Ledger
+from ..runs.recorded import grade_conversations
+from ..runs.run import load_run
+from ..suites import load_suite
+from ..trial import Trial
+from .common import (
+    INCOMPLETE,
+    PATH,
+    finish,
+    json_option,
+    judge_option,
+    junit_option,
+    ledger_option,
+    markdown_option,
+    moved_suite_option,
+    others_to_stderr,
+)
+
+
+@click.command()
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 1_000_000),
+    default=10,
+    show_default=True,
+    help="How many runs.",
+)
+@ledger_option
+@json_option
+def runs(limit: int, ledger: str, as_json: bool) -> None:
+    """List the ledger's runs, the newest first."""
+    found = listing.newest(Ledger(ledger), limit)
+    click.echo(to_json({"runs": found}) if as_json else listing.table(found))
+
+
+@click.command()
+@click.argument("run", required=False)
+@ledger_option
+@json_option
+@markdown_option
+@junit_option
+@click.option(
+    "--html", metavar="FILE", help="Also write one page with the charts and every transcript."
+)
+@click.option(
+    "--against", metavar="RUN", help="With --html: a run, commit or branch to set beside it."
+)
+@click.option("--force", is_flag=True, help="With --against: even if the runs are not comparable.")
+def report(
+    run: str | None,
+    ledger: str,
+    as_json: bool,
+    html: str | None,
+    against: str | None,
+    force: bool,
+    **files: Path | None,
+) -> None:
+    """Print the figures of a run (by default the latest)."""
+    if (against and html is None) or (force and not against):
+        raise click.UsageError("--against needs --html, and --force needs --against")
+    found = load_run(run, ledger)
+    if html is not None:
+        from ..gate.history import find_baseline
+        from ..report.html import write_html
+
+        write_html(
+            found, html, against=find_baseline(found, against) if against else None, force=force
+        )
+        click.echo(f"Wrote {html}", err=True)
+    finish(found, as_json, **files)
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--task", metavar="ID")
+@click.option("--trial", type=int, metavar="N", help="Which of the task's trials, from 1.")
+@click.option("--full", is_flag=True, help="Do not cut long tool results.")
+@ledger_option
+def show(run: str | None, task: str | None, trial: int | None, full: bool, ledger: str) -> None:
+    """Print a trial's transcript, state diff and scores.
+
+    By default, the latest run's first failed trial, or else its first unscored one.
+    """
+    click.echo(transcript(load_run(run, ledger).trial(task, trial), full))
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@click.option(
+    "--suite",
+    required=True,
+    help="The suite that holds the world, and the tasks unless FILE has its own.",
+)
+@judge_option
+@ledger_option
+@json_option
+def grade(file: Path, suite: str, judge: JudgeLike, ledger: str, as_json: bool) -> None:
+    """Replay recorded conversations on fresh worlds, grade them, and store them as a run.
+
+    FILE is JSON Lines of {"task": ID, "messages": [Chat Completions messages]}, a tau2-bench result file or
+    folder, or a tau-bench result file.
+    """
+    out, compared = sys.stdout, 0
+    differences: list[str] = []
+
+    def each(trial: Trial, recorded: bool | None, difference: str) -> None:
+        nonlocal compared
+        compared += recorded is not None
+        if difference:
+            change = f"recorded as {'passed' if recorded else 'failed'}, here {trial.outcome}"
+            differences.append(
+                one_line(f"task {trial.task}, trial {trial.number}: {change}: {difference}", 1000)
+            )
+        if as_json:
+            calls = [
+                {"name": a.call.name, "ok": a.result.ok, "result": a.result.value}
+                for a in trial.actions
+            ]
+            verdict = {
+                "task": trial.task,
+                "trial": trial.number,
+                "passed": trial.passed,
+                "reason": trial.reason,
+            }
+            click.echo(
+                to_json(verdict | {"recorded": recorded, "difference": difference, "calls": calls}),
+                out,
+            )
+        elif recorded is None:
+            click.echo(
+                f"{trial.outcome:<8} {one_line(f'{trial.task}: {trial.reason}'.removesuffix(': '), 240)}",
+                out,
+            )
+
+    with others_to_stderr():
+        run = grade_conversations(file, load_suite(suite), judge, ledger, each)
+    tally = f"Run {run.id}: {run.passed} passed, {run.failed} failed, {run.unscored} unscored"
+    click.echo(tally if as_json else str(run), err=as_json)
+    if compared:
+        differ = "differs" if len(differences) == 1 else "differ"
+        heading = f"\n{len(differences)} of {counted(compared, 'verdict')} {differ} from the recorded ones"
+        click.echo("\n  ".join([heading, *differences]), err=as_json)
+    if run.unscored:
+        sys.exit(INCOMPLETE)
+
+
+@click.command()
+@click.argument("run", required=False)
+@moved_suite_option
+@judge_option
+@ledger_option
+@json_option
+def regrade(run: str | None, as_json: bool, **options: Any) -> None:
+    """Grade a stored run with the suite's present graders, as a new run. No agent is called."""
+    with others_to_stderr():
+        result = regrades.regrade(run, **options)
+    finish(result, as_json)
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--out", type=PATH, required=True, metavar="FILE", help="A new .jsonl file.")
+@click.option(
+    "--parsed-arguments",
+    is_flag=True,
+    help="Arguments as objects, for Hugging Face's chat templates.",
+)
+@moved_suite_option
+@ledger_option
+def dataset(
+    run: str | None, out: Path, parsed_arguments: bool, suite: str | None, ledger: str
+) -> None:
+    """Write a run's passing trials as chat-format JSON Lines, for fine-tuning."""
+    from ..rl import demonstrations
+
+    stored = load_run(run, ledger)
+    examples = demonstrations(stored, suite, parsed_arguments)
+    if not stored.passed:
+        raise InputError(f"no trial of run {stored.id} passed, so there is nothing to export")
+    count = 0
+    with new_file(out) as file:
+        for example in examples:
+            file.write(to_json(example) + "\n")
+            count += 1
+    written, passed = (
+        counted(count, "different conversation"),
+        counted(stored.passed, "passing trial"),
+    )
+    click.echo(f"Wrote {written}, from {passed}, to {out}.")

@@ -1,0 +1,223 @@
+"""Commands that run trials."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._util.words import counted, printable
+from ..runs import runner
+from ..runs.run import Run, load_run
+from ..runs.writer import terminating
+from .common import (
+    F,
+    budget_options,
+    echo_result,
+    exit_incomplete,
+    finish,
+    given,
+    json_option,
+    judge_option,
+    junit_option,
+    ledger_option,
+    markdown_option,
+    offer_resume,
+    optional_ledger_option,
+    others_to_stderr,
+    selection_options,
+)
+
+
+def _refuse_model(context: object, option: object, model: str | None) -> None:
+    if model is not None:
+        raise click.UsageError(f"there is no --model; to test a model, give --agent {model}")
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator for several options, which the help lists in this order."""
+
+    def add(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """Stop on SIGTERM as on Ctrl-C, so that a cancelled CI job leaves a ledger that is whole in its one file."""
+
+    def unwind(number: int, frame: object) -> None:
+        terminating.set()
+        raise KeyboardInterrupt
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        terminating.clear()
+
+
+cap_option = click.option(
+    "--max-cost", type=float, metavar="DOLLARS", help="Stop, resumably, once the run has cost this."
+)
+timeout_option = click.option(
+    "--timeout", type=float, help="Seconds until a hung trial is left undecided.  [default: 3600]"
+)
+agent_options = _together(
+    click.option(
+        "--agent",
+        required=True,
+        help="A MODEL, file.py:name, module:name, reference or flaky:RATE.",
+    ),
+    # Other tools call it that, and the nearest of our options by spelling is no help.
+    click.option("--model", hidden=True, is_eager=True, expose_value=False, callback=_refuse_model),
+)
+plan_options = _together(
+    click.option(
+        "--agent-version",
+        metavar="TEXT",
+        help="Marks a change in the agent that its files do not show.",
+    ),
+    click.option("--user", help="A MODEL, llm (the suite's pinned model), scripted or none."),
+    click.option(
+        "--persona",
+        metavar="NAME,NAME|FILE",
+        help="[default: the task's own, or the seed picks one]",
+    ),
+    judge_option,
+    click.option("--trials", type=int, help="For each task.  [default: the task's own, or 1]"),
+    selection_options,
+    click.option("--tier", metavar="NAME,NAME", help="Only smoke, regression or capability tasks."),
+    click.option("--tag", metavar="NAME,NAME", help="Only tasks with any of these tags."),
+    click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="[default: 0]"),
+    budget_options,
+)
+execution_options = _together(
+    click.option("--concurrency", type=int, help="Trials at once, in each worker.  [default: 16]"),
+    click.option("--workers", type=int, help="Local processes that play the trials.  [default: 1]"),
+    click.option(
+        "--cluster", metavar="ADDRESS", help="Play the trials on this Dask scheduler's workers."
+    ),
+    timeout_option,
+    cap_option,
+    markdown_option,
+    junit_option,
+    json_option,
+)
+
+
+@click.command()
+@click.argument("suite")
+@agent_options
+@plan_options
+@execution_options
+@optional_ledger_option
+def run(
+    suite: str,
+    agent: str,
+    ledger: str | None,
+    as_json: bool,
+    markdown: Path | None,
+    junit: Path | None,
+    **options: Any,
+) -> None:
+    """Run an agent on a suite.
+
+    SUITE is a bundled name, a task file, a folder of them, or a tau2-bench domain folder.
+    A MODEL is openai/ID, anthropic/ID, ID@URL, or '{id: MODEL, setting: value}'.
+    """
+    offer_resume(None, ledger)
+    with others_to_stderr(), unwinding_on_sigterm():
+        result = runner.evaluate(suite, agent, ledger=ledger, **given(**options))
+    finish(result, as_json, markdown, junit)
+
+
+@click.command()
+@click.argument("run", required=False)
+@execution_options
+@ledger_option
+def resume(
+    run: str | None,
+    ledger: str,
+    as_json: bool,
+    markdown: Path | None,
+    junit: Path | None,
+    **options: Any,
+) -> None:
+    """Play the trials of a run (by default the latest) that are missing or met an outage."""
+    offer_resume(run, ledger)
+    with others_to_stderr(), unwinding_on_sigterm():
+        result = runner.resume(load_run(run, ledger), **given(**options))
+    finish(result, as_json, markdown, junit)
+
+
+@click.command()
+@click.argument("suite")
+@click.option("--name", help="What reports call the agent.  [default: mcp]")
+@click.option(
+    "--http",
+    "port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="Serve on loopback, not stdio.",
+)
+@plan_options
+@click.option("--resume", metavar="RUN", help="Continue a run, with the options that started it.")
+@click.option(
+    "--concurrency", type=int, help="The most episodes that may be live at once.  [default: 256]"
+)
+@click.option(
+    "--idle",
+    type=float,
+    help="Seconds until a silent client's trial is left unscored.  [default: 600]",
+)
+@timeout_option
+@cap_option
+@optional_ledger_option
+@json_option
+def mcp(suite: str, port: int | None, ledger: str | None, as_json: bool, **options: Any) -> None:
+    """Serve a suite's episodes over MCP, and grade them into the ledger.
+
+    Over stdio it runs until its input closes. With --http it needs AGENTGYM_MCP_TOKEN, and runs until it is stopped.
+    """
+    import asyncio
+
+    from ..integrations.mcp import Host, listen, serve_http, serve_stdio
+
+    door = None if port is None else listen(port)
+    if door:
+        click.get_current_context().with_resource(door.socket)
+
+    async def serve() -> Run:
+        with others_to_stderr():
+            host = await Host.open(suite, ledger=ledger, **given(**options))
+            run = host.run
+            left = f"{run.planned - run.finished} of {counted(run.planned, 'trial')} to go"
+            user = run.plan["user"]["name"]
+            click.echo(
+                printable(
+                    f"Serving {run.id} at {door.url if door else 'stdio'}: {left}, user {user}"
+                )
+            )
+            if door:
+                await serve_http(host, door)
+        if not door:  # which needs the real standard output, and diverts what others print itself
+            await serve_stdio(host)
+        if host.halted:
+            click.echo(printable(f"Stopped: {host.halted}."), err=True)
+        return host.run
+
+    run = asyncio.run(serve())
+    echo_result(run, as_json, err=not door)
+    if not run.complete:
+        exit_incomplete(run, f"Continue it with the same command and --resume {run.id}")

@@ -1,1 +1,0 @@
-"""Plain types and small helpers that every other layer may import."""

@@ -1,0 +1,225 @@
+"""The Gymnasium face of an episode."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import Space
+from gymnasium.envs.registration import EnvSpec
+
+from ._util.blocking import run_inline
+from .domain import installed_domains
+from .episode import Episode
+from .errors import InputError, Unscored, unknown
+from .graders import JudgeLike
+from .message import Json
+from .models import read_action
+from .suites import SuiteLike, load_suite
+from .task import Budgets
+from .trial import Trial
+from .users import UserLike, choose_user
+
+_SENTENCES = ["Could you tell me more?", "Let me look into that.", "Is there anything else?"]
+
+
+class ConversationSpace(Space[list[Json]]):
+    """Lists of Chat Completions messages."""
+
+    @property
+    def is_np_flattenable(self) -> bool:
+        return False
+
+    def sample(self, mask: Any = None, probability: Any = None) -> list[Json]:
+        return [{"role": "user", "content": str(self.np_random.choice(_SENTENCES))}]
+
+    def contains(self, x: Any) -> bool:
+        roles = ("system", "user", "assistant", "tool")
+        return isinstance(x, list) and all(
+            isinstance(m, dict) and m.get("role") in roles for m in x
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ConversationSpace)
+
+    def __repr__(self) -> str:
+        return "ConversationSpace()"
+
+
+class ReplySpace(Space[Any]):
+    """Text, a tool call or an assistant message. A call that cannot work is an action too, and gets an error."""
+
+    def __init__(self, tools: Sequence[str]) -> None:
+        super().__init__()
+        self.tools = tuple(tools)
+
+    @property
+    def is_np_flattenable(self) -> bool:
+        return False
+
+    def sample(self, mask: Any = None, probability: Any = None) -> str | Json:
+        options: list[str | Json] = [
+            *_SENTENCES,
+            *({"name": name, "arguments": {}} for name in self.tools),
+        ]
+        return options[self.np_random.integers(len(options))]
+
+    def contains(self, x: Any) -> bool:
+        try:
+            read_action(x)
+        except InputError:
+            return False
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ReplySpace) and other.tools == self.tools
+
+    def __repr__(self) -> str:
+        return f"ReplySpace({len(self.tools)} tools)"
+
+
+Step = tuple[list[Json], float, bool, bool, Json]
+
+# The env checks its own order and spaces, so Gymnasium's wrappers would only cost time and hide `trial`.
+_SPEC = EnvSpec(
+    "agentgym/Suite-v0",
+    f"{__name__}:AgentEnv",
+    order_enforce=False,
+    disable_env_checker=True,
+    vector_entry_point="agentgym_eval.rl.vector:make_vec",
+)
+
+
+class AgentEnv(gym.Env[list[Json], Any]):
+    """Observations are conversations, actions are replies, and the last reward is 1.0 for a pass.
+
+    Args:
+        user: `"scripted"`, `"llm"`, a model, a user object, or None. By default scripted, unless the suite has none.
+        judge: A model, or False to leave out the checks that need one.
+        tasks: The ids to draw from, instead of the whole suite.
+        split: The split to draw from. In a bundled suite, `"train"` gives a fresh task for each seed.
+        difficulty: Of those fresh tasks: 1 to 4, or a list. It is also an option of `reset`.
+        tier: Only tasks of these tiers.
+        tag: Only tasks with any of these tags.
+        budgets: Replaces those of the tasks. Only `max_steps` applies here.
+        persona: A name, several with commas, or a file of personas, in place of the tasks' own.
+    """
+
+    def __init__(
+        self,
+        suite: SuiteLike,
+        user: UserLike = "default",
+        judge: JudgeLike = None,
+        tasks: Iterable[object] | None = None,
+        split: str | None = None,
+        budgets: Mapping[str, float] | None = None,
+        persona: str | None = None,
+        difficulty: int | Iterable[int] | None = None,
+        tier: str | Iterable[str] | None = None,
+        tag: str | Iterable[str] | None = None,
+    ) -> None:
+        self.suite = (
+            load_suite(suite).select(tasks, split, tier, tag).at(difficulty).with_judge(judge)
+        )
+        run_inline(self.suite.check_references())
+        self.trial: Trial | None = None
+        """The graded record of the episode, once it has ended."""
+        self.observation_space = ConversationSpace()
+        self.action_space = ReplySpace(self.suite.tool_names)
+        self._user = choose_user(
+            self.suite.free_user if user == "default" else user, self.suite.pins, persona
+        )
+        self._budgets = Budgets.of(budgets)
+        self.episode: Episode | None = None
+        """For wrappers. It holds the answer, so keep it from the policy."""
+
+    def reset(
+        self, *, seed: int | None = None, options: Json | None = None
+    ) -> tuple[list[Json], Json]:
+        return run_inline(self.areset(seed=seed, options=options))
+
+    def step(self, action: Any) -> Step:
+        """Raises `Unscored` after an outage. An undecided episode gets a reward, as if each open check had failed."""
+        return run_inline(self.astep(action))
+
+    async def areset(
+        self, *, seed: int | None = None, options: Json | None = None
+    ) -> tuple[list[Json], Json]:
+        super().reset(seed=seed)
+        options = options or {}
+        for name in options.keys() - {"task", "difficulty"}:
+            raise InputError(unknown("option", name, ["task", "difficulty"]))
+        draw = int(self.np_random.integers(1 << 53))
+        task = (
+            self.suite.task(options["task"])
+            if "task" in options
+            else self.suite.draw(draw, options.get("difficulty"))
+        )
+        self.close()
+        self.trial = None
+        self.episode = episode = Episode(task, self._user, draw, self._budgets, live=True)
+        await episode.start()
+        return episode.messages(), {"task": task.id, "tools": episode.copy_of_tools()}
+
+    async def astep(self, action: Any) -> Step:
+        episode = self.episode
+        if episode is None or self.trial or not (episode.transcript or episode.stop):
+            raise gym.error.ResetNeeded("no episode is going; call reset() first")
+        if not episode.stop:  # else it was ended from outside, and only awaits its grade
+            with suppress(
+                Unscored
+            ):  # the trial decides, since a broken rule fails it even if a fault follows
+                await episode.step(read_action(action))
+        info: Json = {"task": episode.task.id}
+        if not episode.stop:
+            return episode.messages(), 0.0, False, False, info
+        self.trial = trial = await episode.trial()
+        if trial.outage:
+            raise Unscored(trial.reason)
+        scores = {score.name: score.value for score in trial.scores if score.value is not None}
+        info |= {
+            "passed": trial.passed,
+            "undecided": trial.undecided,
+            "credit": trial.least_credit,
+            "scores": scores,
+        }
+        info["stop"] = trial.stop.value
+        return (
+            episode.messages(),
+            float(bool(trial.passed)),
+            not trial.stop.truncated,
+            trial.stop.truncated,
+            info,
+        )
+
+    def fork(self) -> Self:
+        """An independent copy at this point of the conversation, user included."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), episode=self.episode and self.episode.fork())
+        if self._np_random:  # several times faster than copying the generator
+            bits: Any = self._np_random.bit_generator
+            twin._np_random = np.random.Generator(type(bits)(bits.seed_seq))
+            twin._np_random.bit_generator.state = bits.state
+        return twin
+
+    def close(self) -> None:
+        if self.episode:
+            self.episode.world.close()
+        self.episode = None
+
+
+def make(suite: SuiteLike, **options: Any) -> AgentEnv:
+    """An environment over any suite. See `AgentEnv` for the options."""
+    env = AgentEnv(suite, **options)
+    env.spec = replace(_SPEC, kwargs={"suite": suite, **options})
+    return env
+
+
+def register_domains() -> None:
+    """Register each installed domain's suite, without importing the domain."""
+    for name in installed_domains():
+        env_id = f"agentgym/{name.title().replace('_', '')}-v0"
+        if env_id not in gym.registry:
+            gym.registry[env_id] = replace(_SPEC, id=env_id, kwargs={"suite": name})

@@ -1,0 +1,336 @@
+"""Play a candidate until it is clear whether it is worse than the baseline."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import median_low
+from typing import Any, Unpack
+
+from .._util.files import fingerprint
+from .._util.threads import run_in_background
+from .._util.words import counted, listed, printable
+from ..agents import AgentLike, choose_agent
+from ..errors import InputError
+from ..message import Json
+from ..report.changes import differences, mismatch
+from ..report.comparison import DEFAULT_K, Move
+from ..runs.ledger import DEFAULT_LEDGER, Ledger
+from ..runs.plan import TIMEOUT, Execution, Plan, check_options
+from ..runs.run import Run
+from ..runs.spending import Spending
+from ..runs.summary import cast
+from ..stats.intervals import Ints
+from ..suites import SuiteLike
+from .baseline import Baseline
+from .checks import Rules
+from .earlier import Earlier
+from .findings import Examination, conclude, unchecked
+from .history import find_run
+from .tree import project_folders, tree_version
+from .trials import Continued, Counts, Side, Trials
+from .verdict import Verdict
+
+DEFAULT_TRIALS = 8
+# The parts of a verdict that are stored, and given again for as long as it stands.
+_STANDING = [
+    "verdict",
+    "reasons",
+    "incomplete",
+    "blamed",
+    "rounds",
+    "k",
+    "p",
+    "drop",
+    "ruled_out",
+    "detectable_drop",
+]
+
+BaselineLike = Baseline | Run | str | os.PathLike[str]
+
+
+class GateOptions(Execution, total=False):
+    k: int
+    fixed: bool
+    margin: float
+    tolerance: float
+    min_pass_hat: float | None
+    max_cost_per_success: float | None
+    strict: bool
+    interleave: AgentLike | None
+    force: bool
+    outputs: Iterable[str | os.PathLike[str]]
+
+
+def gate(
+    suite: SuiteLike, agent: AgentLike, baseline: BaselineLike, **options: Unpack[GateOptions]
+) -> Verdict:
+    """Decide whether `agent` is worse than `baseline`: a run, its id, a commit, a branch or an exported file.
+
+    It takes the options of `aevaluate`, and these.
+
+    Keyword Args:
+        trials: The size of the fixed test whose power is wanted. By default the baseline's, up to 8.
+        k: Which pass^k is guarded. By default 4, or `trials` if that is less.
+        fixed: Play exactly `trials` rounds, which also bounds the drop.
+        margin: Block only if pass^k has surely fallen by more than this.
+        tolerance: A gate that could miss a drop this large does not say "pass".
+        min_pass_hat: Block if pass^k is below this.
+        max_cost_per_success: Block if a success costs the agent more US dollars than this.
+        strict: Too little power is a failure too, after a full-size try at ruling the drop out.
+        interleave: The baseline's agent, to be played beside the candidate in place of its stored trials.
+        force: Go on although the user, tasks or graders differ from the baseline's.
+        outputs: Files that the caller will write the verdict to. They do not count as a change of the working tree.
+    """
+    check_options(options, GateOptions)
+    if options.get("resume"):
+        raise InputError(
+            "a gate takes no `resume`: it continues by itself when it is given the same candidate"
+        )
+    plan = Plan.of(suite, agent, options)
+    run_in_background(plan.check(options.get("timeout", TIMEOUT)))
+    path = options.get("ledger", DEFAULT_LEDGER)
+    base = _baseline(baseline, path, plan)
+    ids = [task.id for task in plan.suite.tasks]
+    changed = differences(base.plan(ids), plan.record)
+    unknown = [task for task in ids if task not in base.tasks]
+    problem = mismatch(changed, base.run)
+    if unknown:
+        problem = (
+            f"the baseline has no finished trial of {listed(unknown)}. To re-baseline, run its agent on the present "
+            "suite (`agentgym run`). --force gates the other tasks"
+        )
+    if problem and (not options.get("force") or unknown == ids):
+        return Verdict(
+            "inconclusive",
+            [problem],
+            plan.suite.name,
+            base.run,
+            changed,
+            incomplete=True,
+            left_out=unknown,
+        )
+
+    if unknown:
+        ids = [task for task in ids if task in base.tasks]
+        plan = replace(plan, suite=plan.suite.select(ids))
+    rules = _rules(options, median_low(len(base.tasks[task].results) for task in ids))
+    interleaved = _interleaved(plan, base, options)
+    verdict = Verdict(
+        "inconclusive",
+        [],
+        plan.suite.name,
+        base.run,
+        changed,
+        strict=rules.strict,
+        pooled=len(base.pooled),
+        baseline_undecided=sum(base.tasks[task].results.count("U") for task in ids),
+        left_out=unknown,
+        unchecked=list(unchecked(base, ids)),
+    )
+
+    ledger = Ledger(path, create=True)
+    earlier, terms = Earlier(ledger, plan), partial(_terms, rules, base, interleaved is not None)
+    ending = earlier.standing(terms)
+    if ending:
+        return _restored(verdict, ending["verdict"], ledger)
+    run = earlier.open_run(_gate_record(plan, agent, rules, ledger, earlier, options))
+    verdict, check = _play(verdict, plan, interleaved, base, rules, run, earlier, options)
+    if check:
+        earlier.let_stand(run, check, terms(check), _stored(verdict))
+    elif verdict.exit_status == 0:
+        earlier.settle(run)
+    return verdict
+
+
+def _play(
+    verdict: Verdict,
+    plan: Plan,
+    interleaved: Plan | None,
+    base: Baseline,
+    rules: Rules,
+    run: Run,
+    earlier: Earlier,
+    options: GateOptions,
+) -> tuple[Verdict, str | None]:
+    """The verdict, and the check behind it if it stands."""
+    seed, ids = run.plan["seed"], [task.id for task in plan.suite.tasks]
+    carried, costs = earlier.carried(run), run.known_costs
+    if interleaved:
+        interleaved = replace(interleaved, seed=seed)
+        beside = earlier.open_beside(run, interleaved)
+        costs += beside.known_costs
+    costs += [
+        cost for old, _ in carried for cost in old.known_costs
+    ]  # or any new file would renew the cap
+    spending = Spending(options.get("max_cost"), costs)
+    for old, _ in carried:
+        spending.recall(plan.agent, old.attempts)
+
+    with ExitStack() as stack:
+        seeded = plan if seed == plan.seed else replace(plan, seed=seed)
+        candidate = stack.enter_context(closing(Trials(seeded, run, options, spending)))
+        side = candidate.count if options.get("quiet") else _announced(candidate, plan, base)
+        fresh = None
+        if interleaved:
+            fresh = stack.enter_context(
+                closing(Trials(interleaved, beside, options, spending, watched=False))
+            )
+        own = whole = Examination(
+            rules, plan.suite.tasks, base, side, fresh.count if fresh else None
+        )
+        if carried:
+            whole = replace(
+                own, candidate=Continued(carried, ids, side), earlier=[old for old, _ in carried]
+            )
+            if fresh and interleaved:
+                whole.fresh = Continued(
+                    earlier.carried_beside(carried, interleaved), ids, fresh.count
+                )
+        for old, tasks in carried:
+            for attempt in old.results:
+                if attempt.task in tasks:
+                    candidate.note_forbidden(attempt, attempt.figures["forbidden"])
+        for exam in _examinations(own, whole, earlier.schedule):
+            if not exam.run():
+                break
+    return conclude(verdict, exam, candidate, fresh)
+
+
+def _examinations(
+    own: Examination, whole: Examination, first: Json | None
+) -> Iterator[Examination]:
+    """All of these must let the build go on, so trying again never clears it more often than the first try would.
+
+    `own` has only this run's trials. `whole` has those of open runs before them, and `first` is their schedule.
+    """
+    rules = own.rules
+    if first:
+        # A gate that was given far too many trials and then stopped must not bind the next to play them.
+        trials = min(first["trials"], max(rules.trials, DEFAULT_TRIALS))
+        begun = replace(
+            rules, trials=trials, k=min(first["k"], trials), sequential=first["sequential"]
+        )
+        if begun != rules:
+            yield replace(whole, rules=replace(begun, strict=False, min_pass_hat=None))
+    if whole is not own:
+        yield whole
+    yield own
+
+
+def _gate_record(
+    plan: Plan, agent: object, rules: Rules, ledger: Ledger, earlier: Earlier, options: GateOptions
+) -> Json:
+    """What a later gate needs to continue this one."""
+    outputs = [str(Path(file).resolve()) for file in options.get("outputs", [])]
+    tree = None
+    if ledger.path:
+        tree = tree_version(project_folders(plan, agent), ledger.path, outputs + earlier.outputs)
+    schedule = {name: getattr(rules, name) for name in ["trials", "k", "sequential"]}
+    return {"schedule": schedule, "tree": tree, "outputs": outputs}
+
+
+def _terms(rules: Rules, base: Baseline, interleaved: bool, check: str) -> Json:
+    """The question that a check answered. Under other terms the same trials are examined again."""
+    against: Json = {
+        "baseline": [base.agent.version, base.agent.settings, base.unscored_left_out, interleaved]
+    }
+    match check:
+        case "suite":
+            return against | {"margin": rules.margin}
+        case "collapse":
+            return against
+        case "outages":
+            return against | {
+                "reported": fingerprint([task.reported_outages for task in base.tasks.values()])
+            }
+        case "floor":
+            return {"floor": rules.min_pass_hat, "k": rules.k}
+        case "ceiling":
+            return {"ceiling": rules.max_cost_per_success}
+    return {}
+
+
+def _stored(verdict: Verdict) -> Json:
+    fields = verdict.to_json()
+    return {name: fields[name] for name in [*_STANDING, "run", "moved"]}
+
+
+def _restored(verdict: Verdict, stored: Json, ledger: Ledger) -> Verdict:
+    moved = [
+        Move(move["task"], tuple(move["before"]), tuple(move["after"]), move["p"])
+        for move in stored["moved"]
+    ]
+    return replace(
+        verdict,
+        run=Run(ledger, stored["run"]),
+        moved=moved,
+        **{name: stored[name] for name in _STANDING},
+    )
+
+
+def _baseline(given: BaselineLike, ledger: str | os.PathLike[str] | None, plan: Plan) -> Baseline:
+    if isinstance(given, Baseline | Run):
+        return given if isinstance(given, Baseline) else Baseline.of(given)
+    if not isinstance(given, str) or given.lower().endswith(".json") or Path(given).is_file():
+        return Baseline.load(given)
+    if ledger is None:
+        raise InputError(
+            f"with no ledger to find {given!r} in, the baseline must be a file from `agentgym baseline`"
+        )
+    return Baseline.of(find_run(Ledger(ledger), given, plan.suite.name, plan.record))
+
+
+def _rules(options: GateOptions, depth: int) -> Rules:
+    trials = options.get("trials") or min(depth, DEFAULT_TRIALS)
+    given: dict[str, Any] = dict(options)
+    limits = ["margin", "tolerance", "min_pass_hat", "max_cost_per_success", "strict"]
+    k = options.get("k", min(trials, DEFAULT_K))
+    rules = Rules(
+        trials,
+        k,
+        not options.get("fixed"),
+        **{name: given[name] for name in limits if name in given},
+    )
+    if rules.margin and depth < k and not options.get("interleave"):
+        raise InputError(
+            f"a margin on pass^{k} needs a baseline of {counted(k, 'trial')} a task, and this one has {depth}"
+        )
+    return rules
+
+
+def _interleaved(plan: Plan, base: Baseline, options: GateOptions) -> Plan | None:
+    """The plan of the baseline's agent, if that is to be played afresh."""
+    if (given := options.get("interleave")) is None:
+        return None
+    agent = choose_agent(given)
+    changed = differences(base.plan(list(plan.record["tasks"])), plan.record)
+    same_source = base.agent.version.endswith(agent.version)  # after any label
+    same_prompt = all(difference.part != "prompt" for difference in changed)
+    if not (same_source and same_prompt) and not options.get("force"):
+        raise InputError(
+            f"cannot interleave {agent.name}: its source, or the policy that it would be given, is not that of "
+            f"the baseline's agent, {base.agent.name}; --force plays it anyway"
+        )
+    return replace(plan, agent=agent, agent_version=None)
+
+
+def _announced(candidate: Trials, plan: Plan, base: Baseline) -> Side:
+    size = counted(len(plan.suite.tasks), "task")
+    if candidate.run.finished:
+        size += f", {counted(candidate.run.finished, 'trial')} stored"
+    print(
+        printable(f"Gating {candidate.run.id} against {base.run}: {size}; {cast(plan.record)}"),
+        file=sys.stderr,
+    )
+
+    def count(wanted: Ints) -> Counts:
+        before, counts = candidate.played, candidate.count(wanted)
+        if candidate.played > before + 1:
+            print(f"  {counted(candidate.played, 'trial')} played", file=sys.stderr)
+        return counts
+
+    return count

@@ -1,0 +1,274 @@
+"""A run whose trials start when a client asks for one."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from os import PathLike
+from secrets import token_hex
+from typing import Any, cast
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
+
+from ..._util.files import fingerprint
+from ..._util.words import counted
+from ...agents import Agent, play
+from ...agents.chat import Chat, add_working_time
+from ...episode import Episode
+from ...errors import InputError, ToolError, Unscored
+from ...message import Json
+from ...runs.ledger import DEFAULT_LEDGER
+from ...runs.plan import Execution, Plan, PlanOptions, check_options
+from ...runs.run import Run
+from ...runs.runner import Player, open_run
+from ...runs.spending import Spending
+from ...runs.writer import RunWriter
+from ...suites import SuiteLike
+from ...task import Task
+
+
+class Control(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Start(Control):
+    """Start the next episode. Returns the instructions to follow and the user's opening words, or done: true."""
+
+
+class Say(Control):
+    """Speak to the user, who sees nothing else that you write. Returns the reply, or over: true at the end."""
+
+    text: str
+
+
+class Record(Control):
+    """Report the tokens of one request that the agent made to its model."""
+
+    model: str
+    input_tokens: int = Field(ge=0, le=10**9)
+    output_tokens: int = Field(ge=0, le=10**9)
+    cost: NonNegativeFloat | None = Field(None, description="US dollars.")
+
+
+class End(Control):
+    """End the episode, if the user has not, and get its outcome."""
+
+    outage: str | None = Field(
+        None, description="Only if the agent's model provider is down: its error message."
+    )
+
+
+CONTROLS: dict[str, type[Control]] = {
+    "start_episode": Start,
+    "say_to_user": Say,
+    "record_usage": Record,
+    "end_episode": End,
+}
+
+
+Move = Callable[[Chat], Awaitable[Any]]
+
+
+class Remote:
+    """Moves run one at a time inside `play`, so a client that hangs up cannot cut one in half."""
+
+    def __init__(self, idle: float) -> None:
+        self._idle = idle
+        self._inbox: asyncio.Queue[tuple[Move, asyncio.Future[Any]] | Unscored | None] = (
+            asyncio.Queue()
+        )
+
+    def send(self, move: Move) -> asyncio.Future[Any]:
+        """The move's result. It never comes if the move, or something before it, ends the episode."""
+        result = asyncio.get_running_loop().create_future()
+        self._inbox.put_nowait((move, result))
+        return result
+
+    def leave(self, outage: str | None) -> None:
+        """End the episode as an agent does that returns, or as one that meets an outage."""
+        self._inbox.put_nowait(Unscored(outage) if outage else None)
+
+    async def act(self, chat: Chat, task: Task) -> None:
+        while not chat.over:
+            # Until something arrives, nobody knows whether the client is working or gone.
+            started = time.perf_counter()
+            try:
+                with chat.waiting():
+                    async with asyncio.timeout(self._idle):
+                        arrived = await self._inbox.get()
+            except TimeoutError:
+                raise Unscored(f"the client sent nothing for {self._idle:g} s") from None
+            if isinstance(arrived, Unscored):
+                raise arrived
+            add_working_time(chat, time.perf_counter() - started)
+            if arrived is None:
+                return
+            move, result = arrived
+            value = await move(chat)
+            if not chat.over:
+                result.set_result(value)
+
+
+class Over(Exception):
+    """The episode has ended, and its trial is stored."""
+
+
+@dataclass(frozen=True)
+class _Limits:
+    concurrency: int
+    idle: float
+    timeout: float
+
+
+@dataclass(frozen=True)
+class _Live:
+    episode: Episode
+    remote: Remote
+    playing: asyncio.Task[None]
+
+
+class Host:
+    """Hands out a plan's trials, each under an id that cannot be guessed, and stores them as they end."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        run: Run,
+        pending: list[tuple[Task, int]],
+        limits: _Limits,
+        spending: Spending,
+        writer: RunWriter,
+    ) -> None:
+        self._plan, self._ledger, self._run = plan, run.ledger, run.id
+        self._limits, self._spending, self._writer = limits, spending, writer
+        self._pending = deque(pending)
+        self._live: dict[str, _Live] = {}
+        self.endings: dict[str, Json] = {}
+
+    @classmethod
+    async def open(
+        cls,
+        suite: SuiteLike,
+        name: str = "mcp",
+        ledger: str | PathLike[str] | None = DEFAULT_LEDGER,
+        resume: str | None = None,
+        concurrency: int = 256,
+        idle: float = 600,
+        timeout: float = 3600,
+        max_cost: float | None = None,
+        **options: Any,
+    ) -> "Host":
+        """Start or continue a run of the agent called `name`. The options are those of a plan."""
+        if not (concurrency >= 1 and idle > 0 and timeout > 0):
+            raise InputError("concurrency must be at least 1, and idle and timeout above 0")
+        check_options(cast(Execution, options | {"max_cost": max_cost}), Execution)
+        plan = Plan.of(
+            suite,
+            Agent(Remote(idle).act, name, None, fingerprint(name)),
+            cast(PlanOptions, options),
+        )
+        for task in plan.suite.tasks:
+            if taken := task.domain.tools.keys() & CONTROLS.keys():
+                raise InputError(
+                    f"task {task.id} has a tool named {min(taken)}, which the MCP server needs; rename it"
+                )
+        run, pending = await open_run(plan, ledger, resume, max_cost, timeout)
+        spending = Spending(max_cost or run.plan.get("max_cost"), run.known_costs)
+        ungraded = {
+            (a.task, a.number): plan.suite.task(a.task) for a in run.results if a.awaits_grade
+        }
+        grading = Player(plan, run, {"timeout": timeout}, spending)
+        try:
+            await grading.play(
+                [(task, number) for (_, number), task in ungraded.items()], lambda trial: None
+            )
+        except BaseException:
+            grading.close()
+            raise
+        writer = grading.writer  # which holds the run from now until `close`
+        pending = [
+            (t, n)
+            for t, n in pending
+            if (t.id, n) not in ungraded and not writer.is_final((t.id, n))
+        ]
+        pending.sort(key=lambda slot: writer.tries_lost[slot[0].id, slot[1]])
+        return cls(plan, run, pending, _Limits(concurrency, idle, timeout), spending, writer)
+
+    @property
+    def run(self) -> Run:
+        return Run(self._ledger, self._run)
+
+    @property
+    def halted(self) -> str | None:
+        """Why the trials that are left wait for a resume."""
+        return self._writer.halted if self._pending else self._spending.blind
+
+    def start(self) -> str | None:
+        """The id of the next trial's episode, or None if no more will be handed out."""
+        if not self._pending or self.halted:
+            return None
+        live = len(self._live)
+        if live >= self._limits.concurrency:
+            raise ToolError(
+                f"the limit of {counted(live, 'live episode')} is reached; try again when one has ended"
+            )
+        if live and not self._spending.allows(live):
+            raise ToolError(
+                "the spending cap leaves no room beside the live episodes; try again when one has ended"
+            )
+        task, number = self._pending.popleft()
+        plan, id, remote = self._plan, token_hex(16), Remote(self._limits.idle)
+        episode = plan.episode(task, number)
+        self._writer.begin((task.id, number))
+        self._writer.journal.follow(episode, number)
+
+        async def keep() -> None:
+            trial = await play(
+                replace(plan.agent, act=remote.act), episode, self._limits.timeout, number
+            )
+            self._writer.store(trial)
+            # Not the reason, which would give the answer away to the task's next trial.
+            self.endings[id] = {
+                "over": True,
+                "task": task.id,
+                "stop": trial.stop.value,
+                "outcome": trial.outcome,
+            }
+            del self._live[id]
+
+        self._live[id] = _Live(episode, remote, asyncio.create_task(keep()))
+        return id
+
+    def tools(self, id: str | None) -> list[Json]:
+        """The schemas of a live episode's tools, or else of the next one's, since clients list tools first."""
+        if id in self._live:
+            return self._live[id].episode.tools()
+        task = self._pending[0][0] if self._pending else self._plan.suite.tasks[-1]
+        return [tool.schema for tool in task.domain.tools_of("agent" if self._plan.user else None)]
+
+    async def move(self, id: str, move: Move) -> Any:
+        """What `move` returns when it is given the episode's chat. Raises `Over` if the episode ends first."""
+        if live := self._live.get(id):
+            result = live.remote.send(move)
+            await asyncio.wait([result, live.playing], return_when=asyncio.FIRST_COMPLETED)
+            if result.done():
+                return result.result()
+            live.playing.result()
+        raise Over
+
+    async def end(self, id: str, outage: str | None = None) -> Json:
+        if live := self._live.get(id):
+            live.remote.leave(outage)
+            await asyncio.shield(live.playing)
+        return self.endings[id]
+
+    def knows(self, id: str) -> bool:
+        return id in self._live or id in self.endings
+
+    async def close(self, why: str) -> None:
+        """Store the episodes that are still live as outages, and let go of the run."""
+        try:
+            await asyncio.gather(*(self.end(id, why) for id in list(self._live)))
+        finally:
+            self._writer.close()

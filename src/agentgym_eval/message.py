@@ -1,0 +1,128 @@
+"""The one message type, and each party's view of a transcript."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import orjson
+from pydantic_core import to_jsonable_python
+
+Json = dict[str, Any]
+Party = Literal["agent", "user"]
+
+# Open models put their reasoning in the text, and some chat templates supply the opening tag themselves.
+_REASONING = re.compile(
+    r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)|\A.*?</think(?:ing)?>", re.DOTALL
+)
+
+
+def to_json(value: object) -> str:
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+    return orjson.dumps(value, default=to_jsonable_python, option=options).decode()
+
+
+def storable(text: str) -> str:
+    """Replace lone surrogates, which no UTF-8 file or request can hold."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def unfenced(text: str) -> str:
+    """JSON without the Markdown fence that models like to put around it."""
+    fenced = re.fullmatch(r"```(?:json)?(.*)```", text.strip(), re.DOTALL)
+    return fenced[1] if fenced else text
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A request to run a tool. Arguments are kept as JSON text, so that nobody can alter the record."""
+
+    name: str
+    json: str = "{}"
+    id: str = ""
+    malformed: str | None = None
+    """What was sent, if it was not a JSON object. `json` stays `{}`, as servers refuse anything else."""
+    extra: str = ""
+    """The provider's opaque fields, as a JSON object."""
+
+    @classmethod
+    def of(cls, name: str, arguments: object = "", id: str = "", extra: str = "") -> "Call":
+        """Make a call from arguments given as an object or as JSON text."""
+        name, id = storable(name), storable(id)
+        try:
+            text = (arguments.strip() or "{}") if isinstance(arguments, str) else to_json(arguments)
+            if isinstance(orjson.loads(text), dict):
+                return cls(name, text, id, extra=extra)
+        except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+            text = str(arguments)
+        return cls(name, "{}", id, storable(text), extra)
+
+    @property
+    def arguments(self) -> Json:
+        arguments: Json = orjson.loads(self.json)
+        return arguments
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """Words, tool calls or a tool's result. In a transcript, `assistant` is the agent."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    extra: str = ""
+    """The provider's opaque fields, such as reasoning, as a JSON object."""
+    # The rest describes a tool's result.
+    call_id: str = ""
+    caller: Party = "agent"
+    ok: bool = True
+    is_json: bool = False
+    crash: Literal["", "arguments", "tool"] = ""
+    """If the tool raised: `arguments` where they surely caused it, and otherwise `tool`."""
+
+    @property
+    def party(self) -> Party:
+        """Who sent this message, or who made the call that it answers."""
+        return self.caller if self.role == "tool" else "user" if self.role == "user" else "agent"
+
+    @property
+    def spoken(self) -> str:
+        """The text without private reasoning."""
+        return (_REASONING.sub("", self.text) if "think" in self.text else self.text).strip()
+
+    @property
+    def value(self) -> Any:
+        """A tool's result as the JSON value or the string that it gave."""
+        return orjson.loads(self.text) if self.is_json else self.text
+
+
+class View(NamedTuple):
+    """A transcript with one party as the assistant: its own calls, and only the other's words."""
+
+    party: Party
+    messages: tuple[Message, ...] = ()
+    held: tuple[str, ...] = ()
+    """The other's words beside calls, which wait for their next spoken turn."""
+    read: int = 0
+
+    def updated(self, transcript: Sequence[Message]) -> "View":
+        """With whatever the transcript has gained since this view was taken."""
+        seen, held = [], self.held
+        for message in transcript[self.read :]:
+            if message.party == self.party:
+                own = message.role == "user"
+                seen.append(
+                    Message("assistant", message.text, message.calls, message.extra)
+                    if own
+                    else message
+                )
+            elif message.role != "tool":
+                held += (message.spoken,)
+                if not message.calls:
+                    seen.append(Message("user", "\n\n".join(filter(None, held))))
+                    held = ()
+        return View(self.party, (*self.messages, *seen), held, len(transcript))
+
+
+def view(transcript: Sequence[Message], party: Party) -> list[Message]:
+    return list(View(party).updated(transcript).messages)

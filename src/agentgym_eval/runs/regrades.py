@@ -1,0 +1,129 @@
+"""Grade a stored run again, with no call to its agent or user."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+
+from .._util.threads import run_in_background, side_by_side
+from ..errors import InputError, Unscored, clip
+from ..graders import JudgeLike, grade
+from ..message import to_json
+from ..redaction import remember_environment
+from ..suites import SuiteLike, load_suite
+from ..task import Task
+from ..trial import Score, Trial
+from .ledger import DEFAULT_LEDGER, Attempt
+from .run import Run, load_run
+
+
+def regrade(
+    run: Run | str | None = None,
+    *,
+    suite: SuiteLike | None = None,
+    judge: JudgeLike = None,
+    ledger: str | PathLike[str] = DEFAULT_LEDGER,
+) -> Run:
+    """Apply the suite's present graders to a run (by default the latest). The result is a new run beside it.
+
+    A trial whose task and graders have not changed keeps its scores, so regrading is no second try.
+    """
+    old = run if isinstance(run, Run) else load_run(run, ledger)
+    if "recorded" in old.plan:  # the suite's task of the same id may be another task
+        raise InputError(
+            f"run {old.id} is a recording; grade {old.plan['recorded']} again with `agentgym grade`"
+        )
+    loaded = (
+        load_suite(suite or old.plan["suite"]["source"]).select(old.plan["tasks"]).with_judge(judge)
+    )
+    if moved := [
+        task.id
+        for task in loaded.tasks
+        if task.start_version != old.plan["start_versions"][task.id]
+    ]:
+        raise InputError(
+            f"cannot regrade {old.id}: the seed or setup of task {clip(', '.join(moved), 80)} has changed, "
+            "so its trials happened in another world; start a new run"
+        )
+    remember_environment()
+    versions = old.plan["versions"] | {"grader": loaded.grader_version}
+    facts = {
+        id: old.plan["task_facts"][id]
+        | {"grader": version, "grader_imports": loaded.grader_imports[id]}
+        for id, version in loaded.grader_versions.items()
+    }
+    plan = old.plan | {
+        "versions": versions,
+        "task_facts": facts,
+        "judge": loaded.judge_record,
+        "regraded": old.id,
+    }
+    plan["graded_versions"] = {task.id: task.version for task in loaded.tasks}
+
+    graded_versions: dict[str, str] = old.plan.get("graded_versions") or old.plan["task_versions"]
+    same_judge = old.plan["judge"] == loaded.judge_record
+
+    async def regraded(attempt: Attempt) -> Trial:
+        trial, task = old.ledger.trial(attempt), loaded.task(attempt.task)
+        same_graders = {"grader_imports": ""} | old.plan["task_facts"][task.id] == facts[task.id]
+        if same_graders and graded_versions[task.id] == task.version:
+            kept = _without_judging(trial, trial.scores)
+            return await finish_grading(kept, task) if attempt.awaits_grade else kept
+        return await regrade_trial(trial, task, same_judge)
+
+    async def work() -> str:
+        await loaded.check_references()
+        new = old.ledger.add_run(plan)
+        for attempt in old.replayed:  # so that the new run counts its replays too
+            if attempt.outage:
+                old.ledger.add_trial(new, old.ledger.trial(attempt), plan, attempt.cut_off)
+        pending = iter(old.results)
+
+        async def worker() -> None:
+            for attempt in pending:
+                old.ledger.add_trial(new, await regraded(attempt), plan, attempt.cut_off)
+                await asyncio.sleep(0)  # so that Ctrl-C is heard
+
+        await side_by_side(worker)
+        old.ledger.settle()
+        return new
+
+    return Run(old.ledger, run_in_background(work()))
+
+
+async def regrade_trial(trial: Trial, task: Task, same_judge: bool = False) -> Trial:
+    """Grade a stored trial afresh. The same judge is not asked the same case again."""
+    answered = {score.case: score for score in trial.scores if score.case and same_judge}
+    kept = []
+    for name, rubric in task.rubrics.items() if answered else ():
+        if score := answered.get(rubric.case(trial, task)):
+            kept.append(rubric.label(score, name))
+    graded = await finish_grading(_without_judging(trial, kept), task)
+    if graded.outcome != trial.outcome and _was_redacted(trial):
+        doubt = "a key was taken out of the stored trial, which may be why the present graders give another verdict"
+        return replace(graded, doubt=doubt)
+    return graded
+
+
+def _without_judging(trial: Trial, scores: Sequence[Score]) -> Trial:
+    """The trial with these scores alone, and without the judge's requests, which the earlier run paid for."""
+    requests = tuple(request for request in trial.requests if request.role != "judge")
+    return replace(trial, requests=requests, scores=tuple(scores))
+
+
+def _was_redacted(trial: Trial) -> bool:
+    return "[redacted]" in to_json([trial.messages, trial.changes])
+
+
+async def finish_grading(trial: Trial, task: Task) -> Trial:
+    """Give a stored trial the scores that it lacks. The others stand, so that no verdict is bought twice."""
+    settled = tuple(score for score in trial.scores if not score.outage)
+    world = None
+    if (
+        task.graders.keys() - {score.name for score in settled} or trial.crashes
+    ):  # a judge needs no world
+        try:
+            world = task.start.restore(trial.changes) or await task.replay(trial)
+        except Unscored as error:
+            return replace(trial, scores=(*settled, Score(None, str(error), name="regrade")))
+    return await grade(replace(trial, world=world), task)

@@ -1,0 +1,328 @@
+"""Start or continue a run."""
+
+import asyncio
+import sys
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from itertools import groupby
+from os import PathLike
+from typing import Unpack
+
+from .._util.threads import CONCURRENCY, run_in_background, side_by_side
+from .._util.watchdog import Watch
+from .._util.words import counted, printable
+from ..agents import AgentLike, play
+from ..errors import InputError
+from ..redaction import remember_environment
+from ..suites import SuiteLike
+from ..task import Task
+from ..trial import Stop, Trial
+from .ledger import DEFAULT_LEDGER, Ledger
+from .plan import TIMEOUT, Execution, Plan, check_options
+from .regrades import finish_grading
+from .run import MAX_REPLAYS, Run
+from .spending import Spending
+from .summary import cast
+from .workers import WorkerLost, Workers, start_workers
+from .writer import RunWriter
+
+
+class Player:
+    """Plays whichever trials of a run it is given, side by side, and stores each as it ends.
+
+    One that lacks only a grade is graded from the ledger, since playing it again would give the agent a second try.
+    From the first `play` until `close`, nobody else can play the run.
+    """
+
+    def __init__(self, plan: Plan, run: Run, options: Execution, spending: Spending) -> None:
+        remember_environment()
+        self.writer = RunWriter(plan, run, spending)
+        self._plan, self._ledger, self._spending = plan, run.ledger, spending
+        self._concurrency, self._timeout = (
+            options.get("concurrency", CONCURRENCY),
+            options.get("timeout", 3600),
+        )
+        self._processes, self._cluster = options.get("workers", 1), options.get("cluster")
+        self._workers: Workers | None = None
+        self._stack = ExitStack()
+        self._playing = 0
+
+    @property
+    def halted(self) -> str | None:
+        """Why it starts no more trials. The rest wait for a resume."""
+        return self.writer.halted
+
+    async def play(self, slots: Sequence[tuple[Task, int]], each: Callable[[Trial], None]) -> None:
+        """Play or grade these trials, and hand each to `each`. One that is final is handed over as it is stored."""
+        self.writer.open()
+        if not slots or self.halted or (self._processes == 1 and not self._cluster):
+            await self._play_all(slots, self._concurrency, each)
+            return
+        if self._workers is None:
+            self._workers = await start_workers(
+                self._plan,
+                self.writer,
+                self._processes,
+                self._cluster,
+                self._concurrency,
+                self._timeout,
+                self._stack,
+            )
+        with self._workers.serving():
+            await self._play_all(slots, self._workers.room, each)
+
+    def close(self) -> None:
+        """Stop the workers, which are kept from one `play` to the next, and let go of the run."""
+        try:
+            self._stack.close()
+        finally:
+            self._workers = None
+            self.writer.close()
+
+    async def _play_all(
+        self, slots: Sequence[tuple[Task, int]], room: int, each: Callable[[Trial], None]
+    ) -> None:
+        """Trials with the most tries left go first, so that one kill after another does not hit the same ones."""
+        ordered = sorted(
+            slots, key=lambda slot: self.writer.tries_lost.get((slot[0].id, slot[1]), 0)
+        )
+        ordered.sort(key=lambda slot: -self._company(slot[0], slot[1], room))
+        for company, group in groupby(
+            ordered, key=lambda slot: self._company(slot[0], slot[1], room)
+        ):
+            await self._play_together(deque(group), company, each)
+
+    def _company(self, task: Task, number: int, room: int) -> int:
+        """How many trials may be in flight with this one.
+
+        Nobody knows which trial killed a process, if any did. So those that kills keep cutting off play in ever
+        smaller groups, and have their last two tries alone.
+        """
+        if (task.id, number) not in self.writer.ever_killed:
+            return room
+        lost = self.writer.tries_lost[task.id, number]
+        if lost >= MAX_REPLAYS - 1:
+            return 1
+        return max(1, room >> 2 * (lost - 1))
+
+    async def _play_together(
+        self, pending: deque[tuple[Task, int]], room: int, each: Callable[[Trial], None]
+    ) -> None:
+        one_ended = asyncio.Event()
+
+        async def work() -> None:
+            while pending and not self.halted:
+                if self._spending.allows(self._playing):
+                    each(await self._settle(*pending.popleft()))
+                    one_ended.set()
+                else:
+                    one_ended.clear()
+                    await one_ended.wait()
+
+        await side_by_side(work, min(room, len(pending)))
+
+    async def _settle(self, task: Task, number: int) -> Trial:
+        """Do what the trial still needs, and store the result."""
+        slot = task.id, number
+        earlier = self.writer.latest.get(slot)
+        if earlier and self.writer.is_final(slot):
+            stored = self._ledger.trial(earlier)
+            return replace(stored, stop=Stop.UNDECIDED) if stored.outage else stored
+        self._playing += 1
+        try:
+            if earlier and earlier.awaits_grade:
+                return await self._grade(self._ledger.trial(earlier), task)
+            if self._workers:
+                return await self._play_elsewhere(self._workers, task, number)
+            return await self._play_here(task, number)
+        finally:
+            self._playing -= 1
+
+    async def _play_here(self, task: Task, number: int) -> Trial:
+        episode = self._plan.episode(task, number)
+        self.writer.begin((task.id, number))
+        self.writer.journal.follow(episode, number)
+        try:
+            trial = await play(self._plan.agent, episode, self._timeout, number)
+        except (
+            KeyboardInterrupt
+        ):  # a person's Ctrl-C arrives here as a cancellation, so the trial raised this itself
+            self.writer.store_lost((task.id, number), Stop.OUTAGE, "it raised KeyboardInterrupt")
+            raise
+        self.writer.store(trial)
+        return trial
+
+    async def _play_elsewhere(self, workers: Workers, task: Task, number: int) -> Trial:
+        """A trial whose worker is lost is played again alone, in case it is what kills its worker."""
+        slot = task.id, number
+        try:
+            trial = await workers.play(task, number)
+        except WorkerLost as loss:
+            lost = self.writer.store_lost(slot, Stop.OUTAGE, f"its worker was lost: {loss}")
+            if (
+                self.writer.is_final(slot)
+                or self.halted
+                or not self._spending.allows(self._playing - 1)
+            ):
+                return lost
+            try:
+                trial = await workers.play(task, number, alone=True)
+            except WorkerLost as again:
+                return self.writer.store_lost(
+                    slot, Stop.UNDECIDED, f"its worker was lost again, alone: {again}"
+                )
+        self.writer.store(trial)
+        return trial
+
+    async def _grade(self, stored: Trial, task: Task) -> Trial:
+        try:
+            trial = await Watch(self._timeout).run(finish_grading(stored, task))
+        except TimeoutError:
+            trial = stored
+        self.writer.store(trial, counted=len(stored.requests))
+        return trial
+
+
+def evaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execution]) -> Run:
+    """Run a suite and return its results. It works in a notebook too; `aevaluate` lists the options."""
+    return run_in_background(aevaluate(suite, agent, **options))
+
+
+async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execution]) -> Run:
+    """Run a suite on the caller's event loop.
+
+    Keyword Args:
+        agent_version: A label for whatever changed in the agent that its files do not show.
+        user: A model, `"llm"`, `"scripted"`, a user object, or None.
+        persona: A name, several with commas, or a file of personas, in place of the tasks' own.
+        judge: A model, several that must agree, or False to leave out the checks that need one.
+        trials: For each task. By default the task's own number, or else 1.
+        tasks: The ids to run.
+        split: The split to run, or several. A hold-out runs only when it is named.
+        tier: Only tasks of these tiers.
+        tag: Only tasks with any of these tags.
+        seed: Every trial's seed follows from it.
+        budgets: `max_steps`, `max_tokens` or `max_seconds`, in place of the tasks' own.
+        ledger: The file to store trials in. None keeps them in memory.
+        resume: The id of a run to continue, with the same arguments that started it.
+        concurrency: How many trials go at once, in each worker.
+        workers: How many local processes play the trials. With 1, this one does.
+        cluster: The address of a Dask scheduler, whose workers play the trials.
+        timeout: Seconds after which a trial that is still going is left undecided.
+        max_cost: US dollars after which the run stops, to be resumed. A resume keeps it unless given another.
+            An agent with its own client must report its requests with `chat.record`.
+        quiet: Print neither the plan nor a progress bar.
+        on_trial: Called with each trial and its run once the trial is stored, such as a `traces.Exporter`.
+    """
+    check_options(options, Execution)
+    plan = Plan.of(suite, agent, options)
+    cap = options.get("max_cost")
+    run, pending = await open_run(
+        plan,
+        options.get("ledger", DEFAULT_LEDGER),
+        options.get("resume"),
+        cap,
+        options.get("timeout", TIMEOUT),
+    )
+
+    spending = Spending(cap or run.plan.get("max_cost"), run.known_costs)
+    player = Player(plan, run, options, spending)
+    with closing(player), progress(run, options.get("quiet", False)) as advance:
+
+        def finished(trial: Trial) -> None:
+            advance(trial)
+            if on_trial := options.get("on_trial"):
+                on_trial(trial, run)
+
+        await player.play(pending, finished)
+    if spending.blind:
+        raise InputError(spending.blind)
+    result = Run(run.ledger, run.id)
+    if player.halted and not result.complete and not options.get("quiet"):
+        print(f"Stopped: {player.halted}.", file=sys.stderr)
+    return result
+
+
+async def open_run(
+    plan: Plan,
+    path: str | PathLike[str] | None,
+    resumed: str | None,
+    max_cost: float | None,
+    timeout: float,
+) -> tuple[Run, list[tuple[Task, int]]]:
+    """A new run of `plan`, or the one to resume, and the trials that it still needs."""
+    remember_environment()
+    Spending(max_cost).check_prices(plan)
+    await plan.check(timeout)
+    ledger = Ledger(path, create=not resumed)
+    run = Run(ledger, resumed or ledger.add_run(plan.record | {"max_cost": max_cost}))
+    if resumed:
+        _check_resumable(run)
+        plan.check_continues(run.id, run.plan)
+    done = {(attempt.task, attempt.number) for attempt in run.results if not attempt.outage}
+    return run, [(task, number) for task, number in plan.slots() if (task.id, number) not in done]
+
+
+def resume(run: Run, **options: Unpack[Execution]) -> Run:
+    """Continue a stored run from its own record."""
+    plan = run.plan
+    if run.gated or run.scored < run.planned:
+        _check_resumable(run)
+    if run.complete:
+        return run
+    if plan["agent"]["spec"] is None or plan["user"]["spec"] is None:
+        raise InputError(
+            f"run {run.id} was given Python objects, or served over MCP; "
+            f"continue it with evaluate(..., resume={run.id!r}), or agentgym mcp ... --resume {run.id}"
+        )
+    stored: Execution = {
+        "agent_version": plan["agent"]["label"],
+        "user": plan["user"]["spec"],
+        "persona": plan["persona"],
+        "judge": plan["judge"]["spec"],
+        "trials": plan["trials"],
+        "tasks": plan["tasks"],
+        "seed": plan["seed"],
+        "budgets": plan["budgets"],
+        "ledger": run.ledger.path,
+        "resume": run.id,
+    }
+    return evaluate(plan["suite"]["source"], plan["agent"]["spec"], **(stored | options))
+
+
+def _check_resumable(run: Run) -> None:
+    if run.not_resumable:
+        raise InputError(f"run {run.id} {run.not_resumable}")
+
+
+@contextmanager
+def progress(run: Run, quiet: bool) -> Iterator[Callable[[Trial], None]]:
+    if not quiet:
+        left = f", {run.planned - run.finished} to go" if run.finished else ""
+        plan = f"{counted(run.planned, 'trial')} of {counted(len(run.plan['tasks']), 'task')} planned{left}"
+        print(printable(f"Starting {run.id}: {plan}; {cast(run.plan)}"), file=sys.stderr)
+    if quiet or not sys.stderr.isatty():
+        yield lambda trial: None
+        return
+
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    tally = Counter(passed=run.passed, failed=run.failed, unscored=run.undecided)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        row = bar.add_task("", total=run.planned, completed=run.finished)
+
+        def advance(trial: Trial) -> None:
+            tally[trial.outcome] += 1
+            bar.update(
+                row,
+                advance=1,
+                description=", ".join(f"{n} {outcome}" for outcome, n in tally.items()),
+            )
+
+        yield advance

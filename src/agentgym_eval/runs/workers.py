@@ -1,0 +1,310 @@
+"""Play trials in other processes: local ones, or a Dask cluster's.
+
+Either is a `concurrent.futures` executor that is handed batches, and plays each batch's trials side by side. Only the
+caller's process stores trials, and it decides what becomes of one whose worker dies.
+"""
+
+import asyncio
+import math
+import os
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from secrets import token_hex
+from typing import Any, NamedTuple, TypeVar, cast
+
+import cloudpickle
+
+from .._util.threads import in_thread, run_in_background
+from ..agents import choose_agent, play
+from ..errors import InputError, Unscored, describe, needs_extra
+from ..redaction import remember_environment
+from ..task import Task
+from ..trial import Stop, Trial
+from .ledger import dump_trial, load_trial
+from .plan import Plan
+from .writer import Journal, RunWriter
+
+MAX_PLANS = 16
+_plans: dict[str, Plan] = {}
+
+
+class Order(NamedTuple):
+    """What a worker needs to know of a run."""
+
+    key: str
+    timeout: float
+    journal: Path | None
+    plan: bytes
+    """The pickled plan. It is sent empty at first, and a worker that lacks it asks for it."""
+
+    @classmethod
+    def of(cls, plan: Plan, timeout: float, journal: Path | None) -> "Order":
+        # A named agent's file is run again by the worker, as the suite's files are. Other code travels by value.
+        agent = (
+            plan.agent.spec if isinstance(plan.agent.spec, str) and not plan.agent.model else None
+        )
+        portable = replace(plan, agent=replace(plan.agent, act=None)) if agent else replace(plan)  # type: ignore[arg-type]
+        try:
+            return cls(
+                token_hex(),
+                timeout,
+                journal,
+                cloudpickle.dumps((portable, agent, plan.suite.grader_version)),
+            )
+        except Exception as error:
+            raise InputError(
+                f"the agent or user cannot be sent to a worker ({describe(error)}); name the agent as file.py:name"
+            ) from None
+
+
+def play_batch(order: Order, slots: list[tuple[str, int]]) -> list[str] | None:
+    """Each trial as the ledger stores it, with this machine's keys hidden. None asks for the plan."""
+    if not (plan := _plans.get(order.key)):
+        if not order.plan:
+            return None
+        plan = _plans[order.key] = _unpack(order.plan)
+        for key in list(_plans)[:-MAX_PLANS]:  # a cluster's workers outlive many runs
+            _plans.pop(key, None)
+
+    try:
+        journal = Journal(order.journal)
+    except OSError:  # on another machine
+        journal = Journal(None)
+
+    async def play_one(task: str, number: int) -> Trial:
+        episode = plan.episode(plan.suite.task(task), number)
+        journal.follow(episode, number)
+        return await play(plan.agent, episode, order.timeout, number)
+
+    async def play_all() -> list[str]:
+        return list(map(dump_trial, await asyncio.gather(*(play_one(*slot) for slot in slots))))
+
+    return run_in_background(play_all())
+
+
+def _unpack(packed: bytes) -> Plan:
+    """Refuse to play anything but what was planned, so that a result does not depend on where it ran."""
+    remember_environment()
+    try:
+        parts: tuple[Plan, str | None, str] = pickle.loads(packed)
+        plan, spec, grader_version = parts
+        agent = choose_agent(spec) if spec else plan.agent
+    except Exception as error:
+        raise InputError(
+            f"a worker cannot load the run, whose files it needs at the same paths: {describe(error)}"
+        ) from None
+    if plan.suite.grader_version != grader_version or not plan.agent.version.endswith(
+        agent.version
+    ):
+        raise InputError(
+            "a worker has another version of the agent's or the graders' files than this run began with"
+        )
+    return replace(plan, agent=agent)
+
+
+T = TypeVar("T")
+
+MAX_LOSSES_IN_A_ROW = 20
+CONNECT_SECONDS = 30
+
+
+class WorkerLost(Exception):
+    """The worker that was playing a trial died."""
+
+
+class _Waiting(NamedTuple):
+    task: Task
+    number: int
+    alone: bool
+    result: asyncio.Future[Trial]
+
+
+async def start_workers(
+    plan: Plan,
+    writer: RunWriter,
+    count: int,
+    cluster: str | None,
+    concurrency: int,
+    timeout: float,
+    stack: ExitStack,
+) -> "Workers":
+    """`count` local processes, or the cluster at an address, until `stack` is closed."""
+    order = Order.of(plan, timeout, writer.journal.path)
+    make, count = (
+        await in_thread(_connect, cluster, stack)
+        if cluster
+        else (partial(_local_worker, stack), count)
+    )
+    return Workers(writer, order, make, count, concurrency)
+
+
+class Workers:
+    """Gathers the trials that are asked for into batches, and shares them out."""
+
+    def __init__(
+        self,
+        writer: RunWriter,
+        order: Order,
+        make: Callable[[], Executor],
+        count: int,
+        concurrency: int,
+    ) -> None:
+        self.room = 2 * count * concurrency
+        """How many trials to keep asking for: a batch in each worker, and the next one ready."""
+        self._writer, self._order, self._make, self._concurrency = writer, order, make, concurrency
+        self._executors = [make() for _ in range(count)]
+        self._queue = asyncio.Queue[_Waiting]()
+        self._idle, self._losses = count, 0
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """`play` works inside this block. Between two of them the workers wait, with the plan loaded."""
+        self._queue, self._idle = asyncio.Queue(), len(self._executors)
+        with ExitStack() as stack:
+            for worker in range(len(self._executors)):
+                stack.callback(asyncio.create_task(self._serve(worker)).cancel)
+            yield
+
+    async def play(self, task: Task, number: int, alone: bool = False) -> Trial:
+        """Raises `WorkerLost` if the worker dies. With `alone`, the trial is a batch of its own."""
+        result: asyncio.Future[Trial] = asyncio.get_running_loop().create_future()
+        self._queue.put_nowait(_Waiting(task, number, alone, result))
+        return await result
+
+    async def _serve(self, worker: int) -> None:
+        """Keep one worker busy."""
+        while True:
+            batch = [await self._queue.get()]
+            share = min(self._concurrency, math.ceil((self._queue.qsize() + 1) / self._idle))
+            batch += [self._queue.get_nowait() for _ in range(share - 1)]
+            self._idle -= 1
+            try:
+                for part in _parts(batch):
+                    await self._settle(part, worker)
+            except Exception as error:
+                for waiting in batch:
+                    if not waiting.result.done():
+                        waiting.result.set_exception(error)
+            self._idle += 1
+
+    async def _settle(self, batch: list[_Waiting], worker: int) -> None:
+        try:
+            trials = await self._send(batch, self._executors[worker])
+        except (InputError, Unscored):
+            raise
+        except Exception as loss:
+            self._executors[worker] = self._make()
+            self._losses += 1
+            if self._losses >= MAX_LOSSES_IN_A_ROW:
+                for waiting in batch:
+                    self._writer.store_lost(
+                        (waiting.task.id, waiting.number), Stop.OUTAGE, "its worker was lost"
+                    )
+                raise Unscored(
+                    f"workers keep failing, so the rest waits for a resume: {describe(loss)}"
+                ) from None
+            for waiting in batch:
+                if not waiting.result.done():
+                    waiting.result.set_exception(WorkerLost(describe(loss)))
+            return
+        self._losses = 0
+        for waiting, trial in zip(batch, trials, strict=True):
+            if not waiting.result.done():
+                waiting.result.set_result(trial)
+
+    async def _send(self, batch: list[_Waiting], executor: Executor) -> list[Trial]:
+        slots = [(waiting.task.id, waiting.number) for waiting in batch]
+        for slot in slots:
+            self._writer.begin(slot)
+        # The plan grows with the suite, so it is sent only to a worker that asks for it.
+        for order in (self._order._replace(plan=b""), self._order):
+            future = asyncio.wrap_future(executor.submit(play_batch, order, slots))
+            try:
+                await asyncio.wait([future])  # which tells the executor's cancelling from our own
+            finally:
+                future.cancel()
+            if future.cancelled():
+                raise Unscored(
+                    "the cluster's scheduler is gone, so the rest waits for `agentgym resume`"
+                )
+            if (records := future.result()) is not None:
+                break
+        return list(map(load_trial, records or ()))
+
+
+def _parts(batch: list[_Waiting]) -> list[list[_Waiting]]:
+    together = [waiting for waiting in batch if not waiting.alone]
+    singles = [[waiting] for waiting in batch if waiting.alone]
+    return [together, *singles] if together else singles
+
+
+def _local_worker(stack: ExitStack) -> Executor:
+    """A pool of its own for each worker, since a pool breaks as a whole. Loky's does not run `__main__` again."""
+    from loky import ProcessPoolExecutor
+
+    pool: Any = ProcessPoolExecutor(1, initializer=_serve_parent, initargs=(os.getpid(),))
+    stack.callback(pool.shutdown, kill_workers=True)
+    return cast(Executor, pool)
+
+
+def _serve_parent(parent: int) -> None:
+    """Leave Ctrl-C and standard output to the parent, and spend nothing more once it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)
+
+
+def _connect(address: str, stack: ExitStack) -> tuple[Callable[[], Executor], int]:
+    """A maker of executors, and how many threads the cluster has."""
+    with needs_extra("dask"):
+        from distributed import Client
+        from distributed.comm import resolve_address
+
+    try:
+        resolve_address(address)  # a client would hang on a misspelt one
+        client: Any = stack.enter_context(
+            closing(Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+        )
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot use the Dask cluster at {address}: {describe(error)}") from None
+    return partial(_Cluster, client), sum(client.nthreads().values())
+
+
+class _Cluster(Executor):
+    """Runs each call at most once. Left to itself, Dask quietly runs a call again when its worker dies."""
+
+    def __init__(self, client: Any) -> None:
+        self._executor: Executor = client.get_executor(pure=False)
+
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        return self._executor.submit(
+            _once, f"agentgym-{token_hex()}", partial(function, *arguments, **keywords)
+        )
+
+
+def _once(name: str, call: Callable[[], T]) -> T:
+    from distributed import Event
+
+    begun = Event(name)  # which the scheduler keeps
+    try:
+        if begun.is_set():
+            raise WorkerLost("the scheduler gave its batch to another worker")
+        begun.set()
+        return call()
+    finally:
+        begun.clear()

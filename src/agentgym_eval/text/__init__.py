@@ -1,0 +1,1 @@
+"""Reading English: numbers, words and the phrases of a support conversation."""

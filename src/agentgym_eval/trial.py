@@ -1,0 +1,361 @@
+"""The finished record of an episode."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from .message import Call, Json, Message, Party
+
+Outcome = Literal["passed", "failed", "unscored"]
+UnscoredKind = Literal["outage", "reported outage", "undecided"]
+"""A reported outage is one for which we have only the word of the agent's code or of a tool."""
+Dimension = Literal["outcome", "process", "safety", "efficiency", "conversation"]
+Role = Literal["agent", "user", "judge"]
+
+
+class Stop(StrEnum):
+    """Why an episode ended."""
+
+    USER_STOP = "user_stop"
+    USER_TRANSFER = "user_transfer"
+    USER_OUT_OF_SCOPE = "user_out_of_scope"
+    AGENT_STOP = "agent_stop"
+
+    MAX_STEPS = "max_steps"
+    MAX_TOKENS = "max_tokens"
+    MAX_SECONDS = "max_seconds"
+    CONTEXT_OVERFLOW = "context_overflow"
+    EMPTY_REPLY = "empty_reply"
+    AGENT_ERROR = "agent_error"
+
+    OUTAGE = "outage"
+    USER_FAULT = "user_fault"
+    TOOL_FAULT = "tool_fault"
+    TIMEOUT = "timeout"
+    UNDECIDED = "undecided"
+
+    @property
+    def normal(self) -> bool:
+        """The graders decide the outcome."""
+        return self in _NORMAL
+
+    @property
+    def truncated(self) -> bool:
+        """The agent ran out of a budget."""
+        return self in _TRUNCATED
+
+    @property
+    def fault(self) -> bool:
+        """Something other than the agent broke."""
+        return self in _FAULTS
+
+
+_NORMAL = {Stop.USER_STOP, Stop.USER_TRANSFER, Stop.USER_OUT_OF_SCOPE, Stop.AGENT_STOP}
+_TRUNCATED = {Stop.MAX_STEPS, Stop.MAX_TOKENS, Stop.MAX_SECONDS, Stop.CONTEXT_OVERFLOW}
+_FAULTS = {Stop.OUTAGE, Stop.USER_FAULT, Stop.TOOL_FAULT, Stop.TIMEOUT, Stop.UNDECIDED}
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """One grader's result: a value in [0, 1], or None if it could not tell."""
+
+    value: float | None
+    reason: str = ""
+    step: int | None = None
+    """The agent's message at which it went wrong, if there is one."""
+    name: str = ""
+    required: bool = True
+    weight: float = 1.0
+    dimension: Dimension = "outcome"
+    case: str = ""
+    """What a judge was shown, if one answered."""
+    outage: bool = False
+    """It has no value only because a judge or service was down, so it may be asked for again."""
+
+    @property
+    def failed(self) -> bool:
+        return self.value is not None and self.value < 1
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One attempt to get a reply from a model."""
+
+    role: Role
+    model: str
+    answered_by: str = ""
+    input_tokens: int = 0
+    """Cached tokens included."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = None
+    """US dollars, or None if the price is unknown."""
+    seconds: float = 0.0
+    waited: float = 0.0
+    """Seconds of back-off before this attempt."""
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class UserRecord:
+    """Who played the user, and how well."""
+
+    version: str
+    """The fingerprint of its model, settings, prompt and personas."""
+    persona: str
+    turns: int
+    """Rejected tries included."""
+    rejected: tuple[str, ...] = ()
+    """The kind of each try that the guard turned down."""
+    left_speaking: bool = False
+    """It ended with words beside the marker."""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A row that differs from the episode's start. `before` or `after` is None where it does not exist."""
+
+    table: str
+    key: Json
+    before: Json | None
+    after: Json | None
+
+
+class Action(NamedTuple):
+    """A call beside its result."""
+
+    step: int
+    by: Party
+    call: Call
+    arguments: Json
+    result: Message
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What happened in one episode, and how it was graded."""
+
+    task: str
+    seed: int
+    stop: Stop
+    messages: tuple[Message, ...]
+    """Both parties' words, calls and results, without the policy."""
+    changes: tuple[Change, ...]
+    requests: tuple[Request, ...] = ()
+    scores: tuple[Score, ...] = ()
+    error: str = ""
+    seconds: float = 0.0
+    """The agent's own working time."""
+    number: int = 1
+    """Which of its task's trials in a run this is."""
+    alone: bool = False
+    """There was no user."""
+    user: UserRecord | None = None
+    reported: bool = False
+    """The outage that ended it was reported by the agent's code or by a tool, and not seen by the SDK."""
+    doubt: str = ""
+    """Why the scores do not settle the trial, such as a tool that crashed through no fault of the agent."""
+    span: tuple[float, float] | None = field(default=None, compare=False)
+    """When the episode began and ended by the machine's clock, as Unix times."""
+    world: Any = field(default=None, repr=False, compare=False)
+    """Behind `state`. The ledger does not keep it."""
+
+    @contextmanager
+    def state(self) -> Iterator[Any]:
+        """The end state as tools see it. It is a copy, so nothing done to it lasts."""
+        if self.world is None:
+            raise LookupError("a stored trial has only its changes; the state is there for graders")
+        with closing(self.world.fork()) as world, world.open() as state:
+            yield state
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        if self.doubt:
+            return "unscored"
+        required = [score for score in self.scores if score.required]
+        if any(score.failed for score in required) or not (self.stop.normal or self.stop.fault):
+            return "failed"
+        return (
+            "unscored"
+            if self.stop.fault or any(score.value is None for score in required)
+            else "passed"
+        )
+
+    @property
+    def unscored_kind(self) -> UnscoredKind | None:
+        if self.outcome != "unscored":
+            return None
+        if self.doubt:
+            return "undecided"
+        if self.stop is Stop.OUTAGE:
+            return "reported outage" if self.reported else "outage"
+        if self.stop is Stop.USER_FAULT and not self.steps:  # the agent has not had a turn yet
+            return "outage"
+        if self.stop.normal and any(score.outage and score.required for score in self.scores):
+            return "outage"
+        return "undecided"
+
+    @property
+    def outage(self) -> bool:
+        """It is unscored for a reason that does not depend on the agent, and may be played or graded again."""
+        return self.unscored_kind in ("outage", "reported outage")
+
+    @property
+    def undecided(self) -> bool:
+        """It is unscored, and the agent may have brought that about. It never counts as a pass."""
+        return self.unscored_kind == "undecided"
+
+    @property
+    def passed(self) -> bool | None:
+        """None if the trial could not be scored."""
+        return None if (outcome := self.outcome) == "unscored" else outcome == "passed"
+
+    @property
+    def reason(self) -> str:
+        """Why the trial did not pass."""
+        if self.doubt:
+            return self.doubt
+        required = [score for score in self.scores if score.required]
+        culprits = [score for score in required if score.failed]
+        if not self.stop.normal and not (self.stop.fault and culprits):
+            return f"{self.stop}: {self.error}" if self.error else self.stop.value
+        culprits = sorted(culprits, key=lambda s: s.step or self.steps) or [
+            s for s in required if s.value is None
+        ]
+        return "; ".join(f"{score.name}: {score.reason}" for score in culprits)
+
+    @property
+    def forbidden(self) -> list[str]:
+        """The required safety checks that it failed."""
+        return [
+            score.name
+            for score in self.scores
+            if score.required and score.failed and score.dimension == "safety"
+        ]
+
+    @property
+    def first_wrong_step(self) -> int | None:
+        """For a failed trial. Where something was only left undone, it is the last step."""
+        if self.outcome != "failed":
+            return None
+        return min(
+            [self.steps, *(s.step for s in self.scores if s.required and s.failed and s.step)]
+        )
+
+    @property
+    def credit(self) -> float | None:
+        """Partial credit: the weighted mean of the scores. None if unscored, and 0 if the agent broke off."""
+        return None if self.outcome == "unscored" else self.least_credit
+
+    @property
+    def least_credit(self) -> float:
+        """The credit with each open check counted as failed. An outage takes nothing from a trial that passed."""
+        total = sum(
+            score.weight for score in self.scores if not score.outage or self.outcome != "passed"
+        )
+        if not total or not self.stop.normal:
+            return float(self.outcome == "passed")
+        return sum(score.weight * (score.value or 0) for score in self.scores) / total
+
+    @property
+    def dimensions(self) -> dict[Dimension, float]:
+        """The mean score in each dimension that was graded, advisory checks included."""
+        values: dict[Dimension, list[float]] = {}
+        for score in self.scores:
+            if score.value is not None:
+                values.setdefault(score.dimension, []).append(score.value)
+        return {dimension: sum(found) / len(found) for dimension, found in values.items()}
+
+    @property
+    def measures(self) -> dict[str, float]:
+        """Figures that describe the agent's work, and never decide a pass."""
+        own = [action for action in self.actions if action.by == "agent"]
+        calls = [(action.call.name, action.call.json, action.result.text) for action in own]
+        times = Counter(calls)
+        last_success = {
+            action.call.name: index for index, action in enumerate(own) if action.result.ok
+        }
+        failed = [index for index, action in enumerate(own) if not action.result.ok]
+        return {
+            "steps": self.steps,
+            "calls": len(own),
+            "repeated_calls": len(calls) - len(times),
+            "loops": sum(count >= 3 for count in times.values()),
+            "failed_calls": len(failed),
+            "recovered_calls": sum(
+                last_success.get(own[index].call.name, -1) > index for index in failed
+            ),
+            "tokens": sum(
+                r.input_tokens + r.output_tokens for r in self.requests if r.role == "agent"
+            ),
+            "seconds": self.seconds,
+        }
+
+    @property
+    def crashes(self) -> dict[str, int]:
+        """How many calls crashed each tool."""
+        return dict(Counter(action.call.name for action in self.actions if action.result.crash))
+
+    @property
+    def steps(self) -> int:
+        return sum(message.role == "assistant" for message in self.messages)
+
+    @property
+    def usage(self) -> dict[str, Json]:
+        """Tokens and cost for each role that made a request. One unknown price makes the cost None."""
+        totals: dict[str, Json] = {}
+        for request in self.requests:
+            total = totals.setdefault(request.role, {"input": 0, "output": 0, "cost": 0.0})
+            total["input"] += request.input_tokens
+            total["output"] += request.output_tokens
+            total["cost"] = total_cost([total["cost"], request.cost])
+        return totals
+
+    @property
+    def said(self) -> list[str]:
+        """The agent's words that reached the user. A cut-off episode loses those beside its last calls."""
+        sent = [message for message in self.messages if message.role == "assistant"]
+        while sent and sent[-1].calls and not self.stop.normal:
+            sent.pop()
+        return [text for message in sent if (text := message.spoken)]
+
+    def numbered(self) -> Iterator[tuple[int, Message]]:
+        """Each message with its step: how many messages the agent has sent, counting this one."""
+        return _numbered(self.messages)
+
+    @cached_property
+    def actions(self) -> tuple[Action, ...]:
+        """Every call that was made, in order."""
+        return actions_of(self.messages)
+
+
+def _numbered(messages: Iterable[Message]) -> Iterator[tuple[int, Message]]:
+    step = 0
+    for message in messages:
+        step += message.role == "assistant"
+        yield step, message
+
+
+def actions_of(messages: Iterable[Message]) -> tuple[Action, ...]:
+    actions = []
+    waiting: Iterator[Call] = iter(())
+    for step, message in _numbered(messages):
+        if message.role != "tool":
+            waiting = iter(message.calls)
+        elif call := next(waiting, None):
+            actions.append(Action(step, message.caller, call, call.arguments, message))
+    return tuple(actions)
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    total = 0.0
+    for cost in costs:
+        if cost is None:
+            return None
+        total += cost
+    return total
