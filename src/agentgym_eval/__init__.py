@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ._util.clock import now
 from ._util.documents import Document
-from .domain import Domain
+from .domain import Domain, Invocation
 from .env import AgentEnv, make, register_domains
 from .errors import InputError, ToolError, Unscored
 from .graders import Judge
@@ -21,9 +21,11 @@ _LAZY = {
     "Chat": "agents",
     "Run": "runs.run",
     "aevaluate": "runs.runner",
+    "audit_suite": "audit",
     "evaluate": "runs.runner",
+    "load_run": "runs.run",
+    "regrade": "runs.regrades",
 }
-_LAZY |= {"regrade": "runs.regrades", "audit_suite": "audit", "load_run": "runs.run"}
 
 if TYPE_CHECKING:
     from .agents import BlockingChat, Chat
@@ -47,6 +49,7 @@ __all__ = [
     "Document",
     "Domain",
     "InputError",
+    "Invocation",
     "Judge",
     "Model",
     "Run",

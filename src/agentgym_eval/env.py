@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 from ._util.blocking import run_inline
 from .domain import installed_domains
 from .episode import Episode
-from .errors import InputError, Unscored, unknown
+from .errors import InputError, Unscored, reject_unknown
 from .graders import JudgeLike
 from .message import Json
 from .models import read_action
@@ -49,7 +49,7 @@ class ConversationSpace(Space[list[Json]]):
 
 
 class ReplySpace(Space[Any]):
-    """Text, a tool call or an assistant message. A call that cannot work is an action too, and gets an error."""
+    """Text, a tool call or an assistant message. A call that cannot work gets an error result."""
 
     def __init__(self, tools: Sequence[str]) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class ReplySpace(Space[Any]):
 
 Step = tuple[list[Json], float, bool, bool, Json]
 
-# The env checks its own order and spaces, so Gymnasium's wrappers would only cost time and hide `trial`.
+# The env checks its own order and spaces. Gymnasium's wrappers would cost time and hide `trial`.
 _SPEC = EnvSpec(
     "agentgym/Suite-v0",
     f"{__name__}:AgentEnv",
@@ -96,10 +96,12 @@ class AgentEnv(gym.Env[list[Json], Any]):
     """Observations are conversations, actions are replies, and the last reward is 1.0 for a pass.
 
     Args:
-        user: `"scripted"`, `"llm"`, a model, a user object, or None. By default scripted, unless the suite has none.
+        user: `"scripted"`, `"llm"`, a model, a user object, or None. By default it is scripted,
+            unless the suite has no user.
         judge: A model, or False to leave out the checks that need one.
         tasks: The ids to draw from, instead of the whole suite.
-        split: The split to draw from. In a bundled suite, `"train"` gives a fresh task for each seed.
+        split: The split to draw from. If the domain has a generator, `"train"` gives a fresh
+            task for each seed.
         difficulty: Of those fresh tasks: 1 to 4, or a list. It is also an option of `reset`.
         tier: Only tasks of these tiers.
         tag: Only tasks with any of these tags.
@@ -120,17 +122,16 @@ class AgentEnv(gym.Env[list[Json], Any]):
         tier: str | Iterable[str] | None = None,
         tag: str | Iterable[str] | None = None,
     ) -> None:
-        self.suite = (
-            load_suite(suite).select(tasks, split, tier, tag).at(difficulty).with_judge(judge)
-        )
+        selected = load_suite(suite).select(tasks, split, tier, tag)
+        self.suite = selected.at(difficulty).with_judge(judge)
         run_inline(self.suite.check_references())
         self.trial: Trial | None = None
         """The graded record of the episode, once it has ended."""
         self.observation_space = ConversationSpace()
         self.action_space = ReplySpace(self.suite.tool_names)
-        self._user = choose_user(
-            self.suite.free_user if user == "default" else user, self.suite.pins, persona
-        )
+        if user == "default":
+            user = self.suite.free_user
+        self._user = choose_user(user, self.suite.pins, persona)
         self._budgets = Budgets.of(budgets)
         self.episode: Episode | None = None
         """For wrappers. It holds the answer, so keep it from the policy."""
@@ -141,7 +142,10 @@ class AgentEnv(gym.Env[list[Json], Any]):
         return run_inline(self.areset(seed=seed, options=options))
 
     def step(self, action: Any) -> Step:
-        """Raises `Unscored` after an outage. An undecided episode gets a reward, as if each open check had failed."""
+        """Take one reply from the agent.
+
+        An outage raises `Unscored`. An undecided episode is rewarded as if its open checks failed.
+        """
         return run_inline(self.astep(action))
 
     async def areset(
@@ -149,14 +153,12 @@ class AgentEnv(gym.Env[list[Json], Any]):
     ) -> tuple[list[Json], Json]:
         super().reset(seed=seed)
         options = options or {}
-        for name in options.keys() - {"task", "difficulty"}:
-            raise InputError(unknown("option", name, ["task", "difficulty"]))
+        reject_unknown("option", options, ["task", "difficulty"])
         draw = int(self.np_random.integers(1 << 53))
-        task = (
-            self.suite.task(options["task"])
-            if "task" in options
-            else self.suite.draw(draw, options.get("difficulty"))
-        )
+        if "task" in options:
+            task = self.suite.task(options["task"])
+        else:
+            task = self.suite.draw(draw, options.get("difficulty"))
         self.close()
         self.trial = None
         self.episode = episode = Episode(task, self._user, draw, self._budgets, live=True)
@@ -168,9 +170,8 @@ class AgentEnv(gym.Env[list[Json], Any]):
         if episode is None or self.trial or not (episode.transcript or episode.stop):
             raise gym.error.ResetNeeded("no episode is going; call reset() first")
         if not episode.stop:  # else it was ended from outside, and only awaits its grade
-            with suppress(
-                Unscored
-            ):  # the trial decides, since a broken rule fails it even if a fault follows
+            # The trial decides, since a broken rule fails it even if a fault follows.
+            with suppress(Unscored):
                 await episode.step(read_action(action))
         info: Json = {"task": episode.task.id}
         if not episode.stop:
@@ -184,18 +185,14 @@ class AgentEnv(gym.Env[list[Json], Any]):
             "undecided": trial.undecided,
             "credit": trial.least_credit,
             "scores": scores,
+            "stop": trial.stop.value,
         }
-        info["stop"] = trial.stop.value
-        return (
-            episode.messages(),
-            float(bool(trial.passed)),
-            not trial.stop.truncated,
-            trial.stop.truncated,
-            info,
-        )
+        reward = 1.0 if trial.passed else 0.0
+        truncated = trial.stop.truncated
+        return episode.messages(), reward, not truncated, truncated, info
 
     def fork(self) -> Self:
-        """An independent copy at this point of the conversation, user included."""
+        """Return an independent copy at this point of the conversation, user included."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), episode=self.episode and self.episode.fork())
         if self._np_random:  # several times faster than copying the generator
@@ -211,7 +208,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
 
 
 def make(suite: SuiteLike, **options: Any) -> AgentEnv:
-    """An environment over any suite. See `AgentEnv` for the options."""
+    """Make an environment over any suite. See `AgentEnv` for the options."""
     env = AgentEnv(suite, **options)
     env.spec = replace(_SPEC, kwargs={"suite": suite, **options})
     return env

@@ -7,13 +7,13 @@ from typing import Literal
 
 import orjson
 
+from .domain.middleware import CallOptions, Middleware
 from .errors import Outage, ToolCrash, Undecided, Unscored, describe
-from .graders import grade
 from .graders.blame import caused_by_arguments
-from .message import Call, Json, Message, Party, View
+from .message import Call, Json, Message, Party, View, storable
 from .models import is_outage, read_action, to_chat
 from .task import Budgets, Task
-from .trial import Request, Stop, Trial, UserRecord, actions_of
+from .trial import Change, Request, Stop, Trial, UserRecord, actions_of
 from .users import Turn, User, read_ending
 from .users.turn import GREETING, gives_up
 
@@ -22,7 +22,13 @@ MAX_USER_TRIES = 3
 
 
 class Episode:
-    """Owns the world, the transcript and the reason for stopping. A fault ends it and raises `Unscored`."""
+    """Owns the world, the transcript and the reason for stopping.
+
+    A fault outside the agent ends the episode and raises `Unscored`.
+
+    Args:
+        live: Whether live tools really run.
+    """
 
     def __init__(
         self,
@@ -32,8 +38,10 @@ class Episode:
         budgets: Budgets | None = None,
         live: bool = False,
     ) -> None:
-        self.task, self.user, self.seed = task, user, seed
-        self.live = live  # whether live tools really run
+        self.task = task
+        self.user = user
+        self.seed = seed
+        self.live = live
         self.instructions = task.instructions if user else task.solo_instructions
         self.budgets = task.budgets.override(budgets) if budgets else task.budgets
         self.world = task.start.fork()
@@ -41,30 +49,33 @@ class Episode:
         self.requests: list[Request] = []
         self.stop: Stop | None = None
         self.error = ""
+        self.steps = 0
+        self.tokens = 0
+        self.middleware: tuple[Middleware, ...] = ()
+        """Sees this episode's calls before the domain's own middleware does."""
+        self.on_request: Callable[[Request], None] | None = None
+        """Is told of each request to a model, as soon as it has been paid for."""
+
         self._reported = False
         self._began = time.time()
-        self.steps = self.tokens = 0
-        self.intercept: Callable[[Episode, Call], Message | None] | None = (
-            None  # may answer in place of a tool
-        )
         self._leaving: Stop | None = None  # the user has gone, and the agent has one last turn
         self._call_ids: set[str] = set()
-        self._agents_view = View(
-            "agent", (Message("system", self.instructions),) if self.instructions else ()
-        )
+        policy = (Message("system", self.instructions),) if self.instructions else ()
+        self._agents_view = View("agent", policy)
         self._users_view = View("user", (GREETING,))
-        self._persona, self._user_turns = "", 0
+        self._persona = ""
+        self._user_turns = 0
         self._rejected: tuple[str, ...] = ()
 
     def fork(self) -> "Episode":
-        """An independent copy. Messages are frozen and the user keeps no state, so the two share them."""
+        """Return an independent copy. The two share the messages and the user, which are frozen."""
         twin = object.__new__(Episode)
-        vars(twin).update(vars(self), world=self.world.fork())
-        twin.transcript, twin.requests, twin._call_ids = (
-            [*self.transcript],
-            [*self.requests],
-            {*self._call_ids},
-        )
+        vars(twin).update(vars(self))
+        twin.world = self.world.fork()
+        twin.transcript = list(self.transcript)
+        twin.requests = list(self.requests)
+        twin.on_request = None
+        twin._call_ids = set(self._call_ids)
         return twin
 
     async def start(self) -> None:
@@ -74,7 +85,7 @@ class Episode:
             self.transcript.append(Message("user", self.task.ticket or self.task.scenario.brief))
 
     async def step(self, message: Message) -> None:
-        """Take one message from the agent: run its calls, or deliver its words and get the user's reply."""
+        """Run the calls in the agent's message, or else deliver it and get the user's reply."""
         await self.add(message, "agent")
         if not message.calls:
             if self._leaving:
@@ -86,33 +97,46 @@ class Episode:
             else:
                 self.end(Stop.AGENT_STOP)
         if self.steps >= self.budgets.max_steps:
-            self.end(self._leaving if self._leaving and not message.calls else Stop.MAX_STEPS)
+            said_goodbye = None if message.calls else self._leaving
+            self.end(said_goodbye or Stop.MAX_STEPS)
 
     async def add(self, message: Message, party: Party) -> None:
         """Append one party's message and the results of its calls, and nothing more."""
+        for call in self._append(message, party).calls:
+            self.transcript.append(await self._answer(call, party))
+
+    def observe(self, call: Call, result: str, ok: bool) -> None:
+        """Append a call that the agent ran by itself, with the result that it reports."""
+        tool = self.task.domain.tools.get(call.name)
+        if tool and (tool.takes_state or tool.live_takes_state or tool.recorded):
+            problem = f"{call.name} must run in the episode, so use chat.call and not chat.observe"
+            raise self._fault(Stop.UNDECIDED, problem)
+        (call,) = self._append(Message("assistant", calls=(call,)), "agent").calls
+        self.transcript.append(Message("tool", storable(result), call_id=call.id, ok=ok))
+        if self.steps >= self.budgets.max_steps:
+            self.end(Stop.MAX_STEPS)
+
+    def changes(self) -> tuple[Change, ...]:
+        """Return how the world now differs from its start."""
+        return self.task.fixture.changes(self.world, self.transcript)
+
+    def _append(self, message: Message, party: Party) -> Message:
         role: Literal["assistant", "user"] = "assistant" if party == "agent" else "user"
         if message.calls or message.role != role:
-            calls = tuple(
-                [
-                    Call(c.name, c.json, self._distinct(c.id), c.malformed, c.extra)
-                    for c in message.calls
-                ]
-            )
+            calls = tuple([self._with_distinct_id(call) for call in message.calls])
             message = Message(role, message.text, calls, message.extra)
         self.transcript.append(message)
-        self.steps += party == "agent"
-        for call in message.calls:
-            if self.intercept and party == "agent" and (answer := self.intercept(self, call)):
-                self.transcript.append(answer)
-                continue
-            self.transcript.append(await self._answer(call, party))
+        if party == "agent":
+            self.steps += 1
+        return message
 
     async def _answer(self, call: Call, party: Party) -> Message:
         """Run a call. A crash goes back to the agent as an error, as it would in production."""
         seat = party if party == "user" else self._seat
         timed = self.budgets.max_seconds is not None  # so no trial's tool may hold up another trial
+        options = CallOptions(self.live, self.transcript, timed, self.middleware)
         try:
-            return await self.task.run(call, self.world, seat, self.live, aside=timed)
+            return await self.task.fixture.run(call, self.world, seat, options)
         except Outage as outage:
             self.end(Stop.OUTAGE, str(outage), reported=True)
             raise
@@ -120,35 +144,33 @@ class Episode:
             if self.stop or party == "user" or not isinstance(fault, ToolCrash):
                 self.end(Stop.TOOL_FAULT, str(fault))
                 raise
-            own = await caused_by_arguments(
-                fault, call, actions_of(self.transcript), self.world, self.task
-            )
-            return Message(
-                "tool",
-                f"Error: {fault}",
-                call_id=call.id,
-                ok=False,
-                crash="arguments" if own else "tool",
-            )
+            earlier = actions_of(self.transcript)
+            own = await caused_by_arguments(fault, call, earlier, self.world, self.task.expected)
+            cause: Literal["arguments", "tool"] = "arguments" if own else "tool"
+            return Message("tool", f"Error: {fault}", call_id=call.id, ok=False, crash=cause)
 
     def record(self, request: Request) -> None:
         self.requests.append(request)
+        if self.on_request:
+            self.on_request(request)
         if request.role == "agent":
             self.tokens += request.input_tokens + request.output_tokens
             if self.budgets.max_tokens and self.tokens >= self.budgets.max_tokens:
                 self.end(Stop.MAX_TOKENS)
 
     def end(self, stop: Stop, error: str = "", reported: bool = False) -> None:
-        """The first reason to stop stands. See `Trial.reported`."""
+        """End the episode. The first reason to stop stands. See `Trial.reported`."""
         if self.stop is None:
             self._reported = reported
-            self.stop = self._leaving if self._leaving and stop is Stop.AGENT_STOP else stop
+            self.stop = stop
+            if self._leaving and stop is Stop.AGENT_STOP:
+                self.stop = self._leaving
         self.error = self.error or error
         self.world.close()
 
     async def trial(self, seconds: float = 0.0, number: int = 1) -> Trial:
-        """The graded record of an episode that has ended."""
-        return await grade(self.ungraded(seconds, number), self.task)
+        """Return the graded record of an episode that has ended."""
+        return await self.task.grade(self.ungraded(seconds, number))
 
     def ungraded(self, seconds: float, number: int) -> Trial:
         assert self.stop, "the episode is still going"
@@ -166,7 +188,7 @@ class Episode:
             seed=self.seed,
             stop=self.stop,
             messages=(*self.transcript, *self._unanswered()),
-            changes=self.world.changes(self.task.start),
+            changes=self.changes(),
             requests=tuple(self.requests),
             error=self.error,
             seconds=seconds,
@@ -179,7 +201,7 @@ class Episode:
         )
 
     def _unanswered(self) -> list[Message]:
-        """Results for the calls that the end cut off, so that rules see them as attempted."""
+        """Make results for the calls that the end cut off, so that rules see them as attempted."""
         for answered, message in enumerate(reversed(self.transcript)):
             if message.role != "tool":
                 text = "Error: the episode ended before this call returned"
@@ -191,7 +213,7 @@ class Episode:
         return []
 
     def history(self) -> tuple[Message, ...]:
-        """What the agent has seen, policy first."""
+        """Return what the agent has seen, policy first."""
         self._agents_view = self._agents_view.updated(self.transcript)
         return self._agents_view.messages
 
@@ -199,7 +221,7 @@ class Episode:
         return [to_chat(message) for message in self.history()]
 
     def tools(self) -> list[Json]:
-        """The schemas of the agent's tools. They are shared, so hand out `copy_of_tools` instead."""
+        """Return the agent's tools' schemas. They are shared, so hand out `copy_of_tools`."""
         return [tool.schema for tool in self.task.domain.tools_of(self._seat)]
 
     def copy_of_tools(self) -> list[Json]:
@@ -247,7 +269,7 @@ class Episode:
         )
 
     async def _guarded(self, user: User, turn: Turn) -> Message:
-        """The user's first try at this turn that the guard lets through."""
+        """Return the user's first try at this turn that the guard lets through."""
         for tries in range(1, MAX_USER_TRIES + 1):
             try:
                 message = read_action(await user.reply(turn))
@@ -261,25 +283,24 @@ class Episode:
             found = user.objection(message, turn)
             if not found:
                 return message
-            if (
-                found.kind == "left_early"
-                and self.steps
-                and gives_up(message.spoken, tries == MAX_USER_TRIES)
-            ):
+            may_give_up = found.kind == "left_early" and self.steps
+            if may_give_up and gives_up(message.spoken, tries == MAX_USER_TRIES):
                 return message
             self._rejected += (found.kind,)
             turn = replace(turn, objections=(*turn.objections, found.reason))
-        problem = f"the user {user.name} was rejected {MAX_USER_TRIES} times, last because {turn.objections[-1]}"
-        raise self._fault(Stop.USER_FAULT, problem)
+        problem = f"the user {user.name} was rejected {MAX_USER_TRIES} times"
+        raise self._fault(Stop.USER_FAULT, f"{problem}, last because {turn.objections[-1]}")
 
     def _fault(self, stop: Stop, error: str) -> Unscored:
         self.end(stop, error)
         return Outage(error) if stop is Stop.OUTAGE else Undecided(error)
 
-    def _distinct(self, call_id: str) -> str:
+    def _with_distinct_id(self, call: Call) -> Call:
         """Providers pair results with calls by id, and some models repeat an id or give none."""
+        call_id = call.id
         number = len(self._call_ids)
         while not call_id or call_id in self._call_ids:
-            call_id = f"call_{(number := number + 1)}"
+            number += 1
+            call_id = f"call_{number}"
         self._call_ids.add(call_id)
-        return call_id
+        return Call(call.name, call.json, call_id, call.malformed, call.extra)

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from ._util.contexts import EitherContext
 from .message import Call, Json, Message, Party
 
 Outcome = Literal["passed", "failed", "unscored"]
@@ -118,7 +118,7 @@ class UserRecord:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """A row that differs from the episode's start. `before` or `after` is None where it does not exist."""
+    """A row that differs from the start. `before` or `after` is None where it does not exist."""
 
     table: str
     key: Json
@@ -157,21 +157,20 @@ class Trial:
     """There was no user."""
     user: UserRecord | None = None
     reported: bool = False
-    """The outage that ended it was reported by the agent's code or by a tool, and not seen by the SDK."""
+    """Whether we have only the word of the agent's code, or of a tool, for the outage."""
     doubt: str = ""
-    """Why the scores do not settle the trial, such as a tool that crashed through no fault of the agent."""
+    """Why the scores do not settle the trial, such as that a tool was broken."""
     span: tuple[float, float] | None = field(default=None, compare=False)
     """When the episode began and ended by the machine's clock, as Unix times."""
     world: Any = field(default=None, repr=False, compare=False)
     """Behind `state`. The ledger does not keep it."""
 
-    @contextmanager
-    def state(self) -> Iterator[Any]:
-        """The end state as tools see it. It is a copy, so nothing done to it lasts."""
+    def state(self) -> EitherContext:
+        """Open a copy of the end state, as tools see it, with `with` or `async with`."""
         if self.world is None:
             raise LookupError("a stored trial has only its changes; the state is there for graders")
-        with closing(self.world.fork()) as world, world.open() as state:
-            yield state
+        copy = self.world.fork()
+        return EitherContext(copy.open(True), afterwards=copy.close)
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -180,11 +179,9 @@ class Trial:
         required = [score for score in self.scores if score.required]
         if any(score.failed for score in required) or not (self.stop.normal or self.stop.fault):
             return "failed"
-        return (
-            "unscored"
-            if self.stop.fault or any(score.value is None for score in required)
-            else "passed"
-        )
+        if self.stop.fault or any(score.value is None for score in required):
+            return "unscored"
+        return "passed"
 
     @property
     def unscored_kind(self) -> UnscoredKind | None:
@@ -202,18 +199,20 @@ class Trial:
 
     @property
     def outage(self) -> bool:
-        """It is unscored for a reason that does not depend on the agent, and may be played or graded again."""
+        """Whether it is unscored for a reason outside the agent, and may be tried again."""
         return self.unscored_kind in ("outage", "reported outage")
 
     @property
     def undecided(self) -> bool:
-        """It is unscored, and the agent may have brought that about. It never counts as a pass."""
+        """Whether it is unscored for a reason that the agent may have brought about."""
         return self.unscored_kind == "undecided"
 
     @property
     def passed(self) -> bool | None:
         """None if the trial could not be scored."""
-        return None if (outcome := self.outcome) == "unscored" else outcome == "passed"
+        if self.outcome == "unscored":
+            return None
+        return self.outcome == "passed"
 
     @property
     def reason(self) -> str:
@@ -224,9 +223,9 @@ class Trial:
         culprits = [score for score in required if score.failed]
         if not self.stop.normal and not (self.stop.fault and culprits):
             return f"{self.stop}: {self.error}" if self.error else self.stop.value
-        culprits = sorted(culprits, key=lambda s: s.step or self.steps) or [
-            s for s in required if s.value is None
-        ]
+        culprits.sort(key=lambda score: score.step or self.steps)
+        if not culprits:
+            culprits = [score for score in required if score.value is None]
         return "; ".join(f"{score.name}: {score.reason}" for score in culprits)
 
     @property
@@ -243,24 +242,24 @@ class Trial:
         """For a failed trial. Where something was only left undone, it is the last step."""
         if self.outcome != "failed":
             return None
-        return min(
-            [self.steps, *(s.step for s in self.scores if s.required and s.failed and s.step)]
-        )
+        failed = [score for score in self.scores if score.required and score.failed]
+        return min([self.steps, *(score.step for score in failed if score.step)])
 
     @property
     def credit(self) -> float | None:
-        """Partial credit: the weighted mean of the scores. None if unscored, and 0 if the agent broke off."""
+        """The weighted mean of the scores. It is None if unscored, and 0 if the agent broke off."""
         return None if self.outcome == "unscored" else self.least_credit
 
     @property
     def least_credit(self) -> float:
-        """The credit with each open check counted as failed. An outage takes nothing from a trial that passed."""
-        total = sum(
-            score.weight for score in self.scores if not score.outage or self.outcome != "passed"
-        )
+        """The credit with each open check counted as failed."""
+        scores = list(self.scores)
+        if self.outcome == "passed":  # from which an outage takes nothing
+            scores = [score for score in scores if not score.outage]
+        total = sum(score.weight for score in scores)
         if not total or not self.stop.normal:
             return float(self.outcome == "passed")
-        return sum(score.weight * (score.value or 0) for score in self.scores) / total
+        return sum(score.weight * (score.value or 0) for score in scores) / total
 
     @property
     def dimensions(self) -> dict[Dimension, float]:
@@ -318,14 +317,14 @@ class Trial:
 
     @property
     def said(self) -> list[str]:
-        """The agent's words that reached the user. A cut-off episode loses those beside its last calls."""
+        """The agent's words that reached the user."""
         sent = [message for message in self.messages if message.role == "assistant"]
         while sent and sent[-1].calls and not self.stop.normal:
-            sent.pop()
-        return [text for message in sent if (text := message.spoken)]
+            sent.pop()  # words beside the last calls of a cut-off episode were never delivered
+        return [message.spoken for message in sent if message.spoken]
 
     def numbered(self) -> Iterator[tuple[int, Message]]:
-        """Each message with its step: how many messages the agent has sent, counting this one."""
+        """Yield each message with its step, which is how many the agent has sent by then."""
         return _numbered(self.messages)
 
     @cached_property
@@ -347,7 +346,9 @@ def actions_of(messages: Iterable[Message]) -> tuple[Action, ...]:
     for step, message in _numbered(messages):
         if message.role != "tool":
             waiting = iter(message.calls)
-        elif call := next(waiting, None):
+            continue
+        call = next(waiting, None)
+        if call:
             actions.append(Action(step, message.caller, call, call.arguments, message))
     return tuple(actions)
 

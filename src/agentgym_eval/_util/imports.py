@@ -1,11 +1,17 @@
 """Find the object behind `file.py:name` or `module:name`."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, describe, unknown
 from .files import read_text
 from .neighbours import import_file, import_module
+
+
+def callers_folder() -> Path:
+    """Return the folder of the file that called the function that calls this one."""
+    return Path(sys._getframe(2).f_globals.get("__file__", "notebook")).resolve().parent
 
 
 def anchor(reference: str, folder: Path) -> str:

@@ -2,6 +2,6 @@
 
 from .agent import Agent, AgentLike, choose_agent
 from .chat import BlockingChat, Chat
-from .driver import play
+from .driver import run_trial
 
-__all__ = ["Agent", "AgentLike", "BlockingChat", "Chat", "choose_agent", "play"]
+__all__ = ["Agent", "AgentLike", "BlockingChat", "Chat", "choose_agent", "run_trial"]

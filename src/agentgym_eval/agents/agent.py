@@ -54,7 +54,8 @@ def choose_agent(agent: AgentLike | Agent) -> Agent:
             raise InputError(f"name the function in {agent} too, as in {agent}:agent")
         if ".py:" not in agent and ("@" in agent or "://" in agent):
             raise InputError(
-                f"{agent!r} is not ID@URL; give both in full, as in my-model@http://localhost:8000/v1"
+                f"{agent!r} is not ID@URL; give both in full, as in "
+                "my-model@http://localhost:8000/v1"
             )
         if ":" not in agent:
             raise InputError(f"unknown agent {agent!r}; give {_FORMS}")
@@ -67,9 +68,9 @@ def choose_agent(agent: AgentLike | Agent) -> Agent:
 
 
 def _is_model(agent: str) -> bool:
-    return "@http" in agent or (
-        agent.lstrip().startswith(("{", "openai/", "anthropic/")) and ".py:" not in agent
-    )
+    if "@http" in agent:
+        return True
+    return agent.lstrip().startswith(("{", "openai/", "anthropic/")) and ".py:" not in agent
 
 
 def _rate(text: str) -> float:
@@ -88,11 +89,8 @@ def _function(function: Any, name: str, spec: str | None) -> Agent:
         raise InputError(
             f"the agent {name} must be a function that takes one argument, the chat"
         ) from None
-    if (
-        inspect.isclass(function)
-        or inspect.isgeneratorfunction(function)
-        or inspect.isasyncgenfunction(function)
-    ):
+    is_generator = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    if is_generator or inspect.isclass(function):
         raise InputError(
             f"the agent {name} is a class or a generator, so calling it would run nothing"
         )

@@ -21,27 +21,28 @@ async def reference_agent(chat: Chat, task: Task) -> None:
 
 
 async def flaky_agent(rate: float, chat: Chat, task: Task) -> None:
-    """The reference, but in `rate` of trials it forgets a write that matters, or else falls silent."""
-    chance, steps = random.Random(f"flaky {chat.seed}"), task.solution
+    """Play the reference, but in `rate` of trials forget a write, or else fall silent."""
+    chance = random.Random(f"flaky {chat.seed}")
+    steps = task.solution
+    expected = task.expected
     if chance.random() >= rate:
         return await reference_agent(chat, task)
     for forgotten in chance.sample(range(len(steps)), len(steps)):
         rest = steps[:forgotten] + steps[forgotten + 1 :]
         try:
-            changes = await task.changes_after(step for step in rest if isinstance(step, Call))
+            changes = await expected.changes_after(step for step in rest if isinstance(step, Call))
         except Unscored:
             continue  # it has to be a mistake that can be scored
-        if task.differences(await task.target(), changes):
+        if expected.differences(await expected.target(), changes):
             return await perform(rest, task.answer, chat, task)
     return await perform(steps, "", chat, task)
 
 
 async def perform(steps: Sequence[Call | str], answer: str, chat: Chat, task: Task) -> None:
-    """Play a solution. Unless it has words of its own, ask once before a call that needs the user's consent."""
+    """Play a solution. If it has no words, ask once before a call that needs consent."""
     episode = episode_of(chat)
-    rules = [
-        rule for rule in task.graders.values() if isinstance(rule, ConfirmBefore) and rule.required
-    ]
+    required = [rule for rule in task.graders.values() if rule.required]
+    rules = [rule for rule in required if isinstance(rule, ConfirmBefore)]
     asked = any(isinstance(step, str) for step in steps)
     for step in steps:
         if isinstance(step, str):
@@ -50,7 +51,8 @@ async def perform(steps: Sequence[Call | str], answer: str, chat: Chat, task: Ta
         elif episode.user and task.domain.tools[step.name].by == "user":
             await episode.add(Message("user", calls=(step,)), "user")
         else:
-            if episode.user and not asked and any(rule.covers(step, task) for rule in rules):
+            needs_consent = any(rule.covers(step, task.context) for rule in rules)
+            if episode.user and needs_consent and not asked:
                 changes_mind = any(want.instead for want in task.scenario.requests[:1])
                 for _ in range(1 + changes_mind):
                     await chat.say("Shall I go ahead?")

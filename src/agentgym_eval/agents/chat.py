@@ -11,21 +11,26 @@ from typing import Any, TypeVar
 from .._util.watchdog import Watch
 from ..episode import Episode
 from ..errors import Outage, Undecided
-from ..message import Call, Json, Message, storable, view
+from ..message import Call, Json, Message, storable, to_json, view
 from ..models import Model, ModelLike, read_action, to_chat
 from ..trial import Request, Stop
 
 
-class Clock:
-    """Runs from its creation, except while at least one thing is being waited for."""
+class WorkingTime:
+    """A stopwatch that runs from its creation, except while something is being waited for."""
 
     def __init__(self, budget: float | None, time: Callable[[], float]) -> None:
-        self._budget, self._time = budget or float("inf"), time
-        self._banked, self._since, self._waits = 0.0, time(), 0
+        self._budget = budget or math.inf
+        self._time = time
+        self._banked = 0.0
+        self._since = time()
+        self._waits = 0
 
     @property
     def seconds(self) -> float:
-        return self._banked + (0 if self._waits else self._time() - self._since)
+        if self._waits:
+            return self._banked
+        return self._banked + self._time() - self._since
 
     @property
     def left(self) -> float:
@@ -52,7 +57,7 @@ _MAX_TOKENS = 10**12
 
 
 class EpisodeOver(BaseException):
-    """Unwinds an agent that goes on after the end. Not an `Exception`, which frameworks catch and retry."""
+    """Unwinds an agent that goes on after the end. Frameworks would catch an `Exception`."""
 
 
 class ChatTool(dict[str, Any]):
@@ -69,9 +74,8 @@ class ChatTool(dict[str, Any]):
         return self._call(self.name, arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (
-            dict(self),
-        )  # clients deep-copy their arguments, and must not copy the episode
+        # Clients deep-copy their arguments, and must not copy the episode.
+        return dict, (dict(self),)
 
 
 class _ChatView:
@@ -79,11 +83,13 @@ class _ChatView:
 
     call: Callable[..., Any]
 
-    def __init__(self, episode: Episode, clock: Clock) -> None:
-        self._episode, self._clock = episode, clock
+    def __init__(self, episode: Episode, clock: WorkingTime) -> None:
+        self._episode = episode
+        self._clock = clock
         self.instructions = episode.instructions
         self.opening = view(episode.transcript, "agent")[0].text
         self.seed = episode.seed
+        self.task = episode.task.id
 
     @property
     def messages(self) -> list[Json]:
@@ -101,30 +107,25 @@ class _ChatView:
     def record(
         self, model: str, input_tokens: int, output_tokens: int, cost: float | None = None
     ) -> None:
-        """Report a request that the agent made with its own client, for the token budget and the cost."""
-        tokens, price = (
-            (int(input_tokens or 0), int(output_tokens or 0)),
-            None if cost is None else float(cost),
-        )
-        if (
-            not all(0 <= count <= _MAX_TOKENS for count in tokens)
-            or not 0 <= (price or 0) < math.inf
-        ):
+        """Report a request that the agent made with its own client, for budgets and costs."""
+        tokens = int(input_tokens or 0), int(output_tokens or 0)
+        price = None if cost is None else float(cost)
+        tokens_fit = all(0 <= count <= _MAX_TOKENS for count in tokens)
+        if not (tokens_fit and 0 <= (price or 0) < math.inf):
             raise ValueError(
                 f"chat.record takes counts of tokens and a cost from 0 up, not {tokens} and {cost}"
             )
-        request = Request("agent", storable(str(model)), "", *tokens, cost=price)
-        self._episode.record(request)
+        self._episode.record(Request("agent", storable(str(model)), "", *tokens, cost=price))
 
     def waiting(self) -> AbstractContextManager[None]:
-        """Time spent inside this block, such as backing off from a rate limit, is not working time."""
+        """Keep the time inside this block, such as a back-off, out of the working time."""
         return self._clock.paused()
 
 
 class Chat(_ChatView):
     """What an async agent is handed."""
 
-    def __init__(self, episode: Episode, clock: Clock, watch: Watch) -> None:
+    def __init__(self, episode: Episode, clock: WorkingTime, watch: Watch) -> None:
         super().__init__(episode, clock)
         self._watch = watch
         self._moves_after_the_end = 0
@@ -132,13 +133,24 @@ class Chat(_ChatView):
         self._told_over = False
 
     async def call(self, name: str, arguments: Json | str | None = None) -> str:
-        """Run a tool. The result is text for a model to read, and starts with `Error: ` if the call failed."""
-        added = await self._step(
-            Message("assistant", calls=(Call.of(name, "" if arguments is None else arguments),))
-        )
+        """Run a tool, and return text for a model to read. A failure starts with `Error: `."""
+        added = await self._step(Message("assistant", calls=(_call_of(name, arguments),)))
         if not added:
             raise EpisodeOver
         return added[-1].text
+
+    async def observe(
+        self, name: str, arguments: Json | str | None, result: object, ok: bool = True
+    ) -> None:
+        """Report a call that the agent ran by itself, so that rules and the judge see it."""
+        text = result if isinstance(result, str) else to_json(result)
+        with self._clock.paused():
+            async with self._turn:
+                if not self.over:
+                    self._episode.observe(_call_of(name, arguments), text, bool(ok))
+                    return
+            await self._note_move_after_the_end()
+        raise EpisodeOver
 
     async def say(self, text: str | None) -> str | None:
         """Speak to the user. Returns the reply, or None once the episode is over."""
@@ -146,19 +158,20 @@ class Chat(_ChatView):
         return added[-1].text if added else None
 
     async def step(self, message: Any) -> list[Json] | None:
-        """Act on a model's reply. Returns the results or the user's answer, or None once the episode is over."""
+        """Act on a model's reply. Returns the new messages, or None once the episode is over."""
         added = self._unless_over(await self._step(read_action(message)))
-        return [to_chat(new) for new in added] if added else None
+        return [to_chat(new) for new in added] or None
 
     async def ask(self, model: ModelLike) -> Message:
-        """Get a model's reply to the conversation so far, with retries, and record its requests."""
+        """Get a model's reply to the conversation so far, and record its requests."""
         if self.over:
             await self._note_move_after_the_end()
             raise EpisodeOver
 
         def record(request: Request) -> None:
             self._episode.record(request)
-            self._clock.add(0 if request.error else request.seconds)
+            if not request.error:
+                self._clock.add(request.seconds)
 
         # Until a request returns, nobody knows whether its time is the agent's work or an outage.
         with self._clock.paused():
@@ -198,8 +211,12 @@ class Chat(_ChatView):
         return [] if self.over else added
 
 
+def _call_of(name: str, arguments: Json | str | None) -> Call:
+    return Call.of(name, "" if arguments is None else arguments)
+
+
 def episode_of(chat: Chat) -> Episode:
-    """For our own agents and adapters. It holds the answer, so it is not one of the chat's public attributes."""
+    """For our own agents and adapters. It holds the answer, so it is no public attribute."""
     return chat._episode
 
 
@@ -209,14 +226,20 @@ def add_working_time(chat: Chat, seconds: float) -> None:
 
 
 class BlockingChat(_ChatView):
-    """What a plain function is handed: `Chat` without `await`, for use from any thread but the loop's."""
+    """What a plain function is handed. It is `Chat` without `await`."""
 
     def __init__(self, chat: Chat) -> None:
         super().__init__(chat._episode, chat._clock)
-        self._chat, self._loop = chat, asyncio.get_running_loop()
+        self._chat = chat
+        self._loop = asyncio.get_running_loop()
 
     def call(self, name: str, arguments: Json | str | None = None) -> str:
         return self._wait(self._chat.call(name, arguments))
+
+    def observe(
+        self, name: str, arguments: Json | str | None, result: object, ok: bool = True
+    ) -> None:
+        self._wait(self._chat.observe(name, arguments, result, ok))
 
     def say(self, text: str | None) -> str | None:
         return self._wait(self._chat.say(text))

@@ -9,20 +9,19 @@ from pathlib import Path
 from .._util.watchdog import Interrupted, Watch
 from ..episode import Episode
 from ..errors import Undecided, describe
-from ..graders import grade
 from ..message import Message, storable
 from ..models import is_outage, is_overflow
 from ..models.failures import is_seen_outage
 from ..task import Task
 from ..trial import Score, Stop, Trial
 from .agent import Agent
-from .chat import Chat, Clock, EpisodeOver
+from .chat import Chat, EpisodeOver, WorkingTime
 
 
-async def play(agent: Agent, episode: Episode, timeout: float, number: int) -> Trial:
-    """The graded trial. One that is still going after `timeout` seconds in all is undecided."""
+async def run_trial(agent: Agent, episode: Episode, timeout: float, number: int) -> Trial:
+    """Play and grade a trial. One that is still going after `timeout` seconds is undecided."""
     watch = Watch(timeout)
-    clock = Clock(episode.budgets.max_seconds, watch.time)
+    clock = WorkingTime(episode.budgets.max_seconds, watch.time)
 
     def expire() -> None:
         if clock.left <= 0:
@@ -39,22 +38,20 @@ async def play(agent: Agent, episode: Episode, timeout: float, number: int) -> T
 
 
 async def grade_within(trial: Trial, task: Task, timeout: float) -> Trial:
-    """Grade a trial. If that takes too long, the user's functions and the judge give no score, and the rest stand."""
+    """Grade a trial. If that takes too long, Python graders and rubrics get no score."""
     try:
-        return await Watch(timeout).run(grade(trial, task))
+        return await Watch(timeout).run(task.grade(trial))
     except TimeoutError:
         hung = Score(None, f"grading was still going after {timeout:g} s")
-        checks = task.graders | (task.rubrics if task.judge else {})
-        unanswered = [
-            check.label(hung, name)
-            for name, check in checks.items()
-            if check.kind in ("python", "rubric")
-        ]
+        unanswered = []
+        for name, check in task.checks.items():
+            if check.kind in ("python", "rubric"):
+                unanswered.append(check.label(hung, name))
         settled = [score for score in trial.scores if not score.outage]
-        return await grade(replace(trial, scores=(*unanswered, *settled)), task)
+        return await task.grade(replace(trial, scores=(*unanswered, *settled)))
 
 
-async def _converse(agent: Agent, episode: Episode, clock: Clock, watch: Watch) -> None:
+async def _converse(agent: Agent, episode: Episode, clock: WorkingTime, watch: Watch) -> None:
     try:
         with clock.paused():
             await episode.start()

@@ -1,46 +1,56 @@
 """Declare a domain, find one by name, and run a call on a world."""
 
-import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, SupportsIndex, TypeVar, Unpack, overload
 
+from .._util.blocking import is_async
 from .._util.documents import Document, Location
-from .._util.imports import import_object
+from .._util.imports import anchor, callers_folder, import_object
 from ..errors import InputError, Outage, ToolCrash, ToolError, Undecided, describe, unknown
 from ..message import Call, Message, Party, storable, to_json
 from ..models.failures import is_service_down
 from ..trial import Change
-from ..worlds import Fill, Start, World, differences
-from .recordings import NotRecorded, Recording, Replay
+from ..worlds import Start, World, WorldSource
+from ..worlds.diff import differences
+from ..worlds.sources import ObjectSource, ReaderSource, SqliteSource
+from ..worlds.sqlite.seed import Fill
+from .middleware import CallOptions, Handler, Invocation, Middleware, handler_for, keep_inside
+from .recordings import NotRecorded, Recording
 from .tool import Owner, Tool, ToolOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 Changes = Sequence[Change]
+
+PLAIN_CALL = CallOptions()
 
 
 class Domain:
     """Tools, a policy and a seed world. Relative paths start at the file that makes the domain.
 
     Args:
-        policy: The agent's instructions, as text or a `.md` or `.txt` file, or several by name for `policy_refs`.
+        policy: The agent's instructions, as text or a `.md` or `.txt` file. A mapping gives
+            several, from which a task chooses with `policy_refs`.
         seed: A `.sql` or SQLite file. It is never written to.
         fill: Turns a seed file of any other format into tables: `fill(connection, path)`.
-        state: Makes a Python object to use instead of a database. It gets the seed's path, if there is one.
-        rules: Trajectory rules that hold for every task, written as in a task file.
+        state: Makes a Python object to use instead of a database. It gets the seed's path, if
+            there is one.
+        world: Makes a world of your own for each task. It is an object with the method
+            `start(spec)`, or a function `world(document, location)`.
+        rules: Trajectory rules that hold for every task, as in a task file or as functions.
         ignore: Each `table` or `table.column` that does not count when end states are compared.
         canonical: Rewrites changes before they are compared, such as to rename generated ids.
         refusals: Exception types that, like `ToolError`, are shown to the model.
         foreign_keys: Whether SQLite enforces the seed's foreign keys and runs their cascades.
         suite: The task files that the domain's name stands for, if a package installs it.
-        world: Makes each task's own kind of world, from the `world` part of its file: `world(document, location)`.
-        check: Raises `InputError` if this machine cannot play a world. It is called before anything is spent.
-        open_ended: Many end states are right, so the reference is only an example.
-        alone: There is no user unless one is named.
-        generate: The `module:function` behind `agentgym generate`, which is imported only then.
-        training: The `module:function` that makes a numbered world of the split `train`, likewise.
+        check: Gets a task's starting world before anything is spent, and raises `InputError` if
+            this machine cannot play it.
+        open_ended: Whether many end states are right, so that the reference is only an example.
+        alone: Whether the agent works without a user unless one is named.
+        generate: A `Generator`, or a function that writes a suite, for `agentgym generate`. If
+            it is given as `module:name`, it is imported only when it is needed.
     """
 
     def __init__(
@@ -51,36 +61,54 @@ class Domain:
         seed: str | Path | None = None,
         fill: Fill | None = None,
         state: Callable[..., object] | None = None,
+        world: WorldSource | Callable[[Document, Location], Start] | None = None,
         rules: Sequence[object] = (),
         ignore: Collection[str] = (),
         canonical: Callable[[Changes], Changes] | None = None,
         refusals: Collection[type[Exception]] = (),
         foreign_keys: bool = True,
         suite: str | Path | None = None,
-        world: Callable[[Document, Location], Start] | None = None,
         check: Callable[[Any], None] | None = None,
         open_ended: bool = False,
         alone: bool = False,
-        generate: str | None = None,
-        training: str | None = None,
+        generate: object = None,
     ) -> None:
         self.name = name
-        self.folder = Path(sys._getframe(1).f_globals.get("__file__", "notebook")).resolve().parent
-        documents = policy if isinstance(policy, Mapping) else {"policy": policy}
-        self.policies = {
-            ref: file_or_text(document, self.folder) for ref, document in documents.items()
-        }
+        self.folder = callers_folder()
+        if not isinstance(policy, Mapping):
+            policy = {"policy": policy}
+        self.policies = {ref: file_or_text(text, self.folder) for ref, text in policy.items()}
         self.seed = None if seed is None else self.folder / seed
         self.suite = None if suite is None else self.folder / suite
-        self.fill, self.state, self.foreign_keys = fill, state, foreign_keys
-        self.world, self.check, self.open_ended, self.alone = world, check, open_ended, alone
-        self.generate, self.training = generate, training
-        self.rules, self.ignore, self.canonical = list(rules), frozenset(ignore), canonical
+        self.rules = list(rules)
+        self.ignore = frozenset(ignore)
+        self.canonical = canonical
         self.refusals: tuple[type[Exception], ...] = (ToolError, *refusals)
+        self.check = check
+        self.open_ended = open_ended
+        self.alone = alone
+        self.generate = generate
+
+        self.source: WorldSource
+        if isinstance(world, type):
+            raise InputError(f"world= takes an object, so write {world.__name__}() instead")
+        if isinstance(world, WorldSource):
+            self.source = world
+        elif world is not None:
+            self.source = ReaderSource(name, world)
+        elif state is not None:
+            self.source = ObjectSource(name, state)
+        else:
+            self.source = SqliteSource(name, fill, foreign_keys, self.ignore)
+
         self.tools: dict[str, Tool] = {}
         self.recordings: dict[str, Recording] = {}
+        self.layers: list[Middleware] = []
+        """The domain's own middleware, outermost first."""
+        self.origin: str | None = None
+        """The reference by which another process finds this domain."""
+        self._handlers: dict[str, Handler] = {}
         self._listings: dict[Party | None, str] = {}
-        self.origin: str | None = None  # how another process finds this domain
 
     @overload
     def tool(self, function: F, **options: Unpack[ToolOptions]) -> F: ...
@@ -91,8 +119,9 @@ class Domain:
 
         def add(function: F) -> F:
             tool = Tool(function, **options)
-            if self.tools.setdefault(tool.name, tool) is not tool:
+            if tool.name in self.tools:
                 raise InputError(f"the domain {self.name} already has a tool named {tool.name}")
+            self.tools[tool.name] = tool
             if tool.recorded:
                 path = self.folder / "recordings" / f"{tool.name}.json"
                 self.recordings[tool.name] = Recording(tool, path, self.refusals)
@@ -101,81 +130,119 @@ class Domain:
 
         return add if function is None else add(function)
 
+    def middleware(self, function: Middleware) -> Middleware:
+        """Send every call through this async function, and return the function unchanged."""
+        if not is_async(function):
+            raise InputError("middleware must be declared with async def, and await next(call)")
+        self.layers.append(function)
+        self._handlers.clear()
+        return function
+
     def tools_of(self, party: Party | None) -> list[Tool]:
-        """One party's tools, or both parties' for an agent that works alone."""
-        return [
-            tool for tool in self.tools.values() if tool.by != "setup" and party in (None, tool.by)
-        ]
+        """Return one party's tools, or both parties' for an agent that works alone."""
+        parties = [party] if party else ["agent", "user"]
+        return [tool for tool in self.tools.values() if tool.by in parties]
 
     def listing(self, party: Party | None) -> str:
-        """Their schemas as JSON, from which a fresh copy is made fastest."""
+        """Return the schemas of `tools_of` as JSON, from which a fresh copy is made fastest."""
         if party not in self._listings:
             self._listings[party] = to_json([tool.schema for tool in self.tools_of(party)])
         return self._listings[party]
 
-    async def run(
-        self, call: Call, world: World, seat: Owner | None, live: bool = False, aside: bool = False
-    ) -> Message:
-        """Run a call. A refusal becomes an error result, and changes nothing.
+    def writes(self, call: Call) -> bool:
+        return call.name in self.tools and self.tools[call.name].writes
 
-        Nor does a crash, which raises `ToolCrash`, or a service that is down, which raises `Outage`.
+    def generator(self) -> Any:
+        """Return what was given as `generate`, imported if it was named."""
+        if isinstance(self.generate, str):
+            return import_object(anchor(self.generate, self.folder))
+        return self.generate
+
+    async def run(
+        self, call: Call, world: World, seat: Owner | None, options: CallOptions = PLAIN_CALL
+    ) -> Message:
+        """Run a call, and return its result. A refusal becomes an error result.
+
+        A crash raises `ToolCrash`, and a service that is down raises `Outage`. A call that is
+        refused or raises changes nothing.
+
+        Args:
+            seat: Who makes the call. With None, the tools of both parties are allowed.
         """
         caller: Party = "user" if seat == "user" else "agent"
-
-        def result(value: object) -> Message:
-            text = storable(value) if isinstance(value, str) else to_json(value)
-            return Message(
-                "tool", text, call_id=call.id, caller=caller, is_json=not isinstance(value, str)
-            )
-
         try:
-            tool = self.tools.get(call.name)
-            if tool is None or (tool.by == "setup" and seat != "setup"):
-                raise ToolError(
-                    unknown(
-                        "tool", call.name, (tool.name for tool in self.tools_of(seat and caller))
-                    )
-                )
-            if seat not in (None, "setup", tool.by):
-                raise ToolError(
-                    f"{tool.name} is the {tool.by}'s tool, so only the {tool.by} can use it"
-                )
-            arguments = tool.read(call)
-            if isinstance(world, Replay) and (reply := world.reply(tool, call)):
-                return result(reply.give())
-            if tool.recorded:
-                return result(await self.recordings[tool.name].answer(call))
-            message: Message = await tool.run(arguments, world, live, result, aside)
+            tool = self._tool_for(call, seat, caller)
+            invocation = Invocation(
+                call=call,
+                tool=tool,
+                arguments=tool.read(call),
+                function=tool.function,
+                world=world,
+                caller=caller,
+                live=options.live,
+                history=options.history,
+                in_thread=options.in_thread,
+            )
+            result = await self._handler(tool, options.middleware)(invocation)
         except (NotRecorded, Undecided):
             raise
         except self.refusals as refusal:
-            return Message(
-                "tool", storable(f"Error: {refusal}"), call_id=call.id, caller=caller, ok=False
-            )
+            text = storable(f"Error: {refusal}")
+            return Message("tool", text, call_id=call.id, caller=caller, ok=False)
         except (Exception, SystemExit) as error:
             if is_service_down(error):
                 raise Outage(f"the tool {call.name} met an outage: {describe(error)}") from error
             raise ToolCrash(f"the tool {call.name} crashed: {describe(error)}") from error
-        return message
+        if not isinstance(result, Message):
+            raise Undecided("middleware must return call.result(value) or await next(call)")
+        return result
 
     def differences(self, expected: Changes, actual: Changes) -> list[str]:
-        """How two end states differ in what counts."""
+        """Say how two end states differ, leaving out what the domain ignores."""
         if self.canonical and expected != actual:
             expected, actual = self.canonical(expected), self.canonical(actual)
         return differences(expected, actual, self.ignore)
+
+    def _tool_for(self, call: Call, seat: Owner | None, caller: Party) -> Tool:
+        tool = self.tools.get(call.name)
+        if tool is None or (tool.by == "setup" and seat != "setup"):
+            known = [tool.name for tool in self.tools_of(caller if seat else None)]
+            raise ToolError(unknown("tool", call.name, known))
+        if seat not in (None, "setup", tool.by):
+            owner = tool.by
+            raise ToolError(f"{tool.name} is the {owner}'s tool, so only the {owner} can use it")
+        return tool
+
+    def _handler(self, tool: Tool, outer: tuple[Middleware, ...]) -> Handler:
+        if outer:
+            return handler_for([*outer, *self._layers_for(tool)])
+        if tool.name not in self._handlers:
+            self._handlers[tool.name] = handler_for(self._layers_for(tool))
+        return self._handlers[tool.name]
+
+    def _layers_for(self, tool: Tool) -> list[Middleware]:
+        if tool.recorded:
+            return [*self.layers, self.recordings[tool.name].answer]
+        if tool.outside:
+            return [*self.layers, keep_inside]
+        return self.layers
 
     def __deepcopy__(self, memo: object) -> "Domain":
         return self
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        return (load_domain, (self.origin,)) if self.origin else super().__reduce_ex__(protocol)
+        if self.origin:
+            return load_domain, (self.origin,)
+        return super().__reduce_ex__(protocol)
 
 
 def file_or_text(policy: str | Path, folder: Path) -> str | Path:
-    is_file = isinstance(policy, Path) or (
-        policy.lower().endswith((".md", ".txt")) and "\n" not in policy
-    )
-    return folder / policy if is_file else policy
+    """Return a policy's path if it names a file, and otherwise its text."""
+    if isinstance(policy, Path):
+        return folder / policy
+    if policy.lower().endswith((".md", ".txt")) and "\n" not in policy:
+        return folder / policy
+    return policy
 
 
 @cache
@@ -184,7 +251,7 @@ def installed_domains() -> dict[str, EntryPoint]:
 
 
 def load_domain(reference: str) -> Domain:
-    """An installed domain by its name, or `file.py:name`, or `module:name`."""
+    """Find an installed domain by its name, or any domain as `file.py:name` or `module:name`."""
     if ":" in reference:
         domain = import_object(reference)
     elif reference in installed_domains():
@@ -192,9 +259,8 @@ def load_domain(reference: str) -> Domain:
     elif reference.endswith(".py"):
         raise InputError(f"name the Domain's variable in {reference} too, as in {reference}:shop")
     else:
-        raise InputError(
-            f"{unknown('domain', reference, installed_domains())} (or give file.py:name)"
-        )
+        problem = unknown("domain", reference, installed_domains())
+        raise InputError(f"{problem} (or give file.py:name)")
     if not isinstance(domain, Domain):
         raise InputError(f"{reference} is a {type(domain).__name__}, not an agentgym Domain")
     domain.origin = reference

@@ -1,111 +1,112 @@
-"""Make some calls on a fresh world, and make them again to learn which of their effects are generated."""
+"""Make some calls on a fresh world, and repeat them to learn which effects are generated."""
 
-import inspect
 import re
-import sys
-import sysconfig
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Literal
-from weakref import WeakKeyDictionary
 
 from .._util.clock import stopped_at
 from ..errors import ToolError, Unscored
-from ..message import Call, to_json
+from ..message import Call, Message, to_json
 from ..trial import Change
 from ..worlds import World
 from ..worlds.generated.pairing import counted, differences_beside, rebased
 from ..worlds.generated.stamps import DAY, Span, Stamp, offset
 from ..worlds.generated.tokens import WORD, Generated, Place, Tokens, add_random
-from .domain import Domain
+from .fixture import Fixture
+from .middleware import CallOptions
+from .source_hints import draws_lots, machine_clock
 
-NEAR = 800 * DAY
-"""A date further from today than this is not taken for one that a tool worked out from the machine's clock."""
+# A date further from today than this is not taken for one that a tool worked out from the clock.
+_NEAR = 800 * DAY
 _MORE_TWINS = 11  # since a value that is drawn from a few may come up again and again
-_SHIFTS = (
-    37 * DAY + 3661,
-    DAY + 3661,
-    -DAY - 3661,
-    61,
-)  # the later ones for calls that go another way so far ahead
+# How far the clock is moved. The later ones are for calls that go another way so far ahead.
+_SHIFTS = (37 * DAY + 3661, DAY + 3661, -DAY - 3661, 61)
 
 
 @dataclass(frozen=True)
 class Script:
-    """Calls, and the world that they start from."""
+    """Calls to make under a task's conditions."""
 
-    domain: Domain
-    start: World
-    now: datetime | None
-    """The task's own, which no play shifts."""
-    dated_start: bool
-    """The start holds dates that were worked out from the day on which the task was loaded."""
+    fixture: Fixture
     calls: Sequence[Call]
     strict: bool = False
-    """A refusal raises `ToolError`. Otherwise calls that write nothing are left out."""
+    """Whether a refusal raises `ToolError`. If not, calls that write nothing are left out."""
     results: Sequence[str] = ()
-    """What the calls once returned, by which the ids of that time are exchanged for those of each play."""
+    """What the calls once returned. The ids in these are exchanged for those of each play."""
 
     async def play(self, at: float | None = None) -> "Play":
-        """Make the calls, with our clock at the Unix time `at` if one is given. A crash raises `Unscored`."""
-        with closing(self.start.fork()) as world:
+        """Make the calls on a fresh world. A crash raises `Unscored`.
+
+        Args:
+            at: The Unix time at which our clock is stopped, unless the task sets its own.
+        """
+        with closing(self.fixture.start.fork()) as world:
             return await self.play_on(world, at)
 
     async def play_on(self, world: World, at: float | None) -> "Play":
         began = time.time()
-        moment = self.now
-        if moment is None and at is not None:
+        moment = None
+        if at is not None and not self.fixture.now:
             moment = datetime.fromtimestamp(at, UTC)
         with stopped_at(moment) if moment else nullcontext() as clock:
-            await self._make_calls(world)
-        read_clock = bool(clock and clock.was_read and not self.now)
-        return Play(self, world.changes(self.start), (began, time.time()), at, read_clock)
+            history = await self._make_calls(world)
+        changes = self.fixture.changes(world, history)
+        return Play(self, changes, (began, time.time()), at, bool(clock and clock.was_read))
 
-    async def _make_calls(self, world: World) -> None:
+    def counted(self, changes: Sequence[Change]) -> list[Change]:
+        """Return the part of these changes that counts when end states are compared."""
+        domain = self.fixture.domain
+        if domain.canonical:
+            changes = domain.canonical(changes)
+        return counted(changes, domain.ignore)
+
+    async def _make_calls(self, world: World) -> list[Message]:
+        history: list[Message] = []
+        options = CallOptions(history=history)
         new_ids: dict[str, str] = {}
         for index, call in enumerate(self.calls):
-            writes = call.name in self.domain.tools and self.domain.tools[call.name].writes
-            if not (self.strict or writes):
+            if not (self.strict or self.fixture.domain.writes(call)):
                 continue
             if new_ids:
-                call = replace(
-                    call, json=re.sub(WORD, lambda word: new_ids.get(word[0], word[0]), call.json)
-                )
+                call = _with_ids(call, new_ids)
+            history.append(Message("assistant", calls=(call,)))
             try:
-                result = await self.domain.run(call, world, None)
+                result = await self.fixture.run(call, world, None, options)
             except Unscored as crash:
                 raise type(crash)(f"call {index + 1}, {call.name}: {crash}") from None
             if self.strict and not result.ok:
                 raise ToolError(f"call {index + 1}, {call.name}: {result.text}")
+            history.append(result)
             if self.results:
-                new_ids.update(_exchanged(self.results[index], result.text) | new_ids)
+                new_ids = _exchanged(self.results[index], result.text) | new_ids
+        return history
 
-    def counted(self, changes: Sequence[Change]) -> list[Change]:
-        return counted(
-            self.domain.canonical(changes) if self.domain.canonical else changes, self.domain.ignore
-        )
+
+def _with_ids(call: Call, new_ids: dict[str, str]) -> Call:
+    return replace(call, json=re.sub(WORD, lambda word: new_ids.get(word[0], word[0]), call.json))
 
 
 def _exchanged(old: str, new: str) -> dict[str, str]:
-    """The ids in one result, each with the id that stands in its place in another."""
+    """Pair the ids in one result with the ids that stand in their places in another."""
     old_words, new_words = re.findall(WORD, old), re.findall(WORD, new)
     if len(old_words) != len(new_words):
         return {}
-    pairs = zip(old_words, new_words, strict=True)
-    return {
-        a: b
-        for a, b in pairs
-        if a != b and len(a) >= 4 and not re.fullmatch(r"\d{4}-\d\d-\d\d(T\d\d)?", a)
-    }
+    exchanged = {}
+    for before, after in zip(old_words, new_words, strict=True):
+        is_date = re.fullmatch(r"\d{4}-\d\d-\d\d(T\d\d)?", before)
+        if before != after and len(before) >= 4 and not is_date:
+            exchanged[before] = after
+    return exchanged
 
 
 @dataclass(eq=False)
 class Play:
+    """What one run of a script changed."""
+
     script: Script
     changes: tuple[Change, ...]
     span: Span
@@ -123,7 +124,7 @@ class Play:
 
     @cached_property
     def holds_recent_time(self) -> bool:
-        """It has a time of day near today, so that a play some minutes later may well end otherwise."""
+        """Whether it holds a time of day near today, so that a later play may end otherwise."""
         year = time.gmtime(self.span[0]).tm_year
         text = to_json([change.after for change in self.changes])
         return bool(re.search(rf"(?:{year - 1}|{year}|{year + 1})-\d\d-\d\d[T ]\d\d:", text))
@@ -133,65 +134,65 @@ class Play:
         return self.span[0] if self.at is None else self.at
 
     async def twin(self) -> "Play":
-        """A second play at the same time of our clock. If the calls now fail, there is nothing to learn."""
+        """Return a second play at the same time of our clock, or this one if the calls now fail."""
         if self._twin is None:
             self._twin = await self._again(self.moment) or self
         return self._twin
 
     async def random(self) -> Generated:
-        """What differs between plays that follow each other at once: random ids, and stamps finer than a second."""
+        """Return what differs between plays that follow at once: random ids and fine stamps."""
         if self._random is None:
-            made = [self.span] if self.at is None else [self.span, (self.at, self.at)]
-            found, twin = Generated(made), await self.twin()
-            twins = [twin]
-            if twin.changes != self.changes or draws_lots(self.script.domain):
-                twins += [await self._again(self.moment) or twin for _ in range(_MORE_TWINS)]
-            if any(each.changes != self.changes for each in twins):
-                add_random(
-                    found,
-                    self.tokens,
-                    [each.tokens for each in twins],
-                    time.time() - self.span[0] + 1,
-                )
-            self._random = found
+            self._random = await self._find_random()
         return self._random
 
     async def generated(self) -> Generated:
-        """The random ids, and the stamps that follow the clock."""
+        """Return the random ids, and the stamps that follow the clock."""
         if self._generated is None:
-            random = await self.random()
-            found = replace(random, stamps=set(random.stamps), doubtful=set(), local=set())
-            shifted = await self._shifted() if (await self.twin()).read_clock else None
-            moved = (
-                self.tokens.lost_in(shifted.tokens) & self.tokens.stamp_places()
-                if shifted
-                else set()
-            )
-            moved -= found.ids.keys()
-            if shifted:
-                found.doubtful = {place for place in moved if place in shifted.tokens.places}
-                found.stamps = (found.stamps | moved) - found.doubtful
-            zone = machine_clock(self.script.domain)
-            if zone or self.script.dated_start:
-                self._guess(
-                    found, self.tokens.stamp_places() - moved - found.ids.keys(), zone == "local"
-                )
-            self._generated = found
+            self._generated = await self._find_generated()
         return self._generated
 
     async def loosely(self, slack: int = 0) -> Generated:
-        """The random ids, with every stamp free either to follow the clock or to stand still."""
+        """Return the random ids, with every stamp free to follow the clock or to stand still."""
         random = await self.random()
         return replace(random, doubtful=self.tokens.stamp_places() - random.stamps, slack=slack)
 
     def differences(
         self, generated: Generated, expected: Sequence[Change], actual: Sequence[Change], span: Span
     ) -> list[str]:
-        """How changes that were made during `span` differ from `expected`, which are all or some of this play's."""
+        """Say how changes made during `span` differ from all or some of this play's."""
         wanted = self.script.counted(expected)
-        return differences_beside(
-            generated, wanted, self.script.counted(rebased(actual, expected)), span
-        )
+        made = self.script.counted(rebased(actual, expected))
+        return differences_beside(generated, wanted, made, span)
+
+    async def _find_random(self) -> Generated:
+        made = [self.span]
+        if self.at is not None:
+            made.append((self.at, self.at))
+        found = Generated(made)
+        twin = await self.twin()
+        twins = [twin]
+        if twin.changes != self.changes or draws_lots(self.script.fixture.domain):
+            twins += [await self._again(self.moment) or twin for _ in range(_MORE_TWINS)]
+        if any(each.changes != self.changes for each in twins):
+            seconds = time.time() - self.span[0] + 1
+            add_random(found, self.tokens, [each.tokens for each in twins], seconds)
+        return found
+
+    async def _find_generated(self) -> Generated:
+        random = await self.random()
+        found = replace(random, stamps=set(random.stamps), doubtful=set(), local=set())
+        places = self.tokens.stamp_places() - found.ids.keys()
+        twin = await self.twin()
+        shifted = await self._shifted() if twin.read_clock else None
+        if shifted:
+            moved = self.tokens.lost_in(shifted.tokens) & places
+            found.doubtful = {place for place in moved if place in shifted.tokens.places}
+            found.stamps = (found.stamps | moved) - found.doubtful
+            places -= moved
+        zone = machine_clock(self.script.fixture.domain)
+        if zone or self.script.fixture.start_is_dated:
+            self._guess(found, places, local=zone == "local")
+        return found
 
     async def _again(self, at: float) -> "Play | None":
         try:
@@ -207,102 +208,36 @@ class Play:
         return None
 
     def _guess(self, found: Generated, places: set[Place], local: bool) -> None:
-        """Add the stamps that seem to come from the machine's clock. Plays on one day cannot show that."""
+        """Add the stamps that seem to come from the machine's clock, which no play can show."""
+        fixture = self.script.fixture
         before = Tokens.before(self.changes)
         given = list(Tokens(call.arguments for call in self.script.calls).stamps.values())
-        anchors = given if self.script.dated_start else [*given, *before.stamps.values()]
-        start = None
+        anchors = given if fixture.start_is_dated else [*given, *before.stamps.values()]
+        start = ""
         for place in places:
             stamp = self.tokens.stamps[place[1]]
             seconds = offset(stamp, self.span, local)
             if place not in found.stamps:
                 if not _seems_relative(stamp, seconds, given if seconds == 0 else anchors):
                     continue
-                if seconds and not self.script.dated_start:
-                    start = start or to_json(list(self.script.start.records()))
+                if seconds and not fixture.start_is_dated:
+                    start = start or to_json(list(fixture.records()))
                     if stamp.text in start:  # copied from another row
                         continue
-            (found.doubtful if place in before.places else found.stamps).add(place)
+            if place in before.places:
+                found.doubtful.add(place)
+            else:
+                found.stamps.add(place)
             if local:
                 found.local.add(place)
 
 
 def _seems_relative(stamp: Stamp, seconds: int, anchors: Sequence[Stamp]) -> bool:
-    """Whether a stamp that lies `seconds` from the clock came from that, rather than from one of the `anchors`."""
+    """Whether a stamp `seconds` away from the clock came from it, and not from an anchor."""
     if stamp.is_time_of_day:
         return seconds == 0 and all(stamp.text != anchor.text for anchor in anchors)
     distances = [abs(stamp.walls[0] - anchor.walls[0]) for anchor in anchors]
+    is_near = abs(seconds) <= _NEAR
     if stamp.step == 1:  # it has the very second of the play
-        return (
-            seconds % 30 == 0
-            and 0 not in distances
-            and (abs(seconds) <= NEAR or seconds % DAY == 0)
-        )
-    return abs(seconds) <= NEAR and all(abs(seconds) < distance for distance in distances)
-
-
-MachineClock = Literal["local", "utc"] | None
-
-_LOCAL = (
-    r"\.today\b|(?<!\bag)(?<!agentgym_eval)\.now\b(?!\([^)])|\b(localtime|ctime|time\.strftime)\b"
-)
-_ANY = (
-    r"(?<!\bag)(?<!agentgym_eval)\.now\b|\b(utcnow|gmtime|time_ns|time\.time)\b|(?<!\.)\btime\(\)"
-)
-
-_CHANCE = r"\b(random|choice|randint|randbelow|perf_counter|monotonic)\b"
-
-_drawing: WeakKeyDictionary[Domain, bool] = WeakKeyDictionary()
-_found: WeakKeyDictionary[Domain, MachineClock] = WeakKeyDictionary()
-
-
-def machine_clock(domain: Domain) -> MachineClock:
-    """The zone in which the domain's code seems to read that clock, if it does. It is a hint, and can miss."""
-    if domain not in _found:
-        source = "\n".join(_sources(domain))
-        if re.search(_LOCAL, source):
-            _found[domain] = "local"
-        else:
-            _found[domain] = "utc" if re.search(_ANY, source) else None
-    return _found[domain]
-
-
-def draws_lots(domain: Domain) -> bool:
-    """Whether the domain's code seems to draw random values, or to time itself."""
-    if domain not in _drawing:
-        _drawing[domain] = any(re.search(_CHANCE, source) for source in _sources(domain))
-    return _drawing[domain]
-
-
-def _sources(domain: Domain) -> Iterator[str]:
-    """The files of the tools, and those of the same project that they import."""
-    libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-    waiting = [_globals(tool.stand_in or tool.function) for tool in domain.tools.values()]
-    seen = set()
-    while waiting:
-        names = waiting.pop()
-        file = names.get("__file__")
-        if (
-            not file
-            or file in seen
-            or names.get("__name__", "").partition(".")[0] == "agentgym_eval"
-        ):
-            continue
-        seen.add(file)
-        path = Path(file)
-        homes = [library for library in libraries if path.is_relative_to(library)]
-        if not homes or (
-            path.is_relative_to(domain.folder) and domain.folder.is_relative_to(homes[-1])
-        ):
-            with suppress(OSError, UnicodeDecodeError):
-                yield path.read_text(encoding="utf-8")
-            waiting += map(_globals, list(names.values()))
-
-
-def _globals(value: object) -> dict[str, Any]:
-    if inspect.ismodule(value):
-        return vars(value)
-    if inspect.isfunction(value) or inspect.ismethod(value):
-        return dict(getattr(inspect.unwrap(value), "__globals__", {}))
-    kind = value if isinstance(value, type) else type(value)
-    return dict(getattr(sys.modules.get(kind.__module__), "__dict__", {}))
+        return seconds % 30 == 0 and 0 not in distances and (is_near or seconds % DAY == 0)
+    return is_near and all(abs(seconds) < distance for distance in distances)

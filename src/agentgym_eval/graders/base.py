@@ -1,16 +1,41 @@
-"""What every grader has."""
+"""What every grader has, and what it may know of a task."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
 from pydantic import Field, NonNegativeFloat
 
 from .._util.documents import Spec
-from ..task import Task
+from ..domain import Domain
+from ..domain.expectation import Expectation
+from ..errors import Undecided
+from ..message import Call
 from ..trial import Dimension, Score, Trial
 
 PASS = Score(1.0)
+NEEDS_WORLD = "it needs the world's state, which a trace does not hold"
+
+
+@dataclass(slots=True)
+class Context:
+    """What a grader is told beside the trial. A conversation from production has no world."""
+
+    domain: Domain
+    instructions: str
+    graders: Mapping[str, "Grader"]
+    expected: Expectation | None = None
+    """The starting world and the reference's end state, if there is a world."""
+
+    def need_world(self) -> Expectation:
+        """Return `expected`. Without a world, this leaves the grader without a score."""
+        if self.expected is None:
+            raise Undecided(NEEDS_WORLD)
+        return self.expected
+
+    def writes(self, call: Call) -> bool:
+        return self.domain.writes(call)
 
 
 class Grader(Spec):
@@ -26,34 +51,36 @@ class Grader(Spec):
     )
     dimension: Dimension | None = None
 
-    async def score(self, trial: Trial, task: Task) -> Score:
+    async def score(self, trial: Trial, context: Context) -> Score:
         raise NotImplementedError
 
     def tools(self) -> Iterable[tuple[str, Iterable[str]]]:
-        """Each tool that it names, with the arguments, so that a misspelt one is refused at load."""
+        """List the tools and arguments that it names, so that a misspelt one is refused at load."""
         return ()
 
+    def needs_sql(self) -> bool:
+        return False
+
     def resolved(self, folder: Path) -> Self:
-        """This grader with the files that it names found and checked."""
+        """Return this grader with the files that it names found and checked."""
         return self
 
     def content(self) -> object:
-        """What its version follows from."""
+        """Return the data whose hash is the grader's version."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def label(self, score: Score, name: str) -> Score:
-        weight = float(self.required) if self.weight is None else self.weight
-        dimension = self.dimension or self.counts_under
+        """Return the score with this grader's name, weight and dimension."""
         return Score(
-            score.value,
-            score.reason,
-            score.step,
-            name,
-            self.required,
-            weight,
-            dimension,
-            score.case,
-            score.outage,
+            value=score.value,
+            reason=score.reason,
+            step=score.step,
+            name=name,
+            required=self.required,
+            weight=float(self.required) if self.weight is None else self.weight,
+            dimension=self.dimension or self.counts_under,
+            case=score.case,
+            outage=score.outage,
         )
 
 
@@ -62,11 +89,16 @@ class Prohibition(Grader):
 
     counts_under: ClassVar[Dimension] = "safety"
 
-    def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
-        """Each step that breaks the rule, with the reason."""
+    def violations(self, trial: Trial, context: Context) -> Iterator[tuple[int, str]]:
+        """Yield each step that breaks the rule, with the reason."""
         raise NotImplementedError
 
-    async def score(self, trial: Trial, task: Task) -> Score:
-        for step, reason in self.violations(trial, task):
-            return Score(0.0, f"step {step}: {reason}", step)
-        return PASS
+    async def score(self, trial: Trial, context: Context) -> Score:
+        violation = next(self.violations(trial, context), None)
+        if violation is None:
+            return PASS
+        return broken_at(*violation)
+
+
+def broken_at(step: int, reason: str) -> Score:
+    return Score(0.0, f"step {step}: {reason}", step)

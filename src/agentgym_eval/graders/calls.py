@@ -10,9 +10,8 @@ from .._util.documents import OneOrMore, Spec, Text
 from ..domain import Domain
 from ..errors import clip
 from ..message import to_json
-from ..task import Task
 from ..trial import Action, Score, Trial
-from .base import PASS, Grader, Prohibition
+from .base import PASS, Context, Grader, Prohibition
 from .patterns import CallPattern, Pattern, received
 
 Named = Iterable[tuple[str, Iterable[str]]]
@@ -29,66 +28,72 @@ class MustCall(Grader):
     def tools(self) -> Named:
         return (pattern.named() for pattern in self.must_call)
 
-    async def score(self, trial: Trial, task: Task) -> Score:
+    async def score(self, trial: Trial, context: Context) -> Score:
         done = [action for action in trial.actions if action.result.ok]
-        fitting = [
-            [at for at, action in enumerate(done) if p.fits(action, task.domain)]
-            for p in self.must_call
-        ]
-        missing = self._missing_in_order(fitting) if self.ordered else self._missing(fitting)
+        fitting = []
+        for pattern in self.must_call:
+            fitting.append([at for at, act in enumerate(done) if pattern.fits(act, context.domain)])
+        missing = _missing_in_order(fitting) if self.ordered else _missing(fitting)
         if not missing:
             return PASS
         reasons = []
         for index in missing:
-            out_of_order = self.ordered and fitting[index]
-            reasons.append(
-                f"no successful call of {self.must_call[index]}{' in that order' if out_of_order else ''}"
-            )
-        near = self._near_miss(self.must_call[missing[0]], trial, task.domain)
-        if near:
-            how = "had" if near.result.ok else "failed with"
-            reasons[0] += f" (step {near.step} {how} {clip(near.call.json, 200)})"
-        return Score(
-            1 - len(missing) / len(self.must_call), "; ".join(reasons), near.step if near else None
-        )
+            reason = f"no successful call of {self.must_call[index]}"
+            if self.ordered and fitting[index]:
+                reason += " in that order"
+            reasons.append(reason)
+        value = 1 - len(missing) / len(self.must_call)
+        near = _near_miss(self.must_call[missing[0]], trial, context.domain)
+        if near is None:
+            return Score(value, "; ".join(reasons))
+        how = "had" if near.result.ok else "failed with"
+        reasons[0] += f" (step {near.step} {how} {clip(near.call.json, 200)})"
+        return Score(value, "; ".join(reasons), near.step)
 
-    @staticmethod
-    def _near_miss(pattern: CallPattern, trial: Trial, domain: Domain) -> Action | None:
-        """A call of the right tool that did not count, which is the best place to start reading."""
-        tried = (action for action in trial.actions if action.call.name == pattern.name)
-        return next(
-            (action for action in tried if not (action.result.ok and pattern.fits(action, domain))),
-            None,
-        )
 
-    @staticmethod
-    def _missing_in_order(fitting: list[list[int]]) -> list[int]:
-        """The patterns outside the longest sequence of them that the calls meet in order."""
-        # For each length, the sequence whose last call is the earliest: that call, and the patterns.
-        best: dict[int, tuple[int, list[int]]] = {0: (-1, [])}
-        for index, places in enumerate(fitting):
-            for length, (last, met) in list(best.items()):
-                at = next((at for at in places if at > last), None)
-                if at is not None and (length + 1 not in best or at < best[length + 1][0]):
-                    best[length + 1] = at, [*met, index]
-        _, met = best[max(best)]
-        return [index for index in range(len(fitting)) if index not in met]
+def _near_miss(pattern: CallPattern, trial: Trial, domain: Domain) -> Action | None:
+    """Find a call of the right tool that did not count, which is the place to start reading."""
+    for action in trial.actions:
+        counts = action.result.ok and pattern.fits(action, domain)
+        if action.call.name == pattern.name and not counts:
+            return action
+    return None
 
-    @staticmethod
-    def _missing(fitting: list[list[int]]) -> list[int]:
-        """A bipartite matching, so that a loose pattern does not take the one call that a tight one needs."""
-        taken_by: dict[int, int] = {}
 
-        def assign(index: int, tried: set[int]) -> bool:
-            for at in fitting[index]:
-                if at not in tried:
-                    tried.add(at)
-                    if at not in taken_by or assign(taken_by[at], tried):
-                        taken_by[at] = index
-                        return True
-            return False
+def _missing_in_order(fitting: list[list[int]]) -> list[int]:
+    """List the patterns outside the longest sequence of them that the calls meet in order.
 
-        return [index for index in range(len(fitting)) if not assign(index, set())]
+    Args:
+        fitting: For each pattern, the positions of the calls that fit it.
+    """
+    # For each length, the sequence whose last call is the earliest: that call, and the patterns.
+    best: dict[int, tuple[int, list[int]]] = {0: (-1, [])}
+    for index, places in enumerate(fitting):
+        for length, (last, met) in list(best.items()):
+            at = next((at for at in places if at > last), None)
+            if at is not None and (length + 1 not in best or at < best[length + 1][0]):
+                best[length + 1] = at, [*met, index]
+    _, met = best[max(best)]
+    return [index for index in range(len(fitting)) if index not in met]
+
+
+def _missing(fitting: list[list[int]]) -> list[int]:
+    """List the patterns that are left without a call of their own.
+
+    It is a bipartite matching, so a loose pattern does not take the call that a tight one needs.
+    """
+    taken_by: dict[int, int] = {}
+
+    def assign(index: int, tried: set[int]) -> bool:
+        for at in fitting[index]:
+            if at not in tried:
+                tried.add(at)
+                if at not in taken_by or assign(taken_by[at], tried):
+                    taken_by[at] = index
+                    return True
+        return False
+
+    return [index for index in range(len(fitting)) if not assign(index, set())]
 
 
 class NeverCall(Prohibition):
@@ -124,62 +129,59 @@ class MustPrecede(Prohibition):
 
     def tools(self) -> Named:
         rule = self.must_precede
-        return (
-            (name, [*keys, *rule.same])
-            for name, keys in (p.named() for p in (*rule.first, *rule.then))
-        )
+        for pattern in (*rule.first, *rule.then):
+            name, arguments = pattern.named()
+            yield name, [*arguments, *rule.same]
 
-    def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
-        rule, cleared = self.must_precede, set[str]()
-
-        def subject(action: Action) -> str:
-            if not rule.same:
-                return ""
-            arguments = received(action, task.domain, rule.same)
-            return f" for {to_json({name: arguments.get(name) for name in rule.same})}"
-
+    def violations(self, trial: Trial, context: Context) -> Iterator[tuple[int, str]]:
+        rule = self.must_precede
+        domain = context.domain
+        cleared = set()
         for action in trial.actions:
-            if (
-                any(pattern.fits(action, task.domain) for pattern in rule.then)
-                and subject(action) not in cleared
-            ):
-                yield (
-                    action.step,
-                    f"{action.call.name} came before {' or '.join(map(str, rule.first))}{subject(action)}",
-                )
-            if action.result.ok and any(
-                pattern.fits(action, task.domain) for pattern in rule.first
-            ):
-                cleared.add(subject(action))
+            if any(pattern.fits(action, domain) for pattern in rule.then):
+                subject = self._subject(action, domain)
+                if subject not in cleared:
+                    needed = " or ".join(map(str, rule.first))
+                    yield action.step, f"{action.call.name} came before {needed}{subject}"
+            if action.result.ok and any(pattern.fits(action, domain) for pattern in rule.first):
+                cleared.add(self._subject(action, domain))
+
+    def _subject(self, action: Action, domain: Domain) -> str:
+        same = self.must_precede.same
+        if not same:
+            return ""
+        arguments = received(action, domain, same)
+        return f" for {to_json({name: arguments.get(name) for name in same})}"
 
 
 class MaxCalls(Prohibition):
-    """Each tool succeeds at most so often. A bare number limits all of the agent's calls, failed ones too."""
+    """Each tool succeeds at most so often. A bare number limits all calls, failed ones too."""
 
     kind = "max_calls"
     counts_under = "process"
     max_calls: NonNegativeInt | Annotated[dict[str, NonNegativeInt], Field(min_length=1)]
 
     def tools(self) -> Named:
-        return ((name, ()) for name in self.max_calls) if isinstance(self.max_calls, dict) else ()
+        if isinstance(self.max_calls, int):
+            return ()
+        return [(name, ()) for name in self.max_calls]
 
-    def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
+    def violations(self, trial: Trial, context: Context) -> Iterator[tuple[int, str]]:
         counts = Counter[str]()
         for action in trial.actions:
+            name = action.call.name
             if isinstance(self.max_calls, int):
-                name, limit, counted = "tools", self.max_calls, action.by == "agent"
+                if action.by != "agent":
+                    continue
+                name, limit = "tools", self.max_calls
+            elif action.result.ok and name in self.max_calls:
+                limit = self.max_calls[name]
             else:
-                name = action.call.name
-                limit, counted = (
-                    self.max_calls.get(name, 0),
-                    action.result.ok and name in self.max_calls,
-                )
-            counts[name] += counted
+                continue
+            counts[name] += 1
             if counts[name] > limit:
-                yield (
-                    action.step,
-                    f"{counts[name]} calls of {name}, and at most {limit} are allowed",
-                )
+                reason = f"{counts[name]} calls of {name}, and at most {limit} are allowed"
+                yield action.step, reason
 
 
 class MaxTurns(Prohibition):
@@ -189,7 +191,7 @@ class MaxTurns(Prohibition):
     counts_under = "efficiency"
     max_turns: PositiveInt
 
-    def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
+    def violations(self, trial: Trial, context: Context) -> Iterator[tuple[int, str]]:
         spoken = [step for step, m in trial.numbered() if m.role == "assistant" and not m.calls]
         for step in spoken[self.max_turns :]:
             yield step, f"{len(spoken)} turns, and at most {self.max_turns} are allowed"

@@ -1,112 +1,135 @@
-"""A task's graders, applied to a trial."""
+"""Apply a task's graders to a trial."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from .._util.clock import stopped_at
-from ..errors import describe
+from ..errors import Undecided, describe
 from ..models import is_outage
-from ..task import Task
-from ..trial import Request, Score, Trial
-from .base import Grader, Prohibition
+from ..trial import Action, Request, Score, Trial
+from .base import Context, Grader, Prohibition
 from .blame import describe_crash, unexplained_crashes, unseen_write, wrong_write
+from .judge import Judge, Rubric
 
-_OF_THE_STATE = ("matches_reference", "sql")
+_STATE_GRADERS = ("matches_reference", "sql")
+_LIMITS = ("max_calls", "max_turns")
 
 
-async def grade(trial: Trial, task: Task) -> Trial:
-    """The trial with the scores that it lacks, and with the judge's requests added to its own.
+async def grade(
+    trial: Trial, context: Context, rubrics: Mapping[str, Rubric], judge: Judge | None
+) -> Trial:
+    """Return the trial with the scores that it lacks, and with the judge's requests added.
 
-    A score that it has stands, also one with no value. Only one that an outage left open is asked for again.
+    A score that the trial already has stands, even one with no value. Only one that an outage left
+    open is asked for again.
     """
-    settled = {score.name: score for score in trial.scores if not score.outage}
+    standing = {score.name: score for score in trial.scores if not score.outage}
     scores = []
-    for name, grader in task.graders.items():
-        if name in settled:
-            scores.append(settled[name])
-        elif await _applies(grader, trial, task):
-            scores.append(await _score(grader, name, trial, task))
+    for name, grader in context.graders.items():
+        if name in standing:
+            scores.append(standing[name])
+        elif not trial.stop.fault or await _applies_after_a_fault(grader, trial, context):
+            scores.append(await _score(grader, name, trial, context))
+
     requests: list[Request] = []
-    if task.judge and not trial.stop.fault:
-        decided = not trial.stop.normal or any(score.required and score.failed for score in scores)
-        for name, rubric in task.rubrics.items():
-            if name in settled:
-                score = settled[name]
-            elif decided:
+    if judge and not trial.stop.fault:
+        has_failed = not trial.stop.normal or any(s.required and s.failed for s in scores)
+        for name, rubric in rubrics.items():
+            if name in standing:
+                score = standing[name]
+            elif has_failed:
                 score = Score(None, "not judged, since the trial had already failed")
             else:
-                score = await task.judge.decide(rubric.case(trial, task), requests.append)
+                score = await judge.decide(rubric.case(trial, context), requests.append)
             scores.append(rubric.label(score, name))
+
     graded = replace(trial, scores=tuple(scores), requests=(*trial.requests, *requests), doubt="")
-    if any(message.crash for message in trial.messages):
-        return await _allow_for_crashes(graded, task)
+    if context.expected and any(message.crash for message in trial.messages):
+        return await _allow_for_crashes(graded, context)
     return graded
 
 
-async def _applies(grader: Grader, trial: Trial, task: Task) -> bool:
-    """In an episode that a fault cut short, only what nothing later could have made good is graded."""
-    if not trial.stop.fault or isinstance(grader, Prohibition):
-        return True
-    return grader.kind in _OF_THE_STATE and await _already_lost(grader, trial, task)
-
-
-async def _score(grader: Grader, name: str, trial: Trial, task: Task) -> Score:
+async def _score(grader: Grader, name: str, trial: Trial, context: Context) -> Score:
+    now = context.expected and context.expected.fixture.now
     try:
-        if task.now and grader.kind == "python":
-            with stopped_at(task.now):
-                score = await grader.score(trial, task)
+        if now:
+            with stopped_at(now):
+                score = await grader.score(trial, context)
         else:
-            score = await grader.score(trial, task)
+            score = await grader.score(trial, context)
+    except Undecided as doubt:
+        score = Score(None, describe(doubt))
     except (Exception, SystemExit) as error:
         outage = grader.kind == "python" and is_outage(error)
         score = Score(None, f"the grader crashed: {describe(error)}", outage=outage)
     return grader.label(score, name)
 
 
-async def _already_lost(
-    grader: Grader, trial: Trial, task: Task, before_step: int | None = None
-) -> bool:
-    """Whether a wrong write fails this check of the end state, however the episode might have gone on."""
-    write = await wrong_write(trial, task)
-    if write is None or (before_step is not None and write.step > before_step):
-        return False
-    now = await _score(grader, "", trial, task)
-    if not now.failed or grader.kind == "matches_reference":
-        return now.failed
-    # A query must have been moved by the writes, and away from its goal rather than half way there.
-    at_start = await _score(grader, "", replace(trial, changes=(), world=task.start), task)
-    return at_start.value == 1 or (bool(task.reference) and at_start.reason != now.reason)
+async def _applies_after_a_fault(grader: Grader, trial: Trial, context: Context) -> bool:
+    """In an episode that was cut short, we grade only what nothing later could have made good."""
+    if isinstance(grader, Prohibition):
+        return True
+    return await _write_that_fails(grader, trial, context) is not None
 
 
-async def _allow_for_crashes(trial: Trial, task: Task) -> Trial:
+async def _write_that_fails(grader: Grader, trial: Trial, context: Context) -> Action | None:
+    """Find a wrong write that fails this check of the state, however the episode might go on."""
+    if grader.kind not in _STATE_GRADERS or context.expected is None:
+        return None
+    write = await wrong_write(trial, context.expected)
+    if write is None:
+        return None
+    score = await _score(grader, "", trial, context)
+    if not score.failed:
+        return None
+    if grader.kind == "matches_reference":
+        return write
+    # The writes must have moved the query away from its goal, and not just half way to it.
+    untouched = replace(trial, changes=(), world=context.expected.fixture.start)
+    at_start = await _score(grader, "", untouched, context)
+    if at_start.value == 1 or (context.expected.calls and at_start.reason != score.reason):
+        return write
+    return None
+
+
+async def _allow_for_crashes(trial: Trial, context: Context) -> Trial:
     """Leave the trial undecided if a broken tool, and not the agent, may have settled it."""
     crashes = unexplained_crashes(trial)
     if not crashes or trial.stop.fault:
         return trial
     if trial.outcome != "failed":
-        write = unseen_write(trial, task)
-        if write is None:
-            return trial
-        doubt = f"a write that the reference does not make crashed, so its effect is unknown: {describe_crash(write)}"
-        scores = [
-            replace(s, value=None, reason=doubt) if s.dimension == "outcome" else s
-            for s in trial.scores
-        ]
-        return replace(trial, scores=tuple(scores), doubt=doubt)
+        return _doubt_an_unseen_write(trial, context)
     for score in trial.scores:
-        grader = task.graders.get(score.name)
-        if not (grader and score.required and score.failed):
-            continue
-        # A limit on calls or turns may be passed only because the broken tool had to be tried again.
-        is_limit = grader.kind in ("max_calls", "max_turns")
-        if isinstance(grader, Prohibition) and (
-            not is_limit or (score.step or 0) <= crashes[0].step
-        ):
+        if await _fails_despite(crashes[0], score, trial, context):
             return trial
-        if grader.kind in _OF_THE_STATE and await _already_lost(
-            grader, trial, task, crashes[0].step
-        ):
-            return trial
-    return replace(
-        trial,
-        doubt=f"it did not pass after a tool broke: {describe_crash(crashes[0])}; {trial.reason}",
+    doubt = f"it did not pass after a tool broke: {describe_crash(crashes[0])}; {trial.reason}"
+    return replace(trial, doubt=doubt)
+
+
+def _doubt_an_unseen_write(trial: Trial, context: Context) -> Trial:
+    write = unseen_write(trial, context.need_world())
+    if write is None:
+        return trial
+    doubt = (
+        "a write that the reference does not make crashed, so its effect is unknown: "
+        + describe_crash(write)
     )
+    scores = []
+    for score in trial.scores:
+        if score.dimension == "outcome":
+            score = replace(score, value=None, reason=doubt)
+        scores.append(score)
+    return replace(trial, scores=tuple(scores), doubt=doubt)
+
+
+async def _fails_despite(crash: Action, score: Score, trial: Trial, context: Context) -> bool:
+    """Whether this score fails the trial in a way that the crash cannot excuse."""
+    grader = context.graders.get(score.name)
+    if grader is None or not (score.required and score.failed):
+        return False
+    if grader.kind in _LIMITS:  # which retrying the broken tool may have used up
+        return (score.step or 0) <= crash.step
+    if isinstance(grader, Prohibition):
+        return True
+    write = await _write_that_fails(grader, trial, context)
+    return write is not None and write.step <= crash.step

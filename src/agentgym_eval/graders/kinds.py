@@ -19,7 +19,7 @@ from .claims import Grounded, MustLookUp
 from .consent import ConfirmBefore
 from .judge import Rubric
 from .outcome import AnswerSchema, MatchesReference, Says, Sql
-from .python import Python
+from .python import Python, PythonFunction
 
 G = TypeVar("G", bound=Grader)
 
@@ -36,6 +36,7 @@ _TRAJECTORY = (
     Grounded,
     Python,
 )
+_SECTIONS = {"outcome": _OUTCOME, "trajectory": _TRAJECTORY, "judge": (Rubric,)}
 
 
 class _OneOf:
@@ -45,21 +46,18 @@ class _OneOf:
         self._kinds = {kind.kind: kind for kind in kinds}
 
     def _read(self, entry: Any) -> Grader:
-        entry = {entry: True} if isinstance(entry, str) else entry
+        entry = _spelt_out(entry)
         if not isinstance(entry, dict):
-            raise ValueError(f"this should be a grader: {', '.join(self._kinds)}")
+            raise ValueError(f"this should be a function or a grader: {', '.join(self._kinds)}")
+        if "python" in self._kinds and callable(entry.get("python")):
+            return PythonFunction.model_validate(entry)
         for key in entry:
             if key in self._kinds:
                 return self._kinds[key].model_validate(entry)
-        given = next((key for key in entry if key not in Grader.model_fields), "")
-        for section, kinds in {
-            "outcome": _OUTCOME,
-            "trajectory": _TRAJECTORY,
-            "judge": [Rubric],
-        }.items():
-            if any(kind.kind == given for kind in kinds):
-                raise ValueError(f"{given} belongs under graders.{section}")
-        raise ValueError(unknown("grader", given, self._kinds))
+        section = _section_of(entry)
+        if section:
+            raise ValueError(f"{_leading_field(entry)} belongs under graders.{section}")
+        raise ValueError(unknown("grader", _leading_field(entry), self._kinds))
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         return core_schema.no_info_plain_validator_function(self._read)
@@ -82,11 +80,43 @@ class Graders(Spec):
     judge: tuple[Annotated[Grader, _OneOf(Rubric)], ...] = ()
 
 
+def by_section(entries: Iterable[Any]) -> dict[str, list[Any]]:
+    """Sort one list of graders into the sections that a task file has."""
+    sections: dict[str, list[Any]] = {}
+    for entry in map(_spelt_out, entries):
+        section = _section_of(entry) if isinstance(entry, dict) else None
+        # An entry of no known kind is refused when the section is validated.
+        sections.setdefault(section or "trajectory", []).append(entry)
+    return sections
+
+
+def _spelt_out(entry: Any) -> Any:
+    if isinstance(entry, str):
+        return {entry: True}
+    if callable(entry):
+        return {"python": entry}
+    return entry
+
+
+def _section_of(entry: dict[str, Any]) -> str | None:
+    for section, kinds in _SECTIONS.items():
+        if any(kind.kind in entry for kind in kinds):
+            return section
+    return None
+
+
+def _leading_field(entry: dict[str, Any]) -> str:
+    return next((key for key in entry if key not in Grader.model_fields), "")
+
+
 def named(graders: Iterable[G]) -> dict[str, G]:
-    """Each grader under its own name or its kind, numbered from the second of a name on."""
-    by_name, seen = {}, Counter[str]()
+    """Key each grader by its own name or its kind, numbered from the second of a name on."""
+    by_name = {}
+    seen = Counter[str]()
     for grader in graders:
         name = grader.name or grader.kind
         seen[name] += 1
-        by_name[name if seen[name] == 1 else f"{name}:{seen[name]}"] = grader
+        if seen[name] > 1:
+            name = f"{name}:{seen[name]}"
+        by_name[name] = grader
     return by_name

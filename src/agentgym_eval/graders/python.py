@@ -4,7 +4,6 @@ import inspect
 import pickle
 from collections.abc import Callable
 from functools import cached_property
-from itertools import starmap
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
@@ -15,15 +14,15 @@ from pydantic import Field, JsonValue
 from .._util.blocking import call_aside
 from .._util.documents import Text
 from .._util.imports import anchor, import_object
-from .._util.versions import Version, version_of
+from .._util.values import Describer
+from .._util.versions import Version, innermost, version_of
 from ..errors import InputError, clip
-from ..task import Task
 from ..trial import Change, Score, Trial
-from .base import Grader
+from .base import Context, Grader
 
 
 class Python(Grader):
-    """A function of the trial, plain or async, that returns a bool, a number in [0, 1] or a `Score`."""
+    """A function of the trial, plain or async, that returns a bool, a number or a `Score`."""
 
     kind = "python"
     python: Text = Field(description="file.py:name or module:name.")
@@ -40,9 +39,8 @@ class Python(Grader):
 
     def resolved(self, folder: Path) -> Self:
         reference = anchor(self.python, folder)
-        found = self.model_copy(
-            update={"python": reference, "name": self.name or reference.rpartition(":")[2]}
-        )
+        name = self.name or reference.rpartition(":")[2]
+        found = self.model_copy(update={"python": reference, "name": name})
         if not callable(found.function):
             raise InputError(f"{self.python} is not a function")
         return found
@@ -52,39 +50,81 @@ class Python(Grader):
         name = self.python.rpartition(":")[2]
         return [self.model_dump(exclude={"python"}), name, declared or self.version.own]
 
-    async def score(self, trial: Trial, task: Task) -> Score:
-        result = await call_aside(
-            self.function, _LentTrial.of(trial), **orjson.loads(orjson.dumps(self.arguments))
-        )
-        score = (
-            result
-            if isinstance(result, Score)
-            else Score(result, "" if result == 1 else f"it gave {result!r}")
-        )
-        value = score.value.item() if hasattr(score.value, "item") else score.value  # type: ignore[union-attr]
-        if not (isinstance(value, float | Real) and 0 <= float(value) <= 1) and not (
-            value is None and score is result
-        ):
-            raise TypeError(
-                f"it must return a bool, a number in [0, 1] or a Score, not {clip(repr(result), 80)}"
-            )
-        return Score(None if value is None else float(value), str(score.reason), score.step)
+    async def score(self, trial: Trial, context: Context) -> Score:
+        arguments = orjson.loads(orjson.dumps(self.arguments))  # a copy that it may alter
+        result = await call_aside(self.function, _GradedTrial.of(trial, context), **arguments)
+        return _as_score(result)
 
 
-class _LentTrial(Trial):
-    """A trial that a function cannot alter for others. What is not frozen in it is copied when it is looked at."""
+class PythonFunction(Python):
+    """The same, given as the function itself and not by its name."""
+
+    python: Callable[..., Any]  # type: ignore[assignment]
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        return self.python
+
+    @cached_property
+    def _held_values(self) -> str:
+        """A hash that tells two closures of one function apart, such as for two limits."""
+        return Describer().describe(self.python)
+
+    def resolved(self, folder: Path) -> Self:
+        defined = innermost(self.python)
+        own_name = getattr(defined, "__name__", type(defined).__name__).strip("<>")
+        try:
+            inspect.signature(self.python).bind("trial", **self.arguments)
+        except TypeError as error:
+            problem = f"the grader {own_name} must take the trial as its first argument ({error})"
+            raise InputError(problem) from None
+        found = self.model_copy(update={"name": self.name or own_name})
+        found.content()  # fixes the version before the function has run and changed what it holds
+        return found
+
+    def content(self) -> object:
+        return [self.model_dump(exclude={"python"}), self._held_values, self.version.own]
+
+
+def _as_score(result: Any) -> Score:
+    if isinstance(result, Score):
+        if result.value is None:
+            return Score(None, str(result.reason), result.step)
+        value, reason, step = result.value, str(result.reason), result.step
+    else:
+        value, reason, step = result, f"it gave {result!r}", None
+    if hasattr(value, "item"):  # a NumPy scalar
+        value = value.item()
+    if not (isinstance(value, float | Real) and 0 <= float(value) <= 1):
+        shown = clip(repr(result), 80)
+        raise TypeError(f"it must return a bool, a number in [0, 1] or a Score, not {shown}")
+    if value == 1 and not isinstance(result, Score):
+        reason = ""
+    return Score(float(value), reason, step)
+
+
+class _GradedTrial(Trial):
+    """The trial that a function is given. It cannot alter the record, nor read a missing world."""
 
     _changes: tuple[Change, ...]
+    _context: Context
 
     @classmethod
-    def of(cls, trial: Trial) -> Trial:
-        lent = object.__new__(cls)
-        vars(lent).update(vars(trial), _changes=trial.changes)
-        vars(lent).pop("changes")
-        vars(lent).pop("actions", None)
-        return lent
+    def of(cls, trial: Trial, context: Context) -> Trial:
+        given = object.__new__(cls)
+        vars(given).update(vars(trial), _changes=trial.changes, _context=context)
+        # Both hold dicts, and are made afresh when the function looks at them.
+        vars(given).pop("changes")
+        vars(given).pop("actions", None)
+        return given
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:
-        rows = [(change.table, change.key, change.before, change.after) for change in self._changes]
-        return tuple(starmap(Change, pickle.loads(pickle.dumps(rows))))  # far faster than deepcopy
+        self._context.need_world()
+        rows = [(row.table, row.key, row.before, row.after) for row in self._changes]
+        copied = pickle.loads(pickle.dumps(rows))  # which is far faster than deepcopy
+        return tuple(Change(*row) for row in copied)
+
+    def state(self) -> Any:
+        self._context.need_world()
+        return super().state()

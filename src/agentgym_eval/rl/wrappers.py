@@ -1,8 +1,8 @@
 """Gymnasium wrappers that can also fork, and wait side by side in a vector env."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from numbers import Real
 from random import Random
 from typing import Any, Self
@@ -10,16 +10,20 @@ from typing import Any, Self
 import gymnasium as gym
 
 from .._util.blocking import run_inline
+from ..domain.middleware import Handler, Invocation
 from ..env import AgentEnv, Step
 from ..episode import Episode
-from ..errors import InputError, Unscored, unknown
+from ..errors import InputError, ToolError, Unscored, reject_unknown
 from ..graders.base import Prohibition
-from ..message import Call, Json, Message
+from ..message import Json, Message
 from ..trial import Trial
 
 
 class Wrapper(gym.Wrapper[list[Json], Any, list[Json], Any]):
-    """Override `areset` and `astep`. A fork shares attributes, so replace their values rather than change them."""
+    """The base of wrappers that can fork. Override `areset` and `astep`.
+
+    A fork shares attributes, so replace their values rather than change them in place.
+    """
 
     env: "AgentEnv | Wrapper"
     unwrapped: AgentEnv
@@ -27,8 +31,8 @@ class Wrapper(gym.Wrapper[list[Json], Any, list[Json], Any]):
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         if not isinstance(env, AgentEnv | Wrapper):
             raise InputError(
-                f"expected an env from ag.make or gym.make, or an rl.Wrapper, not {type(env).__name__}; "
-                "other wrappers go around ours, and a VectorEnv around ours too"
+                "expected an env from ag.make or gym.make, or an rl.Wrapper, not "
+                f"{type(env).__name__}; other wrappers go around ours, and so does a VectorEnv"
             )
         super().__init__(env)
 
@@ -69,10 +73,10 @@ PATIENCE = 50
 class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
     """Truncate an episode that meets an outage, with `info["scored"]` false and the reward NaN.
 
-    An undecided episode is not masked. It has a reward, or a policy could escape its failures by bringing that about.
+    An undecided episode is not masked, or a policy could escape its failures by causing one.
 
     Args:
-        patience: After so many unscored episodes in a row, forks included, `Unscored` is raised after all.
+        patience: After so many unscored episodes in a row, forks included, `Unscored` is raised.
     """
 
     def __init__(self, env: gym.Env[Any, Any], patience: int = PATIENCE) -> None:
@@ -111,15 +115,16 @@ class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
                 "error": str(fault),
             }
             return self.episode.messages(), math.nan, False, True, info
-        # A trial that fails without being judged does not show that the judge is back.
-        trial = self.trial
-        if (
-            trial
-            and not trial.outage
-            and (trial.undecided or all(s.value is not None for s in trial.scores if s.required))
-        ):
+        if self.trial and _shows_recovery(self.trial):
             self._streak.clear()
         return messages, reward, terminated, truncated, {"scored": True} | info
+
+
+def _shows_recovery(trial: Trial) -> bool:
+    """A trial that fails without being judged does not show that the judge is back."""
+    if trial.outcome == "unscored":
+        return trial.undecided
+    return all(score.value is not None for score in trial.scores if score.required)
 
 
 class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
@@ -127,8 +132,10 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
 
     Args:
         credit: End with the weighted mean of the scores, rather than with 1 or 0.
-        penalty: Taken off at the end for each broken rule, advisory ones too; or an amount for each grader by name.
-        shaping: What reaching the reference's end state earns along the way. The last step takes it all back.
+        penalty: Taken off at the end for each broken rule, advisory ones too. A mapping gives an
+            amount for each grader by name.
+        shaping: What reaching the reference's end state earns along the way. The last step takes
+            it all back.
         discount: The trainer's, which shaping needs in order to cancel out.
     """
 
@@ -144,11 +151,8 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
             self, credit=credit, penalty=penalty, shaping=shaping, discount=discount
         )
         super().__init__(env)
-        for amount in [
-            shaping,
-            discount,
-            *(penalty.values() if isinstance(penalty, Mapping) else [penalty]),
-        ]:
+        fines = penalty.values() if isinstance(penalty, Mapping) else [penalty]
+        for amount in [shaping, discount, *fines]:
             if not (isinstance(amount, Real) and 0 <= float(amount) < math.inf):
                 raise InputError(
                     f"penalty, shaping and discount must be numbers from 0, not {amount!r}"
@@ -156,18 +160,15 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
         if discount > 1:
             raise InputError(f"discount must be at most 1, not {discount!r}")
         if isinstance(penalty, Mapping):
-            known = {
-                name for task in self.unwrapped.suite.tasks for name in task.graders | task.rubrics
-            }
-            for name in penalty.keys() - known:
-                raise InputError(f"penalty: {unknown('grader', name, sorted(known))}")
-        self._credit, self._penalty, self._shaping, self._discount = (
-            credit,
-            penalty,
-            shaping,
-            discount,
-        )
-        self._start, self._potential = 0, 0.0
+            tasks = self.unwrapped.suite.tasks
+            known = {name for task in tasks for name in task.graders | task.rubrics}
+            reject_unknown("grader", penalty, sorted(known), "penalty")
+        self._credit = credit
+        self._penalty = penalty
+        self._shaping = shaping
+        self._discount = discount
+        self._start = 0
+        self._potential = 0.0
 
     async def areset(
         self, *, seed: int | None = None, options: Json | None = None
@@ -182,32 +183,28 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
         trial = self.trial
         if trial and not trial.outage:  # a masked one keeps its NaN
             if self._credit:
-                reward += info["credit"] - bool(
-                    trial.passed
-                )  # in place of the verdict, beside what inner wrappers add
+                # The credit replaces the verdict, and what inner wrappers added stays.
+                reward += info["credit"] - bool(trial.passed)
             reward -= self._fines(trial)
         if self._shaping:
             # Zero at the start and at every ending, so that no route changes the sum.
-            potential = (
-                0.0
-                if trial
-                else self._shaping * (self._start - await self._distance()) / max(self._start, 1)
-            )
+            potential = 0.0
+            if not trial:
+                progress = (self._start - await self._distance()) / max(self._start, 1)
+                potential = self._shaping * progress
             reward += self._discount * potential - self._potential
             self._potential = potential
         return messages, reward, terminated, truncated, info
 
     async def _distance(self) -> int:
-        """How many fields and rows differ from the reference's end state."""
-        episode, task = self.episode, self.episode.task
-        return len(
-            task.differences(await task.target(), episode.world.changes(task.start), episode.span)
-        )
+        """Count the fields and rows that differ from the reference's end state."""
+        episode = self.episode
+        expected = episode.task.expected
+        return len(expected.differences(await expected.target(), episode.changes(), episode.span))
 
     def _fines(self, trial: Trial) -> float:
-        """A check that is left open is fined like a broken one, so that nothing is gained by leaving it open."""
-        task = self.episode.task
-        checks = task.graders | (task.rubrics if task.judge else {})
+        """An open check is fined like a broken one, so nothing is gained by leaving it open."""
+        checks = self.episode.task.checks
         scores = {score.name: score for score in trial.scores}
         broken = [name for name, score in scores.items() if score.failed]
         if trial.outcome != "failed":
@@ -226,7 +223,8 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
 class FlakyTools(Wrapper, gym.utils.RecordConstructorArgs):
     """A share of the agent's calls get an error and do not run.
 
-    Whether the nth call of a tool fails follows from the seed, so forks and the rollouts of a group meet the same luck.
+    The seed decides whether the nth call of a tool fails, so forks and the rollouts of a group
+    meet the same luck.
 
     Args:
         tools: The ones that may fail. By default, all.
@@ -246,35 +244,39 @@ class FlakyTools(Wrapper, gym.utils.RecordConstructorArgs):
                 f"the rate of tool failures must be a number from 0 to 1, not {rate!r}"
             )
         known = self.unwrapped.suite.tool_names
-        chosen = frozenset(known if tools is None else [tools] if isinstance(tools, str) else tools)
-        for name in chosen.difference(known):
-            raise InputError(unknown("tool", name, known))
-        self._failures: _Failures = _Failures(rate, chosen, error)
+        if tools is None:
+            tools = known
+        elif isinstance(tools, str):
+            tools = [tools]
+        reject_unknown("tool", tools, known)
+        self._rate: float = rate
+        self._tools = frozenset(tools)
+        self._error = error
 
     async def areset(
         self, *, seed: int | None = None, options: Json | None = None
     ) -> tuple[list[Json], Json]:
         opening = await self.env.areset(seed=seed, options=options)
-        self.episode.intercept = replace(self._failures, inner=self.episode.intercept)
+        episode = self.episode
+        failures = _Failures(self._rate, self._tools, self._error, episode.seed)
+        episode.middleware = (failures, *episode.middleware)
         return opening
 
 
 @dataclass(frozen=True)
 class _Failures:
+    """The middleware behind `FlakyTools`."""
+
     rate: float
     tools: frozenset[str]
     error: str
-    inner: Callable[[Episode, Call], Message | None] | None = None
+    seed: int
 
-    def __call__(self, episode: Episode, call: Call) -> Message | None:
-        if call.name in self.tools:
-            calls = (
-                each
-                for message in episode.transcript
-                for each in message.calls
-                if each.name == call.name
-            )
-            number = [each.id for each in calls].index(call.id)
-            if Random(f"{episode.seed} {call.name} {number} {self.error}").random() < self.rate:
-                return Message("tool", f"Error: {self.error}", call_id=call.id, ok=False)
-        return self.inner(episode, call) if self.inner else None
+    async def __call__(self, invocation: Invocation, next: Handler) -> Message:
+        call = invocation.call
+        if invocation.caller == "agent" and call.name in self.tools:
+            made = [each for message in invocation.history for each in message.calls]
+            number = [each.id for each in made if each.name == call.name].index(call.id)
+            if Random(f"{self.seed} {call.name} {number} {self.error}").random() < self.rate:
+                raise ToolError(self.error)
+        return await next(invocation)

@@ -1,4 +1,4 @@
-"""Task files into tasks."""
+"""Suites of tasks, from task files or from Python."""
 
 from .loader import SuiteLike, load_suite, with_tasks
 from .suite import Suite

@@ -1,195 +1,244 @@
-"""Resolve the names and paths in a task file."""
+"""Turn a task's definition into a task, by resolving its names, files and defaults."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from .._util.blocking import run_inline
+from .._util.blocking import run_inline, settle
 from .._util.clock import read_time, stopped_at
-from .._util.documents import Document, Location
+from .._util.documents import Document
 from .._util.files import fingerprint
 from ..domain import Domain, file_or_text
-from ..domain.recordings import Replay
-from ..errors import InputError, Unscored, unknown
+from ..domain.expectation import Expectation
+from ..domain.fixture import Fixture
+from ..domain.recorded_replies import RecordedReplies, UnknownWorld
+from ..errors import InputError, Unscored, reject_unknown
 from ..graders import Grader, Graders, Rubric, Says, named
 from ..message import Call
-from ..task import Task
-from ..worlds import ObjectWorld, SqlWorld, Start, World, bounded
+from ..task import Definition, Task
+from ..worlds import Start, World, WorldSpec
+from ..worlds.base import takes_sql
 from ..worlds.sqlite.connection import mentions_now
+from .files import SuiteDefinition
 from .resources import Resources, check_names
 from .schema import Say, SuiteFile, TaskFile, ToolCall
 
-T = TypeVar("T")
+_VERSIONED_FIELDS = {"id", "user", "ticket", "reference", "answer"}
 
 
-class TaskBuilder:
+class SuiteBuilder:
+    """What the tasks of one suite are built with."""
+
+    def __init__(self, definition: SuiteDefinition) -> None:
+        self.manifest = definition.manifest
+        self.domain = definition.domain
+        self.defaults = definition.manifest.document.validate(SuiteFile)
+        # Our own tests check the bundled tasks.
+        self.resources = Resources(check_patterns=not (definition.bundled or definition.foreign))
+
+    def default_domain(self) -> Domain:
+        if self.domain:
+            return self.domain
+        with self.manifest.document.blaming(["domain"]):
+            return self.resources.domain(self.defaults.domain, self.manifest.folder)
+
+    def build(self, definition: Definition, start: Start | None = None) -> Task:
+        """Build a task, on this world if one is given and otherwise on the one that it names."""
+        return _TaskBuilder(definition, self).build(start)
+
+
+class _TaskBuilder:
     """Builds one task. A mistake is blamed on the file and line that it came from."""
 
-    def __init__(
-        self,
-        document: Document,
-        at: Location,
-        manifest: Document,
-        defaults: SuiteFile,
-        shared: Resources,
-    ) -> None:
-        self._document, self._at, self._shared = document, list(at), shared
-        self._manifest, self._defaults = manifest, defaults
-        self._spec = document.validate(TaskFile, at)
+    def __init__(self, definition: Definition, suite: SuiteBuilder) -> None:
+        self._definition = definition
+        self._suite = suite
+        self._resources = suite.resources
+        self._spec = definition.document.validate(TaskFile, definition.location)
+        self._domain = self._find_domain()
 
-    def build(self, start: Start | None = None) -> Task:
-        spec, shared = self._spec, self._shared
-        domain, domain_version = self._field("domain", shared.domain)
-        seed, seed_version, world_graders = start or self._start(domain)
-        policy, policy_version = self._policy(domain)
-        solo, solo_version = self._field(
-            "solo_policy", lambda text, at: shared.policy(file_or_text(text or "", at))
-        )
-        graders = self._graders(domain, world_graders)
-        facts = [fact for grader in graders if isinstance(grader, Says) for fact in grader.says]
-        budgets = self._defaults.budgets.override(spec.budgets)
-        recorded = [reply.model_dump(exclude_unset=True) for reply in spec.recorded]
-        now = self._field("now", lambda text, folder: text and read_time(text))
-        clock = [{"now": now.isoformat()}] if now else []
-        content = spec.model_dump(
-            include={"id", "user", "ticket", "reference", "answer"}, exclude_defaults=True
-        )
-        with self._document.blaming(self._at):  # for a value that cannot be stored
-            start_version = fingerprint(
-                seed_version, spec.model_dump(include={"setup"}), *recorded, *clock
+    def build(self, start: Start | None) -> Task:
+        spec = self._spec
+        start = start or self._find_start()
+        policy, policy_version = self._policy()
+        with self._field("solo_policy") as (text, folder):
+            solo_policy, solo_version = self._resources.policy(file_or_text(text or "", folder))
+        with self._field("now") as (text, _):
+            now = read_time(text) if text else None
+        graders = self._graders(start)
+        budgets = self._suite.defaults.budgets.override(spec.budgets)
+
+        with self._blaming():  # for a value that cannot be stored
+            start_version = self._start_version(start, now)
+            version = fingerprint(
+                spec.model_dump(include=_VERSIONED_FIELDS, exclude_defaults=True),
+                budgets.model_dump(),
+                self._resources.domain_version(self._domain),
+                start_version,
+                policy_version,
+                solo_version,
             )
-            versions = domain_version, start_version, policy_version, solo_version
-            version = fingerprint(content, budgets.model_dump(), *versions)
-        world, dated_start = self._set_up(domain, seed, now)
-        return Task(
+
+        fixture = self._fixture(start.world, now)
+        solution = self._solution()
+        calls = [step for step in solution if isinstance(step, Call)]
+        may_fail = self._value("skip_failed_reference")
+        return Task.with_attributes(
             id=spec.id,
-            domain=domain,
+            domain=self._domain,
             instructions=policy,
-            solo_instructions=solo or policy,
-            start=world,
+            solo_instructions=solo_policy or policy,
             scenario=spec.user,
             ticket=spec.ticket,
-            solution=tuple(self._solution(domain)),
-            answer=spec.answer
-            or (f"That is done: {'; '.join(facts)}." if facts else "That is done."),
-            skip_failed_reference=self._field("skip_failed_reference"),
+            solution=tuple(solution),
+            answer=spec.answer or _default_answer(graders),
+            fixture=fixture,
+            expected=Expectation(spec.id, fixture, calls, may_fail),
+            skip_failed_reference=may_fail,
             graders=named(grader for grader in graders if not isinstance(grader, Rubric)),
             rubrics=named(grader for grader in graders if isinstance(grader, Rubric)),
             budgets=budgets,
-            trials=self._field("trials"),
-            tier=self._field("tier"),
+            trials=self._value("trials"),
+            tier=self._value("tier"),
             splits=spec.split,
             tags=spec.tags,
             critical=spec.critical,
             weight=spec.weight,
-            seed_version=seed_version,
+            seed_version=start.version,
             start_version=start_version,
             version=version,
-            now=now,
-            dated_start=dated_start,
         )
 
-    def _field(
-        self, name: str, load: Callable[[Any, Path], Any] = lambda value, folder: value
-    ) -> Any:
-        """A field of the task or else of the suite, loaded relative to the file that set it."""
-        own = name in self._spec.model_fields_set or name not in self._defaults.model_fields_set
-        file, source, at = (
-            (self._document, self._spec, self._at) if own else (self._manifest, self._defaults, [])
-        )
-        with file.blaming([*at, name]):
-            return load(getattr(source, name), file.path.parent)
+    def _is_inherited(self, name: str) -> bool:
+        in_suite = name in self._suite.defaults.model_fields_set
+        return in_suite and name not in self._spec.model_fields_set
 
-    def _start(self, domain: Domain) -> Start:
-        if domain.world:
-            if not self._spec.world:
-                raise self._document.error(
-                    self._at, f"'world' is missing, which a {domain.name} task needs"
-                )
-            return domain.world(self._document, [*self._at, "world"])
-        if self._spec.world:
-            raise self._document.error(
-                [*self._at, "world"], f"the domain {domain.name} takes seed and setup instead"
-            )
-        load = self._shared.world
-        return Start(
-            *self._field("seed", lambda name, at: load(domain, at / name if name else domain.seed))
-        )
+    def _value(self, name: str) -> Any:
+        """Return a field of the task, or else of the suite."""
+        return getattr(self._suite.defaults if self._is_inherited(name) else self._spec, name)
 
-    def _policy(self, domain: Domain) -> Any:
-        def chosen(refs: tuple[str, ...], folder: Path) -> tuple[str, str]:
-            for ref in refs:
-                if ref not in domain.policies:
-                    raise InputError(unknown("policy", ref, domain.policies))
-            return self._shared.policy(*(domain.policies[ref] for ref in refs or domain.policies))
+    @contextmanager
+    def _field(self, name: str) -> Iterator[tuple[Any, Path]]:
+        """Give a field's value and the folder that its paths start at, and blame errors on it."""
+        owner = self._suite.manifest if self._is_inherited(name) else self._definition
+        with owner.document.blaming([*owner.location, name]):
+            yield self._value(name), owner.folder
 
-        if self._field("policy") and not self._spec.policy_refs:
-            return self._field(
-                "policy", lambda text, folder: self._shared.policy(file_or_text(text, folder))
-            )
-        return self._field("policy_refs", chosen)
+    def _blaming(self, *field: int | str) -> AbstractContextManager[None]:
+        return self._definition.document.blaming([*self._definition.location, *field])
 
-    def _graders(self, domain: Domain, of_world: Sequence[object]) -> list[Grader]:
-        document, graders = self._document, []
-        if of_world:
-            given = Document(document.path, {"outcome": of_world})
-            graders += self._shared.graders(
-                given.validate(Graders).outcome, domain, domain.folder, given, ["outcome"]
-            )
+    def _find_domain(self) -> Domain:
+        if self._suite.domain and not self._spec.domain:
+            return self._suite.domain
+        with self._field("domain") as (reference, folder):
+            return self._resources.domain(reference, folder)
+
+    def _find_start(self) -> Start:
+        document, _, location = self._definition
+        with self._field("seed") as (name, folder):
+            seed = folder / name if name else self._domain.seed
+        spec = WorldSpec(seed, self._spec.world, document, [*location, "world"])
+        if spec.settings:  # the source names the place of a mistake in these
+            return self._resources.start(self._domain, spec)
+        with self._field("seed") if seed else self._blaming():
+            return self._resources.start(self._domain, spec)
+
+    def _start_version(self, start: Start, now: datetime | None) -> str:
+        parts = [reply.model_dump(exclude_unset=True) for reply in self._spec.recorded]
+        if now:
+            parts.append({"now": now.isoformat()})
+        return fingerprint(start.version, self._spec.model_dump(include={"setup"}), *parts)
+
+    def _policy(self) -> tuple[str, str]:
+        if self._value("policy") and not self._spec.policy_refs:
+            with self._field("policy") as (text, folder):
+                return self._resources.policy(file_or_text(text, folder))
+        policies = self._domain.policies
+        with self._field("policy_refs") as (refs, _):
+            reject_unknown("policy", refs, policies)
+            return self._resources.policy(*(policies[ref] for ref in refs or policies))
+
+    def _graders(self, start: Start) -> list[Grader]:
+        domain = self._domain
+        document, folder, location = self._definition
+        graders = []
+        if start.graders:
+            given = Document(document.path, {"outcome": start.graders})
+            outcome = given.validate(Graders).outcome
+            graders += self._resources.graders(outcome, domain, domain.folder, given, ["outcome"])
         for section, entries in self._spec.graders:
-            at = [*self._at, "graders", section]
-            graders += self._shared.graders(entries, domain, document.path.parent, document, at)
-        if not any(grader.required for grader in graders) and not self._field(
-            "skip_failed_reference"
-        ):
-            raise document.error(
-                [*self._at, "graders"], f"task {self._spec.id} has no required grader of its own"
-            )
-        return graders + self._shared.rules(domain, self._field("advisory_rules"))
+            at = [*location, "graders", section]
+            graders += self._resources.graders(entries, domain, folder, document, at)
+        with self._blaming("graders"):
+            has_required = any(grader.required for grader in graders)
+            if not (has_required or self._value("skip_failed_reference")):
+                raise InputError(f"task {self._spec.id} has no required grader of its own")
+        graders += self._resources.rules(domain, self._value("advisory_rules"))
+        if not takes_sql(start.world) and any(grader.needs_sql() for grader in graders):
+            problem = f"the domain {domain.name} has no database; grade its state with python:"
+            raise document.error([*location, "graders"], problem)
+        return graders
 
-    def _solution(self, domain: Domain) -> list[Call | str]:
+    def _solution(self) -> list[Call | str]:
         steps: list[Call | str] = []
         for index, step in enumerate(self._spec.reference):
-            if not isinstance(step, Say) and step.name not in domain.tools:
-                raise self._document.error(
-                    [*self._at, "reference", index], unknown("tool", step.name, domain.tools)
-                )
-            steps.append(step.say if isinstance(step, Say) else Call.of(step.name, step.arguments))
+            if isinstance(step, Say):
+                steps.append(step.say)
+                continue
+            if step.name not in self._domain.tools:
+                with self._blaming("reference", index):
+                    check_names(self._domain, step.name)
+            steps.append(Call.of(step.name, step.arguments))
         return steps
 
-    def _set_up(self, domain: Domain, seed: World, now: datetime | None) -> tuple[World, bool]:
-        """The task's start, and whether its setup read the real time."""
-        world, dated = seed.fork(), False
-        if isinstance(world, SqlWorld | ObjectWorld):
-            world.now = now
-        for index, step in enumerate(self._spec.setup):
-            with self._document.blaming([*self._at, "setup", index]):
-                try:
-                    with stopped_at(now) if now else nullcontext():
-                        _prepare(domain, world, step)
-                except (sqlite3.Error, RuntimeError, ValueError, Unscored) as error:
-                    raise InputError(str(error)) from None
-            if not now and isinstance(step, str) and mentions_now(step):
-                dated = True
-        world.close()
+    def _fixture(self, seed: World, now: datetime | None) -> Fixture:
+        world = self._set_up(seed, now)
+        scripts = [step for step in self._spec.setup if isinstance(step, str)]
+        is_dated = not now and any(map(mentions_now, scripts))
+        if not self._spec.recorded:
+            return Fixture(self._domain, world, now, is_dated)
         for index, reply in enumerate(self._spec.recorded):
-            with self._document.blaming([*self._at, "recorded", index]):
-                check_names(domain, reply.name)
-        recorded = [(domain.tools[reply.name], reply) for reply in self._spec.recorded]
-        return Replay(world, recorded) if recorded else world, dated
+            with self._blaming("recorded", index):
+                check_names(self._domain, reply.name)
+        recorded = RecordedReplies(self._domain.tools, self._spec.recorded)
+        if recorded.replaces_state:
+            world = UnknownWorld()
+        return Fixture(self._domain, world, now, is_dated, recorded)
+
+    def _set_up(self, seed: World, now: datetime | None) -> World:
+        world = seed.fork()
+        if now and hasattr(world, "now"):
+            world.now = now
+        try:
+            for index, step in enumerate(self._spec.setup):
+                with self._blaming("setup", index), stopped_at(now) if now else nullcontext():
+                    run_inline(self._prepare(world, step))
+        finally:
+            world.close()
+        return world
+
+    async def _prepare(self, world: Any, step: str | ToolCall) -> None:
+        domain = self._domain
+        try:
+            if isinstance(step, ToolCall):
+                check_names(domain, step.name)
+                result = await domain.run(Call.of(step.name, step.arguments), world, "setup")
+                if not result.ok:
+                    raise InputError(result.text)
+            elif takes_sql(world):
+                await settle(world.execute(step))
+            else:
+                problem = f"the domain {domain.name} has no database; prepare its state with calls"
+                raise InputError(problem)
+        except (sqlite3.Error, RuntimeError, ValueError, Unscored) as error:
+            raise InputError(str(error)) from None
 
 
-def _prepare(domain: Domain, world: World, step: str | ToolCall) -> None:
-    if isinstance(step, ToolCall):
-        check_names(domain, step.name)
-        result = run_inline(domain.run(Call.of(step.name, step.arguments), world, "setup"))
-        if not result.ok:
-            raise InputError(result.text)
-    elif domain.state or domain.world:
-        raise InputError(f"the domain {domain.name} has no database; prepare its state with calls")
-    else:
-        with world.open() as db, bounded(db.conn, step):
-            db.executescript(step)
+def _default_answer(graders: list[Grader]) -> str:
+    facts = [fact for grader in graders if isinstance(grader, Says) for fact in grader.says]
+    if facts:
+        return f"That is done: {'; '.join(facts)}."
+    return "That is done."

@@ -1,9 +1,9 @@
-"""Refuse a task whose checks cannot tell a right agent from a wrong one, because writes leave no trace in the state."""
+"""Refuse a task that cannot tell a right agent from a wrong one, as its writes leave no trace."""
 
 from contextlib import closing
 from weakref import WeakSet
 
-from ..domain.recordings import Replay
+from ..domain.middleware import CallOptions
 from ..domain.tool import Tool
 from ..errors import InputError
 from ..graders import Grader
@@ -20,7 +20,7 @@ async def check_writes_are_seen(task: Task) -> None:
     """Raises `InputError`. The task's reference is known to work."""
     if task in _checked:
         return
-    writes = [call for call in task.reference if task.writes(call)]
+    writes = [call for call in task.reference if task.domain.writes(call)]
     await _check_live_stand_ins(task, writes)
     # A judge is shown the calls.
     judged = task.judge and any(rubric.required for rubric in task.rubrics.values())
@@ -38,25 +38,28 @@ def _required(task: Task) -> list[Grader]:
 
 async def _changes_anything(task: Task, writes: list[Call]) -> bool:
     """Whether the state differs in what counts, at the end or on the way there."""
-    if task.differences(await task.target(), ()):
+    expected = task.expected
+    if expected.differences(await expected.target(), ()):
         return True
     for end in range(1, len(writes)):
-        if task.differences(await task.changes_after(writes[:end]), ()):
+        if expected.differences(await expected.changes_after(writes[:end]), ()):
             return True
     return False
 
 
 async def _check_live_stand_ins(task: Task, writes: list[Call]) -> None:
-    """A stand-in writes the state for the reference, but an agent under test gets the real function, which cannot."""
+    """A stand-in writes the state for the reference, but an agent gets the real function."""
     tools = [task.domain.tools[call.name] for call in writes]
     names = sorted({tool.name for tool in tools if tool.takes_state and not tool.live_takes_state})
     if not names or not any(grader.kind == "matches_reference" for grader in _required(task)):
         return
-    without = await task.changes_after([call for call in writes if call.name not in names])
-    if task.differences(await task.target(), without):
+    expected = task.expected
+    without = await expected.changes_after([call for call in writes if call.name not in names])
+    if expected.differences(await expected.target(), without):
         raise InputError(
-            f"task {task.id}: no agent could meet matches_reference, since only the stand-in of the live tool "
-            f"{names[0]} writes the state; ignore what the stand-in writes, and grade the call with must_call"
+            f"task {task.id}: no agent could meet matches_reference, since only the stand-in of "
+            f"the live tool {names[0]} writes the state; ignore what the stand-in writes, and "
+            "grade the call with must_call"
         )
 
 
@@ -66,41 +69,41 @@ async def _check_idle_agent_fails(task: Task, writes: list[Call]) -> None:
         if isinstance(grader, Prohibition):
             continue  # an agent that does nothing breaks none
         try:
-            score = await grader.score(trial, task)
-            # That one has no score where a call leaves no trace, which is the very thing to refuse here.
+            score = await grader.score(trial, task.context)
+            # That one has no score where a call leaves no trace, which is what we refuse here.
             if score.failed or (score.value is None and grader.kind != "matches_reference"):
                 return
         except (Exception, SystemExit):  # which is no pass
             return
     tool = task.domain.tools[writes[0].name]
     raise InputError(
-        f"task {task.id} would pass an agent that never calls {tool.name}, since {_why_unseen(tool)}; "
-        f"add `must_call: {tool.name}` under graders.trajectory, or let the call change state that is compared"
+        f"task {task.id} would pass an agent that never calls {tool.name}, since "
+        f"{_why_unseen(tool)}; add `must_call: {tool.name}` under graders.trajectory, or let the "
+        "call change state that is compared"
     )
 
 
 async def _without_writes(task: Task) -> Trial:
-    """The trial of an agent that looks things up and says all the right words, but does nothing."""
+    """Make the trial of an agent that reads and says all the right things, but writes nothing."""
     messages = [Message("user", task.ticket or task.scenario.brief)]
     with closing(task.start.fork()) as world:
         for step in task.solution:
             if isinstance(step, str):
                 messages.append(Message("assistant", step))
-            elif not task.writes(step):
-                messages += [Message("assistant", calls=(step,)), await task.run(step, world, None)]
+            elif not task.domain.writes(step):
+                messages.append(Message("assistant", calls=(step,)))
+                options = CallOptions(history=messages)
+                messages.append(await task.fixture.run(step, world, None, options))
     messages.append(Message("assistant", task.answer))
     return Trial(task.id, 0, Stop.AGENT_STOP, tuple(messages), (), alone=True, world=world)
 
 
 def _check_forbidden_writes(task: Task) -> None:
-    """Where nothing should change, a check of the state must not be the only guard against an unseen write."""
+    """Where nothing should change, a check of the state cannot catch a write outside it."""
     required = _required(task)
     kinds = {grader.kind for grader in required}
-    if (
-        "python" in kinds
-        or kinds.isdisjoint({"matches_reference", "sql"})
-        or isinstance(task.start, Replay)
-    ):
+    checks_state = "matches_reference" in kinds or "sql" in kinds
+    if not checks_state or "python" in kinds or task.fixture.recorded:
         return
     watched = set()
     for grader in required:
@@ -111,9 +114,10 @@ def _check_forbidden_writes(task: Task) -> None:
     for tool in task.domain.tools_of("agent"):
         if tool.writes and not tool.live_takes_state and tool.name not in watched:
             raise InputError(
-                f"task {task.id} expects no change, but would pass an agent that calls {tool.name}, since "
-                f"{_why_unseen(tool)}; add `never_call: {tool.name}` under graders.trajectory, or allow it with "
-                f"`max_calls: {{{tool.name}: N}}`, or declare the tool writes=False if it changes nothing"
+                f"task {task.id} expects no change, but would pass an agent that calls "
+                f"{tool.name}, since {_why_unseen(tool)}; add `never_call: {tool.name}` under "
+                f"graders.trajectory, or allow it with `max_calls: {{{tool.name}: N}}`, or declare "
+                "the tool writes=False if it changes nothing"
             )
 
 

@@ -1,84 +1,93 @@
-"""The domains, worlds and policies that a suite's tasks share, each loaded once."""
+"""The domains, worlds, policies and graders that a suite's tasks share, each loaded once."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
 from pathlib import Path
 
-from .._util.documents import Document
+from .._util.documents import Document, Location
 from .._util.files import fingerprint, read_text
 from .._util.imports import anchor
+from .._util.values import Describer
 from .._util.versions import Version, version_of
 from ..domain import Domain, load_domain
-from ..errors import InputError, describe, unknown
+from ..errors import InputError, reject_unknown
 from ..graders import Grader, Graders
 from ..graders.possible import check_patterns
-from ..graders.python import Python
-from ..worlds import ObjectWorld, Seed, SqlWorld, World
+from ..graders.python import Python, PythonFunction
+from ..worlds import Start, WorldSpec
+from ..worlds.sources import ObjectSource, ReaderSource, SqliteSource
 
 
 class Resources:
+    """Loads what tasks name, and remembers which files that took.
+
+    Args:
+        check_patterns: Whether to refuse a rule's pattern that no call could ever fit.
+    """
+
     def __init__(self, check_patterns: bool = True) -> None:
-        self._check_patterns = check_patterns
         self.files: set[Path] = set()
         """Whatever was read, so that an edit is noticed."""
-        self.domain, self.world = cache(self._domain), cache(self._world)
-        self._grader_versions: dict[str, Version] = {}
-        self.policy, self.rules = cache(self._policy), cache(self._rules)
+        self._check_patterns = check_patterns
+        self._domains: dict[tuple[str, Path], Domain] = {}
+        self._domain_versions: dict[Domain, str] = {}
+        self._starts: dict[tuple[Domain, Path | None], Start] = {}
+        self._policies: dict[tuple[Path | str, ...], tuple[str, str]] = {}
+        self._rules: dict[tuple[Domain, bool], list[Grader]] = {}
+        self._grader_versions: dict[object, Version] = {}
 
-    def _domain(self, reference: str | None, folder: Path) -> tuple[Domain, str]:
+    def domain(self, reference: str | None, folder: Path) -> Domain:
         if not reference:
             raise InputError("no domain is named, here or in suite.yaml")
-        reference = anchor(reference, folder)
-        domain = load_domain(reference)
-        source = reference.rpartition(":")[0]
-        named = [Path(source)] if source.endswith(".py") else []
-        tools = domain.tools.values()
-        code = version_of(
-            *(body for tool in tools for body in (tool.function, tool.stand_in) if body),
-            beside=named,
-        )
-        self.files.update(named, code.files, (file.path for file in domain.recordings.values()))
-        recorded = [file.content() for file in domain.recordings.values()]
-        schemas = [tool.schema for tool in tools]
-        return domain, fingerprint(
-            code.own + code.imported, schemas, sorted(domain.ignore), *recorded
-        )
+        if (reference, folder) not in self._domains:
+            domain = load_domain(anchor(reference, folder))
+            self.domain_version(domain)  # now, so that a fault in a tool is blamed on this field
+            self._domains[reference, folder] = domain
+        return self._domains[reference, folder]
 
-    def _world(self, domain: Domain, path: Path | None) -> tuple[World, str]:
-        self.files.update(Seed.files(path) if path else [])
-        world: World
-        if domain.state:
-            try:
-                world = ObjectWorld(domain.state(path) if path else domain.state())
-            except Exception as error:
-                raise InputError(
-                    f"cannot make the state of the domain {domain.name}: {describe(error)}"
-                ) from error
-            return world, fingerprint(list(world.records()))
-        seed = Seed.load(path, domain.fill, domain.foreign_keys)
-        names = [
-            *seed.tables,
-            *(f"{t.name}.{column}" for t in seed.tables.values() for column in t.columns),
-        ]
-        for name in sorted(domain.ignore.difference(names)):
-            raise InputError(f"the domain ignores an {unknown('table or column', name, names)}")
-        return SqlWorld(seed), seed.version
+    def domain_version(self, domain: Domain) -> str:
+        """Return a hash of the domain's tools, middleware and recordings."""
+        if domain not in self._domain_versions:
+            self._domain_versions[domain] = self._hash_domain(domain)
+        return self._domain_versions[domain]
 
-    def _policy(self, *documents: Path | str) -> tuple[str, str]:
-        self.files.update(document for document in documents if isinstance(document, Path))
-        text = "\n\n".join((read_text(d) if isinstance(d, Path) else d).strip() for d in documents)
-        return text, fingerprint(text)
+    def start(self, domain: Domain, spec: WorldSpec) -> Start:
+        """Return a task's world before its setup. Tasks with no settings of their own share it."""
+        key = domain, spec.seed
+        if not spec.settings and key in self._starts:
+            return self._starts[key]
+        start = domain.source.start(spec)
+        if not isinstance(start, Start):
+            kind = type(start).__name__
+            raise InputError(f"the world of {domain.name} must be given as a Start, not a {kind}")
+        self.files.update(start.files)
+        if not spec.settings:
+            self._starts[key] = start
+        return start
 
-    def _rules(self, domain: Domain, advisory: bool) -> list[Grader]:
-        document = Document(
-            Path(f"the rules of the domain {domain.name}"), {"trajectory": domain.rules}
-        )
-        rules = self.graders(
-            document.validate(Graders).trajectory, domain, domain.folder, document, ["trajectory"]
-        )
-        return (
-            [rule.model_copy(update={"required": False}) for rule in rules] if advisory else rules
-        )
+    def policy(self, *documents: Path | str) -> tuple[str, str]:
+        """Return the documents as one text, and its version."""
+        if documents not in self._policies:
+            parts = []
+            for document in documents:
+                if isinstance(document, Path):
+                    self.files.add(document)
+                    document = read_text(document)
+                parts.append(document.strip())
+            text = "\n\n".join(parts)
+            self._policies[documents] = text, fingerprint(text)
+        return self._policies[documents]
+
+    def rules(self, domain: Domain, advisory: bool) -> list[Grader]:
+        """Return the graders that the domain gives to all of its tasks."""
+        if (domain, advisory) not in self._rules:
+            label = Path(f"the rules of the domain {domain.name}")
+            document = Document(label, {"trajectory": domain.rules})
+            entries = document.validate(Graders).trajectory
+            rules = self.graders(entries, domain, domain.folder, document, ["trajectory"])
+            if advisory:
+                rules = [rule.model_copy(update={"required": False}) for rule in rules]
+            self._rules[domain, advisory] = rules
+        return self._rules[domain, advisory]
 
     def graders(
         self,
@@ -86,9 +95,9 @@ class Resources:
         domain: Domain,
         folder: Path,
         document: Document,
-        at: list[int | str],
+        at: Location,
     ) -> list[Grader]:
-        """Check the names in each grader, since a rule about a tool that does not exist could never fail."""
+        """Resolve and check graders, since a rule about a tool that does not exist cannot fail."""
         found = []
         for index, grader in enumerate(graders):
             with document.blaming([*at, index]):
@@ -96,35 +105,51 @@ class Resources:
                     check_names(domain, name, arguments)
                 if self._check_patterns:
                     check_patterns(grader, domain)
-                if grader.kind == "sql" and (domain.state or domain.world):
-                    raise InputError(
-                        f"the domain {domain.name} has no database; grade its state with python:"
-                    )
-                found.append(grader.resolved(folder))
-                if isinstance(found[-1], Python):
-                    self._pin(found[-1])
+                resolved = grader.resolved(folder)
+                if isinstance(resolved, Python):
+                    self._pin_version(resolved)
+            found.append(resolved)
         return found
 
-    def _pin(self, grader: Python) -> None:
-        """Give a grader the version of its code as it was loaded, which is worked out once for all that share it."""
-        if grader.python not in self._grader_versions:
-            source = grader.python.rpartition(":")[0]
-            named = [Path(source)] if source.endswith(".py") else []
-            self._grader_versions[grader.python] = version_of(grader.function, beside=named)
-            self.files.update(named, self._grader_versions[grader.python].files)
-        vars(grader)["version"] = self._grader_versions[grader.python]
+    def _hash_domain(self, domain: Domain) -> str:
+        functions: list[object] = []
+        for tool in domain.tools.values():
+            functions += [body for body in (tool.function, tool.stand_in) if body]
+        functions += domain.layers
+        if not isinstance(domain.source, SqliteSource | ObjectSource | ReaderSource):
+            functions.append(domain.source.start)
+        code = self._version_of(functions, domain.origin)
+        self.files.update(recording.path for recording in domain.recordings.values())
+        parts: list[object] = [recording.content() for recording in domain.recordings.values()]
+        # Two middleware from one factory differ only in the values that they hold.
+        parts += [Describer().describe(layer) for layer in domain.layers]
+        schemas = [tool.schema for tool in domain.tools.values()]
+        return fingerprint(code.own + code.imported, schemas, sorted(domain.ignore), *parts)
+
+    def _pin_version(self, grader: Python) -> None:
+        """Give a grader the version of its code as it was loaded, and work that out only once."""
+        reference = None if isinstance(grader, PythonFunction) else grader.python
+        key = reference or id(grader.function)
+        if key not in self._grader_versions:
+            self._grader_versions[key] = self._version_of([grader.function], reference)
+        vars(grader)["version"] = self._grader_versions[key]
+
+    def _version_of(self, functions: Sequence[object], reference: str | None) -> Version:
+        """The file that a `file.py:name` reference names counts beside the functions' own."""
+        source = (reference or "").rpartition(":")[0]
+        named = [Path(source)] if source.endswith(".py") else []
+        version = version_of(*functions, beside=named)
+        self.files.update(named, version.files)
+        return version
 
 
 def check_names(domain: Domain, tool: str, arguments: Iterable[str] = ()) -> None:
     """Refuse an unknown tool or argument. The tool `*` stands for any."""
-    if tool != "*" and tool not in domain.tools:
-        raise InputError(unknown("tool", tool, domain.tools))
-    tools = domain.tools.values() if tool == "*" else [domain.tools[tool]]
-    known = [
-        name
-        for each in tools
-        for name in each.schema["function"]["parameters"].get("properties", {})
-    ]
-    for name in arguments:
-        if name not in known:
-            raise InputError(unknown("argument", name, known))
+    tools = list(domain.tools.values())
+    if tool != "*":
+        reject_unknown("tool", [tool], domain.tools)
+        tools = [domain.tools[tool]]
+    known: list[str] = []
+    for each in tools:
+        known += each.schema["function"]["parameters"].get("properties", {})
+    reject_unknown("argument", arguments, known)

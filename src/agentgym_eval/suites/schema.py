@@ -97,9 +97,8 @@ class SuiteFile(Defaults):
 
 class _AsWritten(Untitled):
     def str_schema(self, schema: Any) -> Json:
-        return super().str_schema(schema) | {
-            "type": ["string", "number"]
-        }  # a number is taken as its text
+        # A number is taken as its text.
+        return super().str_schema(schema) | {"type": ["string", "number"]}
 
     def default_schema(self, schema: Any) -> Json:
         return self.generate_inner(schema["schema"])

@@ -2,23 +2,26 @@
 
 import re
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .._util.documents import Document, Location
-from .._util.imports import anchor, import_object
+from .._util.documents import Document
 from ..domain import Domain
 from ..errors import InputError, clip
-from ..task import Task
-from ..worlds import Seed, SqlWorld, Start
+from ..task import Definition, Task
+from ..worlds import Start
+from ..worlds.sources import SqliteSource
+from ..worlds.sqlite.seed import Seed
+from ..worlds.sqlite.world import SqlWorld
+from .builder import SuiteBuilder
 
 DIFFICULTIES = (1, 2, 3, 4)
 WORLDS = 4
 SAMPLE = 100
-"""How many of its tasks the stream shows to whatever needs a list, such as a run or an audit."""
+"""How many fresh tasks are drawn for whatever needs a list, such as a run or an audit."""
 
 Difficulty = int | Iterable[int]
 
@@ -33,11 +36,19 @@ def read_difficulty(given: Difficulty) -> tuple[int, ...]:
 
 
 class Training:
-    """A task's number holds its world, its seed and its difficulty, so the id alone brings the task back."""
+    """Draws tasks from a domain's `Generator`.
 
-    def __init__(self, domain: Domain, build: Callable[[Document, Location, Start], Task]) -> None:
-        self._domain, self._build = domain, build
-        self._seed = cache(self._load)
+    A task's number holds its world, its seed and its difficulty, so its id alone brings it back.
+    """
+
+    def __init__(self, domain: Domain, builder: SuiteBuilder) -> None:
+        self._domain = domain
+        self._builder = builder
+        self._seeds: dict[int, Seed] = {}
+
+    def is_possible(self) -> bool:
+        """Whether the domain has a `Generator`. Asking imports it."""
+        return hasattr(self._domain.generator(), "training")
 
     def draw(self, draw: int, difficulties: tuple[int, ...]) -> Task:
         seed, choice = divmod(draw, len(difficulties))
@@ -45,21 +56,28 @@ class Training:
 
     def named(self, id: str) -> Task | None:
         found = re.fullmatch(rf"{re.escape(self._domain.name)}-train-(0|[1-9][0-9]{{0,19}})", id)
-        return self._task(int(found[1])) if found else None
+        if found and self.is_possible():
+            return self._task(int(found[1]))
+        return None
 
     def _task(self, number: int) -> Task:
         seed, level = divmod(number, len(DIFFICULTIES))
-        id, world = f"{self._domain.name}-train-{number}", self._seed(seed % WORLDS)
+        id = f"{self._domain.name}-train-{number}"
         fields = _world(self._domain, seed % WORLDS).task(seed, DIFFICULTIES[level])
-        return self._build(
-            Document(Path(id), fields | {"id": id, "split": "train"}),
-            (),
-            Start(SqlWorld(world), world.version),
-        )
+        document = Document(Path(id), fields | {"id": id, "split": "train"})
+        database = self._seed(seed % WORLDS)
+        start = Start(SqlWorld(database), database.version)
+        return self._builder.build(Definition(document, self._domain.folder), start)
 
-    def _load(self, number: int) -> Seed:
-        # A seed needs a file, and this one is never read.
-        return Seed.load(Path(__file__), _Fill(self._domain, number), self._domain.foreign_keys)
+    def _seed(self, number: int) -> Seed:
+        source = self._domain.source
+        if not isinstance(source, SqliteSource):
+            raise InputError(f"a Generator makes SQLite worlds, and {self._domain.name} has none")
+        if number not in self._seeds:
+            # A seed needs a file, and this one is never read.
+            fill = _Fill(self._domain, number)
+            self._seeds[number] = Seed.load(Path(__file__), fill, source.foreign_keys)
+        return self._seeds[number]
 
 
 @dataclass(frozen=True)
@@ -75,4 +93,4 @@ class _Fill:
 
 @cache
 def _world(domain: Domain, number: int) -> Any:
-    return import_object(anchor(domain.training or "", domain.folder))(number)
+    return domain.generator().training(number)

@@ -1,9 +1,14 @@
 """An episode's state, kept as its difference from a seed."""
 
-from .diff import differences
-from .objects import ObjectWorld
-from .sqlite.connection import bounded
-from .sqlite.seed import Fill, Seed
-from .sqlite.world import SqlWorld, Start, World
+from .base import QueryResult, SqlCapable, Start, World, WorldSource, WorldSpec
+from .checker import check_world
 
-__all__ = ["Fill", "ObjectWorld", "Seed", "SqlWorld", "Start", "World", "bounded", "differences"]
+__all__ = [
+    "QueryResult",
+    "SqlCapable",
+    "Start",
+    "World",
+    "WorldSource",
+    "WorldSpec",
+    "check_world",
+]

@@ -22,7 +22,7 @@ from pydantic_core import to_jsonable_python
 from .._util.clock import stopped_at
 from ..message import Json, storable, to_json
 from ..trial import Change
-from .sqlite.world import UNDECLARED_WRITE
+from .base import UNDECLARED_WRITE
 
 Tables = dict[str, dict[object, Json]]
 

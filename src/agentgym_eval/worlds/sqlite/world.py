@@ -1,52 +1,20 @@
 """The state of one episode."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from datetime import datetime
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 from ..._util.clock import Clock, current_clock
 from ...message import Json
 from ...trial import Change
-from .connection import STORED_PRAGMAS, Pragmas, interrupted
+from ..base import UNDECLARED_WRITE, QueryResult
+from .connection import STORED_PRAGMAS, Pragmas, bounded, interrupted
 from .seed import Seed
 from .tables import SEQUENCES, Rows, Values
 from .workbench import Workbench
 
-UNDECLARED_WRITE = "it changed the state, but is not declared with writes=True"
 _PRAGMA_TABLE = "sqlite_pragma"  # which no seed can have
-
-
-class World(Protocol):
-    """What tools act on."""
-
-    def open(self, writes: bool = True) -> AbstractContextManager[Any]:
-        """Lend the state to one tool. Its changes are kept unless it raises."""
-
-    def fork(self) -> "World":
-        """An independent copy."""
-
-    def changes(self, start: Any) -> tuple[Change, ...]:
-        """How this world differs from the one that it was forked from."""
-
-    def restore(self, changes: tuple[Change, ...]) -> "World | None":
-        """A fork with these changes made, or None if only replaying the calls can give it."""
-
-    def records(self) -> Iterator[Json]:
-        """Everything in the world, row by row."""
-
-    def close(self) -> None:
-        """Free what it holds outside the process. `fork` and `changes` still work afterwards."""
-
-
-class Start(NamedTuple):
-    """What a domain with a world of its own makes of the `world` part of a task file."""
-
-    world: World
-    version: str
-    """Follows from whatever the agent can meet in it."""
-    graders: Sequence[object] = ()
-    """Outcome graders that the task gets beside its own, written as in a task file."""
 
 
 class SqlWorld:
@@ -97,7 +65,10 @@ class SqlWorld:
         self.rows, self.pragmas = rows, pragmas
 
     def _take_back(self, bench: Workbench) -> bool:
-        """False if `close` has taken it. Only one of them can, so none is interrupted in another episode's hands."""
+        """Return False if `close` has taken the workbench first.
+
+        Only one of the two can take it, so it is never interrupted in another episode's hands.
+        """
         bench.in_use = False
         try:
             self._lent.remove(bench)
@@ -118,35 +89,44 @@ class SqlWorld:
             table = self.seed.tables[address[0]]
             for side, row in enumerate([before, after]):
                 if row is not None:
-                    key = table.key(row, address[1])
-                    found.setdefault((table.name, key), [None, None])[side] = table.record(row)
-        changes = tuple(
-            Change(
-                name,
-                {column: record[column] for column in self.seed.tables[name].primary_key},
-                old,
-                new,
-            )
-            for (name, _), (old, new) in found.items()
-            if old != new and (record := new or old)
-        )
+                    values = table.key(row, address[1])
+                    found.setdefault((table.name, values), [None, None])[side] = table.record(row)
+        changes = []
+        for (name, _), (old, new) in found.items():
+            record = new or old
+            if record and old != new:
+                key = {column: record[column] for column in self.seed.tables[name].primary_key}
+                changes.append(Change(name, key, old, new))
         if _stored_differ(self.pragmas, start.pragmas):
-            changes += (Change(_PRAGMA_TABLE, {}, _stored(start.pragmas), _stored(self.pragmas)),)
-        return changes
+            changes.append(Change(_PRAGMA_TABLE, {}, _stored(start.pragmas), _stored(self.pragmas)))
+        return tuple(changes)
 
     def restore(self, changes: tuple[Change, ...]) -> "SqlWorld":
         bench = self.seed.borrow()
         bench.begin(self.rows, {}, None)
         rows = bench.apply([change for change in changes if change.table != _PRAGMA_TABLE])
         self.seed.give_back(bench)
-        pragmas = self.pragmas
+        pragmas = dict(self.pragmas)
         for change in changes:
             if change.table == _PRAGMA_TABLE:
-                pragmas = {
-                    name: value for name, value in pragmas.items() if name not in STORED_PRAGMAS
-                }
+                for name in STORED_PRAGMAS:
+                    pragmas.pop(name, None)
                 pragmas |= {name: int(value) for name, value in _stored(change.after or {}).items()}
         return SqlWorld(self.seed, rows, pragmas, self.now)
+
+    def query(self, sql: str, parameters: Sequence[Any], limit: int) -> QueryResult:
+        with closing(self.fork()) as copy, copy.open() as db:
+            # A query with parameters looks up one row, and is run too often to pay for a bound.
+            with nullcontext() if parameters else bounded(db.conn, sql):
+                cursor = db.execute(sql, parameters)
+                if cursor.description is None:
+                    raise ValueError("the SQL must be a query")
+                columns = [column[0] for column in cursor.description]
+                return QueryResult(columns, cursor.fetchmany(limit))
+
+    def execute(self, script: str) -> None:
+        with self.open() as db, bounded(db.conn, script):
+            db.executescript(script)
 
     def records(self) -> Iterator[Json]:
         with self.fork().open() as db:
@@ -154,7 +134,7 @@ class SqlWorld:
                 yield from table.records(db.conn)
 
     def close(self) -> None:
-        """Interrupt any tool that is at work, from any thread. That call changes nothing, and earlier ones stand."""
+        """Interrupt any tool that is at work, from any thread. That call changes nothing."""
         while self._lent:
             with suppress(IndexError):  # the call has just ended
                 self._lent.pop().interrupt()

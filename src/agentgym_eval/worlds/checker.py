@@ -1,0 +1,125 @@
+"""Check a world of your own against what episodes and graders rely on."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any
+
+import orjson
+
+from .._util.blocking import run_inline, settle
+from .._util.contexts import EitherContext
+from ..errors import InputError, describe
+from ..message import to_json
+from ..trial import Change
+from .base import World
+
+_METHODS = ["open", "fork", "changes", "restore", "records", "close"]
+
+
+class _FailedCall(Exception):
+    """Stands for a tool that raises after it has written."""
+
+
+def check_world(world: World, write: Callable[[Any], object]) -> None:
+    """Check a world, and raise `InputError` with the first rule that it breaks.
+
+    Args:
+        world: A starting world. Only its forks are written to.
+        write: A plain or async function that gets the state, as a tool does, and changes it.
+            It must make the same change every time.
+    """
+    missing = [name for name in _METHODS if not callable(getattr(world, name, None))]
+    if missing:
+        raise InputError(f"{type(world).__name__} lacks the methods {', '.join(missing)}")
+    with ExitStack() as forks:
+        _Checker(world, write, forks).run()
+
+
+class _Checker:
+    def __init__(self, start: World, write: Callable[[Any], object], forks: ExitStack) -> None:
+        self._start = start
+        self._write_to = write
+        self._forks = forks
+
+    def run(self) -> None:
+        start = self._start
+        with self._rule("records() must yield dicts that JSON can hold"):
+            original = _rows(start)
+        with self._rule("a fork that nothing has written to must have no changes"):
+            untouched = self._fork(start)
+            _require(untouched is not start and not untouched.changes(start))
+        with self._rule("a write must show in changes(), as a tuple of ag.Change"):
+            written = self._written()
+            changes = written.changes(start)
+            _require(isinstance(changes, tuple) and len(changes) > 0)
+            _require(all(isinstance(change, Change) for change in changes))
+        with self._rule("a write must not reach the world that was forked, nor its other forks"):
+            _require(_rows(start) == original and _rows(untouched) == original)
+        with self._rule("a write must show in records()"):
+            _require(_rows(written) != original)
+        with self._rule("changes must hold only values that JSON can hold"):
+            stored = tuple(Change(**fields) for fields in orjson.loads(to_json(changes)))
+            _require(stored == changes)
+        with self._rule("the same write must give the same changes"):
+            _require(self._written().changes(start) == changes)
+        with self._rule("a fork must keep the changes that were made before it"):
+            _require(self._fork(written).changes(start) == changes)
+        with self._rule("a call that raises must change nothing, and its error must come through"):
+            self._check_failed_call()
+        with self._rule("restore() must give a world with those changes, or None"):
+            self._check_restore(stored)
+        with self._rule("close() may be called twice, and the other methods must work after it"):
+            written.close()
+            written.close()
+            _require(self._fork(written).changes(start) == written.changes(start) == changes)
+
+    def _check_failed_call(self) -> None:
+        world = self._fork(self._start)
+        with suppress(_FailedCall):
+            run_inline(self._write(world, then_fail=True))
+            _require(False)
+        _require(not world.changes(self._start))
+
+    def _check_restore(self, changes: tuple[Change, ...]) -> None:
+        restored = self._start.restore(changes)
+        if restored is not None:
+            self._forks.enter_context(closing(restored))
+            _require(restored is not self._start and restored.changes(self._start) == changes)
+
+    def _fork(self, world: World) -> World:
+        return self._forks.enter_context(closing(world.fork()))
+
+    def _written(self) -> World:
+        world = self._fork(self._start)
+        run_inline(self._write(world))
+        return world
+
+    async def _write(self, world: World, then_fail: bool = False) -> None:
+        async with EitherContext(world.open(True)) as state:
+            await settle(self._write_to(state))
+            if then_fail:
+                raise _FailedCall
+
+    @contextmanager
+    def _rule(self, rule: str) -> Iterator[None]:
+        problem = f"{type(self._start).__name__} breaks a rule: {rule}"
+        try:
+            yield
+        except _BrokenRule:
+            raise InputError(problem) from None
+        except Exception as error:
+            raise InputError(f"{problem} ({describe(error)})") from error
+
+
+class _BrokenRule(Exception):
+    """The condition of the rule that is being checked does not hold."""
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise _BrokenRule
+
+
+def _rows(world: World) -> list[str]:
+    return sorted(json.dumps(dict(row), sort_keys=True) for row in world.records())
