@@ -5,6 +5,7 @@ import subprocess
 import sys
 from argparse import Namespace
 from contextlib import closing
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,7 +18,7 @@ import agentgym_eval as ag
 from agentgym_eval.gate import Baseline, compare, gate, health, size_suite
 from agentgym_eval.report.changes import differences
 from agentgym_eval.runs.ledger import Ledger
-from agentgym_eval.runs.run import MAX_REPLAYS
+from agentgym_eval.runs.results import MAX_REPLAYS
 
 LEDGER = ".agentgym/ledger.db"
 BOT = """
@@ -462,10 +463,11 @@ def test_a_moved_end_state_is_named_and_keeps_runs_apart(library, cli_gate, agen
 
 def test_what_graders_import_is_compared_where_both_sides_recorded_it(suite):
     suite(tasks=1)
-    plan = run().plan
+    spec = run().spec
 
     def importing(version):
-        return plan | {"task_facts": {"t0": plan["task_facts"]["t0"] | {"grader_imports": version}}}
+        facts = spec.task_facts["t0"]._replace(grader_imports=version)
+        return replace(spec, task_facts={"t0": facts})
 
     assert [(d.part, d.comparable) for d in differences(importing("a"), importing("b"))] == [
         ("grader", False)

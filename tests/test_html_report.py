@@ -17,6 +17,7 @@ import agentgym_eval as ag
 from agentgym_eval.report.html import write_html
 from agentgym_eval.runs.ledger import Ledger
 from agentgym_eval.runs.run import Run
+from agentgym_eval.runs.spec import GateInfo
 from agentgym_eval.trial import Change
 
 MARKUP = "</script><!--<img src=x onerror=\"document.title='ran'\"><b id=injected>{{ 7*7 }}&amp;"
@@ -104,17 +105,17 @@ def mixed(library):
     return evaluate(suite, playing("ppwp pwwu ppcp"), trials=3, persona="terse")
 
 
-def replanned(plan, tasks, **facts):
-    """A plan of one task, with these tasks in its place."""
-    (own,) = plan["task_facts"].values()
-    versions, facts = dict.fromkeys(tasks, "1"), dict.fromkeys(tasks, own | facts)
-    return plan | {"tasks": tasks, "task_versions": versions, "task_facts": facts}
+def spec_with_tasks(spec, tasks, **facts):
+    """The spec of a run of one task, with these tasks in its place."""
+    (own,) = spec.task_facts.values()
+    versions, facts = dict.fromkeys(tasks, "1"), dict.fromkeys(tasks, own._replace(**facts))
+    return replace(spec, tasks=tasks, task_versions=versions, task_facts=facts)
 
 
-def stored(ledger, plan, trials):
-    id = ledger.add_run(plan)
+def stored(ledger, spec, trials):
+    id = ledger.add_run(spec)
     for trial in trials:
-        ledger.add_trial(id, trial, plan)
+        ledger.add_trial(id, trial, spec)
     return Run(ledger, id)
 
 
@@ -206,7 +207,7 @@ def test_a_long_text_shows_only_its_edits(read):
     change = Change(
         "files", {"path": "a.py"}, {"text": old}, {"text": old.replace("line 50", "- edited")}
     )
-    page = read(stored(source.ledger, source.plan, [replace(source.trials[0], changes=(change,))]))
+    page = read(stored(source.ledger, source.spec, [replace(source.trials[0], changes=(change,))]))
     page.click("#tasks a")
     expect(page.locator("del")).to_have_text(["line 50"])
     assert texts(page, "ins") == ["- edited"]
@@ -246,7 +247,7 @@ def test_markup_stays_text_and_nothing_overflows(read):
     """In every place that a task file, a user, an agent, a tool or a grader can fill."""
     text = MARKUP + "W" * 300
     source = evaluate(LIBRARY, playing("w"))
-    (trial,), plan = source.trials, source.plan
+    (trial,), spec = source.trials, source.spec
     calls = lambda message: tuple(
         replace(call, name=text, malformed=text) for call in message.calls
     )
@@ -261,11 +262,12 @@ def test_markup_stays_text_and_nothing_overflows(read):
         changes=(Change(text, {text: 1}, {text: 1}, {text: MARKUP}),),
         scores=(ag.Score(0.0, text, name=text), ag.Score(0.0, text, name=text, required=False)),
     )
-    plan |= {part: plan[part] | {"name": text} for part in ["suite", "agent", "user", "judge"]}
-    plan = replanned(plan, {text: 1}, tags=[text], critical=True) | {"commit": text}
-    before = stored(source.ledger, plan | {"commit": MARKUP[2:]}, [replace(trial, scores=())])
+    parts = ["suite", "agent", "user", "judge"]
+    spec = replace(spec, **{part: getattr(spec, part)._replace(name=text) for part in parts})
+    spec = replace(spec_with_tasks(spec, {text: 1}, tags=[text], critical=True), commit=text)
+    before = stored(source.ledger, replace(spec, commit=MARKUP[2:]), [replace(trial, scores=())])
 
-    page = read(stored(source.ledger, plan, [trial]), against=before)
+    page = read(stored(source.ledger, spec, [trial]), against=before)
     assert texts(page, ".moved .name") == texts(page, ".cause code") == [text]
     assert texts(page, ".alarm")[0].startswith(f"1 critical task failed: {MARKUP}")
     page.set_viewport_size({"width": 320, "height": 640})
@@ -308,7 +310,7 @@ def test_history_lists_the_suites_runs_by_commit(read, library, desk, monkeypatc
         subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", agent], check=True)
         runs.append(evaluate(library, agent))
         evaluate(desk, "reference", judge=False)
-    old, new = (run.plan["commit"][:8] for run in runs[:2])
+    old, new = (run.spec.commit[:8] for run in runs[:2])
     assert texts(read(runs[1]), "#history tr")[1:] == [
         f"{new} 100% reference agent This run 1",
         f"{old} 0% flaky:1 {runs[0].id} 1",
@@ -354,7 +356,7 @@ def test_the_baseline_may_be_a_branch_as_in_compare(agentgym):
 
 
 def test_a_gates_run_shows_its_trials_but_no_rate(read, mixed):
-    page = read(stored(mixed.ledger, mixed.plan | {"gate": {}}, mixed.trials[:5]))
+    page = read(stored(mixed.ledger, replace(mixed.spec, gate=GateInfo()), mixed.trials[:5]))
     assert texts(page, "h1") == ["A gate played 5 trials, and 1 failed"]
     assert texts(page, "#tasks li .cells") == ["✓ ✕", "✓ ✓ ✓"]
     assert "%" not in page.inner_text("header")
@@ -365,7 +367,7 @@ def test_monitored_conversations_can_be_read(agentgym, read):
     incident = ROOT / "examples" / "incident"
     agentgym("monitor", incident / "production", "--suite", incident)
     first = Run(Ledger(".agentgym/production.db"))
-    page = read(stored(first.ledger, first.plan, first.trials))
+    page = read(stored(first.ledger, first.spec, first.trials))
     page.locator("#tasks a.failed").first.click()
     expect(page.locator(".wrong")).to_be_visible()
     assert page.locator("#history").count() == 0
@@ -375,7 +377,7 @@ def test_monitored_conversations_can_be_read(agentgym, read):
 
 def test_a_run_with_nothing_scored_shows_no_rate(read):
     source = evaluate(LIBRARY, playing("uu"), trials=2)
-    page = read(stored(source.ledger, source.plan, source.trials[1:]))
+    page = read(stored(source.ledger, source.spec, source.trials[1:]))
     assert texts(page, "h1") == ["No trial was scored"]
     assert texts(page, ".big") == ["–", "–", "–", "2"]  # noqa: RUF001
     assert texts(page, "#tasks li .cells") == ["· ?"]
@@ -383,13 +385,13 @@ def test_a_run_with_nothing_scored_shows_no_rate(read):
 
 def test_five_thousand_trials(read):
     source = evaluate(LIBRARY, playing("pw"), trials=2)
-    plan = replanned(source.plan, {f"task-{n:03}": 8 for n in range(625)})
-    slots = product(plan["tasks"], range(1, 9))
+    spec = spec_with_tasks(source.spec, {f"task-{n:03}": 8 for n in range(625)})
+    slots = product(spec.tasks, range(1, 9))
     trials = (
         replace(source.trials[(task, n) == ("task-400", 3)], task=task, number=n)
         for task, n in slots
     )
-    page = read(stored(Ledger(None), plan, trials))
+    page = read(stored(Ledger(None), spec, trials))
     assert texts(page, "h1") == ["624 of 625 tasks passed every time"]
     assert texts(page, ".big")[:3] == [">99%", ">99%", "100%"]
     assert texts(page, "#tasks .name:visible")[0] == "task-400"
@@ -420,7 +422,7 @@ def test_a_run_past_the_limit_is_refused():
     run = evaluate(LIBRARY, good_agent)
     huge = Run(
         run.ledger,
-        run.ledger.add_run(run.plan | {"tasks": dict.fromkeys(run.plan["tasks"], 100_001)}),
+        run.ledger.add_run(replace(run.spec, tasks=dict.fromkeys(run.spec.tasks, 100_001))),
     )
     with pytest.raises(ag.InputError, match="at most 100,000 trials"):
         write_html(huge, "report.html")

@@ -144,7 +144,7 @@ def test_a_suite_pins_its_judge_and_the_judge_is_part_of_the_grader_version(serv
     ]
     assert (
         len(server.requests["pinned"]),
-        len({run.plan["versions"]["grader"] for run in runs}),
+        len({run.spec.versions.grader for run in runs}),
     ) == (2, 3)
 
 

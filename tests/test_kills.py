@@ -18,7 +18,7 @@ import agentgym_eval as ag
 from agentgym_eval.gate import gate
 from agentgym_eval.integrations.mcp.host import Host
 from agentgym_eval.runs.ledger import Ledger
-from agentgym_eval.runs.run import MAX_REPLAYS
+from agentgym_eval.runs.results import MAX_REPLAYS
 
 LEDGER = ".agentgym/ledger.db"
 COMMAND = [sys.executable, "-m", "agentgym_eval"]
@@ -235,9 +235,9 @@ def test_a_copy_after_a_kill_is_refused_until_the_original_has_been_opened(agent
 def test_a_copy_is_refused_while_one_of_two_writers_goes_on():
     run = ag.evaluate(LIBRARY, "reference")
     going_on = Ledger(LEDGER)
-    going_on.add_trial(going_on.add_run(run.plan), run.trials[0], run.plan)
+    going_on.add_trial(going_on.add_run(run.spec), run.trials[0], run.spec)
     ag.evaluate(LIBRARY, "reference")
     assert len(Ledger(copied("whole.db")).runs()) == 3
-    going_on.add_run(run.plan)
+    going_on.add_run(run.spec)
     with pytest.raises(ag.InputError, match="may lack trials"):
         Ledger(copied())

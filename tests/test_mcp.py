@@ -96,7 +96,7 @@ def test_an_agent_in_another_process_is_graded_over_stdio():
 
     asyncio.run(main())
     run = Run(Ledger(DEFAULT_LEDGER))
-    assert (run.plan["agent"]["name"], len(run.trials[0].said) > 1) == ("bot", True)
+    assert (run.spec.agent.name, len(run.trials[0].said) > 1) == ("bot", True)
     assert [trial.outcome for trial in run.trials[:2]] == ["passed", "failed"]
     assert (run.scored, run.complete) == (2, False)
 

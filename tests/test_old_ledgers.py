@@ -1,5 +1,6 @@
 """A ledger of release 0.1.0 opens whole. The figures here are those that the release itself reported."""
 
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 from helpers import ANSWER, LIBRARY, ROOT
 
 import agentgym_eval as ag
+from agentgym_eval.message import to_json
 from agentgym_eval.runs.ledger import Ledger
 
 # Kind, planned, passed, failed, unscored, attempts, input tokens and cost.
@@ -103,12 +105,27 @@ def test_it_merges_and_takes_new_runs(agentgym, old):
         Ledger(old).labels(),
     )
     assert ag.evaluate(LIBRARY, "reference", ledger=old).passed == 1
-    assert [
-        figures(run) for run in runs(old) if run.plan["suite"]["source"] == "library"
-    ] == FIGURES
+    assert [figures(run) for run in runs(old) if run.spec.suite.source == "library"] == FIGURES
 
 
 def test_the_empty_file_that_it_left_after_a_kill_is_refused(agentgym):
     with closing(sqlite3.connect("copy.db")) as db:
         db.execute("PRAGMA journal_mode = WAL")
     assert "copy.db is empty" in agentgym("merge", "copy.db", status=2).stderr
+
+
+def test_nothing_that_it_stored_about_a_run_is_lost_in_its_spec(old):
+    with closing(sqlite3.connect(old)) as db:
+        stored = {id: json.loads(text) for id, text in db.execute("SELECT id, plan FROM runs")}
+    for data in stored.values():
+        data.get("gate", {}).pop("key", None)  # only release 0.1.0 found a gate's run by it
+    specs = dict(Ledger(old).runs())
+    assert {id: json.loads(to_json(spec.to_json())) for id, spec in specs.items()} == {
+        id: _with_gate_defaults(data) for id, data in stored.items()
+    }
+
+
+def _with_gate_defaults(data):
+    if "gate" in data:
+        return data | {"gate": {"tree": None, "outputs": []} | data["gate"]}
+    return data

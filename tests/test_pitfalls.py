@@ -91,7 +91,7 @@ def test_each_role_stays_on_its_own_server_and_the_record_shows_what_was_sent(se
         [["bot"], ["customer"], ["judge"]],
     )
     assert [request["reasoning_effort"] for request in server.requests["bot"]] == ["high", "high"]
-    assert run.plan["agent"]["spec"]["reasoning_effort"] == "high"
+    assert run.spec.agent.spec["reasoning_effort"] == "high"
     assert {request.answered_by for request in run.trials[0].requests} == {
         "bot-2027",
         "customer-2027",

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -149,3 +150,19 @@ def test_resume_is_suggested_only_where_it_works(agentgym, server, judged):
         assert kind in output
         assert "agentgym resume" not in output + Path("r.html").read_text()
         assert kind in agentgym("resume", status=2).stderr
+
+
+def test_a_run_of_a_suite_without_files_is_resumed_from_python(agentgym, library):
+    suite = replace(ag.load_suite(library), source="")
+
+    async def agent(chat):
+        if not Path("up").exists():
+            raise ConnectionError("down")
+
+    run = ag.evaluate(suite, agent, user="none")
+    assert "was built in Python" in agentgym("resume", run.id, status=2).stderr
+    Path("up").touch()
+    assert (run.complete, ag.evaluate(suite, agent, user="none", resume=run.id).complete) == (
+        False,
+        True,
+    )

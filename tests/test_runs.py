@@ -120,16 +120,16 @@ def test_each_trial_is_stamped_and_the_ledger_is_append_only():
     subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "start"], check=True)
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     run = ag.evaluate(LIBRARY, "reference")
-    versions = run.plan["versions"]
+    versions = run.spec.versions
     assert query(
         'SELECT "commit", model, prompt_version, suite_version, grader_version, seed FROM trials'
     ) == [
         (
             commit,
             "reference",
-            versions["prompt"],
-            versions["suite"],
-            versions["grader"],
+            versions.prompt,
+            versions.suite,
+            versions.grader,
             run.trials[0].seed,
         )
     ]

@@ -116,15 +116,11 @@ async def _weaknesses(
 def never_passed(suite: Suite, ledger: Ledger) -> dict[str, int]:
     """Tasks, as they now stand, that real agents have only ever failed, and in how many trials."""
     failures, passed = dict[str, int](), set[str]()
-    for run, plan in ledger.runs():
-        same = {
-            task.id for task in suite.tasks if plan["task_versions"].get(task.id) == task.version
-        }
-        for attempt in (
-            ledger.attempts(run) if same and not plan["agent"]["knows_reference"] else ()
-        ):
+    for run, spec in ledger.runs():
+        same = {task.id for task in suite.tasks if spec.task_versions.get(task.id) == task.version}
+        for attempt in ledger.attempts(run) if same and not spec.agent.knows_reference else ():
             if attempt.task in same and attempt.outcome == "passed":
                 passed.add(attempt.task)
-            elif attempt.task in same and attempt.outcome == "failed" and "regraded" not in plan:
+            elif attempt.task in same and attempt.outcome == "failed" and spec.kind != "regraded":
                 failures[attempt.task] = failures.get(attempt.task, 0) + 1
     return {task: count for task, count in failures.items() if task not in passed}

@@ -63,7 +63,7 @@ def to_label(run: Run, sample: int) -> list[Case]:
     judged = [
         (attempt, name, value)
         for attempt in run.results
-        for name, value in attempt.figures["judged"].items()
+        for name, value in attempt.figures.judged.items()
     ]
     if not judged:
         raise InputError(
@@ -108,10 +108,10 @@ def _read_row(
         for name, value in row.items()
     }
     task, word = fields.get("task", ""), fields.get("label")
-    if task not in run.plan["tasks"]:
-        raise InputError(unknown("task", task, run.plan["tasks"]))
+    if task not in run.spec.tasks:
+        raise InputError(unknown("task", task, run.spec.tasks))
     number = fields.get("trial", "").removesuffix(".0") or (
-        "1" if run.plan["tasks"][task] == 1 else None
+        "1" if run.spec.tasks[task] == 1 else None
     )
     if number is None or (task, number) not in attempts:
         raise InputError(f"trial must be the number of one of the stored trials of {task}")

@@ -145,17 +145,17 @@ def review(run: str | None, judge: str, sample: int, seed: int, ledger: str) -> 
     """Have a model look for places where the user contradicted its scenario. No verdict changes."""
     stored, model = load_run(run, ledger), Model.of(judge)
     model.endpoint("judge")
-    suite = load_suite(stored.plan["suite"]["source"])
+    suite = load_suite(stored.spec.suite.source)
     results = [
         attempt
         for attempt in stored.results
-        if attempt.figures["user"] and attempt.outcome != "unscored"
+        if attempt.figures.user and attempt.outcome != "unscored"
     ]
     if not results:
         raise InputError(f"run {stored.id} has no scored trial with a user")
     chosen = random.Random(seed).sample(results, min(sample, len(results)))
     for task in (suite.task(attempt.task) for attempt in chosen):
-        if task.version != stored.plan["task_versions"][task.id]:
+        if task.version != stored.spec.task_versions[task.id]:
             raise InputError(
                 f"task {task.id} has changed since run {stored.id}, so its scenario may have too"
             )

@@ -203,7 +203,7 @@ def mcp(suite: str, port: int | None, ledger: str | None, as_json: bool, **optio
             host = await Host.open(suite, ledger=ledger, **given(**options))
             run = host.run
             left = f"{run.planned - run.finished} of {counted(run.planned, 'trial')} to go"
-            user = run.plan["user"]["name"]
+            user = run.spec.user.name
             click.echo(
                 printable(
                     f"Serving {run.id} at {door.url if door else 'stdio'}: {left}, user {user}"

@@ -11,9 +11,10 @@ from pydantic import NonNegativeInt, StringConstraints, model_validator
 from .._util.documents import Document, Spec
 from .._util.files import replace_text
 from ..errors import InputError
-from ..message import Json, to_json
+from ..message import to_json
 from ..runs.ledger import Attempt
 from ..runs.run import Run
+from ..runs.spec import AgentInfo, RoleInfo, RunSpec, SuiteInfo, TaskFacts, Versions
 from ..stats.paired import Tally
 from .checks import FAILED, NO_TRIAL, PASSED, UNDECIDED
 from .history import Pool
@@ -55,6 +56,15 @@ class _Task(Spec):
             raise ValueError("more trials met an outage than were played")
         return self
 
+    def facts(self) -> TaskFacts:
+        return TaskFacts(
+            asks=self.asks,
+            prompt=self.prompt,
+            grader=self.grader,
+            grader_imports=self.grader_imports,
+            target=self.target,
+        )
+
 
 class Baseline(Spec):
     """The results of every full run of one unchanged agent, and the versions that they hold for."""
@@ -75,29 +85,29 @@ class Baseline(Spec):
     @classmethod
     def of(cls, run: Run) -> "Baseline":
         pool = Pool.around(run)
-        plan = pool.plan
-        agent = {name: plan["agent"][name] for name in ["name", "settings", "is_model"]}
+        spec = pool.spec
+        agent = {name: getattr(spec.agent, name) for name in ["name", "settings", "is_model"]}
         tasks = {
             task: _Task(
                 results="".join(map(_mark, attempts[:MAX_DEPTH])),
-                version=plan["task_versions"][task],
+                version=spec.task_versions[task],
                 reported_outages=(pool.reported[task], pool.played[task])
                 if pool.reported[task]
                 else None,
-                **{name: plan["task_facts"][task].get(name) for name in _FACTS},
+                **{name: getattr(spec.task_facts[task], name) for name in _FACTS},
             )
             for task, attempts in pool.attempts.items()
         }
         return cls(
             agentgym_baseline=2,
-            suite=plan["suite"]["name"],
+            suite=spec.suite.name,
             run=run.id,
             pooled=tuple(pool.runs),
-            commit=plan["commit"],
-            agent=_Agent(version=plan["versions"]["agent"], **agent),
-            user=_User(name=plan["user"]["name"], version=plan["versions"]["user"]),
-            judge=plan["judge"]["name"],
-            budgets=plan["budgets"],
+            commit=spec.commit,
+            agent=_Agent(version=spec.versions.agent, **agent),
+            user=_User(name=spec.user.name, version=spec.versions.user),
+            judge=spec.judge.name,
+            budgets=spec.budgets,
             unscored_left_out=pool.unscored_left_out,
             tasks=tasks,
         )
@@ -125,20 +135,23 @@ class Baseline(Spec):
         head = "".join(f'  "{name}": {to_json(value)},\n' for name, value in fields.items())
         return f'{{\n{head}  "tasks": {{\n{tasks}\n  }}\n}}\n'
 
-    def plan(self, tasks: list[str]) -> Json:
-        """As much of a run's plan as it takes to tell what has changed, for those of these tasks that it has."""
+    def run_spec(self, tasks: list[str]) -> RunSpec:
+        """Enough of a run's spec to tell what has changed, for those of these tasks that it has."""
         known = {task: self.tasks[task] for task in tasks if task in self.tasks}
-        return {
-            "commit": self.commit,
-            "agent": self.agent.model_dump(),
-            "user": self.user.model_dump(),
-            "judge": {"name": self.judge},
-            "budgets": self.budgets,
-            "versions": {"agent": self.agent.version, "user": self.user.version},
-            "tasks": {task: len(row.results) for task, row in known.items()},
-            "task_versions": {task: row.version for task, row in known.items()},
-            "task_facts": {task: row.model_dump() for task, row in known.items()},
-        }
+        return RunSpec(
+            suite=SuiteInfo(self.suite),
+            agent=AgentInfo(
+                self.agent.name, is_model=self.agent.is_model, settings=self.agent.settings
+            ),
+            user=RoleInfo(self.user.name),
+            judge=RoleInfo(self.judge),
+            versions=Versions(agent=self.agent.version, user=self.user.version),
+            commit=self.commit,
+            budgets=self.budgets,
+            tasks={task: len(row.results) for task, row in known.items()},
+            task_versions={task: row.version for task, row in known.items()},
+            task_facts={task: row.facts() for task, row in known.items()},
+        )
 
     def history(self, tasks: list[str]) -> NDArray[np.int8]:
         """A row of results for each task, as the checks take them."""

@@ -87,35 +87,33 @@ class Health:
 
 def health(run: Run) -> Health:
     pool = Pool.around(run)
-    facts, counts = pool.plan["task_facts"], pool.counts
+    facts, counts = pool.spec.task_facts, pool.counts
 
     def estimate(tasks: list[str], k: int) -> stats.Estimate:
         return stats.pass_hat(
-            [counts[task] for task in tasks], k, [facts[task]["weight"] for task in tasks]
+            [counts[task] for task in tasks], k, [facts[task].weight for task in tasks]
         )[k]
 
     k = min(DEFAULT_K, max(trials for _, trials in counts.values()))
     overall = estimate(list(counts), k)
     reliable = {task for task, (passed, trials) in counts.items() if passed >= RELIABLE * trials}
     proven = {task for task in reliable if counts[task][1] >= ENOUGH_TRIALS}
-    held = {task for task in counts if any(map(is_hold_out, facts[task]["splits"]))}
+    held = {task for task in counts if any(map(is_hold_out, facts[task].splits))}
     rest = [task for task in counts if task not in held]
     return Health(
-        suite=pool.plan["suite"]["name"],
-        agent=pool.plan["agent"]["name"],
+        suite=pool.spec.suite.name,
+        agent=pool.spec.agent.name,
         runs=pool.runs,
         tasks=len(counts),
         undecided=pool.undecided,
         k=k,
         pass_hat=overall,
         saturated=(overall.value or 0) >= RELIABLE,
-        graduates=[
-            task for task in counts if task in proven and facts[task]["tier"] == "capability"
-        ],
+        graduates=[task for task in counts if task in proven and facts[task].tier == "capability"],
         unreliable=[
             t
             for t in counts
-            if t not in reliable and (facts[t]["critical"] or facts[t]["tier"] == "smoke")
+            if t not in reliable and (facts[t].critical or facts[t].tier == "smoke")
         ],
         never_passed=[
             task
@@ -218,7 +216,7 @@ def size_suite(
     total = total_cost(costs) if costs else None
     each = None if total is None else total / len(attempts)
     tasks = effective_tasks(
-        np.array([pool.plan["task_facts"][task]["weight"] for task in pool.counts], dtype=float)
+        np.array([pool.spec.task_facts[task].weight for task in pool.counts], dtype=float)
     )
 
     def design(trials: int) -> Design:

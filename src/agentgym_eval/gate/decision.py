@@ -21,6 +21,7 @@ from ..report.comparison import DEFAULT_K, Move
 from ..runs.ledger import DEFAULT_LEDGER, Ledger
 from ..runs.plan import TIMEOUT, Execution, Plan, check_options
 from ..runs.run import Run
+from ..runs.spec import GateInfo, Schedule
 from ..runs.spending import Spending
 from ..runs.summary import cast
 from ..stats.intervals import Ints
@@ -95,7 +96,7 @@ def gate(
     path = options.get("ledger", DEFAULT_LEDGER)
     base = _baseline(baseline, path, plan)
     ids = [task.id for task in plan.suite.tasks]
-    changed = differences(base.plan(ids), plan.record)
+    changed = differences(base.run_spec(ids), plan.spec)
     unknown = [task for task in ids if task not in base.tasks]
     problem = mismatch(changed, base.run)
     if unknown:
@@ -137,7 +138,7 @@ def gate(
     ending = earlier.standing(terms)
     if ending:
         return _restored(verdict, ending["verdict"], ledger)
-    run = earlier.open_run(_gate_record(plan, agent, rules, ledger, earlier, options))
+    run = earlier.open_run(_gate_info(plan, agent, rules, ledger, earlier, options))
     verdict, check = _play(verdict, plan, interleaved, base, rules, run, earlier, options)
     if check:
         earlier.let_stand(run, check, terms(check), _stored(verdict))
@@ -157,7 +158,7 @@ def _play(
     options: GateOptions,
 ) -> tuple[Verdict, str | None]:
     """The verdict, and the check behind it if it stands."""
-    seed, ids = run.plan["seed"], [task.id for task in plan.suite.tasks]
+    seed, ids = run.spec.seed, [task.id for task in plan.suite.tasks]
     carried, costs = earlier.carried(run), run.known_costs
     if interleaved:
         interleaved = replace(interleaved, seed=seed)
@@ -193,7 +194,7 @@ def _play(
         for old, tasks in carried:
             for attempt in old.results:
                 if attempt.task in tasks:
-                    candidate.note_forbidden(attempt, attempt.figures["forbidden"])
+                    candidate.note_forbidden(attempt, attempt.figures.forbidden)
         for exam in _examinations(own, whole, earlier.schedule):
             if not exam.run():
                 break
@@ -201,7 +202,7 @@ def _play(
 
 
 def _examinations(
-    own: Examination, whole: Examination, first: Json | None
+    own: Examination, whole: Examination, first: Schedule | None
 ) -> Iterator[Examination]:
     """All of these must let the build go on, so trying again never clears it more often than the first try would.
 
@@ -210,10 +211,8 @@ def _examinations(
     rules = own.rules
     if first:
         # A gate that was given far too many trials and then stopped must not bind the next to play them.
-        trials = min(first["trials"], max(rules.trials, DEFAULT_TRIALS))
-        begun = replace(
-            rules, trials=trials, k=min(first["k"], trials), sequential=first["sequential"]
-        )
+        trials = min(first.trials, max(rules.trials, DEFAULT_TRIALS))
+        begun = replace(rules, trials=trials, k=min(first.k, trials), sequential=first.sequential)
         if begun != rules:
             yield replace(whole, rules=replace(begun, strict=False, min_pass_hat=None))
     if whole is not own:
@@ -221,16 +220,15 @@ def _examinations(
     yield own
 
 
-def _gate_record(
+def _gate_info(
     plan: Plan, agent: object, rules: Rules, ledger: Ledger, earlier: Earlier, options: GateOptions
-) -> Json:
+) -> GateInfo:
     """What a later gate needs to continue this one."""
     outputs = [str(Path(file).resolve()) for file in options.get("outputs", [])]
     tree = None
     if ledger.path:
         tree = tree_version(project_folders(plan, agent), ledger.path, outputs + earlier.outputs)
-    schedule = {name: getattr(rules, name) for name in ["trials", "k", "sequential"]}
-    return {"schedule": schedule, "tree": tree, "outputs": outputs}
+    return GateInfo(Schedule(rules.trials, rules.k, rules.sequential), tree, outputs)
 
 
 def _terms(rules: Rules, base: Baseline, interleaved: bool, check: str) -> Json:
@@ -281,7 +279,7 @@ def _baseline(given: BaselineLike, ledger: str | os.PathLike[str] | None, plan: 
         raise InputError(
             f"with no ledger to find {given!r} in, the baseline must be a file from `agentgym baseline`"
         )
-    return Baseline.of(find_run(Ledger(ledger), given, plan.suite.name, plan.record))
+    return Baseline.of(find_run(Ledger(ledger), given, plan.suite.name, plan.spec))
 
 
 def _rules(options: GateOptions, depth: int) -> Rules:
@@ -307,7 +305,7 @@ def _interleaved(plan: Plan, base: Baseline, options: GateOptions) -> Plan | Non
     if (given := options.get("interleave")) is None:
         return None
     agent = choose_agent(given)
-    changed = differences(base.plan(list(plan.record["tasks"])), plan.record)
+    changed = differences(base.run_spec(list(plan.spec.tasks)), plan.spec)
     same_source = base.agent.version.endswith(agent.version)  # after any label
     same_prompt = all(difference.part != "prompt" for difference in changed)
     if not (same_source and same_prompt) and not options.get("force"):
@@ -323,7 +321,7 @@ def _announced(candidate: Trials, plan: Plan, base: Baseline) -> Side:
     if candidate.run.finished:
         size += f", {counted(candidate.run.finished, 'trial')} stored"
     print(
-        printable(f"Gating {candidate.run.id} against {base.run}: {size}; {cast(plan.record)}"),
+        printable(f"Gating {candidate.run.id} against {base.run}: {size}; {cast(plan.spec)}"),
         file=sys.stderr,
     )
 

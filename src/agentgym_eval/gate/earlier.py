@@ -17,7 +17,7 @@ from ..report.changes import agent_identity, same_test
 from ..runs.ledger import Ledger
 from ..runs.plan import Plan
 from ..runs.run import Run
-from ..runs.spending import Spending
+from ..runs.spec import GateInfo, RunSpec, Schedule
 from ..runs.writer import RunWriter
 
 
@@ -26,33 +26,34 @@ class Earlier:
 
     def __init__(self, ledger: Ledger, plan: Plan) -> None:
         self._ledger, self._plan = ledger, plan
-        self._gates = {id: stored for id, stored in ledger.runs() if "gate" in stored}
+        self._specs: dict[str, RunSpec] = {}
+        self._gates: dict[str, GateInfo] = {}
+        for id, stored in ledger.runs():
+            if stored.gate is not None:
+                self._specs[id] = stored
+                self._gates[id] = stored.gate
         self._own = {
             id: stored
-            for id, stored in self._gates.items()
-            if _candidate(stored) == _candidate(plan.record) and "beside" not in stored["gate"]
+            for id, stored in self._specs.items()
+            if _candidate(stored) == _candidate(plan.spec) and self._gates[id].beside is None
         }
         self._endings = [label for label in ledger.labels() if label.get("gate") in self._own]
-        self._present = cache(self._present_plan)
+        self._present = cache(self._present_spec)
         settled = {id for ending in self._endings for id in ending.get("settles", [])}
         self._related = [
-            id
-            for id, stored in self._own.items()
-            if stored["tasks"].keys() & plan.record["tasks"].keys()
+            id for id, stored in self._own.items() if stored.tasks.keys() & plan.spec.tasks.keys()
         ]
         self._open = [id for id in self._related if id not in settled and self._unchanged(id)]
 
     @property
     def outputs(self) -> list[str]:
         """The files that any gate in this ledger wrote its verdict to."""
-        return [
-            file for stored in self._gates.values() for file in stored["gate"].get("outputs", [])
-        ]
+        return [file for gate in self._gates.values() for file in gate.outputs]
 
     @property
-    def schedule(self) -> Json | None:
+    def schedule(self) -> Schedule | None:
         """The trials, k and kind of test of the oldest gate that is still open."""
-        return self._own[self._open[0]]["gate"]["schedule"] if self._open else None
+        return self._gates[self._open[0]].schedule if self._open else None
 
     def standing(self, terms: Callable[[str], Json]) -> Json | None:
         """The ending of a gate whose verdict stands, on whichever tasks. `terms` says what a check rests on now."""
@@ -65,50 +66,41 @@ class Earlier:
                 return ending
         return None
 
-    def open_run(self, gate: Json) -> Run:
+    def open_run(self, gate: GateInfo) -> Run:
         """The run to continue, or else a new one, whose trials have seeds that no earlier one had."""
-        record = self._plan.record
+        spec = self._plan.spec
         if self._open and self._open[-1] == self._related[-1]:
             last = self._own[self._open[-1]]
-            same_tree = gate["tree"] is not None and gate["tree"] == last["gate"].get("tree")
-            if same_tree and last["tasks"].keys() == record["tasks"].keys():
+            same_tree = gate.tree is not None and gate.tree == self._gates[self._open[-1]].tree
+            if same_tree and last.tasks.keys() == spec.tasks.keys():
                 return Run(self._ledger, self._open[-1])
-        for id in (
-            self._open
-        ):  # a writer refuses a run that is being played, and stores what a kill left in flight
-            RunWriter(
-                replace(self._plan, seed=self._own[id]["seed"]),
-                Run(self._ledger, id),
-                Spending(None),
-            )
-        seed = (
-            int(fingerprint(str(record["seed"]), len(self._own)), 16)
-            if self._own
-            else record["seed"]
-        )
-        return Run(self._ledger, self._ledger.add_run(record | {"gate": gate, "seed": seed}))
+        for id in self._open:
+            RunWriter(Run(self._ledger, id)).recover()
+        seed = spec.seed
+        if self._own:
+            seed = int(fingerprint(str(seed), len(self._own)), 16)
+        return RunWriter.create(self._ledger, replace(spec, gate=gate, seed=seed)).run
 
     def open_beside(self, run: Run, plan: Plan) -> Run:
         """The run of the baseline's agent that is interleaved with `run`."""
-        for id, stored in self._gates.items():
-            if stored["gate"].get("beside") == run.id and _candidate(stored) == _candidate(
-                plan.record
-            ):
+        for id, gate in self._gates.items():
+            if gate.beside == run.id and _candidate(self._specs[id]) == _candidate(plan.spec):
                 return Run(self._ledger, id)
-        return Run(self._ledger, self._ledger.add_run(plan.record | {"gate": {"beside": run.id}}))
+        spec = replace(plan.spec, gate=GateInfo(beside=run.id))
+        return RunWriter.create(self._ledger, spec).run
 
     def carried(self, run: Run) -> list[tuple[Run, set[str]]]:
         """The runs before this one whose trials still count against the candidate, each with those tasks.
 
         For each task, that is every run since the oldest open one.
         """
-        record, unsettled, found = self._plan.record, set[str](), []
+        spec, unsettled, found = self._plan.spec, set[str](), []
         for id in self._related:
             stored = self._own[id]
-            shared = stored["tasks"].keys() & record["tasks"].keys()
+            shared = stored.tasks.keys() & spec.tasks.keys()
             if id in self._open:
                 unsettled |= shared
-            tasks = {task for task in shared & unsettled if same_test(stored, record, task)}
+            tasks = {task for task in shared & unsettled if same_test(stored, spec, task)}
             if tasks and id != run.id:
                 found.append((Run(self._ledger, id), tasks))
         return found
@@ -119,18 +111,15 @@ class Earlier:
         """The same for the baseline's agent, where it was interleaved with those runs."""
         tasks = {run.id: counting for run, counting in carried}
         return [
-            (Run(self._ledger, id), tasks[stored["gate"]["beside"]])
-            for id, stored in self._gates.items()
-            if stored["gate"].get("beside") in tasks
-            and _candidate(stored) == _candidate(plan.record)
+            (Run(self._ledger, id), tasks[gate.beside])
+            for id, gate in self._gates.items()
+            if gate.beside in tasks and _candidate(self._specs[id]) == _candidate(plan.spec)
         ]
 
     def settle(self, run: Run) -> None:
         """Record that the gate exited 0. An open run with further tasks stays open, or choosing tasks would end it."""
         covered = [
-            id
-            for id in self._open
-            if self._own[id]["tasks"].keys() <= self._plan.record["tasks"].keys()
+            id for id in self._open if self._own[id].tasks.keys() <= self._plan.spec.tasks.keys()
         ]
         self._ledger.add_labels([{"gate": run.id, "settles": sorted({run.id, *covered})}])
 
@@ -142,19 +131,19 @@ class Earlier:
     def _unchanged(self, id: str) -> bool:
         """Whether every task of a run is as it was, including those that are not selected now."""
         stored = self._own[id]
-        present = self._present(frozenset(stored["tasks"]))
+        present = self._present(frozenset(stored.tasks))
         return present is not None and all(
-            same_test(stored, present, task) for task in stored["tasks"]
+            same_test(stored, present, task) for task in stored.tasks
         )
 
-    def _present_plan(self, tasks: frozenset[str]) -> Json | None:
-        if tasks <= self._plan.record["tasks"].keys():
-            return self._plan.record
+    def _present_spec(self, tasks: frozenset[str]) -> RunSpec | None:
+        if tasks <= self._plan.spec.tasks.keys():
+            return self._plan.spec
         try:
-            return replace(self._plan, suite=self._plan.suite.select(sorted(tasks))).record
+            return replace(self._plan, suite=self._plan.suite.select(sorted(tasks))).spec
         except InputError:  # one of them is gone
             return None
 
 
-def _candidate(plan: Json) -> object:
-    return plan["suite"]["name"], agent_identity(plan), plan["versions"]["user"], plan["budgets"]
+def _candidate(spec: RunSpec) -> object:
+    return spec.suite.name, agent_identity(spec), spec.versions.user, spec.budgets

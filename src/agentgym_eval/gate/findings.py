@@ -10,7 +10,8 @@ from .._util.words import counted, dollars, listed
 from ..errors import clip
 from ..report.comparison import Move, moves
 from ..runs.ledger import Attempt
-from ..runs.run import MAX_REPLAYS, Run
+from ..runs.results import MAX_REPLAYS
+from ..runs.run import Run
 from ..stats.intervals import Ints
 from ..stats.paired import Tally
 from ..task import Task
@@ -259,7 +260,7 @@ def _why_not(runs: list[Run], task: str) -> str:
     """The reason of a task's worst trial: one with a forbidden action, or a failed one, or an undecided one."""
     worst = max(
         _not_passed(runs, task),
-        key=lambda a: (bool(a.figures["forbidden"]), not a.undecided),
+        key=lambda a: (bool(a.figures.forbidden), not a.undecided),
         default=None,
     )
     if worst is None:

@@ -3,15 +3,15 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..errors import InputError, clip
-from ..message import Json
 from ..report.changes import agent_identity, differences, same_test
 from ..runs.ledger import Attempt, Ledger
 from ..runs.plan import git
 from ..runs.run import Run
+from ..runs.spec import RunSpec
 from ..runs.writer import MAX_OUTAGES_IN_A_ROW
 
 _COMMITS_BACK = 1000
@@ -19,11 +19,11 @@ _SMALLEST_ROUND = 5
 
 
 def find_run(
-    ledger: Ledger, name: str | None, suite: str | None = None, like: Json | None = None
+    ledger: Ledger, name: str | None, suite: str | None = None, like: RunSpec | None = None
 ) -> Run:
     """The run of that id, or a full run of that commit or of the branch's newest commit that has one.
 
-    None is the latest full run. Among several at one commit, the one that best fits the plan `like` is taken.
+    None is the latest full run. Among several at one commit, the one that best fits the spec `like` is taken.
     """
     commits = _ancestors(name) if name else []
     if name and not commits and ledger.matching(name):
@@ -41,22 +41,20 @@ def find_run(
 
 def find_baseline(run: Run, name: str) -> Run:
     """The run of that name which is to be set beside `run`."""
-    return find_run(run.ledger, name, run.plan["suite"]["name"], run.plan)
+    return find_run(run.ledger, name, run.spec.suite.name, run.spec)
 
 
 def _candidates(
     ledger: Ledger, name: str | None, commits: list[str], suite: str | None
 ) -> Iterator[list[str]]:
     """Groups of runs, the best first."""
-    plans = (
-        (id, plan) for id, plan in ledger.newest_runs() if suite in (None, plan["suite"]["name"])
-    )
+    specs = ((id, spec) for id, spec in ledger.newest_runs() if suite in (None, spec.suite.name))
     if name is None:
-        yield from ([id] for id, _ in plans)
+        yield from ([id] for id, _ in specs)
         return
     by_commit: dict[str, list[str]] = {}
-    for id, plan in plans:
-        by_commit.setdefault(plan["commit"] or "", []).append(id)
+    for id, spec in specs:
+        by_commit.setdefault(spec.commit or "", []).append(id)
     if not commits and len(name) >= 7:  # perhaps a commit that this clone lacks
         commits = [commit for commit in by_commit if commit.startswith(name) and commit.isalnum()]
     yield from (by_commit[commit] for commit in commits if commit in by_commit)
@@ -64,7 +62,7 @@ def _candidates(
 
 def is_full(run: Run) -> bool:
     """It played all that it planned, whatever the results were."""
-    return not run.gated and "monitor" not in run.plan and not run.missing and run.finished > 0
+    return not run.gated and run.kind != "monitor" and not run.missing and run.finished > 0
 
 
 def _why_not_full(run: Run) -> str:
@@ -87,20 +85,13 @@ def _ancestors(name: str) -> list[str]:
     ).split()
 
 
-def _choose(runs: list[Run], name: str | None, like: Json | None) -> Run:
+def _choose(runs: list[Run], name: str | None, like: RunSpec | None) -> Run:
     if like:
-        runs = [run for run in runs if run.plan["agent"]["name"] == like["agent"]["name"]] or runs
+        runs = [run for run in runs if run.spec.agent.name == like.agent.name] or runs
         runs = [
-            run for run in runs if all(d.comparable for d in differences(run.plan, like))
+            run for run in runs if all(d.comparable for d in differences(run.spec, like))
         ] or runs
-    if (
-        len(
-            kinds := {
-                (run.plan["suite"]["name"], run.plan["agent"]["name"]): run.id for run in runs
-            }
-        )
-        > 1
-    ):
+    if len(kinds := {(run.spec.suite.name, run.spec.agent.name): run.id for run in runs}) > 1:
         choices = ", ".join(f"{id} ({agent} on {suite})" for (suite, agent), id in kinds.items())
         raise InputError(
             f"{name} has runs of several suites or agents; name one: {clip(choices, 600)}"
@@ -112,7 +103,7 @@ def _choose(runs: list[Run], name: str | None, like: Json | None) -> Run:
 class Pool:
     """The finished trials of every full run in which one agent met the same tasks, graders and user."""
 
-    plan: Json
+    spec: RunSpec
     """That of the run which was asked for, with the tasks that other runs of its commit add."""
     runs: list[str] = field(default_factory=list)
     attempts: dict[str, list[Attempt]] = field(default_factory=dict)
@@ -130,12 +121,12 @@ class Pool:
             raise InputError(
                 f"run {run.id} is not a full run, so its figures would be biased: {_why_not_full(run)}"
             )
-        plans = {id: plan for id, plan in run.ledger.runs() if "monitor" not in plan}
-        alike = {id: plan for id, plan in plans.items() if _setup(plan) == _setup(run.plan)}
-        pool = cls(
-            run.plan
-            | {part: dict(run.plan[part]) for part in ["tasks", "task_facts", "task_versions"]}
-        )
+        specs = {id: spec for id, spec in run.ledger.runs() if spec.kind != "monitor"}
+        alike = {id: spec for id, spec in specs.items() if _setup(spec) == _setup(run.spec)}
+        regraded_from = {
+            id: spec.regraded_from for id, spec in specs.items() if spec.regraded_from in specs
+        }
+        pool = cls(run.spec)
         graded: dict[
             str, dict[str, list[Run]]
         ] = {}  # for each run that was played and each task, its gradings
@@ -143,24 +134,24 @@ class Pool:
         for id in reversed(alike):
             other = run if id == run.id else Run(run.ledger, id)
             origin = id
-            while plans[origin].get("regraded") in plans:
-                origin = plans[origin]["regraded"]
+            while origin in regraded_from:
+                origin = regraded_from[origin]
             # An agent that draws on the trial's seed repeats itself, and a copy is no new evidence.
-            results = other.plan["seed"], tuple((a.task, a.outcome) for a in other.results)
+            results = other.spec.seed, tuple((a.task, a.outcome) for a in other.results)
             is_copy = 0 < other.passed < other.finished and seen.get(results, origin) != origin
             if is_copy or not is_full(other):
                 continue
-            tasks = [task for task in other.plan["tasks"] if pool._admit(other, task)]
+            tasks = pool._admit(other.spec)
             if any(task not in graded.get(origin, {}) for task in tasks):
                 pool.runs.append(id)
             for task in tasks:
                 graded.setdefault(origin, {}).setdefault(task, []).append(other)
-            if len(tasks) == len(other.plan["tasks"]):
+            if len(tasks) == len(other.spec.tasks):
                 seen[results] = origin
         for origin, gradings in graded.items():
             pool._add(run if origin == run.id else Run(run.ledger, origin), gradings)
         pool.attempts = {
-            task: pool.attempts[task] for task in pool.plan["tasks"] if pool.attempts.get(task)
+            task: pool.attempts[task] for task in pool.spec.tasks if pool.attempts.get(task)
         }
         return pool
 
@@ -176,18 +167,26 @@ class Pool:
     def undecided(self) -> int:
         return sum(attempt.undecided for found in self.attempts.values() for attempt in found)
 
-    def _admit(self, run: Run, task: str) -> bool:
-        own, other = self.plan, run.plan
-        if task not in own["tasks"] and other["commit"] == own["commit"]:
-            prompt = other["task_facts"][task]["prompt"]
-            if any(facts["prompt"] == prompt for facts in own["task_facts"].values()):
-                for part in ["tasks", "task_facts", "task_versions"]:
-                    own[part][task] = other[part][task]
-        if task not in own["tasks"] or not same_test(own, other, task):
-            return False
-        # Where the run that was asked for lacks a fact, the rest must at least agree with one another.
-        own["task_facts"][task] = other["task_facts"][task] | own["task_facts"][task]
-        return True
+    def _admit(self, other: RunSpec) -> list[str]:
+        """The tasks of another run whose trials belong in the pool. Its spec gains any new ones."""
+        tasks = dict(self.spec.tasks)
+        facts = dict(self.spec.task_facts)
+        versions = dict(self.spec.task_versions)
+        self.spec = replace(self.spec, tasks=tasks, task_facts=facts, task_versions=versions)
+        prompts = {known.prompt for known in facts.values()}
+        same_commit = other.commit == self.spec.commit
+
+        admitted = []
+        for task in other.tasks:
+            if task not in tasks and same_commit and other.task_facts[task].prompt in prompts:
+                tasks[task] = other.tasks[task]
+                facts[task] = other.task_facts[task]
+                versions[task] = other.task_versions[task]
+            if task in tasks and same_test(self.spec, other, task):
+                # Where the run that was asked for lacks a fact, the rest must agree on it.
+                facts[task] = facts[task].completed_by(other.task_facts[task])
+                admitted.append(task)
+        return admitted
 
     def _add(self, origin: Run, gradings: dict[str, list[Run]]) -> None:
         """The trials of one run that was played, given its regrades too."""
@@ -195,7 +194,7 @@ class Pool:
         self.reported.update(task for task, _ in met_reported_outage(origin) if task in gradings)
         for task, runs in gradings.items():
             self.attempts.setdefault(task, []).extend(_first_verdicts(runs, task))
-            self.unscored_left_out |= "target" not in origin.plan["task_facts"][task]
+            self.unscored_left_out |= origin.spec.task_facts[task].target is None
 
 
 def met_reported_outage(run: Run) -> set[tuple[str, int]]:
@@ -208,7 +207,7 @@ def met_reported_outage(run: Run) -> set[tuple[str, int]]:
     for attempt in run.attempts:
         tries[attempt.task, attempt.number] += 1
         rounds[attempt.number, tries[attempt.task, attempt.number]].append(attempt)
-    whole_round = max(_SMALLEST_ROUND, min(len(run.plan["tasks"]), MAX_OUTAGES_IN_A_ROW))
+    whole_round = max(_SMALLEST_ROUND, min(len(run.spec.tasks), MAX_OUTAGES_IN_A_ROW))
     found = set()
     for attempts in rounds.values():
         if len(attempts) < whole_round or not all(attempt.outage for attempt in attempts):
@@ -229,11 +228,11 @@ def _first_verdicts(gradings: list[Run], task: str) -> list[Attempt]:
     return [found[number] for number in sorted(found, reverse=True)]
 
 
-def _setup(plan: Json) -> object:
+def _setup(spec: RunSpec) -> object:
     return (
-        plan["suite"]["name"],
-        agent_identity(plan),
-        plan["versions"]["user"],
-        plan["budgets"],
-        plan.get("recorded"),
+        spec.suite.name,
+        agent_identity(spec),
+        spec.versions.user,
+        spec.budgets,
+        spec.recording,
     )

@@ -32,7 +32,8 @@ def project_folders(plan: Plan, agent: object) -> list[Path]:
         Path(git("rev-parse", "--show-toplevel") or "."),
         *_agent_folders(agent, plan.agent.spec),
     ]
-    if not plan.suite.bundled:
+    # A suite that was built in Python has no source. The folder of "file.py:name" is its parent.
+    if plan.suite.source and not plan.suite.bundled:
         source = Path(plan.suite.source)
         folders.append(source if source.is_dir() else source.parent)
     return folders

@@ -12,7 +12,7 @@ from .._util.words import counted, listed, one_line
 from ..runs.ledger import Attempt
 from ..runs.plan import Execution, Plan
 from ..runs.run import Run
-from ..runs.runner import Player
+from ..runs.runner import Runner
 from ..runs.spending import Spending
 from ..stats.intervals import Ints
 from ..trial import Trial
@@ -55,12 +55,11 @@ class Trials:
         self.run, self.played = run, 0
         self.forbidden: dict[str, str] = {}
         """For each task, a safety check that one of its trials failed."""
-        self._tasks, self._player = plan.suite.tasks, Player(plan, run, options, spending)
+        self._tasks, self._runner = plan.suite.tasks, Runner(plan, run, options, spending)
         self._rows = {task.id: row for row, task in enumerate(self._tasks)}
         self._critical = {task.id for task in self._tasks if task.critical and watched}
         self._results = np.zeros((len(self._tasks), 0), dtype=np.int8)
         self._disturbed = np.zeros((len(self._tasks), 0), dtype=bool)
-        self._on_trial = options.get("on_trial")
         self._tries = Counter[tuple[int, int]]()
         self._last_outage = ""
         self._read(run)
@@ -75,8 +74,8 @@ class Trials:
                 break
         self._stop_if_forbidden()
         results = self._results
-        if self._player.halted and (within & (results < _UNDECIDED)).any():
-            raise Incomplete(self._player.halted)
+        if self._runner.halted and (within & (results < _UNDECIDED)).any():
+            raise Incomplete(self._runner.halted)
         lost = (within & (results < _UNDECIDED)).sum(axis=1)
         if lost.any():
             hit = listed([task.id for task, count in zip(self._tasks, lost, strict=True) if count])
@@ -98,7 +97,7 @@ class Trials:
             )
 
     def close(self) -> None:
-        self._player.close()
+        self._runner.close()
 
     def _play(self, within: NDArray[np.bool_]) -> bool:
         """Play what is missing or met an outage. Returns whether another try is worth it."""
@@ -112,7 +111,7 @@ class Trials:
             return False
         self._tries.update(slots)
         run_in_background(
-            self._player.play([(self._tasks[row], index + 1) for row, index in slots], self._add)
+            self._runner.run([(self._tasks[row], index + 1) for row, index in slots], self._add)
         )
         lost = sum(self._results[slot] < _UNDECIDED for slot in slots)
         if not lost:
@@ -121,10 +120,10 @@ class Trials:
             Run(self.run.ledger, self.run.id)
         )  # which knows the trials that have used up their replays
         self._stop_if_forbidden()
-        return not self._player.halted and (lost < len(slots) or lost < _SURELY_DOWN)
+        return not self._runner.halted and (lost < len(slots) or lost < _SURELY_DOWN)
 
     def _may_try(self, slot: tuple[int, int]) -> bool:
-        # The player grades what it found stored when it was made. It would play a later trial anew.
+        # The runner grades what it found stored when it was made. It would play a later trial anew.
         return self._tries[slot] < (1 if self._results[slot] == _AWAITS_GRADE else MAX_TRIES)
 
     def _stop_if_forbidden(self) -> None:
@@ -139,7 +138,7 @@ class Trials:
 
     def _read(self, run: Run) -> None:
         for attempt in run.results:
-            self._note(attempt, attempt.figures["forbidden"])
+            self._note(attempt, attempt.figures.forbidden)
             if attempt.awaits_grade:
                 self._results[self._rows[attempt.task], attempt.number - 1] = _AWAITS_GRADE
         for task, number in met_reported_outage(run):
@@ -150,8 +149,6 @@ class Trials:
         self._note(trial, trial.forbidden)
         if trial.outage:
             self._last_outage = trial.reason
-        if self._on_trial:
-            self._on_trial(trial, self.run)
 
     def _note(self, trial: Attempt | Trial, forbidden: list[str]) -> None:
         self._widen(trial.number)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from .._util.words import counted, listed, short_commit
 from ..message import Json
+from ..runs.spec import RunSpec, TaskFacts
 
 TARGET = "expected end state"
 
@@ -20,82 +21,93 @@ class Difference:
         return f"{self.part} ({self.detail})" if self.detail else self.part
 
 
-def differences(old: Json, new: Json) -> list[Difference]:
-    """From two plans. The policy and the tools are the agent's side of the test, so they may change."""
-    shared = [task for task in new["tasks"] if task in old["tasks"]]
-
-    def names(role: str, otherwise: str) -> str:
-        before, after = old[role]["name"], new[role]["name"]
-        return otherwise if before == after else f"{before} -> {after}"
+def differences(old: RunSpec, new: RunSpec) -> list[Difference]:
+    """From two specs. The policy and the tools are the agent's side of the test, so they may change."""
+    shared = [task for task in new.tasks if task in old.tasks]
 
     found = []
-    if old["commit"] != new["commit"]:
+    if old.commit != new.commit:
         found.append(
-            Difference("commit", f"{short_commit(old['commit'])} -> {short_commit(new['commit'])}")
+            Difference("commit", f"{short_commit(old.commit)} -> {short_commit(new.commit)}")
         )
     if agent_identity(old) != agent_identity(new):
-        part = "model" if old["agent"]["is_model"] and new["agent"]["is_model"] else "agent"
-        same_source = part == "model" or old["versions"]["agent"] == new["versions"]["agent"]
+        part = "model" if old.agent.is_model and new.agent.is_model else "agent"
+        same_source = part == "model" or old.versions.agent == new.versions.agent
         found.append(
             Difference(
-                part, names("agent", "its settings" if same_source else "its source or prompts")
+                part,
+                _renamed(
+                    old.agent.name,
+                    new.agent.name,
+                    "its settings" if same_source else "its source or prompts",
+                ),
             )
         )
     if prompts := _differing(old, new, "prompt"):
         found.append(Difference("prompt", "the policy or the tools' descriptions"))
     if asked := _differing(old, new, "asks"):
         found.append(Difference("suite", f"edits to {listed(asked)}", comparable=False))
-    elif not prompts and any(
-        old["task_versions"][task] != new["task_versions"][task] for task in shared
-    ):
+    elif not prompts and any(old.task_versions[task] != new.task_versions[task] for task in shared):
         found.append(Difference("suite", "the tools' code"))
     moved = _differing(old, new, "target")
     if set(moved).difference(asked):
         found.append(Difference(TARGET, listed(moved), comparable=False))
-    if not len(shared) == len(old["tasks"]) == len(new["tasks"]):
-        sizes = (
-            f"{len(old['tasks'])} -> {counted(len(new['tasks']), 'task')}, {len(shared)} in common"
-        )
+    if not len(shared) == len(old.tasks) == len(new.tasks):
+        sizes = f"{len(old.tasks)} -> {counted(len(new.tasks), 'task')}, {len(shared)} in common"
         found.append(Difference("suite", sizes, comparable=bool(shared)))
     if graded := _differing(old, new, "grader", "grader_imports"):
-        found.append(Difference("grader", names("judge", listed(graded)), comparable=False))
-    if old["versions"]["user"] != new["versions"]["user"]:
         found.append(
-            Difference("user", names("user", "its prompt, settings or personas"), comparable=False)
+            Difference(
+                "grader", _renamed(old.judge.name, new.judge.name, listed(graded)), comparable=False
+            )
         )
-    if old["budgets"] != new["budgets"]:
-        budgets = " -> ".join(str(plan["budgets"] or "the tasks' own") for plan in [old, new])
+    if old.versions.user != new.versions.user:
+        found.append(
+            Difference(
+                "user",
+                _renamed(old.user.name, new.user.name, "its prompt, settings or personas"),
+                comparable=False,
+            )
+        )
+    if old.budgets != new.budgets:
+        budgets = " -> ".join(str(spec.budgets or "the tasks' own") for spec in [old, new])
         found.append(Difference("budgets", budgets, comparable=False))
     return found
 
 
-def _differing(old: Json, new: Json, *facts: str) -> list[str]:
-    """The tasks of both plans that differ in any of these facts."""
-    before = old["task_facts"]
-    shared = (task for task in new["tasks"] if task in old["tasks"])
-    return [task for task in shared if not _agree(before[task], new["task_facts"][task], facts)]
+def _renamed(before: str, after: str, otherwise: str) -> str:
+    if before == after:
+        return otherwise
+    return f"{before} -> {after}"
 
 
-def same_test(old: Json, new: Json, task: str) -> bool:
-    """Whether a task asks, expects and grades the same in both plans."""
-    if old["task_versions"][task] != new["task_versions"].get(task):
+def _differing(old: RunSpec, new: RunSpec, *facts: str) -> list[str]:
+    """The tasks of both specs that differ in any of these facts."""
+    before = old.task_facts
+    shared = (task for task in new.tasks if task in old.tasks)
+    return [task for task in shared if not _agree(before[task], new.task_facts[task], facts)]
+
+
+def same_test(old: RunSpec, new: RunSpec, task: str) -> bool:
+    """Whether a task asks, expects and grades the same in both specs."""
+    if old.task_versions[task] != new.task_versions.get(task):
         return False
     return _agree(
-        old["task_facts"][task], new["task_facts"][task], ("grader", "grader_imports", "target")
+        old.task_facts[task], new.task_facts[task], ("grader", "grader_imports", "target")
     )
 
 
-def _agree(old: Json, new: Json, facts: tuple[str, ...]) -> bool:
+def _agree(old: TaskFacts, new: TaskFacts, facts: tuple[str, ...]) -> bool:
     """A fact is compared only where both sides have it, since release 0.1.0 stored fewer."""
     for fact in facts:
-        before, after = old.get(fact), new.get(fact)
+        before, after = getattr(old, fact), getattr(new, fact)
         if before != after and before is not None and after is not None:
             return False
     return True
 
 
-def agent_identity(plan: Json) -> tuple[str, str]:
-    return plan["versions"]["agent"], plan["agent"]["settings"]
+def agent_identity(spec: RunSpec) -> tuple[str, str | Json]:
+    return spec.versions.agent, spec.agent.settings
 
 
 def mismatch(found: list[Difference], baseline: str) -> str | None:

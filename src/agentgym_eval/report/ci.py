@@ -29,7 +29,7 @@ def task_cases(run: Run) -> list[Case]:
             )
     cases = []
     for task, (passed, scored) in run.counts.items():
-        planned = run.plan["tasks"][task]
+        planned = run.spec.tasks[task]
         message, detail = (
             f"{planned} planned, {scored} scored, {passed} passed",
             "\n".join(problems[task][:10]),
@@ -74,7 +74,7 @@ def junit(suite: str, cases: Sequence[Case]) -> str:
 
 
 def run_junit(run: Run) -> str:
-    return junit(run.plan["suite"]["name"], task_cases(run))
+    return junit(run.spec.suite.name, task_cases(run))
 
 
 def run_markdown(run: Run) -> str:
@@ -82,8 +82,8 @@ def run_markdown(run: Run) -> str:
 
 
 def _page(run: Run) -> Iterator[Block]:
-    yield f"{run.plan['suite']['name']}: {run.planned} planned, {run.scored} scored, {run.passed} passed"
-    facts = [f"Run {run.id}: {cast(run.plan)}"]
+    yield f"{run.spec.suite.name}: {run.planned} planned, {run.scored} scored, {run.passed} passed"
+    facts = [f"Run {run.id}: {cast(run.spec)}"]
     facts += [] if run.complete else [f"Incomplete: {run.unscored} unscored, {run.missing} not run"]
     facts += mishaps(run)
     if run.tokens["input"]:

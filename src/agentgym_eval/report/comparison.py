@@ -10,7 +10,8 @@ from .._util.words import counted, dollars, listed
 from ..errors import InputError
 from ..message import Json
 from ..runs.ledger import Attempt
-from ..runs.run import Run, cost_per_success
+from ..runs.results import cost_per_success
+from ..runs.run import Run
 from ..stats import paired
 from .changes import Difference, differences, mismatch
 from .layout import Block, Table, as_markdown, as_text
@@ -83,11 +84,11 @@ class Comparison:
 
 def compare(before: Run, after: Run, *, k: int | None = None, force: bool = False) -> Comparison:
     """Raises `InputError` if the runs differ in more than the agent's side, unless `force`."""
-    if "monitor" in before.plan or "monitor" in after.plan:
+    if "monitor" in (before.kind, after.kind):
         raise InputError(
             "a monitor's run holds conversations and not tasks, so it cannot be paired with another"
         )
-    changed = differences(before.plan, after.plan)
+    changed = differences(before.spec, after.spec)
     shared = [task for task in after.counts if task in before.counts]
     if not shared:
         raise InputError(f"runs {before.id} and {after.id} have no task in common")
@@ -103,7 +104,7 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
             f"k must be from 1 to {deepest}, the most trials that both runs scored for a task, not {k}"
         )
     k = k or min(deepest, DEFAULT_K)
-    weights = {task: after.plan["task_facts"][task]["weight"] for task in tasks}
+    weights = {task: after.spec.task_facts[task].weight for task in tasks}
 
     pass_hat, general, notes = {}, {}, []
     if before.undecided or after.undecided:
@@ -193,14 +194,12 @@ def _pass_hat(
 
 def _dimensions(old: _Scored, new: _Scored, weights: dict[str, float]) -> dict[str, Shift]:
     def means(attempts: list[Attempt], name: str) -> float | None:
-        values = [
-            a.figures["dimensions"][name] for a in attempts if name in a.figures["dimensions"]
-        ]
+        values = [a.figures.dimensions[name] for a in attempts if name in a.figures.dimensions]
         return fmean(values) if values else None
 
     shifts = {}
     for name in dict.fromkeys(
-        name for attempts in new.values() for a in attempts for name in a.figures["dimensions"]
+        name for attempts in new.values() for a in attempts for name in a.figures.dimensions
     ):
         rows = [
             (means(old[task], name), means(new[task], name), weight)

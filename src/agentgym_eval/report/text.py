@@ -77,7 +77,7 @@ _COUNTS = ["planned", "scored", "passed"]
 
 
 def newest(ledger: Ledger, limit: int) -> list[Json]:
-    """The newest first. No other run's plan or trials are read."""
+    """The newest first. No other run's spec or trials are read."""
     return [_entry(Run(ledger, id)) for id, _ in islice(ledger.newest_runs(), limit)]
 
 
@@ -94,7 +94,9 @@ def _entry(run: Run) -> Json:
     return {
         "run": run.id,
         "kind": run.kind,
-        **{part: run.plan[part]["name"] for part in ["suite", "agent", "user"]},
+        "suite": run.spec.suite.name,
+        "agent": run.spec.agent.name,
+        "user": run.spec.user.name,
         **{name: getattr(run, name) for name in [*_COUNTS, "failed", "unscored", "missing"]},
-        "commit": run.plan["commit"],
+        "commit": run.spec.commit,
     }

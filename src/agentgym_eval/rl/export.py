@@ -25,16 +25,14 @@ def demonstrations(
         suite: Where the suite is now, if it has moved. The ledger holds neither the policy nor the tools.
         parsed_arguments: Give arguments as objects, as Hugging Face's chat templates want them, rather than as text.
     """
-    if "recorded" in run.plan:
+    if run.spec.recording is not None:
         raise InputError(
             f"run {run.id} is a recording, so the policy and tools that its agent saw are not known"
         )
-    loaded = load_suite(suite or run.plan["suite"]["source"])
+    loaded = load_suite(suite or run.spec.suite.source)
     passed = [attempt for attempt in run.results if attempt.outcome == "passed"]
     tasks = {id: loaded.task(id) for id in dict.fromkeys(attempt.task for attempt in passed)}
-    if edited := [
-        id for id, task in tasks.items() if task.version != run.plan["task_versions"][id]
-    ]:
+    if edited := [id for id, task in tasks.items() if task.version != run.spec.task_versions[id]]:
         raise InputError(
             f"task {clip(', '.join(edited), 80)} has changed since run {run.id}, so its agent may have seen another "
             "policy or other tools; give the suite as it was with --suite (suite=)"

@@ -4,11 +4,12 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from secrets import token_hex
@@ -22,6 +23,7 @@ from ..message import Json, to_json
 from ..redaction import redact, redact_json
 from ..trial import Outcome, Stop, Trial, UnscoredKind
 from .copies import WritingMark
+from .spec import RunSpec
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -30,6 +32,74 @@ DEFAULT_LEDGER = ".agentgym/ledger.db"
 
 CutOff = Literal["killed", "interrupted"]
 """How an attempt ended that was not played to its end: its process or worker died, or the run was stopped."""
+
+
+class Figures(NamedTuple):
+    """What reports need to know of a trial, stored beside it so that no transcript is read."""
+
+    unscored: UnscoredKind | None
+    """Why the trial is unscored. It is None in any trial of release 0.1.0, which did not store it."""
+    crashes: dict[str, int]
+    """How many calls crashed each tool."""
+    credit: float | None
+    first_wrong_step: int | None
+    dimensions: Mapping[Any, float]
+    measures: dict[str, float]
+    failed: list[str]
+    """The required checks that failed."""
+    forbidden: list[str]
+    advisory: list[str]
+    """The advisory checks that failed."""
+    scores: dict[str, float | None]
+    judged: dict[str, float | None]
+    """The scores that a judge was asked for. None awaits a person's review."""
+    user: Json | None
+    """The fields of the trial's `UserRecord`."""
+    models: Sequence[Sequence[str]]
+    """Each pair of a role and a model that answered for it."""
+    cut_off: CutOff | None
+
+    @classmethod
+    def of(cls, trial: Trial, cut_off: CutOff | None) -> "Figures":
+        scores = trial.scores
+        models = [(r.role, r.answered_by) for r in trial.requests if r.answered_by]
+        user = None
+        if trial.user:
+            user = orjson.loads(to_json(trial.user))
+        return cls(
+            unscored=trial.unscored_kind,
+            crashes=trial.crashes,
+            credit=None if trial.outage else trial.least_credit,
+            first_wrong_step=trial.first_wrong_step,
+            dimensions=trial.dimensions,
+            measures=trial.measures,
+            failed=[score.name for score in scores if score.failed and score.required],
+            forbidden=trial.forbidden,
+            advisory=[score.name for score in scores if score.failed and not score.required],
+            scores={score.name: score.value for score in scores},
+            judged={score.name: score.value for score in scores if score.case},
+            user=user,
+            models=list(dict.fromkeys(models)),
+            cut_off=cut_off,
+        )
+
+    @classmethod
+    def parse(cls, text: str) -> "Figures":
+        """Read stored figures. This runs once for each trial of a run, so it avoids keywords."""
+        data = orjson.loads(text)
+        data.setdefault("cut_off", None)
+        if "unscored" not in data:  # release 0.1.0
+            data.update(unscored=None, crashes={})
+        return cls._make(_figure_values(data))
+
+    def dump(self) -> str:
+        data = self._asdict()
+        if self.cut_off is None:
+            del data["cut_off"]
+        return to_json(data)
+
+
+_figure_values = itemgetter(*Figures._fields)
 
 
 class Attempt(NamedTuple):
@@ -43,16 +113,14 @@ class Attempt(NamedTuple):
     reason: str
     usage: dict[str, Json]
     """Tokens and cost for each role that made a request."""
-    figures: Json
-    """Partial credit, first wrong step, dimensions, measures, and the checks that failed or await review."""
+    figures: Figures
 
     @property
     def unscored_kind(self) -> UnscoredKind | None:
         if self.outcome != "unscored":
             return None
-        kind: UnscoredKind | None = self.figures.get("unscored")
-        if kind:
-            return kind
+        if self.figures.unscored:
+            return self.figures.unscored
         # Release 0.1.0 did not store the kind.
         judge_down = Stop(self.stop).normal and ": the judge model " in self.reason
         return "outage" if self.stop == Stop.OUTAGE or judge_down else "undecided"
@@ -67,33 +135,12 @@ class Attempt(NamedTuple):
 
     @property
     def cut_off(self) -> CutOff | None:
-        how: CutOff | None = self.figures.get("cut_off")
-        return how
+        return self.figures.cut_off
 
     @property
     def awaits_grade(self) -> bool:
         """The conversation ended normally, and only an outage of a judge or grader left it unscored."""
         return self.outage and Stop(self.stop).normal
-
-
-def _figures(trial: Trial) -> Json:
-    return {
-        "unscored": trial.unscored_kind,
-        "crashes": trial.crashes,
-        "credit": None if trial.outage else trial.least_credit,
-        "first_wrong_step": trial.first_wrong_step,
-        "dimensions": trial.dimensions,
-        "measures": trial.measures,
-        "failed": [score.name for score in trial.scores if score.failed and score.required],
-        "forbidden": trial.forbidden,
-        "advisory": [score.name for score in trial.scores if score.failed and not score.required],
-        "scores": {score.name: score.value for score in trial.scores},
-        "judged": {score.name: score.value for score in trial.scores if score.case},
-        "user": trial.user,
-        "models": list(
-            dict.fromkeys((r.role, r.answered_by) for r in trial.requests if r.answered_by)
-        ),
-    }
 
 
 def _create(db: "Database") -> None:
@@ -241,21 +288,23 @@ class Ledger:
                 migrations.apply(db)
         db.execute("PRAGMA synchronous = NORMAL")
 
-    def add_run(self, plan: Json) -> str:
+    def add_run(self, spec: RunSpec) -> str:
+        """Store a new run and return its id. Only `RunWriter` calls this and `add_trial`."""
         now = datetime.now(UTC)
         run = f"{now:%Y%m%d-%H%M%S}-{token_hex(2)}"
         self._insert(
-            "runs", {"id": run, "started": now.isoformat(), "plan": redact_json(to_json(plan))}
+            "runs",
+            {"id": run, "started": now.isoformat(), "plan": redact_json(to_json(spec.to_json()))},
         )
         return run
 
     def add_trial(
-        self, run: str, trial: Trial, plan: Json, cut_off: CutOff | None = None
+        self, run: str, trial: Trial, spec: RunSpec, cut_off: CutOff | None = None
     ) -> Attempt:
-        """Store a trial, stamped with the commit and the versions in `plan`."""
-        reason, usage, figures = redact(trial.reason), trial.usage, _figures(trial)
-        if cut_off:
-            figures["cut_off"] = cut_off
+        """Store a trial, together with the commit and the versions in `spec`."""
+        reason = redact(trial.reason)
+        usage = trial.usage
+        figures = Figures.of(trial, cut_off)
         row = {
             "run": run,
             "finished": datetime.now(UTC).isoformat(),
@@ -266,21 +315,21 @@ class Ledger:
             "stop": trial.stop.value,
             "reason": reason,
             "usage": to_json(usage),
-            "figures": to_json(figures),
+            "figures": figures.dump(),
             "record": dump_trial(trial),
+            "prompt_version": spec.versions.prompt,
+            "suite_version": spec.versions.suite,
+            "grader_version": spec.versions.grader,
+            "commit": spec.commit,
+            "model": spec.agent.name,
         }
-        versions = {
-            f"{part}_version": plan["versions"][part] for part in ["prompt", "suite", "grader"]
-        }
-        id = self._insert(
-            "trials", row | versions | {"commit": plan["commit"], "model": plan["agent"]["name"]}
-        )
+        id = self._insert("trials", row)
         return Attempt(
             id, trial.task, trial.number, trial.outcome, trial.stop.value, reason, usage, figures
         )
 
-    def find_run(self, run: str | None = None) -> tuple[str, Json]:
-        """The id and plan of a run, given the start or end of its id. None is the latest."""
+    def find_run(self, run: str | None = None) -> tuple[str, RunSpec]:
+        """The id and spec of a run, given the start or end of its id. None is the latest."""
         latest = [id for (id,) in self._query("SELECT id FROM runs ORDER BY started DESC LIMIT 20")]
         if not latest:
             raise InputError(f"the ledger {self.path} holds no runs")
@@ -289,7 +338,7 @@ class Ledger:
             raise InputError(
                 f"{len(matches)} runs match {run!r}" if matches else unknown("run", run, latest)
             )
-        return matches[0], self._plan(matches[0])
+        return matches[0], self._spec(matches[0])
 
     def matching(self, part: str) -> list[str]:
         """The ids of the runs that start or end with this."""
@@ -306,7 +355,10 @@ class Ledger:
         rows = self._query(
             f"SELECT {', '.join(Attempt._fields)} FROM trials WHERE run = ? ORDER BY id", run
         )
-        return [Attempt._make([*row[:-2], *map(orjson.loads, row[-2:])]) for row in rows]
+        return [
+            Attempt._make((*row[:-2], orjson.loads(row[-2]), Figures.parse(row[-1])))
+            for row in rows
+        ]
 
     def newest_attempt(self, run: str) -> int:
         """The id of the attempt that was stored last, or 0."""
@@ -315,7 +367,7 @@ class Ledger:
     def trial(self, attempt: Attempt) -> Trial:
         trial = load_trial(self._query("SELECT record FROM trials WHERE id = ?", attempt.id)[0][0])
         if (
-            attempt.awaits_grade and "unscored" not in attempt.figures
+            attempt.awaits_grade and attempt.figures.unscored is None
         ):  # release 0.1.0 did not mark such scores
             scores = [
                 replace(score, outage=score.reason.startswith("the judge model "))
@@ -339,24 +391,24 @@ class Ledger:
             for (record,) in self._query("SELECT record FROM labels ORDER BY id")
         ]
 
-    def runs(self) -> list[tuple[str, Json]]:
-        """Every run's id and plan, oldest first."""
+    def runs(self) -> list[tuple[str, RunSpec]]:
+        """Every run's id and spec, oldest first."""
         return [
-            (id, orjson.loads(plan))
-            for id, plan in self._query("SELECT id, plan FROM runs ORDER BY started")
+            (id, RunSpec.from_json(orjson.loads(stored)))
+            for id, stored in self._query("SELECT id, plan FROM runs ORDER BY started")
         ]
 
-    def newest_runs(self, before: str | None = None) -> Iterator[tuple[str, Json]]:
-        """The same, or those before one run, newest first. Plans are read only as far as they are wanted."""
+    def newest_runs(self, before: str | None = None) -> Iterator[tuple[str, RunSpec]]:
+        """The same, or those before one run, newest first. Specs are read only as far as they are wanted."""
         earlier = "? IS NULL OR started < (SELECT started FROM runs WHERE id = ?)"
         for (id,) in self._query(
             f"SELECT id FROM runs WHERE {earlier} ORDER BY started DESC", before, before
         ):
-            yield id, self._plan(id)
+            yield id, self._spec(id)
 
-    def _plan(self, run: str) -> Json:
-        plan: Json = orjson.loads(self._query("SELECT plan FROM runs WHERE id = ?", run)[0][0])
-        return plan
+    def _spec(self, run: str) -> RunSpec:
+        ((stored,),) = self._query("SELECT plan FROM runs WHERE id = ?", run)
+        return RunSpec.from_json(orjson.loads(stored))
 
     def merge(self, other: "Ledger") -> tuple[int, int]:
         """Copy in what another ledger has and this one lacks, all or nothing. Returns how many runs and trials."""

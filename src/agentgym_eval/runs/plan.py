@@ -15,13 +15,13 @@ from ..domain import Domain
 from ..episode import Episode
 from ..errors import InputError, clip, unknown
 from ..graders import JudgeLike
-from ..message import Json
 from ..suites import Suite, SuiteLike, load_suite
 from ..suites.suite import Names
 from ..task import Budgets, Task
 from ..trial import Trial
 from ..users import User, UserLike, choose_user
 from .run import Run
+from .spec import AgentInfo, RoleInfo, RunSpec, SuiteInfo, TaskFacts, Versions, trial_seed
 
 MAX_TRIALS = 10_000_000
 
@@ -102,74 +102,81 @@ class Plan:
         return sorted(slots, key=lambda slot: slot[1])
 
     def trial_seed(self, task: Task, number: int) -> int:
-        return int(fingerprint(str(self.seed), task.id, number), 16)
+        return trial_seed(self.seed, task.id, number)
 
     def episode(self, task: Task, number: int) -> Episode:
         live = not self.agent.knows_reference
         return Episode(task, self.user, self.trial_seed(task, number), self.budgets, live)
 
     @cached_property
-    def record(self) -> Json:
-        """The plan as the ledger keeps it."""
+    def spec(self) -> RunSpec:
+        """The description of this plan that the ledger keeps."""
         agent, user, suite = self.agent, self.user, self.suite
         prompt = cache(_prompt_version)
         facts = {
             task.id: _facts(task, prompt(task.instructions, task.domain), suite)
             for task in suite.tasks
         }
-        return {
-            "suite": {"name": suite.name, "source": suite.source},
-            "agent": {
-                "name": agent.name,
-                "spec": agent.spec,
-                "knows_reference": agent.knows_reference,
-                "is_model": agent.model is not None,
-                "settings": agent.settings,
-                "label": self.agent_version,
-            },
-            "user": {"name": user.name, "spec": user.spec}
-            if user
-            else {"name": "none", "spec": "none"},
-            "persona": user.casting.spec if user else None,
-            "judge": suite.judge_record,
-            "trials": self.trials,
-            "tasks": {task.id: self.trials or task.trials for task in suite.tasks},
-            "task_versions": {task.id: task.version for task in suite.tasks},
-            "start_versions": {task.id: task.start_version for task in suite.tasks},
-            "task_facts": facts,
-            "seed": self.seed,
-            "budgets": self.budgets.model_dump(exclude_unset=True) if self.budgets else {},
-            "commit": git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"),
-            "versions": {
-                "agent": agent.version,
-                "user": user.version if user else "none",
-                "prompt": fingerprint(sorted({fact["prompt"] for fact in facts.values()})),
-                "suite": suite.version,
-                "grader": suite.grader_version,
-            },
-        }
+        user_info = RoleInfo("none", "none")
+        if user:
+            user_info = RoleInfo(user.name, user.spec)
+        budgets = {}
+        if self.budgets:
+            budgets = self.budgets.model_dump(exclude_unset=True)
+        return RunSpec(
+            suite=SuiteInfo(suite.name, suite.source),
+            agent=AgentInfo(
+                name=agent.name,
+                spec=agent.spec,
+                knows_reference=agent.knows_reference,
+                is_model=agent.model is not None,
+                settings=agent.settings,
+                label=self.agent_version,
+            ),
+            user=user_info,
+            persona=user.casting.spec if user else None,
+            judge=RoleInfo(**suite.judge_record),
+            trials=self.trials,
+            tasks={task.id: self.trials or task.trials for task in suite.tasks},
+            task_versions={task.id: task.version for task in suite.tasks},
+            start_versions={task.id: task.start_version for task in suite.tasks},
+            task_facts=facts,
+            seed=self.seed,
+            budgets=budgets,
+            commit=git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"),
+            versions=Versions(
+                agent=agent.version,
+                user=user.version if user else "none",
+                prompt=fingerprint(sorted({fact.prompt or "" for fact in facts.values()})),
+                suite=suite.version,
+                grader=suite.grader_version,
+            ),
+        )
 
-    def check_continues(self, run: str, stored: Json) -> None:
+    def check_continues(self, run: str, stored: RunSpec) -> None:
         """Refuse to mix trials of two different setups in one run. A new commit alone changes nothing."""
-        now = self.record
+        now = self.spec
         changed = [
             f"the {part}"
-            for part, version in now["versions"].items()
-            if stored["versions"][part] != version
+            for part, before, after in zip(
+                Versions._fields, stored.versions, now.versions, strict=True
+            )
+            if before != after
         ]
-        changed += [f"the {part}" for part in ["seed", "budgets"] if stored[part] != now[part]]
-        if stored["tasks"] != now["tasks"]:
+        if stored.seed != now.seed:
+            changed.append("the seed")
+        if stored.budgets != now.budgets:
+            changed.append("the budgets")
+        if stored.tasks != now.tasks:
             changed.append("the tasks or their numbers of trials")
         edited = [
             task
-            for task, version in stored["task_versions"].items()
-            if now["task_versions"].get(task) != version
+            for task, version in stored.task_versions.items()
+            if now.task_versions.get(task) != version
         ]
         if changed:
             which = (
-                f" (task {clip(', '.join(edited), 80)})"
-                if 0 < len(edited) < len(now["tasks"])
-                else ""
+                f" (task {clip(', '.join(edited), 80)})" if 0 < len(edited) < len(now.tasks) else ""
             )
             raise InputError(
                 f"cannot resume {run}: {', '.join(changed)} changed{which}; undo that, or start a new run"
@@ -180,20 +187,23 @@ def _prompt_version(policy: str, domain: Domain) -> str:
     return fingerprint(policy, [tool.schema for tool in domain.tools.values()])
 
 
-def _facts(task: Task, prompt: str, suite: Suite) -> Json:
-    """What reports and comparisons need to know of a task without loading its suite."""
+def _facts(task: Task, prompt: str, suite: Suite) -> TaskFacts:
     scenario = task.scenario.model_dump(exclude_defaults=True)
     reference = [[call.name, call.json] for call in task.reference]
-    return {
-        "asks": fingerprint(
+    return TaskFacts(
+        asks=fingerprint(
             scenario, task.ticket, reference, task.start_version, task.budgets.model_dump()
         ),
-        "prompt": prompt,
-        "grader": suite.grader_versions[task.id],
-        "grader_imports": suite.grader_imports[task.id],
-        "target": _target_digest(task),
-        **{name: getattr(task, name) for name in ["tier", "tags", "splits", "critical", "weight"]},
-    }
+        prompt=prompt,
+        grader=suite.grader_versions[task.id],
+        grader_imports=suite.grader_imports[task.id],
+        target=_target_digest(task),
+        tier=task.tier,
+        tags=task.tags,
+        splits=task.splits,
+        critical=task.critical,
+        weight=task.weight,
+    )
 
 
 def _target_digest(task: Task) -> str:

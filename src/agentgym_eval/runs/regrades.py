@@ -10,11 +10,13 @@ from ..errors import InputError, Unscored, clip
 from ..graders import JudgeLike, grade
 from ..message import to_json
 from ..redaction import remember_environment
-from ..suites import SuiteLike, load_suite
+from ..suites import Suite, SuiteLike, load_suite
 from ..task import Task
 from ..trial import Score, Trial
 from .ledger import DEFAULT_LEDGER, Attempt
 from .run import Run, load_run
+from .spec import RoleInfo, RunSpec
+from .writer import RunWriter
 
 
 def regrade(
@@ -29,66 +31,69 @@ def regrade(
     A trial whose task and graders have not changed keeps its scores, so regrading is no second try.
     """
     old = run if isinstance(run, Run) else load_run(run, ledger)
-    if "recorded" in old.plan:  # the suite's task of the same id may be another task
+    if old.spec.recording is not None:  # the suite's task of the same id may be another task
         raise InputError(
-            f"run {old.id} is a recording; grade {old.plan['recorded']} again with `agentgym grade`"
+            f"run {old.id} is a recording; grade {old.spec.recording} again with `agentgym grade`"
         )
-    loaded = (
-        load_suite(suite or old.plan["suite"]["source"]).select(old.plan["tasks"]).with_judge(judge)
-    )
+    loaded = load_suite(suite or old.spec.suite.source).select(old.spec.tasks).with_judge(judge)
     if moved := [
-        task.id
-        for task in loaded.tasks
-        if task.start_version != old.plan["start_versions"][task.id]
+        task.id for task in loaded.tasks if task.start_version != old.spec.start_versions[task.id]
     ]:
         raise InputError(
             f"cannot regrade {old.id}: the seed or setup of task {clip(', '.join(moved), 80)} has changed, "
             "so its trials happened in another world; start a new run"
         )
     remember_environment()
-    versions = old.plan["versions"] | {"grader": loaded.grader_version}
-    facts = {
-        id: old.plan["task_facts"][id]
-        | {"grader": version, "grader_imports": loaded.grader_imports[id]}
-        for id, version in loaded.grader_versions.items()
-    }
-    plan = old.plan | {
-        "versions": versions,
-        "task_facts": facts,
-        "judge": loaded.judge_record,
-        "regraded": old.id,
-    }
-    plan["graded_versions"] = {task.id: task.version for task in loaded.tasks}
-
-    graded_versions: dict[str, str] = old.plan.get("graded_versions") or old.plan["task_versions"]
-    same_judge = old.plan["judge"] == loaded.judge_record
+    spec = _regraded_spec(old, loaded)
+    graded_versions = old.spec.graded_versions or old.spec.task_versions
+    same_judge = old.spec.judge == spec.judge
 
     async def regraded(attempt: Attempt) -> Trial:
         trial, task = old.ledger.trial(attempt), loaded.task(attempt.task)
-        same_graders = {"grader_imports": ""} | old.plan["task_facts"][task.id] == facts[task.id]
+        before, after = old.spec.task_facts[task.id], spec.task_facts[task.id]
+        imports = before.grader_imports or ""  # release 0.1.0 did not store them
+        same_graders = before.grader == after.grader and imports == after.grader_imports
         if same_graders and graded_versions[task.id] == task.version:
             kept = _without_judging(trial, trial.scores)
             return await finish_grading(kept, task) if attempt.awaits_grade else kept
         return await regrade_trial(trial, task, same_judge)
 
-    async def work() -> str:
+    async def work() -> RunWriter:
         await loaded.check_references()
-        new = old.ledger.add_run(plan)
+        writer = RunWriter.create(old.ledger, spec)
         for attempt in old.replayed:  # so that the new run counts its replays too
             if attempt.outage:
-                old.ledger.add_trial(new, old.ledger.trial(attempt), plan, attempt.cut_off)
+                writer.add(old.ledger.trial(attempt), attempt.cut_off)
         pending = iter(old.results)
 
         async def worker() -> None:
             for attempt in pending:
-                old.ledger.add_trial(new, await regraded(attempt), plan, attempt.cut_off)
+                writer.add(await regraded(attempt), attempt.cut_off)
                 await asyncio.sleep(0)  # so that Ctrl-C is heard
 
         await side_by_side(worker)
-        old.ledger.settle()
-        return new
+        writer.close()
+        return writer
 
-    return Run(old.ledger, run_in_background(work()))
+    return run_in_background(work()).read()
+
+
+def _regraded_spec(old: Run, suite: Suite) -> RunSpec:
+    """The old run's spec, with the graders and the judge of `suite`."""
+    facts = {
+        id: old.spec.task_facts[id]._replace(
+            grader=version, grader_imports=suite.grader_imports[id]
+        )
+        for id, version in suite.grader_versions.items()
+    }
+    return replace(
+        old.spec,
+        versions=old.spec.versions._replace(grader=suite.grader_version),
+        task_facts=facts,
+        judge=RoleInfo(**suite.judge_record),
+        regraded_from=old.id,
+        graded_versions={task.id: task.version for task in suite.tasks},
+    )
 
 
 async def regrade_trial(trial: Trial, task: Task, same_judge: bool = False) -> Trial:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import groupby
-from os import PathLike
 from typing import Unpack
 
 from .._util.threads import CONCURRENCY, run_in_background, side_by_side
@@ -22,43 +21,66 @@ from ..trial import Stop, Trial
 from .ledger import DEFAULT_LEDGER, Ledger
 from .plan import TIMEOUT, Execution, Plan, check_options
 from .regrades import finish_grading
-from .run import MAX_REPLAYS, Run
+from .results import MAX_REPLAYS
+from .run import Run
 from .spending import Spending
 from .summary import cast
 from .workers import WorkerLost, Workers, start_workers
 from .writer import RunWriter
 
 
-class Player:
+class Runner:
     """Plays whichever trials of a run it is given, side by side, and stores each as it ends.
 
     One that lacks only a grade is graded from the ledger, since playing it again would give the agent a second try.
-    From the first `play` until `close`, nobody else can play the run.
+    From the first `run` until `close`, nobody else can play the run.
     """
 
     def __init__(self, plan: Plan, run: Run, options: Execution, spending: Spending) -> None:
         remember_environment()
-        self.writer = RunWriter(plan, run, spending)
-        self._plan, self._ledger, self._spending = plan, run.ledger, spending
-        self._concurrency, self._timeout = (
-            options.get("concurrency", CONCURRENCY),
-            options.get("timeout", 3600),
-        )
+        self.writer = RunWriter(run, plan, spending, options.get("on_trial"))
+        self.writer.recover()
+        self._plan = plan
+        self._ledger = run.ledger
+        self._concurrency = options.get("concurrency", CONCURRENCY)
+        self._timeout = options.get("timeout", TIMEOUT)
         self._processes, self._cluster = options.get("workers", 1), options.get("cluster")
         self._workers: Workers | None = None
         self._stack = ExitStack()
         self._playing = 0
+
+    @classmethod
+    async def open(cls, plan: Plan, options: Execution) -> "Runner":
+        """The runner of a new run of `plan`, or of the run that the `resume` option names."""
+        remember_environment()
+        cap = options.get("max_cost")
+        Spending(cap).check_prices(plan)
+        await plan.check(options.get("timeout", TIMEOUT))
+
+        resumed = options.get("resume")
+        ledger = Ledger(options.get("ledger", DEFAULT_LEDGER), create=not resumed)
+        if resumed:
+            run = Run(ledger, resumed)
+            _check_resumable(run)
+            plan.check_continues(run.id, run.spec)
+        else:
+            run = RunWriter.create(ledger, replace(plan.spec, max_cost=cap)).run
+        return cls(plan, run, options, Spending(cap or run.spec.max_cost, run.known_costs))
 
     @property
     def halted(self) -> str | None:
         """Why it starts no more trials. The rest wait for a resume."""
         return self.writer.halted
 
-    async def play(self, slots: Sequence[tuple[Task, int]], each: Callable[[Trial], None]) -> None:
-        """Play or grade these trials, and hand each to `each`. One that is final is handed over as it is stored."""
+    async def run(self, slots: Sequence[tuple[Task, int]], each: Callable[[Trial], None]) -> None:
+        """Play or grade these trials, and hand each to `each` and then to `on_trial`.
+
+        One that is final is handed over as it is stored.
+        """
         self.writer.open()
-        if not slots or self.halted or (self._processes == 1 and not self._cluster):
-            await self._play_all(slots, self._concurrency, each)
+        here = self._processes == 1 and not self._cluster
+        if here or not slots or self.halted:
+            await self._run_in_groups(slots, self._concurrency, each)
             return
         if self._workers is None:
             self._workers = await start_workers(
@@ -71,17 +93,17 @@ class Player:
                 self._stack,
             )
         with self._workers.serving():
-            await self._play_all(slots, self._workers.room, each)
+            await self._run_in_groups(slots, self._workers.room, each)
 
     def close(self) -> None:
-        """Stop the workers, which are kept from one `play` to the next, and let go of the run."""
+        """Stop the workers, which are kept from one `run` to the next, and let go of the run."""
         try:
             self._stack.close()
         finally:
             self._workers = None
             self.writer.close()
 
-    async def _play_all(
+    async def _run_in_groups(
         self, slots: Sequence[tuple[Task, int]], room: int, each: Callable[[Trial], None]
     ) -> None:
         """Trials with the most tries left go first, so that one kill after another does not hit the same ones."""
@@ -92,7 +114,7 @@ class Player:
         for company, group in groupby(
             ordered, key=lambda slot: self._company(slot[0], slot[1], room)
         ):
-            await self._play_together(deque(group), company, each)
+            await self._run_together(deque(group), company, each)
 
     def _company(self, task: Task, number: int, room: int) -> int:
         """How many trials may be in flight with this one.
@@ -107,15 +129,17 @@ class Player:
             return 1
         return max(1, room >> 2 * (lost - 1))
 
-    async def _play_together(
+    async def _run_together(
         self, pending: deque[tuple[Task, int]], room: int, each: Callable[[Trial], None]
     ) -> None:
         one_ended = asyncio.Event()
 
         async def work() -> None:
             while pending and not self.halted:
-                if self._spending.allows(self._playing):
-                    each(await self._settle(*pending.popleft()))
+                if self.writer.spending.allows(self._playing):
+                    trial = await self._complete(*pending.popleft())
+                    each(trial)
+                    self.writer.announce(trial)
                     one_ended.set()
                 else:
                     one_ended.clear()
@@ -123,7 +147,7 @@ class Player:
 
         await side_by_side(work, min(room, len(pending)))
 
-    async def _settle(self, task: Task, number: int) -> Trial:
+    async def _complete(self, task: Task, number: int) -> Trial:
         """Do what the trial still needs, and store the result."""
         slot = task.id, number
         earlier = self.writer.latest.get(slot)
@@ -142,8 +166,7 @@ class Player:
 
     async def _play_here(self, task: Task, number: int) -> Trial:
         episode = self._plan.episode(task, number)
-        self.writer.begin((task.id, number))
-        self.writer.journal.follow(episode, number)
+        self.writer.begin_episode(episode, number)
         try:
             trial = await play(self._plan.agent, episode, self._timeout, number)
         except (
@@ -164,7 +187,7 @@ class Player:
             if (
                 self.writer.is_final(slot)
                 or self.halted
-                or not self._spending.allows(self._playing - 1)
+                or not self.writer.spending.allows(self._playing - 1)
             ):
                 return lost
             try:
@@ -217,79 +240,49 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         on_trial: Called with each trial and its run once the trial is stored, such as a `traces.Exporter`.
     """
     check_options(options, Execution)
-    plan = Plan.of(suite, agent, options)
-    cap = options.get("max_cost")
-    run, pending = await open_run(
-        plan,
-        options.get("ledger", DEFAULT_LEDGER),
-        options.get("resume"),
-        cap,
-        options.get("timeout", TIMEOUT),
-    )
-
-    spending = Spending(cap or run.plan.get("max_cost"), run.known_costs)
-    player = Player(plan, run, options, spending)
-    with closing(player), progress(run, options.get("quiet", False)) as advance:
-
-        def finished(trial: Trial) -> None:
-            advance(trial)
-            if on_trial := options.get("on_trial"):
-                on_trial(trial, run)
-
-        await player.play(pending, finished)
-    if spending.blind:
-        raise InputError(spending.blind)
-    result = Run(run.ledger, run.id)
-    if player.halted and not result.complete and not options.get("quiet"):
-        print(f"Stopped: {player.halted}.", file=sys.stderr)
+    quiet = options.get("quiet", False)
+    runner = await Runner.open(Plan.of(suite, agent, options), options)
+    writer = runner.writer
+    with closing(runner), progress(writer.run, quiet) as advance:
+        await runner.run(writer.pending, advance)
+    if writer.spending.blind:
+        raise InputError(writer.spending.blind)
+    result = writer.read()
+    if writer.halted and not result.complete and not quiet:
+        print(f"Stopped: {writer.halted}.", file=sys.stderr)
     return result
 
 
-async def open_run(
-    plan: Plan,
-    path: str | PathLike[str] | None,
-    resumed: str | None,
-    max_cost: float | None,
-    timeout: float,
-) -> tuple[Run, list[tuple[Task, int]]]:
-    """A new run of `plan`, or the one to resume, and the trials that it still needs."""
-    remember_environment()
-    Spending(max_cost).check_prices(plan)
-    await plan.check(timeout)
-    ledger = Ledger(path, create=not resumed)
-    run = Run(ledger, resumed or ledger.add_run(plan.record | {"max_cost": max_cost}))
-    if resumed:
-        _check_resumable(run)
-        plan.check_continues(run.id, run.plan)
-    done = {(attempt.task, attempt.number) for attempt in run.results if not attempt.outage}
-    return run, [(task, number) for task, number in plan.slots() if (task.id, number) not in done]
-
-
 def resume(run: Run, **options: Unpack[Execution]) -> Run:
-    """Continue a stored run from its own record."""
-    plan = run.plan
+    """Continue a stored run, by calling `evaluate` with the arguments that its spec keeps."""
+    spec = run.spec
     if run.gated or run.scored < run.planned:
         _check_resumable(run)
     if run.complete:
         return run
-    if plan["agent"]["spec"] is None or plan["user"]["spec"] is None:
+    if not spec.suite.source:
+        raise InputError(
+            f"the suite of run {run.id} was built in Python, so there is no file to load it from; "
+            f"continue the run with evaluate(suite, agent, resume={run.id!r})"
+        )
+    if spec.agent.spec is None or spec.user.spec is None:
         raise InputError(
             f"run {run.id} was given Python objects, or served over MCP; "
             f"continue it with evaluate(..., resume={run.id!r}), or agentgym mcp ... --resume {run.id}"
         )
     stored: Execution = {
-        "agent_version": plan["agent"]["label"],
-        "user": plan["user"]["spec"],
-        "persona": plan["persona"],
-        "judge": plan["judge"]["spec"],
-        "trials": plan["trials"],
-        "tasks": plan["tasks"],
-        "seed": plan["seed"],
-        "budgets": plan["budgets"],
+        "agent_version": spec.agent.label,
+        "user": spec.user.spec,
+        "persona": spec.persona,
+        "judge": spec.judge.spec,
+        "trials": spec.trials,
+        "tasks": spec.tasks,
+        "seed": spec.seed,
+        "budgets": spec.budgets,
         "ledger": run.ledger.path,
         "resume": run.id,
     }
-    return evaluate(plan["suite"]["source"], plan["agent"]["spec"], **(stored | options))
+    return evaluate(spec.suite.source, spec.agent.spec, **(stored | options))
 
 
 def _check_resumable(run: Run) -> None:
@@ -301,8 +294,8 @@ def _check_resumable(run: Run) -> None:
 def progress(run: Run, quiet: bool) -> Iterator[Callable[[Trial], None]]:
     if not quiet:
         left = f", {run.planned - run.finished} to go" if run.finished else ""
-        plan = f"{counted(run.planned, 'trial')} of {counted(len(run.plan['tasks']), 'task')} planned{left}"
-        print(printable(f"Starting {run.id}: {plan}; {cast(run.plan)}"), file=sys.stderr)
+        plan = f"{counted(run.planned, 'trial')} of {counted(len(run.spec.tasks), 'task')} planned{left}"
+        print(printable(f"Starting {run.id}: {plan}; {cast(run.spec)}"), file=sys.stderr)
     if quiet or not sys.stderr.isatty():
         yield lambda trial: None
         return

@@ -136,7 +136,7 @@ def _has_acted(attempt: Attempt) -> bool:
     """Whether the agent got far enough to have had a reply from its model."""
     if attempt.cut_off:
         return False
-    return attempt.figures["measures"]["steps"] > 0 or attempt.stop not in (
+    return attempt.figures.measures["steps"] > 0 or attempt.stop not in (
         Stop.OUTAGE,
         Stop.USER_FAULT,
     )

@@ -1,42 +1,32 @@
 """A run as plain text for a terminal."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from .._util.words import counted, dollars, one_line, printable, with_interval
-from ..message import Json
-from ..trial import Stop
 from .ledger import Attempt
-
-if TYPE_CHECKING:
-    from .run import Run
-if TYPE_CHECKING:
-    from .run import Run
-
+from .results import RunResults
+from .spec import RunSpec
 
 _LISTED = 10
 
 
-def cast(plan: Json) -> str:
+def cast(spec: RunSpec) -> str:
     """Who plays in a run."""
-    note = (
-        " (plays the reference solutions; not a model)" if plan["agent"]["knows_reference"] else ""
-    )
-    name = plan["judge"]["name"]
+    note = " (plays the reference solutions; not a model)" if spec.agent.knows_reference else ""
+    name = spec.judge.name
     judge = {"none": "", "left out": ", judged checks left out"}.get(name, f", judge {name}")
-    return f"agent {plan['agent']['name']}{note}, user {plan['user']['name']}{judge}"
+    return f"agent {spec.agent.name}{note}, user {spec.user.name}{judge}"
 
 
-def summary(run: "Run") -> str:
+def summary(run: RunResults) -> str:
     return printable("\n".join(_summary(run)))
 
 
-def _summary(run: "Run") -> Iterator[str]:
-    plan = run.plan
-    tasks = counted(len(plan["tasks"]), "task")
-    yield f"Run {run.id}: suite {plan['suite']['name']} {plan['versions']['suite']}, {tasks}"
-    yield cast(plan) + (f"; regraded from {plan['regraded']}" if "regraded" in plan else "")
+def _summary(run: RunResults) -> Iterator[str]:
+    spec = run.spec
+    tasks = counted(len(spec.tasks), "task")
+    yield f"Run {run.id}: suite {spec.suite.name} {spec.versions.suite}, {tasks}"
+    yield cast(spec) + (f"; regraded from {spec.regraded_from}" if spec.kind == "regraded" else "")
     yield ""
     missing = f", {run.missing} not run" if run.missing else ""
     yield (
@@ -74,7 +64,7 @@ def _summary(run: "Run") -> Iterator[str]:
     yield from _troubled(run, "unscored")
 
 
-def mishaps(run: "Run") -> Iterator[str]:
+def mishaps(run: RunResults) -> Iterator[str]:
     """What kept trials from being scored at their first attempt, and which tools crashed."""
     if run.undecided:
         yield (
@@ -94,7 +84,7 @@ def mishaps(run: "Run") -> Iterator[str]:
         yield f"Tool crashes: {', '.join(by_tool)}."
 
 
-def _troubled(run: "Run", outcome: str) -> Iterator[str]:
+def _troubled(run: RunResults, outcome: str) -> Iterator[str]:
     """The tasks that have such a trial, each with the reason of its first."""
     first: dict[str, Attempt] = {}
     for attempt in run.results:
@@ -113,13 +103,13 @@ def _troubled(run: "Run", outcome: str) -> Iterator[str]:
         yield f"  and {len(first) - _LISTED} more"
 
 
-def shown_levels(run: "Run") -> list[int]:
+def shown_levels(run: RunResults) -> list[int]:
     """The values of k that a table shows: the powers of two, and the largest."""
     return [k for k in run.pass_hat if k.bit_count() == 1 or k == len(run.pass_hat)]
 
 
-def _curves(run: "Run") -> Iterator[str]:
-    tasks = len(run.plan["tasks"])
+def _curves(run: RunResults) -> Iterator[str]:
+    tasks = len(run.spec.tasks)
     width = 35 if run.undecided else 26
     yield f"{'k':>4}  {'pass^k (all k pass)':<{width}}pass@k (any of k passes)"
     for k in shown_levels(run):
@@ -131,47 +121,7 @@ def _curves(run: "Run") -> Iterator[str]:
     yield "      with 95% intervals, for tasks like these"
 
 
-def by_persona(results: Sequence[Attempt]) -> dict[str, Json]:
-    found: dict[str, Json] = {}
-    for attempt in results:
-        if user := attempt.figures["user"]:
-            row = found.setdefault(user["persona"], {"passed": 0, "scored": 0, "undecided": 0})
-            row["passed"] += attempt.outcome == "passed"
-            row["scored"] += attempt.outcome != "unscored"
-            row["undecided"] += attempt.undecided
-    return dict(sorted(found.items()))
-
-
-def conduct(attempts: Sequence[Attempt]) -> Json:
-    users = [attempt.figures["user"] for attempt in attempts if attempt.figures["user"]]
-    return {
-        "trials": len(users),
-        "turns": sum(user["turns"] for user in users),
-        "rejected": dict(
-            Counter(kind for user in users for kind in user["rejected"]).most_common()
-        ),
-        "faults": sum(attempt.stop == Stop.USER_FAULT for attempt in attempts),
-        "left_speaking": sum(user["left_speaking"] for user in users),
-    }
-
-
-def warnings(attempts: Sequence[Attempt]) -> Iterator[str]:
-    """Going by the models that really answered, since two names may lead to one."""
-    models, roles = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
-    for role, model in dict.fromkeys(
-        (role, model) for a in attempts for role, model in a.figures["models"]
-    ):
-        models[role].append(model)
-        roles[model].append(role)
-    # An agent or a panel of judges may use several models by design.
-    if len(models["user"]) > 1:
-        yield f"the user's model changed during the run: {', then '.join(models['user'])}"
-    for model, played in roles.items():
-        if len(played) > 1:
-            yield f"{' and '.join(played)} are the same model ({model}), which may flatter the agent"
-
-
-def lines(run: "Run") -> Iterator[str]:
+def lines(run: RunResults) -> Iterator[str]:
     if run.scored and len(personas := run.by_persona) > 1:
         shares = (
             f"{name} {row['passed']}/{row['scored'] + row['undecided']}"
@@ -179,7 +129,7 @@ def lines(run: "Run") -> Iterator[str]:
         )
         yield f"Passed, by persona: {', '.join(shares)}"
     found = run.simulator
-    if found["turns"] and (run.plan["user"]["name"] != "scripted" or found["faults"]):
+    if found["turns"] and (run.spec.user.name != "scripted" or found["faults"]):
         rejected = sum(found["rejected"].values())
         kinds = ", ".join(f"{count} {kind}" for kind, count in found["rejected"].items())
         yield (

@@ -1,4 +1,4 @@
-"""The one writer of a run: it holds the run's lock, accounts for every attempt, and says when to stop."""
+"""The one writer of runs and trials, and the journal of the trials that are being played."""
 
 import os
 import threading
@@ -7,16 +7,20 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import orjson
 
 from ..episode import Episode
 from ..errors import InputError
+from ..task import Task
 from ..trial import Request, Stop, Trial
-from .ledger import Attempt, CutOff
+from .ledger import Attempt, CutOff, Ledger
 from .plan import Plan
-from .run import MAX_REPLAYS, Run
+from .results import MAX_REPLAYS
+from .run import Run
+from .spec import RunSpec, trial_seed
 from .spending import Spending
 
 Slot = tuple[str, int]
@@ -71,7 +75,7 @@ class Journal:
                 )
 
         if self.path:
-            episode.requests = _Requests(note)
+            episode.on_request = note
 
     def _append(self, line: list[object]) -> None:
         if self.path:
@@ -95,17 +99,6 @@ class Journal:
         return flights
 
 
-class _Requests(list[Request]):
-    """An episode's list of requests, which reports each one that is added."""
-
-    def __init__(self, note: Callable[[Request], None]) -> None:
-        self._note = note
-
-    def append(self, request: Request) -> None:
-        super().append(request)
-        self._note(request)
-
-
 MAX_OUTAGES_IN_A_ROW = 50
 
 terminating = threading.Event()
@@ -118,12 +111,32 @@ _REASONS: dict[CutOff, str] = {
 
 
 class RunWriter:
-    """Making one stores what a killed process left in flight. Trials are played between `open` and `close`."""
+    """Stores the trials of one run, and knows which are left and when to stop.
 
-    def __init__(self, plan: Plan, run: Run, spending: Spending) -> None:
-        spending.check_prices(plan)
-        spending.recall(plan.agent, run.attempts)
-        self._plan, self._ledger, self._run, self._spending = plan, run.ledger, run.id, spending
+    Trials that were played elsewhere, as in a regrade, need only `add` and `close`.
+
+    To play trials, give it their plan. Between `open` and `close` it holds the run's lock. Each
+    attempt goes from `begin` to `store`, so that a kill in between is found in the journal.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        plan: Plan | None = None,
+        spending: Spending | None = None,
+        on_trial: Callable[[Trial, Run], object] | None = None,
+    ) -> None:
+        self.run = run
+        """The run as it stood when this writer was made."""
+        self.spending = spending or Spending(None)
+        self._ledger = run.ledger
+        self._plan = plan
+        self._spec = run.spec
+        self._on_trial = on_trial
+        if plan:
+            self._spec = plan.spec  # a resume may be at a later commit than the run's start
+            self.spending.check_prices(plan)
+            self.spending.recall(plan.agent, run.attempts)
         self.journal = Journal(None)
         self.latest = {(attempt.task, attempt.number): attempt for attempt in run.results}
         """The attempt that stands for each trial, where there was one before or it may yet be replaced."""
@@ -133,25 +146,44 @@ class RunWriter:
         self._flying: set[Slot] = set()
         self._outages = 0
         self._held: ExitStack | None = None
-        with self._claimed():
-            pass
+
+    @classmethod
+    def create(cls, ledger: Ledger, spec: RunSpec) -> "RunWriter":
+        """Add a new run to the ledger, and return its writer."""
+        return cls(Run(ledger, ledger.add_run(spec)))
+
+    def read(self) -> Run:
+        """The run with everything that has been stored so far."""
+        return Run(self._ledger, self.run.id)
+
+    @cached_property
+    def pending(self) -> list[tuple[Task, int]]:
+        """The trials of the plan that were still to be played or graded when this writer was made."""
+        if self._plan is None:
+            return []
+        done = {(a.task, a.number) for a in self.run.results if not a.outage}
+        return [(task, n) for task, n in self._plan.slots() if (task.id, n) not in done]
 
     @property
     def halted(self) -> str | None:
         """Why no more trials may start. The rest wait for a resume."""
         if self._outages >= MAX_OUTAGES_IN_A_ROW:
             return f"{MAX_OUTAGES_IN_A_ROW} outages in a row"
-        return self._spending.exhausted
+        return self.spending.exhausted
 
     def is_final(self, slot: Slot) -> bool:
         """Whether a trial that was attempted may be neither played nor graded again."""
         attempt = self.latest.get(slot)
         if attempt is None:
             return False
-        bounded = (
-            "unscored" in attempt.figures
-        )  # release 0.1.0 had no bound, so its outages get one more try
+        # Release 0.1.0 had no bound, so its outages get one more try.
+        bounded = attempt.figures.unscored is not None
         return not attempt.outage or (bounded and self.tries_lost[slot] > MAX_REPLAYS)
+
+    def recover(self) -> None:
+        """Store what a killed process left in flight. A run that is being played is refused."""
+        with self._claimed():
+            pass
 
     def open(self) -> None:
         if self._held is None:
@@ -172,10 +204,31 @@ class RunWriter:
         self.journal.begin(slot, self._newest)
         self._flying.add(slot)
 
+    def begin_episode(self, episode: Episode, number: int) -> None:
+        """Begin an attempt that is played in this process, and journal what it spends."""
+        self.begin((episode.task.id, number))
+        self.journal.follow(episode, number)
+
+    def add(self, trial: Trial, cut_off: CutOff | None = None) -> Attempt:
+        """Append a trial to the ledger. It counts towards neither the cap nor the outage stop."""
+        return self._ledger.add_trial(self.run.id, trial, self._spec, cut_off)
+
     def store(self, trial: Trial, counted: int = 0) -> None:
         """The first `counted` of the trial's requests were paid for in an earlier attempt."""
         self._store(trial, counted, None)
-        self._outages = self._outages + 1 if trial.outage else 0
+        self.count_outage(trial.outage)
+
+    def count_outage(self, outage: bool) -> None:
+        """Note whether the latest try met an outage. Too many in a row halt the run."""
+        if outage:
+            self._outages += 1
+        else:
+            self._outages = 0
+
+    def announce(self, trial: Trial) -> None:
+        """Hand a stored trial to the `on_trial` callback."""
+        if self._on_trial:
+            self._on_trial(trial, self.run)
 
     def store_lost(self, slot: Slot, stop: Stop, reason: str) -> Trial:
         """Store an attempt of which nothing is left but its lines in the journal."""
@@ -186,7 +239,7 @@ class RunWriter:
 
     def _store(self, trial: Trial, counted: int, cut_off: CutOff | None) -> None:
         slot = trial.task, trial.number
-        attempt = self._ledger.add_trial(self._run, trial, self._plan.record, cut_off)
+        attempt = self.add(trial, cut_off)
         self._newest = attempt.id
         self._flying.discard(slot)
         if attempt.outage or slot in self.latest:
@@ -195,11 +248,12 @@ class RunWriter:
             self.tries_lost[slot] += 1
         if cut_off == "killed":
             self.ever_killed.add(slot)
-        self._spending.add(self._plan.agent, attempt, trial.requests[counted:])
+        if self._plan:
+            self.spending.add(self._plan.agent, attempt, trial.requests[counted:])
 
     def _remains(self, slot: Slot, stop: Stop, reason: str, requests: list[Request]) -> Trial:
         task, number = slot
-        seed = self._plan.trial_seed(self._plan.suite.task(task), number)
+        seed = trial_seed(self._spec.seed, task, number)
         return Trial(task, seed, stop, (), (), tuple(requests), error=reason, number=number)
 
     @contextmanager
@@ -208,11 +262,11 @@ class RunWriter:
         if self._ledger.path is None:
             yield
             return
-        stem = f"{self._ledger.path.resolve()}-{self._run}"
-        with _locked(Path(f"{stem}.lock"), self._run):
-            if self._ledger.newest_attempt(self._run) != self._newest:
+        stem = f"{self._ledger.path.resolve()}-{self.run.id}"
+        with _locked(Path(f"{stem}.lock"), self.run.id):
+            if self._ledger.newest_attempt(self.run.id) != self._newest:
                 raise InputError(
-                    f"another process has just played run {self._run}; give the command again"
+                    f"another process has just played run {self.run.id}; give the command again"
                 )
             path = Path(f"{stem}.journal")
             path.touch()
@@ -231,7 +285,7 @@ class RunWriter:
             return
         stored = {
             (attempt.task, attempt.number): attempt.id
-            for attempt in self._ledger.attempts(self._run)
+            for attempt in self._ledger.attempts(self.run.id)
         }
         for slot, flight in flights.items():
             if stored.get(slot, 0) <= flight.after:

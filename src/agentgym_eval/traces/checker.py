@@ -11,11 +11,20 @@ from .._util.files import fingerprint
 from .._util.threads import run_in_background, side_by_side
 from ..errors import InputError
 from ..graders import Judge, JudgeLike
-from ..message import Json
 from ..redaction import redact, remember_environment
 from ..runs.ledger import Attempt, Ledger
 from ..runs.run import Run
-from ..runs.writer import MAX_OUTAGES_IN_A_ROW
+from ..runs.spec import (
+    AgentInfo,
+    ConversationFacts,
+    MonitorInfo,
+    RoleInfo,
+    RunSpec,
+    SuiteInfo,
+    TaskFacts,
+    Versions,
+)
+from ..runs.writer import RunWriter
 from ..trial import Score, Trial
 from .readers import Conversation
 from .rules import WELL_HANDLED, Rules
@@ -26,40 +35,30 @@ REVIEW = "review"
 _KEPT_BYTES = (
     128 << 20
 )  # conversations that take more are read a second time, so that memory stays bounded
-_TASK_FACTS = {"tier": "production", "tags": [], "splits": [], "critical": False, "weight": 1}
-
-
-class Facts(NamedTuple):
-    """What a plan keeps of a conversation."""
-
-    day: str
-    size: int
-    """Its messages, or 0 if too little was recorded."""
-    exported: bool
-    pending: int
 
 
 class Seen(NamedTuple):
     """A conversation's standing result."""
 
     run: str
-    plan: Json
+    spec: RunSpec
+    monitor: MonitorInfo
     attempt: Attempt
-    facts: Facts
+    facts: ConversationFacts
 
     def yields_to(self, size: int, version: str) -> bool:
         """Whether a record of this size is to be checked again, by graders of this version."""
-        stale = self.judge_failed or self.plan["versions"]["grader"] != version
+        stale = self.judge_failed or self.spec.versions.grader != version
         return size > self.facts.size or (size == self.facts.size and stale)
 
     @property
     def sampled(self) -> bool:
-        return in_sample(self.attempt.task, self.plan["monitor"]["sample"])
+        return in_sample(self.attempt.task, self.monitor.sample)
 
     @property
     def judge_failed(self) -> bool:
-        figures, asked = self.attempt.figures, self.plan["monitor"]["asked"]
-        return any(name in figures["scores"] and name not in figures["judged"] for name in asked)
+        figures, asked = self.attempt.figures, self.monitor.asked
+        return any(name in figures.scores and name not in figures.judged for name in asked)
 
 
 def in_sample(id: str, rate: float) -> bool:
@@ -69,14 +68,14 @@ def in_sample(id: str, rate: float) -> bool:
 
 def standing(ledger: Ledger) -> dict[str, Seen]:
     """Each conversation's latest result, which is also that of its fullest record."""
-    return {
-        attempt.task: Seen(
-            run, plan, attempt, Facts(*plan["monitor"]["conversations"][attempt.task])
-        )
-        for run, plan in ledger.runs()
-        if "monitor" in plan
-        for attempt in ledger.attempts(run)
-    }
+    latest = {}
+    for run, spec in ledger.runs():
+        if spec.monitor is None:
+            continue
+        for attempt in ledger.attempts(run):
+            facts = spec.monitor.facts(attempt.task)
+            latest[attempt.task] = Seen(run, spec, spec.monitor, attempt, facts)
+    return latest
 
 
 def monitor(
@@ -99,26 +98,25 @@ def monitor(
     due, pending = _due(conversations, standing(stored), version)
     if not due:
         return None
-    plan = _plan(rules, panel, version, due, sample)
-    run = stored.add_run(plan)
-    checker = _Checker(rules, panel, sample)
+    writer = RunWriter.create(stored, _spec(rules, panel, version, due, sample))
+    checker = _Checker(rules, panel, sample, writer)
 
     async def worker() -> None:
         for conversation in pending:
             trial = await checker.check(conversation)
-            stored.add_trial(run, replace(trial, task=redact(conversation.id), number=1), plan)
+            writer.add(replace(trial, task=redact(conversation.id), number=1))
             await asyncio.sleep(0)  # so that Ctrl-C is heard
 
     run_in_background(side_by_side(worker))
-    stored.settle()
-    return Run(stored, run)
+    writer.close()
+    return writer.read()
 
 
 def _due(
     conversations: Iterable[Conversation], seen: dict[str, Seen], version: str
-) -> tuple[dict[str, Facts], Iterator[Conversation]]:
-    """What is to be checked: the facts that a plan needs beforehand, and then the conversations."""
-    today, due = f"{datetime.now(UTC):%Y-%m-%d}", dict[str, Facts]()
+) -> tuple[dict[str, ConversationFacts], Iterator[Conversation]]:
+    """What is to be checked: the facts that the run's spec needs beforehand, and then the conversations."""
+    today, due = f"{datetime.now(UTC):%Y-%m-%d}", dict[str, ConversationFacts]()
     kept, room = list[Conversation](), _KEPT_BYTES
     for conversation in conversations:
         id, size = redact(conversation.id), _size(conversation)
@@ -127,7 +125,7 @@ def _due(
         day = old.facts.day if old else today
         if conversation.started:
             day = f"{conversation.started:%Y-%m-%d}"
-        due[id] = Facts(day, size, conversation.exported, conversation.pending)
+        due[id] = ConversationFacts(day, size, conversation.exported, conversation.pending)
         room -= _bytes(conversation)
         if room > 0:
             kept.append(conversation)
@@ -155,7 +153,7 @@ class _Checker:
     rules: Rules
     judge: Judge | None
     sample: float
-    outages: int = 0
+    writer: RunWriter
 
     async def check(self, conversation: Conversation) -> Trial:
         trial = await self.rules.agrade(conversation)
@@ -164,9 +162,9 @@ class _Checker:
         if self.judge and (
             in_sample(redact(conversation.id), self.sample) or any(s.failed for s in trial.scores)
         ):
-            given_up = self.outages >= MAX_OUTAGES_IN_A_ROW  # the rest wait for the next time
+            given_up = self.writer.halted  # the rest wait for the next time
             trial = await self.rules.judged(conversation, trial, None if given_up else self.judge)
-            self.outages = 0 if any(score.case for score in trial.scores) else self.outages + 1
+            self.writer.count_outage(not any(score.case for score in trial.scores))
         if flags := [score.name for score in trial.scores if score.failed]:
             # A case without a verdict is what `agentgym label` asks people about.
             case = self.rules.case(WELL_HANDLED, conversation)
@@ -182,36 +180,29 @@ class _Checker:
         return trial
 
 
-def _plan(
-    rules: Rules, judge: Judge | None, version: str, due: dict[str, Facts], sample: float
-) -> Json:
+def _spec(
+    rules: Rules,
+    judge: Judge | None,
+    version: str,
+    due: dict[str, ConversationFacts],
+    sample: float,
+) -> RunSpec:
     """In the shape of any run's, so that `show`, `report` and `label` read it."""
     rubrics = rules.rubrics if judge else {}
-    return {
-        "suite": rules.record,
-        "agent": {
-            "name": "production",
-            "spec": None,
-            "knows_reference": False,
-            "settings": {},
-            "label": None,
-        },
-        "user": {"name": "production", "spec": None},
-        "judge": {"name": str(judge or "none"), "spec": judge and judge.spec},
-        "tasks": dict.fromkeys(due, 1),
-        "task_facts": dict.fromkeys(due, _TASK_FACTS),
-        "task_versions": {},
-        "start_versions": {},
-        "seed": 0,
-        "commit": None,
-        "versions": dict.fromkeys(["agent", "user", "prompt", "suite"], "unknown")
-        | {"grader": version},
-        "recorded": "the traces",
-        "monitor": {
-            "conversations": {id: list(facts) for id, facts in due.items()},
-            "sample": sample,
-            "rules": list(rules.graders),
-            "rubrics": list(rubrics),
-            "asked": [name for name, rubric in rubrics.items() if "state" not in rubric.evidence],
-        },
-    }
+    return RunSpec(
+        suite=SuiteInfo(**rules.record),
+        agent=AgentInfo("production", settings={}),
+        user=RoleInfo("production"),
+        judge=RoleInfo(str(judge or "none"), judge and judge.spec),
+        tasks=dict.fromkeys(due, 1),
+        task_facts=dict.fromkeys(due, TaskFacts(tier="production")),
+        versions=Versions(grader=version),
+        recording="the traces",
+        monitor=MonitorInfo(
+            conversations=due,
+            sample=sample,
+            rules=list(rules.graders),
+            rubrics=list(rubrics),
+            asked=[name for name, rubric in rubrics.items() if "state" not in rubric.evidence],
+        ),
+    )

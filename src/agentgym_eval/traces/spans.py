@@ -89,13 +89,13 @@ def _agent(
     trial: Trial, run: Run, asked: list[Request], closing: list[Message], content: bool
 ) -> Span:
     """`closing` is what followed the agent's last message, which no model call holds."""
-    agent, error = run.plan["agent"]["name"], None if trial.stop.normal else trial.stop.value
+    agent, error = run.spec.agent.name, None if trial.stop.normal else trial.stop.value
     attributes = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": agent,
         **_usage(asked),
         "agentgym.run": run.id,
-        "agentgym.suite": run.plan["suite"]["name"],
+        "agentgym.suite": run.spec.suite.name,
         "agentgym.task": trial.task,
         "agentgym.outcome": trial.outcome,
         "agentgym.stop": trial.stop.value,
@@ -107,7 +107,7 @@ def _agent(
         record["crashes"] = {
             message.call_id: message.crash for message in trial.messages if message.crash
         }
-        start = run.plan["start_versions"].get(trial.task)
+        start = run.spec.start_versions.get(trial.task)
         attributes["agentgym.trial"] = to_json(
             {"closing": _messages(closing), **record, "start": start}
         )

@@ -30,14 +30,12 @@ def trend(
     days: dict[str, list[Seen]] = defaultdict(list)
     for seen in production:
         days[seen.facts.day].append(seen)
-    rules = list(
-        dict.fromkeys(name for seen in production for name in seen.plan["monitor"]["rules"])
-    )
-    suites = {seen.plan["suite"]["name"] for seen in production}
+    rules = list(dict.fromkeys(name for seen in production for name in seen.monitor.rules))
+    suites = {seen.spec.suite.name for seen in production}
     has_runs = offline or Path(DEFAULT_LEDGER).exists()
     tested = _offline(Ledger(offline or DEFAULT_LEDGER), suites, rules) if has_runs else {}
     queued = dict.fromkeys(
-        seen.run for seen in production if None in seen.attempt.figures["judged"].values()
+        seen.run for seen in production if None in seen.attempt.figures.judged.values()
     )
     return _figures(production) | {
         "rules": {
@@ -46,7 +44,7 @@ def trend(
         "anomalies": [
             {"id": seen.attempt.task, "run": seen.run, "day": seen.facts.day, "flags": flags}
             for seen in reversed(production)
-            if (flags := seen.attempt.figures["failed"] + seen.attempt.figures["advisory"])
+            if (flags := seen.attempt.figures.failed + seen.attempt.figures.advisory)
         ],
         "gaps": {
             seen.attempt.task: seen.attempt.reason.removeprefix("content: ")
@@ -71,18 +69,14 @@ def trend(
 
 def _figures(conversations: Sequence[Seen]) -> Json:
     attempts = [seen.attempt for seen in conversations]
-    raised = Counter(name for attempt in attempts for name in attempt.figures["advisory"])
+    raised = Counter(name for attempt in attempts for name in attempt.figures.advisory)
     judged = [(seen, names) for seen in conversations if (names := _rubrics(seen))]
     return {
         "conversations": len(attempts),
-        "flagged": sum(
-            REVIEW in a.figures["scores"] or bool(a.figures["advisory"]) for a in attempts
-        ),
+        "flagged": sum(REVIEW in a.figures.scores or bool(a.figures.advisory) for a in attempts),
         "tool_calls": _calls(attempts, sum(seen.facts.pending for seen in conversations)),
         "signals": {name: raised[signals.PREFIX + name] for name in signals.NAMES},
-        "any_rule": _tally(
-            _rules_hold(seen.attempt, seen.plan["monitor"]["rules"]) for seen in conversations
-        ),
+        "any_rule": _tally(_rules_hold(seen.attempt, seen.monitor.rules) for seen in conversations),
         # Only the sample stands for production. The flagged were picked for looking bad.
         "judge_sample": _tally(
             _all_hold(seen.attempt, names) for seen, names in judged if seen.sampled
@@ -95,14 +89,12 @@ def _figures(conversations: Sequence[Seen]) -> Json:
 
 
 def _rubrics(seen: Seen) -> list[str]:
-    return [
-        name for name in seen.plan["monitor"]["rubrics"] if name in seen.attempt.figures["scores"]
-    ]
+    return [name for name in seen.monitor.rubrics if name in seen.attempt.figures.scores]
 
 
 def _all_hold(attempt: Attempt, names: Sequence[str]) -> bool | None:
     """Whether all of these checks hold."""
-    values = [attempt.figures["scores"].get(name) for name in names]
+    values = [attempt.figures.scores.get(name) for name in names]
     if any(value is not None and value < 1 for value in values):
         return False
     return True if values and None not in values else None
@@ -111,7 +103,7 @@ def _all_hold(attempt: Attempt, names: Sequence[str]) -> bool | None:
 def _rules_hold(attempt: Attempt, rules: Sequence[str]) -> bool | None:
     """Going only by the rules that could be scored."""
     return _all_hold(
-        attempt, [name for name in rules if attempt.figures["scores"].get(name) is not None]
+        attempt, [name for name in rules if attempt.figures.scores.get(name) is not None]
     )
 
 
@@ -122,7 +114,7 @@ def _tally(verdicts: Iterable[bool | None]) -> Json:
 
 def _calls(attempts: Sequence[Attempt], pending: int = 0) -> Json:
     made, failed = (
-        sum(a.figures["measures"][name] for a in attempts) for name in ["calls", "failed_calls"]
+        sum(a.figures.measures[name] for a in attempts) for name in ["calls", "failed_calls"]
     )
     return {"passed": made - failed, "failed": failed - pending}
 
@@ -131,14 +123,13 @@ def _offline(ledger: Ledger, suites: set[str], rules: Sequence[str]) -> dict[str
     """Each day's last run of the suite by a real agent. A gate's is biased, since it plays more of what fails."""
     last = {
         f"{run[:4]}-{run[4:6]}-{run[6:8]}": run
-        for run, plan in ledger.runs()
-        if plan["suite"]["name"] in suites
-        and not (plan["agent"]["knows_reference"] or plan.keys() & {"recorded", "regraded", "gate"})
+        for run, spec in ledger.runs()
+        if spec.suite.name in suites and spec.kind == "run" and not spec.agent.knows_reference
     }
     return {
         day: {
             "run": run.id,
-            "agent": run.plan["agent"]["name"],
+            "agent": run.spec.agent.name,
             "trials": {"passed": run.passed, "failed": run.failed, "unscored": run.unscored},
             "tool_calls": _calls(run.results),
             "any_rule": _tally(_rules_hold(attempt, rules) for attempt in run.results),

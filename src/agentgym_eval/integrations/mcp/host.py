@@ -21,8 +21,7 @@ from ...message import Json
 from ...runs.ledger import DEFAULT_LEDGER
 from ...runs.plan import Execution, Plan, PlanOptions, check_options
 from ...runs.run import Run
-from ...runs.runner import Player, open_run
-from ...runs.spending import Spending
+from ...runs.runner import Runner
 from ...runs.writer import RunWriter
 from ...suites import SuiteLike
 from ...task import Task
@@ -134,14 +133,13 @@ class Host:
     def __init__(
         self,
         plan: Plan,
-        run: Run,
         pending: list[tuple[Task, int]],
         limits: _Limits,
-        spending: Spending,
         writer: RunWriter,
     ) -> None:
-        self._plan, self._ledger, self._run = plan, run.ledger, run.id
-        self._limits, self._spending, self._writer = limits, spending, writer
+        self._plan = plan
+        self._limits = limits
+        self._writer = writer
         self._pending = deque(pending)
         self._live: dict[str, _Live] = {}
         self.endings: dict[str, Json] = {}
@@ -173,36 +171,42 @@ class Host:
                 raise InputError(
                     f"task {task.id} has a tool named {min(taken)}, which the MCP server needs; rename it"
                 )
-        run, pending = await open_run(plan, ledger, resume, max_cost, timeout)
-        spending = Spending(max_cost or run.plan.get("max_cost"), run.known_costs)
-        ungraded = {
-            (a.task, a.number): plan.suite.task(a.task) for a in run.results if a.awaits_grade
+        execution: Execution = {
+            "ledger": ledger,
+            "resume": resume,
+            "max_cost": max_cost,
+            "timeout": timeout,
         }
-        grading = Player(plan, run, {"timeout": timeout}, spending)
+        grading = await Runner.open(plan, execution)
+        writer = grading.writer  # which holds the run from the grading until `close`
+        ungraded = {
+            (a.task, a.number): plan.suite.task(a.task)
+            for a in writer.run.results
+            if a.awaits_grade
+        }
         try:
-            await grading.play(
+            await grading.run(
                 [(task, number) for (_, number), task in ungraded.items()], lambda trial: None
             )
         except BaseException:
             grading.close()
             raise
-        writer = grading.writer  # which holds the run from now until `close`
         pending = [
             (t, n)
-            for t, n in pending
+            for t, n in writer.pending
             if (t.id, n) not in ungraded and not writer.is_final((t.id, n))
         ]
         pending.sort(key=lambda slot: writer.tries_lost[slot[0].id, slot[1]])
-        return cls(plan, run, pending, _Limits(concurrency, idle, timeout), spending, writer)
+        return cls(plan, pending, _Limits(concurrency, idle, timeout), writer)
 
     @property
     def run(self) -> Run:
-        return Run(self._ledger, self._run)
+        return self._writer.read()
 
     @property
     def halted(self) -> str | None:
         """Why the trials that are left wait for a resume."""
-        return self._writer.halted if self._pending else self._spending.blind
+        return self._writer.halted if self._pending else self._writer.spending.blind
 
     def start(self) -> str | None:
         """The id of the next trial's episode, or None if no more will be handed out."""
@@ -213,15 +217,14 @@ class Host:
             raise ToolError(
                 f"the limit of {counted(live, 'live episode')} is reached; try again when one has ended"
             )
-        if live and not self._spending.allows(live):
+        if live and not self._writer.spending.allows(live):
             raise ToolError(
                 "the spending cap leaves no room beside the live episodes; try again when one has ended"
             )
         task, number = self._pending.popleft()
         plan, id, remote = self._plan, token_hex(16), Remote(self._limits.idle)
         episode = plan.episode(task, number)
-        self._writer.begin((task.id, number))
-        self._writer.journal.follow(episode, number)
+        self._writer.begin_episode(episode, number)
 
         async def keep() -> None:
             trial = await play(

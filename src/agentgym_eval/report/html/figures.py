@@ -1,7 +1,7 @@
 """A run's trials, grouped in the ways that the page shows them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice, pairwise
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -10,9 +10,9 @@ import numpy as np
 
 from ... import stats
 from ..._util.files import fingerprint
-from ...message import Json
 from ...runs.ledger import Attempt
 from ...runs.run import Run
+from ...runs.spec import RunSpec
 from ...trial import Outcome, Stop
 from ..changes import Difference, differences
 
@@ -77,7 +77,7 @@ def tasks(run: Run) -> list[Row]:
     """The worst first."""
     found = _by_task(run.results)
     rows = []
-    for task, planned in run.plan["tasks"].items():
+    for task, planned in run.spec.tasks.items():
         stored = {attempt.number: attempt for attempt in found[task]}
         # A recording may skip numbers, so go by those that are stored.
         free = [number for number in range(1, planned + 1) if number not in stored][
@@ -85,7 +85,7 @@ def tasks(run: Run) -> list[Row]:
         ]
         trials = [stored.get(number) for number in sorted([*stored, *free])]
         causes = {_cause(attempt) for attempt in found[task] if attempt.outcome != "passed"}
-        facts = run.plan["task_facts"][task]
+        facts = run.spec.task_facts[task]
         if trials:  # a gate may stop before it reaches a task
             rows.append(
                 Row(
@@ -93,8 +93,8 @@ def tasks(run: Run) -> list[Row]:
                     trials,
                     *run.counts[task],
                     run.tallies[task][1],
-                    facts["tags"],
-                    facts["critical"],
+                    list(facts.tags),
+                    facts.critical,
                     causes,
                 )
             )
@@ -121,9 +121,9 @@ def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
 
 def _cause(attempt: Attempt) -> Cause:
     """A trial's reason opens with what decided it: the stop, or else the check that went wrong first."""
-    if attempt.undecided and attempt.figures.get("crashes") and not Stop(attempt.stop).fault:
+    if attempt.undecided and attempt.figures.crashes and not Stop(attempt.stop).fault:
         return Cause(attempt.outcome, "A tool crashed")
-    for check in attempt.figures["failed"]:
+    for check in attempt.figures.failed:
         if attempt.reason.startswith(f"{check}: "):
             return Cause(attempt.outcome, check, is_check=True)
     return Cause(attempt.outcome, ENDINGS.get(Stop(attempt.stop), "A check gave no score"))
@@ -136,15 +136,15 @@ def splits(run: Run) -> dict[str, dict[str, stats.Estimate]]:
         return dict.fromkeys(groups, attempt.outcome == "passed")
 
     return {
-        "dimension": _split(run, lambda a: a.figures["dimensions"]),
+        "dimension": _split(run, lambda a: a.figures.dimensions),
         "persona": _split(
-            run, lambda a: passes(a, [a.figures["user"]["persona"]] if a.figures["user"] else [])
+            run, lambda a: passes(a, [a.figures.user["persona"]] if a.figures.user else [])
         ),
-        "tag": _split(run, lambda a: passes(a, run.plan["task_facts"][a.task]["tags"])),
+        "tag": _split(run, lambda a: passes(a, run.spec.task_facts[a.task].tags)),
     }
 
 
-def _split(run: Run, scores: Callable[[Attempt], dict[str, float]]) -> dict[str, stats.Estimate]:
+def _split(run: Run, scores: Callable[[Attempt], Mapping[str, float]]) -> dict[str, stats.Estimate]:
     """The lowest first. Like the run's own figures, each is a weighted mean over tasks."""
     groups = defaultdict[str, defaultdict[str, list[float]]](lambda: defaultdict(list))
     for task, attempts in run.finished_by_task.items():
@@ -153,7 +153,7 @@ def _split(run: Run, scores: Callable[[Attempt], dict[str, float]]) -> dict[str,
                 groups[group][task].append(score)
     found = {}
     for group, by_task in groups.items():
-        weights = [run.plan["task_facts"][task]["weight"] for task in by_task]
+        weights = [run.spec.task_facts[task].weight for task in by_task]
         found[group] = stats.interval(
             np.array([*map(fmean, by_task.values())]), np.array(weights, dtype=float)
         )
@@ -162,19 +162,19 @@ def _split(run: Run, scores: Callable[[Attempt], dict[str, float]]) -> dict[str,
 
 def history(run: Run) -> list[Past]:
     """This run and those of its suite before it, the newest first."""
-    if not _is_benchmark(run.plan):
+    if not _is_benchmark(run.spec):
         return []
-    suite = run.plan["suite"]["name"]
+    suite = run.spec.suite.name
     earlier = islice(run.ledger.newest_runs(before=run.id), _SEARCHED)
-    ids = (id for id, plan in earlier if plan["suite"]["name"] == suite and _is_benchmark(plan))
+    ids = (id for id, spec in earlier if spec.suite.name == suite and _is_benchmark(spec))
     runs = [run, *(Run(run.ledger, id) for id in islice(ids, _HISTORY))]
-    changes = [differences(old.plan, new.plan) for new, old in pairwise(runs)]
+    changes = [differences(old.spec, new.spec) for new, old in pairwise(runs)]
     return [Past(*pair) for pair in zip(runs, [*changes, []], strict=True)][:_HISTORY]
 
 
-def _is_benchmark(plan: Json) -> bool:
+def _is_benchmark(spec: RunSpec) -> bool:
     """A gate's run has no rates, and a monitor's has new conversations each time."""
-    return "gate" not in plan and "monitor" not in plan
+    return not spec.gated and spec.kind != "monitor"
 
 
 def _by_task(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:

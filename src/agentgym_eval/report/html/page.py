@@ -61,7 +61,7 @@ def _render(run: Run, against: Run | None, force: bool) -> str:
     assets = files(__package__) / "assets"
     page = templates.get_template("page.html").render(
         run=run,
-        cast=cast(run.plan),
+        cast=cast(run.spec),
         mishaps=list(mishaps(run)),
         tasks=figures.tasks(run),
         causes=figures.causes(run),
