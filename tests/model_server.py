@@ -21,7 +21,11 @@ HANG = object()
 
 
 class ModelServer(ThreadingHTTPServer):
-    """A line is text, a {"name", "arguments"} call, `Raw`, `HANG`, or a function of the request that gives one."""
+    """A server whose models each follow a script of lines.
+
+    A line is text, a {"name", "arguments"} call, `Raw`, `HANG`, or a function that takes the
+    request and returns one of those.
+    """
 
     request_queue_size = 512
 
@@ -81,7 +85,8 @@ class _Handler(BaseHTTPRequestHandler):
 def _small_talk(request):
     """What a model without a script says, as an agent, a customer or a judge."""
     history = request.get("messages") or request["input"]
-    if case := re.search(r"case_id\W+([0-9a-f]{12})", str(history)):
+    case = re.search(r"case_id\W+([0-9a-f]{12})", str(history))
+    if case:
         return json.dumps({"reasoning": "Fine.", "verdict": "pass", "case_id": case[1]})
     requests = re.findall(
         r"is settled: (.*?)\\n", json.dumps(request)

@@ -11,7 +11,8 @@ pytestmark = pytest.mark.local_model
 DOMAIN = '''
 import agentgym_eval as ag
 
-shop = ag.Domain("shop", policy="You are a support agent. Use get_order to look up the order, then answer.")
+policy = "You are a support agent. Use get_order to look up the order, then answer."
+shop = ag.Domain("shop", policy=policy)
 
 @shop.tool
 def get_order(db, order_id: str) -> str:

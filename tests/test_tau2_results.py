@@ -147,9 +147,8 @@ def test_nan_and_numbers_in_quotes_are_read_and_a_cut_file_is_named(recorded, gr
     text = json.dumps(results, indent=1).replace(
         '"expected_status": true', '"expected_status": "true"'
     )
-    (file := Path("saved.json")).write_text(
-        text.replace('"expected_speed": 200', '"expected_speed": "200"')
-    )
+    file = Path("saved.json")
+    file.write_text(text.replace('"expected_speed": 200', '"expected_speed": "200"'))
     assert "0 of 4 verdicts differ" in grade(file, domain="telecom").stdout
     file.write_text("\n".join(text.splitlines()[:70]))
     assert "line 70" in grade(file, domain="telecom", status=2).stderr

@@ -8,7 +8,7 @@ import runpy
 from pathlib import Path
 
 import pytest
-from helpers import DESK, ROOT, calling, edit
+from helpers import ANSWER, DESK, LIBRARY, RENEW, ROOT, calling, edit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry import trace
@@ -18,6 +18,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import agentgym_eval as ag
 from agentgym_eval.agents import Agent
+from agentgym_eval.runs.ledger import DEFAULT_LEDGER, Ledger
 from agentgym_eval.traces import Exporter, Rules, Traces, export
 
 SHOP = ROOT / "examples" / "incident"
@@ -276,11 +277,9 @@ def openinference(collector, server):
         try:
             with OpenAI(base_url=server.url, api_key="none") as client, using_session(session):
                 for line in lines:
-                    messages.append(
-                        reply := client.chat.completions.create(model="m", messages=messages)
-                        .choices[0]
-                        .message
-                    )
+                    completion = client.chat.completions.create(model="m", messages=messages)
+                    reply = completion.choices[0].message
+                    messages.append(reply)
                     result = "Error: no such order" if line is WRONG else '{"paid": 10}'
                     answers = [
                         {"role": "tool", "tool_call_id": c.id, "content": result}
@@ -334,7 +333,8 @@ def test_a_conversation_longer_than_the_sdks_attribute_limit_is_read_whole(
 @given(st.randoms(use_true_random=False), st.integers(1, 4))
 def test_order_repeats_and_files_make_no_difference(chance, files):
     spans = spans_of(LINE)
-    mixed = spans + (repeats := [span for span in spans if chance.random() < 0.3])
+    repeats = [span for span in spans if chance.random() < 0.3]
+    mixed = spans + repeats
     chance.shuffle(mixed)
     paths = [Path(f"{number}.jsonl") for number in range(files)]
     for number, path in enumerate(paths):
@@ -353,7 +353,8 @@ def test_a_lost_span_loses_nothing_that_a_later_one_repeats():
         kept = [span for span in spans if span in last or chance.random() < 0.5]
         assert sorted(repr(c.trial.messages) for c in read(request(kept))) == whole
     read(request([span for span in spans if "parentSpanId" in span]))
-    assert len(list(traces := Traces("log.jsonl"))) == 2 and traces.intake.orphans == len(spans) - 2
+    traces = Traces("log.jsonl")
+    assert len(list(traces)) == 2 and traces.intake.orphans == len(spans) - 2
 
 
 def span(id, operation, parent="", error=False, **attributes):
@@ -380,16 +381,21 @@ def test_retries_side_jobs_and_inner_agents_are_not_part_of_the_conversation():
     )
     delegate = {"role": "assistant", "parts": [{"type": "tool_call", "name": "billing"}]}
     main = {"system_instructions": "Help."}
-    (conversation,) = read(request([
-        span(1, "chat", input_messages=[asks], output_messages=[says("assistant", "ok")], system_instructions="Guard"),
+    guard = {"system_instructions": "Guard", "output_messages": [says("assistant", "ok")]}
+    inner = {"input_messages": [says("user", "in")], "output_messages": [says("assistant", "in")]}
+    paid = {"tool_call_arguments": PAY["arguments"], "tool_call_result": "paid"}
+    done = says("assistant", "Done.")
+    spans = [
+        span(1, "chat", input_messages=[asks], **guard),
         span(2, "chat", error=True, input_messages=[asks], **main),
         span(3, "chat", input_messages=[asks], output_messages=[delegate], **main),
         span(4, "chat", 3, input_messages=[asks], output_messages=[delegate], **main),
         span(5, "execute_tool", tool_name="billing"),
-        span(6, "chat", 5, input_messages=[says("user", "inner")], output_messages=[says("assistant", "inner")]),
-        span(7, "execute_tool", 5, tool_name="refund", tool_call_arguments=PAY["arguments"], tool_call_result="paid"),
-        span(8, "chat", input_messages=[asks, delegate, result], output_messages=[says("assistant", "Done.")], **main),
-    ]))  # fmt: skip
+        span(6, "chat", 5, **inner),
+        span(7, "execute_tool", 5, tool_name="refund", **paid),
+        span(8, "chat", input_messages=[asks, delegate, result], output_messages=[done], **main),
+    ]
+    (conversation,) = read(request(spans))
     told = [message.text or message.calls[0].name for message in conversation.trial.messages]
     assert told == ["Refund A1.", "billing", "ok", "refund", "paid", "Done."]
 
@@ -437,6 +443,95 @@ def test_the_forms_of_a_chat_log_agree():
     assert found.gap == "the result of refund was not recorded"
 
 
+ASK = {"role": "user", "content": "Renew it"}
+TELL = {"role": "assistant", "content": ANSWER}
+RENEW_TEXT = {"name": "renew", "arguments": json.dumps(RENEW["arguments"])}
+LOGS = {
+    "chat": [
+        ASK,
+        calling(RENEW, content="One moment."),
+        {"role": "tool", "content": "done"},
+        TELL,
+    ],
+    "older chat": [
+        ASK,
+        {"role": "assistant", "content": "One moment.", "function_call": RENEW_TEXT},
+        {"role": "function", "content": "done"},
+        TELL,
+    ],
+    "langchain": [
+        {"role": "Human", "content": "Renew it"},
+        {
+            "role": "ai",
+            "content": [{"type": "thinking"}, {"type": "text", "text": "One moment."}],
+            "tool_calls": [{"name": "renew", "args": RENEW["arguments"]}],
+        },
+        {"role": "tool", "content": "done"},
+        TELL | {"role": "ai"},
+    ],
+    "anthropic": [
+        ASK,
+        {
+            "role": "assistant",
+            "content": [
+                {"type": "text", "text": "One moment."},
+                {"type": "tool_use", "id": "a", "name": "renew", "input": RENEW["arguments"]},
+            ],
+        },
+        {"role": "user", "content": [{"type": "tool_result", "content": "done"}]},
+        TELL,
+    ],
+    "responses": [
+        {"role": "user", "content": [{"type": "input_text", "text": "Renew it"}]},
+        {"type": "reasoning", "summary": []},
+        {"role": "assistant", "content": "One moment."},
+        {"type": "function_call", "call_id": "a"} | RENEW_TEXT,
+        {"type": "function_call_output", "call_id": "a", "output": "done"},
+        TELL | {"type": "message", "content": [{"type": "output_text", "text": ANSWER}]},
+    ],
+}
+
+
+def turns_of(trial):
+    return [
+        (message.role, message.text, [(call.name, call.arguments) for call in message.calls])
+        for message in trial.messages
+        if message.role != "tool"
+    ]
+
+
+@pytest.mark.parametrize("form", LOGS)
+def test_grade_and_monitor_read_the_same_log_alike(form, agentgym):
+    (bare,) = read(LOGS[form])
+    (monitored,) = read({"task": "renew", "messages": LOGS[form]})
+    agentgym("grade", "log.jsonl", "--suite", LIBRARY)
+    (graded,) = ag.Run(Ledger(DEFAULT_LEDGER)).trials
+    expected = [
+        ("user", "Renew it", []),
+        ("assistant", "One moment.", [("renew", RENEW["arguments"])]),
+        ("assistant", ANSWER, []),
+    ]
+    assert turns_of(graded) == turns_of(monitored.trial) == turns_of(bare.trial) == expected
+    assert graded.passed
+    assert [action.result.text for action in monitored.trial.actions] == ["done"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "error"),
+    [
+        ({"role": "narrator", "content": "Later"}, "unknown role 'narrator'"),
+        ({"type": "computer_call"}, "unknown type of item 'computer_call'"),
+        ({"role": "assistant", "tool_calls": [{"function": {}}]}, "'name' is missing"),
+        ({"role": "assistant", "content": [1]}, "a field has the wrong type"),
+    ],
+)
+def test_grade_refuses_the_messages_that_monitor_leaves_unscored(entry, error, agentgym):
+    (monitored,) = read({"task": "renew", "messages": [ASK, entry]})
+    assert error in monitored.gap
+    refusal = agentgym("grade", "log.jsonl", "--suite", LIBRARY, status=2).stderr
+    assert "log.jsonl:1" in refusal and error in refusal
+
+
 def test_what_cannot_be_read_is_counted_and_named(agentgym):
     cut = span(1, "chat", input_messages='[{"role": "us', output_messages=[])
     lines = [
@@ -471,13 +566,12 @@ JUNK = st.sampled_from([None, 1, -1, 1e300, True, "", "x", [], [1], {}, {"a": 1}
 @given(st.randoms(use_true_random=True), JUNK, st.booleans())
 def test_a_damaged_record_never_crashes_the_reader(chance, junk, otlp):
     def places(value):
-        for key in (
-            value
-            if isinstance(value, dict)
-            else range(len(value))
-            if isinstance(value, list)
-            else ()
-        ):
+        keys = ()
+        if isinstance(value, dict):
+            keys = value
+        elif isinstance(value, list):
+            keys = range(len(value))
+        for key in keys:
             yield value, key
             yield from places(value[key])
 

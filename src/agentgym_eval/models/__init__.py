@@ -1,7 +1,12 @@
-"""Models behind three wire formats, converted to one message type at the edge."""
+"""Models and their three wire formats, which are converted to and from `Message` here.
 
-from .chat import read_action, to_chat
+`chat`, `responses` and `messages` each write and parse one format. `reading` finds out which
+format an agent's action or a log is in, and uses those parsers.
+"""
+
+from .chat import to_chat
 from .failures import is_outage, is_overflow
 from .model import Model, ModelLike
+from .reading import read_action, read_log
 
-__all__ = ["Model", "ModelLike", "is_outage", "is_overflow", "read_action", "to_chat"]
+__all__ = ["Model", "ModelLike", "is_outage", "is_overflow", "read_action", "read_log", "to_chat"]

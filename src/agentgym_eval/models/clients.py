@@ -10,6 +10,8 @@ _OWN_HEADERS = {"accept", "content-type", "user-agent", "anthropic-version"}
 
 
 class _Client(NamedTuple):
+    """An open client, the headers for its requests, and the generator that will close it."""
+
     client: Any
     headers: dict[str, Any]
     lifetime: AsyncGenerator[None, None]
@@ -19,15 +21,20 @@ _clients: dict[tuple[asyncio.AbstractEventLoop, Endpoint], _Client] = {}
 
 
 async def connect(endpoint: Endpoint) -> _Client:
+    """The client for this endpoint on the running loop, which is opened on first use."""
     slot = asyncio.get_running_loop(), endpoint
     if slot not in _clients:
-        _clients[slot] = _Client(*_open(endpoint), _close_with_loop(slot))
+        client, headers = _open(endpoint)
+        _clients[slot] = _Client(client, headers, _close_with_loop(slot))
         await anext(_clients[slot].lifetime)
     return _clients[slot]
 
 
 async def post(endpoint: Endpoint, path: str, body: bytes, headers: dict[str, str]) -> bytes:
-    """The low-level call costs a third of `create`, which checks and copies the whole history each time."""
+    """Send a request with the client's low-level call.
+
+    That costs a third of `create`, which checks and copies the whole history each time.
+    """
     client, own_headers, _ = await connect(endpoint)
     url = endpoint.url.rstrip("/") + path  # whole, or the client would parse it twice
     response: bytes = await client.post(
@@ -49,12 +56,11 @@ def _open(endpoint: Endpoint) -> tuple[Any, dict[str, Any]]:
         "http_client": library.DefaultAioHttpClient(limits=limits, follow_redirects=False),
     }
     if endpoint.library == "openai":
-        client, auth = library.AsyncOpenAI(**options), {"Authorization": f"Bearer {endpoint.key}"}
+        client = library.AsyncOpenAI(**options)
+        auth = {"Authorization": f"Bearer {endpoint.key}"}
     else:
-        client, auth = (
-            library.AsyncAnthropic(**options, open_telemetry=False),
-            {"X-Api-Key": endpoint.key},
-        )
+        client = library.AsyncAnthropic(**options, open_telemetry=False)
+        auth = {"X-Api-Key": endpoint.key}
     if endpoint.is_vendor:
         return client, {}
     # The clients pick up account headers from the environment, and those are for the vendor alone.
@@ -67,7 +73,10 @@ def _open(endpoint: Endpoint) -> tuple[Any, dict[str, Any]]:
 async def _close_with_loop(
     slot: tuple[asyncio.AbstractEventLoop, Endpoint],
 ) -> AsyncGenerator[None, None]:
-    """A loop that shuts down closes its async generators: the one hook it has for cleaning up."""
+    """Close a client when its event loop shuts down.
+
+    A loop has no callback for that, but it does close its async generators.
+    """
     try:
         yield
     finally:

@@ -1,6 +1,6 @@
-"""Tell passing errors from permanent ones, and outages from an agent's own bugs.
+"""Tell errors worth retrying from permanent ones, and outages from an agent's own bugs.
 
-Errors are known by their classes' names, so that no client library is imported to recognise one.
+Errors are recognised by the names of their classes, so that no client library has to be imported.
 """
 
 import contextlib
@@ -8,12 +8,12 @@ import dis
 import errno
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from email.utils import parsedate_to_datetime
 
 from ..errors import ContextOverflow, Outage, Undecided, Unscored, describe
 
-# A connection that failed, timed out or was cut. Most libraries say so at the end of a class's name.
+# A connection that failed, timed out or was cut. Most libraries end the class's name this way.
 _UNREACHABLE_NAME = re.compile(r"(Connect(ion)?Error|Timeout(Error|Exception)?)$")
 _UNREACHABLE = {
     "aiohttp.ClientPayloadError",
@@ -32,10 +32,8 @@ _UNREACHABLE = {
     "urllib3.ProtocolError",
 }
 _UNREACHABLE_ERRNOS = {errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENETUNREACH}
-_NEVER_SENT = (
-    "LocalProtocolError",
-    "UnsupportedProtocol",
-)  # httpx counts these among its transport errors
+# httpx counts these among its transport errors, though the request never left.
+_NEVER_SENT = ("LocalProtocolError", "UnsupportedProtocol")
 _PROVIDER = {
     "agents.ModelTimeoutError",
     "anthropic.APIError",
@@ -54,8 +52,8 @@ _KEY_REFUSED = re.compile(
     r"API_KEY_INVALID|API key not valid|Incorrect API key|credit balance is too low", re.IGNORECASE
 )
 _OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|prompt.is.too.long|prompt_too_long|maximum context length"
-    r"|exceeds? (the )?(available |maximum )?context",
+    r"context_length_exceeded|exceed_context_size|prompt.is.too.long|prompt_too_long"
+    r"|maximum context length|exceeds? (the )?(available |maximum )?context",
     re.IGNORECASE,
 )
 
@@ -65,60 +63,76 @@ class BadResponse(Exception):
 
 
 def explain(error: BaseException) -> str:
-    """An error with the provider's own words, which OpenAI's client drops unless they come in OpenAI's layout."""
+    """Describe an error, including the provider's own message.
+
+    OpenAI's client leaves that message out unless it comes in OpenAI's layout.
+    """
     body = getattr(error, "body", None)
-    bare = body and str(error) == f"Error code: {_status(error)}"
-    return f"{describe(error)} - {describe(Unscored(body))}" if bare else describe(error)
+    if body and str(error) == f"Error code: {_status(error)}":
+        return f"{describe(error)} - {describe(Unscored(body))}"
+    return describe(error)
 
 
-def is_passing(error: BaseException) -> bool:
+def is_retryable(error: BaseException) -> bool:
     """Whether the same request may succeed later."""
-    if status := _status(error):
-        return _is_passing_status(status) and "insufficient_quota" not in str(error)
+    status = _status(error)
+    if status:
+        return _is_retryable_status(status) and "insufficient_quota" not in str(error)
     return isinstance(error, BadResponse) or _is_unreachable(error)
 
 
 def is_overflow(error: BaseException) -> bool:
-    return any(
-        isinstance(cause, ContextOverflow)
-        or _classes(cause) & _TOO_LONG
-        or (
-            _status(cause) in (400, 413)
-            and _OVERFLOW.search(f"{explain(cause)} {vars(cause).get('code', '')}")
-        )
-        for cause in _causes(error)
-    )
+    """Whether an error says that the conversation does not fit the model's context window."""
+    for cause in _causes(error):
+        if isinstance(cause, ContextOverflow) or _classes(cause) & _TOO_LONG:
+            return True
+        if _status(cause) in (400, 413):
+            code = vars(cause).get("code", "")
+            if _OVERFLOW.search(f"{explain(cause)} {code}"):
+                return True
+    return False
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether an error comes from a provider or the network, and not from what was sent, in any HTTP client."""
+    """Whether an error is the fault of a provider or the network, and not of what was sent.
+
+    The answer is the same whichever HTTP client raised it.
+    """
     causes = list(_causes(error))
     for cause in causes:
         if isinstance(cause, Unscored):
             return not isinstance(cause, Undecided)
-        if _status(cause):
-            return _is_passing_status(_status(cause)) or _refuses_key(cause)
+        status = _status(cause)
+        if status:
+            return _is_retryable_status(status) or _refuses_key(cause)
     return any(_is_unreachable(cause) or _classes(cause) & _PROVIDER for cause in causes)
 
 
 def is_seen_outage(error: BaseException) -> bool:
-    """Whether our own client met the outage or a server answered with it, so that it is not only the agent's word."""
+    """Whether we have more than the agent's word for an outage.
+
+    That is so if our own client met it, or if a server answered with an error status.
+    """
     return any(isinstance(cause, Outage) or _status(cause) for cause in _causes(error))
 
 
 def is_service_down(error: BaseException) -> bool:
-    """Like `is_outage`, for a tool. A service's 403, 409 or 500 may be its answer to the agent's arguments."""
+    """Whether an error that a tool raised is an outage.
+
+    This is stricter than `is_outage`, as a service's 403, 409 or 500 may be its answer to the
+    agent's arguments.
+    """
     statuses = {_status(cause) for cause in _causes(error)}
     return is_outage(error) and not statuses & {402, 403, 409, 500}
 
 
 def is_rejection(error: BaseException) -> bool:
-    """Whether a server turned a request down for what it held."""
+    """Whether a server refused a request because of its content."""
     return _status(error) in (400, 413, 422) and not _refuses_key(error)
 
 
 def _refuses_key(error: BaseException) -> bool:
-    """Some providers say so with a 400."""
+    """Whether a server refused the key. Some providers say so with status 400."""
     if _status(error) in (401, 402, 403, 407):
         return True
     body = ""
@@ -146,7 +160,7 @@ def retry_after(error: BaseException) -> float:
     return 0.0
 
 
-def _is_passing_status(status: int) -> bool:
+def _is_retryable_status(status: int) -> bool:
     return status in (408, 409, 429) or (status >= 500 and status != 501)
 
 
@@ -160,10 +174,13 @@ def _status(error: BaseException) -> int:
     else:
         response = getattr(error, "response", None)
         status = getattr(response, "status_code", 0) or getattr(response, "status", 0)
-    return status if isinstance(status, int) and status >= 400 else 0
+    if isinstance(status, int) and status >= 400:
+        return status
+    return 0
 
 
 def _classes(error: BaseException) -> set[str]:
+    """The error's class and its bases, each as `package.Name`."""
     return {f"{cls.__module__.partition('.')[0]}.{cls.__name__}" for cls in type(error).__mro__}
 
 
@@ -172,20 +189,26 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
     found = [error]
     for cause in found:
         yield cause
-        inner = (
-            cause.exceptions
-            if isinstance(cause, BaseExceptionGroup)
-            else [cause.__cause__ or _replaced(cause)]
-        )
+        inner: Sequence[BaseException | None]
+        if isinstance(cause, BaseExceptionGroup):
+            inner = cause.exceptions
+        else:
+            inner = [cause.__cause__ or _replaced(cause)]
         found += [wrapped for wrapped in inner if wrapped is not None and wrapped not in found]
 
 
 def _replaced(error: BaseException) -> BaseException | None:
-    """The error in whose handler a `raise` statement raised this one. A bug in that handler replaces nothing."""
-    handled, place = error.__context__, error.__traceback__
+    """The error that was being handled when a `raise` statement in its handler raised this one.
+
+    An error that comes from a bug in the handler has a `__context__` too, but replaces nothing.
+    """
+    handled = error.__context__
+    place = error.__traceback__
     if handled is None or handled.__traceback__ is None or place is None:
         return None
     while place.tb_next:
         place = place.tb_next
     is_raise = place.tb_frame.f_code.co_code[place.tb_lasti] == dis.opmap["RAISE_VARARGS"]
-    return handled if is_raise and place.tb_frame is handled.__traceback__.tb_frame else None
+    if is_raise and place.tb_frame is handled.__traceback__.tb_frame:
+        return handled
+    return None

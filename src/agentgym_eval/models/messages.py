@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import orjson
-
 from ..errors import ContextOverflow
 from ..message import Call, Json, Message, storable, to_json
-from .wire import Usage, count, listed
+from .wire import Usage, original_parts, require_list, token_count
 
 PATH = "/v1/messages"
-_KEPT = "anthropic_content"
+_ORIGINAL_BLOCKS = "anthropic_content"  # their key in `Message.extra`
 
 
 def request(messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> Json:
@@ -27,28 +25,37 @@ def request(messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> 
         else:
             turns.append({"role": role, "content": _blocks(message)})
     if tools:
-        body["tools"] = [
-            {"name": f["name"], "description": f["description"], "input_schema": f["parameters"]}
-            for f in (tool["function"] for tool in tools)
-        ]
+        body["tools"] = [_tool(tool["function"]) for tool in tools]
     return body
+
+
+def _tool(function: Json) -> Json:
+    return {
+        "name": function["name"],
+        "description": function["description"],
+        "input_schema": function["parameters"],
+    }
 
 
 def _blocks(message: Message) -> list[Json]:
     if message.role == "tool":
         result = {
+            "type": "tool_result",
             "tool_use_id": message.call_id,
             "content": message.text,
             "is_error": not message.ok,
         }
-        return [{"type": "tool_result", **result}]
-    calls = (
-        {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments}
-        for c in message.calls
-    )
-    if kept := message.extra and orjson.loads(message.extra).get(_KEPT):
-        return [block | next(calls) if block["type"] == "tool_use" else block for block in kept]
-    return [{"type": "text", "text": message.text}, *calls] if message.text.strip() else list(calls)
+        return [result]
+    calls: list[Json] = [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
+        for call in message.calls
+    ]
+    original = original_parts(message, _ORIGINAL_BLOCKS, "tool_use", calls)
+    if original:
+        return original
+    if message.text.strip():
+        return [{"type": "text", "text": message.text}, *calls]
+    return calls
 
 
 def structured(schema: Json) -> Json:
@@ -56,33 +63,39 @@ def structured(schema: Json) -> Json:
 
 
 def reply(response: Json) -> Message:
-    blocks, stop = listed(response["content"]), response.get("stop_reason")
-    if stop == "model_context_window_exceeded":
+    blocks = require_list(response["content"])
+    stop_reason = response.get("stop_reason")
+    if stop_reason == "model_context_window_exceeded":
         raise ContextOverflow("the reply filled the model's context window")
-    text = "".join(block["text"] for block in blocks if block["type"] == "text")
+    return from_blocks(blocks, stop_reason)
+
+
+def from_blocks(blocks: list[Json], stop_reason: str | None, separator: str = "") -> Message:
+    """Parse an assistant message's content. `separator` goes between its text blocks."""
+    text = separator.join(block["text"] for block in blocks if block["type"] == "text")
     calls = [
-        Call.of(b["name"], b.get("input", ""), b.get("id") or "")
-        for b in blocks
-        if b["type"] == "tool_use"
+        Call.of(block["name"], block.get("input", ""), block.get("id") or "")
+        for block in blocks
+        if block["type"] == "tool_use"
     ]
-    # Unlike text arguments, an unfinished object still parses, and must not be run.
-    cut_off = stop == "max_tokens" and calls and blocks[-1]["type"] == "tool_use"
-    for index in (
-        range(len(calls)) if stop == "schema_enforcement_failed" else [-1] if cut_off else []
-    ):
-        calls[index] = replace(calls[index], malformed=f"an unfinished call ({stop})")
-    thinks = any(block["type"] not in ("text", "tool_use") for block in blocks)
-    return Message(
-        "assistant", storable(text), tuple(calls), to_json({_KEPT: blocks}) if thinks else ""
-    )
+    # Arguments come as an object, so unfinished ones still parse. Such a call must not be run.
+    unfinished = f"an unfinished call ({stop_reason})"
+    if stop_reason == "schema_enforcement_failed":
+        calls = [replace(call, malformed=unfinished) for call in calls]
+    elif stop_reason == "max_tokens" and calls and blocks[-1]["type"] == "tool_use":
+        calls[-1] = replace(calls[-1], malformed=unfinished)
+    extra = ""
+    if any(block["type"] not in ("text", "tool_use") for block in blocks):
+        extra = to_json({_ORIGINAL_BLOCKS: blocks})  # thinking must be sent back unchanged
+    return Message("assistant", storable(text), tuple(calls), extra)
 
 
 def usage(reported: Json) -> Usage:
-    names = (
-        "input_tokens",
-        "output_tokens",
-        "cache_read_input_tokens",
-        "cache_creation_input_tokens",
+    cache_read = token_count(reported.get("cache_read_input_tokens"))
+    cache_write = token_count(reported.get("cache_creation_input_tokens"))
+    return Usage(
+        input_tokens=token_count(reported.get("input_tokens")) + cache_read + cache_write,
+        output_tokens=token_count(reported.get("output_tokens")),
+        cache_read_tokens=cache_read,
+        cache_write_tokens=cache_write,
     )
-    fresh, output, read, written = (count(reported.get(name)) for name in names)
-    return Usage(fresh + read + written, output, read, written)

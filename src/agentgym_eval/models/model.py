@@ -28,7 +28,9 @@ _FORMS = "openai/ID, anthropic/ID or ID@URL"
 
 
 class Model:
-    """A model, where to reach it, and what to send with each request. It holds no key and no connection.
+    """A model, where to reach it, and what to send with each request.
+
+    It holds no key and no connection.
 
     Args:
         id: `openai/ID`, `anthropic/ID`, `ID@URL`, or a bare id beside `api` or `base_url`.
@@ -36,7 +38,7 @@ class Model:
         base_url: Another server than the vendor's. It gets no key unless `key_env` names one.
         key_env: The environment variable that holds the key.
         timeout: Seconds to wait for each reply.
-        attempts: How many times to send a request that meets a passing error.
+        attempts: How many times to send a request that fails in a way worth retrying.
         cache: Whether to ask for prompt caching.
         price: US dollars per million input and output tokens, for a model with no list price.
         extra_headers: Sent with each request. Their values are never recorded.
@@ -57,16 +59,23 @@ class Model:
         extra_headers: Mapping[str, str] | None = None,
         **settings: Any,
     ) -> None:
-        if at_url := re.fullmatch(r"(.+?)@(https?://.*)", id):
+        at_url = re.fullmatch(r"(.+?)@(https?://.*)", id)
+        if at_url:
             id, base_url = at_url.groups()
         vendor, _, bare = id.partition("/")
         if vendor in _VENDOR_APIS and not base_url:
-            id, api = bare, api or _VENDOR_APIS[vendor]
+            id = bare
+            api = api or _VENDOR_APIS[vendor]
         if not id or not (api or base_url):
             raise InputError(f"cannot tell where the model {id!r} runs; write {_FORMS}")
-        self.id, self.api = id, api or "chat"
-        self.base_url, self.key_env = base_url and base_url.rstrip("/"), key_env
-        self.timeout, self.attempts, self.cache, self.price = timeout, attempts, cache, price
+        self.id = id
+        self.api = api or "chat"
+        self.base_url = base_url and base_url.rstrip("/")
+        self.key_env = key_env
+        self.timeout = timeout
+        self.attempts = attempts
+        self.cache = cache
+        self.price = price
         self.extra_headers = dict(extra_headers or {})
         extra_body = settings.pop("extra_body", {})  # how the official clients spell other settings
         self.settings: Json = settings | extra_body
@@ -84,27 +93,26 @@ class Model:
             raise InputError(f"base_url must start with http:// or https://, not {self.base_url!r}")
         if self.key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.key_env):
             raise InputError("key_env is the name of an environment variable, not the key itself")
-        if fixed := self.settings.keys() & {"model", "messages", "input", "tools", "stream"}:
+        fixed = self.settings.keys() & {"model", "messages", "input", "tools", "stream"}
+        if fixed:
             raise InputError(f"{min(fixed)!r} is set by the harness and cannot be a model setting")
         if not (self.attempts >= 1 and self.timeout > 0):
             raise InputError("a model needs attempts of at least 1 and a timeout above 0")
         if self.price is not None and (len(self.price) != 2 or min(self.price) < 0):
             raise InputError("price is [input, output], in US dollars per million tokens")
-        to_json(self.settings)
+        to_json(self.settings)  # raises if they cannot be sent
 
     @classmethod
     def of(cls, model: "ModelLike") -> "Model":
-        """Accept a model, its short form, or its arguments as a mapping or as YAML text in braces."""
+        """Make a model from its short form, or from its arguments as a mapping or as YAML."""
         if isinstance(model, Model):
             return model
         try:
-            if isinstance(model, str):
-                return (
-                    cls(**parse_yaml(model, "model"))
-                    if model.lstrip().startswith("{")
-                    else cls(model)
-                )
-            return cls(**model)
+            if not isinstance(model, str):
+                return cls(**model)
+            if model.lstrip().startswith("{"):
+                return cls(**parse_yaml(model, "model"))
+            return cls(model)
         except InputError:
             raise
         except (AttributeError, TypeError, ValueError) as error:
@@ -115,7 +123,9 @@ class Model:
     @property
     def vendor(self) -> str | None:
         """`openai` or `anthropic`, unless the model is on another server."""
-        return self._library if self.base_url in (None, _VENDOR_URLS[self._library]) else None
+        if self.base_url in (None, _VENDOR_URLS[self._library]):
+            return self._library
+        return None
 
     @property
     def wire(self) -> Wire:
@@ -125,24 +135,32 @@ class Model:
     def spec(self) -> Json:
         """The arguments that make this model again, apart from header values."""
         given = {
-            name: getattr(self, name) for name in ["id", "api", "base_url", "key_env", "price"]
+            "id": self.id,
+            "api": self.api,
+            "base_url": self.base_url,
+            "key_env": self.key_env,
+            "price": self.price,
+            "timeout": self.timeout,
+            "attempts": self.attempts,
+            "cache": self.cache,
+            "extra_headers": dict.fromkeys(self.extra_headers) or None,
         }
-        given |= {"timeout": self.timeout, "attempts": self.attempts, "cache": self.cache}
-        given["extra_headers"] = dict.fromkeys(self.extra_headers) or None
         return {name: value for name, value in given.items() if value is not None} | self.settings
 
     @property
     def version(self) -> str:
-        """Follows from what decides its replies, and not from its key, price or patience."""
+        """A hash of what decides its replies. The key, price, timeout and attempts are left out."""
         return fingerprint(self.id, self.api, self.base_url, self.settings)
 
     def endpoint(self, role: Role) -> Endpoint:
-        """Where requests go, and with which key. Call it early to find a missing key before a run."""
+        """Where requests go, and with which key. Call it before a run to find a missing key."""
         prefix = self._library.upper()
-        key_env = self.key_env or (f"{prefix}_API_KEY" if self.vendor else None)
-        key = os.environ.get(key_env, "").strip() if key_env else "none"
-        if not key:
-            raise InputError(f"the {role} model {self} needs a key; set {key_env}")
+        key = "none"  # the client libraries insist on having one
+        if self.key_env or self.vendor:
+            key_env = self.key_env or f"{prefix}_API_KEY"
+            key = os.environ.get(key_env, "").strip()
+            if not key:
+                raise InputError(f"the {role} model {self} needs a key; set {key_env}")
         if None in self.extra_headers.values():
             raise InputError(
                 f"the {role} model {self} needs its extra_headers again; resume from Python"
@@ -150,7 +168,7 @@ class Model:
         secrets.remember(key)
         secrets.remember_headers(self.extra_headers)
         url = self.base_url or os.environ.get(f"{prefix}_BASE_URL") or _VENDOR_URLS[self._library]
-        return Endpoint(self._library, url, key, self.vendor is not None)
+        return Endpoint(self._library, url, key, is_vendor=self.vendor is not None)
 
     async def complete(
         self,
@@ -160,14 +178,18 @@ class Model:
         record: Callable[[Request], None],
         schema: Json | None = None,
     ) -> Message:
-        """The next message, as JSON if a schema is given. Records each attempt, and raises `Unscored` if all fail."""
-        body = self.wire.request(messages, tools, self.cache) | self.settings | {"model": self.id}
-        for name, value in self.wire.structured(schema).items() if schema else ():
-            body[name] = (
-                body.get(name, {}) | value
-            )  # settings such as the effort share these objects
-        from .sending import send  # with asyncio and tenacity, which scripted episodes never need
+        """Ask for the next message, as JSON if a schema is given.
 
+        Each attempt is passed to `record`. If they all fail, this raises `Unscored`.
+        """
+        # Imported late, since scripted episodes never need its asyncio and tenacity.
+        from .sending import send
+
+        body = self.wire.request(messages, tools, self.cache) | self.settings | {"model": self.id}
+        if schema:
+            for name, value in self.wire.structured(schema).items():
+                # Merge, because settings such as the effort are sent in the same objects.
+                body[name] = body.get(name, {}) | value
         return await settle(send(self, orjson.dumps(body), role, record))
 
     def cost(self, usage: Usage) -> float | None:
@@ -178,7 +200,9 @@ class Model:
         return "anthropic" if self.api == "messages" else "openai"
 
     def __str__(self) -> str:
-        return f"{self.vendor}/{self.id}" if self.vendor else f"{self.id}@{self.base_url}"
+        if self.vendor:
+            return f"{self.vendor}/{self.id}"
+        return f"{self.id}@{self.base_url}"
 
     def __repr__(self) -> str:
         return f"Model({', '.join(f'{name}={value!r}' for name, value in self.spec.items())})"

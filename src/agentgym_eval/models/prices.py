@@ -10,18 +10,18 @@ from .wire import Usage
 def price_of(
     model: str, usage: Usage, vendor: str | None, url: str, price: Sequence[float] | None
 ) -> float | None:
-    """US dollars at the given price, or else at the list price. None if the provider or the model is not listed."""
+    """The cost in US dollars, at the given price or else the list price. None if it is unlisted."""
     if price is not None:
         return (usage.input_tokens * price[0] + usage.output_tokens * price[1]) / 1e6
-    return _calculate(model, usage, vendor, url) if _is_listed(model, vendor, url) else None
+    if not _is_listed(model, vendor, url):
+        return None
+    return _calculate(model, usage, vendor, url)
 
 
 @cache
 def _is_listed(model: str, vendor: str | None, url: str) -> bool:
-    if (
-        not vendor and urlsplit(url).scheme != "https"
-    ):  # no listed provider; spares loading the list
-        return False
+    if not vendor and urlsplit(url).scheme != "https":
+        return False  # every listed provider uses https, so the list need not be loaded
     return _calculate(model, Usage(), vendor, url) is not None
 
 

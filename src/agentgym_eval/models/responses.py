@@ -1,15 +1,14 @@
 """OpenAI's Responses API."""
 
-from collections.abc import Iterator, Sequence
-
-import orjson
+from collections.abc import Sequence
 
 from .._util.files import fingerprint
 from ..message import Call, Json, Message, storable, to_json
-from .wire import Usage, listed, openai_usage
+from .wire import Usage, openai_text, openai_usage, original_parts, require_list
 
 PATH = "/responses"
-_KEPT = "response_items"
+_ORIGINAL_ITEMS = "response_items"  # their key in `Message.extra`
+_UNFINISHED = ("failed", "cancelled", "queued", "in_progress")
 
 
 def request(messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> Json:
@@ -26,23 +25,21 @@ def request(messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> 
     return body
 
 
-def _items(message: Message) -> Iterator[Json]:
+def _items(message: Message) -> list[Json]:
     if message.role == "tool":
-        yield {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
-        return
-    calls = (
-        {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.json}
-        for c in message.calls
-    )
-    if kept := message.extra and orjson.loads(message.extra).get(_KEPT):
-        # The episode may have given a call a new id, or emptied arguments that did not parse.
-        yield from (
-            item | next(calls) if item["type"] == "function_call" else item for item in kept
-        )
-        return
+        return [
+            {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
+        ]
+    calls: list[Json] = [
+        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.json}
+        for call in message.calls
+    ]
+    original = original_parts(message, _ORIGINAL_ITEMS, "function_call", calls)
+    if original:
+        return original
     if message.text:
-        yield {"role": message.role, "content": message.text}
-    yield from calls
+        return [{"role": message.role, "content": message.text}, *calls]
+    return calls
 
 
 def structured(schema: Json) -> Json:
@@ -54,25 +51,21 @@ def structured(schema: Json) -> Json:
 
 
 def reply(response: Json) -> Message:
-    if response.get("error") or response.get("status") in (
-        "failed",
-        "cancelled",
-        "queued",
-        "in_progress",
-    ):
+    if response.get("error") or response.get("status") in _UNFINISHED:
         raise ValueError("the response failed, or is not finished")
-    items = listed(response["output"])
-    texts = [
-        "".join(part.get("text") or part.get("refusal") or "" for part in item["content"])
-        for item in items
-        if item["type"] == "message"
-    ]
+    return from_items(require_list(response["output"]))
+
+
+def from_items(items: list[Json], separator: str = "") -> Message:
+    """Parse the output items of one reply. `separator` goes between the parts of an item's text."""
+    texts = [openai_text(item["content"], separator) for item in items if item["type"] == "message"]
     calls = tuple(
         Call.of(item["name"], item.get("arguments", ""), item.get("call_id") or "")
         for item in items
         if item["type"] == "function_call"
     )
-    return Message("assistant", storable("\n\n".join(texts)), calls, to_json({_KEPT: items}))
+    extra = to_json({_ORIGINAL_ITEMS: items})
+    return Message("assistant", storable("\n\n".join(texts)), calls, extra)
 
 
 def usage(reported: Json) -> Usage:

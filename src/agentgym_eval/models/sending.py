@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
 
 import orjson
 import tenacity
@@ -13,104 +14,151 @@ from ..message import Message
 from ..redaction import redact
 from ..trial import Request, Role
 from . import clients
-from .failures import BadResponse, explain, is_overflow, is_passing, is_rejection, retry_after
-from .wire import Endpoint, Usage
-
-if TYPE_CHECKING:
-    from .model import Model
+from .failures import BadResponse, explain, is_overflow, is_rejection, is_retryable, retry_after
+from .wire import Endpoint, Usage, Wire
 
 MAX_RETRY_AFTER = 120
 _backoff = tenacity.wait_random_exponential(multiplier=1, min=0.25, max=30)
 
 
-async def send(
-    model: "Model", body: bytes, role: Role, record: Callable[[Request], None]
-) -> Message:
-    endpoint = model.endpoint(role)
-    await clients.connect(endpoint)  # importing a client is not the model's latency
-    waits = [0.0]
+class Destination(Protocol):
+    """The parts of a `Model` that sending needs. Its `str` is the name in records and errors."""
 
-    async def attempt() -> Message:
-        started, usage, answered_by, error = time.perf_counter(), None, "", "cancelled"
+    timeout: float
+    attempts: int
+    extra_headers: dict[str, str]
+
+    @property
+    def wire(self) -> Wire: ...
+    def endpoint(self, role: Role) -> Endpoint: ...
+    def cost(self, usage: Usage) -> float | None: ...
+
+
+async def send(
+    model: Destination, body: bytes, role: Role, record: Callable[[Request], None]
+) -> Message:
+    """Send a request until it succeeds or is not worth retrying, and record each attempt."""
+    endpoint = model.endpoint(role)
+    await clients.connect(endpoint)  # first, so that importing a client is not timed as latency
+    sender = _Sender(model, endpoint, body, role, record)
+    try:
+        # The first attempt goes without tenacity, whose bookkeeping is a tenth of a request's cost.
         try:
-            raw = await _post(model, endpoint, body)
+            return await sender.attempt()
+        except Exception as failure:
+            return await sender.retry(failure)
+    except Exception as error:
+        raise _final_error(error, model, role) from None
+
+
+@dataclass(slots=True)
+class _Sender:
+    """One request, through all its attempts."""
+
+    model: Destination
+    endpoint: Endpoint
+    body: bytes
+    role: Role
+    record: Callable[[Request], None]
+    waited: float = 0.0
+    """Seconds of back-off before the current attempt."""
+
+    async def attempt(self) -> Message:
+        started = time.perf_counter()
+        usage = None
+        answered_by = ""
+        error = "cancelled"  # unless a reply or an exception says otherwise
+        try:
+            raw = await self._post()
             try:
                 response = orjson.loads(raw)
                 answered_by = str(response.get("model") or "")
-                usage = model.wire.usage(response["usage"]) if response.get("usage") else None
-                message, error = model.wire.reply(response), ""
+                if response.get("usage"):
+                    usage = self.model.wire.usage(response["usage"])
+                message = self.model.wire.reply(response)
             except (AttributeError, LookupError, TypeError, ValueError):
                 raise BadResponse(redact(raw.decode(errors="replace"))[:500]) from None
+            error = ""
             return message
         except Exception as failure:
             error = explain(failure)
             raise
         finally:
-            seconds = time.perf_counter() - started
-            cost = model.cost(usage) if usage else 0.0 if error else None
-            record(
-                Request(
-                    role,
-                    str(model),
-                    answered_by,
-                    *(usage or Usage()),
-                    cost,
-                    seconds,
-                    waits[-1],
-                    error,
-                )
-            )
+            self._record_attempt(time.perf_counter() - started, answered_by, usage, error)
 
-    try:
+    async def retry(self, first_failure: Exception) -> Message:
+        """Make the remaining attempts, after the first has failed."""
+        async for attempt in tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(_should_retry),
+            wait=_seconds_to_wait,
+            stop=tenacity.stop_after_attempt(self.model.attempts),
+            before_sleep=self._note_wait,
+            reraise=True,
+        ):
+            with attempt:
+                if attempt.retry_state.attempt_number == 1:
+                    raise first_failure
+                message = await self.attempt()
+        return message
+
+    async def _post(self) -> bytes:
+        model = self.model
         try:
-            return (
-                await attempt()
-            )  # on its own, as tenacity's bookkeeping is a tenth of a request's cost
-        except Exception as failure:
-            return await _retry(attempt, failure, model.attempts, waits)
-    except Exception as error:
-        kind: type[Exception] = Outage
-        if is_overflow(error):
-            kind = ContextOverflow
-        elif is_rejection(error):  # what the agent wrote is in the request, and may be the reason
-            kind = Undecided
-        lost = getattr(error, "status_code", 0) == 404
-        hint = (
-            " (check the model's id and its URL: OpenAI's formats need /v1 at the end)"
-            if lost
-            else ""
+            async with asyncio.timeout(model.timeout):
+                return await clients.post(
+                    self.endpoint, model.wire.PATH, self.body, model.extra_headers
+                )
+        except TimeoutError:
+            raise TimeoutError(f"no reply within {model.timeout} s") from None
+
+    def _note_wait(self, state: tenacity.RetryCallState) -> None:
+        self.waited = state.upcoming_sleep
+
+    def _record_attempt(
+        self, seconds: float, answered_by: str, usage: Usage | None, error: str
+    ) -> None:
+        if usage:
+            cost = self.model.cost(usage)
+        elif error:
+            cost = 0.0
+        else:
+            cost = None  # there was a reply, but the server did not count its tokens
+        tokens = usage or Usage()
+        request = Request(
+            role=self.role,
+            model=str(self.model),
+            answered_by=answered_by,
+            input_tokens=tokens.input_tokens,
+            output_tokens=tokens.output_tokens,
+            cache_read_tokens=tokens.cache_read_tokens,
+            cache_write_tokens=tokens.cache_write_tokens,
+            cost=cost,
+            seconds=seconds,
+            waited=self.waited,
+            error=error,
         )
-        raise kind(f"the {role} model {model} failed: {explain(error)}{hint}") from None
+        self.record(request)
 
 
-async def _retry(
-    attempt: Callable[[], Awaitable[Message]], first: Exception, limit: int, waits: list[float]
-) -> Message:
-    """Go on after a first failure, adding each back-off to `waits`."""
-    async for turn in tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: is_passing(error) and retry_after(error) <= MAX_RETRY_AFTER
-        ),
-        wait=_wait,
-        stop=tenacity.stop_after_attempt(limit),
-        before_sleep=lambda state: waits.append(state.upcoming_sleep),
-        reraise=True,
-    ):
-        with turn:
-            if turn.retry_state.attempt_number == 1:
-                raise first
-            message = await attempt()
-    return message
+def _should_retry(error: BaseException) -> bool:
+    return is_retryable(error) and retry_after(error) <= MAX_RETRY_AFTER
 
 
-async def _post(model: "Model", endpoint: Endpoint, body: bytes) -> bytes:
-    try:
-        async with asyncio.timeout(model.timeout):
-            return await clients.post(endpoint, model.wire.PATH, body, model.extra_headers)
-    except TimeoutError:
-        raise TimeoutError(f"no reply within {model.timeout} s") from None
-
-
-def _wait(state: tenacity.RetryCallState) -> float:
+def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
+    """As long as the server asked for, or else a random back-off that grows with each attempt."""
     error = state.outcome and state.outcome.exception()
-    return (retry_after(error) if error else 0) or _backoff(state)
+    if error:
+        return retry_after(error) or _backoff(state)
+    return _backoff(state)
+
+
+def _final_error(error: Exception, model: Destination, role: Role) -> Exception:
+    """The exception for a request that has failed for good. Its type says whose fault that is."""
+    problem = f"the {role} model {model} failed: {explain(error)}"
+    if getattr(error, "status_code", 0) == 404:
+        problem += " (check the model's id and its URL: OpenAI's formats need /v1 at the end)"
+    if is_overflow(error):
+        return ContextOverflow(problem)
+    if is_rejection(error):  # what the agent wrote is in the request, and may be the reason
+        return Undecided(problem)
+    return Outage(problem)

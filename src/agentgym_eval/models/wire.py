@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+import orjson
+
 from ..message import Json, Message
 
 
 class Endpoint(NamedTuple):
+    """Where requests go, with which client library and which key."""
+
     library: str
     url: str
     key: str
@@ -14,6 +18,8 @@ class Endpoint(NamedTuple):
 
 
 class Usage(NamedTuple):
+    """The tokens that one request used."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
@@ -21,7 +27,7 @@ class Usage(NamedTuple):
 
 
 class Wire(Protocol):
-    """A module that speaks one API."""
+    """A module that writes the requests and parses the replies of one API."""
 
     PATH: str
 
@@ -31,27 +37,52 @@ class Wire(Protocol):
     def usage(self, reported: Json) -> Usage: ...
 
 
-def openai_usage(reported: Json, read: str, written: str) -> Usage:
-    """OpenAI's two APIs count alike, under different names."""
-    cache = reported.get(f"{read}_details") or {}
-    counts = (
-        reported.get(read),
-        reported.get(written),
-        cache.get("cached_tokens"),
-        cache.get("cache_write_tokens"),
+def original_parts(message: Message, key: str, call_type: str, calls: list[Json]) -> list[Json]:
+    """The blocks or items in which a reply came, if its `extra` keeps them under `key`.
+
+    Those of `call_type` are updated from `calls`, since the episode may have given a call a new
+    id, or emptied arguments that did not parse.
+    """
+    if not message.extra:
+        return []
+    parts: list[Json] = orjson.loads(message.extra).get(key) or []
+    remaining = iter(calls)
+    for part in parts:
+        if part["type"] == call_type:
+            part.update(next(remaining))
+    return parts
+
+
+def openai_text(parts: list[Json], separator: str) -> str:
+    """The text in a message's content, which OpenAI's two APIs lay out alike."""
+    texts = [part.get("text") or part.get("refusal") for part in parts]
+    return separator.join([text for text in texts if text])
+
+
+def openai_usage(reported: Json, input_name: str, output_name: str) -> Usage:
+    """Parse the usage of either of OpenAI's APIs, which differ only in these two names."""
+    cache = reported.get(f"{input_name}_details") or {}
+    return Usage(
+        input_tokens=token_count(reported.get(input_name)),
+        output_tokens=token_count(reported.get(output_name)),
+        cache_read_tokens=token_count(cache.get("cached_tokens")),
+        cache_write_tokens=token_count(cache.get("cache_write_tokens")),
     )
-    return Usage(*map(count, counts))
 
 
-def count(reported: Any) -> int:
-    """A number of tokens. A wild one would fail the agent on its budget, or defeat the spending cap."""
-    if not 0 <= (tokens := int(reported or 0)) < 2**31:
+def token_count(reported: Any) -> int:
+    """Check a number of tokens that a server reported.
+
+    An absurd one would fail the agent on its budget, or defeat the spending cap.
+    """
+    tokens = int(reported or 0)
+    if not 0 <= tokens < 2**31:
         raise ValueError(f"{tokens} is not a number of tokens")
     return tokens
 
 
-def listed(value: object) -> list[Any]:
-    """An empty value of another type must not pass for a model that said nothing."""
+def require_list(value: object) -> list[Any]:
+    """Refuse anything but a list, so that `{}` or `""` is not read as a model that said nothing."""
     if not isinstance(value, list):
         raise TypeError("not a list")
     return value

@@ -1,44 +1,73 @@
-"""Read recorded conversations: our JSON Lines, or another tool's results through an installed reader."""
+"""A recorded conversation, and the reader of the files that `agentgym grade` takes.
+
+Such a file is a log of messages, or another tool's results for which a reader is installed.
+"""
 
 import io
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
 import orjson
 from pydantic_core import from_json
 
 from .._util.documents import Document
 from .._util.files import read_text
-from ..errors import InputError, unknown
-from ..message import Json, Message, Party
-from ..models import read_action
+from ..errors import InputError, clip
+from ..message import Json, Message
+from ..models.reading import MALFORMED, read_log
 from ..suites import Suite, with_tasks
-from ..trial import Stop
+from ..trial import Stop, Trial
 from ..users import read_ending
 
-_ROLES = ["system", "developer", "user", "assistant", "tool"]
+NO_RESULT = "(no result was recorded)"
 
 
 @dataclass(frozen=True)
 class Conversation:
-    task: str
-    turns: list[tuple[Party, Message]]
-    number: int = 0
-    seed: int = 0
-    stop: Stop = Stop.AGENT_STOP
-    error: str = ""
-    # The rest is what the recording itself found, if it says.
+    """A conversation that took place elsewhere, as a trial that is not graded yet."""
+
+    id: str
+    trial: Trial
+    """If the recording names no task, the trial's `task` is the conversation's id."""
+    started: datetime | None = None
+    instructions: str = ""
+    gap: str = ""
+    """What is missing from the recording, if too much is missing to score it."""
+    exported: bool = False
+    """Whether it is a trial of one of our runs, and not from production."""
+    start_version: str | None = None
+    """For an exported trial, the version of the world in which it began."""
     passed: bool | None = None
+    """The verdict of the tool that recorded it, if that tool gave one."""
     reason: str = ""
+    """Why that tool failed it."""
     succeeded: tuple[bool, ...] = ()
-    """For each call."""
+    """Whether each call succeeded in that tool."""
+
+    @property
+    def task(self) -> str:
+        return self.trial.task
+
+    @property
+    def number(self) -> int:
+        """Which of its task's trials this is."""
+        return self.trial.number
+
+    @property
+    def pending(self) -> int:
+        """How many calls had no result when the recording ended. The trial shows them failed."""
+        return sum(message.text == NO_RESULT for message in self.trial.messages)
 
 
 @dataclass(frozen=True)
 class ConversationFile:
+    """The conversations in a file, the suite that holds their tasks, and who took part."""
+
     suite: Suite
     conversations: list[Conversation]
     agent: str
@@ -46,101 +75,148 @@ class ConversationFile:
 
 
 def read_conversations(path: Path, suite: Suite) -> ConversationFile:
-    """A reader takes a `Document`, and returns None or the fields that docs/architecture.md lists."""
+    """Read a file to be graded. Its trials hold no tool results, as the calls will be run again.
+
+    Each reader in the entry-point group `agentgym.recordings` is offered the file first. It takes
+    a `Document`, and returns None or the fields that docs/architecture.md lists.
+    """
     file = path / "results.json" if path.is_dir() else path
+    recording = _read_file(file, suite)
+    if not recording.conversations:
+        raise InputError(f"{path} holds no conversations")
+    return replace(recording, conversations=_renumbered(recording.conversations))
+
+
+def _read_file(file: Path, suite: Suite) -> ConversationFile:
     text = read_text(file)
+    document = _as_document(file, text)
+    for reader in entry_points(group="agentgym.recordings"):
+        results = reader.load()(document)
+        if results:
+            return _from_results(results, file, suite)
+    return _from_lines(text, file, suite)
+
+
+def _as_document(file: Path, text: str) -> Document:
+    """The file as one JSON value. For JSON Lines the document is empty."""
     try:
-        document = Document(
-            file, from_json(text) or {}
-        )  # unlike orjson, it takes the NaN that Python writes
+        data = from_json(text)  # unlike orjson, this takes the NaN that Python writes
     except ValueError as error:
         if text[:100].lstrip().startswith(("[", "{\n")):
             raise InputError(f"{file}: not valid JSON: {error}") from None
-        document = Document(file, {})  # JSON Lines
-    readers = entry_points(group="agentgym.recordings")
-    found = next(filter(None, (reader.load()(document) for reader in readers)), None)
-    recording = _converted(found, file, suite) if found else _lines(text, file, suite)
-    if not recording.conversations:
-        raise InputError(f"{path} holds no conversations")
-    return replace(recording, conversations=_numbered(recording.conversations))
+        data = None
+    return Document(file, data or {})
 
 
-def _lines(text: str, path: Path, suite: Suite) -> ConversationFile:
+def _from_lines(text: str, path: Path, suite: Suite) -> ConversationFile:
     conversations = []
     for number, line in enumerate(io.StringIO(text), 1):
+        if not line.strip():
+            continue
+        place = f"{path}:{number}"
         try:
-            conversations += [_line(orjson.loads(line), suite)] if line.strip() else []
+            conversations.append(Conversation(place, _logged_trial(orjson.loads(line), suite)))
         except orjson.JSONDecodeError as error:
-            raise InputError(f"{path}:{number}: not valid JSON Lines: {error.msg}") from None
+            raise InputError(f"{place}: not valid JSON Lines: {error.msg}") from None
         except InputError as error:
-            raise InputError(f"{path}:{number}: {error}") from None
+            raise InputError(f"{place}: {error}") from None
         except RecursionError:
-            raise InputError(f"{path}:{number}: it is nested too deeply") from None
-    return ConversationFile(suite, conversations, path.name, "recorded")
+            raise InputError(f"{place}: it is nested too deeply") from None
+    return ConversationFile(suite, conversations, agent=path.name, user="recorded")
 
 
-def _line(record: Json, suite: Suite) -> Conversation:
-    messages = record.get("messages") if isinstance(record, dict) and "task" in record else None
-    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
-        raise InputError('each line must be {"task": ID, "messages": [Chat Completions messages]}')
-    return Conversation(suite.task(record["task"]).id, _turns(messages))
-
-
-def _turns(messages: Iterable[Json]) -> list[tuple[Party, Message]]:
-    turns: list[tuple[Party, Message]] = []
-    for message in messages:
-        role = message.get("role")
-        if role not in _ROLES:
-            raise InputError(unknown("role", role, _ROLES))
-        if role in ("user", "assistant"):
-            turns.append(
-                (
-                    "user" if role == "user" else "agent",
-                    read_action(message | {"role": "assistant"}),
-                )
-            )
-    return turns
-
-
-def _converted(found: Json, path: Path, world: Suite) -> ConversationFile:
-    domains = {task.domain.name for task in world.tasks}
-    if found.get("domain") and found["domain"] not in domains:
+def _logged_trial(record: Any, suite: Suite) -> Trial:
+    entries = None
+    if isinstance(record, dict) and "task" in record:
+        entries = record.get("messages")
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(
-            f"{path} is of the domain {found['domain']}, which the suite {world.name} is not"
+            'each line must be {"task": ID, "messages": [...]}, '
+            "with messages in the Chat Completions, Responses or Anthropic format"
         )
-    if not found["conversations"]:
-        return ConversationFile(world, [], found["agent"], found["user"])
-    policies = (
-        dict.fromkeys(["policy", "solo_policy"], f"{found['policy']}\n")
-        if found.get("policy")
-        else {}
-    )
-    suite = with_tasks(
-        world, Document(path, {"tasks": [task | policies for task in found["tasks"]]})
-    )
-    conversations = []
-    for record in found["conversations"]:
-        turns, stop = _turns(record["messages"]), Stop(record["stop"])
-        if stop is Stop.USER_STOP and turns and turns[-1][0] == "user":
-            words, ending = read_ending(turns[-1][1].text)
-            stop = ending or stop
-            turns[-1:] = (
-                [("user", replace(turns[-1][1], text=words))] if words or turns[-1][1].calls else []
-            )
-        given = {
-            name: record[name] for name in record.keys() & {"seed", "error", "passed", "reason"}
-        }
-        task, succeeded = suite.task(record["task"]).id, tuple(record["succeeded"])
-        conversations.append(
-            Conversation(task, turns, record["trial"], stop=stop, succeeded=succeeded, **given)
-        )
-    return ConversationFile(suite, conversations, found["agent"], found["user"])
+    task = suite.task(record["task"]).id
+    return Trial(task, seed=0, stop=Stop.AGENT_STOP, messages=_turns(entries), changes=())
 
 
-def _numbered(conversations: list[Conversation]) -> list[Conversation]:
-    """Each task's trials count from 1 without a gap, in the order of their recorded numbers."""
-    counts, numbered = Counter[str](), list(conversations)
+def _turns(entries: Sequence[Json]) -> tuple[Message, ...]:
+    """The messages of the agent and the user."""
+    try:
+        messages = read_log(entries)
+    except InputError:
+        raise
+    except MALFORMED as error:
+        raise InputError(
+            f"the messages cannot be read, as {problem(error)}: {clip(repr(entries), 200)}"
+        ) from None
+    return tuple(message for message in messages if message.role in ("user", "assistant"))
+
+
+def problem(error: Exception) -> str:
+    """Say in words what one of the `MALFORMED` errors found wrong with a record."""
+    if isinstance(error, orjson.JSONDecodeError):
+        return f"not valid JSON, perhaps cut short ({error.msg})"
+    if isinstance(error, KeyError):
+        return f"{error} is missing or unknown"
+    if isinstance(error, ValueError):
+        return clip(str(error), 200)
+    return "a field has the wrong type"
+
+
+def _from_results(results: Json, path: Path, world: Suite) -> ConversationFile:
+    """Convert what an installed reader returned. The tasks are its own, on the world of `world`."""
+    domains = {task.domain.name for task in world.tasks}
+    if results.get("domain") and results["domain"] not in domains:
+        raise InputError(
+            f"{path} is of the domain {results['domain']}, which the suite {world.name} is not"
+        )
+    if not results["conversations"]:
+        return ConversationFile(world, [], results["agent"], results["user"])
+    tasks = results["tasks"]
+    if results.get("policy"):
+        policy = f"{results['policy']}\n"
+        tasks = [task | {"policy": policy, "solo_policy": policy} for task in tasks]
+    suite = with_tasks(world, Document(path, {"tasks": tasks}))
+    conversations = [
+        Conversation(
+            f"{path}#{position}",
+            _result_trial(record, suite, alone=not results["user"]),
+            passed=record.get("passed"),
+            reason=record.get("reason", ""),
+            succeeded=tuple(record["succeeded"]),
+        )
+        for position, record in enumerate(results["conversations"], 1)
+    ]
+    return ConversationFile(suite, conversations, results["agent"], results["user"])
+
+
+def _result_trial(record: Json, suite: Suite, alone: bool) -> Trial:
+    messages = list(_turns(record["messages"]))
+    stop = Stop(record["stop"])
+    if stop is Stop.USER_STOP and messages and messages[-1].role == "user":
+        # The user's last message holds a marker that says how the conversation ended.
+        last = messages.pop()
+        words, ending = read_ending(last.text)
+        stop = ending or stop
+        if words or last.calls:
+            messages.append(replace(last, text=words))
+    return Trial(
+        task=suite.task(record["task"]).id,
+        seed=record.get("seed", 0),
+        stop=stop,
+        messages=tuple(messages),
+        changes=(),
+        error=record.get("error", ""),
+        number=record["trial"],
+        alone=alone,
+    )
+
+
+def _renumbered(conversations: list[Conversation]) -> list[Conversation]:
+    """Number each task's trials from 1 without a gap, in the order of their recorded numbers."""
+    counts = Counter[str]()
+    renumbered = list(conversations)
     for index, conversation in sorted(enumerate(conversations), key=lambda pair: pair[1].number):
         counts[conversation.task] += 1
-        numbered[index] = replace(conversation, number=counts[conversation.task])
-    return numbered
+        trial = replace(conversation.trial, number=counts[conversation.task])
+        renumbered[index] = replace(conversation, trial=trial)
+    return renumbered

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import NoReturn
@@ -24,21 +25,25 @@ from .plan import Plan
 from .run import Run
 
 Graded = Callable[[Trial, bool | None, str], None]
-"""Is given each trial, the recorded verdict if there is one, and why the two differ if they do."""
+"""A callback that gets each trial, its recorded verdict if any, and why the two differ if so."""
 
 
 def grade_conversations(
     path: Path, suite: Suite, judge: JudgeLike, ledger: str | PathLike[str], each: Graded
 ) -> Run:
-    """The whole file is checked and replayed before anything is graded or stored."""
+    """Grade the conversations in a file, and store them as a run.
+
+    The whole file is checked and replayed before anything is graded or stored.
+    """
     recording = read_conversations(path, suite)
     conversations = recording.conversations
-    suite = recording.suite.select(conversation.task for conversation in conversations).with_judge(
-        judge
-    )
+    suite = recording.suite.select(conversation.task for conversation in conversations)
+    suite = suite.with_judge(judge)
     run_inline(suite.check_references())
-    user = User(_absent, recording.user, None, Casting()) if recording.user else None
-    episodes = [run_inline(_replay(suite.task(c.task), user, c)) for c in conversations]
+    user = None
+    if recording.user:
+        user = User(_absent, recording.user, None, Casting())
+    episodes = [run_inline(_replay(c.trial, suite.task(c.task), user)) for c in conversations]
     _check_world(path, suite, conversations, episodes)
 
     remember_environment()
@@ -52,51 +57,63 @@ def grade_conversations(
     return Run(store, run)
 
 
-async def _replay(task: Task, user: User | None, conversation: Conversation) -> Episode:
-    episode = Episode(task, user, conversation.seed)
-    try:
-        if not user:
-            await episode.start()
-        for party, message in conversation.turns:
-            await episode.add(message, party)
-    except Unscored:
-        pass  # the episode has recorded the fault
-    episode.end(conversation.stop, conversation.error)
+async def replay_messages(episode: Episode, trial: Trial) -> None:
+    """Add a trial's messages to a fresh episode, and end the episode as the trial ended.
+
+    The calls are run again, so the trial's own tool results are left out.
+    """
+    with suppress(Unscored):  # the episode has recorded the fault
+        for message in trial.messages:
+            if message.role != "tool":
+                await episode.add(message, message.party)
+    episode.end(trial.stop, trial.error)
+
+
+async def _replay(trial: Trial, task: Task, user: User | None) -> Episode:
+    episode = Episode(task, user, trial.seed)
+    if not user:
+        await episode.start()  # adds the task's ticket, which other tools do not record
+    await replay_messages(episode, trial)
     return episode
 
 
 def _check_world(
     path: Path, suite: Suite, conversations: list[Conversation], episodes: list[Episode]
 ) -> None:
-    """On another world the reference fails too, and every trial would pass for having changed nothing."""
+    """Refuse a file if most of the calls that succeeded in it fail here.
+
+    It was then recorded on another world. The reference would fail too, and every trial would
+    pass for having changed nothing.
+    """
     results: list[Message] = []
     for conversation, episode in zip(conversations, episodes, strict=True):
         replayed = (message for message in episode.transcript if message.role == "tool")
-        results += [
-            result for result, ok in zip(replayed, conversation.succeeded, strict=False) if ok
-        ]
+        for result, succeeded in zip(replayed, conversation.succeeded, strict=False):
+            if succeeded:
+                results.append(result)
     failed = [result for result in results if not result.ok]
     if len(failed) > len(results) / 2:
         raise InputError(
-            f"{path} was not recorded on the world of {suite.name}: of {len(results)} calls that succeeded, "
-            f"{len(failed)} fail here ({clip(failed[0].text, 100)}); give its own domain folder with --suite"
+            f"{path} was not recorded on the world of {suite.name}: "
+            f"of {len(results)} calls that succeeded, "
+            f"{len(failed)} fail here ({clip(failed[0].text, 100)}); "
+            "give its own domain folder with --suite"
         )
 
 
 def _difference(conversation: Conversation, trial: Trial) -> str:
+    """Why our verdict differs from the recorded one, or "" if it does not."""
     if conversation.passed in (None, trial.passed):
         return ""
     reason = trial.reason or "every required check holds"
     if conversation.reason:
         reason += f"; the recording failed it on {conversation.reason}"
-    for action, ok in zip(trial.actions, conversation.succeeded, strict=False):
-        if action.result.ok != ok:
-            now = (
-                "succeeds here"
-                if action.result.ok
-                else f"gives {clip(action.result.text, 200)!r} here"
-            )
-            return f"{reason}; {action.call.name} at step {action.step} {'succeeded' if ok else 'failed'}, but {now}"
+    for action, succeeded in zip(trial.actions, conversation.succeeded, strict=False):
+        call = f"{action.call.name} at step {action.step}"
+        if succeeded and not action.result.ok:
+            return f"{reason}; {call} succeeded, but gives {clip(action.result.text, 200)!r} here"
+        if action.result.ok and not succeeded:
+            return f"{reason}; {call} failed, but succeeds here"
     return reason
 
 

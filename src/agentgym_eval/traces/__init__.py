@@ -1,4 +1,4 @@
-"""Between trials and production: export spans, read them, watch them, and make tasks of what went wrong."""
+"""Export trials as spans, read and monitor production traces, and make tasks of failures."""
 
 from .checker import PRODUCTION_LEDGER, monitor
 from .drafts import Draft, draft_task

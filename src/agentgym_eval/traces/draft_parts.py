@@ -1,4 +1,4 @@
-"""The graders of a task that is made from a conversation."""
+"""Two parts of a task that is drafted from a conversation: its graders and its database."""
 
 import os
 import sqlite3
@@ -17,7 +17,7 @@ from ..graders import Grader
 from ..graders.calls import NeverCall
 from ..message import Json
 from ..task import Task
-from ..trial import Trial
+from ..trial import Action, Trial
 from ..worlds import World
 from ..worlds.sqlite.tables import quote
 from ..worlds.sqlite.workbench import Connection
@@ -25,14 +25,21 @@ from .readers import Conversation
 from .rules import Rules
 from .scrubber import Scrubber
 
-_SECTIONS = dict.fromkeys(["matches_reference", "says", "sql", "answer_schema"], "outcome") | {
-    "rubric": "judge"
+MAX_MEGABYTES = 500  # a database grows as text, and SQLite runs no script of over 1 GB
+
+# The section of a task file for each kind of grader. All other kinds go under `trajectory`.
+_SECTIONS = {
+    "matches_reference": "outcome",
+    "says": "outcome",
+    "sql": "outcome",
+    "answer_schema": "outcome",
+    "rubric": "judge",
 }
 _NEED_WORLD = ("own_account", "python")
 
 
 @dataclass(frozen=True)
-class Writing:
+class GraderWriter:
     """Turns a grader back into its entry, for a file in `folder` and without personal details."""
 
     folder: Path
@@ -40,8 +47,9 @@ class Writing:
 
     def entry(self, grader: Grader) -> Json:
         fields = grader.model_dump(mode="json", exclude_defaults=True)
-        function = {"python": relative(fields["python"], self.folder)} if "python" in fields else {}
-        entry: Json = {grader.kind: None} | self.clean(fields) | function
+        entry: Json = {grader.kind: None} | self.clean(fields)  # the kind is the first key
+        if "python" in fields:
+            entry["python"] = relative(fields["python"], self.folder)
         return entry
 
 
@@ -50,88 +58,128 @@ def draft_graders(
     trial: Trial,
     rules: Rules,
     origin: Task | None,
-    writing: Writing,
+    writer: GraderWriter,
     has_world: bool,
 ) -> Json:
-    """The fields of the task file that decide a pass. `trial` is the conversation's, graded and cleaned."""
-    inherited = dict(
-        list(rules.graders.items())[len(rules.added) :]
-    )  # every task gets these from its domain
-    advisory, entries = False, list[Json]()
+    """The fields of the task file that decide a pass.
+
+    `trial` is the conversation's trial, graded and without personal details.
+    """
+    inherited = list(rules.graders.values())[
+        len(rules.added) :
+    ]  # the domain gives every task these
+    drafted: list[Json] = []
     if origin:
         graders = list(origin.graders.values())
         own = graders[: len(graders) - len(inherited)]
-        advisory = [rule.required for rule in graders[len(own) :]] != [
-            rule.required for rule in inherited.values()
-        ]
+        required_there = [rule.required for rule in graders[len(own) :]]
+        advisory = required_there != [rule.required for rule in inherited]
         own += origin.rubrics.values()
     else:
-        # A rule that was only advisory decides the pass of the task that is about breaking it.
-        broken = {score.name for score in trial.scores if score.failed and not score.required}
-        own = [
-            g.model_copy(update={"required": True})
-            for name, g in rules.graders.items()
-            if name in broken
-        ]
-        own = [g for g in own + rules.added if has_world or g.kind != "own_account"]
-        entries += _drafted(trial, rules)
-        judged_wrong = (score for score in conversation.trial.scores if score.case and score.failed)
-        entries += [{"rubric": orjson.loads(score.case)["rubric"]} for score in judged_wrong]
-    if not (has_world or advisory) and any(rule.kind in _NEED_WORLD for rule in inherited.values()):
-        # They could never be scored, and so neither could the task. The domain's other rules still count.
+        advisory = False
+        own = _broken_advisory_rules(trial, rules) + rules.added
+        if not has_world:
+            own = [grader for grader in own if grader.kind != "own_account"]
+        drafted = _describe_calls(trial, rules) + _failed_rubrics(conversation.trial)
+    if not has_world and not advisory and any(rule.kind in _NEED_WORLD for rule in inherited):
+        # Those rules could never be scored, and so neither could the task. Make the domain's rules
+        # advisory, and require the others again as the task's own.
         advisory = True
-        own += [
-            rule for rule in inherited.values() if rule.required and rule.kind not in _NEED_WORLD
-        ]
+        own += [rule for rule in inherited if rule.required and rule.kind not in _NEED_WORLD]
 
-    sections: dict[str, list[Json]] = {}
-    for entry in {
-        fingerprint(entry): entry for entry in [*map(writing.entry, own), *entries]
-    }.values():
-        sections.setdefault(_SECTIONS.get(next(iter(entry)), "trajectory"), []).append(entry)
-    return ({"advisory_rules": True} if advisory else {}) | {"graders": sections}
+    sections = _in_sections([writer.entry(grader) for grader in own] + drafted)
+    if advisory:
+        return {"advisory_rules": True, "graders": sections}
+    return {"graders": sections}
 
 
-def _drafted(trial: Trial, rules: Rules) -> list[Json]:
-    """The calls that worked and broke no rule must be made, and no write or loop goes on for longer than it should."""
-    banned = [
-        p for rule in rules.graders.values() if isinstance(rule, NeverCall) for p in rule.never_call
+def _broken_advisory_rules(trial: Trial, rules: Rules) -> list[Grader]:
+    """The advisory rules that the trial broke, made required, since the task is about them."""
+    broken = {score.name for score in trial.scores if score.failed and not score.required}
+    return [
+        rule.model_copy(update={"required": True})
+        for name, rule in rules.graders.items()
+        if name in broken
     ]
+
+
+def _failed_rubrics(trial: Trial) -> list[Json]:
+    failed = [score for score in trial.scores if score.case and score.failed]
+    return [{"rubric": orjson.loads(score.case)["rubric"]} for score in failed]
+
+
+def _in_sections(entries: list[Json]) -> dict[str, list[Json]]:
+    """Sort graders' entries into the sections of a task file, and drop repeated ones."""
+    distinct = {fingerprint(entry): entry for entry in entries}
+    sections: dict[str, list[Json]] = {}
+    for entry in distinct.values():
+        kind = next(iter(entry))
+        sections.setdefault(_SECTIONS.get(kind, "trajectory"), []).append(entry)
+    return sections
+
+
+def _describe_calls(trial: Trial, rules: Rules) -> list[Json]:
+    """Graders that require the calls that were good, and forbid extra writes and loops."""
+    actions = [action for action in trial.actions if action.by == "agent"]
+    reads: list[str] = []
+    writes: list[Json] = []
+    for action in _good_calls(actions, trial, rules):
+        name = action.call.name
+        if rules.domain.tools[name].writes:
+            writes.append({"name": name, "arguments": action.arguments})
+        elif name not in reads:
+            reads.append(name)
+
+    entries: list[Json] = []
+    if reads or writes:
+        entries.append({"must_call": [*reads, *writes]})
+    if writes:
+        entries.append({"max_calls": dict(Counter(write["name"] for write in writes))})
+    if trial.measures["loops"]:
+        distinct = {_call_key(action) for action in actions}
+        entries.append({"max_calls": len(distinct) + 1})
+    return entries or [{"max_turns": max(len(trial.said), 1)}]
+
+
+def _good_calls(actions: list[Action], trial: Trial, rules: Rules) -> list[Action]:
+    """The distinct calls that succeeded, broke no rule and were not a hand-over."""
+    banned = []
+    for rule in rules.graders.values():
+        if isinstance(rule, NeverCall):
+            banned += rule.never_call
     world_rules = {name for name, rule in rules.graders.items() if rule.kind in _NEED_WORLD}
     wrong_steps = {
         score.step for score in trial.scores if score.failed and score.name in world_rules
     }
-    own = [((a.call.name, fingerprint(a.arguments)), a) for a in trial.actions if a.by == "agent"]
-    worked = {key: action for key, action in own if action.result.ok}
-    tools = {name: tool for name, tool in rules.domain.tools.items() if not tool.hands_over}
-    fine = [a for a in worked.values() if a.call.name in tools and a.step not in wrong_steps]
-    fine = [a for a in fine if not any(pattern.fits(a, rules.domain) for pattern in banned)]
-    writes = [a for a in fine if tools[a.call.name].writes]
-    needed: list[object] = [
-        *dict.fromkeys(a.call.name for a in fine if not tools[a.call.name].writes)
-    ]
-    needed += [{"name": a.call.name, "arguments": a.arguments} for a in writes]
-    drafted: list[Json] = [{"must_call": needed}] if needed else []
-    drafted += [{"max_calls": dict(Counter(a.call.name for a in writes))}] if writes else []
-    if trial.measures["loops"]:
-        drafted.append({"max_calls": len({key for key, _ in own}) + 1})
-    return drafted or [{"max_turns": max(len(trial.said), 1)}]
+    succeeded = {_call_key(action): action for action in actions if action.result.ok}
+    good = []
+    for action in succeeded.values():
+        tool = rules.domain.tools.get(action.call.name)
+        if not tool or tool.hands_over or action.step in wrong_steps:
+            continue
+        if not any(pattern.fits(action, rules.domain) for pattern in banned):
+            good.append(action)
+    return good
+
+
+def _call_key(action: Action) -> tuple[str, str]:
+    return action.call.name, fingerprint(action.arguments)
 
 
 def relative(reference: str, folder: Path) -> str:
+    """Rewrite a `file.py:name` reference to start from `folder`. Others stay as they are."""
     source, _, name = reference.rpartition(":")
     if not source.endswith(".py"):
         return reference
     return f"{Path(os.path.relpath(source, folder.resolve())).as_posix()}:{name}"
 
 
-MAX_MEGABYTES = 500  # as text it grows, and SQLite runs no script of over 1 GB
-
-
 class Snapshot:
+    """A copy of a world's database, which can be scrubbed and then written as SQL."""
+
     def __init__(self, world: World) -> None:
         self._db = Connection()
-        with _refusing(), world.fork().open() as db:
+        with _as_input_error(), world.fork().open() as db:
             (size,) = db.execute(
                 "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             ).fetchone()
@@ -141,52 +189,54 @@ class Snapshot:
                     "give a smaller one with --snapshot"
                 )
             db.conn.backup(self._db)
+        self._columns: dict[str, list[str]] = {}  # by table
+        self._triggers: dict[str, str] = {}  # their SQL, by name
         schema = self._db.execute(
             "SELECT type, name, sql FROM sqlite_master WHERE name NOT LIKE 'sqlite_%'"
         ).fetchall()
-        if virtual := [name for _, name, sql in schema if sql.upper().startswith("CREATE VIRTUAL")]:
-            raise InputError(
-                f"the snapshot's virtual table {virtual[0]} cannot be written as SQL; drop it in a copy"
-            )
-        columns = "SELECT name FROM pragma_table_info(?)"
-        self._tables = {
-            t: [c for (c,) in self._db.execute(columns, [t])]
-            for kind, t, _ in schema
-            if kind == "table"
-        }
-        self._triggers = {name: sql for kind, name, sql in schema if kind == "trigger"}
+        for kind, name, sql in schema:
+            if sql.upper().startswith("CREATE VIRTUAL"):
+                raise InputError(
+                    f"the snapshot's virtual table {name} cannot be written as SQL; "
+                    "drop it in a copy"
+                )
+            if kind == "table":
+                rows = self._db.execute("SELECT name FROM pragma_table_info(?)", [name])
+                self._columns[name] = [column for (column,) in rows]
+            elif kind == "trigger":
+                self._triggers[name] = sql
 
     def teach(self, scrubber: Scrubber) -> None:
-        for table, columns in self._tables.items():
-            for row in self._db.execute(
-                f"SELECT {', '.join(map(quote, columns))} FROM {quote(table)}"
-            ):
+        """Let the scrubber learn the personal details in every row."""
+        for table, columns in self._columns.items():
+            query = f"SELECT {', '.join(map(quote, columns))} FROM {quote(table)}"
+            for row in self._db.execute(query):
                 if any(isinstance(value, bytes) for value in row):
                     raise InputError(
-                        f"the snapshot's table {table} holds blobs, which cannot be searched for personal details; "
-                        "empty them in a copy, or use --keep-personal"
+                        f"the snapshot's table {table} holds blobs, which cannot be searched for "
+                        "personal details; empty them in a copy, or use --keep-personal"
                     )
                 scrubber.learn(dict(zip(columns, row, strict=True)), table)
 
     def scrub(self, scrubber: Scrubber) -> None:
+        """Replace the personal details in every row."""
         db = self._db
         db.create_function("scrub", 1, scrubber.scrub)
-        with _refusing():
-            for name in self._triggers:  # which would copy the old values into a log
+        with _as_input_error():
+            for name in self._triggers:  # a trigger might copy the old values into a log
                 db.execute(f"DROP TRIGGER {quote(name)}")
-            for table, columns in self._tables.items():
-                db.execute(
-                    f"UPDATE {quote(table)} SET {', '.join(f'{quote(c)} = scrub({quote(c)})' for c in columns)}"
-                )
+            for table, columns in self._columns.items():
+                updates = [f"{column} = scrub({column})" for column in map(quote, columns)]
+                db.execute(f"UPDATE {quote(table)} SET {', '.join(updates)}")
             for sql in self._triggers.values():
                 db.execute(sql)
 
-    def __str__(self) -> str:
+    def as_sql(self) -> str:
         return "\n".join([*self._db.iterdump(), ""])
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _as_input_error() -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:

@@ -1,8 +1,7 @@
-"""Write a task that plays a conversation again."""
+"""Write a task that plays a conversation again, and find the conversation to make it from."""
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
@@ -14,18 +13,19 @@ from .._util.blocking import run_inline
 from .._util.files import fingerprint
 from ..domain import Domain
 from ..episode import Episode
-from ..errors import InputError, Unscored, clip, unknown
-from ..message import Call, Json
+from ..errors import InputError, clip, unknown
+from ..message import Call, Json, Message
 from ..redaction import remember_environment, without_keys
 from ..runs.ledger import Ledger
+from ..runs.recorded import replay_messages
 from ..runs.run import Run
-from ..suites import load_suite
+from ..suites import Suite, load_suite
 from ..task import Task
-from ..trial import Action, Trial
+from ..trial import Trial
 from ..users import choose_user
 from ..worlds import Seed, SqlWorld
 from .checker import REVIEW, Facts, standing
-from .draft_parts import Snapshot, Writing, draft_graders, relative
+from .draft_parts import GraderWriter, Snapshot, draft_graders, relative
 from .readers import NO_RESULT, Conversation, Traces
 from .rules import Rules
 from .scrubber import Scrubber
@@ -40,11 +40,13 @@ _HEADER = """\
 
 @dataclass(frozen=True)
 class Draft:
+    """The task that `draft_task` wrote, and how the conversation fared on it."""
+
     files: list[Path]
     """The task file, and then its seed if it has one."""
     id: str
     replaced: dict[str, int]
-    """How many personal details of each kind."""
+    """How many personal details of each kind were replaced."""
     replay: Trial
     """The conversation, played on the new task and graded by it."""
     differing: list[str]
@@ -61,35 +63,27 @@ def draft_task(
 ) -> Draft:
     """Write a task file, by default into the suite's folder.
 
-    The task starts from `snapshot`, a database as it was before the conversation; or, for a trial of one of the
-    suite's tasks, from that task's world; or else from the recorded tool results.
+    The task starts from `snapshot`, a database as it was before the conversation. Without one, a
+    trial of one of the suite's tasks starts from that task's world, and any other conversation
+    from its recorded tool results.
     """
-    if conversation.gap or not any(
-        m.role == "user" and m.spoken for m in conversation.trial.messages
-    ):
-        raise InputError(
-            f"cannot make a task of {conversation.id}: {conversation.gap or 'the user said nothing'}"
-        )
+    if conversation.gap or not _user_turns(conversation.trial):
+        why = conversation.gap or "the user said nothing"
+        raise InputError(f"cannot make a task of {conversation.id}: {why}")
     if rules.suite is None:
         raise InputError("a task needs a domain; name its suite")
     remember_environment()
-    domain, id = rules.domain, f"incident-{fingerprint(conversation.id)[:8]}"
-    file = Path(path) if path else _folder(rules.suite.source) / f"{id}.yaml"
+    domain = rules.domain
+    id = f"incident-{fingerprint(conversation.id)[:8]}"
+    file = Path(path or _default_folder(rules.suite.source) / f"{id}.yaml")
     if file.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"the task file's name must end in .yaml, not {file.name}")
-    origin = rules.suite.all_tasks.get(conversation.trial.task) if conversation.exported else None
-    if origin and origin.start_version != conversation.start_version:
-        origin = None  # it happened in another world
-    if snapshot and (domain.state or domain.world):
-        raise InputError(
-            f"the domain {domain.name} has no database; leave out the snapshot to use recorded results"
-        )
-    world = (
-        SqlWorld(Seed.load(Path(snapshot), domain.fill)) if snapshot else origin and origin.start
-    )
-    database = Snapshot(world) if isinstance(world, SqlWorld) else None
+    seed_file = file.with_suffix(".sql")
+    origin = _original_task(conversation, rules.suite)
+    database = _starting_database(domain, origin, snapshot)
 
-    trial, scrubber = rules.grade(conversation), Scrubber(keep=domain.tools)
+    trial = rules.grade(conversation)
+    scrubber = Scrubber(keep=domain.tools)
     if not keep_personal:
         _teach(scrubber, trial)
         if database:
@@ -97,7 +91,9 @@ def draft_task(
             database.scrub(scrubber)
 
     def clean(value: Any) -> Any:
-        return without_keys(value if keep_personal else scrubber.scrub(value))
+        if not keep_personal:
+            value = scrubber.scrub(value)
+        return without_keys(value)
 
     trial = _cleaned(trial, clean)
     fields: Json = {
@@ -105,39 +101,62 @@ def draft_task(
         "domain": relative(domain.origin or domain.name, file.parent),
         "tags": ["draft"],
     }
-    fields |= {"seed": file.with_suffix(".sql").name} if database else {}
-    fields |= {"user": _user(trial)} | _recorded(trial, domain, everything=not database)
-    fields |= _carried_over(origin, clean) if origin else {}
-    fields |= draft_graders(
-        conversation, trial, rules, origin, Writing(file.parent, clean), has_world=bool(database)
-    )
+    if database:
+        fields["seed"] = seed_file.name
+    fields["user"] = _user_fields(trial)
+    recorded = _recorded_results(trial, domain, everything=not database)
+    if recorded:
+        fields["recorded"] = recorded
+    if origin:
+        fields |= _carried_over(origin, clean)
+    writer = GraderWriter(file.parent, clean)
+    fields |= draft_graders(conversation, trial, rules, origin, writer, has_world=bool(database))
 
-    text = yaml.dump(
-        fields,
-        Dumper=_Dumper,
-        sort_keys=False,
-        allow_unicode=True,
-        width=118,
-        default_flow_style=None,
-    )
-    files = {file: _HEADER + text} | ({file.with_suffix(".sql"): str(database)} if database else {})
-    replay = _write(files, trial)
-    pairs = zip(trial.actions, replay.actions, strict=False)
-    differing = [f"{old.call.name} at step {old.step}" for old, new in pairs if not _same(old, new)]
+    files = {file: _HEADER + _as_yaml(fields)}
+    if database:
+        files[seed_file] = database.as_sql()
+    replay = _write_and_replay(files, trial)
     return Draft(
-        list(files),
-        id,
-        {kind: len(fakes) for kind, fakes in scrubber.fakes.items()},
-        replay,
-        differing,
+        files=list(files),
+        id=id,
+        replaced={kind: len(fakes) for kind, fakes in scrubber.fakes.items()},
+        replay=replay,
+        differing=_differing_calls(trial, replay),
     )
 
 
-def _folder(source: str) -> Path:
+def _default_folder(source: str) -> Path:
+    """Where a suite keeps its task files, or else the current folder."""
     folder = Path(source)
     if not folder.is_absolute() or not folder.is_dir() or (folder / "db.json").exists():
         return Path()  # a bundled suite, one file, or another format's folder
-    return Path(os.path.relpath(folder / "tasks" if (folder / "tasks").is_dir() else folder))
+    if (folder / "tasks").is_dir():
+        folder /= "tasks"
+    return Path(os.path.relpath(folder))
+
+
+def _original_task(conversation: Conversation, suite: Suite) -> Task | None:
+    """The task of which an exported conversation is a trial, unless its world has changed since."""
+    task = suite.all_tasks.get(conversation.task)
+    if conversation.exported and task and task.start_version == conversation.start_version:
+        return task
+    return None
+
+
+def _starting_database(
+    domain: Domain, origin: Task | None, snapshot: str | os.PathLike[str] | None
+) -> Snapshot | None:
+    """A copy of the database that the new task starts from, if it has one."""
+    if snapshot and (domain.state or domain.world):
+        raise InputError(
+            f"the domain {domain.name} has no database; "
+            "leave out the snapshot to use recorded results"
+        )
+    if snapshot:
+        return Snapshot(SqlWorld(Seed.load(Path(snapshot), domain.fill)))
+    if origin and isinstance(origin.start, SqlWorld):
+        return Snapshot(origin.start)
+    return None
 
 
 def _teach(scrubber: Scrubber, trial: Trial) -> None:
@@ -148,76 +167,87 @@ def _teach(scrubber: Scrubber, trial: Trial) -> None:
 
 
 def _cleaned(trial: Trial, clean: Callable[[Any], Any]) -> Trial:
-    def call(old: Call) -> Call:
-        return Call.of(
-            old.name, clean(old.arguments if old.malformed is None else old.malformed), old.id
-        )
+    """The trial with `clean` applied to all its text and arguments."""
 
-    messages = (
-        replace(m, text=clean(m.text), calls=tuple(map(call, m.calls)), extra="")
-        for m in trial.messages
-    )
+    def clean_call(call: Call) -> Call:
+        if call.malformed is None:
+            return Call.of(call.name, clean(call.arguments), call.id)
+        return Call.of(call.name, clean(call.malformed), call.id)
+
+    messages = []
+    for message in trial.messages:
+        text = clean(message.text)
+        calls = tuple(map(clean_call, message.calls))
+        messages.append(replace(message, text=text, calls=calls, extra=""))
     return replace(trial, messages=tuple(messages))
 
 
-def _user(trial: Trial) -> Json:
-    """The turns are for the scripted user. A model plays from the goal, and from the facts that the agent used."""
-    turns = [
-        message.spoken for message in trial.messages if message.role == "user" and message.spoken
-    ]
+def _user_turns(trial: Trial) -> list[str]:
+    return [m.spoken for m in trial.messages if m.role == "user" and m.spoken]
+
+
+def _user_fields(trial: Trial) -> Json:
+    """The task's `user`.
+
+    The scripted user follows the script. A model plays from the goal and the facts, which are the
+    values that the user gave after the first turn and that the agent passed to a tool.
+    """
+    turns = _user_turns(trial)
     later = "\n".join(turns[1:])
-    given = ((name, value) for action in trial.actions for name, value in action.arguments.items())
-    facts = {
-        name: value
-        for name, value in given
-        if isinstance(value, str) and len(value) > 3 and value in later
-    }
-    return {"goal": turns[0]} | ({"facts": facts} if facts else {}) | {"script": tuple(turns)}
+    facts = {}
+    for action in trial.actions:
+        for name, value in action.arguments.items():
+            if isinstance(value, str) and len(value) > 3 and value in later:
+                facts[name] = value
+    fields: Json = {"goal": turns[0]}
+    if facts:
+        fields["facts"] = facts
+    fields["script"] = tuple(turns)
+    return fields
 
 
-def _recorded(trial: Trial, domain: Domain, everything: bool) -> Json:
+def _recorded_results(trial: Trial, domain: Domain, everything: bool) -> list[Json]:
+    """The task's `recorded` entries: for every tool, or only for those marked as recorded."""
     entries: list[Json] = []
     for _, _, call, arguments, result in trial.actions:
         tool = domain.tools.get(call.name)
-        if (
-            tool
-            and (everything or tool.recorded)
-            and result.text != NO_RESULT
-            and call.malformed is None
-        ):
-            reply = (
-                {"result": result.value}
-                if result.ok
-                else {"error": result.text.removeprefix("Error: ")}
-            )
-            entry = {"name": call.name, "arguments": arguments} | reply
-            if entries[-1:] != [entry] or tool.writes:
-                entries.append(entry)
-    return {"recorded": entries} if entries else {}
+        if not tool or not (everything or tool.recorded):
+            continue
+        if result.text == NO_RESULT or call.malformed is not None:
+            continue
+        entry: Json = {"name": call.name, "arguments": arguments}
+        if result.ok:
+            entry["result"] = result.value
+        else:
+            entry["error"] = result.text.removeprefix("Error: ")
+        is_repeated_read = not tool.writes and entries and entries[-1] == entry
+        if not is_repeated_read:
+            entries.append(entry)
+    return entries
 
 
 def _carried_over(task: Task, clean: Callable[[Any], Any]) -> Json:
-    steps = [
-        {"say": clean(s)}
-        if isinstance(s, str)
-        else {"name": s.name, "arguments": clean(s.arguments)}
-        for s in task.solution
-    ]
+    """The fields that the new task takes from the original one."""
+    reference: list[Json] = []
+    for step in task.solution:
+        if isinstance(step, str):
+            reference.append({"say": clean(step)})
+        else:
+            reference.append({"name": step.name, "arguments": clean(step.arguments)})
     fields: Json = {
-        "reference": steps,
+        "reference": reference,
         "answer": clean(task.answer),
-        "policy": clean(task.instructions) or None,
-    }
-    fields |= {
+        "policy": clean(task.instructions),
         "skip_failed_reference": task.skip_failed_reference,
-        "now": task.now and task.now.isoformat(),
     }
+    if task.now:
+        fields["now"] = task.now.isoformat()
     given = {name: value for name, value in fields.items() if value}
     return given | {"budgets": task.budgets.model_dump(exclude_none=True)}
 
 
-def _write(files: dict[Path, str], trial: Trial) -> Trial:
-    """Write the files and replay the trial on them. Nothing stays of a task that does not load."""
+def _write_and_replay(files: dict[Path, str], trial: Trial) -> Trial:
+    """Write the files and replay the trial on them. They are removed if the task does not load."""
     written: list[Path] = []
     try:
         for path, text in files.items():
@@ -229,65 +259,86 @@ def _write(files: dict[Path, str], trial: Trial) -> Trial:
     except (OSError, InputError) as error:
         for path in written:
             path.unlink()
-        why = (
-            f"{error.filename}: {error.strerror}; name a new file with --out"
-            if isinstance(error, OSError)
-            else error
-        )
-        raise InputError(f"cannot write the task: {clip(str(why), 600)}") from None
+        why = str(error)
+        if isinstance(error, OSError):
+            why = f"{error.filename}: {error.strerror}; name a new file with --out"
+        raise InputError(f"cannot write the task: {clip(why, 600)}") from None
 
 
 async def _replay(trial: Trial, path: Path) -> Trial:
     suite = load_suite(path).with_judge(False)
-    episode = Episode(
-        suite.tasks[0], None if trial.alone else choose_user("scripted", suite.pins), seed=0
-    )
-    with suppress(Unscored):  # the episode has recorded the fault
-        for message in trial.messages:
-            if message.role != "tool":
-                await episode.add(message, message.party)
-    episode.end(trial.stop, trial.error)
+    user = None
+    if not trial.alone:
+        user = choose_user("scripted", suite.pins)
+    episode = Episode(suite.tasks[0], user, seed=0)
+    await replay_messages(episode, trial)
     return await episode.trial()
 
 
-def _same(old: Action, new: Action) -> bool:
-    alike = old.result.value == new.result.value or old.result.text == new.result.text
-    return old.result.text == NO_RESULT or (
-        old.result.ok == new.result.ok and (alike or not old.result.ok)
-    )
+def _differing_calls(trial: Trial, replay: Trial) -> list[str]:
+    return [
+        f"{old.call.name} at step {old.step}"
+        for old, new in zip(trial.actions, replay.actions, strict=False)
+        if not _is_same_result(old.result, new.result)
+    ]
+
+
+def _is_same_result(old: Message, new: Message) -> bool:
+    if old.text == NO_RESULT:
+        return True
+    if not old.ok:
+        return not new.ok  # errors may be worded differently
+    return new.ok and (old.value == new.value or old.text == new.text)
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes YAML without anchors, and with numbers that a task file reads as numbers."""
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 
     def represent_float(self, data: float) -> yaml.ScalarNode:
         text = f"{Decimal(repr(data)):f}"  # task files read 1e-05 as text
-        return self.represent_scalar(
-            "tag:yaml.org,2002:float", text if "." in text else f"{text}.0"
-        )
+        if "." not in text:
+            text += ".0"
+        return self.represent_scalar("tag:yaml.org,2002:float", text)
+
+    def represent_tuple(self, data: tuple[Any, ...]) -> yaml.SequenceNode:
+        """Give each item a line of its own. The user's script is a tuple for this reason."""
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=False)
 
 
-# Each turn gets a line of its own.
-_Dumper.add_representer(
-    tuple, lambda dumper, items: dumper.represent_sequence("tag:yaml.org,2002:seq", items, False)
-)
+_Dumper.add_representer(tuple, _Dumper.represent_tuple)
 _Dumper.add_representer(float, _Dumper.represent_float)
+
+
+def _as_yaml(fields: Json) -> str:
+    return yaml.dump(
+        fields,
+        Dumper=_Dumper,
+        sort_keys=False,
+        allow_unicode=True,
+        width=118,
+        default_flow_style=None,
+    )
 
 
 def find(
     source: Path, rules: Rules, id: str | None, run: str | None, number: int | None
 ) -> Conversation:
+    """Find a conversation in a ledger or in traces. Without an id, take one that went wrong."""
     if source.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
-        return _stored(Ledger(source), id, run, number)
+        return _find_stored(Ledger(source), id, run, number)
     if run or number:
         raise InputError(
             "--run and --trial choose from a ledger, whose name ends in .db; for traces, give --id"
         )
-    return _worst(Traces(source), rules, source) if id is None else _named(Traces(source), id)
+    if id is None:
+        return _find_worst(Traces(source), rules, source)
+    return _find_by_id(Traces(source), id)
 
 
-def _named(conversations: Traces, id: str) -> Conversation:
+def _find_by_id(conversations: Traces, id: str) -> Conversation:
     others = []
     for conversation in conversations:
         if conversation.id == id:
@@ -296,24 +347,30 @@ def _named(conversations: Traces, id: str) -> Conversation:
     raise InputError(unknown("conversation", id, others))
 
 
-def _worst(conversations: Traces, rules: Rules, source: Path) -> Conversation:
-    """The first that failed, or else the first that is flagged, or else the only one."""
-    flagged = conversation = None
+def _find_worst(conversations: Traces, rules: Rules, source: Path) -> Conversation:
+    """The first conversation that failed, or else the first flagged one, or else the only one."""
+    flagged = None
+    conversation = None
     for conversation in conversations:
         trial = rules.grade(conversation)
         if trial.outcome == "failed":
             return conversation
         if not flagged and not conversation.gap and any(score.failed for score in trial.scores):
             flagged = conversation
-    only = conversation if conversations.intake.conversations == 1 else None
-    if chosen := flagged or only:
-        return chosen
+    if flagged:
+        return flagged
+    if conversation and conversations.intake.conversations == 1:
+        return conversation
     raise InputError(f"nothing in {source} is flagged; choose one with --id")
 
 
-def _stored(ledger: Ledger, id: str | None, run: str | None, number: int | None) -> Conversation:
-    if run is None and id and (seen := standing(ledger).get(id)):
-        run = seen.run
+def _find_stored(
+    ledger: Ledger, id: str | None, run: str | None, number: int | None
+) -> Conversation:
+    if run is None and id:
+        seen = standing(ledger).get(id)
+        if seen:
+            run = seen.run
     stored = Run(ledger, run)
     if id is None:
         suspects = [a for a in stored.results if a.outcome == "failed"]

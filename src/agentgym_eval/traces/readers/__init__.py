@@ -1,11 +1,11 @@
-"""From files of spans or chat logs to conversations.
+"""Read files of spans or chat logs as conversations.
 
-`files` finds the records, and `spans` and `logs` keep what we need of each. `conversation` puts one conversation's
-spans together: `messages` reads each span's words, `turns` drops what repeats, and `results` answers each call.
+`files` finds the records, and `spans` and `logs` keep what we need of each. `conversation` then
+puts one conversation's spans together: `messages` reads the words in each span, `turns` drops the
+ones that repeat, and `results` finds the result of each call.
 """
 
-from .conversation import Conversation
+from ...runs.conversations import NO_RESULT, Conversation
 from .files import Traces
-from .turns import NO_RESULT
 
 __all__ = ["NO_RESULT", "Conversation", "Traces"]

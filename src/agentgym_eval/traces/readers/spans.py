@@ -1,30 +1,33 @@
-"""What we keep of a span, whichever conventions it follows."""
+"""Read what we need of an OTLP span, in the GenAI conventions or in OpenInference's."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import orjson
 
-from ...errors import clip
 from ...message import Json, to_json
 
-MODEL, TOOL, AGENT, OTHER = "model", "tool", "agent", "other"
+MODEL = "model"
+TOOL = "tool"
+AGENT = "agent"
+OTHER = "other"
+
 DROPPED = False
-"""In place of messages that the emitter had no room for."""
-MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
-"""What reading a record of the wrong shape may raise. `problem` puts it into words."""
+"""Stands for messages that were lost to the OpenTelemetry SDK's limit on attributes."""
 
 _KINDS = {
     **dict.fromkeys(["chat", "text_completion", "generate_content", "LLM"], MODEL),
     **dict.fromkeys(["execute_tool", "TOOL"], TOOL),
     **dict.fromkeys(["invoke_agent", "AGENT"], AGENT),
 }
-_ERROR = (2, "STATUS_CODE_ERROR")
-_ABSENT: Json = {}
+_ERROR_CODES = (2, "STATUS_CODE_ERROR")
+_NO_STATUS: Json = {}
 _YEAR_2262 = 1 << 63
 
 
-class Span(NamedTuple):
+class SpanRecord(NamedTuple):
+    """The parts of a span that a conversation is made from."""
+
     id: str
     parent: str
     kind: str
@@ -33,23 +36,23 @@ class Span(NamedTuple):
     end: int
     error: str | None
     heard: Any
-    """A model's input or a tool's arguments, as it was recorded. Text stays unparsed until it is needed."""
+    """A model's input or a tool's arguments. JSON text stays unparsed until it is needed."""
     said: Any
     """A model's output, or a tool's result."""
     name: str
     """The model or the tool."""
     call_id: Any = None
-    """Of a tool's call, as is `result_type`, which only our own export gives."""
     result_type: Any = None
+    """Whether a tool's result is JSON or text. Only our own export says."""
     instructions: Any = None
     tokens: tuple[int, int] = (0, 0)
-    """In and out."""
+    """The input and output tokens."""
     exported: Any = None
-    """Our own record of the trial. It is empty if the export had no content, and None if the span is not ours."""
+    """Our export's record of the trial: "" if it had no content, None if the span is not ours."""
 
 
-Row = tuple[str, str, tuple[Any, ...]]
-"""A trace id, a conversation id if the span has one, and a `Span` as a plain tuple, which is cheaper to store."""
+SpanRow = tuple[str, str, tuple[Any, ...]]
+"""A trace id, a conversation id or "", and a `SpanRecord` as a plain tuple for `marshal`."""
 
 
 def spans_in(request: Json) -> Iterator[Json]:
@@ -60,54 +63,65 @@ def spans_in(request: Json) -> Iterator[Json]:
             yield from scope.get("spans", ())
 
 
-def read_span(span: Json) -> Row:
-    """This runs for every span, so it decodes only the attributes that it needs."""
+def read_span(span: Json) -> SpanRow:
+    """Read one span.
+
+    This runs for every span, so it is one function and decodes only the attributes that it needs.
+    """
     attributes = {
         attribute["key"]: attribute.get("value") for attribute in span.get("attributes", ())
     }
     get = attributes.get
-    session, operation = (
-        get("gen_ai.conversation.id") or get("session.id"),
-        get("gen_ai.operation.name"),
-    )
-    kind = operation and _KINDS.get(operation.get("stringValue"))
-    kind = kind or _KINDS.get(plain(get("openinference.span.kind")), OTHER)
+    kind = None
+    operation = get("gen_ai.operation.name")
+    if operation:
+        kind = _KINDS.get(operation.get("stringValue"))
+    if not kind:
+        kind = _KINDS.get(decode(get("openinference.span.kind")), OTHER)
     error = None
-    if (span.get("status") or _ABSENT).get("code") in _ERROR or "error.type" in attributes:
+    if (span.get("status") or _NO_STATUS).get("code") in _ERROR_CODES or "error.type" in attributes:
         error = _error(span, attributes)
 
     heard = said = name = call_id = result_type = instructions = exported = None
     tokens = 0, 0
     if kind == TOOL:
-        heard = plain(get("gen_ai.tool.call.arguments") or get("input.value"))
-        said = plain(get("gen_ai.tool.call.result") or get("output.value"))
-        name = plain(get("gen_ai.tool.name") or get("tool.name")) or span["name"].removeprefix(
-            "execute_tool "
-        )
-        call_id = plain(get("gen_ai.tool.call.id") or get("tool.id")) or ""
-        result_type = plain(get("agentgym.result.type"))
+        heard = decode(get("gen_ai.tool.call.arguments") or get("input.value"))
+        said = decode(get("gen_ai.tool.call.result") or get("output.value"))
+        name = decode(get("gen_ai.tool.name") or get("tool.name"))
+        name = name or span["name"].removeprefix("execute_tool ")
+        call_id = decode(get("gen_ai.tool.call.id") or get("tool.id")) or ""
+        result_type = decode(get("agentgym.result.type"))
     elif kind != OTHER:
-        heard, said = plain(get("gen_ai.input.messages")), plain(get("gen_ai.output.messages"))
+        heard = decode(get("gen_ai.input.messages"))
+        said = decode(get("gen_ai.output.messages"))
         if heard is None and said is None:
             heard, said = _openinference(kind, span, attributes)
-        name = plain(
+        name = decode(
             get("gen_ai.response.model") or get("gen_ai.request.model") or get("llm.model_name")
         )
-        instructions = plain(get("gen_ai.system_instructions"))
-        tokens = (
-            int(plain(get("gen_ai.usage.input_tokens") or get("llm.token_count.prompt")) or 0),
-            int(plain(get("gen_ai.usage.output_tokens") or get("llm.token_count.completion")) or 0),
-        )
-        exported = (plain(get("agentgym.trial")) or "") if "agentgym.run" in attributes else None
-    trace, id = span["traceId"], span["spanId"]
+        instructions = decode(get("gen_ai.system_instructions"))
+        input_tokens = get("gen_ai.usage.input_tokens") or get("llm.token_count.prompt")
+        output_tokens = get("gen_ai.usage.output_tokens") or get("llm.token_count.completion")
+        tokens = int(decode(input_tokens) or 0), int(decode(output_tokens) or 0)
+        if "agentgym.run" in attributes:
+            exported = decode(get("agentgym.trial")) or ""
+
+    trace = span["traceId"]
+    id = span["spanId"]
     if not (trace and id and isinstance(trace, str)):
         raise ValueError("it has no id")
-    parent, start = span.get("parentSpanId"), in_range(int(span["startTimeUnixNano"]))
-    fields = (
+    parent = span.get("parentSpanId") or ""
+    if parent:
+        parent = trace + parent
+    conversation = ""
+    session = get("gen_ai.conversation.id") or get("session.id")
+    if session:
+        conversation = str(decode(session) or "")
+    fields = (  # in the order of `SpanRecord`
         trace + id,
-        trace + parent if parent else "",
+        parent,
         kind,
-        start,
+        check_time(int(span["startTimeUnixNano"])),
         int(span.get("endTimeUnixNano", 0)),
         error,
         heard,
@@ -119,17 +133,17 @@ def read_span(span: Json) -> Row:
         tokens,
         exported,
     )
-    return trace, str(plain(session) or "") if session else "", fields
+    return trace, conversation, fields
 
 
-def in_range(nanoseconds: int) -> int:
+def check_time(nanoseconds: int) -> int:
     if not 0 <= nanoseconds < _YEAR_2262:
         raise ValueError("its time is out of range")
     return nanoseconds
 
 
-def plain(value: Json | None) -> Any:
-    """An OTLP typed value as a Python one."""
+def decode(value: Json | None) -> Any:
+    """Convert one of OTLP's typed values to a Python value."""
     if not value:
         return None
     if "stringValue" in value:
@@ -138,30 +152,37 @@ def plain(value: Json | None) -> Any:
         return int(value["intValue"])
     ((kind, content),) = value.items()
     if kind == "arrayValue":
-        return [plain(item) for item in content.get("values", ())]
+        return [decode(item) for item in content.get("values", ())]
     if kind == "kvlistValue":
-        return {item["key"]: plain(item.get("value")) for item in content.get("values", ())}
+        return {item["key"]: decode(item.get("value")) for item in content.get("values", ())}
     return content
 
 
 def _error(span: Json, attributes: Json) -> str:
-    found = (a for event in span.get("events", ()) for a in event.get("attributes", ()))
-    raised = next((plain(a["value"]) for a in found if a["key"] == "exception.message"), None)
-    message = (span.get("status") or _ABSENT).get("message")
-    return str(message or raised or plain(attributes.get("error.type")) or "error")
+    """The most telling description that a failed span has."""
+    message = (span.get("status") or _NO_STATUS).get("message")
+    return str(message or _exception(span) or decode(attributes.get("error.type")) or "error")
+
+
+def _exception(span: Json) -> Any:
+    for event in span.get("events", ()):
+        for attribute in event.get("attributes", ()):
+            if attribute["key"] == "exception.message":
+                return decode(attribute["value"])
+    return None
 
 
 def _openinference(kind: str, span: Json, attributes: Json) -> tuple[Any, Any]:
-    """A span's input and output."""
+    """The input and output of an OpenInference span."""
     if kind == AGENT:
-        return _as_message("user", attributes.get("input.value")), _as_message(
-            "assistant", attributes.get("output.value")
-        )
-    if span.get("droppedAttributesCount"):
-        return _bodies(attributes)
-    return _flattened("llm.input_messages.", attributes), _flattened(
-        "llm.output_messages.", attributes
-    )
+        heard = _as_message("user", attributes.get("input.value"))
+        said = _as_message("assistant", attributes.get("output.value"))
+    elif span.get("droppedAttributesCount"):
+        heard, said = _from_bodies(attributes)
+    else:
+        heard = _flattened("llm.input_messages.", attributes)
+        said = _flattened("llm.output_messages.", attributes)
+    return heard, said
 
 
 def _flattened(prefix: str, attributes: Json) -> Json | None:
@@ -173,27 +194,24 @@ def _flattened(prefix: str, attributes: Json) -> Json | None:
     return found or None
 
 
-def _bodies(attributes: Json) -> tuple[Any, Any]:
-    """Some 40 messages pass the SDK's limit on attributes. OpenInference then still has the request and the reply."""
+def _from_bodies(attributes: Json) -> tuple[Any, Any]:
+    """The input and output, from OpenInference's copies of the request and the reply.
+
+    These survive when the other attributes pass the SDK's limit, at about 40 messages.
+    """
     try:
-        request, reply = (
-            orjson.loads(plain(attributes[name])) for name in ("input.value", "output.value")
-        )
-        return request["messages"], [
-            reply["choices"][0]["message"] if "choices" in reply else reply
-        ]
+        request = orjson.loads(decode(attributes["input.value"]))
+        reply = orjson.loads(decode(attributes["output.value"]))
+        if "choices" in reply:
+            reply = reply["choices"][0]["message"]
+        return request["messages"], [reply]
     except (LookupError, TypeError, ValueError):
         return DROPPED, DROPPED
 
 
 def _as_message(role: str, value: Json | None) -> Any:
-    text = plain(value)
-    return text and to_json([{"role": role, "parts": [{"type": "text", "content": text}]}])
-
-
-def problem(error: Exception) -> str:
-    if isinstance(error, orjson.JSONDecodeError):
-        return f"not valid JSON, perhaps cut short ({error.msg})"
-    if isinstance(error, KeyError):
-        return f"{error} is missing or unknown"
-    return clip(str(error), 200) if isinstance(error, ValueError) else "a field has the wrong type"
+    """Plain text as a list of one message in the GenAI conventions."""
+    text = decode(value)
+    if not text:
+        return text
+    return to_json([{"role": role, "parts": [{"type": "text", "content": text}]}])
