@@ -1,7 +1,6 @@
 """Read messages whose format is not known beforehand: an agent's action, or a whole log."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import Any, Literal
 
@@ -139,7 +138,11 @@ def _read_entry(role: LogRole, entry: Json, separator: str) -> list[Message]:
         failed = entry.get("is_error") or entry.get("status") == "error"
         return [_result(content, entry.get("tool_call_id"), failed)]
 
-    message = replace(_read_turn(entry, separator), role=role)
+    if isinstance(content, str) and len(entry) == 2:  # only a role and text, as most entries are
+        return [Message(role, storable(content))]
+    message = _read_turn(entry, separator)
+    if role == "user":
+        message = Message("user", message.text, message.calls, message.extra)
     if not isinstance(content, list):
         return [message]
     # Anthropic puts tool results in a user message, usually with nothing else in it.

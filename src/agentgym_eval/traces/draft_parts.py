@@ -143,10 +143,8 @@ def _describe_calls(trial: Trial, rules: Rules) -> list[Json]:
 
 def _good_calls(actions: list[Action], trial: Trial, rules: Rules) -> list[Action]:
     """The distinct calls that succeeded, broke no rule and were not a hand-over."""
-    banned = []
-    for rule in rules.graders.values():
-        if isinstance(rule, NeverCall):
-            banned += rule.never_call
+    bans = [rule for rule in rules.graders.values() if isinstance(rule, NeverCall)]
+    banned = [pattern for rule in bans for pattern in rule.never_call]
     world_rules = {name for name, rule in rules.graders.items() if rule.kind in _NEED_WORLD}
     wrong_steps = {
         score.step for score in trial.scores if score.failed and score.name in world_rules

@@ -6,7 +6,6 @@ span to a temporary file, and an index on disk then gives them back one conversa
 
 import codecs
 import gzip
-import io
 import itertools
 import marshal
 import os
@@ -19,7 +18,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 import orjson
 
@@ -132,7 +131,7 @@ class Traces:
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror or error}") from None
 
-    def _values(self, file: io.BufferedIOBase, path: Path) -> Iterator[tuple[int, Any]]:
+    def _values(self, file: IO[bytes], path: Path) -> Iterator[tuple[int, Any]]:
         """Each line's JSON value, or the one value of a file that is laid out over many lines."""
         is_first = True
         for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES + 1), b""), 1):
@@ -203,9 +202,9 @@ class Traces:
             self.intake.problems.append(f"{where}: {why}")
 
 
-def _open(path: Path) -> io.BufferedIOBase:
+def _open(path: Path) -> IO[bytes]:
     if path.suffix.lower() == ".gz":
-        return gzip.open(path)
+        return cast(IO[bytes], gzip.open(path))
     return path.open("rb", 1 << 20)
 
 
