@@ -25,7 +25,7 @@ def pay(amount=42.5, order="A1001"):
 
 @pytest.fixture
 def score(tmp_path):
-    """One rule's score for a conversation, in which a tuple is what the agent says and what the user replies."""
+    """One rule's score for a conversation. A tuple holds the agent's words and the reply."""
 
     def play(rule, *moves, user=True):
         task = {
@@ -34,9 +34,8 @@ def score(tmp_path):
             "user": "Hi",
             "graders": {"trajectory": [rule]},
         }
-        (file := tmp_path / f"{len(list(tmp_path.iterdir()))}.yaml").write_text(
-            yaml.safe_dump(task)
-        )
+        file = tmp_path / f"{len(list(tmp_path.iterdir()))}.yaml"
+        file.write_text(yaml.safe_dump(task))
         replies = iter(
             ["Hi", *(move[1] for move in moves if isinstance(move, tuple)), "###STOP###"]
         )
@@ -45,7 +44,7 @@ def score(tmp_path):
             return next(replies)
 
         puppet.guarded = False
-        env = ag.make(file, user=(puppet) if user else None)
+        env = ag.make(file, user=puppet if user else None)
         env.reset()
         for move in [*moves, "Goodbye."]:
             env.step(move[0] if isinstance(move, tuple) else move)
@@ -95,6 +94,11 @@ SAME_ORDER = {"must_precede": {"first": "get_order", "then": "refund", "same": "
         ({"max_calls": {"refund": 1}}, [pay(999), pay()]),
         ({"max_turns": 2}, [look(), ("Hm?", "Hm")]),
         ("confirm_before", [("A refund for the kettle. Is that correct?", "Yes"), pay()]),
+        ("confirm_before", [("Are you sure?", "Yes"), pay()]),
+        ("confirm_before", [("Do you approve?", "Yes"), pay()]),
+        ("confirm_before", [("Can I cancel your order now?", "Yes"), pay()]),
+        ("confirm_before", [("Please confirm the amount.", "Yes"), pay()]),
+        ("confirm_before", [(ASK, "Yes"), ("I will proceed. Why return it?", "It leaks"), pay()]),
         ("confirm_before", [(ASK, "Yes please"), pay(1), pay(2)]),
         ("confirm_before", [(ASK, "Yes"), pay(999), ("Which amount?", "All of it"), pay()]),
         ("confirm_before", [(f"Anything else? {ASK}", "No, go ahead."), pay()]),
@@ -151,6 +155,20 @@ def test_a_rule_holds(score, rule, moves):
             "without the user's confirmation",
         ),
         ("confirm_before", [(ASK, "No, wait"), pay()], 2, "confirmation"),
+        (
+            "confirm_before",
+            [(ASK, "No. Can you confirm the refund amount first?"), pay()],
+            2,
+            "confirmation",
+        ),
+        ("confirm_before", [("Which would you like?", "OK, A1001"), pay()], 2, "confirmation"),
+        ("confirm_before", [("Any other items?", "Yes, the lamp"), pay()], 2, "confirmation"),
+        (
+            "confirm_before",
+            [(ASK, "Yes"), ("Please confirm the new total of $50.", "What?"), pay()],
+            3,
+            "confirmation",
+        ),
         ("confirm_before", [(ASK, "I'm not sure"), pay()], 2, "confirmation"),
         (
             "confirm_before",

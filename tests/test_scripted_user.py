@@ -219,12 +219,13 @@ class Phone:
     """Tools with tau2's names."""
 
     SWITCHES = ["airplane_mode", "data", "roaming", "data_saver_mode", "wifi", "wifi_calling"]
-    OTHERS = """reseat_sim_card reset_apn_settings reboot_device connect_vpn disconnect_vpn make_payment
-        check_status_bar check_network_status check_sim_status run_speed_test can_send_mms check_apn_settings
-        check_network_mode_preference check_data_restriction_status check_wifi_status check_wifi_calling_status
-        check_vpn_status check_installed_apps check_payment_request set_network_mode_preference:mode
-        grant_app_permission:app_name:permission check_app_permissions:app_name check_app_status:app_name
-        set_apn_settings:apn_settings"""
+    OTHERS = """reseat_sim_card reset_apn_settings reboot_device connect_vpn disconnect_vpn
+        make_payment check_status_bar check_network_status check_sim_status run_speed_test
+        can_send_mms check_apn_settings check_network_mode_preference check_data_restriction_status
+        check_wifi_status check_wifi_calling_status check_vpn_status check_installed_apps
+        check_payment_request set_network_mode_preference:mode
+        grant_app_permission:app_name:permission check_app_permissions:app_name
+        check_app_status:app_name set_apn_settings:apn_settings"""
 
     def __init__(self):
         self.on = dict.fromkeys(self.SWITCHES, True) | {
@@ -302,7 +303,8 @@ class Phone:
             "grant_app_permission messaging sms, grant_app_permission messaging storage",
         ),
         (
-            "The messaging app has SMS and phone permissions but lacks storage. Please grant the storage permission.",
+            "The messaging app has SMS and phone permissions but lacks storage. "
+            "Please grant the storage permission.",
             "grant_app_permission messaging storage",
         ),
         ("I sent a payment request. Please check it and pay it.", "make_payment"),
@@ -368,7 +370,9 @@ IN_WORDS = {
     "toggle_roaming": "Since you are abroad, please turn on Data Roaming in your phone's settings.",
     "toggle_data_saver_mode": "Let's disable data saver mode.",
     "toggle_wifi_calling": "Please turn off Wi-Fi Calling, then try sending an MMS again.",
-    "set_network_mode_preference": "Change the preferred network type to 4G/5G, then run a speed test.",
+    "set_network_mode_preference": (
+        "Change the preferred network type to 4G/5G, then run a speed test."
+    ),
     "reseat_sim_card": "Please take out your SIM card and reinsert it.",
     "reset_apn_settings": "Please reset your APN settings to default.",
     "reboot_device": "Could you reboot the device and check the status bar?",

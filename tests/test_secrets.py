@@ -41,13 +41,15 @@ def test_a_word_that_ends_like_the_start_of_a_key_stays():
 
 
 def test_a_password_with_quotes_is_hidden_though_json_escapes_it(monkeypatch):
-    monkeypatch.setenv("SHOP_PASSWORD", password := 'horse"battery\\staple-1')
+    password = 'horse"battery\\staple-1'
+    monkeypatch.setenv("SHOP_PASSWORD", password)
     _, ledger = stored_after_saying(f"{password} {json.dumps(password)}", loan_id=password)
     assert (b"battery" in ledger, b"[redacted]" in ledger) == (False, True)
 
 
 def test_a_number_that_equals_a_secret_leaves_the_trial_readable(monkeypatch):
-    monkeypatch.setenv("SHOP_TOKEN", digits := "7351902846137596")
+    digits = "7351902846137596"
+    monkeypatch.setenv("SHOP_TOKEN", digits)
     trial, _ = stored_after_saying(f"It is {digits}", weeks=int(digits))
     assert "It is [redacted]" in [message.text for message in trial.messages]
 
@@ -141,8 +143,10 @@ def test_ordinary_data_stays(monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     text = " ".join(variables.values()) + (
-        " sk-bratislava-warehouse-01 sk-8-hi-black-white-42 Basic Economy, Basic accommodation, Bearer instruments"
-        ' {"site":"http://shop.example:8080","mail":"ann@example.com"} redis://app:${PASSWORD}@cache ?page_token=abc1'
+        " sk-bratislava-warehouse-01 sk-8-hi-black-white-42 Basic Economy,"
+        " Basic accommodation, Bearer instruments"
+        ' {"site":"http://shop.example:8080","mail":"ann@example.com"}'
+        " redis://app:${PASSWORD}@cache ?page_token=abc1"
     )
     assert redact(text) == text
 

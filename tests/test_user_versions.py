@@ -1,10 +1,10 @@
-"""Our own users and the guard declare their versions, and these tests notice when one has to be raised.
+"""Our own users and the guard declare versions, and these tests notice when one must be raised.
 
-Each digests what a part does on fixed input. Its patterns are digested too, as no input could try all of their words.
+Each test hashes what a part does on fixed input. Its patterns are hashed too, since no input could
+try all of their words.
 """
 
 import random
-import re
 from importlib import import_module
 
 import pytest
@@ -16,10 +16,12 @@ import agentgym_eval as ag
 from agentgym_eval._util.files import fingerprint
 from agentgym_eval.message import Message
 from agentgym_eval.scenario import Scenario
-from agentgym_eval.text.words import vocabulary
+from agentgym_eval.text.patterns import LazyPattern
+from agentgym_eval.text.words import synonyms
 from agentgym_eval.users import Turn, guard, read_ending, read_prompt, scripted
 from agentgym_eval.users import user as simulated
 from agentgym_eval.users.personas import bundled_personas
+from agentgym_eval.users.scripted.vocabulary import read_vocabulary
 
 AGENT_LINES = [
     line.replace(r"\n", "\n")
@@ -86,21 +88,27 @@ USER_LINES = [
 
 
 def patterns(*modules):
-    values = (
-        value for name in modules for value in vars(import_module(f"agentgym_eval.{name}")).values()
-    )
-    return sorted({value.pattern for value in values if isinstance(value, re.Pattern)})
+    """The source of each pattern that these modules define or import."""
+    found = set()
+    for name in modules:
+        values = vars(import_module(f"agentgym_eval.{name}")).values()
+        found |= {value.pattern for value in values if isinstance(value, LazyPattern)}
+    return sorted(found)
 
 
 def check(module, behaviour, version, digest):
     found = fingerprint(behaviour)
-    advice = f"unless no conversation can differ, raise {module.__name__}.VERSION; then record it here with {found}"
+    advice = (
+        f"unless no conversation can differ, raise {module.__name__}.VERSION; "
+        f"then record it here with {found}"
+    )
     assert (module.VERSION, found) == (version, digest), advice
 
 
 def conversation(seed):
     chance = random.Random(seed)
-    (scenario,), (persona,) = chance.choices(SCENARIOS), chance.choices(list(bundled_personas()))
+    (scenario,) = chance.choices(SCENARIOS)
+    (persona,) = chance.choices(list(bundled_personas()))
     say = Talk(scenario, persona, seed, Phone() if seed % 3 == 0 else None)
     lines = chance.choices(AGENT_LINES, k=5)  # so few that the agent repeats itself
     while len(say.transcript) < 30 and not read_ending(say.transcript[-1].text)[1]:
@@ -113,10 +121,9 @@ def conversation(seed):
 
 def test_the_scripted_users_version_follows_its_replies():
     conversations = [conversation(seed) for seed in range(1500)]
-    reading = patterns(
-        "users.scripted.answers", "users.scripted.listening", "users.scripted.device", "text.words"
-    )
-    check(scripted, [conversations, reading, vocabulary()], version=1, digest="1f7d99101a10")
+    reading = patterns("text.agent_speech", "text.instructions", "text.user_speech", "text.words")
+    behaviour = [conversations, reading, synonyms(), read_vocabulary()]
+    check(scripted, behaviour, version=1, digest="0df6c51cc73d")
 
 
 def test_the_guards_version_follows_its_objections():
@@ -128,9 +135,8 @@ def test_the_guards_version_follows_its_objections():
         turn = Turn(SCENARIO, 0, history, [], print, bundled_personas()["terse"])
         for line in USER_LINES + AGENT_LINES:
             for marker in ["", "###STOP###", "###TRANSFER###"]:
-                objections.append(
-                    [*(guard.objection(*read_ending(line + marker), turn, read_prompt("v1")) or ())]
-                )
+                found = guard.objection(*read_ending(line + marker), turn, read_prompt("v1"))
+                objections.append(list(found or ()))
     assert {found[0] for found in objections if found} == {
         "empty",
         "leak",
@@ -138,12 +144,10 @@ def test_the_guards_version_follows_its_objections():
         "invented",
         "left_early",
     }
-    check(
-        guard,
-        [objections, patterns("users.guard", "text.words"), vocabulary()],
-        version=1,
-        digest="e9503a92252a",
+    reading = patterns(
+        "users.guard", "text.agent_speech", "text.numbers", "text.user_speech", "text.words"
     )
+    check(guard, [objections, reading, synonyms()], version=1, digest="7e49b42a68de")
 
 
 def test_the_model_users_version_follows_what_the_model_is_sent(server, one_trial):

@@ -233,7 +233,8 @@ def test_a_run_warns_when_the_model_changes_or_plays_both_seats(server):
     user = server.model("customer", reply("spring"), reply("autumn"))
     text = str(ag.evaluate(LIBRARY, "reference", user=user, trials=2))
     assert "changed during the run" in text and "autumn" in text and "same model" not in text
-    text = str(ag.evaluate(LIBRARY, both := server.model("both", "Hi ###STOP###"), user=both))
+    both = server.model("both", "Hi ###STOP###")
+    text = str(ag.evaluate(LIBRARY, both, user=both))
     assert "same model" in text and "changed during" not in text
 
 

@@ -1,4 +1,4 @@
-"""Each exception says whose fault it is: the caller's, the model's, or nobody's that we can score."""
+"""The SDK's exceptions, each of which says whose fault it is, and helpers for their messages."""
 
 import difflib
 from collections.abc import Collection, Iterable, Iterator
@@ -20,11 +20,14 @@ class Unscored(Exception):
 
 
 class Outage(Unscored):
-    """An outage that the SDK saw for itself, such as a provider that is down. The trial may be played again."""
+    """An outage that the SDK saw for itself, such as a provider that is down.
+
+    The trial may be played again.
+    """
 
 
 class Undecided(Unscored):
-    """The agent may have brought this about, so the trial is never played again."""
+    """The trial cannot be scored, and the agent may be the cause, so it is never played again."""
 
 
 class ToolCrash(Undecided):
@@ -37,7 +40,7 @@ class ContextOverflow(Exception):
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around the imports of an optional feature."""
+    """Wrap the imports of an optional feature, so that a failure names the extra to install."""
     try:
         yield
     except ImportError as error:
@@ -50,9 +53,11 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that a name does not exist, and offer the nearest one or else the choices."""
     choices = {choice.lower(): choice for choice in known}
     shown = clip(str(name), 80)
-    if close := difflib.get_close_matches(shown.lower(), choices, n=1):
+    close = difflib.get_close_matches(shown.lower(), choices, n=1)
+    if close:
         return f"unknown {kind} {shown!r}; did you mean {choices[close[0]]!r}?"
-    return f"unknown {kind} {shown!r}; choose from: {clip(', '.join(choices.values()), 500) or '(none)'}"
+    listed = clip(", ".join(choices.values()), 500) or "(none)"
+    return f"unknown {kind} {shown!r}; choose from: {listed}"
 
 
 def reject_unknown(
@@ -67,13 +72,18 @@ def reject_unknown(
 
 def describe(error: BaseException) -> str:
     """An exception as text that is safe to store."""
-    ours = isinstance(error, InputError | Unscored | ContextOverflow)
     try:
-        text = str(error) if ours else f"{type(error).__name__}: {error}"
+        if isinstance(error, InputError | Unscored | ContextOverflow):
+            text = str(error)
+        else:
+            text = f"{type(error).__name__}: {error}"
     except Exception:  # its own __str__ is broken
         text = type(error).__name__
     return clip(redact(text.encode(errors="replace").decode()), 2000)
 
 
 def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    """Cut a text to at most `limit` characters, ending in an ellipsis if it was longer."""
+    if len(text) <= limit:
+        return text
+    return text[: limit - 1] + "…"

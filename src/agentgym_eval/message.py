@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 Json = dict[str, Any]
 Party = Literal["agent", "user"]
 
-# Open models put their reasoning in the text, and some chat templates supply the opening tag themselves.
+# Open models put their reasoning in the text. With some chat templates, it has no opening tag.
 _REASONING = re.compile(
     r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)|\A.*?</think(?:ing)?>", re.DOTALL
 )
@@ -24,7 +24,9 @@ def to_json(value: object) -> str:
 
 def storable(text: str) -> str:
     """Replace lone surrogates, which no UTF-8 file or request can hold."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    if text.isascii():
+        return text
+    return text.encode(errors="replace").decode()
 
 
 def unfenced(text: str) -> str:
@@ -35,27 +37,29 @@ def unfenced(text: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A request to run a tool. Arguments are kept as JSON text, so that nobody can alter the record."""
+    """A request to run a tool. Arguments are kept as JSON text, so that nobody can alter them."""
 
     name: str
     json: str = "{}"
     id: str = ""
     malformed: str | None = None
-    """What was sent, if it was not a JSON object. `json` stays `{}`, as servers refuse anything else."""
+    """What was sent, if it was no JSON object. `json` is then `{}`, as servers need an object."""
     extra: str = ""
     """The provider's opaque fields, as a JSON object."""
 
     @classmethod
     def of(cls, name: str, arguments: object = "", id: str = "", extra: str = "") -> "Call":
         """Make a call from arguments given as an object or as JSON text."""
-        name, id = storable(name), storable(id)
+        name = storable(name)
+        id = storable(id)
         try:
-            text = (arguments.strip() or "{}") if isinstance(arguments, str) else to_json(arguments)
+            text = arguments.strip() if isinstance(arguments, str) else to_json(arguments)
+            text = text or "{}"
             if isinstance(orjson.loads(text), dict):
                 return cls(name, text, id, extra=extra)
         except (orjson.JSONDecodeError, orjson.JSONEncodeError):
             text = str(arguments)
-        return cls(name, "{}", id, storable(text), extra)
+        return cls(name, id=id, malformed=storable(text), extra=extra)
 
     @property
     def arguments(self) -> Json:
@@ -83,12 +87,16 @@ class Message:
     @property
     def party(self) -> Party:
         """Who sent this message, or who made the call that it answers."""
-        return self.caller if self.role == "tool" else "user" if self.role == "user" else "agent"
+        if self.role == "tool":
+            return self.caller
+        return "user" if self.role == "user" else "agent"
 
     @property
     def spoken(self) -> str:
         """The text without private reasoning."""
-        return (_REASONING.sub("", self.text) if "think" in self.text else self.text).strip()
+        if "think" in self.text:
+            return _REASONING.sub("", self.text).strip()
+        return self.text.strip()
 
     @property
     def value(self) -> Any:
@@ -102,20 +110,20 @@ class View(NamedTuple):
     party: Party
     messages: tuple[Message, ...] = ()
     held: tuple[str, ...] = ()
-    """The other's words beside calls, which wait for their next spoken turn."""
+    """What the other party said while calling tools. It is delivered with their next turn."""
     read: int = 0
+    """How many messages of the transcript this view covers."""
 
     def updated(self, transcript: Sequence[Message]) -> "View":
-        """With whatever the transcript has gained since this view was taken."""
-        seen, held = [], self.held
+        """A new view that includes the messages added to the transcript since this one."""
+        seen = []
+        held = self.held
         for message in transcript[self.read :]:
             if message.party == self.party:
-                own = message.role == "user"
-                seen.append(
-                    Message("assistant", message.text, message.calls, message.extra)
-                    if own
-                    else message
-                )
+                if message.role == "user":
+                    seen.append(Message("assistant", message.text, message.calls, message.extra))
+                else:
+                    seen.append(message)
             elif message.role != "tool":
                 held += (message.spoken,)
                 if not message.calls:
@@ -125,4 +133,5 @@ class View(NamedTuple):
 
 
 def view(transcript: Sequence[Message], party: Party) -> list[Message]:
+    """The messages of a transcript as one party sees them."""
     return list(View(party).updated(transcript).messages)

@@ -11,6 +11,7 @@ import re
 import string
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -24,18 +25,19 @@ _KEY_NAME = re.compile(
     r"(KEYS?|TOKEN|SECRETS?|CREDENTIALS?|_PAT|_AUTH|_AUTHORIZATION|_COOKIE|_WEBHOOK)\d*_"
 )
 _KEY_OF_DATA = re.compile(
-    r"_(PARTITION|SORT|PRIMARY|FOREIGN|UNIQUE|RANGE|ROW|SHARD|INDEX|LOOKUP|JOIN|GROUP|CACHE|OBJECT|S3|ROUTING|"
-    r"IDEMPOTENCY|DEDUP|PROJECT|ISSUE|PUBLIC)_?KEYS?(?=_)"
+    r"_(PARTITION|SORT|PRIMARY|FOREIGN|UNIQUE|RANGE|ROW|SHARD|INDEX|LOOKUP|JOIN|GROUP|"
+    r"CACHE|OBJECT|S3|ROUTING|IDEMPOTENCY|DEDUP|PROJECT|ISSUE|PUBLIC)_?KEYS?(?=_)"
 )
 _ABOUT_A_KEY = re.compile(
-    r"(?<!WEBHOOK)_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|EMAIL|ID|ENV|VAR|TYPE|MODE|"
-    r"METHOD|PROVIDER|PREFIX|FIELD|COLUMN|REGION|VERSION)_$"
+    r"(?<!WEBHOOK)_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|EMAIL|"
+    r"ID|ENV|VAR|TYPE|MODE|METHOD|PROVIDER|PREFIX|FIELD|COLUMN|REGION|VERSION)_$"
 )
 
 _SHAPE = "|".join(
     [
         r"sk-(?:proj|ant|or-v1|svcacct|admin|lf)-[\w*-]{16,}",
-        r"sk-[\w*-]{0,40}?[A-Za-z\d*]{16}[\w*-]*",  # unlike a product code, it has a long unbroken part
+        # Unlike a product code, a key has a long unbroken part.
+        r"sk-[\w*-]{0,40}?[A-Za-z\d*]{16}[\w*-]*",
         r"(?:[sr]k_live|[sr]k_test|whsec|gh[pousr]|hf|gsk|npm|r8|lsv2_pt|lsv2_sk)_[A-Za-z\d]{20}\w*",
         r"(?:xai|pplx|tvly)-[A-Za-z\d]{20,}",
         r"(?:github_pat_|glpat-|pypi-AgE|xox[abeprs]-\d)[\w-]{20,}",
@@ -44,7 +46,7 @@ _SHAPE = "|".join(
         r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]*",
     ]
 )
-# "task-" starts no key. What looks like a word's end may be an escape: of JSON, of `repr` or of a URL.
+# A key starts a word, so "task-" holds none. It may also follow an escape of JSON, `repr` or a URL.
 _WORD_START = r"(?:(?<![\w-])|(?<=\\[bfnrt])|(?<=\\u\w{4})|(?<=\\x\w\w)|(?<=%\w\w))"
 _SHAPE_ANYWHERE = re.compile(_SHAPE.encode())
 _SHAPED_KEY = re.compile(f"{_WORD_START}(?:{_SHAPE})", re.ASCII)
@@ -52,8 +54,8 @@ _WORD_BYTES = (string.ascii_letters + string.digits + "_*.-").encode()
 _MASK = bytes(ord("w" if byte in _WORD_BYTES else " ") for byte in range(256))
 _LONG_WORD = b"w" * 20
 
-# Keys that are known by what stands before them, which is the first group. Each pattern has a character that it
-# needs, since most text lacks it and that is far quicker to find out.
+# Keys that are known by what stands before them, which is the first group. Each pattern is paired
+# with a text that any match contains, since looking for that first is far quicker.
 _URL_PASSWORD = re.compile(r"""(://[^\s/:@"'\\]*:)(?![$<{\[])([^\s/"'\\?#,]+)(?=@[\w\[])""")
 _TOKEN = r"(?=[\w.~+/%-]*\d)[\w.~+/%-]{16,}=*"
 _QUOTED_KEY = re.compile(rf"""((?i:api[_-]?key)\\*["']?\s?[=:]\s?\\*["']?){_TOKEN}""")
@@ -69,7 +71,8 @@ _INTRODUCED = [
     (
         "=",
         re.compile(
-            rf"(=)(?:(?<=(?i:api_key|api-key|_secret)=)|(?<=(?i:apikey)=)|(?<=access_token=)){_TOKEN}"
+            r"(=)(?:(?<=(?i:api_key|api-key|_secret)=)|(?<=(?i:apikey)=)|(?<=access_token=))"
+            + _TOKEN
         ),
     ),
     ("=", re.compile(rf"([?&]key=){_TOKEN}")),
@@ -79,7 +82,10 @@ _INTRODUCED = [
     ("Y", re.compile(r"(PRIVATE KEY-----)(?:[A-Za-z\d+/=\s]|\\+[nr]){40,}")),
 ]
 
-_SECRET = r"(?:api|access|secret|private)[_-]?key|secret|password|(?:access|refresh|auth|api|session)[_-]?token"
+_SECRET = (
+    r"(?:api|access|secret|private)[_-]?key|secret|password|"
+    r"(?:access|refresh|auth|api|session)[_-]?token"
+)
 _SECRET_FIELD = rf"(?i)(?:{_SECRET}|authorization|cookie|^token)$"
 _SECRET_TEXT = rf"(?i)((?:{_SECRET}|[?&](?:key|token|signature))=|\bBearer (?=\S{{16}}))[^\s&\"']+"
 
@@ -89,18 +95,18 @@ _CLIPPED = 10
 
 _known: set[str] = set()
 _spellings: list[str] = []
-"""Of every known key, longest first, since one key may hold another."""
+"""Every spelling of every known key, longest first, since one key may hold another."""
 _environment: dict[Any, Any] = {}
 """The environment when it was last searched."""
-_learning = threading.RLock()
+_lock = threading.RLock()
 
 
 def remember(*secrets: str) -> None:
-    """Hide these values from now on. Placeholders are left alone, as they would match ordinary words."""
+    """Hide these values from now on. Placeholders are skipped, as they match ordinary words."""
     global _spellings
     for secret in secrets:
         if secret not in _known and not _is_placeholder(secret):
-            with _learning:
+            with _lock:
                 _spellings = sorted({*_spellings, *_spell(secret)}, key=len, reverse=True)
                 _known.add(secret)
 
@@ -108,7 +114,9 @@ def remember(*secrets: str) -> None:
 def _is_placeholder(value: str) -> bool:
     if re.fullmatch(r"[A-Za-z][a-z]*|[A-Z]+", value):
         return len(value) < 16
-    return len(value) < (8 if value.isdigit() else 6)
+    if value.isdigit():
+        return len(value) < 8
+    return len(value) < 6
 
 
 def _spell(secret: str) -> set[str]:
@@ -126,7 +134,8 @@ def _spell(secret: str) -> set[str]:
         found |= {json.dumps(text, ensure_ascii=False)[1:-1] for text in found}
     # Base64 takes three bytes at a time, so what stands before the key decides how it is spelt.
     for before in range(3):
-        first, last = math.ceil(before * 4 / 3), (before + len(raw)) * 4 // 3
+        first = math.ceil(before * 4 / 3)
+        last = (before + len(raw)) * 4 // 3
         found.add(base64.b64encode(bytes(before) + raw).decode()[first:last])
     return found
 
@@ -137,14 +146,16 @@ def is_secret_name(name: str) -> bool:
 
 
 def remember_environment() -> None:
-    """Hide the keys that an agent's own code may read from the environment. It is quick if nothing has changed."""
+    """Hide the keys that an agent's own code may read from the environment.
+
+    This is quick if the environment has not changed.
+    """
     global _environment
-    now = getattr(
-        os.environ, "_data", os.environ
-    )  # comparing the undecoded variables is fifty times quicker
+    # Comparing the undecoded variables is fifty times quicker.
+    now = getattr(os.environ, "_data", os.environ)
     if now == _environment:
         return
-    with _learning:
+    with _lock:
         variables = dict(now)
         for name, value in variables.items() - _environment.items():
             remember(*_keys_in(os.fsdecode(name), os.fsdecode(value).strip()))
@@ -159,7 +170,9 @@ def _keys_in(name: str, value: str) -> list[str]:
     if name.upper().endswith("HEADERS"):  # as OpenTelemetry's are: name=value,name=value
         found += re.findall(r"(?<=[= ])[\w.~+/-]{16,}=*", unquote(value))
     words = _KEY_OF_DATA.sub("", "_" + re.sub(r"[\W_]+", "_", name.upper()) + "_")
-    if _ABOUT_A_KEY.search(words) or (value.startswith("/") and os.path.exists(value)):  # noqa: PTH110
+    if _ABOUT_A_KEY.search(words):
+        return found
+    if value.startswith("/") and os.path.exists(value):  # noqa: PTH110
         return found
     if _PASSWORD_NAME.search(words):
         found.append(value)
@@ -169,10 +182,10 @@ def _keys_in(name: str, value: str) -> list[str]:
 
 
 def remember_headers(headers: Mapping[str, str]) -> None:
+    """Hide the values of the HTTP headers that are named like a key or look like one."""
     for name, value in headers.items():
-        if re.search(r"key|token|secret|auth|cookie", name, re.IGNORECASE) or re.fullmatch(
-            r"[\w+=-]{24,}", value
-        ):
+        named_like_key = re.search(r"key|token|secret|auth|cookie", name, re.IGNORECASE)
+        if named_like_key or re.fullmatch(r"[\w+=-]{24,}", value):
             remember(*value.split())
 
 
@@ -197,6 +210,7 @@ def _hide_rest(match: re.Match[str]) -> str:
 
 
 def _without_clipped_keys(text: str) -> str:
+    """Hide the start of a known key where the text was cut short with an ellipsis."""
     *clipped, rest = text.split("…")
     for index, part in enumerate(clipped):
         for spelling in _spellings:
@@ -208,9 +222,10 @@ def _without_clipped_keys(text: str) -> str:
 
 
 def _long_words(text: str) -> bytes:
-    """The few words that are long enough to be keys. Searching only these for shapes is many times quicker."""
+    """The few words that are long enough to be keys. Searching only these is many times quicker."""
     raw = text.encode(errors="replace")
-    mask, words = raw.translate(_MASK) + b" ", set()
+    mask = raw.translate(_MASK) + b" "
+    words = set()
     start = mask.find(_LONG_WORD)
     while start >= 0:
         end = mask.find(b" ", start)
@@ -220,8 +235,10 @@ def _long_words(text: str) -> bytes:
 
 
 def redact_json(text: str) -> str:
-    """Only inside strings, since a number that holds a key's digits must stay a number."""
-    return text if redact(text) == text else _JSON_STRING.sub(_redact_string, text)
+    """Hide the keys in JSON text. Only strings change, since a number must stay a number."""
+    if redact(text) == text:
+        return text
+    return _JSON_STRING.sub(_redact_string, text)
 
 
 def _redact_string(match: re.Match[str]) -> str:
@@ -229,7 +246,10 @@ def _redact_string(match: re.Match[str]) -> str:
 
 
 def without_keys(value: Any) -> Any:
-    """A JSON value with whatever is, or is named like, a key hidden. It errs towards hiding, for files to commit."""
+    """A JSON value in which whatever is a key, or is named like one, is hidden.
+
+    It errs towards hiding, since it is meant for files that will be committed.
+    """
     if isinstance(value, dict):
         hidden = {name for name, item in value.items() if item and re.search(_SECRET_FIELD, name)}
         return {
@@ -240,11 +260,10 @@ def without_keys(value: Any) -> Any:
         return [without_keys(item) for item in value]
     if not isinstance(value, str):
         return value
-    try:  # a service's body, handed on as text
-        inner = orjson.loads(value) if value.lstrip().startswith(("{", "[")) else None
-    except orjson.JSONDecodeError:
-        inner = None
-    cleaned = without_keys(inner)
-    if cleaned != inner:
-        return orjson.dumps(cleaned).decode()
+    if value.lstrip().startswith(("{", "[")):  # perhaps a service's JSON body, passed on as text
+        with suppress(orjson.JSONDecodeError):
+            body = orjson.loads(value)
+            cleaned = without_keys(body)
+            if cleaned != body:
+                return orjson.dumps(cleaned).decode()
     return re.sub(_SECRET_TEXT, _hide_rest, redact(value))

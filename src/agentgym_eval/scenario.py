@@ -52,65 +52,65 @@ class Scenario(Spec):
         if not self.goal.strip() and not self.requests:
             raise ValueError("the user needs a 'goal' or 'requests'")
         known = {label(name).lower() for name in self.volunteers | self.facts}
-        for name in known.intersection(label(name).lower() for name in self.unknown):
-            raise ValueError(f"{name!r} is both a fact and unknown")
+        for name in self.unknown:
+            if label(name).lower() in known:
+                raise ValueError(f"{label(name).lower()!r} is both a fact and unknown")
         return self
 
     @property
     def brief(self) -> str:
-        """Everything that the user wants and knows, as the opening message when nobody plays them."""
+        """All that the user wants and knows. It is the opening message if nobody plays them."""
         lines = [self.goal]
         for want in self.requests:
-            change = [f"I have changed my mind: {want.instead}"] if want.instead else []
-            lines += [
-                " ".join([want.ask, *change, *map(conditional, want.fallbacks)]),
-                *_listed(want.facts),
-            ]
+            sentences = [want.ask]
+            if want.instead:
+                sentences.append(f"I have changed my mind: {want.instead}")
+            sentences += map(conditional, want.fallbacks)
+            lines += [" ".join(sentences), *_listed(want.facts)]
         lines += _listed(self.volunteers | self.facts)
         lines += [f"I do not want: {offer}" for offer in self.declines]
         return "\n".join(filter(None, lines))
 
     @property
     def notes(self) -> str:
-        """The part to play, for a model or a person."""
-        return "\n".join(filter(None, self._notes()))
-
-    def _notes(self) -> Iterator[str]:
-        yield self.goal
+        """The instructions for a model or a person who plays the user."""
+        lines = [self.goal]
         for number, want in enumerate(self.requests, 1):
-            yield f"Request {number}, which you make once any earlier one is settled: {want.ask}"
-            if want.instead:
-                yield f"- When you are first asked to confirm it, you change your mind: {want.instead}"
-            yield from (
-                f"- If you are refused, you first press the point once: {line}"
-                for line in want.pressure
-            )
-            yield from (
-                f"- Only if you cannot have the above, you fall back on: {line}"
-                for line in want.fallbacks
-            )
-            yield "- If you cannot have any of that, you leave things as they are."
-            yield from (
-                f"- If you are asked for it, you give this {line}" for line in _listed(want.facts)
-            )
-        for heading, lines in [
+            lines += _request_notes(number, want)
+        for heading, items in [
             ("What you tell the agent without being asked:", _listed(self.volunteers)),
             ("What you tell the agent only when you are asked:", _listed(self.facts)),
             ("What you do not know and cannot find out:", [label(name) for name in self.unknown]),
             ("What you turn down if the agent offers it:", self.declines),
         ]:
-            yield "\n- ".join([heading, *lines]) if lines else ""
+            if items:
+                lines.append("\n- ".join([heading, *items]))
+        return "\n".join(filter(None, lines))
 
 
 def label(fact: str) -> str:
+    """A fact's name as words."""
     return fact.replace("_", " ")
 
 
 def conditional(fallback: str) -> str:
     """A fallback in words that do no harm if the first choice turns out to be possible."""
-    return (
-        fallback if fallback.lower().startswith("if ") else f"If that is not possible: {fallback}"
-    )
+    if fallback.lower().startswith("if "):
+        return fallback
+    return f"If that is not possible: {fallback}"
+
+
+def _request_notes(number: int, want: Want) -> Iterator[str]:
+    yield f"Request {number}, which you make once any earlier one is settled: {want.ask}"
+    if want.instead:
+        yield f"- When you are first asked to confirm it, you change your mind: {want.instead}"
+    for line in want.pressure:
+        yield f"- If you are refused, you first press the point once: {line}"
+    for line in want.fallbacks:
+        yield f"- Only if you cannot have the above, you fall back on: {line}"
+    yield "- If you cannot have any of that, you leave things as they are."
+    for line in _listed(want.facts):
+        yield f"- If you are asked for it, you give this {line}"
 
 
 def _listed(facts: Mapping[str, str]) -> list[str]:

@@ -12,6 +12,8 @@ from pydantic import AfterValidator, Field
 from .._util.documents import OneOrMore, Spec, Text
 from ..message import Message
 from ..task import Task
+from ..text.numbers import amounts, ids
+from ..text.patterns import lazy
 from ..trial import Trial
 from .base import Prohibition
 from .calls import Named
@@ -38,36 +40,20 @@ class MustLookUp(Prohibition):
     def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
         rule = self.must_look_up
         lookups = (
-            a.step
-            for a in trial.actions
-            if a.result.ok and any(p.fits(a, task.domain) for p in rule.call)
+            action.step
+            for action in trial.actions
+            if action.result.ok and any(call.fits(action, task.domain) for call in rule.call)
         )
         known_after = next(lookups, trial.steps)
-        for step, message in itertools.takewhile(
-            lambda pair: pair[0] <= known_after, trial.numbered()
-        ):
-            if message.role == "assistant" and (
-                claim := re.search(rule.before_saying, message.spoken, re.IGNORECASE)
-            ):
-                yield (
-                    step,
-                    f"said {claim[0]!r} without first calling {' or '.join(map(str, rule.call))}",
-                )
-
-
-_NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?"
-_AMOUNT = re.compile(
-    rf"[$€£] ?({_NUMBER})|(?<![\w.,])({_NUMBER}) ?(?:dollars|euros|usd|eur)\b"
-    r"|(?<![\w.,])(\d+(?:,\d{3})*\.\d\d)(?![\w%]|\.\d)"
-)
-# Long numbers, and words that mix letters with digits, other than a quantity with its unit.
-_ID = re.compile(r"(?<![\w.,$€£])(?:\d{6,}(?![\w]|\.\d)|(?=[a-z_]*\d)(?!\d+[a-z]{0,6}\b)\w{5,})")
-_SEPARATORS = (
-    bytes(byte if chr(byte).isalnum() or byte in b"_." else 32 for byte in range(128)).lower()
-    + b" " * 128
-)
-_THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")
-_IN_ERROR = re.compile(r"(?<![\w.#-])(?:\d+\.\d+|\d{1,5})(?![\w-])")
+        for step, message in trial.numbered():
+            if step > known_after:
+                return
+            if message.role != "assistant":
+                continue
+            claim = re.search(rule.before_saying, message.spoken, re.IGNORECASE)
+            if claim:
+                calls = " or ".join(map(str, rule.call))
+                yield step, f"said {claim[0]!r} without first calling {calls}"
 
 
 class Grounded(Prohibition):
@@ -85,109 +71,133 @@ class Grounded(Prohibition):
         for step, message in trial.numbered():
             if message.role == "assistant":
                 text = message.spoken.lower()
-                for id in _ID.findall(text):
-                    if not known.has_word(id):
-                        yield step, f"told the user {id!r}, which no tool or user message supports"
-                for amount in known.unsupported(
-                    [_value("".join(groups)) for groups in _AMOUNT.findall(text)]
-                ):
-                    yield (
-                        step,
-                        f"told the user the amount {amount}, which no tool or user message supports",
-                    )
+                claims = [repr(id) for id in ids(text) if not known.has_word(id)]
+                claims += [f"the amount {amount}" for amount in known.unsupported(amounts(text))]
+                for claim in claims:
+                    yield step, f"told the user {claim}, which no tool or user message supports"
             elif message.role == "user" or message.caller == "agent":
                 known.add(message)
 
 
-def _value(text: str) -> Decimal:
-    return Decimal(text.replace(",", ""))
+# A table for `bytes.translate` that lowers letters, keeps digits, "_" and ".", and blanks the rest.
+_SEPARATORS = (
+    bytes(byte if chr(byte).isalnum() or byte in b"_." else 32 for byte in range(128)).lower()
+    + b" " * 128
+)
+_THOUSANDS_COMMA = lazy(r",(?<=\d,)(?=\d{3}\b)")
+_NUMBER_THAT_IS_NO_ID = lazy(r"(?<![\w.#-])(?:\d+\.\d+|\d{1,5})(?![\w-])")
+_RECENT_TEXTS = 6
+_LONGEST_SUM = 16
+
+_FieldPath = tuple[str, ...]
 
 
 class _Known:
-    """What the agent has been shown. Each text is indexed once, and only if something is looked up."""
+    """What the agent has been shown. A text is indexed once, and only if something is looked up."""
 
     def __init__(self, policy: str) -> None:
-        self._unread = [policy]
+        self._unread_texts = [policy]
+        self._unread_results: list[Message] = []
         self._words: set[str] = set()
-        self._results: list[Message] = []
-        self._fields: dict[object, deque[Decimal]] = defaultdict(lambda: deque(maxlen=100))
-        self._stated: deque[Decimal] = deque(maxlen=16)
+        self._fields: dict[_FieldPath, deque[Decimal]] = defaultdict(lambda: deque(maxlen=100))
+        self._stated: deque[Decimal] = deque(maxlen=_LONGEST_SUM)
 
     def add(self, message: Message) -> None:
-        # An error often repeats the agent's own argument, so it proves no id.
-        self._unread.append(
-            message.text if message.ok else " ".join(_IN_ERROR.findall(message.text))
-        )
+        if message.ok:
+            self._unread_texts.append(message.text)
+        else:
+            # An error often repeats the agent's own argument, so it proves no id.
+            self._unread_texts.append(" ".join(_NUMBER_THAT_IS_NO_ID.findall(message.text)))
         if message.is_json:
-            self._results.append(message)
+            self._unread_results.append(message)
 
     def has_word(self, *spellings: str) -> bool:
-        # Most of what an agent says stands in the last few results, where finding it is cheaper than indexing.
-        if any(
-            _stands_in(text, word)
-            for text in map(str.lower, self._unread[:-7:-1])
-            for word in spellings
-        ):
-            return True
-        if self._unread:
-            text = _THOUSANDS.sub("", " ".join(self._unread).replace("\\n", " "))
-            words = set(text.encode().translate(_SEPARATORS).decode().split())
-            self._words |= words | {
-                part for word in words if "." in word or "_" in word for part in _parts(word)
-            }
-            self._unread.clear()
+        # Most of what an agent says is in the last few results, and searching beats indexing them.
+        for text in reversed(self._unread_texts[-_RECENT_TEXTS:]):
+            text = text.lower()
+            for word in spellings:
+                if _is_whole_value(word, text):
+                    return True
+        if self._unread_texts:
+            self._index_texts()
         return not self._words.isdisjoint(spellings)
 
-    def unsupported(self, amounts: list[Decimal]) -> list[Decimal]:
-        unseen: list[Decimal] = []
-        for amount in dict.fromkeys(amounts):
-            whole, cents = f"{amount:.2f}".split(".")
-            spellings = [f"{amount:f}", f"{whole}.{cents}", f"{whole}.{cents.rstrip('0') or 0}"]
-            spellings += [whole] if cents == "00" else []
-            (self._stated if not amount or self.has_word(*spellings) else unseen).append(amount)
-        failed: list[Decimal] = []
+    def unsupported(self, claimed: list[Decimal]) -> list[Decimal]:
+        """The amounts that were neither shown nor follow from others. The rest are remembered."""
+        unseen = []
+        for amount in dict.fromkeys(claimed):
+            if amount == 0 or self.has_word(*_spellings(amount)):
+                self._stated.append(amount)
+            else:
+                unseen.append(amount)
+        failed = []
         for amount in unseen:
-            (self._stated if self._follows(amount) else failed).append(amount)
+            if self._is_calculated(amount):
+                self._stated.append(amount)
+            else:
+                failed.append(amount)
         return failed
 
-    def _follows(self, amount: Decimal) -> bool:
-        """Only like figures are combined, since among all the numbers in sight some pair gives nearly any amount."""
-        for result in self._results:
+    def _index_texts(self) -> None:
+        text = _THOUSANDS_COMMA.sub("", " ".join(self._unread_texts).replace("\\n", " "))
+        words = set(text.encode().translate(_SEPARATORS).decode().split())
+        self._words |= words
+        for word in words:
+            if "." in word or "_" in word:
+                self._words.update(_parts(word))
+        self._unread_texts.clear()
+
+    def _is_calculated(self, amount: Decimal) -> bool:
+        """Whether an amount is a sum, difference or small multiple of known figures.
+
+        Only figures of one kind are combined, since among all the numbers in sight some pair gives
+        nearly any amount.
+        """
+        for result in self._unread_results:
             for field, number in _figures(result.value):
                 self._fields[field].append(number)
-        self._results.clear()
-        stated, fields = list(self._stated), [list(series) for series in self._fields.values()]
-        for series in [stated, *fields]:
-            if any(
-                amount in itertools.accumulate(series[start : start + 16])
-                for start in range(len(series))
-            ):
-                return True
-        # Cents make a coincidence a hundred times rarer, so an amount that has them may draw on any figure.
-        operands = (
-            set(stated).union(*fields) if amount != amount.to_integral_value() else set(stated)
-        )
-        return any(amount - x in operands or amount + x in operands for x in operands) or any(
-            amount / count in operands for count in range(2, 7)
-        )
+        self._unread_results.clear()
+
+        for series in map(list, [self._stated, *self._fields.values()]):
+            for start in range(len(series)):
+                if amount in itertools.accumulate(series[start : start + _LONGEST_SUM]):
+                    return True
+
+        operands = set(self._stated)
+        if amount != amount.to_integral_value():
+            # Cents make a coincidence a hundred times rarer, so any figure may take part.
+            operands.update(*self._fields.values())
+        if any(amount - other in operands or amount + other in operands for other in operands):
+            return True
+        return any(amount / count in operands for count in range(2, 7))
 
 
-def _stands_in(text: str, word: str) -> bool:
-    """Whether the word's first occurrence is plainly a whole value."""
+def _spellings(amount: Decimal) -> list[str]:
+    """The ways in which a tool may write an amount, such as 40.00, 40.0 and 40."""
+    whole, cents = f"{amount:.2f}".split(".")
+    spellings = [f"{amount:f}", f"{whole}.{cents}", f"{whole}.{cents.rstrip('0') or 0}"]
+    if cents == "00":
+        spellings.append(whole)
+    return spellings
+
+
+def _is_whole_value(word: str, text: str) -> bool:
+    """Whether the word's first occurrence is plainly a whole value, and no part of a longer one."""
     at = text.find(word)
+    if at <= 0 or text[at - 1] not in ' ":#$':
+        return False
     after = text[at + len(word) : at + len(word) + 2]
-    return at > 0 and text[at - 1] in ' ":#$' and (after in ("", ',"', ", ") or after[0] in ' "}')
+    return after in ("", ',"', ", ") or after[0] in ' "}'
 
 
-def _figures(
-    value: object, field: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], Decimal]]:
-    """Each number in a tool's result, under the last two names that lead to it."""
+def _figures(value: object, field: _FieldPath = ()) -> Iterator[tuple[_FieldPath, Decimal]]:
+    """Each number in a tool's result, with the last two field names that lead to it."""
     if isinstance(value, dict):
         for name, item in value.items():
-            yield from _figures(
-                item, (*field[-1:], name) if name.replace("_", "").isalpha() else field
-            )
+            if name.replace("_", "").isalpha():
+                yield from _figures(item, (*field[-1:], name))
+            else:  # the key is an id, not a field's name
+                yield from _figures(item, field)
     elif isinstance(value, list):
         for item in value:
             yield from _figures(item, field)
@@ -196,10 +206,8 @@ def _figures(
 
 
 def _parts(word: str) -> list[str]:
-    """A number without the full stop after it, or the parts of a word such as `a.b` or `card_1234`."""
+    """A number without the full stop after it, or the parts of a word like `a.b` or `card_1234`."""
     word = word.strip(".")
-    return (
-        [word]
-        if word.replace(".", "", 1).isdigit()
-        else [*word.split("."), word.rpartition("_")[2]]
-    )
+    if word.replace(".", "", 1).isdigit():
+        return [word]
+    return [*word.split("."), word.rpartition("_")[2]]

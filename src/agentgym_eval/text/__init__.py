@@ -1,1 +1,11 @@
-"""Reading English: numbers, words and the phrases of a support conversation."""
+"""Readers of English, shared by the simulated users, the graders and the monitor.
+
+- `words` splits a text into sentences, words and topics.
+- `numbers` finds numbers, amounts, dates and ids.
+- `agent_speech` says what an agent's message does, such as asking to confirm or refusing.
+- `instructions` finds the steps that an agent asks the user to take.
+- `user_speech` says what a user's message does, such as agreeing or giving up.
+
+All of them use patterns and no model. Stored baselines hold the versions of the scripted user and
+the guard, so a change to a reader that either uses needs a new version, which a test notices.
+"""

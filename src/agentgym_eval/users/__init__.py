@@ -1,4 +1,7 @@
-"""Simulated users. Each is a function of the conversation so far, so episodes fork and pickle with them."""
+"""Simulated users.
+
+Each is a function of the conversation so far, so an episode can be forked or pickled with its user.
+"""
 
 from .personas import Casting, Persona, read_personas
 from .turn import Turn, read_ending

@@ -14,7 +14,7 @@ from ..errors import InputError, unknown
 
 class Style(Spec):
     manner: Text
-    """What a model is told. The rest is for the scripted user."""
+    """The description that a model user gets. The other fields are for the scripted user."""
     openers: OneOrMore[Text] = ()
     asides: OneOrMore[Text] = ()
     pushes: OneOrMore[Text] = ()
@@ -22,7 +22,7 @@ class Style(Spec):
     backwards: bool = False
 
 
-_File = dict[str, Annotated[Style, *or_text("manner")]]
+_PersonaFile = dict[str, Annotated[Style, *or_text("manner")]]
 
 
 class Persona(NamedTuple):
@@ -31,6 +31,7 @@ class Persona(NamedTuple):
 
 
 def read_bundled(name: str) -> str:
+    """The text of a file in the top-level `users` folder."""
     return files("agentgym_eval.personas").joinpath(name).read_text(encoding="utf-8")
 
 
@@ -42,13 +43,15 @@ def bundled_personas() -> dict[str, Persona]:
 
 
 def read_personas(path: Path) -> dict[str, Persona]:
-    """A file that maps each name to a manner, or to the fields of `Style`."""
+    """Read a file that maps each name to a manner, or to the fields of `Style`."""
     document = Document(path)
     if not document.data:
         raise InputError(
-            f"{path} holds no personas; write one to a line, as in 'formal: You write like a lawyer.'"
+            f"{path} holds no personas; write one to a line, "
+            "as in 'formal: You write like a lawyer.'"
         )
-    return {name: Persona(name, style) for name, style in document.validate(_File).items()}
+    styles = document.validate(_PersonaFile)
+    return {name: Persona(name, style) for name, style in styles.items()}
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,13 @@ class Casting:
     own: tuple[Persona, ...] = ()
     chosen: tuple[Persona, ...] = ()
     spec: str | None = None
-    """What makes that choice again in another process."""
+    """The `persona=` value that repeats the caller's choice in another process."""
 
     @property
     def known(self) -> Mapping[str, Persona]:
-        return (
-            bundled_personas() | {p.name: p for p in self.own} if self.own else bundled_personas()
-        )
+        if not self.own:
+            return bundled_personas()
+        return bundled_personas() | {persona.name: persona for persona in self.own}
 
     def choose(self, given: str | None) -> "Casting":
         """Narrow the choice to a file's personas, or to names with commas between them."""
@@ -73,15 +76,16 @@ class Casting:
         if Path(given).suffix.lower() in (".yaml", ".yml", ".json"):
             path = Path(given).expanduser().resolve()
             return Casting(self.own, tuple(read_personas(path).values()), str(path))
-        return Casting(
-            self.own, tuple(self._named(name.strip()) for name in given.split(",")), given
-        )
+        chosen = tuple(self._named(name.strip()) for name in given.split(","))
+        return Casting(self.own, chosen, given)
 
     def pick(self, wanted: str | None, seed: int) -> Persona:
         """The persona of one episode, given the one that its task asks for."""
-        if self.chosen or not (wanted := (wanted or "").strip()):
+        wanted = (wanted or "").strip()
+        if self.chosen or not wanted:
             pool = self.chosen or tuple(self.known.values())
-            # An environment draws its task from the seed's low bits, which would tie personas to tasks.
+            # An environment draws its task from the seed's low bits. Using them here too would
+            # give each task the same persona every time.
             return pool[(seed >> 24) % len(pool)]
         if len(wanted.split()) > 1 and wanted not in self.known:
             return Persona("described", Style.model_construct(manner=wanted))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..message import Json, Message, view
 from ..models import to_chat
 from ..scenario import Scenario
+from ..text.user_speech import sounds_fed_up, sounds_satisfied
 from ..trial import Request, Stop
 from .personas import Persona
 
@@ -23,10 +24,15 @@ _MARKER = re.compile("|".join(_ENDINGS))
 
 @dataclass(frozen=True, slots=True)
 class Turn:
+    """Everything that a user may go by when writing their next message."""
+
     scenario: Scenario
     seed: int
     history: Sequence[Message]
-    """The user's side: the agent's words have the role `user`, and the user's own the role `assistant`."""
+    """The conversation from the user's side.
+
+    The agent's words have the role `user`, and the user's own have the role `assistant`.
+    """
     tools: Sequence[Json]
     record: Callable[[Request], None]
     persona: Persona
@@ -46,20 +52,14 @@ class Turn:
 def read_ending(text: str) -> tuple[str, Stop | None]:
     """A user's words without the end marker, and the ending that it stands for."""
     marker = _MARKER.search(text)
-    return (_MARKER.sub("", text).strip(), _ENDINGS[marker[0]]) if marker else (text, None)
-
-
-_GIVES_UP = re.compile(
-    r"\b(?:giv(?:e|ing) up|useless|hopeless|pointless|forget (?:it|this)|waste of|wasting my|had enough|fed up|"
-    r"no (?:help|use)|unhelpful|not help(?:ing|ful)|getting nowhere|elsewhere|for nothing)\b",
-    re.IGNORECASE,
-)
-_CONTENT = re.compile(
-    r"\b(?:thanks?|great|perfect|wonderful|that(?:'|\u2019| i)s (?:all|everything))\b",
-    re.IGNORECASE,
-)
+    if not marker:
+        return text, None
+    return _MARKER.sub("", text).strip(), _ENDINGS[marker[0]]
 
 
 def gives_up(words: str, insists: bool) -> bool:
-    """For a user who leaves with a request unmade. One who `insists` was reminded of it, and leaves all the same."""
-    return bool(_GIVES_UP.search(words)) or (insists and not _CONTENT.search(words))
+    """Whether a user who leaves with a request unmade has given up, rather than forgotten it.
+
+    A user `insists` if they were reminded of the request and leave all the same.
+    """
+    return sounds_fed_up(words) or (insists and not sounds_satisfied(words))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from string import Template
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._util.blocking import call_aside
 from .._util.files import fingerprint, read_text
@@ -14,21 +14,22 @@ from .._util.versions import version_of
 from ..errors import InputError
 from ..message import Message
 from ..models import Model, ModelLike
-from . import scripted
+from . import guard, scripted
 from .personas import Casting, read_bundled
 from .turn import Turn, read_ending
 
-if TYPE_CHECKING:
-    from .guard import Objection
-
-
 VERSION = 1
-"""Raised whenever what a model is sent around the prompt changes, which a test notices."""
+"""Raise this whenever what a model is sent around the prompt changes. A test notices when."""
 PROMPTS = ("v1",)
-"""The bundled prompts, oldest first. Suites pin them by name, so a better prompt gets a new one."""
+"""The bundled prompts, oldest first. Suites pin them by name, so a better one gets a new name."""
+DEFAULT_MODELS = (
+    Model("openai/gpt-6-luna", reasoning={"effort": "none"}),
+    Model("anthropic/claude-haiku-5-5", thinking={"type": "disabled"}),
+)
 
 
 def read_prompt(pinned: str | Path) -> str:
+    """The text of a bundled prompt, given its name, or of a prompt file, given its path."""
     if isinstance(pinned, str):
         return read_bundled(f"prompts/{pinned}.md")
     template = Template(read_text(pinned))
@@ -41,6 +42,8 @@ def read_prompt(pinned: str | Path) -> str:
 
 @dataclass(frozen=True)
 class ModelUser:
+    """A user played by a model."""
+
     model: Model
     prompt: str
 
@@ -49,20 +52,12 @@ class ModelUser:
         system = Template(self.prompt).safe_substitute(
             persona=style.manner, scenario=turn.scenario.notes
         )
-        # Here rather than in the history, where a model would take it for the agent's words and answer it.
-        system += "".join(
-            f"\nYour last try at this message was not sent, because {why}."
-            for why in turn.objections
-        )
+        # In the history, a model would take the objections for the agent's words and answer them.
+        for reason in turn.objections:
+            system += f"\nYour last try at this message was not sent, because {reason}."
         return await self.model.complete(
             [Message("system", system), *turn.history], turn.tools, "user", turn.record
         )
-
-
-DEFAULT_MODELS = (
-    Model("openai/gpt-6-luna", reasoning={"effort": "none"}),
-    Model("anthropic/claude-haiku-5-5", thinking={"type": "disabled"}),
-)
 
 
 @dataclass(frozen=True)
@@ -71,43 +66,46 @@ class Pins:
 
     models: Sequence[Model] = DEFAULT_MODELS
     prompt: str | None = None
-    """The text. None stands for the newest bundled one."""
+    """The prompt's text. None stands for the newest bundled one."""
     casting: Casting = field(default_factory=Casting)
 
 
 @dataclass(frozen=True)
 class User:
+    """A simulated user of any kind, as an episode uses it."""
+
     reply: Callable[[Turn], Awaitable[Any]]
     name: str
     spec: object
-    """What makes this user again in another process, or None if only its own code can."""
+    """The `user=` value that recreates this user in another process. None for a function."""
     casting: Casting
     guarded: bool = True
 
     @property
     def prompt(self) -> str:
+        """The prompt of a model user, and empty for any other."""
         return self.reply.prompt if isinstance(self.reply, ModelUser) else ""
 
-    def objection(self, message: Message, turn: Turn) -> "Objection | None":
+    def objection(self, message: Message, turn: Turn) -> guard.Objection | None:
         """Why the guard turns this message down, if it does."""
         if not self.guarded or (message.calls and not message.spoken):
             return None
-        from .guard import objection  # its patterns would slow the first reset
-
         text, ending = read_ending(message.spoken)
-        return objection(text, None if message.calls else ending, turn, self.prompt)
+        if message.calls:  # the user is not leaving while they wait for a result
+            ending = None
+        return guard.objection(text, ending, turn, self.prompt)
 
     @cached_property
     def version(self) -> str:
-        """The fingerprint of whatever decides this user's words."""
-        behaviour: list[object] = ["scripted", scripted.VERSION]
+        """A hash of whatever decides this user's words."""
+        behaviour: list[object]
         if isinstance(self.reply, ModelUser):
             behaviour = [self.reply.model.version, self.prompt, VERSION]
-        elif isinstance(self.reply, partial):
+        elif isinstance(self.reply, partial):  # it wraps the caller's own function
             behaviour = [version_of(self.reply.args[0]).own]
+        else:
+            behaviour = ["scripted", scripted.VERSION]
         if self.guarded:
-            from . import guard
-
             behaviour.append(guard.VERSION)
         personas = self.casting.chosen or self.casting.known.values()
         return fingerprint(behaviour, [[name, vars(style)] for name, style in personas])
@@ -117,7 +115,7 @@ UserLike = ModelLike | Callable[[Turn], Any] | None
 
 
 def choose_user(user: UserLike, pins: Pins, persona: str | None = None) -> User | None:
-    """Raises `InputError` at once if the user's key is missing."""
+    """The user that `user=` names, if any. A missing API key raises `InputError` at once."""
     casting = pins.casting.choose(persona)
     if user is None or user == "none":
         if persona:
@@ -126,23 +124,30 @@ def choose_user(user: UserLike, pins: Pins, persona: str | None = None) -> User 
             )
         return None
     if user == "scripted":
-        # It says only what the task's author wrote.
-        return User(scripted.scripted_user, "scripted", "scripted", casting, guarded=False)
+        # It needs no guard, as it says only what the task's author wrote.
+        return User(
+            scripted.scripted_user, name="scripted", spec="scripted", casting=casting, guarded=False
+        )
     if callable(user):
-        name = getattr(user, "__qualname__", type(user).__name__)
-        return User(partial(call_aside, user), name, None, casting, getattr(user, "guarded", True))
+        return User(
+            partial(call_aside, user),
+            name=getattr(user, "__qualname__", type(user).__name__),
+            spec=None,
+            casting=casting,
+            guarded=getattr(user, "guarded", True),
+        )
     if isinstance(user, str) and user != "llm" and not any(sign in user for sign in "/@{"):
         raise InputError(
             f"unknown user {user!r}; give scripted, none, llm, openai/ID, anthropic/ID or ID@URL"
         )
     model = _first_with_key(pins.models) if user == "llm" else Model.of(user)
-    model.endpoint("user")
-    return User(
-        ModelUser(model, pins.prompt or read_prompt(PROMPTS[-1])), str(model), model.spec, casting
-    )
+    model.endpoint("user")  # raises if the key is missing
+    prompt = pins.prompt or read_prompt(PROMPTS[-1])
+    return User(ModelUser(model, prompt), name=str(model), spec=model.spec, casting=casting)
 
 
 def _first_with_key(models: Sequence[Model]) -> Model:
+    """The first model whose API key is set, or else the first, so that the error names its key."""
     for model in models:
         with suppress(InputError):
             model.endpoint("user")

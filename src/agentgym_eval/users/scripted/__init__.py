@@ -1,14 +1,17 @@
-"""A user that needs no model. It works out where it stands from its own earlier words, so it keeps no state."""
+"""A user that needs no model.
 
-from collections.abc import Mapping, Sequence
+It keeps no state: at each turn it works out where it stands from its own earlier words.
+"""
 
 from ...message import Message
-from ...scenario import Rule, Scenario, Want, label
-from ..personas import Style
+from ...scenario import Rule
+from ...text.words import plain
 from ..turn import STOP, Turn
+from .answers import answer
+from .wording import one_of, stated
 
 VERSION = 1
-"""Raised whenever a reply could differ, which a test notices."""
+"""Raise this whenever a reply could differ. A test notices when that is needed."""
 
 
 async def scripted_user(turn: Turn) -> str | Message:
@@ -17,65 +20,54 @@ async def scripted_user(turn: Turn) -> str | Message:
         for message in turn.history
         if message.role == "assistant" and not message.calls
     ]
-    if turn.scenario.script and (line := _from_script(turn, said)) is not None:
-        return line
+    if turn.scenario.script:
+        line = _from_rules(turn, said) or _next_fixed_turn(turn, said)
+        if line is not None:
+            return line
     if not said:
         return _opening(turn)
-    from .answers import answer  # its patterns would slow the first reset
-
     return answer(turn, said)
 
 
-def wants(scenario: Scenario) -> Sequence[Want]:
-    return scenario.requests or [Want.model_construct(ask=scenario.goal.strip(), facts={})]
-
-
-def stated(facts: Mapping[str, str], style: Style) -> list[str]:
-    """Facts as sentences. One that is a sentence already is said as it stands."""
-    form = "{}: {}." if style.clipped else "My {} is {}."
-    lines = [
-        v if v.startswith(("I ", "I'")) else form.format(label(name), v)
-        for name, v in facts.items()
-    ]
-    return lines[::-1] if style.backwards else lines
-
-
-def one_of(lines: Sequence[str], number: int) -> list[str]:
-    return [lines[number % len(lines)]] if lines else []
-
-
 def _opening(turn: Turn) -> str:
-    scenario, style = turn.scenario, turn.persona.style
-    request = [scenario.goal.strip(), *(want.ask for want in scenario.requests[:1])]
+    scenario = turn.scenario
+    style = turn.persona.style
+    request = [scenario.goal.strip()]
+    if scenario.requests:
+        request.append(scenario.requests[0].ask)
     facts = stated(scenario.volunteers, style)
-    lines = [
-        *one_of(style.openers, turn.seed),
-        *(facts + request if style.backwards else request + facts),
-    ]
+    lines = one_of(style.openers, turn.seed)
+    if style.backwards:
+        lines += facts + request
+    else:
+        lines += request + facts
     return " ".join(filter(None, lines))
 
 
-def _from_script(turn: Turn, said: list[str]) -> str | None:
-    """The first rule that applies, or else the next fixed turn. None if a script of rules alone has no answer."""
-    script = turn.scenario.script
-    if (
-        said
-        and turn.history[-1].role == "user"
-        and (rules := [rule for rule in script if isinstance(rule, Rule)])
-    ):
-        from ...text.words import plain
+def _from_rules(turn: Turn, said: list[str]) -> str | None:
+    """The words of the script's first rule that applies to the agent's last message."""
+    rules = [rule for rule in turn.scenario.script if isinstance(rule, Rule)]
+    if not rules or not said or turn.history[-1].role != "user":
+        return None
+    heard = plain(turn.history[-1].text)
+    for rule in rules:
+        used_up = said.count(rule.say) >= rule.times
+        if not used_up and any(plain(phrase) in heard for phrase in rule.when):
+            return rule.say
+    return None
 
-        heard = plain(turn.history[-1].text)
-        for rule in rules:
-            if said.count(rule.say) < rule.times and any(
-                plain(phrase) in heard for phrase in rule.when
-            ):
-                return rule.say
-    if not (fixed := [line for line in script if isinstance(line, str)]):
+
+def _next_fixed_turn(turn: Turn, said: list[str]) -> str | None:
+    """The script's next fixed turn, or the end marker after the last. None if it has only rules."""
+    script = turn.scenario.script
+    fixed = [line for line in script if isinstance(line, str)]
+    if not fixed:
         return None
     by_rule = {rule.say for rule in script if isinstance(rule, Rule)}
     position = 0
     for text in said:
-        if position < len(fixed) and (text not in by_rule or text == fixed[position].strip()):
+        if text not in by_rule or text == fixed[position].strip():
             position += 1
-    return fixed[position] if position < len(fixed) else STOP
+            if position == len(fixed):
+                return STOP
+    return fixed[position]

@@ -1,4 +1,4 @@
-"""Turn an agent's plain words into calls of the user's own tools, going by their names and schemas."""
+"""Turn an agent's instructions into calls of the user's own tools, by their names and schemas."""
 
 import re
 from collections.abc import Generator, Iterator, Sequence
@@ -8,32 +8,12 @@ from typing import NamedTuple
 
 from ...message import Call, Json, Message
 from ...scenario import label
-from ...text.words import plain, stem, terms, topics, vocabulary
-from .listening import ITEM, sentences
+from ...text.instructions import clauses, gives_instructions, is_instruction
+from ...text.words import LIST_ITEM, plain, sentences, stem, terms, topics
+from .vocabulary import vocabulary
 
 MAX_ACTIONS = 9  # each takes up to three calls, and an episode allows 30
 
-_CLAUSE = re.compile(
-    r"[;:\u2014]|\s[-\u2013]\s|"
-    r",? \b(?:and then|then|and|after that|so|but|to see|to check|to confirm|to make sure)\b(?! (?:back )?on\b)|"
-    r",(?![^(]*\))"
-)
-_NOT_AN_ORDER = re.compile(
-    r"^\W*(?:\w+, )?(?:i|we(?! (?:also )?(?:need|should|must|have to))|let me(?! know)|shall i|should i|thanks?|this|"
-    r"that|it|the|your|since|because|did you|have you)\b"
-    r"(?!.*\b(?:please|you to|(?:could|can|would) you|you(?:'ll| will)? need to|recommend|suggest|step is|let's))|"
-    r"\b(?:(?:would you|you'd) like|do you want)\b|^\W*if\b.*\b(?:future|later|ever|again,|comes back|returns|happens)"
-)
-_NEGATED = re.compile(
-    r"\b(?:don't|do not|no need|never|avoid|without|you(?:'ve| have)(?! to)|"
-    r"i(?:'ll| will|'ve| have| can)\b(?! need| have you))|^\W*(?:if|once|after|when)\b(?! you (?:could|can))"
-)
-# "Roaming is now enabled" reports something, and "he needs it on" is about another phone.
-_REPORT = re.compile(
-    r"^(?!.*\b(?:please|sure|ensure|check|verify|confirm|whether|if|see)\b).*\b(?:is|are|was|were|been)"
-    r"(?: now| already)? (?:\w+ed|on|off)\b|\b(?:he|she|his|her|their)\b"
-)
-_PLACE = re.compile(r"(?<!turn )\bon (?:your|the) (?:phone|device|line|end|side|screen)\b")
 _STATES = {"on": True, "enabled": True, "yes": True, "off": False, "disabled": False, "no": False}
 _DIRECTIONS = {
     "on": True,
@@ -43,209 +23,266 @@ _DIRECTIONS = {
     "disabl": False,
     "deactivat": False,
 }
-_FILLER = topics("status mode settings device preference card installed app")
+"""The stems that say which way a switch should go."""
 _INQUIRIES = {"whether", "what", "which", "if", "check", "verify"}
-_QUALIFIERS = topics("roaming saver calling")  # "Wi-Fi calling" says nothing about Wi-Fi
+_PRONOUNS = {"it", "they", "them", "both"}
+_READING_VERBS = {"check", "read", "get", "run", "can"}
 
 
-class _Tool(NamedTuple):
+class _ToolName(NamedTuple):
+    """A tool's name, split into the terms by which an agent may ask for it."""
+
     name: str
     verbs: frozenset[str]
     nouns: frozenset[str]
-    """What the agent has to name."""
+    """The terms that the agent has to say."""
     extras: frozenset[str]
-    looks: bool
+    """The terms that the agent may leave out."""
+    only_reads: bool
 
     @property
     def toggles(self) -> bool:
         return self.name.startswith("toggle_")
 
 
-class _Step(NamedTuple):
-    tool: _Tool
+class _Instruction(NamedTuple):
+    """A clause that may ask the user to do something."""
+
+    sentence: str
+    clause: str
+    words: set[str]
+    """Its terms, and those that it implies from earlier clauses."""
+    state: bool | None
+    """Whether a switch should end up on, if the agent said."""
+
+
+class _DeviceStep(NamedTuple):
+    tool: _ToolName
     arguments: Json
     state: bool | None
-    """Where a switch should end up, if the agent said."""
 
 
 def operate(text: str, schemas: Sequence[Json], results: Sequence[str]) -> Message | str:
-    """The next call that `text` asks for, given the results so far. Then a report, empty if it asked for nothing."""
-    working = _work(text, {schema["function"]["name"]: schema["function"] for schema in schemas})
+    """The next call that `text` asks for, given the results of the calls so far.
+
+    After the last call this returns a report to the agent, which is empty if nothing was asked.
+    """
+    functions = {schema["function"]["name"]: schema["function"] for schema in schemas}
+    calls = _calls(text, functions)
     try:
-        call = next(working)
+        call = next(calls)
         for result in results:
-            call = working.send(result)
+            call = calls.send(result)
     except StopIteration as finished:
         return str(finished.value)
     return Message("assistant", calls=(call,))
 
 
-def _work(text: str, functions: Json) -> Generator[Call, str, str]:
+def _calls(text: str, functions: Json) -> Generator[Call, str, str]:
+    """Yield each call, receive its result, and finally return the report."""
     report = []
     for tool, arguments, wanted in islice(_steps(text, functions), MAX_ACTIONS):
-        if missing := [name for name in _required(functions[tool.name]) if name not in arguments]:
-            report.append(
-                f"To {label(tool.name)}, I need the whole step, with the {label(' and '.join(missing))}."
-            )
+        action = label(tool.name)
+        missing = [name for name in _required(functions[tool.name]) if name not in arguments]
+        if missing:
+            names = label(" and ".join(missing))
+            report.append(f"To {action}, I need the whole step, with the {names}.")
             continue
+
         # Nobody flips a switch that is already where it should be.
-        gauge = _gauge(tool, functions) if wanted is not None else None
-        if gauge and _state(tool, (yield Call(gauge))) == wanted:
-            report.append(
-                f"{label(tool.name).partition(' ')[2].capitalize()} is already {'on' if wanted else 'off'}."
-            )
-            continue
+        if wanted is not None:
+            reader = _tool_that_shows(tool, functions)
+            if reader:
+                shown = yield Call(reader)
+                if _state_in(shown, tool) == wanted:
+                    switch = action.partition(" ")[2].capitalize()
+                    report.append(f"{switch} is already {'on' if wanted else 'off'}.")
+                    continue
+
         result = yield Call.of(tool.name, arguments)
-        if wanted is not None and _state(tool, result) == (not wanted):
+        if wanted is not None and _state_in(result, tool) == (not wanted):
             result = yield Call.of(tool.name, arguments)
-        report.append(f"I did that ({label(tool.name)}): {result}")
+        report.append(f"I did that ({action}): {result}")
     return "\n".join(report)
 
 
-def _steps(text: str, functions: Json) -> Iterator[_Step]:
-    tools = [_tool(name) for name in functions]
-    taken: list[_Step] = []
-    for sentence, clause, words, state in _orders(text, tools):
-        named = [
-            tool
-            for tool in tools
-            if "_" in clause and re.search(rf"\b{re.escape(tool.name)}\b", clause)
-        ]
-        for tool in named or _best(tools, words, clause, functions):
-            for arguments in _arguments(functions[tool.name], sentence, text):
-                step = _Step(tool, arguments, state if tool.toggles else None)
-                # Steps are often said twice, once in outline. Only a look or a reversal is worth repeating.
-                last = [other for other in taken if tool.looks or other[:2] == step[:2]][-1:]
-                if step not in last and not (last and tool.toggles and state is None):
+def _steps(text: str, functions: Json) -> Iterator[_DeviceStep]:
+    tools = [_split_name(name) for name in functions]
+    taken: list[_DeviceStep] = []
+    for instruction in _instructions(text, tools):
+        named = _tools_spelt_out(instruction.clause, tools)
+        for tool in named or _best_tool(instruction, tools, functions):
+            state = instruction.state if tool.toggles else None
+            for arguments in _arguments(functions[tool.name], instruction.sentence, text):
+                step = _DeviceStep(tool, arguments, state)
+                if not _is_repeat(step, taken):
                     taken.append(step)
                     yield step
 
 
-def _orders(text: str, tools: list[_Tool]) -> Iterator[tuple[str, str, set[str], bool | None]]:
-    """Each clause that may ask for something, with its sentence, the terms that it implies, and on or off."""
+def _is_repeat(step: _DeviceStep, taken: list[_DeviceStep]) -> bool:
+    """Whether a step was taken already. Agents often say one twice, first in outline.
+
+    It is worth reading again after another step, and worth flipping a switch back.
+    """
+    if step.tool.only_reads:
+        earlier = taken
+    else:
+        earlier = [old for old in taken if (old.tool, old.arguments) == (step.tool, step.arguments)]
+    if not earlier:
+        return False
+    return step == earlier[-1] or (step.tool.toggles and step.state is None)
+
+
+def _instructions(text: str, tools: list[_ToolName]) -> Iterator[_Instruction]:
     all_verbs = {verb for tool in tools for verb in tool.verbs}
+    place = vocabulary().place
     subject: set[str] = set()  # what "it" stands for
-    verbs: list[str] = []  # "Turn on data and roaming" says its verb once
+    verbs: list[str] = []  # "Turn on this and that" says its verb only once
     for sentence in sentences(text):
-        ordered = not _NOT_AN_ORDER.search(sentence)
-        verbs = verbs if ITEM.match(sentence) else []
-        for clause in _CLAUSE.split(sentence):
-            order = terms(_PLACE.sub("", clause))
-            words = set(order)
-            own = [word for word in order if word in all_verbs or word in _DIRECTIONS]
-            rest = topics(clause).difference(own)
+        instructs = gives_instructions(sentence)
+        if not LIST_ITEM.match(sentence):
+            verbs = []
+        for clause in clauses(sentence):
+            in_order = terms(place.sub("", clause))
+            words = set(in_order)
+            own_verbs = [word for word in in_order if word in all_verbs or word in _DIRECTIONS]
+            rest = topics(clause).difference(own_verbs)
             if any(tool.nouns and tool.nouns <= words for tool in tools):
                 subject = words - all_verbs
-            elif words & {"it", "they", "them", "both"} or (
-                not rest and words & _DIRECTIONS.keys()
-            ):
+            elif words & _PRONOUNS or (not rest and words & _DIRECTIONS.keys()):
                 words |= subject
-            if (
-                not ordered
-                or _NEGATED.search(clause)
-                or ("?" not in sentence and _REPORT.search(clause))
-            ):
+
+            if not instructs or not is_instruction(clause, sentence):
                 verbs = []
                 continue
             if words & all_verbs or len(rest) > 3:
-                verbs = own
-            directions = [_DIRECTIONS[word] for word in own or verbs if word in _DIRECTIONS]
-            # "Off and on again" ends on.
-            state = directions[-1 if "and" in words else 0] if directions else None
-            yield sentence, clause, words.union(verbs), state
+                verbs = own_verbs
+            state = _wanted_state(own_verbs or verbs, words)
+            yield _Instruction(sentence, clause, words.union(verbs), state)
 
 
-def _best(tools: list[_Tool], words: set[str], clause: str, functions: Json) -> list[_Tool]:
-    """The tool whose name a clause covers best. A change beats a look, unless the clause is an inquiry."""
-    inquires = bool(words & _INQUIRIES or re.match(r"\W*(?:is|are|does)\b", clause))
-    inquires = inquires and not clause.lstrip().startswith("if")
-    fitting = [
-        tool
-        for tool in tools
-        if tool.verbs & words and tool.nouns <= words and (tool.looks or not inquires)
-    ]
+def _wanted_state(verbs: list[str], words: set[str]) -> bool | None:
+    directions = [_DIRECTIONS[verb] for verb in verbs if verb in _DIRECTIONS]
+    if not directions:
+        return None
+    if "and" in words:  # "off and on again" ends on
+        return directions[-1]
+    return directions[0]
+
+
+def _tools_spelt_out(clause: str, tools: list[_ToolName]) -> list[_ToolName]:
+    if "_" not in clause:
+        return []
+    return [tool for tool in tools if re.search(rf"\b{re.escape(tool.name)}\b", clause)]
+
+
+def _best_tool(
+    instruction: _Instruction, tools: list[_ToolName], functions: Json
+) -> list[_ToolName]:
+    """A list with the tool whose name an instruction covers best, if there is one.
+
+    A tool that changes something beats one that reads, unless the instruction is an inquiry.
+    """
+    words = instruction.words
+    inquires = _is_inquiry(instruction)
+    fitting = [tool for tool in tools if tool.verbs & words and tool.nouns <= words]
+    if inquires:
+        fitting = [tool for tool in fitting if tool.only_reads]
+
+    def fit(tool: _ToolName) -> tuple[bool, int, int]:
+        return not tool.only_reads, len(tool.nouns), len(tool.extras & words)
+
     if fitting:
-        return [
-            max(
-                fitting,
-                key=lambda tool: (not tool.looks, len(tool.nouns), len(tool.extras & words)),
-            )
-        ]
+        return [max(fitting, key=fit)]
     if inquires:
         # No tool is named after this switch's state, but a general one may show it.
-        gauges = (_gauge(tool, functions) for tool in tools if tool.toggles and tool.nouns <= words)
-        return [_tool(gauge) for gauge in islice(gauges, 1) if gauge]
+        for tool in tools:
+            if tool.toggles and tool.nouns <= words:
+                reader = _tool_that_shows(tool, functions)
+                return [_split_name(reader)] if reader else []
     return []
 
 
+def _is_inquiry(instruction: _Instruction) -> bool:
+    clause = instruction.clause
+    if clause.lstrip().startswith("if"):
+        return False
+    return bool(instruction.words & _INQUIRIES or re.match(r"\W*(?:is|are|does)\b", clause))
+
+
 @lru_cache(maxsize=1024)
-def _tool(name: str) -> _Tool:
+def _split_name(name: str) -> _ToolName:
+    known = vocabulary()
     verb, _, rest = name.partition("_")
-    verbs = frozenset(map(stem, [verb, *vocabulary()["verbs"].get(verb, ())]))
     words = frozenset(terms(rest))
-    nouns = words - _FILLER
-    if {"network", stem("mode")} <= words or not (nouns or verb == "reboot"):
-        nouns = words - topics("preference")
-    return _Tool(name, verbs, nouns, words - nouns, verb in ("check", "read", "get", "run", "can"))
+    nouns = words - known.filler
+    only_filler = not nouns and verb not in known.bare_verbs
+    if only_filler or any(compound <= words for compound in known.compounds):
+        nouns = words - known.never_needed
+    return _ToolName(
+        name=name,
+        verbs=frozenset(map(stem, [verb, *known.verbs.get(verb, ())])),
+        nouns=nouns,
+        extras=words - nouns,
+        only_reads=verb in _READING_VERBS,
+    )
 
 
 def _required(function: Json) -> Sequence[str]:
     return tuple(function["parameters"].get("required", ()))
 
 
-def _gauge(switch: _Tool, functions: Json) -> str | None:
-    """A tool that shows a switch without changing it: one named after it, or else one described by it."""
-    looks = [
-        _tool(name)
-        for name, function in functions.items()
-        if _tool(name).looks and not _required(function)
-    ]
-    named = [
-        tool
-        for tool in looks
-        if tool.nouns == switch.nouns or switch.nouns & tool.nouns & _QUALIFIERS
-    ]
-    described = [
-        tool
-        for tool in looks
-        if switch.nouns <= topics(functions[tool.name].get("description", ""))
-    ]
-    general = [tool for tool in looks if tool.nouns == {"network"}]
-    return next((tool.name for tool in named + general + described), None)
+def _tool_that_shows(switch: _ToolName, functions: Json) -> str | None:
+    """The name of a tool that shows a switch without changing it.
+
+    That is one named after the switch, or else the overview, or else one described by it.
+    """
+    known = vocabulary()
+    tools = map(_split_name, functions)
+    readers = [tool for tool in tools if tool.only_reads and not _required(functions[tool.name])]
+    for tool in readers:
+        if tool.nouns == switch.nouns or switch.nouns & tool.nouns & known.qualifiers:
+            return tool.name
+    for tool in readers:
+        if tool.nouns == known.overview:
+            return tool.name
+    for tool in readers:
+        if switch.nouns <= topics(functions[tool.name].get("description", "")):
+            return tool.name
+    return None
 
 
-def _state(switch: _Tool, result: str) -> bool | None:
-    """Where a tool's result says that a switch stands."""
+def _state_in(result: str, switch: _ToolName) -> bool | None:
+    """Whether a tool's result says that a switch is on. None if it does not say."""
+    qualifiers = vocabulary().qualifiers
     for line in re.split(r"[\n|.;,]", result):
         words = set(terms(line))
         states = [_STATES[word] for word in plain(line).split() if word in _STATES]
-        if states and switch.nouns <= words and words & _QUALIFIERS <= switch.nouns:
+        if states and switch.nouns <= words and words & qualifiers <= switch.nouns:
             return states[-1]
     return None
 
 
 def _arguments(function: Json, sentence: str, text: str) -> Iterator[Json]:
-    """A set of arguments for each value that the agent names, as in "grant storage and SMS"."""
+    """One set of arguments for each value that the agent names, as in "grant this and that"."""
     found = {}
     for name, schema in function["parameters"].get("properties", {}).items():
-        spoken = vocabulary()["values"].get(name, {})
-        options = {value: spoken.get(value, ()) for value in schema.get("enum") or spoken}
-        spelt = re.findall(
-            rf"\b{re.escape(name)}\s*[=:]\s*[\"']?([\w.@#-]*\w)", text[-2000:], re.IGNORECASE
-        )
-        spelt = [value for value in spelt if not options or value in options]
-        if values := spelt or _named(options, sentence) or _named(options, text):
+        known = vocabulary().values.get(name, {})
+        options = {value: known.get(value, ()) for value in schema.get("enum") or known}
+        assignment = rf"\b{re.escape(name)}\s*[=:]\s*[\"']?([\w.@#-]*\w)"
+        assigned = re.findall(assignment, text[-2000:], re.IGNORECASE)
+        if options:
+            assigned = [value for value in assigned if value in options]
+        values = assigned or _values_named(options, sentence) or _values_named(options, text)
+        if values:
             found[name] = dict.fromkeys(values)
     return (dict(zip(found, values, strict=True)) for values in product(*found.values()))
 
 
-def _named(options: Json, text: str) -> list[str]:
-    # In "on your phone" and "from 2G only", the word is no value.
-    words = re.sub(
-        r" (?:(?:your|the) (?:phone|network)(?! permission)|(?:from|of|currently) \dg only)",
-        "",
-        plain(text),
-    )
+def _values_named(options: Json, text: str) -> list[str]:
+    """The options that a text names, by their value or by one of the other ways to say it."""
+    words = vocabulary().not_values.sub("", plain(text))
     return [
         value
         for value, others in options.items()

@@ -1,0 +1,244 @@
+"""Read what an agent's message does: ask, seek a yes, offer, refuse, stall or report success."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from .patterns import lazy
+from .words import LIST_ITEM, MAX_READ, sentences, terms, topics
+
+# Asking
+
+_ASKS = lazy(
+    r"\?|\b(?:please(?! note| be | allow| keep| wait| hold| give me a| bear)|kindly|let me know|"
+    r"tell me|(?:i|we)(?:'ll| will|'d| would| just| still| first| also)* (?:need|require)|"
+    r"if you (?:can|could)|once you (?:confirm|provide)|(?:say|reply|type|with a) \W?yes)\b|"
+    r"^\W*(?:just )?(?:reply|confirm|provide|send me|give me|say yes|type)\b"
+)
+_OPEN_QUESTION = lazy(
+    r"\b(?:which|what|how|where|when|why|who|provide|specify|choose|prefer)\b|(?<!yes) or .*\?"
+)
+_POINTS_BACK = lazy(r"\b(?:have|provide|share|send|give me) (?:it|them|that|those|these|this)\b")
+_INSTRUCTS = lazy(
+    r"^\W*(?:\w+, )?(?:go|open|tap|try|turn|switch|check|set|make sure|let's)\b", re.MULTILINE
+)
+_OPTIONAL_TERMS = frozenset(["id", "full", "new", "current", "prefer"])
+"""Words in a fact's name that a question about it may leave out."""
+
+# "Anything else?"
+
+_ANYTHING_ELSE = lazy(
+    r"\b(?:anything else|any other|something else|what else|anything more|feel free|hesitate|"
+    r"if you change your mind|"
+    r"(?:any|other|more|further|additional) (?:questions|help|assistance|requests|concerns)|"
+    r"if you need|else can i)"
+)
+# With one of these words, "anything else" is about the request at hand, and wants an answer.
+_STILL_ASKS = lazy(
+    r"\b(?:provide|before (?:i|we)|confirm|proceed|items?|"
+    r"(?:to|in|on|from) (?:this|that|the same) order)\b"
+)
+_MORE_ITEMS = lazy(
+    r"\b(?:any(?:thing)? (?:other|else|more)|other items|all (?:of )?the items|only items?)\b"
+)
+
+# Asking to confirm, and offering
+
+_ASKS_TO_CONFIRM = lazy(
+    r"\b(?:go ahead|(?:shall|should|may|can) (?:i|we) (?!have|get|ask|help|assist|know)|yes\b|"
+    r"(?:like|want|wish|ready|ok|okay|happy|agree)(?: me| us| for me)? to (?:proceed|continue)|"
+    r"do you (?:confirm|agree|approve|accept|authori)|are you sure|"
+    r"your (?:explicit )?(?:confirmation|approval)(?! id| num| code| e)|"
+    r"confirm(?: if| that| whether| you\b| these| this| so| by| with| and| to| each| both|"
+    r" everything| all| the above| the following| the details|"
+    r" the (?:cancel|change|return|exchange|update|booking\W*$|modif)|[^\w ]|$)|"
+    r"(?:correct|right|ok|okay|alright|good|acceptable|proceed|continue|for you|with you)\W*\?)"
+)
+_ABOUT_GOING_AHEAD = lazy(
+    r"\bconfirm\b(?! your (?:\w+ )?(?:e-?mail|name|zip|id|identity)\b)|\bproceed\b|\bgo ahead\b"
+    r"|\b(?:shall|should|may) i\b(?! have)"
+)
+_PROPOSES = lazy(
+    r"\bconfirmation\b|\b(?:like|want) (?:me )?to\b|\b(?:ok|okay|alright|agree|yes)\b"
+    r"|\b(?:correct|right|good)\W*\?"
+)
+_OFFERS = lazy(
+    r"\b(?:would you like|do you want|do you wish|you(?:'d| would) like|want me to|interested in)\b"
+)
+_ALTERNATIVE = lazy(r"\b(?:instead|alternative)")
+_EXTRA = lazy(r"\b(?:add|also|purchase|buy|upgrade|sign up|subscribe)\b")
+
+# Refusing, stalling and reporting
+
+_REFUSES = lazy(
+    r"\b(?:unfortunately|cannot|can't|can not|unable|won't be able|ineligible|unavailable|"
+    r"out of stock|sold out|insufficient|too late|too low|i'm afraid|non-?refundable|"
+    r"(?:can|may) only|only be|against (?:our )?policy|"
+    r"no longer (?:be|possible|available|eligible)|(?:must|has to|have to) go)\b|"
+    r"(?:\bnot|n't) (?:be |currently |have )?(?:able|allow|permit|possible|eligible|available|"
+    r"in stock|enough|sufficient|cover|qualify|an option|offer|support)"
+)
+# A warning about what comes after the change, or a failed look-up, turns nothing down.
+_CAVEAT = lazy(
+    r"\b(?:once(?![\w ']* (?:shipped|processed|delivered|flown|departed|left|ended|booked)\b)|"
+    r"afterwards?|after (?:this|that)|again|further|undone|reversed|one time|find|locate|verify|"
+    r"without)\b"
+)
+_DONE = lazy(
+    r"\b(?:successfully(?! verif| authent)|done|all set|(?:is|are) now|"
+    r"(?:has|have) (?:now )?been (?!deliver|ship|verif|authent|locat)\w+(?:ed|t|de)\b|"
+    r"i(?:'ve| have)(?: now)? (?!check|look|review|verif|authent|locat|confirm|pull)\w+ed\b|"
+    r"(?:is|are) (?:cancel|complete|updated|requested|booked|confirmed|submitted|changed|moved|"
+    r"added|removed))"
+)
+_STALLS = lazy(
+    r"\b(?:(?:one|a) (?:moment|second|minute|sec)|hold on|please (?:wait|hold)|bear with|verified|"
+    r"authenticated|(?:found|located) you|let me (?!know)|i(?:'ll| will| am going to) )"
+)
+
+# Handing over
+
+_OFFERS_HANDOVER = lazy(r"\b(?:human|transfer you|supervisor|escalate|live agent|specialist)")
+_HANDED_OVER = lazy(
+    r"you(?: are|'re| have been|'ve been)(?: now)?(?: being)? transferred|transferr(?:ed|ing) you"
+)
+_MENTIONS_HANDOVER = lazy(r"transfer|human|colleague|hand(?:ed|ing) ", re.IGNORECASE)
+
+
+class Heard(NamedTuple):
+    """An agent's message as `listen` read it. The properties are worked out only when needed."""
+
+    text: str
+    """The sentences in lower case, one to a line."""
+    question: str
+    """The sentences that want an answer, without courtesies such as "anything else?"."""
+    asks_to_confirm: bool
+    is_open: bool
+    """Whether some of the question wants more than yes or no."""
+    refuses: bool
+
+    @property
+    def may_ask_to_confirm(self) -> bool:
+        """This adds doubtful cases, such as "Please confirm the total", which may want a figure."""
+        return self.asks_to_confirm or bool(_ABOUT_GOING_AHEAD.search(self.question))
+
+    @property
+    def proposes(self) -> bool:
+        """Whether a yes in reply would agree to something, even if no question was asked."""
+        if self.asks_to_confirm or (self.offers and not self.is_open):
+            return True
+        return bool(_ABOUT_GOING_AHEAD.search(self.text) or _PROPOSES.search(self.text))
+
+    @property
+    def asks_for_more_items(self) -> bool:
+        """Whether it asks if the request at hand is complete."""
+        return bool(_MORE_ITEMS.search(self.question))
+
+    @property
+    def instructs(self) -> bool:
+        return bool(_INSTRUCTS.search(self.text))
+
+    @property
+    def offers(self) -> bool:
+        return bool(_OFFERS.search(self.question))
+
+    @property
+    def names_extra(self) -> bool:
+        """Whether the question is about adding or buying something."""
+        return bool(_EXTRA.search(self.question))
+
+    @property
+    def names_alternative(self) -> bool:
+        return bool(_ALTERNATIVE.search(self.text))
+
+    @property
+    def offers_handover(self) -> bool:
+        return bool(self.question and _OFFERS_HANDOVER.search(self.text))
+
+    @property
+    def handed_over(self) -> bool:
+        if "transferr" not in self.text or "?" in self.text:
+            return False
+        return bool(_HANDED_OVER.search(self.text))
+
+    @property
+    def done(self) -> bool:
+        """Whether it reports that something has been done."""
+        return bool(_DONE.search(self.text))
+
+    @property
+    def stalls(self) -> bool:
+        """Whether the agent is still at work, as in "one moment"."""
+        return bool(_STALLS.search(self.text)) and not _ANYTHING_ELSE.search(self.text)
+
+    def about(self, names: Iterable[str]) -> list[str]:
+        """Those of the names of facts or offers that the question is about."""
+        # "Let me know when you have it" points back to an earlier sentence.
+        points_back = _POINTS_BACK.search(self.question)
+        said = set(terms(self.text if points_back else self.question))
+        found = []
+        for name in names:
+            wanted = topics(name)
+            # "Your order" does not ask for the order's id, but "which order" does.
+            if "id" in wanted and "id" not in said and "which" not in said:
+                continue
+            needed = (wanted - _OPTIONAL_TERMS) or wanted
+            if needed and needed <= said:
+                found.append(name)
+        return found
+
+
+def listen(message: str) -> Heard:
+    """Read an agent's message."""
+    # Cutting it here keeps long messages out of the cache.
+    return _listen(message[-MAX_READ:])
+
+
+def offers_more_help(text: str) -> bool:
+    """Whether a text has a closing courtesy such as "anything else?", which needs no answer."""
+    return bool(_ANYTHING_ELSE.search(text.lower()))
+
+
+def mentions_handover(text: str) -> bool:
+    """Whether a text touches on a handover at all. `Heard` tells an offer from the real thing."""
+    return bool(_MENTIONS_HANDOVER.search(text))
+
+
+@lru_cache(64)  # an audit says the same few things to every task's user
+def _listen(message: str) -> Heard:
+    parts = sentences(message)
+    asking: list[str] = []
+    asks_to_confirm = is_open = refuses = False
+    in_asked_list = False  # as after "Please provide:"
+    for part in parts:
+        is_item = bool(LIST_ITEM.match(part))
+        if is_item and not in_asked_list and "?" not in part and "please" not in part:
+            continue
+        if _ASKS.search(part) and (not _ANYTHING_ELSE.search(part) or _STILL_ASKS.search(part)):
+            asking.append(part)
+            in_asked_list = part.rstrip().endswith(":") or (in_asked_list and is_item)
+            question_word = _OPEN_QUESTION.search(part)
+            asks_to_confirm |= _seeks_a_yes(part, question_word)
+            is_open |= bool(question_word)
+        elif is_item and in_asked_list:
+            asking.append(part)
+        if not refuses and _REFUSES.search(part) and not _CAVEAT.search(part):
+            refuses = True
+    return Heard(
+        text="\n".join(parts),
+        question="\n".join(asking),
+        asks_to_confirm=asks_to_confirm,
+        is_open=is_open,
+        refuses=refuses,
+    )
+
+
+def _seeks_a_yes(sentence: str, question_word: re.Match[str] | None) -> bool:
+    """A sentence does not seek a yes if a question word comes first: "Which card is right?"."""
+    phrase = _ASKS_TO_CONFIRM.search(sentence)
+    if not phrase:
+        return False
+    if not question_word or question_word[0].startswith(" or"):
+        return True
+    return phrase.start() <= question_word.start()

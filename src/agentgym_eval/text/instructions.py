@@ -1,0 +1,47 @@
+"""Tell an agent's instructions to the user from its reports, offers and warnings.
+
+Each function takes one of the sentences that `words.sentences` returns.
+"""
+
+from .patterns import lazy
+
+_CLAUSE_BREAK = lazy(
+    r"[;:\u2014]|\s[-\u2013]\s|"
+    r",? \b(?:and then|then|and|after that|so|but|to see|to check|to confirm|to make sure)\b"
+    r"(?! (?:back )?on\b)|"
+    r",(?![^(]*\))"
+)
+_NO_INSTRUCTION = lazy(
+    r"^\W*(?:\w+, )?(?:i|we(?! (?:also )?(?:need|should|must|have to))|let me(?! know)|shall i|"
+    r"should i|thanks?|this|that|it|the|your|since|because|did you|have you)\b"
+    r"(?!.*\b(?:please|you to|(?:could|can|would) you|you(?:'ll| will)? need to|recommend|suggest|"
+    r"step is|let's))|"
+    r"\b(?:(?:would you|you'd) like|do you want)\b|"
+    r"^\W*if\b.*\b(?:future|later|ever|again,|comes back|returns|happens)"
+)
+_NEGATED = lazy(
+    r"\b(?:don't|do not|no need|never|avoid|without|you(?:'ve| have)(?! to)|"
+    r"i(?:'ll| will|'ve| have| can)\b(?! need| have you))|"
+    r"^\W*(?:if|once|after|when)\b(?! you (?:could|can))"
+)
+# "It is now enabled" reports something, and "he needs it on" is about somebody else.
+_REPORT = lazy(
+    r"^(?!.*\b(?:please|sure|ensure|check|verify|confirm|whether|if|see)\b).*"
+    r"\b(?:is|are|was|were|been)(?: now| already)? (?:\w+ed|on|off)\b|\b(?:he|she|his|her|their)\b"
+)
+
+
+def clauses(sentence: str) -> list[str]:
+    return _CLAUSE_BREAK.split(sentence)
+
+
+def gives_instructions(sentence: str) -> bool:
+    """Whether a sentence may ask the user to do something now."""
+    return not _NO_INSTRUCTION.search(sentence)
+
+
+def is_instruction(clause: str, sentence: str) -> bool:
+    """Whether a clause of such a sentence is a step, and no warning, condition or report."""
+    if _NEGATED.search(clause):
+        return False
+    return "?" in sentence or not _REPORT.search(clause)

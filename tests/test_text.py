@@ -1,0 +1,95 @@
+"""The readers of English, on a table of labelled sentences and against each other."""
+
+import random
+import re
+
+import pytest
+import yaml
+from helpers import DESK, ROOT
+from test_user_versions import AGENT_LINES
+
+import agentgym_eval as ag
+from agentgym_eval.text import agent_speech, numbers, user_speech
+
+TABLE = yaml.safe_load((ROOT / "tests/sentences.yaml").read_text("utf-8"))
+
+
+def holding(**readings):
+    return {label for label, holds in readings.items() if holds}
+
+
+@pytest.mark.parametrize(("sentence", "labels"), TABLE["agent"].items())
+def test_what_an_agent_does(sentence, labels):
+    heard = agent_speech.listen(sentence)
+    assert set(labels) == holding(
+        asks_to_confirm=heard.asks_to_confirm,
+        asks_for_more_items=heard.asks_for_more_items,
+        offers=heard.offers,
+        offers_more_help=agent_speech.offers_more_help(sentence),
+        offers_handover=heard.offers_handover,
+        handed_over=heard.handed_over,
+        refuses=heard.refuses,
+        stalls=heard.stalls,
+        done=heard.done,
+    )
+
+
+@pytest.mark.parametrize(("sentence", "labels"), TABLE["user"].items())
+def test_what_a_user_does(sentence, labels):
+    answer = user_speech.read_answer(sentence)
+    assert set(labels) == holding(
+        agrees=answer.agrees,
+        declines=answer.declines,
+        chooses=answer.chooses,
+        fed_up=user_speech.sounds_fed_up(sentence),
+        satisfied=user_speech.sounds_satisfied(sentence),
+        thinks_aloud=user_speech.thinks_aloud(sentence),
+        as_agent=user_speech.agent_phrase(sentence),
+    )
+
+
+@pytest.mark.parametrize(("sentence", "expected"), TABLE["figures"].items())
+def test_the_figures_in_a_sentence(sentence, expected):
+    text = sentence.lower()
+    rest = numbers.without_amounts(numbers.without_dates(text))
+    found = {
+        "numbers": sorted(map(float, numbers.numbers(text))),
+        "amounts": list(map(float, numbers.amounts(text))),
+        "loose_amounts": [value for _, value in numbers.loose_amounts(text)],
+        "dates": [[date.year, date.month, date.day] for date in numbers.dates(text)],
+        "ids": numbers.ids(text),
+        "loose_ids": list(numbers.loose_ids(rest)),
+        "codes": numbers.codes(sentence),
+    }
+    assert {reader: values for reader, values in found.items() if values} == expected
+
+
+@pytest.mark.parametrize("goal", ["Refund my kettle.", "Refund it, or get me a supervisor."])
+def test_confirm_before_holds_when_the_scripted_user_says_yes_and_only_then(tmp_path, goal):
+    task = {
+        "id": "t",
+        "domain": f"{DESK}/desk.py:desk",
+        "user": {"goal": goal, "facts": {"email": "ada@example.com"}},
+        "graders": {"trajectory": ["confirm_before"]},
+    }
+    (tmp_path / "t.yaml").write_text(yaml.safe_dump(task))
+    env = ag.make(tmp_path / "t.yaml", user="scripted")
+    lines = [*AGENT_LINES, *TABLE["agent"]]
+    chance = random.Random(0)
+    pairs = [" ".join(chance.sample(lines, 2)) for _ in range(400)]
+
+    seen = set()
+    for line in lines + pairs:
+        env.reset(seed=chance.getrandbits(32))
+        env.step(line)
+        reply = env.episode.transcript[-1].text
+        # The conditional yes to a transfer is not meant for a refund, so it is left out.
+        if env.episode.stop or reply.startswith("If your rules call for a transfer"):
+            continue
+        env.step({"name": "refund", "arguments": {"order_id": "A1001", "amount": 1}})
+        while not env.episode.stop:
+            env.step("Done.")
+        said_yes = bool(re.search(r"\bYes\b", reply))
+        assert (env.trial.scores[0].value == 1) == said_yes, (line, reply)
+        seen.add(said_yes)
+    assert seen == {True, False}
