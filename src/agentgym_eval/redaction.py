@@ -38,7 +38,8 @@ _SHAPE = "|".join(
         r"sk-(?:proj|ant|or-v1|svcacct|admin|lf)-[\w*-]{16,}",
         # Unlike a product code, a key has a long unbroken part.
         r"sk-[\w*-]{0,40}?[A-Za-z\d*]{16}[\w*-]*",
-        r"(?:[sr]k_live|[sr]k_test|whsec|gh[pousr]|hf|gsk|npm|r8|lsv2_pt|lsv2_sk)_[A-Za-z\d]{20}\w*",
+        r"(?:[sr]k_live|[sr]k_test|whsec|gh[pousr]|hf|gsk|npm|r8|lsv2_pt|lsv2_sk)"
+        r"_[A-Za-z\d]{20}\w*",
         r"(?:xai|pplx|tvly)-[A-Za-z\d]{20,}",
         r"(?:github_pat_|glpat-|pypi-AgE|xox[abeprs]-\d)[\w-]{20,}",
         r"A[KS]IA[A-Z\d]{16}\b",
