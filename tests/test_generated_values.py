@@ -142,7 +142,10 @@ def test_chance_does_not_hide_a_wrong_argument(stored):
 
 
 def test_the_references_own_call_passes_whatever_a_tool_draws():
-    body = 'state["notes"]["a"] = {"owner": DICE.choice(["Tom", "Alexander"])}\nDICE = random.Random(1)'
+    body = (
+        'state["notes"]["a"] = {"owner": DICE.choice(["Tom", "Alexander"])}\n'
+        "DICE = random.Random(1)"
+    )
     task = load({"assign(state, note: str)": body}, [("assign", {"note": "a"})], "object")
     assert all(passes(task, play(task, ("assign", {"note": "a"}))) for _ in range(20))
 
@@ -255,17 +258,22 @@ IDS = [
 def test_random_ids_may_be_any_but_links_must_hold(new_id, kind):
     if kind == "sql":
         tools = {
-            "add(db, title: str)": f"id = {new_id}; db['notes'].insert(dict(id=id, title=title)); return id",
-            "link(db, title: str, label: str)": "db.execute('INSERT INTO links SELECT ? || id, ? FROM notes "
+            "add(db, title: str)": f"id = {new_id}; "
+            "db['notes'].insert(dict(id=id, title=title)); return id",
+            "link(db, title: str, label: str)": "db.execute("
+            "'INSERT INTO links SELECT ? || id, ? FROM notes "
             "WHERE title = ?', ['see https://x.test/n/', label, title])",
-            "tie(db, id: str, label: str)": "db['links'].insert(dict(note=f'see https://x.test/n/{id}', label=label))",
+            "tie(db, id: str, label: str)": "db['links'].insert("
+            "dict(note=f'see https://x.test/n/{id}', label=label))",
         }
     else:
         tools = {
-            "add(state, title: str)": f"id = {new_id}; state['notes'][id] = dict(title=title); return id",
+            "add(state, title: str)": f"id = {new_id}; "
+            "state['notes'][id] = dict(title=title); return id",
             "link(state, title: str, label: str)": "[tie(state, id, label) "
             "for id, note in state['notes'].items() if note['title'] == title]",
-            "tie(state, id: str, label: str)": "state.setdefault(id, {})[label] = {'of': {id: {id, 'x'}}}",
+            "tie(state, id: str, label: str)": "state.setdefault(id, {})[label] = "
+            "{'of': {id: {id, 'x'}}}",
         }
     adds = [("add", {"title": title}) for title in "abc"]
     reference = [
@@ -304,7 +312,8 @@ def test_random_ids_may_be_any_but_links_must_hold(new_id, kind):
 
 def test_many_equal_rows_are_paired_and_one_too_few_is_named():
     tools = {
-        "add(db, count: int)": "[db['notes'].insert(dict(id=str(uuid.uuid4()), title='x')) for _ in range(count)]"
+        "add(db, count: int)": "[db['notes'].insert(dict(id=str(uuid.uuid4()), title='x')) "
+        "for _ in range(count)]"
     }
     task = load(tools, [("add", {"count": 100})])
     assert not differs(task, play(task, ("add", {"count": 100})))
@@ -377,8 +386,12 @@ def test_now_is_the_time_of_tools_sql_setup_and_graders():
     seed = f"""{SEED}
     CREATE TABLE log (what, at DEFAULT CURRENT_TIMESTAMP, day AS (date(at)));
     CREATE INDEX by_month ON log (strftime('%m', at));
-    CREATE TRIGGER note AFTER UPDATE ON loans BEGIN INSERT INTO log (what) VALUES (date('now', '+1 day')); END;"""
-    query = "SELECT current_date, current_time, datetime(), strftime('%s'), julianday('NOW'), date(2451545)"
+    CREATE TRIGGER note AFTER UPDATE ON loans BEGIN
+        INSERT INTO log (what) VALUES (date('now', '+1 day')); END;"""
+    query = (
+        "SELECT current_date, current_time, datetime(), strftime('%s'), "
+        "julianday('NOW'), date(2451545)"
+    )
     row = ["2001-02-03", "03:00:00", "2001-02-03 03:00:00", "981169200", 2451943.625, "2000-01-01"]
     checks = [
         {"sql": query, "expect": [row]},

@@ -30,7 +30,9 @@ from shop_parts import first
 
 async def agent(chat):
     import shop_late
-    Path("log.txt").write_text(os.environ.get("SHOP_MODEL", "") + os.environ.get("SHOP_API_KEY", ""))
+    Path("log.txt").write_text(
+        os.environ.get("SHOP_MODEL", "") + os.environ.get("SHOP_API_KEY", "")
+    )
     return Path("greeting.md").read_text()
 
 async def other(chat): ...
@@ -149,16 +151,23 @@ def test_a_value_that_cannot_be_read_is_like_no_other():
 
 def test_an_agent_with_clients_and_locks_is_the_same_in_every_process():
     Path("busy.py").write_text("""
-import asyncio, collections, concurrent.futures, itertools, logging, os, pathlib, random, sqlite3, threading
+import asyncio, collections, concurrent.futures, itertools, logging, os, pathlib, random
+import sqlite3, threading
 import anthropic, httpx, openai
 HELD = [
-    openai.AsyncOpenAI(api_key=str(os.getpid())), anthropic.Anthropic(api_key=str(os.getpid())), httpx.Client(),
-    logging.getLogger(__name__), threading.Lock(), asyncio.Semaphore(3), itertools.count(), collections.Counter(),
-    random.Random(), sqlite3.connect(":memory:"), concurrent.futures.ThreadPoolExecutor(), object(), os.environ,
+    openai.AsyncOpenAI(api_key=str(os.getpid())),
+    anthropic.Anthropic(api_key=str(os.getpid())), httpx.Client(),
+    logging.getLogger(__name__), threading.Lock(), asyncio.Semaphore(3),
+    itertools.count(), collections.Counter(),
+    random.Random(), sqlite3.connect(":memory:"), concurrent.futures.ThreadPoolExecutor(),
+    object(), os.environ,
     {"a", "b", "c"}, pathlib.Path(__file__),
 ]
 def agent(chat): return HELD
 """)
-    code = "from agentgym_eval.agents import choose_agent as c; a = c('busy.py:agent'); print(a.version, a.settings)"
+    code = (
+        "from agentgym_eval.agents import choose_agent as c; "
+        "a = c('busy.py:agent'); print(a.version, a.settings)"
+    )
     printed = [subprocess.check_output([sys.executable, "-c", code]) for _ in range(2)]
     assert printed[0] == printed[1]

@@ -119,7 +119,10 @@ def test_a_value_that_does_not_fit_its_tag_is_refused(tag):
 
 
 def test_anchors_and_merges_read_as_in_pyyaml():
-    text = "a: &a {x: 1, y: [&n 2]}\nb: &b {y: 3, z: *n}\nc: {x: 4, <<: [*a, *b]}\nd: {'<<': *a, e: !!str 5}"
+    text = (
+        "a: &a {x: 1, y: [&n 2]}\nb: &b {y: 3, z: *n}\n"
+        "c: {x: 4, <<: [*a, *b]}\nd: {'<<': *a, e: !!str 5}"
+    )
     assert parse_yaml(text, "f") == yaml.safe_load(text)
 
 

@@ -1,4 +1,4 @@
-"""Nothing that a tool can change in an object is left out of the comparison, or shared between trials."""
+"""Whatever a tool can change in an object is compared, and is not shared between trials."""
 
 import itertools
 import math

@@ -18,7 +18,7 @@ CALL = f"<tool_call>{json.dumps(RENEW)}</tool_call>"
 
 
 class Tokenizer:
-    """A token for each character. `ODD` also decodes to a space, so sampled ids do not survive re-encoding."""
+    """A token for each character. `ODD` also decodes to a space, so re-encoding changes the ids."""
 
     eos_token, eos_token_id, chat_template = "<end>", END, "in Python"
     added_tokens_decoder = {END: SimpleNamespace(content="<end>", special=True)}

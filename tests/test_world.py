@@ -14,12 +14,15 @@ from agentgym_eval.worlds import Seed, SqlWorld, differences
 SCHEMA = """
 CREATE TABLE parent (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, hits INT DEFAULT 0,
                      twice INT GENERATED ALWAYS AS (hits * 2));
-CREATE TABLE child (parent INT REFERENCES parent ON DELETE CASCADE ON UPDATE CASCADE, tag TEXT, data BLOB,
+CREATE TABLE child (parent INT REFERENCES parent ON DELETE CASCADE ON UPDATE CASCADE,
+    tag TEXT, data BLOB,
                     PRIMARY KEY (parent, tag)) WITHOUT ROWID;
 CREATE TABLE "audit log" (what);
-CREATE TRIGGER log_deletion AFTER DELETE ON parent BEGIN INSERT INTO "audit log" VALUES (OLD.name); END;
+CREATE TRIGGER log_deletion AFTER DELETE ON parent BEGIN
+    INSERT INTO "audit log" VALUES (OLD.name); END;
 CREATE TRIGGER count_children AFTER INSERT ON child BEGIN
-    UPDATE parent SET hits = hits + 1 WHERE id = NEW.parent; INSERT INTO "audit log" VALUES (NEW.tag); END;
+    UPDATE parent SET hits = hits + 1 WHERE id = NEW.parent;
+    INSERT INTO "audit log" VALUES (NEW.tag); END;
 INSERT INTO parent (name) VALUES ('n1'), ('n2');
 INSERT INTO child VALUES (1, 't1', x'00ff'), (2, 't1', NULL);
 """
@@ -203,7 +206,10 @@ def own_seed(tmp_path, sql):
 
 @pytest.mark.parametrize(("pragma", "revision"), [("", 1), ("PRAGMA recursive_triggers = ON;", 3)])
 def test_a_trigger_sets_itself_off_only_if_the_seed_says_so(tmp_path, pragma, revision):
-    trigger = "CREATE TRIGGER up AFTER UPDATE ON t WHEN NEW.rev < 3 BEGIN UPDATE t SET rev = rev + 1; END;"
+    trigger = (
+        "CREATE TRIGGER up AFTER UPDATE ON t WHEN NEW.rev < 3 "
+        "BEGIN UPDATE t SET rev = rev + 1; END;"
+    )
     seed = own_seed(
         tmp_path, f"{pragma} CREATE TABLE t (v, rev); INSERT INTO t VALUES (1, 0); {trigger}"
     )
@@ -234,7 +240,8 @@ def test_a_write_to_a_blob_is_a_change(tmp_path):
 def test_virtual_tables_can_be_read_but_not_written(tmp_path, table):
     seed = own_seed(
         tmp_path,
-        """CREATE TABLE notes (body); CREATE VIRTUAL TABLE faq USING fts5(body); INSERT INTO faq VALUES ('refunds');
+        """CREATE TABLE notes (body); CREATE VIRTUAL TABLE faq USING fts5(body);
+        INSERT INTO faq VALUES ('refunds');
         CREATE TRIGGER keep AFTER INSERT ON notes BEGIN INSERT INTO faq VALUES (NEW.body); END;""",
     )
     with pytest.raises(RuntimeError, match="virtual table"):
@@ -312,7 +319,8 @@ def test_differences_name_table_row_field_expected_and_actual(seed):
         seed, "UPDATE parent SET hits = 9 WHERE id = 2", "DELETE FROM child WHERE parent = 2"
     )
     assert sorted(differences(expected, actual)) == [
-        'child[parent=2, tag="t1"]: expected {"parent":2,"tag":"t1","data":null}, actual no such row',
+        'child[parent=2, tag="t1"]: '
+        'expected {"parent":2,"tag":"t1","data":null}, actual no such row',
         'parent[id=1].name: expected "right", actual "n1"',
         "parent[id=2].hits: expected 1, actual 9",
     ]

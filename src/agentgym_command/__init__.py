@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-# For each job, its commands and the modules of `agentgym_eval.cli` that hold them.
-_JOBS = {
+# For each section of the help, its commands and the modules of `agentgym_eval.cli` that hold them.
+_SECTIONS = {
     "Run an agent": {"run": "run", "resume": "run", "mcp": "run", "play": "play"},
     "Read results": {
         "runs": "results",
@@ -34,37 +34,38 @@ _JOBS = {
     "Watch production": {"monitor": "production", "task": "production", "export": "production"},
     "Train": {"dataset": "results"},
 }
-_MODULES = {name: module for commands in _JOBS.values() for name, module in commands.items()}
+_MODULES = {name: module for commands in _SECTIONS.values() for name, module in commands.items()}
 
 
-def _added() -> Any:
+def _plugin_commands() -> Any:
+    """The entry points by which other packages add commands."""
     from importlib.metadata import entry_points
 
     return entry_points(group="agentgym.commands")
 
 
 def _restart_if_arguments_are_garbled() -> None:
-    """Under an ASCII locale, Python can take other letters for both text and file names only in its UTF-8 mode."""
+    """Restart in UTF-8 mode if the locale is ASCII and an argument is not.
+
+    Only in that mode can Python use such an argument both as text and as a file name.
+    """
     if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv[1:]).isascii():
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
 def _prepare_streams() -> None:
-    """Whatever the locale, no character may end a command, and files and pipes get UTF-8, as JSON must be."""
+    """Prevent encoding errors in any locale, and write files and pipes in UTF-8, as JSON needs."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(
-                encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace"
-            )
-    if (
-        isinstance(sys.stdin, io.TextIOWrapper)
-        and codecs.lookup(sys.stdin.encoding).name == "ascii"
-    ):
-        sys.stdin.reconfigure(encoding="utf-8", errors="replace")
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    stdin = sys.stdin
+    if isinstance(stdin, io.TextIOWrapper) and codecs.lookup(stdin.encoding).name == "ascii":
+        stdin.reconfigure(encoding="utf-8", errors="replace")
 
 
 class _Commands(click.Group):
-    """Ours, and those that packages add. Each is imported only when it is named."""
+    """The SDK's commands and those that packages add. Each is imported only when it is used."""
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         if not arguments and options.get("args") is None:
@@ -73,22 +74,25 @@ class _Commands(click.Group):
         return super().main(*arguments, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*_MODULES, *sorted(_added().names)]
+        return [*_MODULES, *sorted(_plugin_commands().names)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
         if cmd_name in _MODULES:
             return getattr(import_module(f"agentgym_eval.cli.{_MODULES[cmd_name]}"), cmd_name)
-        if cmd_name in _added().names:
-            return _added()[cmd_name].load()
+        if cmd_name in _plugin_commands().names:
+            return _plugin_commands()[cmd_name].load()
         raise click.NoSuchCommand(cmd_name, possibilities=self.list_commands(ctx), ctx=ctx)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        jobs = {**_JOBS, "For one domain": sorted(_added().names)}
+        sections = {**_SECTIONS, "For one domain": sorted(_plugin_commands().names)}
         with formatter.section("Commands, each with its own --help"):
-            formatter.write_dl([(job, ", ".join(names)) for job, names in jobs.items() if names])
+            formatter.write_dl(
+                [(title, ", ".join(names)) for title, names in sections.items() if names]
+            )
 
     def invoke(self, ctx: click.Context) -> Any:
-        # This process is ours. At the default threshold, a fifth of a command's time goes to looking for garbage.
+        # At the default threshold, garbage collection takes a fifth of a command's time. This
+        # process is ours, so we may change it.
         gc.set_threshold(50_000)
         sys.path.append(str(Path.cwd()))  # for imports inside an agent's functions
         from agentgym_eval.cli.common import exit_statuses

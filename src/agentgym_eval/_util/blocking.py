@@ -1,7 +1,8 @@
 """Run the SDK's coroutines from blocking code.
 
-Most steps never wait for anything, so `run_inline` drives a coroutine on the calling thread, and asyncio is not even
-imported. Whatever may really wait goes through `settle`, which then hands it to one background loop.
+Most steps never wait for anything, so `run_inline` drives a coroutine on the calling thread, with
+no event loop. Anything that may really wait must go through `settle`, which then hands it to one
+background loop. `threads` is imported only at that point, because asyncio is slow to import.
 """
 
 import inspect
@@ -14,25 +15,27 @@ T = TypeVar("T")
 
 class _ThreadState(threading.local):
     inline = False
+    """Whether this thread is inside `run_inline`."""
 
 
 _thread = _ThreadState()
 
 
 def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Finish a coroutine whose only real waits are inside `settle`."""
-    outer, _thread.inline = _thread.inline, True
+    """Run a coroutine to its end on this thread. It may wait only inside `settle`."""
+    was_inline = _thread.inline
+    _thread.inline = True
     try:
         coroutine.send(None)
     except StopIteration as finished:
         return cast(T, finished.value)
     finally:
-        _thread.inline = outer
+        _thread.inline = was_inline
     raise RuntimeError("a coroutine waited outside settle()")
 
 
 async def settle(result: T | Awaitable[T]) -> T:
-    """The value of whatever a plain or async function returned."""
+    """Take what a plain or async function returned, and await it if it is awaitable."""
     if not inspect.isawaitable(result):
         return result
     if not _thread.inline:
@@ -54,6 +57,7 @@ async def call_aside(
 
 
 def is_async(function: object) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        type(function).__call__
-    )
+    """Whether this is an async function, or an object whose `__call__` is one."""
+    if inspect.iscoroutinefunction(function):
+        return True
+    return inspect.iscoroutinefunction(type(function).__call__)

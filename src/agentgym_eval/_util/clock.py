@@ -10,8 +10,8 @@ from ..errors import InputError, clip
 
 
 @dataclass
-class Clock:
-    """A clock that stands still, and knows whether anything has asked it for the time."""
+class StoppedClock:
+    """A clock that always gives the same time, and records whether anything has read it."""
 
     time: datetime
     was_read: bool = False
@@ -21,19 +21,23 @@ class Clock:
         return self.time
 
 
-current_clock: ContextVar[Clock | None] = ContextVar("agentgym_clock", default=None)
+Clock = StoppedClock
+
+current_clock: ContextVar[StoppedClock | None] = ContextVar("agentgym_clock", default=None)
 
 
 def now() -> datetime:
-    """The `now` of the task that is being played, or else the present time in UTC. It always has a time zone."""
+    """The `now` of the current task, or else the present time in UTC. It always has a time zone."""
     clock = current_clock.get()
-    return clock.read() if clock else datetime.now(UTC)
+    if clock:
+        return clock.read()
+    return datetime.now(UTC)
 
 
 @contextmanager
-def stopped_at(time: datetime) -> Iterator[Clock]:
+def stopped_at(time: datetime) -> Iterator[StoppedClock]:
     """Stop the clock for this thread or asyncio task alone."""
-    clock = Clock(time)
+    clock = StoppedClock(time)
     token = current_clock.set(clock)
     try:
         yield clock
@@ -42,12 +46,12 @@ def stopped_at(time: datetime) -> Iterator[Clock]:
 
 
 def read_time(text: str) -> datetime:
-    """A date or time in ISO form. Without an offset it is in UTC, so that it means the same on every machine."""
+    """Parse an ISO date or time. With no offset it is in UTC, so that all machines agree."""
     try:
         time = datetime.fromisoformat(text)
         if time.tzinfo is None:
             time = time.replace(tzinfo=UTC)
-        time.astimezone(UTC)  # which the first and last hours of the calendar cannot do
+        time.astimezone(UTC)  # This overflows in the first and last hours of the calendar.
     except (ValueError, OverflowError):
         raise InputError(
             f"{clip(text, 60)!r} is not a time such as 2027-03-14 or 2027-03-14T09:30:00+01:00"

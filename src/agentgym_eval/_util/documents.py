@@ -29,7 +29,7 @@ _PARSERS = {".json": parse_json, ".toml": parse_toml}
 
 
 class Spec(BaseModel):
-    """A part of a file that people write: frozen, and strict about names."""
+    """The base of each part of a file that people write. It is frozen and refuses unknown keys."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -41,44 +41,68 @@ class Spec(BaseModel):
 
 
 class _AlsoAccepts:
-    """Widens a field's JSON Schema to the short form that a validator spells out."""
+    """Adds to a field's JSON Schema the short form that a validator expands."""
 
     def __init__(self, short: Callable[[dict[str, Any]], object]) -> None:
         self._short = short
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
-        return {"anyOf": [self._short(full := handler(schema)), full]}
+        full = handler(schema)
+        return {"anyOf": [self._short(full), full]}
 
 
 def or_text(field: str) -> tuple[object, object]:
     """Annotations for an object that may be written as just the text of one field."""
-    spell_out = BeforeValidator(lambda value: {field: value} if isinstance(value, str) else value)
-    return spell_out, _AlsoAccepts(lambda full: {"type": "string"})
+
+    def expand(value: object) -> object:
+        if isinstance(value, str):
+            return {field: value}
+        return value
+
+    return BeforeValidator(expand), _AlsoAccepts(lambda full: {"type": "string"})
+
+
+def _as_sequence(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return value
+    return [value]
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 OneOrMore = Annotated[
     tuple[T, ...],
     Field(min_length=1),
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    BeforeValidator(_as_sequence),
     _AlsoAccepts(lambda full: full["items"]),
 ]
 
 
-_adapter = cache(TypeAdapter)
+_cached_adapter = cache(TypeAdapter)
+
+
+def _adapter_for(kind: Any) -> TypeAdapter[Any]:
+    if isinstance(kind, TypeAdapter):
+        return kind
+    return _cached_adapter(kind)
 
 
 class Document:
-    """A YAML, JSON or TOML file that can point at its own lines. Give `data` if it was converted from `path`."""
+    """A YAML, JSON or TOML file whose errors name the line and the field.
+
+    Give `data` if it was converted from the file at `path`. Errors then name no line.
+    """
 
     def __init__(self, path: Path, data: Any = None) -> None:
-        self.path, self.data, self._converted = path, data, data is not None
+        self.path = path
+        self.data = data
+        self._converted = data is not None
         if not self._converted:
-            self.data = _PARSERS.get(path.suffix.lower(), parse_yaml)(read_text(path), path)
+            parse = _PARSERS.get(path.suffix.lower(), parse_yaml)
+            self.data = parse(read_text(path), path)
 
     def validate(self, kind: type[T] | TypeAdapter[T], at: Location = ()) -> T:
-        """The part of the file found `at` a location, as an object of this type."""
-        adapter: TypeAdapter[T] = kind if isinstance(kind, TypeAdapter) else _adapter(kind)  # type: ignore[arg-type]
+        """Return the part of the file found `at` a location, as an object of this type."""
+        adapter: TypeAdapter[T] = _adapter_for(kind)
         data = self.data
         for step in at:
             data = data[step]
@@ -86,32 +110,24 @@ class Document:
             return adapter.validate_python(data)
         except ValidationError as failure:
             error = _clearest(failure.errors(), data)
-            problem = error["msg"].removeprefix("Value error, ")
-            if error["type"] == "extra_forbidden":
-                problem = unknown(
-                    "field", error["loc"][-1], _fields(adapter, _follow(data, error["loc"][:-1])[1])
-                )
-            elif error["type"] == "missing":
-                problem = f"{error['loc'][-1]!r} is missing"
-            elif error["type"] != "value_error":
-                problem += f", not {clip(repr(error['input']), 60)}"
-            raise self.error([*at, *_follow(data, error["loc"])[0]], problem) from None
+            steps, _ = _follow(data, error["loc"])
+            raise self.error([*at, *steps], _explain(error, adapter, data)) from None
 
     @contextlib.contextmanager
     def blaming(self, at: Location) -> Iterator[None]:
-        """Put this place in front of any `InputError` from inside the block."""
+        """Put this location in front of any `InputError` from inside the block."""
         try:
             yield
         except InputError as error:
             raise self.error(at, str(error)) from error.__cause__
 
     def error(self, at: Location, problem: str) -> InputError:
-        field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in at).lstrip(
-            "."
-        )
-        return InputError(": ".join(filter(None, [f"{self.path}{self._line(at)}", field, problem])))
+        """Make an error such as `tasks.yaml:12: tasks[0].user: the problem`."""
+        parts = [f"{self.path}{self._line(at)}", _field_path(at), problem]
+        return InputError(": ".join(part for part in parts if part))
 
     def _line(self, at: Location) -> str:
+        """The line of a location, written as `:12`. It is empty if the line is not known."""
         line = ""
         if self._converted or self.path.suffix.lower() == ".toml":
             return line
@@ -119,7 +135,8 @@ class Document:
             node: Any = yaml.compose(read_text(self.path).replace("\t", " "), yaml.CSafeLoader)
             for step in at:
                 if isinstance(node, yaml.MappingNode):
-                    marked, node = {key.value: (key, value) for key, value in node.value}[step]
+                    entries = {key.value: (key, value) for key, value in node.value}
+                    marked, node = entries[step]
                 elif isinstance(node, yaml.SequenceNode):
                     marked = node = node.value[step]
                 else:
@@ -128,40 +145,79 @@ class Document:
         return line
 
 
+def _field_path(location: Location) -> str:
+    path = ""
+    for step in location:
+        if isinstance(step, int):
+            path += f"[{step}]"
+        else:
+            path += f".{step}"
+    return path.lstrip(".")
+
+
+def _explain(error: ErrorDetails, adapter: TypeAdapter[Any], data: Any) -> str:
+    """Put one of pydantic's errors in our own words."""
+    if error["type"] == "extra_forbidden":
+        _, parent = _follow(data, error["loc"][:-1])
+        return unknown("field", error["loc"][-1], _known_fields(adapter, parent))
+    if error["type"] == "missing":
+        return f"{error['loc'][-1]!r} is missing"
+    problem = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "value_error":
+        return problem
+    return f"{problem}, not {clip(repr(error['input']), 60)}"
+
+
 def _clearest(errors: list[ErrorDetails], data: Any) -> ErrorDetails:
-    """Of a union's branches, the one with the fewest complaints; and a misspelt name before the missing real one."""
+    """Choose the one error to show.
+
+    Pydantic reports on every branch of a union. The author most likely meant the branch that got
+    deepest with the fewest errors. Within it, a misspelt name explains a missing one.
+    """
     branches: dict[object, list[ErrorDetails]] = {}
     for error in errors:
-        real = _follow(data, error["loc"])[0]
-        steps = error["loc"][:-1] if error["type"] == "missing" else error["loc"]
-        branches.setdefault(tuple(step for step in steps if step not in real), []).append(error)
-    deepest = max(len(error["loc"]) for error in errors)
-    fitting = [
+        steps_in_data, _ = _follow(data, error["loc"])
+        steps = error["loc"]
+        if error["type"] == "missing":
+            steps = steps[:-1]
+        branch_name = tuple(step for step in steps if step not in steps_in_data)
+        branches.setdefault(branch_name, []).append(error)
+    depth = max(len(error["loc"]) for error in errors)
+    deepest = [
         branch
         for branch in branches.values()
-        if any(len(error["loc"]) == deepest for error in branch)
+        if any(len(error["loc"]) == depth for error in branch)
     ]
-    fewest = min(fitting, key=lambda branch: (len(branch), branch[0]["type"].endswith("_type")))
-    return max(fewest, key=lambda error: (error["type"] == "extra_forbidden", len(error["loc"])))
+    meant = min(deepest, key=lambda branch: (len(branch), branch[0]["type"].endswith("_type")))
+    return max(meant, key=lambda error: (error["type"] == "extra_forbidden", len(error["loc"])))
 
 
 def _follow(data: Any, location: Location) -> tuple[list[int | str], Any]:
-    """Walk a pydantic location through the data, leaving out the steps that only name a union's branch."""
+    """Follow a pydantic location through the data, and return the steps taken and the value found.
+
+    Steps that only name a branch of a union are skipped.
+    """
     steps = []
     for step in location:
-        if (
-            step in data
-            if isinstance(data, dict)
-            else isinstance(data, list) and isinstance(step, int)
-        ):
+        if _has_child(data, step):
             steps.append(step)
             data = data[step]
     return steps, data
 
 
-def _fields(adapter: TypeAdapter[Any], given: Any) -> list[str]:
-    """The fields of whichever object in the schema is most like the given one."""
+def _has_child(data: object, step: int | str) -> bool:
+    if isinstance(data, dict):
+        return step in data
+    return isinstance(data, list) and isinstance(step, int)
+
+
+def _known_fields(adapter: TypeAdapter[Any], given: Any) -> list[str]:
+    """The fields of the objects in the schema that share the most keys with the given one."""
     schema = adapter.json_schema()
     shapes = [shape.get("properties", {}) for shape in [schema, *schema.get("$defs", {}).values()]]
-    best = max(len(shape.keys() & given) for shape in shapes)
-    return [name for shape in shapes if len(shape.keys() & given) == best for name in shape]
+    most_shared = max(len(shape.keys() & given) for shape in shapes)
+    fields: list[str] = []
+    for shape in shapes:
+        if len(shape.keys() & given) == most_shared:
+            fields.extend(shape)
+    return fields

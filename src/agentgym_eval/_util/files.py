@@ -1,4 +1,4 @@
-"""Read the files that people write, tell whether they changed, and write ours so that a full disk loses nothing."""
+"""Read users' files, tell whether they changed, and write ours so that a full disk loses none."""
 
 import csv
 import hashlib
@@ -17,6 +17,7 @@ MAX_TEXT_BYTES = 1 << 30
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file. Any failure is raised as an `InputError` that names the file."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path} is larger than the limit of 1 GiB for a text file")
@@ -32,14 +33,14 @@ def read_text(path: Path) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
-    """For what can be made again. The path may be a pipe."""
+    """Write a file in place. Use it for output that can be made again. The path may be a pipe."""
     with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
 
 
 def replace_text(path: Path, text: str) -> None:
-    """For what must not be lost: the old file stands until the new one is whole."""
+    """Replace a file atomically, so that the old one stays until the new one is complete."""
     with _writing(path):
         if path.exists() and not path.is_file():
             raise InputError(f"cannot write {path}: it is not a plain file")
@@ -55,7 +56,7 @@ def replace_text(path: Path, text: str) -> None:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[TextIO]:
-    """A file that did not exist, and that is gone again unless it was written to its end."""
+    """Open a file that must not exist yet. It is deleted again if writing it fails."""
     with _writing(path):
         file = path.open("x", encoding="utf-8", newline="\n")
         try:
@@ -71,12 +72,12 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        way = "; name a new file" if isinstance(error, FileExistsError) else ""
-        raise InputError(f"cannot write {path}: {error.strerror}{way}") from None
+        hint = "; name a new file" if isinstance(error, FileExistsError) else ""
+        raise InputError(f"cannot write {path}: {error.strerror}{hint}") from None
 
 
 def stamp(paths: Iterable[Path]) -> tuple[object, ...]:
-    """A cheap value that changes when one of the files does."""
+    """The modification times and sizes of files: a cheap way to see that one has changed."""
     found = []
     for path in paths:
         with suppress(OSError, ValueError):  # whoever reads it will say what is wrong
@@ -86,7 +87,7 @@ def stamp(paths: Iterable[Path]) -> tuple[object, ...]:
 
 
 def fingerprint(*parts: object) -> str:
-    """A short version number that follows from content alone."""
+    """A short hash of values that JSON can hold. The order of keys does not count."""
     try:
         return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).hexdigest()[:12]
     except orjson.JSONEncodeError as error:
@@ -94,7 +95,7 @@ def fingerprint(*parts: object) -> str:
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each value with its line number."""
+    """Yield each value of a JSON Lines file with its line number."""
     for number, line in enumerate(io.StringIO(read_text(path)), 1):
         try:
             if line.strip():
@@ -104,7 +105,10 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def read_csv(path: Path, columns: Collection[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row with its line number. The header is the first row that, with some separator, has these columns."""
+    """Yield each row of a CSV file with its line number.
+
+    The header is the first row that has all of these columns, with any of the usual separators.
+    """
     text = read_text(path)
     for separator in ",;\t|":
         reader = csv.reader(
@@ -112,17 +116,27 @@ def read_csv(path: Path, columns: Collection[str]) -> Iterator[tuple[int, dict[s
         )
         rows = ([cell.strip() for cell in row] for row in reader)
         try:
-            headers = ([cell.lower() for cell in row] for row in rows)
-            if header := next((names for names in headers if set(columns) <= set(names)), None):
-                for name in filter(None, header):
-                    if header.count(name) > 1:
-                        raise InputError(
-                            f"{path}:{reader.line_num}: the column {name!r} is there twice"
-                        )
-                for row in filter(any, rows):
-                    if [cell.lower() for cell in row] != header:  # as in files that were joined
-                        yield reader.line_num, dict(zip(header, row, strict=False))
-                return
+            header = _find_header(rows, columns)
+            if not header:
+                continue
+            for name in header:
+                if name and header.count(name) > 1:
+                    where = f"{path}:{reader.line_num}"
+                    raise InputError(f"{where}: the column {name!r} is there twice")
+            for row in rows:
+                # Files that were joined repeat the header.
+                if any(row) and [cell.lower() for cell in row] != header:
+                    yield reader.line_num, dict(zip(header, row, strict=False))
+            return
         except csv.Error as error:
             raise InputError(f"{path}:{reader.line_num}: {error}") from None
     raise InputError(f"{path} needs a header row with the columns {', '.join(columns)}")
+
+
+def _find_header(rows: Iterator[list[str]], columns: Collection[str]) -> list[str] | None:
+    """Read up to the first row that has these columns, and return it in lower case."""
+    for row in rows:
+        names = [cell.lower() for cell in row]
+        if set(columns) <= set(names):
+            return names
+    return None

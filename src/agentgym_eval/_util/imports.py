@@ -11,17 +11,20 @@ from .neighbours import import_file, import_module
 def anchor(reference: str, folder: Path) -> str:
     """Make a `file.py:name` reference independent of the working directory."""
     source, _, name = reference.rpartition(":")
-    return f"{(folder / source).resolve()}:{name}" if source.endswith(".py") else reference
+    if not source.endswith(".py"):
+        return reference
+    return f"{(folder / source).resolve()}:{name}"
 
 
 def import_object(reference: str) -> Any:
+    """Import the object that a reference names. Any failure is raised as an `InputError`."""
     source, _, name = reference.rpartition(":")
     if not source or not name:
         raise InputError(f"{reference!r} should look like file.py:name or module:name")
     try:
         if source.endswith(".py"):
             path = Path(source).resolve()
-            read_text(path)  # which says what is wrong with a file that cannot be read
+            read_text(path)  # This raises a clear error if the file cannot be read.
             module = import_file(path)
         else:
             module = import_module(source)
@@ -30,7 +33,6 @@ def import_object(reference: str) -> Any:
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot import {source}: {describe(error)}") from error
     if not hasattr(module, name):
-        raise InputError(
-            f"{source}: {unknown('name', name, (n for n in vars(module) if n[0] != '_'))}"
-        )
+        public = [each for each in vars(module) if not each.startswith("_")]
+        raise InputError(f"{source}: {unknown('name', name, public)}")
     return getattr(module, name)

@@ -37,7 +37,8 @@ def parse_json(text: str, where: object) -> Any:
 
     try:
         data = orjson.loads(text)
-        # orjson keeps the last of two equal keys. The colon of the other is then missing, which is quick to see.
+        # orjson silently keeps the last of two equal keys. A colon is then lost, which is quick to
+        # check, and only then does the slower parser look for the key.
         if text.count(":") != orjson.dumps(data).count(b":") or "\\u003" in text:
             json.loads(text, object_pairs_hook=refuse_repeats)
     except orjson.JSONDecodeError as error:
@@ -60,43 +61,58 @@ def parse_yaml(text: str, where: object) -> Any:
     try:
         return _build(text)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = " ".join(filter(None, [error.context, error.problem]))
-        source = "".join(text.split("\n")[line - 1 : line])
-        hint = " (indent with spaces, not tabs)" if source.lstrip(" ").startswith("\t") else ""
-        raise InputError(
-            f"{where}:{line}: {problem}{hint}, in {clip(source.strip(' '), 60)!r}"
-        ) from None
+        raise InputError(f"{where}:{_explain(error, text)}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{where}: {error}") from None
 
 
+def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
+    """The line number, the problem and the text of that line."""
+    line = 1
+    if error.problem_mark:
+        line = error.problem_mark.line + 1
+    problem = " ".join(filter(None, [error.context, error.problem]))
+    source = "".join(text.split("\n")[line - 1 : line])
+    if source.lstrip(" ").startswith("\t"):
+        problem += " (indent with spaces, not tabs)"
+    return f"{line}: {problem}, in {clip(source.strip(' '), 60)!r}"
+
+
 def _build(text: str) -> Any:
-    """Straight from libyaml's events: `yaml.load` is several times slower, and deep nesting overflows its stack."""
+    """Build the data straight from libyaml's events.
+
+    `yaml.load` is several times slower, and deep nesting overflows its stack.
+    """
+    # The values read so far in the innermost open collection.
     items: list[_Item] = []
-    outer: list[
-        tuple[list[_Item], Any, int]
-    ] = []  # for each open collection: what it is in, its event, the count
-    anchors: dict[
-        str, tuple[Any, int]
-    ] = {}  # a value, and how much it counts each time that it is repeated
+    # For each open collection: its parent's items, its first event, and the count before it.
+    outer: list[tuple[list[_Item], Any, int]] = []
+    # For each anchor: its value, and how much each alias of it adds to the count.
+    anchors: dict[str, tuple[Any, int]] = {}
+    # The size of the data with aliases expanded. A long text counts as several values.
     count = 0
     event: Any
     for event in yaml.parse(text, yaml.CSafeLoader):
-        kind, before = type(event), count
+        kind = type(event)
+        before = count
         if kind is yaml.ScalarEvent:
-            value, count = _scalar(event, text), count + 1 + len(event.value) // 200
+            value = _scalar(event, text)
+            count += 1 + len(event.value) // 200
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             outer.append((items, event, count))
-            items, count = [], count + 1
+            items = []
+            count += 1
             if event.tag not in _COLLECTION_TAGS:
                 raise _problem(event, "only a single value may have a !!tag")
             if len(outer) > MAX_DEPTH:
                 raise ValueError(f"past the limit of {MAX_DEPTH} levels")
             anchors.pop(event.anchor, None)
             continue
-        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-            value = _mapping(items) if kind is yaml.MappingEndEvent else [item for item, _ in items]
+        elif kind is yaml.MappingEndEvent:
+            value = _mapping(items)
+            items, event, before = outer.pop()
+        elif kind is yaml.SequenceEndEvent:
+            value = [item for item, _ in items]
             items, event, before = outer.pop()
         elif kind is yaml.AliasEvent:
             if event.anchor not in anchors:
@@ -112,68 +128,80 @@ def _build(text: str) -> Any:
         if event.anchor:
             anchors[event.anchor] = value, count - before
         items.append((value, event))
-    return items[0][0] if items else None
+    if not items:
+        return None
+    return items[0][0]
 
 
 def _scalar(event: Any, text: str) -> Any:
     word = event.value
-    if not event.style and (cut := _ID_AS_COMMENT.match(text, event.end_mark.index)):
-        problem = f"{cut[1]} would be dropped as a comment, so the text needs quotes (or a space after the #)"
-        raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.end_mark)
-    if (
-        not event.style
-        and (cut := _THOUSANDS.match(text, event.end_mark.index))
-        and _is_one_amount(word, cut[0])
-    ):
-        problem = f"{word}{cut[0]} would be cut at the comma, so the text needs quotes (or a space after the comma)"
-        raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.end_mark)
+    is_plain = not event.style  # It has no quotes, and is no block of text.
+    if is_plain:
+        dropped = _ID_AS_COMMENT.match(text, event.end_mark.index)
+        if dropped:
+            raise _needs_quotes(event, f"{dropped[1]} would be dropped as a comment", "#")
+        dropped = _THOUSANDS.match(text, event.end_mark.index)
+        if dropped and _is_one_amount(word, dropped[0]):
+            raise _needs_quotes(event, f"{word}{dropped[0]} would be cut at the comma", "comma")
     if event.tag not in (None, "!"):
-        try:
-            return SafeConstructor().construct_document(
-                yaml.ScalarNode(event.tag, word, event.start_mark)
-            )
-        except (AttributeError, LookupError, TypeError, ValueError):
-            raise _problem(event, "a value does not fit the !!tag in front of it") from None
-    if event.style:
+        return _tagged(event)
+    if not is_plain:
         return word
-    if number := _NUMBER.fullmatch(word):
-        return int(word) if number[1] else float(word)
-    return _WORDS.get(word, word)
+    number = _NUMBER.fullmatch(word)
+    if not number:
+        return _WORDS.get(word, word)
+    return int(word) if number[1] else float(word)
+
+
+def _needs_quotes(event: Any, loss: str, sign: str) -> yaml.MarkedYAMLError:
+    problem = f"{loss}, so the text needs quotes (or a space after the {sign})"
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.end_mark)
+
+
+def _tagged(event: Any) -> Any:
+    try:
+        node = yaml.ScalarNode(event.tag, event.value, event.start_mark)
+        return SafeConstructor().construct_document(node)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise _problem(event, "a value does not fit the !!tag in front of it") from None
 
 
 def _is_one_amount(before: str, after: str) -> bool:
-    """Inside [ ] and { } a comma ends a value, which is meant in [100,200] but not in [$1,250] or [1,000]."""
+    """Whether a comma is a thousands separator, as in [$1,250] or [1,000] but not in [100,200].
+
+    Inside [ ] and { }, YAML ends a value at every comma.
+    """
     if re.fullmatch(r"-?[1-9][0-9]{0,2}", before):
         return after.startswith(",0")
     return bool(re.search(r"[$€£¥₹ ]-?[0-9]{1,3}$", before))
 
 
 def _mapping(items: list[_Item]) -> dict[Any, Any]:
+    """Make a dict of alternating keys and values, with those that `<<` merges in."""
     own: dict[Any, Any] = {}
     merged: dict[Any, Any] = {}
     seen = set()
-    for (key, at), (value, written) in zip(items[::2], items[1::2], strict=True):
+    for (key, key_event), (value, value_event) in zip(items[::2], items[1::2], strict=True):
         if isinstance(key, list | dict):
-            raise _problem(
-                at,
-                "a key cannot be a list or a mapping (text that starts with { or [ needs quotes)",
-            )
-        if (name := str(key)) in seen or key in own:
-            raise _problem(at, f"{name!r} is given twice")
-        if value is None and getattr(written, "value", None) == "":
-            raise _problem(
-                at,
-                f"{name!r} has no value (text that starts with # needs quotes; write null for none)",
-            )
+            hint = "text that starts with { or [ needs quotes"
+            raise _problem(key_event, f"a key cannot be a list or a mapping ({hint})")
+        name = str(key)
+        if name in seen or key in own:
+            raise _problem(key_event, f"{name!r} is given twice")
+        if value is None and getattr(value_event, "value", None) == "":
+            hint = "text that starts with # needs quotes; write null for none"
+            raise _problem(key_event, f"{name!r} has no value ({hint})")
         seen.add(name)
-        if key != "<<" or getattr(at, "style", None):
+        if key != "<<" or getattr(key_event, "style", None):
             own[key] = value
             continue
         for other in reversed(value if isinstance(value, list) else [value]):
             if not isinstance(other, dict):
-                raise _problem(at, "<< takes a mapping, or a list of them")
+                raise _problem(key_event, "<< takes a mapping, or a list of them")
             merged |= other
-    return merged | own if merged else own
+    if merged:
+        return merged | own
+    return own
 
 
 def _problem(event: Any, problem: str) -> yaml.MarkedYAMLError:

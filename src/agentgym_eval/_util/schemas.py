@@ -1,4 +1,4 @@
-"""JSON Schemas that users give us. Import this only when one is met, as jsonschema is slow to load."""
+"""Validators for users' JSON Schemas. Import this only when needed: jsonschema is slow to load."""
 
 from functools import lru_cache
 from typing import Any
@@ -7,11 +7,9 @@ import jsonschema
 import orjson
 from referencing import Registry
 
-from ..message import Json
 
-
-def validator(schema: Json) -> Any:
-    """Raises `ValueError` if the schema itself is wrong."""
+def validator(schema: dict[str, Any]) -> Any:
+    """A cached validator for the schema. Raises `ValueError` if the schema itself is wrong."""
     return _validator(orjson.dumps(schema))
 
 

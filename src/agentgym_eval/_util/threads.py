@@ -12,21 +12,25 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_loops: dict[
-    int, asyncio.AbstractEventLoop
-] = {}  # by process, as a forked child has no thread behind ours
+CONCURRENCY = 16
+
+# The background loop of each process, by pid. A forked child inherits the loop but not its thread.
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
 _thread = threading.local()
 
 
 async def in_thread(function: Callable[..., T], *arguments: object) -> T:
-    """Like `asyncio.to_thread`, but a call that hangs takes no place in a pool and does not block the exit."""
+    """Call a function in a new daemon thread.
+
+    Unlike with `asyncio.to_thread`, a call that hangs neither fills a pool nor blocks the exit.
+    """
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
     future.set_running_or_notify_cancel()
 
     def run() -> None:
         try:
             future.set_result(function(*arguments))
-        except StopIteration as error:  # which no future can carry
+        except StopIteration as error:  # A future refuses to hold this exception.
             future.set_exception(RuntimeError(repr(error)))
         except BaseException as error:
             future.set_exception(error)
@@ -45,7 +49,7 @@ def run_in_background(awaitable: Awaitable[T]) -> T:
         finally:
             finished.set()
 
-    if hasattr(_thread, "background"):  # which cannot wait for itself
+    if hasattr(_thread, "background"):  # The background loop cannot wait for itself.
         with concurrent.futures.ThreadPoolExecutor(1) as other:
             return other.submit(contextvars.copy_context().run, asyncio.run, run()).result()
     future = asyncio.run_coroutine_threadsafe(run(), _background_loop())
@@ -73,15 +77,15 @@ def is_background(loop: asyncio.AbstractEventLoop) -> bool:
 
 
 def move_to_new_thread(loop: asyncio.AbstractEventLoop) -> int:
-    """Carry on with the background loop although a task is stuck in its thread. Returns the new thread's id.
+    """Run the background loop on a new thread, as a task is stuck in the old one. Returns its id.
 
-    The stuck task must never return to the loop. A new loop would do without asyncio's private names, but it would
-    lose the other trials in flight, and the connections that an agent keeps between trials.
+    The stuck task must never return to the loop. A new loop would need none of asyncio's private
+    names, but would lose the other running trials and the connections that an agent keeps open.
     """
-    with contextlib.suppress(
-        RuntimeError
-    ):  # from Python 3.14 on, the running task belongs to the thread
-        if task := asyncio.current_task(loop):
+    # From Python 3.14 on, the running task belongs to the thread, and leaving it here fails.
+    with contextlib.suppress(RuntimeError):
+        task = asyncio.current_task(loop)
+        if task:
             asyncio.tasks._leave_task(loop, task)
     loop._thread_id = None  # type: ignore[attr-defined]
     thread = threading.Thread(target=_serve, args=(loop,), name="agentgym", daemon=True)
@@ -92,28 +96,25 @@ def move_to_new_thread(loop: asyncio.AbstractEventLoop) -> int:
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     _thread.background = True
     while True:
-        # These two escape from a task into the loop, but whoever awaits that task gets them as well.
+        # These two escape from a task into the loop. Whoever awaits the task gets them as well.
         with contextlib.suppress(KeyboardInterrupt, SystemExit):
             loop.run_forever()
 
 
 def _close_clients(pid: int) -> None:
+    """At exit, finish the async generators that keep HTTP clients open."""
     if pid == os.getpid():
         loop = _loops[pid]
-        concurrent.futures.wait(
-            [asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop)], 2
-        )
-
-
-CONCURRENCY = 16
+        shutdown = asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop)
+        concurrent.futures.wait([shutdown], timeout=2)
 
 
 async def side_by_side(
     work: Callable[[], Coroutine[Any, Any, None]], copies: int = CONCURRENCY
 ) -> None:
-    """If one copy raises, the others stop too, so that nothing goes on spending behind an error.
+    """Run copies of `work` concurrently. If one raises, cancel the others, so that spending stops.
 
-    A `TaskGroup` would do that as well, but it hides an `InputError` inside a group.
+    A `TaskGroup` would do that as well, but it hides an `InputError` inside an exception group.
     """
     tasks = [asyncio.create_task(work()) for _ in range(copies)]
     try:

@@ -1,4 +1,4 @@
-"""Describe the values that an agent function holds, the same way in every process."""
+"""Hash the values that an agent function holds, in the same way in every process."""
 
 import inspect
 import io
@@ -8,86 +8,76 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path, PurePath
 from secrets import token_hex
-from types import CodeType, FunctionType, MemberDescriptorType
+from types import CodeType, FunctionType
 from typing import Any
 
 from pydantic import BaseModel
 
-from ..models import Model
 from ..redaction import is_secret_name
+from .attributes import pickled_parts, stored_attributes
 from .files import fingerprint
-from .versions import home_of
+from .versions import home_of, is_sdk_module
 
 MAX_DEPTH = 60
 
-# Objects of these modules are the machinery of a running process, and what they hold is no setting.
-_MACHINERY = {
-    *(
-        "_thread",
-        "threading",
-        "asyncio",
-        "_asyncio",
-        "concurrent",
-        "multiprocessing",
-        "subprocess",
-        "queue",
-        "_queue",
-    ),
-    *(
-        "logging",
-        "loguru",
-        "structlog",
-        "opentelemetry",
-        "tempfile",
-        "socket",
-        "ssl",
-        "_contextvars",
-        "weakref",
-    ),
-    *("random", "_abc", "_pytest"),
+# Objects of these modules belong to the running process. What they hold is not a setting.
+_RUNTIME_MODULES = {
+    *("_thread", "threading", "asyncio", "_asyncio", "concurrent", "multiprocessing"),
+    *("subprocess", "queue", "_queue", "logging", "loguru", "structlog", "opentelemetry"),
+    *("tempfile", "socket", "ssl", "_contextvars", "weakref", "random", "_abc", "_pytest"),
 }
 
 
 class Describer:
-    """Follows closures, attributes and containers. A value that cannot be read is like no other."""
+    """Hashes a value by following its closures, attributes and containers.
+
+    A value that cannot be read gets a random hash, so that it equals no other.
+    """
 
     def __init__(self) -> None:
         self.homes: set[Path] = set()
-        """The project's files that define what it has met."""
-        self._seen: dict[
-            int, tuple[object, str]
-        ] = {}  # each value is kept alive, so that no other gets its id
+        """The project's files that define the values described so far."""
+        # Each value and its hash, by id. Keeping the value alive stops another from reusing its id.
+        self._seen: dict[int, tuple[object, str]] = {}
         self._homes_by_type: dict[type, Path | None] = {}
 
     def describe(self, value: Any, depth: int = 0, in_library: bool = False) -> str:
+        """Return a text that changes when the value does.
+
+        `in_library` says that the value was found inside an object of a library.
+        """
         if value is None or isinstance(value, str | bytes | int | float):
             return ascii(value)
-        if isinstance(value, Model):
-            return value.version
-        if id(value) in self._seen:
-            return self._seen[id(value)][1]
-        self._seen[id(value)] = value, "itself"
+        if _is_model(value):
+            return str(value.version)
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "itself"  # This ends the recursion in a cycle.
+            self._seen[id(value)] = value, self._hash(value, depth, in_library)
+        return self._seen[id(value)][1]
+
+    def _hash(self, value: Any, depth: int, in_library: bool) -> str:
         home = self._home(value)
-        self.homes.update([home] if home else [])
-        own = home is not None or _is_typed_in(value)
-        try:
-            parts = _parts(value, own) if depth < MAX_DEPTH else None
-        except Exception:  # anybody's code may run when an object is looked at
-            parts = None
+        if home:
+            self.homes.add(home)
+        own = home is not None or _is_defined_in_no_file(value)
+        parts = None
+        if depth < MAX_DEPTH:
+            with suppress(Exception):  # Looking at an object may run anybody's code.
+                parts = _parts(value, own)
         if parts is None:
-            # The unreadable insides of a library's object, such as a client's, are not the agent's settings.
+            # The unreadable insides of a library's object, such as a client, are not settings.
             parts = [] if in_library else [token_hex()]
-        in_library = not own and (
-            in_library or hasattr(type(value), "close") or bool(_attributes(value))
-        )
+        if own:
+            in_library = False
+        elif not in_library:
+            in_library = hasattr(type(value), "close") or bool(_attributes(value))
         described = [self.describe(part, depth + 1, in_library) for part in parts]
         if isinstance(value, set | frozenset):
             described.sort()
-        self._seen[id(value)] = value, fingerprint(type(value).__qualname__, described)
-        return self._seen[id(value)][1]
+        return fingerprint(type(value).__qualname__, described)
 
     def _home(self, value: Any) -> Path | None:
         if inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value):
@@ -97,24 +87,34 @@ class Describer:
         return self._homes_by_type[type(value)]
 
 
-def _is_typed_in(value: Any) -> bool:
-    """Whether it was defined in a notebook, at a prompt or by `exec`, and so in no file."""
-    defined = value if inspect.isfunction(value) or inspect.isclass(value) else type(value)
-    return defined.__module__ == "__main__" or defined.__module__ not in sys.modules
+def _is_model(value: object) -> bool:
+    """Whether this is one of the SDK's models, whose `version` covers all that decides a reply.
+
+    A user's own class does not count, since its `version` may mean anything.
+    """
+    return any(
+        "version" in vars(base) and "complete" in vars(base) and is_sdk_module(base.__module__)
+        for base in type(value).__mro__
+    )
 
 
-def _parts(value: Any, own: bool) -> list[Any] | None:
-    """What a value is made of, or None if that cannot be told. `own` is for what the project defines."""
-    if _is_machinery(value):
+def _is_defined_in_no_file(value: Any) -> bool:
+    """Whether it was defined in a notebook, at a prompt or by `exec`."""
+    if not (inspect.isfunction(value) or inspect.isclass(value)):
+        value = type(value)
+    return value.__module__ == "__main__" or value.__module__ not in sys.modules
+
+
+def _parts(value: Any, own: bool) -> list[Any]:
+    """The values that a value is made of. `own` says that the user's project defines it."""
+    if _is_runtime_object(value):
         return []
     if isinstance(value, PurePath):
-        inside = value.is_relative_to(Path.cwd())  # which differs between checkouts
-        return [str(value.relative_to(Path.cwd()) if inside else value)]
+        if value.is_relative_to(Path.cwd()):  # That folder differs between checkouts.
+            value = value.relative_to(Path.cwd())
+        return [str(value)]
     if isinstance(value, Mapping):
-        entries = [
-            part for key, item in value.items() if not _is_secret(key) for part in (key, item)
-        ]
-        return [*entries, _attributes(value)] if own else entries
+        return _mapping_parts(value, own)
     if isinstance(value, list | tuple | set | frozenset):
         return list(value)
     if isinstance(value, partial):
@@ -128,9 +128,13 @@ def _parts(value: Any, own: bool) -> list[Any] | None:
     if inspect.isgenerator(value):
         return [value.gi_code, value.gi_frame and value.gi_frame.f_locals]
     if inspect.ismodule(value):
-        return [Path(value.__file__ or "").stem if own else value.__name__]
+        if own:
+            return [Path(value.__file__ or "").stem]
+        return [value.__name__]
     if inspect.isclass(value):
-        return [value.__qualname__, _class_members(value) if own else value.__module__]
+        if own:
+            return [value.__qualname__, _class_members(value)]
+        return [value.__qualname__, value.__module__]
     if inspect.isbuiltin(value):
         return [value.__qualname__, value.__self__]
     if own or is_dataclass(value) or isinstance(value, BaseModel):
@@ -138,9 +142,9 @@ def _parts(value: Any, own: bool) -> list[Any] | None:
     return _library_parts(value)
 
 
-def _is_machinery(value: Any) -> bool:
+def _is_runtime_object(value: Any) -> bool:
     module = str(type(value).__module__)
-    if module.partition(".")[0] in _MACHINERY or module.startswith("numpy.random"):
+    if module.partition(".")[0] in _RUNTIME_MODULES or module.startswith("numpy.random"):
         return True
     return isinstance(value, itertools.count | io.IOBase) or value is os.environ
 
@@ -149,27 +153,46 @@ def _is_secret(name: object) -> bool:
     return is_secret_name(str(name)) or str(name).lower() in ("authorization", "auth", "cookies")
 
 
+def _mapping_parts(mapping: Mapping[Any, Any], own: bool) -> list[Any]:
+    parts = []
+    for key, item in mapping.items():
+        if not _is_secret(key):
+            parts += [key, item]
+    if own:
+        parts.append(_attributes(mapping))
+    return parts
+
+
 def _function_parts(function: FunctionType, own: bool) -> list[Any]:
-    code, held = function.__code__, {}
+    code = function.__code__
+    closure = {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # a variable that is not yet assigned
-            held[name] = cell.cell_contents
-    parts = [function.__qualname__, getattr(function, "__wrapped__", None), held]
+        with suppress(ValueError):  # The variable is not yet assigned.
+            closure[name] = cell.cell_contents
+    parts = [function.__qualname__, getattr(function, "__wrapped__", None), closure]
     parts += [function.__defaults__, function.__kwdefaults__]
     if not own:
         return parts
+
     names = sorted(name for name in set(_names(code)) if not name.startswith("__"))
-    used = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    # As in `config.MODEL`, which the program may have set since that module was run.
-    modules = [
-        vars(item) for item in (held | used).values() if inspect.ismodule(item) and home_of(item)
+    used_globals = _select(function.__globals__, names)
+    # These are values such as `config.MODEL`, which the program may have set after the import.
+    module_attributes = [
+        _select(vars(item), names)
+        for item in (closure | used_globals).values()
+        if inspect.ismodule(item) and home_of(item)
     ]
-    read = [{name: module[name] for name in names if name in module} for module in modules]
-    return [*parts, code.co_firstlineno if home_of(function) else code, used, read]
+    # The text of a project's file is hashed elsewhere, so the line is enough to tell the function.
+    body = code.co_firstlineno if home_of(function) else code
+    return [*parts, body, used_globals, module_attributes]
+
+
+def _select(namespace: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    return {name: namespace[name] for name in names if name in namespace}
 
 
 def _names(code: CodeType) -> Iterator[str]:
-    """The globals and attributes that code names, in its inner functions and comprehensions too."""
+    """The globals and attributes that code names, also in inner functions and comprehensions."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -189,43 +212,34 @@ def _class_members(kind: type) -> list[object]:
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    """What an object stores, in slots too, without what it only remembers having worked out."""
-    kind, found = type(value), {}
-    with suppress(AttributeError, TypeError):
-        found = dict(object.__getattribute__(value, "__dict__"))
-    for base in kind.__mro__:
-        for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
-            if isinstance(slot, MemberDescriptorType) and name != "__pydantic_fields_set__":
-                with suppress(AttributeError):
-                    found[name] = slot.__get__(value)
-    return {
-        name: item
-        for name, item in found.items()
-        if not isinstance(getattr(kind, name, None), cached_property)
-    }
+    found = stored_attributes(value)
+    if isinstance(value, BaseModel):
+        for name in ("__pydantic_extra__", "__pydantic_private__"):
+            with suppress(AttributeError):
+                found[name] = object.__getattribute__(value, name)
+    return found
 
 
-def _library_parts(value: Any) -> list[Any] | None:
-    """A library's object is what it was made with and what it shows. A client is only the first, as the rest moves."""
-    kind, stored = type(value), _attributes(value)
-    is_client = any(hasattr(kind, name) for name in ("close", "aclose", "__enter__", "__aenter__"))
-    settings = {}
-    with suppress(TypeError, ValueError):  # it has no signature
+def _library_parts(value: Any) -> list[Any]:
+    """The constructor arguments and the public attributes of a library's object.
+
+    For a client only the arguments count, because its other attributes change as it is used.
+    """
+    kind = type(value)
+    stored = _attributes(value)
+    arguments = {}
+    with suppress(TypeError, ValueError):  # The class has no signature.
         for name in inspect.signature(kind).parameters:
-            if name in stored or f"_{name}" in stored:
-                settings[name] = stored.get(name, stored.get(f"_{name}"))
+            if name in stored:
+                arguments[name] = stored[name]
+            elif f"_{name}" in stored:
+                arguments[name] = stored[f"_{name}"]
+    is_client = any(hasattr(kind, name) for name in ("close", "aclose", "__enter__", "__aenter__"))
     if is_client:
-        return [settings]
+        return [arguments]
     if stored:
-        return [
-            settings | {name: item for name, item in stored.items() if not name.startswith("_")}
-            or stored
-        ]
+        public = {name: item for name, item in stored.items() if not name.startswith("_")}
+        return [(arguments | public) or stored]
     if kind.__module__ == "re":
         return [value.pattern, value.flags]
-    recipe = value.__reduce_ex__(4)  # as pickle would make it again: a Decimal, a date, an array
-    return (
-        [recipe]
-        if isinstance(recipe, str)
-        else [list(p) if isinstance(p, Iterator) else p for p in recipe]
-    )
+    return pickled_parts(value)  # This covers a Decimal, a date or an array.

@@ -1,4 +1,8 @@
-"""The version of a tool, grader, user or agent, which follows its file and the project's modules that it imports."""
+"""Versions of tools, graders, users and agents.
+
+A version is a hash of the file that defines the code, and of the project's files that it imports.
+"The project" means the user's own files: not the standard library, installed packages or this SDK.
+"""
 
 import ast
 import inspect
@@ -17,50 +21,60 @@ _SDK = __name__.partition(".")[0]
 
 
 class Version(NamedTuple):
-    """In two parts, since stored baselines hold the first alone."""
+    """A version has two hashes, because stored baselines hold only the first."""
 
     own: str
-    """Follows from the text of the files that define the code."""
+    """Hash of the text of the files that define the code."""
     imported: str
-    """Follows from the project's other files that those import, at any depth. Empty if there are none."""
+    """Hash of the project's other files that those import, at any depth, or "" for none."""
     files: frozenset[Path]
-    """The project's files behind both."""
+    """The project's files that the two hashes cover."""
 
 
 def version_of(*code: Any, beside: Iterable[Path] = ()) -> Version:
-    """The version of these functions or objects. The files `beside` them count as if they were imported."""
+    """The version of these functions or objects. The files in `beside` count as imported."""
     defining: dict[str, Path | None] = {}
-    loose = []
+    without_file = []
     for each in map(innermost, code):
         file = _file(each)
-        if file.endswith(".py") and (file in defining or Path(file).is_file()):
-            if file not in defining:
-                defining[file] = home_of(each)
-        elif body := getattr(
-            _definition(each), "__code__", None
-        ):  # typed into a notebook or a prompt
-            loose.append([body.co_code.hex(), [c for c in body.co_consts if isinstance(c, str)]])
-    own = fingerprint(sorted(read_text(Path(file)) for file in defining), loose)
+        if file in defining:
+            continue
+        if file.endswith(".py") and Path(file).is_file():
+            defining[file] = home_of(each)
+            continue
+        body = getattr(_definition(each), "__code__", None)
+        if body:  # It was typed into a notebook or at a prompt.
+            texts = [constant for constant in body.co_consts if isinstance(constant, str)]
+            without_file.append([body.co_code.hex(), texts])
+    own = fingerprint(sorted(read_text(Path(file)) for file in defining), without_file)
+
     homes = {home for home in defining.values() if home}
-    files = with_imports(homes.union(filter(None, map(_in_project, beside))))
-    return Version(
-        own, fingerprint(contents(files - homes)) if files - homes else "", frozenset(files)
-    )
+    extra = {file for file in map(_in_project, beside) if file}
+    files = with_imports(homes | extra)
+    imported = ""
+    if files - homes:
+        imported = fingerprint(contents(files - homes))
+    return Version(own, imported, frozenset(files))
 
 
 def innermost(function: Any) -> Any:
-    """A function without its partial and its decorators."""
+    """The function inside any `partial` and decorators."""
     return inspect.unwrap(getattr(function, "func", function))
 
 
 def home_of(value: Any) -> Path | None:
     """The project's file that defines a module, a function, a class, or an object's class."""
-    module = (
-        value.__name__
-        if inspect.ismodule(value)
-        else getattr(_definition(value), "__module__", None)
-    )
-    return None if str(module).partition(".")[0] == _SDK else _in_project(_file(value))
+    if inspect.ismodule(value):
+        module = value.__name__
+    else:
+        module = getattr(_definition(value), "__module__", "")
+    if is_sdk_module(module):
+        return None
+    return _in_project(_file(value))
+
+
+def is_sdk_module(name: object) -> bool:
+    return str(name).partition(".")[0] == _SDK
 
 
 def contents(files: Iterable[Path]) -> list[str]:
@@ -72,30 +86,40 @@ def contents(files: Iterable[Path]) -> list[str]:
 
 
 def with_imports(start: set[Path]) -> set[Path]:
-    """These files and those of the project that they import, inside functions too."""
+    """These files and the project's files that they import, at any depth and inside functions."""
     found = set(start)
     waiting = [(file, folders_of(file)) for file in sorted(start)]
     while waiting:
         file, folders = waiting.pop()
-        places: dict[str, Path | None] = {}
-        for level, name in sorted(parse(file).imports):
-            top, *rest = name.split(".")
-            place: Path | None
-            if level:
-                place = file.parents[min(level, len(file.parents)) - 1].joinpath(top)
-            else:
-                if top not in places:
-                    places[top] = _find(top, file, folders)
-                place = places[top]
-            imported = _module_file(place, rest) if place else None
-            if imported and imported not in found:
+        for imported in _direct_imports(file, folders):
+            if imported not in found:
                 found.add(imported)
                 waiting.append((imported, folders_of(imported) or folders))
     return found
 
 
+def _direct_imports(file: Path, folders: list[Path]) -> Iterator[Path]:
+    places: dict[str, Path | None] = {}
+    for level, name in sorted(parse(file).imports):
+        top, *rest = name.split(".")
+        place: Path | None
+        if level:
+            place = file.parents[min(level, len(file.parents)) - 1].joinpath(top)
+        else:
+            if top not in places:
+                places[top] = _find(top, file, folders)
+            place = places[top]
+        if place:
+            imported = _module_file(place, rest)
+            if imported:
+                yield imported
+
+
 def _definition(value: Any) -> Any:
-    return value if inspect.isroutine(value) or inspect.isclass(value) else type(value)
+    """The value itself if it is a function or a class, and otherwise its class."""
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return value
+    return type(value)
 
 
 def _file(value: Any) -> str:
@@ -108,7 +132,9 @@ def _in_project(file: str | Path) -> Path | None:
     if not str(file).endswith(".py"):
         return None
     path = Path(file).resolve()
-    return path if path.is_file() and not is_library(path) else None
+    if path.is_file() and not is_library(path):
+        return path
+    return None
 
 
 def _find(name: str, importer: Path, folders: list[Path]) -> Path | None:
@@ -120,33 +146,37 @@ def _find(name: str, importer: Path, folders: list[Path]) -> Path | None:
         or find_usual(name)
         or find_neighbour(name, [importer.parent, Path.cwd()])
     )
-    return place if place and not is_library(place) else None
+    if place and not is_library(place):
+        return place
+    return None
 
 
 def _module_file(place: Path, inside: list[str]) -> Path | None:
+    """The project's file for the submodule named by `inside`, in the file or package at `place`."""
     if place.is_file() and place.suffix == ".py":
         return None if inside else _in_project(place)
     stem = place.joinpath(*inside)
     return _in_project(stem / "__init__.py") or _in_project(f"{stem}.py")
 
 
-class Parsed(NamedTuple):
+class ParsedModule(NamedTuple):
     imports: set[tuple[int, str]]
-    """How many dots each name starts with, and the rest of it."""
+    """For each import, the number of leading dots and the rest of the name."""
     words: set[str]
     """The strings that could name a file or a variable."""
 
 
-def parse(module: Path) -> Parsed:
+def parse(module: Path) -> ParsedModule:
+    """Find a module's imports and short strings, without running it."""
     try:
         return _parse_source(read_text(module))
     except (InputError, SyntaxError, ValueError):  # if it is ever imported, that fails and says why
-        return Parsed(set(), set())
+        return ParsedModule(set(), set())
 
 
 @lru_cache(maxsize=1024)
-def _parse_source(source: str) -> Parsed:
-    parsed = Parsed(set(), set())
+def _parse_source(source: str) -> ParsedModule:
+    parsed = ParsedModule(set(), set())
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             parsed.imports.update(_imported(node))
@@ -158,24 +188,28 @@ def _parse_source(source: str) -> Parsed:
 
 
 def _imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[int, str]]:
-    level, package = (node.level, node.module) if isinstance(node, ast.ImportFrom) else (0, None)
     for alias in node.names:
-        yield from _with_parents(level, f"{package}.{alias.name}" if package else alias.name)
+        if isinstance(node, ast.Import):
+            yield from _with_parents(0, alias.name)
+        elif node.module:
+            yield from _with_parents(node.level, f"{node.module}.{alias.name}")
+        else:
+            yield from _with_parents(node.level, alias.name)
 
 
 def _imported_by_call(node: ast.Call) -> Iterator[tuple[int, str]]:
-    """As in `importlib.import_module("pricing")`."""
+    """The modules that a call such as `importlib.import_module("pricing")` imports."""
     called = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
-    name = getattr(node.args[0], "value", None) if node.args else None
-    if (
-        called in ("import_module", "__import__")
-        and isinstance(name, str)
-        and re.fullmatch(r"\.*\w[\w.]*", name)
-    ):
-        yield from _with_parents(len(name) - len(name.lstrip(".")), name.lstrip("."))
+    if called not in ("import_module", "__import__") or not node.args:
+        return
+    name = getattr(node.args[0], "value", None)
+    if isinstance(name, str) and re.fullmatch(r"\.*\w[\w.]*", name):
+        without_dots = name.lstrip(".")
+        yield from _with_parents(len(name) - len(without_dots), without_dots)
 
 
 def _with_parents(level: int, name: str) -> Iterator[tuple[int, str]]:
+    """A module and the packages above it, since importing `a.b` also runs `a`."""
     parts = name.split(".")
     for end in range(0 if level else 1, len(parts) + 1):
         yield level, ".".join(parts[:end])

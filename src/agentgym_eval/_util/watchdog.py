@@ -1,9 +1,12 @@
 """Time limits that hold even when the work blocks its event loop.
 
-An ordinary timeout needs the loop to run, so a thread watches which piece of work holds it. When that work is overdue,
-the thread tries three things in turn. It calls the work's own `expire`, which interrupts SQL. It raises an exception
-inside the work, which ends a busy loop. Last, if the loop is our own, it moves the loop to a new thread, and leaves the
-old one in its `time.sleep` or its blocked socket.
+An ordinary timeout needs the loop to run, so a thread watches which piece of work holds the loop.
+When that work is overdue, the thread tries three things in turn:
+
+1. It calls the work's `expire` callback, which interrupts SQL.
+2. It raises an exception inside the work, which ends a busy loop.
+3. If the event loop is our own, it moves that to a new thread, and leaves the old thread in its
+   `time.sleep` or its blocked socket.
 """
 
 import asyncio
@@ -22,9 +25,10 @@ from .threads import is_background, move_to_new_thread
 T = TypeVar("T")
 
 BLOCKING_SECONDS = 0.01
-"""Work that holds the loop for longer than this is blocking, and its time is taken off everyone else's."""
+"""Work that holds the loop for longer is blocking. That time does not count against other work."""
 _TICK_SECONDS = 0.1
-_TICKS_TO_INTERRUPT, _TICKS_TO_MOVE = 5, 10
+_TICKS_TO_INTERRUPT = 5
+_TICKS_TO_MOVE = 10
 
 _current: ContextVar["Watch | None"] = ContextVar("agentgym_watch", default=None)
 _guards: WeakKeyDictionary[asyncio.AbstractEventLoop, "_Guard"] = WeakKeyDictionary()
@@ -62,13 +66,14 @@ class Watch:
         budget: Callable[[], float] | None = None,
         expire: Callable[[], None] | None = None,
     ) -> T:
-        """The work's result. Raises `TimeoutError` once it is overdue, whether or not it lets itself be cancelled.
+        """Run the work. Once overdue, raise `TimeoutError` even if it refuses to be cancelled.
 
         Args:
-            budget: Gives the seconds that are left of a second limit.
+            budget: Returns the seconds that are left of a second limit.
             expire: Is called, perhaps from another thread, when the work is overdue.
         """
-        self._budget, self._expire = budget or self._budget, expire or self._expire
+        self._budget = budget or self._budget
+        self._expire = expire or self._expire
         token = _current.set(self)
         self._task = task = asyncio.Task(self.follow(work), loop=self.loop)
         _current.reset(token)
@@ -86,8 +91,8 @@ class Watch:
             task.add_done_callback(_ignore_outcome)
 
     def follow(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
-        """The same coroutine, with its hold on the loop put down to this watch."""
-        return cast(Coroutine[Any, Any, T], _Followed(work, self))
+        """Wrap a coroutine, so that the time for which it holds the loop counts for this watch."""
+        return cast(Coroutine[Any, Any, T], _WatchedCoroutine(work, self))
 
     def abandon(self) -> None:
         """Never resume the work again. This is for work that swallows every exception."""
@@ -111,15 +116,16 @@ def _ignore_outcome(task: asyncio.Task[Any]) -> None:
 
 
 def _make_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+    """A task factory by which the tasks that watched work starts are watched too."""
     watch = _current.get()
-    return asyncio.Task(
-        watch.follow(work) if watch and watch.loop is loop else work, loop=loop, **options
-    )
+    if watch and watch.loop is loop:
+        work = watch.follow(work)
+    return asyncio.Task(work, loop=loop, **options)
 
 
 @dataclass(slots=True)
 class _Hold:
-    """One stretch for which watched work has the loop to itself."""
+    """The time from when watched work is resumed until it next waits."""
 
     watch: Watch
     since: float
@@ -129,65 +135,69 @@ class _Hold:
 
 
 class _Guard:
-    """Knows who holds one loop, and keeps a thread on the lookout while any work is watched there."""
+    """Tracks which work holds one loop, and runs a monitoring thread while any work is watched."""
 
     def __init__(self) -> None:
         self.hold: _Hold | None = None
         self.blocked = 0.0
         self.watches: set[Watch] = set()
         self._loop_thread = 0
-        self._looking = False
+        self._monitoring = False
         self._lock = threading.Lock()
 
     def add(self, watch: Watch) -> None:
         with self._lock:
             self.watches.add(watch)
             self._loop_thread = threading.get_ident()
-            if not self._looking:
-                self._looking = True
+            if not self._monitoring:
+                self._monitoring = True
                 threading.Thread(
-                    target=self._look_out, name="agentgym-watchdog", daemon=True
+                    target=self._monitor, name="agentgym-watchdog", daemon=True
                 ).start()
 
     def charge(self, hold: _Hold) -> None:
+        """Count a finished hold as blocking if it was long."""
         seconds = time.perf_counter() - hold.since
         if seconds > BLOCKING_SECONDS:
             self.blocked += seconds
             hold.watch.blocked += seconds
 
-    def _look_out(self) -> None:
+    def _monitor(self) -> None:
         while True:
             time.sleep(_TICK_SECONDS)
             with self._lock:
                 if not self.watches:
-                    self._looking = False
+                    self._monitoring = False
                     return
             hold = self.hold
             if hold and hold.watch.expire_if_overdue():
-                self._dislodge(hold)
+                self._free_loop(hold)
 
-    def _dislodge(self, hold: _Hold) -> None:
+    def _free_loop(self, hold: _Hold) -> None:
         hold.overdue_ticks += 1
         loop = hold.watch.loop
         if hold.overdue_ticks >= _TICKS_TO_MOVE and is_background(loop):
             if self.hold is hold:
-                hold.stranded, self.hold = True, None
+                hold.stranded = True
+                self.hold = None
                 self.charge(hold)
                 self._loop_thread = move_to_new_thread(loop)
         elif hold.overdue_ticks >= _TICKS_TO_INTERRUPT:
             raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
-            thread, error = ctypes.c_ulong(self._loop_thread), ctypes.py_object(Interrupted)
+            thread = ctypes.c_ulong(self._loop_thread)
+            error = ctypes.py_object(Interrupted)
             if self.hold is hold:
                 raise_in_thread(thread, error)
 
 
-class _Followed:
-    """Stands in for a coroutine, and notes each stretch for which that runs."""
+class _WatchedCoroutine:
+    """Wraps a coroutine, and tells the guard each time that it starts and stops running."""
 
     __slots__ = ("_watch", "_work")
 
     def __init__(self, work: Coroutine[Any, Any, Any], watch: Watch) -> None:
-        self._work, self._watch = work, watch
+        self._work = work
+        self._watch = watch
 
     def send(self, value: object = None) -> Any:
         return self._resume(self._work.send, value)
@@ -208,7 +218,7 @@ class _Followed:
 
     def _resume(self, resume: Callable[..., Any], *arguments: object) -> Any:
         guard = self._watch.guard
-        if guard.hold:  # awaited by work that is followed already
+        if guard.hold:  # awaited by work that is already watched
             return resume(*arguments)
         if self._watch.abandoned:
             # Never collected, not even at exit, since closing it would set it running again.

@@ -24,7 +24,7 @@ __all__ = ["converse", "tools"]
 def tools(chat: Chat) -> list[BaseTool]:
     """The episode's tools, for `create_agent`, `bind_tools` or a `ToolNode`."""
     return [
-        _Tool(name=t.name, description=t.description, args_schema=t.parameters, call=t)
+        _LangChainTool(name=t.name, description=t.description, args_schema=t.parameters, call=t)
         for t in chat.tools
     ]
 
@@ -37,7 +37,7 @@ async def converse(
     config: RunnableConfig | None = None,
     **options: Any,
 ) -> None:
-    """Let `graph` talk with the user until the episode is over. The options go to its `ainvoke`."""
+    """Let `graph` talk with the user until the episode is over. Options go to its `ainvoke`."""
     turns = Turns(chat, price)
     ours = RunnableConfig(
         callbacks=[_Callbacks(turns)],
@@ -48,28 +48,36 @@ async def converse(
 
     async def answer(text: str) -> str:
         nonlocal state
-        history = [] if getattr(graph, "checkpointer", None) else state["messages"]
-        given: Any = (
-            Command(resume=text)
-            if "__interrupt__" in state
-            else {"messages": [*history, HumanMessage(text)]}
-        )
+        given: Any
+        if "__interrupt__" in state:
+            given = Command(resume=text)
+        elif getattr(graph, "checkpointer", None):  # The graph keeps the history itself.
+            given = {"messages": [HumanMessage(text)]}
+        else:
+            given = {"messages": [*state["messages"], HumanMessage(text)]}
         state = await graph.ainvoke(given, merge_configs(ours, config), **options)
-        match state.get("__interrupt__"):
-            case None:
-                last = state["messages"][-1]
-                return "" if isinstance(last, HumanMessage) else str(last.text)
-            case [interrupt] if isinstance(interrupt.value, str):
-                return interrupt.value
-        raise Undecided(
-            "the graph was interrupted with something other than one question in words for the user"
-        )
+        return _reply(state)
 
     await turns.take(answer)
 
 
-class _Tool(BaseTool):
-    """Not a `StructuredTool`, which takes arguments named `config` or `run_manager` for its own."""
+def _reply(state: dict[str, Any]) -> str:
+    """What the graph says to the user: its last message, or the question of its interrupt."""
+    match state.get("__interrupt__"):
+        case None:
+            last = state["messages"][-1]
+            if isinstance(last, HumanMessage):
+                return ""
+            return str(last.text)
+        case [interrupt] if isinstance(interrupt.value, str):
+            return interrupt.value
+    raise Undecided(
+        "the graph was interrupted with something other than one question in words for the user"
+    )
+
+
+class _LangChainTool(BaseTool):
+    """One of our tools. `StructuredTool` would drop arguments named `config` or `run_manager`."""
 
     call: Any
 
@@ -83,6 +91,8 @@ class _Tool(BaseTool):
 
 
 class _Callbacks(BaseCallbackHandler):
+    """Reports each model request of the graph to `Turns`."""
+
     run_inline = raise_error = True
 
     def __init__(self, turns: Turns) -> None:
@@ -98,11 +108,14 @@ class _Callbacks(BaseCallbackHandler):
     on_llm_start = on_chat_model_start
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **rest: Any) -> None:
-        message, usage = getattr(response.generations[0][0], "message", None), Usage()
-        if isinstance(message, AIMessage) and (used := message.usage_metadata):
+        message = getattr(response.generations[0][0], "message", None)
+        usage = Usage()
+        if isinstance(message, AIMessage) and message.usage_metadata:
+            used = message.usage_metadata
             cache = used.get("input_token_details", {})
-            cached = cache.get("cache_read") or 0, cache.get("cache_creation") or 0
-            usage = Usage(used["input_tokens"], used["output_tokens"], *cached)
+            cache_read = cache.get("cache_read") or 0
+            cache_write = cache.get("cache_creation") or 0
+            usage = Usage(used["input_tokens"], used["output_tokens"], cache_read, cache_write)
         self._turns.answered(run_id, usage)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **rest: Any) -> None:

@@ -38,7 +38,7 @@ async def converse(
     run_config: RunConfig | None = None,
     **options: Any,
 ) -> None:
-    """Let `agent` talk with the user until the episode is over. The options go to `Runner.run`."""
+    """Let `agent` talk with the user until the episode is over. Options go to `Runner.run`."""
     given = run_config or RunConfig(
         tool_not_found_behavior="return_error_to_model",
         tool_execution=ToolExecutionConfig(max_function_tool_concurrency=1),
@@ -50,7 +50,7 @@ async def converse(
 
     async def answer(text: str) -> object:
         nonlocal agent, history
-        hooks = _Hooks(turns, given)
+        hooks = _RunHooks(turns, given)
         history.append({"role": "user", "content": text})
         # Tracing would upload every conversation to OpenAI.
         config = replace(given, tracing_disabled=True, call_model_input_filter=hooks.count)
@@ -59,33 +59,43 @@ async def converse(
             raise Unscored(
                 "a model request failed in an agent used as a tool, and the SDK hid the error"
             )
-        agent, history = result.last_agent, [] if remembers else result.to_input_list()
+        agent = result.last_agent
+        history = [] if remembers else result.to_input_list()
         return result.final_output
 
     await turns.take(answer)
 
 
-class _Hooks(RunHooks[Any]):
-    """An agent used as a tool runs without these hooks, but shares the run's usage and its input filter."""
+class _RunHooks(RunHooks[Any]):
+    """Reports each model request of a run to `Turns`.
+
+    An agent that is used as a tool runs without these hooks. But it shares the run's usage and its
+    input filter, so its requests are counted there.
+    """
 
     def __init__(self, turns: Turns, config: RunConfig) -> None:
-        self._turns, self._config = turns, config
-        self.sent = self._recorded = 0
+        self._turns = turns
+        self._config = config
+        self.sent = 0
+        self._recorded = 0
 
     async def count(self, request: Any) -> Any:
+        """An input filter that counts requests, and then applies the user's own filter."""
         self.sent += 1
         own_filter = self._config.call_model_input_filter
-        return await settle(own_filter(request)) if own_filter else request.model_data
+        if own_filter:
+            return await settle(own_filter(request))
+        return request.model_data
 
     async def on_llm_start(
         self, context: Any, agent: Agent[Any], system_prompt: Any, input_items: Any
     ) -> None:
         model = self._config.model or agent.model or get_default_model()
-        name = (
-            model if isinstance(model, str) else str(getattr(model, "model", type(model).__name__))
-        )
-        *prefixes, bare = name.split("/")  # as in litellm/anthropic/ID
-        self._turns.begin(self, prefixes[-1] if prefixes else "openai", bare)
+        if not isinstance(model, str):
+            model = str(getattr(model, "model", type(model).__name__))
+        *prefixes, name = model.split("/")  # as in litellm/anthropic/ID
+        provider = prefixes[-1] if prefixes else "openai"
+        self._turns.begin(self, provider, name)
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: Any) -> None:
         self._turns.answered(self, _usage(response.usage))

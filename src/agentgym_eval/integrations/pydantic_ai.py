@@ -39,7 +39,7 @@ async def converse(
     history: list[ModelMessage] = list(options.pop("message_history", None) or [])
     options.setdefault("usage_limits", UsageLimits(request_limit=None))
     options.setdefault("retries", {"tools": sys.maxsize})
-    options["capabilities"] = [*(options.get("capabilities") or []), _Hooks(turns)]
+    options["capabilities"] = [*(options.get("capabilities") or []), _RequestReporter(turns)]
 
     async def answer(text: str) -> object:
         result = await agent.run(text, message_history=history, infer_name=False, **options)
@@ -50,7 +50,9 @@ async def converse(
 
 
 @dataclass
-class _Hooks(AbstractCapability[Any]):
+class _RequestReporter(AbstractCapability[Any]):
+    """Reports each model request of a run to `Turns`."""
+
     turns: Turns
 
     async def prepare_model_request(self, ctx: Any, request_context: Any) -> Any:
@@ -74,8 +76,7 @@ class _Hooks(AbstractCapability[Any]):
         raise error
 
     async def after_tool_validate(self, ctx: Any, *, call: Any, tool_def: Any, args: Any) -> Any:
-        if not isinstance(
-            args, dict
-        ):  # a tool made from a schema lets anything through, and then crashes
+        # A tool made from a schema accepts any arguments, and would then crash.
+        if not isinstance(args, dict):
             raise ModelRetry("The arguments must be a JSON object.")
         return args

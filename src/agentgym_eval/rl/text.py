@@ -22,35 +22,43 @@ _NAME = re.compile(r"""["']name["']\s{0,9}:\s{0,9}["']([\w-]+)""")
 
 
 def parse_completion(text: str, tools: Sequence[Json]) -> Message:
-    """A completion as an action. A call that cannot be read is still a call, and gets an error result."""
+    """Parse a completion into a message. An unreadable call stays a call, and gets an error."""
     schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}
     text = storable(text)
     spoken = Message("assistant", text).spoken  # a call that is only thought about is not made
-    if blocks := _TAGGED.findall(spoken):
+    blocks = _TAGGED.findall(spoken)
+    if blocks:
         words = _TAGGED.sub("", spoken)
     else:
         words, *blocks = _MARKER.split(spoken)
-    calls = [call for block in blocks for call in _read(block.strip(), schemas)]
-    if not blocks and (bare := unfenced(spoken).strip()).startswith(("{", "[")):
-        # Without a tag, only a tool's name tells a call from an answer in JSON.
-        words, calls = "", [call for call in _read(bare, schemas) if call.name in schemas]
+    calls = []
+    for block in blocks:
+        calls += _read_calls(block.strip(), schemas)
+    if not blocks:
+        bare = unfenced(spoken).strip()
+        if bare.startswith(("{", "[")):
+            # Without a tag, only a tool's name tells a call from an answer in JSON.
+            calls = [call for call in _read_calls(bare, schemas) if call.name in schemas]
+            words = ""
     if not calls:
         return Message("assistant", text)
-    head, end, _ = text.rpartition("</think>")
-    return Message("assistant", head + end + words.strip(), tuple(calls))
+    thinking, closing_tag, _ = text.rpartition("</think>")
+    return Message("assistant", thinking + closing_tag + words.strip(), tuple(calls))
 
 
-def _read(block: str, schemas: dict[str, Json]) -> list[Call]:
-    if function := _FUNCTION.match(block):
-        known = schemas.get(function[1], {}).get("properties", {})
-        return [
-            Call.of(
-                function[1], {n: _typed(v, known.get(n, {})) for n, v in _PARAMETER.findall(block)}
-            )
-        ]
+def _read_calls(block: str, schemas: dict[str, Json]) -> list[Call]:
+    """Read the calls in a block of JSON, or of the XML form `<function=...><parameter=...>`."""
+    function = _FUNCTION.match(block)
+    if function:
+        properties = schemas.get(function[1], {}).get("properties", {})
+        arguments = {
+            name: _typed(text, properties.get(name, {})) for name, text in _PARAMETER.findall(block)
+        }
+        return [Call.of(function[1], arguments)]
     try:
-        value = orjson.loads(block)
-        entries = value if isinstance(value, list) and value else [value]
+        entries = orjson.loads(block)
+        if not (isinstance(entries, list) and entries):
+            entries = [entries]
         return [
             Call.of(entry["name"], entry.get("arguments", entry.get("parameters", "")))
             for entry in entries
@@ -61,7 +69,7 @@ def _read(block: str, schemas: dict[str, Json]) -> list[Call]:
 
 
 def _typed(text: str, schema: Json) -> Any:
-    """The XML form quotes nothing, so only the schema tells the string 7 from the number."""
+    """Convert an XML argument. It has no quotes, so only the schema tells "7" from 7."""
     if any(option.get("type") == "string" for option in schema.get("anyOf", [schema])):
         return text
     try:
@@ -70,20 +78,21 @@ def _typed(text: str, schema: Json) -> Any:
         return text
 
 
-_GUIDE = """\
-You have these tools:
-$tools
-To use one, write a JSON object with its "name" and its "arguments" between <tool_call> and </tool_call>."""
+_GUIDE = (
+    "You have these tools:\n$tools\n"
+    'To use one, write a JSON object with its "name" and its "arguments" '
+    "between <tool_call> and </tool_call>."
+)
 
 
 class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
-    """A string is a raw completion, whose tool calls are run. Other actions pass as they are.
+    """Takes a string action for a raw completion, and runs its tool calls. Others pass unchanged.
 
     Args:
-        plain: For a chat template that knows no tools: describe them in the system message, and give calls and results
-            as text.
+        plain: Describe the tools in the system message, and give calls and results as text. Use it
+            with a chat template that does not support tools.
         guide: What `plain` adds to the system message, with the schemas in place of `$tools`.
-        parse: Makes an action of a completion and the tools' schemas.
+        parse: Makes an action from a completion and the tools' schemas.
     """
 
     def __init__(
@@ -95,7 +104,9 @@ class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
     ) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, plain=plain, guide=guide, parse=parse)
         super().__init__(env)
-        self.plain, self._guide, self._parse = plain, guide, parse
+        self.plain = plain
+        self._guide = guide
+        self._parse = parse
 
     async def areset(
         self, *, seed: int | None = None, options: Json | None = None
@@ -104,7 +115,8 @@ class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
         return self._shown(messages), info
 
     async def astep(self, action: Any) -> Step:
-        if isinstance(action, str) and (episode := self.unwrapped.episode):
+        episode = self.unwrapped.episode
+        if episode and isinstance(action, str):
             action = self._parse(action, episode.tools())
         messages, reward, terminated, truncated, info = await self.env.astep(action)
         return self._shown(messages), reward, terminated, truncated, info
@@ -123,11 +135,14 @@ def _without_tool_roles(messages: Sequence[Json]) -> list[Json]:
     """The conversation as one system text, and then user and assistant texts in turn."""
     plain: list[Json] = []
     for message in messages:
-        role, text = message["role"], message["content"] or ""
+        role = message["role"]
+        text = message["content"] or ""
         if role == "tool":
-            role, text = "user", f"<tool_response>{text}</tool_response>"
+            role = "user"
+            text = f"<tool_response>{text}</tool_response>"
         for call in message.get("tool_calls", ()):
-            name, arguments = to_json(call["function"]["name"]), call["function"]["arguments"]
+            name = to_json(call["function"]["name"])
+            arguments = call["function"]["arguments"]
             text += f'<tool_call>{{"name": {name}, "arguments": {arguments}}}</tool_call>'
         if plain and plain[-1]["role"] == role:
             plain[-1]["content"] += f"\n\n{text}"

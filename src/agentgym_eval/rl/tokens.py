@@ -1,7 +1,8 @@
 """Play a batch of episodes as token ids, for any trainer that has a Hugging Face tokenizer.
 
-A chat template may rewrite earlier turns, and text may not encode back to the ids that were sampled. So a conversation
-is rendered only once, at its start. From then on it grows by the sampled ids and by the environment's new messages.
+A chat template may rewrite earlier turns, and text may not encode back to the ids that were
+sampled. So a conversation is rendered only once, at its start. From then on it grows by the sampled
+ids and by the environment's new messages.
 """
 
 import math
@@ -21,12 +22,16 @@ from .vector import VectorEnv
 Generate = Callable[
     [list[list[int]]], tuple[Sequence[Sequence[int]], Sequence[Sequence[float]] | None]
 ]
-"""Continues each prompt by one turn. Gives the ids, stop token included, and their log probabilities or None."""
+"""Continues each prompt by one turn.
 
-_SEAM = "AGENTGYMSEAM"
-_PROBE = {
+It returns the ids, including the stop token, and their log probabilities or None.
+"""
+
+# A word to look for in the output of a chat template.
+_MARKER = "AGENTGYMSEAM"
+_MARKER_TOOL = {
     "type": "function",
-    "function": {"name": _SEAM, "description": "", "parameters": {"properties": {}}},
+    "function": {"name": _MARKER, "description": "", "parameters": {"properties": {}}},
 }
 _USER = {"role": "user", "content": "Hello"}
 
@@ -48,16 +53,19 @@ class Rollout:
     def add(self, ids: Sequence[int], own: bool, logprobs: Sequence[float] | None = None) -> None:
         self.completion_ids += ids
         self.mask += [int(own)] * len(ids)
-        self.logprobs += [0.0] * len(ids) if logprobs is None else logprobs[: len(ids)]
+        if logprobs is None:
+            logprobs = [0.0] * len(ids)
+        self.logprobs += logprobs[: len(ids)]
 
 
 class Sampler:
-    """Rolls a policy out on an env, whose completions it parses as `TextActions` does.
+    """Rolls a policy out on an env, and parses its completions as `TextActions` does.
 
     Args:
-        max_tokens: For all that follows the first prompt, whoever wrote it. Reaching it fails the episode.
-        stop_ids: The tokens that end a turn. By default the tokenizer's end token.
-        template_options: For `apply_chat_template`, such as `enable_thinking`.
+        max_tokens: The limit on all tokens after the first prompt, whoever wrote them. An episode
+            that reaches it fails.
+        stop_ids: The tokens that end a turn, beside the tokenizer's end token.
+        template_options: Options for `apply_chat_template`, such as `enable_thinking`.
     """
 
     def __init__(
@@ -76,74 +84,82 @@ class Sampler:
             raise InputError(
                 f"the limit on a rollout's tokens must be a whole number from 1, not {max_tokens!r}"
             )
-        self._tokenizer, self._max_tokens, self._options = (
-            tokenizer,
-            max_tokens,
-            template_options or {},
-        )
+        self._tokenizer = tokenizer
+        self._max_tokens = max_tokens
+        self._options = template_options or {}
         self._stop_ids = {*stop_ids, tokenizer.eos_token_id}
         control = [
             token.content for token in tokenizer.added_tokens_decoder.values() if token.special
         ]
         self._control = re.compile("|".join(map(re.escape, control or [tokenizer.eos_token])))
         if not isinstance(env, TextActions):
-            knows_tools = _SEAM in self._render(
-                [_USER], [_PROBE]
-            )  # some templates drop them without a word
+            # Some templates silently drop the tools.
+            knows_tools = _MARKER in self._render([_USER], [_MARKER_TOOL])
             env = TextActions(env, plain=not knows_tools)
         self._env = env
-        self._batches: dict[
-            tuple[int, int], VectorEnv
-        ] = {}  # kept, so that a long outage is noticed
+        # Batches are reused, so that an outage that lasts for several of them is noticed.
+        self._batches: dict[tuple[int, int], VectorEnv] = {}
 
     def sample(
         self, generate: Generate, seeds: Sequence[int], group_size: int = 1
     ) -> list[Rollout]:
-        """`group_size` rollouts for each seed, side by side."""
+        """Play `group_size` rollouts for each seed, all at the same time."""
         shape = len(seeds) * group_size, group_size
         if shape not in self._batches:
             self._batches[shape] = VectorEnv(self._env, *shape, autoreset_mode="Disabled")
         batch = self._batches[shape]
-        seen, infos = batch.reset(seed=seeds)
-        rollouts = [
-            Rollout(
-                self._encode(self._render(messages, None if self._env.plain else tools))
-                if scored
-                else []
-            )
-            for messages, tools, scored in zip(seen, infos["tools"], infos["scored"], strict=True)
-        ]
-        while going := [index for index, env in enumerate(batch.envs) if not env.trial]:
-            ready = [i for i in going if not batch.envs[i].episode.stop]
-            turns = [(rollouts[i], self._continuation(rollouts[i], seen[i])) for i in ready]
-            actions: list[str | None] = [None] * batch.num_envs
-            for index, text in zip(ready, self._take_turns(generate, turns), strict=True):
-                actions[index] = text
-                if text is None:
+        conversations, infos = batch.reset(seed=seeds)
+        starts = zip(conversations, infos["tools"], infos["scored"], strict=True)
+        rollouts = [self._start(messages, tools, scored) for messages, tools, scored in starts]
+        while True:
+            unfinished = [index for index, env in enumerate(batch.envs) if not env.trial]
+            if not unfinished:
+                return rollouts
+            ready = [index for index in unfinished if not batch.envs[index].episode.stop]
+            with_room = {}
+            for index in ready:
+                if self._add_new_messages(rollouts[index], conversations[index]):
+                    with_room[index] = rollouts[index]
+            texts = self._generate_turns(generate, with_room)
+            for index in ready:
+                if index not in texts:
                     batch.envs[index].episode.end(Stop.MAX_TOKENS)
-            seen, rewards, *_ = batch.step(actions)
-            for index in going:
-                self._pay(rollouts[index], float(rewards[index]), batch.envs[index].trial)
-        return rollouts
+            actions = [texts.get(index) for index in range(batch.num_envs)]
+            conversations, rewards, *_ = batch.step(actions)
+            for index in unfinished:
+                self._add_reward(rollouts[index], float(rewards[index]), batch.envs[index].trial)
 
-    def _take_turns(
-        self, generate: Generate, turns: list[tuple[Rollout, list[int]]]
-    ) -> list[str | None]:
-        """What the policy writes after each rollout's new tokens, or None where that does not fit."""
-        rooms = [
-            self._max_tokens - len(rollout.completion_ids) - len(new) for rollout, new in turns
-        ]
-        fitting = [at for at, room in enumerate(rooms) if room > 0]
-        for rollout, new in (turns[at] for at in fitting):
-            rollout.add(new, own=False)
-        prompts = [turns[at][0].prompt_ids + turns[at][0].completion_ids for at in fitting]
-        sampled, logprobs = generate(prompts) if prompts else ([], None)
-        texts: list[str | None] = [None] * len(turns)
-        for position, (at, ids) in enumerate(zip(fitting, sampled, strict=True)):
-            ids = ids[: rooms[at]]
-            turns[at][0].add(ids, True, logprobs[position] if logprobs else None)
+    def _start(self, messages: list[Json], tools: list[Json] | None, scored: bool) -> Rollout:
+        if not scored:  # An outage kept the user from opening.
+            return Rollout([])
+        if self._env.plain:
+            tools = None
+        return Rollout(self._encode(self._render(messages, tools)))
+
+    def _room(self, rollout: Rollout) -> int:
+        return self._max_tokens - len(rollout.completion_ids)
+
+    def _add_new_messages(self, rollout: Rollout, messages: list[Json]) -> bool:
+        """Add what followed the policy's last turn. Returns False if that would leave no room."""
+        ids = self._continuation(rollout, messages)
+        if len(ids) >= self._room(rollout):
+            return False
+        rollout.add(ids, own=False)
+        return True
+
+    def _generate_turns(self, generate: Generate, rollouts: dict[int, Rollout]) -> dict[int, str]:
+        """Add one turn of the policy to each rollout. Returns the texts of those that fit."""
+        if not rollouts:
+            return {}
+        prompts = [rollout.prompt_ids + rollout.completion_ids for rollout in rollouts.values()]
+        sampled, logprobs = generate(prompts)
+        texts = {}
+        for position, (index, ids) in enumerate(zip(rollouts, sampled, strict=True)):
+            rollout = rollouts[index]
+            ids = ids[: self._room(rollout)]
+            rollout.add(ids, own=True, logprobs=logprobs[position] if logprobs else None)
             if ids and ids[-1] in self._stop_ids:
-                texts[at] = self._tokenizer.decode(ids[:-1])
+                texts[index] = self._tokenizer.decode(ids[:-1])
         return texts
 
     def _continuation(self, rollout: Rollout, messages: list[Json]) -> list[int]:
@@ -153,24 +169,22 @@ class Sampler:
         last = max(
             index for index, message in enumerate(messages) if message["role"] == "assistant"
         )
-        text = self._render(
-            [_USER, {"role": "assistant", "content": _SEAM}, *messages[last + 1 :]]
-        ).partition(_SEAM)[2]
-        return self._encode(text.removeprefix(self._tokenizer.decode(rollout.completion_ids[-1:])))
+        # Render the new messages after a dummy turn, and keep what follows that turn's text.
+        dummy = [_USER, {"role": "assistant", "content": _MARKER}]
+        _, _, text = self._render([*dummy, *messages[last + 1 :]]).partition(_MARKER)
+        stop_token = self._tokenizer.decode(rollout.completion_ids[-1:])
+        return self._encode(text.removeprefix(stop_token))
 
-    def _pay(self, rollout: Rollout, reward: float, trial: Trial | None) -> None:
+    def _add_reward(self, rollout: Rollout, reward: float, trial: Trial | None) -> None:
         rollout.trial = trial
         if math.isnan(reward):
-            rollout.reward, rollout.mask = None, [0] * len(rollout.mask)
+            rollout.reward = None
+            rollout.mask = [0] * len(rollout.mask)
         else:
             rollout.reward = (rollout.reward or 0.0) + reward
 
     def _render(self, messages: list[Json], tools: list[Json] | None = None) -> str:
-        # With a space in it, a control token that a user or a tool wrote is only text.
-        safe = [
-            m | {"content": self._control.sub(lambda t: f"{t[0][0]} {t[0][1:]}", m["content"])}
-            for m in messages
-        ]
+        safe = [message | {"content": self._escape(message["content"])} for message in messages]
         options = {
             "tools": tools or None,
             "tokenize": False,
@@ -178,6 +192,10 @@ class Sampler:
             **self._options,
         }
         return str(self._tokenizer.apply_chat_template(safe, **options))
+
+    def _escape(self, text: str) -> str:
+        """Put a space into each control token that a user or tool wrote, to make it plain text."""
+        return self._control.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False))

@@ -25,11 +25,12 @@ Seeds = int | Sequence[int | None] | None
 
 
 class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]]):
-    """Forks of one env, with its wrappers. An episode that meets an outage is masked, as by `MaskUnscored`.
+    """Forks of one env, with its wrappers. Episodes with an outage are masked by `MaskUnscored`.
 
     Args:
-        group_size: So many neighbours get the same seed, task, persona and opening.
-        autoreset_mode: With `"Disabled"`, a finished env ignores its actions and repeats its ending with reward 0.
+        group_size: This many adjacent envs get the same seed, task, persona and opening.
+        autoreset_mode: With `"Disabled"`, a finished env ignores its actions, and repeats its last
+            step with a reward of 0.
     """
 
     def __init__(
@@ -39,36 +40,32 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
         group_size: int = 1,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
-        if (
-            not all(isinstance(n, int | np.integer) and n > 0 for n in [num_envs, group_size])
-            or num_envs % group_size
-        ):
+        if not (_is_count(num_envs) and _is_count(group_size)) or num_envs % group_size:
             raise InputError(
-                f"num_envs ({num_envs!r}) must be a positive multiple of group_size ({group_size!r})"
+                f"num_envs ({num_envs!r}) must be a positive multiple of "
+                f"group_size ({group_size!r})"
             )
         try:
             self.autoreset_mode = AutoresetMode(autoreset_mode)
         except ValueError:
-            raise InputError(
-                unknown("autoreset mode", autoreset_mode, (m.value for m in AutoresetMode))
-            ) from None
-        # An outage that takes one whole batch is still a short one.
+            modes = [mode.value for mode in AutoresetMode]
+            raise InputError(unknown("autoreset mode", autoreset_mode, modes)) from None
+        # An outage that hits one whole batch is still a short one, and must not stop training.
         first = MaskUnscored(env, max(PATIENCE, 2 * num_envs))
         self.envs = [first.fork() for _ in range(num_envs)]
-        self.num_envs, self.group_size = num_envs, group_size
+        self.num_envs = num_envs
+        self.group_size = group_size
         self.metadata = {"autoreset_mode": self.autoreset_mode}
-        self.single_observation_space, self.single_action_space = (
-            env.observation_space,
-            env.action_space,
-        )
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
         self.observation_space = batch_space(env.observation_space, num_envs)
         self.action_space = batch_space(env.action_space, num_envs)
-        self._last: dict[int, Step] = {}
+        self._last: dict[int, Step] = {}  # The latest step of each env, by its index.
 
     def reset(
         self, *, seed: Seeds = None, options: Json | None = None
     ) -> tuple[Observations, Json]:
-        """One seed gives those of all groups, and a list has one for each."""
+        """Start new episodes. Give one seed for the whole batch, or a list with one per group."""
         return run_in_background(self.areset(seed=seed, options=options))
 
     def step(self, actions: Sequence[Any]) -> Steps:
@@ -84,11 +81,12 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
                 f"reset_mask needs {self.num_envs} values, and the first reset must take every env"
             )
         groups = np.arange(self.num_envs).reshape(-1, self.group_size)
-        await _all(
-            self._start(members, group_seed, options)
-            for group, group_seed in zip(groups, self._seeds(seed, len(groups)), strict=True)
-            if (members := group[chosen[group]].tolist())
-        )
+        starts = []
+        for group, group_seed in zip(groups, self._seeds(seed, len(groups)), strict=True):
+            members = group[chosen[group]].tolist()
+            if members:
+                starts.append(self._start(members, group_seed, options))
+        await _finish_all(starts)
         observations, *_, infos = self._batch(chosen)
         return observations, infos
 
@@ -100,7 +98,7 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
         for index, action in enumerate(actions):
             if not self.envs[index].episode.stop:
                 read_action(action)  # a bad one is refused before any env moves
-        await _all(self._advance(index, action) for index, action in enumerate(actions))
+        await _finish_all(self._advance(index, action) for index, action in enumerate(actions))
         return self._batch(np.ones(self.num_envs, bool))
 
     def close_extras(self, **options: Any) -> None:
@@ -109,25 +107,34 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
         self._last.clear()
 
     def _seeds(self, seed: Seeds, count: int) -> list[int]:
+        """One seed for each of `count` groups. Those that are not given are drawn at random."""
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
             if self.group_size == 1:  # as Gymnasium's own vector envs do
                 return [int(seed) + index for index in range(count)]
             # Counting up would make `reset(seed=step)` train on the last step's tasks again.
             seed = [int(seed), *[None] * (count - 1)]
-        seeds = [None] * count if seed is None else seed
-        if len(seeds) != count:
+        if seed is None:
+            seed = [None] * count
+        if len(seed) != count:
             raise InputError(f"give one seed, or {count}: one for each group of {self.group_size}")
-        return [int(self.np_random.integers(1 << 53) if each is None else each) for each in seeds]
+        seeds = []
+        for each in seed:
+            if each is None:
+                each = int(self.np_random.integers(1 << 53))
+            seeds.append(int(each))
+        return seeds
 
     async def _start(self, members: list[int], seed: int, options: Json) -> None:
-        """The user opens once for the whole group."""
+        """Reset the first env of a group and fork it, so that the user opens only once."""
         first = self.envs[members[0]]
         messages, info = await first.areset(seed=seed, options=options)
-        self._last[members[0]] = opening = messages, 0.0, False, False, info
+        opening = messages, 0.0, False, False, info
+        self._last[members[0]] = opening
         for index in members[1:]:
             self.envs[index].close()
-            self.envs[index], self._last[index] = first.fork(), pickle.loads(pickle.dumps(opening))
+            self.envs[index] = first.fork()
+            self._last[index] = pickle.loads(pickle.dumps(opening))  # This is a fast deep copy.
 
     async def _advance(self, index: int, action: Any) -> None:
         env = self.envs[index]
@@ -139,23 +146,24 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
                 messages, info = await env.areset()
                 info |= ending
         elif self.autoreset_mode is AutoresetMode.NEXT_STEP:
-            (messages, info), reward, terminated, truncated = await env.areset(), 0.0, False, False
+            messages, info = await env.areset()
+            reward = 0.0
+            terminated = truncated = False
         else:
             reward = 0.0
         self._last[index] = messages, reward, terminated, truncated, info
 
     def _batch(self, reported: NDArray[np.bool_]) -> Steps:
+        """The latest steps as arrays. Only the `reported` envs contribute their infos."""
         steps = [self._last[index] for index in range(self.num_envs)]
-        observations, rewards, terminated, truncated, each = zip(*steps, strict=True)
-        infos = _columns(
-            {index: info for index, info in enumerate(each) if reported[index]}, self.num_envs
-        )
+        observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
+        reported_infos = {index: info for index, info in enumerate(infos) if reported[index]}
         return (
             observations,
             np.array(rewards, float),
             np.array(terminated),
             np.array(truncated),
-            infos,
+            _columns(reported_infos, self.num_envs),
         )
 
 
@@ -166,11 +174,15 @@ def make_vec(
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     **options: Any,
 ) -> VectorEnv:
-    """What `gym.make_vec` calls."""
+    """Make a vector env of a suite. This is the entry point that `gym.make_vec` calls."""
     return VectorEnv(AgentEnv(suite, **options), num_envs, group_size, autoreset_mode)
 
 
-async def _all(work: Iterable[Coroutine[Any, Any, None]]) -> None:
+def _is_count(number: object) -> bool:
+    return isinstance(number, int | np.integer) and bool(number > 0)
+
+
+async def _finish_all(work: Iterable[Coroutine[Any, Any, None]]) -> None:
     """Let every env finish its move before an error is raised, so that none is left half way."""
     for result in await asyncio.gather(*work, return_exceptions=True):
         if result is not None:
@@ -178,34 +190,39 @@ async def _all(work: Iterable[Coroutine[Any, Any, None]]) -> None:
 
 
 def _columns(rows: dict[int, Json], size: int) -> Json:
-    """Infos in Gymnasium's layout. Its own `_add_info` makes a new mask for every value, which is quadratic."""
+    """Arrange infos as Gymnasium does: an array for each key, and a mask under `_key`.
+
+    Its own `_add_info` makes a new mask for every value, which takes quadratic time.
+    """
     by_key: dict[str, dict[int, Any]] = {}
     for index, row in rows.items():
         for key, value in row.items():
             by_key.setdefault(key, {})[index] = value
     columns: Json = {}
     for key, values in by_key.items():
-        if (
-            key == "passed"
-        ):  # it stays a column of booleans, and its mask leaves the undecided episodes out
+        if key == "passed":  # It stays an array of booleans, with undecided episodes masked out.
             values = {index: value for index, value in values.items() if value is not None}
         kinds = set(map(type, values.values())) or {bool}
         if kinds == {dict}:
             columns[key] = _columns(values, size)
         else:
-            numeric = all(issubclass(kind, int | float | np.number) for kind in kinds)
-            columns[key] = column = (
-                np.zeros(size, np.result_type(*kinds)) if numeric else np.full(size, None)
-            )
+            if all(issubclass(kind, int | float | np.number) for kind in kinds):
+                column = np.zeros(size, np.result_type(*kinds))
+            else:
+                column = np.full(size, None)
             for index, value in values.items():
                 column[index] = value
+            columns[key] = column
         columns[f"_{key}"] = np.zeros(size, bool)
         columns[f"_{key}"][list(values)] = True
     return columns
 
 
 def advantages(returns: ArrayLike, group_size: int) -> NDArray[np.float64]:
-    """Each return minus the mean of its group. An unscored one (NaN or None) is left out of the mean, and gets 0."""
+    """Each return minus the mean of its group.
+
+    An unscored return (NaN or None) is left out of the mean, and gets 0.
+    """
     flat = np.asarray(returns, float)
     if flat.ndim != 1 or group_size < 1 or len(flat) % group_size:
         raise InputError(f"returns of shape {flat.shape} do not make groups of {group_size}")

@@ -14,18 +14,27 @@ Counts = Sequence[tuple[int, int]]
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over tasks with its 95% interval. All None if no task has enough scored trials."""
+    """A mean over tasks with its 95% interval. All are None if no task has enough scored trials."""
 
     value: float | None
     low: float | None
     high: float | None
     tasks: int
-    """How many tasks it rests on."""
+    """How many tasks it is based on."""
     up_to: float | None = None
-    """If some trials are undecided, the mean had they all passed. `value` counts none of them as a pass."""
+    """The mean if all undecided trials had passed. `value` counts none of them as a pass."""
+
+    def __str__(self) -> str:
+        """The form in which reports print it, such as `0.750 [0.612, 0.857]`."""
+        if self.value is None:
+            return "undefined"
+        mean = f"{self.value:.3f}"
+        if self.up_to is not None:
+            mean += f" to {self.up_to:.3f}"
+        return f"{mean} [{self.low:.3f}, {self.high:.3f}]"
 
     def widened(self, hopeful: "Estimate") -> "Estimate":
-        """With the range that undecided trials leave open, given the estimate in which they all pass."""
+        """Widen this estimate up to `hopeful`, the one in which all undecided trials pass."""
         if hopeful.value == self.value:
             return self
         return replace(self, high=hopeful.high, up_to=hopeful.value)
@@ -51,7 +60,10 @@ def pass_at(
 def _all_of(
     counts: Counts, max_k: int, weights: Sequence[float] | None
 ) -> Iterator[tuple[int, Floats, Floats]]:
-    """C(c, k) / C(n, k) and the weight of each task with n >= k, as a running product."""
+    """For each k, yield C(c, k) / C(n, k) and the weight of each task that has n >= k trials.
+
+    Here c is the first number of a task's counts. The ratio is kept as a running product.
+    """
     hits, trials = np.array(counts, dtype=float).reshape(-1, 2).T
     scores = np.ones_like(hits)
     shares = scores if weights is None else np.array(weights, dtype=float)
@@ -63,20 +75,23 @@ def _all_of(
 
 
 def effective_tasks(weights: Floats) -> float:
-    """How many tasks of equal weight would tell as much."""
+    """The number of equally weighted tasks that would give as much information (Kish's formula)."""
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def interval(scores: Floats, weights: Floats | None = None) -> Estimate:
-    """Clopper-Pearson extended to fractional scores, so that it keeps its width when every task passes.
+    """The weighted mean of scores from 0 to 1, with its 95% interval.
 
-    Each end adds one imaginary task that scores 0 or 1, and fits a Beta distribution to the padded mean.
+    This is Clopper-Pearson extended to fractional scores, so it keeps its width when every task
+    passes. Each end adds one imaginary task that scores 0 or 1, and fits a Beta distribution to the
+    padded mean.
     """
     from scipy.special import betaincinv
 
     if not len(scores):
-        return Estimate(None, None, None, 0)
-    weights = np.ones_like(scores) if weights is None else weights
+        return Estimate(value=None, low=None, high=None, tasks=0)
+    if weights is None:
+        weights = np.ones_like(scores)
     tasks = effective_tasks(weights)
     shares = weights * (tasks / weights.sum())
 
@@ -84,11 +99,10 @@ def interval(scores: Floats, weights: Floats | None = None) -> Estimate:
         if np.abs(scores - pad).max() < 1e-12:
             return pad
         mean = (shares @ scores + pad) / (tasks + 1)
-        variance = (shares**2 @ (scores - mean) ** 2 + (pad - mean) ** 2) / (
-            (tasks + 1) * (tasks + 2)
-        )
+        squares = shares**2 @ (scores - mean) ** 2 + (pad - mean) ** 2
+        variance = squares / ((tasks + 1) * (tasks + 2))
         size = mean * (1 - mean) / variance - 1
         return float(betaincinv(mean * size, (1 - mean) * size, quantile))
 
     value = float((weights * scores).sum() / weights.sum())
-    return Estimate(value, end(0.0, 0.025), end(1.0, 0.975), len(scores))
+    return Estimate(value, low=end(0.0, 0.025), high=end(1.0, 0.975), tasks=len(scores))

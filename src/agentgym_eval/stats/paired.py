@@ -1,7 +1,8 @@
-"""Two agents on the same tasks.
+"""Compare two agents, a base and a candidate, on the same tasks.
 
-If they are equally good, then a task's passes fall on either side's trials at random: given their total, the
-candidate's share is hypergeometric. Everything here follows from that, whatever the tasks' own rates are.
+If they are equally good, a task's passes fall on either side's trials at random. So given the total
+number of passes, the candidate's share is hypergeometric. Every test here uses only that fact, and
+holds whatever the tasks' own pass rates are.
 """
 
 from collections import Counter
@@ -27,69 +28,68 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, counts: Iterable[tuple[int, int]]) -> "Tally":
-        """From each task's passed and scored trials."""
+        """Make a tally from each task's numbers of passed and scored trials."""
         return cls(*np.array(list(counts), dtype=np.int64).reshape(-1, 2).T)
 
     def only(self, tasks: NDArray[np.bool_]) -> "Tally":
         return Tally(self.passed[tasks], self.scored[tasks])
 
     def all_pass(self, k: int) -> Floats:
-        """Each task's pass^k. It needs k scored trials."""
-        return np.array(
-            [
-                comb(c, k) / comb(n, k)
-                for c, n in zip(*(side.tolist() for side in self), strict=True)
-            ]
-        )
+        """Each task's pass^k. Every task needs at least k scored trials."""
+        counts = zip(self.passed.tolist(), self.scored.tolist(), strict=True)
+        return np.array([comb(passed, k) / comb(scored, k) for passed, scored in counts])
 
 
 class PValue(NamedTuple):
     exact: float
     """The chance that an unchanged agent does this badly or worse."""
     mid: float
-    """The same with ties counted half, so that it is 0.5 where the trials say nothing either way."""
+    """The same with ties counted half, so that it is 0.5 if the trials say nothing either way."""
 
 
 def suite_test(base: Tally, candidate: Tally, k: int, weights: Floats) -> PValue:
-    """The exact one-sided test for a drop. A pass counts by the slope of pass^1 + pass^k at its task's rate."""
-    passes, trials = base.passed + candidate.passed, base.scored + candidate.scored
-    slopes = 2 * (1 + k * (passes / np.maximum(trials, 1)) ** (k - 1))
-    points = np.maximum(np.rint(slopes * weights * (len(weights) / weights.sum())), 1).astype(
-        np.int64
-    )
-    fewest, most = np.maximum(passes - base.scored, 0), np.minimum(passes, candidate.scored)
-    observed, size = (
-        int(points @ (candidate.passed - fewest)),
-        1 << int(points @ (most - fewest)).bit_length(),
-    )
-    if size == 1:
-        return PValue(1.0, 0.5)
+    """The exact one-sided test for a drop on the whole suite.
 
-    # The sum's distribution is the convolution of the tasks' own, and many tasks share one.
+    Each of the candidate's passes earns whole points, in proportion to its task's weight and to the
+    slope of pass^1 + pass^k at that task's rate. The test asks how unlikely so few points are.
+    """
+    passes = base.passed + candidate.passed
+    trials = base.scored + candidate.scored
+    slopes = 2 * (1 + k * (passes / np.maximum(trials, 1)) ** (k - 1))
+    unrounded = slopes * weights * (len(weights) / weights.sum())
+    points = np.maximum(np.rint(unrounded), 1).astype(np.int64)
+
+    # Points are counted from the fewest passes that the candidate could have had.
+    fewest = np.maximum(passes - base.scored, 0)
+    most = np.minimum(passes, candidate.scored)
+    observed = int(points @ (candidate.passed - fewest))
+    highest = int(points @ (most - fewest))
+    if highest == 0:
+        return PValue(exact=1.0, mid=0.5)
+
+    chances = _distribution_of_points(base, candidate, points, size=1 << highest.bit_length())
+    # Below 1e-12, the sum is mostly rounding error.
+    exact = min(max(float(chances[: observed + 1].sum()), 1e-12), 1.0)
+    return PValue(exact, mid=max(exact - float(chances[observed]) / 2, exact / 2))
+
+
+def _distribution_of_points(base: Tally, candidate: Tally, points: Ints, size: int) -> Floats:
+    """The chance of each total of points: the convolution of the tasks' distributions, by FFT."""
     spectrum = _log_spectrum if size <= _LONGEST_CACHED else _log_spectrum.__wrapped__
-    kinds = Counter(
-        zip(
-            base.scored.tolist(),
-            candidate.scored.tolist(),
-            passes.tolist(),
-            points.tolist(),
-            strict=True,
-        )
-    )
+    columns = [base.scored, candidate.scored, base.passed + candidate.passed, points]
+    # Many tasks have the same counts, and so the same distribution.
+    kinds = Counter(zip(*(column.tolist() for column in columns), strict=True))
     total = np.zeros(size // 2 + 1, dtype=complex)
     for kind, tasks in kinds.items():
         total += tasks * spectrum(*kind, size)
-    chances = np.fft.irfft(np.exp(total), size)
-    exact = min(
-        max(float(chances[: observed + 1].sum()), 1e-12), 1.0
-    )  # below that, rounding takes over
-    return PValue(exact, max(exact - float(chances[observed]) / 2, exact / 2))
+    return np.fft.irfft(np.exp(total), size)
 
 
 @lru_cache(maxsize=1024)
 def _log_spectrum(
     base: int, candidate: int, passes: int, points: int, size: int
 ) -> NDArray[np.complex128]:
+    """The logarithm of the Fourier transform of one task's distribution of points."""
     chances = list(_shares(base, candidate, passes).values())
     spread = np.zeros(size)
     spread[: len(chances) * points : points] = chances
@@ -97,7 +97,7 @@ def _log_spectrum(
 
 
 def _shares(base: int, candidate: int, passes: int) -> dict[int, float]:
-    """The chance of each number of the passes falling to the candidate."""
+    """The chance of each number of the passes being the candidate's, given both sides' trials."""
     ways = _log_comb(base + candidate, passes)
     possible = range(max(passes - base, 0), min(passes, candidate) + 1)
     return {
@@ -120,25 +120,24 @@ def task_test(base_passed: int, base_scored: int, passed: int, scored: int) -> f
 def drop(
     base: Tally, candidate: Tally, k: int, weights: Floats, z: float = 1.645
 ) -> tuple[float, float]:
-    """The fall in pass^k on these very tasks, and how far off it may be (by default a 95% bound on each side).
+    """The fall in pass^k on exactly these tasks, and its margin of error.
 
-    Both sides of a task need the same number of trials, k or more.
+    By default the margin is a one-sided 95% bound. Both sides of a task need the same number of
+    trials, k or more.
     """
-    shares, passes = weights / weights.sum(), base.passed + candidate.passed
-    noise = [
-        _variance(n, total, k)
-        for n, total in zip(base.scored.tolist(), passes.tolist(), strict=True)
-    ]
-    unseen = (
-        z * k / (float(base.scored.mean()) * effective_tasks(weights))
-    )  # failures too rare to have shown
-    return float(shares @ (base.all_pass(k) - candidate.all_pass(k))), z * sqrt(
-        shares**2 @ noise + unseen**2
-    )
+    shares = weights / weights.sum()
+    passes = base.passed + candidate.passed
+    counts = zip(base.scored.tolist(), passes.tolist(), strict=True)
+    noise = [_variance(trials, total, k) for trials, total in counts]
+    # This allows for failures that are too rare to have shown up.
+    unseen = z * k / (float(base.scored.mean()) * effective_tasks(weights))
+    fall = float(shares @ (base.all_pass(k) - candidate.all_pass(k)))
+    return fall, z * sqrt(shares**2 @ noise + unseen**2)
 
 
 @lru_cache(maxsize=4096)
 def _variance(trials: int, passes: int, k: int) -> float:
+    """The variance of one task's difference in pass^k, if the two agents are equally good."""
     shares = _shares(trials, trials, passes).items()
     return sum(
         chance * ((comb(passes - c, k) - comb(c, k)) / comb(trials, k)) ** 2 for c, chance in shares
@@ -146,10 +145,14 @@ def _variance(trials: int, passes: int, k: int) -> float:
 
 
 def paired_t(differences: Floats, weights: Floats) -> float | None:
-    """Half the 95% interval of a mean difference, for tasks like these. None if the tasks show no spread."""
+    """Half the width of the 95% interval of a mean difference, for other tasks like these.
+
+    Returns None if the tasks show no spread.
+    """
     from scipy.special import stdtrit
 
-    shares, tasks = weights / weights.sum(), effective_tasks(weights)
+    shares = weights / weights.sum()
+    tasks = effective_tasks(weights)
     spread = float(shares**2 @ (differences - shares @ differences) ** 2)
     if tasks < 1.5 or spread < 1e-18:
         return None

@@ -10,7 +10,8 @@ from ..errors import clip
 from ..message import Json, to_json
 from ..trial import Change
 
-Row = tuple[str, frozenset[tuple[str, Any]]]
+_HashableRow = tuple[str, frozenset[tuple[str, Any]]]
+"""A table's name and the fields of one row."""
 
 _SORTED = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
@@ -18,61 +19,76 @@ _SORTED = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_
 def differences(
     expected: Sequence[Change], actual: Sequence[Change], ignore: Collection[str] = ()
 ) -> list[str]:
-    """One line for each field or row that differs.
+    """Return one line for each field or row that differs.
 
-    Tables are compared as bags of rows, leaving out each `table` or `table.column` in `ignore`. So ignoring
-    a position or a generated id makes the order of those rows not count.
+    Tables are compared as multisets of rows, without each `table` or `table.column` in `ignore`.
+    So if a position or a generated id is ignored, the order of those rows does not count.
     """
     if expected == actual:
         return []
-    surplus: Counter[Row] = Counter()
-    keys: dict[Row, Json] = {}
-    records: dict[Row, Json] = {}
+    unmatched = _unmatched_rows(expected, actual, ignore)
+    lines = []
+    # Rows that both sides have come first, since a wrong status usually explains the missing rows.
+    for where in sorted(unmatched, key=lambda where: not all(unmatched[where])):
+        lines += _describe_rows(where, *unmatched[where])
+    return lines
+
+
+def _unmatched_rows(
+    expected: Sequence[Change], actual: Sequence[Change], ignore: Collection[str]
+) -> dict[str, tuple[list[Json], list[Json]]]:
+    """For each table and key, the rows that are only expected and the rows that are only found."""
+    surplus: Counter[_HashableRow] = Counter()  # How many more of each row the actual state has.
+    keys: dict[_HashableRow, Json] = {}
+    records: dict[_HashableRow, Json] = {}
     for changes, direction in [(actual, 1), (expected, -1)]:
         for change in changes:
             for record, sign in [(change.after, direction), (change.before, -direction)]:
-                if record is not None and change.table not in ignore:
-                    counted = _counted(change.table, record, ignore)
-                    row = change.table, frozenset(counted.items())
-                    surplus[row] += sign
-                    keys[row], records[row] = _counted(change.table, change.key, ignore), counted
+                if record is None or change.table in ignore:
+                    continue
+                fields = _compared_fields(change.table, record, ignore)
+                row = change.table, frozenset(fields.items())
+                surplus[row] += sign
+                keys[row] = _compared_fields(change.table, change.key, ignore)
+                records[row] = fields
 
-    places: dict[str, tuple[list[Json], list[Json]]] = {}
+    unmatched: dict[str, tuple[list[Json], list[Json]]] = {}
     for row, count in surplus.items():
-        if count:
-            wanted, found = places.setdefault(place(row[0], keys[row]), ([], []))
-            (found if count > 0 else wanted).extend([records[row]] * abs(count))
+        if count == 0:
+            continue
+        wanted, found = unmatched.setdefault(place(row[0], keys[row]), ([], []))
+        side = found if count > 0 else wanted
+        side.extend([records[row]] * abs(count))
+    return unmatched
+
+
+def _describe_rows(where: str, wanted: list[Json], found: list[Json]) -> list[str]:
     lines = []
-    # Fields first, since a wrong status usually explains the missing rows.
-    for where, (wanted, found) in sorted(places.items(), key=lambda item: not all(item[1])):
-        for want, got in zip(wanted, found, strict=False):
-            fields = [field for field in want | got if want.get(field) != got.get(field)]
-            lines += [
-                f"{where}.{f}: expected {show(want.get(f))}, actual {show(got.get(f))}"
-                for f in fields
-            ]
-        lines += [
-            f"{where}: expected {show(want)}, actual no such row" for want in wanted[len(found) :]
-        ]
-        lines += [
-            f"{where}: expected no such row, actual {show(got)}" for got in found[len(wanted) :]
-        ]
+    for want, got in zip(wanted, found, strict=False):
+        for field in want | got:
+            expected, actual = want.get(field), got.get(field)
+            if expected != actual:
+                lines.append(f"{where}.{field}: expected {show(expected)}, actual {show(actual)}")
+    for want in wanted[len(found) :]:
+        lines.append(f"{where}: expected {show(want)}, actual no such row")
+    for got in found[len(wanted) :]:
+        lines.append(f"{where}: expected no such row, actual {show(got)}")
     return lines
 
 
 def place(table: str, key: Json) -> str:
-    return (
-        f"{table}[{', '.join(f'{name}={show(value)}' for name, value in key.items())}]"
-        if key
-        else table
-    )
+    """Name a row by its table and key, as in `orders[id="A7"]`."""
+    if not key:
+        return table
+    fields = ", ".join(f"{name}={show(value)}" for name, value in key.items())
+    return f"{table}[{fields}]"
 
 
 def show(value: object) -> str:
     return clip(to_json(value), 300)
 
 
-def _counted(table: str, record: Json, ignore: Collection[str]) -> Json:
+def _compared_fields(table: str, record: Json, ignore: Collection[str]) -> Json:
     return {
         name: _comparable(value)
         for name, value in record.items()
@@ -92,7 +108,9 @@ def rounded(value: Any) -> Any:
     """The value with each number, at any depth, in the one form in which it is compared."""
     if isinstance(value, float):
         value = round(value, 9)
-        return int(value) if value.is_integer() and abs(value) < 2**63 else value
+        if value.is_integer() and abs(value) < 2**63:
+            return int(value)
+        return value
     if isinstance(value, dict):
         return {key: rounded(item) for key, item in value.items()}
     if isinstance(value, list):

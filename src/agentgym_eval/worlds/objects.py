@@ -1,4 +1,9 @@
-"""State that is a plain Python object."""
+"""A world whose state is a plain Python object.
+
+To compare two states, `_StateReader` turns the object into JSON data, and `_tables` treats each
+top-level field as a table. So `{"orders": {"A7": {"total": 5}}}` has the table `orders`, with the
+row `{"_key": "A7", "total": 5}`.
+"""
 
 import copy
 import dataclasses
@@ -12,13 +17,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from enum import Enum
-from functools import cache, cached_property
-from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from functools import cache
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from pydantic import BaseModel, RootModel
 from pydantic_core import to_jsonable_python
 
+from .._util.attributes import pickled_parts, stored_attributes
 from .._util.clock import stopped_at
 from ..message import Json, storable, to_json
 from ..trial import Change
@@ -28,41 +34,41 @@ Tables = dict[str, dict[object, Json]]
 
 
 class ObjectWorld:
-    """Each call works on a copy, so forks share an object that nobody changes. A call costs its size."""
+    """A world in which each tool call works on a deep copy of the state.
+
+    Forks can therefore share one object that nobody changes. The time of a call grows with the size
+    of the state.
+    """
 
     def __init__(self, state: object) -> None:
         self._state = state
         self.now: datetime | None = None
-        self._closings = 0
-        self._classes = ClassAttributes()
-        original, copied = Reader(), Reader()
-        self.tables = _tables(original.read(state))
-        twin = copy.deepcopy(state)
-        copied.read(twin)
-        for shared in original.objects.keys() & copied.objects.keys():
-            name = type(original.objects[shared]).__name__
-            raise TypeError(
-                f"copy.deepcopy does not copy its {name}, so all trials would share that"
-            )
-        self._classes.watch(original.classes)
-        self._has_iterator = original.shows_iterator
+        self._times_closed = 0
+        self._classes = _ClassAttributeGuard()
+        reader = _StateReader()
+        self.tables = _tables(reader.read(state))
+        _require_independent_copies(state, reader)
+        self._classes.watch(reader.classes)
+        self._has_iterator = reader.shows_iterator
 
     @contextmanager
     def open(self, writes: bool = True) -> Iterator[Any]:
-        state, closings = copy.deepcopy(self._state), self._closings
+        state = copy.deepcopy(self._state)
+        times_closed = self._times_closed
         try:
             with stopped_at(self.now) if self.now else nullcontext():
                 yield state
         finally:
             self._classes.check()
-        reader = Reader()
+        reader = _StateReader()
         tables = _tables(reader.read(state))
         self._classes.watch(reader.classes)
         if tables != self.tables and not writes:
             raise RuntimeError(UNDECLARED_WRITE)
-        if closings != self._closings:
+        if times_closed != self._times_closed:
             raise RuntimeError("the episode ended during this call")
-        self._state, self.tables = state, tables
+        self._state = state
+        self.tables = tables
 
     def fork(self) -> "ObjectWorld":
         return copy.copy(self)
@@ -71,80 +77,102 @@ class ObjectWorld:
         changes = []
         for name in start.tables | self.tables:
             old, new = start.tables.get(name, {}), self.tables.get(name, {})
-            changed = (key for key in old | new if old.get(key) != new.get(key))
-            changes += [
-                Change(name, {} if k is None else {"_key": k}, old.get(k), new.get(k))
-                for k in changed
-            ]
-            if not old and not new and (name in start.tables) != (name in self.tables):
-                empty: Json = {"value": []}
-                changes.append(
-                    Change(name, {}, None, empty)
-                    if name in self.tables
-                    else Change(name, {}, empty, None)
-                )
+            for key in old | new:
+                if old.get(key) != new.get(key):
+                    row_key = {} if key is None else {"_key": key}
+                    changes.append(Change(name, row_key, old.get(key), new.get(key)))
+            # An empty table has no rows to show that it was added or removed.
+            if name not in start.tables and not new:
+                changes.append(Change(name, {}, before=None, after={"value": []}))
+            elif name not in self.tables and not old:
+                changes.append(Change(name, {}, before={"value": []}, after=None))
         return tuple(changes)
 
     def restore(self, changes: tuple[Change, ...]) -> None:
         return None  # rows do not say which classes they came from
 
     def records(self) -> Iterator[Json]:
-        """The rows as pydantic would publish them, from which the version follows."""
+        """The rows as pydantic would serialize them. The world's version is a hash of these."""
         tables = self.tables
-        if not self._has_iterator:  # which pydantic would run to its end
+        if not self._has_iterator:  # Pydantic would exhaust an iterator.
             with suppress(TypeError, ValueError):
-                tables = _tables(_published(self._state))
+                tables = _tables(_serialized(self._state))
         return (row for rows in tables.values() for row in rows.values())
 
     def close(self) -> None:
-        """A call that is under way will change nothing."""
-        self._closings += 1
+        """Make any call that is still running fail without changing the state."""
+        self._times_closed += 1
 
 
-def _published(state: object) -> object:
+def _require_independent_copies(state: object, original: "_StateReader") -> None:
+    """Raise `TypeError` if a deep copy shares a mutable object with the state."""
+    copied = _StateReader()
+    copied.read(copy.deepcopy(state))
+    shared = original.objects.keys() & copied.objects.keys()
+    if shared:
+        name = type(original.objects[shared.pop()]).__name__
+        raise TypeError(f"copy.deepcopy does not copy its {name}, so all trials would share that")
+
+
+def _serialized(state: object) -> object:
     plain = to_jsonable_python(state, fallback=vars, bytes_mode="hex")
-    for name in plain if isinstance(plain, dict) else ():
-        original = state.get(name) if isinstance(state, dict) else getattr(state, name, None)
-        if isinstance(original, set | frozenset):
-            plain[name] = Unordered(plain[name])
-    to_json(plain)  # which refuses a number of more than 64 bits
+    if isinstance(plain, dict):
+        for name in plain:
+            if isinstance(_field(state, name), set | frozenset):
+                plain[name] = Unordered(plain[name])
+    to_json(plain)  # This raises for a number of more than 64 bits.
     return plain
 
 
+def _field(state: object, name: str) -> object:
+    if isinstance(state, dict):
+        return state.get(name)
+    return getattr(state, name, None)
+
+
 def _tables(plain: object) -> Tables:
-    """See each top-level field as a table, and its entries as rows with their key or index in `_key`."""
+    """Treat each top-level field as a table. A row has its key or its index in `_key`."""
+    fields = plain if isinstance(plain, dict) else {"state": plain}
     tables: Tables = {}
-    for name, value in (plain if isinstance(plain, dict) else {"state": plain}).items():
+    for name, value in fields.items():
         if isinstance(value, Unordered):
-            value = dict.fromkeys(sorted(map(str, value)), True)
-        if isinstance(value, dict | list):
-            entries = value.items() if isinstance(value, dict) else enumerate(value)
-            tables[name] = {
-                k: {"_key": k} | (v if isinstance(v, dict) else {"value": v}) for k, v in entries
-            }
+            tables[name] = _rows((member, True) for member in sorted(map(str, value)))
+        elif isinstance(value, dict):
+            tables[name] = _rows(value.items())
+        elif isinstance(value, list):
+            tables[name] = _rows(enumerate(value))
         else:
             tables[name] = {None: {"value": value}}
     return tables
 
 
+def _rows(entries: Iterable[tuple[object, object]]) -> dict[object, Json]:
+    rows: dict[object, Json] = {}
+    for key, value in entries:
+        if isinstance(value, dict):
+            rows[key] = {"_key": key} | value
+        else:
+            rows[key] = {"_key": key, "value": value}
+    return rows
+
+
 _NAMED = (type, FunctionType, BuiltinFunctionType, MethodType, ModuleType)
 _LIBRARIES = {*sys.stdlib_module_names, "pydantic", "pydantic_core"}
-_PYDANTIC_SLOTS = {"__pydantic_extra__", "__pydantic_fields_set__", "__pydantic_private__"}
 
 
 class Unordered(list[Any]):
-    """The members of a set."""
+    """A list that holds the members of a set, so that their order does not count."""
 
 
-class Reader:
-    """Reads one object. It notes the classes and the mutable objects that it meets on the way."""
+class _StateReader:
+    """Turns one object into JSON data, and collects the classes and mutable objects inside it."""
 
     def __init__(self) -> None:
         self.classes: set[type] = set()
         self.objects: dict[int, object] = {}
         self.shows_iterator = False
-        """There is an iterator outside the attributes that pydantic keeps private."""
-        self._inside: set[int] = set()
+        """Whether there is an iterator outside the attributes that pydantic keeps private."""
+        self._inside: set[int] = set()  # The ids of the objects being read, to detect cycles.
 
     def read(self, value: Any) -> Any:
         kind = type(value)
@@ -155,9 +183,8 @@ class Reader:
         if kind is int:
             return value if -(2**63) <= value < 2**64 else str(value)
         if kind is float:
-            return (
-                value if math.isfinite(value) else str(value)
-            )  # JSON has no NaN, and NaN is not equal to itself
+            # JSON has no NaN, and NaN is not equal to itself.
+            return value if math.isfinite(value) else str(value)
         if id(value) in self._inside:
             return f"<the {kind.__name__} that holds this>"
         self._inside.add(id(value))
@@ -170,12 +197,17 @@ class Reader:
             self.objects[id(value)] = value
         if isinstance(value, Mapping):
             entries = {self._key(key): self.read(item) for key, item in value.items()}
-            return entries | self._attributes(value) if isinstance(value, dict) else entries
+            if isinstance(value, dict):
+                entries |= self._attributes(value)
+            return entries
         if isinstance(value, set | frozenset):
             return Unordered(sorted(map(self.read, value), key=repr))
         if isinstance(value, list | tuple | deque):
-            items, attributes = [self.read(item) for item in value], self._attributes(value)
-            return {"items": items} | attributes if attributes else items
+            items = [self.read(item) for item in value]
+            attributes = self._attributes(value)
+            if attributes:
+                return {"items": items} | attributes
+            return items
         if isinstance(value, RootModel) and not value.__pydantic_private__:
             return self.read(value.root)
         if isinstance(value, BaseModel):
@@ -205,34 +237,31 @@ class Reader:
         kind: type = type(value)
         if _is_python_class(kind):
             return self._instance(value)
-        # Its state is out of Python's sight, as that of `random.Random` is, but a copy has to be made from something.
-        recipe = [
-            list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)
-        ]
-        return self._attributes(value) | {"_state": _hashed(self.read(recipe))}
+        # Its state is held in C, as that of `random.Random` is.
+        parts = pickled_parts(value)
+        return self._attributes(value) | {"_state": _hashed(self.read(parts))}
 
     def _model(self, model: BaseModel) -> Json:
         fields = type(model).model_fields
         plain = {}
         for name, value in self._instance(model).items():
-            alias = fields[name].serialization_alias if name in fields else None
-            plain[alias or name] = value
+            if name in fields:
+                name = fields[name].serialization_alias or name
+            plain[name] = value
         for name, computed in type(model).model_computed_fields.items():
             plain[computed.alias or name] = self.read(getattr(model, name))
-        plain |= {
-            name: self.read(value) for name, value in (model.__pydantic_extra__ or {}).items()
-        }
+        for name, value in (model.__pydantic_extra__ or {}).items():
+            plain[name] = self.read(value)
         shown = self.shows_iterator
-        plain |= {
-            name: self.read(value) for name, value in (model.__pydantic_private__ or {}).items()
-        }
+        for name, value in (model.__pydantic_private__ or {}).items():
+            plain[name] = self.read(value)
         self.shows_iterator = shown
         return plain
 
     def _instance(self, value: object) -> Json:
         plain = self._attributes(value)
         kind: type = type(value)
-        if not plain or _has_twin(kind):
+        if not plain or _has_lookalike(kind):
             plain["_class"] = kind.__name__
         if plain.keys() != {"_class"} and not _is_frozen(kind):
             self.objects[id(value)] = value
@@ -243,10 +272,9 @@ class Reader:
         if kind.__module__ == "builtins":
             return {}
         self.classes.add(kind)
-        slots, caches = _layout(kind)
-        found = {name: getattr(value, name) for name in slots if hasattr(value, name)}
-        found |= getattr(value, "__dict__", {})
-        return {name: self.read(item) for name, item in found.items() if name not in caches}
+        found = stored_attributes(value)
+        found.pop("__orig_class__", None)  # `Box[int]()` sets this.
+        return {name: self.read(item) for name, item in found.items()}
 
     def _key(self, key: object) -> str:
         if type(key) is str:
@@ -259,48 +287,50 @@ class Reader:
             return str(self.read(key))
 
 
-class ClassAttributes:
-    """Guards the attributes of a state's classes. No copy includes them, so all trials would share a change."""
+class _ClassAttributeGuard:
+    """Detects changes to class attributes, which no copy includes and all trials would share."""
 
     def __init__(self) -> None:
-        self._saved: dict[type, dict[str, tuple[Any, Any]]] = {}  # each value, and how it reads
+        # For each class and attribute: a copy of the value, and the value as JSON data.
+        self._saved: dict[type, dict[str, tuple[Any, Any]]] = {}
 
     def watch(self, classes: Iterable[type]) -> None:
-        for base in {base for kind in classes for base in kind.__mro__}:
-            if base not in self._saved and not _is_library_class(base):
-                saved = {}
-                for name, value in _class_attributes(base).items():
-                    with suppress(
-                        TypeError, ValueError, RecursionError
-                    ):  # a lock or a client, which is not state
-                        plain = Reader().read(value)
-                        saved[name] = copy.deepcopy(value), plain
-                self._saved[base] = saved
+        """Save the attributes of these classes and their bases, unless that is already done."""
+        for kind in classes:
+            for base in kind.__mro__:
+                if base not in self._saved and not _is_library_class(base):
+                    self._saved[base] = _save_class_attributes(base)
 
     def check(self) -> None:
-        """Put back what a tool has changed, and raise if it has."""
+        """If a tool has changed a class attribute, put it back and raise."""
         changed = []
         for kind, saved in list(self._saved.items()):
             for name, (value, plain) in saved.items():
-                if Reader().read(vars(kind).get(name)) != plain:
+                if _StateReader().read(vars(kind).get(name)) != plain:
                     setattr(kind, name, copy.deepcopy(value))
                     changed.append(f"{kind.__name__}.{name}")
         if changed:
             raise RuntimeError(
-                f"it changed the class attribute {changed[0]}, which all trials share; set it on the instance instead"
+                f"it changed the class attribute {changed[0]}, which all trials share; "
+                "set it on the instance instead"
             )
 
 
-def _class_attributes(kind: type) -> Json:
-    return {
-        name: value
-        for name, value in vars(kind).items()
-        if not (name.startswith(("__", "_abc_")) or name == "model_config")
-        and not (callable(value) or hasattr(value, "__get__"))
-    }
+def _save_class_attributes(kind: type) -> dict[str, tuple[Any, Any]]:
+    saved = {}
+    for name, value in list(vars(kind).items()):
+        is_internal = name.startswith(("__", "_abc_")) or name == "model_config"
+        if is_internal or callable(value) or hasattr(value, "__get__"):
+            continue
+        # What cannot be read or copied, such as a lock or a client, is not state.
+        with suppress(TypeError, ValueError, RecursionError):
+            plain = _StateReader().read(value)
+            saved[name] = copy.deepcopy(value), plain
+    return saved
 
 
 def _name_of(value: Any) -> str:
+    """The name of a function, class or module. Raises if a closure holds mutable state."""
     if isinstance(value, FunctionType):
         for name, captured in inspect.getclosurevars(value).nonlocals.items():
             if isinstance(captured, dict | list | set):
@@ -321,42 +351,31 @@ def _is_library_class(kind: type) -> bool:
 def _is_frozen(kind: Any) -> bool:
     if issubclass(kind, BaseModel):
         return bool(kind.model_config.get("frozen"))
-    return dataclasses.is_dataclass(kind) and bool(getattr(kind, "__dataclass_params__").frozen)  # noqa: B009
+    options = getattr(kind, "__dataclass_params__", None)
+    return dataclasses.is_dataclass(kind) and bool(options and options.frozen)
 
 
 @cache
 def _is_python_class(kind: type) -> bool:
-    """Whether attributes are all that its instances hold. A base written in C has a `__new__` of its own."""
-    return kind.__name__ == "SimpleNamespace" or not any(
-        isinstance(vars(base).get("__new__"), BuiltinFunctionType) or base.__module__ == "builtins"
-        for base in kind.__mro__[:-1]
-    )
+    """Whether attributes are all that its instances hold, because no base is written in C."""
+    if kind.__name__ == "SimpleNamespace":
+        return True
+    for base in kind.__mro__[:-1]:
+        has_c_constructor = isinstance(vars(base).get("__new__"), BuiltinFunctionType)
+        if has_c_constructor or base.__module__ == "builtins":
+            return False
+    return True
 
 
 @cache
-def _layout(kind: type) -> tuple[list[str], set[str]]:
-    """A class's slots, and its cached properties, which fill up when they are only read."""
-    members = {name: member for base in kind.__mro__ for name, member in vars(base).items()}
-    own = [vars(base) for base in kind.__mro__ if "__slots__" in vars(base)]
-    slots = [
-        name
-        for each in own
-        for name, member in each.items()
-        if isinstance(member, MemberDescriptorType)
-    ]
-    caches = {name for name, member in members.items() if isinstance(member, cached_property)}
-    return [name for name in slots if name not in _PYDANTIC_SLOTS], caches | {"__orig_class__"}
-
-
-@cache
-def _has_twin(kind: type) -> bool:
-    """Whether another class of its module has the same fields, so that only the class tells their objects apart."""
+def _has_lookalike(kind: type) -> bool:
+    """Whether another class of its module has the same fields. Its rows must then name it."""
     if _is_library_class(kind):
         return False
     module = getattr(sys.modules.get(kind.__module__), "__dict__", {})
     others = [other for other in module.values() if isinstance(other, type) and other is not kind]
     return any(
-        other.__module__ == kind.__module__ and _fields(other) == _fields(kind) != set()
+        other.__module__ == kind.__module__ and _fields(other) == _fields(kind) and _fields(kind)
         for other in others
     )
 
@@ -366,8 +385,6 @@ def _fields(kind: type) -> set[str]:
         return set(kind.model_fields)
     if dataclasses.is_dataclass(kind):
         return {field.name for field in dataclasses.fields(kind)}
-    return (
-        set(inspect.signature(kind).parameters)
-        if isinstance(kind.__init__, FunctionType)
-        else set()
-    )
+    if isinstance(kind.__init__, FunctionType):
+        return set(inspect.signature(kind).parameters)
+    return set()

@@ -1,4 +1,17 @@
-"""Compare and hash end states in which some values are generated."""
+"""Compare and hash end states in which some values are generated.
+
+Rows cannot be looked up by key if the keys are random. So `differences_beside` makes a pattern of
+each expected row, and searches for a way to give every pattern an actual row of its own:
+
+    expected    orders {"id": "3f9a"}    items {"order": "3f9a", "count": 1}
+    actual      orders {"id": "c41d"}    items {"order": "c41d", "count": 2}
+
+The two orders pair up, which binds `3f9a` to `c41d`. The items do not. Their generated values are
+then made equal where they fit, and the ordinary diff reports only the `count`.
+
+`digest` needs no second state. It labels each id by the rows that hold it, and each timestamp by
+its offset from the clock, so that two plays with the same effect get the same hash.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -13,238 +26,328 @@ from ..._util.files import fingerprint
 from ...message import Json
 from ...trial import Change
 from ..diff import differences, rounded
-from .patterns import NOW, Bound, Items, Matcher, described, has_holes, ids_in, pattern_of, search
-from .stamps import ANY_STAMP, Span
+from .patterns import (
+    NOW,
+    Bindings,
+    DictPattern,
+    ListPattern,
+    PatternMatcher,
+    described,
+    has_holes,
+    ids_in,
+    pattern_of,
+    search,
+)
+from .stamps import ANY_STAMP, Period
 from .tokens import Generated, Tokens
 
-_ROWS = "rows"
+_Patterns = dict[int, ListPattern]
+"""The pattern of `[table, row]` for expected changes, by their position."""
+_ActualRows = dict[int, list[Any]]
+"""`[table, row]` for actual changes, by their index."""
+
+_ROWS = "rows"  # The name of the collection of actual rows, in bindings.
 
 
 def counted(changes: Sequence[Change], ignore: Collection[str]) -> list[Change]:
-    """The changes without the tables and columns that do not count."""
+    """The changes without the tables and columns in `ignore`."""
 
     def kept(table: str, row: Json | None) -> Any:
-        return row and {
-            name: value for name, value in row.items() if f"{table}.{name}" not in ignore
-        }
+        if row is None:
+            return None
+        return {name: value for name, value in row.items() if f"{table}.{name}" not in ignore}
 
     return [
-        Change(c.table, kept(c.table, c.key), kept(c.table, c.before), kept(c.table, c.after))
-        for c in changes
-        if c.table not in ignore
+        Change(
+            table=change.table,
+            key=kept(change.table, change.key),
+            before=kept(change.table, change.before),
+            after=kept(change.table, change.after),
+        )
+        for change in changes
+        if change.table not in ignore
     ]
 
 
 def rebased(actual: Sequence[Change], expected: Sequence[Change]) -> list[Change]:
-    """`actual` as if it had the start of `expected`. A seed's own stamps and ids are new in every process."""
+    """Rewrite `actual` as if it had started from the same rows as `expected`.
+
+    The two may come from different processes, and a seed's own timestamps and ids are new in each.
+    """
     starts = defaultdict(list)
     for change in expected:
         if change.before is not None:
-            starts[_identity(change)].append(change.before)
+            starts[_row_identity(change)].append(change.before)
     result = []
     for change in actual:
-        before, after = change.before, change.after
-        if before is not None:
-            others = starts[_identity(change)]
-            if len(others) == 1 and others[0] != before and others[0].keys() == before.keys():
-                start = others[0]
-                if after is not None:
-                    after = after | {
-                        name: start[name] for name in before if after.get(name) == before[name]
-                    }
-                change = replace(change, before=start, after=after)
+        if change.before is not None:
+            candidates = starts[_row_identity(change)]
+            if len(candidates) == 1:
+                change = _with_start(change, change.before, candidates[0])
         result.append(change)
     return result
 
 
-def _identity(change: Change) -> str:
-    return _text([change.table, change.key or _timeless(change.before)])
+def _with_start(change: Change, before: Json, start: Json) -> Change:
+    """The change with `start` in place of `before`, also in the fields that it left alone."""
+    if start == before or start.keys() != before.keys():
+        return change
+    after = change.after
+    if after is not None:
+        after = after | {name: start[name] for name in before if after.get(name) == before[name]}
+    return replace(change, before=start, after=after)
+
+
+def _row_identity(change: Change) -> str:
+    return _text([change.table, change.key or _without_timestamps(change.before)])
 
 
 def differences_beside(
-    generated: Generated, expected: Sequence[Change], actual: Sequence[Change], span: Span
+    generated: Generated, expected: Sequence[Change], actual: Sequence[Change], span: Period
 ) -> list[str]:
-    """How two end states differ, where ids may be any new ones and stamps count by their distance from the clock."""
-    old = Tokens.before([*expected, *actual])
-    matcher = Matcher(generated, span, set(old.texts))
-    patterns = {
-        i: pattern_of([c.table, c.after], generated)
-        for i, c in enumerate(expected)
-        if c.after is not None
-    }
-    rows: dict[int, list[Any]] = {
-        i: [c.table, c.after] for i, c in enumerate(actual) if c.after is not None
-    }
-    constant = Counter(_text(pattern) for pattern in patterns.values() if not has_holes(pattern))
-    for index, row in list(rows.items()):
-        if constant[_text(row)] > 0:
-            constant[_text(row)] -= 1
-            del rows[index]
-    patterns = {index: pattern for index, pattern in patterns.items() if has_holes(pattern)}
+    """Say how two end states differ, apart from their generated values.
 
-    bound = _pair(matcher, patterns, rows)
-    positions = {id(pattern): index for index, pattern in patterns.items()}
-    wanted, found = list(expected), list(actual)
-    for index in [index for index in rows if (_ROWS, index) in bound]:
-        position = positions[id(bound[_ROWS, index])]
-        partner = expected[position]
-        found[index] = replace(
-            actual[index], table=partner.table, key=partner.key, after=partner.after
-        )
-        del rows[index], patterns[position]
+    An id may be any new one, and a timestamp counts by its offset from the clock. `span` is the
+    period in which the actual changes were made.
+    """
+    old_tokens = set(Tokens.before([*expected, *actual]).texts)
+    matcher = PatternMatcher(generated, span, old_tokens)
+    patterns, rows = _rows_to_pair(generated, expected, actual)
+    bindings = _pair(matcher, patterns, rows)
 
-    # What is left differs. The rest only keeps the generated values out of the account of how.
+    # An actual row that has a partner is replaced by it, so that the diff finds them equal.
+    found = list(actual)
+    positions = {id(pattern): position for position, pattern in patterns.items()}
+    for index in list(rows):
+        if (_ROWS, index) in bindings:
+            position = positions[id(bindings[_ROWS, index])]
+            partner = expected[position]
+            found[index] = replace(
+                actual[index], table=partner.table, key=partner.key, after=partner.after
+            )
+            del rows[index], patterns[position]
+
+    # The patterns that are left do differ. Each takes over the fitting fields of the nearest row,
+    # so that the diff does not report generated values.
+    wanted = list(expected)
     for position in patterns:
         change = expected[position]
-        fields = {
-            name: pattern_of(value, generated, name) for name, value in (change.after or {}).items()
-        }
-        nearest = _nearest(matcher, change, fields, rows, bound)
-        after = {}
+        row = change.after or {}
+        fields = {name: pattern_of(value, generated, name) for name, value in row.items()}
+        fitting: Json = {}
+        nearest = _nearest_row(matcher, change, fields, rows, bindings)
         if nearest is not None:
-            index, fitting, bound = nearest
-            after = {name: rows[index][1][name] for name in fitting}
+            index, fitting, bindings = nearest
             change = replace(change, key=actual[index].key)
             del rows[index]
+        after = {}
         for name, pattern in fields.items():
-            if name not in after:
-                after[name] = described(pattern, generated.made[0], partial(_shown, bound))
-        wanted[position] = replace(change, after={name: after[name] for name in fields})
+            if name in fitting:
+                after[name] = fitting[name]
+            else:
+                after[name] = described(pattern, generated.made[0], partial(_id_label, bindings))
+        wanted[position] = replace(change, after=after)
+
     lines = differences(wanted, found)
-    if patterns and not lines:
-        return [
-            f"{expected[position].table}: a generated id or time is not as expected"
-            for position in patterns
-        ]
-    return lines
+    if lines:
+        return lines
+    tables = [expected[position].table for position in patterns]
+    return [f"{table}: a generated id or time is not as expected" for table in tables]
 
 
-def _shown(bound: Bound, id: str) -> str:
-    return str(bound.get(id, "<a new id>"))
+def _rows_to_pair(
+    generated: Generated, expected: Sequence[Change], actual: Sequence[Change]
+) -> tuple[_Patterns, _ActualRows]:
+    """The expected rows that have holes, and the actual rows that equal no other expected row."""
+    patterns = {}
+    constant: Counter[str] = Counter()
+    for position, change in enumerate(expected):
+        if change.after is None:
+            continue
+        pattern = pattern_of([change.table, change.after], generated)
+        if has_holes(pattern):
+            patterns[position] = pattern
+        else:
+            constant[_text(pattern)] += 1
+    rows = {}
+    for index, change in enumerate(actual):
+        if change.after is None:
+            continue
+        row = [change.table, change.after]
+        text = _text(row)
+        if constant[text] > 0:
+            constant[text] -= 1
+        else:
+            rows[index] = row
+    return patterns, rows
 
 
-def _pair(matcher: Matcher, patterns: dict[int, Items], rows: dict[int, list[Any]]) -> Bound:
-    """Give as many patterns as possible a row each, with every id standing for the same id throughout."""
-    having = defaultdict(list)
+def _id_label(bindings: Bindings, expected_id: str) -> str:
+    return str(bindings.get(expected_id, "<a new id>"))
+
+
+def _pair(matcher: PatternMatcher, patterns: _Patterns, rows: _ActualRows) -> Bindings:
+    """Give as many patterns as possible a row each, with the same id for a hole throughout."""
+    choices = _candidate_rows(matcher, patterns, rows)
+    ids = {position: ids_in(patterns[position]) for position in choices}
+    steps = [
+        partial(matcher.pick, patterns[position], choices[position], _ROWS)
+        for position in _search_order(ids, choices)
+    ]
+    bindings = next(search(steps, {}), None)
+    if bindings is None:  # They cannot all be paired, so pair greedily.
+        bindings = {}
+        for step in steps:
+            bindings = next(step(bindings), bindings)
+    return bindings
+
+
+def _candidate_rows(
+    matcher: PatternMatcher, patterns: _Patterns, rows: _ActualRows
+) -> dict[int, _ActualRows]:
+    """For each pattern that fits any row, the rows that share its rarest constant field."""
+    rows_by_field = defaultdict(list)
     for index, (_, row) in rows.items():
         for name, value in row.items():
-            having[_text([name, value])].append(index)
+            rows_by_field[_text([name, value])].append(index)
     choices = {}
     for position, pattern in patterns.items():
-        known = [
-            entry
-            for entry in getattr(pattern.items[1], "entries", [])
-            if not any(map(has_holes, entry))
-        ]
-        likely = min((having[_text(list(entry))] for entry in known), key=len, default=list(rows))
-        if any(next(matcher.match(pattern, rows[index], {}), None) is not None for index in likely):
+        sharing = [rows_by_field[_text(field)] for field in _constant_fields(pattern)]
+        likely = min(sharing, key=len, default=list(rows))
+        if any(matcher.first_match(pattern, rows[index], {}) is not None for index in likely):
             choices[position] = {index: rows[index] for index in likely}
+    return choices
 
-    order = _linked_order({position: ids_in(patterns[position]) for position in choices}, choices)
-    steps = [
-        partial(matcher.pick, patterns[position], choices[position], _ROWS) for position in order
+
+def _constant_fields(pattern: ListPattern) -> list[list[Any]]:
+    _, row = pattern.items
+    if not isinstance(row, DictPattern):
+        return []
+    return [
+        [name, value] for name, value in row.entries if not has_holes(name) and not has_holes(value)
     ]
-    bound = next(search(steps, {}), None)
-    if bound is None:
-        bound = {}
-        for step in steps:
-            bound = next(step(bound), bound)
-    return bound
 
 
-def _linked_order(ids: dict[int, set[str]], choices: dict[int, dict[int, Any]]) -> list[int]:
-    """The surest rows first, each followed by those that share an id with it, so that a wrong pair shows at once."""
+def _search_order(ids: dict[int, set[str]], choices: dict[int, _ActualRows]) -> list[int]:
+    """Order the patterns so that a wrong pair shows early.
+
+    Those with the fewest choices come first, each followed by those that share an id with it.
+    """
     sharing = defaultdict(list)
-    for position, own in ids.items():
-        for id in own:
-            sharing[id].append(position)
+    for position, own_ids in ids.items():
+        for each in own_ids:
+            sharing[each].append(position)
     order: dict[int, None] = {}
     waiting = sorted(ids, key=lambda position: -len(choices[position]))
     while waiting:
         position = waiting.pop()
         if position not in order:
             order[position] = None
-            for id in sorted(ids[position]):
-                waiting += sharing.pop(id, [])
+            for each in sorted(ids[position]):
+                waiting += sharing.pop(each, [])
     return list(order)
 
 
-def _nearest(
-    matcher: Matcher, change: Change, fields: Json, rows: dict[int, list[Any]], bound: Bound
-) -> tuple[int, list[str], Bound] | None:
-    """The row with the key of `change` in which the most fields fit, with those fields."""
+def _nearest_row(
+    matcher: PatternMatcher, change: Change, fields: Json, rows: _ActualRows, bindings: Bindings
+) -> tuple[int, Json, Bindings] | None:
+    """Of the rows that fit the key of `change`, find the one that fits most of the `fields`.
+
+    Returns its index, its fields that fit, and the extended bindings.
+    """
     best = None
     for index, (table, row) in rows.items():
         if table != change.table:
             continue
-        fitting, so_far = [], bound
-        for name in [*change.key, *(name for name in fields if name not in change.key)]:
-            found = None
-            if name in row and name in fields:
-                found = next(matcher.match(fields[name], row[name], so_far), None)
-            if found is not None:
-                fitting.append(name)
-                so_far = found
-            elif name in change.key:
-                break
-        else:
-            if best is None or len(fitting) > len(best[1]):
-                best = index, fitting, so_far
+        fit = _fitting_fields(matcher, change.key, fields, row, bindings)
+        if fit is None:
+            continue
+        fitting, extended = fit
+        if best is None or len(fitting) > len(best[1]):
+            best = index, fitting, extended
     return best
 
 
+def _fitting_fields(
+    matcher: PatternMatcher, key: Json, fields: Json, row: Json, bindings: Bindings
+) -> tuple[Json, Bindings] | None:
+    """The fields of a row that fit their patterns, or None if a field of the key does not."""
+    fitting = {}
+    other_names = [name for name in fields if name not in key]
+    for name in [*key, *other_names]:
+        found = None
+        if name in row and name in fields:
+            found = matcher.first_match(fields[name], row[name], bindings)
+        if found is not None:
+            fitting[name] = row[name]
+            bindings = found
+        elif name in key:
+            return None
+    return fitting, bindings
+
+
 def digest(generated: Generated, changes: Sequence[Change]) -> str:
-    """A hash of what the changes do. An id counts by the rows that hold it, and a stamp by its offset."""
-    removed = Counter(_text([change.table, change.before]) for change in changes)
-    added = Counter(_text([change.table, change.after]) for change in changes)
-    describe = partial(described, made=generated.made[0], sure_only=False)
-    patterns = []
+    """Hash what the changes do, whichever ids and timestamps they happened to get."""
+    patterns = _effects(generated, changes)
+    holders = defaultdict(list)
+    for pattern in patterns:
+        for each in ids_in(pattern):
+            holders[each].append(pattern)
+
+    def hashed(rows: list[ListPattern], labels: dict[str, str]) -> str:
+        made = generated.made[0]
+        values = [described(row, made, labels.__getitem__, sure_only=False) for row in rows]
+        return fingerprint(sorted(map(_text, values)))
+
+    # An id's label is a hash of the rows that hold it, with the other ids under their labels from
+    # the round before. So each round takes in links that are one step further away.
+    labels = dict.fromkeys(holders, "")
+    for _ in range(3):
+        labels = {each: hashed(rows, labels | {each: "this"}) for each, rows in holders.items()}
+    return hashed(patterns, labels)
+
+
+def _effects(generated: Generated, changes: Sequence[Change]) -> list[ListPattern]:
+    """For each change that has an effect, the pattern of `[table, old row's key, new fields]`."""
+    removed = {_text([change.table, change.before]) for change in changes}
+    added = {_text([change.table, change.after]) for change in changes}
+    effects = []
     for change in changes:
+        before, after = change.before, change.after
         # A row that only moved is both removed and added.
-        before = None if added[_text([change.table, change.before])] else change.before
-        after = None if removed[_text([change.table, change.after])] else change.after
+        if _text([change.table, before]) in added:
+            before = None
+        if _text([change.table, after]) in removed:
+            after = None
         if before and after:
-            after = {name: value for name, value in after.items() if before.get(name, ()) != value}
-            after |= dict.fromkeys(before.keys() - (change.after or {}).keys(), "<removed>")
-            for name, value in list(after.items()):
-                # Such a stamp shows as a change only once the clock has moved on from the loading of the seed.
-                is_now = describe(pattern_of(value, generated, name), name_of=str) == NOW
-                if is_now and Tokens([before.get(name)]).stamps:
-                    del after[name]
+            after = _changed_fields(generated, before, after)
             if not after:
                 continue
         if before or after:
-            start = before and (change.key or _timeless(before))
-            patterns.append(
-                Items(
-                    [pattern_of(change.table, generated), start, pattern_of(after, generated)], True
-                )
-            )
-
-    holders = defaultdict(list)
-    for pattern in patterns:
-        for id in ids_in(pattern):
-            holders[id].append(pattern)
-    names = dict.fromkeys(holders, "")
-    for _ in range(3):  # each round takes in the links of one more step
-        names = {
-            id: fingerprint(
-                sorted(
-                    _text(describe(row, name_of=(names | {id: "this"}).__getitem__)) for row in rows
-                )
-            )
-            for id, rows in holders.items()
-        }
-    return fingerprint(
-        sorted(_text(describe(pattern, name_of=names.__getitem__)) for pattern in patterns)
-    )
+            old_key = before and (change.key or _without_timestamps(before))
+            items = [pattern_of(change.table, generated), old_key, pattern_of(after, generated)]
+            effects.append(ListPattern(items, ordered=True))
+    return effects
 
 
-def _timeless(row: Json | None) -> str:
+def _changed_fields(generated: Generated, before: Json, after: Json) -> Json:
+    changed = {name: value for name, value in after.items() if before.get(name, ()) != value}
+    changed |= dict.fromkeys(before.keys() - after.keys(), "<removed>")
+    for name, value in list(changed.items()):
+        # A timestamp that is reset to now is left out. It shows as a change only once the clock
+        # has moved on since the seed was loaded.
+        pattern = pattern_of(value, generated, name)
+        is_now = described(pattern, generated.made[0], name_of=str, sure_only=False) == NOW
+        if is_now and Tokens([before.get(name)]).stamps:
+            del changed[name]
+    return changed
+
+
+def _without_timestamps(row: Json | None) -> str:
     return re.sub(ANY_STAMP, "<time>", _text(row))
 
 
 def _text(value: object) -> str:
-    return orjson.dumps(
-        rounded(value), default=str, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
-    ).decode()
+    """A value as JSON that is the same for equal values."""
+    options = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
+    return orjson.dumps(rounded(value), default=str, option=options).decode()

@@ -1,4 +1,8 @@
-"""The connection that tools are lent. It notes whatever they set on it, so that no other episode meets that."""
+"""SQLite connections for seeds and tools, with limits and a clock that can be stopped.
+
+One connection serves many episodes in turn. So it records whatever a tool sets on it, which is then
+undone before the next call. If something cannot be undone, the connection is thrown away.
+"""
 
 import re
 import sqlite3
@@ -12,17 +16,20 @@ from typing import Any, NoReturn
 Pragmas = dict[str, Any]
 
 STORED_PRAGMAS = ("application_id", "user_version")
-"""These belong to the database, and so to the end state. The others belong to the connection."""
+"""The pragmas that are stored in the database, and so are part of the end state."""
 _PRAGMAS = (
     *STORED_PRAGMAS,
-    *"""analysis_limit automatic_index busy_timeout cache_size cell_size_check checkpoint_fullfsync count_changes
-    empty_result_callbacks foreign_keys full_column_names fullfsync ignore_check_constraints journal_mode
-    journal_size_limit legacy_alter_table locking_mode max_page_count read_uncommitted recursive_triggers
-    reverse_unordered_selects secure_delete short_column_names synchronous threads trusted_schema wal_autocheckpoint
-    writable_schema query_only""".split(),  # noqa: SIM905
+    *("analysis_limit", "automatic_index", "busy_timeout", "cache_size", "cell_size_check"),
+    *("checkpoint_fullfsync", "count_changes", "empty_result_callbacks", "foreign_keys"),
+    *("full_column_names", "fullfsync", "ignore_check_constraints", "journal_mode"),
+    *("journal_size_limit", "legacy_alter_table", "locking_mode", "max_page_count"),
+    *("read_uncommitted", "recursive_triggers", "reverse_unordered_selects", "secure_delete"),
+    *("short_column_names", "synchronous", "threads", "trusted_schema", "wal_autocheckpoint"),
+    *("writable_schema", "query_only"),
 )
-_FOR_GOOD = {"auto_vacuum", "cache_spill", "default_cache_size", "page_size"}
-_QUESTIONS = ("table_", "index_", "foreign_key_")
+_IRREVERSIBLE_PRAGMAS = {"auto_vacuum", "cache_spill", "default_cache_size", "page_size"}
+# Pragmas such as table_info(orders) take an argument, but set nothing.
+_QUERY_PRAGMA_PREFIXES = ("table_", "index_", "foreign_key_")
 _SCHEMA_ACTIONS = {
     code
     for name, code in vars(sqlite3).items()
@@ -30,11 +37,11 @@ _SCHEMA_ACTIONS = {
 }
 _HAS_AUTOCOMMIT = hasattr(sqlite3.Connection, "autocommit")
 OUR_OFF, OUR_ON = "00", "01"
-"""Values of a pragma that tell our own statements from those of tools."""
+"""Unusual spellings of 0 and 1, by which the authorizer tells our pragmas from a tool's."""
 
 
-class Connection(sqlite3.Connection):
-    """An in-memory database, which has nothing to save and so may close when it is dropped."""
+class MemoryConnection(sqlite3.Connection):
+    """An in-memory database. It has nothing to save, so it closes when it is garbage collected."""
 
     def __init__(self) -> None:
         super().__init__(":memory:", check_same_thread=False, cached_statements=512)
@@ -43,39 +50,41 @@ class Connection(sqlite3.Connection):
         self.close()
 
 
-def _spoiling(name: str) -> Any:
-    """A method whose effect cannot be undone."""
+def _irreversible(name: str) -> Any:
+    """Wrap a method whose effect cannot be undone, so that calling it taints the connection."""
 
-    def method(self: "LentConnection", *arguments: Any, **keywords: Any) -> Any:
-        self.spoiled = True
-        return getattr(Connection, name)(self, *arguments, **keywords)
+    def method(self: "ToolConnection", *arguments: Any, **keywords: Any) -> Any:
+        self.tainted = True
+        return getattr(MemoryConnection, name)(self, *arguments, **keywords)
 
     return method
 
 
-class LentConnection(Connection):
-    __slots__ = ("_authorizer", "_changes_before", "_hooked", "blobs", "seen", "spoiled")
+class ToolConnection(MemoryConnection):
+    """The connection that tools get. It records what they change about the connection itself."""
+
+    __slots__ = ("_authorizer", "_changes_before", "_has_callbacks", "blobs", "seen", "tainted")
 
     def __init__(self) -> None:
         super().__init__()
-        self.spoiled = False
-        """It can serve no other call."""
+        self.tainted = False
+        """Whether a tool changed it in a way that cannot be undone, so that it is not reused."""
         self.blobs: list[tuple[str, int]] = []
-        """The table and rowid of each blob that was opened for writing, which no trigger reports."""
+        """The table and rowid of each blob opened for writing. No trigger reports such writes."""
         self.seen: set[str] = set()
         """Each pragma that has ever been set on it, and "schema" for a CREATE or DROP."""
         self._authorizer: Any = None
         self._changes_before = 0
-        self._hooked = False
+        self._has_callbacks = False
 
-    create_aggregate = _spoiling("create_aggregate")
-    create_collation = _spoiling("create_collation")
-    create_function = _spoiling("create_function")
-    create_window_function = _spoiling("create_window_function")
-    deserialize = _spoiling("deserialize")
-    enable_load_extension = _spoiling("enable_load_extension")
-    setconfig = _spoiling("setconfig")
-    setlimit = _spoiling("setlimit")
+    create_aggregate = _irreversible("create_aggregate")
+    create_collation = _irreversible("create_collation")
+    create_function = _irreversible("create_function")
+    create_window_function = _irreversible("create_window_function")
+    deserialize = _irreversible("deserialize")
+    enable_load_extension = _irreversible("enable_load_extension")
+    setconfig = _irreversible("setconfig")
+    setlimit = _irreversible("setlimit")
 
     def blobopen(
         self, table: str, column: str, row: int, /, *, readonly: bool = False, name: str = "main"
@@ -86,16 +95,16 @@ class LentConnection(Connection):
         return blob
 
     def set_authorizer(self, authorizer_callback: Any) -> None:
-        self._hooked = True
-        self.seen |= {"schema", "any pragma"}  # since ours no longer sees them
+        self._has_callbacks = True
+        self.seen |= {"schema", "any pragma"}  # Our authorizer can no longer report these.
         super().set_authorizer(authorizer_callback)
 
     def set_progress_handler(self, progress_handler: Any, n: int) -> None:
-        self._hooked = True
+        self._has_callbacks = True
         super().set_progress_handler(progress_handler, n)
 
     def set_trace_callback(self, trace_callback: Any) -> None:
-        self._hooked = True
+        self._has_callbacks = True
         super().set_trace_callback(trace_callback)
 
     @property
@@ -103,7 +112,7 @@ class LentConnection(Connection):
         return super().total_changes - self._changes_before
 
     def watch(self) -> None:
-        """Fill `seen` from now on. SQLite asks an authorizer only when it compiles a statement, so this is cheap."""
+        """Start to fill `seen`. It is cheap, as SQLite calls an authorizer only when compiling."""
         seen = self.seen
 
         @lru_cache(4096)
@@ -111,7 +120,7 @@ class LentConnection(Connection):
             if action in _SCHEMA_ACTIONS:
                 seen.add("schema")
             sets_pragma = action == sqlite3.SQLITE_PRAGMA and value not in (None, OUR_OFF, OUR_ON)
-            if sets_pragma and not name.lower().startswith(_QUESTIONS):
+            if sets_pragma and not name.lower().startswith(_QUERY_PRAGMA_PREFIXES):
                 seen.add(name.lower())
             return sqlite3.SQLITE_OK
 
@@ -119,28 +128,30 @@ class LentConnection(Connection):
         super().set_authorizer(note)
 
     def begin_call(self) -> None:
+        """Make `total_changes` count from zero, as on a new connection."""
         self._changes_before = super().total_changes
 
     def end_call(self) -> None:
-        """Take off the tool's factories and hooks."""
-        if self._hooked:
+        """Remove the tool's callbacks and factories, and reset its transaction settings."""
+        if self._has_callbacks:
             super().set_authorizer(self._authorizer)
             super().set_progress_handler(None, 0)
             super().set_trace_callback(None)
-            self._hooked = False
-        self.row_factory, self.text_factory = None, str
+            self._has_callbacks = False
+        self.row_factory = None
+        self.text_factory = str
         if _HAS_AUTOCOMMIT:
             setattr(self, "autocommit", -1)  # noqa: B010  # LEGACY_TRANSACTION_CONTROL
-        if self.isolation_level is None or self.isolation_level:
+        if self.isolation_level is None or self.isolation_level:  # The default is "".
             self.isolation_level = ""  # type: ignore[assignment, unused-ignore]
-        if self.__dict__ or not self.seen.isdisjoint(_FOR_GOOD):
-            self.spoiled = True
+        if self.__dict__ or not self.seen.isdisjoint(_IRREVERSIBLE_PRAGMAS):
+            self.tainted = True
 
     def pragmas(self) -> Pragmas:
-        # This one cannot be asked for.
-        found: Pragmas = {
-            "case_sensitive_like": self.execute("SELECT 'a' NOT LIKE 'A'").fetchone()[0]
-        }
+        """Read the current value of each pragma that a tool could set."""
+        # This pragma cannot be read, so we test its effect.
+        (case_sensitive,) = self.execute("SELECT 'a' NOT LIKE 'A'").fetchone()
+        found: Pragmas = {"case_sensitive_like": case_sensitive}
         for name in _PRAGMAS:
             for (value,) in self.execute(f"PRAGMA {name}"):
                 found[name] = value
@@ -154,10 +165,9 @@ class LentConnection(Connection):
 
     def stop(self) -> None:
         """From any thread, end the statement that is running and refuse new ones."""
-        self.spoiled = True
-        vars(self).update(
-            dict.fromkeys(["cursor", "execute", "executemany", "executescript"], interrupted)
-        )
+        self.tainted = True
+        methods = ["cursor", "execute", "executemany", "executescript"]
+        vars(self).update(dict.fromkeys(methods, interrupted))
         with suppress(sqlite3.ProgrammingError):  # the tool has closed it
             self.interrupt()
 
@@ -168,11 +178,11 @@ def interrupted(*arguments: object, **keywords: object) -> NoReturn:
 
 MAX_BYTES = 2 * 10**9  # SQLite serializes no more
 MAX_SECONDS = 20
-"""Of CPU time, and one more for each megabyte of SQL."""
+"""The CPU time that a script may take. It gets one more second for each megabyte of SQL."""
 
 
 def confine(connection: sqlite3.Connection) -> None:
-    """Keep a database from other files, and from filling the memory."""
+    """Stop a database from opening other files, and from filling the memory."""
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # VACUUM INTO attaches too
     (page,) = connection.execute("PRAGMA page_size").fetchone()
     connection.execute(f"PRAGMA max_page_count = {MAX_BYTES // page}")
@@ -180,7 +190,10 @@ def confine(connection: sqlite3.Connection) -> None:
 
 @contextmanager
 def bounded(connection: sqlite3.Connection, sql: str) -> Iterator[None]:
-    """Around running `sql`, which no timeout of the event loop could stop. Names the bound that it meets."""
+    """Limit the CPU time of running `sql` inside the block, and explain any limit that it hits.
+
+    No timeout of the event loop could stop a running statement.
+    """
     seconds = MAX_SECONDS + len(sql) / 1e6
     deadline = time.thread_time() + seconds
     connection.set_progress_handler(lambda: time.thread_time() > deadline, 1000)
@@ -203,6 +216,7 @@ def bounded(connection: sqlite3.Connection, sql: str) -> Iterator[None]:
 
 
 _KEYWORDS = {"current_date": "date", "current_time": "time", "current_timestamp": "datetime"}
+# For each of SQLite's date functions, the positions of the arguments that are times.
 _TIME_POSITIONS = {
     "date": [0],
     "time": [0],
@@ -215,36 +229,35 @@ _TIME_POSITIONS = {
 
 
 def mentions_now(sql: str) -> bool:
-    return bool(
-        re.search(
-            r"'now'|\bcurrent_(date|time)|\b(date|time|datetime|julianday|unixepoch)\(\s*\)",
-            sql.lower(),
-        )
-    )
+    """Whether the SQL seems to read the current date or time."""
+    pattern = r"'now'|\bcurrent_(date|time)|\b(date|time|datetime|julianday|unixepoch)\(\s*\)"
+    return bool(re.search(pattern, sql.lower()))
 
 
 def replace_date_functions(
     connection: sqlite3.Connection, native: sqlite3.Connection, now: Callable[[], datetime]
 ) -> None:
-    """Make `connection` take the time from `now`. `native` is a connection that keeps the real functions."""
+    """Make the date functions of `connection` take the current time from `now`.
 
-    def figures() -> str:
+    They pass the work on to `native`, a connection that keeps SQLite's own functions.
+    """
+
+    def now_as_text() -> str:
         return now().astimezone(UTC).isoformat(timespec="milliseconds")
 
     def call(name: str, *given: Any) -> Any:
         arguments = list(given)
         for position in _TIME_POSITIONS[name]:
             if position == len(arguments):
-                arguments.append(figures())
+                arguments.append(now_as_text())
             elif position < len(arguments) and isinstance(arguments[position], str):
                 word = arguments[position].lower()
                 if word == "now":
-                    arguments[position] = figures()
+                    arguments[position] = now_as_text()
                 elif word in ("subsec", "subsecond"):
-                    arguments.insert(position, figures())
-        return native.execute(
-            f"SELECT {name}({', '.join('?' * len(arguments))})", arguments
-        ).fetchone()[0]
+                    arguments.insert(position, now_as_text())
+        marks = ", ".join("?" * len(arguments))
+        return native.execute(f"SELECT {name}({marks})", arguments).fetchone()[0]
 
     for name in _TIME_POSITIONS:
         if _exists(native, name):

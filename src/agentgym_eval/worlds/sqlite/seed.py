@@ -2,7 +2,6 @@
 
 import hashlib
 import sqlite3
-import threading
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -11,14 +10,15 @@ from weakref import WeakValueDictionary
 
 from ..._util.files import read_text, stamp
 from ...errors import InputError
-from .connection import MAX_BYTES, Connection, LentConnection, bounded, confine
-from .tables import Address, Values, find_tables
+from .connection import MAX_BYTES, MemoryConnection, Pragmas, bounded, confine
+from .tables import SeedRows
 from .workbench import Workbench
 
 Fill = Callable[[sqlite3.Connection, Path], None]
 
 _DATABASES = {".db", ".sqlite", ".sqlite3"}
-_HEADER_BYTES = 100  # of a database: counters, and the version of the library that last wrote it
+# A database's header is not hashed: it holds counters, and the version of SQLite that wrote it.
+_HEADER_BYTES = 100
 
 _loaded: WeakValueDictionary[object, "Seed"] = WeakValueDictionary()
 
@@ -29,81 +29,57 @@ class Seed:
     def __init__(self, path: Path | None, fill: Fill | None, foreign_keys: bool) -> None:
         self.path = path
         self._recipe = (path, fill, foreign_keys)
-        self._pristine = Connection()
+        connection = MemoryConnection()
         try:
             if path:
-                _read(self._pristine, path, fill)
-                self._pristine.commit()
-            self.tables = find_tables(self._pristine)
-            linked = (
-                "SELECT 1 FROM sqlite_master, pragma_foreign_key_list(name) WHERE type = 'table'"
-            )
-            # Where no trigger can tell, they are recursive, which is the quick way to see what a REPLACE deletes.
-            recursive = (
-                "SELECT recursive_triggers OR 'trigger' NOT IN (SELECT type FROM sqlite_master)"
-            )
-            self.pragmas = {
-                "foreign_keys": int(
-                    foreign_keys and bool(self._pristine.execute(linked).fetchall())
-                ),
-                "recursive_triggers": self._pristine.execute(
-                    f"{recursive} FROM pragma_recursive_triggers"
-                ).fetchone()[0],
-            }
-            if path and not self.tables:
-                raise InputError(f"the seed {path} has no tables")
-            self.version = _content_version(self._pristine, path) if path else "empty"
+                _read(connection, path, fill)
+                connection.commit()
+            self._rows = SeedRows(connection)
+            self.tables = self._rows.tables
+            self.original = self._rows.original
+            """Reads the row that the seed has at an address."""
+            self.pragmas = _default_pragmas(connection, foreign_keys)
+            self.version = "empty"
+            if path:
+                if not self.tables:
+                    raise InputError(f"the seed {path} has no tables")
+                self.version = _content_version(connection, path)
         except InputError:
             raise
         except (sqlite3.Error, OSError, ValueError, MemoryError) as error:
-            raise InputError(
-                f"cannot load the seed {path}: {str(error) or 'out of memory'}"
-            ) from None
-        self._lock = threading.Lock()
-        self._idle: dict[bool, list[Workbench]] = {
-            False: [],
-            True: [],
-        }  # by whether they have a clock of their own
+            reason = str(error) or "out of memory"
+            raise InputError(f"cannot load the seed {path}: {reason}") from None
+        # The working copies that no tool is using, by whether they have a clock of their own.
+        self._idle: dict[bool, list[Workbench]] = {False: [], True: []}
 
     @classmethod
     def load(cls, path: Path | None, fill: Fill | None = None, foreign_keys: bool = True) -> "Seed":
-        """Read a `.sql` or SQLite file, or any file that `fill(connection, path)` turns into tables."""
+        """Read a `.sql` or SQLite file, or a file that `fill(connection, path)` turns into tables.
+
+        A seed that is still in use is returned again, as long as its files have not changed.
+        """
         if "\0" in str(path):  # as from "data\01.sql" in YAML's double quotes
             raise InputError(f"the seed {str(path)!r} does not exist")
-        path = path and path.resolve()
-        key = (path and (path, stamp(cls.files(path))), fill, foreign_keys)
+        file_times = None
+        if path:
+            path = path.resolve()
+            file_times = stamp(cls.files(path))
+        key = (path, file_times, fill, foreign_keys)
         return _loaded.get(key) or _loaded.setdefault(key, cls(path, fill, foreign_keys))
 
     @staticmethod
     def files(path: Path) -> list[Path]:
-        """All that a seed may be read from: a database has a log, and `fill` may draw on a second TOML file."""
-        beside = (
-            sorted(path.parent.glob("*.toml"))
-            if path.suffix.lower() == ".toml"
-            else [Path(f"{path}-wal")]
-        )
-        return [path, *beside]
-
-    def original(self, address: Address) -> Values | None:
-        with self._lock:
-            return self.tables[address[0]].read(self._pristine, address[1])
-
-    def count(self, table: str) -> int:
-        with self._lock:
-            return self.tables[table].count(self._pristine)
-
-    def locators(self, table: str) -> set[Values]:
-        with self._lock:
-            return self.tables[table].locators(self._pristine)
+        """All the files that a seed may be read from."""
+        if path.suffix.lower() == ".toml":  # `fill` may read a second TOML file.
+            return [path, *sorted(path.parent.glob("*.toml"))]
+        return [path, Path(f"{path}-wal")]
 
     def borrow(self, own_clock: bool = False) -> Workbench:
-        """A working copy. There are only as many as tools that run at the same moment."""
+        """Take an idle working copy, or make one. There are only as many as concurrent calls."""
         try:
             return self._idle[own_clock].pop()
         except IndexError:
-            with self._lock:
-                self._pristine.backup(copy := LentConnection())
-            return Workbench(copy, self, own_clock)
+            return Workbench(self._rows, self.pragmas, own_clock)
 
     def give_back(self, bench: Workbench) -> None:
         if bench.reusable:
@@ -123,10 +99,24 @@ def _reload(path: Path | None, fill: Fill | None, foreign_keys: bool, version: s
     return seed
 
 
+def _default_pragmas(connection: sqlite3.Connection, foreign_keys: bool) -> Pragmas:
+    """The pragmas that every call starts with."""
+    links = "SELECT 1 FROM sqlite_master, pragma_foreign_key_list(name) WHERE type = 'table'"
+    enforced = foreign_keys and bool(connection.execute(links).fetchall())
+    # Recursive triggers are the quick way to see what a REPLACE deletes. So they are turned on,
+    # unless the seed has triggers of its own, which would then behave differently.
+    (recursive,) = connection.execute(
+        "SELECT recursive_triggers OR 'trigger' NOT IN (SELECT type FROM sqlite_master) "
+        "FROM pragma_recursive_triggers"
+    ).fetchone()
+    return {"foreign_keys": int(enforced), "recursive_triggers": recursive}
+
+
 def _read(connection: sqlite3.Connection, path: Path, fill: Fill | None) -> None:
     if path.suffix.lower() == ".sql":
         confine(connection)
-        with bounded(connection, script := read_text(path)):
+        script = read_text(path)
+        with bounded(connection, script):
             connection.executescript(script)
     elif not path.is_file():
         raise InputError(f"the seed {path} does not exist")
@@ -140,9 +130,9 @@ def _read(connection: sqlite3.Connection, path: Path, fill: Fill | None) -> None
 
 
 def _content_version(connection: sqlite3.Connection, path: Path) -> str:
-    """Text is hashed as read, so that line endings do not count, and a database by its pages."""
+    """Hash a seed: text as it is read, so that line endings do not count, a database by pages."""
     suffix = path.suffix.lower()
-    if suffix == ".toml":  # by its tables, since `fill` may draw on a second file
+    if suffix == ".toml":  # Hash its tables, since `fill` may have read a second file.
         digest = hashlib.sha256("".join(connection.iterdump()).encode())
     elif suffix in {".sql", ".json"}:
         digest = hashlib.sha256(read_text(path).encode())

@@ -1,58 +1,85 @@
 """A working copy of a seed, which episodes take turns to use.
 
-It keeps showing the last episode's rows until another needs it, and then rewrites only the rows in which
-the two differ. Tools get an ordinary connection, on which they may commit and roll back as they like.
+An episode's state is only the rows in which it differs from the seed. For a tool call, `begin`
+writes those rows into the copy. Temporary triggers record which rows the tool touches, and `finish`
+reads them back. The copy keeps an episode's rows until another episode needs it, and then rewrites
+only the rows in which the two differ.
+
+Tools get an ordinary connection, on which they may commit and roll back as they like.
 """
 
 import threading
 import time
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..._util.clock import Clock
+from ..._util.clock import StoppedClock
 from ...trial import Change
 from .connection import (
     OUR_OFF,
     OUR_ON,
-    Connection,
-    LentConnection,
+    MemoryConnection,
     Pragmas,
+    ToolConnection,
     confine,
     replace_date_functions,
 )
-from .tables import SEQUENCES, VIRTUAL, Address, Rows, quote
+from .tables import SEQUENCES, VIRTUAL, Address, Rows, SeedRows, quote
 
-if TYPE_CHECKING:
-    from .seed import Seed
-
-__all__ = ["Connection", "Workbench"]
+Connection = MemoryConnection
 
 _SCHEMA_CHANGE = "an episode cannot change the schema; create every table in the seed"
 
 
 class Workbench:
-    """With `own_clock`, SQL takes the time from the clock of each call. That slows the date functions."""
+    """A copy of a seed that serves one tool call at a time.
 
-    def __init__(self, connection: LentConnection, seed: "Seed", own_clock: bool) -> None:
+    With `own_clock`, SQL takes the time from each call's clock, which slows the date functions.
+    """
+
+    def __init__(self, seed: SeedRows, pragmas: Pragmas, own_clock: bool) -> None:
         from sqlite_utils import Database
 
+        connection = ToolConnection()
+        seed.copy_to(connection)
         self.db = Database(connection, execute_plugins=False, recursive_triggers=False)
         self.own_clock = own_clock
         self.shown: Rows = {}
+        """The rows in which the database now differs from the seed."""
         self.pragmas: Pragmas = {}
-        """Those that the last call left different from the seed's."""
+        """The pragmas that the last call left different from the seed's."""
         self.in_use = False
-        self._connection, self._tables = connection, seed.tables
-        self._seed: Seed = weakref.proxy(seed)  # so that a seed is freed as soon as it is dropped
-        self._touched: dict[Address, None] = {}
-        self._clocks: list[Clock] = []
-        touched, clocks = (
-            self._touched,
-            self._clocks,
-        )  # SQLite's callbacks must not keep the workbench alive
+        self._connection = connection
+        self._seed = seed
+        self._tables = seed.tables
+        self._touched: dict[Address, None] = {}  # An ordered set, which our triggers fill.
+        self._clocks: list[StoppedClock] = []  # The clock of the current call, if it has one.
+
+        confine(connection)  # A write to another file would outlast the episode.
+        self._create_functions()
+        self._create_triggers()
+        connection.set_pragmas(pragmas)
+
+        # How things stand before any tool has run, to compare with after each call.
+        self._default_pragmas = connection.pragmas()
+        self._db_attributes = dict(vars(self.db))
+        self._seed_triggers = dict(
+            connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'")
+        )
+        self._schema = self._schema_version()
+        self._temporary = self._temporary_objects()
+        self._counters = None
+        if SEQUENCES[0] in self._tables:
+            self._counters = seed.original(SEQUENCES)
+        connection.tainted = False
+        connection.watch()
+
+    def _create_functions(self) -> None:
+        # The callbacks must not refer to `self`, or SQLite would keep the workbench alive.
+        touched = self._touched
+        clocks = self._clocks
 
         def touch(table: str, *locator: Any) -> None:
             touched[table, locator] = None
@@ -60,38 +87,32 @@ class Workbench:
         def now() -> datetime:
             return clocks[0].read()
 
-        confine(connection)  # what went to another file would outlast the episode
-        if own_clock:
-            replace_date_functions(connection, Connection(), now)
-        connection.create_function("agentgym_touch", -1, touch)
-        connection.execute(
-            "PRAGMA temp_store = MEMORY"
-        )  # a tool that asks for this later would drop our triggers
-        connection.execute("CREATE TEMP TABLE agentgym_scratch (unused)")
-        # BEFORE, because a trigger of the seed's own could stop ours; only an insert's rowid comes later.
+        if self.own_clock:
+            replace_date_functions(self._connection, MemoryConnection(), now)
+        self._connection.create_function("agentgym_touch", -1, touch)
+
+    def _create_triggers(self) -> None:
+        execute = self._connection.execute
+        # If a tool were the first to set this pragma, SQLite would drop our triggers.
+        execute("PRAGMA temp_store = MEMORY")
+        execute("CREATE TEMP TABLE agentgym_scratch (unused)")
         for table in self._tables.values():
             for event, body in table.triggers():
                 name = quote(f"agentgym {event} {table.name}")
+                # A trigger of the seed's could stop ours from running afterwards. But the rowid of
+                # an inserted row is not known before.
                 when = "AFTER" if event == "INSERT" else "BEFORE"
-                connection.execute(
-                    f"CREATE TEMP TRIGGER {name} {when} {event} ON main.{quote(table.name)} BEGIN {body}; END"
+                execute(
+                    f"CREATE TEMP TRIGGER {name} {when} {event} ON main.{quote(table.name)} "
+                    f"BEGIN {body}; END"
                 )
-        connection.set_pragmas(seed.pragmas)
-        self._plain_pragmas, self._plain_db = connection.pragmas(), dict(vars(self.db))
-        self._triggers = dict(
-            connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'")
-        )
-        self._schema, self._temporary = self._schema_version(), self._temporary_objects()
-        self._counters = seed.original(SEQUENCES) if SEQUENCES[0] in self._tables else None
-        connection.spoiled = False
-        connection.watch()
 
     @property
     def reusable(self) -> bool:
-        return not self._connection.spoiled and vars(self.db) == self._plain_db
+        return not self._connection.tainted and vars(self.db) == self._db_attributes
 
-    def begin(self, rows: Rows, pragmas: Pragmas, clock: Clock | None) -> None:
-        """Start a tool's turn."""
+    def begin(self, rows: Rows, pragmas: Pragmas, clock: StoppedClock | None) -> None:
+        """Prepare the database for a tool call in an episode that has these rows and pragmas."""
         self._clocks[:] = [clock] if clock else []
         self.show(rows)
         self.pragmas = pragmas
@@ -101,27 +122,28 @@ class Workbench:
         self.in_use = True
 
     def interrupt(self) -> None:
-        """From any thread, stop the SQL of the tool whose turn it is. The workbench is of no use afterwards."""
+        """Stop the running tool's SQL, from any thread. The workbench cannot be used afterwards."""
 
-        def insist() -> None:
+        def keep_stopping() -> None:
             while self.in_use:
                 self._connection.stop()
                 time.sleep(0.05)
 
         self._connection.stop()
         if self.in_use:  # SQLite forgets an interrupt that falls between two statements
-            threading.Thread(target=insist, daemon=True).start()
+            threading.Thread(target=keep_stopping, daemon=True).start()
 
     def show(self, rows: Rows) -> None:
         """Make the database equal the seed with `rows` applied."""
         if rows is self.shown:
             return
-        writes = {
-            address: self._seed.original(address) for address in self.shown if address not in rows
-        }
-        writes |= {
-            address: row for address, row in rows.items() if self.shown.get(address, ()) is not row
-        }
+        writes: Rows = {}
+        for address in self.shown:
+            if address not in rows:
+                writes[address] = self._seed.original(address)
+        for address, row in rows.items():
+            if address not in self.shown or self.shown[address] is not row:
+                writes[address] = row
         if writes:
             if SEQUENCES[0] in self._tables:  # last, as putting rows back moves the counters
                 writes.pop(SEQUENCES, None)
@@ -135,7 +157,7 @@ class Workbench:
         self.shown = rows
 
     def apply(self, changes: Sequence[Change]) -> Rows:
-        """Make changes that were read from a ledger, and return the rows that the database then shows."""
+        """Make changes that were read from a ledger. Returns the rows that differ from the seed."""
         with self._without_side_effects(), self._connection:
             for change in changes:
                 if change.before is not None:
@@ -146,86 +168,106 @@ class Workbench:
         return self.finish(keep=True)
 
     def finish(self, keep: bool) -> Rows:
-        """End a tool's turn, and return the rows that the database now shows."""
+        """End a tool call, and return the rows that now differ from the seed.
+
+        `keep` says whether to commit or to roll back a transaction that the tool left open.
+        """
         connection = self._connection
         connection.end_call()
         try:
             if connection.in_transaction:
-                connection.commit() if keep else connection.rollback()
+                if keep:
+                    connection.commit()
+                else:
+                    connection.rollback()
         finally:
             if VIRTUAL in self._touched:  # SQLite says only "constraint failed"
                 raise RuntimeError(
                     "an episode cannot write to a virtual table, such as a full-text one"
                 )
-        if connection.seen and connection.seen != {"schema"}:
-            plain = self._plain_pragmas
-            self.pragmas = {
-                name: value for name, value in connection.pragmas().items() if value != plain[name]
-            }
-        if self.pragmas:
-            connection.set_pragmas({name: self._plain_pragmas[name] for name in self.pragmas})
+        if connection.seen or self.pragmas:
+            self._reset_pragmas()
         self._check_schema()
         while connection.blobs:
-            name, rowid = connection.blobs.pop()
-            self._touched |= {
-                (table, (rowid,)): None for table in self._tables if table.lower() == name.lower()
-            }
+            self._touch_blob(*connection.blobs.pop())
         if self._counters is not None and (self._touched or self._moved_counters()):
             self._touched[SEQUENCES] = None
         if self._touched:
-            written = {
-                (table, at): self._tables[table].read(connection, at) for table, at in self._touched
-            }
-            self.shown = self.shown | written
-            if connection.seen or not self._plain_pragmas["recursive_triggers"]:
-                for table in {table for table, _ in written}:
-                    self.shown |= self._displaced(table)
-            self._touched.clear()
+            self._read_touched_rows()
         return self.shown
 
-    def _moved_counters(self) -> bool:
-        return self._tables[SEQUENCES[0]].read(self._connection, ()) != self.shown.get(
-            SEQUENCES, self._counters
-        )
+    def _reset_pragmas(self) -> None:
+        """Note in `pragmas` those that differ from the defaults, and set them back."""
+        connection = self._connection
+        defaults = self._default_pragmas
+        if connection.seen and connection.seen != {"schema"}:
+            current = connection.pragmas()
+            self.pragmas = {name: now for name, now in current.items() if now != defaults[name]}
+        if self.pragmas:
+            connection.set_pragmas({name: defaults[name] for name in self.pragmas})
 
-    def _displaced(self, name: str) -> Rows:
-        """The rows that a REPLACE deleted to keep a column unique. Only recursive triggers report those."""
+    def _touch_blob(self, name: str, rowid: int) -> None:
+        for table in self._tables:
+            if table.lower() == name.lower():
+                self._touched[table, (rowid,)] = None
+
+    def _read_touched_rows(self) -> None:
+        shown = dict(self.shown)  # Episodes still hold the old dict.
+        for table, locator in self._touched:
+            shown[table, locator] = self._tables[table].read(self._connection, locator)
+        self.shown = shown
+        if self._connection.seen or not self._default_pragmas["recursive_triggers"]:
+            for table in {table for table, _ in self._touched}:
+                shown.update(self._deleted_by_replace(table))
+        self._touched.clear()
+
+    def _moved_counters(self) -> bool:
+        counters = self._tables[SEQUENCES[0]].read(self._connection, ())
+        return counters != self.shown.get(SEQUENCES, self._counters)
+
+    def _deleted_by_replace(self, name: str) -> Rows:
+        """Find the rows that a REPLACE deleted to keep a column unique.
+
+        Only recursive triggers report those. Without them, a row count that is too low shows it.
+        """
         table = self._tables[name]
         if not table.has_unique_index:
             return {}
-        known = {at: row for (other, at), row in self.shown.items() if other == name}
-        gained = sum(
-            (row is not None) - (self._seed.original((name, at)) is not None)
-            for at, row in known.items()
-        )
-        if table.count(self._connection) == self._seed.count(name) + gained:
+        known = {locator: row for (other, locator), row in self.shown.items() if other == name}
+        expected_count = self._seed.count(name)
+        for locator, row in known.items():
+            if row is not None:
+                expected_count += 1
+            if self._seed.original((name, locator)) is not None:
+                expected_count -= 1
+        if table.count(self._connection) == expected_count:
             return {}
         gone = (self._seed.locators(name) | known.keys()) - table.locators(self._connection)
-        return {(name, at): table.read(self._connection, at) for at in gone}
+        return {(name, locator): table.read(self._connection, locator) for locator in gone}
 
     def _check_schema(self) -> None:
         if self._schema_version() != self._schema:
             raise RuntimeError(_SCHEMA_CHANGE)
-        if self._connection.seen or self._connection.spoiled:
+        if self._connection.seen or self._connection.tainted:
             temporary = self._temporary_objects()
             if not temporary >= self._temporary:
                 raise RuntimeError(f"{_SCHEMA_CHANGE}, and leave temp_store as it is")
             if temporary != self._temporary:
-                self._connection.spoiled = True
+                self._connection.tainted = True
 
     @contextmanager
     def _without_side_effects(self) -> Iterator[None]:
-        """The rows already hold what triggers and cascades did, so those must not run again."""
+        """Turn off the seed's triggers and cascades, as the rows already hold what those did."""
         execute = self._connection.execute
-        enforced = self._plain_pragmas["foreign_keys"]
+        enforced = self._default_pragmas["foreign_keys"]
         if enforced:
             execute(f"PRAGMA foreign_keys = {OUR_OFF}")
-        for name in self._triggers:
+        for name in self._seed_triggers:
             execute(f"DROP TRIGGER main.{quote(name)}")
         yield
-        for sql in self._triggers.values():
+        for sql in self._seed_triggers.values():
             execute(sql)
-        if self._triggers:
+        if self._seed_triggers:
             self._schema = self._schema_version()
         if enforced:
             execute(f"PRAGMA foreign_keys = {OUR_ON}")
