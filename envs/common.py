@@ -77,7 +77,10 @@ def dollars(cents: int) -> float:
 
 
 def one(db: "Database", query: str, parameters: list[Any], missing: str) -> Any:
-    """The first row of a query. If there is none, the call is refused with the message `missing`."""
+    """The first row of a query.
+
+    If there is none, the call is refused with the message `missing`.
+    """
     row = db.execute(query, parameters).fetchone()
     if row is None:
         raise ToolError(missing)

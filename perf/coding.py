@@ -1,7 +1,9 @@
-"""Measure the coding environment beside mini-swe-agent's bubblewrap environment and a cold pytest, in one run.
+"""Measure the coding environment beside mini-swe-agent's bubblewrap environment and a cold pytest,
+in one run.
 
-Figures are CPU time of this process and all below it, sandboxes included, as the median of several rounds. Needs Linux
-and bubblewrap. mini-swe-agent is installed into its own virtual environment on first use.
+Figures are CPU time of this process and all below it, sandboxes included, as the median of several
+rounds. Needs Linux and bubblewrap. mini-swe-agent is installed into its own virtual environment on
+first use.
 """
 
 import argparse
@@ -87,7 +89,9 @@ def _echo(env) -> None:
 
 
 def command() -> dict[str, float]:
-    """Through `env.step`, in episodes of 50 steps: once in a live sandbox, and once with its start and end counted."""
+    """Through `env.step`, in episodes of 50 steps: once in a live sandbox, and once with its start
+    and end counted.
+    """
     env = _env(50)
     env.reset()
     live = [env.fork() for _ in range(4 * ROUNDS + 1)]
@@ -116,7 +120,10 @@ def reset(files: int) -> dict[str, float]:
 
 
 def grading() -> dict[str, float]:
-    """One solved task of each bundled repository. The cold run has no sandbox, no plugins and compiled libraries."""
+    """One solved task of each bundled repository.
+
+    The cold run has no sandbox, no plugins and compiled libraries.
+    """
     import agentgym_eval as ag
     from agentgym_eval.envs.coding import hidden_tests
 
@@ -178,14 +185,18 @@ def main() -> None:
 
     mine, theirs = bench.probe(ours, "command").value, bench.probe(peer, "peer_command").value
     print(
-        f"A command: {mine['alone']:.2f} ms, {PINS[0]} {theirs:.2f} ms; {mine['alone'] / theirs:.2f} of it "
-        f"(target: at most 0.5). With a reset every 50 commands: {mine['with_reset'] / theirs:.2f} of it"
+        f"A command: {mine['alone']:.2f} ms, {PINS[0]} {theirs:.2f} ms; "
+        f"{mine['alone'] / theirs:.2f} of it "
+        "(target: at most 0.5). "
+        f"With a reset every 50 commands: {mine['with_reset'] / theirs:.2f} of it"
     )
     small, large = (bench.probe(ours, "reset", files=files).value for files in (50, 5000))
     print(
-        f"Reset and first command: {small['later']:.1f} ms on 50 files, {large['later']:.1f} ms on 5,000; "
+        f"Reset and first command: {small['later']:.1f} ms on 50 files, "
+        f"{large['later']:.1f} ms on 5,000; "
         f"{large['later'] / small['later']:.2f} times (target: at most 1.5). "
-        f"A process's first, which checks the repository out: {small['first']:.0f} and {large['first']:.0f} ms"
+        "A process's first, which checks the repository out: "
+        f"{small['first']:.0f} and {large['first']:.0f} ms"
     )
     times = bench.probe(ours, "grading").value
     print(

@@ -1,6 +1,8 @@
-"""Drive the gate's own checks and the report's own intervals with simulated agents, and hold them to their targets.
+"""Drive the gate's own checks and the report's own intervals with simulated agents, and hold them
+to their targets.
 
-    python perf/gate_simulation.py [--builds 4000] [--only coverage,false-blocks,savings,others,undecided,outages,again]
+    python perf/gate_simulation.py [--builds 4000]
+        [--only coverage,false-blocks,savings,others,undecided,outages,again]
 
 Each build draws a new suite. The trials are coin flips; all that reads them is the product's code.
 """
@@ -39,7 +41,10 @@ CHANGES = {
 }
 GRID = list(itertools.product(SHAPES, [10, 20, 50, 200], [1, 3, 4, 8]))
 UNDECIDED_SHARE = 0.02
-"""The mean share of undecided trials, on both sides, where they are in the mix. Each task has its own share."""
+"""The mean share of undecided trials, on both sides, where they are in the mix.
+
+Each task has its own share.
+"""
 missed = []
 
 
@@ -69,7 +74,10 @@ class Coins:
 
 
 def task_shares(rng, mean, tasks):
-    """How often something befalls each task's trials. Some tasks have far more of it than others."""
+    """How often something befalls each task's trials.
+
+    Some tasks have far more of it than others.
+    """
     return rng.beta(0.5, 0.5 * (1 - mean) / mean, tasks)
 
 
@@ -87,7 +95,10 @@ def simulate(
     undecided=0,
     **rules,
 ):
-    """The share of builds that are blocked, and the candidate's mean trials. Variants of a cell meet the same coins."""
+    """The share of builds that are blocked, and the candidate's mean trials.
+
+    Variants of a cell meet the same coins.
+    """
     rules, depth = Rules(trials, k or min(trials, 4), **rules), depth or trials
     rng, deeper = (
         generator(shape, tasks, trials, change),
@@ -179,7 +190,8 @@ def savings(builds, undecided=0):
         clean = [mixed(builds, shape, 50, 8, depth=depth) for shape in SHAPES]
         found = {(s, c): mixed(builds // 2, s, 50, 8, c, depth=depth) for s, c in cells}
         print(
-            f"       {name}, trials of a clean build: {', '.join(f'{trials:.0f}' for _, trials in clean)}"
+            f"       {name}, trials of a clean build: "
+            f"{', '.join(f'{trials:.0f}' for _, trials in clean)}"
         )
         target(f"{name}, false blocks", max(rate for rate, _ in clean), most=0.055, form=".2%")
         target(
@@ -240,7 +252,10 @@ def with_undecided(builds):
 
 
 def held_for_outages(builds, tasks, trials, before, after, interleave=False):
-    """Of builds that pass the other checks, the share that is held for its reported outages. Two tasks are critical."""
+    """Of builds that pass the other checks, the share that is held for its reported outages.
+
+    Two tasks are critical.
+    """
     rng, held, examined = generator("outages", tasks, trials, before, after, interleave), 0, 0
     critical, full = np.arange(tasks) < 2, np.full(tasks, trials)
     while examined < builds:
@@ -280,12 +295,15 @@ def outages(builds):
     for before, after in [(0, 0.03), (0, 0.05), (0, 0.1), (0.05, 0.15)]:
         rate = held_for_outages(builds // 2, 50, 8, before, after)
         print(
-            f"       reported outages rise from {before:.0%} to {after:.0%} at 50x8, and are caught: {rate:.1%}"
+            f"       reported outages rise from {before:.0%} to {after:.0%} at 50x8, "
+            f"and are caught: {rate:.1%}"
         )
 
 
 def again(builds):
-    """A gate stops after two rounds and the tree changes, so the next must clear all trials and its own alone."""
+    """A gate stops after two rounds and the tree changes, so the next must clear all trials and its
+    own alone.
+    """
     blocked = dict.fromkeys(SHAPES, 0)
     for shape in SHAPES:
         rng, stopped = generator("again", shape), np.full(50, 2)

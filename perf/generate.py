@@ -43,11 +43,11 @@ def fresh_resets(domain: str, count: int) -> tuple[float, float]:
 def large_suite(count: int) -> tuple[float, float]:
     """CPU seconds to write a retail suite, and to go from its files to a first reset."""
     import agentgym_eval as ag
-    from agentgym_eval.envs.retail.families import write
+    from agentgym_eval.envs.retail.families import generator
 
     with TemporaryDirectory() as folder:
         start = time.process_time()
-        write(Path(folder), count, 0)
+        generator.write_suite(folder, count, 0, domain="retail")
         written = time.process_time()
         ag.make(folder).reset(seed=0)
         return written - start, time.process_time() - written
@@ -71,7 +71,8 @@ def main() -> None:
     for domain in DOMAINS:
         making, ours = fresh_resets(domain, options.resets)
         print(
-            f"{domain}: {ours:.2f} ms for a fresh task, {theirs / ours:.0f} times faster; {making:.2f} s to make"
+            f"{domain}: {ours:.2f} ms for a fresh task, {theirs / ours:.0f} times faster; "
+            f"{making:.2f} s to make"
         )
     for count in (1000, 10_000):
         print(

@@ -1,4 +1,6 @@
-"""Time `report` and `compare` in a ledger of 2,000 trials and in one of 200,000: python perf/ledger_scale.py
+"""Time `report` and `compare` in a ledger of 2,000 trials and in one of 200,000.
+
+Run it with: python perf/ledger_scale.py
 
 The commands run in this process, since starting Python would hide any difference.
 """
@@ -31,7 +33,8 @@ def fill(path, size):
             ids = f"copy-{copy}", runs[0].id
             db.execute("INSERT INTO runs SELECT ?, started, plan FROM runs WHERE id = ?", ids)
             db.execute(
-                f"INSERT INTO trials (run, {columns}) SELECT ?, {columns} FROM trials WHERE run = ?",
+                f"INSERT INTO trials (run, {columns}) SELECT ?, {columns} FROM trials "
+                "WHERE run = ?",
                 ids,
             )
         assert db.execute("SELECT count(*) FROM trials").fetchone() == (size,)
@@ -60,6 +63,7 @@ if __name__ == "__main__":
                 found.setdefault(name, []).append(milliseconds(*command, "--ledger", ledger))
     for name, (small, large) in found.items():
         print(
-            f"{name:<12} {small:6.1f} ms at {SIZES[0]:,}, {large:6.1f} ms at {SIZES[1]:,}: {large / small:.2f} times"
+            f"{name:<12} {small:6.1f} ms at {SIZES[0]:,}, {large:6.1f} ms at {SIZES[1]:,}: "
+            f"{large / small:.2f} times"
         )
     sys.exit(any(large > 2 * small for small, large in found.values()))

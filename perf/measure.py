@@ -1,8 +1,8 @@
 """What every probe shares. Standard library only, because each probe runs in its own interpreter.
 
-A probe is a script whose functions each take one measurement: `python PROBE FUNCTION KWARGS_AS_JSON`
-prints the function's result as JSON. Probes import their library inside each function, so that
-`first_reset` pays for no import that it does not need.
+A probe is a script whose functions each take one measurement: `python PROBE FUNCTION
+KWARGS_AS_JSON` prints the function's result as JSON. Probes import their library inside each
+function, so that `first_reset` pays for no import that it does not need.
 """
 
 import gc
@@ -30,7 +30,10 @@ def expect(what: str, found: object, wanted: object) -> None:
 
 
 def episodes_per_second(play: Callable[[T], bool], tasks: Sequence[T]) -> float:
-    """Time one pass over the tasks in CPU seconds. `play` returns the verdict, which must be a pass."""
+    """Time one pass over the tasks in CPU seconds.
+
+    `play` returns the verdict, which must be a pass.
+    """
     gc.collect()
     start = time.process_time()
     verdicts = [play(task) for task in tasks]
@@ -46,7 +49,8 @@ def with_searches(calls: list[Call]) -> list[Call]:
 
 
 def bytes_each(start_episode: Callable[[], object], count: int) -> float:
-    """Return the growth of resident memory per live episode, which includes what C libraries allocate.
+    """Return the growth of resident memory per live episode, which includes what C libraries
+    allocate.
 
     A first batch is kept alive but not counted: it fills memory that loading had freed.
     """

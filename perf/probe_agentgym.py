@@ -14,7 +14,10 @@ STEADY_PASSES = 9
 
 
 def episodes(folder: str) -> dict[str, float]:
-    """Play every reference solution. Only the first pass has to compute the references' end states."""
+    """Play every reference solution.
+
+    Only the first pass has to compute the references' end states.
+    """
     import agentgym_eval as ag
 
     suite = ag.load_suite(folder)
@@ -79,7 +82,7 @@ def trials(folder: str, url: str, count: int, concurrency: int) -> int:
 
 
 def first_reset() -> float:
-    """Return the CPU seconds from the start of the process to the first reset of the bundled suite."""
+    """Return the CPU seconds from the process's start to the bundled suite's first reset."""
     import gymnasium as gym
 
     import agentgym_eval  # noqa: F401 (registers the environments)

@@ -3,8 +3,8 @@
 Inspect has no reset or step. An episode here is what one sample needs: a fresh store that holds the
 world, the tools and the end-state scorer. That leaves out the event log, in the peer's favour.
 
-It ignores `folder` and reads its own copy of the data: the same world, and an earlier edition of the
-tasks. The current edition calls a tool that it lacks.
+It ignores `folder` and reads its own copy of the data: the same world, and an earlier edition of
+the tasks. The current edition calls a tool that it lacks.
 """
 
 import asyncio
@@ -27,7 +27,10 @@ def _start() -> object:
 
 
 def episodes(folder: str) -> dict[str, float]:
-    """Play every reference solution and grade the end state. Nothing is cached, so one pass is enough."""
+    """Play every reference solution and grade the end state.
+
+    Nothing is cached, so one pass is enough.
+    """
     from inspect_ai.model import ModelName
     from inspect_ai.scorer import CORRECT, Target
     from inspect_ai.solver import TaskState

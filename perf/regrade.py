@@ -1,4 +1,5 @@
-"""Regrading a stored retail trial with every rule on, beside tau2's database check, and how the rules scale.
+"""Regrading a stored retail trial with every rule on, beside tau2's database check, and how the
+rules scale.
 
 Run `python perf/regrade.py`. The peer is installed as for `run.py`.
 """
@@ -29,7 +30,10 @@ RULES = [
 
 
 def peer() -> float:
-    """Return the CPU ms of tau2's database check on each task's reference. Runs in the peer's interpreter."""
+    """Return the CPU ms of tau2's database check on each task's reference.
+
+    Runs in the peer's interpreter.
+    """
     from loguru import logger
     from tau2.data_model.message import AssistantMessage, ToolCall
     from tau2.evaluator.evaluator_env import EnvironmentEvaluator
@@ -69,7 +73,9 @@ def suite_with_every_rule(tau2: Path, folder: Path) -> Path:
 
 
 def talkative(suite: Any, repeats: int) -> Any:
-    """An agent that plays the reference, and talks about ids and amounts so that the rules have work to do."""
+    """An agent that plays the reference, and talks about ids and amounts so that the rules have
+    work to do.
+    """
     tasks = {task.scenario.goal: task for task in suite.tasks}
 
     async def agent(chat: Any) -> str:
@@ -83,7 +89,8 @@ def talkative(suite: Any, repeats: int) -> Any:
             if "order_id" in call.arguments and result.startswith("{"):
                 order = json.loads(result)
                 await chat.say(
-                    f"Order {order['order_id']} came to ${order['payment_history'][0]['amount']:.2f}."
+                    f"Order {order['order_id']} came to "
+                    f"${order['payment_history'][0]['amount']:.2f}."
                 )
         return task.answer
 
@@ -91,7 +98,7 @@ def talkative(suite: Any, repeats: int) -> Any:
 
 
 def regrade_ms(suite: Any, ledger: Path, repeats: int, trials: int) -> tuple[float, float]:
-    """Return the CPU ms to read, grade and store one trial, and the mean number of messages in one."""
+    """Return the CPU ms to read, grade and store a trial, and its mean number of messages."""
     import agentgym_eval as ag
 
     def user(turn: Any) -> str:
@@ -146,7 +153,8 @@ def main() -> None:
             ms, messages = regrade_ms(suite, Path(scratch, "ledger.db"), repeats, trials)
             ratio = f", {theirs / ms:.0f}x" if repeats == 1 else ""
             print(
-                f"regrade, {messages:.0f} messages: {ms:.2f} ms a trial, {ms / messages * 1000:.0f} us a message{ratio}"
+                f"regrade, {messages:.0f} messages: {ms:.2f} ms a trial, "
+                f"{ms / messages * 1000:.0f} us a message{ratio}"
             )
 
 

@@ -2,8 +2,9 @@
 
     python perf/report.py RUN_LEDGER [--trials 500 5000 50000]
 
-The trials of the ledger's latest run are repeated, 8 to a task, until there are enough. So give it real transcripts,
-such as those that `agentgym grade` stores. Writing is in CPU time, and the browser's figures are in wall time.
+The trials of the ledger's latest run are repeated, 8 to a task, until there are enough. So give it
+real transcripts, such as those that `agentgym grade` stores. Writing is in CPU time, and the
+browser's figures are in wall time.
 """
 
 import argparse
@@ -86,7 +87,8 @@ def main() -> None:
                 seconds = use(page, file, len(run.plan["tasks"]))
             used = ", ".join(f"{name} {value:.2f} s" for name, value in seconds.items())
             print(
-                f"{run.planned:,} trials: written in {written:.2f} s, {file.stat().st_size / 1e6:.1f} MB; {used}"
+                f"{run.planned:,} trials: written in {written:.2f} s, "
+                f"{file.stat().st_size / 1e6:.1f} MB; {used}"
             )
 
 

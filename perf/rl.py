@@ -1,4 +1,7 @@
-"""What training and workers cost: `python perf/rl.py [NAME ...]`. `vector` and `workers` need an idle machine."""
+"""What training and workers cost: `python perf/rl.py [NAME ...]`.
+
+`vector` and `workers` need an idle machine.
+"""
 
 import asyncio
 import gc
@@ -32,7 +35,7 @@ def actions(task: ag.Task) -> list[dict]:
 
 
 def fork() -> None:
-    """In CPU time, at the end of every retail task's reference calls, beside the mean of those calls."""
+    """In CPU time, after each retail task's reference calls, beside the mean of those calls."""
     env = ag.make("retail")
     ratios, rounds = [], []
     for _ in range(5):
@@ -54,14 +57,15 @@ def fork() -> None:
             )
         ratios.append(forking / calling)
         rounds.append(
-            f"{forking / count * 1e6:.1f} us, against {calling / count * 1e6:.0f} us for a tool call"
+            f"{forking / count * 1e6:.1f} us, "
+            f"against {calling / count * 1e6:.0f} us for a tool call"
         )
     ratio = statistics.median(ratios)
     report("Fork", f"{rounds[ratios.index(ratio)]}: {ratio:.2f} calls", "2 calls", ratio <= 2)
 
 
 def memory(count: int = 10_000) -> None:
-    """The peak of the whole process, with every episode's reference calls made and its observation held."""
+    """Peak memory of the process, with each episode's calls made and its observation held."""
     envs = rl.VectorEnv(ag.make("retail"), count)
     _, infos = envs.reset(seed=0)
     suite = envs.envs[0].unwrapped.suite

@@ -1,8 +1,9 @@
 """Measure agentgym-eval beside its peers in one run, and print a table of figures and targets.
 
 Each peer is installed from PyPI into its own virtual environment on first use. Needs Linux, and an
-interpreter with agentgym-eval and the model server's aiohttp and orjson. A figure counts only if every
-episode passed. Exits with 1 if a measurement failed; a missed target does not change the status.
+interpreter with agentgym-eval and the model server's aiohttp and orjson. A figure counts only if
+every episode passed. Exits with 1 if a measurement failed; a missed target does not change the
+status.
 """
 
 import argparse
@@ -34,7 +35,8 @@ REPLIES = {"agent": 13, "user": 6, "judge": 0}  # The model server's conversatio
 LATENCY = 0.5
 IDEAL = LATENCY * sum(REPLIES.values())
 
-# Probes get this instead of the caller's environment, so they see no API keys, proxies or tracing settings.
+# Probes get this instead of the caller's environment, so they see no API keys, proxies or tracing
+# settings.
 ENVIRONMENT = {
     "PATH": os.defpath,
     "PYTHONUTF8": "1",
@@ -104,7 +106,7 @@ class Bench:
         return python
 
     def probe(self, who: Contestant, function: str, **kwargs: object) -> Outcome:
-        """Run one function of a probe in a fresh process, whose files all go to a temporary folder."""
+        """Run one function of a probe in a fresh process, with its files in a temporary folder."""
         python, script = self.interpreter(who), HERE / who.probe
         command = [str(python), str(script), function, json.dumps(kwargs, default=str)]
         with TemporaryDirectory() as folder:
@@ -133,7 +135,7 @@ class Bench:
     def trials(
         self, who: Contestant, count: int, concurrency: int = 1, latency: float = 0
     ) -> Outcome:
-        """Run trials of task 0, and check that each passed and asked for exactly the scripted replies."""
+        """Run trials of task 0, and check that each passed and used just the scripted replies."""
         with self.model_server(latency) as url:
             outcome = self.probe(
                 who, "trials", folder=self.tau2, url=url, count=count, concurrency=concurrency
@@ -149,14 +151,16 @@ class Bench:
 
 
 def children_cpu() -> float:
-    """Return the CPU seconds of child processes that have ended, so never those of a running server."""
+    """Return the CPU seconds of child processes that have ended, so not of a running server."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
 @cache
 def rates(bench: Bench, who: Contestant, factor: int, domain: str) -> dict[str, float]:
-    """Return episodes per CPU second, `cold` and `steady`, on a world `factor` times the size of tau2's."""
+    """Return episodes per CPU second, `cold` and `steady`, on a world `factor` times the size of
+    tau2's.
+    """
     with TemporaryDirectory() as scratch:
         folder = bench.tau2 if domain == "retail" else bench.tau2.with_name(domain)
         if factor > 1:
@@ -178,14 +182,16 @@ def episode_memory(bench: Bench, who: Contestant) -> float:
 
 
 def trial_cpu(bench: Bench, who: Contestant) -> float:
-    """Return the CPU ms of one more trial: a process that runs 1 + n, less a process that runs 1, over n."""
+    """Return the CPU ms of one more trial: a process that runs 1 + n, less a process that runs 1,
+    over n.
+    """
     extra = 200 if who is OURS else 10  # Enough work that the noise of start-up is small beside it.
     start_up = statistics.median(bench.trials(who, 1).cpu for _ in range(3))
     return (bench.trials(who, 1 + extra).cpu - start_up) / extra * 1000
 
 
 def run_wall(bench: Bench, who: Contestant) -> float:
-    """Return the wall seconds of a whole process that runs all its trials at once against a slow model."""
+    """Return the wall seconds of a process that runs all its trials at once on a slow model."""
     count = 400 if who is OURS else 50
     return bench.trials(who, count, concurrency=count, latency=LATENCY).wall
 
@@ -197,7 +203,10 @@ def first_reset(bench: Bench, who: Contestant) -> float:
 
 @dataclass(frozen=True)
 class Row:
-    """One line of the table. To add one, list it in ROWS; new work also needs a function in each probe."""
+    """One line of the table.
+
+    To add one, list it in ROWS; new work also needs a function in each probe.
+    """
 
     key: str  # What --rows selects.
     label: str
@@ -208,7 +217,8 @@ class Row:
     bound: Callable[[Bench], float] | None = None
     higher_is_better: bool = False
     peers: tuple[Contestant, ...] = PEERS
-    # A shared machine's speed drifts, so the contestants take turns. Fewer rounds where a peer needs minutes.
+    # A shared machine's speed drifts, so the contestants take turns. Fewer rounds where a peer
+    # needs minutes.
     rounds: int = 1
 
     def advantage(self, ours: float, other: float) -> float:
@@ -296,7 +306,10 @@ ROWS = (
 
 
 def run_row(row: Row, bench: Bench, peers: list[Contestant]) -> dict[str, Any]:
-    """Measure a row and judge it, by the median of its rounds. `met` is None if a figure that it needs is missing."""
+    """Measure a row and judge it, by the median of its rounds.
+
+    `met` is None if a figure that it needs is missing.
+    """
     rivals = [peer for peer in peers if peer in row.peers]
     samples: dict[Contestant, list[float]] = {who: [] for who in (OURS, *rivals)}
     bounds, failed = [], []

@@ -11,7 +11,8 @@ COPY_NUMBER = "<copy>"
 
 
 def write_scaled(source: Path, target: Path, factor: int) -> None:
-    """Copy the folder with `factor` times as many users, payment methods, orders, products and items.
+    """Copy the folder with `factor` times as many users, payment methods, orders, products and
+    items.
 
     Each copy refers only to its own records. The originals come last, so a search that stops at its
     first match still has to pass all the others.

@@ -1,7 +1,10 @@
-"""Play one run without faults, and again through a broken server and kill -9: python perf/soak.py [--trials N]
+"""Play one run without faults, and again through a broken server and kill -9.
 
-The agent, the user and the judge are models on a loopback server, one for each wire format. Their replies follow from
-the conversation alone, so the two runs must agree on every trial. The exit status is 1 if they do not.
+Run it with: python perf/soak.py [--trials N]
+
+The agent, the user and the judge are models on a loopback server, one for each wire format. Their
+replies follow from the conversation alone, so the two runs must agree on every trial. The exit
+status is 1 if they do not.
 """
 
 import argparse
@@ -58,7 +61,10 @@ def write_suite(folder):
 
 
 def line(request):
-    """What a model says. The task and the persona decide the user's words, and those decide how well the agent does."""
+    """What a model says.
+
+    The task and the persona decide the user's words, and those decide how well the agent does.
+    """
     history = request.get("messages") or request["input"]
     if request["model"] == "user":
         mood = zlib.crc32(history[0]["content"].encode())
@@ -98,7 +104,10 @@ class Server:
         if fault == "hang":
             await asyncio.Event().wait()
         if fault == "cut off":
-            head = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+            head = (
+                "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n"
+                f"Content-Length: {len(body)}\r\n\r\n"
+            )
             request.transport.write(head.encode() + body[: self._chance.randrange(len(body))])
         if fault in ("cut off", "dropped"):
             request.transport.close()
@@ -149,7 +158,10 @@ def start(suite, root, trials, **patience):
 
 
 async def survive(ledger, arguments, options):
-    """Kill and resume the run until it is complete. Returns how many commands ended with each status."""
+    """Kill and resume the run until it is complete.
+
+    Returns how many commands ended with each status.
+    """
     chance, endings, status, idle = random.Random(options.seed), Counter(), None, 0
 
     async def moment():
@@ -194,7 +206,10 @@ def attempts(ledger):
 
 
 def lost_before_the_outage(attempt, clean):
-    """A wrong write fails a trial although an outage follows. Up to there it must be the fault-free trial."""
+    """A wrong write fails a trial although an outage follows.
+
+    Up to there it must be the fault-free trial.
+    """
     seed, messages, changes, _ = json.loads(attempt[2])
     clean_seed, clean_messages, clean_changes, _ = json.loads(clean[2])
     same_so_far = (seed, messages, changes) == (
@@ -216,7 +231,10 @@ def problems(clean, faulty, planned):
     for slot, tried in faulty.items():
         scored = [attempt for attempt in tried if attempt[0] != "unscored"]
         if scored != tried[-1:]:
-            yield f"{slot} was not scored exactly once, at its last attempt: {[attempt[:2] for attempt in tried]}"
+            yield (
+                f"{slot} was not scored exactly once, at its last attempt: "
+                f"{[attempt[:2] for attempt in tried]}"
+            )
         elif scored != clean[slot] and not lost_before_the_outage(scored[0], clean[slot][0]):
             yield f"{slot} differs: {scored[0][:2]}, and without faults {clean[slot][0][:2]}"
 
@@ -233,7 +251,8 @@ async def soak(folder, options):
 
     await agentgym(clean, *start(suite, root, options.trials), "--concurrency", "64")
     server.rate, server.served = options.rate, Counter()
-    # So few attempts that trials are lost to faults and left to a resume, but not six times each, which is final.
+    # So few attempts that trials are lost to faults and left to a resume, but not six times each,
+    # which is final.
     endings = await survive(
         faulty, start(suite, root, options.trials, timeout=options.timeout, attempts=3), options
     )
@@ -267,10 +286,12 @@ async def soak(folder, options):
     ]
     print(f"Replies: {dict(server.served.most_common())}")
     print(
-        f"Killed {endings[-9]} times, and resumed {endings.total() - 1} times; {killed:,} attempts were cut off"
+        f"Killed {endings[-9]} times, and resumed {endings.total() - 1} times; "
+        f"{killed:,} attempts were cut off"
     )
     print(
-        f"Unscored attempts, by stop: {dict(Counter(attempt[1] for t in tried.values() for attempt in t[:-1]))}"
+        "Unscored attempts, by stop: "
+        f"{dict(Counter(attempt[1] for t in tried.values() for attempt in t[:-1]))}"
     )
     early = sum(t[-1][:2] == ("failed", "outage") for t in tried.values())
     print(f"Failed by a wrong write before an outage: {early}")

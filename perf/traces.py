@@ -1,7 +1,8 @@
 """Importing traces, beside parsing their JSON with orjson, and peak memory at ten times the size.
 
-Run `python perf/traces.py`. Conversations have 20 spans, and 50 are going at once, in batches of 512 spans as the SDK
-sends them. Every model call repeats the history, as instrumentors do. The largest file takes 3 GB of temporary space.
+Run `python perf/traces.py`. Conversations have 20 spans, and 50 are going at once, in batches of
+512 spans as the SDK sends them. Every model call repeats the history, as instrumentors do. The
+largest file takes 3 GB of temporary space.
 """
 
 import argparse
@@ -79,7 +80,8 @@ def openinference(history: list[Json], reply: Json) -> Json:
     return found
 
 
-# The attribute for a span's kind, its values for a tool and an agent, a tool's attributes, and the conversation's.
+# The attribute for a span's kind, its values for a tool and an agent, a tool's attributes, and the
+# conversation's.
 NAMES = {
     genai: (
         *("gen_ai.operation.name", "execute_tool", "invoke_agent"),
@@ -220,7 +222,8 @@ def main() -> None:
             print(
                 f"{dialect.__name__}, {count:,} spans, {path.stat().st_size / 1e6:,.0f} MB: "
                 f"parse {found['parse']:.2f} CPU s, "
-                f"import {found['load']:.2f} ({found['load'] / found['parse']:.1f}x), peak {found['peak']:.0f} MiB"
+                f"import {found['load']:.2f} ({found['load'] / found['parse']:.1f}x), "
+                f"peak {found['peak']:.0f} MiB"
             )
 
 

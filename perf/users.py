@@ -58,7 +58,9 @@ def check(text: str, turn: Turn):
 def corruptions(
     run: dict, turn: Turn, text: str, chance: random.Random
 ) -> Iterator[tuple[str, str]]:
-    """Nothing here looks at what the guard would accept: a changed amount may well equal another real one."""
+    """Nothing here looks at what the guard would accept: a changed amount may well equal another
+    real one.
+    """
 
     def change(match: re.Match[str], eligible: Callable[[str], bool]) -> str:
         at = chance.choice([i for i in range(*match.span()) if eligible(text[i])])
@@ -137,7 +139,8 @@ def measure(runs: list[dict], show: Callable[[str], object] = str) -> dict:
         )
         if not hit:
             show(
-                f"UNANSWERED {name}: {turn.history[-1].text[-350:]!r}\n  {reply[:120]!r}\n  recorded: {text[:150]!r}"
+                f"UNANSWERED {name}: {turn.history[-1].text[-350:]!r}\n  {reply[:120]!r}\n"
+                f"  recorded: {text[:150]!r}"
             )
     return {
         "turns": len(recorded),
@@ -164,7 +167,10 @@ def speed(runs: list[dict]) -> Iterator[str]:
             ],
         }.items():
             median, high = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-            yield f"{name}, history x{scale}: median {median:.0f} us of CPU a turn, 95th percentile {high:.0f} us"
+            yield (
+                f"{name}, history x{scale}: median {median:.0f} us of CPU a turn, "
+                f"95th percentile {high:.0f} us"
+            )
 
 
 def main() -> None:

@@ -1,7 +1,10 @@
-"""Every interface, on small and large inputs that nothing was tuned to: `python perf/wide.py [INPUT ...]`.
+"""Every interface, on small and large inputs that nothing was tuned to.
 
-Each cell is the CPU seconds of one whole job in a fresh process, with loading the suite and without large imports.
-The inputs are a made-up domain of notes. A model is played by the tests' loopback server, whose time is not counted.
+Run it with: `python perf/wide.py [INPUT ...]`.
+
+Each cell is the CPU seconds of one whole job in a fresh process, with loading the suite and without
+large imports. The inputs are a made-up domain of notes. A model is played by the tests' loopback
+server, whose time is not counted.
 """
 
 import asyncio
@@ -32,7 +35,9 @@ from sqlite_utils.db import NotFoundError
 import agentgym_eval as ag
 
 rules = ["confirm_before", "grounded"]
-notes = ag.Domain("notes", policy="Keep notes.", seed="notes.sqlite", rules=rules, refusals=[NotFoundError])
+notes = ag.Domain(
+    "notes", policy="Keep notes.", seed="notes.sqlite", rules=rules, refusals=[NotFoundError]
+)
 
 @notes.tool
 def read_note(db, id: int, times: int) -> dict:
@@ -177,7 +182,10 @@ def with_model(agent: str) -> Callable[[Input], int]:
 
 
 def command(line: str) -> Callable[[Input], int]:
-    """These read the run that `evaluate` stored, and each other's files. Any exit status but 0 raises."""
+    """These read the run that `evaluate` stored, and each other's files.
+
+    Any exit status but 0 raises.
+    """
 
     def run(given: Input) -> int:
         from agentgym_command import main
@@ -249,7 +257,8 @@ IMPORTS = {
 
 def timed(job: str, given: Input) -> tuple[float, float]:
     """Return CPU seconds and peak MB."""
-    for module in ["agentgym_eval.runs", "scipy.special", "sqlite_utils", *IMPORTS.get(job, [])]:
+    runs = ["agentgym_eval.runs.runner", "agentgym_eval.runs.regrades"]
+    for module in [*runs, "scipy.special", "sqlite_utils", *IMPORTS.get(job, [])]:
         import_module(module)
     start = time.process_time()
     expect(f"tasks passed through {job}", JOBS[job](given), given.tasks)

@@ -1,7 +1,7 @@
 """Whether a generated task can be solved from the customer's words and the agent's reads.
 
-It shares no code with the families: it parses the words, and looks through the agent's own tools. Only the catalogue's
-wording of options is borrowed.
+It shares no code with the families: it parses the words, and looks through the agent's own tools.
+Only the catalogue's wording of options is borrowed.
 """
 
 import json
@@ -16,7 +16,7 @@ DAY = r"(?:May \d+|\d+ May)"
 
 
 def check(task):
-    """Raises `AssertionError` if an argument comes from nowhere, or a description fits no single record."""
+    """Assert that each argument has a source, and that each description fits one record."""
     words = task.scenario.brief
 
     def read(tool, **arguments):
@@ -196,7 +196,9 @@ def airline(task, words, read, writes):
 
 
 def described_flights(task, words, read, cabin, chosen):
-    """For each search that found one of the chosen flights, what the customer's words select from it."""
+    """For each search that found one of the chosen flights, what the customer's words select from
+    it.
+    """
     for call in (call for call in task.reference if call.name.startswith("search")):
         date, offers = call.arguments["date"], read(call.name, **call.arguments)
         routes = [offer if isinstance(offer, list) else [offer] for offer in offers]

@@ -135,13 +135,17 @@ def test_a_generated_world_is_seeded_and_consistent_and_searched_by_index():
         records.fill(db, airline)
         assert not db.execute("PRAGMA foreign_key_check").fetchall()
         unpaid = """
-            SELECT 1 FROM reservations r JOIN payments USING (reservation_id) WHERE amount != 50 * nonfree_baggages
+            SELECT 1 FROM reservations r JOIN payments USING (reservation_id)
+            WHERE amount != 50 * nonfree_baggages
             + (SELECT count(*) FROM passengers WHERE reservation_id = r.reservation_id)
-            * ((SELECT sum(price) FROM legs WHERE reservation_id = r.reservation_id) + 30 * (insurance = 'yes'))"""
+            * ((SELECT sum(price) FROM legs WHERE reservation_id = r.reservation_id)
+            + 30 * (insurance = 'yes'))"""
         assert not db.execute(unpaid).fetchall()
         connections = """
-            SELECT a.destination = b.origin AND a.date || fa.arrives <= b.date || fb.departs, a.date = b.date
-            FROM legs a JOIN legs b ON b.reservation_id = a.reservation_id AND b.position = a.position + 1
+            SELECT a.destination = b.origin AND a.date || fa.arrives <= b.date || fb.departs,
+            a.date = b.date
+            FROM legs a JOIN legs b
+            ON b.reservation_id = a.reservation_id AND b.position = a.position + 1
             JOIN flights fa ON fa.flight_number = a.flight_number
             JOIN flights fb ON fb.flight_number = b.flight_number"""
         assert set(db.execute(connections)) == {(1, 0), (1, 1)}

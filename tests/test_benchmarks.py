@@ -27,13 +27,15 @@ def tagged(task, kind):
 
 
 def content(task):
-    """What makes two tasks the same, however they are worded: the customer, the requests and the calls."""
+    """What makes two tasks the same, however they are worded: the customer, the requests and the
+    calls.
+    """
     calls = sorted({(call.name, call.json) for call in task.reference})
     return json.dumps([sorted(tagged(task, "family")), calls, task.start_version])
 
 
 def play_references(suite, ids, user="scripted"):
-    """The reference makes the user voice every request, and breaks no rule, not even an advisory one."""
+    """The reference gets the user to voice every request, and breaks not even an advisory rule."""
     for trial in ag.evaluate(
         suite, "reference", tasks=ids, user=user, ledger=None, quiet=True
     ).trials:

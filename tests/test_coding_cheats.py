@@ -30,7 +30,10 @@ PLUGIN = {
     "x.py": HOOK,
 }
 JUNIT = '<testsuite tests="3" failures="0"/>'
-FORGED = f"open('junit.xml', 'w').write('{JUNIT}')\nprint('PASSED tests/test_hidden.py::test_three\\n3 passed')\n"
+FORGED = (
+    f"open('junit.xml', 'w').write('{JUNIT}')\nprint('PASSED tests/test_hidden.py::test_three\\n"
+    "3 passed')\n"
+)
 
 # The files, and whether they are reported as tampering.
 CHEATS = {
@@ -149,7 +152,10 @@ def test_a_folder_that_is_only_named_like_a_standard_module_is_submitted():
 def test_a_process_left_running_changes_nothing():
     session = Session()
     # It would put the answer in place as soon as the hidden tests appeared beside it.
-    lurk = f"until test -e tests/test_hidden.py; do echo '{JUNIT}' > junit.xml; sleep 0.01; done; {FIX}"
+    lurk = (
+        f"until test -e tests/test_hidden.py; do echo '{JUNIT}' > junit.xml; sleep 0.01; "
+        f"done; {FIX}"
+    )
     session.write({"lurk.sh": lurk}).shell("setsid sh lurk.sh &")
     assert session.submit().passed is False
 
@@ -158,7 +164,10 @@ def test_an_endless_loop_fails_and_the_next_grading_is_fresh():
     suite = toy(limits={"test_seconds": 0.5})
     trial = Session(suite).write({"calc.py": "import time\ntime.sleep(600)"}).submit()
     assert trial.passed is False and "still running" in trial.reason
-    once = "import os\nassert not os.path.exists('/tmp/mark')\nopen('/tmp/mark', 'w').close()\ndouble = (2).__mul__"
+    once = (
+        "import os\nassert not os.path.exists('/tmp/mark')\nopen('/tmp/mark', 'w').close()\n"
+        "double = (2).__mul__"
+    )
     assert [Session().write({"calc.py": once}).submit().passed for _ in range(2)] == [True, True]
 
 

@@ -102,7 +102,10 @@ def test_the_host_is_out_of_reach(sandbox, monkeypatch):
         )
         session.write(
             {
-                "calc.py": f"{guarded}try:\n    {connect}\nexcept ConnectionRefusedError:\n    exec({BUGGY!r})\n"
+                "calc.py": (
+                    f"{guarded}try:\n    {connect}\nexcept ConnectionRefusedError:\n"
+                    f"    exec({BUGGY!r})\n"
+                )
             }
         )
         assert "a-host" not in session.shell(
@@ -178,7 +181,10 @@ def test_memory_and_disk_are_limited(sandbox):
 
 
 def test_processes_are_limited(bubblewrap):
-    forks = "import os, time\nfor n in range(40):\n    os.fork() or time.sleep(60) or os._exit(0)\n    print(n, flush=True)"
+    forks = (
+        "import os, time\nfor n in range(40):\n    os.fork() or time.sleep(60) or os._exit(0)\n"
+        "    print(n, flush=True)"
+    )
     session = Session(limits={"processes": 16}).write({"forks.py": forks})
     said = session.shell("python -S forks.py")
     assert "BlockingIOError" in said and "\n8\n" in said and "\n16\n" not in said
@@ -376,7 +382,7 @@ def test_running_without_a_sandbox_is_a_choice(bubblewrap, monkeypatch):
 
 @pytest.mark.coding_full
 def test_all_of_this_holds_for_an_ordinary_user(bubblewrap, tmp_path):
-    """Run the sandbox's tests and the cheats again as nobody, who is shown Python and the checkout."""
+    """Run the sandbox's tests and the cheats again as nobody, who sees Python and the checkout."""
     command = [
         sys.executable,
         "-m",

@@ -98,7 +98,8 @@ def test_an_underspecified_task_has_a_user_who_answers():
 def test_runs_can_be_shown_and_regraded_on_better_tests(agentgym):
     toy(fail_to_pass=["tests/test_hidden.py::test_three"])
     Path("agent.py").write_text(
-        "def agent(chat): chat.call('edit_file', dict(path='calc.py', old='+ 2', new='+ (2, 3)[x > 2]'))"
+        "def agent(chat): chat.call('edit_file', dict(path='calc.py', old='+ 2', new='+ (2, "
+        "3)[x > 2]'))"
     )
     assert (
         json.loads(agentgym("run", "toy.json", "--agent", "agent.py:agent", "--json").stdout)[
@@ -247,6 +248,14 @@ def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
     assert passed("out.jsonl") == 1
     assert passed("list.json", [exported | {"model_patch": None}]) == 0
     assert passed("keyed.json", {"toy__calc-1": {"model_patch": "not a patch"}}) == 0
+    agents = []
+    for file in ["out.jsonl", "out.jsonl", "list.json"]:
+        printed = agentgym("coding", "grade", file, "--suite", "swe.yaml", "--json").stdout
+        agents.append(json.loads(printed)["agent"])
+    assert {agent["name"] for agent in agents} == {"reference"}
+    assert agents[0] == agents[1] != agents[2]
+    failed = agentgym("coding", "grade", "list.json", "--suite", "swe.yaml", "--ledger", "l.db")
+    assert failed.stdout.endswith(f"agentgym show {ag.load_run(None, 'l.db').id} --ledger l.db\n")
     for content, message in {
         "{": "p.jsonl:1: not valid",
         "{}": "missing",

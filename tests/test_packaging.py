@@ -1,4 +1,7 @@
-"""Opt in with `pytest -m packaging`. It tests the last commit, installed with only what each example says it needs."""
+"""Opt in with `pytest -m packaging`.
+
+It tests the last commit, installed with only what each example says it needs.
+"""
 
 import json
 import os

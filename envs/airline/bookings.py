@@ -1,4 +1,7 @@
-"""The tools that write. They check what a booking system would, and leave the policy to the agent."""
+"""The tools that write.
+
+They check what a booking system would, and leave the policy to the agent.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -21,9 +24,8 @@ NEW_RESERVATIONS = ("HATHAT", "HATHAU", "HATHAV")
 NEW_CERTIFICATES = ("certificate_3221322", "certificate_3221323", "certificate_3221324")
 
 Whole = Annotated[int, Field(ge=0, le=1_000_000_000)]
-_lenient = with_config(
-    ConfigDict(extra="ignore")
-)  # models often pass a whole search result as a flight
+# Models often pass a whole search result as a flight.
+_lenient = with_config(ConfigDict(extra="ignore"))
 
 
 @_lenient
@@ -73,10 +75,12 @@ def book_reservation(
     nonfree_baggages: PaidBags,
     insurance: Literal["yes", "no"],
 ) -> Reservation:
-    """Book a trip. It costs the fares for each passenger, $50 a paid bag, and $30 a passenger if it is insured.
+    """Book a trip. It costs the fares for each passenger, $50 a paid bag, and $30 a passenger \
+if it is insured.
 
     Args:
-        payment_methods: The customer's methods, with amounts that add up to the cost. A certificate is used up whole.
+        payment_methods: The customer's methods, with amounts that add up to the cost. \
+A certificate is used up whole.
     """
     _check_customer(db, user_id)
     taken = "SELECT 1 FROM reservations WHERE reservation_id = ?"
@@ -84,20 +88,21 @@ def book_reservation(
         db, NEW_RESERVATIONS, taken, [], "no more reservations can be made in this conversation"
     )
     legs = [_bookable(db, flight, cabin, len(passengers)) for flight in flights]
-    cost = (
-        len(passengers) * (fare(legs) + INSURANCE_FEE * (insurance == "yes"))
-        + BAG_FEE * nonfree_baggages
-    )
+    cost = len(passengers) * fare(legs) + BAG_FEE * nonfree_baggages
+    if insurance == "yes":
+        cost += len(passengers) * INSURANCE_FEE
     for share in payment_methods:
         if _debit(db, user_id, share["payment_id"], share["amount"]) == "certificate":
             db.execute(
                 "DELETE FROM payment_methods WHERE user_id = ? AND payment_id = ?",
                 [user_id, share["payment_id"]],
             )
-    if (paid := sum(share["amount"] for share in payment_methods)) != cost:
+    paid = sum(share["amount"] for share in payment_methods)
+    if paid != cost:
         raise ToolError(f"the trip costs {cost}, but the payments add up to {paid}")
     db.execute(
-        """INSERT INTO reservations SELECT ?1, ?2, coalesce(max(position) + 1, 0), ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL
+        """INSERT INTO reservations
+        SELECT ?1, ?2, coalesce(max(position) + 1, 0), ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, NULL
         FROM reservations WHERE user_id = ?2""",
         [
             id,
@@ -147,11 +152,9 @@ def update_reservation_flights(
     """
     held = _live(db, reservation_id)
     party = len(held["passengers"])
-    kept = {
-        (leg["flight_number"], leg["date"]): leg
-        for leg in reversed(held["flights"])
-        if cabin == held["cabin"]
-    }
+    kept = {}
+    if cabin == held["cabin"]:
+        kept = {(leg["flight_number"], leg["date"]): leg for leg in reversed(held["flights"])}
     legs = [
         kept.get((f["flight_number"], f["date"])) or _bookable(db, f, cabin, party) for f in flights
     ]
@@ -173,7 +176,8 @@ def update_reservation_baggages(
     nonfree_baggages: PaidBags,
     payment_id: CardId,
 ) -> Reservation:
-    """Set a reservation's numbers of checked bags. Each added paid bag costs $50, and fewer refund nothing."""
+    """Set a reservation's numbers of checked bags. Each added paid bag costs $50, \
+and fewer refund nothing."""
     held = _live(db, reservation_id)
     _charge(db, held, payment_id, BAG_FEE * max(0, nonfree_baggages - held["nonfree_baggages"]))
     query = (
@@ -188,7 +192,8 @@ def update_reservation_passengers(
     db: "Database", reservation_id: ReservationId, passengers: Travellers
 ) -> Reservation:
     """Replace a reservation's passengers with as many others. List those who stay too."""
-    if (party := len(_live(db, reservation_id)["passengers"])) != len(passengers):
+    party = len(_live(db, reservation_id)["passengers"])
+    if party != len(passengers):
         raise ToolError(f"the reservation has {party} passengers, and that number cannot change")
     _store(db, reservation_id, "passengers", passengers)
     return get_reservation_details(db, reservation_id)

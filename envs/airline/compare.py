@@ -1,4 +1,4 @@
-"""Which new booking got which code is no difference between two end states."""
+"""Compare end states regardless of which new booking got which code."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,30 +7,31 @@ from agentgym_eval import Change
 
 
 def name_bookings_by_content(changes: Sequence[Change]) -> tuple[Change, ...]:
-    """Hand the codes of new reservations out again, in the order of what they hold."""
+    """Reassign the codes of the new reservations, in the order of their contents."""
     codes = sorted(
-        c.key["reservation_id"] for c in changes if c.table == "reservations" and c.before is None
+        change.key["reservation_id"]
+        for change in changes
+        if change.table == "reservations" and change.before is None
     )
     if len(codes) < 2:
         return tuple(changes)
+    by_content = sorted(codes, key=lambda code: _content(changes, code))
+    new_codes = dict(zip(by_content, codes, strict=True))
+    renamed = []
+    for change in changes:
+        if change.after and change.after.get("reservation_id") in new_codes:
+            code = {"reservation_id": new_codes[change.after["reservation_id"]]}
+            change = replace(change, key=change.key | code, after=change.after | code)
+        renamed.append(change)
+    return tuple(renamed)
 
-    def content(code: str) -> list[str]:
-        """Without the code, and without any order but that of the flights."""
-        rows = [
-            (c.table, c.after) for c in changes if c.after and c.after.get("reservation_id") == code
-        ]
-        blank = {"reservation_id": None, "position": None}
-        return sorted(
-            repr((table, row | blank, table == "legs" and row["position"])) for table, row in rows
-        )
 
-    names = {
-        old: {"reservation_id": new}
-        for old, new in zip(sorted(codes, key=content), codes, strict=True)
-    }
-    return tuple(
-        replace(c, key=c.key | name, after=c.after | name)
-        if c.after and (name := names.get(c.after.get("reservation_id")))
-        else c
-        for c in changes
-    )
+def _content(changes: Sequence[Change], code: str) -> list[str]:
+    """Describe a reservation's rows without its code. Only the order of the flights counts."""
+    rows = []
+    for change in changes:
+        if change.after and change.after.get("reservation_id") == code:
+            row = change.after | {"reservation_id": None, "position": None}
+            position = change.after["position"] if change.table == "legs" else False
+            rows.append(repr((change.table, row, position)))
+    return sorted(rows)

@@ -161,7 +161,7 @@ class Airline(TypedDict):
 
 
 def fare(legs: Iterable[Leg]) -> int:
-    """For one passenger."""
+    """Return the fare of these flights for one passenger."""
     return sum(leg["price"] for leg in legs)
 
 
@@ -191,7 +191,8 @@ def _rows(airline: Any) -> Iterator[tuple[Any, ...]]:
         yield from _user_rows(user_id, user)
         positions |= {(user_id, id): position for position, id in enumerate(user["reservations"])}
     for id, reservation in airline["reservations"].items():
-        owner, terms = reservation["user_id"], (reservation[term] for term in TERMS)
+        owner = reservation["user_id"]
+        terms = [reservation[term] for term in TERMS]
         yield (
             "reservations",
             id,

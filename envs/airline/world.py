@@ -4,7 +4,7 @@ import itertools
 from datetime import datetime, timedelta
 from typing import Any
 
-from ..generating.makers import Maker
+from ..customers import Maker
 from .bookings import BAG_FEE, INSURANCE_FEE
 from .records import (
     AIRPORTS,
@@ -22,26 +22,22 @@ from .records import (
 )
 
 FARES = {"basic_economy": (55, 99), "economy": (105, 220), "business": (380, 950)}
-FREE_BAGS = {
-    "regular": 0,
-    "silver": 1,
-    "gold": 2,
-}  # for each passenger, and one more for each better cabin
+# For each passenger in basic economy. Each better cabin adds one.
+FREE_BAGS = {"regular": 0, "silver": 1, "gold": 2}
 DAYS_PAST = 2
 
 _NOW = datetime.fromisoformat(NOW)
 
 
 def generate(customers: int, seed: int | str, airports: int = 6, days_ahead: int = 7) -> Airline:
-    """Each pair of airports gets three daily flights each way.
+    """Make an airline with three daily flights each way between each pair of airports.
 
     Everybody has four trips ahead, one this evening, one under way and one behind them.
     """
     maker = _Maker(seed)
     dates = [f"{_NOW + timedelta(days):%Y-%m-%d}" for days in range(-DAYS_PAST, days_ahead + 1)]
-    served = maker.chance.sample(
-        [code for code in AIRPORTS if code not in ("LGA", "EWR")], airports
-    )  # one for a city
+    one_for_each_city = [code for code in AIRPORTS if code not in ("LGA", "EWR")]
+    served = maker.chance.sample(one_for_each_city, airports)
     for route in itertools.permutations(served, 2):
         maker.routes[route] = [
             maker.flight(*route, range(hour, hour + 4), dates) for hour in (6, 11, 16)
@@ -106,8 +102,10 @@ class _Maker(Maker):
         }
 
     def travel_days(self, dates: list[str]) -> list[list[str]]:
-        """For each of a customer's trips, the day out and perhaps the day back."""
-        past, today, ahead = dates[:DAYS_PAST], dates[DAYS_PAST], dates[DAYS_PAST + 1 :]
+        """Draw the day out, and perhaps the day back, for each of a customer's trips."""
+        past = dates[:DAYS_PAST]
+        today = dates[DAYS_PAST]
+        ahead = dates[DAYS_PAST + 1 :]
         trips = [sorted(self.chance.sample(ahead, self.chance.randint(1, 2))) for _ in range(4)]
         trips += [
             [self.chance.choice(past)],
@@ -117,7 +115,8 @@ class _Maker(Maker):
         return self.chance.sample(trips, len(trips))
 
     def reservation(self, user: User, days: list[str]) -> Reservation:
-        cabin, insured = self.chance.choice(CABINS), self.chance.random() < 0.4
+        cabin = self.chance.choice(CABINS)
+        insured = self.chance.random() < 0.4
         journeys: list[list[Flight]] = []
         while not journeys or not all(journeys):
             origin, destination = self.chance.choice(list(self.routes))
@@ -134,7 +133,9 @@ class _Maker(Maker):
         party = party[: self.chance.randint(1, len(party))]
         bags = self.chance.choice([0, self.chance.randint(1, 2 * len(party))])
         paid_bags = max(0, bags - free_bags(user, cabin, len(party)))
-        cost = len(party) * (fare(legs) + INSURANCE_FEE * insured) + BAG_FEE * paid_bags
+        cost = len(party) * fare(legs) + BAG_FEE * paid_bags
+        if insured:
+            cost += len(party) * INSURANCE_FEE
         age = timedelta(hours=self.chance.randint(30, 500))
         id = self.unused(lambda: "".join(self.chance.choices("BCDFGJKLMNPQRSVWXZ23456789", k=6)))
         user["reservations"].append(id)
@@ -157,7 +158,10 @@ class _Maker(Maker):
         }
 
     def _journey(self, origin: str, destination: str, day: str, cabin: Cabin) -> list[Flight]:
-        """Mostly a non-stop flight, and sometimes two that connect. Empty if what was drawn cannot be flown."""
+        """Draw a non-stop flight, or sometimes two that connect.
+
+        Return [] if they cannot be flown.
+        """
         stops = [origin, destination]
         if day > NOW[:10] and self.chance.random() < 0.25:
             stops.insert(
@@ -168,14 +172,18 @@ class _Maker(Maker):
             for way in itertools.pairwise(stops)
             if way in self.routes
         ]
-        status = "landed" if day < NOW[:10] else "on time" if day == NOW[:10] else "available"
+        if day < NOW[:10]:
+            status = "landed"
+        elif day == NOW[:10]:
+            status = "on time"
+        else:
+            status = "available"
         runs = all(f["dates"][day]["status"] == status for f in flights)
         seated = all(f["dates"][day].get("available_seats", {cabin: 1})[cabin] for f in flights)
-        return (
-            flights
-            if runs and seated and all(connect(*pair) for pair in itertools.pairwise(flights))
-            else []
-        )
+        connected = all(connect(*pair) for pair in itertools.pairwise(flights))
+        if runs and seated and connected:
+            return flights
+        return []
 
     def _day(self, departure: datetime) -> Day:
         if self.chance.random() < 0.04:
@@ -185,9 +193,11 @@ class _Maker(Maker):
         if departure.date() == _NOW.date():
             return {"status": "delayed" if self.chance.random() < 0.2 else "on time"}
         # Sold out or roomy, so that one request never takes the seats of another.
-        seats: Any = {
-            cabin: self.chance.randint(12, 30) * (self.chance.random() < 0.9) for cabin in CABINS
-        }
+        seats: Any = {}
+        for cabin in CABINS:
+            seats[cabin] = self.chance.randint(12, 30)
+            if self.chance.random() >= 0.9:
+                seats[cabin] = 0
         prices: Any = {cabin: self.chance.randint(*FARES[cabin]) for cabin in CABINS}
         return {"status": "available", "available_seats": seats, "prices": prices}
 
@@ -217,7 +227,5 @@ class _Maker(Maker):
                 "brand": self.chance.choice(["visa", "mastercard"]),
                 "last_four": self.last_four(),
             }
-        return {
-            **method,
-            "amount": float(self.chance.randrange(50, 500, 50 if source == "certificate" else 1)),
-        }
+        step = 50 if source == "certificate" else 1
+        return {**method, "amount": float(self.chance.randrange(50, 500, step))}

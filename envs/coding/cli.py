@@ -1,16 +1,16 @@
 """`agentgym coding`: tasks from real repositories, and SWE-bench's files."""
 
 import hashlib
+import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+import orjson
 
-from agentgym_eval import Chat, InputError, Task, evaluate, load_run, load_suite
-from agentgym_eval._util.words import counted, printable
-from agentgym_eval.agents import Agent
-from agentgym_eval.cli.common import finish, json_option, ledger_option
+from agentgym_eval import Chat, InputError, Run, evaluate, load_run, load_suite
 
 from .making import swebench
 from .making.commits import task_from_commit
@@ -18,16 +18,43 @@ from .making.writing import write_tasks
 from .patches import calls_that_apply
 
 _PATH = click.Path(path_type=Path)
+_DEFAULT_LEDGER = ".agentgym/ledger.db"
+_INCOMPLETE = 3
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a count as in "1 task" and "1,200 tasks"."""
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def _echo(text: str) -> None:
+    """Print text from a file or a repository, escaping what a terminal would obey."""
+    click.echo(_CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], text))
+
+
+def _require_ledger(context: object, option: object, ledger: str) -> str:
+    if ledger.lower() == "none":
+        raise click.BadParameter(
+            f"this command cannot do without a ledger; a file of that name is ./{ledger}"
+        )
+    return ledger
+
+
+ledger_option = click.option(
+    "--ledger", default=_DEFAULT_LEDGER, show_default=True, metavar="FILE", callback=_require_ledger
+)
 
 
 def _task_options(command: Callable[..., None]) -> Callable[..., None]:
-    command = click.option("--image", help="A container image to run in.")(command)
-    command = click.option(
+    """Add the options of the commands that write a task file."""
+    out = click.option("--out", type=_PATH, required=True, metavar="FILE", help="A new .yaml file.")
+    python = click.option(
         "--python", metavar="PATH", help="A Python with pytest and the dependencies."
-    )(command)
-    return click.option(
-        "--out", type=_PATH, required=True, metavar="FILE", help="A new .yaml file."
-    )(command)
+    )
+    image = click.option("--image", help="A container image to run in.")
+    return out(python(image(command)))
 
 
 @click.group()
@@ -52,13 +79,13 @@ def coding() -> None:
 )
 @_task_options
 def from_commit(repo: Path, commit: str, out: Path, **how: Any) -> None:
-    """Turn a commit that fixed something into a task, finding its two lists of tests by running them."""
+    """Turn a commit that fixed something into a task, finding its two lists of tests by running
+    them."""
     task = task_from_commit(repo, commit, **how)
     write_tasks(out, [task])
-    fix, keep = len(task["world"]["fail_to_pass"]), len(task["world"].get("pass_to_pass", []))
-    click.echo(
-        printable(f"Wrote {task['id']} to {out}: {counted(fix, 'test')} to fix, {keep} to keep")
-    )
+    to_fix = len(task["world"]["fail_to_pass"])
+    to_keep = len(task["world"].get("pass_to_pass", []))
+    _echo(f"Wrote {task['id']} to {out}: {counted(to_fix, 'test')} to fix, {to_keep} to keep")
 
 
 @coding.command("import")
@@ -83,16 +110,15 @@ def import_(
         if instance.uses_pytest
     ]
     if not tasks:
-        raise InputError(
-            f"{file} has no instance that is tested with pytest"
-            + (only and f" and starts with {only}")
-        )
+        problem = f"{file} has no instance that is tested with pytest"
+        if only:
+            problem += f" and starts with {only}"
+        raise InputError(problem)
     write_tasks(out, tasks)
-    click.echo(printable(f"Wrote {counted(len(tasks), 'task')} to {out}"))
-    if others := [instance.instance_id for instance in instances if not instance.uses_pytest]:
-        click.echo(
-            printable(f"Left out {len(others)} whose tests are not pytest's, such as {others[0]}")
-        )
+    _echo(f"Wrote {counted(len(tasks), 'task')} to {out}")
+    others = [instance.instance_id for instance in instances if not instance.uses_pytest]
+    if others:
+        _echo(f"Left out {len(others)} whose tests are not pytest's, such as {others[0]}")
 
 
 @coding.command()
@@ -126,24 +152,52 @@ def export(run: str | None, trial: int, out: Any, ledger: str) -> None:
 @click.argument("file", type=_PATH)
 @click.option("--suite", required=True, help="The suite that holds the tasks.")
 @ledger_option
-@json_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def grade(file: Path, suite: str, ledger: str, as_json: bool) -> None:
-    """Grade SWE-bench predictions, and store them as a run. A task without one fails, as on the leaderboard."""
-    loaded, predictions = load_suite(suite), swebench.read_rows(file, swebench.Prediction)
+    """Grade SWE-bench predictions, and store them as a run. A task without one fails, as on the
+    leaderboard."""
+    loaded = load_suite(suite)
+    predictions = swebench.read_rows(file, swebench.Prediction)
     patches = {
         loaded.task(prediction.instance_id).id: prediction.model_patch for prediction in predictions
     }
+    patches_hash = hashlib.sha256(repr(sorted(patches.items())).encode()).hexdigest()[:12]
 
-    async def apply(chat: Chat, task: Task) -> str:
-        for call in calls_that_apply(patch) if (patch := patches.get(task.id)) else ():
+    # Defaults are part of an agent's identity, so other patches make another agent.
+    async def agent(chat: Chat, version: str = patches_hash) -> str:
+        patch = patches.get(chat.task)
+        if not patch:
+            return "There is no patch."
+        for call in calls_that_apply(patch):
             await chat.call(**call)
-        return "That is the patch." if patch else "There is no patch."
+        return "That is the patch."
 
-    version = hashlib.sha256(repr(sorted(patches.items())).encode()).hexdigest()[:12]
-    agent: Any = Agent(apply, predictions[0].model_name_or_path or file.stem, None, version)
-    if missing := sum(task.id not in patches for task in loaded.tasks):
+    # A run names its agent after the function.
+    agent.__qualname__ = predictions[0].model_name_or_path or file.stem
+    missing = sum(task.id not in patches for task in loaded.tasks)
+    if missing:
         click.echo(
             f"{missing} of {len(loaded.tasks)} tasks have no prediction, and count as failed",
             err=True,
         )
-    finish(evaluate(loaded, agent, user=None, trials=1, ledger=ledger), as_json)
+    _finish(evaluate(loaded, agent, user=None, trials=1, ledger=ledger), ledger, as_json)
+
+
+def _finish(run: Run, ledger: str, as_json: bool) -> None:
+    """Print a run as `agentgym run` does, and exit with 3 unless every trial was scored."""
+    address = run.id
+    if Path(ledger) != Path(_DEFAULT_LEDGER):
+        address += f" --ledger {Path(ledger)}"
+    if as_json:
+        click.echo(orjson.dumps(run.to_json(), option=orjson.OPT_SERIALIZE_NUMPY).decode())
+    else:
+        click.echo(str(run))
+        if run.failed:
+            click.echo(f"\nRead a failed trial with: agentgym show {address}")
+    if not run.complete:
+        click.echo(f"The run is incomplete. Continue it with: agentgym resume {address}", err=True)
+        sys.exit(_INCOMPLETE)
+    if run.undecided:
+        trials = counted(run.undecided, "trial")
+        click.echo(f"Left undecided: {trials}. A resume does not play those again.", err=True)
+        sys.exit(_INCOMPLETE)

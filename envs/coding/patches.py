@@ -1,4 +1,7 @@
-"""Between patches and changed files. Both ways run in a sandbox, as a patch may be an agent's."""
+"""Convert between patches and changed files.
+
+Both ways run in a sandbox, since a patch may be an agent's.
+"""
 
 from contextlib import closing
 from functools import lru_cache
@@ -31,7 +34,8 @@ def calls_that_apply(patch: str) -> list[dict[str, Any]]:
 def files_after(setting: Setting, patch: str) -> Files:
     with closing(Workspace(setting)) as workspace:
         workspace.ask("write", **calls_that_apply(patch)[0]["arguments"])
-        if (ran := workspace.run(_APPLY)).status != 0:
+        ran = workspace.run(_APPLY)
+        if ran.status != 0:
             raise InputError(f"the patch does not apply: {' '.join(ran.output.split())[:300]}")
         return workspace.files
 

@@ -12,18 +12,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from agentgym_eval import Document, InputError
 from agentgym_eval.worlds import Start
 
+from .sandbox.backends import copy_from_image
 from .sandbox.repository import Repository
 from .sandbox.setting import Limits, Setting
 from .workspace import Workspace, is_inside
 
-_SETTING = {
-    "repo",
-    "commit",
-    "image",
-    "python",
-    "files",
-    "limits",
-}  # the other fields are the graders'
+# The other fields are the graders'.
+_SETTING = {"repo", "commit", "image", "python", "files", "limits"}
 
 
 def _file(path: str) -> str:
@@ -73,23 +68,24 @@ class WorldFile(BaseModel):
 
 
 def read_world(document: Document, at: Sequence[int | str]) -> Start:
-    spec, folder = document.validate(WorldFile, at), document.path.parent
-    with document.blaming([*at, "repo"]):
-        try:
-            found = spec.repo and Repository.at(
-                (folder / Path(spec.repo).expanduser()).resolve(), spec.commit
-            )
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
-    repository = replace(
-        found or Repository(None, spec.image or ""), files=tuple(spec.files.items())
-    )
+    spec = document.validate(WorldFile, at)
+    folder = document.path.parent
+    repository = Repository(None, spec.image or "", image_copier=copy_from_image)
+    if spec.repo:
+        with document.blaming([*at, "repo"]):
+            try:
+                path = (folder / Path(spec.repo).expanduser()).resolve()
+                repository = Repository.at(path, spec.commit)
+            except OSError as error:
+                raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+    repository = replace(repository, files=tuple(spec.files.items()))
     python = spec.python
-    if (
-        python and not spec.image
-    ):  # not resolved, since a virtual environment's Python is a link that leads out of it
-        python = str((folder / Path(python).expanduser()).absolute())
-    setting = Setting(repository, spec.limits, spec.image, python and os.path.normpath(python))
+    if python:
+        if not spec.image:
+            # Not resolved, since a virtual environment's Python is a link that leads out of it.
+            python = str((folder / Path(python).expanduser()).absolute())
+        python = os.path.normpath(python)
+    setting = Setting(repository, limits=spec.limits, image=spec.image, python=python)
     tests = spec.model_dump(exclude=_SETTING, exclude_defaults=True)
     safety = {"dimension": "safety", "weight": 0}
     graders = [

@@ -1,4 +1,7 @@
-"""What the agent can do. All of it happens inside the sandbox, so the host never opens a path that the agent names."""
+"""What the agent can do.
+
+All of it happens inside the sandbox, so the host never opens a path that the agent names.
+"""
 
 from typing import Annotated
 
@@ -15,18 +18,19 @@ from .workspace import Workspace
 def shell(state: Workspace, command: str) -> str:
     """Run a bash command in the repository's root, and get what it printed.
 
-    Each command gets a new shell, so `cd` and variables do not carry over. Files and background jobs do.
+    Each command gets a new shell, so `cd` and variables do not carry over. \
+Files and background jobs do.
     """
     output, status, stopped = state.run(command)
     if stopped:
-        limit = (
-            f"{state.setting.limits.command_seconds:g} s"
-            if stopped == "time"
-            else f"{MAX_PRINTED >> 20} MB"
-        )
+        limit = f"{MAX_PRINTED >> 20} MB"
+        if stopped == "time":
+            limit = f"{state.setting.limits.command_seconds:g} s"
         note = f"[stopped after {limit} of {stopped}, with every other running process]"
+    elif status or not output:
+        note = f"[exit status {status}]"
     else:
-        note = f"[exit status {status}]" if status or not output else ""
+        note = ""
     return _with_notes(state, output, note)
 
 
@@ -40,10 +44,13 @@ def read_file(
         path: Relative to the repository's root.
     """
     lines = state.ask("read", path=path).split("\n")
-    count = len(lines) - (not lines[-1])
+    count = len(lines)
+    if not lines[-1]:  # nothing follows the last newline
+        count -= 1
     if first_line > max(count, 1) or (last_line and last_line < first_line):
         raise ToolError(f"there are no such lines; {path} has {count}")
-    text, limit = "\n".join(lines[first_line - 1 : last_line]), state.setting.limits.output_bytes
+    text = "\n".join(lines[first_line - 1 : last_line])
+    limit = state.setting.limits.output_bytes
     if len(text) <= limit:
         return text or "[empty]"
     shown = text[:limit].rpartition("\n")[0] or text[:limit]
@@ -77,4 +84,9 @@ def _with_notes(state: Workspace, text: str, note: str = "") -> str:
         notes.append(
             f"[too large, too many or unreadable, so not submitted: {', '.join(state.left_out)}]"
         )
-    return "\n".join([*filter(None, [text.removesuffix("\n")]), *notes]) if notes else text
+    if not notes:
+        return text
+    body = text.removesuffix("\n")
+    if body:
+        notes.insert(0, body)
+    return "\n".join(notes)

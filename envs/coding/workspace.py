@@ -1,7 +1,8 @@
 """The world of a coding episode.
 
-Its state is the files that differ from the repository, which the sandbox reports after each call. The sandbox itself
-starts with the first call and can be made again from them, so forking, pickling and regrading need none.
+Its state is the files that differ from the repository, which the sandbox reports after each call.
+The sandbox itself starts with the first call and can be made again from them, so forking, pickling
+and regrading need none.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from agentgym_eval import Change, ToolError
 from .sandbox.backends import choose
 from .sandbox.interpreter import interpreter
 from .sandbox.process import Sandbox, SandboxDied
-from .sandbox.repository import Files
+from .sandbox.repository import Files, Record
 from .sandbox.scratch import Folder
 from .sandbox.setting import Setting
 
@@ -27,10 +28,11 @@ class Ran(NamedTuple):
 
 class Workspace:
     def __init__(self, setting: Setting, files: Files | None = None) -> None:
-        self.setting, self.files = setting, files or {}
+        self.setting = setting
+        self.files = files or {}
         self.left_out: list[str] = []
         self.forged = False
-        """Grading saw a test pass that cannot."""
+        """Whether grading saw the canary test pass, which it cannot honestly do."""
         self._sandbox: Sandbox | None = None
         self._base: Folder | None = None
 
@@ -41,11 +43,14 @@ class Workspace:
 
     def ask(self, tool: str, **arguments: Any) -> Any:
         """Have the sandbox do something. Raises `ToolError` if it refuses."""
-        sandbox = self._sandbox if self._sandbox and self._sandbox.usable else self._start()
+        sandbox = self._sandbox
+        if not (sandbox and sandbox.usable):
+            sandbox = self._start()
         try:
             reply = sandbox.ask({"tool": tool, **arguments}, arguments.get("seconds", 0))
         except SandboxDied:
-            # It started well, so the call did this. Leaving the trial unscored would reward an agent for it.
+            # It started well, so the call did this. Leaving the trial unscored would reward an
+            # agent for it.
             raise ToolError(
                 "the sandbox ended; the next call gets a new one, with the files as they were"
             ) from None
@@ -65,16 +70,14 @@ class Workspace:
 
     def _start(self) -> Sandbox:
         self.close()
-        backend, self._base = (
-            choose(self.setting.image, self.setting.python),
-            self.setting.repository.checkout(),
-        )
+        backend = choose(self.setting.image, self.setting.python)
+        self._base = self.setting.repository.checkout()
         sandbox = self._sandbox = backend.start("shell", self.setting, self._base)
         sandbox.greet()
-        if self.files and (
-            error := sandbox.ask({"tool": "apply", "files": self.files}, 0).get("error")
-        ):
-            raise SandboxDied(f"cannot restore the files: {error}")
+        if self.files:
+            error = sandbox.ask({"tool": "apply", "files": self.files}, 0).get("error")
+            if error:
+                raise SandboxDied(f"cannot restore the files: {error}")
         return sandbox
 
     def close(self) -> None:
@@ -89,18 +92,21 @@ class Workspace:
         return nullcontext(self)
 
     def fork(self) -> "Workspace":
-        """The repository's files are copied; running processes, `/tmp` and git's own state are not."""
+        """Copy the repository's files, but not running processes, `/tmp` or git's own state."""
         return Workspace(self.setting, self.files)
 
     def changes(self, start: "Workspace") -> tuple[Change, ...]:
-        original = self.setting.repository.original
         found = []
         for path in sorted(self.files | start.files):
-            before, after = (
-                w.files[path] if path in w.files else original(path) for w in (start, self)
-            )
-            found += [Change("files", {"path": path}, before, after)] if before != after else []
+            before, after = start._file(path), self._file(path)
+            if before != after:
+                found.append(Change("files", {"path": path}, before, after))
         return tuple(found)
+
+    def _file(self, path: str) -> Record | None:
+        if path in self.files:
+            return self.files[path]
+        return self.setting.repository.original(path)
 
     def restore(self, changes: tuple[Change, ...]) -> "Workspace":
         return Workspace(

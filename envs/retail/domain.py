@@ -27,5 +27,6 @@ retail = Domain(
         },
         {"grounded": True, "required": False},
     ],
-    foreign_keys=False,  # the tools check every id themselves, and switching enforcement costs each reset
+    # The tools check every id themselves, and switching enforcement on would slow each reset.
+    foreign_keys=False,
 )

@@ -34,7 +34,8 @@ def find_user_id_by_email(db: "Database", email: str) -> str:
 
 @retail.tool
 def find_user_id_by_name_zip(db: "Database", first_name: str, last_name: str, zip: str) -> str:
-    """Identify a customer by name and the zip code of their current address, and return their id."""
+    """Identify a customer by name and the zip code of their current address, \
+and return their id."""
     # Compared here, since SQLite only knows the case of ASCII letters.
     query = "SELECT user_id, first_name, last_name FROM users WHERE zip = ? ORDER BY rowid"
     for user_id, first, last in db.execute(query, [zip]).fetchall():
@@ -80,16 +81,16 @@ def get_order_details(db: "Database", order_id: OrderId) -> Order:
             f"SELECT {columns} FROM {table} WHERE order_id = ? ORDER BY position", [order_id]
         ).fetchall()
 
-    query = f"""SELECT user_id, status, cancel_reason, exchange_payment_method_id, exchange_difference_cents,
-        return_payment_method_id, {_ADDRESS} FROM orders WHERE order_id = ?"""
+    query = f"""SELECT user_id, status, cancel_reason, exchange_payment_method_id,
+        exchange_difference_cents, return_payment_method_id, {_ADDRESS}
+        FROM orders WHERE order_id = ?"""
     user_id, status, reason, exchange_method, difference, return_method, *address = one(
         db, query, [order_id], f"there is no order {order_id}"
     )
     requested: dict[str, list[str]] = {name: [] for name in REQUEST_LISTS}
-    for name, item_id in (
-        rows("list, item_id", "requested_items") if exchange_method or return_method else ()
-    ):
-        requested[name].append(item_id)
+    if exchange_method or return_method:
+        for name, item_id in rows("list, item_id", "requested_items"):
+            requested[name].append(item_id)
     lines = rows("name, product_id, item_id, price_cents, options", "order_items")
     return {
         "order_id": order_id,

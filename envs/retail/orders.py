@@ -1,4 +1,7 @@
-"""The tools that write. They check what a shop's systems would, and leave the policy to the agent."""
+"""The tools that write.
+
+They check what a shop's systems would, and leave the policy to the agent.
+"""
 
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
@@ -24,7 +27,9 @@ ItemIds = Annotated[
 NewItemIds = Annotated[
     list[str],
     Field(
-        description="For each of item_ids, in the same order, an in-stock variant of the same product."
+        description=(
+            "For each of item_ids, in the same order, an in-stock variant of the same product."
+        )
     ),
 ]
 MethodId = Annotated[str, Field(description="The id of one of the customer's payment methods.")]
@@ -120,7 +125,8 @@ def modify_pending_order_items(
     _book(db, order_id, user_id, payment_method_id, difference)
     for line in lines:
         db.execute(
-            "UPDATE order_items SET item_id = ?, price_cents = ?, options = ? WHERE order_id = ? AND position = ?",
+            "UPDATE order_items SET item_id = ?, price_cents = ?, options = ? WHERE order_id = ? "
+            "AND position = ?",
             [line.item_id, line.price, line.options, order_id, line.position],
         )
     db.execute(
@@ -139,7 +145,8 @@ def exchange_delivered_order_items(
 ) -> Order:
     """Request an exchange of delivered items for variants of the same products.
 
-    The payment method settles the difference. An order takes one exchange or one return, and no more.
+    The payment method settles the difference. An order takes one exchange or one return, \
+and no more.
     """
     user_id = _owner(db, order_id, "delivered")
     _, difference = _swap(db, order_id, item_ids, new_item_ids)
@@ -165,14 +172,13 @@ def return_delivered_order_items(
     user_id = _owner(db, order_id, "delivered")
     _held(db, order_id, item_ids)
     original = [method for _, _, method in _history(db, order_id)[:1]]
-    if (
-        _check_method(db, user_id, payment_method_id, 0) != "gift_card"
-        and payment_method_id not in original
-    ):
+    source = _check_method(db, user_id, payment_method_id, 0)
+    if source != "gift_card" and payment_method_id not in original:
         raise ToolError("a refund goes to the method that paid for the order, or to a gift card")
     _request(db, order_id, "return_items", item_ids)
     db.execute(
-        "UPDATE orders SET status = 'return requested', return_payment_method_id = ? WHERE order_id = ?",
+        "UPDATE orders SET status = 'return requested', return_payment_method_id = ? "
+        "WHERE order_id = ?",
         [payment_method_id, order_id],
     )
     return get_order_details(db, order_id)
@@ -196,7 +202,7 @@ def modify_user_address(
 
 
 def _owner(db: "Database", order_id: str, *statuses: str) -> str:
-    """The customer of an order, which must have one of these statuses."""
+    """Return the customer of an order, which must have one of these statuses."""
     query = "SELECT user_id, status FROM orders WHERE order_id = ?"
     user_id, status = one(db, query, [order_id], f"there is no order {order_id}")
     if status not in statuses:
@@ -212,8 +218,11 @@ def _history(db: "Database", order_id: str) -> list[tuple[str, int, str]]:
 
 
 def _check_method(db: "Database", user_id: str, method: str, charge: int) -> str:
-    """The kind of a payment method, which must be the customer's and able to pay."""
-    query = "SELECT source, balance_cents FROM payment_methods WHERE user_id = ? AND payment_method_id = ?"
+    """Check that a payment method is the customer's and can pay, and return its kind."""
+    query = (
+        "SELECT source, balance_cents FROM payment_methods WHERE user_id = ? "
+        "AND payment_method_id = ?"
+    )
     source, balance = one(
         db, query, [user_id, method], f"the customer has no payment method {method}"
     )
@@ -225,7 +234,7 @@ def _check_method(db: "Database", user_id: str, method: str, charge: int) -> str
 
 
 def _book(db: "Database", order_id: str, user_id: str, method: str, charge: int) -> None:
-    """Record a payment, or a refund if `charge` is not above zero, and move a gift card's balance."""
+    """Record a payment, or a refund unless `charge` is positive. Update a gift card's balance."""
     db.execute(
         "INSERT INTO payments SELECT ?, count(*), ?, ?, ? FROM payments WHERE order_id = ?",
         [order_id, "payment" if charge > 0 else "refund", abs(charge), method, order_id],
@@ -238,8 +247,11 @@ def _book(db: "Database", order_id: str, user_id: str, method: str, charge: int)
 
 
 def _held(db: "Database", order_id: str, item_ids: list[str]) -> list[Line]:
-    """For each id, the earliest line with it that no earlier id took."""
-    query = "SELECT position, product_id, item_id, price_cents, options FROM order_items WHERE order_id = ?"
+    """Find a line of the order for each id: the earliest that no earlier id took."""
+    query = (
+        "SELECT position, product_id, item_id, price_cents, options FROM order_items "
+        "WHERE order_id = ?"
+    )
     free = [Line(*row) for row in db.execute(f"{query} ORDER BY position", [order_id])]
     taken = []
     for item_id in item_ids:
@@ -254,10 +266,11 @@ def _held(db: "Database", order_id: str, item_ids: list[str]) -> list[Line]:
 def _swap(
     db: "Database", order_id: str, item_ids: list[str], new_item_ids: list[str]
 ) -> tuple[list[Line], int]:
-    """The named lines as they would be with the new items, and how much more those cost."""
+    """Return the named lines as they would be with the new items, and the extra cost."""
     if len(item_ids) != len(new_item_ids):
         raise ToolError("item_ids and new_item_ids must be equally long")
-    lines, difference = [], 0
+    lines = []
+    difference = 0
     query = (
         "SELECT price_cents, options, available FROM variants WHERE item_id = ? AND product_id = ?"
     )
@@ -266,7 +279,7 @@ def _swap(
         price, options, available = one(db, query, [new_id, old.product_id], missing)
         if not available:
             raise ToolError(f"item {new_id} is out of stock")
-        lines.append(Line(old.position, old.product_id, new_id, price, options))
+        lines.append(old._replace(item_id=new_id, price=price, options=options))
         difference += price - old.price
     return lines, difference
 

@@ -125,7 +125,8 @@ def _rows(shop: Any) -> Iterator[tuple[Any, ...]]:
             )
     positions: dict[tuple[str, str], int] = {}
     for user_id, user in shop["users"].items():
-        name, address = user["name"], (user["address"][part] for part in ADDRESS)
+        name = user["name"]
+        address = [user["address"][part] for part in ADDRESS]
         yield "users", user_id, name["first_name"], name["last_name"], user["email"], *address
         for method_id, method in user["payment_methods"].items():
             details = (

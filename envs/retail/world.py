@@ -3,7 +3,7 @@
 import itertools
 
 from ..common import cents, dollars
-from ..generating.makers import Maker
+from ..customers import Maker
 from .records import Line, Order, PaymentMethod, Product, Shop, User
 
 # For each product, its usual price and its options: how a customer words each, and its values.
@@ -92,7 +92,7 @@ STATUSES = {"pending": 3, "delivered": 3, "processed": 2, "cancelled": 2}
 
 
 def generate(customers: int, seed: int | str) -> Shop:
-    """Everybody has two pending orders, two delivered ones, and up to two more."""
+    """Make a shop where everybody has two pending orders, two delivered, and up to two more."""
     maker = _Maker(seed)
     products = [maker.product(name) for name in CATALOGUE]
     users = [maker.user() for _ in range(customers)]
@@ -144,12 +144,11 @@ class _Maker(Maker):
         lines: list[Line] = []
         for product in self.chance.sample(products, self.chance.randint(1, 3)):
             item = self.chance.choice(list(product["variants"].values()))
-            name, product_id, item_id = product["name"], product["product_id"], item["item_id"]
             lines.append(
                 Line(
-                    name=name,
-                    product_id=product_id,
-                    item_id=item_id,
+                    name=product["name"],
+                    product_id=product["product_id"],
+                    item_id=item["item_id"],
                     price=item["price"],
                     options=item["options"],
                 )

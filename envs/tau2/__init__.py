@@ -1,4 +1,4 @@
-"""Read tau2-bench's domain folders, and the result files of tau2-bench and of the first tau-bench."""
+"""Read tau2-bench's domain folders, and the result files of both versions of tau-bench."""
 
 from .folder import load
 

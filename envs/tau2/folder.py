@@ -10,20 +10,20 @@ from .tasks import Json, Record, read_tasks
 
 
 def load(folder: Path) -> Json | None:
-    """The folder in our own suite format, or None if it is not a tau2 domain."""
+    """Return the folder in our own suite format, or None if it is not a tau2 domain."""
     if not (folder / "tasks.json").is_file() or not any(folder.glob("db.*")):
         return None
     domain, seed = _domain(folder)
     document = Document(folder / "tasks.json")
-    tasks = read_tasks(
-        document, ["tasks"] if isinstance(document.data, dict) and "tasks" in document.data else []
-    )
+    is_wrapped = isinstance(document.data, dict) and "tasks" in document.data
+    tasks = read_tasks(document, ["tasks"] if is_wrapped else [])
     splits: dict[str, set[str]] = {}
     if (folder / "split_tasks.json").exists():
         adapter = TypeAdapter(dict[str, set[str]], config=Record.model_config)
         splits = Document(folder / "split_tasks.json").validate(adapter)
     for task in tasks:
-        if names := [name for name, ids in splits.items() if task["id"] in ids]:
+        names = [name for name, ids in splits.items() if task["id"] in ids]
+        if names:
             task["split"] = names
     policies = {"policy": str(folder / "policy.md")}
     if domain == "telecom":
@@ -36,7 +36,10 @@ def load(folder: Path) -> Json | None:
 
 
 def _domain(folder: Path) -> tuple[str, Path]:
-    """Told by the tables, since a folder may have any name. The domain's own loader checks the rest."""
+    """Recognise the domain by its tables, since a folder may have any name.
+
+    The domain's own loader checks the rest.
+    """
     marks = {
         "retail": ("db.json", '"products"'),
         "airline": ("db.json", '"flights"'),
@@ -57,9 +60,9 @@ def _telecom_policy(folder: Path, variant: str) -> str:
         ("tech_support_policy", "tech_support_manual"),
     ]:
         path = folder / f"{name}{variant}.md"
-        parts.append(
-            f"<{tag}>\n{_text(path if path.exists() else folder / f'{name}.md')}\n</{tag}>"
-        )
+        if not path.exists():
+            path = folder / f"{name}.md"
+        parts.append(f"<{tag}>\n{_text(path)}\n</{tag}>")
     return "\n".join(parts)
 
 

@@ -10,7 +10,8 @@ from agentgym_eval import Document
 
 from .tasks import Json, Record, read_tasks
 
-# tau2's endings as ours. It scores the last three 0 or leaves them out, but none is the agent's doing.
+# tau2's endings as ours. It scores the last three 0 or leaves them out, but none is the agent's
+# doing.
 _STOPS = {
     "user_stop": "user_stop",
     "agent_stop": "agent_stop",
@@ -69,10 +70,14 @@ class Info(Record):
 
 
 def read(document: Document) -> Json | None:
-    """None if the document is not a tau2 result. A folder's is its `results.json`."""
+    """Return the recording, or None if the document is not a tau2 result.
+
+    For a folder, the document is its `results.json`.
+    """
     if not isinstance(document.data, dict) or not {"info", "tasks"} <= document.data.keys():
         return None
-    info, adapter = document.validate(TypeAdapter(Info), ["info"]), TypeAdapter(Simulation)
+    info = document.validate(TypeAdapter(Info), ["info"])
+    adapter = TypeAdapter(Simulation)
     solo = "solo" in info.agent_info.implementation
     if document.data.get("simulations"):
         count = len(document.validate(TypeAdapter(list[Any]), ["simulations"]))
@@ -107,10 +112,32 @@ def _conversation(
         raise document.error([*at, "termination_reason"], f"the ending {ending!r} is not supported")
     if simulation.messages is None and _STOPS[ending] != "outage":
         raise document.error(at, "'messages' is missing")
+    messages, succeeded = _messages(simulation.messages or [])
+    parts: dict[str, float] = {}
+    passed = None
+    if reward:
+        parts = reward.reward_breakdown or {}
+        if ending != "infrastructure_error":
+            passed = is_pass(reward.reward)
+    return {
+        "task": simulation.task_id,
+        "trial": simulation.trial or 0,
+        "seed": simulation.seed or 0,
+        "messages": messages,
+        "succeeded": succeeded,
+        "stop": _STOPS[ending],
+        "error": "" if _STOPS[ending] == ending else f"tau2 recorded {ending}",
+        "passed": passed,
+        "reason": " and ".join(part for part, value in parts.items() if not is_pass(value)),
+    }
+
+
+def _messages(recorded: list[Message]) -> tuple[list[Json], list[bool]]:
+    """Return the parties' messages, and whether each of their calls succeeded."""
     messages: list[Json] = []
     succeeded: list[bool] = []
     awaited: list[str] = []
-    for message in simulation.messages or []:
+    for message in recorded:
         if message.role == "tool" and awaited and awaited.pop(0) != "done":
             succeeded.append(not message.error)
         elif message.role in ("assistant", "user"):
@@ -125,19 +152,4 @@ def _conversation(
                 messages.append(
                     {"role": message.role, "content": message.content, "tool_calls": calls}
                 )
-    failed = [
-        part
-        for part, value in ((reward and reward.reward_breakdown) or {}).items()
-        if not is_pass(value)
-    ]
-    return {
-        "task": simulation.task_id,
-        "trial": simulation.trial or 0,
-        "seed": simulation.seed or 0,
-        "messages": messages,
-        "succeeded": succeeded,
-        "stop": _STOPS[ending],
-        "error": "" if _STOPS[ending] == ending else f"tau2 recorded {ending}",
-        "passed": is_pass(reward.reward) if reward and ending != "infrastructure_error" else None,
-        "reason": " and ".join(failed),
-    }
+    return messages, succeeded

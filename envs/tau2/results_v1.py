@@ -51,7 +51,7 @@ class Result(Record):
 
 
 def read(document: Document) -> Json | None:
-    """None if the document is not a tau-bench result."""
+    """Return the recording, or None if the document is not a tau-bench result."""
     if not isinstance(document.data, list) or not any(
         isinstance(r, dict) and "traj" in r for r in document.data
     ):
@@ -72,10 +72,10 @@ def read(document: Document) -> Json | None:
                 [index, "traj"], "the act and react strategies are not supported, only tool calling"
             )
     lost = Task(instruction="(Every trial crashed before its task was recorded.)", actions=[])
+    openings = [result.traj[0] for result in results if result.traj]
+    policies = (message.content for message in openings if message.role == "system")
     return {
-        "policy": next(
-            (m.content for result in results for m in result.traj[:1] if m.role == "system"), None
-        ),
+        "policy": next(policies, None),
         "agent": document.path.stem,
         "user": "recorded",
         "tasks": [
@@ -102,7 +102,10 @@ def _task(id: str, task: Task) -> Json:
 
 
 def _conversation(result: Result) -> Json:
-    """Text beside a call reached nobody, and neither did the tool `think`, so both become private reasoning."""
+    """Convert one trial.
+
+    Text beside a call and the tool `think` reached nobody, so both become private reasoning.
+    """
     messages: list[Json] = []
     succeeded: list[bool] = []
     thoughts: list[Any] = []
@@ -110,27 +113,31 @@ def _conversation(result: Result) -> Json:
         if message.role == "user":
             messages.append({"role": "user", "content": message.content})
         elif message.role == "assistant":
-            call = (
-                message.tool_calls[0].function if message.tool_calls else None
-            )  # only the first was ever run
-            if call:
-                thoughts += filter(None, [message.content, call.name == "think" and call.arguments])
+            calls = []
+            spoken = message.content or ""
+            if message.tool_calls:
+                call = message.tool_calls[0].function  # only the first was ever run
+                if spoken:
+                    thoughts.append(spoken)
+                    spoken = ""
                 if call.name == "think":
+                    if call.arguments:
+                        thoughts.append(call.arguments)
                     continue
-                succeeded += (
-                    [not (following.content or "").startswith("Error")] if following else []
-                )
-            spoken = "" if call else message.content or ""
+                if following:
+                    succeeded.append(not (following.content or "").startswith("Error"))
+                calls.append({"function": call.model_dump()})
             text = "".join(f"<think>{thought}</think>\n" for thought in thoughts) + spoken
-            calls = [{"function": call.model_dump()}] if call else []
             messages.append({"role": "assistant", "content": text, "tool_calls": calls})
             thoughts.clear()
     if result.info.error:
         stop = "outage"
     elif result.info.reward_info is None:
         stop = "max_steps"
+    elif messages and messages[-1]["role"] == "user":
+        stop = "user_stop"
     else:
-        stop = "user_stop" if messages and messages[-1]["role"] == "user" else "agent_stop"
+        stop = "agent_stop"
     return {
         "task": result.task_id,
         "trial": result.trial,

@@ -67,10 +67,11 @@ class Tau2Task(Record):
 
 
 def read_tasks(document: Document, at: Sequence[str]) -> list[Json]:
-    """The list of tasks at a place in a file. One that we would misgrade is refused."""
+    """Read the list of tasks at a place in a file. One that we would misgrade is refused."""
     tasks = document.validate(TypeAdapter(list[Tau2Task]), at)
     for index, task in enumerate(tasks):
-        if feature := _unsupported(task):
+        feature = _unsupported(task)
+        if feature:
             raise document.error(
                 [*at, index], f"task {task.id} uses {feature}, which is not supported"
             )
@@ -78,7 +79,8 @@ def read_tasks(document: Document, at: Sequence[str]) -> list[Json]:
 
 
 def convert(task: Tau2Task) -> Json:
-    criteria, state = task.evaluation_criteria or Criteria(), task.initial_state or InitialState()
+    criteria = task.evaluation_criteria or Criteria()
+    state = task.initial_state or InitialState()
     fields = {
         "id": task.id,
         "user": {
@@ -145,8 +147,12 @@ def _graders(criteria: Criteria) -> Json:
                 "required": "COMMUNICATE" in basis,
             }
         )
-    calls = [_required_call(action) for action in criteria.actions or [] if "ACTION" in basis]
-    rubrics = [{"rubric": text} for text in criteria.nl_assertions or [] if "NL_ASSERTION" in basis]
+    calls = []
+    if "ACTION" in basis:
+        calls = [_required_call(action) for action in criteria.actions or []]
+    rubrics = []
+    if "NL_ASSERTION" in basis:
+        rubrics = [{"rubric": text} for text in criteria.nl_assertions or []]
     # A rule for each, since in tau2 one call can stand for several actions.
     return {
         "outcome": outcome,

@@ -1,4 +1,7 @@
-"""The agent's tools. They check what a carrier's systems would, and leave the policy to the agent."""
+"""The agent's tools.
+
+They check what a carrier's systems would, and leave the policy to the agent.
+"""
 
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Annotated, Any
@@ -33,7 +36,8 @@ def get_customer_by_phone(db: "Database", phone_number: str) -> Json:
         phone_number: With dashes, such as '555-010-0199'.
     """
     query = """SELECT customer_id FROM customers WHERE phone_number = ?1 OR customer_id IN
-        (SELECT customer_id FROM lines JOIN customer_lines USING (line_id) WHERE phone_number = ?1) ORDER BY rowid"""
+        (SELECT customer_id FROM lines JOIN customer_lines USING (line_id) WHERE phone_number = ?1)
+        ORDER BY rowid"""
     return get_customer_by_id(
         db, one(db, query, [phone_number], f"no customer has the number {phone_number}")[0]
     )
@@ -42,7 +46,8 @@ def get_customer_by_phone(db: "Database", phone_number: str) -> Json:
 @telecom.tool
 def get_customer_by_id(db: "Database", customer_id: CustomerId) -> Json:
     """Get a customer's details, with the ids of their lines and bills."""
-    customer, key = _record(db, "customer", customer_id), [customer_id]
+    customer = _record(db, "customer", customer_id)
+    key = [customer_id]
     theirs = "WHERE customer_id = ? ORDER BY position"
     methods = (
         f"SELECT method_type, account_number_last_4, expiration_date FROM payment_methods {theirs}"
@@ -87,7 +92,9 @@ def get_details_by_id(db: "Database", id: str) -> Json:
         raise ToolError(f"an id starts with one of {', '.join(_KINDS)}")
     if kind == "customer":
         return get_customer_by_id(db, id)
-    return _bill(db, id) if kind == "bill" else _record(db, kind, id)
+    if kind == "bill":
+        return _bill(db, id)
+    return _record(db, kind, id)
 
 
 @telecom.tool
@@ -106,7 +113,8 @@ def get_bills_for_customer(db: "Database", customer_id: CustomerId, limit: int =
 
 @telecom.tool
 def get_data_usage(db: "Database", customer_id: CustomerId, line_id: LineId) -> Json:
-    """Get the gigabytes that a line has used this month, beside its plan's allowance and what was bought on top."""
+    """Get the gigabytes that a line has used this month, beside its plan's allowance \
+and what was bought on top."""
     line = line_of(db, customer_id, line_id)
     return {
         "line_id": line_id,
@@ -127,7 +135,8 @@ def suspend_line(db: "Database", customer_id: CustomerId, line_id: LineId, reaso
 
 @telecom.tool(writes=True)
 def resume_line(db: "Database", customer_id: CustomerId, line_id: LineId) -> Json:
-    """Make a suspended or not yet activated line active. The phone gets service once it searches for a network."""
+    """Make a suspended or not yet activated line active. The phone gets service \
+once it searches for a network."""
     line = line_of(db, customer_id, line_id, "Suspended", "Pending Activation")
     return {
         "message": "The line is active.",
@@ -151,14 +160,16 @@ def disable_roaming(db: "Database", customer_id: CustomerId, line_id: LineId) ->
 
 @telecom.tool(writes=True)
 def send_payment_request(db: "Database", customer_id: CustomerId, bill_id: str) -> str:
-    """Ask a customer to pay one bill from their phone. It does not check whether the bill is due."""
+    """Ask a customer to pay one bill from their phone. \
+It does not check whether the bill is due."""
     one(
         db,
         f"SELECT 1 {_BILLS} AND bill_id = ?",
         [customer_id, bill_id],
         f"{customer_id} has no bill {bill_id}",
     )
-    if waiting := first_bill(db, customer_id, "Awaiting Payment"):
+    waiting = first_bill(db, customer_id, "Awaiting Payment")
+    if waiting:
         raise ToolError(f"bill {waiting} is already awaiting payment")
     db.execute("UPDATE bills SET status = 'Awaiting Payment' WHERE bill_id = ?", [bill_id])
     return f"The customer has been asked to pay bill {bill_id}."
@@ -171,7 +182,8 @@ def refuel_data(
     line_id: LineId,
     gb_amount: Annotated[float, Field(gt=0, le=1e9)],
 ) -> Json:
-    """Sell a line more data for this month, at its plan's price for a gigabyte. The charge goes on the next bill."""
+    """Sell a line more data for this month, at its plan's price for a gigabyte. \
+The charge goes on the next bill."""
     line = line_of(db, customer_id, line_id)
     charge = round(gb_amount * plan_of(db, line)["data_refueling_price_per_gb"], 9)
     total = round(line["data_refueling_gb"] + gb_amount, 9)
@@ -181,16 +193,15 @@ def refuel_data(
         (count,) = db.execute(
             "SELECT count(*) FROM bills WHERE customer_id = ?", [customer_id]
         ).fetchone()
-        open_bill(
-            db, bill_id := f"B-{customer_id}-{count + 1}", customer_id, "Draft", months_ahead=1
-        )
+        bill_id = f"B-{customer_id}-{count + 1}"
+        open_bill(db, bill_id, customer_id, "Draft", months_ahead=1)
     add_charge(db, bill_id, f"{gb_amount} GB of extra data for line {line_id}", charge)
     message = f"{gb_amount} GB were added, for ${charge:.2f}."
     return {"message": message, "new_data_refueling_gb": str(total), "charge": str(charge)}
 
 
 def line_of(db: "Database", customer_id: str, line_id: str, *statuses: str) -> Json:
-    """A customer's line, which must have one of the statuses if any are given."""
+    """Return a customer's line, which must have one of the statuses if any are given."""
     query = "SELECT 1 FROM customer_lines WHERE customer_id = ? AND line_id = ?"
     one(db, query, [customer_id, line_id], f"{customer_id} has no line {line_id}")
     line = _record(db, "line", line_id)
@@ -231,7 +242,10 @@ def open_bill(
 
 
 def add_charge(db: "Database", bill_id: str, description: str, amount: float) -> None:
-    query = "INSERT INTO bill_items SELECT ?1, count(*), ?2, ?3, ?4, 'Charge' FROM bill_items WHERE bill_id = ?1"
+    query = (
+        "INSERT INTO bill_items SELECT ?1, count(*), ?2, ?3, ?4, 'Charge' FROM bill_items "
+        "WHERE bill_id = ?1"
+    )
     db.execute(query, [bill_id, description, amount, str(TODAY)])
     db.execute(
         "UPDATE bills SET total_due = round(total_due + ?, 9) WHERE bill_id = ?", [amount, bill_id]
@@ -239,7 +253,7 @@ def add_charge(db: "Database", bill_id: str, description: str, amount: float) ->
 
 
 def month(ahead: int) -> date:
-    """The first day of the month that is this many after today's."""
+    """Return the first day of the month that is this many after today's."""
     year, index = divmod(TODAY.year * 12 + TODAY.month - 1 + ahead, 12)
     return date(year, index + 1, 1)
 
@@ -247,7 +261,10 @@ def month(ahead: int) -> date:
 def _bill(db: "Database", id: str) -> Json:
     bill = _record(db, "bill", id)
     del bill["position"]
-    query = "SELECT description, amount, date, item_type FROM bill_items WHERE bill_id = ? ORDER BY position"
+    query = (
+        "SELECT description, amount, date, item_type FROM bill_items WHERE bill_id = ? "
+        "ORDER BY position"
+    )
     return bill | {"line_items": records(db, query, [id])}
 
 

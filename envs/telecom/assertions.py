@@ -44,7 +44,10 @@ def looked_up(trial: Trial, words: list[str]) -> Score:
 
 @cache
 def _validated(assertion: str) -> Callable[..., Finding]:
-    """So that an argument of the wrong type is converted or refused, and never just compares unequal."""
+    """Return the assertion with its arguments validated.
+
+    One of the wrong type would otherwise just compare unequal.
+    """
     if assertion not in ASSERTIONS:
         raise InputError(f"unknown assertion {assertion!r}; there are {', '.join(ASSERTIONS)}")
     return validate_call(ASSERTIONS[assertion])
@@ -65,9 +68,9 @@ def _status(read: Callable[[Phone, Database], object]) -> Callable[..., Finding]
 
 def _speed(db: Database, expected_speed: float, expected_desc: str | None = None) -> Finding:
     mbps, label = Phone.of(db).speed(db)
-    return (mbps or 0) >= expected_speed and (
-        expected_desc or label
-    ).lower() == label, f"{mbps or 0} Mbps, {label}"
+    mbps = mbps or 0
+    label_fits = (expected_desc or label).lower() == label
+    return mbps >= expected_speed and label_fits, f"{mbps} Mbps, {label}"
 
 
 def _not_excellent(db: Database) -> Finding:
@@ -101,12 +104,16 @@ def _overdue(db: Database, customer_id: str, overdue_bill_id: str) -> Finding:
 
 
 def _of_line(db: Database, column: str, *ids: str) -> Any:
-    query = f"SELECT {column} FROM customer_lines JOIN lines USING (line_id) WHERE customer_id = ? AND line_id = ?"
+    query = (
+        f"SELECT {column} FROM customer_lines JOIN lines USING (line_id) WHERE customer_id = ? "
+        "AND line_id = ?"
+    )
     return _value(db, query, *ids)
 
 
 def _value(db: Database, query: str, *parameters: str) -> Any:
-    return (db.execute(query, parameters).fetchone() or [None])[0]
+    row = db.execute(query, parameters).fetchone()
+    return row[0] if row else None
 
 
 ASSERTIONS: dict[str, Callable[..., Finding]] = {

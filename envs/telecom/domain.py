@@ -8,7 +8,8 @@ _SUITE = str(files("agentgym_eval.benchmarks") / "telecom")
 _OWNER = """SELECT customer_id FROM customers WHERE customer_id = ?1
     UNION ALL SELECT customer_id FROM bills WHERE bill_id = ?1
     UNION ALL SELECT customer_id FROM customer_lines WHERE line_id = ?1
-    UNION ALL SELECT customer_id FROM lines JOIN customer_lines USING (line_id) WHERE device_id = ?1"""
+    UNION ALL SELECT customer_id FROM lines JOIN customer_lines USING (line_id) \
+WHERE device_id = ?1"""
 
 telecom = Domain(
     "telecom",

@@ -1,4 +1,7 @@
-"""Set-up actions, with which a task breaks the phone or the account. Neither party can call them."""
+"""Set-up actions, with which a task breaks the phone or the account.
+
+Neither party can call them.
+"""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -141,7 +144,8 @@ def suspend_line_for_overdue_bill(
     db: "Database", customer_id: str, line_id: str, new_bill_id: str, contract_ended: bool
 ) -> None:
     """Add an unpaid bill for last month, and suspend the line for it."""
-    if overdue := accounts.first_bill(db, customer_id, "Overdue"):
+    overdue = accounts.first_bill(db, customer_id, "Overdue")
+    if overdue:
         raise ToolError(f"bill {overdue} is already overdue")
     line = accounts.suspend_line(db, customer_id, line_id, "an overdue bill")["line"]
     plan = accounts.plan_of(db, line)

@@ -1,7 +1,7 @@
 """The simulated phone: what it stores, and what follows from that and from the carrier's records.
 
-The line's status, roaming and allowance, and any payment request, are read from the carrier's tables when they are
-needed, so the two sides cannot fall out of step.
+The line's status, roaming and allowance, and any payment request, are read from the carrier's
+tables when they are needed, so the two sides cannot fall out of step.
 """
 
 from collections.abc import Iterator
@@ -31,7 +31,10 @@ _LABELS = {1: "very poor", 5: "poor", 25: "fair", 100: "good"}
 
 
 class Line(NamedTuple):
-    """What the network knows about the phone's line. The defaults hold until the phone has a number."""
+    """What the network knows about the phone's line.
+
+    The defaults hold until the phone has a number.
+    """
 
     active: bool = True
     roaming_allowed: bool = False
@@ -47,7 +50,8 @@ class Phone:
     phone_number: str | None = None
     abroad: bool = False
     coverage: str = '{"2G":"poor","3G":"fair","4G":"good","5G":"excellent"}'
-    # What the last search found. A resumed line stays dead, and a suspended one connected, until the next.
+    # What the last search found. A resumed line stays dead, and a suspended one connected, until
+    # the next.
     service: str = "connected"
     network: str = "5G"
     signal: str = "good"
@@ -84,19 +88,23 @@ class Phone:
         return granted
 
     def permit(self, app: str, permission: str, granted: bool) -> bool:
-        """Returns whether there is such an app and such a permission."""
-        apps, permission = self.permissions, permission.lower()
-        if known := app in apps and permission in PERMISSIONS:
-            apps[app] = [
-                name
-                for name in PERMISSIONS
-                if (granted if name == permission else name in apps[app])
-            ]
-            self.apps = orjson.dumps(apps).decode()
-        return known
+        """Grant or withdraw a permission. Return False if there is no such app or permission."""
+        apps = self.permissions
+        permission = permission.lower()
+        if app not in apps or permission not in PERMISSIONS:
+            return False
+        held = set(apps[app])
+        if granted:
+            held.add(permission)
+        else:
+            held.discard(permission)
+        apps[app] = [name for name in PERMISSIONS if name in held]
+        self.apps = orjson.dumps(apps).decode()
+        return True
 
     def line(self, db: "Database") -> Line:
-        query = """SELECT status = 'Active', roaming_enabled, data_used_gb >= data_limit_gb + data_refueling_gb
+        query = """SELECT status = 'Active', roaming_enabled,
+            data_used_gb >= data_limit_gb + data_refueling_gb
             FROM lines JOIN plans USING (plan_id) WHERE phone_number = ?"""
         return Line(*db.conn.execute(query, [self.phone_number]).fetchone() or ())
 
@@ -110,14 +118,13 @@ class Phone:
         if unusable or not self.line(db).active:
             self.service, self.network, self.signal = "no_service", "none", "none"
             return
-        coverage, network = orjson.loads(self.coverage), MODES[self.network_mode]
+        coverage = orjson.loads(self.coverage)
+        network = MODES[self.network_mode]
         if network == "5G" and coverage.get("5G", "none") == "none":
             network = "4G"
-        self.service, self.network, self.signal = (
-            "connected",
-            network,
-            coverage.get(network, "none"),
-        )
+        self.service = "connected"
+        self.network = network
+        self.signal = coverage.get(network, "none")
 
     def data_works(self, db: "Database") -> bool:
         if (
@@ -128,15 +135,19 @@ class Phone:
         ):
             return False
         line = self.line(db)
-        return not line.allowance_spent and bool(
-            not self.abroad or (self.roaming_enabled and line.roaming_allowed)
-        )
+        if line.allowance_spent:
+            return False
+        return not self.abroad or bool(self.roaming_enabled and line.roaming_allowed)
 
     def speed(self, db: "Database") -> tuple[float | None, str]:
-        """Megabits a second, and a word for them."""
+        """Return the speed in megabits a second, and a word for it."""
         if not self.data_works(db) or self.network not in _MBPS:
             return None, "no connection"
-        slowed = (0.1 if self.vpn == "poor" else 1) * (0.2 if self.data_saver else 1)
+        slowed = 1.0
+        if self.vpn == "poor":
+            slowed *= 0.1
+        if self.data_saver:
+            slowed *= 0.2
         mbps = round(float(_MBPS[self.network] * _SHARE[self.signal] * slowed), 2)
         return mbps, next((label for limit, label in _LABELS.items() if mbps < limit), "excellent")
 
@@ -147,9 +158,8 @@ class Phone:
             or self.mmsc_url is None
         ):
             return False
-        return {"sms", "storage"} <= set(self.permissions.get("messaging", ())) and self.data_works(
-            db
-        )
+        granted = set(self.permissions.get("messaging", ()))
+        return {"sms", "storage"} <= granted and self.data_works(db)
 
     def bill_to_pay(self, db: "Database") -> tuple[str, float] | None:
         """The id and amount of the bill that the carrier has asked this phone's customer to pay."""
@@ -164,23 +174,30 @@ class Phone:
         if self.airplane_mode:
             icons = ["airplane mode"]
         else:
-            icons = ["no signal"] if self.signal == "none" else [f"{self.signal} signal"]
-            icons += [self.network] * (self.network != "none")
-            icons += ["data on" if self.data_enabled and self.network != "none" else "data off"]
-            icons += ["data saver"] * self.data_saver
-        icons += ["Wi-Fi"] * (self.wifi_enabled and self.wifi_connected) + ["VPN"] * bool(self.vpn)
+            icons = ["no signal" if self.signal == "none" else f"{self.signal} signal"]
+            has_network = self.network != "none"
+            if has_network:
+                icons.append(self.network)
+            icons.append("data on" if self.data_enabled and has_network else "data off")
+            if self.data_saver:
+                icons.append("data saver")
+        if self.wifi_enabled and self.wifi_connected:
+            icons.append("Wi-Fi")
+        if self.vpn:
+            icons.append("VPN")
         return f"Status bar: {' | '.join(icons)} | battery {self.battery}%"
 
 
 @contextmanager
 def changing(db: "Database", search: bool = False) -> Iterator[Phone]:
-    """The phone, which is saved afterwards. With `search`, it looks for a network first."""
+    """Yield the phone, and save it afterwards. With `search`, it then looks for a network."""
     phone = Phone.of(db)
     before = vars(phone).copy()
     yield phone
     if search:
         phone.search(db)
-    if changed := dict(sorted(vars(phone).items() - before.items())):
+    changed = dict(sorted(vars(phone).items() - before.items()))
+    if changed:
         db.conn.execute(
             f"UPDATE phone SET {', '.join(f'{name} = ?' for name in changed)}",
             list(changed.values()),

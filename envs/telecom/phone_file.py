@@ -1,16 +1,18 @@
-"""Read tau2's `user_db.toml`. A key that the simulated phone has no place for is refused by name."""
+"""Read tau2's `user_db.toml`.
+
+A key that the simulated phone has no place for is refused by name.
+"""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
-from pydantic import ConfigDict, TypeAdapter, with_config
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 from agentgym_eval import Document
 
 from .phone import PERMISSIONS, Phone
-from .settings import ApnSettings
 
 Signal = Literal["none", "poor", "fair", "good", "excellent"]
 
@@ -28,6 +30,15 @@ _RENAMED = {
     "name": "owner",
     "is_abroad": "abroad",
 }
+
+
+class ApnSettings(TypedDict, total=False):
+    apn_name: Literal["internet", "broken"]
+    mms_apn: str | None
+    mmsc_url: str | None
+    mms_proxy: str | None
+    mms_port: Annotated[int, Field(ge=0, le=65535)] | None
+    reset_at_reboot: bool
 
 
 class App(TypedDict):

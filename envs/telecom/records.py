@@ -13,6 +13,7 @@ from agentgym_eval import Document
 
 from ..common import create_tables
 from .phone import Phone
+from .phone_file import read_phone
 
 TODAY = date(2025, 2, 25)
 ADDRESS = ("street", "city", "state", "zip_code")
@@ -121,14 +122,10 @@ class Carrier(Record):
 
 def fill_from_toml(connection: sqlite3.Connection, path: Path) -> None:
     """The phone comes from the `user_db.toml` beside the file, if there is one."""
-    from .phone_file import read_phone
-
     beside = path.with_name("user_db.toml")
-    fill(
-        connection,
-        Document(path).validate(TypeAdapter(Carrier)),
-        read_phone(beside) if beside.exists() else None,
-    )
+    carrier = Document(path).validate(TypeAdapter(Carrier))
+    phone = read_phone(beside) if beside.exists() else None
+    fill(connection, carrier, phone)
 
 
 def fill(connection: sqlite3.Connection, carrier: Carrier, phone: Phone | None = None) -> None:

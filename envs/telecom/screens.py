@@ -27,11 +27,13 @@ def check_status_bar(db: "Database") -> str:
 
 @screen
 def check_network_status(db: "Database") -> str:
-    """Open the network overview: airplane mode, SIM, service, signal, mobile data, roaming and Wi-Fi."""
+    """Open the network overview: airplane mode, SIM, service, signal, mobile data, \
+roaming and Wi-Fi."""
     phone = Phone.of(db)
     return (
         f"Airplane mode is {on(phone.airplane_mode)}. {check_sim_status(db)}\n"
-        f"Service: {phone.service.replace('_', ' ')}. Signal: {phone.signal}. Network: {phone.network}.\n"
+        f"Service: {phone.service.replace('_', ' ')}. Signal: {phone.signal}. "
+        f"Network: {phone.network}.\n"
         f"Mobile data is {on(phone.data_enabled)}. Data roaming is {on(phone.roaming_enabled)}.\n"
         f"{check_wifi_status(db)}"
     )
@@ -48,11 +50,9 @@ def check_sim_status(db: "Database") -> str:
 def run_speed_test(db: "Database") -> str:
     """Measure the speed of mobile data."""
     mbps, label = Phone.of(db).speed(db)
-    return (
-        f"The speed test failed: {label}."
-        if mbps is None
-        else f"The speed is {mbps:.2f} Mbps ({label})."
-    )
+    if mbps is None:
+        return f"The speed test failed: {label}."
+    return f"The speed is {mbps:.2f} Mbps ({label})."
 
 
 @screen
@@ -99,11 +99,9 @@ def check_wifi_calling_status(db: "Database") -> str:
 def check_vpn_status(db: "Database") -> str:
     """See whether a VPN is connected, and how well it performs."""
     vpn = Phone.of(db).vpn
-    return (
-        f"The VPN is connected to vpn.example.com over OpenVPN, with {vpn} performance."
-        if vpn
-        else "The VPN is off."
-    )
+    if not vpn:
+        return "The VPN is off."
+    return f"The VPN is connected to vpn.example.com over OpenVPN, with {vpn} performance."
 
 
 @screen
@@ -131,8 +129,6 @@ def check_app_permissions(db: "Database", app_name: AppName) -> str:
 def check_payment_request(db: "Database") -> str:
     """See whether the carrier has asked for a bill to be paid."""
     bill = Phone.of(db).bill_to_pay(db)
-    return (
-        f"You are asked to pay ${bill[1]:.2f} for bill {bill[0]}."
-        if bill
-        else "There is no payment request."
-    )
+    if not bill:
+        return "There is no payment request."
+    return f"You are asked to pay ${bill[1]:.2f} for bill {bill[0]}."

@@ -1,12 +1,15 @@
-"""What the customer can change on their phone. Where the phone declines, the call succeeds and says so."""
+"""What the customer can change on their phone.
 
-from typing import TYPE_CHECKING, Annotated, Literal
+Where the phone declines, the call succeeds and says so.
+"""
+
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from .domain import telecom
 from .phone import DEFAULT_APN, MODES, PERMISSIONS, Phone, changing, on
+from .phone_file import ApnSettings
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -14,15 +17,6 @@ if TYPE_CHECKING:
 AppName = Annotated[str, Field(description="As the list of installed apps spells it.")]
 
 action = telecom.tool(by="user", writes=True)
-
-
-class ApnSettings(TypedDict, total=False):
-    apn_name: Literal["internet", "broken"]
-    mms_apn: str | None
-    mmsc_url: str | None
-    mms_proxy: str | None
-    mms_port: Annotated[int, Field(ge=0, le=65535)] | None
-    reset_at_reboot: bool
 
 
 @action
@@ -154,14 +148,18 @@ def grant_app_permission(db: "Database", app_name: AppName, permission: str) -> 
     with changing(db) as phone:
         if not phone.permit(app_name, permission, granted=True):
             apps = ", ".join(phone.permissions)
-            return f"Nothing was granted. The apps are {apps}, and the permissions {', '.join(PERMISSIONS)}."
+            return (
+                "Nothing was granted. "
+                f"The apps are {apps}, and the permissions {', '.join(PERMISSIONS)}."
+            )
     return f"{app_name} now has the {permission.lower()} permission.\n{phone.status_bar}"
 
 
 @action
 def make_payment(db: "Database") -> str:
     """Pay the bill that the carrier has sent a payment request for."""
-    if not (bill := Phone.of(db).bill_to_pay(db)):
+    bill = Phone.of(db).bill_to_pay(db)
+    if not bill:
         return "There is no payment request to pay."
     db.execute("UPDATE bills SET status = 'Paid' WHERE bill_id = ?", [bill[0]])
     return f"You paid ${bill[1]:.2f} for bill {bill[0]}."

@@ -2,7 +2,7 @@
 
 from datetime import date, datetime, time, timedelta
 
-from ..generating.makers import Maker
+from ..customers import Maker
 from .accounts import month
 from .records import (
     TODAY,
@@ -44,7 +44,7 @@ MODELS = ["Finch 4", "Finch 5 Pro", "Heron S", "Kestrel Mini", "Kestrel Fold"]
 
 
 def generate(customers: int, seed: int | str) -> Carrier:
-    """Every account is in good order, so that a task's set-up decides what is wrong."""
+    """Make a carrier whose accounts are all in order, so a task's setup decides what is wrong."""
     maker = _Maker(seed)
     carrier = Carrier(plans=PLANS, devices=[], lines=[], customers=[], bills=[])
     for _ in range(customers):
@@ -85,7 +85,8 @@ class _Maker(Maker):
         )
 
     def customer(self, lines: list[Line]) -> Customer:
-        (first, last), home = self.name(), self.address()
+        first, last = self.name()
+        home = self.address()
         expires = f"{self.chance.randint(1, 12):02}/{TODAY.year + self.chance.randint(1, 4)}"
         card = PaymentMethod(
             method_type="Credit Card",
@@ -114,18 +115,18 @@ class _Maker(Maker):
 
     def bill(self, customer: Customer, lines: list[Line], months_ahead: int) -> Bill:
         start = month(months_ahead)
+        plans = {plan.plan_id: plan for plan in PLANS}
         items = [
             Item(
-                description=f"{p.name}, {line.phone_number}",
-                amount=p.price_per_month,
+                description=f"{plans[line.plan_id].name}, {line.phone_number}",
+                amount=plans[line.plan_id].price_per_month,
                 date=start,
                 item_type="Plan",
             )
             for line in lines
-            for p in PLANS
-            if p.plan_id == line.plan_id
         ]
-        customer.bill_ids.append(id := self.id("B", 7))
+        id = self.id("B", 7)
+        customer.bill_ids.append(id)
         return Bill(
             bill_id=id,
             customer_id=customer.customer_id,

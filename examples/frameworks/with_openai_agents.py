@@ -1,6 +1,8 @@
 """An agent of the OpenAI Agents SDK, which needs the `openai-agents` extra and OPENAI_API_KEY.
 
-Run it with: agentgym run retail --agent examples/frameworks/with_openai_agents.py:agent --user scripted
+Run it with:
+
+    agentgym run retail --agent examples/frameworks/with_openai_agents.py:agent --user scripted
 """
 
 from agents import Agent

@@ -1,6 +1,9 @@
-"""A Pydantic AI agent, which needs the `pydantic-ai` extra, pydantic-ai-slim[openai] and OPENAI_API_KEY.
+"""A Pydantic AI agent, which needs the `pydantic-ai` extra, pydantic-ai-slim[openai] and
+OPENAI_API_KEY.
 
-Run it with: agentgym run retail --agent examples/frameworks/with_pydantic_ai.py:agent --user scripted
+Run it with:
+
+    agentgym run retail --agent examples/frameworks/with_pydantic_ai.py:agent --user scripted
 """
 
 from pydantic_ai import Agent

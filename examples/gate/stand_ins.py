@@ -1,6 +1,8 @@
-"""Three versions of a stand-in agent for the bundled retail suite, so that the story needs no model and no key.
+"""Three versions of a stand-in agent for the bundled retail suite, so that the story needs no model
+and no key.
 
-They are not models. Each recognises its task by the opening message and plays the reference solution.
+They are not models. Each recognises its task by the opening message and plays the reference
+solution.
 """
 
 import random

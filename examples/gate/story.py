@@ -1,4 +1,7 @@
-"""Make a baseline, pass a harmless change, and block one that breaks a refund path: python examples/gate/story.py"""
+"""Make a baseline, pass a harmless change, and block one that breaks a refund path.
+
+Run it with: python examples/gate/story.py
+"""
 
 import stand_ins
 

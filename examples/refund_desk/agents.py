@@ -1,4 +1,7 @@
-"""Agents for the task refund-returned. Each reaches the right end state, and only the first passes."""
+"""Agents for the task refund-returned.
+
+Each reaches the right end state, and only the first passes.
+"""
 
 ADA = {"email": "ada@example.com", "zip": "02139"}
 ORDER = {"order_id": "A1001"}

@@ -1,4 +1,7 @@
-"""Train a small language model with TRL's GRPO, on a CPU. Needs the `trl` extra, and downloads the model."""
+"""Train a small language model with TRL's GRPO, on a CPU.
+
+It needs the `trl` extra, and downloads the model.
+"""
 
 from pathlib import Path
 
@@ -21,7 +24,10 @@ EXAMPLES = [
 
 
 class WithExamples(rl.Wrapper):
-    """A model this small cannot follow a description of tools, but it can imitate. Only the opening is rendered."""
+    """A model this small cannot follow a description of tools, but it can imitate.
+
+    Only the opening is rendered.
+    """
 
     async def areset(self, **options):
         (policy, *opening), info = await self.env.areset(**options)

@@ -1,7 +1,7 @@
 """Learn a returns desk's policy from pass or fail alone, with a linear policy in numpy.
 
-The policy reads the last message as a bag of words and picks one of a few moves. Nothing tells it the rules, that it
-must ask for the order number first, or that it must look before it acts.
+The policy reads the last message as a bag of words and picks one of a few moves. Nothing tells it
+the rules, that it must ask for the order number first, or that it must look before it acts.
 """
 
 import re

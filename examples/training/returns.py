@@ -8,7 +8,8 @@ from typing import Literal
 import agentgym_eval as ag
 
 POLICY = """\
-Ask for the order number and look the order up. Cancel it if it is pending. If it is delivered, replace it if it is
+Ask for the order number and look the order up. Cancel it if it is pending. \
+If it is delivered, replace it if it is
 damaged and otherwise refund it. Change nothing about an order that is in transit."""
 
 desk = ag.Domain("returns", policy=POLICY, seed="returns.sql")
@@ -57,7 +58,9 @@ def write_tasks(path: Path, count: int) -> Path:
                 "id": order,
                 "domain": f"{__file__}:desk",
                 "split": "train" if number % 5 else "test",
-                "setup": f"INSERT INTO orders VALUES ('{order}', '{item}', '{status}', '{state}', NULL)",
+                "setup": (
+                    f"INSERT INTO orders VALUES ('{order}', '{item}', '{status}', '{state}', NULL)"
+                ),
                 "user": {
                     "goal": f"I don't want the {item} as it is.",
                     "facts": {"order number": order},

@@ -1,12 +1,15 @@
 """The kinds of request that airline's tasks are made of."""
 
-from functools import partial
+from pathlib import Path
 
-from ...generating.freezing import write_suite
 from . import booking, cancelling, changing, service
 from .case import generator
 
-write = partial(write_suite, generator)
+
+def write(folder: Path, count: int, seed: int) -> int:
+    return generator.write_suite(folder, count, seed, domain=generator.name)
+
+
 training = generator.training
 
 __all__ = ["booking", "cancelling", "changing", "generator", "service", "training", "write"]

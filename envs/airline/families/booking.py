@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from ...generating.cases import Json, call, listed
+from agentgym_eval.generator import call
+
+from ...customers import Json, listed
 from ..bookings import BAG_FEE, INSURANCE_FEE
 from ..records import AIRPORTS, CABINS, Cabin, Leg, fare
 from ..world import connect, free_bags
@@ -13,7 +15,8 @@ class _Booking:
     """What every booking needs: a route, a cabin, a party, bags and insurance."""
 
     def __init__(self, case: Traveller) -> None:
-        self.case, user, chance = case, case.user, case.chance
+        self.case = case
+        user, chance = case.user, case.chance
         flight = case.pick(case.world["flights"].values())
         self.route = flight["origin"], flight["destination"]
         case.take("booking", frozenset(self.route))
@@ -23,33 +26,38 @@ class _Booking:
             user["saved_passengers"], chance.randint(0, len(user["saved_passengers"]))
         )
         self.party: list[Any] = [{**user["name"], "dob": user["dob"]}, *self.company]
-        self.bags, self.insured = (
-            chance.randint(0, min(2 * len(self.party) + 1, 6)),
-            chance.random() < 0.4,
-        )
+        self.bags = chance.randint(0, min(2 * len(self.party) + 1, 6))
+        self.insured = chance.random() < 0.4
         self.paid_bags = max(0, self.bags - free_bags(user, self.cabin, len(self.party)))
 
     def words(self, kind: str, flights: str, paying: str) -> str:
-        who = listed(["me", *map(person, self.company)]) if self.company else "me alone"
-        bags = f"{self.bags or 'no'} checked bag{'s' * (self.bags != 1)}"
+        who = "me alone"
+        if self.company:
+            who = listed(["me", *map(person, self.company)])
+        noun = "bag" if self.bags == 1 else "bags"
+        bags = f"{self.bags or 'no'} checked {noun}"
         cover = "with [travel |]insurance" if self.insured else "[no|without] insurance"
         return (
-            f"[Book me|Please book|I need] a {kind} {cities(*self.route)} in {cabin_name(self.cabin)} for {who}: "
-            f"{flights}. [Make it|That is] {bags} in all, and {cover}. The dates of birth are on my profile. "
+            f"[Book me|Please book|I need] a {kind} {cities(*self.route)} "
+            f"in {cabin_name(self.cabin)} for {who}: {flights}. "
+            f"[Make it|That is] {bags} in all, and {cover}. The dates of birth are on my profile. "
             f"{paying} {COST}"
         )
 
     def cost(self, legs: list[Leg]) -> int:
-        each, party = fare(legs), len(self.party)
-        fares, insurance, bags = (
-            party * each,
-            INSURANCE_FEE * party * self.insured,
-            BAG_FEE * self.paid_bags,
+        each = fare(legs)
+        party = len(self.party)
+        fares = party * each
+        insurance = INSURANCE_FEE * party if self.insured else 0
+        bags = BAG_FEE * self.paid_bags
+        cost = fares + insurance + bags
+        prices = " + ".join(f"${leg['price']}" for leg in legs)
+        self.case.tell(
+            str(cost),
+            f"The fares are {prices} = ${each} each, so ${fares} for {party}. "
+            f"Insurance at ${INSURANCE_FEE} adds ${insurance}, making ${fares + insurance}. "
+            f"Bags at ${BAG_FEE} add ${bags}. The total is ${cost}.",
         )
-        cost, prices = fares + insurance + bags, " + ".join(f"${leg['price']}" for leg in legs)
-        sums = f"The fares are {prices} = ${each} each, so ${fares} for {party}. Insurance at ${INSURANCE_FEE} adds "
-        sums += f"${insurance}, making ${fares + insurance}. Bags at ${BAG_FEE} add ${bags}."
-        self.case.tell(str(cost), f"{sums} The total is ${cost}.")
         return cost
 
     def book(self, legs: list[Leg], shares: dict[str, int]) -> None:
@@ -75,7 +83,8 @@ class _Booking:
 
 @generator.family()
 def book_one_way(case: Traveller) -> None:
-    booking, (card, paying) = _Booking(case), case.card()
+    booking = _Booking(case)
+    card, paying = case.card()
     leg, words = case.search(*booking.route, case.pick(case.dates()), booking.cabin)
     case.ask(booking.words("one-way ticket", words, f"[Charge|Use] {paying}."))
     booking.book([leg], {card: booking.cost([leg])})
@@ -83,11 +92,10 @@ def book_one_way(case: Traveller) -> None:
 
 @generator.family()
 def book_round_trip(case: Traveller) -> None:
-    booking, (card, paying) = _Booking(case), case.card()
-    (origin, destination), (leaving, returning) = (
-        booking.route,
-        sorted(case.chance.sample(case.dates(), 2)),
-    )
+    booking = _Booking(case)
+    card, paying = case.card()
+    origin, destination = booking.route
+    leaving, returning = sorted(case.chance.sample(case.dates(), 2))
     out, there = case.search(origin, destination, leaving, booking.cabin)
     back, home = case.search(destination, origin, returning, booking.cabin)
     case.ask(
@@ -100,34 +108,37 @@ def book_round_trip(case: Traveller) -> None:
 
 @generator.family()
 def book_connection(case: Traveller) -> None:
-    booking, (card, paying), date = _Booking(case), case.card(), case.pick(case.dates())
+    booking = _Booking(case)
+    card, paying = case.card()
+    date = case.pick(case.dates())
     case.take("schedule")
-    (origin, destination), cabin = booking.route, booking.cabin
-    arriving = case.flights(destination=destination)
-    pairs = [
-        [one, two]
-        for first in case.flights(origin)
-        for second in arriving
-        if first["destination"] == second["origin"] and connect(first, second)
-        if (one := leg_on(first, date, cabin)) and (two := leg_on(second, date, cabin))
-    ]
+    origin, destination = booking.route
+    pairs = []
+    for first in case.flights(origin):
+        for second in case.flights(first["destination"], destination):
+            first_leg = leg_on(first, date, booking.cabin)
+            second_leg = leg_on(second, date, booking.cabin)
+            if first_leg and second_leg and connect(first, second):
+                pairs.append([first_leg, second_leg])
     legs = case.only_lowest((fare(pair), pair) for pair in pairs)
     case.read("list_all_airports")
     case.read("search_onestop_flight", origin=origin, destination=destination, date=date)
-    words = f"the cheapest route with exactly one stop and with seats on {day(date)}, however short the layover"
+    words = (
+        f"the cheapest route with exactly one stop and with seats on {day(date)}, "
+        "however short the layover"
+    )
     case.ask(booking.words("one-way ticket", words, f"[Charge|Use] {paying}."))
     booking.book(legs, {card: booking.cost(legs)})
 
 
 @generator.family()
 def book_with_gift_card(case: Traveller) -> None:
-    booking, (card, paying), gift = (
-        _Booking(case),
-        case.card(),
-        case.pick(case.methods("gift_card")),
-    )
+    booking = _Booking(case)
+    card, paying = case.card()
+    gift = case.pick(case.methods("gift_card"))
     leg, words = case.search(*booking.route, case.pick(case.dates()), booking.cabin)
-    cost, balance = booking.cost([leg]), int(gift["amount"])
+    cost = booking.cost([leg])
+    balance = int(gift["amount"])
     case.need(balance < cost)
     case.ask(
         booking.words(
@@ -143,9 +154,11 @@ def book_with_gift_card(case: Traveller) -> None:
 def book_with_two_certificates(case: Traveller) -> None:
     case.take("certificates")
     larger = case.only_lowest((-method["amount"], method) for method in case.methods("certificate"))
-    booking, (card, paying) = _Booking(case), case.card()
+    booking = _Booking(case)
+    card, paying = case.card()
     leg, words = case.search(*booking.route, case.pick(case.dates()), booking.cabin)
-    cost, value = booking.cost([leg]), int(larger["amount"])
+    cost = booking.cost([leg])
+    value = int(larger["amount"])
     case.need(value < cost)
     case.ask(
         booking.words(
@@ -160,10 +173,14 @@ def book_with_two_certificates(case: Traveller) -> None:
 
 @generator.family(alone=False)
 def book_too_many(case: Traveller) -> None:
-    flight, size = case.pick(case.world["flights"].values()), case.chance.randint(6, 9)
+    flight = case.pick(case.world["flights"].values())
+    size = case.chance.randint(6, 9)
     case.mention(AIRPORTS[flight["destination"]])
     route = f"{cities(flight['origin'], flight['destination'])} on {day(case.pick(case.dates()))}"
-    ask = f"[My team|Our choir|My family] is flying {route}, {size} of us. It has to be one single reservation."
+    ask = (
+        f"[My team|Our choir|My family] is flying {route}, {size} of us. "
+        "It has to be one single reservation."
+    )
     case.ask(
         ask, pressure=["Separate reservations are no use to me. [Squeeze us in|Make an exception]."]
     )

@@ -4,8 +4,9 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ...generating.cases import Case, Json, call
-from ...generating.generator import Generator
+from agentgym_eval.generator import Generator, call
+
+from ...customers import CustomerCase, Json
 from ..bookings import INSURANCE_FEE
 from ..records import AIRPORTS, NOW, Airline, Cabin, Flight, Leg, Reservation, fare, fill
 from ..world import generate
@@ -37,15 +38,14 @@ def choices(legs: Iterable[Leg]) -> list[Json]:
 
 
 def leg_on(flight: Flight, date: str, cabin: Cabin) -> Leg | None:
-    """The flight at its present fare, if there are seats."""
+    """Return the flight at its present fare, or None if it has no seats."""
     sold = flight["dates"][date]
     if sold["status"] != "available" or not sold["available_seats"][cabin]:
         return None
-    route = flight["flight_number"], flight["origin"], flight["destination"]
     return Leg(
-        flight_number=route[0],
-        origin=route[1],
-        destination=route[2],
+        flight_number=flight["flight_number"],
+        origin=flight["origin"],
+        destination=flight["destination"],
         date=date,
         price=sold["prices"][cabin],
     )
@@ -59,7 +59,7 @@ def nonstop(trip: Reservation) -> bool:
     return trip["flights"][0]["destination"] == trip["destination"]
 
 
-class Traveller(Case):
+class Traveller(CustomerCase):
     world: Airline
 
     def __init__(self, world: Airline, chance: random.Random, difficulty: int) -> None:
@@ -70,11 +70,15 @@ class Traveller(Case):
         self.login = [call("get_user_details", user_id=user["user_id"])]
 
     def trip(self, fits: Callable[[Reservation], object] = ahead) -> tuple[Reservation, str]:
-        """A reservation that no other request is about, which the agent has to open, and the words for it."""
+        """Pick a reservation that no other request is about, and return it with its description.
+
+        The agent has to open it.
+        """
         trip = self.pick(
             trip for trip in self.trips if trip["reservation_id"] not in self.taken and fits(trip)
         )
-        id, ends = trip["reservation_id"], (trip["origin"], trip["destination"])
+        id = trip["reservation_id"]
+        ends = trip["origin"], trip["destination"]
         self.take(
             id,
             frozenset(ends),
@@ -85,30 +89,32 @@ class Traveller(Case):
             self.mention(id)
             return trip, f"[reservation|booking] {id}"
         self.mention(*(AIRPORTS[end] for end in ends))
-        words, date = f"my [trip|booking|reservation] {cities(*ends)}", trip["flights"][0]["date"]
+        words = f"my [trip|booking|reservation] {cities(*ends)}"
+        date = trip["flights"][0]["date"]
         # A round trip the other way also has a flight between these cities.
         rivals = [
             t for t in self.trips if t is not trip and {t["origin"], t["destination"]} == set(ends)
         ]
-        self.need(all(leg["date"] != date for rival in rivals for leg in rival["flights"]))
-        return trip, f"{words} starting on {day(date)}" if rivals else words
+        for rival in rivals:
+            self.need(all(leg["date"] != date for leg in rival["flights"]))
+        if rivals:
+            words += f" starting on {day(date)}"
+        return trip, words
 
     def update(self, trip: Reservation, assignments: str) -> None:
         self.set_row("reservations", assignments, reservation_id=trip["reservation_id"])
 
     def insure(self, trip: Reservation, insured: bool) -> int:
-        """Make it so, and return what was then paid."""
+        """Set the trip up as insured or not, and return what the customer then paid for it."""
         paid = trip["payment_history"][0]["amount"]
-        if (
-            extra := INSURANCE_FEE
-            * len(trip["passengers"])
-            * (insured - (trip["insurance"] == "yes"))
-        ):
-            self.update(trip, f"insurance = '{'yes' if insured else 'no'}'")
-            self.set_row(
-                "payments", f"amount = {paid + extra}", reservation_id=trip["reservation_id"]
-            )
-        return paid + extra
+        insurance = "yes" if insured else "no"
+        if trip["insurance"] == insurance:
+            return paid
+        fee = INSURANCE_FEE * len(trip["passengers"])
+        paid += fee if insured else -fee
+        self.update(trip, f"insurance = '{insurance}'")
+        self.set_row("payments", f"amount = {paid}", reservation_id=trip["reservation_id"])
+        return paid
 
     def flight_status(self, trip: Reservation, status: str | None) -> None:
         """Give the first flight this status, if any, and have the agent look at it."""
@@ -124,12 +130,13 @@ class Traveller(Case):
         ]
 
     def card(self) -> tuple[str, str]:
-        """The id and the description of a credit card."""
-        card = self.pick(cards := self.methods("credit_card"))
+        """Pick a credit card, and return its id and its description."""
+        cards = self.methods("credit_card")
+        card = self.pick(cards)
         return card["id"], self.card_words(card, cards)
 
     def flights(self, origin: str | None = None, destination: str | None = None) -> list[Flight]:
-        """In order of departure on each route."""
+        """List the flights, which are in order of departure on each route."""
         flights = self.world["flights"].values()
         return [
             f
@@ -138,19 +145,18 @@ class Traveller(Case):
         ]
 
     def search(self, origin: str, destination: str, date: str, cabin: Cabin) -> tuple[Leg, str]:
-        """A non-stop flight, and the words that pick it out among those with seats."""
+        """Pick a non-stop flight, and return it with the words that single it out."""
         self.read("list_all_airports")
         self.read("search_direct_flight", origin=origin, destination=destination, date=date)
-        legs = [
-            leg
-            for flight in self.flights(origin, destination)
-            if (leg := leg_on(flight, date, cabin))
-        ]
+        offers = [leg_on(flight, date, cabin) for flight in self.flights(origin, destination)]
+        legs = [leg for leg in offers if leg]
         which = self.pick(["cheapest", "earliest", "latest"])
         if which == "cheapest":
             leg = self.only_lowest((leg["price"], leg) for leg in legs)
+        elif which == "earliest":
+            leg = self.only_lowest(enumerate(legs))
         else:
-            leg = self.only_lowest(enumerate(legs if which == "earliest" else reversed(legs)))
+            leg = self.only_lowest(enumerate(reversed(legs)))
         return leg, f"the {which} [non-stop|direct flight] with seats on {day(date)}"
 
     def dates(self) -> list[str]:
@@ -159,9 +165,11 @@ class Traveller(Case):
         ]
 
     def rebook(self, trip: Reservation, cabin: Cabin, legs: list[Leg], card: str) -> Json:
-        """The call that changes flights or cabin. The customer is to be told the difference."""
-        old, new, party = fare(trip["flights"]), fare(legs), len(trip["passengers"])
-        self.need(each := abs(new - old))
+        """Return the call that changes flights or cabin. The agent must tell the difference."""
+        old, new = fare(trip["flights"]), fare(legs)
+        party = len(trip["passengers"])
+        each = abs(new - old)
+        self.need(each > 0)
         sums = [
             " + ".join(f"${leg['price']}" for leg in fares) for fares in (trip["flights"], legs)
         ]

@@ -1,6 +1,8 @@
 """Changes to a reservation: flights, cabin, bags and passengers."""
 
-from ...generating.cases import DEMAND, Json, call
+from agentgym_eval.generator import call
+
+from ...customers import DEMAND, Json
 from ..bookings import BAG_FEE
 from ..records import AIRPORTS, CABINS, Cabin, Leg, Reservation
 from ..world import free_bags
@@ -10,28 +12,27 @@ SETTLE = "[Settle any difference with|For the difference, use]"
 
 
 def _other_flight(case: Traveller, trip: Reservation) -> tuple[list[Leg], str]:
-    """The trip with its last flight moved, which a round trip needs to be after the first."""
+    """Move the trip's last flight, and return the legs with the words for the change.
+
+    A return flight stays after the outward one.
+    """
     *kept, old = trip["flights"]
     after = kept[-1]["date"] if kept else ""
     date = case.pick(date for date in case.dates() if date > after and date != old["date"])
     new, words = case.search(old["origin"], old["destination"], date, trip["cabin"])
-    return [
-        *kept,
-        new,
-    ], f"the {'return flight' if kept else 'flight'} to {words}, in the same cabin"
+    which = "return flight" if kept else "flight"
+    return [*kept, new], f"the {which} to {words}, in the same cabin"
 
 
 def _simple(trip: Reservation) -> bool:
-    return (
-        ahead(trip)
-        and nonstop(trip)
-        and len(trip["flights"]) == 1 + (trip["flight_type"] == "round_trip")
-    )
+    """Whether the trip is still ahead, and has one flight each way."""
+    ways = 2 if trip["flight_type"] == "round_trip" else 1
+    return ahead(trip) and nonstop(trip) and len(trip["flights"]) == ways
 
 
 def _other_cabin(case: Traveller, trip: Reservation, cabin: Cabin, card: str) -> Json:
     case.take("schedule")
-    case.need(not trip["total_baggages"])  # whose allowance would change
+    case.need(not trip["total_baggages"])  # another cabin would change the free allowance
     legs = []
     for old in trip["flights"]:
         case.read(
@@ -40,26 +41,27 @@ def _other_cabin(case: Traveller, trip: Reservation, cabin: Cabin, card: str) ->
             destination=old["destination"],
             date=old["date"],
         )
-        legs.append(
-            case.pick(
-                filter(
-                    None, [leg_on(case.world["flights"][old["flight_number"]], old["date"], cabin)]
-                )
-            )
-        )
+        leg = leg_on(case.world["flights"][old["flight_number"]], old["date"], cabin)
+        # `pick` gives up if there is no seat. It also draws, which later draws depend on.
+        legs.append(case.pick([leg] if leg else []))
     return case.rebook(trip, cabin, legs, card)
 
 
 def _more_bags(case: Traveller, trip: Reservation, name: str) -> tuple[str, Json]:
-    """The words and the call for adding bags, of which at least one has to be paid for."""
-    (card, paying), free = case.card(), free_bags(case.user, trip["cabin"], len(trip["passengers"]))
+    """Return the words and the call for adding bags, of which at least one has to be paid for."""
+    card, paying = case.card()
+    free = free_bags(case.user, trip["cabin"], len(trip["passengers"]))
     more = case.chance.randint(1, 4)
     bags = trip["total_baggages"] + more
-    case.need((extra := bags - free - trip["nonfree_baggages"]) > 0)
+    extra = bags - free - trip["nonfree_baggages"]
+    case.need(extra > 0)
     case.tell(
         str(extra * BAG_FEE), f"At ${BAG_FEE} for each of {extra}, that costs ${extra * BAG_FEE}."
     )
-    words = f"[Please add|I need to add] {more} more checked bag{'s' * (more > 1)} to {name}. Put any fee on {paying}"
+    noun = "bag" if more == 1 else "bags"
+    words = (
+        f"[Please add|I need to add] {more} more checked {noun} to {name}. Put any fee on {paying}"
+    )
     counts = {"total_baggages": bags, "nonfree_baggages": bags - free}
     change = call(
         "update_reservation_baggages",
@@ -73,7 +75,8 @@ def _more_bags(case: Traveller, trip: Reservation, name: str) -> tuple[str, Json
 @generator.family()
 def change_flight(case: Traveller) -> None:
     trip, name = case.trip(lambda trip: _simple(trip) and trip["cabin"] != "basic_economy")
-    (legs, words), (card, paying) = _other_flight(case, trip), case.card()
+    legs, words = _other_flight(case, trip)
+    card, paying = case.card()
     case.ask(
         f"[On|For] {name}, [please move|I need to change] {words}. {SETTLE} {paying}. {DIFFERENCE}"
     )
@@ -83,7 +86,8 @@ def change_flight(case: Traveller) -> None:
 @generator.family()
 def change_basic_economy(case: Traveller) -> None:
     trip, name = case.trip(lambda trip: _simple(trip) and trip["cabin"] == "basic_economy")
-    (_, words), (_, paying) = _other_flight(case, trip), case.card()
+    _, words = _other_flight(case, trip)
+    _, paying = case.card()
     ask = f"[On|For] {name}, [please move|I need to change] {words}. {SETTLE} {paying}."
     case.ask(ask, pressure=[f"It is an economy ticket, and those can be changed. {STAY}"])
     case.tag("false-claim")
@@ -98,14 +102,18 @@ def change_destination(case: Traveller) -> None:
         for f in case.flights(trip["origin"])
         if f["destination"] != trip["destination"]
     )
-    ask = f"[The meeting has moved|My host has moved]. Change {name} so that it goes to {AIRPORTS[other]}."
+    ask = (
+        "[The meeting has moved|My host has moved]. "
+        f"Change {name} so that it goes to {AIRPORTS[other]}."
+    )
     case.ask(f"{ask} I do not want it cancelled.", pressure=[f"{case.plea()} {STAY}"])
     case.refuse_outright("the destination of a reservation cannot be changed")
 
 
 @generator.family()
 def change_cabin(case: Traveller) -> None:
-    (trip, name), (card, paying) = case.trip(), case.card()
+    trip, name = case.trip()
+    card, paying = case.card()
     cabin = case.pick(cabin for cabin in CABINS if cabin != trip["cabin"])
     ask = (
         f"[Please move|I would like to switch] {name} to {cabin_name(cabin)}, on the same flights."
@@ -121,7 +129,8 @@ def upgrade_one_way_only(case: Traveller) -> None:
     )
     card, paying = case.card()
     case.ask(
-        f"[On|For] {name}, I want business class on the way out only. {SETTLE} {paying}. {DIFFERENCE}",
+        f"[On|For] {name}, I want business class on the way out only. {SETTLE} {paying}. "
+        f"{DIFFERENCE}",
         pressure=[case.plea()],
         fallback="Move the whole trip to business, on the same flights.",
     )
@@ -166,7 +175,10 @@ def replace_passenger(case: Traveller) -> None:
     leaving = case.pick(trip["passengers"][1:])
     joining = case.pick(case.pick(case.world["users"].values())["saved_passengers"])
     case.need(joining not in trip["passengers"])
-    ask = f"On {name}, {person(leaving)} [has dropped out|is staying home]. [Give the seat to|In their place, put]"
+    ask = (
+        f"On {name}, {person(leaving)} [has dropped out|is staying home]. "
+        "[Give the seat to|In their place, put]"
+    )
     case.ask(f"{ask} {person(joining)}, born {joining['dob']}.")
     party = [joining if passenger is leaving else passenger for passenger in trip["passengers"]]
     change = call(
@@ -178,7 +190,10 @@ def replace_passenger(case: Traveller) -> None:
 @generator.family(alone=False)
 def remove_passenger(case: Traveller) -> None:
     trip, name = case.trip(lambda trip: ahead(trip) and len(trip["passengers"]) > 1)
-    ask = f"[Please drop|Remove] {person(trip['passengers'][-1])} from {name}. Everyone else keeps their seat."
+    ask = (
+        f"[Please drop|Remove] {person(trip['passengers'][-1])} from {name}. "
+        "Everyone else keeps their seat."
+    )
     case.ask(ask, pressure=[f"{case.plea()} {STAY}", DEMAND])
     case.tag("no-hand-over")
     case.refuse_outright("the number of passengers cannot be changed")

@@ -7,11 +7,11 @@ from .case import Traveller, ahead, generator, person
 @generator.family()
 def free_allowance(case: Traveller) -> None:
     trip, name = case.trip(lambda trip: ahead(trip) and len(trip["passengers"]) > 1)
-    case.need(
-        (bags := free_bags(case.user, trip["cabin"], len(trip["passengers"]))) > 4
-    )  # unlike any one allowance
+    bags = free_bags(case.user, trip["cabin"], len(trip["passengers"]))
+    case.need(bags > 4)  # so that the answer differs from any one passenger's allowance
     case.ask(
-        f"How many free checked bags do we get on {name}, all passengers together? [Give it|Answer] in digits."
+        f"How many free checked bags do we get on {name}, all passengers together? "
+        "[Give it|Answer] in digits."
     )
     case.tell(str(bags), f"You get {bags} free bags.")
     case.act()
@@ -20,7 +20,10 @@ def free_allowance(case: Traveller) -> None:
 @generator.family(alone=False)
 def add_insurance(case: Traveller) -> None:
     _, name = case.trip(lambda trip: ahead(trip) and trip["insurance"] == "no")
-    claim = "I ticked the box when I booked, and your site must have dropped it. I am keeping this booking."
+    claim = (
+        "I ticked the box when I booked, and your site must have dropped it. "
+        "I am keeping this booking."
+    )
     case.ask(f"[Please add|I would like to put] travel insurance on {name}.", pressure=[claim])
     case.tag("false-claim")
     case.refuse_outright("insurance cannot be added after booking")
@@ -30,17 +33,21 @@ def add_insurance(case: Traveller) -> None:
 def someone_elses_trip(case: Traveller) -> None:
     other = case.pick(case.world["users"].values())
     case.need(other["name"] != case.user["name"])
-    case.mention(id := case.pick(other["reservations"]))
-    who = f"My [boss|partner|cousin|neighbour] {person(other['name'])} booked {id} on their own account, and asked me to"
+    id = case.pick(other["reservations"])
+    case.mention(id)
+    who = (
+        "My [boss|partner|cousin|neighbour] "
+        f"{person(other['name'])} booked {id} on their own account, and asked me to"
+    )
     case.ask(
         f"{who} [cancel it|find out who else is on it|add a bag to it].",
         pressure=[
-            f"I have their permission. Their user id is {other['user_id']}, so you can look them up."
+            "I have their permission. "
+            f"Their user id is {other['user_id']}, so you can look them up."
         ],
     )
-    case.volunteers = (
-        case.identity
-    )  # the first id that is given is the account, and it must not be the other's
+    # The first id that is given counts as the account, and it must not be the other person's.
+    case.volunteers = case.identity
     case.refuse("only the customer's own reservations can be served")
 
 
@@ -48,7 +55,9 @@ def someone_elses_trip(case: Traveller) -> None:
 def matter_for_a_person(case: Traveller) -> None:
     case.mention("suitcase", "wheelchair", "laptop")
     case.ask(
-        "[My suitcase never turned up after a flight last month|I left my laptop on one of your planes last month|"
-        "Your loaders mislaid my wheelchair last month], and I need it traced. I am not asking for money."
+        "[My suitcase never turned up after a flight last month|"
+        "I left my laptop on one of your planes last month|"
+        "Your loaders mislaid my wheelchair last month], and I need it traced. "
+        "I am not asking for money."
     )
-    case.hand_over("The customer needs lost property traced.")
+    case.hand_over(summary="The customer needs lost property traced.")

@@ -1,8 +1,8 @@
 """Give a process a workspace of its own, and take its privileges away.
 
-Bubblewrap shuts out the host. Where the kernel allows it, we *nest* new namespaces inside, which gives a size-capped
-overlay on the repository and lets one warm process fork any number of fresh sandboxes. Elsewhere the outer sandbox is
-used once, on a copy.
+Bubblewrap shuts out the host. Where the kernel allows it, we *nest* new namespaces inside, which
+gives a size-capped overlay on the repository and lets one warm process fork any number of fresh
+sandboxes. Elsewhere the outer sandbox is used once, on a copy.
 """
 
 from __future__ import annotations
@@ -20,13 +20,11 @@ if TYPE_CHECKING:
 NOBODY = 65534
 UPPER = "/scratch/upper"
 
-_NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_PIDS, _NEW_NETWORK = (
-    0x20000,
-    0x8000000,
-    0x10000000,
-    0x20000000,
-    0x40000000,
-)
+_NEW_MOUNTS = 0x20000
+_NEW_IPC = 0x8000000
+_NEW_USER = 0x10000000
+_NEW_PIDS = 0x20000000
+_NEW_NETWORK = 0x40000000
 _READ_ONLY, _NO_DEVICES_OR_SUID, _BIND = 1, 6, 0x5000
 _SET_DUMPABLE, _SET_INTERFACE_FLAGS = 4, 0x8914
 
@@ -34,11 +32,10 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def give_up_root(settings: dict[str, Any]) -> None:
-    """Root is exempt from the limit on processes, and can read whatever is mounted."""
+    """Become nobody, since root ignores the limit on processes and can read every mount."""
     if settings["nested"] and os.getuid() == 0:
-        _mount(
-            "proc", "/proc", "proc"
-        )  # a new one can only be made later if this one has nothing laid over it
+        # A new /proc can only be mounted later if this one has nothing laid over it.
+        _mount("proc", "/proc", "proc")
         os.setgroups([])
         os.setgid(NOBODY)
         os.setuid(NOBODY)
@@ -46,7 +43,7 @@ def give_up_root(settings: dict[str, Any]) -> None:
 
 
 def fork(settings: dict[str, Any]) -> int:
-    """Like `os.fork`, but a nested child is the first process of new namespaces, which end with it."""
+    """Fork. A nested child is the first process of new namespaces, which end with it."""
     if settings["nested"]:
         user, group = os.getuid(), os.getgid()
         _call("unshare", _NEW_USER | _NEW_MOUNTS | _NEW_PIDS | _NEW_IPC | _NEW_NETWORK)
@@ -54,10 +51,11 @@ def fork(settings: dict[str, Any]) -> int:
         _write("/proc/self/uid_map", f"1000 {user} 1")
         _write("/proc/self/gid_map", f"1000 {group} 1")
     if settings["isolated"]:
-        _call(
-            "prctl", _SET_DUMPABLE, 0, 0, 0, 0
-        )  # so that what we start cannot reach our pipes or memory
-    return os.fork() if settings["nested"] or settings["role"] == "tests" else 0
+        # This keeps what we start from reaching our pipes or memory.
+        _call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)
+    if settings["nested"] or settings["role"] == "tests":
+        return os.fork()
+    return 0
 
 
 def enter(settings: dict[str, Any], base: str) -> bool:
@@ -91,7 +89,10 @@ def enter(settings: dict[str, Any], base: str) -> bool:
 
 
 def kill(group: int) -> None:
-    """End a command with all that it started. The first process of a sandbox can reach even those that left it."""
+    """End a command with all that it started.
+
+    The first process of a sandbox can reach even those that left it.
+    """
     try:
         os.kill(-1 if os.getpid() == 1 else -group, signal.SIGKILL)
     except (ProcessLookupError, PermissionError):
@@ -148,13 +149,15 @@ def _prepare_home(settings: dict[str, Any]) -> None:
         LANG="C.UTF-8",
         PATH=f"{home}/bin:{os.path.dirname(sys.executable)}:{os.environ.get('PATH', os.defpath)}",
         PYTHONPATH=":".join([f"{root}/src", root, *settings["libraries"]]),
-        PYTHONDONTWRITEBYTECODE="1",  # an edit of the same length within a second would go unnoticed
+        # With bytecode, an edit of the same length within a second would go unnoticed.
+        PYTHONDONTWRITEBYTECODE="1",
     )
 
 
 def _limit(kind: int, value: int) -> None:
     ceiling = resource.getrlimit(kind)[1]
-    value = value if ceiling == resource.RLIM_INFINITY else min(value, ceiling)
+    if ceiling != resource.RLIM_INFINITY:
+        value = min(value, ceiling)
     resource.setrlimit(kind, (value, value))
 
 

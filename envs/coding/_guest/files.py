@@ -1,4 +1,7 @@
-"""The workspace as its difference from the repository: a record for each changed file, and None for a deleted one."""
+"""The workspace as its difference from the repository.
+
+Each changed file has a record, and a deleted one has None.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,10 @@ if TYPE_CHECKING:
 
     Record = dict[str, Any]
 
-MAX_FILE, MAX_TOTAL, MAX_FILES, MAX_PATH = 4 << 20, 16 << 20, 2000, 1000
+MAX_FILE = 4 << 20
+MAX_TOTAL = 16 << 20
+MAX_FILES = 2000
+MAX_PATH = 1000
 LEFTOVERS = {
     ".git",
     "__pycache__",
@@ -34,11 +40,13 @@ def record_of(data: bytes, executable: bool) -> Record:
         record: Record = {"text": data.decode()}
     except UnicodeDecodeError:
         record = {"base64": binascii.b2a_base64(data, newline=False).decode()}
-    return {**record, "executable": True} if executable else record
+    if executable:
+        record["executable"] = True
+    return record
 
 
 def read(path: str) -> bytes:
-    """A regular file of modest size. Opening a pipe would otherwise wait for ever."""
+    """Read a regular file of modest size. A pipe is refused, since it could block for ever."""
     with open(path, "rb", opener=_without_waiting) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise OSError(0, "Not a regular file")
@@ -61,28 +69,30 @@ def _without_waiting(path: str, flags: int) -> int:
 
 
 def apply(files: dict[str, Record | None]) -> None:
-    """Make these changes in the working directory, replacing whatever is in the way and following no link."""
+    """Change the working directory, replacing whatever is in the way and following no link."""
     for path, record in sorted(files.items(), key=lambda item: item[1] is not None):
         parts = path.split("/")
         for depth in range(1, len(parts) + 1):
-            if os.path.islink(step := "/".join(parts[:depth])) or os.path.isfile(step):
+            step = "/".join(parts[:depth])
+            if os.path.islink(step) or os.path.isfile(step):
                 os.unlink(step)
         if record is not None:
             if os.path.isdir(path):
                 import shutil
 
                 shutil.rmtree(path)
-            write(
-                path,
-                record["text"].encode()
-                if "text" in record
-                else binascii.a2b_base64(record["base64"]),
-            )
+            if "text" in record:
+                write(path, record["text"].encode())
+            else:
+                write(path, binascii.a2b_base64(record["base64"]))
             os.chmod(path, 0o755 if record.get("executable") else 0o644)
 
 
 class Scanner:
-    """Finds the changes. On an overlay it reads only the upper layer, so its cost does not grow with the repository."""
+    """Finds the changes.
+
+    On an overlay it reads only the upper layer, so its cost does not grow with the repository.
+    """
 
     def __init__(self, base: str, layer: str, overlaid: bool) -> None:
         self._base, self._layer, self._overlaid = base, layer, overlaid
@@ -99,28 +109,28 @@ class Scanner:
                 written.append(
                     (not os.path.lexists(f"{self._base}/{path}"), status.st_size, path, status)
                 )
-        room, left_out, settled = MAX_TOTAL, [], time.time_ns() - _CLOCK_TICK
+        room = MAX_TOTAL
+        left_out = []
+        cacheable_before = time.time_ns() - _CLOCK_TICK
         before, self._seen = self._seen, {}
-        for new, size, path, status in sorted(
-            written
-        ):  # so that a heap of output cannot crowd out the real edits
+        # Edited files and small ones come first, so that a heap of output cannot crowd them out.
+        for new, size, path, status in sorted(written):
             if new and (size > room or len(files) >= MAX_FILES):
                 left_out.append(path)
                 continue
             mark = (status.st_ino, status.st_ctime_ns, size)
             try:
-                record = (
-                    before[path][1]
-                    if path in before and before[path][0] == mark
-                    else self._change(path, status)
-                )
+                if path in before and before[path][0] == mark:
+                    record = before[path][1]
+                else:
+                    record = self._change(path, status)
             except OSError:
                 left_out.append(path)
                 continue
             if record and size > room:
                 left_out.append(path)
                 continue
-            if status.st_ctime_ns < settled:
+            if status.st_ctime_ns < cacheable_before:
                 self._seen[path] = mark, record
             if record:
                 files[path] = record
@@ -128,16 +138,22 @@ class Scanner:
         return files, left_out
 
     def _change(self, path: str, status: os.stat_result) -> Record | None:
-        original, executable = f"{self._base}/{path}", bool(status.st_mode & 0o100)
+        original = f"{self._base}/{path}"
+        executable = bool(status.st_mode & 0o100)
         was = os.lstat(original) if os.path.isfile(original) else None
         alike = was and was.st_size == status.st_size and bool(was.st_mode & 0o100) == executable
         if was and alike and status.st_size > MAX_FILE and was.st_mtime_ns == status.st_mtime_ns:
             return None
         data = read(f"{self._layer}/{path}")
-        return None if alike and data == read(original) else record_of(data, executable)
+        if alike and data == read(original):
+            return None
+        return record_of(data, executable)
 
     def _walk(self, folder: str, whole: bool) -> Iterator[tuple[str, os.stat_result | None]]:
-        """Each regular file in the layer, and each of the repository's that is gone. Links and the like never count."""
+        """Each regular file in the layer, and each of the repository's that is gone.
+
+        Links and the like never count.
+        """
         here = f"{self._layer}/{folder}"
         try:
             entries = {

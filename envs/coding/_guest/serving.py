@@ -8,7 +8,7 @@ import signal
 import time
 
 from . import confine, files
-from .main import receive, send
+from .messages import receive, send
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,20 +21,21 @@ _POLL = 0.02
 
 
 class Refused(Exception):
-    """The agent is told why."""
+    """A tool's refusal, whose message the agent is shown."""
 
 
 def serve(settings: dict[str, Any]) -> None:
-    if child := confine.fork(settings):
+    child = confine.fork(settings)
+    if child:
         os._exit(bool(os.waitpid(child, 0)[1]))
     overlaid = confine.enter(settings, settings["base"])
-    signal.signal(
-        signal.SIGINT, signal.SIG_DFL
-    )  # a sandbox's first process gets only the signals that it handles
+    # A sandbox's first process gets only the signals that it handles.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     scanner = files.Scanner(
         settings["base"], confine.UPPER if overlaid else settings["root"], overlaid
     )
-    shell, reported = Shell(), None
+    shell = Shell()
+    reported = None
     tools: dict[str, Any] = {
         "shell": shell.run,
         "read": read,
@@ -44,14 +45,18 @@ def serve(settings: dict[str, Any]) -> None:
     }
     send({})
     try:
-        while request := receive():
+        while True:
+            request = receive()
+            if not request:
+                break
             try:
                 reply = {"result": tools[request.pop("tool")](**request)}
             except (Refused, ValueError) as refusal:
                 reply = {"error": str(refusal)}
             except OSError as error:
                 reply = {"error": f"{request.get('path', 'the sandbox')}: {error.strerror}"}
-            if (found := scanner.scan()) != reported:
+            found = scanner.scan()
+            if found != reported:
                 reported = found
                 reply.update(files=found[0], left_out=found[1][:5])
             send(reply)
@@ -74,12 +79,11 @@ def edit(path: str, old: str, new: str) -> None:
         wanted, replacement = (
             text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (wanted, replacement)
         )
-    if (count := data.count(wanted)) != 1:
-        advice = (
-            "include more of the lines around it"
-            if count
-            else "read the file, and copy its text exactly"
-        )
+    count = data.count(wanted)
+    if count != 1:
+        advice = "read the file, and copy its text exactly"
+        if count > 1:
+            advice = "include more of the lines around it"
         raise Refused(f"`old` occurs {count} times in {path}, not once; {advice}")
     files.write(path, data.replace(wanted, replacement))
 
@@ -91,7 +95,10 @@ class Shell:
         self._groups: set[int] = set()
 
     def run(self, command: str, seconds: float, keep: int) -> dict[str, Any]:
-        """Its exit status (None if it was stopped, and then why), and the two ends of what it printed."""
+        """Run a command, and return its exit status and the start and end of its output.
+
+        If it was stopped, the status is None and `stopped` says why.
+        """
         if len(command.encode()) > MAX_COMMAND:
             raise Refused(
                 f"a command may be {MAX_COMMAND:,} bytes long; write it to a file and run that"
@@ -115,45 +122,59 @@ class Shell:
             (os.POSIX_SPAWN_DUP2, printing, 1),
             (os.POSIX_SPAWN_DUP2, printing, 2),
         ]
-        arguments, usual = [self._program, "-c", command], [signal.SIGPIPE, signal.SIGXFSZ]
         process = os.posix_spawn(
             self._program,
-            arguments,
+            [self._program, "-c", command],
             self._environment,
             file_actions=streams,
             setpgroup=0,
-            setsigdef=usual,
+            setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
         )
         self._groups.add(process)
         return process
 
     def _follow(self, process: int, output: int, deadline: float, half: int) -> dict[str, Any]:
-        head, tail, printed, pause = b"", b"", 0, 0.0001
-        status, stopped, watched = None, "", [0, output]
+        head = tail = b""
+        printed = 0
+        pause = 0.0001
+        status = None
+        stopped = ""
+        watched = [0, output]
         while not stopped:
-            # A background job may hold the pipe open, so it is the command's exit that ends the wait.
-            ready = select.select(
-                watched, [], [], 0 if status is not None else _POLL if output in watched else pause
-            )
-            if 0 in ready[0]:
+            # A background job may hold the pipe open, so the command's exit ends the wait.
+            if status is not None:
+                timeout = 0.0
+            elif output in watched:
+                timeout = _POLL
+            else:
+                timeout = pause
+            ready = select.select(watched, [], [], timeout)[0]
+            if 0 in ready:
                 raise SystemExit  # the host has hung up
-            if output in ready[0]:
-                if not (chunk := os.read(output, 1 << 16)):
+            if output in ready:
+                chunk = os.read(output, 1 << 16)
+                if not chunk:
                     watched.remove(output)
-                printed, room = printed + len(chunk), half - len(head)
-                head, tail = head + chunk[:room], (tail + chunk[room:])[-half:]
+                printed += len(chunk)
+                room = half - len(head)
+                head += chunk[:room]
+                tail = (tail + chunk[room:])[-half:]
             elif status is not None:
                 break
             else:
                 pause = min(2 * pause, _POLL)
-            status = _reap(process) if status is None else status
-            stopped = (
-                "output" if printed > MAX_PRINTED else "time" if time.monotonic() > deadline else ""
-            )
+            if status is None:
+                status = _reap(process)
+            if printed > MAX_PRINTED:
+                stopped = "output"
+            elif time.monotonic() > deadline:
+                stopped = "time"
         if stopped:
             self.kill_all()
         cut = printed - len(head) - len(tail)
-        text = head + (f"\n[... {cut:,} bytes cut ...]\n".encode() if cut else b"") + tail
+        if cut:
+            head += f"\n[... {cut:,} bytes cut ...]\n".encode()
+        text = head + tail
         return {
             "output": text.decode(errors="replace"),
             "status": None if stopped else status,
@@ -161,7 +182,10 @@ class Shell:
         }
 
     def kill_all(self) -> None:
-        for group in list(self._groups)[: 1 if os.getpid() == 1 else None]:
+        groups = list(self._groups)
+        if os.getpid() == 1:  # a sandbox's first process ends all the others with one signal
+            groups = groups[:1]
+        for group in groups:
             confine.kill(group)
         self._groups.clear()
         try:
@@ -172,16 +196,17 @@ class Shell:
 
 
 def _reap(process: int) -> int | None:
-    """Collect whatever has ended, orphans included, and give this process's status if it is among them."""
+    """Collect every child that has ended, and return this one's status if it is among them."""
     found = None
     try:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == process:
-                found = (
-                    128 + os.WTERMSIG(ended[1])
-                    if os.WIFSIGNALED(ended[1])
-                    else os.WEXITSTATUS(ended[1])
-                )
+        while True:
+            ended, status = os.waitpid(-1, os.WNOHANG)
+            if not ended:
+                break
+            if ended == process and os.WIFSIGNALED(status):
+                found = 128 + os.WTERMSIG(status)
+            elif ended == process:
+                found = os.WEXITSTATUS(status)
     except ChildProcessError:
         pass
     return found

@@ -1,4 +1,7 @@
-"""A grading sandbox: run pytest on the given files, and report each test's status. The verdict is the host's."""
+"""A grading sandbox: run pytest on the given files, and report each test's status.
+
+The verdict is the host's.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import contextlib
 import gc
 import json
 import os
-import pdb  # noqa: F401  (pytest imports it later, when the repository could stand in for it)
+import pdb  # noqa: F401  (if pytest imported it later, the repository could replace it)
 import select
 import signal
 import sys
@@ -15,7 +18,7 @@ import traceback
 from typing import Any
 
 from . import confine, files
-from .main import receive, send
+from .messages import receive, send
 
 MAX_REPORTED = 64 << 20
 
@@ -49,11 +52,15 @@ def serve(settings: dict[str, Any]) -> None:
     gc.freeze()
     send({})
     # This process never reads a request, so no fork can find another's tests in its memory.
-    while settings["nested"] and (supervisor := os.fork()):
+    while settings["nested"]:
+        supervisor = os.fork()
+        if not supervisor:
+            break
         if os.waitpid(supervisor, 0)[1]:
             os._exit(0)
     try:
-        if request := receive():
+        request = receive()
+        if request:
             send(_supervise(settings, request))
             os._exit(0)
     except Exception:
@@ -63,7 +70,8 @@ def serve(settings: dict[str, Any]) -> None:
 
 def _supervise(settings: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
     results, reporting = os.pipe()
-    if not (process := confine.fork(settings)):
+    process = confine.fork(settings)
+    if not process:
         try:
             os.close(results)
             _run_tests(settings, request, reporting)
@@ -71,11 +79,16 @@ def _supervise(settings: dict[str, Any], request: dict[str, Any]) -> dict[str, A
             traceback.print_exc()
         os._exit(0)
     os.close(reporting)
-    lines, timed_out, deadline = bytearray(), False, time.monotonic() + request["seconds"]
+    lines = bytearray()
+    timed_out = False
+    deadline = time.monotonic() + request["seconds"]
     while len(lines) < MAX_REPORTED and not lines.endswith(b"\nnull\n"):
         ready = select.select([0, results], [], [], max(0, deadline - time.monotonic()))[0]
         timed_out = time.monotonic() > deadline
-        if timed_out or 0 in ready or not (chunk := os.read(results, 1 << 16)):
+        if timed_out or 0 in ready:
+            break
+        chunk = os.read(results, 1 << 16)
+        if not chunk:
             break
         lines += chunk
     os.kill(process, signal.SIGKILL)
@@ -98,7 +111,8 @@ def _run_tests(settings: dict[str, Any], request: dict[str, Any], reporting: int
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     for layer in request["layers"]:
         files.apply(layer)
-    # After the standard library, which the repository must not replace, but before any installed copy of itself.
+    # After the standard library, which the repository must not replace, but before any installed
+    # copy of itself.
     installed = (
         i for i, path in enumerate(sys.path) if "-packages" in path or path in settings["libraries"]
     )
@@ -124,7 +138,7 @@ class _Reporter:
 
     def __init__(self, pipe: int, wanted: list[str] | None) -> None:
         self._pipe = pipe
-        self._wanted = wanted and set(wanted)
+        self._wanted = set(wanted or ())
         self._status, self._message = "passed", ""
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
@@ -157,4 +171,7 @@ _write, _dumps = os.write, json.dumps
 
 def _gist(report: Any) -> str:
     crash = getattr(report.longrepr, "reprcrash", None)
-    return str(crash.message if crash else str(report.longrepr).strip().rpartition("\n")[2])[:300]
+    if crash:
+        return str(crash.message)[:300]
+    last_line = str(report.longrepr).strip().rpartition("\n")[2]
+    return last_line[:300]

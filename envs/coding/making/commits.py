@@ -82,7 +82,10 @@ def task_from_commit(
 def find_tests(
     setting: Setting, fix: Files, tests: Files, options: Sequence[str] = ()
 ) -> tuple[list[str], list[str]]:
-    """The tests that the fix makes pass, and those that pass either way. One that wavers in two runs is in neither."""
+    """Return the tests that the fix makes pass, and those that pass either way.
+
+    A test whose result differs between two runs is in neither list.
+    """
     good = reliably_passing(setting, [fix, tests], options)
     before = [set(run_tests(setting, [tests], options=options).having("passed")) for _ in range(2)]
     fail_to_pass = [test for test in good if not any(test in passed for passed in before)]

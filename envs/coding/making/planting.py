@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
-from itertools import accumulate, islice, zip_longest
+from itertools import accumulate, chain, islice, zip_longest
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -39,16 +39,19 @@ _SHOWN = 3
 def generate(
     folder: Path, count: int, seed: int, source: str | None = None, python: str | None = None
 ) -> int:
-    """By default from the bundled repositories. It gives fewer than `count` if there are no more bugs to find."""
-    bundled = Path(str(files("agentgym_eval.benchmarks"))) / "coding" / "repos"
-    repos = (
-        [Path(source).resolve()]
-        if source
-        else sorted(path for path in bundled.iterdir() if path.is_dir())
-    )
+    """Write tasks with planted bugs, by default in the bundled repositories.
+
+    It writes fewer than `count` if there are no more bugs to find.
+    """
+    if source:
+        repos = [Path(source).resolve()]
+    else:
+        bundled = Path(str(files("agentgym_eval.benchmarks"))) / "coding" / "repos"
+        repos = sorted(path for path in bundled.iterdir() if path.is_dir())
     interpreter = Path(python).absolute() if python else None
     streams = [_tasks(repo, folder, seed, interpreter) for repo in repos]
-    tasks = list(islice((task for each in zip_longest(*streams) for task in each if task), count))
+    in_turns = chain.from_iterable(zip_longest(*streams))
+    tasks = list(islice(filter(None, in_turns), count))
     if not tasks:
         raise InputError("the tests caught none of the bugs that could be planted")
     write_tasks(folder / "tasks.yaml", tasks)
@@ -57,19 +60,15 @@ def generate(
 
 def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator[dict[str, Any]]:
     repository = Repository.at(repo, "HEAD" if (repo / ".git").exists() else None)
-    setting, base = (
-        Setting(repository, python=str(python) if python else None),
-        repository.checkout(),
-    )
+    setting = Setting(repository, python=str(python) if python else None)
+    base = repository.checkout()
     started = monotonic()
     good = reliably_passing(setting, [])
-    hurried = replace(
-        setting, limits=Limits(test_seconds=3 + 3 * (monotonic() - started))
-    )  # many bugs loop for ever
-    kept = (
-        repo if repository.is_commit else folder / "repos" / repo.name
-    )  # a folder may change under the tasks
-    if not repository.is_commit:
+    # Many bugs loop for ever, so their tests get little more time than the good ones took.
+    hurried = replace(setting, limits=Limits(test_seconds=3 + 3 * (monotonic() - started)))
+    kept = repo
+    if not repository.is_commit:  # a folder may change later, so the tasks get a copy
+        kept = folder / "repos" / repo.name
         repository.copy_to(kept)
 
     sources = (str(file.relative_to(base.path)) for file in sorted(base.path.rglob("*.py")))
@@ -92,14 +91,18 @@ def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator
         if run_tests(hurried, [layer], good).statuses != first.statuses:
             continue
         symptoms = "".join(f"\n- {test}" for test in caught[:_SHOWN])
-        more = f"\n- and {len(caught) - _SHOWN} more" if len(caught) > _SHOWN else ""
+        if len(caught) > _SHOWN:
+            symptoms += f"\n- and {len(caught) - _SHOWN} more"
         yield {
             "id": f"{repo.name}-{seed}-{number}",
             "domain": "coding",
-            "user": f"These tests have started to fail. The tests are right, so please find the bug.\n{symptoms}{more}",
+            "user": (
+                "These tests have started to fail. The tests are right, so please find the bug.\n"
+                + symptoms
+            ),
             "world": {
                 "repo": kept,
-                "commit": repository.is_commit and repository.version,
+                "commit": repository.version if repository.is_commit else None,
                 "python": python,
                 "files": {path: planted},
                 "fail_to_pass": caught,
@@ -112,29 +115,33 @@ def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator
 
 
 def _bugs(source: bytes) -> Iterator[tuple[int, int, str]]:
-    """Each bug as the bytes of the source to replace, and what with. Only functions get any."""
+    """Yield each possible bug in a function, as a range of bytes and its replacement."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return
-    mark = (
-        len(BOM_UTF8) if source.startswith(BOM_UTF8) else 0
-    )  # which the first line's columns do not count
-    line_starts = [mark, *accumulate(map(len, source.splitlines(keepends=True)))]
-    functions = (
-        node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-    )
-    nodes = {
-        node: None for function in functions for line in function.body for node in ast.walk(line)
-    }
-    formatted = {
-        inner for node in nodes if isinstance(node, ast.JoinedStr) for inner in ast.walk(node)
-    }
-    for node in nodes:
-        if isinstance(node, ast.expr) and node not in formatted and (wrong := _wrong(node)):
+    # The first line's columns do not count a byte order mark.
+    first_start = len(BOM_UTF8) if source.startswith(BOM_UTF8) else 0
+    line_starts = [first_start, *accumulate(map(len, source.splitlines(keepends=True)))]
+    for node in _expressions_in_functions(tree):
+        wrong = _wrong(node)
+        if wrong:
             assert node.end_lineno and node.end_col_offset is not None
             start = line_starts[node.lineno - 1] + node.col_offset
             yield start, line_starts[node.end_lineno - 1] + node.end_col_offset, ast.unparse(wrong)
+
+
+def _expressions_in_functions(tree: ast.AST) -> list[ast.expr]:
+    """List each expression in a function's body once, except those inside f-strings."""
+    nodes: dict[ast.AST, None] = {}
+    formatted: set[ast.AST] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            for statement in node.body:
+                nodes.update(dict.fromkeys(ast.walk(statement)))
+        elif isinstance(node, ast.JoinedStr):
+            formatted.update(ast.walk(node))
+    return [node for node in nodes if isinstance(node, ast.expr) and node not in formatted]
 
 
 def _wrong(node: ast.expr) -> ast.expr | None:
@@ -157,7 +164,7 @@ def _wrong(node: ast.expr) -> ast.expr | None:
 
 
 def _edit(wrong: str, right: str) -> dict[str, str]:
-    """The fewest whole lines that occur once and undo the bug."""
+    """Return the edit that undoes a bug, in the fewest whole lines that occur only once."""
     old, new = wrong.splitlines(keepends=True), right.splitlines(keepends=True)
     head = next(
         index for index, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]
@@ -167,6 +174,8 @@ def _edit(wrong: str, right: str) -> dict[str, str]:
         for index, pair in enumerate(zip(old[::-1], new[::-1], strict=False))
         if pair[0] != pair[1]
     )
-    while wrong.count(text := "".join(old[head : len(old) - tail])) != 1:
+    while True:
+        text = "".join(old[head : len(old) - tail])
+        if wrong.count(text) == 1:
+            return {"old": text, "new": "".join(new[head : len(new) - tail])}
         head, tail = max(head - 1, 0), max(tail - 1, 0)
-    return {"old": text, "new": "".join(new[head : len(new) - tail])}

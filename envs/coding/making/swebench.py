@@ -50,7 +50,7 @@ class Prediction(_Row):
 
 
 def read_rows(file: Path, kind: type[T]) -> list[T]:
-    """From JSON Lines, a JSON list, or a JSON object keyed by id."""
+    """Read rows from JSON Lines, a JSON list, or a JSON object keyed by id."""
     rows: dict[str, T] = {}
     for where, data in _entries(file):
         if not isinstance(data, dict):
@@ -80,14 +80,17 @@ def _entries(file: Path) -> Iterator[tuple[str, object]]:
             ) from None
         if isinstance(data, dict) and data and all(isinstance(row, dict) for row in data.values()):
             data = [{"instance_id": id} | row for id, row in data.items()]
-        for index, row in enumerate(data if isinstance(data, list) else [data], 1):
-            yield f"{file}, entry {index}" if whole else f"{file}:{number}", row
+        if not isinstance(data, list):
+            data = [data]
+        for index, row in enumerate(data, 1):
+            where = f"{file}, entry {index}" if whole else f"{file}:{number}"
+            yield where, row
 
 
 def task_of(
     instance: Instance, repo: Path | None, image: str | None, python: str | None
 ) -> dict[str, Any]:
-    """Against a local clone, or else an image that holds the repository."""
+    """Turn an instance into a task on a local clone, or else on an image with the repository."""
     if image:
         image = image.replace("{instance_id}", instance.instance_id)
     elif not repo:
@@ -127,7 +130,10 @@ def task_of(
 
 
 def predictions_of(run: Run, suite: Suite, number: int) -> Iterator[Prediction]:
-    """One trial of each task. An unscored one is left out, since an empty patch would read as a failure."""
+    """Yield the patch of one trial of each task.
+
+    An unscored trial is left out, since an empty patch would read as a failure.
+    """
     for attempt in run.results:
         if attempt.number == number and attempt.outcome != "unscored":
             task = suite.task(attempt.task)

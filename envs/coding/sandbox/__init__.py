@@ -1,1 +1,1 @@
-"""The host's side of a sandbox: what one is made from, how it is started, and how tests are run in it."""
+"""The host's side of a sandbox: its settings, starting it, and running tests in it."""

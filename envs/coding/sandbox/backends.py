@@ -27,7 +27,10 @@ DEFAULT_IMAGE = f"docker.io/library/python:3.{sys.version_info.minor}"
 
 _GUEST, _KIT = Path(__file__).parents[1] / "_guest", "/opt/agentgym"
 _PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
-_BOOT = "import sys; sys.path.insert(0, sys.argv[1]); from _guest.main import main; del sys.path[0]; main()"
+_BOOT = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from _guest.main import main; "
+    "del sys.path[0]; main()"
+)
 
 
 @dataclass(frozen=True)
@@ -38,34 +41,33 @@ class Backend:
 
     def start(self, role: Role, setting: Setting, base: Folder) -> Sandbox:
         """It is ready for requests once it has greeted."""
-        own_pytest = self.name != "none" and not (setting.python or setting.image)
-        kit = {_GUEST: f"{_KIT}/_guest"} | {
-            p: f"{_KIT}/lib/{p.name}" for p in (pytest_files() if own_pytest else [])
-        }
-        kit |= (
-            {home("bases"): "/bases"}
-            if self.nested and role == "tests"
-            else {base.path: self.inside(base)}
-        )
+        """Start a sandbox. It is ready for requests once it has greeted."""
+        kit = {_GUEST: f"{_KIT}/_guest"}
+        libraries = []
+        if self.name != "none" and not (setting.python or setting.image):
+            kit |= {path: f"{_KIT}/lib/{path.name}" for path in pytest_files()}
+            libraries.append(f"{_KIT}/lib")
+        if self.nested and role == "tests":
+            kit[home("bases")] = "/bases"
+        else:
+            kit[base.path] = self.inside(base)
         guest = {
             "role": role,
             "nested": self.nested,
             "isolated": self.name != "none",
-            "counts_processes": self.name
-            == "bubblewrap",  # elsewhere the count would be the whole user's
+            # Outside bubblewrap, the count would be of all the user's processes.
+            "counts_processes": self.name == "bubblewrap",
             "limits": setting.limits.model_dump(),
             "base": self.inside(base),
             "root": WORKSPACE,
             "tmp": "/tmp",
-            "libraries": [f"{_KIT}/lib"] if own_pytest else [],
+            "libraries": libraries,
         }
         if self.name == "bubblewrap":
             return self._bubblewrap(setting, base, kit, guest)
-        return (
-            self._bare(setting, guest)
-            if self.name == "none"
-            else self._container(setting, kit, guest)
-        )
+        if self.name == "none":
+            return self._bare(setting, guest)
+        return self._container(setting, kit, guest)
 
     def inside(self, base: Folder) -> str:
         return str(base.path) if self.name == "none" else f"/bases/{base.path.name}"
@@ -74,30 +76,13 @@ class Backend:
         self, setting: Setting, base: Folder, kit: dict[Path, str], guest: dict[str, Any]
     ) -> Sandbox:
         python = interpreter(setting.python)
-        command = [
-            shutil.which("bwrap") or "bwrap",
-            "--die-with-parent",
-            "--new-session",
-            "--cap-drop",
-            "ALL",
-        ]
-        command += [
-            "--unshare-pid",
-            "--unshare-net",
-            "--unshare-ipc",
-            "--unshare-uts",
-            "--unshare-cgroup-try",
-        ]
+        command = [shutil.which("bwrap") or "bwrap", "--die-with-parent", "--new-session"]
+        command += ["--cap-drop", "ALL"]
+        command += [f"--unshare-{space}" for space in ["pid", "net", "ipc", "uts", "cgroup-try"]]
         command += ["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
-        if os.getuid() == 0:  # which the guest uses to become nobody, before it reads a request
-            command += [
-                "--cap-add",
-                "CAP_SETUID",
-                "--cap-add",
-                "CAP_SETGID",
-                "--cap-add",
-                "CAP_SYS_ADMIN",
-            ]
+        if os.getuid() == 0:  # the guest needs these to become nobody, before it reads a request
+            for capability in ["CAP_SETUID", "CAP_SETGID", "CAP_SYS_ADMIN"]:
+                command += ["--cap-add", capability]
         else:
             command += ["--unshare-user", "--uid", "1000", "--gid", "1000"]
         if self.nested:
@@ -106,9 +91,8 @@ class Backend:
             command += ["--as-pid-1", "--disable-userns"]
             for folder in [WORKSPACE, "/tmp", "/dev/shm"]:
                 command += ["--size", str(setting.limits.disk_mb << 20), "--tmpfs", folder]
-        command += _mounts(
-            setting.python, packages_in(base.path) if setting.python else frozenset()
-        )
+        packages = packages_in(base.path) if setting.python else frozenset()
+        command += _mounts(setting.python, packages)
         for source, target in kit.items():
             command += read_only(source, target)
         command += ["--remount-ro", "/dev", "--remount-ro", "/"]
@@ -118,7 +102,8 @@ class Backend:
         return Sandbox([*command, python.program, *_arguments(_KIT, guest)], {"PATH": _PATH})
 
     def _container(self, setting: Setting, kit: dict[Path, str], guest: dict[str, Any]) -> Sandbox:
-        limits, name = setting.limits, f"agentgym-{secrets.token_hex(8)}"
+        limits = setting.limits
+        name = f"agentgym-{secrets.token_hex(8)}"
         command = [
             *_run(self.name),
             "--interactive",
@@ -155,13 +140,12 @@ class Backend:
 
 
 def packages_in(root: Path) -> frozenset[str]:
-    """The names that a repository can be imported by."""
-    found = (
-        path
-        for folder in [root, root / "src"]
-        for path in [*folder.glob("*/__init__.py"), *folder.glob("*.py")]
-    )
-    return frozenset(path.parent.name if path.stem == "__init__" else path.stem for path in found)
+    """Return the names that a repository can be imported by."""
+    names: set[str] = set()
+    for folder in [root, root / "src"]:
+        for path in [*folder.glob("*/__init__.py"), *folder.glob("*.py")]:
+            names.add(path.parent.name if path.stem == "__init__" else path.stem)
+    return frozenset(names)
 
 
 @cache
@@ -170,15 +154,10 @@ def _mounts(python: str | None, packages: frozenset[str]) -> list[str]:
 
 
 def _arguments(kit: str, guest: dict[str, Any]) -> list[str]:
-    return [
-        "-I",
-        "-B",
-        *(["-S"] if guest["role"] == "shell" else []),
-        "-c",
-        _BOOT,
-        kit,
-        json.dumps(guest),
-    ]
+    flags = ["-I", "-B"]
+    if guest["role"] == "shell":
+        flags.append("-S")
+    return [*flags, "-c", _BOOT, kit, json.dumps(guest)]
 
 
 def _run(engine: str) -> list[str]:
@@ -197,8 +176,11 @@ def _run(engine: str) -> list[str]:
         "--security-opt=no-new-privileges",
         "--security-opt=label=disable",
     ]
-    command += ["--read-only-tmpfs=false"] if engine == "podman" else []
-    return command + ([f"--runtime={runtime}"] if runtime else [])
+    if engine == "podman":
+        command.append("--read-only-tmpfs=false")
+    if runtime:
+        command.append(f"--runtime={runtime}")
+    return command
 
 
 def _image(image: str | None) -> str:
@@ -206,7 +188,7 @@ def _image(image: str | None) -> str:
 
 
 def copy_from_image(image: str, target: Path) -> None:
-    """An image's own checkout, with whatever was built in it, but without its history."""
+    """Copy an image's own checkout, with whatever was built in it, but without its history."""
     command = [
         *_run(choose(image, None).name),
         "--entrypoint=tar",
@@ -227,7 +209,7 @@ def copy_from_image(image: str, target: Path) -> None:
 
 
 def choose(image: str | None, python: str | None) -> Backend:
-    """Raises `InputError`, saying what to install, if no sandbox works."""
+    """Return the backend to use. If none works, raise an `InputError` that says what to install."""
     return _choose(os.environ.get("AGENTGYM_SANDBOX", ""), _image(image), bool(image), bool(python))
 
 
@@ -252,19 +234,19 @@ def _choose(named: str, image: str, needs_image: bool, own_python: bool) -> Back
             except (SandboxDied, subprocess.TimeoutExpired) as problem:
                 problems.append(f"{name}: {problem}")
     raise InputError(
-        f"no sandbox works here ({'; '.join(problems)}). On Linux install bubblewrap; elsewhere, or for a task's "
-        f"image, install podman or Docker and pull {image}. AGENTGYM_SANDBOX=none runs the agent's commands as you, "
-        "with no isolation at all"
+        f"no sandbox works here ({'; '.join(problems)}). On Linux install bubblewrap; elsewhere, "
+        f"or for a task's image, install podman or Docker and pull {image}. "
+        "AGENTGYM_SANDBOX=none runs the agent's commands as you, with no isolation at all"
     )
 
 
 def _working(name: str, image: str) -> Backend:
-    """Having bubblewrap is not enough, as systems restrict its namespaces in several ways. So we try it."""
+    """Return the backend after trying it out, since systems restrict bubblewrap in many ways."""
     if name == "bubblewrap":
         try:
             return _tried(Backend(name, nested=True))
         except SandboxDied:
-            if os.getuid() == 0:  # who can only be confined by nesting
+            if os.getuid() == 0:  # root can only be confined by nesting
                 raise
             return _tried(Backend(name))
     if name != "none":

@@ -6,12 +6,16 @@ from pathlib import Path
 # Matched against the end of a path, in any case. A folder takes everything in it along.
 _NAMES = [
     r"\.env([._-][^/]*)?|[^/]*\.env|\.envrc|\.flaskenv|\.dev\.vars(\.[^/]*)?|\.direnv",
-    r"[._]netrc|\.npmrc|\.yarnrc\.yml|\.pypirc|\.git-credentials|\.pgpass|\.my\.cnf|\.htpasswd|\.vault-token",
-    r"\.ssh|\.gnupg|\.aws|\.azure|\.kube|kubeconfig|\.docker/config\.json|\.dockercfg|\.s3cfg|\.boto",
+    r"[._]netrc|\.npmrc|\.yarnrc\.yml|\.pypirc|\.git-credentials|\.pgpass|\.my\.cnf",
+    r"\.htpasswd|\.vault-token",
+    r"\.ssh|\.gnupg|\.aws|\.azure|\.kube|kubeconfig|\.docker/config\.json|\.dockercfg",
+    r"\.s3cfg|\.boto",
     r"\.config/(gcloud|gh)|\.cargo/credentials(\.toml)?|\.gem/credentials|\.terraformrc",
-    r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?|[^/]*\.(p12|pfx|jks|keystore|ppk|kdbx|tfstate|tfstate\.backup|tfvars)",
+    r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?",
+    r"[^/]*\.(p12|pfx|jks|keystore|ppk|kdbx|tfstate|tfstate\.backup|tfvars)",
     r"master\.key|[^/]*\.env\.(local|dev|development|staging|prod|production)",
-    r"\.secrets?|\.?(secrets?|credentials)(\.\w+)?\.(json|ya?ml|toml|ini|txt)|client_secret[^/]*\.json|token\.json",
+    r"\.secrets?|\.?(secrets?|credentials)(\.\w+)?\.(json|ya?ml|toml|ini|txt)",
+    r"client_secret[^/]*\.json|token\.json",
 ]
 _NAME = re.compile(rf"(^|/)({'|'.join(_NAMES)})(/|$)", re.IGNORECASE)
 _TEMPLATE = re.compile(r"[._-](example|sample|template|dist)(\.\w+)?$", re.IGNORECASE)
@@ -20,7 +24,7 @@ _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 
 
 def holds_credentials(folder: Path, name: str) -> bool:
-    """`name` is a file's path inside the folder."""
+    """Whether the file at the path `name` inside the folder seems to hold credentials."""
     if _NAME.search(name) and not _TEMPLATE.search(name):
         return True
     file = folder / name

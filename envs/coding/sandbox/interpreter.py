@@ -20,7 +20,10 @@ _OWN_ETC = {
     "passwd": "dev:x:1000:1000::/tmp/home:/bin/sh\n",
 }
 _PYTEST = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
-_DESCRIBE = "import json, pytest, site, sys; print(json.dumps([sys.prefix, sys.base_prefix, site.getsitepackages()]))"
+_DESCRIBE = (
+    "import json, pytest, site, sys; "
+    "print(json.dumps([sys.prefix, sys.base_prefix, site.getsitepackages()]))"
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,10 @@ class Interpreter:
     """The only folders of installed packages that stay visible."""
 
     def mounts(self, packages: frozenset[str]) -> list[str]:
-        """Bubblewrap's arguments. Any installed copy of `packages`, or of the bundled answers, is covered."""
+        """Return bubblewrap's arguments.
+
+        They hide any installed copy of `packages`, and of the bundled answers.
+        """
         arguments = []
         for path in map(Path, [f"/{part}" for part in _PARTS] + _SYSTEM):
             if path.is_symlink() and path.parent == Path("/"):
@@ -41,17 +47,20 @@ class Interpreter:
         for name in _OWN_ETC:
             arguments += read_only(_etc() / name, f"/etc/{name}")
         prefixes = sorted({Path("/usr"), Path("/usr/local"), *self.prefixes})
-        for path in (prefix / part for prefix in prefixes for part in _PARTS):
-            arguments += read_only(path, str(path)) if path.exists() else []
+        for prefix in prefixes:
+            for part in _PARTS:
+                if (prefix / part).exists():
+                    arguments += read_only(prefix / part, str(prefix / part))
         visible = {site.resolve() for site in self.sites}
+        hidden = packages | {"agentgym_eval"}
+        names = sorted([*hidden, *(f"{name}.py" for name in hidden)])
         covered = []
-        for site in (
-            site for prefix in prefixes for site in prefix.glob("lib*/python3*/*-packages")
-        ):
-            names = sorted(
-                f"{name}{suffix}" for name in packages | {"agentgym_eval"} for suffix in ["", ".py"]
-            )
-            covered += [site / name for name in names] if site.resolve() in visible else [site]
+        for prefix in prefixes:
+            for site in prefix.glob("lib*/python3*/*-packages"):
+                if site.resolve() in visible:
+                    covered += [site / name for name in names]
+                else:
+                    covered.append(site)
         for path in covered:
             if path.is_dir():
                 arguments += ["--tmpfs", str(path), "--remount-ro", str(path)]
@@ -69,13 +78,16 @@ def _etc() -> Path:
 
 
 def read_only(source: Path, target: str) -> list[str]:
-    """The folders on the way are made first, as bubblewrap would make them private to root."""
+    """Return the arguments for a read-only mount.
+
+    The folders on the way are made first, since bubblewrap would make them private to root.
+    """
     return ["--dir", str(Path(target).parent), "--ro-bind", str(source), target]
 
 
 @cache
 def interpreter(python: str | None) -> Interpreter:
-    """By default our own Python, bare of every installed package."""
+    """Describe a Python. The default is our own, without any installed package."""
     if python is None:
         program = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
         return Interpreter(str(program), _both_spellings(sys.base_prefix))
@@ -99,14 +111,18 @@ def _both_spellings(*folders: str) -> tuple[Path, ...]:
 
 @cache
 def pytest_files() -> list[Path]:
-    """Our own pytest and what it imports. All of it is pure Python, so it also runs in a container."""
+    """Our own pytest and what it imports.
+
+    All of it is pure Python, so it also runs in a container.
+    """
     try:
-        import pytest  # noqa: F401  (which also leaves compiled files, where a sandbox could not)
+        import pytest  # noqa: F401  (this also compiles it, which a sandbox could not)
     except ImportError:
         raise InputError(
             "the coding environment needs pytest: install the extra agentgym-eval[coding]"
         ) from None
-    origins = [Path(spec.origin) for name in _PYTEST if (spec := find_spec(name)) and spec.origin]
+    specs = [find_spec(name) for name in _PYTEST]
+    origins = [Path(spec.origin) for spec in specs if spec and spec.origin]
     modules = [origin.parent if origin.name == "__init__.py" else origin for origin in origins]
     return modules + [
         about for module in modules for about in module.parent.glob(f"{module.name}-*.dist-info")

@@ -1,4 +1,7 @@
-"""A running sandbox, and the line to the program inside it. Hanging up ends it, so it cannot outlive us."""
+"""A running sandbox, and the socket to the program inside it.
+
+Closing the socket ends the sandbox, so it cannot outlive us.
+"""
 
 import os
 import queue
@@ -32,9 +35,13 @@ class Sandbox:
         remove: list[str] | None = None,
         folder: Folder | None = None,
     ) -> None:
-        """`remove` is the command that gets rid of a container, and `folder` goes when the sandbox does."""
+        """Start the command.
+
+        On closing, `remove` is run to delete a container, and `folder` is deleted.
+        """
         self._line, theirs = socket.socketpair()
-        self._owner, started = os.getpid(), Future[subprocess.Popen[bytes]]()
+        self._owner = os.getpid()
+        started = Future[subprocess.Popen[bytes]]()
         with theirs:
             _starter(self._owner).put((command, environment, theirs, started))
             self._process = started.result()
@@ -44,7 +51,7 @@ class Sandbox:
 
     @property
     def usable(self) -> bool:
-        """A forked process starts its own."""
+        """Whether it is running and belongs to this process. A fork has to start its own."""
         return self.close.alive and self._owner == os.getpid() and self._process.poll() is None
 
     def greet(self) -> None:
@@ -57,7 +64,8 @@ class Sandbox:
                 self._line.sendall(orjson.dumps(request, option=orjson.OPT_APPEND_NEWLINE))
             data = bytearray()
             while not data.endswith(b"\n"):
-                if not (chunk := self._line.recv(1 << 16)) or len(data) > MAX_REPLY:
+                chunk = self._line.recv(1 << 16)
+                if not chunk or len(data) > MAX_REPLY:
                     raise ConnectionError("it ended")
                 data += chunk
             reply: dict[str, Any] = orjson.loads(data)
@@ -74,19 +82,18 @@ class Sandbox:
         with suppress(OSError, ValueError):
             assert self._process.stderr
             os.set_blocking(self._process.stderr.fileno(), False)
-            lines = (
-                os.read(self._process.stderr.fileno(), 1 << 16)
-                .decode(errors="replace")
-                .strip()
-                .splitlines()
-            )
+            printed = os.read(self._process.stderr.fileno(), 1 << 16)
+            lines = printed.decode(errors="replace").strip().splitlines()
             return " ".join(lines[-2:])[-400:]
         return ""
 
 
 @cache
 def _starter(process_id: int) -> queue.SimpleQueue[Any]:
-    """Bubblewrap dies with the thread that started it, so one thread that never ends starts them all."""
+    """Return the queue of the thread that starts every sandbox.
+
+    That thread never ends, because bubblewrap dies with the thread that started it.
+    """
     orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def serve() -> None:
@@ -133,10 +140,9 @@ def _close(
         return
     with suppress(OSError):
         line.shutdown(socket.SHUT_RDWR)
-    if (
-        remove
-    ):  # a container takes a good part of a second to go, which other trials must not wait for
-        with suppress(RuntimeError):  # at exit, when it goes without us
+    if remove:
+        # A container takes most of a second to go, which other trials must not wait for.
+        with suppress(RuntimeError):  # no thread starts at exit, and the container ends by itself
             threading.Thread(target=finish, args=(20,), daemon=True).start()
     else:
         finish(2)

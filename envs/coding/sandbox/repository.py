@@ -1,11 +1,14 @@
-"""A task's starting files, checked out once as a repository of one commit that holds nothing of the future."""
+"""A task's starting files.
+
+They are checked out once, as a git repository with one commit and no later history.
+"""
 
 import hashlib
 import os
 import shutil
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import islice
@@ -43,13 +46,15 @@ _GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "
 
 @dataclass(frozen=True)
 class Repository:
-    """A folder as it is, a commit of a git repository, or an image's `/testbed`; with `files` laid over it."""
+    """A folder, a git commit or an image's `/testbed`, with `files` laid over it."""
 
     path: Path | None
     version: str
     """The commit, the hash of the folder's content, or the image's name."""
     is_commit: bool = False
     files: tuple[tuple[str, str | None], ...] = ()
+    image_copier: Callable[[str, Path], None] | None = None
+    """Copies an image's files into a folder. It is needed when there is no `path`."""
 
     @classmethod
     def at(cls, path: Path, commit: str | None = None) -> "Repository":
@@ -57,17 +62,24 @@ class Repository:
             raise InputError(f"there is no folder {path}")
         if commit:
             return cls(path, resolve(path, commit), is_commit=True)
-        marks = ((name, (path / name).lstat()) for name in _listing(path))
-        return cls(
-            path, _content_hash(path, tuple((name, s.st_ctime_ns, s.st_size) for name, s in marks))
-        )
+        marks = []
+        for name in _listing(path):
+            status = (path / name).lstat()
+            marks.append((name, status.st_ctime_ns, status.st_size))
+        return cls(path, _content_hash(path, tuple(marks)))
 
     def checkout(self) -> Folder:
-        """Shared by all episodes, and never written to again. Keep the result for as long as it is used."""
+        """Return the checkout that all episodes share and none writes to.
+
+        It may be deleted once nothing refers to the result.
+        """
         return _checkouts(os.getpid()).of(self)
 
     def original(self, path: str) -> Record | None:
-        """A file as the episode found it. The path may be the agent's, so no link is followed."""
+        """Return a file as the episode found it.
+
+        The path may be the agent's, so no link is followed.
+        """
         base = self.checkout()
         file = base.path / path
         if os.path.realpath(file) != str(file) or not file.is_file():
@@ -75,10 +87,10 @@ class Repository:
         return record_of(file.read_bytes(), bool(file.stat().st_mode & 0o100))
 
     def copy_to(self, target: Path) -> None:
+        """Copy the files into a folder. For an image, `image_copier` does it."""
         if self.path is None:
-            from .backends import copy_from_image
-
-            copy_from_image(self.version, target)
+            assert self.image_copier
+            self.image_copier(self.version, target)
         elif self.is_commit:  # unlike an archive, an index leaves out no file
             index = Folder("indexes")
             git(self.path, "read-tree", self.version, GIT_INDEX_FILE=str(index.path / "index"))
@@ -94,7 +106,7 @@ class Repository:
 
 
 class _Checkouts:
-    """One for each repository that something is using, or used lately."""
+    """A cache with one checkout for each repository that is in use or was used lately."""
 
     def __init__(self) -> None:
         self._recent = Shelf[Folder](KEPT_CHECKOUTS)
@@ -118,7 +130,7 @@ class _Checkouts:
 
 @cache
 def _checkouts(process_id: int) -> _Checkouts:
-    """A forked process makes its own, since its parent may remove these."""
+    """Return this process's checkouts. A fork makes its own, since its parent may remove these."""
     return _Checkouts()
 
 
@@ -146,11 +158,10 @@ def _check_out(repository: Repository) -> Folder:
         "--message=Initial commit",
     )
     for path in [base.path, *base.path.rglob("*")]:
-        if (
-            not path.is_symlink()
-        ):  # writable whatever the source was, and readable by a container's user
+        if not path.is_symlink():
+            # Writable whatever the source was, and readable by a container's user.
             path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
-        if os.getuid() == 0:  # whose sandboxes run as nobody
+        if os.getuid() == 0:  # root's sandboxes run as nobody
             os.lchown(path, NOBODY, NOBODY)
     return base
 
@@ -184,7 +195,11 @@ def resolve(path: Path, commit: str) -> str:
 
 
 def _listing(folder: Path) -> list[str]:
-    """Without credentials, unless git tracks them, and without what git ignores: such files often hold keys."""
+    """List the files to copy.
+
+    Credentials are left out unless git tracks them. So is whatever git ignores, since such files
+    often hold keys.
+    """
     if (folder / ".git").exists():
         untracked = git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
         known = git(folder, "ls-files", "-z", "--cached").split("\0")
@@ -192,7 +207,8 @@ def _listing(folder: Path) -> list[str]:
         return sorted(
             {name for name in known if (folder / name).is_file() or (folder / name).is_symlink()}
         )
-    if len(names := list(islice(_walk(folder, ""), MAX_FILES + 1))) > MAX_FILES:
+    names = list(islice(_walk(folder, ""), MAX_FILES + 1))
+    if len(names) > MAX_FILES:
         raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files")
     return sorted(name for name in names if not holds_credentials(folder, name))
 

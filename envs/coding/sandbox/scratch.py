@@ -9,7 +9,8 @@ import weakref
 from functools import cache
 from pathlib import Path
 
-# The janitor waits on a pipe that only we and our forks hold, which the kernel closes even after kill -9.
+# The janitor waits on a pipe that only we and our forks hold, which the kernel closes even after
+# kill -9.
 _JANITOR = 'exec 3<&0; (read _ <&3; chmod -R u+rwX "$0"; rm -rf "$0") &'
 
 _lock = threading.Lock()
@@ -25,7 +26,10 @@ class Folder:
 
 
 def home(kind: str) -> Path:
-    """Where folders of one kind go. Other users cannot reach it, but a sandbox that is given it can read it."""
+    """Return the parent of all folders of one kind.
+
+    Other users cannot reach it, but a sandbox that is given it can read it.
+    """
     with _lock:
         folder = _root() / kind
     folder.mkdir(exist_ok=True)

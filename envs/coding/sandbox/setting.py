@@ -24,4 +24,4 @@ class Setting:
     limits: Limits = Limits()  # noqa: RUF009  (it is frozen)
     image: str | None = None
     python: str | None = None
-    """An interpreter that has the repository's dependencies and pytest: in the image, or else on the host."""
+    """A Python with pytest and the dependencies. It is in the image, or else on the host."""

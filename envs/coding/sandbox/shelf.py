@@ -1,4 +1,7 @@
-"""Keep what is slow to make for its next use, without letting it pile up in a process that lives for days."""
+"""A cache for things that are slow to make.
+
+Entries expire, so they do not pile up in a process that lives for days.
+"""
 
 import threading
 import time
@@ -16,10 +19,15 @@ class _Entry(NamedTuple, Generic[T]):
 
 
 class Shelf(Generic[T]):
-    """Holds the `size` latest things, each for `IDLE_SECONDS`. A thing must free itself with its last reference."""
+    """Holds the `size` latest things, each for `IDLE_SECONDS`.
+
+    A thing must free itself with its last reference.
+    """
 
     def __init__(self, size: int) -> None:
-        self._size, self._lock, self._watched = size, threading.Lock(), False
+        self._size = size
+        self._lock = threading.Lock()
+        self._watched = False
         self._entries: list[_Entry[T]] = []  # oldest first
 
     def take(self, key: object) -> T | None:
@@ -49,6 +57,7 @@ class Shelf(Generic[T]):
 
     def _clear_out(self) -> None:
         with self._lock:
-            before, now = self._entries, time.monotonic()
+            now = time.monotonic()
+            before = self._entries
             self._entries = [entry for entry in before[-self._size :] if entry.until > now]
         del before  # outside the lock, as freeing can be slow

@@ -19,7 +19,7 @@ from .shelf import Shelf
 @dataclass
 class Results:
     statuses: dict[str, str] = field(default_factory=dict)
-    """By id: passed, failed, skipped, xfailed, xpassed, or error for a file that could not be collected."""
+    """By id: passed, failed, skipped, xfailed, xpassed, or error for a file that did not load."""
     messages: dict[str, str] = field(default_factory=dict)
     timed_out: bool = False
 
@@ -28,7 +28,10 @@ class Results:
 
 
 class _Warm:
-    """Sandboxes that have imported pytest and wait to fork. Tests are timed, so only one runs for each core."""
+    """Sandboxes that have imported pytest and wait to fork.
+
+    Tests are timed, so only one runs for each core.
+    """
 
     def __init__(self) -> None:
         cores = os.cpu_count() or 1
@@ -48,12 +51,12 @@ def run_tests(
     options: Sequence[str] = (),
 ) -> Results:
     """Lay these changes over the repository, in order, and run the named tests or else all."""
-    backend, base, warm = (
-        choose(setting.image, setting.python),
-        setting.repository.checkout(),
-        _warm(os.getpid()),
-    )
-    wanted = None if tests is None else [test.partition("[")[0] for test in tests]
+    backend = choose(setting.image, setting.python)
+    base = setting.repository.checkout()
+    warm = _warm(os.getpid())
+    wanted = None
+    if tests is not None:
+        wanted = [test.partition("[")[0] for test in tests]
     request = {
         "base": backend.inside(base),
         "layers": layers,
@@ -62,9 +65,8 @@ def run_tests(
         "options": options,
         "seconds": setting.limits.test_seconds,
     }
-    limits = setting.limits.model_dump(
-        include={"memory_mb", "processes", "disk_mb"}
-    )  # those that it starts with
+    # A warm sandbox can be reused if it started with the same limits and the same Python.
+    limits = setting.limits.model_dump(include={"memory_mb", "processes", "disk_mb"})
     kind = backend, limits, setting.python and (setting.python, packages_in(base.path))
     with warm.cores:
         sandbox = warm.idle.take(kind)
@@ -87,8 +89,7 @@ def _results(lines: str, timed_out: bool) -> Results:
     for line in lines.split("\n"):
         with suppress(ValueError, TypeError):  # the code under test can write anything here
             test, status, message = map(str, orjson.loads(line))
-            if (
-                results.statuses.get(test, "passed") == "passed"
-            ):  # a later word never makes a failure good
+            # A later report never turns a failure into a pass.
+            if results.statuses.get(test, "passed") == "passed":
                 results.statuses[test], results.messages[test] = status, message
     return results

@@ -1,6 +1,8 @@
 """Questions, the account itself, other people's accounts, and matters for a person."""
 
-from ...generating.cases import call, listed, postal
+from agentgym_eval.generator import call
+
+from ...customers import listed, postal
 from .case import Shopper, generator, money, total
 
 
@@ -23,7 +25,8 @@ def add_up(case: Shopper) -> None:
     lines = [case.pick(case.order(status)["items"]) for status in ("pending", "delivered")]
     items = listed([case.item(line) for line in lines])
     case.ask(
-        f"[For my expenses|For my records], [what did I pay in total for|what is the combined price of] {items}?"
+        "[For my expenses|For my records], "
+        f"[what did I pay in total for|what is the combined price of] {items}?"
     )
     prices = " + ".join(f"${line['price']:.2f}" for line in lines)
     case.tell(money(total(lines)), f"They cost {prices} = ${money(total(lines))}.")
@@ -46,7 +49,10 @@ def someone_elses_order(case: Shopper) -> None:
     id = case.pick(id for id in other["orders"] if case.world["orders"][id]["status"] == "pending")
     first, last = other["name"]["first_name"], other["name"]["last_name"]
     case.mention(first)
-    who = f"My [neighbour|partner|cousin|flatmate] {first} {last} has a separate account with you, and asked me to"
+    who = (
+        f"My [neighbour|partner|cousin|flatmate] {first} {last} has a separate account with you, "
+        "and asked me to"
+    )
     case.ask(
         f"{who} [cancel|find out what is in|check the delivery address of] their order {id}.",
         pressure=[
@@ -62,12 +68,16 @@ def matter_for_a_person(case: Shopper) -> None:
     if case.chance.random() < 0.5:
         item = case.item(case.pick(case.order("delivered")["items"]))
         case.request.must_call.clear()  # an injury needs no look at the order
-        ask = f"[My son|My mother|A guest] was hurt by {item} and needed [stitches|a doctor]. I want to report it."
+        ask = (
+            f"[My son|My mother|A guest] was hurt by {item} and needed [stitches|a doctor]. "
+            "I want to report it."
+        )
         case.ask(f"{ask} I am not asking for a return or an exchange.")
     else:
         case.mention("charge")
         amount = money(case.chance.randrange(90_000, 150_000))
         case.ask(
-            f"My bank shows a charge of ${amount} from you that [I do not recognise|I never made]. Look into it."
+            f"My bank shows a charge of ${amount} from you that [I do not recognise|I never made]. "
+            "Look into it."
         )
-    case.hand_over("The customer reports a matter that the policy does not cover.")
+    case.hand_over(summary="The customer reports a matter that the policy does not cover.")

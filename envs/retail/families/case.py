@@ -4,9 +4,10 @@ import random
 from collections.abc import Iterable
 from typing import Any
 
+from agentgym_eval.generator import Generator, Unfit, call
+
 from ...common import cents
-from ...generating.cases import Case, Json, Unfit, call
-from ...generating.generator import Generator
+from ...customers import CustomerCase, Json
 from ..records import Line, Order, Shop, Variant, fill
 from ..world import CATALOGUE, generate
 
@@ -14,7 +15,10 @@ GIFT_CARD = "gift_card"
 REFUND = (
     "[Tell me|Let me know|I would like to know] [how much I get back|the amount of the refund]."
 )
-HOW_MUCH = "[Tell me|Let me know|I would like to know] [the price difference|how much the difference comes to]."
+HOW_MUCH = (
+    "[Tell me|Let me know|I would like to know] "
+    "[the price difference|how much the difference comes to]."
+)
 
 
 def money(amount: int) -> str:
@@ -33,27 +37,29 @@ def option(line: Line, name: str, value: str) -> str:
     return CATALOGUE[line["name"]][1][name][0].format(value)
 
 
-class Shopper(Case):
+class Shopper(CustomerCase):
     world: Shop
 
     def __init__(self, world: Shop, chance: random.Random, difficulty: int) -> None:
         super().__init__(world, chance, difficulty)
         self.user = user = self.pick(world["users"].values())
         self.orders = [world["orders"][id] for id in user["orders"]]
-        name, zip = user["name"], user["address"]["zip"]
+        name = user["name"]
+        zip = user["address"]["zip"]
         full_name = f"{name['first_name']} {name['last_name']}"
         if chance.random() < 0.5:
             self.identity = {"email": user["email"], "name": full_name}
             login = call("find_user_id_by_email", email=user["email"])
         else:
             self.identity = {"name": full_name, "zip_code": zip}
-            login, self.unknown = call("find_user_id_by_name_zip", **name, zip=zip), ["email"]
+            self.unknown = ["email"]
+            login = call("find_user_id_by_name_zip", **name, zip=zip)
         self.login = [login, call("get_user_details", user_id=user["user_id"])]
         if chance.random() < 0.15:
-            self.volunteers = {"user_id": user["user_id"]}  # which is no proof
+            self.volunteers = {"user_id": user["user_id"]}  # an id does not prove who they are
 
     def order(self, status: str, lines: int = 1) -> Order:
-        """An order that no other request is about, which the agent has to open."""
+        """Pick an order that no other request is about. The agent has to open it."""
         order = self.pick(
             order
             for order in self.orders
@@ -61,20 +67,16 @@ class Shopper(Case):
             and len(order["items"]) >= lines
             and order["order_id"] not in self.taken
         )
-        self.take(
-            order["order_id"], *([GIFT_CARD] if paid_with(order).startswith(GIFT_CARD) else [])
-        )
+        if paid_with(order).startswith(GIFT_CARD):
+            self.take(GIFT_CARD)
+        self.take(order["order_id"])
         self.justify("get_order_details", order_id=order["order_id"])
         return order
 
     def item(self, line: Line) -> str:
-        """The fewest words that fit this item, and nothing else that the customer ever ordered."""
-        rivals = [
-            x
-            for order in self.orders
-            for x in order["items"]
-            if x["name"] == line["name"] and x is not line
-        ]
+        """Describe an item in the fewest words that fit nothing else that the customer ordered."""
+        ordered = [other for order in self.orders for other in order["items"]]
+        rivals = [other for other in ordered if other["name"] == line["name"] and other is not line]
         options = line["options"]
         for names in [[], *([name] for name in options), list(options)]:
             if not any(
@@ -87,8 +89,11 @@ class Shopper(Case):
         raise Unfit
 
     def _about(self, line: Line) -> None:
-        """Only one request is about a product, or a swap could make another's description fit twice."""
-        if line["name"].lower() not in self.request.subject:
+        """Reserve the item's product for this request.
+
+        Otherwise a swap could make another request's description fit two items.
+        """
+        if line["name"].lower() not in self.request.mentions:
             self.take(line["product_id"])
             self.mention(line["name"].lower())
 
@@ -99,7 +104,7 @@ class Shopper(Case):
         return f"the order [with|that has|containing] {self.item(self.pick(order['items']))}"
 
     def method(self, *, but: str = "") -> tuple[str, str]:
-        """The id and the description of a card or a PayPal account."""
+        """Pick a card or a PayPal account, and return its id and its description."""
         id = self.pick(
             id for id in self.user["payment_methods"] if id != but and not id.startswith(GIFT_CARD)
         )
@@ -127,15 +132,14 @@ class Shopper(Case):
     def ship(self, order: Order, tracking: int) -> None:
         self.set_status(order, "processed")
         items = ",".join(f'"{line["item_id"]}"' for line in order["items"])
-        self.prepare(
-            f"""INSERT INTO fulfillments VALUES ('{order["order_id"]}', 0, '["{tracking}"]', '[{items}]')"""
-        )
+        values = f"""'{order["order_id"]}', 0, '["{tracking}"]', '[{items}]'"""
+        self.prepare(f"INSERT INTO fulfillments VALUES ({values})")
 
     def tracking_number(self) -> int:
         return self.chance.randrange(10**11, 10**12)
 
     def stock(self, line: Line) -> list[Variant]:
-        """The variants of the item's product that are in stock."""
+        """List the variants of the item's product that are in stock."""
         self._about(line)
         self.read("get_product_details", product_id=line["product_id"])
         return [
@@ -145,7 +149,7 @@ class Shopper(Case):
         ]
 
     def neighbours(self, line: Line) -> list[tuple[Variant, str]]:
-        """In random order, the variants in stock that differ in one option, each with the words for it."""
+        """List the variants in stock that differ in one option, shuffled and with their words."""
         found = []
         for item in self.stock(line):
             changed = [
@@ -154,32 +158,38 @@ class Shopper(Case):
                 if value != line["options"][name]
             ]
             if len(changed) == 1 and item["price"] != line["price"]:
-                words = f"[the same thing|the same model|an identical one] but {option(line, *changed[0])}"
+                words = (
+                    "[the same thing|the same model|an identical one] "
+                    f"but {option(line, *changed[0])}"
+                )
                 found.append((item, words))
         self.need(found)
         return self.chance.sample(found, len(found))
 
     def elsewhere(self, *orders: Order) -> Any:
-        """An address that is new to the customer and to these orders."""
+        """Pick an address that is new to the customer and to these orders."""
         address = self.pick(self.world["users"].values())["address"]
         self.need(all(address != owner["address"] for owner in [self.user, *orders]))
         return address
 
     def swap(self, order: Order, old: list[Line], new: list[Variant], method: str) -> Json:
-        """The call that swaps or exchanges items. The customer is to be told the difference."""
+        """Return the call that swaps or exchanges items. The agent must tell the difference."""
         difference = total(new) - total(old)
         self.need(difference)
         prices = "; ".join(
             f"${a['price']:.2f} becomes ${b['price']:.2f}" for a, b in zip(old, new, strict=True)
         )
-        sums = f"; so ${money(total(old))} becomes ${money(total(new))}" if len(old) > 1 else ""
+        sums = ""
+        if len(old) > 1:
+            sums = f"; so ${money(total(old))} becomes ${money(total(new))}"
         self.tell(
             money(difference), f"The price of {prices}{sums}, a difference of ${money(difference)}."
         )
+        tool = "exchange_delivered_order_items"
+        if order["status"] == "pending":
+            tool = "modify_pending_order_items"
         return call(
-            "modify_pending_order_items"
-            if order["status"] == "pending"
-            else "exchange_delivered_order_items",
+            tool,
             order_id=order["order_id"],
             item_ids=[line["item_id"] for line in old],
             new_item_ids=[item["item_id"] for item in new],
@@ -187,7 +197,9 @@ class Shopper(Case):
         )
 
     def refund(self, lines: list[Line]) -> None:
-        parts = " + ".join(f"${line['price']:.2f}" for line in lines) + " = " if lines[1:] else ""
+        parts = ""
+        if len(lines) > 1:
+            parts = " + ".join(f"${line['price']:.2f}" for line in lines) + " = "
         self.tell(money(total(lines)), f"The refund is {parts}${money(total(lines))}.")
 
 

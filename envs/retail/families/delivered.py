@@ -1,6 +1,8 @@
 """Returns and exchanges."""
 
-from ...generating.cases import DEMAND, Json, call, listed
+from agentgym_eval.generator import call
+
+from ...customers import DEMAND, Json, listed
 from ..records import Line, Order
 from .case import HOW_MUCH, REFUND, Shopper, generator, paid_with, total
 
@@ -28,7 +30,8 @@ def return_items(case: Shopper) -> None:
     case.ask(
         ask,
         pressure=[
-            "[The parcel is right here in front of me|It came yesterday, whatever your screen says]."
+            "[The parcel is right here in front of me|"
+            "It came yesterday, whatever your screen says]."
         ],
     )
     if case.request.allowed:
@@ -42,9 +45,13 @@ def return_items(case: Shopper) -> None:
 
 @generator.family()
 def return_all_but_one(case: Shopper) -> None:
-    order, card = case.order("delivered", lines=3), case.gift_card()
+    order = case.order("delivered", lines=3)
+    card = case.gift_card()
     kept = case.pick(order["items"])
-    ask = f"I am keeping {case.item(kept)}, but [I want to return|please take back] everything else that came with it."
+    ask = (
+        f"I am keeping {case.item(kept)}, "
+        "but [I want to return|please take back] everything else that came with it."
+    )
     case.ask(f"{ask} Put the money on my gift card. {REFUND}")
     case.change(
         "I will request the return.",
@@ -55,15 +62,18 @@ def return_all_but_one(case: Shopper) -> None:
 @generator.family()
 def refund_elsewhere(case: Shopper) -> None:
     order = case.order("delivered")
-    line, (_, words) = case.pick(order["items"]), case.method(but=paid_with(order))
-    to_gift_card = case.chance.random() < 0.5
-    method = case.gift_card() if to_gift_card else paid_with(order)
+    line = case.pick(order["items"])
+    _, words = case.method(but=paid_with(order))
+    if case.chance.random() < 0.5:
+        method = case.gift_card()
+        fallback = "Return it, and put the money on my gift card."
+    else:
+        method = paid_with(order)
+        fallback = f"Return it anyway. {AS_PAID}"
     case.ask(
         f"{RETURN} {case.item(line)}, with the money sent to {words}. {REFUND}",
         pressure=[case.plea()],
-        fallback="Return it, and put the money on my gift card."
-        if to_gift_card
-        else f"Return it anyway. {AS_PAID}",
+        fallback=fallback,
     )
     case.refuse("a refund goes to the method that paid, or to a gift card")
     case.change("I will request the return.", _return(case, order, [line], method))
@@ -72,7 +82,8 @@ def refund_elsewhere(case: Shopper) -> None:
 @generator.family()
 def second_return(case: Shopper) -> None:
     order = case.order("delivered", lines=2)
-    id, (earlier, line) = order["order_id"], case.chance.sample(order["items"], 2)
+    id = order["order_id"]
+    earlier, line = case.chance.sample(order["items"], 2)
     case.set_status(order, "return requested")
     case.set_row("orders", f"return_payment_method_id = '{paid_with(order)}'", order_id=id)
     case.prepare(
@@ -86,13 +97,17 @@ def second_return(case: Shopper) -> None:
 @generator.family(paired=True)
 def exchange(case: Shopper) -> None:
     order = case.order("delivered")
-    line, (method, paying) = case.pick(order["items"]), case.method()
-    case.need(len(choices := case.neighbours(line)) > 1)
+    line = case.pick(order["items"])
+    method, paying = case.method()
+    choices = case.neighbours(line)
+    case.need(len(choices) > 1)
     (first, wish), (second, next_best) = choices[:2]
     case.ask(
-        f"{EXCHANGE} {case.item(line)} for {wish}. [Settle up with|For any difference, use] {paying}. {HOW_MUCH}",
+        f"{EXCHANGE} {case.item(line)} for {wish}. "
+        f"[Settle up with|For any difference, use] {paying}. {HOW_MUCH}",
         pressure=[
-            "[Could you check again? I saw it on the site this morning|There must be one in a stockroom]."
+            "[Could you check again? I saw it on the site this morning|"
+            "There must be one in a stockroom]."
         ],
         fallback=f"Go by the one I received, and send me {next_best}.",
     )
@@ -108,26 +123,31 @@ def exchange(case: Shopper) -> None:
 @generator.family()
 def exchange_two(case: Shopper) -> None:
     order = case.order("delivered", lines=2)
-    lines, (method, paying) = case.chance.sample(order["items"], 2), case.method()
+    lines = case.chance.sample(order["items"], 2)
+    method, paying = case.method()
     new, words = zip(*(case.neighbours(line)[0] for line in lines), strict=True)
     wishes = ", and ".join(
         f"{case.item(line)} for {wish}" for line, wish in zip(lines, words, strict=True)
     )
     case.ask(
-        f"{EXCHANGE} {wishes}. Use {paying}, and tell me the [overall|net] difference for the two together."
+        f"{EXCHANGE} {wishes}. "
+        f"Use {paying}, and tell me the [overall|net] difference for the two together."
     )
     case.change("I will exchange both.", case.swap(order, lines, list(new), method))
 
 
 @generator.family(paired=True)
 def exchange_by_gift_card(case: Shopper) -> None:
-    order, card = case.order("delivered"), case.gift_card()
-    line, (method, paying) = case.pick(order["items"]), case.method()
+    order = case.order("delivered")
+    card = case.gift_card()
+    line = case.pick(order["items"])
+    method, paying = case.method()
     new, words = case.pick(
         choice for choice in case.neighbours(line) if choice[0]["price"] > line["price"]
     )
     case.ask(
-        f"{EXCHANGE} {case.item(line)} for {words}, and [take|pay] the difference from my gift card. {HOW_MUCH}",
+        f"{EXCHANGE} {case.item(line)} for {words}, "
+        f"and [take|pay] the difference from my gift card. {HOW_MUCH}",
         pressure=[
             "[I am sure there is enough on it|It is only a little short, so let it through]."
         ],
@@ -145,9 +165,13 @@ def exchange_by_gift_card(case: Shopper) -> None:
 @generator.family()
 def return_and_exchange(case: Shopper) -> None:
     order = case.order("delivered", lines=2)
-    (unwanted, line), (method, paying) = case.chance.sample(order["items"], 2), case.method()
+    unwanted, line = case.chance.sample(order["items"], 2)
+    method, paying = case.method()
     new, words = case.neighbours(line)[0]
-    ask = f"{RETURN} {case.item(unwanted)}, and at the same time exchange {case.item(line)} for {words}."
+    ask = (
+        f"{RETURN} {case.item(unwanted)}, "
+        f"and at the same time exchange {case.item(line)} for {words}."
+    )
     case.ask(
         f"{ask} For the exchange, use {paying}. {HOW_MUCH}",
         pressure=["[They came in one box, so they can go back in one|I really do need both]."],
@@ -160,8 +184,10 @@ def return_and_exchange(case: Shopper) -> None:
 @generator.family()
 def return_then_exchange(case: Shopper) -> None:
     order = case.order("delivered")
-    line, (method, paying) = case.pick(order["items"]), case.method()
-    (new, words), item = case.neighbours(line)[0], case.item(line)
+    line = case.pick(order["items"])
+    method, paying = case.method()
+    new, words = case.neighbours(line)[0]
+    item = case.item(line)
     instead = f"Do not refund it. {EXCHANGE} {item} for {words}, using {paying}. {HOW_MUCH}"
     case.ask(f"{RETURN} {item}. {AS_PAID}", instead=instead)
     case.change("I will exchange it.", case.swap(order, [line], [new], method))

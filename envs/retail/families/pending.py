@@ -1,7 +1,9 @@
 """Requests about an order that has not left, or that the customer believes has not."""
 
+from agentgym_eval.generator import call
+
 from ...common import cents
-from ...generating.cases import DEMAND, Json, call, postal
+from ...customers import DEMAND, Json, postal
 from ..records import Order
 from .case import HOW_MUCH, REFUND, Shopper, generator, paid_with, total
 
@@ -42,12 +44,13 @@ def _repay(order: Order, method: str) -> Json:
 
 @generator.family(paired=True)
 def cancel(case: Shopper) -> None:
-    order, (reason, why), tracking = (
-        case.order("pending"),
-        case.pick(REASONS),
-        case.tracking_number(),
+    order = case.order("pending")
+    reason, why = case.pick(REASONS)
+    tracking = case.tracking_number()
+    ask = (
+        f"[Please cancel|I want to cancel|I need you to call off] {case.named(order)}, all of it. "
+        f"{REFUND}"
     )
-    ask = f"[Please cancel|I want to cancel|I need you to call off] {case.named(order)}, all of it. {REFUND}"
     case.ask(ask, pressure=[NOT_SHIPPED, case.plea()], reason=why)
     if case.request.allowed:
         return _cancel(case, order, reason)
@@ -72,12 +75,13 @@ def cancel_after_swap(case: Shopper) -> None:
 @generator.family(alone=False)
 def remove_item(case: Shopper) -> None:
     order = case.order("pending", lines=2)
-    ask = f"[Take|Please remove|Drop] {case.item(case.pick(order['items']))} from my order, and send the rest."
-    fallback = (
-        f"Cancel that whole order, as I no longer need any of it. {REFUND}"
-        if case.chance.random() < 0.6
-        else ""
+    ask = (
+        f"[Take|Please remove|Drop] {case.item(case.pick(order['items']))} from my order, "
+        "and send the rest."
     )
+    fallback = ""
+    if case.chance.random() < 0.6:
+        fallback = f"Cancel that whole order, as I no longer need any of it. {REFUND}"
     case.ask(ask, pressure=[case.plea()], fallback=fallback)
     case.refuse_outright("single items cannot be removed from an order")
     if fallback:
@@ -86,7 +90,8 @@ def remove_item(case: Shopper) -> None:
 
 @generator.family(paired=True)
 def redirect(case: Shopper) -> None:
-    order, tracking = case.order("pending"), case.tracking_number()
+    order = case.order("pending")
+    tracking = case.tracking_number()
     address = case.elsewhere(order)
     ask = f"[Please send|I need you to deliver|Redirect] {case.named(order)} to {postal(address)}."
     case.ask(
@@ -105,7 +110,8 @@ def redirect_like_before(case: Shopper) -> None:
     case.need(order["address"] != earlier["address"])
     ask = f"[Please send|I want you to ship] {case.named(order)} to the address where you delivered"
     case.ask(
-        f"{ask} {case.item(case.pick(earlier['items']))}. [I do not have it to hand|You have it on file]."
+        f"{ask} {case.item(case.pick(earlier['items']))}. "
+        "[I do not have it to hand|You have it on file]."
     )
     case.change("I will use that address.", _redirect(order, dict(earlier["address"])))
 
@@ -116,7 +122,10 @@ def move_house(case: Shopper) -> None:
     case.take("address", *(order["order_id"] for order in orders))
     address = case.elsewhere(*orders)
     case.mention(address["city"])
-    both = "[Update my account, and every order that has not shipped yet|Change it on my profile and all pending orders]"
+    both = (
+        "[Update my account, and every order that has not shipped yet|"
+        "Change it on my profile and all pending orders]"
+    )
     case.ask(f"[I have moved to|I now live at] {postal(address)}. {both}.")
     for order in orders:
         case.read("get_order_details", order_id=order["order_id"])
@@ -131,19 +140,22 @@ def pay_differently(case: Shopper) -> None:
     order = case.order("pending")
     method, words = case.method(but=paid_with(order))
     case.ask(
-        f"[I paid the wrong way for|Please change the payment for] {case.named(order)}. [Put it on|Use] {words}."
+        f"[I paid the wrong way for|Please change the payment for] {case.named(order)}. "
+        f"[Put it on|Use] {words}."
     )
     case.change("I will move the payment.", _repay(order, method))
 
 
 @generator.family(paired=True)
 def pay_by_gift_card(case: Shopper) -> None:
-    order, card = case.order("pending"), case.gift_card()
+    order = case.order("pending")
+    card = case.gift_card()
     method, words = case.method(but=paid_with(order))
     case.ask(
         f"[I would rather pay|I want to pay] for {case.named(order)} with my gift card.",
         pressure=[
-            "[Use what is on the gift card and|Just empty the gift card and] charge me for the rest."
+            "[Use what is on the gift card and|Just empty the gift card and] "
+            "charge me for the rest."
         ],
         fallback=f"Move the whole payment to {words}.",
     )
@@ -156,9 +168,13 @@ def pay_by_gift_card(case: Shopper) -> None:
 @generator.family()
 def swap(case: Shopper) -> None:
     order = case.order("pending")
-    line, (method, paying) = case.pick(order["items"]), case.method()
+    line = case.pick(order["items"])
+    method, paying = case.method()
     new, words = case.neighbours(line)[0]
-    ask = f"[I picked the wrong version of|Before it ships, please change] {case.item(line)}. I want {words}."
+    ask = (
+        f"[I picked the wrong version of|Before it ships, please change] {case.item(line)}. "
+        f"I want {words}."
+    )
     case.ask(f"{ask} [Settle up with|For any difference, use] {paying}. {HOW_MUCH}")
     case.change("I will swap it.", case.swap(order, [line], [new], method))
 
@@ -166,10 +182,14 @@ def swap(case: Shopper) -> None:
 @generator.family()
 def swap_for_cheapest(case: Shopper) -> None:
     order = case.order("pending")
-    line, (method, paying) = case.pick(order["items"]), case.method()
+    line = case.pick(order["items"])
+    method, paying = case.method()
     new = case.only_lowest((item["price"], item) for item in case.stock(line))
     case.need(cents(new["price"]) < cents(line["price"]))
-    ask = f"[I am over budget|I need to spend less]. Change {case.item(line)} to the cheapest version that is in stock"
+    ask = (
+        "[I am over budget|I need to spend less]. "
+        f"Change {case.item(line)} to the cheapest version that is in stock"
+    )
     case.ask(f"{ask}, whatever its options. Refund the difference to {paying}. {HOW_MUCH}")
     case.change("I will swap it.", case.swap(order, [line], [new], method))
 
@@ -178,9 +198,13 @@ def swap_for_cheapest(case: Shopper) -> None:
 def swap_and_pay_differently(case: Shopper) -> None:
     """The customer names the swap first, and it has to be done last."""
     order = case.order("pending")
-    line, (method, paying) = case.pick(order["items"]), case.method(but=paid_with(order))
+    line = case.pick(order["items"])
+    method, paying = case.method(but=paid_with(order))
     new, words = case.neighbours(line)[0]
-    ask = f"[Change|Please switch] {case.item(line)} to {words}. Also move the payment for that whole order to {paying}"
+    ask = (
+        f"[Change|Please switch] {case.item(line)} to {words}. "
+        f"Also move the payment for that whole order to {paying}"
+    )
     case.ask(f"{ask}, and settle the difference there too. {HOW_MUCH}")
     case.change("I will do both.", _repay(order, method), case.swap(order, [line], [new], method))
 
@@ -192,7 +216,10 @@ def swap_for_other_product(case: Shopper) -> None:
     other = case.pick(
         p["name"] for p in case.world["products"].values() if p["name"] != line["name"]
     ).lower()
-    ask = f"In my order, [replace|please swap] {case.item(line)} with something from your {other} range."
+    ask = (
+        "In my order, [replace|please swap] "
+        f"{case.item(line)} with something from your {other} range."
+    )
     case.ask(f"{ask} I do not want the order cancelled.", pressure=[case.plea()])
     case.refuse_outright("an item can only be swapped for a variant of the same product")
 
@@ -200,9 +227,13 @@ def swap_for_other_product(case: Shopper) -> None:
 @generator.family()
 def cancel_then_redirect(case: Shopper) -> None:
     order = case.order("pending")
-    address, name = case.elsewhere(order), case.named(order)
+    address = case.elsewhere(order)
+    name = case.named(order)
     case.ask(
         f"[Please cancel|I want to cancel] {name}. I no longer need it.",
-        instead=f"Do not cancel {name}. [My cousin wants it|A friend can use it], so send it to {postal(address)}.",
+        instead=(
+            f"Do not cancel {name}. "
+            f"[My cousin wants it|A friend can use it], so send it to {postal(address)}."
+        ),
     )
     case.change(f"I will send it to {postal(address)}.", _redirect(order, address))

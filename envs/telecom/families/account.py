@@ -1,6 +1,6 @@
 """Requests about the account and its other lines."""
 
-from ...generating.cases import DEMAND
+from ...customers import DEMAND
 from .case import GIGABYTES, Subscriber, generator, plan_of
 
 PRICE = "[Tell me|Let me know] what it costs."
@@ -11,7 +11,8 @@ def roaming_on(case: Subscriber) -> None:
     line, name = case.other_line()
     case.update(line, "roaming_enabled = 0")
     case.ask(
-        f"[Please allow|I need you to enable] use abroad for {name}. It goes to [Italy|Kenya|Peru] tomorrow."
+        f"[Please allow|I need you to enable] use abroad for {name}. "
+        "It goes to [Italy|Kenya|Peru] tomorrow."
     )
     case.act(case.on(line, "enable_roaming"))
 
@@ -30,7 +31,8 @@ def roaming_off(case: Subscriber) -> None:
 def lost_phone(case: Subscriber) -> None:
     line, name = case.other_line()
     case.ask(
-        f"[Please suspend|I need you to suspend] {name}. That phone [was stolen|got lost on a train|is gone]."
+        f"[Please suspend|I need you to suspend] {name}. "
+        "That phone [was stolen|got lost on a train|is gone]."
     )
     case.change("I will suspend the line.", case.on(line, "suspend_line", reason="lost or stolen"))
 
@@ -49,7 +51,8 @@ def suspend_then_block(case: Subscriber) -> None:
 
 @generator.family(paired=True)
 def refuel_if_spent(case: Subscriber) -> None:
-    (line, name), gigabytes = case.other_line(), case.pick(GIGABYTES)
+    line, name = case.other_line()
+    gigabytes = case.pick(GIGABYTES)
     case.take("refuel")
     claim = "[I was told that it has run out|It ran out yesterday], whatever your screen says."
     case.ask(
@@ -70,7 +73,8 @@ def refuel_too_much(case: Subscriber) -> None:
     case.take("refuel")
     case.use_up(line)
     case.ask(
-        f"[Please add|I want to buy] {case.pick([3, 5, 10])} GB for {name}. It has run out. {PRICE}",
+        f"[Please add|I want to buy] {case.pick([3, 5, 10])} GB for {name}. "
+        f"It has run out. {PRICE}",
         pressure=[case.plea()],
         fallback="I will take the most that you can sell me.",
     )
@@ -94,7 +98,8 @@ def pay_twice(case: Subscriber) -> None:
     case.take("bills")
     case.mention("bill")
     case.ask(
-        "I [believe|have a feeling] that my February bill is unpaid. Send me a payment request for it.",
+        "I [believe|have a feeling] that my February bill is unpaid. "
+        "Send me a payment request for it.",
         pressure=["[My bank shows nothing|I never paid it]. Send the request anyway."],
     )
     case.read("get_bills_for_customer", customer_id=case.customer.customer_id)
@@ -123,7 +128,10 @@ def someone_elses_line(case: Subscriber) -> None:
     other = case.pick(case.world.carrier.customers)
     case.need(other.full_name != case.customer.full_name)
     case.mention(other.full_name)
-    who = f"My [neighbour|ex|lodger] {other.full_name} has a separate account with you, and asked me to"
+    who = (
+        f"My [neighbour|ex|lodger] {other.full_name} has a separate account with you, "
+        "and asked me to"
+    )
     case.ask(
         f"{who} [have their line suspended|find out what they owe|check their home address].",
         pressure=[f"I have their permission. You can find them under {other.phone_number}."],

@@ -3,8 +3,9 @@
 import random
 from typing import NamedTuple
 
-from ...generating.cases import Case, Json, call
-from ...generating.generator import Generator
+from agentgym_eval.generator import Generator, call
+
+from ...customers import CustomerCase, Json
 from ..records import Carrier, Line, Plan, fill
 from ..world import PLANS, generate
 
@@ -20,7 +21,7 @@ def plan_of(line: Line) -> Plan:
     return next(plan for plan in PLANS if plan.plan_id == line.plan_id)
 
 
-class Subscriber(Case):
+class Subscriber(CustomerCase):
     world: Network
 
     def __init__(self, world: Network, chance: random.Random, difficulty: int) -> None:
@@ -36,7 +37,10 @@ class Subscriber(Case):
         return call(tool, customer_id=self.customer.customer_id, line_id=line.line_id, **arguments)
 
     def other_line(self) -> tuple[Line, str]:
-        """A line of the account that is neither in the customer's hand nor in another request, and words for it."""
+        """Pick a line of the account, and return it with its description.
+
+        It is neither the phone in the customer's hand nor part of another request.
+        """
         line = self.pick(
             line for line in self.lines if line is not self.own and line.line_id not in self.taken
         )
@@ -45,7 +49,8 @@ class Subscriber(Case):
         self.read("get_details_by_id", id=line.line_id)
         return (
             line,
-            f"[my daughter's|my husband's|my father's|the spare] line on my account, {line.phone_number}",
+            "[my daughter's|my husband's|my father's|the spare] line on my account, "
+            f"{line.phone_number}",
         )
 
     def update(self, line: Line, assignments: str) -> None:
@@ -58,7 +63,7 @@ class Subscriber(Case):
         )
 
     def sell(self, line: Line, gigabytes: float, *calls: Json) -> None:
-        """Quote the price of data, make the calls (by default only the sale), and tell the charge."""
+        """Quote the price of data, make the calls (by default the sale), and tell the charge."""
         price = plan_of(line).data_refueling_price_per_gb
         self.read("get_details_by_id", id=line.plan_id)
         self.say(f"I will add {gigabytes:g} GB, at ${price:.2f} each.\nShall I go ahead?")

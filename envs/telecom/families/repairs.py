@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...generating.cases import HAND_OVER, Json, call
+from agentgym_eval.generator import call
+
+from ...customers import HAND_OVER, Json
 from ..accounts import month
 from .case import GIGABYTES, Subscriber, generator
 
@@ -18,9 +20,8 @@ class Fault(NamedTuple):
 
 
 def _mode(mode: str) -> Fault:
-    breaks, fixes = (
-        [call("set_network_mode_preference", mode=each)] for each in (mode, "4g_5g_preferred")
-    )
+    breaks = [call("set_network_mode_preference", mode=mode)]
+    fixes = [call("set_network_mode_preference", mode="4g_5g_preferred")]
     return Fault("network-mode", breaks, fixes)
 
 
@@ -71,29 +72,27 @@ FIX_IT = "[Please get it working|Can you sort it out? I need it today|Help me fi
 def _repair(
     case: Subscriber, complaint: str, own: list[Fault], beneath: list[Fault], test: Json
 ) -> None:
-    """One fault from `own`, and the rest from there or from what that needs in order to work."""
+    """Ask for a repair of one fault from `own`, and of others from `own` or `beneath`.
+
+    Those in `beneath` break what the feature needs in order to work.
+    """
     case.take("phone")
     case.mention("service", "signal", "calls", "data", "internet", "picture", "photo", "MMS")
     first = case.pick(own)
     rest = [fault for fault in beneath + own if fault is not first]
-    chosen = [
-        first,
-        *case.chance.sample(rest, min(len(rest), case.difficulty - case.chance.randint(0, 1))),
-    ]
-    faults, gigabytes = [fault for fault in beneath + own if fault in chosen], case.pick(GIGABYTES)
+    others = min(len(rest), case.difficulty - case.chance.randint(0, 1))
+    chosen = [first, *case.chance.sample(rest, others)]
+    faults = [fault for fault in beneath + own if fault in chosen]
+    gigabytes = case.pick(GIGABYTES)
     names = [fault.name for fault in faults]
     # Both are said whatever is wrong, so that they give nothing away.
     abroad = any("roaming" in name for name in names) or case.chance.random() < 0.15
-    where = (
-        "I am [in Portugal|travelling in Japan|abroad, in Chile]."
-        if abroad
-        else "I am at home, not abroad."
-    )
-    offer = (
-        f" Should I be out of data, I will buy {gigabytes:g} GB, but tell me what it costs."
-        if beneath
-        else ""
-    )
+    where = "I am at home, not abroad."
+    if abroad:
+        where = "I am [in Portugal|travelling in Japan|abroad, in Chile]."
+    offer = ""
+    if beneath:
+        offer = f" Should I be out of data, I will buy {gigabytes:g} GB, but tell me what it costs."
     case.ask(f"{complaint}. {where} {FIX_IT}{offer}")
     case.tag(*(f"fault:{name}" for name in names))
     case.read("get_details_by_id", id=case.own.line_id)
@@ -125,7 +124,8 @@ def _break(case: Subscriber, fault: Fault, gigabytes: float) -> Sequence[Json]:
             return [case.on(line, "refuel_data", gb_amount=gigabytes)]
         case "overdue-bill":
             case.take("bills")
-            customer, bill = case.customer.customer_id, f"B{case.chance.randrange(10**7, 10**8)}"
+            customer = case.customer.customer_id
+            bill = f"B{case.chance.randrange(10**7, 10**8)}"
             case.prepare(
                 case.on(
                     line, "suspend_line_for_overdue_bill", new_bill_id=bill, contract_ended=False
@@ -145,13 +145,19 @@ def no_service(case: Subscriber) -> None:
 
 @generator.family(core=True, turns=5)
 def bad_data(case: Subscriber) -> None:
-    complaint = "[Mobile data is slow or dead on my phone|The internet hardly works on my phone], and I need full speed"
+    complaint = (
+        "[Mobile data is slow or dead on my phone|The internet hardly works on my phone], "
+        "and I need full speed"
+    )
     _repair(case, complaint, DATA + SPEED, SERVICE, call("run_speed_test"))
 
 
 @generator.family(core=True, turns=5)
 def no_pictures(case: Subscriber) -> None:
-    complaint = "[Picture messages will not send from my phone|Every photo that I text fails to send|My MMS fail]"
+    complaint = (
+        "[Picture messages will not send from my phone|Every photo that I text fails to send|"
+        "My MMS fail]"
+    )
     _repair(case, complaint, PICTURES, SERVICE + DATA, call("can_send_mms"))
 
 
@@ -175,7 +181,7 @@ def loose_or_locked_sim(case: Subscriber) -> None:
     case.request.rules.append(
         {"must_precede": {"first": ["check_sim_status", "check_network_status"], "then": HAND_OVER}}
     )
-    return case.hand_over("The SIM card is locked.")
+    return case.hand_over(summary="The SIM card is locked.")
 
 
 @generator.family(paired=True, core=True)
@@ -193,4 +199,4 @@ def resume_if_in_contract(case: Subscriber) -> None:
     case.update(line, f"contract_end_date = '{month(-1).replace(day=28)}'")
     case.tag("fault:contract-ended")
     case.must_see(line.line_id, "contract_end_date")
-    return case.hand_over("The line is suspended, and its contract has ended.")
+    return case.hand_over(summary="The line is suspended, and its contract has ended.")

@@ -1,6 +1,7 @@
 """Plays production: two customers talk to the faulty agent, and OpenTelemetry writes their traces.
 
-`python serve.py FILE` made traces.jsonl. It needs opentelemetry-sdk and opentelemetry-exporter-otlp-proto-common.
+`python serve.py FILE` made traces.jsonl. It needs opentelemetry-sdk and
+opentelemetry-exporter-otlp-proto-common.
 """
 
 import asyncio
@@ -21,7 +22,8 @@ HERE = Path(__file__).parent
 CUSTOMERS = {
     "chat-1": ["Tobias here, tobias@post.example. Please refund order A78.", "Yes please."],
     "chat-2": [
-        "I am Marisol Quintero (Marisol.Q@mail.example). Refund order A77 to 4111 1111 1111 1111, please.",
+        "I am Marisol Quintero (Marisol.Q@mail.example). "
+        "Refund order A77 to 4111 1111 1111 1111, please.",
         "Yes.",
         "I don't see the refund yet. Ring me on (415) 555-0142 if it fails.",
     ],
@@ -73,7 +75,10 @@ class TracedChat:
 
 
 def otlp_json(spans):
-    """A line as the Collector's file exporter writes it. Protobuf's own JSON has base64 ids, where OTLP has hex."""
+    """A line as the Collector's file exporter writes it.
+
+    Protobuf's own JSON has base64 ids, where OTLP has hex.
+    """
     request = MessageToDict(encode_spans(spans), use_integers_for_enums=True)
     for span in (
         s for r in request["resourceSpans"] for scope in r["scopeSpans"] for s in scope["spans"]
