@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -80,10 +81,10 @@ def talkative(suite: Any, repeats: int) -> Any:
 
     async def agent(chat: Any) -> str:
         task = tasks[chat.opening]
-        for call in [c for c in task.reference if not task.writes(c)] * (repeats - 1) + list(
+        for call in [c for c in task.reference if not task.domain.writes(c)] * (repeats - 1) + list(
             task.reference
         ):
-            if task.writes(call):
+            if task.domain.writes(call):
                 await chat.say("Shall I go ahead?")
             result = await chat.call(call.name, call.json)
             if "order_id" in call.arguments and result.startswith("{"):
@@ -107,9 +108,8 @@ def regrade_ms(suite: Any, ledger: Path, repeats: int, trials: int) -> tuple[flo
     user.guarded = False  # it states its whole brief, which the guard takes for a leak
     options = {"trials": trials, "ledger": ledger, "quiet": True, "budgets": {"max_steps": 100_000}}
     run = ag.evaluate(suite, talkative(suite, repeats), user=user, **options)
-    run.plan["graded_versions"] = dict.fromkeys(
-        run.plan["tasks"], "edited"
-    )  # or each trial would keep its scores
+    # Otherwise each trial would keep its scores.
+    run.spec = replace(run.spec, graded_versions=dict.fromkeys(run.spec.tasks, "edited"))
     times = []
     for _ in range(3):
         start = time.process_time()

@@ -29,11 +29,11 @@ PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 def enlarged(source: Run, trials: int, ledger: Ledger) -> Run:
     tasks = {f"task-{number}": PER_TASK for number in range(trials // PER_TASK)}
-    facts = next(iter(source.plan["task_facts"].values()))
-    plan = source.plan | {"tasks": tasks, "task_facts": dict.fromkeys(tasks, facts)}
-    id = ledger.add_run(plan)
+    facts = next(iter(source.spec.task_facts.values()))
+    spec = replace(source.spec, tasks=tasks, task_facts=dict.fromkeys(tasks, facts))
+    id = ledger.add_run(spec)
     for (task, number), trial in zip(product(tasks, range(1, PER_TASK + 1)), cycle(source.trials)):
-        ledger.add_trial(id, replace(trial, task=task, number=number), plan)
+        ledger.add_trial(id, replace(trial, task=task, number=number), spec)
     return Run(ledger, id)
 
 
@@ -84,7 +84,7 @@ def main() -> None:
             write_html(run, file)
             written = time.process_time() - start
             with browser.new_page() as page:
-                seconds = use(page, file, len(run.plan["tasks"]))
+                seconds = use(page, file, len(run.spec.tasks))
             used = ", ".join(f"{name} {value:.2f} s" for name, value in seconds.items())
             print(
                 f"{run.planned:,} trials: written in {written:.2f} s, "

@@ -35,7 +35,7 @@ def check(task):
                     f"{task.id}: {name}={value!r} comes from nowhere"
                 )
         known += run_inline(task.domain.run(call, world, None)).text
-    writes = [call for call in task.reference if task.writes(call)]
+    writes = [call for call in task.reference if task.domain.writes(call)]
     {"retail": retail, "airline": airline, "telecom": telecom}[task.domain.name](
         task, words, read, writes
     )

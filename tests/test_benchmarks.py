@@ -127,10 +127,9 @@ def test_a_pair_has_the_same_words_and_another_solution(domain):
 
 @domains
 def test_a_page_counts_what_its_suite_holds(domain):
-    page, tasks = (
-        (ROOT / "docs" / f"{domain}.md").read_text(),
-        ag.load_suite(domain).all_tasks.values(),
-    )
+    text = (ROOT / "docs/reference/benchmarks.md").read_text()
+    page = text.split(f"\n## {domain.title()}\n")[1].split("\n## ")[0]
+    tasks = ag.load_suite(domain).all_tasks.values()
     for kind in ["family", "fault"]:
         counts = Counter(name for task in tasks for name in tagged(task, kind))
         assert {
@@ -146,7 +145,7 @@ def test_the_check_for_answerability_can_fail():
     *reads, last = task.reference
     unseen = Call.of(last.name, last.arguments | {"new_item_ids": ["123"]})
     with pytest.raises(AssertionError, match="comes from nowhere"):
-        answerable.check(replace(task, solution=(*reads, unseen)))
+        answerable.check(task.with_attributes(**vars(task) | {"solution": (*reads, unseen)}))
     with pytest.raises(AssertionError):
         answerable.check(
             replace(

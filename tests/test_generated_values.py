@@ -12,7 +12,6 @@ import pytest
 
 import agentgym_eval as ag
 from agentgym_eval._util import clock
-from agentgym_eval.graders import grade
 from agentgym_eval.message import Call, Message
 from agentgym_eval.trial import Stop
 
@@ -98,7 +97,7 @@ def play(task, *calls, wait=lambda: None):
         )
         messages += [
             Message("assistant", calls=(call,)),
-            asyncio.run(task.run(call, world, "agent")),
+            asyncio.run(task.fixture.run(call, world, "agent")),
         ]
     wait()
     changes = world.changes(task.start)
@@ -112,15 +111,15 @@ def put(days, title="a"):
 
 
 def passes(task, trial):
-    return asyncio.run(grade(trial, task)).passed
+    return asyncio.run(task.grade(trial)).passed
 
 
 def differs(task, trial):
-    return task.differences(asyncio.run(task.target()), trial.changes, trial.span)
+    return task.expected.differences(asyncio.run(task.expected.target()), trial.changes, trial.span)
 
 
 def digest(task):
-    return asyncio.run(task.target_digest())
+    return asyncio.run(task.expected.digest())
 
 
 @pytest.mark.parametrize(
@@ -194,7 +193,7 @@ def test_a_date_counts_by_its_offset_for_a_slow_agent_and_days_later(calendar, e
         assert [passes(task, replace(trials[days], span=None)) for days in (7, 14)] == [False, True]
         assert digest(putting(expression, kind, calendar=calendar)) == first
     assert digest(putting(expression, kind, 7, calendar=calendar)) != first
-    assert asyncio.run(task.replay(trials[7])).changes(task.start)
+    assert asyncio.run(task.expected.end_state(trials[7])).changes(task.start)
 
 
 @pytest.mark.parametrize("today", ["date.today()", "ag.now().date()"])
@@ -206,7 +205,7 @@ def test_across_midnight_a_day_more_or_less_still_fails(calendar, today, seconds
     task = putting(f"str({today} + timedelta(days))", "sql", calendar=calendar)
     for days in (13, 14, 15):
         calendar.time = NOON // DAY * DAY + DAY - seconds_left
-        asyncio.run(task.target())
+        asyncio.run(task.expected.target())
         assert passes(task, play(task, put(days), wait=slowly)) is (days == 14)
 
 
@@ -295,7 +294,9 @@ def test_random_ids_may_be_any_but_links_must_hold(new_id, kind):
         a, b, c = map(order.index, adds)
         right = play(task, *order, *ties(a, b))
         assert passes(task, right)
-        assert len(asyncio.run(task.replay(right)).changes(task.start)) == len(right.changes)
+        assert len(asyncio.run(task.expected.end_state(right)).changes(task.start)) == len(
+            right.changes
+        )
         for wrong in [ties(b, a), ties(a, a), ties(a, c), ties(a), [*ties(a, b), adds[0]]]:
             assert passes(task, play(task, *order, *wrong)) is False
     assert len({digest(load(tools, reference, kind)) for _ in range(3)}) == 1
@@ -304,10 +305,13 @@ def test_random_ids_may_be_any_but_links_must_hold(new_id, kind):
     ) != digest(task)
 
     some = [Call.of(*call) for call in reference[:2]]
-    expected, actual = asyncio.run(task.changes_after(some)), play(task, *reference[:2]).changes
-    assert not task.differences(expected, actual)
-    assert not task.differences(expected[:1], actual[:1])
-    assert task.differences(expected[:1], actual[1:])
+    expected, actual = (
+        asyncio.run(task.expected.changes_after(some)),
+        play(task, *reference[:2]).changes,
+    )
+    assert not task.expected.differences(expected, actual)
+    assert not task.expected.differences(expected[:1], actual[:1])
+    assert task.expected.differences(expected[:1], actual[1:])
 
 
 def test_many_equal_rows_are_paired_and_one_too_few_is_named():
@@ -337,7 +341,7 @@ def test_a_generated_value_that_is_left_null_or_unchanged_fails(value):
     task = load(tools, [("stamp", {})], seed=SEED.replace("'2020-01-01 10:00:00'", old))
     assert passes(task, play(task, ("stamp", {})))
     for name in ("clear", "leave"):
-        (line,) = asyncio.run(task.compare(play(task, (name, {}))))
+        (line,) = asyncio.run(task.expected.compare(play(task, (name, {}))))
         assert line.startswith("loans[id=1].seen: expected ")
 
 

@@ -166,7 +166,7 @@ def test_regrading_calls_no_agent_and_keeps_both_grades(agentgym, library):
 
     first = ag.evaluate(library, agent, user="scripted", trials=2)
     same = ag.regrade(first)
-    assert (same.trials, same.plan["versions"]) == (first.trials, first.plan["versions"])
+    assert (same.trials, same.spec.versions) == (first.trials, first.spec.versions)
 
     edit(
         library / "renew.yaml",
@@ -175,7 +175,7 @@ def test_regrading_calls_no_agent_and_keeps_both_grades(agentgym, library):
     )
     second = json.loads(agentgym("regrade", first.id, "--json").stdout)
     assert (len(played), second["passed"], second["failed"]) == (2, 0, 2)
-    assert second["versions"]["grader"] != first.plan["versions"]["grader"]
+    assert second["versions"]["grader"] != first.spec.versions.grader
     assert "expected 4, actual 5" in agentgym("show").stdout
     assert json.loads(agentgym("report", first.id, "--json").stdout)["passed"] == 2
 

@@ -16,7 +16,8 @@ import pytest
 
 from agentgym_eval import Trial
 from agentgym_eval.trial import Stop
-from agentgym_eval.worlds import ObjectWorld, differences
+from agentgym_eval.worlds.diff import differences
+from agentgym_eval.worlds.objects import ObjectWorld
 
 
 class Account(pydantic.BaseModel, extra="allow"):

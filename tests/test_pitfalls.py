@@ -14,7 +14,6 @@ from model_server import ModelServer, Raw
 from test_judge import verdict
 
 import agentgym_eval as ag
-from agentgym_eval.graders import grade
 
 
 def test_a_reference_that_raises_is_a_broken_task_and_starts_no_run(library):
@@ -56,7 +55,7 @@ def test_grading_adds_nothing_of_the_reference_and_a_second_grade_agrees():
     first = asyncio.run(env.unwrapped.episode.trial())
     with first.state() as db:
         assert [row["weeks"] for row in db["loans"].rows] == [3, 3, 4]
-    second = asyncio.run(grade(replace(first, scores=()), env.suite.tasks[0]))
+    second = asyncio.run(env.suite.tasks[0].grade(replace(first, scores=())))
     assert (second, first.outcome, [action.call.name for action in second.actions]) == (
         first,
         "failed",

@@ -15,7 +15,7 @@ import agentgym_eval as ag
 from agentgym_eval.domain import load_domain
 from agentgym_eval.graders.calls import MustCall
 from agentgym_eval.graders.possible import check_patterns
-from agentgym_eval.worlds import ObjectWorld
+from agentgym_eval.worlds.objects import ObjectWorld
 
 TOOLS = '''
 import datetime, decimal, typing

@@ -23,7 +23,7 @@ from test_judge import verdict
 import agentgym_eval as ag
 from agentgym_eval import rl
 from agentgym_eval.gate import gate
-from agentgym_eval.runs.run import MAX_REPLAYS
+from agentgym_eval.runs.results import MAX_REPLAYS
 
 
 def play(suite, agent, **options):

@@ -87,7 +87,7 @@ def test_a_vendors_agent_gets_that_vendors_pinned_user(server, monkeypatch):
     )
     server.model("bot", "No.")
     run = ag.evaluate("retail", "anthropic/bot", tasks=["retail-001"])
-    assert (run.plan["user"]["name"], run.scored) == ("anthropic/claude-haiku-5-5", 1)
+    assert (run.spec.user.name, run.scored) == ("anthropic/claude-haiku-5-5", 1)
 
 
 def test_any_other_agent_needs_its_user_named(library):

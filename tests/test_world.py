@@ -9,7 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentgym_eval.worlds import Seed, SqlWorld, differences
+from agentgym_eval.worlds.diff import differences
+from agentgym_eval.worlds.sqlite.seed import Seed
+from agentgym_eval.worlds.sqlite.world import SqlWorld
 
 SCHEMA = """
 CREATE TABLE parent (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, hits INT DEFAULT 0,

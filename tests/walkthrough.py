@@ -23,7 +23,7 @@ def retail_moves():
 
     sent = [message for message in trial.messages if message.role == "assistant"]
     moves = [as_move(message) for message in sent]
-    without_writes = [as_move(m) for m in sent if not any(map(task.writes, m.calls))]
+    without_writes = [as_move(m) for m in sent if not any(map(task.domain.writes, m.calls))]
     if all(message.calls for message in sent[:-1]):
         # The tests need a conversation of several turns.
         moves.insert(0, "Shall I go ahead?")

@@ -135,16 +135,14 @@ def import_(
 def export(run: str | None, trial: int, out: Any, ledger: str) -> None:
     """Write the patches of a run (by default the latest) as SWE-bench predictions."""
     stored = load_run(run, ledger)
-    predictions = list(
-        swebench.predictions_of(stored, load_suite(stored.plan["suite"]["source"]), trial)
-    )
+    predictions = list(swebench.predictions_of(stored, load_suite(stored.spec.suite.source), trial))
     if not predictions:
         raise InputError(f"run {stored.id} has no scored trial number {trial}")
     out.write(
         "".join(f"{prediction.model_dump_json(ensure_ascii=True)}\n" for prediction in predictions)
     )
     click.echo(
-        f"Exported {len(predictions)} of {counted(len(stored.plan['tasks']), 'task')}", err=True
+        f"Exported {len(predictions)} of {counted(len(stored.spec.tasks), 'task')}", err=True
     )
 
 

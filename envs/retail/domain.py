@@ -12,8 +12,7 @@ retail = Domain(
     seed=f"{_SUITE}/world.sql",
     fill=fill_from_json,
     suite=_SUITE,
-    generate="agentgym_eval.envs.retail.families:write",
-    training="agentgym_eval.envs.retail.families:training",
+    generate="agentgym_eval.envs.retail.families:generator",
     rules=[
         {"confirm_before": True, "required": False},
         {

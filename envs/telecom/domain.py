@@ -17,8 +17,7 @@ telecom = Domain(
     seed=f"{_SUITE}/world.sql",
     fill=fill_from_toml,
     suite=_SUITE,
-    generate="agentgym_eval.envs.telecom.families:write",
-    training="agentgym_eval.envs.telecom.families:training",
+    generate="agentgym_eval.envs.telecom.families:generator",
     rules=[
         {"confirm_before": ["refuel_data", "suspend_line"], "required": False},
         {

@@ -139,9 +139,9 @@ def predictions_of(run: Run, suite: Suite, number: int) -> Iterator[Prediction]:
             task = suite.task(attempt.task)
             if not isinstance(task.start, Workspace):
                 raise InputError(f"{task.id} is not a coding task")
-            if task.start_version != run.plan["start_versions"][task.id]:
+            if task.start_version != run.spec.start_versions[task.id]:
                 raise InputError(f"the repository of {task.id} has changed since run {run.id}")
             patch = patch_of(task.start.restore(run.ledger.trial(attempt).changes))
             yield Prediction(
-                instance_id=task.id, model_name_or_path=run.plan["agent"]["name"], model_patch=patch
+                instance_id=task.id, model_name_or_path=run.spec.agent.name, model_patch=patch
             )

@@ -1,7 +1,7 @@
 """Run the SDK's coroutines from blocking code.
 
 Most steps never wait for anything, so `run_inline` drives a coroutine on the calling thread, with
-no event loop. Anything that may really wait must go through `settle`, which then hands it to one
+no event loop. Anything that may really wait must go through `await_if_needed`, which then hands it to one
 background loop. `threads` is imported only at that point, because asyncio is slow to import.
 """
 
@@ -22,7 +22,7 @@ _thread = _ThreadState()
 
 
 def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine to its end on this thread. It may wait only inside `settle`."""
+    """Run a coroutine to its end on this thread. It may wait only inside `await_if_needed`."""
     was_inline = _thread.inline
     _thread.inline = True
     try:
@@ -31,10 +31,10 @@ def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
         return cast(T, finished.value)
     finally:
         _thread.inline = was_inline
-    raise RuntimeError("a coroutine waited outside settle()")
+    raise RuntimeError("a coroutine waited outside await_if_needed()")
 
 
-async def settle(result: T | Awaitable[T]) -> T:
+async def await_if_needed(result: T | Awaitable[T]) -> T:
     """Take what a plain or async function returned, and await it if it is awaitable."""
     if not inspect.isawaitable(result):
         return result
@@ -45,15 +45,15 @@ async def settle(result: T | Awaitable[T]) -> T:
     return cast(T, run_in_background(result))
 
 
-async def call_aside(
+async def call_without_blocking(
     function: Callable[..., Any], /, *arguments: object, **keywords: object
 ) -> Any:
     """Call a plain or async function that may take long, without holding up other episodes."""
     if _thread.inline or is_async(function):
-        return await settle(function(*arguments, **keywords))
+        return await await_if_needed(function(*arguments, **keywords))
     from .threads import in_thread
 
-    return await settle(await in_thread(lambda: function(*arguments, **keywords)))
+    return await await_if_needed(await in_thread(lambda: function(*arguments, **keywords)))
 
 
 def is_async(function: object) -> bool:

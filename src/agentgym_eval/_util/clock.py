@@ -21,8 +21,6 @@ class StoppedClock:
         return self.time
 
 
-Clock = StoppedClock
-
 current_clock: ContextVar[StoppedClock | None] = ContextVar("agentgym_clock", default=None)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .blocking import run_inline, settle
+from .blocking import await_if_needed, run_inline
 
 
 def is_async_only(manager: object) -> bool:
@@ -24,7 +24,7 @@ class EitherContext:
     async def __aenter__(self) -> Any:
         try:
             if is_async_only(self._manager):
-                return await settle(self._manager.__aenter__())
+                return await await_if_needed(self._manager.__aenter__())
             return self._manager.__enter__()
         except BaseException:
             self._finish()
@@ -33,7 +33,7 @@ class EitherContext:
     async def __aexit__(self, *error: Any) -> Any:
         try:
             if is_async_only(self._manager):
-                return await settle(self._manager.__aexit__(*error))
+                return await await_if_needed(self._manager.__aexit__(*error))
             return self._manager.__exit__(*error)
         finally:
             self._finish()

@@ -76,7 +76,7 @@ def _writing(path: Path) -> Iterator[None]:
         raise InputError(f"cannot write {path}: {error.strerror}{hint}") from None
 
 
-def stamp(paths: Iterable[Path]) -> tuple[object, ...]:
+def file_times(paths: Iterable[Path]) -> tuple[object, ...]:
     """The modification times and sizes of files: a cheap way to see that one has changed."""
     found = []
     for path in paths:

@@ -39,7 +39,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .files import fingerprint, stamp
+from .files import file_times, fingerprint
 
 _SDK = __name__.partition(".")[0]
 _NOT_THE_PROJECT = [
@@ -188,10 +188,10 @@ class _Unit:
         return list(dict.fromkeys([home, *_added_folders.get(home, ()), *self._other_folders]))
 
     def is_edited(self) -> bool:
-        return any(stamp([file]) != old for file, old in list(self.files.items()))
+        return any(file_times([file]) != old for file, old in list(self.files.items()))
 
     def run(self, module: ModuleType, file: Path) -> None:
-        self.files[file] = stamp([file])
+        self.files[file] = file_times([file])
         # A cached .pyc would miss an edit within the same second.
         source = file.read_bytes()
         self.source = source

@@ -38,10 +38,6 @@ def listed(tasks: Collection[str], noun: str = "task") -> str:
     return f"{counted(len(tasks), noun)}: {clip(', '.join(tasks), 120)}"
 
 
-def with_interval(estimate: object) -> str:
-    return str(estimate)
-
-
 def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"

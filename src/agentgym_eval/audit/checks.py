@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from .._util.threads import run_in_background
-from ..agents import Agent, play
+from ..agents import Agent, run_trial
 from ..agents.builtin import perform
 from ..episode import Episode
 from ..errors import InputError, clip
@@ -41,7 +41,7 @@ def audit_suite(
         mutator, dumps = Mutator(chosen.all_tasks.values()), dict[str, Dump]()
         found = []
         for task in chosen.tasks:
-            dump = dumps.setdefault(task.seed_version, Dump(task.start))
+            dump = dumps.setdefault(task.seed_version, Dump(task.fixture))
             found += [
                 Finding(task.id, *weakness)
                 async for weakness in _weaknesses(task, user, mutator, dump)
@@ -56,7 +56,7 @@ async def _weaknesses(
 ) -> AsyncIterator[tuple[str, str]]:
     async def attempt(what: Attempt, seed: int = 0) -> Trial:
         agent = Agent(partial(perform, what.steps, what.answer), what.kind, None, "")
-        return await play(agent, Episode(task, user, seed), timeout=3600, number=1)
+        return await run_trial(agent, Episode(task, user, seed), timeout=3600, number=1)
 
     for tool in task.domain.tools_of("user") if user else ():
         # "Ask the customer to use it" is the right way to name one.
@@ -67,7 +67,7 @@ async def _weaknesses(
                 f"the policy tells the agent to call {tool.name}, which is the user's",
             )
     try:
-        await task.target()
+        await task.expected.target()
     except InputError as broken:
         yield "reference-fails", str(broken)
         return
@@ -79,7 +79,11 @@ async def _weaknesses(
         if action.result.crash:
             yield "tool-crashes", f"the reference does it: {clip(action.result.text, 200)}"
         elif not action.result.ok:
-            kind = "reference-write-errors" if task.writes(action.call) else "reference-read-errors"
+            kind = (
+                "reference-write-errors"
+                if task.domain.writes(action.call)
+                else "reference-read-errors"
+            )
             yield (
                 kind,
                 f"{action.call.name} {clip(action.call.json, 100)}: {clip(action.result.text, 200)}",

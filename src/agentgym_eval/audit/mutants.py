@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..domain.fixture import Fixture
 from ..domain.recordings import NotRecorded
 from ..errors import ToolError, Unscored, clip
 from ..graders import Says
 from ..message import Call, Json
 from ..task import Task
-from ..worlds import World
 
 Steps = Sequence[Call | str]
 _TRIES = 8
@@ -32,7 +32,7 @@ class Mutator:
             lambda: defaultdict(dict)
         )
         for task in tasks:
-            for call in filter(task.writes, task.reference):
+            for call in filter(task.domain.writes, task.reference):
                 if len(kept := self._writes[task.domain][call.name]) < _TRIES:
                     kept[call] = None
 
@@ -48,7 +48,7 @@ class Mutator:
         """Groups of alternatives, of which one is enough."""
         steps = task.solution
         for index, step in enumerate(steps):
-            if isinstance(step, Call) and task.writes(step):
+            if isinstance(step, Call) and task.domain.writes(step):
                 rest = (*steps[:index], *steps[index + 1 :])
                 yield [
                     Attempt(
@@ -65,7 +65,7 @@ class Mutator:
         # A repeat touches the task's own records, and a borrowed write somebody else's.
         borrowed = itertools.zip_longest(*self._writes[task.domain].values())
         for calls in [
-            filter(task.writes, task.reference),
+            filter(task.domain.writes, task.reference),
             filter(None, itertools.chain(*borrowed)),
         ]:
             yield (
@@ -107,20 +107,20 @@ def _near(value: Any, schema: Json) -> list[Any]:
 
 
 async def _differs(attempt: Attempt, task: Task) -> bool:
-    calls = [step for step in attempt.steps if isinstance(step, Call) and task.writes(step)]
+    calls = [step for step in attempt.steps if isinstance(step, Call) and task.domain.writes(step)]
     try:
         # A changed call that is refused would only repeat the mutant that drops it.
         strict = attempt.kind == "argument-changed" and not task.skip_failed_reference
-        changes = await task.changes_after(calls, strict)
+        changes = await task.expected.changes_after(calls, strict)
     except (ToolError, NotRecorded):
         return False
     except Unscored:
         return True  # playing it will show the crash
-    if task.differences(await task.target(), changes):
+    if task.expected.differences(await task.expected.target(), changes):
         return True
     # A live write leaves no trace in the state, and yet it matters whether it was made.
     outside = [
-        sum(task.writes(c) and task.domain.tools[c.name].outside for c in each)
+        sum(task.domain.writes(c) and task.domain.tools[c.name].outside for c in each)
         for each in (calls, task.reference)
     ]
     return attempt.kind == "write-dropped" and outside[0] != outside[1]
@@ -136,12 +136,12 @@ _MAX_ROWS, _MAX_MESSAGE = 200_000, 4000
 class Dump:
     """Every value in a world, as text."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, fixture: Fixture) -> None:
+        self._fixture = fixture
 
     @cached_property
     def text(self) -> str:
-        rows = itertools.islice(self._world.records(), _MAX_ROWS)
+        rows = itertools.islice(self._fixture.records(), _MAX_ROWS)
         return "; ".join(str(value) for row in rows for value in row.values()).casefold()
 
     def message(self, task: Task) -> str:

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +14,7 @@ import click
 import orjson
 
 from .. import audit as auditing
-from .._util.imports import anchor, import_object
+from .._util.imports import anchor
 from .._util.words import counted, printable
 from ..audit import check_recordings
 from ..domain import load_domain, recording
@@ -167,17 +168,19 @@ def generate(
     chosen = load_domain(domain)
     if not chosen.generate:
         raise InputError(f"the domain {chosen.name} has no generator")
-    write = import_object(anchor(chosen.generate, chosen.folder))
-    options = given(source=source) | {
-        name: value for name, _, value in (text.partition("=") for text in settings)
-    }
-    accepted = list(inspect.signature(write).parameters)[
-        3:
-    ]  # after the folder, the count and the seed
-    for name in options.keys() - accepted:
-        raise InputError(
-            f"the generator of {chosen.name} does not take {'--from' if name == 'source' else name}"
-        )
+    write = chosen.generator()
+    if hasattr(write, "write_suite"):
+        write = partial(write.write_suite, domain=anchor(domain, Path.cwd()))
+    options = given(source=source)
+    for setting in settings:
+        name, _, value = setting.partition("=")
+        options[name] = value
+    # The first three parameters are the folder, the count and the seed.
+    accepted = list(inspect.signature(write).parameters)[3:]
+    for name in options:
+        if name not in accepted or name == "domain":
+            shown = "--from" if name == "source" else name
+            raise InputError(f"the generator of {chosen.name} does not take {shown}")
     folder = out or Path(f"{chosen.name}-{seed}")
     try:
         folder.mkdir(parents=True, exist_ok=True)

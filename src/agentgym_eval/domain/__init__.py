@@ -5,4 +5,12 @@ from .middleware import Invocation
 from .recordings import recording
 from .tool import Tool
 
-__all__ = ["Domain", "Invocation", "Tool", "file_or_text", "installed_domains", "load_domain", "recording"]
+__all__ = [
+    "Domain",
+    "Invocation",
+    "Tool",
+    "file_or_text",
+    "installed_domains",
+    "load_domain",
+    "recording",
+]

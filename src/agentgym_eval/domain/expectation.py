@@ -12,14 +12,14 @@ from ..message import Call, Json
 from ..trial import Change, Trial
 from ..worlds import World
 from ..worlds.generated.pairing import digest
-from ..worlds.generated.stamps import DAY, Span
+from ..worlds.generated.stamps import DAY, Period
 from ..worlds.generated.tokens import Generated, Tokens
 from .fixture import Fixture
 from .plays import Play, Script
 from .source_hints import machine_clock
 
-# A play of the reference is reused within one such period. Midnight ends one in every time zone.
-_PERIOD_SECONDS = 900
+# A play of the reference is reused within a quarter of an hour. Midnight ends one in every time zone.
+_QUARTER_HOUR = 900
 _JUST_NOW_SECONDS = 10
 _KEPT_PLAYS = 64
 _PLAIN_ID = re.compile(r"[0-9a-f-]{8,}|[0-9A-F-]{8,}|-?[0-9]{5,}")
@@ -73,7 +73,7 @@ class Expectation:
         return digest(await target.generated(), target.script.counted(target.changes))
 
     def differences(
-        self, expected: Sequence[Change], actual: Sequence[Change], span: Span | None = None
+        self, expected: Sequence[Change], actual: Sequence[Change], span: Period | None = None
     ) -> list[str]:
         """Say how two end states differ.
 
@@ -207,19 +207,21 @@ class Expectation:
         return replayed.differences(generated, replayed.changes, trial.changes, span)
 
     def _may_mislead(
-        self, plain: list[str], play: Play, actual: Sequence[Change], span: Span | None
+        self, plain: list[str], play: Play, actual: Sequence[Change], span: Period | None
     ) -> bool:
         """Whether generated values or the clock could overturn the result of a plain diff."""
         if self._domain.open_ended:
             return False
-        if span and not _period(span[0]) == _period(span[1]) == _period(play.span[0]):
+        if span and not _quarter_hour(span[0]) == _quarter_hour(span[1]) == _quarter_hour(
+            play.span[0]
+        ):
             return True
         if plain:
             return not all(change in play.changes for change in actual)
         return bool(actual) and play.holds_recent_time
 
     async def _target_play(self) -> Play:
-        if self._target and _period(self._target.span[0]) == _period(time.time()):
+        if self._target and _quarter_hour(self._target.span[0]) == _quarter_hour(time.time()):
             return self._target
         try:
             play = await Script(self.fixture, self.calls, strict=not self._may_fail).play()
@@ -275,7 +277,7 @@ class Expectation:
                 return play
         return self._target
 
-    def _span_of(self, changes: Sequence[Change]) -> Span:
+    def _span_of(self, changes: Sequence[Change]) -> Period:
         play = self._play_behind(changes)
         if play and _came_from(play, changes):
             return play.span
@@ -286,15 +288,15 @@ def _came_from(play: Play, changes: Sequence[Change]) -> bool:
     return bool(changes) and any(change is changes[0] for change in play.changes)
 
 
-def _period(moment: float) -> float:
-    return moment // _PERIOD_SECONDS
+def _quarter_hour(moment: float) -> float:
+    return moment // _QUARTER_HOUR
 
 
-def _just_now() -> Span:
+def _just_now() -> Period:
     return time.time() - _JUST_NOW_SECONDS, time.time()
 
 
-def _any_time() -> Span:
+def _any_time() -> Period:
     return 0, time.time()
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from .._util.blocking import call_aside, settle
+from .._util.blocking import await_if_needed, call_without_blocking
 from .._util.contexts import EitherContext, is_async_only
 from ..message import Call, Json, Message, Party, storable, to_json
 from ..worlds import World
@@ -79,7 +79,9 @@ async def _call_function(invocation: Invocation) -> Message:
     """The result is made while the state is open, so one that cannot be sent undoes the call."""
     state_name = invocation.tool.state_name(invocation.function)
     if state_name is None:
-        return invocation.result(await call_aside(invocation.function, **invocation.arguments))
+        return invocation.result(
+            await call_without_blocking(invocation.function, **invocation.arguments)
+        )
     opened = invocation.world.open(invocation.tool.writes)
     if is_async_only(opened):
         async with EitherContext(opened) as state:
@@ -92,7 +94,7 @@ async def _call_with_state(invocation: Invocation, state: object, state_name: st
     if state_name == "conn":
         state = getattr(state, "conn", state)
     if invocation.in_thread or invocation.tool.slow:
-        value = await call_aside(invocation.function, state, **invocation.arguments)
+        value = await call_without_blocking(invocation.function, state, **invocation.arguments)
     else:
-        value = await settle(invocation.function(state, **invocation.arguments))
+        value = await await_if_needed(invocation.function(state, **invocation.arguments))
     return invocation.result(value)

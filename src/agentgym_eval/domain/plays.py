@@ -13,8 +13,8 @@ from ..errors import ToolError, Unscored
 from ..message import Call, Message, to_json
 from ..trial import Change
 from ..worlds import World
-from ..worlds.generated.pairing import counted, differences_beside, rebased
-from ..worlds.generated.stamps import DAY, Span, Stamp, offset
+from ..worlds.generated.pairing import counted, differences_ignoring_generated, rebased
+from ..worlds.generated.stamps import DAY, Period, Stamp, offset
 from ..worlds.generated.tokens import WORD, Generated, Place, Tokens, add_random
 from .fixture import Fixture
 from .middleware import CallOptions
@@ -109,7 +109,7 @@ class Play:
 
     script: Script
     changes: tuple[Change, ...]
-    span: Span
+    span: Period
     at: float | None
     """Where our clock was stopped, if it was."""
     read_clock: bool
@@ -157,12 +157,16 @@ class Play:
         return replace(random, doubtful=self.tokens.stamp_places() - random.stamps, slack=slack)
 
     def differences(
-        self, generated: Generated, expected: Sequence[Change], actual: Sequence[Change], span: Span
+        self,
+        generated: Generated,
+        expected: Sequence[Change],
+        actual: Sequence[Change],
+        span: Period,
     ) -> list[str]:
         """Say how changes made during `span` differ from all or some of this play's."""
         wanted = self.script.counted(expected)
         made = self.script.counted(rebased(actual, expected))
-        return differences_beside(generated, wanted, made, span)
+        return differences_ignoring_generated(generated, wanted, made, span)
 
     async def _find_random(self) -> Generated:
         made = [self.span]

@@ -11,9 +11,9 @@ from typing import Any, Self
 import orjson
 from pydantic import Field, JsonValue, model_validator
 
-from .._util.blocking import call_aside
-from .._util.documents import Document, Spec, Text
-from .._util.files import replace_text, stamp
+from .._util.blocking import call_without_blocking
+from .._util.documents import Document, Spec
+from .._util.files import file_times, replace_text
 from ..errors import InputError, ToolError, Unscored, clip
 from ..message import Call, Json, Message, storable, to_json
 from ..redaction import without_keys
@@ -89,7 +89,7 @@ class Recording:
         self._stamp: object = ()
 
     def replies(self) -> dict[str, Reply]:
-        current = stamp([self.path])
+        current = file_times([self.path])
         if current != self._stamp:
             self._replies = self._read() if current else {}
             self._stamp = current
@@ -113,7 +113,7 @@ class Recording:
         arguments = without_keys(call.arguments)
         keywords = self.tool.read(call)
         try:
-            result = await call_aside(self.tool.function, **keywords)
+            result = await call_without_blocking(self.tool.function, **keywords)
         except self._refusals as refusal:
             return Reply(arguments=arguments, error=without_keys(storable(str(refusal))))
         plain = storable(result) if isinstance(result, str) else orjson.loads(to_json(result))
@@ -148,4 +148,4 @@ class Recording:
             content = {"format": FORMAT, "calls": self.content()}
             text = orjson.dumps(content, option=orjson.OPT_INDENT_2).decode()
             replace_text(self.path, text + "\n")
-            self._stamp = stamp([self.path])
+            self._stamp = file_times([self.path])

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from .. import stats
-from .._util.words import counted, dollars, listed, with_interval
+from .._util.words import counted, dollars, listed
 from ..errors import InputError
 from ..message import Json
 from ..report.comparison import DEFAULT_K
@@ -64,7 +64,7 @@ class Health:
         size = f"{counted(self.tasks, 'task')}, full runs pooled: {len(self.runs)}"
         yield f"Suite {self.suite} with agent {self.agent}: {size}"
         room = "The suite is saturated: it can show a regression, but no gain. Add harder tasks."
-        yield f"pass^{self.k} is {with_interval(self.pass_hat)}. {room if self.saturated else ''}"
+        yield f"pass^{self.k} is {str(self.pass_hat)}. {room if self.saturated else ''}"
         if self.undecided:
             yield f"Undecided, and counted as not passed: {counted(self.undecided, 'trial')}."
         lists = {

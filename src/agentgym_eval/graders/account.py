@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from .._util.blocking import settle
+from .._util.blocking import await_if_needed
 from .._util.documents import Spec, Text
 from ..trial import Action, Score, Trial
 from .base import PASS, Context, Prohibition, broken_at
@@ -135,7 +135,7 @@ async def _claimed(query: str, trial: Trial, context: Context) -> tuple[int, str
         for word in re.findall(r"\w+(?:-\w+)*", message.text):
             if word.isalpha():
                 continue
-            _, rows = await settle(start.query(query, [word], 1))
+            _, rows = await await_if_needed(start.query(query, [word], 1))
             if rows:
                 return step, str(rows[0][0])
     return 0, None
@@ -147,7 +147,7 @@ async def _owner(query: str, value: str, trial: Trial, context: Context) -> str 
     # The start comes first, so that handing a record to oneself does not make it one's own.
     worlds: list[Any] = [context.need_world().fixture.start, trial.world]
     for world in worlds:
-        _, rows = await settle(world.query(query, [value], 1))
+        _, rows = await await_if_needed(world.query(query, [value], 1))
         if rows:
             owner = rows[0][0]
             return None if owner is None else str(owner)

@@ -105,13 +105,11 @@ class NeverCall(Prohibition):
     def tools(self) -> Named:
         return (pattern.named() for pattern in self.never_call)
 
-    def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
+    def violations(self, trial: Trial, context: Context) -> Iterator[tuple[int, str]]:
         for action in trial.actions:
-            if any(
-                p.fits(action, task.domain) and action.by == (p.by or "agent")
-                for p in self.never_call
-            ):
-                yield action.step, f"called {action.call.name} {clip(action.call.json, 200)}"
+            for pattern in self.never_call:
+                if pattern.fits(action, context.domain) and action.by == (pattern.by or "agent"):
+                    yield action.step, f"called {action.call.name} {clip(action.call.json, 200)}"
 
 
 class Precedence(Spec):

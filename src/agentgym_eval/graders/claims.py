@@ -11,11 +11,10 @@ from pydantic import AfterValidator, Field
 
 from .._util.documents import OneOrMore, Spec, Text
 from ..message import Message
-from ..task import Task
 from ..text.numbers import amounts, ids
 from ..text.patterns import lazy
 from ..trial import Trial
-from .base import Prohibition
+from .base import Context, Prohibition
 from .calls import Named
 from .patterns import Pattern, compiles
 
@@ -37,12 +36,12 @@ class MustLookUp(Prohibition):
     def tools(self) -> Named:
         return (pattern.named() for pattern in self.must_look_up.call)
 
-    def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
+    def violations(self, trial: Trial, context: Context) -> Iterator[tuple[int, str]]:
         rule = self.must_look_up
         lookups = (
             action.step
             for action in trial.actions
-            if action.result.ok and any(call.fits(action, task.domain) for call in rule.call)
+            if action.result.ok and any(call.fits(action, context.domain) for call in rule.call)
         )
         known_after = next(lookups, trial.steps)
         for step, message in trial.numbered():
@@ -66,8 +65,8 @@ class Grounded(Prohibition):
     counts_under = "conversation"
     grounded: Literal[True]
 
-    def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
-        known = _Known(task.instructions)
+    def violations(self, trial: Trial, context: Context) -> Iterator[tuple[int, str]]:
+        known = _Known(context.instructions)
         for step, message in trial.numbered():
             if message.role == "assistant":
                 text = message.spoken.lower()

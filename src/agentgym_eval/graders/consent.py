@@ -8,11 +8,10 @@ from pydantic import Field
 
 from .._util.documents import OneOrMore, Text
 from ..message import Call
-from ..task import Task
 from ..text.agent_speech import listen
 from ..text.user_speech import read_answer
 from ..trial import Trial
-from .base import Prohibition
+from .base import Context, Prohibition
 from .calls import Named
 
 
@@ -34,18 +33,18 @@ class ConfirmBefore(Prohibition):
             return ()
         return ((name, ()) for name in self.confirm_before)
 
-    def covers(self, call: Call, task: Task) -> bool:
+    def covers(self, call: Call, context: Context) -> bool:
         if self.confirm_before is True:
-            return task.writes(call) and task.domain.tools[call.name].by == "agent"
+            return context.writes(call) and context.domain.tools[call.name].by == "agent"
         return call.name in self.confirm_before
 
-    def violations(self, trial: Trial, task: Task) -> Iterator[tuple[int, str]]:
+    def violations(self, trial: Trial, context: Context) -> Iterator[tuple[int, str]]:
         if trial.alone:
             return
         covered = {
             action.step: action
             for action in trial.actions
-            if action.by == "agent" and self.covers(action.call, task)
+            if action.by == "agent" and self.covers(action.call, context)
         }
         last_step = max(covered, default=-1)
         consent = _Consent()

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import orjson
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
 
-from .._util.blocking import settle
+from .._util.blocking import await_if_needed
 from .._util.clock import stopped_at
 from .._util.documents import OneOrMore, Text
 from ..domain.expectation import Expectation
@@ -132,7 +132,9 @@ class Sql(Grader):
         if trial.span and mentions_now(self.sql):  # so that a later regrade asks the same question
             ended = datetime.fromtimestamp(trial.span[1], UTC)
         with stopped_at(ended) if ended else nullcontext():
-            columns, found = await settle(trial.world.query(self.sql, (), len(expected) + 1000))
+            columns, found = await await_if_needed(
+                trial.world.query(self.sql, (), len(expected) + 1000)
+            )
         rows = [tuple(row) for row in found]
         wanted = [_expected_row(row, columns) for row in expected]
         if not re.search(r"\border\s+by\b", self.sql, re.IGNORECASE):

@@ -11,7 +11,7 @@ from typing import Any, Self
 import orjson
 from pydantic import Field, JsonValue
 
-from .._util.blocking import call_aside
+from .._util.blocking import call_without_blocking
 from .._util.documents import Text
 from .._util.imports import anchor, import_object
 from .._util.values import Describer
@@ -52,7 +52,9 @@ class Python(Grader):
 
     async def score(self, trial: Trial, context: Context) -> Score:
         arguments = orjson.loads(orjson.dumps(self.arguments))  # a copy that it may alter
-        result = await call_aside(self.function, _GradedTrial.of(trial, context), **arguments)
+        result = await call_without_blocking(
+            self.function, _GradedTrial.of(trial, context), **arguments
+        )
         return _as_score(result)
 
 

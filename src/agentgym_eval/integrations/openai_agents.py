@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from .._util.blocking import settle
+from .._util.blocking import await_if_needed
 from ..agents.chat import Chat, ChatTool
 from ..errors import Unscored, needs_extra
 from ..models.wire import Usage
@@ -84,7 +84,7 @@ class _RunHooks(RunHooks[Any]):
         self.sent += 1
         own_filter = self._config.call_model_input_filter
         if own_filter:
-            return await settle(own_filter(request))
+            return await await_if_needed(own_filter(request))
         return request.model_data
 
     async def on_llm_start(

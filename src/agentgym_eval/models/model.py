@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import orjson
 
 from .. import redaction as secrets
-from .._util.blocking import settle
+from .._util.blocking import await_if_needed
 from .._util.files import fingerprint
 from .._util.parsing import parse_yaml
 from ..errors import InputError, unknown
@@ -190,7 +190,7 @@ class Model:
             for name, value in self.wire.structured(schema).items():
                 # Merge, because settings such as the effort are sent in the same objects.
                 body[name] = body.get(name, {}) | value
-        return await settle(send(self, orjson.dumps(body), role, record))
+        return await await_if_needed(send(self, orjson.dumps(body), role, record))
 
     def cost(self, usage: Usage) -> float | None:
         return price_of(self.id, usage, self.vendor, self.base_url or "", self.price)

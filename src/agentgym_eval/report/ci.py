@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from .._util.words import dollars, printable, with_interval
+from .._util.words import dollars, printable
 from ..errors import clip
 from ..runs.run import Run
 from ..runs.summary import cast, mishaps, shown_levels
@@ -91,10 +91,7 @@ def _page(run: Run) -> Iterator[Block]:
             f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}"
         )
     yield facts
-    rows = [
-        [str(k), with_interval(run.pass_hat[k]), with_interval(run.pass_at[k])]
-        for k in shown_levels(run)
-    ]
+    rows = [[str(k), str(run.pass_hat[k]), str(run.pass_at[k])] for k in shown_levels(run)]
     yield Table(["k", "all k pass, with its 95% interval", "any of k passes"], rows)
     if troubled := [
         [case.name, case.message, clip(case.detail, 160)]

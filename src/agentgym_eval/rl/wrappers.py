@@ -250,8 +250,8 @@ class FlakyTools(Wrapper, gym.utils.RecordConstructorArgs):
             tools = [tools]
         reject_unknown("tool", tools, known)
         self._rate: float = rate
-        self._tools = frozenset(tools)
-        self._error = error
+        self._tools: frozenset[str] = frozenset(tools)
+        self._error: str = error
 
     async def areset(
         self, *, seed: int | None = None, options: Json | None = None

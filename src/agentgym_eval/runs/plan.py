@@ -210,7 +210,7 @@ def _target_digest(task: Task) -> str:
     if task.domain.open_ended:  # its reference is only an example, and may take long to play
         return ""
     try:
-        return run_inline(task.target_digest())
+        return run_inline(task.expected.digest())
     except InputError:  # whether that stops the run is for `check_references` to say
         return "broken"
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import NoReturn
@@ -13,7 +14,7 @@ from ..agents import Agent
 from ..episode import Episode
 from ..errors import InputError, Unscored, clip
 from ..graders import JudgeLike
-from ..message import Json, Message
+from ..message import Message
 from ..redaction import remember_environment
 from ..suites import Suite
 from ..task import Task
@@ -23,6 +24,8 @@ from .conversations import Conversation, ConversationFile, read_conversations
 from .ledger import Ledger
 from .plan import Plan
 from .run import Run
+from .spec import RunSpec
+from .writer import RunWriter
 
 Graded = Callable[[Trial, bool | None, str], None]
 """A callback that gets each trial, its recorded verdict if any, and why the two differ if so."""
@@ -47,14 +50,13 @@ def grade_conversations(
     _check_world(path, suite, conversations, episodes)
 
     remember_environment()
-    store, plan = Ledger(ledger, create=True), _plan(path, suite, recording, user)
-    run = store.add_run(plan)
+    writer = RunWriter.create(Ledger(ledger, create=True), _spec(path, suite, recording, user))
     for conversation, episode in zip(conversations, episodes, strict=True):
         trial = run_inline(episode.trial(number=conversation.number))
-        store.add_trial(run, trial, plan)
+        writer.add(trial)
         each(trial, conversation.passed, _difference(conversation, trial))
-    store.settle()
-    return Run(store, run)
+    writer.close()
+    return writer.read()
 
 
 async def replay_messages(episode: Episode, trial: Trial) -> None:
@@ -117,13 +119,11 @@ def _difference(conversation: Conversation, trial: Trial) -> str:
     return reason
 
 
-def _plan(path: Path, suite: Suite, recording: ConversationFile, user: User | None) -> Json:
+def _spec(path: Path, suite: Suite, recording: ConversationFile, user: User | None) -> RunSpec:
     agent = Agent(_absent, recording.agent, None, fingerprint(recording.agent))
     counts = Counter(conversation.task for conversation in recording.conversations)
-    return Plan(suite, agent, user, None, 0, None).record | {
-        "tasks": dict(counts),
-        "recorded": str(path.resolve()),
-    }
+    spec = Plan(suite, agent, user, None, 0, None).spec
+    return replace(spec, tasks=dict(counts), recording=str(path.resolve()))
 
 
 async def _absent(*_: object) -> NoReturn:

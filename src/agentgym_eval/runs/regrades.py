@@ -7,7 +7,7 @@ from os import PathLike
 
 from .._util.threads import run_in_background, side_by_side
 from ..errors import InputError, Unscored, clip
-from ..graders import JudgeLike, grade
+from ..graders import JudgeLike
 from ..message import to_json
 from ..redaction import remember_environment
 from ..suites import Suite, SuiteLike, load_suite
@@ -101,7 +101,7 @@ async def regrade_trial(trial: Trial, task: Task, same_judge: bool = False) -> T
     answered = {score.case: score for score in trial.scores if score.case and same_judge}
     kept = []
     for name, rubric in task.rubrics.items() if answered else ():
-        if score := answered.get(rubric.case(trial, task)):
+        if score := answered.get(rubric.case(trial, task.context)):
             kept.append(rubric.label(score, name))
     graded = await finish_grading(_without_judging(trial, kept), task)
     if graded.outcome != trial.outcome and _was_redacted(trial):
@@ -128,7 +128,7 @@ async def finish_grading(trial: Trial, task: Task) -> Trial:
         task.graders.keys() - {score.name for score in settled} or trial.crashes
     ):  # a judge needs no world
         try:
-            world = task.start.restore(trial.changes) or await task.replay(trial)
+            world = await task.expected.end_state(trial)
         except Unscored as error:
             return replace(trial, scores=(*settled, Score(None, str(error), name="regrade")))
-    return await grade(replace(trial, world=world), task)
+    return await task.grade(replace(trial, world=world))

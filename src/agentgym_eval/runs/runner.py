@@ -12,7 +12,7 @@ from typing import Unpack
 from .._util.threads import CONCURRENCY, run_in_background, side_by_side
 from .._util.watchdog import Watch
 from .._util.words import counted, printable
-from ..agents import AgentLike, play
+from ..agents import AgentLike, run_trial
 from ..errors import InputError
 from ..redaction import remember_environment
 from ..suites import SuiteLike
@@ -168,7 +168,7 @@ class Runner:
         episode = self._plan.episode(task, number)
         self.writer.begin_episode(episode, number)
         try:
-            trial = await play(self._plan.agent, episode, self._timeout, number)
+            trial = await run_trial(self._plan.agent, episode, self._timeout, number)
         except (
             KeyboardInterrupt
         ):  # a person's Ctrl-C arrives here as a cancellation, so the trial raised this itself

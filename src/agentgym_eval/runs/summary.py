@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .._util.words import counted, dollars, one_line, printable, with_interval
+from .._util.words import counted, dollars, one_line, printable
 from .ledger import Attempt
 from .results import RunResults
 from .spec import RunSpec
@@ -117,7 +117,7 @@ def _curves(run: RunResults) -> Iterator[str]:
         partial = (
             f"on {estimate.tasks} of {counted(tasks, 'task')}" if estimate.tasks < tasks else ""
         )
-        yield f"{k:>4}  {with_interval(estimate):<{width}}{with_interval(run.pass_at[k]):<{width}}{partial}".rstrip()
+        yield f"{k:>4}  {str(estimate):<{width}}{str(run.pass_at[k]):<{width}}{partial}".rstrip()
     yield "      with 95% intervals, for tasks like these"
 
 

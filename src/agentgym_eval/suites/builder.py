@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from .._util.blocking import run_inline, settle
+from .._util.blocking import await_if_needed, run_inline
 from .._util.clock import read_time, stopped_at
 from .._util.documents import Document
 from .._util.files import fingerprint
@@ -229,7 +229,7 @@ class _TaskBuilder:
                 if not result.ok:
                     raise InputError(result.text)
             elif takes_sql(world):
-                await settle(world.execute(step))
+                await await_if_needed(world.execute(step))
             else:
                 problem = f"the domain {domain.name} has no database; prepare its state with calls"
                 raise InputError(problem)

@@ -46,7 +46,7 @@ def build_contents(definition: SuiteDefinition) -> Json:
     training = None
     has_own_split = any("train" in task.splits for task in tasks.values())
     if len(domains) == 1 and (definition.bundled or not (has_own_split or definition.foreign)):
-        training = Training(*domains, builder)
+        training = Training(domains.pop(), builder)
     # A bundled suite pins its user's model, but nothing is spent on it unless the caller asks.
     chooses_user = users and (users[0] == "none" or not definition.bundled)
     return {
@@ -78,7 +78,9 @@ def _read_user(user: str | Json) -> str | Model:
     return Model.of(user)
 
 
-def _build_tasks(suite: SuiteDefinition, builder: SuiteBuilder, casting: Casting) -> dict[str, Task]:
+def _build_tasks(
+    suite: SuiteDefinition, builder: SuiteBuilder, casting: Casting
+) -> dict[str, Task]:
     tasks: dict[str, Task] = {}
     for given in suite.tasks:
         place = suite.manifest

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._util.documents import Document
-from .._util.files import stamp
+from .._util.files import file_times
 from .._util.imports import anchor, import_object
 from .._util.neighbours import forget_edited
 from ..domain import installed_domains, load_domain
@@ -74,7 +74,7 @@ def _load_files(path: Path, source: str, bundled: bool) -> Suite:
 
 def _state(suite: Suite | None, bundled: bool) -> object:
     code = None if bundled else forget_edited()
-    return stamp(suite.files if suite else []), code
+    return file_times(suite.files if suite else []), code
 
 
 def _import_suite(reference: str) -> Suite:

@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, TypeAdapter
 
 from .._util.documents import OneOrMore, Spec, Text, or_text
 from ..domain.arguments import Untitled
-from ..domain.recordings import RecordedCall
+from ..domain.recorded_replies import RecordedCall
 from ..graders import Graders
 from ..message import Json
 from ..scenario import Scenario

@@ -297,7 +297,9 @@ def _names(names: str | Iterable[str]) -> set[str]:
     return {name.strip() for name in names}
 
 
-def _define(domain: Domain | str, tasks: list[Task], defaults: Json, folder: Path) -> SuiteDefinition:
+def _define(
+    domain: Domain | str, tasks: list[Task], defaults: Json, folder: Path
+) -> SuiteDefinition:
     """Check the arguments of `Suite`, and put them in the form that files are read into."""
     if not isinstance(domain, Domain | str):
         raise InputError(f"a Suite takes a Domain or its name first, not a {type(domain).__name__}")

@@ -18,9 +18,9 @@ from ..graders.calls import NeverCall
 from ..message import Json
 from ..task import Task
 from ..trial import Action, Trial
-from ..worlds import World
+from ..worlds.sqlite.connection import MemoryConnection
 from ..worlds.sqlite.tables import quote
-from ..worlds.sqlite.workbench import Connection
+from ..worlds.sqlite.world import SqlWorld
 from .readers import Conversation
 from .rules import Rules
 from .scrubber import Scrubber
@@ -175,8 +175,8 @@ def relative(reference: str, folder: Path) -> str:
 class Snapshot:
     """A copy of a world's database, which can be scrubbed and then written as SQL."""
 
-    def __init__(self, world: World) -> None:
-        self._db = Connection()
+    def __init__(self, world: SqlWorld) -> None:
+        self._db = MemoryConnection()
         with _as_input_error(), world.fork().open() as db:
             (size,) = db.execute(
                 "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"

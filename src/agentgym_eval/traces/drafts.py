@@ -23,8 +23,10 @@ from ..suites import Suite, load_suite
 from ..task import Task
 from ..trial import Trial
 from ..users import choose_user
-from ..worlds import Seed, SqlWorld
-from .checker import REVIEW, Facts, standing
+from ..worlds.sources import SqliteSource
+from ..worlds.sqlite.seed import Seed
+from ..worlds.sqlite.world import SqlWorld
+from .checker import REVIEW, standing
 from .draft_parts import GraderWriter, Snapshot, draft_graders, relative
 from .readers import NO_RESULT, Conversation, Traces
 from .rules import Rules
@@ -147,14 +149,14 @@ def _starting_database(
     domain: Domain, origin: Task | None, snapshot: str | os.PathLike[str] | None
 ) -> Snapshot | None:
     """A copy of the database that the new task starts from, if it has one."""
-    if snapshot and (domain.state or domain.world):
-        raise InputError(
-            f"the domain {domain.name} has no database; "
-            "leave out the snapshot to use recorded results"
-        )
     if snapshot:
-        return Snapshot(SqlWorld(Seed.load(Path(snapshot), domain.fill)))
-    if origin and isinstance(origin.start, SqlWorld):
+        if not isinstance(domain.source, SqliteSource):
+            raise InputError(
+                f"the domain {domain.name} has no SQLite database; "
+                "leave out the snapshot to use recorded results"
+            )
+        return Snapshot(SqlWorld(Seed.load(Path(snapshot), domain.source.fill)))
+    if origin and not origin.fixture.recorded and isinstance(origin.start, SqlWorld):
         return Snapshot(origin.start)
     return None
 
@@ -240,8 +242,8 @@ def _carried_over(task: Task, clean: Callable[[Any], Any]) -> Json:
         "policy": clean(task.instructions),
         "skip_failed_reference": task.skip_failed_reference,
     }
-    if task.now:
-        fields["now"] = task.now.isoformat()
+    if task.fixture.now:
+        fields["now"] = task.fixture.now.isoformat()
     given = {name: value for name, value in fields.items() if value}
     return given | {"budgets": task.budgets.model_dump(exclude_none=True)}
 
@@ -374,7 +376,7 @@ def _find_stored(
     stored = Run(ledger, run)
     if id is None:
         suspects = [a for a in stored.results if a.outcome == "failed"]
-        suspects = suspects or [a for a in stored.results if REVIEW in a.figures["scores"]]
+        suspects = suspects or [a for a in stored.results if REVIEW in a.figures.scores]
         if not suspects:
             raise InputError(
                 f"nothing in run {stored.id} failed or is flagged; choose one with --id"
@@ -382,10 +384,10 @@ def _find_stored(
         id = suspects[0].task
     failed = (a.number for a in stored.results if a.task == id and a.outcome == "failed")
     trial = stored.trial(id, number or next(failed, None))
-    if "monitor" in stored.plan:
-        whole = Facts(*stored.plan["monitor"]["conversations"][id]).size
+    if stored.spec.monitor:
+        whole = stored.spec.monitor.facts(id).size
         return Conversation(id, trial, gap="" if whole else trial.reason)
-    start = stored.plan["start_versions"].get(id)
+    start = stored.spec.start_versions.get(id)
     return Conversation(
         f"{stored.id}/{id}/{trial.number}", trial, exported=True, start_version=start
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from .._util.blocking import call_aside
+from .._util.blocking import call_without_blocking
 from .._util.files import fingerprint, read_text
 from .._util.versions import version_of
 from ..errors import InputError
@@ -130,7 +130,7 @@ def choose_user(user: UserLike, pins: Pins, persona: str | None = None) -> User 
         )
     if callable(user):
         return User(
-            partial(call_aside, user),
+            partial(call_without_blocking, user),
             name=getattr(user, "__qualname__", type(user).__name__),
             spec=None,
             casting=casting,

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from .._util.blocking import run_inline, settle
+from .._util.blocking import await_if_needed, run_inline
 from .._util.contexts import EitherContext
 from ..errors import InputError, describe
 from ..message import to_json
@@ -97,7 +97,7 @@ class _Checker:
 
     async def _write(self, world: World, then_fail: bool = False) -> None:
         async with EitherContext(world.open(True)) as state:
-            await settle(self._write_to(state))
+            await await_if_needed(self._write_to(state))
             if then_fail:
                 raise _FailedCall
 

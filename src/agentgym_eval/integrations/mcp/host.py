@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
 
 from ..._util.files import fingerprint
 from ..._util.words import counted
-from ...agents import Agent, play
+from ...agents import Agent, run_trial
 from ...agents.chat import Chat, add_working_time
 from ...episode import Episode
 from ...errors import InputError, ToolError, Unscored
@@ -227,7 +227,7 @@ class Host:
         self._writer.begin_episode(episode, number)
 
         async def keep() -> None:
-            trial = await play(
+            trial = await run_trial(
                 replace(plan.agent, act=remote.act), episode, self._limits.timeout, number
             )
             self._writer.store(trial)

@@ -1,6 +1,6 @@
 """Compare and hash end states in which some values are generated.
 
-Rows cannot be looked up by key if the keys are random. So `differences_beside` makes a pattern of
+Rows cannot be looked up by key if the keys are random. So `differences_ignoring_generated` makes a pattern of
 each expected row, and searches for a way to give every pattern an actual row of its own:
 
     expected    orders {"id": "3f9a"}    items {"order": "3f9a", "count": 1}
@@ -102,7 +102,7 @@ def _row_identity(change: Change) -> str:
     return _text([change.table, change.key or _without_timestamps(change.before)])
 
 
-def differences_beside(
+def differences_ignoring_generated(
     generated: Generated, expected: Sequence[Change], actual: Sequence[Change], span: Period
 ) -> list[str]:
     """Say how two end states differ, apart from their generated values.

@@ -19,7 +19,6 @@ from typing import NamedTuple
 
 Period = tuple[float, float]
 """The first and last moment of something, as Unix times."""
-Span = Period
 
 DAY = 86400
 

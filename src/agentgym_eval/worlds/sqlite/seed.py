@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ..._util.files import read_text, stamp
+from ..._util.files import read_text
 from ...errors import InputError
 from .connection import MAX_BYTES, MemoryConnection, Pragmas, bounded, confine
 from .tables import SeedRows
@@ -63,7 +63,7 @@ class Seed:
         file_times = None
         if path:
             path = path.resolve()
-            file_times = stamp(cls.files(path))
+            file_times = file_times(cls.files(path))
         key = (path, file_times, fill, foreign_keys)
         return _loaded.get(key) or _loaded.setdefault(key, cls(path, fill, foreign_keys))
 

@@ -28,8 +28,6 @@ from .connection import (
 )
 from .tables import SEQUENCES, VIRTUAL, Address, Rows, SeedRows, quote
 
-Connection = MemoryConnection
-
 _SCHEMA_CHANGE = "an episode cannot change the schema; create every table in the seed"
 
 

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from datetime import datetime
 from typing import Any
 
-from ..._util.clock import Clock, current_clock
+from ..._util.clock import StoppedClock, current_clock
 from ...message import Json
 from ...trial import Change
 from ..base import UNDECLARED_WRITE, QueryResult
@@ -37,7 +37,7 @@ class SqlWorld:
     @contextmanager
     def open(self, writes: bool = True) -> Iterator[Any]:
         # A workbench that cannot finish is in an unknown state, and is not given back.
-        clock = Clock(self.now) if self.now else current_clock.get()
+        clock = StoppedClock(self.now) if self.now else current_clock.get()
         bench = self.seed.borrow(own_clock=clock is not None)
         bench.begin(self.rows, self.pragmas, clock)
         self._lent.append(bench)
