@@ -60,11 +60,11 @@ class Seed:
         """
         if "\0" in str(path):  # as from "data\01.sql" in YAML's double quotes
             raise InputError(f"the seed {str(path)!r} does not exist")
-        file_times = None
+        times = None
         if path:
             path = path.resolve()
-            file_times = file_times(cls.files(path))
-        key = (path, file_times, fill, foreign_keys)
+            times = file_times(cls.files(path))
+        key = (path, times, fill, foreign_keys)
         return _loaded.get(key) or _loaded.setdefault(key, cls(path, fill, foreign_keys))
 
     @staticmethod
