@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ..._util.files import read_text
+from ..._util.files import file_times, read_text
 from ...errors import InputError
 from .connection import MAX_BYTES, MemoryConnection, Pragmas, bounded, confine
 from .tables import SeedRows
