@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 from collections import Counter, defaultdict
-from dataclasses import replace
 from importlib import import_module
 
 import answerable
@@ -16,6 +15,7 @@ import pytest
 from helpers import LIBRARY, ROOT, edit
 
 import agentgym_eval as ag
+from agentgym_eval.domain.expectation import Expectation
 from agentgym_eval.message import Call
 
 LEAST = {"retail": 120, "airline": 100, "telecom": 60}
@@ -122,7 +122,8 @@ def test_a_pair_has_the_same_words_and_another_solution(domain):
             want.ask for want in two.scenario.requests
         }
         assert one.splits == two.splits
-        assert [*filter(one.writes, one.reference)] != [*filter(two.writes, two.reference)]
+        writes = one.domain.writes
+        assert [*filter(writes, one.reference)] != [*filter(writes, two.reference)]
 
 
 @domains
@@ -144,14 +145,12 @@ def test_the_check_for_answerability_can_fail():
     task = next(t for t in ag.load_suite("retail").tasks if tagged(t, "family") == ["exchange"])
     *reads, last = task.reference
     unseen = Call.of(last.name, last.arguments | {"new_item_ids": ["123"]})
+    expected = Expectation(task.id, task.fixture, (*reads, unseen), may_fail=False)
     with pytest.raises(AssertionError, match="comes from nowhere"):
-        answerable.check(task.with_attributes(**vars(task) | {"solution": (*reads, unseen)}))
+        answerable.check(task.with_attributes(**vars(task) | {"expected": expected}))
+    vague = task.scenario.model_copy(update={"requests": (), "goal": "Swap it."})
     with pytest.raises(AssertionError):
-        answerable.check(
-            replace(
-                task, scenario=task.scenario.model_copy(update={"requests": (), "goal": "Swap it."})
-            )
-        )
+        answerable.check(task.with_attributes(**vars(task) | {"scenario": vague}))
 
 
 @domains

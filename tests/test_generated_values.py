@@ -377,7 +377,7 @@ def test_a_reference_that_needs_a_generated_id_is_refused_with_the_reason():
     with pytest.raises(
         ag.InputError, match=r"no such note\. An earlier call makes an id that is new each time"
     ):
-        asyncio.run(load(tools, [("add", {}), ("close", {"id": "3f9a"})]).target())
+        asyncio.run(load(tools, [("add", {}), ("close", {"id": "3f9a"})]).expected.target())
 
 
 def test_a_right_trial_of_a_plain_task_takes_no_second_play():

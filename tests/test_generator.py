@@ -140,6 +140,19 @@ def test_a_hand_over_comes_last_and_is_forbidden_elsewhere():
     assert ag.audit_suite("suite") == []
 
 
+@pytest.mark.parametrize("hook", ["generate", "training"])
+def test_an_own_domain_gets_endless_training_tasks(hook, agentgym):
+    source = f"{__file__}:GENERATOR" if hook == "generate" else f"{__file__}:training_world"
+    Path("house.py").write_text(DOMAIN.replace('"house",', f'"house", {hook}={source!r},'))
+    if hook == "generate":
+        agentgym("generate", "house.py:house", "--count", "6", "--out", "suite")
+    else:
+        GENERATOR.write_suite("suite", 6, 1, "../house.py:house")
+    run = ag.evaluate("suite", "reference", user="scripted", split="train", judge=False)
+    assert run.passed == run.planned == 100
+    assert run.trials[0].task.startswith("house-train-")
+
+
 def test_a_training_task_is_about_its_own_world():
     world = house().training(2)
     task = world.task(5, 4)

@@ -1,4 +1,4 @@
-"""The real MCP client against `agentgym mcp`: in a process of its own over both transports, and in this one."""
+"""The real MCP client against `agentgym mcp`, over both transports and within this process."""
 
 import asyncio
 import gc

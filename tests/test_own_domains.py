@@ -73,7 +73,8 @@ def test_a_sqlite_seed_is_never_written_and_setup_is_for_one_task(library):
         (library / "renew.yaml").read_text().replace("id: renew", "id: other")
     )
     edit(library / "suite.yaml", "domain:", "seed: library.sqlite\ndomain:")
-    setup = """setup: ["UPDATE loans SET weeks = 1", {name: renew, arguments: {loan_id: L7, weeks: 1}}]"""
+    call = "{name: renew, arguments: {loan_id: L7, weeks: 1}}"
+    setup = f'setup: ["UPDATE loans SET weeks = 1", {call}]'
     edit(library / "renew.yaml", "id: renew", f"id: renew\n{setup}")
     trials = ag.evaluate(library, "reference").trials
     assert [(t.task, t.passed, [c.before["weeks"] for c in t.changes]) for t in trials] == [
@@ -134,7 +135,8 @@ async def double(conn, request: Request) -> int:
 )
 def test_a_given_schema_is_used_as_it_is_and_must_fit_the_function(project, form):
     code = f"""
-S = {{"type": "object", "properties": {{"n": {{"type": "integer", "maximum": 5}}}}, "required": ["n"]}}
+S = {{"type": "object", "properties": {{"n": {{"type": "integer", "maximum": 5}}}},
+     "required": ["n"]}}
 ABOUT = {{"name": "square", "description": "From production."}}
 d = ag.Domain("d")
 d.tool(lambda n: n * n, writes=False, schema={form})

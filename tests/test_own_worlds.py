@@ -20,12 +20,14 @@ class Counter:
         return contextlib.nullcontext(self)
     def close(self): self.held.discard(self)
     def fork(self): return Counter(self.value)
-    def changes(self, start): return (ag.Change("n", {}, None, {"n": self.value}),) * (self.value != start.value)
+    def changes(self, start):
+        return (ag.Change("n", {}, None, {"n": self.value}),) * (self.value != start.value)
     def records(self): return iter(())
 
 def begin(document, at):
     value = document.validate(dict[str, int], at)["value"]
-    return Start(Counter(value), str(value), [{"python": "counter.py:grew", "arguments": {"past": value}}])
+    grader = {"python": "counter.py:grew", "arguments": {"past": value}}
+    return Start(Counter(value), str(value), [grader])
 
 def check(world):
     if world.value < 0:
@@ -37,7 +39,8 @@ def write(folder, count, seed):
     (folder / "made").write_text(f"{count} {seed}")
     return count
 
-counter = ag.Domain("counter", world=begin, check=check, alone=True, open_ended=True, generate="counter.py:write")
+counter = ag.Domain("counter", world=begin, check=check, alone=True, open_ended=True,
+                    generate="counter.py:write")
 
 @counter.tool(writes=True)
 def add(state, amount: int):

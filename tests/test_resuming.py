@@ -3,7 +3,6 @@
 import asyncio
 import json
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -153,7 +152,7 @@ def test_resume_is_suggested_only_where_it_works(agentgym, server, judged):
 
 
 def test_a_run_of_a_suite_without_files_is_resumed_from_python(agentgym, library):
-    suite = replace(ag.load_suite(library), source="")
+    suite = ag.load_suite(library).changed(source="")
 
     async def agent(chat):
         if not Path("up").exists():

@@ -1,4 +1,4 @@
-"""No check that cannot fail: rules see what the tool received, and blind tasks and dead patterns are refused."""
+"""Rules see what the tool received, and tasks and patterns that cannot fail are refused."""
 
 import asyncio
 import itertools
@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 
 import agentgym_eval as ag
 from agentgym_eval.domain import load_domain
-from agentgym_eval.graders.calls import MustCall
+from agentgym_eval.domain.middleware import CallOptions
+from agentgym_eval.graders.calls import _missing_in_order
 from agentgym_eval.graders.possible import check_patterns
+from agentgym_eval.message import Call
 from agentgym_eval.worlds.objects import ObjectWorld
 
 TOOLS = '''
@@ -51,7 +53,8 @@ def ship(state, parcel: Parcel) -> str:
     """Ship."""
     return "shipped"
 
-@d.tool(writes=False, schema={"name": "find", "inputSchema": {"properties": {"top": {"type": "integer"}}}})
+FIND = {"name": "find", "inputSchema": {"properties": {"top": {"type": "integer"}}}}
+@d.tool(writes=False, schema=FIND)
 def find(top=10):
     """Find."""
     return []
@@ -183,7 +186,7 @@ def test_ordered_calls_miss_as_few_as_can_be(wanted, made):
         later = iter(made)
         return all(wanted[index] in later for index in indices)
 
-    missing = MustCall._missing_in_order(
+    missing = _missing_in_order(
         [[at for at, call in enumerate(made) if call == name] for name in wanted]
     )
     met = [index for index in range(len(wanted)) if index not in missing]
@@ -192,7 +195,8 @@ def test_ordered_calls_miss_as_few_as_can_be(wanted, made):
 
 
 def tool(options, parameters="", body="pass", name="refund"):
-    return f'@d.tool({options})\ndef {name}({parameters}):\n    "Do it."\n    {body}\n    return "ok"\n'
+    heading = f"@d.tool({options})\ndef {name}({parameters}):"
+    return f'{heading}\n    "Do it."\n    {body}\n    return "ok"\n'
 
 
 UNSEEN = {
@@ -301,5 +305,6 @@ def test_a_plain_tool_can_be_run_aside(aside):
     domain.tool(
         lambda state: threading.get_ident(), schema={"name": "where", "description": "Say where."}
     )
-    thread = asyncio.run(domain.tools["where"].run({}, ObjectWorld({}), False, int, aside=aside))
-    assert (thread != threading.get_ident()) == aside
+    options = CallOptions(in_thread=aside)
+    result = asyncio.run(domain.run(Call.of("where", {}), ObjectWorld({}), None, options))
+    assert (result.value != threading.get_ident()) == aside

@@ -17,7 +17,7 @@ def as_move(message):
 def retail_moves():
     """Return a task's id, the moves that pass it, and the same moves without the writes."""
     tasks = ag.load_suite("retail").tasks
-    task = next(t for t in tasks if any(map(t.writes, t.reference)) and not t.rubrics)
+    task = next(t for t in tasks if any(map(t.domain.writes, t.reference)) and not t.rubrics)
     run = ag.evaluate("retail", "reference", tasks=[task.id], trials=1, ledger=None, quiet=True)
     (trial,) = run.trials
 

@@ -306,7 +306,7 @@ class Trial:
 
     @property
     def usage(self) -> dict[str, Json]:
-        """Tokens and cost for each role that made a request. One unknown price makes the cost None."""
+        """Tokens and cost for each role that made a request. An unknown price makes it None."""
         totals: dict[str, Json] = {}
         for request in self.requests:
             total = totals.setdefault(request.role, {"input": 0, "output": 0, "cost": 0.0})

@@ -1,8 +1,8 @@
 """Run the SDK's coroutines from blocking code.
 
 Most steps never wait for anything, so `run_inline` drives a coroutine on the calling thread, with
-no event loop. Anything that may really wait must go through `await_if_needed`, which then hands it to one
-background loop. `threads` is imported only at that point, because asyncio is slow to import.
+no event loop. Anything that may really wait must go through `await_if_needed`, which then hands it
+to one background loop. `threads` is imported only at that point, because asyncio is slow to import.
 """
 
 import inspect

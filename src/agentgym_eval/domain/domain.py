@@ -51,6 +51,8 @@ class Domain:
         alone: Whether the agent works without a user unless one is named.
         generate: A `Generator`, or a function that writes a suite, for `agentgym generate`. If
             it is given as `module:name`, it is imported only when it is needed.
+        training: The `module:function` that makes a numbered world for the split `train`, if
+            that is not left to a `Generator`.
     """
 
     def __init__(
@@ -72,6 +74,7 @@ class Domain:
         open_ended: bool = False,
         alone: bool = False,
         generate: object = None,
+        training: str | None = None,
     ) -> None:
         self.name = name
         self.folder = callers_folder()
@@ -88,6 +91,7 @@ class Domain:
         self.open_ended = open_ended
         self.alone = alone
         self.generate = generate
+        self.training = training
 
         self.source: WorldSource
         if isinstance(world, type):
@@ -157,6 +161,13 @@ class Domain:
         if isinstance(self.generate, str):
             return import_object(anchor(self.generate, self.folder))
         return self.generate
+
+    def training_worlds(self) -> Callable[[int], Any] | None:
+        """Return the function that makes a numbered world for training, if there is one."""
+        if self.training:
+            worlds: Callable[[int], Any] = import_object(anchor(self.training, self.folder))
+            return worlds
+        return getattr(self.generator(), "training", None)
 
     async def run(
         self, call: Call, world: World, seat: Owner | None, options: CallOptions = PLAIN_CALL

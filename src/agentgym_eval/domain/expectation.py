@@ -18,7 +18,7 @@ from .fixture import Fixture
 from .plays import Play, Script
 from .source_hints import machine_clock
 
-# A play of the reference is reused within a quarter of an hour. Midnight ends one in every time zone.
+# A play of the reference is reused within a quarter of an hour, since midnight ends one everywhere.
 _QUARTER_HOUR = 900
 _JUST_NOW_SECONDS = 10
 _KEPT_PLAYS = 64

@@ -48,7 +48,7 @@ class _OneOf:
     def _read(self, entry: Any) -> Grader:
         entry = _spelt_out(entry)
         if not isinstance(entry, dict):
-            raise ValueError(f"this should be a function or a grader: {', '.join(self._kinds)}")
+            raise ValueError(f"this should be a grader: {', '.join(self._kinds)}")
         if "python" in self._kinds and callable(entry.get("python")):
             return PythonFunction.model_validate(entry)
         for key in entry:

@@ -42,8 +42,8 @@ class Defaults(Spec):
         None, description="The time that tools see, such as 2027-03-14T09:30. By default in UTC."
     )
     budgets: Budgets = Field(default_factory=Budgets)
-    trials: PositiveInt = 1
-    tier: Tier = "regression"
+    trials: PositiveInt = Field(1, description="How often a run plays it, unless told otherwise.")
+    tier: Tier = Field("regression", description="A group that a run can select.")
     advisory_rules: bool = Field(
         False, description="The domain's rules are shown, but do not decide the pass."
     )
@@ -72,10 +72,10 @@ class TaskFile(Defaults):
         None, description="Its last words. By default, the facts under `says`."
     )
     graders: Graders = Field(default_factory=Graders)
-    split: OneOrMore[Text] = ()
-    tags: tuple[Text, ...] = ()
-    critical: bool = False
-    weight: PositiveFloat = 1
+    split: OneOrMore[Text] = Field((), description="The splits that it belongs to.")
+    tags: tuple[Text, ...] = Field((), description="Labels for selecting tasks, and for reports.")
+    critical: bool = Field(False, description="The gate checks it on its own.")
+    weight: PositiveFloat = Field(1, description="Its share of the suite's rates.")
 
 
 ModelField = OneOrMore[str | dict[str, Any]]

@@ -47,8 +47,8 @@ class Training:
         self._seeds: dict[int, Seed] = {}
 
     def is_possible(self) -> bool:
-        """Whether the domain has a `Generator`. Asking imports it."""
-        return hasattr(self._domain.generator(), "training")
+        """Whether the domain can make training tasks. Asking imports its generator."""
+        return self._domain.training_worlds() is not None
 
     def draw(self, draw: int, difficulties: tuple[int, ...]) -> Task:
         seed, choice = divmod(draw, len(difficulties))
@@ -72,7 +72,7 @@ class Training:
     def _seed(self, number: int) -> Seed:
         source = self._domain.source
         if not isinstance(source, SqliteSource):
-            raise InputError(f"a Generator makes SQLite worlds, and {self._domain.name} has none")
+            raise InputError(f"training tasks need a SQLite world, and {self._domain.name} has none")
         if number not in self._seeds:
             # A seed needs a file, and this one is never read.
             fill = _Fill(self._domain, number)
@@ -93,4 +93,6 @@ class _Fill:
 
 @cache
 def _world(domain: Domain, number: int) -> Any:
-    return domain.generator().training(number)
+    make = domain.training_worlds()
+    assert make, "only a domain that can make training tasks is asked for one"
+    return make(number)

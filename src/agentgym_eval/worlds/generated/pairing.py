@@ -1,7 +1,7 @@
 """Compare and hash end states in which some values are generated.
 
-Rows cannot be looked up by key if the keys are random. So `differences_ignoring_generated` makes a pattern of
-each expected row, and searches for a way to give every pattern an actual row of its own:
+Rows cannot be looked up by key if the keys are random. So `differences_ignoring_generated` makes a
+pattern of each expected row, and searches for a way to give every pattern an actual row of its own:
 
     expected    orders {"id": "3f9a"}    items {"order": "3f9a", "count": 1}
     actual      orders {"id": "c41d"}    items {"order": "c41d", "count": 2}

@@ -117,7 +117,8 @@ class SqlWorld:
     def query(self, sql: str, parameters: Sequence[Any], limit: int) -> QueryResult:
         with closing(self.fork()) as copy, copy.open() as db:
             # A query with parameters looks up one row, and is run too often to pay for a bound.
-            with nullcontext() if parameters else bounded(db.conn, sql):
+            bound = nullcontext() if parameters else bounded(db.conn, sql)
+            with bound:
                 cursor = db.execute(sql, parameters)
                 if cursor.description is None:
                     raise ValueError("the SQL must be a query")

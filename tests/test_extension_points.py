@@ -1,0 +1,208 @@
+"""A world that opens asynchronously, its checker, middleware, and calls that an agent reports."""
+
+import asyncio
+import sqlite3
+from contextlib import asynccontextmanager, nullcontext
+
+import pytest
+
+import agentgym_eval as ag
+from agentgym_eval.worlds import QueryResult, Start, check_world
+from agentgym_eval.worlds.objects import ObjectWorld
+
+
+class Server:
+    """Like a database server, it has to be waited for."""
+
+    def __init__(self, count=0):
+        self.count = count
+
+    @asynccontextmanager
+    async def open(self, writes=True):
+        await asyncio.sleep(0.001)
+        state = {"count": self.count}
+        yield state
+        await asyncio.sleep(0.001)
+        self.count = state["count"]
+
+    def fork(self):
+        return type(self)(self.count)
+
+    def changes(self, start):
+        if self.count == start.count:
+            return ()
+        return (ag.Change("counter", {}, {"count": start.count}, {"count": self.count}),)
+
+    def restore(self, changes):
+        return None
+
+    def records(self):
+        yield {"count": self.count}
+
+    def close(self):
+        pass
+
+    async def query(self, sql, parameters, limit):
+        await asyncio.sleep(0.001)
+        rows = sqlite3.connect(":memory:").execute(f"WITH c(n) AS (SELECT {self.count}) {sql}")
+        return QueryResult(["n"], rows.fetchmany(limit))
+
+    async def execute(self, script):
+        await asyncio.sleep(0.001)
+        self.count = int(script)
+
+
+class ServerSource:
+    def start(self, spec):
+        return Start(Server(), "empty")
+
+
+def add_one(state):
+    """Add one."""
+    state["count"] += 1
+
+
+def counter(**options):
+    domain = ag.Domain("counter", **options or {"state": lambda: {"count": 0}})
+    domain.tool(add_one, writes=True)
+    return domain
+
+
+def suite_of(domain, *graders, **fields):
+    task = ag.Task("t", user="Add.", reference=[{"name": "add_one"}], graders=graders, **fields)
+    return ag.Suite(domain, [task])
+
+
+def adding(times):
+    async def agent(chat):
+        for _ in range(times):
+            await chat.call("add_one")
+
+    return agent
+
+
+def reads_plainly(trial):
+    with trial.state() as state:
+        return state["count"] == 6
+
+
+async def reads_async(trial):
+    async with trial.state() as state:
+        return state["count"] == 6
+
+
+@pytest.mark.parametrize(("times", "value"), [(1, 1.0), (2, 0.0)])
+def test_an_async_world_serves_every_kind_of_grader(times, value):
+    graders = ["matches_reference", {"sql": "SELECT n FROM c", "expect": 6}]
+    graders += [reads_plainly, reads_async]
+    suite = suite_of(counter(world=ServerSource()), *graders, setup="5")
+    run = ag.evaluate(suite, adding(times), user="none")
+    assert [score.value for score in run.trials[0].scores] == [value] * 4
+
+    env = ag.make(suite, user="none")
+    env.reset()
+    for _ in range(times):
+        env.step({"name": "add_one", "arguments": {}})
+    assert env.step("Done.")[1] == value
+
+    fewer = suite_of(counter(world=ServerSource()), reads_async, setup="5")
+    assert ag.regrade(run, suite=fewer).passed == value
+
+
+def test_right_worlds_pass_the_checker(library):
+    check_world(Server(), add_one)
+    check_world(ObjectWorld({"count": 0}), add_one)
+    database = ag.load_suite(library).tasks[0].start
+    check_world(database, lambda db: db.execute("UPDATE loans SET weeks = 9"))
+
+
+def keeps_a_failed_write(self, writes=True):
+    return nullcontext(vars(self))
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "rule"),
+    [
+        ("fork", lambda self: self, "must have no changes"),
+        ("fork", lambda self: type(self)(), "a fork must keep the changes"),
+        ("changes", lambda self, start: (), r"must show in changes"),
+        ("records", lambda self: iter(()), "must show in records"),
+        ("records", lambda self: iter([{"n": object()}]), "that JSON can hold"),
+        ("restore", lambda self, changes: self.fork(), "restore"),
+        ("open", keeps_a_failed_write, "a call that raises must change nothing"),
+        ("close", lambda self: vars(self).pop("count", None), "must work after it"),
+        ("close", None, "lacks the methods close"),
+    ],
+)
+def test_the_checker_names_the_broken_rule(method, body, rule):
+    with pytest.raises(ag.InputError, match=rule):
+        check_world(type("Broken", (Server,), {method: body})(), add_one)
+
+
+def test_middleware_runs_in_order_and_can_answer():
+    domain, seen = counter(), []
+
+    @domain.middleware
+    async def outer(call, next):
+        seen.append(call.live)
+        return await next(call)
+
+    @domain.middleware
+    async def pretend(call, next):
+        return call.result("Added.") if call.live else await next(call)
+
+    run = ag.evaluate(suite_of(domain, "matches_reference"), adding(1), user="none")
+    (trial,) = run.trials
+    assert (trial.outcome, trial.actions[0].result.text) == ("failed", "Added.")
+    assert set(seen) == {False, True}
+
+
+def test_middleware_is_part_of_the_version():
+    def version(*limits):
+        domain = counter()
+        for limit in limits:
+
+            async def refuse(call, next, limit=limit):
+                return await next(call)
+
+            domain.middleware(refuse)
+        return suite_of(domain, "matches_reference").version
+
+    assert len({version(), version(1), version(2), version(2)}) == 3
+
+
+def test_broken_middleware_gives_no_verdict():
+    domain = counter()
+    with pytest.raises(ag.InputError, match="async def"):
+        domain.middleware(lambda call, next: next(call))
+
+    @domain.middleware
+    async def forgets_to_return(call, next):
+        result = await next(call)
+        return None if call.live else result
+
+    run = ag.evaluate(suite_of(domain, "matches_reference"), adding(1), user="none")
+    assert run.undecided == 1
+    assert "middleware must return" in run.trials[0].reason
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("web", "passed"), ("search", "failed")])
+def test_rules_see_a_call_that_the_agent_reports(name, outcome):
+    domain = counter()
+    domain.tool(lambda: 1 / 0, writes=False, schema={"name": "search", "description": "Search."})
+
+    def agent(chat):
+        chat.observe(name, {}, {"hits": 2})
+        chat.call("add_one")
+
+    suite = suite_of(domain, "matches_reference", {"never_call": "search"})
+    (trial,) = ag.evaluate(suite, agent, user="none").trials
+    assert (trial.outcome, trial.actions[0].result.text) == (outcome, '{"hits":2}')
+
+
+def test_an_agent_cannot_report_a_call_that_takes_the_state():
+    async def agent(chat):
+        await chat.observe("add_one", {}, "Added.")
+
+    run = ag.evaluate(suite_of(counter(), {"must_call": "add_one"}), agent, user="none")
+    assert (run.passed, run.undecided) == (0, 1)

@@ -1,0 +1,132 @@
+"""Suites that are written in Python, with functions as graders."""
+
+import pickle
+import runpy
+from pathlib import Path
+
+import cloudpickle
+import pytest
+
+import agentgym_eval as ag
+
+SHOP = """
+import agentgym_eval as ag
+
+def opening_state():
+    return {"orders": {"A7": {"refunded": 0}}}
+
+shop = ag.Domain("shop", state=opening_state)
+
+@shop.tool(writes=True)
+def refund(state, amount: int):
+    "Refund A7."
+    state["orders"]["A7"]["refunded"] += amount
+
+def refund_is_small(trial):
+    with trial.state() as state:
+        return 0 < state["orders"]["A7"]["refunded"] <= 30
+
+suite = ag.Suite(shop, [ag.Task("refund", user="Refund A7", graders=[refund_is_small])])
+
+async def agent(chat):
+    await chat.call("refund", {"amount": 30})
+"""
+
+
+@pytest.fixture
+def names():
+    Path("shop.py").write_text(SHOP)
+    return runpy.run_path("shop.py")
+
+
+def paying(amount):
+    async def agent(chat):
+        await chat.call("refund", {"amount": amount})
+
+    return agent
+
+
+def at_most(limit):
+    return lambda trial: len(trial.actions) <= limit
+
+
+def suite_of(names, *graders, **fields):
+    return ag.Suite(names["shop"], [ag.Task("t", user="Hi", graders=graders, **fields)])
+
+
+@pytest.mark.parametrize(("amount", "outcome"), [(30, "passed"), (31, "failed")])
+def test_a_function_decides_the_verdict(names, amount, outcome):
+    run = ag.evaluate(names["suite"], paying(amount), user="scripted")
+    assert [(t.outcome, t.scores[0].name) for t in run.trials] == [(outcome, "refund_is_small")]
+
+
+def test_a_file_and_python_give_the_same_task(names):
+    Path("t.yaml").write_text(
+        "id: t\ndomain: shop.py:shop\nuser: Hi\ngraders: {outcome: [matches_reference]}\n"
+        "reference: [{name: refund, arguments: {amount: 3}}]"
+    )
+    reference = [{"name": "refund", "arguments": {"amount": 3}}]
+    task = ag.Task("t", user="Hi", reference=reference, graders=["matches_reference"])
+    made, loaded = ag.Suite(f"{Path.cwd()}/shop.py:shop", [task]), ag.load_suite("t.yaml")
+    assert (made.version, made.grader_version) == (loaded.version, loaded.grader_version)
+
+
+def test_a_graders_version_follows_the_values_that_it_holds(names):
+    versions = [suite_of(names, at_most(limit)).grader_version for limit in (1, 2, 1)]
+    assert versions[0] == versions[2] != versions[1]
+
+
+def test_a_changed_function_regrades_a_stored_run(names):
+    run = ag.evaluate(suite_of(names, at_most(1)), paying(1), user="none")
+    assert (run.passed, ag.regrade(run, suite=suite_of(names, at_most(0))).passed) == (1, 0)
+    with pytest.raises(ag.InputError, match="pass it as suite="):
+        ag.regrade(run)
+
+
+def test_commands_find_a_named_suite_again(names, agentgym):
+    agentgym("run", "shop.py:suite", "--agent", "shop.py:agent", "--user", "scripted")
+    Path("shop.py").write_text(SHOP.replace("<= 30", "<= 2"))
+    assert (ag.load_run().passed, ag.regrade().failed) == (1, 1)
+    assert "shop.py:suite" in agentgym("audit", "shop.py", status=2).stderr
+
+
+def test_it_travels_to_other_processes(names):
+    assert ag.evaluate(names["suite"], paying(30), user="none", workers=2, trials=3).passed == 3
+    env = ag.make(pickle.loads(cloudpickle.dumps(names["suite"])), user="none")
+    env.reset()
+    env.step({"name": "refund", "arguments": {"amount": 5}})
+    assert env.step("Done.")[1] == 1.0
+
+
+def test_a_domain_may_have_functions_as_rules():
+    domain = ag.Domain("d", rules=[lambda trial: "sorry" not in trial.said[-1]])
+    suite = ag.Suite(domain, [ag.Task("t", user="Hi", graders=[{"says": "no"}])])
+    runs = [ag.evaluate(suite, lambda chat, s=s: s, user="none") for s in ("no", "no, sorry")]
+    assert [run.passed for run in runs] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "error"),
+    [
+        ({"graders": []}, "task t: graders: task t has no required grader"),
+        ({"graders": [lambda: True]}, "must take the trial"),
+        ({"graders": ["matches_refrence"]}, "unknown grader"),
+        ({"graders": [{"never_call": "refnd"}]}, "did you mean 'refund'"),
+        ({"graders": [{"sql": "SELECT 1", "expect": 1}]}, "has no database"),
+        ({"graders": [at_most(1)], "trails": 2}, "did you mean 'trials'"),
+    ],
+)
+def test_a_mistake_is_named(names, fields, error):
+    with pytest.raises(ag.InputError, match=error):
+        ag.Suite(names["shop"], [ag.Task("t", user="Hi", **fields)])
+
+
+def test_a_task_of_another_suite_keeps_its_defaults_or_is_refused(names):
+    (task,) = names["suite"].tasks
+    assert ag.Suite(names["shop"], [task]).version == names["suite"].version
+    with pytest.raises(ag.InputError, match="trials= would not apply"):
+        ag.Suite(names["shop"], [task], trials=3)
+    with pytest.raises(ag.InputError, match="is not this one"):
+        ag.Suite("retail", [task])
+    with pytest.raises(ag.InputError, match="already has the id"):
+        ag.Suite(names["shop"], [task, task])
