@@ -95,6 +95,10 @@ def house(**options):
     return generator
 
 
+GENERATOR = house()
+training_world = GENERATOR.training
+
+
 def write(generator, folder="suite", count=24, seed=3):
     Path("my #1 house.py").write_text(DOMAIN)
     assert generator.write_suite(folder, count, seed, "../my #1 house.py:house") == count
