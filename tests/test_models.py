@@ -10,6 +10,7 @@ from helpers import ANSWER, LIBRARY, RENEW
 from model_server import HANG, Raw
 
 import agentgym_eval as ag
+from agentgym_eval.models import read_action
 from agentgym_eval.models.failures import retry_after
 
 SOON = {"retry-after-ms": 1}
@@ -337,3 +338,9 @@ def test_a_wrong_model_is_refused_without_echoing_a_key(given, message):
     with pytest.raises(ag.InputError, match=message) as refusal:
         ag.Model.of(given)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_lone_message_item_of_the_responses_api_keeps_its_text():
+    item = {"type": "message", "role": "assistant", "id": "msg_1", "status": "completed"}
+    item["content"] = [{"type": "output_text", "text": "Done.", "annotations": []}]
+    assert read_action(item).text == "Done."

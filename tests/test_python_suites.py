@@ -90,6 +90,12 @@ def test_commands_find_a_named_suite_again(names, agentgym):
     assert "shop.py:suite" in agentgym("audit", "shop.py", status=2).stderr
 
 
+def test_a_task_file_is_not_drafted_for_it(names, agentgym):
+    Path("log.jsonl").write_text('{"messages": [{"role": "user", "content": "Hi"}]}')
+    refusal = agentgym("to-task", "log.jsonl", "--suite", "shop.py:suite", status=2)
+    assert "is written in Python" in refusal.stderr
+
+
 def test_it_travels_to_other_processes(names):
     assert ag.evaluate(names["suite"], paying(30), user="none", workers=2, trials=3).passed == 3
     env = ag.make(pickle.loads(cloudpickle.dumps(names["suite"])), user="none")

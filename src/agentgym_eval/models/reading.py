@@ -69,6 +69,9 @@ def _read_reply(fields: Json) -> Message:
         return responses.reply(fields)
     if isinstance(fields.get("content"), list):
         blocks = [_as_dict(block) for block in fields["content"]]
+        is_responses_item = any(block["type"] in ("output_text", "refusal") for block in blocks)
+        if is_responses_item and fields.get("type") == "message":
+            return responses.from_items([{**fields, "content": blocks}])
         is_whole_reply = fields.get("type") == "message"
         if is_whole_reply or any(block["type"] in _ANTHROPIC_BLOCKS for block in blocks):
             return messages.reply({**fields, "content": blocks})

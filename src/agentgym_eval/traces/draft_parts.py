@@ -13,7 +13,7 @@ import orjson
 
 from .._util.files import fingerprint
 from ..errors import InputError
-from ..graders import Grader
+from ..graders import Grader, by_section
 from ..graders.calls import NeverCall
 from ..message import Json
 from ..task import Task
@@ -27,14 +27,6 @@ from .scrubber import Scrubber
 
 MAX_MEGABYTES = 500  # a database grows as text, and SQLite runs no script of over 1 GB
 
-# The section of a task file for each kind of grader. All other kinds go under `trajectory`.
-_SECTIONS = {
-    "matches_reference": "outcome",
-    "says": "outcome",
-    "sql": "outcome",
-    "answer_schema": "outcome",
-    "rubric": "judge",
-}
 _NEED_WORLD = ("own_account", "python")
 
 
@@ -65,9 +57,8 @@ def draft_graders(
 
     `trial` is the conversation's trial, graded and without personal details.
     """
-    inherited = list(rules.graders.values())[
-        len(rules.added) :
-    ]  # the domain gives every task these
+    # The domain gives these to every task.
+    inherited = list(rules.graders.values())[len(rules.added) :]
     drafted: list[Json] = []
     if origin:
         graders = list(origin.graders.values())
@@ -111,11 +102,7 @@ def _failed_rubrics(trial: Trial) -> list[Json]:
 def _in_sections(entries: list[Json]) -> dict[str, list[Json]]:
     """Sort graders' entries into the sections of a task file, and drop repeated ones."""
     distinct = {fingerprint(entry): entry for entry in entries}
-    sections: dict[str, list[Json]] = {}
-    for entry in distinct.values():
-        kind = next(iter(entry))
-        sections.setdefault(_SECTIONS.get(kind, "trajectory"), []).append(entry)
-    return sections
+    return by_section(distinct.values())
 
 
 def _describe_calls(trial: Trial, rules: Rules) -> list[Json]:

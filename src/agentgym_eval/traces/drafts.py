@@ -75,6 +75,11 @@ def draft_task(
     if rules.suite is None:
         raise InputError("a task needs a domain; name its suite")
     remember_environment()
+    if rules.suite.definition.home is None:
+        raise InputError(
+            f"the suite {rules.suite.name} is written in Python, so a task file cannot join it; "
+            "name a task file of the same domain as the suite"
+        )
     domain = rules.domain
     id = f"incident-{fingerprint(conversation.id)[:8]}"
     file = Path(path or _default_folder(rules.suite.source) / f"{id}.yaml")

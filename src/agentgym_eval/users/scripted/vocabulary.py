@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
 from ..._util.parsing import parse_yaml
@@ -12,7 +11,7 @@ from ..personas import read_bundled
 
 
 class Vocabulary(NamedTuple):
-    """The fields are explained in `envs/telecom/vocabulary.yaml`."""
+    """The fields are explained in `users/phone_vocabulary.yaml`."""
 
     verbs: dict[str, list[str]]
     bare_verbs: list[str]
@@ -27,14 +26,9 @@ class Vocabulary(NamedTuple):
 
 
 def read_vocabulary() -> Json:
-    """The usual verbs, together with the words for a phone, which the telecom domain keeps.
-
-    The phone's words apply in every domain that gives the user tools, since a domain of one's own
-    may have tools like telecom's. The file is read as data, so that telecom is not imported.
-    """
+    """Read the usual verbs, and the words for a phone, which apply in every domain."""
     usual = parse_yaml(read_bundled("vocabulary.yaml"), "vocabulary.yaml")
-    path = files("agentgym_eval.envs") / "telecom" / "vocabulary.yaml"
-    phone = parse_yaml(path.read_text(encoding="utf-8"), "telecom/vocabulary.yaml")
+    phone = parse_yaml(read_bundled("phone_vocabulary.yaml"), "phone_vocabulary.yaml")
     return {**phone, "verbs": usual["verbs"] | phone["verbs"]}
 
 
