@@ -92,7 +92,7 @@ def test_commands_find_a_named_suite_again(names, agentgym):
 
 def test_a_task_file_is_not_drafted_for_it(names, agentgym):
     Path("log.jsonl").write_text('{"messages": [{"role": "user", "content": "Hi"}]}')
-    refusal = agentgym("to-task", "log.jsonl", "--suite", "shop.py:suite", status=2)
+    refusal = agentgym("task", "from-trace", "log.jsonl", "--suite", "shop.py:suite", status=2)
     assert "is written in Python" in refusal.stderr
 
 
