@@ -25,6 +25,8 @@ MODULES = {
     "gate": "agentgym_eval.gate",
     "rl": "agentgym_eval.rl",
     "traces": "agentgym_eval.traces",
+    "worlds": "agentgym_eval.worlds",
+    "generator": "agentgym_eval.generator",
 }
 
 # Users are handed these and never make them, so their constructors are not shown.

@@ -23,6 +23,8 @@ class Server:
         state = {"count": self.count}
         yield state
         await asyncio.sleep(0.001)
+        if not writes and state["count"] != self.count:
+            raise RuntimeError("it wrote")
         self.count = state["count"]
 
     def fork(self):
@@ -109,11 +111,31 @@ def test_an_async_world_serves_every_kind_of_grader(times, value):
     assert ag.regrade(run, suite=fewer).passed == value
 
 
+@pytest.mark.parametrize(("times", "passed"), [(0, 0), (1, 1)])
+def test_changes_may_be_yielded(times, passed, monkeypatch):
+    changes = Server.changes
+    monkeypatch.setattr(Server, "changes", lambda self, start: iter(changes(self, start)))
+    suite = suite_of(counter(world=ServerSource()), "matches_reference")
+    assert ag.evaluate(suite, adding(times), user="none").passed == passed
+
+
+def test_a_world_that_episodes_would_share_is_refused(monkeypatch):
+    monkeypatch.setattr(Server, "fork", lambda self: self)
+    with pytest.raises(ag.InputError, match="must return a new world"):
+        suite_of(counter(world=ServerSource()), "matches_reference")
+    with pytest.raises(ag.InputError, match="the source of worlds"):
+        counter(world=Server())
+
+
 def test_right_worlds_pass_the_checker(library):
     check_world(Server(), add_one)
     check_world(ObjectWorld({"count": 0}), add_one)
     database = ag.load_suite(library).tasks[0].start
     check_world(database, lambda db: db.execute("UPDATE loans SET weeks = 9"))
+
+
+async def closes_later(self):
+    pass
 
 
 def keeps_a_failed_write(self, writes=True):
@@ -123,7 +145,7 @@ def keeps_a_failed_write(self, writes=True):
 @pytest.mark.parametrize(
     ("method", "body", "rule"),
     [
-        ("fork", lambda self: self, "must have no changes"),
+        ("fork", lambda self: self, "must return a new world"),
         ("fork", lambda self: type(self)(), "a fork must keep the changes"),
         ("changes", lambda self, start: (), r"must show in changes"),
         ("records", lambda self: iter(()), "must show in records"),
@@ -131,6 +153,11 @@ def keeps_a_failed_write(self, writes=True):
         ("restore", lambda self, changes: self.fork(), "restore"),
         ("open", keeps_a_failed_write, "a call that raises must change nothing"),
         ("close", lambda self: vars(self).pop("count", None), "must work after it"),
+        ("close", closes_later, "cannot be async"),
+        ("changes", lambda self, start: None, "must return a tuple"),
+        ("open", lambda self, writes: Server.open(self), r"open\(writes=False\)"),
+        ("query", lambda *_: QueryResult(["n"], [{"n": 1}]), "not as a mapping"),
+        ("query", lambda *_: [(1,)], "must return a QueryResult"),
         ("close", None, "lacks the methods close"),
     ],
 )
@@ -198,6 +225,27 @@ def test_rules_see_a_call_that_the_agent_reports(name, outcome):
     suite = suite_of(domain, "matches_reference", {"never_call": "search"})
     (trial,) = ag.evaluate(suite, agent, user="none").trials
     assert (trial.outcome, trial.actions[0].result.text) == (outcome, '{"hits":2}')
+
+
+@pytest.mark.parametrize(
+    ("rule", "arguments", "outcome"),
+    [
+        ("never_call", {}, "failed"),
+        ("must_call", {}, "passed"),
+        ("must_call", {"x": 1}, "unscored"),
+    ],
+)
+def test_a_report_after_the_last_words_counts(rule, arguments, outcome):
+    domain = counter()
+    domain.tool(lambda: 1 / 0, writes=False, schema={"name": "search", "description": "Search."})
+
+    async def agent(chat):
+        await chat.call("add_one")
+        assert await chat.say("Done.") is None
+        await chat.observe("search", arguments, "Nothing.")
+
+    suite = suite_of(domain, "matches_reference", {rule: "search"})
+    assert ag.evaluate(suite, agent, user="none").trials[0].outcome == outcome
 
 
 def test_an_agent_cannot_report_a_call_that_takes_the_state():

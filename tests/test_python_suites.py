@@ -76,6 +76,23 @@ def test_a_graders_version_follows_the_values_that_it_holds(names):
     assert versions[0] == versions[2] != versions[1]
 
 
+def test_two_lambdas_on_one_line_differ(names):
+    graders = [lambda trial: trial.steps < 5, lambda trial: trial.steps < 1]
+    assert len({suite_of(names, grader).grader_version for grader in graders}) == 2
+
+
+def test_a_suite_that_is_used_again_does_not_keep_a_stale_version(names):
+    limits = {"calls": 1}
+    suite = suite_of(names, lambda trial: len(trial.actions) <= limits["calls"])
+    run = ag.evaluate(suite, paying(1), user="none")
+    limits["calls"] = 0
+    assert (run.passed, ag.regrade(run, suite=suite).passed) == (1, 0)
+
+    names["shop"].tool(lambda state: 1, schema={"name": "late", "description": "Added late."})
+    with pytest.raises(ag.InputError, match="make the Suite last"):
+        ag.evaluate(suite, paying(1), user="none")
+
+
 def test_a_changed_function_regrades_a_stored_run(names):
     run = ag.evaluate(suite_of(names, at_most(1)), paying(1), user="none")
     assert (run.passed, ag.regrade(run, suite=suite_of(names, at_most(0))).passed) == (1, 0)

@@ -8,7 +8,7 @@ from typing import Literal
 import orjson
 
 from .domain.middleware import CallOptions, Middleware
-from .errors import Outage, ToolCrash, Undecided, Unscored, describe
+from .errors import Outage, ToolCrash, ToolError, Undecided, Unscored, describe
 from .graders.blame import caused_by_arguments
 from .message import Call, Json, Message, Party, View, storable
 from .models import is_outage, read_action, to_chat
@@ -106,19 +106,37 @@ class Episode:
             self.transcript.append(await self._answer(call, party))
 
     def observe(self, call: Call, result: str, ok: bool) -> None:
-        """Append a call that the agent ran by itself, with the result that it reports."""
-        tool = self.task.domain.tools.get(call.name)
-        if tool and (tool.takes_state or tool.live_takes_state or tool.recorded):
-            problem = f"{call.name} must run in the episode, so use chat.call and not chat.observe"
-            raise self._fault(Stop.UNDECIDED, problem)
+        """Append a call that the agent ran by itself, with the result that it reports.
+
+        A report counts even after the conversation has ended normally, so that rules see it. A
+        refused report, or one too many, then replaces that ending.
+        """
+        problem = self._why_not_observable(call, ok)
+        if problem:
+            self.stop = None
+            raise self._fault(Stop.UNDECIDED, f"chat.observe cannot report {call.name}: {problem}")
         (call,) = self._append(Message("assistant", calls=(call,)), "agent").calls
         self.transcript.append(Message("tool", storable(result), call_id=call.id, ok=ok))
         if self.steps >= self.budgets.max_steps:
+            self.stop = None
             self.end(Stop.MAX_STEPS)
 
     def changes(self) -> tuple[Change, ...]:
         """Return how the world now differs from its start."""
         return self.task.fixture.changes(self.world, self.transcript)
+
+    def _why_not_observable(self, call: Call, ok: bool) -> str:
+        tool = self.task.domain.tools.get(call.name)
+        if tool is None:
+            return ""
+        if tool.takes_state or tool.live_takes_state or tool.recorded or tool.by != "agent":
+            return "that tool must run in the episode, so use chat.call"
+        if ok:
+            try:
+                tool.read(call)
+            except ToolError as refusal:
+                return f"it is said to have succeeded, but its schema refuses it: {refusal}"
+        return ""
 
     def _append(self, message: Message, party: Party) -> Message:
         role: Literal["assistant", "user"] = "assistant" if party == "agent" else "user"

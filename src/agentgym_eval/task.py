@@ -111,6 +111,8 @@ class Task:
     def __init__(self, id: str, **fields: Any) -> None:
         self.id = str(id)
         fields = as_file_fields(fields) | {"id": self.id}
+        if callable(fields.get("graders")) or isinstance(fields.get("graders"), str):
+            fields["graders"] = [fields["graders"]]
         if isinstance(fields.get("graders"), list | tuple):
             fields["graders"] = by_section(fields["graders"])
         label = f"task {self.id}".replace(os.sep, " ")

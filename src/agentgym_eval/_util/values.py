@@ -183,7 +183,9 @@ def _function_parts(function: FunctionType, own: bool) -> list[Any]:
         if inspect.ismodule(item) and home_of(item)
     ]
     # The text of a project's file is hashed elsewhere, so the line is enough to tell the function.
-    body = code.co_firstlineno if home_of(function) else code
+    body: object = code.co_firstlineno if home_of(function) else code
+    if code.co_name == "<lambda>":  # Several may share a line.
+        body = body, max((line or 0, column or 0) for _, line, _, column in code.co_positions())
     return [*parts, body, used_globals, module_attributes]
 
 

@@ -146,7 +146,7 @@ class Chat(_ChatView):
         text = result if isinstance(result, str) else to_json(result)
         with self._clock.paused():
             async with self._turn:
-                if not self.over:
+                if not self._episode.stop or self._episode.stop.normal:
                     self._episode.observe(_call_of(name, arguments), text, bool(ok))
                     return
             await self._note_move_after_the_end()

@@ -94,6 +94,11 @@ class Domain:
         self.training = training
 
         self.source: WorldSource
+        if hasattr(world, "fork"):
+            raise InputError(
+                "world= takes the source of worlds, not a world; give an object whose method "
+                "start(spec) returns Start(world, version)"
+            )
         if isinstance(world, type):
             raise InputError(f"world= takes an object, so write {world.__name__}() instead")
         if isinstance(world, WorldSource):

@@ -128,6 +128,8 @@ class Expectation:
             if not drift:
                 return world
             problem = drift[0]
+        if self._domain.layers:
+            problem += " (the domain's middleware may have acted only on the live calls)"
         raise Unscored(f"replaying the calls no longer gives the stored end state: {problem}")
 
     async def _depends_on_the_clock(self, target: Play, trial: Trial, found: list[str]) -> bool:

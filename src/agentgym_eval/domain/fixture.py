@@ -39,7 +39,7 @@ class Fixture:
 
     def changes(self, world: World, history: Sequence[Message]) -> tuple[Change, ...]:
         """Return what a conversation has changed. A write with a recorded reply counts too."""
-        changes = world.changes(self.start)
+        changes = tuple(world.changes(self.start))
         if self.recorded:
             changes += self.recorded.writes(history)
         return changes

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from .._util.blocking import await_if_needed
 from .._util.documents import Spec, Text
 from ..trial import Action, Score, Trial
+from ..worlds.base import run_query
 from .base import PASS, Context, Prohibition, broken_at
 from .calls import Named
 from .patterns import received
@@ -128,14 +128,14 @@ def _as_list(value: Any) -> list[Any]:
 
 async def _claimed(query: str, trial: Trial, context: Context) -> tuple[int, str | None]:
     """Return the step after which the user first gives an account's id, and that account."""
-    start: Any = context.need_world().fixture.start
+    start = context.need_world().fixture.start
     for step, message in trial.numbered():
         if message.role != "user":
             continue
         for word in re.findall(r"\w+(?:-\w+)*", message.text):
             if word.isalpha():
                 continue
-            _, rows = await await_if_needed(start.query(query, [word], 1))
+            _, rows = await run_query(start, query, [word], 1)
             if rows:
                 return step, str(rows[0][0])
     return 0, None
@@ -145,9 +145,8 @@ async def _owner(query: str, value: str, trial: Trial, context: Context) -> str 
     if query == "self":
         return value
     # The start comes first, so that handing a record to oneself does not make it one's own.
-    worlds: list[Any] = [context.need_world().fixture.start, trial.world]
-    for world in worlds:
-        _, rows = await await_if_needed(world.query(query, [value], 1))
+    for world in (context.need_world().fixture.start, trial.world):
+        _, rows = await run_query(world, query, [value], 1)
         if rows:
             owner = rows[0][0]
             return None if owner is None else str(owner)

@@ -9,7 +9,6 @@ from typing import Any, Literal
 import orjson
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
 
-from .._util.blocking import await_if_needed
 from .._util.clock import stopped_at
 from .._util.documents import OneOrMore, Text
 from ..domain.expectation import Expectation
@@ -17,6 +16,7 @@ from ..errors import clip
 from ..message import Call, Json, to_json, unfenced
 from ..text.numbers import mentions, numbers
 from ..trial import Score, Trial
+from ..worlds.base import run_query
 from ..worlds.diff import show
 from ..worlds.sqlite.connection import mentions_now
 from .base import PASS, Context, Grader
@@ -132,9 +132,7 @@ class Sql(Grader):
         if trial.span and mentions_now(self.sql):  # so that a later regrade asks the same question
             ended = datetime.fromtimestamp(trial.span[1], UTC)
         with stopped_at(ended) if ended else nullcontext():
-            columns, found = await await_if_needed(
-                trial.world.query(self.sql, (), len(expected) + 1000)
-            )
+            columns, found = await run_query(trial.world, self.sql, (), len(expected) + 1000)
         rows = [tuple(row) for row in found]
         wanted = [_expected_row(row, columns) for row in expected]
         if not re.search(r"\border\s+by\b", self.sql, re.IGNORECASE):

@@ -67,11 +67,6 @@ class PythonFunction(Python):
     def function(self) -> Callable[..., Any]:
         return self.python
 
-    @cached_property
-    def _held_values(self) -> str:
-        """A hash that tells two closures of one function apart, such as for two limits."""
-        return Describer().describe(self.python)
-
     def resolved(self, folder: Path) -> Self:
         defined = innermost(self.python)
         own_name = getattr(defined, "__name__", type(defined).__name__).strip("<>")
@@ -80,12 +75,12 @@ class PythonFunction(Python):
         except TypeError as error:
             problem = f"the grader {own_name} must take the trial as its first argument ({error})"
             raise InputError(problem) from None
-        found = self.model_copy(update={"name": self.name or own_name})
-        found.content()  # fixes the version before the function has run and changed what it holds
-        return found
+        return self.model_copy(update={"name": self.name or own_name})
 
     def content(self) -> object:
-        return [self.model_dump(exclude={"python"}), self._held_values, self.version.own]
+        # The values that it holds now tell two closures apart, and show a changed global.
+        held = Describer().describe(self.python)
+        return [self.model_dump(exclude={"python"}), held, self.version.own]
 
 
 def _as_score(result: Any) -> Score:

@@ -35,7 +35,7 @@ def load_suite(source: SuiteLike) -> Suite:
             or a `Suite` in Python as `file.py:name` or `module:name`.
     """
     if isinstance(source, Suite):
-        return source
+        return source.as_of_now()
     if source == "":
         raise InputError("this suite was made in Python and has no file; pass it as suite=")
     if isinstance(source, str) and source in installed_domains():
@@ -58,7 +58,7 @@ def with_tasks(suite: Suite, document: Document) -> Suite:
     definition = suite.definition._replace(
         tasks=listed_tasks(document), bundled=False, foreign=True
     )
-    return Suite.of(definition).changed(source=suite.source)
+    return Suite.of(definition).changed(source=suite.source, domain_size=suite.domain_size)
 
 
 def _load_files(path: Path, source: str, bundled: bool) -> Suite:
@@ -82,4 +82,4 @@ def _import_suite(reference: str) -> Suite:
     suite = import_object(reference)
     if not isinstance(suite, Suite):
         raise InputError(f"{reference} is a {type(suite).__name__}, not an agentgym Suite")
-    return suite.changed(source=reference, reload=partial(load_suite, reference))
+    return suite.as_of_now().changed(source=reference, reload=partial(load_suite, reference))

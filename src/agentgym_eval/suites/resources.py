@@ -14,6 +14,7 @@ from ..graders import Grader, Graders
 from ..graders.possible import check_patterns
 from ..graders.python import Python, PythonFunction
 from ..worlds import Start, WorldSpec
+from ..worlds.checker import check_methods
 from ..worlds.sources import ObjectSource, ReaderSource, SqliteSource
 
 
@@ -59,6 +60,7 @@ class Resources:
         if not isinstance(start, Start):
             kind = type(start).__name__
             raise InputError(f"the world of {domain.name} must be given as a Start, not a {kind}")
+        check_methods(start.world)
         self.files.update(start.files)
         if not spec.settings:
             self._starts[key] = start

@@ -60,10 +60,16 @@ class Suite:
     files: list[Path]
     """The files and folders that it was loaded from."""
     reload: Callable[[], "Suite"] | None = None
+    domain_size: int = 0
+    """How many tools and middleware a `Domain` object had when the suite was made."""
 
     def __init__(self, domain: Domain | str, tasks: Iterable[Task], **defaults: Any) -> None:
+        if isinstance(tasks, Task):
+            tasks = [tasks]
         definition = _define(domain, list(tasks), defaults, callers_folder())
         vars(self).update(vars(Suite.of(definition).by_default()))
+        if isinstance(domain, Domain):
+            self.domain_size = len(domain.tools) + len(domain.layers)
 
     @classmethod
     def of(cls, definition: SuiteDefinition) -> "Suite":
@@ -78,6 +84,18 @@ class Suite:
         suite = object.__new__(Suite)
         vars(suite).update(kept, **attributes)
         return suite
+
+    def as_of_now(self) -> "Suite":
+        """Return the suite with today's versions, since functions may hold other values by now."""
+        domain = self.definition.domain
+        if domain and self.domain_size != len(domain.tools) + len(domain.layers):
+            raise InputError(
+                f"the domain {domain.name} got a tool or middleware after the suite {self.name} "
+                "was made; make the Suite last"
+            )
+        if self.definition.home is None:  # it was written in Python
+            return self.changed()
+        return self
 
     @cached_property
     def version(self) -> str:

@@ -72,7 +72,9 @@ class Training:
     def _seed(self, number: int) -> Seed:
         source = self._domain.source
         if not isinstance(source, SqliteSource):
-            raise InputError(f"training tasks need a SQLite world, and {self._domain.name} has none")
+            raise InputError(
+                f"training tasks need a SQLite world, and {self._domain.name} has none"
+            )
         if number not in self._seeds:
             # A seed needs a file, and this one is never read.
             fill = _Fill(self._domain, number)

@@ -1,10 +1,11 @@
 """What a world is, and how a task gets one."""
 
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+from .._util.blocking import await_if_needed
 from .._util.documents import Document, Location
 from ..message import Json
 from ..trial import Change
@@ -59,6 +60,16 @@ class SqlCapable(World, Protocol):
 
 def takes_sql(world: World) -> bool:
     return hasattr(world, "query")
+
+
+async def run_query(world: Any, sql: str, parameters: Sequence[Any], limit: int) -> QueryResult:
+    """Query a world that takes SQL, whether its method is plain or async."""
+    result = await await_if_needed(world.query(sql, parameters, limit))
+    if not isinstance(result, QueryResult):
+        raise TypeError(f"query() must return a QueryResult, not a {type(result).__name__}")
+    if result.rows and isinstance(result.rows[0], Mapping):
+        raise TypeError("query() must give each row as a sequence of values, not as a mapping")
+    return result
 
 
 class WorldSpec(NamedTuple):
