@@ -22,56 +22,58 @@ class Difference:
 
 
 def differences(old: RunSpec, new: RunSpec) -> list[Difference]:
-    """From two specs. The policy and the tools are the agent's side of the test, so they may change."""
-    shared = [task for task in new.tasks if task in old.tasks]
+    """List what differs between two specs.
 
+    The policy and the tools are the agent's side of the test, so they may change.
+    """
     found = []
     if old.commit != new.commit:
-        found.append(
-            Difference("commit", f"{short_commit(old.commit)} -> {short_commit(new.commit)}")
-        )
+        commits = f"{short_commit(old.commit)} -> {short_commit(new.commit)}"
+        found.append(Difference("commit", commits))
     if agent_identity(old) != agent_identity(new):
-        part = "model" if old.agent.is_model and new.agent.is_model else "agent"
-        same_source = part == "model" or old.versions.agent == new.versions.agent
-        found.append(
-            Difference(
-                part,
-                _renamed(
-                    old.agent.name,
-                    new.agent.name,
-                    "its settings" if same_source else "its source or prompts",
-                ),
-            )
-        )
-    if prompts := _differing(old, new, "prompt"):
+        found.append(_agent_difference(old, new))
+    found += _suite_differences(old, new)
+    graded = _differing(old, new, "grader", "grader_imports")
+    if graded:
+        detail = _renamed(old.judge.name, new.judge.name, listed(graded))
+        found.append(Difference("grader", detail, comparable=False))
+    if old.versions.user != new.versions.user:
+        detail = _renamed(old.user.name, new.user.name, "its prompt, settings or personas")
+        found.append(Difference("user", detail, comparable=False))
+    if old.budgets != new.budgets:
+        budgets = " -> ".join(str(spec.budgets or "the tasks' own") for spec in [old, new])
+        found.append(Difference("budgets", budgets, comparable=False))
+    return found
+
+
+def _agent_difference(old: RunSpec, new: RunSpec) -> Difference:
+    part = "agent"
+    what = "its settings"
+    if old.agent.is_model and new.agent.is_model:
+        part = "model"
+    elif old.versions.agent != new.versions.agent:
+        what = "its source or prompts"
+    return Difference(part, _renamed(old.agent.name, new.agent.name, what))
+
+
+def _suite_differences(old: RunSpec, new: RunSpec) -> list[Difference]:
+    shared = [task for task in new.tasks if task in old.tasks]
+    prompts = _differing(old, new, "prompt")
+    asked = _differing(old, new, "asks")
+    moved = _differing(old, new, "target")
+
+    found = []
+    if prompts:
         found.append(Difference("prompt", "the policy or the tools' descriptions"))
-    if asked := _differing(old, new, "asks"):
+    if asked:
         found.append(Difference("suite", f"edits to {listed(asked)}", comparable=False))
     elif not prompts and any(old.task_versions[task] != new.task_versions[task] for task in shared):
         found.append(Difference("suite", "the tools' code"))
-    moved = _differing(old, new, "target")
     if set(moved).difference(asked):
         found.append(Difference(TARGET, listed(moved), comparable=False))
     if not len(shared) == len(old.tasks) == len(new.tasks):
         sizes = f"{len(old.tasks)} -> {counted(len(new.tasks), 'task')}, {len(shared)} in common"
         found.append(Difference("suite", sizes, comparable=bool(shared)))
-    if graded := _differing(old, new, "grader", "grader_imports"):
-        found.append(
-            Difference(
-                "grader", _renamed(old.judge.name, new.judge.name, listed(graded)), comparable=False
-            )
-        )
-    if old.versions.user != new.versions.user:
-        found.append(
-            Difference(
-                "user",
-                _renamed(old.user.name, new.user.name, "its prompt, settings or personas"),
-                comparable=False,
-            )
-        )
-    if old.budgets != new.budgets:
-        budgets = " -> ".join(str(spec.budgets or "the tasks' own") for spec in [old, new])
-        found.append(Difference("budgets", budgets, comparable=False))
     return found
 
 
@@ -112,7 +114,8 @@ def agent_identity(spec: RunSpec) -> tuple[str, str | Json]:
 
 def mismatch(found: list[Difference], baseline: str) -> str | None:
     """Why two runs cannot be compared, and the way to a baseline that can."""
-    if not (blocking := [difference for difference in found if not difference.comparable]):
+    blocking = [difference for difference in found if not difference.comparable]
+    if not blocking:
         return None
     if all(difference.part == "grader" for difference in blocking):
         way = f"grade the baseline's trials again with `agentgym regrade {baseline}`"
@@ -121,8 +124,8 @@ def mismatch(found: list[Difference], baseline: str) -> str | None:
     changed = " and the ".join(map(str, blocking))
     if any(difference.part == TARGET for difference in blocking):
         return (
-            f"the {changed} changed: the reference now leaves other data behind, as when a tool or the date has "
-            f"changed. If that is intended, re-baseline: {way}, and export it with `agentgym baseline`. "
-            "--force compares them anyway"
+            f"the {changed} changed: the reference now leaves other data behind, as when a tool or "
+            f"the date has changed. If that is intended, re-baseline: {way}, and export it with "
+            "`agentgym baseline`. --force compares them anyway"
         )
     return f"the {changed} changed. To re-baseline, {way}. --force compares them anyway"

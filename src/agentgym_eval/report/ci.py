@@ -13,6 +13,8 @@ from .layout import Block, Table, as_markdown
 
 
 class Case(NamedTuple):
+    """One `<testcase>` element of a JUnit report."""
+
     name: str
     problem: Literal["failure", "error", "skipped"] | None = None
     message: str = ""
@@ -24,25 +26,18 @@ def task_cases(run: Run) -> list[Case]:
     problems: dict[str, list[str]] = {task: [] for task in run.counts}
     for attempt in sorted(run.results, key=lambda attempt: attempt.outcome):
         if attempt.outcome != "passed":
-            problems[attempt.task].append(
-                f"trial {attempt.number} {'undecided' if attempt.undecided else attempt.outcome}: {attempt.reason}"
-            )
+            outcome = "undecided" if attempt.undecided else attempt.outcome
+            problems[attempt.task].append(f"trial {attempt.number} {outcome}: {attempt.reason}")
     cases = []
     for task, (passed, scored) in run.counts.items():
         planned = run.spec.tasks[task]
-        message, detail = (
-            f"{planned} planned, {scored} scored, {passed} passed",
-            "\n".join(problems[task][:10]),
-        )
-        complete = scored and scored == planned
-        cases.append(
-            Case(
-                task,
-                "failure" if passed < scored else None if complete else "error",
-                message,
-                detail,
-            )
-        )
+        problem: Literal["failure", "error"] | None = None
+        if passed < scored:
+            problem = "failure"
+        elif not scored or scored != planned:
+            problem = "error"
+        message = f"{planned} planned, {scored} scored, {passed} passed"
+        cases.append(Case(task, problem, message, detail="\n".join(problems[task][:10])))
     return cases
 
 
@@ -63,14 +58,10 @@ def junit(suite: str, cases: Sequence[Case]) -> str:
         if case.problem:
             xml.SubElement(element, case.problem, message=case.message).text = case.detail
     xml.indent(root)
-    text = printable(
-        xml.tostring(root, encoding="unicode")
-    )  # XML cannot hold control characters, even escaped
-    return (
-        '<?xml version="1.0" encoding="utf-8"?>\n'
-        + re.sub("[\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
-        + "\n"
-    )
+    # XML cannot hold control characters or lone surrogates, even escaped.
+    text = printable(xml.tostring(root, encoding="unicode"))
+    text = re.sub("[\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
 
 
 def run_junit(run: Run) -> str:
@@ -84,7 +75,8 @@ def run_markdown(run: Run) -> str:
 def _page(run: Run) -> Iterator[Block]:
     yield f"{run.spec.suite.name}: {run.planned} planned, {run.scored} scored, {run.passed} passed"
     facts = [f"Run {run.id}: {cast(run.spec)}"]
-    facts += [] if run.complete else [f"Incomplete: {run.unscored} unscored, {run.missing} not run"]
+    if not run.complete:
+        facts.append(f"Incomplete: {run.unscored} unscored, {run.missing} not run")
     facts += mishaps(run)
     if run.tokens["input"]:
         facts.append(
@@ -93,9 +85,10 @@ def _page(run: Run) -> Iterator[Block]:
     yield facts
     rows = [[str(k), str(run.pass_hat[k]), str(run.pass_at[k])] for k in shown_levels(run)]
     yield Table(["k", "all k pass, with its 95% interval", "any of k passes"], rows)
-    if troubled := [
+    troubled = [
         [case.name, case.message, clip(case.detail, 160)]
         for case in task_cases(run)
         if case.problem
-    ]:
+    ]
+    if troubled:
         yield Table(["task", "trials", "why"], troubled)

@@ -21,7 +21,7 @@ DEFAULT_K = 4
 
 @dataclass(frozen=True)
 class Shift:
-    """A mean over the same tasks in both runs. `low` and `high` are the 95% interval of `change`."""
+    """A mean over the same tasks in both runs. `low` and `high` bound `change`, at 95%."""
 
     before: float
     after: float
@@ -39,7 +39,7 @@ class Move:
     before: tuple[int, int]
     after: tuple[int, int]
     p: float
-    """Fisher's one-sided test in the direction that it moved, not corrected for the number of tasks."""
+    """Fisher's one-sided test in the direction of the move, with no correction for many tasks."""
 
     @property
     def change(self) -> float:
@@ -57,7 +57,7 @@ class Comparison:
     left_out: list[str]
     """Those of both runs that one of them never scored."""
     pass_hat: dict[int, Shift]
-    """For k = 1 and `k`, with intervals for these very tasks. Empty if a gate chose when a run stopped."""
+    """For k = 1 and `k`, with intervals for these very tasks. It is empty for a gate's run."""
     general: dict[int, Shift]
     """The same with intervals for tasks like these."""
     p_worse: float | None
@@ -83,7 +83,10 @@ class Comparison:
 
 
 def compare(before: Run, after: Run, *, k: int | None = None, force: bool = False) -> Comparison:
-    """Raises `InputError` if the runs differ in more than the agent's side, unless `force`."""
+    """Compare two runs task by task.
+
+    Raises `InputError` if they differ in more than the agent's side, unless `force` is set.
+    """
     if "monitor" in (before.kind, after.kind):
         raise InputError(
             "a monitor's run holds conversations and not tasks, so it cannot be paired with another"
@@ -92,7 +95,8 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
     shared = [task for task in after.counts if task in before.counts]
     if not shared:
         raise InputError(f"runs {before.id} and {after.id} have no task in common")
-    if not force and (problem := mismatch(changed, before.id)):
+    problem = mismatch(changed, before.id)
+    if problem and not force:
         raise InputError(f"runs {before.id} and {after.id} are not comparable: {problem}")
 
     tasks = [task for task in shared if before.tallies[task][1] and after.tallies[task][1]]
@@ -101,20 +105,17 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
     deepest = max(depths.values(), default=1)
     if k is not None and not 1 <= k <= deepest:
         raise InputError(
-            f"k must be from 1 to {deepest}, the most trials that both runs scored for a task, not {k}"
+            f"k must be from 1 to {deepest}, the most trials that both runs scored for a task, "
+            f"not {k}"
         )
     k = k or min(deepest, DEFAULT_K)
     weights = {task: after.spec.task_facts[task].weight for task in tasks}
 
-    pass_hat, general, notes = {}, {}, []
-    if before.undecided or after.undecided:
-        notes.append(
-            f"Undecided trials count as not passed: {before.undecided} before, and {after.undecided} after."
-        )
-    if before.replays or after.replays:
-        notes.append(
-            f"Trials played again after an outage: {before.replays} before, and {after.replays} after."
-        )
+    base, candidate = _tally(old.values()), _tally(new.values())
+
+    notes = _unscored_notes(before, after)
+    pass_hat, general = {}, {}
+    p_worse = p_better = None
     if before.gated or after.gated:
         notes.append(
             "A gate chose when to stop one of these runs, so pass^k and the tests would be biased."
@@ -122,17 +123,15 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
     elif tasks:
         for level in sorted({1, k}):
             even = {task: depth for task, depth in depths.items() if depth >= level}
-            pass_hat[level], general[level] = _pass_hat(
-                old, new, even, level, [weights[task] for task in even]
-            )
+            even_weights = [weights[task] for task in even]
+            pass_hat[level], general[level] = _pass_hat(old, new, even, level, even_weights)
+        shares = np.array(list(weights.values()), dtype=float)
+        p_worse = paired.suite_test(base, candidate, k, shares).exact
+        p_better = paired.suite_test(candidate, base, k, shares).exact
         if any(len(old[task]) != len(new[task]) for task in tasks):
             notes.append(
                 "Where one run has more trials of a task, pass^k uses as many as the other has."
             )
-    sides, shares = (
-        (_tally(old.values()), _tally(new.values())),
-        np.array(list(weights.values()), dtype=float),
-    )
     return Comparison(
         before=before.id,
         after=after.id,
@@ -142,27 +141,41 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
         left_out=[task for task in shared if task not in depths],
         pass_hat=pass_hat,
         general=general,
-        p_worse=paired.suite_test(sides[0], sides[1], k, shares).exact if pass_hat else None,
-        p_better=paired.suite_test(sides[1], sides[0], k, shares).exact if pass_hat else None,
-        moved=moves(tasks, *sides),
+        p_worse=p_worse,
+        p_better=p_better,
+        moved=moves(tasks, base, candidate),
         dimensions=_dimensions(old, new, weights),
         cost_per_success=(_cost(old), _cost(new)),
         notes=notes + [f"Forced: the {d} changed." for d in changed if not d.comparable],
     )
 
 
+def _unscored_notes(before: Run, after: Run) -> list[str]:
+    notes = []
+    if before.undecided or after.undecided:
+        notes.append(
+            "Undecided trials count as not passed: "
+            f"{before.undecided} before, and {after.undecided} after."
+        )
+    if before.replays or after.replays:
+        notes.append(
+            "Trials played again after an outage: "
+            f"{before.replays} before, and {after.replays} after."
+        )
+    return notes
+
+
 def moves(tasks: list[str], base: paired.Tally, candidate: paired.Tally) -> list[Move]:
+    """List the tasks whose pass rate differs, the largest fall first."""
+    columns = [column.tolist() for column in (*base, *candidate)]
     found = []
-    for task, b, nb, c, nc in zip(
-        tasks, *(column.tolist() for column in (*base, *candidate)), strict=True
-    ):
-        if b * nc != c * nb:
-            p = (
-                paired.task_test(b, nb, c, nc)
-                if c * nb < b * nc
-                else paired.task_test(c, nc, b, nb)
-            )
-            found.append(Move(task, (b, nb), (c, nc), p))
+    for task, old_passed, old_scored, new_passed, new_scored in zip(tasks, *columns, strict=True):
+        before, after = (old_passed, old_scored), (new_passed, new_scored)
+        rise = new_passed * old_scored - old_passed * new_scored  # whole numbers compare exactly
+        if rise < 0:
+            found.append(Move(task, before, after, paired.task_test(*before, *after)))
+        elif rise > 0:
+            found.append(Move(task, before, after, paired.task_test(*after, *before)))
     return sorted(found, key=lambda move: (move.change, move.p))
 
 
@@ -205,7 +218,8 @@ def _dimensions(old: _Scored, new: _Scored, weights: dict[str, float]) -> dict[s
             (means(old[task], name), means(new[task], name), weight)
             for task, weight in weights.items()
         ]
-        if both := [row for row in rows if None not in row]:
+        both = [row for row in rows if None not in row]
+        if both:
             shifts[name] = _shift(*np.array(both).T.tolist())
     return shifts
 
@@ -213,15 +227,14 @@ def _dimensions(old: _Scored, new: _Scored, weights: dict[str, float]) -> dict[s
 def _shift(
     before: list[float], after: list[float], weights: list[float], reach: float | None = None
 ) -> Shift:
-    """With the paired t interval, unless `reach` gives another."""
+    """Make a `Shift` whose interval is `reach` each way, or by default the paired t interval."""
     old, new = fmean(before, weights), fmean(after, weights)
     reach = reach or paired.paired_t(np.subtract(after, before), np.array(weights, dtype=float))
-    low, high = (
-        (None, None)
-        if reach is None
-        else (max(new - old - reach, -1.0), min(new - old + reach, 1.0))
-    )
-    return Shift(old, new, new - old, low, high, len(weights))
+    change = new - old
+    low = high = None
+    if reach is not None:
+        low, high = max(change - reach, -1.0), min(change + reach, 1.0)
+    return Shift(before=old, after=new, change=change, low=low, high=high, tasks=len(weights))
 
 
 def _cost(side: _Scored) -> float | None:
@@ -241,13 +254,14 @@ def changed_line(changed: Sequence[Difference]) -> str:
 
 
 def moved_table(moved: Sequence["Move"]) -> Block:
-    ranked = sorted(
-        moved, key=lambda move: move.p
-    )  # so that a long table loses its least telling rows
+    if not moved:
+        return "No task moved."
+    # A long table is cut short, so the most significant rows go first.
+    ranked = sorted(moved, key=lambda move: move.p)
     rows = [
         [m.task, "{}/{}".format(*m.before), "{}/{}".format(*m.after), f"{m.p:.2g}"] for m in ranked
     ]
-    return Table(["task that moved", "before", "after", "p"], rows) if rows else "No task moved."
+    return Table(["task that moved", "before", "after", "p"], rows)
 
 
 def reading(found: "Comparison") -> tuple[str, float] | None:
@@ -255,7 +269,10 @@ def reading(found: "Comparison") -> tuple[str, float] | None:
     if found.p_worse is None or found.p_better is None:
         return None
     p, word = min((found.p_worse, "worse"), (found.p_better, "better"))
-    return f"{word} on these tasks" if p <= 0.025 else "no clear difference", min(2 * p, 1)
+    two_sided = min(2 * p, 1)
+    if p <= 0.025:
+        return f"{word} on these tasks", two_sided
+    return "no clear difference", two_sided
 
 
 def _page(found: "Comparison") -> Iterator[Block]:
@@ -271,7 +288,8 @@ def _page(found: "Comparison") -> Iterator[Block]:
         yield Table(
             ["", "before", "after", "change", "95%, these tasks", "95%, tasks like these"], rows
         )
-    if test := reading(found):
+    test = reading(found)
+    if test:
         yield "Exact paired test: {} (two-sided p = {:.2g}).".format(*test)
     if found.cost_per_success != (None, None):
         yield f"Agent's cost per success: {' -> '.join(map(dollars, found.cost_per_success))}."
@@ -280,15 +298,14 @@ def _page(found: "Comparison") -> Iterator[Block]:
     yield found.notes
 
 
-def _row(name: str, found: "Comparison", own: "Shift | None", general: "Shift") -> list[str]:
-    name += f" ({counted(general.tasks, 'task')})" if general.tasks < len(found.tasks) else ""
-    intervals = [
-        f"[{s.low:+.3f}, {s.high:+.3f}]" if s and s.low is not None else "" for s in [own, general]
-    ]
-    return [
-        name,
-        f"{general.before:.3f}",
-        f"{general.after:.3f}",
-        f"{general.change:+.3f}",
-        *intervals,
-    ]
+def _row(name: str, found: Comparison, own: Shift | None, general: Shift) -> list[str]:
+    if general.tasks < len(found.tasks):
+        name += f" ({counted(general.tasks, 'task')})"
+    means = [f"{general.before:.3f}", f"{general.after:.3f}", f"{general.change:+.3f}"]
+    return [name, *means, _interval(own), _interval(general)]
+
+
+def _interval(shift: Shift | None) -> str:
+    if shift is None or shift.low is None:
+        return ""
+    return f"[{shift.low:+.3f}, {shift.high:+.3f}]"

@@ -15,8 +15,10 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def lines(self) -> list[list[str]]:
-        more = [f"and {len(self.rows) - MAX_ROWS} more", *[""] * (len(self.header) - 1)]
-        rows = [self.header, *self.rows[:MAX_ROWS], *([more] if len(self.rows) > MAX_ROWS else [])]
+        rows = [self.header, *self.rows[:MAX_ROWS]]
+        if len(self.rows) > MAX_ROWS:
+            padding = [""] * (len(self.header) - 1)
+            rows.append([f"and {len(self.rows) - MAX_ROWS} more", *padding])
         return [[one_line(cell) for cell in row] for row in rows]
 
 
@@ -41,7 +43,9 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 def _text(block: Block) -> list[str]:
     if isinstance(block, Table):
         return [f"  {line}" for line in aligned(block.lines())]
-    return [one_line(line) for line in ([block] if isinstance(block, str) else block)]
+    if isinstance(block, str):
+        return [one_line(block)]
+    return [one_line(line) for line in block]
 
 
 def _markdown(block: Block) -> Iterator[str]:
@@ -55,6 +59,6 @@ def _markdown(block: Block) -> Iterator[str]:
 
 
 def _escape(text: str) -> str:
-    """No markup, and no mention, reference or bare link either: GitHub finds those even behind a backslash."""
+    """Escape markup, and break up mentions, references and links, which GitHub finds anyway."""
     text = re.sub(r"[\\`*_\[\]<>|&~$#]|^[-+]|(?<=^\d)[.)](?= )", r"\\\g<0>", text)
     return re.sub(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)", "&#8203;", text)

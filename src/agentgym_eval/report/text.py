@@ -1,4 +1,4 @@
-"""A trial as plain text for a terminal."""
+"""A trial, and a list of runs, as plain text for a terminal."""
 
 import difflib
 import textwrap
@@ -10,35 +10,56 @@ from ..errors import clip
 from ..message import Json, Message
 from ..runs.ledger import Ledger
 from ..runs.run import Run
-from ..trial import Change, Trial
+from ..trial import Change, Score, Trial
 from ..worlds.diff import place, show
 from .layout import aligned
 
 
 def transcript(trial: Trial, full: bool = False) -> str:
     """A trial's conversation, state diff and scores. Long tool results are cut unless `full`."""
-    outcome = f"unscored, {trial.unscored_kind}" if trial.unscored_kind else trial.outcome
-    lines = [f"Task {trial.task}, trial {trial.number}: {outcome} ({trial.stop})", ""]
-    lines[0] += f", first wrong at step {wrong}" if (wrong := trial.first_wrong_step) else ""
+    lines = [_heading(trial), ""]
     for step, message in trial.numbered():
         for label, text in _parts(message, step, full):
             lines.append(aside(label, text))
     lines += ["", "State changes:" if trial.changes else "State changes: none"]
-    lines += [f"  {line}" for change in trial.changes for line in _change(change)]
-    lines += ["", "Scores:"] if trial.scores else []
+    for change in trial.changes:
+        lines += [f"  {line}" for line in _change(change)]
+    if trial.scores:
+        lines += ["", "Scores:"]
     for score in trial.scores:
-        verdict = "unscored" if score.value is None else "FAIL" if score.failed else "pass"
-        lines.append(
-            f"  {verdict:<8} {score.name} ({score.dimension}, {'counts' if score.required else 'advisory'})"
-        )
-        lines += [textwrap.indent(score.reason, " " * 13)] if score.reason else []
-    lines += ["", f"Undecided: {trial.doubt}"] if trial.doubt else []
-    lines += ["", f"Error: {trial.error}"] if trial.error else []
+        lines.append(_score(score))
+        if score.reason:
+            lines.append(textwrap.indent(score.reason, " " * 13))
+    if trial.doubt:
+        lines += ["", f"Undecided: {trial.doubt}"]
+    if trial.error:
+        lines += ["", f"Error: {trial.error}"]
     return printable("\n".join(lines))
 
 
+def _heading(trial: Trial) -> str:
+    outcome: str = trial.outcome
+    if trial.unscored_kind:
+        outcome = f"unscored, {trial.unscored_kind}"
+    heading = f"Task {trial.task}, trial {trial.number}: {outcome} ({trial.stop})"
+    if trial.first_wrong_step:
+        heading += f", first wrong at step {trial.first_wrong_step}"
+    return heading
+
+
+def _score(score: Score) -> str:
+    if score.value is None:
+        verdict = "unscored"
+    elif score.failed:
+        verdict = "FAIL"
+    else:
+        verdict = "pass"
+    role = "counts" if score.required else "advisory"
+    return f"  {verdict:<8} {score.name} ({score.dimension}, {role})"
+
+
 def aside(speaker: str, text: str, margin: int = 10) -> str:
-    """Text behind a margin, which keeps anything inside it from passing for another speaker."""
+    """Indent text beside its speaker's name, so that no line can pass for another speaker's."""
     return f"{speaker:>{margin}} | " + f"\n{'':>{margin}} | ".join(text.splitlines())
 
 
@@ -54,9 +75,12 @@ def _parts(message: Message, step: int, full: bool) -> Iterator[tuple[str, str]]
 
 
 def _change(change: Change) -> list[str]:
-    where, before, after = place(change.table, change.key), change.before, change.after
-    if before is None or after is None:
-        return [f"+ {where} {show(after)}" if before is None else f"- {where} {show(before)}"]
+    where = place(change.table, change.key)
+    before, after = change.before, change.after
+    if before is None:
+        return [f"+ {where} {show(after)}"]
+    if after is None:
+        return [f"- {where} {show(before)}"]
     changed = [
         (field, before.get(field), new) for field, new in after.items() if before.get(field) != new
     ]
@@ -77,7 +101,7 @@ _COUNTS = ["planned", "scored", "passed"]
 
 
 def newest(ledger: Ledger, limit: int) -> list[Json]:
-    """The newest first. No other run's spec or trials are read."""
+    """Describe the newest runs, newest first, without reading any other run."""
     return [_entry(Run(ledger, id)) for id, _ in islice(ledger.newest_runs(), limit)]
 
 

@@ -1,8 +1,9 @@
 """Tell a whole copy of an SQLite file from one that lacks its write-ahead log.
 
-SQLite commits to a log beside the file, and moves the log into the file only now and then. So while we write, the
-file itself carries a mark, which is taken off once it holds everything. A marked file is whole only with its log.
-Another SQLite program may fold the log in and leave the mark, so an empty file beside the original vouches for it.
+SQLite commits to a log beside the file, and only now and then checkpoints, which moves the log into
+the file. So while we write, the file itself carries a mark, which is taken off once it holds
+everything. A marked file is whole only with its log. Another SQLite program may checkpoint and
+leave the mark, so an empty "-open" file beside the original shows that it is no copy.
 """
 
 import sqlite3
@@ -18,7 +19,8 @@ class WritingMark:
 
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection = connection
-        self._log, self._voucher = Path(f"{path.resolve()}-wal"), Path(f"{path.resolve()}-open")
+        self._log = Path(f"{path.resolve()}-wal")
+        self._open_file = Path(f"{path.resolve()}-open")
         self.ours = False
         """Whether this object has set the mark since it last cleared it."""
 
@@ -26,39 +28,39 @@ class WritingMark:
         return bool(self._connection.execute("PRAGMA user_version").fetchone()[0])
 
     def lacks_its_log(self) -> bool:
-        if not self.is_set() or self._voucher.exists():
+        if not self.is_set() or self._open_file.exists():
             return False
         return not (self._log.exists() and self._log.stat().st_size)
 
     def set(self) -> None:
-        """Call it with each write, since another process may have cleared the mark."""
+        """Set the mark. Call it with each write, since another process may have cleared it."""
         if self.ours and self.is_set():
             return
         with self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
-            self._voucher.touch()
+            self._open_file.touch()
             self._connection.execute("PRAGMA user_version = 1")
-        self._fold_log(WAIT_SECONDS)
+        self._checkpoint(WAIT_SECONDS)
         self.ours = True
 
     def clear(self) -> None:
         """Make the file whole by itself. If that cannot be done now, the mark stays and says so."""
         self.ours = False
         with suppress(sqlite3.Error, OSError):
-            self._fold_log(1)  # first, so that a kill in the middle of it leaves the mark on
+            self._checkpoint(1)  # first, so that a kill in the middle of it leaves the mark on
             with self._connection:
                 self._connection.execute("BEGIN IMMEDIATE")
                 self._connection.execute("PRAGMA user_version = 0")
-                self._voucher.unlink(missing_ok=True)
-            self._fold_log(1)
+                self._open_file.unlink(missing_ok=True)
+            self._checkpoint(1)
 
-    def _fold_log(self, patience: float) -> None:
-        deadline = time.monotonic() + patience
+    def _checkpoint(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
         while True:
-            busy, pages, folded = self._connection.execute(
+            busy, pages, moved = self._connection.execute(
                 "PRAGMA wal_checkpoint(PASSIVE)"
             ).fetchone()
-            if not busy and folded == pages:
+            if not busy and moved == pages:
                 return
             if time.monotonic() > deadline:
                 raise sqlite3.OperationalError(

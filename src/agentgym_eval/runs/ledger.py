@@ -4,16 +4,15 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
-from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any
 
 import orjson
 from pydantic import TypeAdapter
@@ -21,207 +20,22 @@ from pydantic import TypeAdapter
 from ..errors import InputError, unknown
 from ..message import Json, to_json
 from ..redaction import redact, redact_json
-from ..trial import Outcome, Stop, Trial, UnscoredKind
+from ..trial import Trial
+from .attempts import Attempt, CutOff, Figures
 from .copies import WritingMark
+from .schema import migrate
 from .spec import RunSpec
 
-if TYPE_CHECKING:
-    from sqlite_utils import Database
+__all__ = ["DEFAULT_LEDGER", "Attempt", "Ledger", "dump_trial", "load_trial"]
 
 DEFAULT_LEDGER = ".agentgym/ledger.db"
 
-CutOff = Literal["killed", "interrupted"]
-"""How an attempt ended that was not played to its end: its process or worker died, or the run was stopped."""
-
-
-class Figures(NamedTuple):
-    """What reports need to know of a trial, stored beside it so that no transcript is read."""
-
-    unscored: UnscoredKind | None
-    """Why the trial is unscored. It is None in any trial of release 0.1.0, which did not store it."""
-    crashes: dict[str, int]
-    """How many calls crashed each tool."""
-    credit: float | None
-    first_wrong_step: int | None
-    dimensions: Mapping[Any, float]
-    measures: dict[str, float]
-    failed: list[str]
-    """The required checks that failed."""
-    forbidden: list[str]
-    advisory: list[str]
-    """The advisory checks that failed."""
-    scores: dict[str, float | None]
-    judged: dict[str, float | None]
-    """The scores that a judge was asked for. None awaits a person's review."""
-    user: Json | None
-    """The fields of the trial's `UserRecord`."""
-    models: Sequence[Sequence[str]]
-    """Each pair of a role and a model that answered for it."""
-    cut_off: CutOff | None
-
-    @classmethod
-    def of(cls, trial: Trial, cut_off: CutOff | None) -> "Figures":
-        scores = trial.scores
-        models = [(r.role, r.answered_by) for r in trial.requests if r.answered_by]
-        user = None
-        if trial.user:
-            user = orjson.loads(to_json(trial.user))
-        return cls(
-            unscored=trial.unscored_kind,
-            crashes=trial.crashes,
-            credit=None if trial.outage else trial.least_credit,
-            first_wrong_step=trial.first_wrong_step,
-            dimensions=trial.dimensions,
-            measures=trial.measures,
-            failed=[score.name for score in scores if score.failed and score.required],
-            forbidden=trial.forbidden,
-            advisory=[score.name for score in scores if score.failed and not score.required],
-            scores={score.name: score.value for score in scores},
-            judged={score.name: score.value for score in scores if score.case},
-            user=user,
-            models=list(dict.fromkeys(models)),
-            cut_off=cut_off,
-        )
-
-    @classmethod
-    def parse(cls, text: str) -> "Figures":
-        """Read stored figures. This runs once for each trial of a run, so it avoids keywords."""
-        data = orjson.loads(text)
-        data.setdefault("cut_off", None)
-        if "unscored" not in data:  # release 0.1.0
-            data.update(unscored=None, crashes={})
-        return cls._make(_figure_values(data))
-
-    def dump(self) -> str:
-        data = self._asdict()
-        if self.cut_off is None:
-            del data["cut_off"]
-        return to_json(data)
-
-
-_figure_values = itemgetter(*Figures._fields)
-
-
-class Attempt(NamedTuple):
-    """A stored trial without its transcript."""
-
-    id: int
-    task: str
-    number: int
-    outcome: Outcome
-    stop: str
-    reason: str
-    usage: dict[str, Json]
-    """Tokens and cost for each role that made a request."""
-    figures: Figures
-
-    @property
-    def unscored_kind(self) -> UnscoredKind | None:
-        if self.outcome != "unscored":
-            return None
-        if self.figures.unscored:
-            return self.figures.unscored
-        # Release 0.1.0 did not store the kind.
-        judge_down = Stop(self.stop).normal and ": the judge model " in self.reason
-        return "outage" if self.stop == Stop.OUTAGE or judge_down else "undecided"
-
-    @property
-    def outage(self) -> bool:
-        return self.unscored_kind in ("outage", "reported outage")
-
-    @property
-    def undecided(self) -> bool:
-        return self.unscored_kind == "undecided"
-
-    @property
-    def cut_off(self) -> CutOff | None:
-        return self.figures.cut_off
-
-    @property
-    def awaits_grade(self) -> bool:
-        """The conversation ended normally, and only an outage of a judge or grader left it unscored."""
-        return self.outage and Stop(self.stop).normal
-
-
-def _create(db: "Database") -> None:
-    db.execute("CREATE TABLE runs (id TEXT PRIMARY KEY, started TEXT NOT NULL, plan TEXT NOT NULL)")
-    db.execute(
-        """CREATE TABLE trials (
-            id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs, finished TEXT NOT NULL,
-            task TEXT NOT NULL, number INTEGER NOT NULL, seed INTEGER NOT NULL,
-            outcome TEXT NOT NULL, stop TEXT NOT NULL, reason TEXT NOT NULL, usage TEXT NOT NULL,
-            figures TEXT NOT NULL,
-            "commit" TEXT, model TEXT NOT NULL, prompt_version TEXT NOT NULL,
-            suite_version TEXT NOT NULL, grader_version TEXT NOT NULL, record TEXT NOT NULL
-        )"""
-    )
-    db.execute("CREATE INDEX runs_by_start ON runs (started, id)")
-    db.execute("CREATE INDEX trials_by_run ON trials (run, finished)")
-    db.execute(
-        "CREATE TABLE labels (id INTEGER PRIMARY KEY, added TEXT NOT NULL, record TEXT NOT NULL)"
-    )
-    for table in ["runs", "trials", "labels"]:
-        _append_only(db, table)
-
-
-def _append_only(db: "Database", table: str) -> None:
-    for event in ["UPDATE", "DELETE"]:
-        db.execute(
-            f"CREATE TRIGGER {table}_no_{event.lower()} BEFORE {event} ON {table} "
-            "BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END"
-        )
-
-
-# The schema's versions. Add a step for each change, and never edit one that was released.
-_VERSIONS = {"1": _create}
-
-
-@cache
-def _trials() -> TypeAdapter[Trial]:
-    return TypeAdapter(Trial)
-
-
-def dump_trial(trial: Trial) -> str:
-    return redact_json(
-        _trials().dump_json(trial, exclude={"world"}, exclude_defaults=True).decode()
-    )
-
-
-def load_trial(record: str) -> Trial:
-    return _trials().validate_json(record)
-
-
-def _address(path: Path | None) -> str:
-    """Even a reader makes a log beside the file, unless it is told that nothing can change there."""
-    if path is None:
-        return ":memory:"
-    frozen = (
-        not os.access(path.parent, os.W_OK) and path.exists() and not Path(f"{path}-wal").exists()
-    )
-    return path.resolve().as_uri() + "?immutable=1" * frozen
-
-
-def _make_folder(folder: Path) -> None:
-    """Our own folder holds transcripts, production's too, which `git add .` should not publish."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if folder.name == Path(DEFAULT_LEDGER).parent.name:
-        (folder / ".gitignore").write_text("*\n")
-
-
-def _close(
-    connection: sqlite3.Connection, mark: WritingMark | None, lock: "threading.RLock", opener: int
-) -> None:
-    with lock:
-        if mark and mark.ours and os.getpid() == opener:
-            connection.execute(
-                "PRAGMA busy_timeout = 1000"
-            )  # the collector may have stopped another writer for us
-            mark.clear()
-        connection.close()
-
 
 class Ledger:
-    """Each trial is committed as it ends, so a killed run loses only those in flight. None is in memory."""
+    """The SQLite file of runs, trials and labels. With None for a path, it is kept in memory.
+
+    Each trial is committed as it ends, so a killed run loses only those in flight.
+    """
 
     def __init__(self, path: str | PathLike[str] | None, create: bool = False) -> None:
         from sqlite_utils import Database
@@ -242,60 +56,21 @@ class Ledger:
             weakref.finalize(self, _close, connection, self._mark, self._lock, os.getpid())
             if self._mark and self._mark.lacks_its_log():
                 raise InputError(
-                    f"{self.path} may lack trials: it was copied while a run wrote to it or after a kill, without the "
-                    "-wal file beside it. Run `agentgym runs` on the original, and copy that again. If the original "
-                    f"is gone, accept what is left with: sqlite3 {self.path} 'PRAGMA user_version = 0'"
+                    f"{self.path} may lack trials: it was copied while a run wrote to it or after "
+                    "a kill, without the -wal file beside it. Run `agentgym runs` on the original, "
+                    "and copy that again. If the original is gone, accept what is left with: "
+                    f"sqlite3 {self.path} 'PRAGMA user_version = 0'"
                 )
             self._db = Database(connection, execute_plugins=False)
-            self._migrate(create or not self.path)
+            migrate(self._db, self.path, create=create or not self.path)
             self.settle()  # in case its last writer was killed
-
-    def settle(self) -> None:
-        """Make the one file whole, so that it can be copied. It happens by itself when the process ends."""
-        with self._access():
-            if self._mark and self._mark.is_set():
-                self._mark.clear()
-
-    def _mark_written(self) -> None:
-        if self._mark and not self._db.conn.in_transaction:
-            self._mark.set()
-
-    def _migrate(self, create: bool) -> None:
-        from sqlite_utils import Migrations
-
-        db, migrations = self._db, Migrations("agentgym")
-        for name, step in _VERSIONS.items():
-            migrations(name=name)(step)
-        with db.atomic():  # one view of the file, which another process may be creating
-            applied = {step.name for step in migrations.applied(db)}
-            tables = db.table_names()
-        if not tables and not create:
-            raise InputError(
-                f"{self.path} is empty; if it is a copy of a ledger, it lacks the -wal file beside that"
-            )
-        if tables and not applied:
-            raise InputError(
-                f"{self.path} is a database, but not a ledger; name another file with --ledger"
-            )
-        if applied - _VERSIONS.keys():
-            raise InputError(
-                f"{self.path} was written by a newer agentgym-eval; upgrade to open it"
-            )
-        if _VERSIONS.keys() - applied:
-            db.execute("PRAGMA journal_mode = WAL")
-            with db.conn:
-                db.execute("BEGIN IMMEDIATE")
-                migrations.apply(db)
-        db.execute("PRAGMA synchronous = NORMAL")
 
     def add_run(self, spec: RunSpec) -> str:
         """Store a new run and return its id. Only `RunWriter` calls this and `add_trial`."""
         now = datetime.now(UTC)
         run = f"{now:%Y%m%d-%H%M%S}-{token_hex(2)}"
-        self._insert(
-            "runs",
-            {"id": run, "started": now.isoformat(), "plan": redact_json(to_json(spec.to_json()))},
-        )
+        plan = redact_json(to_json(spec.to_json()))
+        self._insert("runs", {"id": run, "started": now.isoformat(), "plan": plan})
         return run
 
     def add_trial(
@@ -323,9 +98,15 @@ class Ledger:
             "commit": spec.commit,
             "model": spec.agent.name,
         }
-        id = self._insert("trials", row)
         return Attempt(
-            id, trial.task, trial.number, trial.outcome, trial.stop.value, reason, usage, figures
+            id=self._insert("trials", row),
+            task=trial.task,
+            number=trial.number,
+            outcome=trial.outcome,
+            stop=trial.stop.value,
+            reason=reason,
+            usage=usage,
+            figures=figures,
         )
 
     def find_run(self, run: str | None = None) -> tuple[str, RunSpec]:
@@ -333,21 +114,21 @@ class Ledger:
         latest = [id for (id,) in self._query("SELECT id FROM runs ORDER BY started DESC LIMIT 20")]
         if not latest:
             raise InputError(f"the ledger {self.path} holds no runs")
-        matches = self.matching(run) if run else latest[:1]
-        if len(matches) != 1:
-            raise InputError(
-                f"{len(matches)} runs match {run!r}" if matches else unknown("run", run, latest)
-            )
+        matches = latest[:1]
+        if run:
+            matches = self.matching(run)
+        if not matches:
+            raise InputError(unknown("run", run, latest))
+        if len(matches) > 1:
+            raise InputError(f"{len(matches)} runs match {run!r}")
         return matches[0], self._spec(matches[0])
 
     def matching(self, part: str) -> list[str]:
-        """The ids of the runs that start or end with this."""
-        found = self._query("SELECT id FROM runs WHERE id = ?", part) or self._query(
-            "SELECT id FROM runs WHERE ? IN (substr(id, 1, ?), substr(id, ?))",
-            part,
-            len(part),
-            -len(part),
-        )
+        """The ids of the runs that start or end with `part`. An exact match comes alone."""
+        found = self._query("SELECT id FROM runs WHERE id = ?", part)
+        if not found:
+            sql = "SELECT id FROM runs WHERE ? IN (substr(id, 1, ?), substr(id, ?))"
+            found = self._query(sql, part, len(part), -len(part))
         return [id for (id,) in found]
 
     def attempts(self, run: str) -> list[Attempt]:
@@ -365,10 +146,11 @@ class Ledger:
         return self._query("SELECT max(id) FROM trials WHERE run = ?", run)[0][0] or 0
 
     def trial(self, attempt: Attempt) -> Trial:
-        trial = load_trial(self._query("SELECT record FROM trials WHERE id = ?", attempt.id)[0][0])
-        if (
-            attempt.awaits_grade and attempt.figures.unscored is None
-        ):  # release 0.1.0 did not mark such scores
+        """Read an attempt's whole trial, with its transcript."""
+        ((record,),) = self._query("SELECT record FROM trials WHERE id = ?", attempt.id)
+        trial = load_trial(record)
+        if attempt.awaits_grade and attempt.figures.unscored is None:
+            # Release 0.1.0 did not mark the scores that met an outage.
             scores = [
                 replace(score, outage=score.reason.startswith("the judge model "))
                 for score in trial.scores
@@ -377,7 +159,7 @@ class Ledger:
         return trial
 
     def add_labels(self, labels: Iterable[Json]) -> None:
-        """Store all of them or none."""
+        """Store the labels in one transaction."""
         with self._writing(), self._db.atomic():
             for label in labels:
                 self._insert(
@@ -399,7 +181,7 @@ class Ledger:
         ]
 
     def newest_runs(self, before: str | None = None) -> Iterator[tuple[str, RunSpec]]:
-        """The same, or those before one run, newest first. Specs are read only as far as they are wanted."""
+        """Yield the id and spec of each run, or of those before one run, newest first."""
         earlier = "? IS NULL OR started < (SELECT started FROM runs WHERE id = ?)"
         for (id,) in self._query(
             f"SELECT id FROM runs WHERE {earlier} ORDER BY started DESC", before, before
@@ -411,50 +193,69 @@ class Ledger:
         return RunSpec.from_json(orjson.loads(stored))
 
     def merge(self, other: "Ledger") -> tuple[int, int]:
-        """Copy in what another ledger has and this one lacks, all or nothing. Returns how many runs and trials."""
-        if (
-            self.path and other.path and self.path.samefile(other.path)
-        ):  # it would wait for its own lock
-            return 0, 0
+        """Copy in what another ledger has and this one lacks, in one transaction.
+
+        Returns how many runs and how many trials were copied.
+        """
+        if self.path and other.path and self.path.samefile(other.path):
+            return 0, 0  # copying would wait for its own lock
         with self._writing():
             self._db.execute("ATTACH ? AS other", [str(other.path)])
             try:
                 with self._db.conn:
                     self._db.execute("BEGIN IMMEDIATE")
-                    clash = "SELECT id FROM other.runs JOIN main.runs AS own USING (id) WHERE own.plan != runs.plan"
-                    for (id,) in self._query(clash):
-                        raise InputError(
-                            f"{self.path} and {other.path} hold different runs with the id {id}"
-                        )
-                    runs, trials = (
-                        self._copy("runs", "id"),
-                        self._copy("trials", "run, finished, task, number"),
-                    )
+                    self._check_no_clash(other)
+                    runs = self._copy("runs", "id")
+                    trials = self._copy("trials", "run, finished, task, number")
                     self._copy("labels", "added, record")
             finally:
                 self._db.execute("DETACH other")
         return runs, trials
 
+    def _check_no_clash(self, other: "Ledger") -> None:
+        clashes = self._query(
+            "SELECT id FROM other.runs JOIN main.runs AS own USING (id) WHERE own.plan != runs.plan"
+        )
+        if clashes:
+            (id,) = clashes[0]
+            raise InputError(f"{self.path} and {other.path} hold different runs with the id {id}")
+
     def _copy(self, table: str, key: str) -> int:
+        """Copy the attached ledger's rows whose `key` is new here, and return how many."""
         columns = ", ".join(
             f'"{c.name}"' for c in self._db[table].columns if not (c.is_pk and c.type == "INTEGER")
         )
+        new_keys = f"SELECT {key} FROM other.{table} EXCEPT SELECT {key} FROM main.{table}"
         return self._db.conn.execute(
             f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM other.{table} "
-            f"WHERE ({key}) IN (SELECT {key} FROM other.{table} EXCEPT SELECT {key} FROM main.{table}) ORDER BY rowid"
+            f"WHERE ({key}) IN ({new_keys}) ORDER BY rowid"
         ).rowcount
+
+    def settle(self) -> None:
+        """Checkpoint the write-ahead log, so that the file can be copied by itself.
+
+        This also happens when the process ends.
+        """
+        with self._access():
+            if self._mark and self._mark.is_set():
+                self._mark.clear()
+
+    def _mark_written(self) -> None:
+        if self._mark and not self._db.conn.in_transaction:
+            self._mark.set()
 
     def _insert(self, table: str, row: Json) -> int:
         columns = ", ".join(f'"{column}"' for column in row)
         sql = f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * len(row))})"
         with self._access():
             id = self._db.execute(sql, tuple(row.values())).lastrowid
-            self._mark_written()  # afterwards, so that whoever clears the mark from now on takes this row in
+            # Marking comes second, so that whoever clears the mark also checkpoints this row.
+            self._mark_written()
         return id or 0
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """Around one large write, after which the file is whole again."""
+        """Mark the file during one large write, and checkpoint it afterwards."""
         with self._access():
             self._mark_written()
             try:
@@ -469,8 +270,54 @@ class Ledger:
 
     @contextmanager
     def _access(self) -> Iterator[None]:
+        """Let one thread at a time use the connection, and turn its errors into `InputError`."""
         try:
             with self._lock:
                 yield
         except (sqlite3.Error, OSError) as error:
             raise InputError(f"cannot use the ledger {self.path}: {error}") from None
+
+
+@cache
+def _trial_adapter() -> TypeAdapter[Trial]:
+    return TypeAdapter(Trial)
+
+
+def dump_trial(trial: Trial) -> str:
+    """Convert a trial to the JSON that the ledger stores, with API keys redacted."""
+    record = _trial_adapter().dump_json(trial, exclude={"world"}, exclude_defaults=True)
+    return redact_json(record.decode())
+
+
+def load_trial(record: str) -> Trial:
+    return _trial_adapter().validate_json(record)
+
+
+def _address(path: Path | None) -> str:
+    """Return the URI by which SQLite opens the ledger."""
+    if path is None:
+        return ":memory:"
+    uri = path.resolve().as_uri()
+    # Even a reader makes a log beside the file, unless it is told that the file cannot change.
+    read_only = not os.access(path.parent, os.W_OK)
+    if read_only and path.exists() and not Path(f"{path}-wal").exists():
+        uri += "?immutable=1"
+    return uri
+
+
+def _make_folder(folder: Path) -> None:
+    """Create the ledger's folder. Git ignores the default one, since it holds transcripts."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder.name == Path(DEFAULT_LEDGER).parent.name:
+        (folder / ".gitignore").write_text("*\n")
+
+
+def _close(
+    connection: sqlite3.Connection, mark: WritingMark | None, lock: "threading.RLock", opener: int
+) -> None:
+    with lock:
+        if mark and mark.ours and os.getpid() == opener:
+            # Wait only briefly: garbage collection may have paused another writer to run this.
+            connection.execute("PRAGMA busy_timeout = 1000")
+            mark.clear()
+        connection.close()

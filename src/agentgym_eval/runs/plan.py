@@ -1,4 +1,4 @@
-"""What a run will do, settled before anything is spent."""
+"""The options of a run, and the plan that is made from them before anything is spent."""
 
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
@@ -13,7 +13,7 @@ from .._util.watchdog import Watch
 from ..agents import Agent, AgentLike, choose_agent
 from ..domain import Domain
 from ..episode import Episode
-from ..errors import InputError, clip, unknown
+from ..errors import InputError, clip, reject_unknown
 from ..graders import JudgeLike
 from ..suites import Suite, SuiteLike, load_suite
 from ..suites.suite import Names
@@ -24,6 +24,8 @@ from .run import Run
 from .spec import AgentInfo, RoleInfo, RunSpec, SuiteInfo, TaskFacts, Versions, trial_seed
 
 MAX_TRIALS = 10_000_000
+MAX_WORKERS = 512
+TIMEOUT = 3600
 
 
 class PlanOptions(TypedDict, total=False):
@@ -42,8 +44,37 @@ class PlanOptions(TypedDict, total=False):
     budgets: Mapping[str, float] | None
 
 
+class Execution(PlanOptions, total=False):
+    """Every option of `evaluate`: those of the plan, and those that say how to carry it out."""
+
+    ledger: str | PathLike[str] | None
+    resume: str | None
+    concurrency: int
+    workers: int
+    cluster: str | None
+    timeout: float
+    max_cost: float | None
+    quiet: bool
+    on_trial: Callable[[Trial, Run], object] | None
+
+
+def check_options(options: Execution, known: type) -> None:
+    """Refuse a value that is out of range, or an option that the TypedDict `known` lacks."""
+    reject_unknown("option", options, known.__annotations__)
+    if options.get("concurrency", 1) < 1 or not options.get("timeout", 1) > 0:
+        raise InputError("concurrency must be at least 1, and timeout above 0")
+    both_given = "workers" in options and options.get("cluster")
+    if both_given or options.get("workers", 1) not in range(1, MAX_WORKERS + 1):
+        raise InputError(f"give either a cluster, or workers from 1 to {MAX_WORKERS}")
+    cap = options.get("max_cost")
+    if cap is not None and not cap > 0:
+        raise InputError(f"the spending cap must be above 0 dollars, not {cap}")
+
+
 @dataclass(frozen=True)
 class Plan:
+    """The loaded suite, agent and user of a run. `spec` describes them for the ledger."""
+
     suite: Suite
     agent: Agent
     user: User | None
@@ -54,33 +85,33 @@ class Plan:
 
     @classmethod
     def of(cls, suite: SuiteLike, agent: AgentLike | Agent, options: PlanOptions) -> "Plan":
-        filters = (
-            options.get("tasks"),
-            options.get("split"),
-            options.get("tier"),
-            options.get("tag"),
+        """Load what the arguments of `evaluate` name, and select the tasks."""
+        selected = load_suite(suite).select(
+            options.get("tasks"), options.get("split"), options.get("tier"), options.get("tag")
         )
-        loaded = load_suite(suite).select(*filters).with_judge(options.get("judge"))
+        selected = selected.with_judge(options.get("judge"))
+
         player = choose_agent(agent)
-        if label := options.get("agent_version"):
+        label = options.get("agent_version")
+        if label:
             player = replace(player, version=f"{label}+{player.version}")
-        given = options["user"] if "user" in options else _default_user(loaded, player)
-        user = choose_user(given, loaded.pins, options.get("persona"))
+
+        if "user" in options:
+            wanted_user = options["user"]
+        else:
+            wanted_user = _default_user(selected, player)
+        user = choose_user(wanted_user, selected.pins, options.get("persona"))
+
         trials = options.get("trials")
-        if trials is not None and not (
-            isinstance(trials, int) and 1 <= trials * len(loaded.tasks) <= MAX_TRIALS
-        ):
-            raise InputError(
-                f"trials must be a whole number from 1, and at most {MAX_TRIALS:,} in all, not {trials!r}"
-            )
+        _check_trials(trials, len(selected.tasks))
         return cls(
-            loaded,
-            player,
-            user,
-            trials,
-            options.get("seed", 0),
-            Budgets.of(options.get("budgets")),
-            label,
+            suite=selected,
+            agent=player,
+            user=user,
+            trials=trials,
+            seed=options.get("seed", 0),
+            budgets=Budgets.of(options.get("budgets")),
+            agent_version=label,
         )
 
     async def check(self, timeout: float) -> None:
@@ -89,22 +120,26 @@ class Plan:
             try:
                 await Watch(timeout).run(self.suite.check_task(task))
             except TimeoutError:
-                problem = (
+                raise InputError(
                     f"task {task.id} is broken: its reference was still going after {timeout:g} s"
-                )
-                raise InputError(problem) from None
+                ) from None
 
     def slots(self) -> list[tuple[Task, int]]:
-        """Every trial, in rounds, so that a run that is cut short has covered the suite evenly."""
-        slots = [
-            (task, n + 1) for task in self.suite.tasks for n in range(self.trials or task.trials)
-        ]
+        """List the task and number of every trial.
+
+        They come in rounds, so that a run that is cut short has covered the suite evenly.
+        """
+        slots = []
+        for task in self.suite.tasks:
+            count = self.trials or task.trials
+            slots += [(task, number) for number in range(1, count + 1)]
         return sorted(slots, key=lambda slot: slot[1])
 
     def trial_seed(self, task: Task, number: int) -> int:
         return trial_seed(self.seed, task.id, number)
 
     def episode(self, task: Task, number: int) -> Episode:
+        """Make the episode in which one trial is played."""
         live = not self.agent.knows_reference
         return Episode(task, self.user, self.trial_seed(task, number), self.budgets, live)
 
@@ -154,33 +189,40 @@ class Plan:
         )
 
     def check_continues(self, run: str, stored: RunSpec) -> None:
-        """Refuse to mix trials of two different setups in one run. A new commit alone changes nothing."""
+        """Refuse to resume a run whose setup has changed. A new commit alone is no change."""
         now = self.spec
-        changed = [
-            f"the {part}"
-            for part, before, after in zip(
-                Versions._fields, stored.versions, now.versions, strict=True
-            )
-            if before != after
-        ]
+        changed = []
+        for part in Versions._fields:
+            if getattr(stored.versions, part) != getattr(now.versions, part):
+                changed.append(f"the {part}")
         if stored.seed != now.seed:
             changed.append("the seed")
         if stored.budgets != now.budgets:
             changed.append("the budgets")
         if stored.tasks != now.tasks:
             changed.append("the tasks or their numbers of trials")
+        if not changed:
+            return
+
+        problem = f"{', '.join(changed)} changed"
         edited = [
             task
             for task, version in stored.task_versions.items()
             if now.task_versions.get(task) != version
         ]
-        if changed:
-            which = (
-                f" (task {clip(', '.join(edited), 80)})" if 0 < len(edited) < len(now.tasks) else ""
-            )
-            raise InputError(
-                f"cannot resume {run}: {', '.join(changed)} changed{which}; undo that, or start a new run"
-            )
+        if 0 < len(edited) < len(now.tasks):
+            problem += f" (task {clip(', '.join(edited), 80)})"
+        raise InputError(f"cannot resume {run}: {problem}; undo that, or start a new run")
+
+
+def _check_trials(trials: int | None, tasks: int) -> None:
+    if trials is None:
+        return
+    if not isinstance(trials, int) or not 1 <= trials * tasks <= MAX_TRIALS:
+        raise InputError(
+            f"trials must be a whole number from 1, and at most {MAX_TRIALS:,} in all, "
+            f"not {trials!r}"
+        )
 
 
 def _prompt_version(policy: str, domain: Domain) -> str:
@@ -207,6 +249,7 @@ def _facts(task: Task, prompt: str, suite: Suite) -> TaskFacts:
 
 
 def _target_digest(task: Task) -> str:
+    """Hash the end state that the task's reference leaves."""
     if task.domain.open_ended:  # its reference is only an example, and may take long to play
         return ""
     try:
@@ -216,7 +259,7 @@ def _target_digest(task: Task) -> str:
 
 
 def _default_user(suite: Suite, agent: Agent) -> UserLike:
-    """Nothing is spent with a vendor that the caller did not name."""
+    """Choose a user when none is given, without spending at a vendor that nobody named."""
     if agent.knows_reference:
         return suite.free_user
     vendor = agent.model and agent.model.vendor
@@ -229,46 +272,16 @@ def _default_user(suite: Suite, agent: Agent) -> UserLike:
             f"name the user that talks to {agent.name}, with --user (user=) or in suite.yaml: "
             "scripted (free), llm (the suite's pinned model), a model, or none"
         )
-    return suite.user if isinstance(suite.user, str) else "llm"
+    if isinstance(suite.user, str):
+        return suite.user
+    return "llm"
 
 
 def git(*arguments: str) -> str | None:
-    """What git says in the working directory, or None if it fails."""
+    """Run git in the working directory and return its output, or None if it fails."""
     command = ["git", "--no-optional-locks", *arguments]
     try:
-        return subprocess.run(
-            command, capture_output=True, text=True, timeout=10, check=True
-        ).stdout.strip()
+        result = subprocess.run(command, capture_output=True, text=True, timeout=10, check=True)
     except (OSError, subprocess.SubprocessError):
         return None
-
-
-MAX_WORKERS = 512
-TIMEOUT = 3600
-
-
-class Execution(PlanOptions, total=False):
-    """With those of the plan, every option of `evaluate`."""
-
-    ledger: str | PathLike[str] | None
-    resume: str | None
-    concurrency: int
-    workers: int
-    cluster: str | None
-    timeout: float
-    max_cost: float | None
-    quiet: bool
-    on_trial: Callable[[Trial, Run], object] | None
-
-
-def check_options(options: Execution, known: type) -> None:
-    for name in options.keys() - known.__annotations__.keys():
-        raise InputError(unknown("option", name, known.__annotations__))
-    if options.get("concurrency", 1) < 1 or not options.get("timeout", 1) > 0:
-        raise InputError("concurrency must be at least 1, and timeout above 0")
-    if options.get("workers", 1) not in range(1, MAX_WORKERS + 1) or (
-        "workers" in options and options.get("cluster")
-    ):
-        raise InputError(f"give either a cluster, or workers from 1 to {MAX_WORKERS}")
-    if (cap := options.get("max_cost")) is not None and not cap > 0:
-        raise InputError(f"the spending cap must be above 0 dollars, not {cap}")
+    return result.stdout.strip()

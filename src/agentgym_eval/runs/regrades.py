@@ -13,7 +13,8 @@ from ..redaction import remember_environment
 from ..suites import Suite, SuiteLike, load_suite
 from ..task import Task
 from ..trial import Score, Trial
-from .ledger import DEFAULT_LEDGER, Attempt
+from .attempts import Attempt
+from .ledger import DEFAULT_LEDGER
 from .run import Run, load_run
 from .spec import RoleInfo, RunSpec
 from .writer import RunWriter
@@ -26,9 +27,9 @@ def regrade(
     judge: JudgeLike = None,
     ledger: str | PathLike[str] = DEFAULT_LEDGER,
 ) -> Run:
-    """Apply the suite's present graders to a run (by default the latest). The result is a new run beside it.
+    """Apply the suite's present graders to a run, by default the latest, and store a new run.
 
-    A trial whose task and graders have not changed keeps its scores, so regrading is no second try.
+    A trial whose task and graders are unchanged keeps its scores, so regrading is no second try.
     """
     old = run if isinstance(run, Run) else load_run(run, ledger)
     if old.spec.recording is not None:  # the suite's task of the same id may be another task
@@ -36,26 +37,23 @@ def regrade(
             f"run {old.id} is a recording; grade {old.spec.recording} again with `agentgym grade`"
         )
     loaded = load_suite(suite or old.spec.suite.source).select(old.spec.tasks).with_judge(judge)
-    if moved := [
-        task.id for task in loaded.tasks if task.start_version != old.spec.start_versions[task.id]
-    ]:
-        raise InputError(
-            f"cannot regrade {old.id}: the seed or setup of task {clip(', '.join(moved), 80)} has changed, "
-            "so its trials happened in another world; start a new run"
-        )
+    _check_same_start(old, loaded)
     remember_environment()
     spec = _regraded_spec(old, loaded)
     graded_versions = old.spec.graded_versions or old.spec.task_versions
     same_judge = old.spec.judge == spec.judge
 
     async def regraded(attempt: Attempt) -> Trial:
-        trial, task = old.ledger.trial(attempt), loaded.task(attempt.task)
+        trial = old.ledger.trial(attempt)
+        task = loaded.task(attempt.task)
         before, after = old.spec.task_facts[task.id], spec.task_facts[task.id]
         imports = before.grader_imports or ""  # release 0.1.0 did not store them
         same_graders = before.grader == after.grader and imports == after.grader_imports
         if same_graders and graded_versions[task.id] == task.version:
             kept = _without_judging(trial, trial.scores)
-            return await finish_grading(kept, task) if attempt.awaits_grade else kept
+            if attempt.awaits_grade:
+                return await finish_grading(kept, task)
+            return kept
         return await regrade_trial(trial, task, same_judge)
 
     async def work() -> RunWriter:
@@ -76,6 +74,16 @@ def regrade(
         return writer
 
     return run_in_background(work()).read()
+
+
+def _check_same_start(old: Run, suite: Suite) -> None:
+    started = old.spec.start_versions
+    changed = [task.id for task in suite.tasks if task.start_version != started[task.id]]
+    if changed:
+        raise InputError(
+            f"cannot regrade {old.id}: the seed or setup of task {clip(', '.join(changed), 80)} "
+            "has changed, so its trials happened in another world; start a new run"
+        )
 
 
 def _regraded_spec(old: Run, suite: Suite) -> RunSpec:
@@ -100,18 +108,23 @@ async def regrade_trial(trial: Trial, task: Task, same_judge: bool = False) -> T
     """Grade a stored trial afresh. The same judge is not asked the same case again."""
     answered = {score.case: score for score in trial.scores if score.case and same_judge}
     kept = []
-    for name, rubric in task.rubrics.items() if answered else ():
-        if score := answered.get(rubric.case(trial, task.context)):
-            kept.append(rubric.label(score, name))
+    if answered:
+        for name, rubric in task.rubrics.items():
+            score = answered.get(rubric.case(trial, task.context))
+            if score:
+                kept.append(rubric.label(score, name))
     graded = await finish_grading(_without_judging(trial, kept), task)
     if graded.outcome != trial.outcome and _was_redacted(trial):
-        doubt = "a key was taken out of the stored trial, which may be why the present graders give another verdict"
+        doubt = (
+            "a key was taken out of the stored trial, "
+            "which may be why the present graders give another verdict"
+        )
         return replace(graded, doubt=doubt)
     return graded
 
 
 def _without_judging(trial: Trial, scores: Sequence[Score]) -> Trial:
-    """The trial with these scores alone, and without the judge's requests, which the earlier run paid for."""
+    """Replace a trial's scores, and drop the judge's requests, which the earlier run paid for."""
     requests = tuple(request for request in trial.requests if request.role != "judge")
     return replace(trial, requests=requests, scores=tuple(scores))
 
@@ -121,14 +134,13 @@ def _was_redacted(trial: Trial) -> bool:
 
 
 async def finish_grading(trial: Trial, task: Task) -> Trial:
-    """Give a stored trial the scores that it lacks. The others stand, so that no verdict is bought twice."""
-    settled = tuple(score for score in trial.scores if not score.outage)
+    """Give a stored trial the scores that it lacks. The others stand, so none is paid for twice."""
+    kept = tuple(score for score in trial.scores if not score.outage)
+    lacking = task.graders.keys() - {score.name for score in kept}
     world = None
-    if (
-        task.graders.keys() - {score.name for score in settled} or trial.crashes
-    ):  # a judge needs no world
+    if lacking or trial.crashes:  # a judge needs no world
         try:
             world = await task.expected.end_state(trial)
         except Unscored as error:
-            return replace(trial, scores=(*settled, Score(None, str(error), name="regrade")))
+            return replace(trial, scores=(*kept, Score(None, str(error), name="regrade")))
     return await task.grade(replace(trial, world=world))

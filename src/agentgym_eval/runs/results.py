@@ -9,11 +9,11 @@ from statistics import fmean
 from .. import stats
 from ..message import Json
 from ..trial import Stop, total_cost
-from .ledger import Attempt, Figures
+from .attempts import Attempt, Figures
 from .spec import RunKind, RunSpec
 
 MAX_REPLAYS = 5
-"""How often one trial is played again after an outage. If it meets yet another, it is undecided."""
+"""How often a trial is played again after an outage. After one more, it is undecided."""
 
 
 class RunResults:
@@ -21,7 +21,7 @@ class RunResults:
 
     def __init__(self, id: str, spec: RunSpec, attempts: list[Attempt]) -> None:
         self.id = id
-        self.attempts, found, self.replayed = _settle(attempts)
+        self.attempts, found, self.replayed = _classify(attempts)
         order = {task: index for index, task in enumerate(spec.tasks)}
         self.results = sorted(found, key=lambda attempt: (order[attempt.task], attempt.number))
 
@@ -34,11 +34,9 @@ class RunResults:
 
         outcomes = Counter(attempt.outcome for attempt in self.results)
         self.planned: int = sum(self.spec.tasks.values())
-        self.passed, self.failed, self.unscored = (
-            outcomes["passed"],
-            outcomes["failed"],
-            outcomes["unscored"],
-        )
+        self.passed = outcomes["passed"]
+        self.failed = outcomes["failed"]
+        self.unscored = outcomes["unscored"]
         self.scored = self.passed + self.failed
         self.missing = self.planned - len(self.results)
         self.undecided = sum(attempt.undecided for attempt in self.results)
@@ -103,7 +101,7 @@ class RunResults:
 
     @cached_property
     def reported_outages(self) -> dict[str, int]:
-        """For each task, how many attempts ended in an outage that the agent's code or a tool reported."""
+        """For each task, how many outages the agent's code or a tool reported."""
         found = Counter(
             attempt.task for attempt in self.attempts if attempt.unscored_kind == "reported outage"
         )
@@ -141,8 +139,10 @@ class RunResults:
 
     @property
     def credit(self) -> float | None:
-        """Mean partial credit, with each check that an undecided trial left open counted as failed."""
-        return fmean(figures.credit or 0 for figures in self._figures) if self._figures else None
+        """Mean partial credit. A check that an undecided trial left open counts as failed."""
+        if not self._figures:
+            return None
+        return fmean(figures.credit or 0 for figures in self._figures)
 
     @property
     def dimensions(self) -> dict[str, float]:
@@ -182,7 +182,7 @@ class RunResults:
     @property
     def simulator(self) -> Json:
         """The user's turns, the guard's rejections and the faults, over every attempt."""
-        return _conduct(self.attempts)
+        return _simulator_totals(self.attempts)
 
     @property
     def warnings(self) -> list[str]:
@@ -191,19 +191,16 @@ class RunResults:
 
     @property
     def tokens(self) -> dict[str, int]:
-        """Of every role and every attempt."""
+        """The input and output tokens of every role in every attempt."""
         used = [usage for attempt in self.attempts for usage in attempt.usage.values()]
         return {kind: sum(usage[kind] for usage in used) for kind in ["input", "output"]}
 
     @property
     def cost(self) -> float | None:
-        """US dollars for every recorded request, or None if a price or the agent's spending is unknown."""
-        unseen = not self.spec.agent.knows_reference and not self.spec.agent.is_model
-        if (
-            unseen
-            and self.attempts
-            and not any("agent" in attempt.usage for attempt in self.attempts)
-        ):
+        """US dollars for every request, or None if a price or the agent's spending is unknown."""
+        own_client = not self.spec.agent.knows_reference and not self.spec.agent.is_model
+        reported = any("agent" in attempt.usage for attempt in self.attempts)
+        if own_client and self.attempts and not reported:
             return None
         return total_cost(
             usage["cost"] for attempt in self.attempts for usage in attempt.usage.values()
@@ -211,7 +208,7 @@ class RunResults:
 
     @property
     def cost_per_success(self) -> float | None:
-        """What the agent alone spent on finished trials, for each that passed. None if it reported nothing."""
+        """The agent's own cost for each passed trial, or None if it reported nothing."""
         return cost_per_success(self.results)
 
     @property
@@ -232,9 +229,10 @@ class RunResults:
             "tokens",
             "cost",
             "cost_per_success",
-        ]
-        figures += ["undecided", "outages", "replays", "crashes"]
-        figures += [
+            "undecided",
+            "outages",
+            "replays",
+            "crashes",
             "credit",
             "dimensions",
             "measures",
@@ -269,8 +267,12 @@ class RunResults:
         }
 
 
-def _settle(stored: list[Attempt]) -> tuple[list[Attempt], list[Attempt], list[Attempt]]:
-    """Every attempt that was paid for, the one that stands for each trial, and those that were played again."""
+def _classify(stored: list[Attempt]) -> tuple[list[Attempt], list[Attempt], list[Attempt]]:
+    """Sort stored attempts into three lists, which overlap.
+
+    They hold every attempt that was paid for, the one that stands for each trial, and those that
+    were played again.
+    """
     paid = {attempt.id: attempt for attempt in stored}
     standing: dict[tuple[str, int], Attempt] = {}
     replayed: list[Attempt] = []
@@ -280,13 +282,13 @@ def _settle(stored: list[Attempt]) -> tuple[list[Attempt], list[Attempt], list[A
         earlier = standing.get(slot)
         if earlier and not _may_be_replaced(earlier):
             continue
-        if (
-            earlier and Stop(earlier.stop).normal
-        ):  # the same conversation graded again, with all of its requests
+        if earlier and Stop(earlier.stop).normal:
+            # The same conversation was graded again, and the new attempt has all its requests.
             del paid[earlier.id]
         elif earlier:
             replayed.append(earlier)
-            replays[slot] += earlier.cut_off != "interrupted"  # Ctrl-C uses up no try
+            if earlier.cut_off != "interrupted":  # Ctrl-C uses up no try
+                replays[slot] += 1
         standing[slot] = attempt
         last_try = replays[slot] >= MAX_REPLAYS and attempt.cut_off != "interrupted"
         if last_try and attempt.figures.unscored and Stop(attempt.stop).fault:
@@ -299,17 +301,17 @@ def _settle(stored: list[Attempt]) -> tuple[list[Attempt], list[Attempt], list[A
 
 
 def _may_be_replaced(attempt: Attempt) -> bool:
-    """Only an outage gives way to a later attempt. In release 0.1.0, which stored no kind, any unscored trial did."""
+    """Whether a later attempt replaces this one: an outage, or any unscored trial of 0.1.0."""
     return attempt.outage or (attempt.outcome == "unscored" and attempt.figures.unscored is None)
 
 
 def cost_per_success(attempts: Sequence[Attempt]) -> float | None:
     spent = [a.usage["agent"]["cost"] for a in attempts if not a.outage and "agent" in a.usage]
-    total, passed = (
-        total_cost(spent) if spent else None,
-        sum(attempt.outcome == "passed" for attempt in attempts),
-    )
-    return total / passed if total is not None and passed else None
+    passed = sum(attempt.outcome == "passed" for attempt in attempts)
+    total = total_cost(spent)
+    if not spent or not passed or total is None:
+        return None
+    return total / passed
 
 
 def _means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
@@ -323,7 +325,8 @@ def _means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
 def _by_persona(results: Sequence[Attempt]) -> dict[str, Json]:
     found: dict[str, Json] = {}
     for attempt in results:
-        if user := attempt.figures.user:
+        user = attempt.figures.user
+        if user:
             row = found.setdefault(user["persona"], {"passed": 0, "scored": 0, "undecided": 0})
             row["passed"] += attempt.outcome == "passed"
             row["scored"] += attempt.outcome != "unscored"
@@ -331,7 +334,7 @@ def _by_persona(results: Sequence[Attempt]) -> dict[str, Json]:
     return dict(sorted(found.items()))
 
 
-def _conduct(attempts: Sequence[Attempt]) -> Json:
+def _simulator_totals(attempts: Sequence[Attempt]) -> Json:
     users = [attempt.figures.user for attempt in attempts if attempt.figures.user]
     return {
         "trials": len(users),
@@ -345,11 +348,11 @@ def _conduct(attempts: Sequence[Attempt]) -> Json:
 
 
 def _warnings(attempts: Sequence[Attempt]) -> Iterator[str]:
-    """Going by the models that really answered, since two names may lead to one."""
-    models, roles = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
-    for role, model in dict.fromkeys(
-        (role, model) for a in attempts for role, model in a.figures.models
-    ):
+    """Yield warnings about the models that really answered, since two names may lead to one."""
+    models = defaultdict[str, list[str]](list)
+    roles = defaultdict[str, list[str]](list)
+    pairs = ((role, model) for attempt in attempts for role, model in attempt.figures.models)
+    for role, model in dict.fromkeys(pairs):
         models[role].append(model)
         roles[model].append(role)
     # An agent or a panel of judges may use several models by design.
@@ -357,4 +360,5 @@ def _warnings(attempts: Sequence[Attempt]) -> Iterator[str]:
         yield f"the user's model changed during the run: {', then '.join(models['user'])}"
     for model, played in roles.items():
         if len(played) > 1:
-            yield f"{' and '.join(played)} are the same model ({model}), which may flatter the agent"
+            who = " and ".join(played)
+            yield f"{who} are the same model ({model}), which may flatter the agent"

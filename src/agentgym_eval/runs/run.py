@@ -23,7 +23,7 @@ class Run(RunResults):
         return [self.ledger.trial(attempt) for attempt in self.results]
 
     def trial(self, task: str | None = None, number: int | None = None) -> Trial:
-        """One trial. Where there is a choice, the first that failed, or else the first that is unscored."""
+        """Return one trial. If several fit, a failed one is preferred, and then an unscored one."""
         if task is not None and task not in self.spec.tasks:
             raise InputError(f"run {self.id}: {unknown('task', task, self.spec.tasks)}")
         fitting = [a for a in self.results if task in (None, a.task) and number in (None, a.number)]
@@ -44,5 +44,5 @@ class Run(RunResults):
 
 
 def load_run(id: str | None = None, ledger: str | PathLike[str] = DEFAULT_LEDGER) -> Run:
-    """A stored run, by its id or the start or end of that. By default the latest."""
+    """Load a stored run by its id, or the start or end of its id. The default is the latest."""
     return Run(Ledger(ledger), id)

@@ -1,4 +1,12 @@
-"""Start or continue a run."""
+"""Start or continue a run.
+
+One trial takes this path:
+
+1. `evaluate` turns its arguments into a `Plan`, and `Runner.open` adds the run to the ledger.
+2. `Runner.run` takes the pending trials, several at a time.
+3. `Runner._play_here` makes the trial's `Episode`, and `run_trial` plays and grades it.
+4. `RunWriter.store` appends the result with `Ledger.add_trial`.
+"""
 
 import asyncio
 import sys
@@ -29,187 +37,11 @@ from .workers import WorkerLost, Workers, start_workers
 from .writer import RunWriter
 
 
-class Runner:
-    """Plays whichever trials of a run it is given, side by side, and stores each as it ends.
-
-    One that lacks only a grade is graded from the ledger, since playing it again would give the agent a second try.
-    From the first `run` until `close`, nobody else can play the run.
-    """
-
-    def __init__(self, plan: Plan, run: Run, options: Execution, spending: Spending) -> None:
-        remember_environment()
-        self.writer = RunWriter(run, plan, spending, options.get("on_trial"))
-        self.writer.recover()
-        self._plan = plan
-        self._ledger = run.ledger
-        self._concurrency = options.get("concurrency", CONCURRENCY)
-        self._timeout = options.get("timeout", TIMEOUT)
-        self._processes, self._cluster = options.get("workers", 1), options.get("cluster")
-        self._workers: Workers | None = None
-        self._stack = ExitStack()
-        self._playing = 0
-
-    @classmethod
-    async def open(cls, plan: Plan, options: Execution) -> "Runner":
-        """The runner of a new run of `plan`, or of the run that the `resume` option names."""
-        remember_environment()
-        cap = options.get("max_cost")
-        Spending(cap).check_prices(plan)
-        await plan.check(options.get("timeout", TIMEOUT))
-
-        resumed = options.get("resume")
-        ledger = Ledger(options.get("ledger", DEFAULT_LEDGER), create=not resumed)
-        if resumed:
-            run = Run(ledger, resumed)
-            _check_resumable(run)
-            plan.check_continues(run.id, run.spec)
-        else:
-            run = RunWriter.create(ledger, replace(plan.spec, max_cost=cap)).run
-        return cls(plan, run, options, Spending(cap or run.spec.max_cost, run.known_costs))
-
-    @property
-    def halted(self) -> str | None:
-        """Why it starts no more trials. The rest wait for a resume."""
-        return self.writer.halted
-
-    async def run(self, slots: Sequence[tuple[Task, int]], each: Callable[[Trial], None]) -> None:
-        """Play or grade these trials, and hand each to `each` and then to `on_trial`.
-
-        One that is final is handed over as it is stored.
-        """
-        self.writer.open()
-        here = self._processes == 1 and not self._cluster
-        if here or not slots or self.halted:
-            await self._run_in_groups(slots, self._concurrency, each)
-            return
-        if self._workers is None:
-            self._workers = await start_workers(
-                self._plan,
-                self.writer,
-                self._processes,
-                self._cluster,
-                self._concurrency,
-                self._timeout,
-                self._stack,
-            )
-        with self._workers.serving():
-            await self._run_in_groups(slots, self._workers.room, each)
-
-    def close(self) -> None:
-        """Stop the workers, which are kept from one `run` to the next, and let go of the run."""
-        try:
-            self._stack.close()
-        finally:
-            self._workers = None
-            self.writer.close()
-
-    async def _run_in_groups(
-        self, slots: Sequence[tuple[Task, int]], room: int, each: Callable[[Trial], None]
-    ) -> None:
-        """Trials with the most tries left go first, so that one kill after another does not hit the same ones."""
-        ordered = sorted(
-            slots, key=lambda slot: self.writer.tries_lost.get((slot[0].id, slot[1]), 0)
-        )
-        ordered.sort(key=lambda slot: -self._company(slot[0], slot[1], room))
-        for company, group in groupby(
-            ordered, key=lambda slot: self._company(slot[0], slot[1], room)
-        ):
-            await self._run_together(deque(group), company, each)
-
-    def _company(self, task: Task, number: int, room: int) -> int:
-        """How many trials may be in flight with this one.
-
-        Nobody knows which trial killed a process, if any did. So those that kills keep cutting off play in ever
-        smaller groups, and have their last two tries alone.
-        """
-        if (task.id, number) not in self.writer.ever_killed:
-            return room
-        lost = self.writer.tries_lost[task.id, number]
-        if lost >= MAX_REPLAYS - 1:
-            return 1
-        return max(1, room >> 2 * (lost - 1))
-
-    async def _run_together(
-        self, pending: deque[tuple[Task, int]], room: int, each: Callable[[Trial], None]
-    ) -> None:
-        one_ended = asyncio.Event()
-
-        async def work() -> None:
-            while pending and not self.halted:
-                if self.writer.spending.allows(self._playing):
-                    trial = await self._complete(*pending.popleft())
-                    each(trial)
-                    self.writer.announce(trial)
-                    one_ended.set()
-                else:
-                    one_ended.clear()
-                    await one_ended.wait()
-
-        await side_by_side(work, min(room, len(pending)))
-
-    async def _complete(self, task: Task, number: int) -> Trial:
-        """Do what the trial still needs, and store the result."""
-        slot = task.id, number
-        earlier = self.writer.latest.get(slot)
-        if earlier and self.writer.is_final(slot):
-            stored = self._ledger.trial(earlier)
-            return replace(stored, stop=Stop.UNDECIDED) if stored.outage else stored
-        self._playing += 1
-        try:
-            if earlier and earlier.awaits_grade:
-                return await self._grade(self._ledger.trial(earlier), task)
-            if self._workers:
-                return await self._play_elsewhere(self._workers, task, number)
-            return await self._play_here(task, number)
-        finally:
-            self._playing -= 1
-
-    async def _play_here(self, task: Task, number: int) -> Trial:
-        episode = self._plan.episode(task, number)
-        self.writer.begin_episode(episode, number)
-        try:
-            trial = await run_trial(self._plan.agent, episode, self._timeout, number)
-        except (
-            KeyboardInterrupt
-        ):  # a person's Ctrl-C arrives here as a cancellation, so the trial raised this itself
-            self.writer.store_lost((task.id, number), Stop.OUTAGE, "it raised KeyboardInterrupt")
-            raise
-        self.writer.store(trial)
-        return trial
-
-    async def _play_elsewhere(self, workers: Workers, task: Task, number: int) -> Trial:
-        """A trial whose worker is lost is played again alone, in case it is what kills its worker."""
-        slot = task.id, number
-        try:
-            trial = await workers.play(task, number)
-        except WorkerLost as loss:
-            lost = self.writer.store_lost(slot, Stop.OUTAGE, f"its worker was lost: {loss}")
-            if (
-                self.writer.is_final(slot)
-                or self.halted
-                or not self.writer.spending.allows(self._playing - 1)
-            ):
-                return lost
-            try:
-                trial = await workers.play(task, number, alone=True)
-            except WorkerLost as again:
-                return self.writer.store_lost(
-                    slot, Stop.UNDECIDED, f"its worker was lost again, alone: {again}"
-                )
-        self.writer.store(trial)
-        return trial
-
-    async def _grade(self, stored: Trial, task: Task) -> Trial:
-        try:
-            trial = await Watch(self._timeout).run(finish_grading(stored, task))
-        except TimeoutError:
-            trial = stored
-        self.writer.store(trial, counted=len(stored.requests))
-        return trial
-
-
 def evaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execution]) -> Run:
-    """Run a suite and return its results. It works in a notebook too; `aevaluate` lists the options."""
+    """Run a suite and return its results. It works in a notebook too.
+
+    `aevaluate` lists the options.
+    """
     return run_in_background(aevaluate(suite, agent, **options))
 
 
@@ -234,14 +66,16 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         workers: How many local processes play the trials. With 1, this one does.
         cluster: The address of a Dask scheduler, whose workers play the trials.
         timeout: Seconds after which a trial that is still going is left undecided.
-        max_cost: US dollars after which the run stops, to be resumed. A resume keeps it unless given another.
-            An agent with its own client must report its requests with `chat.record`.
+        max_cost: US dollars after which the run stops, to be resumed. A resume keeps it unless
+            given another. An agent with its own client must report its requests with `chat.record`.
         quiet: Print neither the plan nor a progress bar.
-        on_trial: Called with each trial and its run once the trial is stored, such as a `traces.Exporter`.
+        on_trial: Called with each trial and its run once the trial is stored, such as a
+            `traces.Exporter`.
     """
     check_options(options, Execution)
     quiet = options.get("quiet", False)
-    runner = await Runner.open(Plan.of(suite, agent, options), options)
+    plan = Plan.of(suite, agent, options)
+    runner = await Runner.open(plan, options)
     writer = runner.writer
     with closing(runner), progress(writer.run, quiet) as advance:
         await runner.run(writer.pending, advance)
@@ -268,7 +102,8 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
     if spec.agent.spec is None or spec.user.spec is None:
         raise InputError(
             f"run {run.id} was given Python objects, or served over MCP; "
-            f"continue it with evaluate(..., resume={run.id!r}), or agentgym mcp ... --resume {run.id}"
+            f"continue it with evaluate(..., resume={run.id!r}), "
+            f"or agentgym mcp ... --resume {run.id}"
         )
     stored: Execution = {
         "agent_version": spec.agent.label,
@@ -285,17 +120,211 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
     return evaluate(spec.suite.source, spec.agent.spec, **(stored | options))
 
 
+class Runner:
+    """Plays the trials of a run concurrently, and stores each as it ends.
+
+    A trial that lacks only a grade is graded from the ledger, since playing it again would give
+    the agent a second try. From the first `run` until `close`, nobody else can play the run.
+    """
+
+    def __init__(self, plan: Plan, run: Run, options: Execution, spending: Spending) -> None:
+        remember_environment()
+        self.writer = RunWriter(run, plan, spending, options.get("on_trial"))
+        self.writer.recover()
+        self._plan = plan
+        self._ledger = run.ledger
+        self._concurrency = options.get("concurrency", CONCURRENCY)
+        self._timeout = options.get("timeout", TIMEOUT)
+        self._processes = options.get("workers", 1)
+        self._cluster = options.get("cluster")
+        self._workers: Workers | None = None
+        self._stack = ExitStack()
+        self._playing = 0
+
+    @classmethod
+    async def open(cls, plan: Plan, options: Execution) -> "Runner":
+        """Add a new run of `plan` to the ledger, or find the run that `resume` names."""
+        remember_environment()
+        cap = options.get("max_cost")
+        Spending(cap).check_prices(plan)
+        await plan.check(options.get("timeout", TIMEOUT))
+
+        resumed = options.get("resume")
+        ledger = Ledger(options.get("ledger", DEFAULT_LEDGER), create=not resumed)
+        if resumed:
+            run = Run(ledger, resumed)
+            _check_resumable(run)
+            plan.check_continues(run.id, run.spec)
+        else:
+            run = RunWriter.create(ledger, replace(plan.spec, max_cost=cap)).run
+        return cls(plan, run, options, Spending(cap or run.spec.max_cost, run.known_costs))
+
+    @property
+    def halted(self) -> str | None:
+        """The reason why no more trials may start, or None. The rest wait for a resume."""
+        return self.writer.halted
+
+    async def run(self, slots: Sequence[tuple[Task, int]], each: Callable[[Trial], None]) -> None:
+        """Play or grade these trials, and hand each to `each` and then to `on_trial`.
+
+        A trial that is already final is read from the ledger and not played again.
+        """
+        self.writer.open()
+        here = self._processes == 1 and not self._cluster
+        if here or not slots or self.halted:
+            await self._run_in_groups(slots, self._concurrency, each)
+            return
+        if self._workers is None:
+            self._workers = await start_workers(
+                self._plan,
+                self.writer,
+                count=self._processes,
+                cluster=self._cluster,
+                concurrency=self._concurrency,
+                timeout=self._timeout,
+                stack=self._stack,
+            )
+        with self._workers.serving():
+            await self._run_in_groups(slots, self._workers.room, each)
+
+    def close(self) -> None:
+        """Stop the workers, which are kept from one `run` to the next, and unlock the run."""
+        try:
+            self._stack.close()
+        finally:
+            self._workers = None
+            self.writer.close()
+
+    async def _run_in_groups(
+        self, slots: Sequence[tuple[Task, int]], room: int, each: Callable[[Trial], None]
+    ) -> None:
+        """Run the trials in groups that share a limit on concurrency, the highest limit first.
+
+        Unless a process was killed there is only one group. In each, the trials with the most
+        tries left go first, so that one kill after another does not hit the same ones.
+        """
+
+        def tries_lost(slot: tuple[Task, int]) -> int:
+            task, number = slot
+            return self.writer.tries_lost[task.id, number]
+
+        def limit_of(slot: tuple[Task, int]) -> int:
+            task, number = slot
+            return self._concurrency_limit(task, number, room)
+
+        ordered = sorted(slots, key=lambda slot: (-limit_of(slot), tries_lost(slot)))
+        for limit, group in groupby(ordered, key=limit_of):
+            await self._run_together(deque(group), limit, each)
+
+    def _concurrency_limit(self, task: Task, number: int, room: int) -> int:
+        """How many trials may be in flight while this one is, out of at most `room`.
+
+        Nobody knows which trial killed a process, if any did. So those that kills keep cutting
+        off play in ever smaller groups, and have their last two tries alone.
+        """
+        if (task.id, number) not in self.writer.ever_killed:
+            return room
+        lost = self.writer.tries_lost[task.id, number]
+        if lost >= MAX_REPLAYS - 1:
+            return 1
+        return max(1, room // 4 ** (lost - 1))
+
+    async def _run_together(
+        self, pending: deque[tuple[Task, int]], room: int, each: Callable[[Trial], None]
+    ) -> None:
+        """Run up to `room` trials at once, or fewer when the spending cap is near."""
+        one_ended = asyncio.Event()
+
+        async def work() -> None:
+            while pending and not self.halted:
+                if self.writer.spending.allows(self._playing):
+                    task, number = pending.popleft()
+                    trial = await self._complete(task, number)
+                    each(trial)
+                    self.writer.announce(trial)
+                    one_ended.set()
+                else:
+                    one_ended.clear()
+                    await one_ended.wait()
+
+        await side_by_side(work, min(room, len(pending)))
+
+    async def _complete(self, task: Task, number: int) -> Trial:
+        """Play the trial, or only grade it if that is all it lacks, and store the result."""
+        slot = task.id, number
+        earlier = self.writer.latest.get(slot)
+        if earlier and self.writer.is_final(slot):
+            stored = self._ledger.trial(earlier)
+            if stored.outage:  # it has used up its retries
+                return replace(stored, stop=Stop.UNDECIDED)
+            return stored
+        self._playing += 1
+        try:
+            if earlier and earlier.awaits_grade:
+                return await self._grade(self._ledger.trial(earlier), task)
+            if self._workers:
+                return await self._play_in_worker(self._workers, task, number)
+            return await self._play_here(task, number)
+        finally:
+            self._playing -= 1
+
+    async def _play_here(self, task: Task, number: int) -> Trial:
+        episode = self._plan.episode(task, number)
+        self.writer.begin_episode(episode, number)
+        try:
+            trial = await run_trial(self._plan.agent, episode, self._timeout, number)
+        except KeyboardInterrupt:
+            # A person's Ctrl-C arrives here as a cancellation, so the trial raised this itself.
+            self.writer.store_lost((task.id, number), Stop.OUTAGE, "it raised KeyboardInterrupt")
+            raise
+        self.writer.store(trial)
+        return trial
+
+    async def _play_in_worker(self, workers: Workers, task: Task, number: int) -> Trial:
+        """Play a trial in a worker. If that dies, retry it alone, in case it was the cause."""
+        slot = task.id, number
+        try:
+            trial = await workers.play(task, number)
+        except WorkerLost as loss:
+            lost = self.writer.store_lost(slot, Stop.OUTAGE, f"its worker was lost: {loss}")
+            affordable = self.writer.spending.allows(self._playing - 1)
+            if self.writer.is_final(slot) or self.halted or not affordable:
+                return lost
+            try:
+                trial = await workers.play(task, number, alone=True)
+            except WorkerLost as again:
+                return self.writer.store_lost(
+                    slot, Stop.UNDECIDED, f"its worker was lost again, alone: {again}"
+                )
+        self.writer.store(trial)
+        return trial
+
+    async def _grade(self, stored: Trial, task: Task) -> Trial:
+        try:
+            trial = await Watch(self._timeout).run(finish_grading(stored, task))
+        except TimeoutError:
+            trial = stored
+        self.writer.store(trial, counted=len(stored.requests))
+        return trial
+
+
 def _check_resumable(run: Run) -> None:
     if run.not_resumable:
         raise InputError(f"run {run.id} {run.not_resumable}")
 
 
+def _starting_line(run: Run) -> str:
+    plan = f"{counted(run.planned, 'trial')} of {counted(len(run.spec.tasks), 'task')} planned"
+    if run.finished:
+        plan += f", {run.planned - run.finished} to go"
+    return printable(f"Starting {run.id}: {plan}; {cast(run.spec)}")
+
+
 @contextmanager
 def progress(run: Run, quiet: bool) -> Iterator[Callable[[Trial], None]]:
+    """Print the plan, and yield a callback that advances the progress bar by one trial."""
     if not quiet:
-        left = f", {run.planned - run.finished} to go" if run.finished else ""
-        plan = f"{counted(run.planned, 'trial')} of {counted(len(run.spec.tasks), 'task')} planned{left}"
-        print(printable(f"Starting {run.id}: {plan}; {cast(run.spec)}"), file=sys.stderr)
+        print(_starting_line(run), file=sys.stderr)
     if quiet or not sys.stderr.isatty():
         yield lambda trial: None
         return

@@ -81,7 +81,7 @@ class TaskFacts(NamedTuple):
 
 
 class _StoredFacts(Mapping[str, TaskFacts]):
-    """Each task's facts, converted on first use, since most readers of a spec never look at them."""
+    """Each task's facts, converted on first use, since most readers of a spec never need them."""
 
     def __init__(self, stored: Json) -> None:
         self._stored = stored
@@ -119,7 +119,7 @@ class GateInfo(NamedTuple):
     outputs: Sequence[str] = ()
     """The files that the verdict was written to."""
     beside: str | None = None
-    """Set only in a run of the baseline's agent: the candidate's run that it is interleaved with."""
+    """In a run of the baseline's agent, the candidate's run that it is interleaved with."""
 
     @classmethod
     def from_json(cls, data: Json) -> "GateInfo":

@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..models.wire import Usage
 from ..trial import Request, Stop
 from ..users.user import ModelUser
-from .ledger import Attempt
+from .attempts import Attempt
 from .plan import Plan
 
 _NOT_KEPT = "the spending cap cannot be kept, since"
@@ -17,16 +17,19 @@ _LIFT = "or lift the cap with --max-cost inf"
 
 
 class Spending:
-    """Trials in flight always finish, so room is kept for them, going by the dearest trial so far.
+    """Tracks what a run has cost, and says whether another trial fits under the cap.
 
-    An attempt whose spending was not all seen, such as one that a kill cut off, counts at that price too.
+    Trials in flight always finish, so each is reserved the cost of the dearest trial so far. An
+    attempt whose spending was not all seen, such as one that a kill cut off, counts as that too.
     """
 
     def __init__(self, cap: float | None, earlier: Sequence[float] = ()) -> None:
         """`earlier` is what each attempt is known to have cost before a resume."""
         self._cap = None if cap == math.inf else cap
-        self._known, self._dearest = sum(earlier), max(earlier, default=0.0)
-        self._partly_seen, self._partly_seen_cost = 0, 0.0
+        self._known = sum(earlier)
+        self._dearest = max(earlier, default=0.0)
+        self._partly_seen = 0
+        self._partly_seen_cost = 0.0
         self._measured = 0  # how many trials were played to their end
         self._unpriced: str | None = None
         self._reporting: set[str] = set()
@@ -39,9 +42,9 @@ class Spending:
         if not self._silent:
             return None
         return (
-            f"{_NOT_KEPT} the agent {min(self._silent.values())} reported no usage. Have it report each request with "
-            "chat.record(model, input_tokens, output_tokens, cost=DOLLARS), over MCP with record_usage, and start a "
-            f"new run; {_LIFT}"
+            f"{_NOT_KEPT} the agent {min(self._silent.values())} reported no usage. Have it report "
+            "each request with chat.record(model, input_tokens, output_tokens, cost=DOLLARS), "
+            f"over MCP with record_usage, and start a new run; {_LIFT}"
         )
 
     @property
@@ -52,7 +55,10 @@ class Spending:
         if self.blind:
             return self.blind
         if self._unpriced:
-            return f"{_NOT_KEPT} {self._unpriced} has no known price; give its price or each request's cost, {_LIFT}"
+            return (
+                f"{_NOT_KEPT} {self._unpriced} has no known price; "
+                f"give its price or each request's cost, {_LIFT}"
+            )
         if self.allows(0):
             return None
         spent = f"${self._known:,.4g} is spent"
@@ -68,9 +74,8 @@ class Spending:
         """Whether one more trial may start beside those that are playing."""
         if self._cap is None:
             return True
-        if (
-            playing and playing >= _STARTED_FOR_EACH_SEEN * self._measured
-        ):  # the first few may have been cheap ones
+        # Concurrency grows step by step, since the first few trials may have been cheap ones.
+        if playing and playing >= _STARTED_FOR_EACH_SEEN * self._measured:
             return False
         return self._spent + (playing + 1) * self._dearest <= self._cap
 
@@ -86,12 +91,12 @@ class Spending:
         for model in models:
             if model.cost(Usage()) is None:
                 raise InputError(
-                    f"{_NOT_KEPT} {model} has no known price; give it one in US dollars per million tokens, "
-                    f"as in '{{id: MODEL, price: [INPUT, OUTPUT]}}', {_LIFT}"
+                    f"{_NOT_KEPT} {model} has no known price; give it one in US dollars per "
+                    f"million tokens, as in '{{id: MODEL, price: [INPUT, OUTPUT]}}', {_LIFT}"
                 )
 
     def recall(self, agent: Agent, attempts: Sequence[Attempt]) -> None:
-        """Learn from the attempts whose costs were given as `earlier`, so that a resume forgets no refusal."""
+        """Take in the attempts from before a resume, so that it stops for the same reasons."""
         if self._cap is None:
             return
         for attempt in attempts:
@@ -101,7 +106,7 @@ class Spending:
             self._unpriced = f"the model of the agent {agent.name}"
 
     def add(self, agent: Agent, attempt: Attempt, requests: Sequence[Request]) -> None:
-        """Count an attempt that was just stored. `requests` are those of its requests that were not counted before."""
+        """Count an attempt that was just stored. `requests` leaves out those counted before."""
         if self._cap is None:
             return
         self._known += sum(request.cost or 0 for request in requests)
@@ -111,7 +116,8 @@ class Spending:
                 self._unpriced = request.model
 
     def _learn(self, agent: Agent, attempt: Attempt) -> None:
-        costs, stop = [usage["cost"] for usage in attempt.usage.values()], Stop(attempt.stop)
+        costs = [usage["cost"] for usage in attempt.usage.values()]
+        stop = Stop(attempt.stop)
         cost = sum(known or 0 for known in costs)
         self._dearest = max(self._dearest, cost)
         if not attempt.cut_off and (stop.normal or stop.truncated):
@@ -136,7 +142,6 @@ def _has_acted(attempt: Attempt) -> bool:
     """Whether the agent got far enough to have had a reply from its model."""
     if attempt.cut_off:
         return False
-    return attempt.figures.measures["steps"] > 0 or attempt.stop not in (
-        Stop.OUTAGE,
-        Stop.USER_FAULT,
-    )
+    if attempt.figures.measures["steps"] > 0:
+        return True
+    return attempt.stop not in (Stop.OUTAGE, Stop.USER_FAULT)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .._util.words import counted, dollars, one_line, printable
-from .ledger import Attempt
+from .attempts import Attempt
 from .results import RunResults
 from .spec import RunSpec
 
@@ -11,11 +11,16 @@ _LISTED = 10
 
 
 def cast(spec: RunSpec) -> str:
-    """Who plays in a run."""
-    note = " (plays the reference solutions; not a model)" if spec.agent.knows_reference else ""
-    name = spec.judge.name
-    judge = {"none": "", "left out": ", judged checks left out"}.get(name, f", judge {name}")
-    return f"agent {spec.agent.name}{note}, user {spec.user.name}{judge}"
+    """Name the agent, the user and the judge of a run in one line."""
+    line = f"agent {spec.agent.name}"
+    if spec.agent.knows_reference:
+        line += " (plays the reference solutions; not a model)"
+    line += f", user {spec.user.name}"
+    if spec.judge.name == "left out":
+        line += ", judged checks left out"
+    elif spec.judge.name != "none":
+        line += f", judge {spec.judge.name}"
+    return line
 
 
 def summary(run: RunResults) -> str:
@@ -26,7 +31,10 @@ def _summary(run: RunResults) -> Iterator[str]:
     spec = run.spec
     tasks = counted(len(spec.tasks), "task")
     yield f"Run {run.id}: suite {spec.suite.name} {spec.versions.suite}, {tasks}"
-    yield cast(spec) + (f"; regraded from {spec.regraded_from}" if spec.kind == "regraded" else "")
+    if spec.kind == "regraded":
+        yield f"{cast(spec)}; regraded from {spec.regraded_from}"
+    else:
+        yield cast(spec)
     yield ""
     missing = f", {run.missing} not run" if run.missing else ""
     yield (
@@ -41,51 +49,68 @@ def _summary(run: RunResults) -> Iterator[str]:
         yield from _curves(run)
     if run.finished:
         yield ""
-        dimensions = ", ".join(f"{name} {value:.2f}" for name, value in run.dimensions.items())
-        yield f"Partial credit {run.credit:.2f}" + (
-            f"; by dimension: {dimensions}" if dimensions else ""
-        )
-        means = {name: round(value, 1) for name, value in run.measures.items()}
-        shown = (f"{value:,g} {name.replace('_', ' ')}" for name, value in means.items() if value)
-        yield f"Mean for a trial: {', '.join(shown) or 'no steps'}"
-    yield from lines(run)
+        yield from _mean_lines(run)
+    yield from _user_lines(run)
+    yield from (f"Warning: {warning}" for warning in run.warnings)
     if run.advisory:
         failed = (f"{name} in {counted(trials, 'trial')}" for name, trials in run.advisory.items())
         yield f"Advisory checks failed: {', '.join(failed)}"
     if run.to_review:
-        yield f"The judge left {counted(run.to_review, 'check')} for review: agentgym label {run.id}"
-    if (tokens := run.tokens)["input"]:
-        yield ""
-        yield (
-            f"Tokens: {tokens['input']:,} in, {tokens['output']:,} out. Cost: {dollars(run.cost)}. "
-            f"Agent's cost per success: {dollars(run.cost_per_success) if run.passed else 'no successes'}."
-        )
+        checks = counted(run.to_review, "check")
+        yield f"The judge left {checks} for review: agentgym label {run.id}"
+    yield from _cost_lines(run)
     yield from _troubled(run, "failed")
     yield from _troubled(run, "unscored")
+
+
+def _mean_lines(run: RunResults) -> Iterator[str]:
+    credit = f"Partial credit {run.credit:.2f}"
+    dimensions = ", ".join(f"{name} {value:.2f}" for name, value in run.dimensions.items())
+    if dimensions:
+        credit += f"; by dimension: {dimensions}"
+    yield credit
+    means = {name: round(value, 1) for name, value in run.measures.items()}
+    shown = (f"{value:,g} {name.replace('_', ' ')}" for name, value in means.items() if value)
+    yield f"Mean for a trial: {', '.join(shown) or 'no steps'}"
+
+
+def _cost_lines(run: RunResults) -> Iterator[str]:
+    tokens = run.tokens
+    if not tokens["input"]:
+        return
+    per_success = "no successes"
+    if run.passed:
+        per_success = dollars(run.cost_per_success)
+    yield ""
+    yield (
+        f"Tokens: {tokens['input']:,} in, {tokens['output']:,} out. Cost: {dollars(run.cost)}. "
+        f"Agent's cost per success: {per_success}."
+    )
 
 
 def mishaps(run: RunResults) -> Iterator[str]:
     """What kept trials from being scored at their first attempt, and which tools crashed."""
     if run.undecided:
         yield (
-            f"Undecided: {counted(run.undecided, 'trial')}, which the agent may have brought about. "
-            "Each rate runs from none of them passing to all of them passing."
+            f"Undecided: {counted(run.undecided, 'trial')}, which the agent may have brought "
+            "about. Each rate runs from none of them passing to all of them passing."
         )
     if run.outages:
         yield f"Outages: {counted(run.outages, 'trial')}, left out of the rates."
     if run.replays:
         reported = sum(attempt.unscored_kind == "reported outage" for attempt in run.replayed)
-        source = (
-            f", {reported:,} of them on the word of the agent's code or a tool" if reported else ""
-        )
+        source = ""
+        if reported:
+            source = f", {reported:,} of them on the word of the agent's code or a tool"
         yield f"Played again after an outage: {counted(run.replays, 'trial')}{source}."
-    if crashes := run.crashes:
+    crashes = run.crashes
+    if crashes:
         by_tool = (f"{tool} in {counted(calls, 'call')}" for tool, calls in crashes.items())
         yield f"Tool crashes: {', '.join(by_tool)}."
 
 
 def _troubled(run: RunResults, outcome: str) -> Iterator[str]:
-    """The tasks that have such a trial, each with the reason of its first."""
+    """List the tasks that have a trial with this outcome, each with the reason of the first."""
     first: dict[str, Attempt] = {}
     for attempt in run.results:
         if attempt.outcome == outcome:
@@ -114,15 +139,16 @@ def _curves(run: RunResults) -> Iterator[str]:
     yield f"{'k':>4}  {'pass^k (all k pass)':<{width}}pass@k (any of k passes)"
     for k in shown_levels(run):
         estimate = run.pass_hat[k]
-        partial = (
-            f"on {estimate.tasks} of {counted(tasks, 'task')}" if estimate.tasks < tasks else ""
-        )
-        yield f"{k:>4}  {str(estimate):<{width}}{str(run.pass_at[k]):<{width}}{partial}".rstrip()
+        line = f"{k:>4}  {estimate!s:<{width}}{run.pass_at[k]!s:<{width}}"
+        if estimate.tasks < tasks:
+            line += f"on {estimate.tasks} of {counted(tasks, 'task')}"
+        yield line.rstrip()
     yield "      with 95% intervals, for tasks like these"
 
 
-def lines(run: RunResults) -> Iterator[str]:
-    if run.scored and len(personas := run.by_persona) > 1:
+def _user_lines(run: RunResults) -> Iterator[str]:
+    personas = run.by_persona
+    if run.scored and len(personas) > 1:
         shares = (
             f"{name} {row['passed']}/{row['scored'] + row['undecided']}"
             for name, row in personas.items()
@@ -130,11 +156,14 @@ def lines(run: RunResults) -> Iterator[str]:
         yield f"Passed, by persona: {', '.join(shares)}"
     found = run.simulator
     if found["turns"] and (run.spec.user.name != "scripted" or found["faults"]):
+        turns, attempts, faults = found["turns"], found["trials"], found["faults"]
         rejected = sum(found["rejected"].values())
+        details = f"{rejected / turns:.1%}"
         kinds = ", ".join(f"{count} {kind}" for kind, count in found["rejected"].items())
+        if kinds:
+            details += f": {kinds}"
         yield (
-            f"User: the guard rejected {rejected} of {counted(found['turns'], 'turn')} ({rejected / found['turns']:.1%}"
-            f"{kinds and ': '}{kinds}); faults in {found['faults']} of {counted(found['trials'], 'attempt')} "
-            f"({found['faults'] / found['trials']:.1%}); {found['left_speaking']} left with words beside the marker"
+            f"User: the guard rejected {rejected} of {counted(turns, 'turn')} ({details}); "
+            f"faults in {faults} of {counted(attempts, 'attempt')} ({faults / attempts:.1%}); "
+            f"{found['left_speaking']} left with words beside the marker"
         )
-    yield from (f"Warning: {warning}" for warning in run.warnings)

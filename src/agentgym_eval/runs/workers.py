@@ -1,7 +1,7 @@
 """Play trials in other processes: local ones, or a Dask cluster's.
 
-Either is a `concurrent.futures` executor that is handed batches, and plays each batch's trials side by side. Only the
-caller's process stores trials, and it decides what becomes of one whose worker dies.
+Either is a `concurrent.futures` executor that is handed batches, and plays each batch's trials
+concurrently. Only the caller's process stores trials, and it decides what to do if a worker dies.
 """
 
 import asyncio
@@ -28,9 +28,10 @@ from ..errors import InputError, Unscored, describe, needs_extra
 from ..redaction import remember_environment
 from ..task import Task
 from ..trial import Stop, Trial
+from .journal import Journal
 from .ledger import dump_trial, load_trial
 from .plan import Plan
-from .writer import Journal, RunWriter
+from .writer import RunWriter
 
 MAX_PLANS = 16
 _plans: dict[str, Plan] = {}
@@ -47,27 +48,27 @@ class Order(NamedTuple):
 
     @classmethod
     def of(cls, plan: Plan, timeout: float, journal: Path | None) -> "Order":
-        # A named agent's file is run again by the worker, as the suite's files are. Other code travels by value.
-        agent = (
-            plan.agent.spec if isinstance(plan.agent.spec, str) and not plan.agent.model else None
-        )
-        portable = replace(plan, agent=replace(plan.agent, act=None)) if agent else replace(plan)  # type: ignore[arg-type]
+        # A worker loads a named agent from its file, as it does the suite. Other code is pickled.
+        agent_spec = None
+        portable = replace(plan)  # a copy, without the cached spec
+        if isinstance(plan.agent.spec, str) and plan.agent.spec and not plan.agent.model:
+            agent_spec = plan.agent.spec
+            without_code = replace(plan.agent, act=None)  # type: ignore[arg-type]
+            portable = replace(plan, agent=without_code)
         try:
-            return cls(
-                token_hex(),
-                timeout,
-                journal,
-                cloudpickle.dumps((portable, agent, plan.suite.grader_version)),
-            )
+            pickled = cloudpickle.dumps((portable, agent_spec, plan.suite.grader_version))
         except Exception as error:
             raise InputError(
-                f"the agent or user cannot be sent to a worker ({describe(error)}); name the agent as file.py:name"
+                f"the agent or user cannot be sent to a worker ({describe(error)}); "
+                "name the agent as file.py:name"
             ) from None
+        return cls(key=token_hex(), timeout=timeout, journal=journal, plan=pickled)
 
 
 def play_batch(order: Order, slots: list[tuple[str, int]]) -> list[str] | None:
-    """Each trial as the ledger stores it, with this machine's keys hidden. None asks for the plan."""
-    if not (plan := _plans.get(order.key)):
+    """Play trials in a worker and return their JSON records, or None to ask for the plan."""
+    plan = _plans.get(order.key)
+    if plan is None:
         if not order.plan:
             return None
         plan = _plans[order.key] = _unpack(order.plan)
@@ -91,7 +92,7 @@ def play_batch(order: Order, slots: list[tuple[str, int]]) -> list[str] | None:
 
 
 def _unpack(packed: bytes) -> Plan:
-    """Refuse to play anything but what was planned, so that a result does not depend on where it ran."""
+    """Unpickle a plan, and refuse it if this worker's files differ from those planned with."""
     remember_environment()
     try:
         parts: tuple[Plan, str | None, str] = pickle.loads(packed)
@@ -99,13 +100,14 @@ def _unpack(packed: bytes) -> Plan:
         agent = choose_agent(spec) if spec else plan.agent
     except Exception as error:
         raise InputError(
-            f"a worker cannot load the run, whose files it needs at the same paths: {describe(error)}"
+            "a worker cannot load the run, whose files it needs at the same paths: "
+            f"{describe(error)}"
         ) from None
-    if plan.suite.grader_version != grader_version or not plan.agent.version.endswith(
-        agent.version
-    ):
+    same_agent = plan.agent.version.endswith(agent.version)
+    if plan.suite.grader_version != grader_version or not same_agent:
         raise InputError(
-            "a worker has another version of the agent's or the graders' files than this run began with"
+            "a worker has another version of the agent's or the graders' files "
+            "than this run began with"
         )
     return replace(plan, agent=agent)
 
@@ -136,13 +138,12 @@ async def start_workers(
     timeout: float,
     stack: ExitStack,
 ) -> "Workers":
-    """`count` local processes, or the cluster at an address, until `stack` is closed."""
+    """Start `count` local processes, or connect to a cluster. Closing `stack` stops them."""
     order = Order.of(plan, timeout, writer.journal.path)
-    make, count = (
-        await in_thread(_connect, cluster, stack)
-        if cluster
-        else (partial(_local_worker, stack), count)
-    )
+    if cluster:
+        make, count = await in_thread(_connect, cluster, stack)
+    else:
+        make = partial(_local_worker, stack)
     return Workers(writer, order, make, count, concurrency)
 
 
@@ -159,22 +160,27 @@ class Workers:
     ) -> None:
         self.room = 2 * count * concurrency
         """How many trials to keep asking for: a batch in each worker, and the next one ready."""
-        self._writer, self._order, self._make, self._concurrency = writer, order, make, concurrency
+        self._writer = writer
+        self._order = order
+        self._make = make
+        self._concurrency = concurrency
         self._executors = [make() for _ in range(count)]
         self._queue = asyncio.Queue[_Waiting]()
-        self._idle, self._losses = count, 0
+        self._idle = count
+        self._losses = 0
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """`play` works inside this block. Between two of them the workers wait, with the plan loaded."""
-        self._queue, self._idle = asyncio.Queue(), len(self._executors)
+        """Serve calls of `play` during the block. Afterwards the workers keep the plan loaded."""
+        self._queue = asyncio.Queue()
+        self._idle = len(self._executors)
         with ExitStack() as stack:
             for worker in range(len(self._executors)):
                 stack.callback(asyncio.create_task(self._serve(worker)).cancel)
             yield
 
     async def play(self, task: Task, number: int, alone: bool = False) -> Trial:
-        """Raises `WorkerLost` if the worker dies. With `alone`, the trial is a batch of its own."""
+        """Play a trial, with `alone` as a batch of one. Raises `WorkerLost` if the worker dies."""
         result: asyncio.Future[Trial] = asyncio.get_running_loop().create_future()
         self._queue.put_nowait(_Waiting(task, number, alone, result))
         return await result
@@ -188,14 +194,15 @@ class Workers:
             self._idle -= 1
             try:
                 for part in _parts(batch):
-                    await self._settle(part, worker)
+                    await self._play_batch(part, worker)
             except Exception as error:
                 for waiting in batch:
                     if not waiting.result.done():
                         waiting.result.set_exception(error)
             self._idle += 1
 
-    async def _settle(self, batch: list[_Waiting], worker: int) -> None:
+    async def _play_batch(self, batch: list[_Waiting], worker: int) -> None:
+        """Send a batch to a worker and resolve its futures. A worker that dies is replaced."""
         try:
             trials = await self._send(batch, self._executors[worker])
         except (InputError, Unscored):
@@ -235,7 +242,8 @@ class Workers:
                 raise Unscored(
                     "the cluster's scheduler is gone, so the rest waits for `agentgym resume`"
                 )
-            if (records := future.result()) is not None:
+            records = future.result()
+            if records is not None:
                 break
         return list(map(load_trial, records or ()))
 
@@ -247,7 +255,10 @@ def _parts(batch: list[_Waiting]) -> list[list[_Waiting]]:
 
 
 def _local_worker(stack: ExitStack) -> Executor:
-    """A pool of its own for each worker, since a pool breaks as a whole. Loky's does not run `__main__` again."""
+    """Start one worker in a pool of its own, since a pool breaks as a whole.
+
+    Loky's pool is used because it does not run `__main__` again.
+    """
     from loky import ProcessPoolExecutor
 
     pool: Any = ProcessPoolExecutor(1, initializer=_serve_parent, initargs=(os.getpid(),))
@@ -269,7 +280,7 @@ def _serve_parent(parent: int) -> None:
 
 
 def _connect(address: str, stack: ExitStack) -> tuple[Callable[[], Executor], int]:
-    """A maker of executors, and how many threads the cluster has."""
+    """Connect to Dask, and return a function that makes executors and the number of threads."""
     with needs_extra("dask"):
         from distributed import Client
         from distributed.comm import resolve_address
@@ -286,7 +297,7 @@ def _connect(address: str, stack: ExitStack) -> tuple[Callable[[], Executor], in
 
 
 class _Cluster(Executor):
-    """Runs each call at most once. Left to itself, Dask quietly runs a call again when its worker dies."""
+    """Runs each call at most once. By itself, Dask runs a call again when its worker dies."""
 
     def __init__(self, client: Any) -> None:
         self._executor: Executor = client.get_executor(pure=False)

@@ -1,108 +1,29 @@
-"""The one writer of runs and trials, and the journal of the trials that are being played."""
+"""The one writer of runs and trials."""
 
-import os
 import threading
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-
-import orjson
 
 from ..episode import Episode
 from ..errors import InputError
 from ..task import Task
 from ..trial import Request, Stop, Trial
-from .ledger import Attempt, CutOff, Ledger
+from .attempts import Attempt, CutOff
+from .journal import Journal, Slot
+from .ledger import Ledger
 from .plan import Plan
 from .results import MAX_REPLAYS
 from .run import Run
 from .spec import RunSpec, trial_seed
 from .spending import Spending
 
-Slot = tuple[str, int]
-"""A task's id, and the number of one of its trials."""
-
-
-@dataclass
-class Flight:
-    """One attempt at a trial, as far as the journal knows it."""
-
-    after: int
-    """The id of the run's newest stored attempt when this one began. Any later one of its trial is this one."""
-    requests: list[Request] = field(default_factory=list)
-
-
-class Journal:
-    """Appends to a file that exists. The run's process and its workers do so side by side. None keeps nothing."""
-
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
-        if path:
-            self._file = os.open(path, os.O_WRONLY | os.O_APPEND)
-            weakref.finalize(
-                self, os.close, self._file
-            )  # not sooner, as an agent's thread may outlive its run
-
-    def begin(self, slot: Slot, after: int) -> None:
-        try:
-            self._append([*slot, "began", after])
-        except OSError as error:
-            raise InputError(
-                f"cannot use the ledger's journal {self.path} on this disk: {error.strerror}"
-            ) from None
-
-    def follow(self, episode: Episode, number: int) -> None:
-        """Note each request of the episode that has to be paid for."""
-        task = episode.task.id
-
-        def note(request: Request) -> None:
-            if request.error and not request.cost:
-                return
-            with suppress(
-                OSError, TypeError
-            ):  # it would be blamed on the agent; storing the trial will report it
-                self._append(
-                    [
-                        task,
-                        number,
-                        "paid",
-                        replace(request, error="failed") if request.error else request,
-                    ]
-                )
-
-        if self.path:
-            episode.on_request = note
-
-    def _append(self, line: list[object]) -> None:
-        if self.path:
-            os.write(self._file, b"\n" + orjson.dumps(line))
-
-    def read(self) -> dict[Slot, Flight]:
-        """The latest attempt at each trial that was begun."""
-        flights: dict[Slot, Flight] = {}
-        if not self.path:
-            return flights
-        with self.path.open("rb") as lines:
-            for line in lines:
-                try:
-                    task, number, event, details = orjson.loads(line)
-                except ValueError:  # cut short by a full disk or a power cut
-                    continue
-                if event == "began":
-                    flights[task, number] = Flight(details)
-                elif (task, number) in flights:
-                    flights[task, number].requests.append(Request(**details))
-        return flights
-
-
 MAX_OUTAGES_IN_A_ROW = 50
 
 terminating = threading.Event()
-"""Set by a command that unwinds on SIGTERM as it does on Ctrl-C. The trials that it cuts off count as killed."""
+"""Set when SIGTERM stops a command. The trials that it cuts off count as killed."""
 
 _REASONS: dict[CutOff, str] = {
     "killed": "its process was killed while it was being played",
@@ -139,11 +60,12 @@ class RunWriter:
             self.spending.recall(plan.agent, run.attempts)
         self.journal = Journal(None)
         self.latest = {(attempt.task, attempt.number): attempt for attempt in run.results}
-        """The attempt that stands for each trial, where there was one before or it may yet be replaced."""
+        """The latest attempt at each trial that an earlier process stored or that met an outage."""
         self.tries_lost = Counter((a.task, a.number) for a in run.attempts if _uses_a_try(a))
+        """How many of each trial's tries outages have used up."""
         self.ever_killed = {(a.task, a.number) for a in run.attempts if a.cut_off == "killed"}
         self._newest = max((attempt.id for attempt in run.attempts), default=0)
-        self._flying: set[Slot] = set()
+        self._in_flight: set[Slot] = set()
         self._outages = 0
         self._held: ExitStack | None = None
 
@@ -158,7 +80,7 @@ class RunWriter:
 
     @cached_property
     def pending(self) -> list[tuple[Task, int]]:
-        """The trials of the plan that were still to be played or graded when this writer was made."""
+        """The trials that were still to be played or graded when this writer was made."""
         if self._plan is None:
             return []
         done = {(a.task, a.number) for a in self.run.results if not a.outage}
@@ -166,7 +88,7 @@ class RunWriter:
 
     @property
     def halted(self) -> str | None:
-        """Why no more trials may start. The rest wait for a resume."""
+        """The reason why no more trials may start, or None. The rest wait for a resume."""
         if self._outages >= MAX_OUTAGES_IN_A_ROW:
             return f"{MAX_OUTAGES_IN_A_ROW} outages in a row"
         return self.spending.exhausted
@@ -176,9 +98,11 @@ class RunWriter:
         attempt = self.latest.get(slot)
         if attempt is None:
             return False
-        # Release 0.1.0 had no bound, so its outages get one more try.
-        bounded = attempt.figures.unscored is not None
-        return not attempt.outage or (bounded and self.tries_lost[slot] > MAX_REPLAYS)
+        if not attempt.outage:
+            return True
+        if attempt.figures.unscored is None:
+            return False  # release 0.1.0 did not limit retries, so its outages get one more
+        return self.tries_lost[slot] > MAX_REPLAYS
 
     def recover(self) -> None:
         """Store what a killed process left in flight. A run that is being played is refused."""
@@ -186,13 +110,14 @@ class RunWriter:
             pass
 
     def open(self) -> None:
+        """Lock the run and start its journal, unless that is done already."""
         if self._held is None:
             held = ExitStack()
             held.enter_context(self._claimed())
             self._held = held
 
     def close(self) -> None:
-        """Store the trials that are still in flight, let go of the run, and leave the ledger whole in its one file."""
+        """Store the trials still in flight, unlock the run, and checkpoint the ledger."""
         if self._held is not None:
             held, self._held = self._held, None
             with suppress(InputError):  # the journal then stays, for the next resume
@@ -200,9 +125,9 @@ class RunWriter:
         self._ledger.settle()
 
     def begin(self, slot: Slot) -> None:
-        """Call it before anything is spent on an attempt."""
+        """Note in the journal that an attempt begins. Call it before anything is spent."""
         self.journal.begin(slot, self._newest)
-        self._flying.add(slot)
+        self._in_flight.add(slot)
 
     def begin_episode(self, episode: Episode, number: int) -> None:
         """Begin an attempt that is played in this process, and journal what it spends."""
@@ -214,8 +139,11 @@ class RunWriter:
         return self._ledger.add_trial(self.run.id, trial, self._spec, cut_off)
 
     def store(self, trial: Trial, counted: int = 0) -> None:
-        """The first `counted` of the trial's requests were paid for in an earlier attempt."""
-        self._store(trial, counted, None)
+        """Append a trial to the ledger, and count it towards the cap and the outage stop.
+
+        The first `counted` of its requests were paid for in an earlier attempt.
+        """
+        self._store(trial, counted=counted)
         self.count_outage(trial.outage)
 
     def count_outage(self, outage: bool) -> None:
@@ -233,15 +161,16 @@ class RunWriter:
     def store_lost(self, slot: Slot, stop: Stop, reason: str) -> Trial:
         """Store an attempt of which nothing is left but its lines in the journal."""
         flight = self.journal.read().get(slot)
-        trial = self._remains(slot, stop, reason, flight.requests if flight else [])
-        self._store(trial, 0, "killed")
+        requests = flight.requests if flight else []
+        trial = self._lost_trial(slot, stop, reason, requests)
+        self._store(trial, cut_off="killed")
         return trial
 
-    def _store(self, trial: Trial, counted: int, cut_off: CutOff | None) -> None:
+    def _store(self, trial: Trial, *, counted: int = 0, cut_off: CutOff | None = None) -> None:
         slot = trial.task, trial.number
         attempt = self.add(trial, cut_off)
         self._newest = attempt.id
-        self._flying.discard(slot)
+        self._in_flight.discard(slot)
         if attempt.outage or slot in self.latest:
             self.latest[slot] = attempt
         if _uses_a_try(attempt):
@@ -251,14 +180,23 @@ class RunWriter:
         if self._plan:
             self.spending.add(self._plan.agent, attempt, trial.requests[counted:])
 
-    def _remains(self, slot: Slot, stop: Stop, reason: str, requests: list[Request]) -> Trial:
+    def _lost_trial(self, slot: Slot, stop: Stop, reason: str, requests: list[Request]) -> Trial:
+        """Make the record of an attempt whose conversation was lost."""
         task, number = slot
-        seed = trial_seed(self._spec.seed, task, number)
-        return Trial(task, seed, stop, (), (), tuple(requests), error=reason, number=number)
+        return Trial(
+            task=task,
+            number=number,
+            seed=trial_seed(self._spec.seed, task, number),
+            stop=stop,
+            messages=(),
+            changes=(),
+            requests=tuple(requests),
+            error=reason,
+        )
 
     @contextmanager
     def _claimed(self) -> Iterator[None]:
-        """Be the only one that plays the run, with a journal that is empty at the start and gone at the end."""
+        """Hold the run's lock, with a journal that is empty at the start and deleted at the end."""
         if self._ledger.path is None:
             yield
             return
@@ -274,12 +212,13 @@ class RunWriter:
             self._store_unfinished("killed")
             path.write_bytes(b"")
             yield
-            if self._flying:
+            if self._in_flight:
                 self._store_unfinished("killed" if terminating.is_set() else "interrupted")
             path.unlink(missing_ok=True)
             self.journal = Journal(None)
 
     def _store_unfinished(self, cut_off: CutOff) -> None:
+        """Store each attempt that the journal has and the ledger lacks."""
         flights = self.journal.read()
         if not flights:
             return
@@ -289,17 +228,18 @@ class RunWriter:
         }
         for slot, flight in flights.items():
             if stored.get(slot, 0) <= flight.after:
-                trial = self._remains(slot, Stop.OUTAGE, _REASONS[cut_off], flight.requests)
-                self._store(trial, 0, cut_off)
+                trial = self._lost_trial(slot, Stop.OUTAGE, _REASONS[cut_off], flight.requests)
+                self._store(trial, cut_off=cut_off)
 
 
 def _uses_a_try(attempt: Attempt) -> bool:
+    """Whether an attempt counts towards the limit on retries. Ctrl-C and grading do not."""
     return attempt.outage and not attempt.awaits_grade and attempt.cut_off != "interrupted"
 
 
 @contextmanager
 def _locked(path: Path, run: str) -> Iterator[None]:
-    """The operating system holds the lock, so it ends with its process."""
+    """Hold a file lock, which the operating system releases if the process dies."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(path, blocking=False, thread_local=False)

@@ -74,37 +74,37 @@ class Past(NamedTuple):
 
 
 def tasks(run: Run) -> list[Row]:
-    """The worst first."""
+    """Make a row for each task, the worst first."""
     found = _by_task(run.results)
     rows = []
     for task, planned in run.spec.tasks.items():
         stored = {attempt.number: attempt for attempt in found[task]}
         # A recording may skip numbers, so go by those that are stored.
-        free = [number for number in range(1, planned + 1) if number not in stored][
-            : planned - len(stored)
-        ]
+        unused = [number for number in range(1, planned + 1) if number not in stored]
+        free = unused[: planned - len(stored)]
         trials = [stored.get(number) for number in sorted([*stored, *free])]
         causes = {_cause(attempt) for attempt in found[task] if attempt.outcome != "passed"}
         facts = run.spec.task_facts[task]
-        if trials:  # a gate may stop before it reaches a task
-            rows.append(
-                Row(
-                    task,
-                    trials,
-                    *run.counts[task],
-                    run.tallies[task][1],
-                    list(facts.tags),
-                    facts.critical,
-                    causes,
-                )
-            )
-    return sorted(
-        rows,
-        key=lambda row: (
-            row.passed / row.finished if row.finished else 1,
-            row.standing == "always",
-        ),
-    )
+        if not trials:  # a gate may stop before it reaches a task
+            continue
+        passed, scored = run.counts[task]
+        row = Row(
+            id=task,
+            trials=trials,
+            passed=passed,
+            scored=scored,
+            finished=run.tallies[task][1],
+            tags=list(facts.tags),
+            critical=facts.critical,
+            causes=causes,
+        )
+        rows.append(row)
+    return sorted(rows, key=_rank)
+
+
+def _rank(row: Row) -> tuple[float, bool]:
+    rate = row.passed / row.finished if row.finished else 1
+    return rate, row.standing == "always"
 
 
 def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
@@ -120,7 +120,7 @@ def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
 
 
 def _cause(attempt: Attempt) -> Cause:
-    """A trial's reason opens with what decided it: the stop, or else the check that went wrong first."""
+    """Find why a trial did not pass: its stop, or the failed check that its reason starts with."""
     if attempt.undecided and attempt.figures.crashes and not Stop(attempt.stop).fault:
         return Cause(attempt.outcome, "A tool crashed")
     for check in attempt.figures.failed:
@@ -137,15 +137,19 @@ def splits(run: Run) -> dict[str, dict[str, stats.Estimate]]:
 
     return {
         "dimension": _split(run, lambda a: a.figures.dimensions),
-        "persona": _split(
-            run, lambda a: passes(a, [a.figures.user["persona"]] if a.figures.user else [])
-        ),
+        "persona": _split(run, lambda a: passes(a, _personas(a))),
         "tag": _split(run, lambda a: passes(a, run.spec.task_facts[a.task].tags)),
     }
 
 
+def _personas(attempt: Attempt) -> list[str]:
+    if not attempt.figures.user:
+        return []
+    return [attempt.figures.user["persona"]]
+
+
 def _split(run: Run, scores: Callable[[Attempt], Mapping[str, float]]) -> dict[str, stats.Estimate]:
-    """The lowest first. Like the run's own figures, each is a weighted mean over tasks."""
+    """Estimate each group's score as a weighted mean over tasks, the lowest first."""
     groups = defaultdict[str, defaultdict[str, list[float]]](lambda: defaultdict(list))
     for task, attempts in run.finished_by_task.items():
         for attempt in attempts:

@@ -26,11 +26,15 @@ MAX_TRIALS = 100_000
 def write_html(
     run: Run, path: str | PathLike[str], *, against: Run | None = None, force: bool = False
 ) -> None:
-    """Write the report of a run. `against` is a baseline to set beside it, and `force` is as in `compare`."""
+    """Write the HTML report of a run.
+
+    `against` is a baseline to set beside it, and `force` is as in `compare`.
+    """
     path = Path(path)
     if run.planned > MAX_TRIALS:
         raise InputError(
-            f"an HTML report holds at most {MAX_TRIALS:,} trials, and run {run.id} has {run.planned:,}"
+            f"an HTML report holds at most {MAX_TRIALS:,} trials, "
+            f"and run {run.id} has {run.planned:,}"
         )
     try:
         if run.ledger.path and path.exists() and path.samefile(run.ledger.path):
@@ -51,8 +55,11 @@ def _render(run: Run, against: Run | None, force: bool) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"clip": clip, "dollars": dollars, "percent": _percent, "digest": _digest}
     templates.filters |= {
+        "clip": clip,
+        "dollars": dollars,
+        "percent": _percent,
+        "digest": _digest,
         "count": "{:,}".format,
         "counted": counted,
         "along": "{:.1%}".format,
@@ -80,17 +87,21 @@ def _render(run: Run, against: Run | None, force: bool) -> str:
 
 
 def _percent(share: float) -> str:
-    """Rounding never makes it look like all or none."""
+    """Format a share as a percentage, without rounding it to all or none."""
     text = f"{share:.0%}"
-    return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 1e-12 < share < 1 - 1e-12 else text
+    if 1e-12 < share < 1 - 1e-12:
+        return {"0%": "<1%", "100%": ">99%"}.get(text, text)
+    return text
 
 
 def _points(change: float) -> str:
-    return f"{100 * change:+.1f}".replace("-", "\N{MINUS SIGN}") if abs(change) >= 0.0005 else "0.0"
+    if abs(change) >= 0.0005:
+        return f"{100 * change:+.1f}".replace("-", "\N{MINUS SIGN}")
+    return "0.0"
 
 
 def _digest(source: str) -> str:
-    """The name by which the page's security policy allows this script or style sheet, and no other."""
+    """Hash a script or style sheet, for the page's content security policy."""
     return f"sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
 
 
@@ -112,7 +123,7 @@ class Chart(NamedTuple):
 
 
 def chart(run: Run) -> Chart | None:
-    """None if no task has two scored trials, since one point makes no curve."""
+    """Lay out the curves of pass^k and pass@k, or return None if there is only one point."""
     most = sum(estimate.value is not None for estimate in run.pass_hat.values())
     if most < 2:
         return None

@@ -1,4 +1,4 @@
-"""Trials as the page's script reads them, in compressed packs so that opening one unpacks only its neighbours."""
+"""Trials as the page's script reads them, compressed in small packs that open one at a time."""
 
 import zlib
 from base64 import b64encode
@@ -12,7 +12,7 @@ from ...errors import clip
 from ...message import Call, Json, to_json
 from ...runs.ledger import Attempt
 from ...runs.run import Run
-from ...trial import Change, Trial
+from ...trial import Change, Score, Trial
 from ...worlds.diff import place
 from .figures import ENDINGS
 
@@ -33,7 +33,7 @@ class Transcripts:
         return f"#trial-{position}"
 
     def packs(self) -> Iterator[str]:
-        """Call it after the last link. Base64 cannot close the element that holds it."""
+        """Yield the linked trials as base64, which is safe in HTML. Call it after the last link."""
         for start in range(0, len(self._linked), self.PER_PACK):
             linked = self._linked[start : start + self.PER_PACK]
             trials = [
@@ -57,19 +57,22 @@ def _trial(trial: Trial) -> Json:
         "error": printable(trial.error),
         "turns": _turns(trial),
         "changes": [_change(change) for change in trial.changes],
-        "scores": [
-            {
-                "name": printable(score.name),
-                "outcome": "unscored"
-                if score.value is None
-                else "failed"
-                if score.failed
-                else "passed",
-                "kind": score.dimension if score.required else f"{score.dimension}, advisory",
-                "reason": printable(score.reason),
-            }
-            for score in trial.scores
-        ],
+        "scores": [_score(score) for score in trial.scores],
+    }
+
+
+def _score(score: Score) -> Json:
+    if score.value is None:
+        outcome = "unscored"
+    elif score.failed:
+        outcome = "failed"
+    else:
+        outcome = "passed"
+    return {
+        "name": printable(score.name),
+        "outcome": outcome,
+        "kind": score.dimension if score.required else f"{score.dimension}, advisory",
+        "reason": printable(score.reason),
     }
 
 
@@ -99,13 +102,15 @@ def _call(call: Call) -> Json:
 def _change(change: Change) -> Json:
     before, after = change.before or {}, change.after or {}
     fields = [field for field in before | after if before.get(field, ...) != after.get(field, ...)]
+    if change.before is None:
+        kind = "added"
+    elif change.after is None:
+        kind = "removed"
+    else:
+        kind = "changed"
     return {
         "place": printable(place(change.table, change.key)),
-        "kind": "added"
-        if change.before is None
-        else "removed"
-        if change.after is None
-        else "changed",
+        "kind": kind,
         "fields": [
             (printable(field), [*map(printable, _diff(field, before, after))]) for field in fields
         ],
@@ -113,14 +118,12 @@ def _change(change: Change) -> Json:
 
 
 def _diff(field: str, before: Json, after: Json) -> list[str]:
-    """Lines that each start with a sign. Of a text with several lines, such as a file, only the edits are shown."""
+    """Diff one field. Of a text with several lines, such as a file, only the edits are shown."""
     old, new = before.get(field, ""), after.get(field, "")
     if isinstance(old, str) and isinstance(new, str) and "\n" in old + new:
-        return [
-            *unified_diff(
-                old.split("\n") if old else [], new.split("\n") if new else [], lineterm=""
-            )
-        ][2:]
+        old_lines = old.split("\n") if old else []
+        new_lines = new.split("\n") if new else []
+        return list(unified_diff(old_lines, new_lines, lineterm=""))[2:]  # without the header
     return [
         sign + to_json(row[field]) for sign, row in [("-", before), ("+", after)] if field in row
     ]

@@ -1,0 +1,124 @@
+"""The short form of a stored trial, which is all that counting and reporting need."""
+
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple
+
+import orjson
+
+from ..message import Json, to_json
+from ..trial import Outcome, Stop, Trial, UnscoredKind
+
+CutOff = Literal["killed", "interrupted"]
+"""Why an attempt was cut short: its process or worker died, or the run was stopped."""
+
+
+class Figures(NamedTuple):
+    """What reports need to know of a trial, stored beside it so that no transcript is read."""
+
+    unscored: UnscoredKind | None
+    """Why the trial is unscored. Release 0.1.0 did not store it, so there it is always None."""
+    crashes: dict[str, int]
+    """How many calls crashed each tool."""
+    credit: float | None
+    first_wrong_step: int | None
+    dimensions: Mapping[Any, float]
+    measures: dict[str, float]
+    failed: list[str]
+    """The required checks that failed."""
+    forbidden: list[str]
+    advisory: list[str]
+    """The advisory checks that failed."""
+    scores: dict[str, float | None]
+    judged: dict[str, float | None]
+    """The scores that a judge was asked for. None awaits a person's review."""
+    user: Json | None
+    """The fields of the trial's `UserRecord`."""
+    models: Sequence[Sequence[str]]
+    """Each pair of a role and a model that answered for it."""
+    cut_off: CutOff | None
+
+    @classmethod
+    def of(cls, trial: Trial, cut_off: CutOff | None) -> "Figures":
+        scores = trial.scores
+        models = [(r.role, r.answered_by) for r in trial.requests if r.answered_by]
+        user = None
+        if trial.user:
+            user = orjson.loads(to_json(trial.user))
+        return cls(
+            unscored=trial.unscored_kind,
+            crashes=trial.crashes,
+            credit=None if trial.outage else trial.least_credit,
+            first_wrong_step=trial.first_wrong_step,
+            dimensions=trial.dimensions,
+            measures=trial.measures,
+            failed=[score.name for score in scores if score.failed and score.required],
+            forbidden=trial.forbidden,
+            advisory=[score.name for score in scores if score.failed and not score.required],
+            scores={score.name: score.value for score in scores},
+            judged={score.name: score.value for score in scores if score.case},
+            user=user,
+            models=list(dict.fromkeys(models)),
+            cut_off=cut_off,
+        )
+
+    @classmethod
+    def parse(cls, text: str) -> "Figures":
+        """Read stored figures. This runs once for each trial of a run, so it avoids keywords."""
+        data = orjson.loads(text)
+        data.setdefault("cut_off", None)
+        if "unscored" not in data:  # release 0.1.0
+            data.update(unscored=None, crashes={})
+        return cls._make(_figure_values(data))
+
+    def dump(self) -> str:
+        data = self._asdict()
+        if self.cut_off is None:
+            del data["cut_off"]
+        return to_json(data)
+
+
+_figure_values = itemgetter(*Figures._fields)
+
+
+class Attempt(NamedTuple):
+    """A stored trial without its transcript."""
+
+    id: int
+    task: str
+    number: int
+    outcome: Outcome
+    stop: str
+    reason: str
+    usage: dict[str, Json]
+    """Tokens and cost for each role that made a request."""
+    figures: Figures
+
+    @property
+    def unscored_kind(self) -> UnscoredKind | None:
+        if self.outcome != "unscored":
+            return None
+        if self.figures.unscored:
+            return self.figures.unscored
+        # Release 0.1.0 did not store the kind.
+        judge_down = Stop(self.stop).normal and ": the judge model " in self.reason
+        if self.stop == Stop.OUTAGE or judge_down:
+            return "outage"
+        return "undecided"
+
+    @property
+    def outage(self) -> bool:
+        return self.unscored_kind in ("outage", "reported outage")
+
+    @property
+    def undecided(self) -> bool:
+        return self.unscored_kind == "undecided"
+
+    @property
+    def cut_off(self) -> CutOff | None:
+        return self.figures.cut_off
+
+    @property
+    def awaits_grade(self) -> bool:
+        """Whether the conversation ended normally, and only its grading met an outage."""
+        return self.outage and Stop(self.stop).normal
