@@ -12,7 +12,7 @@ from ..runs.summary import cast, mishaps, shown_levels
 from .layout import Block, Table, as_markdown
 
 
-class Case(NamedTuple):
+class JUnitCase(NamedTuple):
     """One `<testcase>` element of a JUnit report."""
 
     name: str
@@ -21,7 +21,7 @@ class Case(NamedTuple):
     detail: str = ""
 
 
-def task_cases(run: Run) -> list[Case]:
+def task_cases(run: Run) -> list[JUnitCase]:
     """A task fails if a trial failed. Otherwise it is an error if one is unscored or missing."""
     problems: dict[str, list[str]] = {task: [] for task in run.counts}
     for attempt in sorted(run.results, key=lambda attempt: attempt.outcome):
@@ -37,11 +37,11 @@ def task_cases(run: Run) -> list[Case]:
         elif not scored or scored != planned:
             problem = "error"
         message = f"{planned} planned, {scored} scored, {passed} passed"
-        cases.append(Case(task, problem, message, detail="\n".join(problems[task][:10])))
+        cases.append(JUnitCase(task, problem, message, detail="\n".join(problems[task][:10])))
     return cases
 
 
-def junit(suite: str, cases: Sequence[Case]) -> str:
+def junit(suite: str, cases: Sequence[JUnitCase]) -> str:
     from xml.etree import ElementTree as xml
 
     problems = Counter(case.problem for case in cases)
