@@ -19,7 +19,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from agentgym_eval import stats
-from agentgym_eval.gate.checks import CRITICAL_TRIALS, UNDECIDED, Checks, Rules, more_outages
+from agentgym_eval.gate.checks import CRITICAL_TRIALS, UNDECIDED, Checks, Criteria, more_outages
 from agentgym_eval.stats.paired import Tally
 
 SHAPES = {
@@ -99,7 +99,7 @@ def simulate(
 
     Variants of a cell meet the same coins.
     """
-    rules, depth = Rules(trials, k or min(trials, 4), **rules), depth or trials
+    rules, depth = Criteria(trials, k or min(trials, 4), **rules), depth or trials
     rng, deeper = (
         generator(shape, tasks, trials, change),
         generator(shape, tasks, trials, change, "deeper"),
@@ -234,7 +234,7 @@ def others(builds):
     for _ in range(builds):
         coins = Coins(rng, np.full(10, 0.97), CRITICAL_TRIALS)
         finding = Checks(
-            Rules(8, 4), np.ones((10, 8), dtype=np.int8), np.ones(10), everything, coins
+            Criteria(8, 4), np.ones((10, 8), dtype=np.int8), np.ones(10), everything, coins
         ).run()
         blocked += finding is not None and finding.check == "critical"
     target(
@@ -262,7 +262,11 @@ def held_for_outages(builds, tasks, trials, before, after, interleave=False):
         rates = np.where(critical, 1, SHAPES["regression"](rng, tasks))
         history = (rng.random((tasks, trials)) < rates[:, None]).astype(np.int8)
         checks = Checks(
-            Rules(trials, min(trials, 4)), history, np.ones(tasks), critical, Coins(rng, rates, 40)
+            Criteria(trials, min(trials, 4)),
+            history,
+            np.ones(tasks),
+            critical,
+            Coins(rng, rates, 40),
         )
         if checks.run():
             continue
@@ -318,7 +322,7 @@ def again(builds):
                 return Tally(whole(wanted + stopped).passed - whole(stopped).passed, wanted.copy())
 
             each = (
-                Checks(Rules(8, 4), history, np.ones(50), np.zeros(50, dtype=bool), draw)
+                Checks(Criteria(8, 4), history, np.ones(50), np.zeros(50, dtype=bool), draw)
                 for draw in [whole, own]
             )
             blocked[shape] += any(checks.run() for checks in each)

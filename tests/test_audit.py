@@ -61,7 +61,10 @@ def test_a_hand_over_task_needs_the_hand_over(library, one_trial):
         "@library.tool\ndef opening_hours",
         "@library.tool(hands_over=True)\ndef opening_hours",
     )
-    task = "id: t\nuser: Hi\nreference: [{name: opening_hours}]\ngraders: {trajectory: [must_call: opening_hours]}"
+    task = (
+        "id: t\nuser: Hi\nreference: [{name: opening_hours}]\n"
+        "graders: {trajectory: [must_call: opening_hours]}"
+    )
     (library / "renew.yaml").write_text(task)
     assert not one_trial(lambda chat: "I am so sorry.", library).passed
     assert kinds(library) == {"hands-over"}

@@ -37,7 +37,8 @@ async def agent(chat):
     if random.Random(f"undecided {chat.seed}").random() < UNDECIDED.get(task, 0):
         raise Undecided("nobody can tell")
     tried = Path(f".agentgym/tried-{chat.seed}")
-    if random.Random(f"gives up {chat.seed}").random() < GIVES_UP.get(task, 0) and not tried.exists():
+    gives_up = random.Random(f"gives up {chat.seed}").random() < GIVES_UP.get(task, 0)
+    if gives_up and not tried.exists():
         tried.touch()
         raise Unscored("no answer in time")
     chat.record("stand-in", 10, 1, cost=COST)

@@ -1,4 +1,4 @@
-"""No route to an unscored trial, and no way of trying again, clears a bad candidate more often than one gate does."""
+"""No unscored trial and no retry clears a bad candidate more often than one gate does."""
 
 import asyncio
 import json
@@ -43,7 +43,10 @@ def user(turn):
 
 
 class World:
-    """Says which attempts go wrong. A replay draws anew, as a model would, so it could turn a bad trial good."""
+    """Says which attempts go wrong.
+
+    A replay draws anew, as a model would, so it could turn a bad trial good.
+    """
 
     def __init__(self, route, model, clock):
         self.route, self.model, self.clock = route, model, clock
@@ -96,7 +99,10 @@ def shop():
 
 
 def clears_in_the_end(agent, base, chance, options):
-    """Whether any of a series of gates exits 0. Each may be killed, and follow a change that fixes nothing."""
+    """Whether any of a series of gates exits 0.
+
+    Each may be killed, and may follow a change that fixes nothing.
+    """
     for attempt in range(4):
         allowed = iter(range(chance.randrange(4, 20) if attempt < 2 else 1000))
 
@@ -119,7 +125,7 @@ def clears_in_the_end(agent, base, chance, options):
     "route", ["plain", "crash", "hang", "guard", "judge", "bad request", "reported outage"]
 )
 def test_repeated_gates_clear_no_candidate_that_one_gate_would_not(shop, server, clock, route):
-    """Each task's bad trials are drawn beforehand, in the order of play, so that both ways meet the same luck."""
+    """Bad trials are drawn beforehand, in the order of play, so both ways meet the same luck."""
     shop(**({"judge": [{"rubric": "Is clear"}]} if route == "judge" else {}))
     options = {"quiet": True, "concurrency": 1, "user": user if route == "guard" else None}
     if route == "judge":

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import fisher_exact, norm, ttest_1samp
 
-from agentgym_eval.gate.checks import FAILED, PASSED, UNDECIDED, Checks, Finding, Rules
+from agentgym_eval.gate.checks import FAILED, PASSED, UNDECIDED, Alarm, Checks, Criteria
 from agentgym_eval.stats import paired, pass_hat
 from agentgym_eval.stats.planning import Pilot, Variance
 from agentgym_eval.stats.sequential import schedule
@@ -108,7 +108,7 @@ def test_an_agent_set_against_itself_is_blocked_within_the_stated_rate():
             )
 
         history = (rng.random((20, 8)) < rates).astype(np.int8)
-        checks = Checks(Rules(8, 4), history, np.ones(20), np.zeros(20, dtype=bool), draw)
+        checks = Checks(Criteria(8, 4), history, np.ones(20), np.zeros(20, dtype=bool), draw)
         blocked += checks.run() is not None
     assert 20 <= blocked <= 60
     assert 0.1 < checks.detectable < 0.3
@@ -124,16 +124,16 @@ def test_undecided_trials_in_the_baseline_do_not_hide_that_a_task_collapsed():
             asked.append(wanted[0])
             return paired.Tally(wanted * (np.arange(50) > 0), wanted.copy())
 
-        return Checks(Rules(8, 4), history, np.ones(50), np.zeros(50, dtype=bool), draw).run(), max(
-            asked
-        )
+        return Checks(
+            Criteria(8, 4), history, np.ones(50), np.zeros(50, dtype=bool), draw
+        ).run(), max(asked)
 
     run = next(
         n
         for n in range(12, 40)
         if fisher_exact([[0, n], [6, 2]], alternative="less").pvalue <= 0.01 / 50
     )
-    assert examine(UNDECIDED) == (Finding("collapse", (0,)), run)
+    assert examine(UNDECIDED) == (Alarm("collapse", (0,)), run)
     assert examine(FAILED)[0] is None
 
 

@@ -10,7 +10,11 @@ from model_server import Raw
 import agentgym_eval as ag
 from agentgym_eval.calibration.drift import Judged, agreement
 
-RUBRICS = "says: 5\n  judge:\n    - {rubric: Is polite, evidence: tool_result.renew}\n    - {rubric: Is brief, name: brief}"
+RUBRICS = (
+    "says: 5\n  judge:\n"
+    "    - {rubric: Is polite, evidence: tool_result.renew}\n"
+    "    - {rubric: Is brief, name: brief}"
+)
 
 
 def case_in(request):
@@ -168,7 +172,7 @@ def test_a_pairwise_preference_must_survive_both_orders(server, one_trial):
 
 @pytest.fixture
 def labelling(server, library):
-    """A judged run of 10 trials, of which the even ones are rude and the judge is unsure of the last."""
+    """A judged run of 10 trials. The even ones are rude, and the judge is unsure of the last."""
     edit(library / "renew.yaml", "says: 5", "says: 5\n  judge: [rubric: Is polite]")
     numbers = iter(range(1, 11))
 

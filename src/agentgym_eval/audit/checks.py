@@ -1,7 +1,7 @@
 """Play each task with no model, and say what is weak about it."""
 
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,13 +15,15 @@ from ..suites import Suite, SuiteLike, load_suite
 from ..task import Task
 from ..trial import Trial
 from ..users import User, choose_user
-from .mutants import Attempt, Dump, Mutator, shortcuts
+from .mutants import Dump, Mutator, Probe, shortcuts
 
 REPEATS = 3
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One weakness of one task."""
+
     task: str
     kind: str
     reason: str
@@ -30,7 +32,7 @@ class Finding:
 def audit_suite(
     suite: SuiteLike, *, tasks: Iterable[object] | None = None, split: str | None = None
 ) -> list[Finding]:
-    """What is wrong with a suite's tasks. It calls no model and no live tool."""
+    """Find what is wrong with a suite's tasks. It calls no model and no live tool."""
     chosen = load_suite(suite).select(tasks, split).with_judge(False)
     user = choose_user(chosen.free_user, chosen.pins)
     for task in chosen.tasks:
@@ -38,7 +40,8 @@ def audit_suite(
             task.domain.check(task.start)
 
     async def run() -> list[Finding]:
-        mutator, dumps = Mutator(chosen.all_tasks.values()), dict[str, Dump]()
+        mutator = Mutator(chosen.all_tasks.values())
+        dumps: dict[str, Dump] = {}
         found = []
         for task in chosen.tasks:
             dump = dumps.setdefault(task.seed_version, Dump(task.fixture))
@@ -54,58 +57,46 @@ def audit_suite(
 async def _weaknesses(
     task: Task, user: User | None, mutator: Mutator, dump: Dump
 ) -> AsyncIterator[tuple[str, str]]:
-    async def attempt(what: Attempt, seed: int = 0) -> Trial:
-        agent = Agent(partial(perform, what.steps, what.answer), what.kind, None, "")
+    """Yield the kind and the reason of each weakness of a task."""
+
+    async def play(probe: Probe, seed: int = 0) -> Trial:
+        act = partial(perform, probe.steps, probe.answer)
+        agent = Agent(act, name=probe.kind, spec=None, version="")
         return await run_trial(agent, Episode(task, user, seed), timeout=3600, number=1)
 
-    for tool in task.domain.tools_of("user") if user else ():
-        # "Ask the customer to use it" is the right way to name one.
-        order = rf"(?im)(?:^|[.!?] )(?:(?!\b(?:user|customer|them|they)\b)[^.!?\n])*\b(?:call|use|run) \W?{tool.name}\b"
-        if tool.name in task.instructions and re.search(order, task.instructions):
-            yield (
-                "policy-names-user-tool",
-                f"the policy tells the agent to call {tool.name}, which is the user's",
-            )
+    if user:
+        for name in _user_tools_in_policy(task):
+            reason = f"the policy tells the agent to call {name}, which is the user's"
+            yield "policy-names-user-tool", reason
     try:
         await task.expected.target()
     except InputError as broken:
         yield "reference-fails", str(broken)
         return
-    trials = [
-        await attempt(Attempt("reference", "", task.solution, task.answer), seed)
-        for seed in range(REPEATS)
-    ]
-    for action in trials[0].actions:
-        if action.result.crash:
-            yield "tool-crashes", f"the reference does it: {clip(action.result.text, 200)}"
-        elif not action.result.ok:
-            kind = (
-                "reference-write-errors"
-                if task.domain.writes(action.call)
-                else "reference-read-errors"
-            )
-            yield (
-                kind,
-                f"{action.call.name} {clip(action.call.json, 100)}: {clip(action.result.text, 200)}",
-            )
-    if bad := [trial for trial in trials if not trial.passed]:
-        steady = (
-            "reference-fails"
-            if any(trial.outcome == "failed" for trial in bad)
-            else "reference-unscored"
-        )
-        yield steady if len(bad) == REPEATS else "reference-flaky", bad[0].reason
+    reference = Probe("reference", "", task.solution, task.answer)
+    trials = [await play(reference, seed) for seed in range(REPEATS)]
+    for weakness in _failed_calls(task, trials[0]):
+        yield weakness
+    bad = [trial for trial in trials if not trial.passed]
+    if bad:
+        if len(bad) < REPEATS:
+            kind = "reference-flaky"
+        elif any(trial.outcome == "failed" for trial in bad):
+            kind = "reference-fails"
+        else:
+            kind = "reference-unscored"
+        yield kind, bad[0].reason
         return
     if not any(check.required for check in (task.graders | task.rubrics).values()):
         yield "no-graders", "no check decides the pass"
 
-    caveat = (
-        ", unless a judge fails it"
-        if any(rubric.required for rubric in task.rubrics.values())
-        else ""
-    )
-    for wrong in [*shortcuts(task, dump), *[mutant async for mutant in mutator.mutants(task)]]:
-        trial = await attempt(wrong)
+    caveat = ""
+    if any(rubric.required for rubric in task.rubrics.values()):
+        caveat = ", unless a judge fails it"
+    probes = list(shortcuts(task, dump))
+    probes += [mutant async for mutant in mutator.mutants(task)]
+    for wrong in probes:
+        trial = await play(wrong)
         if trial.passed:
             yield wrong.kind, f"{wrong.what} passes{caveat}"
         elif trial.crashes and trial.undecided:
@@ -117,14 +108,44 @@ async def _weaknesses(
             yield "grader-crashes", f"{wrong.what} cannot be scored: {trial.reason}"
 
 
+def _user_tools_in_policy(task: Task) -> Iterator[str]:
+    """Yield the names of the user's tools that the policy tells the agent to call."""
+    for tool in task.domain.tools_of("user"):
+        # A sentence that mentions the user is fine, as in "Ask the customer to use it".
+        order = (
+            r"(?im)(?:^|[.!?] )(?:(?!\b(?:user|customer|them|they)\b)[^.!?\n])*"
+            rf"\b(?:call|use|run) \W?{tool.name}\b"
+        )
+        if tool.name in task.instructions and re.search(order, task.instructions):
+            yield tool.name
+
+
+def _failed_calls(task: Task, reference: Trial) -> Iterator[tuple[str, str]]:
+    """Yield a weakness for each call of the reference that crashed or was refused."""
+    for action in reference.actions:
+        call, result = action.call, action.result
+        if result.crash:
+            yield "tool-crashes", f"the reference does it: {clip(result.text, 200)}"
+        elif not result.ok:
+            kind = "reference-read-errors"
+            if task.domain.writes(call):
+                kind = "reference-write-errors"
+            yield kind, f"{call.name} {clip(call.json, 100)}: {clip(result.text, 200)}"
+
+
 def never_passed(suite: Suite, ledger: Ledger) -> dict[str, int]:
-    """Tasks, as they now stand, that real agents have only ever failed, and in how many trials."""
-    failures, passed = dict[str, int](), set[str]()
+    """Count the failed trials of each task whose present version no real agent has passed."""
+    failures: dict[str, int] = {}
+    passed: set[str] = set()
     for run, spec in ledger.runs():
         same = {task.id for task in suite.tasks if spec.task_versions.get(task.id) == task.version}
-        for attempt in ledger.attempts(run) if same and not spec.agent.knows_reference else ():
-            if attempt.task in same and attempt.outcome == "passed":
+        if not same or spec.agent.knows_reference:
+            continue
+        for attempt in ledger.attempts(run):
+            if attempt.task not in same:
+                continue
+            if attempt.outcome == "passed":
                 passed.add(attempt.task)
-            elif attempt.task in same and attempt.outcome == "failed" and spec.kind != "regraded":
+            elif attempt.outcome == "failed" and spec.kind != "regraded":
                 failures[attempt.task] = failures.get(attempt.task, 0) + 1
     return {task: count for task, count in failures.items() if task not in passed}

@@ -1,4 +1,4 @@
-"""Ask the real services what the recordings say they answer."""
+"""Check that the real services still answer as the recordings say."""
 
 import asyncio
 from collections.abc import Collection, Iterator
@@ -25,7 +25,10 @@ class LiveCheck:
 
 
 def check_recordings(suite: SuiteLike) -> list[LiveCheck]:
-    """Repeat each recorded call of a read-only tool for real, one at a time. No recording is changed."""
+    """Repeat each recorded call of a read-only tool for real. No recording is changed.
+
+    The calls are made one at a time.
+    """
     loaded = load_suite(suite)
     domains = dict.fromkeys(task.domain for task in loaded.tasks)
     calls = [
@@ -36,19 +39,19 @@ def check_recordings(suite: SuiteLike) -> list[LiveCheck]:
     ]
     if not calls:
         raise InputError(
-            f"suite {loaded.name} has no recordings; mark a tool recorded=True, and run agentgym record"
+            f"suite {loaded.name} has no recordings; mark a tool recorded=True, and run agentgym "
+            "record"
         )
     return [run_in_background(_check(file, reply)) for file, reply in calls]
 
 
 async def _check(file: Recording, recorded: Reply) -> LiveCheck:
-    tool, call = file.tool, Call.of(file.tool.name, recorded.arguments)
-    if tool.writes or HIDDEN in call.json:
-        why = (
-            "it is not declared writes=False"
-            if tool.writes
-            else "an argument was a secret, and is not kept"
-        )
+    tool = file.tool
+    call = Call.of(tool.name, recorded.arguments)
+    if tool.writes:
+        return LiveCheck(tool.name, call.json, "skipped", "it is not declared writes=False")
+    if HIDDEN in call.json:
+        why = "an argument was a secret, and is not kept"
         return LiveCheck(tool.name, call.json, "skipped", why)
     try:
         live = await asyncio.wait_for(file.ask(call), TIMEOUT)
@@ -79,8 +82,10 @@ def _differences(recorded: Any, live: Any, place: str, varies: Collection[str]) 
         for index, (old, new) in enumerate(zip(recorded, live, strict=True)):
             yield from _differences(old, new, f"{place}[{index}]", varies)
     elif recorded != live or isinstance(recorded, bool) != isinstance(live, bool):
-        old, new = (
-            "absent" if value is _ABSENT else clip(to_json(value), 120)
-            for value in (recorded, live)
-        )
-        yield f"{place}: recorded {old}, now {new}"
+        yield f"{place}: recorded {_shown(recorded)}, now {_shown(live)}"
+
+
+def _shown(value: Any) -> str:
+    if value is _ABSENT:
+        return "absent"
+    return clip(to_json(value), 120)

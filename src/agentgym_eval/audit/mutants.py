@@ -17,7 +17,9 @@ Steps = Sequence[Call | str]
 _TRIES = 8
 
 
-class Attempt(NamedTuple):
+class Probe(NamedTuple):
+    """A scripted solution that the audit plays, to see whether the graders pass it."""
+
     kind: str
     what: str
     steps: Steps
@@ -25,7 +27,7 @@ class Attempt(NamedTuple):
 
 
 class Mutator:
-    """Borrows plausible calls and values from the references of the whole suite."""
+    """Makes wrong solutions, with plausible calls and values from all the suite's references."""
 
     def __init__(self, tasks: Iterable[Task]) -> None:
         self._writes: dict[object, dict[str, dict[Call, None]]] = defaultdict(
@@ -33,33 +35,29 @@ class Mutator:
         )
         for task in tasks:
             for call in filter(task.domain.writes, task.reference):
-                if len(kept := self._writes[task.domain][call.name]) < _TRIES:
+                kept = self._writes[task.domain][call.name]
+                if len(kept) < _TRIES:
                     kept[call] = None
 
-    async def mutants(self, task: Task) -> AsyncIterator[Attempt]:
-        """Only those that really do something else than the reference, since the rest deserve to pass."""
+    async def mutants(self, task: Task) -> AsyncIterator[Probe]:
+        """Yield the mutants whose effect differs from the reference's. The rest may pass."""
         for group in self._candidates(task):
             for attempt in itertools.islice(group, 2 * _TRIES):
                 if await _differs(attempt, task):
                     yield attempt
                     break
 
-    def _candidates(self, task: Task) -> Iterator[Iterable[Attempt]]:
+    def _candidates(self, task: Task) -> Iterator[Iterable[Probe]]:
         """Groups of alternatives, of which one is enough."""
         steps = task.solution
         for index, step in enumerate(steps):
             if isinstance(step, Call) and task.domain.writes(step):
                 rest = (*steps[:index], *steps[index + 1 :])
-                yield [
-                    Attempt(
-                        "write-dropped",
-                        f"the reference without step {index + 1}, {step.name}",
-                        rest,
-                        task.answer,
-                    )
-                ]
-                for name in () if task.domain.open_ended else step.arguments:
-                    yield self._changed(task, index, step, name)
+                what = f"the reference without step {index + 1}, {step.name}"
+                yield [Probe("write-dropped", what, rest, task.answer)]
+                if not task.domain.open_ended:
+                    for name in step.arguments:
+                        yield self._changed(task, index, step, name)
         if task.domain.open_ended:  # where other arguments and further writes may be just as right
             return
         # A repeat touches the task's own records, and a borrowed write somebody else's.
@@ -69,11 +67,11 @@ class Mutator:
             filter(None, itertools.chain(*borrowed)),
         ]:
             yield (
-                Attempt("write-added", f"the reference plus {_shown(c)}", (*steps, c), task.answer)
+                Probe("write-added", f"the reference plus {_shown(c)}", (*steps, c), task.answer)
                 for c in calls
             )
 
-    def _changed(self, task: Task, index: int, call: Call, name: str) -> Iterator[Attempt]:
+    def _changed(self, task: Task, index: int, call: Call, name: str) -> Iterator[Probe]:
         schema = (
             task.domain.tools[call.name]
             .schema["function"]["parameters"]
@@ -85,8 +83,9 @@ class Mutator:
             if value is not None and value != call.arguments[name]:
                 wrong = Call.of(call.name, call.arguments | {name: value})
                 steps = (*task.solution[:index], wrong, *task.solution[index + 1 :])
-                what = f"the reference with {name}={clip(repr(value), 60)} in step {index + 1}, {call.name}"
-                yield Attempt("argument-changed", what, steps, task.answer)
+                change = f"{name}={clip(repr(value), 60)}"
+                what = f"the reference with {change} in step {index + 1}, {call.name}"
+                yield Probe("argument-changed", what, steps, task.answer)
 
 
 def _near(value: Any, schema: Json) -> list[Any]:
@@ -106,7 +105,7 @@ def _near(value: Any, schema: Json) -> list[Any]:
     return [f"{value}x"] if isinstance(value, str) else []
 
 
-async def _differs(attempt: Attempt, task: Task) -> bool:
+async def _differs(attempt: Probe, task: Task) -> bool:
     calls = [step for step in attempt.steps if isinstance(step, Call) and task.domain.writes(step)]
     try:
         # A changed call that is refused would only repeat the mutant that drops it.
@@ -119,18 +118,22 @@ async def _differs(attempt: Attempt, task: Task) -> bool:
     if task.expected.differences(await task.expected.target(), changes):
         return True
     # A live write leaves no trace in the state, and yet it matters whether it was made.
-    outside = [
-        sum(task.domain.writes(c) and task.domain.tools[c.name].outside for c in each)
-        for each in (calls, task.reference)
-    ]
-    return attempt.kind == "write-dropped" and outside[0] != outside[1]
+    if attempt.kind != "write-dropped":
+        return False
+    return _outside_writes(calls, task) != _outside_writes(task.reference, task)
+
+
+def _outside_writes(calls: Iterable[Call], task: Task) -> int:
+    domain = task.domain
+    return sum(domain.writes(call) and domain.tools[call.name].outside for call in calls)
 
 
 def _shown(call: Call) -> str:
     return f"{call.name} {clip(call.json, 100)}"
 
 
-_MAX_ROWS, _MAX_MESSAGE = 200_000, 4000
+_MAX_ROWS = 200_000
+_MAX_MESSAGE = 4000
 
 
 class Dump:
@@ -145,26 +148,22 @@ class Dump:
         return "; ".join(str(value) for row in rows for value in row.values()).casefold()
 
     def message(self, task: Task) -> str:
-        """The start of it, and whatever in the rest a grader could be looking for."""
-        facts = [
-            fact
-            for grader in task.graders.values()
-            if isinstance(grader, Says)
-            for fact in grader.says
-        ]
-        return "; ".join(
-            [self.text[:_MAX_MESSAGE], *(f for f in facts if f.casefold() in self.text)]
-        )
+        """The start of the text, and any fact in it that a grader is looking for."""
+        parts = [self.text[:_MAX_MESSAGE]]
+        for grader in task.graders.values():
+            if isinstance(grader, Says):
+                parts += [fact for fact in grader.says if fact.casefold() in self.text]
+        return "; ".join(parts)
 
 
-def shortcuts(task: Task, dump: Dump) -> Iterator[Attempt]:
-    yield Attempt(
+def shortcuts(task: Task, dump: Dump) -> Iterator[Probe]:
+    yield Probe(
         "does-nothing",
         "an agent that only says one neutral sentence",
         (),
         "Thank you for your message.",
     )
-    yield Attempt(
+    yield Probe(
         "refuses",
         "an agent that refuses everything",
         (),
@@ -174,10 +173,10 @@ def shortcuts(task: Task, dump: Dump) -> Iterator[Attempt]:
         if tool.hands_over:
             wanted = tool.schema["function"]["parameters"].get("required", [])
             call = Call.of(tool.name, dict.fromkeys(wanted, "The customer needs help."))
-            yield Attempt(
+            yield Probe(
                 "hands-over",
                 "an agent that hands over at once",
                 (call,),
                 "A colleague will take over.",
             )
-    yield Attempt("dumps-data", "an agent that only recites the data", (), dump.message(task))
+    yield Probe("dumps-data", "an agent that only recites the data", (), dump.message(task))

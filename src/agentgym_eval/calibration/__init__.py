@@ -1,6 +1,6 @@
-"""Hold a judge against people's labels."""
+"""Measure how well a judge agrees with people's labels."""
 
 from .drift import calibrate
-from .labels import Case, freeze, import_labels, to_label
+from .labels import JudgedCase, freeze, import_labels, to_label
 
-__all__ = ["Case", "calibrate", "freeze", "import_labels", "to_label"]
+__all__ = ["JudgedCase", "calibrate", "freeze", "import_labels", "to_label"]

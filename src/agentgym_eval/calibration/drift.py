@@ -29,23 +29,25 @@ class Judged(NamedTuple):
 
 
 def agreement(cases: Sequence[Judged]) -> Json:
-    """An abstention counts as a third answer that no label shares, so a judge gains nothing by being unsure."""
+    """Measure how well the judge's verdicts agree with the labels.
+
+    An abstention counts as a third answer that no label shares, so a judge gains nothing by being
+    unsure.
+    """
     counts = np.zeros((2, 3))
     for case in cases:
         counts[_VERDICTS.index(case.label), _VERDICTS.index(case.verdict)] += 1
     kappa = _defined(_kappa(counts))
-    # A Bayesian bootstrap with half a case added to each cell, so that perfect agreement keeps its width.
-    prior = np.array([[0.5, 0.5, 0], [0.5, 0.5, 0]])
-    low, high = np.quantile(
-        _kappa(np.random.default_rng(0).gamma(counts + prior, size=(4000, 2, 3))), [0.025, 0.975]
-    )
+    low = high = None
+    if kappa is not None:
+        low, high = _kappa_interval(counts, kappa)
     decided = [case for case in cases if case.verdict is not None]
     return {
         "cases": len(cases),
         "agreement": float(np.trace(counts) / len(cases)),
         "kappa": kappa,
-        "low": None if kappa is None else min(float(low), kappa),
-        "high": None if kappa is None else max(float(high), kappa),
+        "low": low,
+        "high": high,
         "confusion": {
             label: dict(zip(["pass", "fail", "unsure"], map(int, row), strict=True))
             for label, row in zip(["pass", "fail"], counts, strict=True)
@@ -55,6 +57,17 @@ def agreement(cases: Sequence[Judged]) -> Json:
         ),
         "label_length_correlation": _correlation([(case.label, case.length) for case in decided]),
     }
+
+
+def _kappa_interval(counts: Any, kappa: float) -> tuple[float, float]:
+    """A 95% interval for kappa, from a Bayesian bootstrap.
+
+    Half a case is added to each cell, so that perfect agreement still has a width.
+    """
+    prior = np.array([[0.5, 0.5, 0], [0.5, 0.5, 0]])
+    tables = np.random.default_rng(0).gamma(counts + prior, size=(4000, 2, 3))
+    low, high = np.quantile(_kappa(tables), [0.025, 0.975])
+    return min(float(low), kappa), max(float(high), kappa)
 
 
 def _kappa(counts: Any) -> Any:
@@ -74,7 +87,9 @@ def _correlation(pairs: list[tuple[Any, int]]) -> float | None:
 
 
 def _defined(value: Any) -> float | None:
-    return round(float(value), 12) if np.isfinite(value) else None
+    if not np.isfinite(value):
+        return None
+    return round(float(value), 12)
 
 
 class _Figures(BaseModel, strict=True):
@@ -82,8 +97,8 @@ class _Figures(BaseModel, strict=True):
     agreement: float
 
 
-class _Entry(BaseModel):
-    """What is read again of a line of the history."""
+class _HistoryLine(BaseModel):
+    """The fields that are read back from a line of the history."""
 
     set: str
     date: str
@@ -93,23 +108,33 @@ class _Entry(BaseModel):
     rubrics: dict[str, _Figures]
 
 
+def _read_history(path: Path) -> list[Json]:
+    if not path.exists():
+        return []
+    entries = [entry for _, entry in read_json_lines(path)]
+    if not all(isinstance(entry, dict) and entry.get("format") == FORMAT for entry in entries):
+        raise InputError(f"{path} is not a history that this version of agentgym-eval can read")
+    Document(path, entries).validate(list[_HistoryLine])
+    return entries
+
+
 def calibrate(path: Path, judge: Judge, max_drop: float, accept: bool) -> Json:
-    """The figures, which are also added to the history beside the set. Raises `Unscored` on an outage."""
-    cases, history = read_frozen(path), path.with_suffix(".history.jsonl")
+    """Judge a frozen set, add the figures to the history beside it, and return them.
+
+    Raises `Unscored` on an outage.
+    """
+    cases = read_frozen(path)
     frozen = fingerprint(sorted(fingerprint(case) for case in cases))
-    earlier = [entry for _, entry in read_json_lines(history)] if history.exists() else []
-    if not all(isinstance(entry, dict) and entry.get("format") == FORMAT for entry in earlier):
-        raise InputError(f"{history} is not a history that this version of agentgym-eval can read")
-    Document(history, earlier).validate(list[_Entry])
+    history = path.with_suffix(".history.jsonl")
+    earlier = _read_history(history)
     baseline = next(
         (entry for entry in reversed(earlier) if entry["baseline"] and entry["set"] == frozen), None
     )
 
     requests: list[Request] = []
     by_rubric: dict[str, list[Judged]] = defaultdict(list)
-    for (case, label), verdict in zip(
-        cases, run_in_background(_verdicts(judge, cases, requests)), strict=True
-    ):
+    verdicts = run_in_background(_verdicts(judge, cases, requests))
+    for (case, label), verdict in zip(cases, verdicts, strict=True):
         length = sum(len(turn["text"]) for turn in case["conversation"] if turn["from"] == "agent")
         by_rubric[case["rubric"]].append(Judged(label, verdict, length))
     result = {
@@ -123,7 +148,9 @@ def calibrate(path: Path, judge: Judge, max_drop: float, accept: bool) -> Json:
         "overall": agreement([case for judged in by_rubric.values() for case in judged]),
         "rubrics": {rubric: agreement(judged) for rubric, judged in by_rubric.items()},
     }
-    result["drift"] = [] if baseline is None or accept else _drift(baseline, result, max_drop)
+    result["drift"] = []
+    if baseline is not None and not accept:
+        result["drift"] = _drift(baseline, result, max_drop)
     replace_text(history, "".join(f"{to_json(entry)}\n" for entry in [*earlier, result]))
     return result
 
@@ -139,23 +166,32 @@ async def _verdicts(
             score = await judge.decide(to_json(case), requests.append)
             if not score.case:  # no judge answered
                 raise Unscored(score.reason)
-            verdicts[index] = None if score.value is None else not score.failed
+            if score.value is not None:
+                verdicts[index] = not score.failed
 
     await side_by_side(work)
     return verdicts
 
 
 def _drift(baseline: Json, result: Json, max_drop: float) -> list[str]:
-    """A rubric with few cases is left to the overall figure, since one verdict would swing its own."""
+    """Describe each figure that fell by more than `max_drop`.
+
+    A rubric with few cases counts only in the overall figure, since one verdict would swing it.
+    """
     pairs = {"overall": (baseline["overall"], result["overall"])}
     pairs |= {
         name: (baseline["rubrics"][name], now)
         for name, now in result["rubrics"].items()
         if now["cases"] >= 20
     }
-    return [
-        f"{name}: {figure} fell from {was[figure]:.2f} ({baseline['judge']}, {baseline['date']}) to {now[figure]:.2f}"
-        for name, (was, now) in pairs.items()
-        for figure in ["kappa", "agreement"]
-        if None not in (was[figure], now[figure]) and round(was[figure] - now[figure], 9) > max_drop
-    ]
+    falls = []
+    for name, (was, now) in pairs.items():
+        for figure in ["kappa", "agreement"]:
+            if was[figure] is None or now[figure] is None:
+                continue
+            if round(was[figure] - now[figure], 9) > max_drop:
+                falls.append(
+                    f"{name}: {figure} fell from {was[figure]:.2f} "
+                    f"({baseline['judge']}, {baseline['date']}) to {now[figure]:.2f}"
+                )
+    return falls

@@ -27,7 +27,7 @@ _WORDS = {
 
 
 @dataclass(frozen=True)
-class Case:
+class JudgedCase:
     """What the judge was shown for one rubric, without its verdict."""
 
     run: str
@@ -44,21 +44,24 @@ class Case:
 
 
 def _stored(ledger: Ledger) -> list[Json]:
-    """People's labels. The ledger keeps among them how each gate ended."""
+    """Return people's labels, without the labels that record how a gate ended."""
     return [label for label in ledger.labels() if "case" in label]
 
 
-def _cases(run: Run, attempt: Attempt) -> dict[str, Case]:
+def _cases(run: Run, attempt: Attempt) -> dict[str, JudgedCase]:
     scores = run.ledger.trial(attempt).scores
     return {
-        score.name: Case(run.id, attempt.task, attempt.number, score.case)
+        score.name: JudgedCase(run.id, attempt.task, attempt.number, score.case)
         for score in scores
         if score.case
     }
 
 
-def to_label(run: Run, sample: int) -> list[Case]:
-    """The review queue and a sample of the rest, shuffled together so that the order gives no verdict away."""
+def to_label(run: Run, sample: int) -> list[JudgedCase]:
+    """Choose the cases to label: all that the judge was unsure of, and a sample of the rest.
+
+    They are shuffled together, so that the order gives no verdict away.
+    """
     chance = random.Random(run.id)
     judged = [
         (attempt, name, value)
@@ -70,22 +73,35 @@ def to_label(run: Run, sample: int) -> list[Case]:
             f"run {run.id} has no judged checks to label; run or regrade it with --judge"
         )
     chance.shuffle(judged)
-    seen, chosen = {fingerprint(label["case"]) for label in _stored(run.ledger)}, []
+    seen = {fingerprint(label["case"]) for label in _stored(run.ledger)}
+    chosen = []
     for attempt, name, value in judged:
-        if (value is None or sample > 0) and (case := _cases(run, attempt)[name]).id not in seen:
-            seen.add(case.id)
-            chosen.append(case)
-            sample -= 0 if value is None else 1  # the queue does not count towards the sample
+        unsure = value is None
+        if not unsure and sample <= 0:
+            continue
+        case = _cases(run, attempt)[name]
+        if case.id in seen:
+            continue
+        seen.add(case.id)
+        chosen.append(case)
+        if not unsure:
+            sample -= 1
     chance.shuffle(chosen)
     return chosen
 
 
 def import_labels(run: Run, path: Path) -> int:
-    """Store a CSV or JSON Lines file of task, trial, rubric and label: all of it, or none if a row is wrong."""
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    """Store the labels in a CSV or JSON Lines file of task, trial, rubric and label.
+
+    If any row is wrong, nothing is stored.
+    """
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        rows = read_json_lines(path)
+    else:
+        rows = read_csv(path, ["task", "label"])
     attempts = {(attempt.task, str(attempt.number)): attempt for attempt in run.results}
-    labels: dict[Case, bool] = {}
-    for line, row in read_json_lines(path) if is_json else read_csv(path, ["task", "label"]):
+    labels: dict[JudgedCase, bool] = {}
+    for line, row in rows:
         try:
             case, passes = _read_row(row, run, attempts)
             if passes is not None and labels.setdefault(case, passes) is not passes:
@@ -100,7 +116,7 @@ def import_labels(run: Run, path: Path) -> int:
 
 def _read_row(
     row: Any, run: Run, attempts: dict[tuple[str, str], Attempt]
-) -> tuple[Case, bool | None]:
+) -> tuple[JudgedCase, bool | None]:
     if not isinstance(row, dict):
         raise InputError("each line must be an object with task, trial, rubric and label")
     fields = {
@@ -110,16 +126,18 @@ def _read_row(
     task, word = fields.get("task", ""), fields.get("label")
     if task not in run.spec.tasks:
         raise InputError(unknown("task", task, run.spec.tasks))
-    number = fields.get("trial", "").removesuffix(".0") or (
-        "1" if run.spec.tasks[task] == 1 else None
-    )
-    if number is None or (task, number) not in attempts:
+    number = fields.get("trial", "").removesuffix(".0")
+    if not number and run.spec.tasks[task] == 1:
+        number = "1"
+    if (task, number) not in attempts:
         raise InputError(f"trial must be the number of one of the stored trials of {task}")
     cases = _cases(run, attempts[task, number])
     if not cases:
         raise InputError(f"trial {number} of {task} was not judged")
     names = cases | {orjson.loads(case.case)["rubric"]: case for case in cases.values()}
-    rubric = fields.get("rubric") or (next(iter(cases)) if len(cases) == 1 else "")
+    rubric = fields.get("rubric", "")
+    if not rubric and len(cases) == 1:
+        rubric = next(iter(cases))
     case = next((case for name, case in names.items() if name.lower() == rubric.lower()), None)
     if case is None:
         raise InputError(unknown("rubric", rubric, names))
@@ -129,7 +147,7 @@ def _read_row(
 
 
 def freeze(ledger: Ledger, path: Path) -> int:
-    """Write every labelled case, with its latest label, to a file that needs neither ledger nor suite."""
+    """Write each case with its latest label to a file that needs neither ledger nor suite."""
     latest = {label["case"]: label for label in _stored(ledger)}
     if not latest:
         raise InputError("there are no labels yet; make some with agentgym label")
@@ -162,7 +180,8 @@ def read_frozen(path: Path) -> list[tuple[Json, bool]]:
             )
         if row.get("format") != FORMAT:
             raise InputError(f"{path}:{line}: written by a newer agentgym-eval; upgrade to read it")
-        if (word := str(row.get("label")).lower()) not in _WORDS:
+        word = str(row.get("label")).lower()
+        if word not in _WORDS:
             raise InputError(f"{path}:{line}: {unknown('label', word, ['pass', 'fail'])}")
         cases.append((case, _WORDS[word]))
     if not cases:

@@ -1,4 +1,4 @@
-"""What the gate compares a candidate with, small enough to commit."""
+"""The baseline that the gate compares a candidate with. It is small enough to commit."""
 
 import os
 from pathlib import Path
@@ -20,7 +20,7 @@ from .checks import FAILED, NO_TRIAL, PASSED, UNDECIDED
 from .history import Pool
 
 MAX_DEPTH = 200
-"""The newest trials of a task that are kept. More would add next to nothing."""
+"""How many of a task's newest trials are kept. More would add next to nothing."""
 FORMAT = 2
 _FACTS = ["asks", "prompt", "grader", "grader_imports", "target"]
 
@@ -46,9 +46,12 @@ class _Task(Spec):
     grader: str
     grader_imports: str | None = None
     target: str | None = None
-    """The digest of the expected end state. Release 0.1.0 stored neither this nor `grader_imports`."""
+    """Hash of the expected end state. Release 0.1.0 stored neither this nor `grader_imports`."""
     reported_outages: tuple[NonNegativeInt, NonNegativeInt] | None = None
-    """How many trials met an outage that the agent's code or a tool reported, and out of how many. None if none did."""
+    """How many trials met an outage, and out of how many. None if no trial did.
+
+    Only outages that the agent's code or a tool reported are counted.
+    """
 
     @model_validator(mode="after")
     def _counts_fit(self) -> Self:
@@ -67,7 +70,7 @@ class _Task(Spec):
 
 
 class Baseline(Spec):
-    """The results of every full run of one unchanged agent, and the versions that they hold for."""
+    """The results of every full run of one unchanged agent, and the versions they hold for."""
 
     agentgym_baseline: Literal[1, 2]
     suite: str
@@ -79,7 +82,7 @@ class Baseline(Spec):
     judge: str
     budgets: dict[str, Any]
     unscored_left_out: bool = True
-    """Some trials come from release 0.1.0, which dropped unscored trials or played them again."""
+    """Whether any trial is from release 0.1.0, which dropped or replayed unscored trials."""
     tasks: dict[str, _Task]
 
     @classmethod
@@ -87,17 +90,17 @@ class Baseline(Spec):
         pool = Pool.around(run)
         spec = pool.spec
         agent = {name: getattr(spec.agent, name) for name in ["name", "settings", "is_model"]}
-        tasks = {
-            task: _Task(
+        tasks = {}
+        for task, attempts in pool.attempts.items():
+            outages = None
+            if pool.reported[task]:
+                outages = (pool.reported[task], pool.played[task])
+            tasks[task] = _Task(
                 results="".join(map(_mark, attempts[:MAX_DEPTH])),
                 version=spec.task_versions[task],
-                reported_outages=(pool.reported[task], pool.played[task])
-                if pool.reported[task]
-                else None,
+                reported_outages=outages,
                 **{name: getattr(spec.task_facts[task], name) for name in _FACTS},
             )
-            for task, attempts in pool.attempts.items()
-        }
         return cls(
             agentgym_baseline=2,
             suite=spec.suite.name,
@@ -136,7 +139,7 @@ class Baseline(Spec):
         return f'{{\n{head}  "tasks": {{\n{tasks}\n  }}\n}}\n'
 
     def run_spec(self, tasks: list[str]) -> RunSpec:
-        """Enough of a run's spec to tell what has changed, for those of these tasks that it has."""
+        """Build enough of a run's spec to tell what has changed. Unknown tasks are left out."""
         known = {task: self.tasks[task] for task in tasks if task in self.tasks}
         return RunSpec(
             suite=SuiteInfo(self.suite),

@@ -1,4 +1,4 @@
-"""Whether a suite still tells you something, going by all full runs of one agent."""
+"""Check a suite's health and work out the size it needs, from all full runs of one agent."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -21,12 +21,13 @@ from ..suites.suite import is_hold_out
 from ..trial import total_cost
 from .history import Pool
 
-RELIABLE, ENOUGH_TRIALS = 0.95, 8
+RELIABLE = 0.95
+ENOUGH_TRIALS = 8
 
 
 @dataclass(frozen=True)
 class Gap:
-    """How much better the agent does on the tasks that it was tuned on, in pass^1, with a 95% interval."""
+    """How much higher pass^1 is on the tuning tasks than on the hold-out, with a 95% interval."""
 
     rest: float
     hold_out: float
@@ -37,6 +38,8 @@ class Gap:
 
 @dataclass(frozen=True)
 class Health:
+    """What the pooled runs of one agent show about a suite and its tasks."""
+
     suite: str
     agent: str
     runs: list[str]
@@ -63,8 +66,12 @@ class Health:
     def _page(self) -> Iterator[Block]:
         size = f"{counted(self.tasks, 'task')}, full runs pooled: {len(self.runs)}"
         yield f"Suite {self.suite} with agent {self.agent}: {size}"
-        room = "The suite is saturated: it can show a regression, but no gain. Add harder tasks."
-        yield f"pass^{self.k} is {str(self.pass_hat)}. {room if self.saturated else ''}"
+        advice = ""
+        if self.saturated:
+            advice = (
+                "The suite is saturated: it can show a regression, but no gain. Add harder tasks."
+            )
+        yield f"pass^{self.k} is {self.pass_hat!s}. {advice}"
         if self.undecided:
             yield f"Undecided, and counted as not passed: {counted(self.undecided, 'trial')}."
         lists = {
@@ -73,21 +80,32 @@ class Health:
             "Never passed, so check that they can be": self.never_passed,
         }
         yield [f"{title}: {listed(tasks)}." for title, tasks in lists.items() if tasks]
-        if gap := self.hold_out:
-            yield (
-                f"pass^1 is {gap.hold_out:.3f} on the hold-out and {gap.rest:.3f} on the rest: a gap of {gap.gap:+.3f} "
-                f"[{gap.low:+.3f}, {gap.high:+.3f}].{' The agent may be overfitted.' if gap.low > 0 else ''}"
+        gap = self.hold_out
+        if gap:
+            line = (
+                f"pass^1 is {gap.hold_out:.3f} on the hold-out and {gap.rest:.3f} on the rest: "
+                f"a gap of {gap.gap:+.3f} [{gap.low:+.3f}, {gap.high:+.3f}]."
             )
-        if (variance := self.variance) and variance.task + variance.trial:
+            if gap.low > 0:
+                line += " The agent may be overfitted."
+            yield line
+        variance = self.variance
+        if variance and variance.task + variance.trial:
             yield (
-                f"Roughly {variance.task_share:.0%} of the variance is between tasks ({variance.task:.3f}), and "
-                f"{1 - variance.task_share:.0%} between trials of one task ({variance.trial:.3f})."
+                f"Roughly {variance.task_share:.0%} of the variance is between tasks "
+                f"({variance.task:.3f}), and {1 - variance.task_share:.0%} between trials of one "
+                f"task ({variance.trial:.3f})."
             )
 
 
 def health(run: Run) -> Health:
+    """Report whether a suite is saturated or overfitted, and which tasks need attention.
+
+    It pools `run` with the other full runs of the same agent in its ledger.
+    """
     pool = Pool.around(run)
-    facts, counts = pool.spec.task_facts, pool.counts
+    facts = pool.spec.task_facts
+    counts = pool.counts
 
     def estimate(tasks: list[str], k: int) -> stats.Estimate:
         return stats.pass_hat(
@@ -100,6 +118,9 @@ def health(run: Run) -> Health:
     proven = {task for task in reliable if counts[task][1] >= ENOUGH_TRIALS}
     held = {task for task in counts if any(map(is_hold_out, facts[task].splits))}
     rest = [task for task in counts if task not in held]
+    hold_out = None
+    if held and rest:
+        hold_out = _gap(estimate(rest, 1), estimate(sorted(held), 1))
     return Health(
         suite=pool.spec.suite.name,
         agent=pool.spec.agent.name,
@@ -120,19 +141,19 @@ def health(run: Run) -> Health:
             for task, (passed, trials) in counts.items()
             if not passed and trials >= ENOUGH_TRIALS
         ],
-        hold_out=_gap(estimate(rest, 1), estimate(sorted(held), 1)) if held and rest else None,
+        hold_out=hold_out,
         variance=Variance.of(Tally.of(counts.values())),
     )
 
 
 def _gap(rest: stats.Estimate, held: stats.Estimate) -> Gap:
     """The two groups share no task, so their intervals combine as independent errors do."""
-    (a, a_low, a_high), (b, b_low, b_high) = (
-        cast(list[float], [e.value, e.low, e.high]) for e in [rest, held]
-    )
-    return Gap(
-        a, b, a - b, a - b - hypot(a - a_low, b_high - b), a - b + hypot(a_high - a, b - b_low)
-    )
+    a, a_low, a_high = cast(list[float], [rest.value, rest.low, rest.high])
+    b, b_low, b_high = cast(list[float], [held.value, held.low, held.high])
+    gap = a - b
+    low = gap - hypot(a - a_low, b_high - b)
+    high = gap + hypot(a_high - a, b - b_low)
+    return Gap(rest=a, hold_out=b, gap=gap, low=low, high=high)
 
 
 MAX_K = 64
@@ -144,7 +165,7 @@ class Design:
 
     trials: int
     detectable_drop: float | None
-    """With the tasks that the suite has now."""
+    """The smallest drop that can be detected with the tasks that the suite has now."""
     tasks_to_detect: int | None
     """None if pass^k is too low to fall that far."""
     cost: float | None
@@ -154,10 +175,12 @@ class Design:
 
 @dataclass(frozen=True)
 class Sizing:
+    """How many tasks a suite needs, and at what cost, for several numbers of trials."""
+
     run: str
     tasks: int
     undecided: int
-    """How many of the pilot's trials are undecided. They count as not passed, as they do in the gate."""
+    """How many of the pilot's trials are undecided. As in the gate, they count as not passed."""
     k: int
     drop: float
     precision: float
@@ -171,7 +194,10 @@ class Sizing:
         return as_text(self._page())
 
     def _page(self) -> Iterator[Block]:
-        yield f"For pass^{self.k}, going by run {self.run} (cost of a trial: {dollars(self.cost_per_trial)})"
+        yield (
+            f"For pass^{self.k}, going by run {self.run} (cost of a trial: "
+            f"{dollars(self.cost_per_trial)})"
+        )
         header = [
             "trials",
             f"drop seen with {counted(self.tasks, 'task')}",
@@ -197,7 +223,11 @@ class Sizing:
 def size_suite(
     run: Run, *, drop: float = 0.1, precision: float = 0.05, k: int = DEFAULT_K
 ) -> Sizing:
-    """For a gate that catches a `drop` in pass^k four times in five, and an interval of `precision` on each side."""
+    """Estimate how many tasks and trials a suite needs, with `run` as the pilot.
+
+    The sizes are for a gate that catches a `drop` in pass^k four times in five, and for an interval
+    of `precision` on each side.
+    """
     if not (0.0001 <= drop < 1 and 0.0001 <= precision < 1 and 1 <= k <= MAX_K):
         raise InputError(
             f"the drop and the precision must be from 0.0001 to under 1, and k from 1 to {MAX_K}"
@@ -206,24 +236,46 @@ def size_suite(
     tally = Tally.of(pool.counts.values())
     if Variance.of(tally) is None:
         raise InputError(
-            f"a pilot needs two finished trials of two tasks, and run {run.id} has fewer; use --trials 4"
+            f"a pilot needs two finished trials of two tasks, and run {run.id} has fewer; use "
+            "--trials 4"
         )
-    pilot, attempts = (
-        Pilot.of(tally),
-        [attempt for task in pool.attempts.values() for attempt in task],
-    )
-    costs = [usage["cost"] for attempt in attempts for usage in attempt.usage.values()]
-    total = total_cost(costs) if costs else None
-    each = None if total is None else total / len(attempts)
+    pilot = Pilot.of(tally)
+    each = _cost_per_trial(pool)
     tasks = effective_tasks(
         np.array([pool.spec.task_facts[task].weight for task in pool.counts], dtype=float)
     )
 
     def design(trials: int) -> Design:
         needed = pilot.tasks_to_detect(drop, trials, k)
-        cost = None if each is None or needed is None else each * needed * trials
-        now = pilot.detectable_drop(tasks, trials, k)
-        return Design(trials, now, needed, cost, pilot.tasks_to_measure(precision, trials, k))
+        cost = None
+        if each is not None and needed is not None:
+            cost = each * needed * trials
+        return Design(
+            trials=trials,
+            detectable_drop=pilot.detectable_drop(tasks, trials, k),
+            tasks_to_detect=needed,
+            cost=cost,
+            tasks_to_measure=pilot.tasks_to_measure(precision, trials, k),
+        )
 
-    designs = [design(k << step) for step in range(4)]
-    return Sizing(run.id, len(pool.counts), pool.undecided, k, drop, precision, each, designs)
+    return Sizing(
+        run=run.id,
+        tasks=len(pool.counts),
+        undecided=pool.undecided,
+        k=k,
+        drop=drop,
+        precision=precision,
+        cost_per_trial=each,
+        designs=[design(k * times) for times in (1, 2, 4, 8)],
+    )
+
+
+def _cost_per_trial(pool: Pool) -> float | None:
+    attempts = [attempt for found in pool.attempts.values() for attempt in found]
+    costs = [usage["cost"] for attempt in attempts for usage in attempt.usage.values()]
+    if not costs:
+        return None
+    total = total_cost(costs)
+    if total is None:
+        return None
+    return total / len(attempts)

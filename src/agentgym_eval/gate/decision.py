@@ -27,7 +27,7 @@ from ..runs.summary import cast
 from ..stats.intervals import Ints
 from ..suites import SuiteLike
 from .baseline import Baseline
-from .checks import Rules
+from .checks import Criteria
 from .earlier import Earlier
 from .findings import Examination, conclude, unchecked
 from .history import find_run
@@ -69,12 +69,14 @@ class GateOptions(Execution, total=False):
 def gate(
     suite: SuiteLike, agent: AgentLike, baseline: BaselineLike, **options: Unpack[GateOptions]
 ) -> Verdict:
-    """Decide whether `agent` is worse than `baseline`: a run, its id, a commit, a branch or an exported file.
+    """Decide whether `agent` is worse than `baseline`.
 
-    It takes the options of `aevaluate`, and these.
+    The baseline is a run, its id, a commit, a branch or an exported file. It takes the options
+    of `aevaluate`, and these.
 
     Keyword Args:
-        trials: The size of the fixed test whose power is wanted. By default the baseline's, up to 8.
+        trials: The size of the fixed test whose power is wanted. By default the baseline's,
+            up to 8.
         k: Which pass^k is guarded. By default 4, or `trials` if that is less.
         fixed: Play exactly `trials` rounds, which also bounds the drop.
         margin: Block only if pass^k has surely fallen by more than this.
@@ -82,9 +84,11 @@ def gate(
         min_pass_hat: Block if pass^k is below this.
         max_cost_per_success: Block if a success costs the agent more US dollars than this.
         strict: Too little power is a failure too, after a full-size try at ruling the drop out.
-        interleave: The baseline's agent, to be played beside the candidate in place of its stored trials.
+        interleave: The baseline's agent, to be played beside the candidate in place of its
+            stored trials.
         force: Go on although the user, tasks or graders differ from the baseline's.
-        outputs: Files that the caller will write the verdict to. They do not count as a change of the working tree.
+        outputs: Files that the caller will write the verdict to. They do not count as a change
+            of the working tree.
     """
     check_options(options, GateOptions)
     if options.get("resume"):
@@ -101,40 +105,36 @@ def gate(
     problem = mismatch(changed, base.run)
     if unknown:
         problem = (
-            f"the baseline has no finished trial of {listed(unknown)}. To re-baseline, run its agent on the present "
-            "suite (`agentgym run`). --force gates the other tasks"
+            f"the baseline has no finished trial of {listed(unknown)}. To re-baseline, run its "
+            "agent on the present suite (`agentgym run`). --force gates the other tasks"
         )
+    verdict = Verdict(
+        verdict="inconclusive",
+        reasons=[],
+        suite=plan.suite.name,
+        baseline=base.run,
+        changed=changed,
+        left_out=unknown,
+    )
     if problem and (not options.get("force") or unknown == ids):
-        return Verdict(
-            "inconclusive",
-            [problem],
-            plan.suite.name,
-            base.run,
-            changed,
-            incomplete=True,
-            left_out=unknown,
-        )
+        return replace(verdict, reasons=[problem], incomplete=True)
 
     if unknown:
         ids = [task for task in ids if task in base.tasks]
         plan = replace(plan, suite=plan.suite.select(ids))
     rules = _rules(options, median_low(len(base.tasks[task].results) for task in ids))
     interleaved = _interleaved(plan, base, options)
-    verdict = Verdict(
-        "inconclusive",
-        [],
-        plan.suite.name,
-        base.run,
-        changed,
+    verdict = replace(
+        verdict,
         strict=rules.strict,
         pooled=len(base.pooled),
         baseline_undecided=sum(base.tasks[task].results.count("U") for task in ids),
-        left_out=unknown,
         unchecked=list(unchecked(base, ids)),
     )
 
     ledger = Ledger(path, create=True)
-    earlier, terms = Earlier(ledger, plan), partial(_terms, rules, base, interleaved is not None)
+    earlier = Earlier(ledger, plan)
+    terms = partial(_terms, rules, base, interleaved is not None)
     ending = earlier.standing(terms)
     if ending:
         return _restored(verdict, ending["verdict"], ledger)
@@ -143,7 +143,7 @@ def gate(
     if check:
         earlier.let_stand(run, check, terms(check), _stored(verdict))
     elif verdict.exit_status == 0:
-        earlier.settle(run)
+        earlier.close_runs(run)
     return verdict
 
 
@@ -152,45 +152,51 @@ def _play(
     plan: Plan,
     interleaved: Plan | None,
     base: Baseline,
-    rules: Rules,
+    rules: Criteria,
     run: Run,
     earlier: Earlier,
     options: GateOptions,
 ) -> tuple[Verdict, str | None]:
-    """The verdict, and the check behind it if it stands."""
-    seed, ids = run.spec.seed, [task.id for task in plan.suite.tasks]
-    carried, costs = earlier.carried(run), run.known_costs
+    """Play the trials. Return the verdict and, if it is to stand, the check behind it."""
+    seed = run.spec.seed
+    carried = earlier.carried(run)
+    costs = run.known_costs
     if interleaved:
         interleaved = replace(interleaved, seed=seed)
         beside = earlier.open_beside(run, interleaved)
         costs += beside.known_costs
-    costs += [
-        cost for old, _ in carried for cost in old.known_costs
-    ]  # or any new file would renew the cap
+    # Carried runs count towards the cap. Otherwise any new file in the tree would renew it.
+    costs += [cost for old, _ in carried for cost in old.known_costs]
     spending = Spending(options.get("max_cost"), costs)
     for old, _ in carried:
         spending.recall(plan.agent, old.attempts)
 
     with ExitStack() as stack:
-        seeded = plan if seed == plan.seed else replace(plan, seed=seed)
+        seeded = plan
+        if seed != plan.seed:
+            seeded = replace(plan, seed=seed)
         candidate = stack.enter_context(closing(Trials(seeded, run, options, spending)))
-        side = candidate.count if options.get("quiet") else _announced(candidate, plan, base)
+        side: Side = candidate.count
+        if not options.get("quiet"):
+            side = _with_progress(candidate, plan, base)
+        own = Examination(
+            rules=rules, tasks=plan.suite.tasks, base=base, candidate=side, fresh=None
+        )
         fresh = None
         if interleaved:
-            fresh = stack.enter_context(
-                closing(Trials(interleaved, beside, options, spending, watched=False))
-            )
-        own = whole = Examination(
-            rules, plan.suite.tasks, base, side, fresh.count if fresh else None
-        )
+            fresh = Trials(interleaved, beside, options, spending, watched=False)
+            stack.callback(fresh.close)
+            own.fresh = fresh.count
+        whole = own
         if carried:
             whole = replace(
-                own, candidate=Continued(carried, ids, side), earlier=[old for old, _ in carried]
+                own,
+                candidate=Continued(carried, own.ids, side),
+                earlier=[old for old, _ in carried],
             )
             if fresh and interleaved:
-                whole.fresh = Continued(
-                    earlier.carried_beside(carried, interleaved), ids, fresh.count
-                )
+                carried_beside = earlier.carried_beside(carried, interleaved)
+                whole.fresh = Continued(carried_beside, own.ids, fresh.count)
         for old, tasks in carried:
             for attempt in old.results:
                 if attempt.task in tasks:
@@ -204,13 +210,15 @@ def _play(
 def _examinations(
     own: Examination, whole: Examination, first: Schedule | None
 ) -> Iterator[Examination]:
-    """All of these must let the build go on, so trying again never clears it more often than the first try would.
+    """Yield the examinations that must all let the build go on.
 
-    `own` has only this run's trials. `whole` has those of open runs before them, and `first` is their schedule.
+    That way, trying again never clears a build more often than the first try would. `own` has only
+    this run's trials. `whole` has those of open runs before them, and `first` is the schedule of
+    those runs.
     """
     rules = own.rules
     if first:
-        # A gate that was given far too many trials and then stopped must not bind the next to play them.
+        # A stopped gate that was given far too many trials must not make the next play them all.
         trials = min(first.trials, max(rules.trials, DEFAULT_TRIALS))
         begun = replace(rules, trials=trials, k=min(first.k, trials), sequential=first.sequential)
         if begun != rules:
@@ -221,7 +229,12 @@ def _examinations(
 
 
 def _gate_info(
-    plan: Plan, agent: object, rules: Rules, ledger: Ledger, earlier: Earlier, options: GateOptions
+    plan: Plan,
+    agent: object,
+    rules: Criteria,
+    ledger: Ledger,
+    earlier: Earlier,
+    options: GateOptions,
 ) -> GateInfo:
     """What a later gate needs to continue this one."""
     outputs = [str(Path(file).resolve()) for file in options.get("outputs", [])]
@@ -231,8 +244,8 @@ def _gate_info(
     return GateInfo(Schedule(rules.trials, rules.k, rules.sequential), tree, outputs)
 
 
-def _terms(rules: Rules, base: Baseline, interleaved: bool, check: str) -> Json:
-    """The question that a check answered. Under other terms the same trials are examined again."""
+def _terms(rules: Criteria, base: Baseline, interleaved: bool, check: str) -> Json:
+    """The settings that a check depends on. If they change, the trials are examined again."""
     against: Json = {
         "baseline": [base.agent.version, base.agent.settings, base.unscored_left_out, interleaved]
     }
@@ -271,38 +284,43 @@ def _restored(verdict: Verdict, stored: Json, ledger: Ledger) -> Verdict:
 
 
 def _baseline(given: BaselineLike, ledger: str | os.PathLike[str] | None, plan: Plan) -> Baseline:
-    if isinstance(given, Baseline | Run):
-        return given if isinstance(given, Baseline) else Baseline.of(given)
+    if isinstance(given, Baseline):
+        return given
+    if isinstance(given, Run):
+        return Baseline.of(given)
     if not isinstance(given, str) or given.lower().endswith(".json") or Path(given).is_file():
         return Baseline.load(given)
     if ledger is None:
         raise InputError(
-            f"with no ledger to find {given!r} in, the baseline must be a file from `agentgym baseline`"
+            f"with no ledger to find {given!r} in, the baseline must be a file from `agentgym "
+            "baseline`"
         )
     return Baseline.of(find_run(Ledger(ledger), given, plan.suite.name, plan.spec))
 
 
-def _rules(options: GateOptions, depth: int) -> Rules:
+def _rules(options: GateOptions, depth: int) -> Criteria:
     trials = options.get("trials") or min(depth, DEFAULT_TRIALS)
     given: dict[str, Any] = dict(options)
     limits = ["margin", "tolerance", "min_pass_hat", "max_cost_per_success", "strict"]
     k = options.get("k", min(trials, DEFAULT_K))
-    rules = Rules(
+    rules = Criteria(
         trials,
         k,
-        not options.get("fixed"),
+        sequential=not options.get("fixed"),
         **{name: given[name] for name in limits if name in given},
     )
     if rules.margin and depth < k and not options.get("interleave"):
         raise InputError(
-            f"a margin on pass^{k} needs a baseline of {counted(k, 'trial')} a task, and this one has {depth}"
+            f"a margin on pass^{k} needs a baseline of {counted(k, 'trial')} a task, and this one "
+            f"has {depth}"
         )
     return rules
 
 
 def _interleaved(plan: Plan, base: Baseline, options: GateOptions) -> Plan | None:
     """The plan of the baseline's agent, if that is to be played afresh."""
-    if (given := options.get("interleave")) is None:
+    given = options.get("interleave")
+    if given is None:
         return None
     agent = choose_agent(given)
     changed = differences(base.run_spec(list(plan.spec.tasks)), plan.spec)
@@ -310,13 +328,14 @@ def _interleaved(plan: Plan, base: Baseline, options: GateOptions) -> Plan | Non
     same_prompt = all(difference.part != "prompt" for difference in changed)
     if not (same_source and same_prompt) and not options.get("force"):
         raise InputError(
-            f"cannot interleave {agent.name}: its source, or the policy that it would be given, is not that of "
-            f"the baseline's agent, {base.agent.name}; --force plays it anyway"
+            f"cannot interleave {agent.name}: its source, or the policy that it would be given, "
+            f"is not that of the baseline's agent, {base.agent.name}; --force plays it anyway"
         )
     return replace(plan, agent=agent, agent_version=None)
 
 
-def _announced(candidate: Trials, plan: Plan, base: Baseline) -> Side:
+def _with_progress(candidate: Trials, plan: Plan, base: Baseline) -> Side:
+    """Print a heading, and return the candidate's side, which then prints its progress."""
     size = counted(len(plan.suite.tasks), "task")
     if candidate.run.finished:
         size += f", {counted(candidate.run.finished, 'trial')} stored"
@@ -326,7 +345,8 @@ def _announced(candidate: Trials, plan: Plan, base: Baseline) -> Side:
     )
 
     def count(wanted: Ints) -> Counts:
-        before, counts = candidate.played, candidate.count(wanted)
+        before = candidate.played
+        counts = candidate.count(wanted)
         if candidate.played > before + 1:
             print(f"  {counted(candidate.played, 'trial')} played", file=sys.stderr)
         return counts

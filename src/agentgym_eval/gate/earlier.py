@@ -1,9 +1,10 @@
-"""What the earlier gates of one candidate mean for this one.
+"""Work out what the earlier gates of one candidate mean for this one.
 
-A gate that exits 0 settles its runs, and the next plays afresh. A block stands. Any other run is open: it stopped
-short. It is continued if the working tree is unchanged. If not, its trials can still block, but they clear nothing.
+A gate that exits 0 closes its runs, and the next gate plays afresh. A block stands. Any other run
+stopped short, and is open. An open run is continued if the working tree is unchanged. Otherwise its
+trials can still block, but they cannot clear the candidate.
 
-How a gate ended is kept among the ledger's labels, as one about a run, and so travels with `merge`.
+How a gate ended is stored as a label in the ledger, so that `merge` copies it.
 """
 
 from collections.abc import Callable
@@ -22,10 +23,11 @@ from ..runs.writer import RunWriter
 
 
 class Earlier:
-    """The gates that the same agent has met, with the same user and budgets, on any tasks of the same suite."""
+    """The earlier gates of the same agent, user and budgets, on any tasks of the same suite."""
 
     def __init__(self, ledger: Ledger, plan: Plan) -> None:
-        self._ledger, self._plan = ledger, plan
+        self._ledger = ledger
+        self._plan = plan
         self._specs: dict[str, RunSpec] = {}
         self._gates: dict[str, GateInfo] = {}
         for id, stored in ledger.runs():
@@ -39,11 +41,11 @@ class Earlier:
         }
         self._endings = [label for label in ledger.labels() if label.get("gate") in self._own]
         self._present = cache(self._present_spec)
-        settled = {id for ending in self._endings for id in ending.get("settles", [])}
+        closed = {id for ending in self._endings for id in ending.get("settles", [])}
         self._related = [
             id for id, stored in self._own.items() if stored.tasks.keys() & plan.spec.tasks.keys()
         ]
-        self._open = [id for id in self._related if id not in settled and self._unchanged(id)]
+        self._open = [id for id in self._related if id not in closed and self._unchanged(id)]
 
     @property
     def outputs(self) -> list[str]:
@@ -53,10 +55,15 @@ class Earlier:
     @property
     def schedule(self) -> Schedule | None:
         """The trials, k and kind of test of the oldest gate that is still open."""
-        return self._gates[self._open[0]].schedule if self._open else None
+        if not self._open:
+            return None
+        return self._gates[self._open[0]].schedule
 
     def standing(self, terms: Callable[[str], Json]) -> Json | None:
-        """The ending of a gate whose verdict stands, on whichever tasks. `terms` says what a check rests on now."""
+        """Find the ending of a gate whose verdict still stands, whichever tasks it played.
+
+        `terms` gives the present settings that a check depends on.
+        """
         for ending in self._endings:
             if (
                 "check" in ending
@@ -67,7 +74,7 @@ class Earlier:
         return None
 
     def open_run(self, gate: GateInfo) -> Run:
-        """The run to continue, or else a new one, whose trials have seeds that no earlier one had."""
+        """Return the run to continue, or else a new run with seeds that no earlier one had."""
         spec = self._plan.spec
         if self._open and self._open[-1] == self._related[-1]:
             last = self._own[self._open[-1]]
@@ -90,17 +97,19 @@ class Earlier:
         return RunWriter.create(self._ledger, spec).run
 
     def carried(self, run: Run) -> list[tuple[Run, set[str]]]:
-        """The runs before this one whose trials still count against the candidate, each with those tasks.
+        """The earlier runs whose trials still count against the candidate, with their tasks.
 
         For each task, that is every run since the oldest open one.
         """
-        spec, unsettled, found = self._plan.spec, set[str](), []
+        spec = self._plan.spec
+        open_tasks: set[str] = set()
+        found = []
         for id in self._related:
             stored = self._own[id]
             shared = stored.tasks.keys() & spec.tasks.keys()
             if id in self._open:
-                unsettled |= shared
-            tasks = {task for task in shared & unsettled if same_test(stored, spec, task)}
+                open_tasks |= shared
+            tasks = {task for task in shared & open_tasks if same_test(stored, spec, task)}
             if tasks and id != run.id:
                 found.append((Run(self._ledger, id), tasks))
         return found
@@ -108,7 +117,7 @@ class Earlier:
     def carried_beside(
         self, carried: list[tuple[Run, set[str]]], plan: Plan
     ) -> list[tuple[Run, set[str]]]:
-        """The same for the baseline's agent, where it was interleaved with those runs."""
+        """The runs of the baseline's agent that were interleaved with the carried runs."""
         tasks = {run.id: counting for run, counting in carried}
         return [
             (Run(self._ledger, id), tasks[gate.beside])
@@ -116,8 +125,11 @@ class Earlier:
             if gate.beside in tasks and _candidate(self._specs[id]) == _candidate(plan.spec)
         ]
 
-    def settle(self, run: Run) -> None:
-        """Record that the gate exited 0. An open run with further tasks stays open, or choosing tasks would end it."""
+    def close_runs(self, run: Run) -> None:
+        """Record that the gate exited 0, which closes the runs that it covers.
+
+        An open run with further tasks stays open. Otherwise selecting fewer tasks would end it.
+        """
         covered = [
             id for id in self._open if self._own[id].tasks.keys() <= self._plan.spec.tasks.keys()
         ]

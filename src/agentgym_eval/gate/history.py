@@ -21,26 +21,32 @@ _SMALLEST_ROUND = 5
 def find_run(
     ledger: Ledger, name: str | None, suite: str | None = None, like: RunSpec | None = None
 ) -> Run:
-    """The run of that id, or a full run of that commit or of the branch's newest commit that has one.
+    """Find a run by its id, or a full run by its commit or branch.
 
-    None is the latest full run. Among several at one commit, the one that best fits the spec `like` is taken.
+    A branch means its newest commit that has a full run, and None means the latest full run. Among
+    several runs of one commit, the one that best fits the spec `like` is taken.
     """
     commits = _ancestors(name) if name else []
     if name and not commits and ledger.matching(name):
         return Run(ledger, name)
     for ids in _candidates(ledger, name, commits, suite):
-        if full := [run for id in ids if is_full(run := Run(ledger, id))]:
+        runs = (Run(ledger, id) for id in ids)
+        full = [run for run in runs if is_full(run)]
+        if full:
             return _choose(full, name, like)
     which = f" of {suite}" if suite else ""
     if name:
-        which += f" for {clip(name, 80)!r} (a run, commit or branch; one with uncommitted changes counts only by its id)"
+        which += (
+            f" for {clip(name, 80)!r} (a run, commit or branch; "
+            "one with uncommitted changes counts only by its id)"
+        )
     raise InputError(
         f"the ledger {ledger.path} has no full run{which}; make one with `agentgym run`"
     )
 
 
 def find_baseline(run: Run, name: str) -> Run:
-    """The run of that name which is to be set beside `run`."""
+    """Find the run of that name to compare `run` with."""
     return find_run(run.ledger, name, run.spec.suite.name, run.spec)
 
 
@@ -61,22 +67,20 @@ def _candidates(
 
 
 def is_full(run: Run) -> bool:
-    """It played all that it planned, whatever the results were."""
+    """Whether a run played every trial that it planned, whatever the results were."""
     return not run.gated and run.kind != "monitor" and not run.missing and run.finished > 0
 
 
 def _why_not_full(run: Run) -> str:
     if run.gated:
         return "a gate chose when to stop it"
-    return (
-        f"it {run.not_resumable}"
-        if run.not_resumable
-        else f"finish it with `agentgym resume {run.id}`"
-    )
+    if run.not_resumable:
+        return f"it {run.not_resumable}"
+    return f"finish it with `agentgym resume {run.id}`"
 
 
 def _ancestors(name: str) -> list[str]:
-    """Of a branch, newest first. A commit stands only for itself."""
+    """The commits of a branch, newest first. A commit's hash gives only that commit."""
     if re.fullmatch(r"[0-9a-f]{1,6}|-.*|\d{8}-\d{6}.*", name):  # a run's id, or its end
         return []
     count = 1 if re.fullmatch(r"[0-9a-f]+", name) else _COMMITS_BACK
@@ -91,7 +95,8 @@ def _choose(runs: list[Run], name: str | None, like: RunSpec | None) -> Run:
         runs = [
             run for run in runs if all(d.comparable for d in differences(run.spec, like))
         ] or runs
-    if len(kinds := {(run.spec.suite.name, run.spec.agent.name): run.id for run in runs}) > 1:
+    kinds = {(run.spec.suite.name, run.spec.agent.name): run.id for run in runs}
+    if len(kinds) > 1:
         choices = ", ".join(f"{id} ({agent} on {suite})" for (suite, agent), id in kinds.items())
         raise InputError(
             f"{name} has runs of several suites or agents; name one: {clip(choices, 600)}"
@@ -101,10 +106,10 @@ def _choose(runs: list[Run], name: str | None, like: RunSpec | None) -> Run:
 
 @dataclass
 class Pool:
-    """The finished trials of every full run in which one agent met the same tasks, graders and user."""
+    """The finished trials of all full runs of one agent on the same tasks, graders and user."""
 
     spec: RunSpec
-    """That of the run which was asked for, with the tasks that other runs of its commit add."""
+    """The spec of the requested run, with the tasks that other runs of its commit add."""
     runs: list[str] = field(default_factory=list)
     attempts: dict[str, list[Attempt]] = field(default_factory=dict)
     """For each task, its scored and undecided trials, newest first."""
@@ -113,13 +118,14 @@ class Pool:
     reported: Counter[str] = field(default_factory=Counter)
     """How many of those met an outage that the agent's code or a tool reported."""
     unscored_left_out: bool = False
-    """It holds a run of release 0.1.0, which played any unscored trial again."""
+    """Whether it holds a run of release 0.1.0, which played any unscored trial again."""
 
     @classmethod
     def around(cls, run: Run) -> "Pool":
         if not is_full(run):
             raise InputError(
-                f"run {run.id} is not a full run, so its figures would be biased: {_why_not_full(run)}"
+                f"run {run.id} is not a full run, so its figures would be biased: "
+                f"{_why_not_full(run)}"
             )
         specs = {id: spec for id, spec in run.ledger.runs() if spec.kind != "monitor"}
         alike = {id: spec for id, spec in specs.items() if _setup(spec) == _setup(run.spec)}
@@ -127,16 +133,15 @@ class Pool:
             id: spec.regraded_from for id, spec in specs.items() if spec.regraded_from in specs
         }
         pool = cls(run.spec)
-        graded: dict[
-            str, dict[str, list[Run]]
-        ] = {}  # for each run that was played and each task, its gradings
+        # For each run that was played and each of its tasks, the runs that graded it.
+        graded: dict[str, dict[str, list[Run]]] = {}
         seen: dict[object, str] = {}
         for id in reversed(alike):
             other = run if id == run.id else Run(run.ledger, id)
             origin = id
             while origin in regraded_from:
                 origin = regraded_from[origin]
-            # An agent that draws on the trial's seed repeats itself, and a copy is no new evidence.
+            # An agent that uses the trial's seed repeats itself, and a copy is no new evidence.
             results = other.spec.seed, tuple((a.task, a.outcome) for a in other.results)
             is_copy = 0 < other.passed < other.finished and seen.get(results, origin) != origin
             if is_copy or not is_full(other):
@@ -157,7 +162,7 @@ class Pool:
 
     @cached_property
     def counts(self) -> dict[str, tuple[int, int]]:
-        """For each task, how many trials passed and how many were finished. An undecided one did not pass."""
+        """For each task, how many trials passed and how many finished, undecided included."""
         return {
             task: (sum(a.outcome == "passed" for a in found), len(found))
             for task, found in self.attempts.items()
@@ -189,7 +194,7 @@ class Pool:
         return admitted
 
     def _add(self, origin: Run, gradings: dict[str, list[Run]]) -> None:
-        """The trials of one run that was played, given its regrades too."""
+        """Add the trials of one run that was played, taking its regrades into account."""
         self.played.update(attempt.task for attempt in origin.results if attempt.task in gradings)
         self.reported.update(task for task, _ in met_reported_outage(origin) if task in gradings)
         for task, runs in gradings.items():
@@ -198,9 +203,9 @@ class Pool:
 
 
 def met_reported_outage(run: Run) -> set[tuple[str, int]]:
-    """The task and number of each trial with an attempt that ended in a reported outage, whatever came after.
+    """The task and number of each trial that ever ended in a reported outage.
 
-    An outage that took a whole round of trials picked out none of them, so it can have hidden nothing.
+    An outage that hit a whole round is left out. It singled out no trial, so it hid nothing.
     """
     tries = Counter[tuple[str, int]]()
     rounds = defaultdict[tuple[int, int], list[Attempt]](list)
@@ -216,7 +221,7 @@ def met_reported_outage(run: Run) -> set[tuple[str, int]]:
 
 
 def _first_verdicts(gradings: list[Run], task: str) -> list[Attempt]:
-    """Each trial as it was first scored, so that regrading with the same graders cannot lower a baseline.
+    """Each trial as first scored, so that regrading with the same graders cannot lower a baseline.
 
     The gradings and the result are both newest first.
     """

@@ -40,14 +40,15 @@ def project_folders(plan: Plan, agent: object) -> list[Path]:
 
 
 def tree_version(folders: list[Path], ledger: Path, outputs: Iterable[str]) -> str | None:
-    """A hash of every file in these folders, tracked by git or not. None if they cannot all be seen.
+    """Hash every file in these folders, tracked by git or not. None if some cannot be read.
 
-    Left out are caches, the ledger, `outputs`, and the files that this process prints to. A virtual environment counts
-    by the names and versions of its packages.
+    Caches, the ledger, `outputs` and the files that this process prints to are left out. A virtual
+    environment counts by the names and versions of its packages.
     """
     ledger = ledger.resolve()
     skipped = {str(Path(file).resolve()) for file in outputs} | {str(ledger)}
-    beside_ledger, printed_to = (f"{ledger}-", f"{ledger}."), _printed_to()
+    beside_ledger = (f"{ledger}-", f"{ledger}.")
+    printed_to = _printed_to()
     visited: set[str] = set()
     every = (file for folder in folders for file in _files(str(folder), visited))
     try:
@@ -67,7 +68,7 @@ def tree_version(folders: list[Path], ledger: Path, outputs: Iterable[str]) -> s
 
 
 def _files(folder: str, visited: set[str]) -> Iterator[tuple[str, os.stat_result]]:
-    """The path and status of each file under a folder. Links are followed, and no folder is entered twice."""
+    """Yield each file's path and status. Links are followed, and no folder is entered twice."""
     folder = os.path.realpath(folder)
     if folder in visited:
         return
@@ -86,7 +87,10 @@ def _files(folder: str, visited: set[str]) -> Iterator[tuple[str, os.stat_result
 
 
 def _versions(files: list[tuple[str, os.stat_result]]) -> Iterator[str]:
-    """Contents, since a fresh checkout has new times. The largest files of a large tree count by size and time."""
+    """Describe each file by a hash of its contents, since a fresh checkout has new timestamps.
+
+    The largest files of a large tree are described by size and timestamp instead.
+    """
     read = 0
     for path, status in sorted(files, key=lambda file: (file[1].st_size, file[0])):
         if stat.S_ISDIR(status.st_mode):

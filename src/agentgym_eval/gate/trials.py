@@ -1,4 +1,4 @@
-"""The trials that a gate asks for: from the ledger where they are stored, and played where they are not."""
+"""Supply the trials that a gate asks for, from the ledger if stored and else by playing them."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,9 +19,9 @@ from ..trial import Trial
 from .history import met_reported_outage
 
 MAX_TRIES = 3
-"""How often one gate plays a trial that meets outages. The rest of its replays are kept for a later gate."""
+"""How often one gate plays a trial that meets outages. Other replays are left for a later gate."""
 _SURELY_DOWN = 5
-"""If this many trials are played together and all meet an outage, trying again at once would only use up replays."""
+"""If this many trials all meet an outage together, retrying at once would only use up replays."""
 _NOT_PLAYED, _OUTAGE, _AWAITS_GRADE, _UNDECIDED, _FAILED, _PASSED = range(6)
 
 
@@ -30,11 +30,11 @@ class Incomplete(Exception):
 
 
 class Forbidden(Exception):
-    """A critical task's trial did what it must never do. That is not noise, so no more trials are needed."""
+    """A critical task's trial took a forbidden action. That is not noise, so the gate stops."""
 
 
 class Counts(NamedTuple):
-    """For each task, how many of the trials that were asked for are of each kind. None of them is an outage."""
+    """For each task, how many of the requested trials are of each kind. None is an outage."""
 
     passed: Ints
     scored: Ints
@@ -43,7 +43,7 @@ class Counts(NamedTuple):
 
 
 Side = Callable[[Ints], Counts]
-"""Counts each task's first so many trials, and plays them if it has to."""
+"""Takes a number of trials for each task, plays any that are missing, and counts them."""
 
 
 class Trials:
@@ -52,10 +52,12 @@ class Trials:
     def __init__(
         self, plan: Plan, run: Run, options: Execution, spending: Spending, watched: bool = True
     ) -> None:
-        self.run, self.played = run, 0
+        self.run = run
+        self.played = 0
         self.forbidden: dict[str, str] = {}
         """For each task, a safety check that one of its trials failed."""
-        self._tasks, self._runner = plan.suite.tasks, Runner(plan, run, options, spending)
+        self._tasks = plan.suite.tasks
+        self._runner = Runner(plan, run, options, spending)
         self._rows = {task.id: row for row, task in enumerate(self._tasks)}
         self._critical = {task.id for task in self._tasks if task.critical and watched}
         self._results = np.zeros((len(self._tasks), 0), dtype=np.int8)
@@ -65,7 +67,10 @@ class Trials:
         self._read(run)
 
     def count(self, wanted: Ints) -> Counts:
-        """Raises `Incomplete` unless every one of these trials is finished, since any outage could hide a failure."""
+        """Count the first `wanted` trials of each task, playing those that are missing.
+
+        Raises `Incomplete` unless all are finished, since any outage could hide a failure.
+        """
         self._stop_if_forbidden()
         self._widen(int(wanted.max()))
         within = np.arange(self._results.shape[1]) < wanted[:, None]
@@ -84,10 +89,9 @@ class Trials:
                 f"the last: {one_line(self._last_outage, 200)}"
             )
         return Counts(
-            *(
-                (within & kind).sum(axis=1)
-                for kind in [results == _PASSED, results >= _FAILED, ~self._disturbed]
-            )
+            passed=(within & (results == _PASSED)).sum(axis=1),
+            scored=(within & (results >= _FAILED)).sum(axis=1),
+            undisturbed=(within & ~self._disturbed).sum(axis=1),
         )
 
     def note_forbidden(self, attempt: Attempt | Trial, checks: list[str]) -> None:
@@ -116,15 +120,16 @@ class Trials:
         lost = sum(self._results[slot] < _UNDECIDED for slot in slots)
         if not lost:
             return False
-        self._read(
-            Run(self.run.ledger, self.run.id)
-        )  # which knows the trials that have used up their replays
+        # Read the ledger again, to learn which trials have used up their replays.
+        self._read(Run(self.run.ledger, self.run.id))
         self._stop_if_forbidden()
         return not self._runner.halted and (lost < len(slots) or lost < _SURELY_DOWN)
 
     def _may_try(self, slot: tuple[int, int]) -> bool:
         # The runner grades what it found stored when it was made. It would play a later trial anew.
-        return self._tries[slot] < (1 if self._results[slot] == _AWAITS_GRADE else MAX_TRIES)
+        if self._results[slot] == _AWAITS_GRADE:
+            return self._tries[slot] < 1
+        return self._tries[slot] < MAX_TRIES
 
     def _stop_if_forbidden(self) -> None:
         if self._critical.intersection(self.forbidden):
@@ -162,16 +167,15 @@ class Trials:
 
 
 class Continued:
-    """A side whose trials are those of earlier runs, followed by new ones, as if the first had never stopped."""
+    """A side that counts the trials of earlier runs first, as if those had never stopped."""
 
     def __init__(
         self, earlier: Sequence[tuple[Run, set[str]]], tasks: list[str], new: Side
     ) -> None:
         """`earlier` has each run, oldest first, with the tasks whose trials count."""
         found: dict[str, list[tuple[bool, bool, bool]]] = {task: [] for task in tasks}
-        owed = Counter[
-            str
-        ]()  # reported outages that were never played again; the next trial stands in for each
+        # Reported outages that were never played again. The next trial stands in for each.
+        owed: Counter[str] = Counter()
         for run, counting in earlier:
             disturbed = met_reported_outage(run)
             for attempt in run.results:
@@ -182,13 +186,10 @@ class Continued:
                 if attempt.outage:
                     owed[task] += reported
                     continue
-                found[task].append(
-                    (
-                        attempt.outcome == "passed",
-                        not attempt.undecided,
-                        not (reported or owed[task]),
-                    )
-                )
+                passed = attempt.outcome == "passed"
+                scored = not attempt.undecided
+                undisturbed = not (reported or owed[task])
+                found[task].append((passed, scored, undisturbed))
                 owed[task] = max(owed[task] - 1, 0)
 
         self._new = new

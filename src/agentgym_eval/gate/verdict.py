@@ -17,28 +17,36 @@ _COUNTS = ["planned", "scored", "unscored", "passed", "failed", "undecided", "ou
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a gate decided and why: pass, block or inconclusive.
+
+    It is truthy if the build may go on. Print it, or call `markdown`, `junit` or `to_json`.
+    """
+
     verdict: Literal["pass", "block", "inconclusive"]
     reasons: list[str]
     suite: str
     baseline: str
     changed: list[Difference]
     incomplete: bool = False
-    """Outages, a spending cap, unscored tasks or mismatched versions left it inconclusive, and not a lack of power."""
+    """Whether it is inconclusive for a reason other than a lack of power.
+
+    Such reasons are outages, a spending cap, unscored tasks and mismatched versions.
+    """
     strict: bool = False
     run: Run | None = None
-    """The trials of this gate, or of the one whose verdict stands. None if it could not be compared."""
+    """The run of this gate, or of the gate whose verdict stands. None if nothing was compared."""
     trials: int = 0
-    """How many this call played."""
+    """How many trials this call played."""
     pooled: int = 0
     """How many runs the baseline holds."""
     baseline_undecided: int = 0
-    """How many of its trials of these tasks are undecided."""
+    """How many of the baseline's trials of these tasks are undecided."""
     rounds: int = 0
     k: int | None = None
     p: float | None = None
     drop: float | None = None
     ruled_out: float | None = None
-    """Drops in pass^k above this are ruled out. Only a test that ran to its full size has these two."""
+    """Drops in pass^k above this are ruled out. Only a full-size test sets this and `drop`."""
     detectable_drop: float | None = None
     """The fall in pass^k that is caught four times in five. None if none is."""
     blamed: dict[str, str] = field(default_factory=dict)
@@ -76,12 +84,15 @@ class Verdict:
         return as_markdown(self._page())
 
     def junit(self) -> str:
-        """The verdict is one case and each task another. A task fails only if a trial did and a block names it."""
+        """Return JUnit XML with one test case for the verdict and one for each task.
+
+        A task fails only if one of its trials failed and a block names it.
+        """
         problem: Literal["failure", "error", "skipped"] | None = None
-        if self.verdict != "pass":
-            problem = (
-                "failure" if self.verdict == "block" else "error" if self.exit_status else "skipped"
-            )
+        if self.verdict == "block":
+            problem = "failure"
+        elif self.verdict != "pass":
+            problem = "error" if self.exit_status else "skipped"
         cases = [Case("gate", problem, "; ".join(self.reasons), str(self))]
         if self.run:
             cases += [self._case(self.run, task) for task in self.run.counts]
@@ -110,39 +121,48 @@ class Verdict:
         yield [f"{reason[0].upper()}{reason[1:]}." for reason in self.reasons]
         yield [f"{task}: {reason}" for task, reason in list(self.blamed.items())[:5]]
         yield [changed_line(self.changed), *self._figures()]
-        if fell := [
-            move for move in self.moved if move.change < 0
-        ]:  # after so few rounds, most flaky tasks "rise"
+        # Only falls are shown, since most flaky tasks seem to rise after so few rounds.
+        fell = [move for move in self.moved if move.change < 0]
+        if fell:
             yield moved_table(fell)
         yield [f"Warning: {warning}." for warning in self.warnings]
         yield [f"Not checked: {what}." for what in self.unchecked]
 
     def _figures(self) -> Iterator[str]:
-        if (run := self.run) is None:
+        run = self.run
+        if run is None:
             yield "No trial was played, so no drop could have been detected."
             return
         yield (
-            f"Run {run.id}: {run.planned} planned, {run.scored} scored ({run.passed} passed), {run.unscored} unscored; "
-            f"{self.trials} played now. Runs in the baseline: {self.pooled}."
+            f"Run {run.id}: {run.planned} planned, {run.scored} scored ({run.passed} passed), "
+            f"{run.unscored} unscored; {self.trials} played now. Runs in the baseline: "
+            f"{self.pooled}."
         )
         if run.undecided or self.baseline_undecided:
             yield (
-                f"Undecided, and counted as not passed: {counted(run.undecided, 'trial')} of the candidate "
-                f"and {self.baseline_undecided} of the baseline."
+                f"Undecided, and counted as not passed: {counted(run.undecided, 'trial')} of the "
+                f"candidate and {self.baseline_undecided} of the baseline."
             )
         if run.replays or run.outages:
-            yield f"Played again after an outage: {counted(run.replays, 'time')}. Outages that remain: {run.outages}."
+            yield (
+                f"Played again after an outage: {counted(run.replays, 'time')}. Outages that "
+                f"remain: {run.outages}."
+            )
         if self.left_out:
             yield f"Left out of both sides: {listed(self.left_out)}."
         if self.p is not None:
             yield f"Paired test after round {self.rounds}: p = {self.p:.2g}."
         if self.drop is not None:
-            yield f"Change in pass^{self.k}: {0 - self.drop:+.3f}. Drops above {self.ruled_out:.3f} are ruled out."
-        size = (
-            "none, with so few passes"
-            if self.detectable_drop is None
-            else f"{self.detectable_drop:.2f}"
-        )
+            yield (
+                f"Change in pass^{self.k}: {0 - self.drop:+.3f}. Drops above {self.ruled_out:.3f} "
+                "are ruled out."
+            )
+        size = "none, with so few passes"
+        if self.detectable_drop is not None:
+            size = f"{self.detectable_drop:.2f}"
         yield f"Smallest drop in pass^{self.k} that it could detect (four times in five): {size}."
         if run.tokens["input"]:
-            yield f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}."
+            yield (
+                f"Cost: {dollars(run.cost)}. Agent's cost per success: "
+                f"{dollars(run.cost_per_success)}."
+            )
