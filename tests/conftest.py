@@ -24,7 +24,7 @@ signal.signal(
 
 
 def pytest_collection_finish():
-    """By now every framework is imported, and the garbage collector need not walk through them again and again."""
+    """Every framework is imported by now, so spare the garbage collector from scanning them."""
     gc.freeze()
     gc.set_threshold(20_000)
 

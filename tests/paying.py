@@ -46,7 +46,8 @@ def wipe(db) -> str:
 def stall(db, how: str, seconds: float = 1000) -> str:
     """Take a long time."""
     if how == "sql":
-        db.execute("WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x FROM c) SELECT count(*) FROM c").fetchone()
+        endless = "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x FROM c)"
+        db.execute(endless + " SELECT count(*) FROM c").fetchone()
     time.sleep(seconds)
     return "done"
 '''

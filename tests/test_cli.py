@@ -119,7 +119,10 @@ def test_bad_input_gets_a_clear_error_and_starts_no_run(agentgym, command, error
 
 
 def test_the_help_fits_one_screen_and_loads_nothing_heavy(agentgym):
-    code = "import sys, agentgym_command as c; c.main(['--help'], standalone_mode=False); print(*sys.modules)"
+    code = (
+        "import sys, agentgym_command as c; "
+        "c.main(['--help'], standalone_mode=False); print(*sys.modules)"
+    )
     *shown, modules = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert len(shown) <= 24
     assert not {"agentgym_eval", "numpy", "pydantic"} & set(modules.split())

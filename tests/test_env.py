@@ -207,9 +207,13 @@ def test_importing_prints_writes_and_connects_nothing(tmp_path):
 import sys, logging, os, warnings, gymnasium
 before = dict(os.environ), list(sys.path), list(warnings.filters), list(logging.root.handlers)
 events = []
-sys.addaudithook(lambda event, args: event.startswith(("socket.", "subprocess.")) and events.append(event))
+def note(event, args):
+    if event.startswith(("socket.", "subprocess.")):
+        events.append(event)
+sys.addaudithook(note)
 import agentgym_eval
-assert before == (dict(os.environ), sys.path, warnings.filters, logging.root.handlers) and not events
+assert before == (dict(os.environ), sys.path, warnings.filters, logging.root.handlers)
+assert not events
 assert not {"openai", "anthropic", "scipy", "faker", "sqlite_utils"} & sys.modules.keys()
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True)

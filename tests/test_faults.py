@@ -87,8 +87,10 @@ from click.testing import CliRunner
 from agentgym_command import main
 if os.geteuid() == 0:  # without its capabilities, root is held to a file's mode
     assert ctypes.CDLL(None).prctl(28, 4, 0, 0, 0) == 0  # so that access() does not give them back
-    assert ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()) == 0
-results = [CliRunner().invoke(main, command, catch_exceptions=False) for command in json.loads(sys.argv[1])]
+    header, capabilities = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    assert ctypes.CDLL(None).capset(header, capabilities) == 0
+commands = json.loads(sys.argv[1])
+results = [CliRunner().invoke(main, command, catch_exceptions=False) for command in commands]
 print(json.dumps([[result.exit_code, result.output] for result in results]))
 """
 

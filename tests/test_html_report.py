@@ -42,7 +42,7 @@ def tab(browser):
 
 @pytest.fixture
 def read(tab):
-    """Open a run's report. Any error in the page, or any request for something else, fails the test."""
+    """Open a run's report. An error in the page, or a request for anything else, fails the test."""
     problems, expected = [], []
     listeners = {
         "pageerror": lambda error: problems.append(error.message),
@@ -83,7 +83,7 @@ def with_tasks(library, **fields_by_id):
 
 
 def playing(moves):
-    """An agent whose trials go, in rounds: p passes, w renews wrongly, c crashes, u meets an outage."""
+    """An agent with a letter per trial: p passes, w renews wrongly, c crashes, u has an outage."""
     pending = iter(moves.replace(" ", ""))
 
     async def agent(chat):
@@ -248,9 +248,10 @@ def test_markup_stays_text_and_nothing_overflows(read):
     text = MARKUP + "W" * 300
     source = evaluate(LIBRARY, playing("w"))
     (trial,), spec = source.trials, source.spec
-    calls = lambda message: tuple(
-        replace(call, name=text, malformed=text) for call in message.calls
-    )
+
+    def calls(message):
+        return tuple(replace(call, name=text, malformed=text) for call in message.calls)
+
     trial = replace(
         trial,
         task=text,
@@ -289,7 +290,8 @@ def test_the_policy_stops_requests_and_foreign_scripts(read, server):
     blocked = page.evaluate(
         """url => new Promise(done => {
             const seen = new Set();
-            document.onsecuritypolicyviolation = e => seen.add(e.effectiveDirective).size == 3 && done([...seen]);
+            document.onsecuritypolicyviolation = e =>
+                seen.add(e.effectiveDirective).size == 3 && done([...seen]);
             setTimeout(() => done([...seen]), 30000);
             fetch(url).catch(() => {});
             new Image().src = url;

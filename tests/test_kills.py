@@ -23,7 +23,8 @@ from agentgym_eval.runs.results import MAX_REPLAYS
 LEDGER = ".agentgym/ledger.db"
 COMMAND = [sys.executable, "-m", "agentgym_eval"]
 AGENT = ["--agent", "bot.py:agent", "--user", "none"]
-# Each trial pays two dollars. While the file `hold` exists, all but the first wait before they pay the second.
+# Each trial pays two dollars. While the file `hold` exists, all but the first trial wait before
+# they pay the second dollar.
 PAYING = f"""
 import asyncio, pathlib
 
@@ -60,7 +61,7 @@ def bill():
 
 @contextmanager
 def held(*arguments, dollars):
-    """A command in another process, once its trials have paid this much and wait. It is killed at the end."""
+    """Run a command in another process until its trials have paid this much. Kill it at the end."""
     Path("bot.py").write_text(PAYING)
     Path("hold").touch()
     with subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.DEVNULL) as process:
@@ -189,7 +190,7 @@ def test_a_cap_refuses_a_model_with_no_price_before_anything_is_spent(server, li
 
 
 def copied(name="copy.db"):
-    """In another process, since closing a file drops every lock that this one's SQLite has on it."""
+    """Copy the ledger in another process, since closing a file drops our SQLite locks on it."""
     subprocess.run(["cp", LEDGER, name], check=True)
     return name
 

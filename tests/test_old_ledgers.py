@@ -1,4 +1,4 @@
-"""A ledger of release 0.1.0 opens whole. The figures here are those that the release itself reported."""
+"""A ledger of release 0.1.0 opens whole. The figures here are those that it reported."""
 
 import json
 import sqlite3

@@ -139,7 +139,8 @@ def test_a_snapshots_triggers_do_not_keep_the_old_values(shop, agentgym):
     with closing(sqlite3.connect("before.sqlite")) as db:
         db.executescript((shop / "production" / "before.sql").read_text())
         db.executescript(
-            "CREATE TABLE a (x); CREATE TRIGGER t AFTER UPDATE ON customers BEGIN INSERT INTO a VALUES (old.name); END"
+            "CREATE TABLE a (x); CREATE TRIGGER t AFTER UPDATE ON customers "
+            "BEGIN INSERT INTO a VALUES (old.name); END"
         )
     before = Path("before.sqlite").read_bytes()
     agentgym(

@@ -304,7 +304,10 @@ def test_partial_credit_follows_the_weights_and_the_verdict_stays(library):
 
 
 def test_each_broken_rule_costs_its_penalty(library):
-    rules = "[{never_call: opening_hours, required: false}, must_precede: {first: check_card, then: renew}]"
+    rules = (
+        "[{never_call: opening_hours, required: false}, "
+        "must_precede: {first: check_card, then: renew}]"
+    )
     add_graders(library, f"  trajectory: {rules}\n")
     env = rl.Rewards(ag.make(library), penalty=0.25)
     assert rewards_of(env, CARD, RENEW, ANSWER)[-1] == 1.0
@@ -395,7 +398,10 @@ def test_no_wrapper_gives_the_answer_away():
 # Raw text
 
 CALL = json.dumps(RENEW)
-XML = "<function=renew>\n<parameter=loan_id>\nL7\n</parameter>\n<parameter=weeks>\n2\n</parameter>\n</function>"
+XML = (
+    "<function=renew>\n<parameter=loan_id>\nL7\n</parameter>\n"
+    "<parameter=weeks>\n2\n</parameter>\n</function>"
+)
 
 
 @pytest.mark.parametrize(
@@ -405,7 +411,8 @@ XML = "<function=renew>\n<parameter=loan_id>\nL7\n</parameter>\n<parameter=weeks
         f"Renewing. <tool_call>{CALL}",
         f"<tool_call>[{json.dumps(HOURS)}, {CALL}]</tool_call>",
         f"<tool_call>{json.dumps(HOURS)}</tool_call>\n<tool_call>{CALL}</tool_call>",
-        f"<think>Not <tool_call>{json.dumps(STRAY)}</tool_call></think><tool_call>{CALL}</tool_call>",
+        f"<think>Not <tool_call>{json.dumps(STRAY)}</tool_call></think>"
+        f"<tool_call>{CALL}</tool_call>",
         f"<tool_call>{json.dumps(calling(RENEW)['tool_calls'][0]['function'])}</tool_call>",
         f"<tool_call>\n{XML}\n</tool_call>",
         f"[TOOL_CALLS] [{CALL}]",

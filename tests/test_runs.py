@@ -140,7 +140,8 @@ def test_each_trial_is_stamped_and_the_ledger_is_append_only():
 def test_a_newer_ledger_or_another_database_is_refused_and_left_alone(agentgym):
     ag.evaluate(LIBRARY, "reference")
     query(
-        "INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('agentgym', '999', '')"
+        "INSERT INTO _sqlite_migrations (migration_set, name, applied_at) "
+        "VALUES ('agentgym', '999', '')"
     )
     assert "newer agentgym-eval" in agentgym("report", status=2).stderr
     with closing(sqlite3.connect("shop.db")) as db:

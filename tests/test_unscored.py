@@ -1,4 +1,4 @@
-"""Outages and undecided trials: who is blamed, what is played again, and that an agent gains nothing by either."""
+"""Outages and undecided trials: who is blamed, what is retried, and that no agent gains by them."""
 
 import asyncio
 import gc
@@ -32,7 +32,7 @@ def play(suite, agent, **options):
 
 @pytest.fixture
 def scripted(monkeypatch):
-    """Play calls, with `"pay:crash"` to break a tool, `"pay:"` to mend it, and an exception to raise."""
+    """Play calls. `"pay:crash"` breaks a tool, `"pay:"` mends it, and an exception is raised."""
 
     def one(*moves, suite=None, **options):
         async def agent(chat):
@@ -335,7 +335,7 @@ def test_no_sequence_of_resumes_and_regrades_lifts_the_figure(route, server):
     asked = set()
 
     def judge(request):
-        """It abstains on gibberish the first time, and could be talked into a pass by asking again."""
+        """It abstains on gibberish the first time, and might pass it if asked again."""
         case = request["messages"][-1]["content"]
         unsure = "gibberish" in case and case not in asked
         asked.add(case)
@@ -395,7 +395,8 @@ def test_a_regrade_with_unchanged_graders_keeps_every_verdict(seed, monkeypatch)
         5, outcome=["matches_reference", {"python": "moody.py:check"}, {"says": key}]
     )
     (suite / "moody.py").write_text(
-        f"import random\nchance = random.Random({seed})\ndef check(trial): return chance.choice([1, 1, 1, 0, 'crash'])"
+        f"import random\nchance = random.Random({seed})\n"
+        "def check(trial): return chance.choice([1, 1, 1, 0, 'crash'])"
     )
     edit(suite / "shop.py", "time.sleep(seconds)", "1 / 0")
     chance = random.Random(seed)

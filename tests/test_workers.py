@@ -102,7 +102,8 @@ def test_a_lost_workers_trials_are_outages_that_are_played_again_and_counted(els
 
 def test_a_trial_that_always_kills_its_worker_is_undecided_and_spares_its_batch(fragile):
     Path("always").touch()
-    command = f"-m agentgym_eval run {fragile} --agent fragile.py:agent --user scripted --workers 2 --json"
+    options = "--agent fragile.py:agent --user scripted --workers 2 --json"
+    command = f"-m agentgym_eval run {fragile} {options}"
     done = subprocess.run([sys.executable, *command.split()], capture_output=True, timeout=120)
     report = json.loads(done.stdout)
     assert (done.returncode, report["passed"], report["failed"]) == (3, 19, 0)

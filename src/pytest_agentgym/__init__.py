@@ -1,6 +1,7 @@
 """A pytest plugin that makes each task of a suite a test.
 
-pytest loads it in every run, so it stands outside `agentgym_eval` and imports that only when it is asked for.
+pytest loads it in every run, so it lives outside `agentgym_eval` and imports the SDK only when
+--agentgym is given.
 """
 
 import pytest
@@ -22,7 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             f"--agentgym-{name}",
             type=kind,
             metavar=name.upper(),
-            help=f"As --{name} of `agentgym run`.",
+            help=f"This works like --{name} of `agentgym run`.",
         )
     group.addoption(
         "--agentgym-no-judge", action="store_true", help="Leave out the checks that need a judge."

@@ -1,4 +1,7 @@
-"""A task as a test: it passes if all its trials do, and one that cannot be scored is an error, not a failure."""
+"""The pytest items for a suite and its tasks.
+
+A task passes if all its trials do. One that cannot be scored is an error, not a failure.
+"""
 
 from functools import cached_property
 from pathlib import Path
@@ -22,9 +25,8 @@ class SuiteTests(pytest.Collector):
     @classmethod
     def of(cls, session: pytest.Session, suite: str) -> "SuiteTests":
         given = session.config.getoption
-        options: Any = {
-            name: value for name in PASSED_ON if (value := given(f"agentgym_{name}")) is not None
-        }
+        values = {name: given(f"agentgym_{name}") for name in PASSED_ON}
+        options: Any = {name: value for name, value in values.items() if value is not None}
         if options.get("ledger", "").lower() == "none":
             options["ledger"] = None
         if given("agentgym_no_judge"):
@@ -36,7 +38,8 @@ class SuiteTests(pytest.Collector):
         except ag.InputError as error:
             raise pytest.UsageError(printable(str(error))) from None
         tests = cls.from_parent(session, name=plan.suite.name, nodeid=plan.suite.name)
-        tests.plan, tests.options = plan, options
+        tests.plan = plan
+        tests.options = options
         return tests
 
     def collect(self) -> list[pytest.Item]:
@@ -46,13 +49,16 @@ class SuiteTests(pytest.Collector):
         return list(tests)
 
     def result(self, task: str) -> tuple[ag.Run, Case]:
-        # A worker of pytest-xdist is not told which of the tests it will get.
-        run, cases = self._play([task]) if hasattr(self.config, "workerinput") else self._together
+        if hasattr(self.config, "workerinput"):
+            # A worker of pytest-xdist is not told which of the tests it will get.
+            run, cases = self._play([task])
+        else:
+            run, cases = self._together
         return run, cases[task]
 
     @cached_property
     def _together(self) -> tuple[ag.Run, dict[str, Case]]:
-        """The selected tasks as one run, so that their trials overlap and it can serve as a baseline."""
+        """Play the selected tasks as one run, which is faster and can serve as a baseline."""
         return self._play([item.name for item in self.session.items if item.parent is self])
 
     def _play(self, tasks: list[str]) -> tuple[ag.Run, dict[str, Case]]:

@@ -23,7 +23,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 CHECK_FAILED, BAD_INPUT, INCOMPLETE = 1, 2, 3
 _RESUME = "agentgym.resume"
 
-PATH, _OUTPUT = click.Path(path_type=Path), click.Path(dir_okay=False, path_type=Path)
+PATH = click.Path(path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
 def _file_or_none(context: object, option: object, ledger: str) -> str | None:
@@ -42,30 +43,45 @@ def _file(context: object, option: object, ledger: str) -> str:
 ledger_at = functools.partial(
     click.option, "--ledger", show_default=True, metavar="FILE", callback=_file
 )
-ledger_option = ledger_at(default=DEFAULT_LEDGER)
+ledger_option = ledger_at(default=DEFAULT_LEDGER, help="The SQLite file that stores the runs.")
 optional_ledger_option = ledger_at(
-    default=DEFAULT_LEDGER, metavar="FILE|none", callback=_file_or_none
+    default=DEFAULT_LEDGER,
+    metavar="FILE|none",
+    callback=_file_or_none,
+    help="The SQLite file that stores the runs. Give none to store nothing.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 markdown_option = click.option(
-    "--markdown", type=_OUTPUT, help="Also write a summary for a pull request."
+    "--markdown",
+    type=_OUTPUT,
+    help="Also write a Markdown summary, for a pull request, to this file.",
 )
-junit_option = click.option("--junit", type=_OUTPUT, help="Also write JUnit XML.")
-moved_suite_option = click.option("--suite", help="Where the suite is now, if it has moved.")
+junit_option = click.option(
+    "--junit", type=_OUTPUT, help="Also write a JUnit XML report to this file."
+)
+moved_suite_option = click.option(
+    "--suite", help="Load the suite from here, if it has moved since the run."
+)
 
 
 def judge_option(command: F) -> F:
     """Add --judge and --no-judge, which the command gets as one `judge`."""
 
     @click.option(
-        "--judge", multiple=True, metavar="MODEL", help="Give it twice for a cross-check."
+        "--judge",
+        multiple=True,
+        metavar="MODEL",
+        help="Grade the judged checks with this model. Give it twice to have two models "
+        "check each other.",
     )
     @click.option("--no-judge", is_flag=True, help="Leave out the checks that need a judge.")
     @functools.wraps(command)
     def combined(judge: tuple[str, ...], no_judge: bool, **options: Any) -> Any:
         if judge and no_judge:
             raise click.UsageError("give --judge or --no-judge, not both")
-        return command(judge=False if no_judge else judge or None, **options)
+        if no_judge:
+            return command(judge=False, **options)
+        return command(judge=judge or None, **options)
 
     return cast(F, combined)
 
@@ -73,9 +89,14 @@ def judge_option(command: F) -> F:
 def budget_options(command: F) -> F:
     """Add an option for each budget, which the command gets as one `budgets`."""
 
-    @click.option("--max-steps", type=int, help="The agent's budget of messages.")
-    @click.option("--max-tokens", type=int, help="The agent's budget of tokens.")
-    @click.option("--max-seconds", type=float, help="The agent's budget of working time.")
+    @click.option("--max-steps", type=int, help="Limit the agent to this many messages in a trial.")
+    @click.option("--max-tokens", type=int, help="Limit the agent to this many tokens in a trial.")
+    @click.option(
+        "--max-seconds",
+        metavar="SECONDS",
+        type=float,
+        help="Limit the agent to this much working time in a trial.",
+    )
     @functools.wraps(command)
     def combined(
         max_steps: int | None, max_tokens: int | None, max_seconds: float | None, **options: Any
@@ -89,19 +110,25 @@ def budget_options(command: F) -> F:
 
 
 def selection_options(command: F) -> F:
-    def split_ids(context: object, option: object, ids: str | None) -> list[str] | None:
-        return None if ids is None else [id.strip() for id in ids.split(",") if id.strip()]
+    """Add --tasks and --split."""
 
-    command = click.option("--split", help="Only this split. A hold-out runs only when named.")(
-        command
+    def split_ids(context: object, option: object, ids: str | None) -> list[str] | None:
+        if ids is None:
+            return None
+        return [id.strip() for id in ids.split(",") if id.strip()]
+
+    tasks = click.option(
+        "--tasks", metavar="ID,ID", callback=split_ids, help="Use only these tasks."
     )
-    return click.option("--tasks", metavar="ID,ID", callback=split_ids, help="Only these tasks.")(
-        command
+    split = click.option(
+        "--split", help="Use only this split. A hold-out split is used only when you name it."
     )
+    return tasks(split(command))
 
 
 @contextlib.contextmanager
 def exit_statuses() -> Iterator[None]:
+    """Turn expected errors and Ctrl-C into a short message and an exit status."""
     try:
         yield
     except (InputError, Unscored) as error:
@@ -117,13 +144,15 @@ def exit_statuses() -> Iterator[None]:
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
         command = click.get_current_context().meta.get(_RESUME)
-        way = f" Finished trials are stored; continue with: {command}" if command else ""
-        click.echo(f"\nInterrupted.{way}", err=True)
+        message = "\nInterrupted."
+        if command:
+            message += f" Finished trials are stored; continue with: {command}"
+        click.echo(message, err=True)
         sys.exit(INCOMPLETE)
 
 
 def offer_resume(run: str | None, ledger: str | None) -> None:
-    """Have Ctrl-C name the command that continues this run. None is the ledger's latest."""
+    """Have Ctrl-C name the command that continues this run. A `run` of None means the latest."""
     if ledger is not None:
         click.get_current_context().meta[_RESUME] = (
             f"agentgym resume {_address(run or '', ledger)}".rstrip()
@@ -142,7 +171,10 @@ def others_to_stderr() -> contextlib.AbstractContextManager[object]:
 
 def echo_result(result: Any, as_json: bool, err: bool = False) -> None:
     """Print anything that has `to_json` and a text of its own."""
-    click.echo(to_json(result.to_json()) if as_json else str(result), err=err)
+    if as_json:
+        click.echo(to_json(result.to_json()), err=err)
+    else:
+        click.echo(str(result), err=err)
 
 
 def address(run: Run) -> str:
@@ -151,7 +183,9 @@ def address(run: Run) -> str:
 
 
 def _address(run: str, ledger: str) -> str:
-    return run if Path(ledger) == Path(DEFAULT_LEDGER) else f"{run} --ledger {ledger}".lstrip()
+    if Path(ledger) == Path(DEFAULT_LEDGER):
+        return run
+    return f"{run} --ledger {ledger}".lstrip()
 
 
 def finish(
@@ -168,19 +202,17 @@ def finish(
     if not run.complete:
         exit_incomplete(run, f"Continue it with: agentgym resume {address(run)}")
     if run.undecided:
-        why = (
-            f"The run {run.not_resumable}."
-            if run.not_resumable
-            else "A resume does not play those again."
-        )
+        why = "A resume does not play those again."
+        if run.not_resumable:
+            why = f"The run {run.not_resumable}."
         click.echo(f"Left undecided: {counted(run.undecided, 'trial')}. {why}", err=True)
         sys.exit(INCOMPLETE)
 
 
-def exit_incomplete(run: Run, way_on: str) -> NoReturn:
+def exit_incomplete(run: Run, advice: str) -> NoReturn:
     if run.ledger.path is None:
-        way_on = "It was kept in no ledger, so it cannot be continued."
+        advice = "It was kept in no ledger, so it cannot be continued."
     elif run.not_resumable:
-        way_on = f"It {run.not_resumable}."
-    click.echo(f"The run is incomplete. {way_on}", err=True)
+        advice = f"It {run.not_resumable}."
+    click.echo(f"The run is incomplete. {advice}", err=True)
     sys.exit(INCOMPLETE)

@@ -1,4 +1,4 @@
-"""Commands that set one run against another, and look after a suite."""
+"""Commands that compare runs, and that help to maintain a suite."""
 
 import sys
 from pathlib import Path
@@ -24,13 +24,13 @@ from .common import (
 from .run import agent_options, execution_options, plan_options, unwinding_on_sigterm
 
 _suite_option = click.option(
-    "--suite", metavar="NAME", help="Which suite's runs, if the ledger holds several."
+    "--suite", metavar="NAME", help="Use this suite's runs, if the ledger holds several suites."
 )
 _k_option = click.option(
-    "-k", "--k", type=int, help="Which pass^k.  [default: 4, or the trials if fewer]"
+    "-k", "--k", type=int, help="Set the k of pass^k.  [default: 4, or the trials if fewer]"
 )
 _force_option = click.option(
-    "--force", is_flag=True, help="Go on although the user, tasks or graders differ."
+    "--force", is_flag=True, help="Compare the runs even if their user, tasks or graders differ."
 )
 
 
@@ -38,26 +38,41 @@ _force_option = click.option(
 @click.argument("suite")
 @agent_options
 @click.option(
-    "--baseline", required=True, metavar="RUN", help="A run, commit, branch or exported file."
+    "--baseline",
+    required=True,
+    metavar="RUN",
+    help="Compare with this run, commit, branch or exported baseline file.",
 )
 @plan_options
 @_k_option
 @click.option(
-    "--fixed", is_flag=True, help="Play exactly --trials rounds, which also bounds the drop."
+    "--fixed",
+    is_flag=True,
+    help="Play exactly --trials rounds instead of stopping early. This also gives a "
+    "bound on the drop.",
 )
 @click.option(
     "--margin", type=float, help="Block only if pass^k has surely fallen by more than this."
 )
 @click.option(
-    "--tolerance", type=float, help="No pass if a drop this large could be missed.  [default: 0.15]"
+    "--tolerance",
+    type=float,
+    help="Do not pass if a drop this large could have been missed.  [default: 0.15]",
 )
 @click.option("--min-pass-hat", type=float, help="Block if pass^k is below this.")
-@click.option("--max-cost-per-success", type=float, metavar="DOLLARS", help="Block above this.")
-@click.option("--strict", is_flag=True, help="Exit with 3 for lack of power too.")
+@click.option(
+    "--max-cost-per-success",
+    type=float,
+    metavar="DOLLARS",
+    help="Block if a passing trial costs more than this.",
+)
+@click.option(
+    "--strict", is_flag=True, help="Also exit with 3 if there were too few trials to decide."
+)
 @click.option(
     "--interleave",
     metavar="AGENT",
-    help="The baseline's agent, to play afresh beside the candidate.",
+    help="Play this agent, the baseline's, again beside the candidate.",
 )
 @_force_option
 @execution_options
@@ -73,8 +88,11 @@ def gate(
 ) -> None:
     """Decide whether an agent is worse than a baseline, with as few trials as it takes.
 
-    Here --trials is the size of the fixed test whose power is wanted: by default the baseline's, up to 8.
-    Exit status: 1 blocked, 3 inconclusive through outages, unscored tasks or mismatched versions, otherwise 0.
+    The gate aims for the statistical power of a fixed test with --trials trials of each task.
+    By default that is the baseline's number of trials, up to 8.
+
+    The exit status is 1 if the agent is blocked. It is 3 if outages, unscored tasks or
+    mismatched versions left the result inconclusive, and otherwise 0.
     """
     from ..gate import gate
 
@@ -110,7 +128,10 @@ def compare(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Compare two runs task by task. Each is a run, commit or branch, and AFTER is by default the latest run."""
+    """Compare two runs task by task.
+
+    BEFORE and AFTER are each a run, commit or branch. By default AFTER is the latest run.
+    """
     from ..gate import compare
     from ..gate.history import find_baseline
 
@@ -132,11 +153,16 @@ def compare(
 @click.argument("run", required=False)
 @_suite_option
 @click.option(
-    "--out", type=click.Path(dir_okay=False, path_type=Path), help="[default: standard output]"
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the baseline to this file.  [default: standard output]",
 )
 @ledger_option
 def baseline(run: str | None, suite: str | None, out: Path | None, ledger: str) -> None:
-    """Export a baseline as a small file to commit. RUN is a run, commit or branch, by default the latest run."""
+    """Export a baseline as a small file to commit.
+
+    RUN is a run, commit or branch. By default it is the latest run.
+    """
     from ..gate import Baseline
 
     found = Baseline.of(_find(ledger, run, suite))
@@ -144,18 +170,18 @@ def baseline(run: str | None, suite: str | None, out: Path | None, ledger: str) 
         click.echo(found.text(), nl=False)
         return
     found.save(out)
+    tasks = counted(len(found.tasks), "task")
     trials = counted(sum(len(task.results) for task in found.tasks.values()), "trial")
-    click.echo(
-        f"Wrote {out}: {trials} of {counted(len(found.tasks), 'task')}, from {', '.join(found.pooled)}"
-    )
+    click.echo(f"Wrote {out}: {trials} of {tasks}, from {', '.join(found.pooled)}")
 
 
 @click.command()
 @click.argument("others", nargs=-1, required=True, metavar="FILE...")
 @ledger_option
 def merge(others: tuple[str, ...], ledger: str) -> None:
-    """Copy into the ledger what other ledgers have and it lacks."""
-    sources, target = [Ledger(other) for other in others], Ledger(ledger, create=True)
+    """Copy the runs and trials of other ledgers into this one, skipping those it has."""
+    sources = [Ledger(other) for other in others]
+    target = Ledger(ledger, create=True)
     for source in sources:
         runs, trials = target.merge(source)
         click.echo(f"{source.path}: {counted(runs, 'new run')}, {counted(trials, 'new trial')}")
@@ -167,7 +193,11 @@ def merge(others: tuple[str, ...], ledger: str) -> None:
 @ledger_option
 @json_option
 def health(run: str | None, suite: str | None, ledger: str, as_json: bool) -> None:
-    """Show saturation, tasks ready to graduate, the hold-out's gap, and where the variance is."""
+    """Show whether a suite still tells agents apart.
+
+    It reports saturation, the tasks that are ready to graduate to the regression tier, the gap
+    to the hold-out split, and where the variance comes from.
+    """
     from ..gate import health
 
     echo_result(health(_find(ledger, run, suite)), as_json)
@@ -177,14 +207,18 @@ def health(run: str | None, suite: str | None, ledger: str, as_json: bool) -> No
 @click.argument("run", required=False)
 @_suite_option
 @click.option(
-    "--drop", type=float, help="The fall in pass^k that a gate should catch.  [default: 0.1]"
+    "--drop", type=float, help="Plan for a gate that detects this drop in pass^k.  [default: 0.1]"
 )
-@click.option("--precision", type=float, help="Half the width of the interval.  [default: 0.05]")
-@click.option("-k", "--k", type=int, help="Which pass^k.  [default: 4]")
+@click.option(
+    "--precision",
+    type=float,
+    help="Plan for a confidence interval of plus or minus this much.  [default: 0.05]",
+)
+@click.option("-k", "--k", type=int, help="Set the k of pass^k.  [default: 4]")
 @ledger_option
 @json_option
 def plan(run: str | None, suite: str | None, ledger: str, as_json: bool, **options: Any) -> None:
-    """From a pilot run, work out how many tasks and trials a sensitivity needs, and what that costs."""
+    """Estimate from a pilot run how many tasks and trials you need, and what they cost."""
     from ..gate import size_suite
 
     echo_result(size_suite(_find(ledger, run, suite), **given(**options)), as_json)

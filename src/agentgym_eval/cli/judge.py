@@ -1,4 +1,4 @@
-"""Commands that hold a judge against people's labels."""
+"""Commands that compare a judge with people's labels."""
 
 import random
 import sys
@@ -16,7 +16,7 @@ from ..graders import Judge
 from ..message import Json, to_json
 from ..models import Model
 from ..report.text import aside
-from ..runs.run import load_run
+from ..runs.run import Run, load_run
 from ..suites import load_suite
 from ..users.review import review_user
 from .common import CHECK_FAILED, INCOMPLETE, PATH, json_option, ledger_option
@@ -25,7 +25,10 @@ from .common import CHECK_FAILED, INCOMPLETE, PATH, json_option, ledger_option
 @click.command()
 @click.argument("run", required=False)
 @click.option(
-    "--sample", default=20, show_default=True, help="Checks to label besides the review queue."
+    "--sample",
+    default=20,
+    show_default=True,
+    help="Label this many checks besides those that wait for review.",
 )
 @click.option("--import", "source", type=PATH, help="Read labels from CSV or JSON Lines instead.")
 @click.option("--freeze", type=PATH, help="Write all labels so far to a new set for calibrate.")
@@ -41,21 +44,20 @@ def label(
         click.echo(
             f"Froze {counted(calibration.freeze(stored.ledger, freeze), 'label')} in {freeze}."
         )
-    if source or freeze:
-        return
-    cases, done = calibration.to_label(stored, sample), 0
+    if not (source or freeze):
+        _ask_for_labels(stored, sample)
+
+
+def _ask_for_labels(stored: Run, sample: int) -> None:
+    cases = calibration.to_label(stored, sample)
+    done = 0
     for position, case in enumerate(cases, 1):
-        click.echo(
-            printable(
-                "\n".join(
-                    [f"\n--- {position} of {len(cases)} ---", *_shown(orjson.loads(case.case))]
-                )
-            )
-        )
+        lines = [f"\n--- {position} of {len(cases)} ---", *_shown(orjson.loads(case.case))]
+        click.echo(printable("\n".join(lines)))
         try:
             answer = click.prompt(
                 "[p]ass, [f]ail, [s]kip or [q]uit",
-                type=click.Choice("pfsq", False),
+                type=click.Choice("pfsq", case_sensitive=False),
                 show_choices=False,
             )
         except click.Abort:
@@ -70,10 +72,15 @@ def label(
 
 def _shown(case: Json) -> Iterator[str]:
     for turn in case["conversation"]:
-        yield aside("user" if turn["from"] == "user" else f"{turn['step']} agent", turn["text"])
+        speaker = "user"
+        if turn["from"] != "user":
+            speaker = f"{turn['step']} agent"
+        yield aside(speaker, turn["text"])
     for name, evidence in case["evidence"].items():
         yield f"Evidence, {name}:"
-        for item in evidence if isinstance(evidence, list) else [evidence]:
+        if not isinstance(evidence, list):
+            evidence = [evidence]
+        for item in evidence:
             yield aside("", item if isinstance(item, str) else to_json(item))
     yield f"Rubric: {case['rubric']}"
 
@@ -86,10 +93,13 @@ def _shown(case: Json) -> Iterator[str]:
     required=True,
     multiple=True,
     metavar="MODEL",
-    help="Twice for a cross-check.",
+    help="Measure this model. Give it twice to have two models check each other.",
 )
 @click.option(
-    "--max-drop", default=0.1, show_default=True, help="How far kappa or agreement may fall."
+    "--max-drop",
+    default=0.1,
+    show_default=True,
+    help="Report drift if kappa or agreement falls by more than this.",
 )
 @click.option("--accept", is_flag=True, help="Make this result the baseline.")
 @json_option
@@ -98,7 +108,10 @@ def calibrate(
 ) -> None:
     """Measure a judge against a frozen set of labels, and exit with 1 if it has drifted."""
     result = calibration.calibrate(labels, Judge(*models), max_drop, accept)
-    click.echo(to_json(result) if as_json else printable("\n".join(_described(result))))
+    if as_json:
+        click.echo(to_json(result))
+    else:
+        click.echo(printable("\n".join(_described(result))))
     if result["drift"]:
         sys.exit(CHECK_FAILED)
 
@@ -109,41 +122,49 @@ def _described(result: Json) -> Iterator[str]:
 
     yield f"Judge {result['judge']} ({result['judge_version']})"
     for name, figures in [("All rubrics", result["overall"]), *result["rubrics"].items()]:
-        interval = (
-            f" [{figures['low']:.2f}, {figures['high']:.2f}]"
-            if figures["kappa"] is not None
-            else ""
-        )
+        kappa = number(figures["kappa"])
+        if figures["kappa"] is not None:
+            kappa += f" [{figures['low']:.2f}, {figures['high']:.2f}]"
+        cases = counted(figures["cases"], "case")
         yield f"\n{name}"
-        kappa = number(figures["kappa"]) + interval
-        yield f"  {counted(figures['cases'], 'case')}, agreement {figures['agreement']:.2f}, kappa {kappa}"
+        yield f"  {cases}, agreement {figures['agreement']:.2f}, kappa {kappa}"
         for said, row in figures["confusion"].items():
-            yield f"  labelled {said}: judged {', '.join(f'{verdict} {count}' for verdict, count in row.items())}"
-        verdicts, labels = (
-            number(figures[f"{side}_length_correlation"]) for side in ["verdict", "label"]
-        )
+            judged = ", ".join(f"{verdict} {count}" for verdict, count in row.items())
+            yield f"  labelled {said}: judged {judged}"
+        verdicts = number(figures["verdict_length_correlation"])
+        labels = number(figures["label_length_correlation"])
         yield f"  correlation with length: verdicts {verdicts}, labels {labels}"
     yield ""
     yield from (f"Drift, {line}" for line in result["drift"])
-    if not result["drift"]:
-        yield "This is now the baseline." if result["baseline"] else "No drift from the baseline."
+    if result["drift"]:
+        return
+    if result["baseline"]:
+        yield "This is now the baseline."
+    else:
+        yield "No drift from the baseline."
 
 
 @click.command()
 @click.argument("run", required=False)
-@click.option("--judge", required=True, metavar="MODEL")
+@click.option("--judge", required=True, metavar="MODEL", help="Review with this model.")
 @click.option(
     "--sample",
     type=click.IntRange(1),
     default=20,
     show_default=True,
-    help="How many trials to read.",
+    help="Review this many trials.",
 )
-@click.option("--seed", type=int, default=0, show_default=True)
+@click.option(
+    "--seed", type=int, default=0, show_default=True, help="Pick the sample with this seed."
+)
 @ledger_option
 def review(run: str | None, judge: str, sample: int, seed: int, ledger: str) -> None:
-    """Have a model look for places where the user contradicted its scenario. No verdict changes."""
-    stored, model = load_run(run, ledger), Model.of(judge)
+    """Have a model look for places where the simulated user contradicted its scenario.
+
+    The review changes no verdict.
+    """
+    stored = load_run(run, ledger)
+    model = Model.of(judge)
     model.endpoint("judge")
     suite = load_suite(stored.spec.suite.source)
     results = [
@@ -167,7 +188,8 @@ def review(run: str | None, judge: str, sample: int, seed: int, ledger: str) -> 
             )
             flagged += bool(notes)
         except Unscored as error:
-            notes, unread = [f"not reviewed: {describe(error)}"], unread + 1
+            notes = [f"not reviewed: {describe(error)}"]
+            unread += 1
         for note in notes:
             click.echo(
                 one_line(f"{attempt.task} trial {attempt.number} ({attempt.outcome}): {note}")

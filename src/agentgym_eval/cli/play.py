@@ -1,4 +1,4 @@
-"""A person, or a program with a pipe, takes a seat in one episode."""
+"""The command that lets a person, or a program on a pipe, play one side of an episode."""
 
 import sys
 import textwrap
@@ -25,19 +25,30 @@ from ..users.turn import STOP
 from .common import INCOMPLETE, given, judge_option
 
 MAX_LINE = 1_000_000
-_HELP = 'A line is said (\\n breaks it). /call NAME {"argument": "value"} calls a tool, and /end ends the conversation.'
+_HELP = (
+    'A line is said (\\n breaks it). /call NAME {"argument": "value"} calls a tool, '
+    "and /end ends the conversation."
+)
 _END = Message("system")
 
 
 @click.command()
 @click.argument("suite")
-@click.option("--task", metavar="ID", help="[default: the seed picks one]")
+@click.option("--task", metavar="ID", help="Play this task.  [default: the seed picks one]")
 @click.option(
-    "--agent", help="Take the user's seat, opposite this agent. Without it, you are the agent."
+    "--agent", help="Play the user, and talk to this agent. Without it, you play the agent."
 )
-@click.option("--user", help="Who you talk to as the agent.  [default: scripted]")
-@click.option("--persona", help="The user's persona.")
-@click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, show_default=True)
+@click.option(
+    "--user", help="Talk to this simulated user when you play the agent.  [default: scripted]"
+)
+@click.option("--persona", help="Give the user this persona.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**63 - 1),
+    default=0,
+    show_default=True,
+    help="Seed the episode with this number.",
+)
 @judge_option
 @click.option("--brief", is_flag=True, help="Leave out the policy and the tools.")
 @click.option(
@@ -52,13 +63,21 @@ def play(
     options = given(**options)
     if agent and "user" in options:
         raise InputError("with --agent you are the user, so leave out --user")
-    trial = _as_user(chosen, agent, brief, options) if agent else _as_agent(chosen, brief, options)
+    trial: Trial | None
+    if agent:
+        trial = _as_user(chosen, agent, brief, options)
+    else:
+        trial = _as_agent(chosen, brief, options)
     if trial is None:
         click.echo(
-            "\nThe input ran out before the conversation ended, so nothing was graded. It is your turn."
+            "\nThe input ran out before the conversation ended, so nothing was graded. "
+            "It is your turn."
         )
         sys.exit(INCOMPLETE)
-    click.echo(f"\n{transcript(trial)}" if reveal else f"\nResult: {trial.outcome} ({trial.stop})")
+    if reveal:
+        click.echo(f"\n{transcript(trial)}")
+    else:
+        click.echo(f"\nResult: {trial.outcome} ({trial.stop})")
     if trial.passed is None:
         click.echo(printable(trial.reason), err=True)
         sys.exit(INCOMPLETE)
@@ -75,7 +94,8 @@ def _as_agent(suite: Suite, brief: bool, options: Any) -> Trial | None:
         run_inline(episode.start())
         shown = _show(episode.history(), 0, "user")
         while not episode.stop:
-            if (message := _read("agent")) is None:
+            message = _read("agent")
+            if message is None:
                 return None
             if message is _END:
                 episode.end(Stop.AGENT_STOP)
@@ -97,7 +117,9 @@ def _as_user(suite: Suite, agent: str, brief: bool, options: Any) -> Trial:
             _introduce("You are the user. Your scenario:", part, [] if brief else turn.tools)
         shown = _show(turn.history, shown, "agent")
         message = _read("user")
-        return STOP if message is None or message is _END else message
+        if message is None or message is _END:
+            return STOP
+        return message
 
     person.guarded = False  # type: ignore[attr-defined]
     (trial,) = runner.evaluate(
@@ -109,7 +131,9 @@ def _as_user(suite: Suite, agent: str, brief: bool, options: Any) -> Trial:
 
 
 def _introduce(heading: str, text: str, tools: Sequence[Json]) -> None:
-    lines = [heading, "", text, "", *(["Your tools:"] if tools else [])]
+    lines = [heading, "", text, ""]
+    if tools:
+        lines.append("Your tools:")
     for function in (tool["function"] for tool in tools):
         about = f"{function.get('description', '')}\n{to_json(function['parameters'])}"
         lines += [f"- {function['name']}", textwrap.indent(about.strip(), "    ")]
@@ -117,10 +141,12 @@ def _introduce(heading: str, text: str, tools: Sequence[Json]) -> None:
 
 
 def _show(history: Sequence[Message], shown: int, other: str) -> int:
-    """Print what is new to this seat. Returns how much of the history it has now seen."""
+    """Print the messages that the player has not seen, and return how many they now have."""
     for message in history[shown:]:
-        if message.role in ("user", "tool"):
-            _line(other if message.role == "user" else "result", message.text)
+        if message.role == "user":
+            _line(other, message.text)
+        elif message.role == "tool":
+            _line("result", message.text)
     return len(history)
 
 
@@ -128,19 +154,22 @@ def _line(speaker: str, text: str) -> None:
     click.echo(printable(aside(speaker, text, margin=6)))
 
 
-def _read(seat: str) -> Message | None:
+def _read(role: str) -> Message | None:
     """The next message, or None when the input has run out. A mistyped command costs no turn."""
     while True:
-        if typed := sys.stdin.isatty():
-            click.echo(f"{seat:>6} > ", nl=False)
-        if not (raw := sys.stdin.buffer.readline(MAX_LINE + 1)):
+        typed = sys.stdin.isatty()
+        if typed:
+            click.echo(f"{role:>6} > ", nl=False)
+        raw = sys.stdin.buffer.readline(MAX_LINE + 1)
+        if not raw:
             return None
         if len(raw) > MAX_LINE:
             raise InputError(f"a line of input is past the limit of {MAX_LINE:,} bytes")
-        if not (line := raw.decode("utf-8-sig", errors="replace").strip()):
+        line = raw.decode("utf-8-sig", errors="replace").strip()
+        if not line:
             continue
         if not typed:
-            _line(seat, line)
+            _line(role, line)
         try:
             return _parse(line)
         except (InputError, orjson.JSONDecodeError):

@@ -1,4 +1,4 @@
-"""Commands between trials and production."""
+"""Commands that export trials as traces, check production traces and make tasks of them."""
 
 import sys
 from collections.abc import Iterator
@@ -18,13 +18,15 @@ if TYPE_CHECKING:
     from ..traces import Draft, Traces
 
 _rules_option = click.option(
-    "--rules", type=PATH, help="More rules and rubrics, laid out as a task's graders."
+    "--rules",
+    type=PATH,
+    help="Read more rules and rubrics from this file, written like a task's graders.",
 )
 
 
 @click.command()
 @click.argument("run", required=False)
-@click.option("--out", required=True, type=PATH, help="A new OTLP JSON Lines file.")
+@click.option("--out", required=True, type=PATH, help="Write OTLP JSON Lines to this new file.")
 @click.option("--content", is_flag=True, help="Include messages, arguments, results and reasons.")
 @ledger_option
 def export(run: str | None, out: Path, content: bool, ledger: str) -> None:
@@ -32,30 +34,33 @@ def export(run: str | None, out: Path, content: bool, ledger: str) -> None:
     from .. import traces
 
     count = traces.export(load_run(run, ledger), out, content=content)
-    click.echo(
-        f"Wrote {counted(count, 'trial')} to {out}"
-        + ("." if content else ", without content; --content adds it.")
-    )
+    ending = "." if content else ", without content; --content adds it."
+    click.echo(f"Wrote {counted(count, 'trial')} to {out}{ending}")
 
 
 @click.command()
 @click.argument("files", nargs=-1, type=PATH)
-@click.option("--suite", help="Apply its domain's rules, and show its runs beside production.")
+@click.option(
+    "--suite", help="Apply the rules of this suite's domain, and show its runs beside production."
+)
 @_rules_option
 @click.option(
     "--judge",
     multiple=True,
     metavar="MODEL",
-    help="Judges the sample and the flagged conversations.",
+    help="Judge the sample and the flagged conversations with this model.",
 )
 @click.option(
-    "--sample", default=0.1, show_default=True, help="The share of conversations to judge."
+    "--sample",
+    default=0.1,
+    show_default=True,
+    help="Judge this share of the conversations, from 0 to 1.",
 )
-@ledger_at(default=".agentgym/production.db")
+@ledger_at(default=".agentgym/production.db", help="The SQLite file that stores the results.")
 @click.option(
     "--offline",
     metavar="FILE",
-    help=f"The ledger of the suite's runs.  [default: {DEFAULT_LEDGER}]",
+    help=f"Read the suite's runs from this ledger.  [default: {DEFAULT_LEDGER}]",
 )
 @json_option
 def monitor(
@@ -76,7 +81,8 @@ def monitor(
     read = run = None
     if files:
         with others_to_stderr():
-            checks, read = traces.Rules(suite, rules), traces.Traces(*files)
+            checks = traces.Rules(suite, rules)
+            read = traces.Traces(*files)
             run = traces.monitor(read, checks, **options)
     found = traces.trend(options["ledger"], offline)
     if as_json:
@@ -87,20 +93,24 @@ def monitor(
         }
         click.echo(to_json(this_time | found))
     else:
-        click.echo(
-            printable(
-                "\n".join([*(_intake(read, run) if read else ()), *lines(found, options["ledger"])])
-            )
-        )
+        shown = list(lines(found, options["ledger"]))
+        if read:
+            shown = [*_intake(read, run), *shown]
+        click.echo(printable("\n".join(shown)))
     if read and (read.intake.unreadable or read.intake.gaps or found["judge_errors"]):
         sys.exit(INCOMPLETE)
 
 
 def _intake(read: "Traces", run: Run | None) -> Iterator[str]:
     intake = read.intake
-    notes = f"{intake.repeated} repeated, {intake.orphans} missing their parent, {intake.unreadable} unreadable"
-    found = f"{counted(intake.conversations, 'conversation')}, {run.planned if run else 0} new"
-    yield f"Read {counted(intake.spans, 'span')} or {'record' if intake.spans == 1 else 'records'} ({notes}): {found}."
+    notes = (
+        f"{intake.repeated} repeated, {intake.orphans} missing their parent, "
+        f"{intake.unreadable} unreadable"
+    )
+    new = run.planned if run else 0
+    found = f"{counted(intake.conversations, 'conversation')}, {new} new"
+    records = "record" if intake.spans == 1 else "records"
+    yield f"Read {counted(intake.spans, 'span')} or {records} ({notes}): {found}."
     yield from (f"  {problem}" for problem in intake.problems)
     if intake.unreadable > len(intake.problems):
         yield f"  and {intake.unreadable - len(intake.problems)} more"
@@ -114,15 +124,25 @@ def task() -> None:
 
 @task.command("from-trace")
 @click.argument("source", type=PATH)
-@click.option("--suite", required=True, help="The suite whose domain the task is for.")
+@click.option("--suite", required=True, help="Write the task for this suite's domain.")
 @_rules_option
-@click.option("--id", help="The conversation, or the failed trial's task.")
-@click.option("--run", help="In a ledger.  [default: the latest]")
-@click.option("--trial", type=int, metavar="N", help="In a ledger: which of the task's trials.")
 @click.option(
-    "--snapshot", type=PATH, help="The database before the conversation, as .sqlite or .sql."
+    "--id", help="Use the conversation with this id or, in a ledger, a failed trial of this task."
 )
-@click.option("--out", type=PATH, help="[default: incident-HASH.yaml in the suite's folder]")
+@click.option("--run", help="If SOURCE is a ledger, use this run.  [default: the latest]")
+@click.option(
+    "--trial", type=int, metavar="N", help="If SOURCE is a ledger, use this trial of the task."
+)
+@click.option(
+    "--snapshot",
+    type=PATH,
+    help="Start from this .sqlite or .sql copy of the database as it was before the conversation.",
+)
+@click.option(
+    "--out",
+    type=PATH,
+    help="Write the task to this file.  [default: incident-HASH.yaml in the suite's folder]",
+)
 @click.option("--keep-personal", is_flag=True, help="Do not replace personal details.")
 def _from_trace(
     source: Path,
@@ -136,7 +156,8 @@ def _from_trace(
 ) -> None:
     """Write a task from a conversation or a failed trial.
 
-    SOURCE is a file or folder of traces, or a ledger. By default, the first conversation in it that went wrong.
+    SOURCE is a file or folder of traces, or a ledger. By default the task is made from the first
+    conversation in it that went wrong.
     """
     from ..traces import Rules
     from ..traces.drafts import draft_task, find
@@ -150,10 +171,14 @@ def _from_trace(
 
 def _drafted(draft: "Draft", source: str, kept: bool) -> Iterator[str]:
     yield f"Wrote the task {draft.id} to {' and '.join(map(str, draft.files))}, from {source}."
-    replaced = ", ".join(counted(count, kind) for kind, count in draft.replaced.items())
-    yield "Personal details were kept." if kept else f"Replaced {replaced}."
+    if kept:
+        yield "Personal details were kept."
+    else:
+        replaced = ", ".join(counted(count, kind) for kind, count in draft.replaced.items())
+        yield f"Replaced {replaced}."
     if draft.differing:
-        yield f"Warning: on this starting state, these calls give other results: {', '.join(draft.differing)}."
+        calls = ", ".join(draft.differing)
+        yield f"Warning: on this starting state, these calls give other results: {calls}."
     yield {
         "failed": f"The conversation fails it: {draft.replay.reason}",
         "passed": "The conversation passes it without a judge. Add a grader for what went wrong.",

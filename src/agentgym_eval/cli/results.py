@@ -10,7 +10,7 @@ from .._util.files import new_file
 from .._util.words import counted, one_line
 from ..errors import InputError
 from ..graders import JudgeLike
-from ..message import to_json
+from ..message import Json, to_json
 from ..report import text as listing
 from ..report import transcript
 from ..runs import regrades
@@ -39,14 +39,17 @@ from .common import (
     type=click.IntRange(1, 1_000_000),
     default=10,
     show_default=True,
-    help="How many runs.",
+    help="List at most this many runs.",
 )
 @ledger_option
 @json_option
 def runs(limit: int, ledger: str, as_json: bool) -> None:
     """List the ledger's runs, the newest first."""
     found = listing.newest(Ledger(ledger), limit)
-    click.echo(to_json({"runs": found}) if as_json else listing.table(found))
+    if as_json:
+        click.echo(to_json({"runs": found}))
+    else:
+        click.echo(listing.table(found))
 
 
 @click.command()
@@ -56,12 +59,12 @@ def runs(limit: int, ledger: str, as_json: bool) -> None:
 @markdown_option
 @junit_option
 @click.option(
-    "--html", metavar="FILE", help="Also write one page with the charts and every transcript."
+    "--html", metavar="FILE", help="Also write an HTML page with the charts and every transcript."
 )
 @click.option(
-    "--against", metavar="RUN", help="With --html: a run, commit or branch to set beside it."
+    "--against", metavar="RUN", help="Compare with this run, commit or branch in the --html page."
 )
-@click.option("--force", is_flag=True, help="With --against: even if the runs are not comparable.")
+@click.option("--force", is_flag=True, help="Use --against even if the runs are not comparable.")
 def report(
     run: str | None,
     ledger: str,
@@ -79,23 +82,26 @@ def report(
         from ..gate.history import find_baseline
         from ..report.html import write_html
 
-        write_html(
-            found, html, against=find_baseline(found, against) if against else None, force=force
-        )
+        baseline = None
+        if against:
+            baseline = find_baseline(found, against)
+        write_html(found, html, against=baseline, force=force)
         click.echo(f"Wrote {html}", err=True)
     finish(found, as_json, **files)
 
 
 @click.command()
 @click.argument("run", required=False)
-@click.option("--task", metavar="ID")
-@click.option("--trial", type=int, metavar="N", help="Which of the task's trials, from 1.")
+@click.option("--task", metavar="ID", help="Show a trial of this task.")
+@click.option(
+    "--trial", type=int, metavar="N", help="Show this trial of the task, counting from 1."
+)
 @click.option("--full", is_flag=True, help="Do not cut long tool results.")
 @ledger_option
 def show(run: str | None, task: str | None, trial: int | None, full: bool, ledger: str) -> None:
     """Print a trial's transcript, state diff and scores.
 
-    By default, the latest run's first failed trial, or else its first unscored one.
+    By default it shows the latest run's first failed trial, or else its first unscored one.
     """
     click.echo(transcript(load_run(run, ledger).trial(task, trial), full))
 
@@ -105,7 +111,7 @@ def show(run: str | None, task: str | None, trial: int | None, full: bool, ledge
 @click.option(
     "--suite",
     required=True,
-    help="The suite that holds the world, and the tasks unless FILE has its own.",
+    help="Take the world from this suite, and the tasks too unless FILE has its own.",
 )
 @judge_option
 @ledger_option
@@ -113,10 +119,11 @@ def show(run: str | None, task: str | None, trial: int | None, full: bool, ledge
 def grade(file: Path, suite: str, judge: JudgeLike, ledger: str, as_json: bool) -> None:
     """Replay recorded conversations on fresh worlds, grade them, and store them as a run.
 
-    FILE is JSON Lines of {"task": ID, "messages": [Chat Completions messages]}, a tau2-bench result file or
-    folder, or a tau-bench result file.
+    FILE is JSON Lines of {"task": ID, "messages": [Chat Completions messages]}, a tau2-bench
+    result file or folder, or a tau-bench result file.
     """
-    out, compared = sys.stdout, 0
+    out = sys.stdout  # taken before it is redirected
+    compared = 0
     differences: list[str] = []
 
     def each(trial: Trial, recorded: bool | None, difference: str) -> None:
@@ -128,36 +135,40 @@ def grade(file: Path, suite: str, judge: JudgeLike, ledger: str, as_json: bool) 
                 one_line(f"task {trial.task}, trial {trial.number}: {change}: {difference}", 1000)
             )
         if as_json:
-            calls = [
-                {"name": a.call.name, "ok": a.result.ok, "result": a.result.value}
-                for a in trial.actions
-            ]
-            verdict = {
-                "task": trial.task,
-                "trial": trial.number,
-                "passed": trial.passed,
-                "reason": trial.reason,
-            }
-            click.echo(
-                to_json(verdict | {"recorded": recorded, "difference": difference, "calls": calls}),
-                out,
-            )
+            click.echo(to_json(_graded_json(trial, recorded, difference)), out)
         elif recorded is None:
-            click.echo(
-                f"{trial.outcome:<8} {one_line(f'{trial.task}: {trial.reason}'.removesuffix(': '), 240)}",
-                out,
-            )
+            summary = f"{trial.task}: {trial.reason}".removesuffix(": ")
+            click.echo(f"{trial.outcome:<8} {one_line(summary, 240)}", out)
 
     with others_to_stderr():
         run = grade_conversations(file, load_suite(suite), judge, ledger, each)
-    tally = f"Run {run.id}: {run.passed} passed, {run.failed} failed, {run.unscored} unscored"
-    click.echo(tally if as_json else str(run), err=as_json)
+    if as_json:
+        tally = f"{run.passed} passed, {run.failed} failed, {run.unscored} unscored"
+        click.echo(f"Run {run.id}: {tally}", err=True)
+    else:
+        click.echo(str(run))
     if compared:
         differ = "differs" if len(differences) == 1 else "differ"
-        heading = f"\n{len(differences)} of {counted(compared, 'verdict')} {differ} from the recorded ones"
+        verdicts = counted(compared, "verdict")
+        heading = f"\n{len(differences)} of {verdicts} {differ} from the recorded ones"
         click.echo("\n  ".join([heading, *differences]), err=as_json)
     if run.unscored:
         sys.exit(INCOMPLETE)
+
+
+def _graded_json(trial: Trial, recorded: bool | None, difference: str) -> Json:
+    return {
+        "task": trial.task,
+        "trial": trial.number,
+        "passed": trial.passed,
+        "reason": trial.reason,
+        "recorded": recorded,
+        "difference": difference,
+        "calls": [
+            {"name": action.call.name, "ok": action.result.ok, "result": action.result.value}
+            for action in trial.actions
+        ],
+    }
 
 
 @click.command()
@@ -175,11 +186,13 @@ def regrade(run: str | None, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("run", required=False)
-@click.option("--out", type=PATH, required=True, metavar="FILE", help="A new .jsonl file.")
+@click.option(
+    "--out", type=PATH, required=True, metavar="FILE", help="Write to this new .jsonl file."
+)
 @click.option(
     "--parsed-arguments",
     is_flag=True,
-    help="Arguments as objects, for Hugging Face's chat templates.",
+    help="Write tool arguments as objects, which Hugging Face's chat templates need.",
 )
 @moved_suite_option
 @ledger_option
@@ -198,8 +211,6 @@ def dataset(
         for example in examples:
             file.write(to_json(example) + "\n")
             count += 1
-    written, passed = (
-        counted(count, "different conversation"),
-        counted(stored.passed, "passing trial"),
-    )
+    written = counted(count, "different conversation")
+    passed = counted(stored.passed, "passing trial")
     click.echo(f"Wrote {written}, from {passed}, to {out}.")

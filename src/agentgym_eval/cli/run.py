@@ -50,7 +50,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 @contextmanager
 def unwinding_on_sigterm() -> Iterator[None]:
-    """Stop on SIGTERM as on Ctrl-C, so that a cancelled CI job leaves a ledger that is whole in its one file."""
+    """Treat SIGTERM as Ctrl-C, so that a cancelled CI job leaves the whole ledger in one file."""
 
     def unwind(number: int, frame: object) -> None:
         terminating.set()
@@ -68,16 +68,21 @@ def unwinding_on_sigterm() -> Iterator[None]:
 
 
 cap_option = click.option(
-    "--max-cost", type=float, metavar="DOLLARS", help="Stop, resumably, once the run has cost this."
+    "--max-cost",
+    type=float,
+    metavar="DOLLARS",
+    help="Stop once the run has cost this much. It can be resumed.",
 )
 timeout_option = click.option(
-    "--timeout", type=float, help="Seconds until a hung trial is left undecided.  [default: 3600]"
+    "--timeout",
+    type=float,
+    help="Leave a trial undecided after this many seconds.  [default: 3600]",
 )
 agent_options = _together(
     click.option(
         "--agent",
         required=True,
-        help="A MODEL, file.py:name, module:name, reference or flaky:RATE.",
+        help="Test this agent: a MODEL, file.py:name, module:name, reference or flaky:RATE.",
     ),
     # Other tools call it that, and the nearest of our options by spelling is no help.
     click.option("--model", hidden=True, is_eager=True, expose_value=False, callback=_refuse_model),
@@ -86,25 +91,46 @@ plan_options = _together(
     click.option(
         "--agent-version",
         metavar="TEXT",
-        help="Marks a change in the agent that its files do not show.",
+        help="Label the agent's version, to mark a change that its files do not show.",
     ),
-    click.option("--user", help="A MODEL, llm (the suite's pinned model), scripted or none."),
+    click.option(
+        "--user",
+        help="Simulate the user with a MODEL, llm (the suite's pinned model), scripted or none.",
+    ),
     click.option(
         "--persona",
         metavar="NAME,NAME|FILE",
-        help="[default: the task's own, or the seed picks one]",
+        help="Give the user these personas.  [default: the task's own, or the seed picks one]",
     ),
     judge_option,
-    click.option("--trials", type=int, help="For each task.  [default: the task's own, or 1]"),
+    click.option(
+        "--trials",
+        type=int,
+        help="Play each task this many times.  [default: the task's own, or 1]",
+    ),
     selection_options,
-    click.option("--tier", metavar="NAME,NAME", help="Only smoke, regression or capability tasks."),
-    click.option("--tag", metavar="NAME,NAME", help="Only tasks with any of these tags."),
-    click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="[default: 0]"),
+    click.option(
+        "--tier",
+        metavar="NAME,NAME",
+        help="Use only the tasks of these tiers: smoke, regression or capability.",
+    ),
+    click.option("--tag", metavar="NAME,NAME", help="Use only the tasks with any of these tags."),
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**63 - 1),
+        help="Derive each trial's seed from this number.  [default: 0]",
+    ),
     budget_options,
 )
 execution_options = _together(
-    click.option("--concurrency", type=int, help="Trials at once, in each worker.  [default: 16]"),
-    click.option("--workers", type=int, help="Local processes that play the trials.  [default: 1]"),
+    click.option(
+        "--concurrency",
+        type=int,
+        help="Play this many trials at once in each worker.  [default: 16]",
+    ),
+    click.option(
+        "--workers", type=int, help="Play the trials in this many local processes.  [default: 1]"
+    ),
     click.option(
         "--cluster", metavar="ADDRESS", help="Play the trials on this Dask scheduler's workers."
     ),
@@ -163,23 +189,24 @@ def resume(
 
 @click.command()
 @click.argument("suite")
-@click.option("--name", help="What reports call the agent.  [default: mcp]")
+@click.option("--name", help="Give the agent this name in reports.  [default: mcp]")
 @click.option(
     "--http",
     "port",
     type=click.IntRange(0, 65535),
     metavar="PORT",
-    help="Serve on loopback, not stdio.",
+    help="Serve HTTP on this port of 127.0.0.1 instead of using stdio.",
 )
 @plan_options
 @click.option("--resume", metavar="RUN", help="Continue a run, with the options that started it.")
 @click.option(
-    "--concurrency", type=int, help="The most episodes that may be live at once.  [default: 256]"
+    "--concurrency", type=int, help="Allow this many live episodes at once.  [default: 256]"
 )
 @click.option(
     "--idle",
     type=float,
-    help="Seconds until a silent client's trial is left unscored.  [default: 600]",
+    help="Leave a trial unscored once its client has been silent for this many seconds.  "
+    "[default: 600]",
 )
 @timeout_option
 @cap_option
@@ -188,36 +215,35 @@ def resume(
 def mcp(suite: str, port: int | None, ledger: str | None, as_json: bool, **options: Any) -> None:
     """Serve a suite's episodes over MCP, and grade them into the ledger.
 
-    Over stdio it runs until its input closes. With --http it needs AGENTGYM_MCP_TOKEN, and runs until it is stopped.
+    Over stdio it runs until its input closes. With --http it runs until it is stopped, and
+    clients must send the token that you set in AGENTGYM_MCP_TOKEN.
     """
     import asyncio
 
     from ..integrations.mcp import Host, listen, serve_http, serve_stdio
 
-    door = None if port is None else listen(port)
-    if door:
-        click.get_current_context().with_resource(door.socket)
+    listener = None
+    if port is not None:
+        listener = listen(port)
+        click.get_current_context().with_resource(listener.socket)
 
     async def serve() -> Run:
         with others_to_stderr():
             host = await Host.open(suite, ledger=ledger, **given(**options))
             run = host.run
             left = f"{run.planned - run.finished} of {counted(run.planned, 'trial')} to go"
-            user = run.spec.user.name
-            click.echo(
-                printable(
-                    f"Serving {run.id} at {door.url if door else 'stdio'}: {left}, user {user}"
-                )
-            )
-            if door:
-                await serve_http(host, door)
-        if not door:  # which needs the real standard output, and diverts what others print itself
+            where = listener.url if listener else "stdio"
+            click.echo(printable(f"Serving {run.id} at {where}: {left}, user {run.spec.user.name}"))
+            if listener:
+                await serve_http(host, listener)
+        if not listener:
+            # The stdio server needs the real standard output, and redirects prints by itself.
             await serve_stdio(host)
         if host.halted:
             click.echo(printable(f"Stopped: {host.halted}."), err=True)
         return host.run
 
     run = asyncio.run(serve())
-    echo_result(run, as_json, err=not door)
+    echo_result(run, as_json, err=not listener)
     if not run.complete:
         exit_incomplete(run, f"Continue it with the same command and --resume {run.id}")

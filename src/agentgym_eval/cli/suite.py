@@ -34,7 +34,7 @@ from .common import (
     selection_options,
 )
 
-_CURABLE = {
+_FIXED_BY_USUAL_CURE = {
     "does-nothing",
     "refuses",
     "hands-over",
@@ -54,7 +54,8 @@ def init(folder: Path) -> None:
         for file in (files(__package__) / "starter").iterdir()
         if file.is_file()
     }
-    if taken := sorted(name for name in starter if (folder / name).exists()):
+    taken = sorted(name for name in starter if (folder / name).exists())
+    if taken:
         raise InputError(f"{folder} already has {', '.join(taken)}; name another folder")
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -81,10 +82,12 @@ def schema(file: Literal["task", "suite"]) -> None:
 @click.option(
     "--ledger",
     metavar="FILE",
-    help=f"Also list tasks that no agent has passed.  [default: {DEFAULT_LEDGER}]",
+    help=f"List the tasks that no agent in this ledger has passed.  [default: {DEFAULT_LEDGER}]",
 )
 @click.option(
-    "--live", is_flag=True, help="Instead, hold the recordings against the real read-only services."
+    "--live",
+    is_flag=True,
+    help="Instead of auditing tasks, compare the recordings with the real read-only services.",
 )
 @json_option
 def audit(
@@ -102,24 +105,22 @@ def audit(
         audit_live(chosen, as_json)
         return
     with others_to_stderr():
-        stored = (
-            Ledger(ledger or DEFAULT_LEDGER) if ledger or Path(DEFAULT_LEDGER).exists() else None
-        )
+        stored = None
+        if ledger or Path(DEFAULT_LEDGER).exists():
+            stored = Ledger(ledger or DEFAULT_LEDGER)
         findings = auditing.audit_suite(chosen)
-    unpassed = auditing.never_passed(chosen, stored) if stored else {}
+    unpassed: dict[str, int] = {}
+    if stored:
+        unpassed = auditing.never_passed(chosen, stored)
     weak = list(dict.fromkeys(finding.task for finding in findings))
     if as_json:
-        found = [asdict(finding) for finding in findings]
-        click.echo(
-            to_json(
-                {
-                    "tasks": len(chosen.tasks),
-                    "weak": weak,
-                    "findings": found,
-                    "never_passed": unpassed,
-                }
-            )
-        )
+        result = {
+            "tasks": len(chosen.tasks),
+            "weak": weak,
+            "findings": [asdict(finding) for finding in findings],
+            "never_passed": unpassed,
+        }
+        click.echo(to_json(result))
     else:
         click.echo(printable("\n".join(_audited(findings, unpassed, len(weak), len(chosen.tasks)))))
     if findings:
@@ -134,12 +135,16 @@ def _audited(
     for task, trials in unpassed.items():
         yield f"{task}  note: no agent has passed it, in {counted(trials, 'trial')}"
     kinds = Counter(kind for _, kind in {(finding.task, finding.kind) for finding in findings})
-    if kinds.keys() & _CURABLE:
-        yield "The usual cure: matches_reference, and a must_call of the lookup that the answer rests on."
-    tally = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
-    yield f"{weak} of {counted(tasks, 'task')} {'is' if 1 in (weak, tasks) else 'are'} weak" + (
-        f": {tally}" if tally else ""
-    )
+    if kinds.keys() & _FIXED_BY_USUAL_CURE:
+        yield (
+            "The usual cure: matches_reference, "
+            "and a must_call of the lookup that the answer rests on."
+        )
+    verb = "is" if 1 in (weak, tasks) else "are"
+    summary = f"{weak} of {counted(tasks, 'task')} {verb} weak"
+    if kinds:
+        summary += ": " + ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
+    yield summary
 
 
 @click.command()
@@ -149,17 +154,29 @@ def _audited(
     type=click.IntRange(1, 1_000_000),
     default=100,
     show_default=True,
-    help="How many tasks.",
+    help="Generate this many tasks.",
 )
 @click.option(
     "--seed", type=int, default=0, show_default=True, help="The same seed gives the same tasks."
 )
-@click.option("--out", type=PATH, metavar="FOLDER", help="[default: DOMAIN-SEED]")
 @click.option(
-    "--from", "source", metavar="PATH", help="What to make them from, for a domain that takes it."
+    "--out",
+    type=PATH,
+    metavar="FOLDER",
+    help="Write the tasks to this folder.  [default: DOMAIN-SEED]",
 )
 @click.option(
-    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="An option of the domain's own."
+    "--from",
+    "source",
+    metavar="PATH",
+    help="Make the tasks from this data, if the domain's generator takes any.",
+)
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Pass an option to the domain's generator.",
 )
 def generate(
     domain: str, count: int, seed: int, out: Path | None, source: str | None, settings: list[str]
@@ -191,15 +208,18 @@ def generate(
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
     click.echo(
         printable(
-            f"Wrote {counted(written, 'task')} to {folder}. Check them with: agentgym audit {folder}"
+            f"Wrote {counted(written, 'task')} to {folder}. "
+            f"Check them with: agentgym audit {folder}"
         )
     )
 
 
 @click.command()
 @click.argument("suite")
-@click.option("--agent", default="reference", show_default=True, help="Whose calls to record.")
-@click.option("--user", help="As for run.")
+@click.option(
+    "--agent", default="reference", show_default=True, help="Record the calls of this agent."
+)
+@click.option("--user", help="Simulate the user with this, as in `agentgym run`.")
 @selection_options
 @click.option(
     "--writes", is_flag=True, help="Also really call the recorded tools that change something."
@@ -219,14 +239,10 @@ def record(suite: str, agent: str, writes: bool, **options: Any) -> None:
             loaded, agent, judge=False, ledger=None, quiet=True, **given(**options)
         )
     for file, before in files.items():
-        click.echo(
-            printable(
-                f"{file.path}: {len(file.replies()) - before} new, {len(file.replies())} in all"
-            )
-        )
-    for reason in dict.fromkeys(
-        attempt.reason for attempt in run.results if attempt.outcome == "unscored"
-    ):
+        total = len(file.replies())
+        click.echo(printable(f"{file.path}: {total - before} new, {total} in all"))
+    reasons = [attempt.reason for attempt in run.results if attempt.outcome == "unscored"]
+    for reason in dict.fromkeys(reasons):
         click.echo(printable(f"Not finished: {reason}"), err=True)
     if run.scored < run.planned:
         sys.exit(INCOMPLETE)
@@ -243,10 +259,11 @@ def audit_live(suite: Suite, as_json: bool) -> None:
     ]
     statuses = ", ".join(f"{count} {status}" for status, count in sorted(tally.items()))
     lines.append(f"{counted(len(checks), 'recorded call')}: {statuses}")
-    click.echo(
-        to_json({"live": [asdict(check) for check in checks]})
-        if as_json
-        else printable("\n".join(lines))
-    )
-    if tally["changed"] or tally["unreachable"] or not tally["same"]:
-        sys.exit(CHECK_FAILED if tally["changed"] else INCOMPLETE)
+    if as_json:
+        click.echo(to_json({"live": [asdict(check) for check in checks]}))
+    else:
+        click.echo(printable("\n".join(lines)))
+    if tally["changed"]:
+        sys.exit(CHECK_FAILED)
+    if tally["unreachable"] or not tally["same"]:
+        sys.exit(INCOMPLETE)

@@ -32,17 +32,21 @@ from ..message import Call, Json, to_json
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 _LENIENT = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
 _PLAIN = (str, int, float, Decimal, Enum, date, UUID, NoneType)
+_typed_dict: Any = TypedDict  # type checkers refuse a TypedDict whose fields are computed
 
 
 class Untitled(GenerateJsonSchema):
-    """Titles only repeat the names, and every request would pay for them."""
+    """A schema generator that omits titles, which repeat the names and cost tokens."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
 
 class Derived:
-    """From type hints. A lone pydantic model stands for its fields, as agent frameworks have it."""
+    """Arguments whose schema is derived from type hints.
+
+    A single parameter that is a pydantic model stands for its fields, as in agent frameworks.
+    """
 
     def __init__(
         self, tool: str, function: Callable[..., Any], parameters: list[inspect.Parameter]
@@ -56,20 +60,26 @@ class Derived:
                 raise InputError(
                     f"the argument {parameter.name} of the tool {tool} needs a type annotation"
                 )
-        # The state's and the result's annotations are left out: they are often imported only for type checkers.
+        # The annotations of the state and the result are left out, because they are often
+        # imported only for type checkers.
         hints = _resolve({p.name: p.annotation for p in parameters}, function)
-        lone: Any = next(iter(hints.values())) if len(hints) == 1 else None
-        self._whole = next(iter(hints)) if type(lone) is type(BaseModel) else None
+        model: Any = None
+        self._model_parameter: str | None = None
+        if len(hints) == 1:
+            ((name, hint),) = hints.items()
+            if type(hint) is type(BaseModel):
+                self._model_parameter = name
+                model = hint
         # A TypedDict takes any names, and is cheaper to build than a model.
         fields = {p.name: _with_default(hints[p.name], p) for p in parameters}
-        keywords: Any = with_config(_STRICT)(TypedDict("Arguments", fields))  # type: ignore[operator]
-        self._adapter: TypeAdapter[Any] = TypeAdapter(lone if self._whole else keywords)
+        keywords = with_config(_STRICT)(_typed_dict("Arguments", fields))
+        self._adapter: TypeAdapter[Any] = TypeAdapter(model if self._model_parameter else keywords)
         self.schema: Json = self._adapter.json_schema(schema_generator=Untitled)
         self.schema.pop("title", None)
         self._fields = fields
-        if self._whole:
+        if self._model_parameter:
             self._fields = {
-                name: Annotated[info.annotation, info] for name, info in lone.model_fields.items()
+                name: Annotated[info.annotation, info] for name, info in model.model_fields.items()
             }
         self._plain_text = {name for name, hint in fields.items() if hint is str}
         self._known = self.schema.get("properties", {}).keys() | self._fields.keys()
@@ -81,7 +91,9 @@ class Derived:
             raise _invalid(
                 call, ((problem["loc"], problem["msg"]) for problem in error.errors())
             ) from None
-        return {self._whole: values} if self._whole else cast(Json, values)
+        if self._model_parameter:
+            return {self._model_parameter: values}
+        return cast(Json, values)
 
     def received(self, arguments: Json, names: Iterable[str]) -> Json:
         for name in names:
@@ -105,12 +117,15 @@ class Derived:
         fields = {
             name: Annotated[hint, WrapValidator(_or_as_sent)] for name, hint in self._fields.items()
         }
-        return TypeAdapter(with_config(_LENIENT)(TypedDict("Arguments", fields, total=False)))  # type: ignore[operator]
+        return TypeAdapter(with_config(_LENIENT)(_typed_dict("Arguments", fields, total=False)))
 
 
 def _or_as_sent(value: Any, validate: Callable[[Any], Any]) -> Any:
-    """A whole number where text is wanted plainly stands for its digits."""
-    for spelling in [value, str(value)] if type(value) is int else [value]:
+    """Validate a value, or return it as sent. A whole number is also tried as text."""
+    spellings = [value]
+    if type(value) is int:
+        spellings.append(str(value))
+    for spelling in spellings:
         with suppress(Exception):
             return validate(spelling)
     return value
@@ -121,7 +136,7 @@ def _as_json(adapter: TypeAdapter[Any], values: Any) -> Json:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON, with one spelling for each number, set and instant."""
+    """Convert a value to JSON, with one spelling for each number, set and instant."""
     if isinstance(value, dict):
         return {str(_plain(key)): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -129,7 +144,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(_plain, value), key=repr)
     if isinstance(value, Decimal | float):
-        return int(value) if abs(float(value)) < 2**53 and value == int(value) else float(value)
+        if abs(float(value)) < 2**53 and value == int(value):
+            return int(value)
+        return float(value)
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC)
     return to_jsonable_python(value, fallback=repr)
@@ -142,21 +159,13 @@ def _resolve(annotations: dict[str, Any], function: Callable[..., Any]) -> dict[
 
 
 def is_plain_value(annotation: Any, function: Callable[..., Any]) -> bool:
-    """Whether a parameter is text, a number or a choice, none of which could be an episode's state."""
+    """Whether a parameter is text, a number or a choice, and so cannot be an episode's state."""
     try:
         return _is_plain(_resolve({"value": annotation}, function)["value"])
-    except (
-        NameError,
-        AttributeError,
-        SyntaxError,
-        TypeError,
-    ):  # it is imported only for type checkers
-        return bool(
-            re.match(
-                r"(\w+\.)?(Literal\[|(Annotated\[|Optional\[)?(str|int|float|bool)\b)",
-                str(annotation),
-            )
-        )
+    except (NameError, AttributeError, SyntaxError, TypeError):
+        # The type is imported only for type checkers, so go by how the annotation is written.
+        plain = r"(\w+\.)?(Literal\[|(Annotated\[|Optional\[)?(str|int|float|bool)\b)"
+        return bool(re.match(plain, str(annotation)))
 
 
 def _is_plain(hint: Any) -> bool:
@@ -169,9 +178,8 @@ def _is_plain(hint: Any) -> bool:
         return all(map(_is_plain, parts))
     if origin is None and isinstance(hint, type):
         return issubclass(hint, _PLAIN)
-    meaning = getattr(hint, "__supertype__", None) or getattr(
-        hint, "__value__", None
-    )  # of a NewType or an alias
+    # A NewType has `__supertype__`, and a type alias has `__value__`.
+    meaning = getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None)
     return meaning is not None and _is_plain(meaning)
 
 
@@ -179,18 +187,21 @@ def _with_default(hint: Any, parameter: inspect.Parameter) -> Any:
     default = parameter.default
     if default is parameter.empty:
         return hint
-    return Annotated[hint, default if isinstance(default, FieldInfo) else Field(default)]
+    if isinstance(default, FieldInfo):
+        return Annotated[hint, default]
+    return Annotated[hint, Field(default)]
 
 
 class Given:
-    """The schema that production already sends to its model."""
+    """Arguments with a given schema, such as the one that production sends to its model."""
 
     def __init__(self, tool: str, schema: Json, parameters: list[inspect.Parameter]) -> None:
         from .._util.schemas import validator
 
         self.schema: Json = {"type": "object", "properties": {}} | schema
         try:
-            self._validator, self._signature = validator(self.schema), inspect.Signature(parameters)
+            self._validator = validator(self.schema)
+            self._signature = inspect.Signature(parameters)
             self._signature.bind(**dict.fromkeys(schema.get("properties", {})))
             self._signature.bind(**dict.fromkeys(schema.get("required", [])))
         except (TypeError, ValueError) as error:
@@ -200,9 +211,8 @@ class Given:
 
     def read(self, call: Call) -> Json:
         arguments = call.arguments
-        if problems := [
-            (error.path, error.message) for error in self._validator.iter_errors(arguments)
-        ]:
+        problems = [(error.path, error.message) for error in self._validator.iter_errors(arguments)]
+        if problems:
             raise _invalid(call, problems)
         try:
             self._signature.bind(**arguments)
@@ -213,15 +223,15 @@ class Given:
     def received(self, arguments: Json, names: Iterable[str]) -> Json:
         found = dict(arguments)
         for name in names:
-            schema, parameter = (
-                self.schema["properties"].get(name),
-                self._signature.parameters.get(name),
-            )
+            schema = self.schema["properties"].get(name)
+            parameter = self._signature.parameters.get(name)
             if not isinstance(schema, dict):
                 continue
             if name in arguments:
-                as_text = type(arguments[name]) is int and schema.get("type") == "string"
-                found[name] = str(arguments[name]) if as_text else _plain(arguments[name])
+                if type(arguments[name]) is int and schema.get("type") == "string":
+                    found[name] = str(arguments[name])
+                else:
+                    found[name] = _plain(arguments[name])
             elif parameter and parameter.default is not parameter.empty:
                 found[name] = _plain(parameter.default)
             elif "default" in schema:

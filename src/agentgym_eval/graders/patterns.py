@@ -29,7 +29,7 @@ _MATCHERS: dict[str, type | tuple[type, ...]] = {
     "$contains": object,
     "$unordered": list,
 }
-"""What each takes."""
+"""The type of value that each matcher takes."""
 
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "$regex": lambda pattern, value: (
@@ -47,7 +47,7 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 def matches(wanted: Any, *spellings: Any) -> bool:
     """Whether a value fits, given as the tool received it and perhaps also as it was sent.
 
-    A mapping needs only the keys that it lists. One whose keys start with `$` is a set of conditions.
+    A mapping needs only the keys that it lists. Keys that start with `$` are conditions.
     """
     if isinstance(wanted, dict):
         return all(_meets(key, part, spellings) for key, part in wanted.items())
@@ -68,11 +68,14 @@ def _meets(key: str, part: Any, spellings: tuple[Any, ...]) -> bool:
         return any(_TESTS[key](part, value) for value in spellings)
     mappings = [value for value in spellings if isinstance(value, dict)]
     values = [mapping[key] for mapping in mappings if key in mapping]
-    return bool(mappings) and matches(part, *values or [None])
+    return bool(mappings) and matches(part, *(values or [None]))
 
 
 def received(action: Action, domain: Domain, names: Iterable[str]) -> Json:
-    """A call's arguments as its tool got them. A production trace may hold a tool that the domain lacks."""
+    """A call's arguments as its tool received them.
+
+    A production trace may call a tool that the domain lacks. Those are returned as sent.
+    """
     tool = domain.tools.get(action.call.name)
     if tool is None or action.call.malformed is not None:
         return action.arguments
@@ -80,7 +83,7 @@ def received(action: Action, domain: Domain, names: Iterable[str]) -> Json:
 
 
 def _converted(wanted: Any, tool: Tool, argument: str | None = None) -> Any:
-    """A pattern with its values as the tool would receive them, so that like is compared with like."""
+    """Convert a pattern's values as the tool converts its arguments, so the two can be compared."""
     if isinstance(wanted, dict):
         converted = dict(wanted)
         for key, part in wanted.items():
@@ -105,7 +108,8 @@ def _bag(items: list[Any]) -> Counter[object]:
 
 
 def _check_matchers(wanted: Any) -> None:
-    for key, part in wanted.items() if isinstance(wanted, dict) else enumerate(wanted):
+    parts = wanted.items() if isinstance(wanted, dict) else enumerate(wanted)
+    for key, part in parts:
         if str(key).startswith("$"):
             if key not in _MATCHERS:
                 raise ValueError(unknown("matcher", key, _MATCHERS))
@@ -165,7 +169,9 @@ class CallPattern(Spec):
         return self.name, [key for key in self.arguments if key not in _MATCHERS]
 
     def __str__(self) -> str:
-        return f"{self.name} {to_json(self.arguments)}" if self.arguments else self.name
+        if not self.arguments:
+            return self.name
+        return f"{self.name} {to_json(self.arguments)}"
 
 
 Pattern = Annotated[CallPattern, *or_text("name")]

@@ -1,4 +1,4 @@
-"""Refuse a call pattern that no call of its tool could match, since a rule built on it could never fire."""
+"""Refuse a call pattern that no call could match, since a rule built on it would never fire."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -31,7 +31,7 @@ _CONDITION_TYPES = {
 
 
 def check_patterns(grader: Grader, domain: Domain) -> None:
-    """Raises `InputError`. The names of the tools have been checked already."""
+    """Raise `InputError` if a pattern cannot match. Tool names must be checked beforehand."""
     for pattern in _patterns(grader):
         tool = domain.tools[pattern.name]
         if pattern.by == "user" and tool.by != "user":
@@ -58,7 +58,7 @@ def _patterns(value: object) -> Iterator[CallPattern]:
 
 
 class _Schema:
-    """A tool's JSON Schema. Whatever it leaves open, or says in a way that is not read here, may match."""
+    """A tool's JSON Schema. What it leaves open, or says in unsupported keywords, may match."""
 
     def __init__(self, root: Json) -> None:
         self._root = root
@@ -70,10 +70,15 @@ class _Schema:
                 return f"no value of {where} fits {_show(wanted)}"
             if wanted.get("$min", float("-inf")) > wanted.get("$max", float("inf")):
                 return f"$min is above $max for {where}"
-            # A dead option, or a $not of something impossible, is as much a slip as a dead pattern.
-            inner = [*wanted.get("$one_of", ()), *([wanted["$not"]] if "$not" in wanted else [])]
+            # An impossible option, or a $not of something impossible, is a mistake too.
+            inner = list(wanted.get("$one_of", ()))
+            if "$not" in wanted:
+                inner.append(wanted["$not"])
             for option in inner:
-                if option is not None and (problem := self.problem(option, schema, where)):
+                if option is None:
+                    continue
+                problem = self.problem(option, schema, where)
+                if problem:
                     return problem
             wanted = {key: part for key, part in wanted.items() if key not in ("$one_of", "$not")}
         if wanted is None and not (isinstance(schema, dict) and schema.get("default") is not None):
@@ -82,17 +87,21 @@ class _Schema:
             self._branch_problem(wanted, branch, where)
             for branch in self._branches(schema, depth=0)
         ]
-        return problems[0] if problems and all(problems) else None
+        if problems and all(problems):
+            return problems[0]
+        return None
 
     def _branches(self, schema: Any, depth: int) -> list[Json]:
         """The alternatives that a schema allows."""
         if not isinstance(schema, dict) or depth > 20:
             return [{}]
         if "$ref" in schema:
+            if not schema["$ref"].startswith("#/"):
+                return [{}]
             target: Any = self._root
             for step in schema["$ref"].split("/")[1:]:
                 target = target.get(step) if isinstance(target, dict) else None
-            return self._branches(target if schema["$ref"].startswith("#/") else None, depth + 1)
+            return self._branches(target, depth + 1)
         options = schema.get("anyOf") or schema.get("oneOf")
         if options and "properties" not in schema:
             return [branch for option in options for branch in self._branches(option, depth + 1)]
@@ -101,7 +110,9 @@ class _Schema:
         return [schema]
 
     def _branch_problem(self, wanted: Any, schema: Json, where: str) -> str | None:
-        choices = [schema["const"]] if "const" in schema else schema.get("enum")
+        choices = schema.get("enum")
+        if "const" in schema:
+            choices = [schema["const"]]
         if choices is not None:
             if any(matches(wanted, choice) for choice in choices):
                 return None
@@ -109,18 +120,17 @@ class _Schema:
         declared = schema.get("type", list(_WORDS))
         types = {declared} if isinstance(declared, str) else set(declared)
         if not types & _types_that_fit(wanted):
-            hint = (
-                "; put it in quotes"
-                if "string" in types and isinstance(wanted, int | float)
-                else ""
-            )
+            hint = ""
+            if "string" in types and isinstance(wanted, int | float):
+                hint = "; put it in quotes"
             kinds = " or ".join(_WORDS.get(name, name) for name in sorted(types))
             return f"{where} is {kinds}, which {_show(wanted)} does not fit{hint}"
         return next(filter(None, self._inner_problems(wanted, schema, where)), None)
 
     def _inner_problems(self, wanted: Any, schema: Json, where: str) -> Iterator[str | None]:
         items = wanted if isinstance(wanted, list) else []
-        for key, part in wanted.items() if isinstance(wanted, dict) else ():
+        fields = wanted if isinstance(wanted, dict) else {}
+        for key, part in fields.items():
             if key == "$contains":
                 items = [*items, part]
             elif key == "$unordered":
@@ -138,7 +148,8 @@ class _Schema:
             )
 
     def _field_problem(self, key: str, wanted: Any, schema: Json, where: str) -> str | None:
-        fields, others = schema.get("properties", {}), schema.get("additionalProperties")
+        fields = schema.get("properties", {})
+        others = schema.get("additionalProperties")
         if key in fields:
             return self.problem(wanted, fields[key], f"{where}.{key}")
         if fields and not (others or others == {} or "patternProperties" in schema):
@@ -155,7 +166,9 @@ def _types_that_fit(wanted: Any) -> set[str]:
         return {"number"} if wanted % 1 else _NUMBERS
     if wanted is None:
         return {"null"}
-    return {"string"} if isinstance(wanted, str) else {"array"}
+    if isinstance(wanted, str):
+        return {"string"}
+    return {"array"}
 
 
 def _show(value: object) -> str:

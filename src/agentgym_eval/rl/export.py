@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from ..errors import InputError, clip
-from ..message import Call, Json, Message, view
+from ..message import Call, Json, Message, Party, view
 from ..models import to_chat
 from ..suites import SuiteLike, load_suite
 from ..task import Task
@@ -22,8 +22,10 @@ def demonstrations(
     """Each different passing conversation as `{"messages", "tools"}`, just as the agent saw it.
 
     Args:
-        suite: Where the suite is now, if it has moved. The ledger holds neither the policy nor the tools.
-        parsed_arguments: Give arguments as objects, as Hugging Face's chat templates want them, rather than as text.
+        suite: Where the suite is now, if it has moved. It is needed because the ledger holds
+            neither the policy nor the tools.
+        parsed_arguments: Give arguments as objects rather than as text, which Hugging Face's
+            chat templates need.
     """
     if run.spec.recording is not None:
         raise InputError(
@@ -32,10 +34,12 @@ def demonstrations(
     loaded = load_suite(suite or run.spec.suite.source)
     passed = [attempt for attempt in run.results if attempt.outcome == "passed"]
     tasks = {id: loaded.task(id) for id in dict.fromkeys(attempt.task for attempt in passed)}
-    if edited := [id for id, task in tasks.items() if task.version != run.spec.task_versions[id]]:
+    edited = [id for id, task in tasks.items() if task.version != run.spec.task_versions[id]]
+    if edited:
         raise InputError(
-            f"task {clip(', '.join(edited), 80)} has changed since run {run.id}, so its agent may have seen another "
-            "policy or other tools; give the suite as it was with --suite (suite=)"
+            f"task {clip(', '.join(edited), 80)} has changed since run {run.id}, "
+            "so its agent may have seen another policy or other tools; "
+            "give the suite as it was with --suite (suite=)"
         )
     return _distinct(_example(run.ledger.trial(a), tasks[a.task], parsed_arguments) for a in passed)
 
@@ -43,14 +47,17 @@ def demonstrations(
 def _distinct(examples: Iterator[Json]) -> Iterator[Json]:
     seen = set()
     for example in examples:
-        if (key := hash(orjson.dumps(example))) not in seen:
+        key = hash(orjson.dumps(example))
+        if key not in seen:
             seen.add(key)
             yield example
 
 
 def _example(trial: Trial, task: Task, parsed_arguments: bool) -> Json:
     policy = task.solo_instructions if trial.alone else task.instructions
-    seen = [Message("system", policy)] if policy else []
+    seen = []
+    if policy:
+        seen.append(Message("system", policy))
     ids: dict[str, str] = {}  # numbered afresh, since random ones would hide duplicates
     for message in view(trial.messages, "agent"):
         ids |= {
@@ -61,15 +68,14 @@ def _example(trial: Trial, task: Task, parsed_arguments: bool) -> Json:
         seen.append(
             Message(message.role, message.text, calls, call_id=ids.get(message.call_id, ""))
         )
-    while (
-        trial.steps and seen[-1].role != "assistant"
-    ):  # nothing is learned from what follows the agent's last turn
+    # Nothing is learned from what follows the agent's last turn.
+    while trial.steps and seen[-1].role != "assistant":
         seen.pop()
     messages = [to_chat(message) for message in seen]
     if parsed_arguments:
-        for function in (
-            call["function"] for message in messages for call in message.get("tool_calls", ())
-        ):
-            function["arguments"] = orjson.loads(function["arguments"])
-    tools = [tool.schema for tool in task.domain.tools_of(None if trial.alone else "agent")]
+        for written in messages:
+            for call in written.get("tool_calls", ()):
+                call["function"]["arguments"] = orjson.loads(call["function"]["arguments"])
+    party: Party | None = None if trial.alone else "agent"
+    tools = [tool.schema for tool in task.domain.tools_of(party)]
     return {"messages": messages, "tools": orjson.loads(orjson.dumps(tools))}

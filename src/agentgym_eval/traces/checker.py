@@ -29,16 +29,16 @@ from ..trial import Score, Trial
 from .readers import Conversation
 from .rules import WELL_HANDLED, Rules
 
-# Apart from the runs, so that customers' words stay out of a ledger that is shared, and "the latest run" is a test.
+# Production has its own ledger, so that customers' words stay out of one that is shared, and so
+# that "the latest run" is always a test run.
 PRODUCTION_LEDGER = ".agentgym/production.db"
 REVIEW = "review"
-_KEPT_BYTES = (
-    128 << 20
-)  # conversations that take more are read a second time, so that memory stays bounded
+# Conversations that take more memory than this are read a second time instead of being kept.
+_KEPT_BYTES = 128 << 20
 
 
 class Seen(NamedTuple):
-    """A conversation's standing result."""
+    """The latest stored result of a conversation."""
 
     run: str
     spec: RunSpec
@@ -46,7 +46,7 @@ class Seen(NamedTuple):
     attempt: Attempt
     facts: ConversationFacts
 
-    def yields_to(self, size: int, version: str) -> bool:
+    def needs_check(self, size: int, version: str) -> bool:
         """Whether a record of this size is to be checked again, by graders of this version."""
         stale = self.judge_failed or self.spec.versions.grader != version
         return size > self.facts.size or (size == self.facts.size and stale)
@@ -62,7 +62,10 @@ class Seen(NamedTuple):
 
 
 def in_sample(id: str, rate: float) -> bool:
-    """The same everywhere and every time, and a larger sample holds a smaller one."""
+    """Whether a conversation is in the judged sample.
+
+    It goes by a hash of the id, so it never changes, and a larger sample holds a smaller one.
+    """
     return int(fingerprint("sample", id), 16) < rate * 16**12
 
 
@@ -91,7 +94,8 @@ def monitor(
         raise InputError(f"the sample is a share from 0 to 1, not {sample}")
     if isinstance(conversations, Iterator):  # they may be read twice
         conversations = list(conversations)
-    rules, panel = rules or Rules(), Judge.of(judge) if judge else None
+    rules = rules or Rules()
+    panel = Judge.of(judge) if judge else None
     remember_environment()
     version = fingerprint(rules.version, panel and [panel.version, sample])
     stored = Ledger(ledger, create=True)
@@ -115,12 +119,16 @@ def monitor(
 def _due(
     conversations: Iterable[Conversation], seen: dict[str, Seen], version: str
 ) -> tuple[dict[str, ConversationFacts], Iterator[Conversation]]:
-    """What is to be checked: the facts that the run's spec needs beforehand, and then the conversations."""
-    today, due = f"{datetime.now(UTC):%Y-%m-%d}", dict[str, ConversationFacts]()
-    kept, room = list[Conversation](), _KEPT_BYTES
+    """Find the conversations to check, and the facts about them that the run's spec needs."""
+    today = f"{datetime.now(UTC):%Y-%m-%d}"
+    due: dict[str, ConversationFacts] = {}
+    kept: list[Conversation] = []
+    room = _KEPT_BYTES
     for conversation in conversations:
-        id, size = redact(conversation.id), _size(conversation)
-        if (old := seen.get(id)) and not old.yields_to(size, version):
+        id = redact(conversation.id)
+        size = _size(conversation)
+        old = seen.get(id)
+        if old and not old.needs_check(size, version):
             continue
         day = old.facts.day if old else today
         if conversation.started:
@@ -129,12 +137,16 @@ def _due(
         room -= _bytes(conversation)
         if room > 0:
             kept.append(conversation)
-    again = kept if room > 0 else conversations
-    return due, (c for c in again if (facts := due.get(redact(c.id))) and facts.size == _size(c))
+
+    def is_due(conversation: Conversation) -> bool:
+        facts = due.get(redact(conversation.id))
+        return facts is not None and facts.size == _size(conversation)
+
+    return due, filter(is_due, kept if room > 0 else conversations)
 
 
 def _bytes(conversation: Conversation) -> int:
-    """Roughly, in memory."""
+    """Estimate how much memory a conversation takes."""
     messages = conversation.trial.messages
     texts = [
         conversation.instructions,
@@ -145,7 +157,9 @@ def _bytes(conversation: Conversation) -> int:
 
 
 def _size(conversation: Conversation) -> int:
-    return 0 if conversation.gap else len(conversation.trial.messages)
+    if conversation.gap:
+        return 0
+    return len(conversation.trial.messages)
 
 
 @dataclass
@@ -162,10 +176,12 @@ class _Checker:
         if self.judge and (
             in_sample(redact(conversation.id), self.sample) or any(s.failed for s in trial.scores)
         ):
-            given_up = self.writer.halted  # the rest wait for the next time
-            trial = await self.rules.judged(conversation, trial, None if given_up else self.judge)
+            # After too many outages, the rest are left for the next time.
+            judge = None if self.writer.halted else self.judge
+            trial = await self.rules.judged(conversation, trial, judge)
             self.writer.count_outage(not any(score.case for score in trial.scores))
-        if flags := [score.name for score in trial.scores if score.failed]:
+        flags = [score.name for score in trial.scores if score.failed]
+        if flags:
             # A case without a verdict is what `agentgym label` asks people about.
             case = self.rules.case(WELL_HANDLED, conversation)
             review = Score(
@@ -187,7 +203,7 @@ def _spec(
     due: dict[str, ConversationFacts],
     sample: float,
 ) -> RunSpec:
-    """In the shape of any run's, so that `show`, `report` and `label` read it."""
+    """Describe the check as an ordinary run, so that `show`, `report` and `label` can read it."""
     rubrics = rules.rubrics if judge else {}
     return RunSpec(
         suite=SuiteInfo(**rules.record),

@@ -22,15 +22,12 @@ _TYPES = {str: "stringValue", bool: "boolValue", float: "doubleValue", int: "int
 
 
 def export(run: Run, path: str | os.PathLike[str], *, content: bool = False) -> int:
-    """Write a stored run to a new OTLP JSON Lines file, a trial to a line, and return how many there are."""
+    """Write a run to a new OTLP JSON Lines file, one trial to a line, and return the count."""
     remember_environment()
-    start = (
-        int(datetime.strptime(run.id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC).timestamp()) * 10**9
-    )
-    resource, scope = (
-        {"attributes": _typed({"service.name": SCOPE})},
-        {"name": SCOPE, "version": version(SCOPE)},
-    )
+    started = datetime.strptime(run.id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
+    start = int(started.timestamp()) * 10**9
+    resource = {"attributes": _typed({"service.name": SCOPE})}
+    scope = {"name": SCOPE, "version": version(SCOPE)}
     with new_file(Path(path)) as file:
         for attempt in run.results:
             spans = list(_encoded(spans_of(run.ledger.trial(attempt), run, content), start))
@@ -40,9 +37,10 @@ def export(run: Run, path: str | os.PathLike[str], *, content: bool = False) -> 
 
 
 def _encoded(spans: list[Span], start: int) -> Iterator[Json]:
-    """Ids follow from the trial, so that a second export is known for the same spans."""
+    """Encode spans as OTLP. The ids are a hash of the trial, so every export gives the same."""
     digest = hashlib.sha256(spans[0].attributes["gen_ai.conversation.id"].encode()).hexdigest()
-    trace, root = digest[:32], int(digest[32:47], 16) + 1
+    trace = digest[:32]
+    root = int(digest[32:47], 16) + 1
     for index, span in enumerate(spans):
         end = str(start + span.offset + span.length)
         encoded: Json = {
@@ -67,14 +65,19 @@ def _encoded(spans: list[Span], start: int) -> Iterator[Json]:
 
 
 def _typed(attributes: Json) -> list[Json]:
-    return [
-        {"key": k, "value": {_TYPES[type(v)]: str(v) if type(v) is int else v}}
-        for k, v in attributes.items()
-    ]
+    typed = []
+    for key, value in attributes.items():
+        kind = _TYPES[type(value)]
+        if kind == "intValue":
+            value = str(value)  # OTLP's JSON writes integers as text
+        typed.append({"key": key, "value": {kind: value}})
+    return typed
 
 
 class Exporter:
-    """Sends each trial to a tracer provider as it ends: `evaluate(..., on_trial=Exporter(provider))`.
+    """Sends each trial to a tracer provider as it ends.
+
+    Use it as `evaluate(..., on_trial=Exporter(provider))`.
 
     Args:
         tracer_provider: By default the global one, if the application has set it. We never do.
@@ -106,9 +109,8 @@ class Exporter:
                 begun.set_status(trace.StatusCode.ERROR, span.error)
             return begun
 
-        top = begin(
-            root, context.Context()
-        )  # a trace for each trial, whatever span the caller has open
+        # An empty context gives each trial its own trace, whatever span the caller has open.
+        top = begin(root, context.Context())
         inside = trace.set_span_in_context(top)
         for child in children:
             begin(child, inside).end(start + child.offset + child.length)

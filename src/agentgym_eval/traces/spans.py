@@ -1,4 +1,7 @@
-"""A trial as spans with the GenAI conventions. Words, arguments and reasons are given only with `content`."""
+"""Turn a trial into spans that follow OpenTelemetry's GenAI conventions.
+
+Messages, arguments and reasons are included only with `content`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,10 +30,15 @@ class Span:
 
 
 def spans_of(trial: Trial, run: Run, content: bool) -> list[Span]:
-    """The trial's span, and then its children. Each model call holds only what is new, so size is linear."""
+    """Return the trial's span, followed by its children.
+
+    Each model call holds only the new messages, so the size grows linearly with the trial.
+    """
     asked = [request for request in trial.requests if request.role == "agent" and not request.error]
+    # Requests can be paired with the agent's messages only if there is one for each.
     requests = iter(asked if len(asked) == trial.steps else ())
-    by_step, heard = list[tuple[int, Span]](), list[Message]()
+    by_step: list[tuple[int, Span]] = []
+    heard: list[Message] = []
     for step, message in trial.numbered():
         if message.role == "assistant":
             by_step.append((step, _chat(heard, message, next(requests, None), content)))
@@ -48,7 +56,9 @@ def spans_of(trial: Trial, run: Run, content: bool) -> list[Span]:
     for span in [root, *children]:
         span.attributes = _clean(span.attributes)
         span.attributes["gen_ai.conversation.id"] = conversation
-        span.name, span.error = redact(span.name), span.error and redact(span.error)
+        span.name = redact(span.name)
+        if span.error:
+            span.error = redact(span.error)
     return [root, *children]
 
 
@@ -77,19 +87,23 @@ def _tool(action: Action, content: bool) -> Span:
         "gen_ai.tool.call.id": call.id,
         "agentgym.caller": action.by,
         "agentgym.result.type": "json" if result.is_json else "text",
-        "gen_ai.tool.call.arguments": call.json if content else None,
-        "gen_ai.tool.call.result": result.text if content else None,
-        "error.type": None if result.ok else "ToolError",
     }
-    error = result.text if content else ""
-    return Span(f"execute_tool {call.name}", attributes, error=None if result.ok else error)
+    if content:
+        attributes["gen_ai.tool.call.arguments"] = call.json
+        attributes["gen_ai.tool.call.result"] = result.text
+    span = Span(f"execute_tool {call.name}", attributes)
+    if not result.ok:
+        attributes["error.type"] = "ToolError"
+        span.error = result.text if content else ""
+    return span
 
 
 def _agent(
     trial: Trial, run: Run, asked: list[Request], closing: list[Message], content: bool
 ) -> Span:
-    """`closing` is what followed the agent's last message, which no model call holds."""
-    agent, error = run.spec.agent.name, None if trial.stop.normal else trial.stop.value
+    """Build the root span. `closing` holds the messages after the agent's last one."""
+    agent = run.spec.agent.name
+    error = None if trial.stop.normal else trial.stop.value
     attributes = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": agent,
@@ -143,21 +157,23 @@ def _usage(requests: list[Request]) -> Json:
 
 
 def _evaluation(score: Score, content: bool) -> Json:
+    if score.value is None:
+        label = "unscored"
+    elif score.failed:
+        label = "fail"
+    else:
+        label = "pass"
     return {
         "gen_ai.evaluation.name": score.name,
         "gen_ai.evaluation.score.value": None if score.value is None else float(score.value),
-        "gen_ai.evaluation.score.label": "unscored"
-        if score.value is None
-        else "fail"
-        if score.failed
-        else "pass",
+        "gen_ai.evaluation.score.label": label,
         "gen_ai.evaluation.explanation": score.reason if content and score.reason else None,
         "agentgym.required": score.required,
     }
 
 
 def _clean(attributes: Json) -> Json:
-    """Without secrets, and without the attributes that have no value."""
+    """Redact secrets, and drop the attributes that have no value."""
     return {
         key: redact(v) if isinstance(v, str) else v
         for key, v in attributes.items()

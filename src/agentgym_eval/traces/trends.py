@@ -1,4 +1,4 @@
-"""The figures of everything monitored so far, and production beside the offline suite, day by day."""
+"""The figures of all monitored conversations, and a daily comparison with the offline suite."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,10 @@ from .checker import PRODUCTION_LEDGER, REVIEW, Seen, standing
 def trend(
     ledger: str | PathLike[str] = PRODUCTION_LEDGER, offline: str | PathLike[str] | None = None
 ) -> Json:
-    """Each conversation counts once. `offline` is the ledger of the suite's runs, by default the usual one."""
+    """Compute the figures of everything monitored so far, counting each conversation once.
+
+    `offline` is the ledger of the suite's runs, by default the usual one.
+    """
     stored = Ledger(ledger)
     everything = standing(stored).values()
     production = sorted(
@@ -32,28 +35,24 @@ def trend(
         days[seen.facts.day].append(seen)
     rules = list(dict.fromkeys(name for seen in production for name in seen.monitor.rules))
     suites = {seen.spec.suite.name for seen in production}
-    has_runs = offline or Path(DEFAULT_LEDGER).exists()
-    tested = _offline(Ledger(offline or DEFAULT_LEDGER), suites, rules) if has_runs else {}
+    tested: dict[str, Json] = {}
+    if offline or Path(DEFAULT_LEDGER).exists():
+        tested = _offline(Ledger(offline or DEFAULT_LEDGER), suites, rules)
     queued = dict.fromkeys(
         seen.run for seen in production if None in seen.attempt.figures.judged.values()
     )
+    to_review = {run: len(to_label(Run(stored, run), 0)) for run in queued}
     return _figures(production) | {
         "rules": {
             name: _tally(_all_hold(seen.attempt, [name]) for seen in production) for name in rules
         },
-        "anomalies": [
-            {"id": seen.attempt.task, "run": seen.run, "day": seen.facts.day, "flags": flags}
-            for seen in reversed(production)
-            if (flags := seen.attempt.figures.failed + seen.attempt.figures.advisory)
-        ],
+        "anomalies": list(_anomalies(reversed(production))),
         "gaps": {
             seen.attempt.task: seen.attempt.reason.removeprefix("content: ")
             for seen in production
             if not seen.facts.size
         },
-        "to_review": {
-            run: count for run in queued if (count := len(to_label(Run(stored, run), 0)))
-        },
+        "to_review": {run: count for run, count in to_review.items() if count},
         "exported_trials": dict(
             Counter(seen.attempt.outcome for seen in everything if seen.facts.exported)
         ),
@@ -67,10 +66,18 @@ def trend(
     }
 
 
+def _anomalies(conversations: Iterable[Seen]) -> Iterator[Json]:
+    for seen in conversations:
+        flags = seen.attempt.figures.failed + seen.attempt.figures.advisory
+        if flags:
+            yield {"id": seen.attempt.task, "run": seen.run, "day": seen.facts.day, "flags": flags}
+
+
 def _figures(conversations: Sequence[Seen]) -> Json:
     attempts = [seen.attempt for seen in conversations]
     raised = Counter(name for attempt in attempts for name in attempt.figures.advisory)
-    judged = [(seen, names) for seen in conversations if (names := _rubrics(seen))]
+    rubrics = [(seen, _rubrics(seen)) for seen in conversations]
+    judged = [(seen, names) for seen, names in rubrics if names]
     return {
         "conversations": len(attempts),
         "flagged": sum(REVIEW in a.figures.scores or bool(a.figures.advisory) for a in attempts),
@@ -93,15 +100,17 @@ def _rubrics(seen: Seen) -> list[str]:
 
 
 def _all_hold(attempt: Attempt, names: Sequence[str]) -> bool | None:
-    """Whether all of these checks hold."""
+    """Whether all of these checks hold, or None if that is not known."""
     values = [attempt.figures.scores.get(name) for name in names]
     if any(value is not None and value < 1 for value in values):
         return False
-    return True if values and None not in values else None
+    if not values or None in values:
+        return None
+    return True
 
 
 def _rules_hold(attempt: Attempt, rules: Sequence[str]) -> bool | None:
-    """Going only by the rules that could be scored."""
+    """Whether the rules hold, leaving out those that could not be scored."""
     return _all_hold(
         attempt, [name for name in rules if attempt.figures.scores.get(name) is not None]
     )
@@ -113,14 +122,16 @@ def _tally(verdicts: Iterable[bool | None]) -> Json:
 
 
 def _calls(attempts: Sequence[Attempt], pending: int = 0) -> Json:
-    made, failed = (
-        sum(a.figures.measures[name] for a in attempts) for name in ["calls", "failed_calls"]
-    )
+    made = sum(attempt.figures.measures["calls"] for attempt in attempts)
+    failed = sum(attempt.figures.measures["failed_calls"] for attempt in attempts)
     return {"passed": made - failed, "failed": failed - pending}
 
 
 def _offline(ledger: Ledger, suites: set[str], rules: Sequence[str]) -> dict[str, Json]:
-    """Each day's last run of the suite by a real agent. A gate's is biased, since it plays more of what fails."""
+    """The figures of each day's last run of the suite by a real agent.
+
+    A gate's run is left out. It plays more trials of the tasks that fail, so it is biased.
+    """
     last = {
         f"{run[:4]}-{run[4:6]}-{run[6:8]}": run
         for run, spec in ledger.runs()
@@ -144,7 +155,7 @@ _FAILURES = {"any_rule": "broke a rule", "tool_calls": "calls failed"}
 
 
 def lines(found: Json, ledger: str) -> Iterator[str]:
-    """`found` is what `trend` gives for that ledger."""
+    """Yield the lines of the text report. `found` is what `trend` returned for `ledger`."""
     if found["exported_trials"]:
         tally = ", ".join(
             f"{count} {outcome}" for outcome, count in found["exported_trials"].items()
@@ -157,17 +168,11 @@ def lines(found: Json, ledger: str) -> Iterator[str]:
     yield f"  Tool calls that failed: {_share(found['tool_calls'], 'failed')}"
     yield f"  Signals: {', '.join(f'{name} {count}' for name, count in found['signals'].items())}"
     for name, tally in found["rules"].items():
-        yield f"  Rule {name}: {tally['passed']} held, {tally['failed']} broken, {tally['unscored']} not scored"
-    if any((sample := found["judge_sample"]).values()):
-        estimate = stats.interval(np.repeat([1.0, 0.0], [sample["passed"], sample["failed"]]))
-        interval = (
-            f", 95% interval {estimate.low:.0%} to {estimate.high:.0%}" if estimate.tasks else ""
+        yield (
+            f"  Rule {name}: {tally['passed']} held, {tally['failed']} broken, "
+            f"{tally['unscored']} not scored"
         )
-        yield f"  Judge, on the sample: passed {_share(sample, 'passed')}{interval}; {sample['unscored']} undecided"
-    if any((others := found["judge_flagged"]).values()):
-        yield f"  Judge, on flagged ones outside it: passed {_share(others, 'passed')}; {others['unscored']} undecided"
-    if found["judge_errors"]:
-        yield f"  The judge could not be reached for {found['judge_errors']}; monitor them again to retry"
+    yield from _judge_lines(found)
     yield ""
     yield from _table(dict(list(found["days"].items())[-_DAYS:]))
     yield from _listed(
@@ -175,29 +180,43 @@ def lines(found: Json, ledger: str) -> Iterator[str]:
     )
     yield from _listed("Not scored", found["gaps"])
     if found["anomalies"]:
-        yield f"\nRead one with: agentgym show {found['anomalies'][0]['run']} --ledger {ledger} --task ID"
+        latest = found["anomalies"][0]["run"]
+        yield f"\nRead one with: agentgym show {latest} --ledger {ledger} --task ID"
     for run, count in list(found["to_review"].items())[-_LISTED:]:
         yield f"{count} to review: agentgym label {run} --ledger {ledger} --sample 0"
 
 
+def _judge_lines(found: Json) -> Iterator[str]:
+    sample = found["judge_sample"]
+    if any(sample.values()):
+        estimate = stats.interval(np.repeat([1.0, 0.0], [sample["passed"], sample["failed"]]))
+        passed = _share(sample, "passed")
+        if estimate.tasks:
+            passed += f", 95% interval {estimate.low:.0%} to {estimate.high:.0%}"
+        yield f"  Judge, on the sample: passed {passed}; {sample['unscored']} undecided"
+    others = found["judge_flagged"]
+    if any(others.values()):
+        yield (
+            f"  Judge, on flagged ones outside it: passed {_share(others, 'passed')}; "
+            f"{others['unscored']} undecided"
+        )
+    errors = found["judge_errors"]
+    if errors:
+        yield f"  The judge could not be reached for {errors}; monitor them again to retry"
+
+
 def _table(days: Json) -> list[str]:
-    rows = [["", "Production", "", "", "", "Offline", "", ""]]
-    rows += [
-        [
-            "Day (UTC)",
-            "flagged",
-            *_FAILURES.values(),
-            "sample passed",
-            "passed",
-            *_FAILURES.values(),
-        ]
+    failures = _FAILURES.values()
+    rows = [
+        ["", "Production", "", "", "", "Offline", "", ""],
+        ["Day (UTC)", "flagged", *failures, "sample passed", "passed", *failures],
     ]
     for day, sides in days.items():
-        live, test = sides["production"] or {}, sides["offline"] or {}
-        flagged = live and {
-            "failed": live["flagged"],
-            "passed": live["conversations"] - live["flagged"],
-        }
+        live = sides["production"] or {}
+        test = sides["offline"] or {}
+        flagged = None
+        if live:
+            flagged = {"failed": live["flagged"], "passed": live["conversations"] - live["flagged"]}
         production = [
             _share(flagged, "failed"),
             *_failures(live),
@@ -212,8 +231,12 @@ def _failures(side: Json) -> list[str]:
 
 
 def _share(tally: Json | None, part: str) -> str:
-    total = tally["passed"] + tally["failed"] if tally else 0
-    return f"{tally[part]}/{total} {tally[part] / total:.0%}" if tally and total else "-"
+    if not tally:
+        return "-"
+    total = tally["passed"] + tally["failed"]
+    if not total:
+        return "-"
+    return f"{tally[part]}/{total} {tally[part] / total:.0%}"
 
 
 def _listed(heading: str, entries: dict[str, str]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""A stand-in with no model. Put your own agent behind the same chat, or run with --agent openai/ID."""
+"""An example agent with no model. Replace it with your own, or run with --agent openai/ID."""
 
 import json
 import re

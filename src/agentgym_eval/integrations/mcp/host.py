@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from os import PathLike
 from secrets import token_hex
@@ -32,11 +32,18 @@ class Control(BaseModel):
 
 
 class Start(Control):
-    """Start the next episode. Returns the instructions to follow and the user's opening words, or done: true."""
+    # The docstrings of the controls are the tool descriptions that a client's model reads.
+    __doc__ = (
+        "Start the next episode. "
+        "Returns the instructions to follow and the user's opening words, or done: true."
+    )
 
 
 class Say(Control):
-    """Speak to the user, who sees nothing else that you write. Returns the reply, or over: true at the end."""
+    __doc__ = (
+        "Speak to the user, who sees nothing else that you write. "
+        "Returns the reply, or over: true at the end."
+    )
 
     text: str
 
@@ -70,7 +77,10 @@ Move = Callable[[Chat], Awaitable[Any]]
 
 
 class Remote:
-    """Moves run one at a time inside `play`, so a client that hangs up cannot cut one in half."""
+    """The agent that stands in for a client.
+
+    Moves run one at a time inside `act`, so a client that disconnects cannot interrupt one.
+    """
 
     def __init__(self, idle: float) -> None:
         self._idle = idle
@@ -79,13 +89,13 @@ class Remote:
         )
 
     def send(self, move: Move) -> asyncio.Future[Any]:
-        """The move's result. It never comes if the move, or something before it, ends the episode."""
+        """Queue a move, and return a future that is resolved unless the episode ends first."""
         result = asyncio.get_running_loop().create_future()
         self._inbox.put_nowait((move, result))
         return result
 
     def leave(self, outage: str | None) -> None:
-        """End the episode as an agent does that returns, or as one that meets an outage."""
+        """End the episode, either normally or with an outage."""
         self._inbox.put_nowait(Unscored(outage) if outage else None)
 
     async def act(self, chat: Chat, task: Task) -> None:
@@ -127,8 +137,17 @@ class _Live:
     playing: asyncio.Task[None]
 
 
+async def _grade_stored(runner: Runner, plan: Plan) -> Collection[tuple[str, int]]:
+    """Grade the stored trials that still await a grade, and return their tasks and numbers."""
+    results = runner.writer.run.results
+    ungraded = dict.fromkeys((each.task, each.number) for each in results if each.awaits_grade)
+    slots = [(plan.suite.task(task), number) for task, number in ungraded]
+    await runner.run(slots, lambda trial: None)
+    return ungraded
+
+
 class Host:
-    """Hands out a plan's trials, each under an id that cannot be guessed, and stores them as they end."""
+    """Hands out a plan's trials under ids that cannot be guessed, and stores each as it ends."""
 
     def __init__(
         self,
@@ -167,9 +186,11 @@ class Host:
             cast(PlanOptions, options),
         )
         for task in plan.suite.tasks:
-            if taken := task.domain.tools.keys() & CONTROLS.keys():
+            taken = task.domain.tools.keys() & CONTROLS.keys()
+            if taken:
                 raise InputError(
-                    f"task {task.id} has a tool named {min(taken)}, which the MCP server needs; rename it"
+                    f"task {task.id} has a tool named {min(taken)}, "
+                    "which the MCP server needs; rename it"
                 )
         execution: Execution = {
             "ledger": ledger,
@@ -179,22 +200,15 @@ class Host:
         }
         grading = await Runner.open(plan, execution)
         writer = grading.writer  # which holds the run from the grading until `close`
-        ungraded = {
-            (a.task, a.number): plan.suite.task(a.task)
-            for a in writer.run.results
-            if a.awaits_grade
-        }
         try:
-            await grading.run(
-                [(task, number) for (_, number), task in ungraded.items()], lambda trial: None
-            )
+            regraded = await _grade_stored(grading, plan)
         except BaseException:
             grading.close()
             raise
         pending = [
-            (t, n)
-            for t, n in writer.pending
-            if (t.id, n) not in ungraded and not writer.is_final((t.id, n))
+            (task, number)
+            for task, number in writer.pending
+            if (task.id, number) not in regraded and not writer.is_final((task.id, number))
         ]
         pending.sort(key=lambda slot: writer.tries_lost[slot[0].id, slot[1]])
         return cls(plan, pending, _Limits(concurrency, idle, timeout), writer)
@@ -206,7 +220,9 @@ class Host:
     @property
     def halted(self) -> str | None:
         """Why the trials that are left wait for a resume."""
-        return self._writer.halted if self._pending else self._writer.spending.blind
+        if self._pending:
+            return self._writer.halted
+        return self._writer.spending.blind
 
     def start(self) -> str | None:
         """The id of the next trial's episode, or None if no more will be handed out."""
@@ -215,18 +231,22 @@ class Host:
         live = len(self._live)
         if live >= self._limits.concurrency:
             raise ToolError(
-                f"the limit of {counted(live, 'live episode')} is reached; try again when one has ended"
+                f"the limit of {counted(live, 'live episode')} is reached; "
+                "try again when one has ended"
             )
         if live and not self._writer.spending.allows(live):
             raise ToolError(
-                "the spending cap leaves no room beside the live episodes; try again when one has ended"
+                "the spending cap leaves no room beside the live episodes; "
+                "try again when one has ended"
             )
         task, number = self._pending.popleft()
-        plan, id, remote = self._plan, token_hex(16), Remote(self._limits.idle)
+        plan = self._plan
+        id = token_hex(16)
+        remote = Remote(self._limits.idle)
         episode = plan.episode(task, number)
         self._writer.begin_episode(episode, number)
 
-        async def keep() -> None:
+        async def play_and_store() -> None:
             trial = await run_trial(
                 replace(plan.agent, act=remote.act), episode, self._limits.timeout, number
             )
@@ -240,19 +260,25 @@ class Host:
             }
             del self._live[id]
 
-        self._live[id] = _Live(episode, remote, asyncio.create_task(keep()))
+        self._live[id] = _Live(episode, remote, asyncio.create_task(play_and_store()))
         return id
 
     def tools(self, id: str | None) -> list[Json]:
-        """The schemas of a live episode's tools, or else of the next one's, since clients list tools first."""
+        """The tool schemas of a live episode.
+
+        Clients list tools before they start an episode, so any other id gives the next task's.
+        """
         if id in self._live:
             return self._live[id].episode.tools()
-        task = self._pending[0][0] if self._pending else self._plan.suite.tasks[-1]
+        task = self._plan.suite.tasks[-1]
+        if self._pending:
+            task, _ = self._pending[0]
         return [tool.schema for tool in task.domain.tools_of("agent" if self._plan.user else None)]
 
     async def move(self, id: str, move: Move) -> Any:
-        """What `move` returns when it is given the episode's chat. Raises `Over` if the episode ends first."""
-        if live := self._live.get(id):
+        """Call `move` with the episode's chat. Raises `Over` if the episode ends first."""
+        live = self._live.get(id)
+        if live:
             result = live.remote.send(move)
             await asyncio.wait([result, live.playing], return_when=asyncio.FIRST_COMPLETED)
             if result.done():
@@ -261,7 +287,8 @@ class Host:
         raise Over
 
     async def end(self, id: str, outage: str | None = None) -> Json:
-        if live := self._live.get(id):
+        live = self._live.get(id)
+        if live:
             live.remote.leave(outage)
             await asyncio.shield(live.playing)
         return self.endings[id]

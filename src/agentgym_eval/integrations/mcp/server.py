@@ -1,6 +1,7 @@
 """A host's episodes as MCP tools.
 
-The protocol has no sessions. Over stdio a process has one episode at a time; over HTTP each has a URL of its own.
+The protocol has no sessions. Over stdio a process has one episode at a time, and over HTTP each
+episode has a URL of its own.
 """
 
 import hmac
@@ -26,7 +27,8 @@ from ...message import Json, storable, to_json
 from .host import CONTROLS, End, Host, Over, Record, Say, Start
 
 _INSTRUCTIONS = (
-    "Call start_episode, and follow the instructions that it returns. Reach the user only through say_to_user. "
+    "Call start_episode, and follow the instructions that it returns. "
+    "Reach the user only through say_to_user. "
     "The episode lasts until a result says over: true, or you call end_episode."
 )
 _LISTED = [
@@ -36,20 +38,21 @@ _LISTED = [
 
 
 def server(host: Host, url: str | None) -> Server[Any]:
-    """`url` is where it is served, or None over stdio."""
-    face = _Face(host, url)
+    """Build the MCP server of a host. `url` is where it is served, or None over stdio."""
+    handlers = _Handlers(host, url)
     return Server(
         "agentgym",
         version=version("agentgym-eval"),
         instructions=_INSTRUCTIONS,
-        on_list_tools=face.list_tools,
-        on_call_tool=face.call_tool,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
     )
 
 
-class _Face:
+class _Handlers:
     def __init__(self, host: Host, url: str | None) -> None:
-        self._host, self._url = host, url
+        self._host = host
+        self._url = url
         self._latest: str | None = None
 
     async def list_tools(
@@ -63,7 +66,8 @@ class _Face:
             types.Tool(name=f["name"], description=f["description"], input_schema=f["parameters"])
             for f in functions
         ]
-        return types.ListToolsResult(tools=[*own, *(_LISTED[1:] if self._url else _LISTED)])
+        controls = _LISTED[1:] if self._url else _LISTED  # an episode's URL cannot start another
+        return types.ListToolsResult(tools=[*own, *controls])
 
     async def call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -79,10 +83,15 @@ class _Face:
             return _text(f"Error: {error}", ok=False)
 
     def _episode(self, context: ServerRequestContext[Any]) -> str | None:
-        return context.request.query_params.get("episode") if context.request else self._latest
+        if context.request:
+            episode: str | None = context.request.query_params.get("episode")
+            return episode
+        return self._latest
 
     async def _answer(self, id: str | None, name: str, arguments: Json) -> types.CallToolResult:
-        control = CONTROLS[name].model_validate(arguments) if name in CONTROLS else None
+        control = None
+        if name in CONTROLS:
+            control = CONTROLS[name].model_validate(arguments)
         if isinstance(control, Start):
             if id and self._url:
                 raise ToolError(f"this URL belongs to one episode; start the next at {self._url}")
@@ -90,24 +99,18 @@ class _Face:
                 raise ToolError("an episode is still going; finish it, or call end_episode")
             return _json(await self._start())
         if not (id and self._host.knows(id)):
-            raise ToolError(
-                "there is no episode here; call start_episode"
-                + (", and use its url" if self._url else "")
-            )
+            advice = ", and use its url" if self._url else ""
+            raise ToolError(f"there is no episode here; call start_episode{advice}")
         try:
             match control:
                 case End(outage=outage):
-                    reason = outage and describe(
-                        Unscored(f"the client reported an outage: {outage}")
-                    )
+                    reason = None
+                    if outage:
+                        reason = describe(Unscored(f"the client reported an outage: {outage}"))
                     return _json(await self._host.end(id, reason))
                 case Say(text=text):
-                    return _json(
-                        {
-                            "over": False,
-                            "reply": await self._host.move(id, lambda chat: chat.say(text)),
-                        }
-                    )
+                    reply = await self._host.move(id, lambda chat: chat.say(text))
+                    return _json({"over": False, "reply": reply})
                 case Record():
                     return _json(await self._host.move(id, partial(_record, control)))
             return _text(*await self._host.move(id, partial(_call, name, arguments)))
@@ -115,8 +118,11 @@ class _Face:
             return _json(self._host.endings[id], ok=control is not None)
 
     async def _start(self) -> Json:
-        if not (id := self._host.start()):
-            return {"done": True} | ({"stopped": self._host.halted} if self._host.halted else {})
+        id = self._host.start()
+        if not id:
+            if self._host.halted:
+                return {"done": True, "stopped": self._host.halted}
+            return {"done": True}
         self._latest = id
         try:
             opened: Json = await self._host.move(id, _opening)
@@ -124,16 +130,18 @@ class _Face:
             raise ToolError(
                 "the user could not open the episode, so it is stored unscored; start another"
             ) from None
-        return opened | ({"url": f"{self._url}?episode={id}"} if self._url else {})
+        if self._url:
+            opened["url"] = f"{self._url}?episode={id}"
+        return opened
 
 
 async def _opening(chat: Chat) -> Json:
-    told = {
+    return {
+        "done": False,
         "instructions": chat.instructions,
         "opening": chat.opening,
         "tools": [tool.name for tool in chat.tools],
     }
-    return {"done": False} | told
 
 
 async def _call(name: str, arguments: Json, chat: Chat) -> tuple[str, bool]:
@@ -158,21 +166,21 @@ TOKEN_VARIABLE = "AGENTGYM_MCP_TOKEN"
 MIN_TOKEN_LENGTH = 16
 
 
-class Door(NamedTuple):
+class Listener(NamedTuple):
     socket: socket.socket
     url: str
     token: str
 
 
 async def serve_stdio(host: Host) -> None:
-    """Until the client closes our input."""
+    """Serve until the client closes our input."""
     app = server(host, None)
     async with stdio_server() as (incoming, outgoing):
         await app.run(incoming, outgoing, app.create_initialization_options())
         await host.close("the client disconnected without calling end_episode")
 
 
-def listen(port: int) -> Door:
+def listen(port: int) -> Listener:
     """Take a loopback port (0 is any free one), and the token from the environment."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if len(token) < MIN_TOKEN_LENGTH or not token.isascii():
@@ -186,36 +194,38 @@ def listen(port: int) -> Door:
         raise InputError(
             f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; give another"
         ) from None
-    # asyncio sets this only on sockets of its own making. Without it each reply waits 40 ms for an acknowledgement.
+    # asyncio sets this only on sockets that it creates. Without it, each reply waits 40 ms for an
+    # acknowledgement.
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return Door(listening, f"http://127.0.0.1:{listening.getsockname()[1]}/mcp", token)
+    return Listener(listening, f"http://127.0.0.1:{listening.getsockname()[1]}/mcp", token)
 
 
-async def serve_http(host: Host, door: Door) -> None:
-    """Until SIGINT or SIGTERM, so call it on the main thread."""
-    app = server(host, door.url).streamable_http_app(stateless_http=True, json_response=True)
-    # An agent's pause between calls must not outlast its connection, or a request may meet one that is closing.
+async def serve_http(host: Host, listener: Listener) -> None:
+    """Serve until SIGINT or SIGTERM. It handles signals, so call it on the main thread."""
+    app = server(host, listener.url).streamable_http_app(stateless_http=True, json_response=True)
+    # Keep connections open through an agent's pauses, or a request may meet one that is closing.
     config = uvicorn.Config(
-        _guarded(app, door.token),
+        _requiring_token(app, listener.token),
         log_config=None,
         timeout_keep_alive=3600,
         timeout_graceful_shutdown=5,
     )
     http = uvicorn.Server(config)
-    # Once it has stopped, uvicorn raises the signal again, which would end the process before trials are stored.
+    # Once it has stopped, uvicorn raises the signal again. With the default handlers, that would
+    # end the process before the trials are stored.
     handlers = {
         number: signal.signal(number, http.handle_exit)
         for number in [signal.SIGINT, signal.SIGTERM]
     }
     try:
-        await http.serve([door.socket])
+        await http.serve([listener.socket])
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
     await host.close("the server was stopped")
 
 
-def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+def _requiring_token(app: ASGIApp, token: str) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
             scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
@@ -223,9 +233,8 @@ def _guarded(app: ASGIApp, token: str) -> ASGIApp:
                 given.encode(), token.encode()
             ):
                 advice = f"Send the value of {TOKEN_VARIABLE} as Authorization: Bearer TOKEN"
-                return await PlainTextResponse(advice, 401, {"WWW-Authenticate": "Bearer"})(
-                    scope, receive, send
-                )
+                refusal = PlainTextResponse(advice, 401, {"WWW-Authenticate": "Bearer"})
+                return await refusal(scope, receive, send)
         return await app(scope, receive, send)
 
     return guard
