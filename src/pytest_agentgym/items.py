@@ -12,7 +12,7 @@ import pytest
 import agentgym_eval as ag
 from agentgym_eval._util.words import printable
 from agentgym_eval.report import transcript
-from agentgym_eval.report.ci import Case, task_cases
+from agentgym_eval.report.ci import JUnitCase, task_cases
 from agentgym_eval.runs.plan import Plan
 
 from . import PASSED_ON
@@ -48,7 +48,7 @@ class SuiteTests(pytest.Collector):
             test.extra_keyword_matches.update([task.tier, *task.tags])
         return list(tests)
 
-    def result(self, task: str) -> tuple[ag.Run, Case]:
+    def result(self, task: str) -> tuple[ag.Run, JUnitCase]:
         if hasattr(self.config, "workerinput"):
             # A worker of pytest-xdist is not told which of the tests it will get.
             run, cases = self._play([task])
@@ -57,11 +57,11 @@ class SuiteTests(pytest.Collector):
         return run, cases[task]
 
     @cached_property
-    def _together(self) -> tuple[ag.Run, dict[str, Case]]:
+    def _together(self) -> tuple[ag.Run, dict[str, JUnitCase]]:
         """Play the selected tasks as one run, which is faster and can serve as a baseline."""
         return self._play([item.name for item in self.session.items if item.parent is self])
 
-    def _play(self, tasks: list[str]) -> tuple[ag.Run, dict[str, Case]]:
+    def _play(self, tasks: list[str]) -> tuple[ag.Run, dict[str, JUnitCase]]:
         agent = self.config.getoption("agentgym_agent")
         try:
             run = ag.evaluate(self.plan.suite, agent, tasks=tasks, quiet=True, **self.options)

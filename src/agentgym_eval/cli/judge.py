@@ -15,7 +15,7 @@ from ..errors import InputError, Unscored, describe
 from ..graders import Judge
 from ..message import Json, to_json
 from ..models import Model
-from ..report.text import aside
+from ..report.text import with_speaker
 from ..runs.run import Run, load_run
 from ..suites import load_suite
 from ..users.review import review_user
@@ -75,13 +75,13 @@ def _shown(case: Json) -> Iterator[str]:
         speaker = "user"
         if turn["from"] != "user":
             speaker = f"{turn['step']} agent"
-        yield aside(speaker, turn["text"])
+        yield with_speaker(speaker, turn["text"])
     for name, evidence in case["evidence"].items():
         yield f"Evidence, {name}:"
         if not isinstance(evidence, list):
             evidence = [evidence]
         for item in evidence:
-            yield aside("", item if isinstance(item, str) else to_json(item))
+            yield with_speaker("", item if isinstance(item, str) else to_json(item))
     yield f"Rubric: {case['rubric']}"
 
 

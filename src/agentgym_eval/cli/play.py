@@ -15,7 +15,7 @@ from ..errors import InputError, Unscored
 from ..message import Call, Json, Message, to_json
 from ..models import read_action
 from ..report import transcript
-from ..report.text import aside
+from ..report.text import with_speaker
 from ..runs import runner
 from ..runs.plan import Plan
 from ..suites import Suite, load_suite
@@ -151,7 +151,7 @@ def _show(history: Sequence[Message], shown: int, other: str) -> int:
 
 
 def _line(speaker: str, text: str) -> None:
-    click.echo(printable(aside(speaker, text, margin=6)))
+    click.echo(printable(with_speaker(speaker, text, margin=6)))
 
 
 def _read(role: str) -> Message | None:

@@ -23,7 +23,7 @@ from ..runs.plan import TIMEOUT, Execution, Plan, check_options
 from ..runs.run import Run
 from ..runs.spec import GateInfo, Schedule
 from ..runs.spending import Spending
-from ..runs.summary import cast
+from ..runs.summary import participants
 from ..stats.intervals import Ints
 from ..suites import SuiteLike
 from .baseline import Baseline
@@ -340,7 +340,9 @@ def _with_progress(candidate: Trials, plan: Plan, base: Baseline) -> Side:
     if candidate.run.finished:
         size += f", {counted(candidate.run.finished, 'trial')} stored"
     print(
-        printable(f"Gating {candidate.run.id} against {base.run}: {size}; {cast(plan.spec)}"),
+        printable(
+            f"Gating {candidate.run.id} against {base.run}: {size}; {participants(plan.spec)}"
+        ),
         file=sys.stderr,
     )
 

@@ -7,7 +7,7 @@ from typing import Literal
 from .._util.words import counted, dollars, listed
 from ..message import Json
 from ..report.changes import Difference
-from ..report.ci import Case, junit
+from ..report.ci import JUnitCase, junit
 from ..report.comparison import Move, changed_line, moved_table
 from ..report.layout import Block, as_markdown, as_text
 from ..runs.run import Run
@@ -93,22 +93,24 @@ class Verdict:
             problem = "failure"
         elif self.verdict != "pass":
             problem = "error" if self.exit_status else "skipped"
-        cases = [Case("gate", problem, "; ".join(self.reasons), str(self))]
+        cases = [JUnitCase("gate", problem, "; ".join(self.reasons), str(self))]
         if self.run:
             cases += [self._case(self.run, task) for task in self.run.counts]
         return junit(self.suite, cases)
 
-    def _case(self, run: Run, task: str) -> Case:
+    def _case(self, run: Run, task: str) -> JUnitCase:
         passed, scored = run.counts[task]
         finished = run.tallies[task][1]
         message = f"{passed} of {counted(finished, 'trial')} passed"
         if finished > scored:
             message += f", {finished - scored} undecided"
         if task in self.blamed:
-            return Case(task, "failure" if passed < scored else "error", message, self.blamed[task])
+            return JUnitCase(
+                task, "failure" if passed < scored else "error", message, self.blamed[task]
+            )
         if not finished:
-            return Case(task, "skipped", "no trial was scored")
-        return Case(task, "skipped" if finished > scored else None, message)
+            return JUnitCase(task, "skipped", "no trial was scored")
+        return JUnitCase(task, "skipped" if finished > scored else None, message)
 
     def __str__(self) -> str:
         return as_text(self._page())

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from .._util.words import dollars, printable
 from ..errors import clip
 from ..runs.run import Run
-from ..runs.summary import cast, mishaps, shown_levels
+from ..runs.summary import mishaps, participants, shown_levels
 from .layout import Block, Table, as_markdown
 
 
@@ -74,7 +74,7 @@ def run_markdown(run: Run) -> str:
 
 def _page(run: Run) -> Iterator[Block]:
     yield f"{run.spec.suite.name}: {run.planned} planned, {run.scored} scored, {run.passed} passed"
-    facts = [f"Run {run.id}: {cast(run.spec)}"]
+    facts = [f"Run {run.id}: {participants(run.spec)}"]
     if not run.complete:
         facts.append(f"Incomplete: {run.unscored} unscored, {run.missing} not run")
     facts += mishaps(run)

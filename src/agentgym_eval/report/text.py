@@ -20,7 +20,7 @@ def transcript(trial: Trial, full: bool = False) -> str:
     lines = [_heading(trial), ""]
     for step, message in trial.numbered():
         for label, text in _parts(message, step, full):
-            lines.append(aside(label, text))
+            lines.append(with_speaker(label, text))
     lines += ["", "State changes:" if trial.changes else "State changes: none"]
     for change in trial.changes:
         lines += [f"  {line}" for line in _change(change)]
@@ -58,7 +58,7 @@ def _score(score: Score) -> str:
     return f"  {verdict:<8} {score.name} ({score.dimension}, {role})"
 
 
-def aside(speaker: str, text: str, margin: int = 10) -> str:
+def with_speaker(speaker: str, text: str, margin: int = 10) -> str:
     """Indent text beside its speaker's name, so that no line can pass for another speaker's."""
     return f"{speaker:>{margin}} | " + f"\n{'':>{margin}} | ".join(text.splitlines())
 

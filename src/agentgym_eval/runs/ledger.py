@@ -63,7 +63,7 @@ class Ledger:
                 )
             self._db = Database(connection, execute_plugins=False)
             migrate(self._db, self.path, create=create or not self.path)
-            self.settle()  # in case its last writer was killed
+            self.checkpoint()  # in case its last writer was killed
 
     def add_run(self, spec: RunSpec) -> str:
         """Store a new run and return its id. Only `RunWriter` calls this and `add_trial`."""
@@ -231,7 +231,7 @@ class Ledger:
             f"WHERE ({key}) IN ({new_keys}) ORDER BY rowid"
         ).rowcount
 
-    def settle(self) -> None:
+    def checkpoint(self) -> None:
         """Checkpoint the write-ahead log, so that the file can be copied by itself.
 
         This also happens when the process ends.
@@ -262,7 +262,7 @@ class Ledger:
                 yield
             finally:
                 self._mark_written()
-                self.settle()
+                self.checkpoint()
 
     def _query(self, sql: str, *parameters: object) -> list[Any]:
         with self._access():

@@ -32,7 +32,7 @@ from .regrades import finish_grading
 from .results import MAX_REPLAYS
 from .run import Run
 from .spending import Spending
-from .summary import cast
+from .summary import participants
 from .workers import WorkerLost, Workers, start_workers
 from .writer import RunWriter
 
@@ -317,7 +317,7 @@ def _starting_line(run: Run) -> str:
     plan = f"{counted(run.planned, 'trial')} of {counted(len(run.spec.tasks), 'task')} planned"
     if run.finished:
         plan += f", {run.planned - run.finished} to go"
-    return printable(f"Starting {run.id}: {plan}; {cast(run.spec)}")
+    return printable(f"Starting {run.id}: {plan}; {participants(run.spec)}")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from .spec import RunSpec
 _LISTED = 10
 
 
-def cast(spec: RunSpec) -> str:
+def participants(spec: RunSpec) -> str:
     """Name the agent, the user and the judge of a run in one line."""
     line = f"agent {spec.agent.name}"
     if spec.agent.knows_reference:
@@ -32,9 +32,9 @@ def _summary(run: RunResults) -> Iterator[str]:
     tasks = counted(len(spec.tasks), "task")
     yield f"Run {run.id}: suite {spec.suite.name} {spec.versions.suite}, {tasks}"
     if spec.kind == "regraded":
-        yield f"{cast(spec)}; regraded from {spec.regraded_from}"
+        yield f"{participants(spec)}; regraded from {spec.regraded_from}"
     else:
-        yield cast(spec)
+        yield participants(spec)
     yield ""
     missing = f", {run.missing} not run" if run.missing else ""
     yield (

@@ -122,7 +122,7 @@ class RunWriter:
             held, self._held = self._held, None
             with suppress(InputError):  # the journal then stays, for the next resume
                 held.close()
-        self._ledger.settle()
+        self._ledger.checkpoint()
 
     def begin(self, slot: Slot) -> None:
         """Note in the journal that an attempt begins. Call it before anything is spent."""

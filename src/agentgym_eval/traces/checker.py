@@ -69,7 +69,7 @@ def in_sample(id: str, rate: float) -> bool:
     return int(fingerprint("sample", id), 16) < rate * 16**12
 
 
-def standing(ledger: Ledger) -> dict[str, Seen]:
+def latest_results(ledger: Ledger) -> dict[str, Seen]:
     """Each conversation's latest result, which is also that of its fullest record."""
     latest = {}
     for run, spec in ledger.runs():
@@ -99,7 +99,7 @@ def monitor(
     remember_environment()
     version = fingerprint(rules.version, panel and [panel.version, sample])
     stored = Ledger(ledger, create=True)
-    due, pending = _due(conversations, standing(stored), version)
+    due, pending = _due(conversations, latest_results(stored), version)
     if not due:
         return None
     writer = RunWriter.create(stored, _spec(rules, panel, version, due, sample))

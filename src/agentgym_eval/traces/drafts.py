@@ -26,7 +26,7 @@ from ..users import choose_user
 from ..worlds.sources import SqliteSource
 from ..worlds.sqlite.seed import Seed
 from ..worlds.sqlite.world import SqlWorld
-from .checker import REVIEW, standing
+from .checker import REVIEW, latest_results
 from .draft_parts import GraderWriter, Snapshot, draft_graders, relative
 from .readers import NO_RESULT, Conversation, Traces
 from .rules import Rules
@@ -375,7 +375,7 @@ def _find_stored(
     ledger: Ledger, id: str | None, run: str | None, number: int | None
 ) -> Conversation:
     if run is None and id:
-        seen = standing(ledger).get(id)
+        seen = latest_results(ledger).get(id)
         if seen:
             run = seen.run
     stored = Run(ledger, run)

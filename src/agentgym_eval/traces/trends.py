@@ -15,7 +15,7 @@ from ..report.layout import aligned
 from ..runs.ledger import DEFAULT_LEDGER, Attempt, Ledger
 from ..runs.run import Run
 from . import rules as signals
-from .checker import PRODUCTION_LEDGER, REVIEW, Seen, standing
+from .checker import PRODUCTION_LEDGER, REVIEW, Seen, latest_results
 
 
 def trend(
@@ -26,7 +26,7 @@ def trend(
     `offline` is the ledger of the suite's runs, by default the usual one.
     """
     stored = Ledger(ledger)
-    everything = standing(stored).values()
+    everything = latest_results(stored).values()
     production = sorted(
         (seen for seen in everything if not seen.facts.exported), key=lambda seen: seen.facts.day
     )

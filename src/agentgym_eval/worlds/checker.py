@@ -32,7 +32,7 @@ def check_world(world: World, write: Callable[[Any], object]) -> None:
     """
     check_methods(world, _METHODS)
     with ExitStack() as forks:
-        _Checker(world, write, forks).run()
+        _WorldChecker(world, write, forks).run()
 
 
 def check_methods(world: Any, names: Sequence[str] = ("open", "fork", "changes", "close")) -> None:
@@ -55,7 +55,7 @@ def check_methods(world: Any, names: Sequence[str] = ("open", "fork", "changes",
             raise InputError(f"{kind}.changes must return a tuple, which is empty for no change")
 
 
-class _Checker:
+class _WorldChecker:
     def __init__(self, start: World, write: Callable[[Any], object], forks: ExitStack) -> None:
         self._start = start
         self._write_to = write

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from ..._util.words import counted, dollars, printable
 from ...errors import InputError, clip
 from ...runs.run import Run
-from ...runs.summary import cast, mishaps
+from ...runs.summary import mishaps, participants
 from ...stats import Estimate
 from ..comparison import compare, reading
 from . import figures
@@ -68,7 +68,7 @@ def _render(run: Run, against: Run | None, force: bool) -> str:
     assets = files(__package__) / "assets"
     page = templates.get_template("page.html").render(
         run=run,
-        cast=cast(run.spec),
+        cast=participants(run.spec),
         mishaps=list(mishaps(run)),
         tasks=figures.tasks(run),
         causes=figures.causes(run),
