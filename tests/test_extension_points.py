@@ -171,12 +171,12 @@ def test_middleware_runs_in_order_and_can_answer():
 
     @domain.middleware
     async def outer(call, next):
-        seen.append(call.live)
+        seen.append(call.under_test)
         return await next(call)
 
     @domain.middleware
     async def pretend(call, next):
-        return call.result("Added.") if call.live else await next(call)
+        return call.result("Added.") if call.under_test else await next(call)
 
     run = ag.evaluate(suite_of(domain, "matches_reference"), adding(1), user="none")
     (trial,) = run.trials
@@ -206,7 +206,7 @@ def test_broken_middleware_gives_no_verdict():
     @domain.middleware
     async def forgets_to_return(call, next):
         result = await next(call)
-        return None if call.live else result
+        return None if call.under_test else result
 
     run = ag.evaluate(suite_of(domain, "matches_reference"), adding(1), user="none")
     assert run.undecided == 1

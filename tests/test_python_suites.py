@@ -1,5 +1,6 @@
 """Suites that are written in Python, with functions as graders."""
 
+import asyncio
 import pickle
 import runpy
 from pathlib import Path
@@ -142,6 +143,25 @@ def test_a_domain_may_have_functions_as_rules():
 def test_a_mistake_is_named(names, fields, error):
     with pytest.raises(ag.InputError, match=error):
         ag.Suite(names["shop"], [ag.Task("t", user="Hi", **fields)])
+
+
+@pytest.mark.parametrize("option", [{"timeout": None}, {"concurrency": 1.5}, {"max_cost": "5"}])
+def test_an_option_of_the_wrong_type_is_refused_before_a_run_is_stored(names, option):
+    with pytest.raises(ag.InputError, match="must be"):
+        ag.evaluate(names["suite"], paying(1), user="none", **option)
+    assert not Path(".agentgym").exists()
+
+
+def test_an_unchecked_reference_that_never_ends_is_refused():
+    async def wait(state):
+        """Wait."""
+        await asyncio.Event().wait()
+
+    domain = ag.Domain("d", state=dict)
+    domain.tool(wait, writes=True)
+    task = ag.Task("t", user="Hi", reference=[{"name": "wait"}], skip_failed_reference=True)
+    with pytest.raises(ag.InputError, match="was still going"):
+        ag.evaluate(ag.Suite(domain, [task]), "reference", timeout=0.2)
 
 
 def test_a_task_of_another_suite_keeps_its_defaults_or_is_refused(names):

@@ -161,7 +161,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
             task = self.suite.draw(draw, options.get("difficulty"))
         self.close()
         self.trial = None
-        self.episode = episode = Episode(task, self._user, draw, self._budgets, live=True)
+        self.episode = episode = Episode(task, self._user, draw, self._budgets, under_test=True)
         await episode.start()
         return episode.messages(), {"task": task.id, "tools": episode.copy_of_tools()}
 

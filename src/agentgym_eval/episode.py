@@ -24,10 +24,10 @@ MAX_USER_TRIES = 3
 class Episode:
     """Owns the world, the transcript and the reason for stopping.
 
-    A fault outside the agent ends the episode and raises `Unscored`.
+    An outage, or a user that breaks down, ends the episode and raises `Unscored`.
 
     Args:
-        live: Whether live tools really run.
+        under_test: Whether a real agent plays, and not the reference. Only then do live tools run.
     """
 
     def __init__(
@@ -36,12 +36,12 @@ class Episode:
         user: User | None,
         seed: int,
         budgets: Budgets | None = None,
-        live: bool = False,
+        under_test: bool = False,
     ) -> None:
         self.task = task
         self.user = user
         self.seed = seed
-        self.live = live
+        self.under_test = under_test
         self.instructions = task.instructions if user else task.solo_instructions
         self.budgets = task.budgets.override(budgets) if budgets else task.budgets
         self.world = task.start.fork()
@@ -149,10 +149,14 @@ class Episode:
         return message
 
     async def _answer(self, call: Call, party: Party) -> Message:
-        """Run a call. A crash goes back to the agent as an error, as it would in production."""
+        """Run a call, and return its result.
+
+        A refusal is an ordinary result. A crash of the agent's call also goes back to the agent as
+        an error, as it would in production. An outage or any other fault ends the episode.
+        """
         seat = party if party == "user" else self._seat
         timed = self.budgets.max_seconds is not None  # so no trial's tool may hold up another trial
-        options = CallOptions(self.live, self.transcript, timed, self.middleware)
+        options = CallOptions(self.under_test, self.transcript, timed, self.middleware)
         try:
             return await self.task.fixture.run(call, self.world, seat, options)
         except Outage as outage:
@@ -163,8 +167,10 @@ class Episode:
                 self.end(Stop.TOOL_FAULT, str(fault))
                 raise
             earlier = actions_of(self.transcript)
-            own = await caused_by_arguments(fault, call, earlier, self.world, self.task.expected)
-            cause: Literal["arguments", "tool"] = "arguments" if own else "tool"
+            expected = self.task.expected
+            cause: Literal["arguments", "tool"] = "tool"
+            if await caused_by_arguments(fault, call, earlier, self.world, expected):
+                cause = "arguments"
             return Message("tool", f"Error: {fault}", call_id=call.id, ok=False, crash=cause)
 
     def record(self, request: Request) -> None:
@@ -177,7 +183,7 @@ class Episode:
                 self.end(Stop.MAX_TOKENS)
 
     def end(self, stop: Stop, error: str = "", reported: bool = False) -> None:
-        """End the episode. The first reason to stop stands. See `Trial.reported`."""
+        """End the episode, unless it has ended already. See `Trial.reported`."""
         if self.stop is None:
             self._reported = reported
             self.stop = stop
@@ -253,9 +259,16 @@ class Episode:
 
     @property
     def _seat(self) -> Party | None:
+        """Whose tools the agent may use. With no user it is None, which means both parties'."""
         return "agent" if self.user else None
 
     async def _hear_user(self, user: User) -> None:
+        """Run the user's own calls until they speak, and see whether they are leaving.
+
+        The end marker alone ends the episode. With words beside it, such as "Yes, go ahead", the
+        agent gets one last turn, and `_leaving` holds the reason until then. A user who says
+        nothing, or who leaves before the agent's first turn, has broken down.
+        """
         tools = [tool.schema for tool in self.task.domain.tools_of("user")]
         persona = user.casting.pick(self.task.scenario.persona, self.seed)
         self._persona = persona.name
@@ -275,7 +288,8 @@ class Episode:
                 await self.add(Message("user", text, message.calls, message.extra), "user")
             if message.calls:
                 continue
-            if not text and not (ending and self.steps):
+            may_leave_silently = ending and self.steps > 0
+            if not (text or may_leave_silently):
                 raise self._fault(Stop.USER_FAULT, f"the user {user.name} said nothing")
             if ending and not text:
                 self.end(ending)

@@ -23,7 +23,7 @@ Tier = Literal["smoke", "regression", "capability"]
 
 
 class Budgets(Spec):
-    """Limits on the agent's own work. Reaching one truncates the episode and fails it."""
+    """Limits on the agent's own work. An agent that is cut off by one fails."""
 
     max_steps: PositiveInt = Field(
         default=200, le=10**18, description="Messages that the agent may send."
@@ -60,8 +60,9 @@ class Definition(NamedTuple):
 class Task:
     """One test in a domain: what the user wants, one right solution, and the graders.
 
-    A task that you make holds only what you gave it. A `Suite` makes a copy in which names, files
-    and defaults are resolved, and that copy has all of the attributes below.
+    A task that you make holds only its `definition`, which is what you gave it. A `Suite` makes a
+    resolved copy, with names, files and defaults filled in. Only that copy has the other
+    attributes. In a large generated suite, it fills them in when they are first used.
 
     Args:
         id: The task's name, which is unique in its suite.
@@ -89,6 +90,7 @@ class Task:
     expected: Expectation
     """The end state that the reference solution leaves."""
     skip_failed_reference: bool
+    """Whether the reference's calls may be refused, as in tau2's tasks."""
     graders: dict[str, Grader]
     """The checks that code decides, by name."""
     rubrics: dict[str, Rubric]

@@ -53,6 +53,11 @@ class Stop(StrEnum):
         """Something other than the agent broke."""
         return self in _FAULTS
 
+    @property
+    def fails_agent(self) -> bool:
+        """The agent ran out of a budget, fell silent or crashed, so the trial fails."""
+        return not (self.normal or self.fault)
+
 
 _NORMAL = {Stop.USER_STOP, Stop.USER_TRANSFER, Stop.USER_OUT_OF_SCOPE, Stop.AGENT_STOP}
 _TRUNCATED = {Stop.MAX_STEPS, Stop.MAX_TOKENS, Stop.MAX_SECONDS, Stop.CONTEXT_OVERFLOW}
@@ -177,7 +182,7 @@ class Trial:
         if self.doubt:
             return "unscored"
         required = [score for score in self.scores if score.required]
-        if any(score.failed for score in required) or not (self.stop.normal or self.stop.fault):
+        if any(score.failed for score in required) or self.stop.fails_agent:
             return "failed"
         if self.stop.fault or any(score.value is None for score in required):
             return "unscored"

@@ -133,7 +133,10 @@ class Chat(_ChatView):
         self._told_over = False
 
     async def call(self, name: str, arguments: Json | str | None = None) -> str:
-        """Run a tool, and return text for a model to read. A failure starts with `Error: `."""
+        """Run a tool, and return text for a model to read. A failure starts with `Error: `.
+
+        Once the episode is over, this raises an exception that stops the agent.
+        """
         added = await self._step(Message("assistant", calls=(_call_of(name, arguments),)))
         if not added:
             raise EpisodeOver
@@ -153,12 +156,12 @@ class Chat(_ChatView):
         raise EpisodeOver
 
     async def say(self, text: str | None) -> str | None:
-        """Speak to the user. Returns the reply, or None once the episode is over."""
+        """Speak to the user. Returns the reply, or None if the episode has just ended."""
         added = self._unless_over(await self._step(Message("assistant", storable(text or ""))))
         return added[-1].text if added else None
 
     async def step(self, message: Any) -> list[Json] | None:
-        """Act on a model's reply. Returns the new messages, or None once the episode is over."""
+        """Act on a model's reply. Returns the new messages, or None if the episode just ended."""
         added = self._unless_over(await self._step(read_action(message)))
         return [to_chat(new) for new in added] or None
 
@@ -205,6 +208,7 @@ class Chat(_ChatView):
             await asyncio.sleep(0)
 
     def _unless_over(self, added: list[Message]) -> list[Message]:
+        """Tell the agent of the end once, by giving it nothing. If it goes on, stop it."""
         if self._told_over:
             raise EpisodeOver
         self._told_over = self.over

@@ -87,7 +87,7 @@ def _as_agent(suite: Suite, brief: bool, options: Any) -> Trial | None:
     plan = Plan.of(suite, "reference", options)
     run_inline(plan.suite.check_references())
     (task,) = plan.suite.tasks
-    episode = Episode(task, plan.user, plan.trial_seed(task, 1), live=True)
+    episode = Episode(task, plan.user, plan.trial_seed(task, 1), under_test=True)
     if not brief:
         _introduce("You are the agent. Your policy:", episode.instructions, episode.tools())
     try:

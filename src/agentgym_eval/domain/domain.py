@@ -195,7 +195,7 @@ class Domain:
                 function=tool.function,
                 world=world,
                 caller=caller,
-                live=options.live,
+                under_test=options.under_test,
                 history=options.history,
                 in_thread=options.in_thread,
             )

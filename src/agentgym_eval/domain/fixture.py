@@ -29,7 +29,7 @@ class Fixture:
     async def run(
         self, call: Call, world: World, seat: Owner | None, options: CallOptions = PLAIN_CALL
     ) -> Message:
-        """Run a call on a fork of the start. See `Domain.run`."""
+        """Run a call on `world`, with the task's clock and recorded replies. See `Domain.run`."""
         if self.recorded:
             options = options._replace(middleware=(*options.middleware, self.recorded.answer))
         if self.now is None:

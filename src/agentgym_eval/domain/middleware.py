@@ -24,7 +24,7 @@ class Invocation:
     """What will run: the tool's own function, or its stand-in."""
     world: World
     caller: Party
-    live: bool
+    under_test: bool
     """Whether an agent under test made the call, as against a reference, a setup or a replay."""
     history: Sequence[Message]
     """The conversation so far."""
@@ -45,7 +45,7 @@ Middleware = Callable[[Invocation, Handler], Awaitable[Message]]
 class CallOptions(NamedTuple):
     """How an episode has its calls run. See `Invocation`."""
 
-    live: bool = False
+    under_test: bool = False
     history: Sequence[Message] = ()
     in_thread: bool = False
     middleware: tuple[Middleware, ...] = ()
@@ -67,7 +67,7 @@ def _through(layer: Middleware, next: Handler, invocation: Invocation) -> Awaita
 async def keep_inside(invocation: Invocation, next: Handler) -> Message:
     """Keep a tool from acting outside the episode, unless it is live and an agent is under test."""
     tool = invocation.tool
-    if tool.live and invocation.live:
+    if tool.live and invocation.under_test:
         return await next(invocation)
     if tool.stand_in is None:
         return invocation.result(f"({tool.name} is live, and was not really called.)")

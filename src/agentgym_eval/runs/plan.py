@@ -2,8 +2,11 @@
 
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cache, cached_property
+from numbers import Integral, Real
 from os import PathLike
 from typing import TypedDict
 
@@ -61,14 +64,22 @@ class Execution(PlanOptions, total=False):
 def check_options(options: Execution, known: type) -> None:
     """Refuse a value that is out of range, or an option that the TypedDict `known` lacks."""
     reject_unknown("option", options, known.__annotations__)
-    if options.get("concurrency", 1) < 1 or not options.get("timeout", 1) > 0:
-        raise InputError("concurrency must be at least 1, and timeout above 0")
+    concurrency = options.get("concurrency", 1)
+    if not isinstance(concurrency, Integral) or concurrency < 1:
+        raise InputError(f"concurrency must be at least 1, and a whole number, not {concurrency!r}")
+    timeout = options.get("timeout", 1)
+    if not _is_positive(timeout):
+        raise InputError(f"timeout must be a number of seconds above 0, not {timeout!r}")
     both_given = "workers" in options and options.get("cluster")
     if both_given or options.get("workers", 1) not in range(1, MAX_WORKERS + 1):
         raise InputError(f"give either a cluster, or workers from 1 to {MAX_WORKERS}")
     cap = options.get("max_cost")
-    if cap is not None and not cap > 0:
-        raise InputError(f"the spending cap must be above 0 dollars, not {cap}")
+    if cap is not None and not _is_positive(cap):
+        raise InputError(f"the spending cap must be above 0 dollars, not {cap!r}")
+
+
+def _is_positive(value: object) -> bool:
+    return isinstance(value, Real | Decimal) and float(value) > 0
 
 
 @dataclass(frozen=True)
@@ -118,11 +129,18 @@ class Plan:
         """Refuse a broken task before anything is spent, also one whose reference never ends."""
         for task in self.suite.tasks:
             try:
-                await Watch(timeout).run(self.suite.check_task(task))
+                await Watch(timeout).run(self._check_task(task))
             except TimeoutError:
                 raise InputError(
                     f"task {task.id} is broken: its reference was still going after {timeout:g} s"
                 ) from None
+
+    async def _check_task(self, task: Task) -> None:
+        await self.suite.check_task(task)
+        if not task.domain.open_ended:
+            # `spec` needs even an unchecked reference, so it is played here, under the time limit.
+            with suppress(InputError):
+                await task.expected.target()
 
     def slots(self) -> list[tuple[Task, int]]:
         """List the task and number of every trial.
@@ -140,12 +158,12 @@ class Plan:
 
     def episode(self, task: Task, number: int) -> Episode:
         """Make the episode in which one trial is played."""
-        live = not self.agent.knows_reference
-        return Episode(task, self.user, self.trial_seed(task, number), self.budgets, live)
+        under_test = not self.agent.knows_reference
+        return Episode(task, self.user, self.trial_seed(task, number), self.budgets, under_test)
 
     @cached_property
     def spec(self) -> RunSpec:
-        """The description of this plan that the ledger keeps."""
+        """What the ledger keeps of this plan. Making it asks git, and hashes each end state."""
         agent, user, suite = self.agent, self.user, self.suite
         prompt = cache(_prompt_version)
         facts = {
@@ -254,7 +272,7 @@ def _target_digest(task: Task) -> str:
         return ""
     try:
         return run_inline(task.expected.digest())
-    except InputError:  # whether that stops the run is for `check_references` to say
+    except InputError:  # whether that stops the run is for `check` to say
         return "broken"
 
 

@@ -227,6 +227,7 @@ class Runner:
         lost = self.writer.tries_lost[task.id, number]
         if lost >= MAX_REPLAYS - 1:
             return 1
+        # The first kill changes nothing, and each further one cuts the group to a quarter.
         return max(1, room // 4 ** (lost - 1))
 
     async def _run_together(

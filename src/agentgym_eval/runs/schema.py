@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 
 def _create(db: "Database") -> None:
+    """`plan` holds a `RunSpec`. A row of `trials` is one attempt, and its `model` is the agent."""
     db.execute("CREATE TABLE runs (id TEXT PRIMARY KEY, started TEXT NOT NULL, plan TEXT NOT NULL)")
     db.execute(
         """CREATE TABLE trials (

@@ -107,7 +107,7 @@ class RunWriter:
     def recover(self) -> None:
         """Store what a killed process left in flight. A run that is being played is refused."""
         with self._claimed():
-            pass
+            pass  # taking the lock is what stores them
 
     def open(self) -> None:
         """Lock the run and start its journal, unless that is done already."""

@@ -174,6 +174,7 @@ class _TaskBuilder:
             graders += self._resources.graders(entries, domain, folder, document, at)
         with self._blaming("graders"):
             has_required = any(grader.required for grader in graders)
+            # Some of tau2's tasks check nothing, and we must give the same verdicts as it does.
             if not (has_required or self._value("skip_failed_reference")):
                 raise InputError(f"task {self._spec.id} has no required grader of its own")
         graders += self._resources.rules(domain, self._value("advisory_rules"))

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import TypedDict
 
 from pydantic import ConfigDict
 
@@ -16,7 +17,25 @@ from .files import PERSONA_FILES, SuiteDefinition
 from .training import Training
 
 
-def build_contents(definition: SuiteDefinition) -> Json:
+class Contents(TypedDict):
+    """The attributes of a `Suite` that follow from its definition. That class describes them."""
+
+    name: str
+    tasks: tuple[Task, ...]
+    all_tasks: dict[str, Task]
+    label: str | None
+    default_split: str | None
+    user: str | Model | None
+    pins: Pins
+    pinned_judge: tuple[Model, ...]
+    bundled: bool
+    trusted: bool
+    training: Training | None
+    definition: SuiteDefinition
+    files: list[Path]
+
+
+def build_contents(definition: SuiteDefinition) -> Contents:
     """Return the attributes of the `Suite` that a definition describes."""
     builder = SuiteBuilder(definition)
     defaults = builder.defaults

@@ -12,6 +12,7 @@ from ..trial import Request, Stop
 from .personas import Persona
 
 GREETING = Message("user", "Hello! What can I do for you?")
+"""The agent's first line as the user sees it, so with the role `user`. No transcript holds it."""
 STOP = "###STOP###"
 TRANSFER = "###TRANSFER###"
 _ENDINGS = {

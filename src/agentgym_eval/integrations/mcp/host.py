@@ -31,7 +31,7 @@ class Control(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Start(Control):
+class StartEpisode(Control):
     # The docstrings of the controls are the tool descriptions that a client's model reads.
     __doc__ = (
         "Start the next episode. "
@@ -39,7 +39,7 @@ class Start(Control):
     )
 
 
-class Say(Control):
+class SayToUser(Control):
     __doc__ = (
         "Speak to the user, who sees nothing else that you write. "
         "Returns the reply, or over: true at the end."
@@ -66,8 +66,8 @@ class End(Control):
 
 
 CONTROLS: dict[str, type[Control]] = {
-    "start_episode": Start,
-    "say_to_user": Say,
+    "start_episode": StartEpisode,
+    "say_to_user": SayToUser,
     "record_usage": Record,
     "end_episode": End,
 }

@@ -24,7 +24,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ...agents.chat import Chat, episode_of
 from ...errors import InputError, ToolError, Unscored, clip, describe
 from ...message import Json, storable, to_json
-from .host import CONTROLS, End, Host, Over, Record, Say, Start
+from .host import CONTROLS, End, Host, Over, Record, SayToUser, StartEpisode
 
 _INSTRUCTIONS = (
     "Call start_episode, and follow the instructions that it returns. "
@@ -92,7 +92,7 @@ class _Handlers:
         control = None
         if name in CONTROLS:
             control = CONTROLS[name].model_validate(arguments)
-        if isinstance(control, Start):
+        if isinstance(control, StartEpisode):
             if id and self._url:
                 raise ToolError(f"this URL belongs to one episode; start the next at {self._url}")
             if id and id not in self._host.endings:
@@ -108,7 +108,7 @@ class _Handlers:
                     if outage:
                         reason = describe(Unscored(f"the client reported an outage: {outage}"))
                     return _json(await self._host.end(id, reason))
-                case Say(text=text):
+                case SayToUser(text=text):
                     reply = await self._host.move(id, lambda chat: chat.say(text))
                     return _json({"over": False, "reply": reply})
                 case Record():
