@@ -6,13 +6,13 @@ These are only hints. They can miss, and they decide only how closely plays are 
 import inspect
 import re
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
+from .._util.neighbours import is_library
 from .domain import Domain
 
 Zone = Literal["local", "utc"]
@@ -50,7 +50,6 @@ def _patterns_in(domain: Domain) -> set[str]:
 
 def _sources(domain: Domain) -> Iterator[str]:
     """Yield the text of the tools' files, and of the files of the project that they import."""
-    libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
     waiting = [_globals(tool.stand_in or tool.function) for tool in domain.tools.values()]
     seen = set()
     while waiting:
@@ -60,18 +59,17 @@ def _sources(domain: Domain) -> Iterator[str]:
         if not file or file in seen or package == "agentgym_eval":
             continue
         seen.add(file)
-        if _is_in_project(Path(file), domain.folder, libraries):
+        if _is_in_project(Path(file), domain.folder):
             with suppress(OSError, UnicodeDecodeError):
                 yield Path(file).read_text(encoding="utf-8")
             waiting += map(_globals, list(names.values()))
 
 
-def _is_in_project(path: Path, domain_folder: Path, libraries: list[Path]) -> bool:
-    homes = [library for library in libraries if path.is_relative_to(library)]
-    if not homes:
+def _is_in_project(path: Path, domain_folder: Path) -> bool:
+    if not is_library(path):
         return True
     # The domain itself may have been installed.
-    return path.is_relative_to(domain_folder) and domain_folder.is_relative_to(homes[-1])
+    return path.is_relative_to(domain_folder) and is_library(domain_folder)
 
 
 def _globals(value: object) -> dict[str, Any]:
