@@ -111,6 +111,42 @@ def test_an_async_world_serves_every_kind_of_grader(times, value):
     assert ag.regrade(run, suite=fewer).passed == value
 
 
+def test_an_async_world_is_entered_and_left_on_one_loop(monkeypatch):
+    loops, open_world = [], Server.open
+
+    @asynccontextmanager
+    async def watched(self, writes=True):
+        loops.append([asyncio.get_running_loop()])
+        async with open_world(self, writes) as state:
+            yield state
+        loops[-1].append(asyncio.get_running_loop())
+
+    monkeypatch.setattr(Server, "open", watched)
+    suite = suite_of(counter(world=ServerSource()), "matches_reference", setup="5")
+    assert ag.evaluate(suite, adding(2), user="none").failed == 1
+    assert len(loops) > 3
+    assert all(len(pair) == 2 and pair[0] is pair[1] for pair in loops)
+
+
+def test_an_async_grader_must_open_an_async_world_with_async_with():
+    async def grader(trial):
+        return reads_plainly(trial)
+
+    run = ag.evaluate(suite_of(counter(world=ServerSource()), grader), adding(1), user="none")
+    assert (run.undecided, "use `async with`" in run.trials[0].reason) == (1, True)
+
+
+def test_a_reference_that_does_nothing_the_second_time_makes_no_value_look_random():
+    domain, plays = counter(), []
+
+    @domain.middleware
+    async def only_once(call, next):
+        plays.append(call)
+        return await next(call) if call.under_test or len(plays) == 1 else call.result("Skipped.")
+
+    assert ag.evaluate(suite_of(domain, "matches_reference"), adding(2), user="none").passed == 0
+
+
 @pytest.mark.parametrize(("times", "passed"), [(0, 0), (1, 1)])
 def test_changes_may_be_yielded(times, passed, monkeypatch):
     changes = Server.changes

@@ -39,6 +39,12 @@ class EitherContext:
             self._finish()
 
     def __enter__(self) -> Any:
+        if is_async_only(self._manager):
+            from .threads import on_background_loop  # which imports asyncio
+
+            if on_background_loop():  # it would be entered on a loop that ends straight away
+                self._finish()
+                raise TypeError("this world opens asynchronously, so use `async with` here")
         return run_inline(self.__aenter__())
 
     def __exit__(self, *error: Any) -> Any:

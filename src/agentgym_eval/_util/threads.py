@@ -49,7 +49,7 @@ def run_in_background(awaitable: Awaitable[T]) -> T:
         finally:
             finished.set()
 
-    if hasattr(_thread, "background"):  # The background loop cannot wait for itself.
+    if on_background_loop():  # The background loop cannot wait for itself.
         with concurrent.futures.ThreadPoolExecutor(1) as other:
             return other.submit(contextvars.copy_context().run, asyncio.run, run()).result()
     future = asyncio.run_coroutine_threadsafe(run(), _background_loop())
@@ -59,6 +59,10 @@ def run_in_background(awaitable: Awaitable[T]) -> T:
         future.cancel()
         finished.wait(5)
         raise
+
+
+def on_background_loop() -> bool:
+    return hasattr(_thread, "background")
 
 
 def _background_loop() -> asyncio.AbstractEventLoop:

@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._util.blocking import await_if_needed, call_without_blocking
-from .._util.contexts import EitherContext, is_async_only
+from .._util.contexts import is_async_only
 from ..message import Call, Json, Message, Party, storable, to_json
 from ..worlds import World
 from .tool import Function, Tool
@@ -84,9 +84,14 @@ async def _call_function(invocation: Invocation) -> Message:
         )
     opened = invocation.world.open(invocation.tool.writes)
     if is_async_only(opened):
-        async with EitherContext(opened) as state:
-            return await _call_with_state(invocation, state, state_name)
+        # As one piece of work, so that the world is entered and left on the same event loop.
+        return await await_if_needed(_call_in_async_world(invocation, opened, state_name))
     with opened as state:  # type: ignore[union-attr]
+        return await _call_with_state(invocation, state, state_name)
+
+
+async def _call_in_async_world(invocation: Invocation, opened: Any, state_name: str) -> Message:
+    async with opened as state:
         return await _call_with_state(invocation, state, state_name)
 
 

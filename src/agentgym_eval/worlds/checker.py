@@ -105,7 +105,7 @@ class _WorldChecker:
     def _check_undeclared_write(self) -> None:
         world = self._fork(self._start)
         try:
-            run_inline(self._write(world, writes=False))
+            self._write(world, writes=False)
         except Exception:
             _require(not self._changes(world))
         else:
@@ -114,7 +114,7 @@ class _WorldChecker:
     def _check_failed_call(self) -> None:
         world = self._fork(self._start)
         with suppress(_FailedCall):
-            run_inline(self._write(world, then_fail=True))
+            self._write(world, then_fail=True)
             _require(False)
         _require(not self._changes(world))
 
@@ -129,14 +129,20 @@ class _WorldChecker:
 
     def _written(self) -> World:
         world = self._fork(self._start)
-        run_inline(self._write(world))
+        self._write(world)
         return world
 
-    async def _write(self, world: World, then_fail: bool = False, writes: bool = True) -> None:
-        async with EitherContext(world.open(writes)) as state:
-            await await_if_needed(self._write_to(state))
-            if then_fail:
-                raise _FailedCall
+    def _write(self, world: World, then_fail: bool = False, writes: bool = True) -> None:
+        from .._util.threads import run_in_background  # which imports asyncio
+
+        async def call() -> None:
+            async with EitherContext(world.open(writes)) as state:
+                await await_if_needed(self._write_to(state))
+                if then_fail:
+                    raise _FailedCall
+
+        # As one piece of work, so that the world is entered and left on the same event loop.
+        run_in_background(call())
 
     @contextmanager
     def _rule(self, rule: str) -> Iterator[None]:

@@ -7,6 +7,8 @@ import agentgym_eval as ag
 
 
 async def agent(chat: ag.Chat) -> None:
+    # Report each request to your model like this, so that a spending cap can be kept.
+    chat.record("no-model", input_tokens=0, output_tokens=0, cost=0)
     card = re.sub(r"\D", "", await chat.say("What is your card number?") or "")
     loans = json.loads(await chat.call("list_loans", {"card": card}))
     loan = next(loan for loan in loans if loan["title"].lower() in chat.opening.lower())
