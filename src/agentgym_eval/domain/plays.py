@@ -136,7 +136,7 @@ class Play:
     async def twin(self) -> "Play":
         """Return a second play at the same time of our clock, or this one if the calls now fail."""
         if self._twin is None:
-            self._twin = await self._same_again() or self
+            self._twin = await self._again(self.moment) or self
         return self._twin
 
     async def random(self) -> Generated:
@@ -176,7 +176,7 @@ class Play:
         twin = await self.twin()
         twins = [twin]
         if twin.changes != self.changes or draws_lots(self.script.fixture.domain):
-            twins += [await self._same_again() or twin for _ in range(_MORE_TWINS)]
+            twins += [await self._again(self.moment) or twin for _ in range(_MORE_TWINS)]
         if any(each.changes != self.changes for each in twins):
             seconds = time.time() - self.span[0] + 1
             add_random(found, self.tokens, [each.tokens for each in twins], seconds)
@@ -199,22 +199,17 @@ class Play:
         return found
 
     async def _again(self, at: float) -> "Play | None":
+        """Play at this time. None if the calls fail or change fewer rows, which shows nothing."""
         try:
-            return await self.script.play(at)
+            play = await self.script.play(at)
         except (ToolError, Unscored):
             return None
-
-    async def _same_again(self) -> "Play | None":
-        """A play that changed fewer rows is no twin, or every lost value would seem random."""
-        play = await self._again(self.moment)
-        if play and len(play.changes) >= len(self.changes):
-            return play
-        return None
+        return play if len(play.changes) >= len(self.changes) else None
 
     async def _shifted(self) -> "Play | None":
         for shift in _SHIFTS:
             play = await self._again(self.moment + shift)
-            if play and len(play.changes) >= len(self.changes):
+            if play:
                 return play
         return None
 
