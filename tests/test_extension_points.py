@@ -284,6 +284,17 @@ def test_a_report_after_the_last_words_counts(rule, arguments, outcome):
     assert ag.evaluate(suite, agent, user="none").trials[0].outcome == outcome
 
 
+@pytest.mark.parametrize(("max_steps", "outcome"), [(3, "passed"), (2, "failed")])
+def test_a_late_report_may_take_the_last_allowed_step(max_steps, outcome):
+    async def agent(chat):
+        await chat.call("add_one")
+        await chat.say("Done.")
+        await chat.observe("web", {}, "Nothing.")
+
+    suite = suite_of(counter(), "matches_reference", budgets={"max_steps": max_steps})
+    assert ag.evaluate(suite, agent, user="none").trials[0].outcome == outcome
+
+
 def test_an_agent_cannot_report_a_call_that_takes_the_state():
     async def agent(chat):
         await chat.observe("add_one", {}, "Added.")

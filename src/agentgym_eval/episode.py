@@ -117,8 +117,9 @@ class Episode:
             raise self._fault(Stop.UNDECIDED, f"chat.observe cannot report {call.name}: {problem}")
         (call,) = self._append(Message("assistant", calls=(call,)), "agent").calls
         self.transcript.append(Message("tool", storable(result), call_id=call.id, ok=ok))
-        if self.steps >= self.budgets.max_steps:
+        if self.steps > self.budgets.max_steps:
             self.stop = None
+        if self.steps >= self.budgets.max_steps:
             self.end(Stop.MAX_STEPS)
 
     def changes(self) -> tuple[Change, ...]:
