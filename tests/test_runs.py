@@ -7,7 +7,9 @@ import sys
 import time
 from collections import Counter
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import ANSWER, LIBRARY, RENEW, edit, good_agent
@@ -214,3 +216,13 @@ def test_the_trial_to_read_is_a_failed_one_before_an_unscored_one():
         "failed",
         "failed",
     ]
+
+
+def test_two_runs_of_one_second_that_draw_the_same_digits_are_both_stored(library, monkeypatch):
+    run = ag.evaluate(library, "reference", user="none")
+    digits = iter(["aaaa", "aaaa", "bbbb"])
+    noon = datetime(2027, 1, 1, 12, tzinfo=UTC)
+    monkeypatch.setattr("agentgym_eval.runs.ledger.token_hex", lambda size: next(digits))
+    monkeypatch.setattr("agentgym_eval.runs.ledger.datetime", SimpleNamespace(now=lambda _: noon))
+    ids = [run.ledger.add_run(run.spec) for _ in range(2)]
+    assert ids == ["20270101-120000-aaaa", "20270101-120000-bbbb"]

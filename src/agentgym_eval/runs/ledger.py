@@ -68,7 +68,10 @@ class Ledger:
     def add_run(self, spec: RunSpec) -> str:
         """Store a new run and return its id. Only `RunWriter` calls this and `add_trial`."""
         now = datetime.now(UTC)
-        run = f"{now:%Y%m%d-%H%M%S}-{token_hex(2)}"
+        while True:  # two runs of the same second may draw the same digits
+            run = f"{now:%Y%m%d-%H%M%S}-{token_hex(2)}"
+            if not self._query("SELECT id FROM runs WHERE id = ?", run):
+                break
         plan = redact_json(to_json(spec.to_json()))
         self._insert("runs", {"id": run, "started": now.isoformat(), "plan": plan})
         return run
