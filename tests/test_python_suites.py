@@ -94,6 +94,25 @@ def test_a_suite_that_is_used_again_does_not_keep_a_stale_version(names):
         ag.evaluate(suite, paying(1), user="none")
 
 
+@pytest.mark.parametrize(("before", "after"), [("1", "0"), ("0", "1")])
+def test_a_regrade_keeps_no_score_that_a_graders_data_has_outdated(names, before, after):
+    def within_limit(trial):
+        return len(trial.actions) <= int(Path("limit.txt").read_text())
+
+    Path("limit.txt").write_text(before)
+    suite = suite_of(names, within_limit)
+    run = ag.evaluate(suite, paying(1), user="none")
+    assert ag.regrade(run, suite=suite).passed == int(before)
+
+    Path("limit.txt").write_text(after)
+    stored = len(run.ledger.runs())
+    with pytest.raises(ag.InputError, match="although its code is the same"):
+        ag.regrade(run, suite=suite)
+    assert len(run.ledger.runs()) == stored
+    renamed = suite_of(names, {"python": within_limit, "name": "new_limit"})
+    assert ag.regrade(run, suite=renamed).passed == int(after)
+
+
 def test_a_changed_function_regrades_a_stored_run(names):
     run = ag.evaluate(suite_of(names, at_most(1)), paying(1), user="none")
     assert (run.passed, ag.regrade(run, suite=suite_of(names, at_most(0))).passed) == (1, 0)

@@ -19,6 +19,8 @@ from .run import Run, load_run
 from .spec import RoleInfo, RunSpec
 from .writer import RunWriter
 
+_TRIES_TO_REPEAT_A_SCORE = 30
+
 
 def regrade(
     run: Run | str | None = None,
@@ -43,13 +45,16 @@ def regrade(
     graded_versions = old.spec.graded_versions or old.spec.task_versions
     same_judge = old.spec.judge == spec.judge
 
-    async def regraded(attempt: Attempt) -> Trial:
-        trial = old.ledger.trial(attempt)
-        task = loaded.task(attempt.task)
+    def is_unchanged(task: Task) -> bool:
         before, after = old.spec.task_facts[task.id], spec.task_facts[task.id]
         imports = before.grader_imports or ""  # release 0.1.0 did not store them
         same_graders = before.grader == after.grader and imports == after.grader_imports
-        if same_graders and graded_versions[task.id] == task.version:
+        return same_graders and graded_versions[task.id] == task.version
+
+    async def regraded(attempt: Attempt) -> Trial:
+        trial = old.ledger.trial(attempt)
+        task = loaded.task(attempt.task)
+        if is_unchanged(task):
             kept = _without_judging(trial, trial.scores)
             if attempt.awaits_grade:
                 return await finish_grading(kept, task)
@@ -58,6 +63,11 @@ def regrade(
 
     async def work() -> RunWriter:
         await loaded.check_references()
+        if not loaded.bundled:  # whose graders read nothing outside their version
+            for attempt in old.results:
+                task = loaded.task(attempt.task)
+                if is_unchanged(task):
+                    await _check_that_scores_still_hold(old, attempt, task)
         writer = RunWriter.create(old.ledger, spec)
         for attempt in old.replayed:  # so that the new run counts its replays too
             if attempt.outage:
@@ -84,6 +94,35 @@ def _check_same_start(old: Run, suite: Suite) -> None:
             f"cannot regrade {old.id}: the seed or setup of task {clip(', '.join(changed), 80)} "
             "has changed, so its trials happened in another world; start a new run"
         )
+
+
+async def _check_that_scores_still_hold(old: Run, attempt: Attempt, task: Task) -> None:
+    """Refuse to keep a score that its Python grader no longer gives.
+
+    The grader may read a file that its version does not cover. One that answers by chance soon
+    repeats the stored score, which then stands, since a new one would be a second try.
+    """
+    stored = attempt.figures.scores
+    functions = [name for name, grader in task.graders.items() if grader.kind == "python"]
+    doubted = [name for name in functions if stored.get(name) is not None]
+    if not doubted:
+        return
+    trial = old.ledger.trial(attempt)
+    if _was_redacted(trial):
+        return
+    for _ in range(_TRIES_TO_REPEAT_A_SCORE):
+        others = [score for score in trial.scores if score.name not in doubted]
+        again = await finish_grading(_without_judging(trial, others), task.with_judge(None))
+        now = {score.name: score.value for score in again.scores}
+        doubted = [name for name in doubted if now.get(name) not in (None, stored[name])]
+        if not doubted:
+            return
+    name = doubted[0]
+    raise InputError(
+        f"cannot regrade {old.id}: the grader {name} gave trial {trial.number} of task {task.id} "
+        f"the score {stored[name]:g}, and now gives {now[name]:g}, although its code is the same. "
+        "If what it reads has changed, give it a new name or other arguments, and regrade"
+    )
 
 
 def _regraded_spec(old: Run, suite: Suite) -> RunSpec:
