@@ -104,6 +104,10 @@ class Request:
     waited: float = 0.0
     """Seconds of back-off before this attempt."""
     error: str = ""
+    stop_reason: str = ""
+    """The provider's reason for ending the reply, if that was no ordinary one."""
+    replayed: bool = False
+    """The reply came from the cache, so nothing was sent or paid."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,21 @@ PASS = Score(1.0)
 NEEDS_WORLD = "it needs the world's state, which a trace does not hold"
 
 
+class Unsure(Undecided):
+    """A grader's reader of language cannot tell. A judge decides, if there is one.
+
+    Args:
+        reason: What was unclear, with the words quoted.
+        statement: What is true of the conversation if the check holds.
+        step: The agent's message that was unclear.
+    """
+
+    def __init__(self, reason: str, statement: str, step: int | None = None) -> None:
+        super().__init__(f"step {step}: {reason}" if step else reason)
+        self.statement = statement
+        self.step = step
+
+
 @dataclass(slots=True)
 class Context:
     """What a grader is told beside the trial. A conversation from production has no world."""
@@ -43,6 +58,8 @@ class Grader(Spec):
 
     kind: ClassVar[str]
     counts_under: ClassVar[Dimension] = "outcome"
+    holds_if_unsure: ClassVar[bool] = False
+    """Whether doubt that no judge settles is only reported, and leaves the check passed."""
 
     name: str | None = None
     required: bool = Field(True, description="Whether it decides the pass. If not, it is advisory.")

@@ -7,7 +7,7 @@ from .._util.clock import stopped_at
 from ..errors import Undecided, describe
 from ..models import is_outage
 from ..trial import Action, Request, Score, Trial
-from .base import Context, Grader, Prohibition
+from .base import Context, Grader, Prohibition, Unsure
 from .blame import describe_crash, unexplained_crashes, unseen_write, wrong_write
 from .judge import Judge, Rubric
 
@@ -25,15 +25,22 @@ async def grade(
     """
     standing = {score.name: score for score in trial.scores if not score.outage}
     scores = []
+    doubts: dict[str, Unsure] = {}
     for name, grader in context.graders.items():
         if name in standing:
             scores.append(standing[name])
         elif not trial.stop.fault or await _applies_after_a_fault(grader, trial, context):
-            scores.append(await _score(grader, name, trial, context))
+            scores.append(await _score(grader, name, trial, context, doubts))
 
     requests: list[Request] = []
     if judge and not trial.stop.fault:
         has_failed = not trial.stop.normal or any(s.required and s.failed for s in scores)
+        for index, score in enumerate(scores):
+            if score.name in doubts and not has_failed:
+                doubt = doubts[score.name]
+                case = Rubric(rubric=doubt.statement).case(trial, context)
+                verdict = await judge.decide(case, requests.append)
+                scores[index] = _settled(score, doubt, verdict)
         for name, rubric in rubrics.items():
             if name in standing:
                 score = standing[name]
@@ -49,7 +56,30 @@ async def grade(
     return graded
 
 
-async def _score(grader: Grader, name: str, trial: Trial, context: Context) -> Score:
+def _settled(unsure: Score, doubt: Unsure, verdict: Score) -> Score:
+    """Return a reader's unsure score with the judge's verdict on it."""
+    reason = f"{unsure.reason}; the judge says {verdict.reason}"
+    if verdict.value is None and not verdict.outage:
+        return replace(unsure, reason=reason, case=verdict.case)
+    step = doubt.step if verdict.failed else None
+    return replace(
+        unsure,
+        value=verdict.value,
+        reason=reason,
+        step=step,
+        case=verdict.case,
+        outage=verdict.outage,
+    )
+
+
+async def _score(
+    grader: Grader,
+    name: str,
+    trial: Trial,
+    context: Context,
+    doubts: dict[str, Unsure] | None = None,
+) -> Score:
+    """Return one grader's score. If it is unsure, its question for a judge is put in `doubts`."""
     now = context.expected and context.expected.fixture.now
     try:
         if now:
@@ -57,6 +87,10 @@ async def _score(grader: Grader, name: str, trial: Trial, context: Context) -> S
                 score = await grader.score(trial, context)
         else:
             score = await grader.score(trial, context)
+    except Unsure as doubt:
+        score = Score(1.0 if grader.holds_if_unsure else None, f"unsure: {describe(doubt)}")
+        if doubts is not None:
+            doubts[name] = doubt
     except Undecided as doubt:
         score = Score(None, describe(doubt))
     except (Exception, SystemExit) as error:
