@@ -1,7 +1,8 @@
 """Send bytes through the official clients: one client for each endpoint and event loop."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+import sys
+from collections.abc import AsyncGenerator, Mapping
 from typing import Any, NamedTuple
 
 from .wire import Endpoint
@@ -14,6 +15,7 @@ class _Client(NamedTuple):
 
     client: Any
     headers: dict[str, Any]
+    response_type: type
     lifetime: AsyncGenerator[None, None]
 
 
@@ -24,30 +26,33 @@ async def connect(endpoint: Endpoint) -> _Client:
     """The client for this endpoint on the running loop, which is opened on first use."""
     slot = asyncio.get_running_loop(), endpoint
     if slot not in _clients:
-        client, headers = _open(endpoint)
-        _clients[slot] = _Client(client, headers, _close_with_loop(slot))
+        library: Any = __import__(endpoint.library)
+        # The clients' releases differ in their HTTP library.
+        http = sys.modules[type(library.DEFAULT_CONNECTION_LIMITS).__module__.partition(".")[0]]
+        client, headers = _open(endpoint, library, http)
+        _clients[slot] = _Client(client, headers, http.Response, _close_with_loop(slot))
         await anext(_clients[slot].lifetime)
     return _clients[slot]
 
 
-async def post(endpoint: Endpoint, path: str, body: bytes, headers: dict[str, str]) -> bytes:
-    """Send a request with the client's low-level call.
+async def post(
+    endpoint: Endpoint, path: str, body: bytes, headers: dict[str, str]
+) -> tuple[bytes, Mapping[str, str]]:
+    """Send a request with the client's low-level call, and return the response's body and headers.
 
-    That costs a third of `create`, which checks and copies the whole history each time.
+    That call costs a third of `create`, which checks and copies the whole history each time.
     """
-    client, own_headers, _ = await connect(endpoint)
+    client, own_headers, response_type, _ = await connect(endpoint)
     url = endpoint.url.rstrip("/") + path  # whole, or the client would parse it twice
-    response: bytes = await client.post(
-        url, cast_to=bytes, content=body, options={"headers": own_headers | headers}
+    response = await client.post(
+        url, cast_to=response_type, content=body, options={"headers": own_headers | headers}
     )
-    return response
+    return response.content, response.headers
 
 
-def _open(endpoint: Endpoint) -> tuple[Any, dict[str, Any]]:
-    library: Any = __import__(endpoint.library)
+def _open(endpoint: Endpoint, library: Any, http: Any) -> tuple[Any, dict[str, Any]]:
     # Our own layer does the retries and the timing, and the runner bounds the connections.
-    # The types come from the client, since its releases differ in their HTTP library.
-    limits = type(library.DEFAULT_CONNECTION_LIMITS)(max_connections=0, keepalive_expiry=30)
+    limits = http.Limits(max_connections=0, keepalive_expiry=30)
     options = {
         "base_url": endpoint.url,
         "api_key": endpoint.key,

@@ -51,6 +51,10 @@ _TOO_LONG = {"langchain_core.ContextOverflowError", "pydantic_ai.ModelContextWin
 _KEY_REFUSED = re.compile(
     r"API_KEY_INVALID|API key not valid|Incorrect API key|credit balance is too low", re.IGNORECASE
 )
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted"
+    r"|(spend|usage)_limit_(exceeded|reached)"
+)
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt.is.too.long|prompt_too_long"
     r"|maximum context length|exceeds? (the )?(available |maximum )?context",
@@ -77,8 +81,36 @@ def is_retryable(error: BaseException) -> bool:
     """Whether the same request may succeed later."""
     status = _status(error)
     if status:
-        return _is_retryable_status(status) and "insufficient_quota" not in str(error)
+        return _is_retryable_status(status) and not _has_no_credit(error)
     return isinstance(error, BadResponse) or _is_unreachable(error)
+
+
+def is_rate_limit(error: BaseException) -> bool:
+    """Whether a server asked us to slow down, so that waiting is the cure."""
+    return _status(error) == 429 and not _has_no_credit(error)
+
+
+def is_fatal(error: BaseException) -> bool:
+    """Whether the key, the model or a setting is wrong, or the account is empty.
+
+    Every other request to that model would then fail too.
+    """
+    status = _status(error)
+    if not status:
+        return False
+    return status == 404 or _refuses_key(error) or _has_no_credit(error)
+
+
+def final_error(error: Exception, who: str, request: bytes) -> Exception:
+    """The exception for a request that has failed for good. Its type says whose fault that is."""
+    problem = f"{who} failed: {explain(error)}"
+    if _status(error) == 404:
+        problem += " (check the model's id and its URL: OpenAI's formats need /v1 at the end)"
+    if is_overflow(error):
+        return ContextOverflow(problem)
+    if is_rejection(error):  # what the agent wrote is in the request, and may be the reason
+        return Undecided(problem)
+    return Outage(problem)
 
 
 def is_overflow(error: BaseException) -> bool:
@@ -139,6 +171,11 @@ def _refuses_key(error: BaseException) -> bool:
     with contextlib.suppress(Exception):  # a streamed response may refuse to give its text
         body = error.response.text  # type: ignore[attr-defined]
     return bool(_KEY_REFUSED.search(f"{explain(error)} {body}"))
+
+
+def _has_no_credit(error: BaseException) -> bool:
+    """Whether the account is empty. Providers say so with status 429, in the error's code."""
+    return bool(_NO_CREDIT.search(f"{error} {getattr(error, 'body', '')}"))
 
 
 def _is_unreachable(error: BaseException) -> bool:

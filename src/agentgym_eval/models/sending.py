@@ -2,19 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-import orjson
 import tenacity
 
-from ..errors import ContextOverflow, Outage, Undecided
 from ..message import Message
-from ..redaction import redact
 from ..trial import Request, Role
 from . import clients
-from .failures import BadResponse, explain, is_overflow, is_rejection, is_retryable, retry_after
+from .failures import explain, final_error, is_retryable, retry_after
+from .replies import Reply, read_reply
 from .wire import Endpoint, Usage, Wire
 
 MAX_RETRY_AFTER = 120
@@ -48,7 +46,7 @@ async def send(
         except Exception as failure:
             return await sender.retry(failure)
     except Exception as error:
-        raise _final_error(error, model, role) from None
+        raise final_error(error, f"the {role} model {model}", body) from None
 
 
 @dataclass(slots=True)
@@ -65,26 +63,19 @@ class _Sender:
 
     async def attempt(self) -> Message:
         started = time.perf_counter()
-        usage = None
-        answered_by = ""
+        reply = Reply()
         error = "cancelled"  # unless a reply or an exception says otherwise
         try:
-            raw = await self._post()
-            try:
-                response = orjson.loads(raw)
-                answered_by = str(response.get("model") or "")
-                if response.get("usage"):
-                    usage = self.model.wire.usage(response["usage"])
-                message = self.model.wire.reply(response)
-            except (AttributeError, LookupError, TypeError, ValueError):
-                raise BadResponse(redact(raw.decode(errors="replace"))[:500]) from None
+            body, _ = await self._post()
+            reply = read_reply(self.model.wire, body)
+            message = reply.message()
             error = ""
             return message
         except Exception as failure:
             error = explain(failure)
             raise
         finally:
-            self._record_attempt(time.perf_counter() - started, answered_by, usage, error)
+            self._record_attempt(time.perf_counter() - started, reply, error)
 
     async def retry(self, first_failure: Exception) -> Message:
         """Make the remaining attempts, after the first has failed."""
@@ -101,7 +92,7 @@ class _Sender:
                 message = await self.attempt()
         return message
 
-    async def _post(self) -> bytes:
+    async def _post(self) -> tuple[bytes, Mapping[str, str]]:
         model = self.model
         try:
             async with asyncio.timeout(model.timeout):
@@ -114,9 +105,8 @@ class _Sender:
     def _note_wait(self, state: tenacity.RetryCallState) -> None:
         self.waited = state.upcoming_sleep
 
-    def _record_attempt(
-        self, seconds: float, answered_by: str, usage: Usage | None, error: str
-    ) -> None:
+    def _record_attempt(self, seconds: float, reply: Reply, error: str) -> None:
+        usage = reply.usage
         if usage:
             cost = self.model.cost(usage)
         elif error:
@@ -127,7 +117,7 @@ class _Sender:
         request = Request(
             role=self.role,
             model=str(self.model),
-            answered_by=answered_by,
+            answered_by=reply.answered_by,
             input_tokens=tokens.input_tokens,
             output_tokens=tokens.output_tokens,
             cache_read_tokens=tokens.cache_read_tokens,
@@ -136,6 +126,7 @@ class _Sender:
             seconds=seconds,
             waited=self.waited,
             error=error,
+            stop_reason=reply.stop_reason,
         )
         self.record(request)
 
@@ -150,15 +141,3 @@ def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
     if error:
         return retry_after(error) or _backoff(state)
     return _backoff(state)
-
-
-def _final_error(error: Exception, model: Destination, role: Role) -> Exception:
-    """The exception for a request that has failed for good. Its type says whose fault that is."""
-    problem = f"the {role} model {model} failed: {explain(error)}"
-    if getattr(error, "status_code", 0) == 404:
-        problem += " (check the model's id and its URL: OpenAI's formats need /v1 at the end)"
-    if is_overflow(error):
-        return ContextOverflow(problem)
-    if is_rejection(error):  # what the agent wrote is in the request, and may be the reason
-        return Undecided(problem)
-    return Outage(problem)
