@@ -77,7 +77,7 @@ def line(request):
         case = json.loads(history[0]["content"][0]["text"])
         verdict = "pass" if "please" in case["conversation"][0]["text"] else "fail"
         return json.dumps(
-            {"reasoning": "As it reads.", "verdict": verdict, "case_id": case["case_id"]}
+            {"explanation": "As it reads.", "verdict": verdict, "case_id": case["case_id"]}
         )
     haste = history[1]["content"].count("!")
     if len(history) == 2:

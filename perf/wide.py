@@ -280,7 +280,7 @@ def model_playing(moves: list[Any]) -> Iterator[None]:
 
     def verdict(request: Any) -> str:
         case = json.loads(request["input"][-1]["content"])
-        return json.dumps({"reasoning": "It is.", "verdict": "pass", "case_id": case["case_id"]})
+        return json.dumps({"explanation": "It is.", "verdict": "pass", "case_id": case["case_id"]})
 
     with import_module("model_server").ModelServer() as server:
         server.scripts = defaultdict(lambda: deque([next_move]))  # whatever the model is called

@@ -15,6 +15,7 @@ from model_server import ModelServer
 import agentgym_eval as ag
 from agentgym_command import main
 from agentgym_eval._util.threads import _background_loop
+from agentgym_eval.models.providers import PROVIDERS
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
@@ -32,9 +33,11 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """No test sees a real key or writes into the checkout."""
+    providers = [f"{name.upper()}_" for name in PROVIDERS]
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "LANGSMITH_", "LANGCHAIN_")):
+        if name.startswith((*providers, "AWS_", "GOOGLE_", "LANGSMITH_", "LANGCHAIN_")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.chdir(tmp_path)
 
 

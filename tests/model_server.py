@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 
 @dataclass
@@ -36,6 +37,7 @@ class ModelServer(ThreadingHTTPServer):
         self.scripts = defaultdict(lambda: deque([_small_talk]))
         self.requests = defaultdict(list)
         self.headers = []
+        self.paths = []
         self.closing = threading.Event()
 
     def model(self, name, *lines):
@@ -56,6 +58,12 @@ class ModelServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.paths.append(self.path)
+        path = "/v1" + re.sub(r".*/v1|\?.*", "", self.path)
+        on_cloud = re.search(r"/models?/(.+)(/invoke|:rawPredict)$", unquote(self.path))
+        if on_cloud:  # Bedrock and Vertex name the model in the path.
+            assert "model" not in request
+            request["model"], path = on_cloud[1], "/v1/messages"
         self.server.requests[request["model"]].append(request)
         self.server.headers.append({name.lower(): value for name, value in self.headers.items()})
         script = self.server.scripts[request["model"]]
@@ -66,9 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         if not isinstance(line, Raw):
             id = f"c{len(self.server.headers)}"
-            line = Raw(
-                _FORMATS[self.path](line, id) | {"id": id, "model": f"{request['model']}-2027"}
-            )
+            line = Raw(_FORMATS[path](line, id) | {"id": id, "model": f"{request['model']}-2027"})
         body = line.body if isinstance(line.body, bytes) else json.dumps(line.body).encode()
         self.send_response(line.status)
         for name, value in (
@@ -87,7 +93,7 @@ def _small_talk(request):
     history = request.get("messages") or request["input"]
     case = re.search(r"case_id\W+([0-9a-f]{12})", str(history))
     if case:
-        return json.dumps({"reasoning": "Fine.", "verdict": "pass", "case_id": case[1]})
+        return json.dumps({"explanation": "Fine.", "verdict": "pass", "case_id": case[1]})
     requests = re.findall(
         r"is settled: (.*?)\\n", json.dumps(request)
     )  # a customer may not leave before making them

@@ -35,7 +35,7 @@ class Killed(Exception):
 def judge(request):
     case = json.loads(request["messages"][-1]["content"])
     verdict = "unable_to_determine" if "gibberish" in str(case) else "pass"
-    return json.dumps({"reasoning": "So.", "verdict": verdict, "case_id": case["case_id"]})
+    return json.dumps({"explanation": "So.", "verdict": verdict, "case_id": case["case_id"]})
 
 
 def user(turn):

@@ -222,7 +222,7 @@ def test_a_servers_nonsense_is_never_taken_for_the_models_reply(server, one_tria
         (error(400), 1),
         (Raw({"error": "trouble"}, 404), 1),
         (Raw({"detail": "trouble"}, 422), 1),
-        (error(429, "insufficient_quota trouble"), 1),
+        (Raw({"error": {"message": "trouble", "code": "insufficient_quota"}}, 429), 1),
         (error(429, headers={"retry-after": 3600}), 1),
     ],
 )
@@ -324,7 +324,7 @@ def test_no_key_reaches_the_ledger_or_a_report(server, monkeypatch):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"id": "gpt-6-luna"}, "openai/ID, anthropic/ID or ID@URL"),
+        ({"id": "gpt-6-luna"}, "PROVIDER/ID or ID@URL"),
         ({"id": "m@http://me:secret@127.0.0.1/v1"}, "key_env"),
         ({"id": "openai/m", "api_key": "secret"}, "key_env"),
         ({"id": "openai/m", "key_env": "sk-secret"}, "name of an environment variable"),

@@ -316,7 +316,7 @@ def test_the_judge_sees_a_fixed_sample_and_the_flagged_and_nothing_counts_twice(
     def judge(request):
         case = json.loads(request["messages"][-1]["content"])
         verdict = "fail" if case["evidence"]["tool_result"] else "pass"
-        return json.dumps({"reasoning": "", "verdict": verdict, "case_id": case["case_id"]})
+        return json.dumps({"explanation": "", "verdict": verdict, "case_id": case["case_id"]})
 
     good = [chat(f"good-{n}", f"Hi {n}", "Hello.") for n in range(100)]
     bad = [chat(f"bad-{n}", f"Hi {n}", (PAY, "paid"), "Paid.", day=2) for n in range(20)]

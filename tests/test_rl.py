@@ -501,3 +501,20 @@ def test_plain_observations_describe_the_tools_and_alternate():
         "opening_hours",
     ]
     assert messages[3]["content"].endswith("<tool_response>9 to 5</tool_response>")
+
+
+def test_render_mode_may_be_none():
+    assert gym.make("agentgym/Retail-v0", render_mode=None).render_mode is None
+    assert rl.vector.make_vec(LIBRARY, 2, render_mode=None).num_envs == 2
+    with pytest.raises(ag.InputError, match="render_mode"):
+        ag.make(LIBRARY, render_mode="human")
+
+
+def test_gymnasium_counts_an_episode_once_if_it_is_reset_before_the_next_step():
+    envs = rl.VectorEnv(ag.make(LIBRARY), 2, autoreset_mode="Disabled")
+    envs = gym.wrappers.vector.RecordEpisodeStatistics(envs)
+    envs.reset(seed=0)
+    envs.step([RENEW, HOURS])
+    envs.reset(options={"reset_mask": envs.step([ANSWER, RENEW])[2]})
+    envs.step([HOURS, ANSWER])
+    assert list(envs.return_queue) == [1.0, 1.0]

@@ -14,14 +14,14 @@ jobs:
     env:
       OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install -r requirements.txt
 
       # With the ledger carried over, a block stands when jobs are run again, and a gate that stopped continues.
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: .agentgym
           key: agentgym-${{ github.event.number }}-${{ github.run_id }}-${{ github.run_attempt }}
@@ -37,12 +37,12 @@ jobs:
           agentgym gate evals --agent agent.py:agent --baseline baselines/evals.json
           --tier regression --max-cost 20 --markdown "$GITHUB_STEP_SUMMARY" --junit results/regression.xml
 
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         if: always()
         with:
           path: .agentgym
           key: agentgym-${{ github.event.number }}-${{ github.run_id }}-${{ github.run_attempt }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: always()
         with:
           name: junit-${{ github.run_attempt }}

@@ -107,6 +107,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         tag: Only tasks with any of these tags.
         budgets: Replaces those of the tasks. Only `max_steps` applies here.
         persona: A name, several with commas, or a file of personas, in place of the tasks' own.
+        render_mode: Only None, which training libraries pass to every env.
     """
 
     def __init__(
@@ -121,7 +122,10 @@ class AgentEnv(gym.Env[list[Json], Any]):
         difficulty: int | Iterable[int] | None = None,
         tier: str | Iterable[str] | None = None,
         tag: str | Iterable[str] | None = None,
+        render_mode: None = None,
     ) -> None:
+        if render_mode is not None:
+            raise InputError(f"render_mode must be None, not {render_mode!r}: nothing is drawn")
         selected = load_suite(suite).select(tasks, split, tier, tag)
         self.suite = selected.at(difficulty).with_judge(judge)
         run_inline(self.suite.check_references())

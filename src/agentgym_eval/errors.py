@@ -34,6 +34,14 @@ class ToolCrash(Undecided):
     """A tool raised an exception that is neither a refusal nor an outage."""
 
 
+class Unfinished(Undecided):
+    """A model's reply was cut short or withheld, so it cannot be used."""
+
+
+class ReplyTooLong(Exception):
+    """The agent's reply was cut at the limit that its own settings give."""
+
+
 class ContextOverflow(Exception):
     """The conversation no longer fits the model's context window."""
 
@@ -73,7 +81,7 @@ def reject_unknown(
 def describe(error: BaseException) -> str:
     """An exception as text that is safe to store."""
     try:
-        if isinstance(error, InputError | Unscored | ContextOverflow):
+        if isinstance(error, InputError | Unscored | ContextOverflow | ReplyTooLong):
             text = str(error)
         else:
             text = f"{type(error).__name__}: {error}"

@@ -13,7 +13,7 @@ from .._util.imports import anchor, import_object
 from .._util.neighbours import forget_edited
 from .._util.threads import in_thread
 from ..errors import InputError, Undecided
-from ..models import Model, ModelLike
+from ..models import PREFIXES, Model, ModelLike
 from ..task import Task
 from .builtin import flaky_agent, model_agent, reference_agent
 from .chat import BlockingChat, Chat
@@ -21,7 +21,7 @@ from .identity import identify
 
 AgentLike = ModelLike | Callable[[Chat], Awaitable[object]] | Callable[[BlockingChat], object]
 
-_FORMS = "openai/ID, anthropic/ID, ID@URL, file.py:name, module:name, reference or flaky:RATE"
+_FORMS = "PROVIDER/ID, ID@URL, file.py:name, module:name, reference or flaky:RATE"
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def choose_agent(agent: AgentLike | Agent) -> Agent:
 def _is_model(agent: str) -> bool:
     if "@http" in agent:
         return True
-    return agent.lstrip().startswith(("{", "openai/", "anthropic/")) and ".py:" not in agent
+    return agent.lstrip().startswith(("{", *PREFIXES)) and ".py:" not in agent
 
 
 def _rate(text: str) -> float:

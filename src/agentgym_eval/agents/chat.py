@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from .._util.watchdog import Watch
 from ..episode import Episode
-from ..errors import Outage, Undecided
+from ..errors import Outage, Undecided, Unfinished
 from ..message import Call, Json, Message, storable, to_json, view
 from ..models import Model, ModelLike, read_action, to_chat
 from ..trial import Request, Stop
@@ -183,7 +183,7 @@ class Chat(_ChatView):
                     self._episode.history(), self._episode.tools(), "agent", record
                 )
             except Undecided as refusal:
-                if self._episode.steps:
+                if self._episode.steps or isinstance(refusal, Unfinished):
                     raise
                 raise Outage(str(refusal)) from None  # the request held nothing of the agent's yet
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from .._util.watchdog import Interrupted, Watch
 from ..episode import Episode
-from ..errors import Undecided, describe
+from ..errors import ReplyTooLong, Undecided, describe
 from ..message import Message, storable
-from ..models import is_outage, is_overflow
+from ..models import counts_room_for_reply, is_outage, is_overflow
 from ..models.failures import is_seen_outage
 from ..task import Task
 from ..trial import Score, Stop, Trial
@@ -77,7 +77,12 @@ def _only_unwinds(error: BaseException) -> bool:
 def _blame(error: BaseException, episode: Episode) -> None:
     """End the episode for an exception that came out of the agent."""
     if is_overflow(error):
-        episode.end(Stop.CONTEXT_OVERFLOW, describe(error))
+        if counts_room_for_reply(error) and not episode.steps:  # a setting that can never be met
+            episode.end(Stop.UNDECIDED, describe(error))
+        else:
+            episode.end(Stop.CONTEXT_OVERFLOW, describe(error))
+    elif isinstance(error, ReplyTooLong):
+        episode.end(Stop.MAX_TOKENS, describe(error))
     elif isinstance(error, Undecided):
         episode.end(Stop.UNDECIDED, describe(error))
     elif is_outage(error):

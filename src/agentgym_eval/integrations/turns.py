@@ -125,7 +125,7 @@ class Turns:
         if any(usage):
             with self._chat.waiting():  # Loading the price list is not the agent's work.
                 cost = price_of(model, usage, provider, "", self._price)
-        request = Request("agent", model, cost=cost, seconds=seconds, **usage._asdict())
+        request = Request("agent", model, cost=cost, seconds=seconds, **usage.tokens)
         self._episode.record(request)
 
 

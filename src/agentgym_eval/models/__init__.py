@@ -5,8 +5,19 @@ format an agent's action or a log is in, and uses those parsers.
 """
 
 from .chat import to_chat
-from .failures import is_outage, is_overflow
+from .failures import counts_room_for_reply, is_outage, is_overflow
 from .model import Model, ModelLike
+from .providers import PREFIXES
 from .reading import read_action, read_log
 
-__all__ = ["Model", "ModelLike", "is_outage", "is_overflow", "read_action", "read_log", "to_chat"]
+__all__ = [
+    "PREFIXES",
+    "Model",
+    "ModelLike",
+    "counts_room_for_reply",
+    "is_outage",
+    "is_overflow",
+    "read_action",
+    "read_log",
+    "to_chat",
+]

@@ -1,11 +1,12 @@
 """Chat Completions: the format of compatible servers, and of the messages that agents get."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import orjson
 
 from ..message import Call, Json, Message, storable, to_json
-from .wire import Usage, openai_text, openai_usage
+from .wire import Usage, mark_unfinished, openai_text, openai_usage
 
 PATH = "/chat/completions"
 _MESSAGE_KEYS = {
@@ -18,6 +19,7 @@ _MESSAGE_KEYS = {
     "function_call",
     "parsed",
 }
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 _CALL_KEYS = {"id", "type", "function", "index"}
 
 
@@ -48,7 +50,10 @@ def _call_to_chat(call: Call) -> Json:
 def from_chat(chat: Json, separator: str = "") -> Message:
     """Parse an assistant message. `separator` goes between the parts of its text."""
     content = chat.get("content") or chat.get("refusal") or ""
+    known = _MESSAGE_KEYS
     if isinstance(content, list):
+        if any(part.get("type") == "thinking" for part in content):
+            known = known - {"content"}  # Mistral's thinking must be sent back in its place
         content = openai_text(content, separator)
     calls = tuple(
         Call.of(
@@ -59,7 +64,7 @@ def from_chat(chat: Json, separator: str = "") -> Message:
         )
         for call in chat.get("tool_calls") or ()
     )
-    return Message("assistant", storable(content), calls, _extra(chat, _MESSAGE_KEYS))
+    return Message("assistant", storable(content), calls, _extra(chat, known))
 
 
 def _extra(fields: Json, known: set[str]) -> str:
@@ -90,12 +95,21 @@ def structured(schema: Json) -> Json:
 
 def reply(response: Json) -> Message:
     choice = response["choices"][0]
-    if choice.get("finish_reason") in ("error", "abort"):
+    reason = stop_reason(response)
+    if reason in _BROKEN_OFF:
         raise ValueError("the server broke off its reply")
-    if not choice["message"] and not choice.get("finish_reason"):
+    if not choice["message"] and not reason:
         # This is the server's fault, and must not count as a model that said nothing.
         raise ValueError("there is no message")
-    return from_chat(choice["message"])
+    message = from_chat(choice["message"])
+    if message.calls and reason not in ("stop", "tool_calls"):
+        return replace(message, calls=mark_unfinished(message.calls, reason, ends_in_call=True))
+    return message
+
+
+def stop_reason(response: Json) -> str:
+    reason = str(response["choices"][0].get("finish_reason") or "")
+    return reason.partition(":")[0]  # Gemini adds a detail, as in "content_filter: OTHER"
 
 
 def usage(reported: Json) -> Usage:

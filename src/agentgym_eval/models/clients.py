@@ -5,6 +5,8 @@ import sys
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, NamedTuple
 
+import orjson
+
 from .wire import Endpoint
 
 _OWN_HEADERS = {"accept", "content-type", "user-agent", "anthropic-version"}
@@ -43,9 +45,14 @@ async def post(
     That call costs a third of `create`, which checks and copies the whole history each time.
     """
     client, own_headers, response_type, _ = await connect(endpoint)
-    url = endpoint.url.rstrip("/") + path  # whole, or the client would parse it twice
+    if endpoint.cloud_client:  # it moves the model from the body into the path
+        url, payload = path, {"body": orjson.loads(body)}
+    else:
+        root, mark, query = endpoint.url.partition("?")
+        url = root.rstrip("/") + path + mark + query  # whole, or the client would parse it twice
+        payload = {"content": body}
     response = await client.post(
-        url, cast_to=response_type, content=body, options={"headers": own_headers | headers}
+        url, cast_to=response_type, options={"headers": own_headers | headers}, **payload
     )
     return response.content, response.headers
 
@@ -54,18 +61,24 @@ def _open(endpoint: Endpoint, library: Any, http: Any) -> tuple[Any, dict[str, A
     # Our own layer does the retries and the timing, and the runner bounds the connections.
     limits = http.Limits(max_connections=0, keepalive_expiry=30)
     options = {
-        "base_url": endpoint.url,
-        "api_key": endpoint.key,
+        "base_url": endpoint.url.partition("?")[0] or None,
         "max_retries": 0,
         "timeout": library.Timeout(None, connect=15),
         "http_client": library.DefaultAioHttpClient(limits=limits, follow_redirects=False),
     }
-    if endpoint.library == "openai":
-        client = library.AsyncOpenAI(**options)
-        auth = {"Authorization": f"Bearer {endpoint.key}"}
+    auth = {}
+    if endpoint.cloud_client:
+        key_name = "access_token" if endpoint.cloud_client.endswith("Vertex") else "api_key"
+        options[key_name] = endpoint.key or None
+        client = getattr(library, endpoint.cloud_client)(**options, open_telemetry=False)
+    elif endpoint.library == "openai":
+        client = library.AsyncOpenAI(**options, api_key=endpoint.key)
+        auth["Authorization"] = f"Bearer {endpoint.key}"
+        if "?api-version=" in endpoint.url:  # Azure's dated API has a header of its own
+            auth["api-key"] = endpoint.key
     else:
-        client = library.AsyncAnthropic(**options, open_telemetry=False)
-        auth = {"X-Api-Key": endpoint.key}
+        client = library.AsyncAnthropic(**options, api_key=endpoint.key, open_telemetry=False)
+        auth["X-Api-Key"] = endpoint.key
     if endpoint.is_vendor:
         return client, {}
     # The clients pick up account headers from the environment, and those are for the vendor alone.

@@ -11,12 +11,15 @@ import time
 from collections.abc import Iterator, Sequence
 from email.utils import parsedate_to_datetime
 
-from ..errors import ContextOverflow, Outage, Undecided, Unscored, describe
+from ..errors import ContextOverflow, Outage, Undecided, Unfinished, Unscored, describe
+from ..message import Json
 
 # A connection that failed, timed out or was cut. Most libraries end the class's name this way.
 _UNREACHABLE_NAME = re.compile(r"(Connect(ion)?Error|Timeout(Error|Exception)?)$")
 _UNREACHABLE = {
     "aiohttp.ClientPayloadError",
+    "botocore.ConnectionClosedError",
+    "botocore.ResponseStreamingError",
     "http.BadStatusLine",
     "http.IncompleteRead",
     "httpx.TransportError",
@@ -48,29 +51,89 @@ _PROVIDER = {
     "pydantic_ai.ModelAPIError",
 }
 _TOO_LONG = {"langchain_core.ContextOverflowError", "pydantic_ai.ModelContextWindowExceededError"}
+_NO_CREDENTIALS = {
+    "botocore.NoCredentialsError",
+    "botocore.PartialCredentialsError",
+    "botocore.SSOError",
+    "botocore.TokenRetrievalError",
+    "google.DefaultCredentialsError",
+    "google.RefreshError",
+}
 _KEY_REFUSED = re.compile(
-    r"API_KEY_INVALID|API key not valid|Incorrect API key|credit balance is too low", re.IGNORECASE
+    r"API_KEY_INVALID|API key not valid|pass a valid API key|Incorrect API key"
+    r"|credit balance is too low|reached your specified (workspace )?API usage limits",
+    re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(
     r"insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted"
-    r"|(spend|usage)_limit_(exceeded|reached)"
+    r"|(spend|usage)_limit_(exceeded|reached)|exceeded_current_quota_error"
+    r"|used all available credits|PerDayPerProject"
+)
+_WRONG_MODEL_OR_SETTING = re.compile(
+    r"model.not.(found|exist)|invalid.model|not a valid model|model identifier is invalid"
+    r"|un(known|supported)_(parameter|value)|Unrecognized request argument",
+    re.IGNORECASE,
 )
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt.is.too.long|prompt_too_long"
-    r"|maximum context length|exceeds? (the )?(available |maximum )?context",
+    r"|maximum context length|exceed(s|ed)? (the )?(available |maximum |max )?context"
+    r"|longer than the (model.{1,2}s context|maximum model) length"
+    r"|exceeds the maximum (allowed length|number of tokens allowed)|maximum prompt length"
+    r"|input is too long|input tokens exceeded|reduce the length of the messages",
     re.IGNORECASE,
 )
+_ROOM_FOR_REPLY = re.compile(
+    r"max_\w*tokens\W+(is too large|exceed)"
+    r"|\b[1-9]\d* (output tokens|(tokens )?(in|for) the (completion|output))"
+)
+# The status that goes with an error's code or type, where it comes inside a 200.
+_STATUS_OF_CODE = {
+    "invalid_prompt": 400,
+    "invalid_request_error": 400,
+    "invalid_api_key": 401,
+    "authentication_error": 401,
+    "model_not_found": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "too_many_requests": 429,
+}
 
 
 class BadResponse(Exception):
-    """A server said 200, but sent no reply that we can read."""
+    """A server said 200, but sent no reply that we can read. It may have named another status."""
+
+    def __init__(self, text: str, status_code: int = 0) -> None:
+        super().__init__(text)
+        self.status_code = status_code
+
+
+class CutShort(Unfinished):
+    """A reply reached the limit on its tokens."""
+
+
+def status_in_body(error: object) -> int:
+    """The status that the `error` in a response's body stands for, or 0."""
+    if _OVERFLOW.search(str(error)):
+        return 400
+    if _NO_CREDIT.search(str(error)):
+        return 429
+    if not isinstance(error, dict):
+        return 0
+    code = str(error.get("code"))
+    if re.fullmatch(r"[45]\d\d", code):
+        return int(code)
+    return _STATUS_OF_CODE.get(code) or _STATUS_OF_CODE.get(str(error.get("type")), 0)
 
 
 def explain(error: BaseException) -> str:
     """Describe an error, including the provider's own message.
 
-    OpenAI's client leaves that message out unless it comes in OpenAI's layout.
+    OpenAI's client leaves that message out unless it comes in OpenAI's layout. It also calls a
+    refused connection or a bad certificate a timeout.
     """
+    if _classes(error) & {"openai.APIConnectionError", "anthropic.APIConnectionError"}:
+        causes = [cause for cause in _causes(error) if str(cause)]
+        return f"the connection failed: {describe(causes[-1])}"
     body = getattr(error, "body", None)
     if body and str(error) == f"Error code: {_status(error)}":
         return f"{describe(error)} - {describe(Unscored(body))}"
@@ -97,7 +160,9 @@ def is_fatal(error: BaseException) -> bool:
     """
     status = _status(error)
     if not status:
-        return False
+        return any(_classes(cause) & _NO_CREDENTIALS for cause in _causes(error))
+    if status in (400, 422) and _WRONG_MODEL_OR_SETTING.search(_all_text(error)):
+        return True
     return status == 404 or _refuses_key(error) or _has_no_credit(error)
 
 
@@ -106,6 +171,8 @@ def final_error(error: Exception, who: str, request: bytes) -> Exception:
     problem = f"{who} failed: {explain(error)}"
     if _status(error) == 404:
         problem += " (check the model's id and its URL: OpenAI's formats need /v1 at the end)"
+    if isinstance(error, Unfinished):
+        return type(error)(problem)
     if is_overflow(error):
         return ContextOverflow(problem)
     if is_rejection(error):  # what the agent wrote is in the request, and may be the reason
@@ -116,6 +183,8 @@ def final_error(error: Exception, who: str, request: bytes) -> Exception:
 def is_overflow(error: BaseException) -> bool:
     """Whether an error says that the conversation does not fit the model's context window."""
     for cause in _causes(error):
+        if isinstance(cause, Undecided):  # whose fault it is has been settled
+            return False
         if isinstance(cause, ContextOverflow) or _classes(cause) & _TOO_LONG:
             return True
         if _status(cause) in (400, 413):
@@ -123,6 +192,11 @@ def is_overflow(error: BaseException) -> bool:
             if _OVERFLOW.search(f"{explain(cause)} {code}"):
                 return True
     return False
+
+
+def counts_room_for_reply(overflow: BaseException) -> bool:
+    """Whether a server counted `max_tokens` against the window, so that the prompt may well fit."""
+    return any(_ROOM_FOR_REPLY.search(explain(cause)) for cause in _causes(overflow))
 
 
 def is_outage(error: BaseException) -> bool:
@@ -137,7 +211,8 @@ def is_outage(error: BaseException) -> bool:
         status = _status(cause)
         if status:
             return _is_retryable_status(status) or _refuses_key(cause)
-    return any(_is_unreachable(cause) or _classes(cause) & _PROVIDER for cause in causes)
+    known = _PROVIDER | _NO_CREDENTIALS
+    return any(_is_unreachable(cause) or _classes(cause) & known for cause in causes)
 
 
 def is_seen_outage(error: BaseException) -> bool:
@@ -160,22 +235,28 @@ def is_service_down(error: BaseException) -> bool:
 
 def is_rejection(error: BaseException) -> bool:
     """Whether a server refused a request because of its content."""
-    return _status(error) in (400, 413, 422) and not _refuses_key(error)
+    return _status(error) in (400, 403, 413, 422) and not _refuses_key(error)
 
 
 def _refuses_key(error: BaseException) -> bool:
     """Whether a server refused the key. Some providers say so with status 400."""
-    if _status(error) in (401, 402, 403, 407):
-        return True
-    body = ""
-    with contextlib.suppress(Exception):  # a streamed response may refuse to give its text
-        body = error.response.text  # type: ignore[attr-defined]
-    return bool(_KEY_REFUSED.search(f"{explain(error)} {body}"))
+    status = _status(error)
+    if status == 403 and "requires moderation" in _all_text(error):
+        return False  # OpenRouter flagged what was written
+    return status in (401, 402, 403, 407) or bool(_KEY_REFUSED.search(_all_text(error)))
 
 
 def _has_no_credit(error: BaseException) -> bool:
-    """Whether the account is empty. Providers say so with status 429, in the error's code."""
-    return bool(_NO_CREDIT.search(f"{error} {getattr(error, 'body', '')}"))
+    """Whether a 429 says that the account is empty, or that the day's quota is used up."""
+    return _status(error) == 429 and bool(_NO_CREDIT.search(_all_text(error)))
+
+
+def _all_text(error: BaseException) -> str:
+    """An error's message with the body of its response, which holds the codes."""
+    body = getattr(error, "body", "")
+    with contextlib.suppress(Exception):  # a streamed response may refuse to give its text
+        body = error.response.text  # type: ignore[attr-defined]
+    return f"{explain(error)} {body}"
 
 
 def _is_unreachable(error: BaseException) -> bool:
@@ -194,7 +275,8 @@ def retry_after(error: BaseException) -> float:
             return max(0.0, float(headers[name]) * unit)
     with contextlib.suppress(KeyError, ValueError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return 0.0
+    delay = re.search(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"', _all_text(error))  # Gemini's way
+    return float(delay[1]) if delay else 0.0
 
 
 def _is_retryable_status(status: int) -> bool:
@@ -206,7 +288,11 @@ def _status(error: BaseException) -> int:
     classes = _classes(error)
     if classes & {"aiohttp.ClientResponseError", "urllib.HTTPError"}:
         status = getattr(error, "status", 0)
-    elif classes & _PROVIDER:
+    elif "botocore.ClientError" in classes:
+        status = _aws_status(getattr(error, "response", {}))
+    elif classes & {"google.APIError", "google.GoogleAPICallError"}:
+        status = getattr(error, "code", 0)
+    elif classes & _PROVIDER or isinstance(error, BadResponse):
         status = getattr(error, "status_code", 0)
     else:
         response = getattr(error, "response", None)
@@ -214,6 +300,18 @@ def _status(error: BaseException) -> int:
     if isinstance(status, int) and status >= 400:
         return status
     return 0
+
+
+def _aws_status(response: Json) -> object:
+    """AWS may throttle with status 400, and an error inside a stream has only its code."""
+    code = str(response.get("Error", {}).get("Code")).lower()
+    if code.startswith("throttl"):
+        return 429
+    if code in ("internalserverexception", "modelstreamerrorexception"):
+        return 500
+    if code == "serviceunavailableexception":
+        return 503
+    return response.get("ResponseMetadata", {}).get("HTTPStatusCode")
 
 
 def _classes(error: BaseException) -> set[str]:

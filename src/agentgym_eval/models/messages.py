@@ -1,11 +1,10 @@
 """Anthropic's Messages API."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..errors import ContextOverflow
 from ..message import Call, Json, Message, storable, to_json
-from .wire import Usage, original_parts, require_list, token_count
+from .wire import Usage, mark_unfinished, original_parts, require_list, token_count
 
 PATH = "/v1/messages"
 _ORIGINAL_BLOCKS = "anthropic_content"  # their key in `Message.extra`
@@ -27,6 +26,13 @@ def request(messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> 
     if tools:
         body["tools"] = [_tool(tool["function"]) for tool in tools]
     return body
+
+
+def mark_last_block(body: Json) -> None:
+    """Move the request's cache marker to its last block, where every cloud's models take it."""
+    turns = body["messages"]
+    if "cache_control" in body and turns and turns[-1]["content"]:
+        turns[-1]["content"][-1]["cache_control"] = body.pop("cache_control")
 
 
 def _tool(function: Json) -> Json:
@@ -64,10 +70,14 @@ def structured(schema: Json) -> Json:
 
 def reply(response: Json) -> Message:
     blocks = require_list(response["content"])
-    stop_reason = response.get("stop_reason")
-    if stop_reason == "model_context_window_exceeded":
+    reason = stop_reason(response)
+    if reason == "model_context_window_exceeded":
         raise ContextOverflow("the reply filled the model's context window")
-    return from_blocks(blocks, stop_reason)
+    return from_blocks(blocks, reason)
+
+
+def stop_reason(response: Json) -> str:
+    return str(response.get("stop_reason") or "")
 
 
 def from_blocks(blocks: list[Json], stop_reason: str | None, separator: str = "") -> Message:
@@ -78,16 +88,12 @@ def from_blocks(blocks: list[Json], stop_reason: str | None, separator: str = ""
         for block in blocks
         if block["type"] == "tool_use"
     ]
-    # Arguments come as an object, so unfinished ones still parse. Such a call must not be run.
-    unfinished = f"an unfinished call ({stop_reason})"
-    if stop_reason == "schema_enforcement_failed":
-        calls = [replace(call, malformed=unfinished) for call in calls]
-    elif stop_reason == "max_tokens" and calls and blocks[-1]["type"] == "tool_use":
-        calls[-1] = replace(calls[-1], malformed=unfinished)
+    ends_in_call = bool(blocks) and blocks[-1]["type"] == "tool_use"
+    marked = mark_unfinished(calls, stop_reason or "", ends_in_call)
     extra = ""
     if any(block["type"] not in ("text", "tool_use") for block in blocks):
         extra = to_json({_ORIGINAL_BLOCKS: blocks})  # thinking must be sent back unchanged
-    return Message("assistant", storable(text), tuple(calls), extra)
+    return Message("assistant", storable(text), marked, extra)
 
 
 def usage(reported: Json) -> Usage:
@@ -98,4 +104,5 @@ def usage(reported: Json) -> Usage:
         output_tokens=token_count(reported.get("output_tokens")),
         cache_read_tokens=cache_read,
         cache_write_tokens=cache_write,
+        speed=str(reported.get("speed") or ""),
     )

@@ -1,9 +1,10 @@
 """A model at an endpoint."""
 
+import importlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 import orjson
@@ -12,19 +13,19 @@ from .. import redaction as secrets
 from .._util.blocking import await_if_needed
 from .._util.files import fingerprint
 from .._util.parsing import parse_yaml
-from ..errors import InputError, unknown
+from ..errors import ContextOverflow, InputError, ReplyTooLong, Undecided, needs_extra, unknown
 from ..message import Json, Message, to_json
 from ..trial import Request, Role
 from . import chat, messages, responses
+from .failures import CutShort, counts_room_for_reply
 from .prices import price_of
+from .providers import PROVIDERS, Api
 from .wire import Endpoint, Usage, Wire
 
-Api = Literal["chat", "responses", "messages"]
-
 _WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "messages": messages}
-_VENDOR_APIS: dict[str, Api] = {"openai": "responses", "anthropic": "messages"}
-_VENDOR_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-_FORMS = "openai/ID, anthropic/ID or ID@URL"
+_LIBRARIES = ("openai", "anthropic")
+_REPLY_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
+_FORMS = f"PROVIDER/ID or ID@URL (the providers are {', '.join(PROVIDERS)})"
 
 
 class Model:
@@ -33,7 +34,7 @@ class Model:
     It holds no key and no connection.
 
     Args:
-        id: `openai/ID`, `anthropic/ID`, `ID@URL`, or a bare id beside `api` or `base_url`.
+        id: `PROVIDER/ID` as in `openai/ID`, `ID@URL`, or a bare id beside `api` or `base_url`.
         api: `responses`, `messages` or `chat`.
         base_url: Another server than the vendor's. It gets no key unless `key_env` names one.
         key_env: The environment variable that holds the key.
@@ -62,10 +63,15 @@ class Model:
         at_url = re.fullmatch(r"(.+?)@(https?://.*)", id)
         if at_url:
             id, base_url = at_url.groups()
-        vendor, _, bare = id.partition("/")
-        if vendor in _VENDOR_APIS and not base_url:
+        prefix, _, bare = id.partition("/")
+        self._other_provider = None  # one that has no client library of its own
+        if prefix in _LIBRARIES and not base_url:
             id = bare
-            api = api or _VENDOR_APIS[vendor]
+            api = api or PROVIDERS[prefix].api
+        elif prefix in PROVIDERS and not (api or base_url):  # else it is part of a gateway's id
+            id = bare
+            api = PROVIDERS[prefix].api
+            self._other_provider = prefix
         if not id or not (api or base_url):
             raise InputError(f"cannot tell where the model {id!r} runs; write {_FORMS}")
         self.id = id
@@ -82,10 +88,11 @@ class Model:
         self._check()
 
     def _check(self) -> None:
-        url = urlsplit(self.base_url or _VENDOR_URLS["openai"])
+        url = urlsplit(self.base_url or PROVIDERS["openai"].url)
         if self.api not in _WIRES:
             raise InputError(unknown("api", self.api, _WIRES))
-        if url.username or url.password or url.query or "api_key" in self.settings:
+        has_query = not re.fullmatch(r"(api-version=[\w.-]+)?", url.query)  # Azure needs that one
+        if url.username or url.password or has_query or "api_key" in self.settings:
             raise InputError(
                 "a model's settings and URL are recorded, so pass its key by name with key_env"
             )
@@ -122,8 +129,10 @@ class Model:
 
     @property
     def vendor(self) -> str | None:
-        """`openai` or `anthropic`, unless the model is on another server."""
-        if self.base_url in (None, _VENDOR_URLS[self._library]):
+        """The provider's name, such as `openai`, unless the model is on another server."""
+        if self._other_provider:
+            return self._other_provider
+        if self.base_url in (None, PROVIDERS[self._library].url):
             return self._library
         return None
 
@@ -145,30 +154,51 @@ class Model:
             "cache": self.cache,
             "extra_headers": dict.fromkeys(self.extra_headers) or None,
         }
+        if self._other_provider:
+            given |= {"id": str(self), "api": None}
         return {name: value for name, value in given.items() if value is not None} | self.settings
 
     @property
     def version(self) -> str:
         """A hash of what decides its replies. The key, price, timeout and attempts are left out."""
-        return fingerprint(self.id, self.api, self.base_url, self.settings)
+        return fingerprint(self.id, self.api, self.base_url or self._other_provider, self.settings)
 
     def endpoint(self, role: Role) -> Endpoint:
         """Where requests go, and with which key. Call it before a run to find a missing key."""
-        prefix = self._library.upper()
-        key = "none"  # the client libraries insist on having one
-        if self.key_env or self.vendor:
-            key_env = self.key_env or f"{prefix}_API_KEY"
+        provider = PROVIDERS[self.vendor or self._library]
+        key_env = self.key_env or (self.vendor and provider.key_env)
+        key = ""
+        if key_env:
             key = os.environ.get(key_env, "").strip()
             if not key:
                 raise InputError(f"the {role} model {self} needs a key; set {key_env}")
+        for name in provider.needs:
+            if not os.environ.get(name):
+                raise InputError(f"the {role} model {self} needs {name} to be set")
+        if not provider.cloud_client:
+            key = key or "none"  # the client libraries insist on having one
+        elif not key:
+            self._check_cloud_library()
         if None in self.extra_headers.values():
             raise InputError(
                 f"the {role} model {self} needs its extra_headers again; resume from Python"
             )
         secrets.remember(key)
         secrets.remember_headers(self.extra_headers)
-        url = self.base_url or os.environ.get(f"{prefix}_BASE_URL") or _VENDOR_URLS[self._library]
-        return Endpoint(self._library, url, key, is_vendor=self.vendor is not None)
+        url = self.base_url or os.environ.get(provider.url_env) or provider.url
+        if self.vendor == "azure":  # its portal shows the address with and without this path
+            url = url.rstrip("/").removesuffix("/openai/v1") + "/openai/v1"
+        is_vendor = self.vendor == self._library
+        return Endpoint(self._library, url, key, is_vendor, provider.cloud_client)
+
+    def _check_cloud_library(self) -> None:
+        """Without a key, Anthropic's client signs in through the cloud's own library."""
+        if self.vendor == "vertex":
+            with needs_extra("vertex"):
+                importlib.import_module("google.auth")
+        elif not os.environ.get("AWS_BEARER_TOKEN_BEDROCK"):
+            with needs_extra("bedrock"):
+                importlib.import_module("boto3")
 
     async def complete(
         self,
@@ -185,15 +215,70 @@ class Model:
         # Imported late, since scripted episodes never need its asyncio and tenacity.
         from .sending import send
 
-        body = self.wire.request(messages, tools, self.cache) | self.settings | {"model": self.id}
+        body = orjson.dumps(self._body(messages, tools, schema))
+        has_own_limit = any(self.settings.get(name) for name in _REPLY_LIMITS)
+        try:
+            return await await_if_needed(send(self, body, role, record))
+        except CutShort as cut:
+            if role == "agent" and has_own_limit:
+                raise ReplyTooLong(str(cut)) from None
+            raise CutShort(f"{cut}; raise that limit in the model's settings") from None
+        except ContextOverflow as overflow:
+            has_replied = any(message.role == "assistant" for message in messages)
+            is_our_default = self.api == "messages" and not has_own_limit
+            if counts_room_for_reply(overflow) and (is_our_default or not has_replied):
+                raise Undecided(f"{overflow} (set a lower max_tokens)") from None
+            raise
+
+    def _body(self, history: Sequence[Message], tools: Sequence[Json], schema: Json | None) -> Json:
+        body = self.wire.request(history, tools, self.cache)
+        if self.vendor in ("bedrock", "vertex"):
+            messages.mark_last_block(body)
+        elif self._is_at("openrouter") and self.cache and "anthropic/" in self.id:
+            body["cache_control"] = {"type": "ephemeral"}  # Claude caches only when asked
+        elif self._is_at("azure") and self.api == "responses" and not self.id.startswith("gpt-4"):
+            body["include"] = ["reasoning.encrypted_content"]  # or it cannot be sent back
+        body |= self.settings | {"model": self.id}
         if schema:
-            for name, value in self.wire.structured(schema).items():
-                # Merge, because settings such as the effort are sent in the same objects.
-                body[name] = body.get(name, {}) | value
-        return await await_if_needed(send(self, orjson.dumps(body), role, record))
+            self._ask_for_json(body, schema)
+        return body
+
+    def _ask_for_json(self, body: Json, schema: Json) -> None:
+        """Add the schema, unless the settings ask for another format or, with null, for none."""
+        wanted = self.wire.structured(schema)
+        if self._is_at("deepseek") and self.api == "chat":  # it takes no schema
+            wanted = {"response_format": {"type": "json_object"}}
+        for name, value in wanted.items():
+            if name not in body:
+                body[name] = value
+            elif body[name] is None:
+                del body[name]
+            elif name != "response_format":  # the others also hold settings such as the effort
+                body[name] = value | body[name]
 
     def cost(self, usage: Usage) -> float | None:
-        return price_of(self.id, usage, self.vendor, self.base_url or "", self.price)
+        """In US dollars, at the given price or else the provider's. None if that is unknown."""
+        if self.price is not None:
+            return price_of(self.id, usage, None, "", self.price)
+        if self._is_at("openrouter") and usage.billed is not None:
+            return usage.billed
+        if self.vendor == "ollama":
+            return None if self.id.endswith("cloud") else 0.0
+        names = [self.id, usage.model]
+        if self._is_at("azure"):  # the id is a deployment's, which may be called anything
+            names.reverse()
+        provider = PROVIDERS[self.vendor].prices if self.vendor else ""
+        for name in names:
+            cost = price_of(name, usage, provider, self.base_url or "", None)
+            if cost is not None:
+                return cost
+        return None
+
+    def _is_at(self, provider: str) -> bool:
+        """Whether the model is at this provider, by its name or by its host, as `azure.com`."""
+        if self.base_url:
+            return provider in (urlsplit(self.base_url).hostname or "").split(".")[-2:]
+        return self.vendor == provider
 
     @property
     def _library(self) -> str:

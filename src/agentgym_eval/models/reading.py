@@ -73,7 +73,8 @@ def _read_reply(fields: Json) -> Message:
         if is_responses_item and fields.get("type") == "message":
             return responses.from_items([{**fields, "content": blocks}])
         is_whole_reply = fields.get("type") == "message"
-        if is_whole_reply or any(block["type"] in _ANTHROPIC_BLOCKS for block in blocks):
+        has_own_blocks = any(block["type"] in _ANTHROPIC_BLOCKS for block in blocks)
+        if is_whole_reply or (has_own_blocks and not fields.get("tool_calls")):
             return messages.reply({**fields, "content": blocks})
     if fields.get("role", "assistant") != "assistant" or not fields.keys() & _MESSAGE_KEYS:
         raise ValueError("it is not an assistant message")

@@ -1,14 +1,26 @@
 """Read the body that a server sent with status 200."""
 
+import json
+import re
 from dataclasses import dataclass
+from typing import Any
 
 import orjson
 
-from ..errors import ContextOverflow
-from ..message import Message
+from ..errors import ContextOverflow, Unfinished
+from ..message import Json, Message, to_json
 from ..redaction import redact
-from .failures import BadResponse
-from .wire import Usage, Wire
+from .failures import BadResponse, CutShort, status_in_body
+from .wire import CUT, REFUSED, Usage, Wire
+
+_ORDINARY = ("stop", "tool_calls", "end_turn", "tool_use", "stop_sequence", "eos", "eos_token")
+_INTERRUPTED = (
+    "pause_turn",
+    "incomplete",
+    "max_messages",
+    "steered",
+    "reasoning_deadline_exceeded",
+)
 
 
 @dataclass(slots=True)
@@ -32,13 +44,56 @@ def read_reply(wire: Wire, body: bytes) -> Reply:
     """Parse a response's body. This never raises, so that its usage can always be recorded."""
     reply = Reply()
     try:
-        response = orjson.loads(body)
+        response = _parse(body)
         reply.answered_by = str(response.get("model") or "")
         if response.get("usage"):
-            reply.usage = wire.usage(response["usage"])
-        reply.outcome = wire.reply(response)
-    except ContextOverflow as overflow:
-        reply.outcome = overflow
-    except (AttributeError, LookupError, TypeError, ValueError):
+            reply.usage = wire.usage(response["usage"])._replace(
+                model=reply.answered_by, service_tier=str(response.get("service_tier") or "")
+            )
+        _raise_error_in(response)
+        reason = wire.stop_reason(response)
+        if reason not in _ORDINARY:
+            reply.stop_reason = reason
+        reply.outcome = _whole_message(wire, response, reason)
+    except (BadResponse, ContextOverflow, Unfinished) as error:
+        reply.outcome = error
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         reply.outcome = BadResponse(redact(body.decode(errors="replace"))[:500])
     return reply
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        # A model may write half a character, which orjson refuses. It is not replaced with "?",
+        # as that would turn a statement into a question.
+        lenient = json.loads(body.decode(errors="replace"))
+        text = json.dumps(lenient, ensure_ascii=False)
+        return orjson.loads(re.sub(r"[\ud800-\udfff]", "\ufffd", text))
+
+
+def _raise_error_in(response: Json) -> None:
+    """Gateways send their status before the model has answered, and any error in the body."""
+    error = response.get("error")
+    if not error and response.get("choices"):
+        error = response["choices"][0].get("error")
+    if error:
+        raise BadResponse(redact(to_json(error))[:500], status_in_body(error))
+
+
+def _whole_message(wire: Wire, response: Json, stop_reason: str) -> Message:
+    """The message, unless it would pass for more than the model finished."""
+    if stop_reason in REFUSED:
+        details = response.get("stop_details")
+        why = f": {to_json(details)}" if details else ""
+        raise Unfinished(f"the provider refused to give the reply ({stop_reason}){why}")
+    if stop_reason in _INTERRUPTED:
+        raise Unfinished(f"the provider ended the reply early ({stop_reason})")
+    if stop_reason == "model_length":  # Mistral's
+        raise ContextOverflow("the reply filled the model's context window")
+    message = wire.reply(response)
+    # A call that was cut gets an error result, from which the model can go on.
+    if stop_reason in CUT and not (message.calls and message.calls[-1].malformed):
+        raise CutShort(f"the reply was cut at the limit on its tokens ({stop_reason})")
+    return message

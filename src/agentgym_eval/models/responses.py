@@ -1,10 +1,11 @@
 """OpenAI's Responses API."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from .._util.files import fingerprint
 from ..message import Call, Json, Message, storable, to_json
-from .wire import Usage, openai_text, openai_usage, original_parts, require_list
+from .wire import Usage, mark_unfinished, openai_text, openai_usage, original_parts, require_list
 
 PATH = "/responses"
 _ORIGINAL_ITEMS = "response_items"  # their key in `Message.extra`
@@ -53,7 +54,19 @@ def structured(schema: Json) -> Json:
 def reply(response: Json) -> Message:
     if response.get("error") or response.get("status") in _UNFINISHED:
         raise ValueError("the response failed, or is not finished")
-    return from_items(require_list(response["output"]))
+    items = require_list(response["output"])
+    message = from_items(items)
+    reason = stop_reason(response)
+    if reason and message.calls:
+        ends_in_call = items[-1]["type"] == "function_call"
+        return replace(message, calls=mark_unfinished(message.calls, reason, ends_in_call))
+    return message
+
+
+def stop_reason(response: Json) -> str:
+    if response.get("status") != "incomplete":
+        return ""
+    return str((response.get("incomplete_details") or {}).get("reason") or "incomplete")
 
 
 def from_items(items: list[Json], separator: str = "") -> Message:

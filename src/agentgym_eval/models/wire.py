@@ -1,11 +1,16 @@
 """What the three wire formats have in common."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import orjson
 
-from ..message import Json, Message
+from ..message import Call, Json, Message
+
+# The stop reasons of all three formats.
+CUT = ("length", "max_tokens", "max_output_tokens")
+REFUSED = ("refusal", "content_filter")
 
 
 class Endpoint(NamedTuple):
@@ -15,15 +20,27 @@ class Endpoint(NamedTuple):
     url: str
     key: str
     is_vendor: bool
+    """Whether it is the library's own vendor, which alone gets its account headers."""
+    cloud_client: str = ""
 
 
 class Usage(NamedTuple):
-    """The tokens that one request used."""
+    """The tokens that one request used, and what else the server said that decides its price."""
 
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    model: str = ""
+    service_tier: str = ""
+    speed: str = ""
+    billed: float | None = None
+    """The server's own figure for the cost."""
+
+    @property
+    def tokens(self) -> dict[str, Any]:
+        """The counts alone, by name."""
+        return {name: value for name, value in self._asdict().items() if name.endswith("_tokens")}
 
 
 class Wire(Protocol):
@@ -34,6 +51,7 @@ class Wire(Protocol):
     def request(self, messages: Sequence[Message], tools: Sequence[Json], cache: bool) -> Json: ...
     def structured(self, schema: Json) -> Json: ...
     def reply(self, response: Json) -> Message: ...
+    def stop_reason(self, response: Json) -> str: ...
     def usage(self, reported: Json) -> Usage: ...
 
 
@@ -53,6 +71,19 @@ def original_parts(message: Message, key: str, call_type: str, calls: list[Json]
     return parts
 
 
+def mark_unfinished(
+    calls: Sequence[Call], stop_reason: str, ends_in_call: bool
+) -> tuple[Call, ...]:
+    """Mark the calls that must not be run, since their arguments may parse all the same."""
+    whole = len(calls)
+    if stop_reason in (*REFUSED, "schema_enforcement_failed"):
+        whole = 0
+    elif stop_reason in CUT and ends_in_call:
+        whole -= 1
+    problem = f"an unfinished call ({stop_reason})"
+    return (*calls[:whole], *[replace(call, malformed=problem) for call in calls[whole:]])
+
+
 def openai_text(parts: list[Json], separator: str) -> str:
     """The text in a message's content, which OpenAI's two APIs lay out alike."""
     texts = [part.get("text") or part.get("refusal") for part in parts]
@@ -62,12 +93,27 @@ def openai_text(parts: list[Json], separator: str) -> str:
 def openai_usage(reported: Json, input_name: str, output_name: str) -> Usage:
     """Parse the usage of either of OpenAI's APIs, which differ only in these two names."""
     cache = reported.get(f"{input_name}_details") or {}
+    input_tokens = token_count(reported.get(input_name))
+    output_tokens = token_count(reported.get(output_name))
+    if input_tokens:  # Gemini and xAI count thinking in the total, but not in the output.
+        output_tokens = max(output_tokens, token_count(reported.get("total_tokens")) - input_tokens)
+    cached = cache.get("cached_tokens") or reported.get("prompt_cache_hit_tokens")  # DeepSeek's
     return Usage(
-        input_tokens=token_count(reported.get(input_name)),
-        output_tokens=token_count(reported.get(output_name)),
-        cache_read_tokens=token_count(cache.get("cached_tokens")),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        cache_read_tokens=token_count(cached),
         cache_write_tokens=token_count(cache.get("cache_write_tokens")),
+        billed=_billed(reported),
     )
+
+
+def _billed(reported: Json) -> float | None:
+    """What OpenRouter charged, plus what the provider behind it charged to one's own key."""
+    amounts = [reported.get("cost")]
+    if reported.get("is_byok"):
+        amounts.append((reported.get("cost_details") or {}).get("upstream_inference_cost"))
+    known = [amount for amount in amounts if isinstance(amount, int | float) and amount >= 0]
+    return float(sum(known)) if known == amounts else None
 
 
 def token_count(reported: Any) -> int:
