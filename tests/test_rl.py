@@ -518,3 +518,15 @@ def test_gymnasium_counts_an_episode_once_if_it_is_reset_before_the_next_step():
     envs.reset(options={"reset_mask": envs.step([ANSWER, RENEW])[2]})
     envs.step([HOURS, ANSWER])
     assert list(envs.return_queue) == [1.0, 1.0]
+
+
+def test_rewards_can_be_normalized_across_an_outage():
+    def absent(turn):
+        raise ag.Unscored("down")
+
+    envs = rl.VectorEnv(ag.make(LIBRARY, user=absent), 2)
+    envs = gym.wrappers.vector.TransformReward(envs, np.nan_to_num)
+    envs = gym.wrappers.vector.NormalizeReward(envs)
+    envs.reset(seed=0)
+    assert not envs.step([ANSWER, ANSWER])[4]["scored"].any()
+    assert np.isfinite(envs.return_rms.var)
