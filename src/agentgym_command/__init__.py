@@ -64,6 +64,27 @@ def _prepare_streams() -> None:
         stdin.reconfigure(encoding="utf-8", errors="replace")
 
 
+def _refuse_repeated_options(command: click.Command, ctx: click.Context, args: list[str]) -> None:
+    """Refuse an option that takes one value and is given twice. Click would keep only the last."""
+    inner = click.Context(command, ctx, command.name, resilient_parsing=True)
+    _, rest, given = command.make_parser(inner).parse_args(list(args))
+    for option in given:
+        if (
+            not isinstance(option, click.Option)
+            or option.multiple
+            or option.is_flag
+            or option.count
+        ):
+            continue
+        if given.count(option) > 1:
+            name = max(option.opts, key=len)
+            raise click.UsageError(f"{name} takes one value, and was given more than once", inner)
+    if isinstance(command, click.Group) and rest:
+        subcommand = command.get_command(inner, rest[0])
+        if subcommand:
+            _refuse_repeated_options(subcommand, inner, rest[1:])
+
+
 class _Commands(click.Group):
     """The SDK's commands and those that packages add. Each is imported only when it is used."""
 
@@ -82,6 +103,12 @@ class _Commands(click.Group):
         if cmd_name in _plugin_commands().names:
             return _plugin_commands()[cmd_name].load()
         raise click.NoSuchCommand(cmd_name, possibilities=self.list_commands(ctx), ctx=ctx)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:  # as it is while a shell completes a word
+            _refuse_repeated_options(command, ctx, rest)
+        return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = {**_SECTIONS, "For one domain": sorted(_plugin_commands().names)}
