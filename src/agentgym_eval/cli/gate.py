@@ -75,6 +75,7 @@ _force_option = click.option(
     help="Play this agent, the baseline's, again beside the candidate.",
 )
 @_force_option
+@click.option("--cache", is_flag=True, hidden=True)  # so that the gate can say why it takes none
 @execution_options
 @optional_ledger_option
 def gate(

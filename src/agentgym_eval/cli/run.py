@@ -78,6 +78,12 @@ timeout_option = click.option(
     type=float,
     help="Leave a trial undecided after this many seconds.  [default: 3600]",
 )
+_cache_option = click.option(
+    "--cache/--no-cache",
+    default=None,
+    help="Replay the replies that models gave to the same trial before, from .agentgym/cache, "
+    "and store new ones.  [default: off, or as the resumed run began]",
+)
 agent_options = _together(
     click.option(
         "--agent",
@@ -146,6 +152,7 @@ execution_options = _together(
 @click.argument("suite")
 @agent_options
 @plan_options
+@_cache_option
 @execution_options
 @optional_ledger_option
 def run(
@@ -170,6 +177,13 @@ def run(
 
 @click.command()
 @click.argument("run", required=False)
+@click.option("--trials", type=int, help="Add trials, until each task has this many.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Resume even if the agent's settings, or a Python grader's scores, have changed.",
+)
+@_cache_option
 @execution_options
 @ledger_option
 def resume(

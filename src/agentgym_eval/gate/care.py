@@ -272,7 +272,7 @@ def size_suite(
 
 def _cost_per_trial(pool: Pool) -> float | None:
     attempts = [attempt for found in pool.attempts.values() for attempt in found]
-    costs = [usage["cost"] for attempt in attempts for usage in attempt.usage.values()]
+    costs = [attempt.full_cost(role) for attempt in attempts for role in attempt.usage]
     if not costs:
         return None
     total = total_cost(costs)

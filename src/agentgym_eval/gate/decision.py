@@ -62,7 +62,6 @@ class GateOptions(Execution, total=False):
     max_cost_per_success: float | None
     strict: bool
     interleave: AgentLike | None
-    force: bool
     outputs: Iterable[str | os.PathLike[str]]
 
 
@@ -72,7 +71,7 @@ def gate(
     """Decide whether `agent` is worse than `baseline`.
 
     The baseline is a run, its id, a commit, a branch or an exported file. It takes the options
-    of `aevaluate`, and these.
+    of `aevaluate` except `resume` and `cache`, and these.
 
     Keyword Args:
         trials: The size of the fixed test whose power is wanted. By default the baseline's,
@@ -94,6 +93,10 @@ def gate(
     if options.get("resume"):
         raise InputError(
             "a gate takes no `resume`: it continues by itself when it is given the same candidate"
+        )
+    if options.get("cache"):
+        raise InputError(
+            "a gate takes no cache: a replayed trial is no new evidence, so it plays each afresh"
         )
     plan = Plan.of(suite, agent, options)
     run_in_background(plan.check(options.get("timeout", TIMEOUT)))

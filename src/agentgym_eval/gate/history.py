@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ..errors import InputError, clip
 from ..report.changes import agent_identity, differences, same_test
+from ..runs.journal import Slot
 from ..runs.ledger import Attempt, Ledger
 from ..runs.plan import git
 from ..runs.run import Run
@@ -153,8 +154,10 @@ class Pool:
                 graded.setdefault(origin, {}).setdefault(task, []).append(other)
             if len(tasks) == len(other.spec.tasks):
                 seen[results] = origin
+        origins = {id: run if id == run.id else Run(run.ledger, id) for id in graded}
+        copies = _possible_replays(origins, graded)
         for origin, gradings in graded.items():
-            pool._add(run if origin == run.id else Run(run.ledger, origin), gradings)
+            pool._add(origins[origin], gradings, copies[origin])
         pool.attempts = {
             task: pool.attempts[task] for task in pool.spec.tasks if pool.attempts.get(task)
         }
@@ -193,13 +196,42 @@ class Pool:
                 admitted.append(task)
         return admitted
 
-    def _add(self, origin: Run, gradings: dict[str, list[Run]]) -> None:
-        """Add the trials of one run that was played, taking its regrades into account."""
-        self.played.update(attempt.task for attempt in origin.results if attempt.task in gradings)
-        self.reported.update(task for task, _ in met_reported_outage(origin) if task in gradings)
+    def _add(self, origin: Run, gradings: dict[str, list[Run]], copies: set[Slot]) -> None:
+        """Add the trials of one run that was played, except `copies`, with its regrades."""
+        slots = {(a.task, a.number) for a in origin.results if a.task in gradings} - copies
+        self.played.update(task for task, _ in slots)
+        self.reported.update(task for task, _ in met_reported_outage(origin) & slots)
         for task, runs in gradings.items():
-            self.attempts.setdefault(task, []).extend(_first_verdicts(runs, task))
+            verdicts = [a for a in _first_verdicts(runs, task) if (task, a.number) not in copies]
+            self.attempts.setdefault(task, []).extend(verdicts)
             self.unscored_left_out |= origin.spec.task_facts[task].target is None
+        if copies and not slots:
+            unused = {run.id for runs in gradings.values() for run in runs}
+            self.runs = [id for id in self.runs if id not in unused]
+
+
+def _possible_replays(
+    origins: dict[str, Run], graded: dict[str, dict[str, list[Run]]]
+) -> dict[str, set[Slot]]:
+    """For each run that was played, the trials that may repeat another's through the cache.
+
+    Only trials of the same seed, task and number share replies, so a run that replayed anything
+    adds just those that no other has. Going by each trial's own replies would bias the pool, since
+    whether a reply is in the cache can depend on how the trial went.
+    """
+    taken = defaultdict[int, set[Slot]](set)
+    copies: dict[str, set[Slot]] = {}
+    for run in sorted(origins.values(), key=lambda run: (run.cached["trials"] > 0, run.id)):
+        slots = {
+            (task, attempt.number)
+            for task, runs in graded[run.id].items()
+            for attempt in _first_verdicts(runs, task)
+        }
+        copies[run.id] = set()
+        if run.cached["trials"]:
+            copies[run.id] = slots & taken[run.spec.seed]
+        taken[run.spec.seed] |= slots
+    return copies
 
 
 def met_reported_outage(run: Run) -> set[tuple[str, int]]:

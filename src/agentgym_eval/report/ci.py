@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from .._util.words import dollars, printable
 from ..errors import clip
 from ..runs.run import Run
-from ..runs.summary import mishaps, participants, shown_levels
+from ..runs.summary import notices, participants, shown_levels
 from .layout import Block, Table, as_markdown
 
 
@@ -77,8 +77,8 @@ def _page(run: Run) -> Iterator[Block]:
     facts = [f"Run {run.id}: {participants(run.spec)}"]
     if not run.complete:
         facts.append(f"Incomplete: {run.unscored} unscored, {run.missing} not run")
-    facts += mishaps(run)
-    if run.tokens["input"]:
+    facts += notices(run)
+    if run.tokens["input"] or run.cached["trials"]:
         facts.append(
             f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}"
         )

@@ -1,7 +1,7 @@
 """Two runs side by side, paired by task."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -113,7 +113,7 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
 
     base, candidate = _tally(old.values()), _tally(new.values())
 
-    notes = _unscored_notes(before, after)
+    notes = _trial_notes(before, after)
     pass_hat, general = {}, {}
     p_worse = p_better = None
     if before.gated or after.gated:
@@ -132,6 +132,15 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
             notes.append(
                 "Where one run has more trials of a task, pass^k uses as many as the other has."
             )
+    repeated = [task for task in tasks if _may_share_replies(before, after, task)]
+    if repeated:
+        p_worse = p_better = None
+        pass_hat = {k: replace(shift, low=None, high=None) for k, shift in pass_hat.items()}
+        notes.append(
+            f"The runs may share the agent's replies through the cache ({listed(repeated)}), so "
+            "they are not independent samples. There is no exact test and no interval for these "
+            "tasks, and the p of such a task does not hold. Give one run another seed to get them."
+        )
     return Comparison(
         before=before.id,
         after=after.id,
@@ -150,7 +159,7 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
     )
 
 
-def _unscored_notes(before: Run, after: Run) -> list[str]:
+def _trial_notes(before: Run, after: Run) -> list[str]:
     notes = []
     if before.undecided or after.undecided:
         notes.append(
@@ -162,7 +171,25 @@ def _unscored_notes(before: Run, after: Run) -> list[str]:
             "Trials played again after an outage: "
             f"{before.replays} before, and {after.replays} after."
         )
+    if before.cached["trials"] or after.cached["trials"]:
+        notes.append(
+            "Trials with replies from the cache: "
+            f"{before.cached['trials']} before, and {after.cached['trials']} after."
+        )
     return notes
+
+
+def _may_share_replies(before: Run, after: Run, task: str) -> bool:
+    """Whether the cache may have given the agent the same replies to a task in both runs."""
+    old, new = before.spec, after.spec
+    if old.seed != new.seed or old.agent.label != new.agent.label:
+        return False
+    if old.task_facts[task].prompt != new.task_facts[task].prompt:
+        return False
+    if old.agent.is_model and new.agent.is_model and old.versions.agent != new.versions.agent:
+        return False
+    attempts = before.finished_by_task[task] + after.finished_by_task[task]
+    return any("agent" in attempt.figures.cached for attempt in attempts)
 
 
 def moves(tasks: list[str], base: paired.Tally, candidate: paired.Tally) -> list[Move]:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from ..message import Json, to_json
-from ..trial import Outcome, Stop, Trial, UnscoredKind
+from ..trial import Outcome, Stop, Trial, UnscoredKind, total_cost
 
 CutOff = Literal["killed", "interrupted"]
 """Why an attempt was cut short: its process or worker died, or the run was stopped."""
@@ -37,6 +37,8 @@ class Figures(NamedTuple):
     models: Sequence[Sequence[str]]
     """Each pair of a role and a model that answered for it."""
     cut_off: CutOff | None
+    cached: dict[str, Json]
+    """For each role with replies from the cache: how many, their tokens, and the cost saved."""
 
     @classmethod
     def of(cls, trial: Trial, cut_off: CutOff | None) -> "Figures":
@@ -60,6 +62,7 @@ class Figures(NamedTuple):
             user=user,
             models=list(dict.fromkeys(models)),
             cut_off=cut_off,
+            cached=_cached(trial),
         )
 
     @classmethod
@@ -67,6 +70,7 @@ class Figures(NamedTuple):
         """Read stored figures. This runs once for each trial of a run, so it avoids keywords."""
         data = orjson.loads(text)
         data.setdefault("cut_off", None)
+        data.setdefault("cached", {})
         if "unscored" not in data:  # release 0.1.0
             data.update(unscored=None, crashes={})
         return cls._make(_figure_values(data))
@@ -75,7 +79,22 @@ class Figures(NamedTuple):
         data = self._asdict()
         if self.cut_off is None:
             del data["cut_off"]
+        if not self.cached:
+            del data["cached"]
         return to_json(data)
+
+
+def _cached(trial: Trial) -> dict[str, Json]:
+    totals: dict[str, Json] = {}
+    for request in trial.requests:
+        if request.replayed:
+            empty = {"replies": 0, "input": 0, "output": 0, "saved": 0.0}
+            total = totals.setdefault(request.role, empty)
+            total["replies"] += 1
+            total["input"] += request.input_tokens
+            total["output"] += request.output_tokens
+            total["saved"] = total_cost([total["saved"], request.saved])
+    return totals
 
 
 _figure_values = itemgetter(*Figures._fields)
@@ -93,6 +112,13 @@ class Attempt(NamedTuple):
     usage: dict[str, Json]
     """Tokens and cost for each role that made a request."""
     figures: Figures
+
+    def full_cost(self, role: str) -> float | None:
+        """What a role's requests would have cost without the cache, or None if that is unknown."""
+        paid: float | None = self.usage[role]["cost"]
+        if role not in self.figures.cached:
+            return paid
+        return total_cost([paid, self.figures.cached[role]["saved"]])
 
     @property
     def unscored_kind(self) -> UnscoredKind | None:

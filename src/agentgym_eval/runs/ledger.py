@@ -4,6 +4,7 @@ import os
 import sqlite3
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -75,6 +76,10 @@ class Ledger:
         plan = redact_json(to_json(spec.to_json()))
         self._insert("runs", {"id": run, "started": now.isoformat(), "plan": plan})
         return run
+
+    def amend_run(self, run: str, changes: Json) -> None:
+        """Note changes for `RunSpec.amended`. They are a label, since a run's row never changes."""
+        self.add_labels([{"amends": run, **changes}])
 
     def add_trial(
         self, run: str, trial: Trial, spec: RunSpec, cut_off: CutOff | None = None
@@ -178,8 +183,9 @@ class Ledger:
 
     def runs(self) -> list[tuple[str, RunSpec]]:
         """Every run's id and spec, oldest first."""
+        amendments = self._amendments()
         return [
-            (id, RunSpec.from_json(orjson.loads(stored)))
+            (id, _read_spec(stored, amendments[id]))
             for id, stored in self._query("SELECT id, plan FROM runs ORDER BY started")
         ]
 
@@ -193,7 +199,16 @@ class Ledger:
 
     def _spec(self, run: str) -> RunSpec:
         ((stored,),) = self._query("SELECT plan FROM runs WHERE id = ?", run)
-        return RunSpec.from_json(orjson.loads(stored))
+        return _read_spec(stored, self._amendments()[run])
+
+    def _amendments(self) -> defaultdict[str, list[Json]]:
+        """By run, what resumes have changed, oldest first."""
+        found = defaultdict[str, list[Json]](list)
+        sql = "SELECT record FROM labels WHERE record LIKE ? ORDER BY added"
+        for (record,) in self._query(sql, '{"amends":%'):
+            changes = orjson.loads(record)
+            found[changes["amends"]].append(changes)
+        return found
 
     def merge(self, other: "Ledger") -> tuple[int, int]:
         """Copy in what another ledger has and this one lacks, in one transaction.
@@ -279,6 +294,13 @@ class Ledger:
                 yield
         except (sqlite3.Error, OSError) as error:
             raise InputError(f"cannot use the ledger {self.path}: {error}") from None
+
+
+def _read_spec(stored: str, amendments: list[Json]) -> RunSpec:
+    spec = RunSpec.from_json(orjson.loads(stored))
+    for changes in amendments:
+        spec = spec.amended(changes)
+    return spec
 
 
 @cache

@@ -8,20 +8,22 @@ from decimal import Decimal
 from functools import cache, cached_property
 from numbers import Integral, Real
 from os import PathLike
+from pathlib import Path
 from typing import TypedDict
 
 from .._util.blocking import run_inline
 from .._util.files import fingerprint
 from .._util.watchdog import Watch
-from ..agents import Agent, AgentLike, choose_agent
+from ..agents import Agent, AgentLike, choose_agent, run_trial
 from ..domain import Domain
 from ..episode import Episode
 from ..errors import InputError, clip, reject_unknown
 from ..graders import JudgeLike
+from ..models.cache import Store, TrialCache, caching
 from ..suites import Suite, SuiteLike, load_suite
 from ..suites.suite import Names
 from ..task import Budgets, Task
-from ..trial import Trial
+from ..trial import Stop, Trial
 from ..users import User, UserLike, choose_user
 from .run import Run
 from .spec import AgentInfo, RoleInfo, RunSpec, SuiteInfo, TaskFacts, Versions, trial_seed
@@ -29,6 +31,7 @@ from .spec import AgentInfo, RoleInfo, RunSpec, SuiteInfo, TaskFacts, Versions, 
 MAX_TRIALS = 10_000_000
 MAX_WORKERS = 512
 TIMEOUT = 3600
+DEFAULT_CACHE = ".agentgym/cache"
 
 
 class PlanOptions(TypedDict, total=False):
@@ -45,6 +48,7 @@ class PlanOptions(TypedDict, total=False):
     tag: Names
     seed: int
     budgets: Mapping[str, float] | None
+    cache: bool | str | PathLike[str] | None
 
 
 class Execution(PlanOptions, total=False):
@@ -52,6 +56,7 @@ class Execution(PlanOptions, total=False):
 
     ledger: str | PathLike[str] | None
     resume: str | None
+    force: bool
     concurrency: int
     workers: int
     cluster: str | None
@@ -93,6 +98,7 @@ class Plan:
     seed: int
     budgets: Budgets | None
     agent_version: str | None = None
+    cache: Store | None = None
 
     @classmethod
     def of(cls, suite: SuiteLike, agent: AgentLike | Agent, options: PlanOptions) -> "Plan":
@@ -123,10 +129,13 @@ class Plan:
             seed=options.get("seed", 0),
             budgets=Budgets.of(options.get("budgets")),
             agent_version=label,
+            cache=_choose_cache(options.get("cache")),
         )
 
     async def check(self, timeout: float) -> None:
         """Refuse a broken task before anything is spent, also one whose reference never ends."""
+        if self.cache:
+            self.cache.create()
         for task in self.suite.tasks:
             try:
                 await Watch(timeout).run(self._check_task(task))
@@ -160,6 +169,21 @@ class Plan:
         """Make the episode in which one trial is played."""
         under_test = not self.agent.knows_reference
         return Episode(task, self.user, self.trial_seed(task, number), self.budgets, under_test)
+
+    def trial_cache(self, task: Task, number: int) -> TrialCache | None:
+        """The replies of one trial. Another seed or label of the agent asks for new ones."""
+        if self.cache is None:
+            return None
+        return TrialCache(self.cache, [task.id, number, str(self.seed), self.agent_version])
+
+    async def play(self, episode: Episode, timeout: float, number: int) -> Trial:
+        """Play and grade a trial, through the cache if there is one."""
+        trial_cache = self.trial_cache(episode.task, number)
+        with caching(trial_cache):
+            trial = await run_trial(self.agent, episode, timeout, number)
+        if trial_cache and trial.stop is Stop.USER_FAULT and trial.outage:
+            trial_cache.forget()  # or the user would break down in the same way at every try
+        return trial
 
     @cached_property
     def spec(self) -> RunSpec:
@@ -196,6 +220,7 @@ class Plan:
             task_facts=facts,
             seed=self.seed,
             budgets=budgets,
+            cache=str(self.cache.folder) if self.cache else None,
             commit=git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"),
             versions=Versions(
                 agent=agent.version,
@@ -207,7 +232,7 @@ class Plan:
         )
 
     def check_continues(self, run: str, stored: RunSpec) -> None:
-        """Refuse to resume a run whose setup has changed. A new commit alone is no change."""
+        """Refuse to resume a run whose setup has changed, other than by commit or more trials."""
         now = self.spec
         changed = []
         for part in Versions._fields:
@@ -217,9 +242,16 @@ class Plan:
             changed.append("the seed")
         if stored.budgets != now.budgets:
             changed.append("the budgets")
-        if stored.tasks != now.tasks:
+        same_tasks = stored.tasks.keys() == now.tasks.keys()
+        if not same_tasks or (stored.tasks != now.tasks and self.trials is None):
             changed.append("the tasks or their numbers of trials")
         if not changed:
+            most = max(stored.tasks.values())
+            if self.trials and self.trials < most:
+                raise InputError(
+                    f"cannot resume {run} with fewer trials: it has {most} for a task, and "
+                    "--trials (trials=) is how many each task should have in all"
+                )
             return
 
         problem = f"{', '.join(changed)} changed"
@@ -231,6 +263,16 @@ class Plan:
         if 0 < len(edited) < len(now.tasks):
             problem += f" (task {clip(', '.join(edited), 80)})"
         raise InputError(f"cannot resume {run}: {problem}; undo that, or start a new run")
+
+
+def _choose_cache(given: object) -> Store | None:
+    if given is None or given is False:
+        return None
+    if given is True:
+        given = DEFAULT_CACHE
+    if not given or not isinstance(given, str | PathLike):
+        raise InputError(f"cache must be True, False or a folder, not {given!r}")
+    return Store(Path(given).absolute())  # a worker may have another working directory
 
 
 def _check_trials(trials: int | None, tasks: int) -> None:

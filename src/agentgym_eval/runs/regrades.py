@@ -97,7 +97,16 @@ def _check_same_start(old: Run, suite: Suite) -> None:
 
 
 async def _check_that_scores_still_hold(old: Run, attempt: Attempt, task: Task) -> None:
-    """Refuse to keep a score that its Python grader no longer gives.
+    problem = await changed_score(old, attempt, task)
+    if problem:
+        raise InputError(
+            f"cannot regrade {old.id}: {problem}. "
+            "If what it reads has changed, give it a new name or other arguments, and regrade"
+        )
+
+
+async def changed_score(old: Run, attempt: Attempt, task: Task) -> str | None:
+    """Describe a stored score that its Python grader no longer gives, if there is one.
 
     The grader may read a file that its version does not cover. One that answers by chance soon
     repeats the stored score, which then stands, since a new one would be a second try.
@@ -106,22 +115,21 @@ async def _check_that_scores_still_hold(old: Run, attempt: Attempt, task: Task) 
     functions = [name for name, grader in task.graders.items() if grader.kind == "python"]
     doubted = [name for name in functions if stored.get(name) is not None]
     if not doubted:
-        return
+        return None
     trial = old.ledger.trial(attempt)
     if _was_redacted(trial):
-        return
+        return None
     for _ in range(_TRIES_TO_REPEAT_A_SCORE):
         others = [score for score in trial.scores if score.name not in doubted]
         again = await finish_grading(_without_judging(trial, others), task.with_judge(None))
         now = {score.name: score.value for score in again.scores}
         doubted = [name for name in doubted if now.get(name) not in (None, stored[name])]
         if not doubted:
-            return
+            return None
     name = doubted[0]
-    raise InputError(
-        f"cannot regrade {old.id}: the grader {name} gave trial {trial.number} of task {task.id} "
-        f"the score {stored[name]:g}, and now gives {now[name]:g}, although its code is the same. "
-        "If what it reads has changed, give it a new name or other arguments, and regrade"
+    return (
+        f"the grader {name} gave trial {trial.number} of task {task.id} "
+        f"the score {stored[name]:g}, and now gives {now[name]:g}, although its code is the same"
     )
 
 

@@ -191,9 +191,25 @@ class RunResults:
 
     @property
     def tokens(self) -> dict[str, int]:
-        """The input and output tokens of every role in every attempt."""
+        """The input and output tokens of every role in every attempt, without replayed ones."""
         used = [usage for attempt in self.attempts for usage in attempt.usage.values()]
-        return {kind: sum(usage[kind] for usage in used) for kind in ["input", "output"]}
+        cached = self.cached["tokens"]
+        return {kind: sum(usage[kind] for usage in used) - cached[kind] for kind in cached}
+
+    @cached_property
+    def cached(self) -> Json:
+        """What came from the cache: in how many trials, each role's replies, and what was saved."""
+        touched = [attempt for attempt in self.attempts if attempt.figures.cached]
+        rows = [row for attempt in touched for row in attempt.figures.cached.items()]
+        replies = Counter[str]()
+        for role, total in rows:
+            replies[role] += total["replies"]
+        return {
+            "trials": len({(attempt.task, attempt.number) for attempt in touched}),
+            "replies": dict(sorted(replies.items())),
+            "tokens": {kind: sum(total[kind] for _, total in rows) for kind in ["input", "output"]},
+            "saved": total_cost(total["saved"] for _, total in rows),
+        }
 
     @property
     def cost(self) -> float | None:
@@ -208,7 +224,10 @@ class RunResults:
 
     @property
     def cost_per_success(self) -> float | None:
-        """The agent's own cost for each passed trial, or None if it reported nothing."""
+        """The agent's own cost for each passed trial, or None if it reported nothing.
+
+        It describes the agent, so a reply from the cache counts at what it first cost.
+        """
         return cost_per_success(self.results)
 
     @property
@@ -229,6 +248,7 @@ class RunResults:
             "tokens",
             "cost",
             "cost_per_success",
+            "cached",
             "undecided",
             "outages",
             "replays",
@@ -306,7 +326,7 @@ def _may_be_replaced(attempt: Attempt) -> bool:
 
 
 def cost_per_success(attempts: Sequence[Attempt]) -> float | None:
-    spent = [a.usage["agent"]["cost"] for a in attempts if not a.outage and "agent" in a.usage]
+    spent = [a.full_cost("agent") for a in attempts if not a.outage and "agent" in a.usage]
     passed = sum(attempt.outcome == "passed" for attempt in attempts)
     total = total_cost(spent)
     if not spent or not passed or total is None:

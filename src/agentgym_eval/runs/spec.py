@@ -1,7 +1,7 @@
 """The typed description of a run, and the JSON in which the ledger stores it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
@@ -191,6 +191,8 @@ class RunSpec:
     budgets: Json = field(default_factory=dict)
     commit: str | None = None
     max_cost: float | None = None
+    cache: str | None = None
+    """The folder of models' replies with which the run began, which a resume uses too."""
 
     gate: GateInfo | None = None
     """Set if a gate chose which trials to play. A regrade of such a run keeps it."""
@@ -220,6 +222,17 @@ class RunSpec:
         """Whether a gate chose the trials, as in a gate's own run or a regrade of one."""
         return self.gate is not None
 
+    def amended(self, changes: Json) -> "RunSpec":
+        """This spec with what a resume has changed: more `trials`, or the agent's `settings`."""
+        spec = self
+        if "settings" in changes:
+            spec = replace(spec, agent=spec.agent._replace(settings=changes["settings"]))
+        if "trials" in changes:
+            # Merged ledgers may hold several changes in any order.
+            trials = max(changes["trials"], *spec.tasks.values())
+            spec = replace(spec, trials=trials, tasks=dict.fromkeys(spec.tasks, trials))
+        return spec
+
     @classmethod
     def from_json(cls, data: Json) -> "RunSpec":
         gate = None
@@ -244,6 +257,7 @@ class RunSpec:
             budgets=data.get("budgets", {}),
             commit=data["commit"],
             max_cost=data.get("max_cost"),
+            cache=data.get("cache"),
             gate=gate,
             regraded_from=data.get("regraded"),
             graded_versions=data.get("graded_versions"),
@@ -275,6 +289,8 @@ class RunSpec:
             data["recorded"] = self.recording
         else:
             data["max_cost"] = self.max_cost
+        if self.cache is not None:
+            data["cache"] = self.cache
         if self.regraded_from is not None:
             data["regraded"] = self.regraded_from
         if self.graded_versions is not None:

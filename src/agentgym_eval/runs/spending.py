@@ -21,6 +21,9 @@ class Spending:
 
     Trials in flight always finish, so each is reserved the cost of the dearest trial so far. An
     attempt whose spending was not all seen, such as one that a kill cut off, counts as that too.
+
+    Replies from the cache cost nothing. They only limit how many trials are in flight together,
+    since the next trials may not be in the cache.
     """
 
     def __init__(self, cap: float | None, earlier: Sequence[float] = ()) -> None:
@@ -28,6 +31,7 @@ class Spending:
         self._cap = None if cap == math.inf else cap
         self._known = sum(earlier)
         self._dearest = max(earlier, default=0.0)
+        self._dearest_uncached = self._dearest
         self._partly_seen = 0
         self._partly_seen_cost = 0.0
         self._measured = 0  # how many trials were played to their end
@@ -77,7 +81,7 @@ class Spending:
         # Concurrency grows step by step, since the first few trials may have been cheap ones.
         if playing and playing >= _STARTED_FOR_EACH_SEEN * self._measured:
             return False
-        return self._spent + (playing + 1) * self._dearest <= self._cap
+        return self._spent + self._dearest + playing * self._dearest_uncached <= self._cap
 
     def check_prices(self, plan: Plan) -> None:
         """Refuse a model with no known price, before anything is spent."""
@@ -120,7 +124,10 @@ class Spending:
         stop = Stop(attempt.stop)
         cost = sum(known or 0 for known in costs)
         self._dearest = max(self._dearest, cost)
-        if not attempt.cut_off and (stop.normal or stop.truncated):
+        saved = [total["saved"] for total in attempt.figures.cached.values()]
+        uncached = cost + sum(known or 0 for known in saved)
+        self._dearest_uncached = max(self._dearest_uncached, uncached)
+        if not attempt.cut_off and (stop.normal or stop.truncated) and None not in saved:
             self._measured += 1
 
         silent = _has_own_client(agent) and _has_acted(attempt) and "agent" not in attempt.usage

@@ -41,7 +41,7 @@ def _summary(run: RunResults) -> Iterator[str]:
         f"{run.planned} planned, {run.scored} scored ({run.passed} passed, {run.failed} failed), "
         f"{run.unscored} unscored{missing}"
     )
-    yield from mishaps(run)
+    yield from notices(run)
     if run.gated:
         yield "\nA gate chose when to stop this run, so it gives no pass^k."
     elif run.finished:
@@ -76,7 +76,7 @@ def _mean_lines(run: RunResults) -> Iterator[str]:
 
 def _cost_lines(run: RunResults) -> Iterator[str]:
     tokens = run.tokens
-    if not tokens["input"]:
+    if not tokens["input"] and not run.cached["trials"]:
         return
     per_success = "no successes"
     if run.passed:
@@ -88,7 +88,20 @@ def _cost_lines(run: RunResults) -> Iterator[str]:
     )
 
 
-def mishaps(run: RunResults) -> Iterator[str]:
+def notices(run: RunResults) -> Iterator[str]:
+    """What a reader must know before the rates: the mishaps, and what came from the cache."""
+    yield from _mishaps(run)
+    cached = run.cached
+    if cached["trials"]:
+        by_role = ", ".join(f"{role} {count:,}" for role, count in cached["replies"].items())
+        yield (
+            f"Replies replayed from the cache, in {cached['trials']:,} of "
+            f"{counted(len(run.results), 'trial')}: {by_role}. They are not new samples. "
+            f"Cost saved: {dollars(cached['saved'])}."
+        )
+
+
+def _mishaps(run: RunResults) -> Iterator[str]:
     """What kept trials from being scored at their first attempt, and which tools crashed."""
     if run.undecided:
         yield (

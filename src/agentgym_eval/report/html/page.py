@@ -14,7 +14,7 @@ from markupsafe import Markup
 from ..._util.words import counted, dollars, printable
 from ...errors import InputError, clip
 from ...runs.run import Run
-from ...runs.summary import mishaps, participants
+from ...runs.summary import notices, participants
 from ...stats import Estimate
 from ..comparison import compare, reading
 from . import figures
@@ -69,7 +69,7 @@ def _render(run: Run, against: Run | None, force: bool) -> str:
     page = templates.get_template("page.html").render(
         run=run,
         cast=participants(run.spec),
-        mishaps=list(mishaps(run)),
+        notices=list(notices(run)),
         tasks=figures.tasks(run),
         causes=figures.causes(run),
         splits=figures.splits(run),
