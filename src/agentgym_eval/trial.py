@@ -108,6 +108,8 @@ class Request:
     """The provider's reason for ending the reply, if that was no ordinary one."""
     replayed: bool = False
     """The reply came from the cache, so nothing was sent or paid."""
+    saved: float | None = 0.0
+    """What a replayed reply cost when it was first sent, or None if that is unknown."""
 
 
 @dataclass(frozen=True, slots=True)

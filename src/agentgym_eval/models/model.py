@@ -183,6 +183,7 @@ class Model:
         Each attempt is passed to `record`. If they all fail, this raises `Unscored`.
         """
         # Imported late, since scripted episodes never need its asyncio and tenacity.
+        from .cache import replay_or_send
         from .sending import send
 
         body = self.wire.request(messages, tools, self.cache) | self.settings | {"model": self.id}
@@ -190,7 +191,10 @@ class Model:
             for name, value in self.wire.structured(schema).items():
                 # Merge, because settings such as the effort are sent in the same objects.
                 body[name] = body.get(name, {}) | value
-        return await await_if_needed(send(self, orjson.dumps(body), role, record))
+        raw = orjson.dumps(body)
+        return await await_if_needed(
+            replay_or_send(self, raw, role, record, lambda note: send(self, raw, role, note))
+        )
 
     def cost(self, usage: Usage) -> float | None:
         return price_of(self.id, usage, self.vendor, self.base_url or "", self.price)

@@ -4,7 +4,7 @@ One trial takes this path:
 
 1. `evaluate` turns its arguments into a `Plan`, and `Runner.open` adds the run to the ledger.
 2. `Runner.run` takes the pending trials, several at a time.
-3. `Runner._play_here` makes the trial's `Episode`, and `run_trial` plays and grades it.
+3. `Runner._play_here` makes the trial's `Episode`, and `Plan.play` plays and grades it.
 4. `RunWriter.store` appends the result with `Ledger.add_trial`.
 """
 
@@ -20,16 +20,19 @@ from typing import Unpack
 from .._util.threads import CONCURRENCY, run_in_background, side_by_side
 from .._util.watchdog import Watch
 from .._util.words import counted, printable
-from ..agents import AgentLike, run_trial
+from ..agents import AgentLike
 from ..errors import InputError
+from ..models.cache import caching
 from ..redaction import remember_environment
 from ..suites import SuiteLike
 from ..task import Task
 from ..trial import Stop, Trial
 from .ledger import DEFAULT_LEDGER, Ledger
 from .plan import TIMEOUT, Execution, Plan, check_options
+from .progress import progress_lines
 from .regrades import finish_grading
 from .results import MAX_REPLAYS
+from .resuming import continued
 from .run import Run
 from .spending import Spending
 from .summary import participants
@@ -61,14 +64,18 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         seed: Every trial's seed follows from it.
         budgets: `max_steps`, `max_tokens` or `max_seconds`, in place of the tasks' own.
         ledger: The file to store trials in. None keeps them in memory.
-        resume: The id of a run to continue, with the same arguments that started it.
+        resume: The id of a run to continue, with the same arguments that started it. A larger
+            `trials` adds trials to it.
+        force: Resume although the agent's settings, or a Python grader's scores, have changed.
+        cache: Replay the replies that models gave to the same trial before, and store new ones.
+            True keeps them in `.agentgym/cache`, and a path in that folder.
         concurrency: How many trials go at once, in each worker.
         workers: How many local processes play the trials. With 1, this one does.
         cluster: The address of a Dask scheduler, whose workers play the trials.
         timeout: Seconds after which a trial that is still going is left undecided.
         max_cost: US dollars after which the run stops, to be resumed. A resume keeps it unless
             given another. An agent with its own client must report its requests with `chat.record`.
-        quiet: Print neither the plan nor a progress bar.
+        quiet: Print neither the plan nor the progress.
         on_trial: Called with each trial and its run once the trial is stored, such as a
             `traces.Exporter`.
     """
@@ -92,7 +99,7 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
     spec = run.spec
     if run.gated or run.scored < run.planned:
         _check_resumable(run)
-    if run.complete:
+    if run.complete and "trials" not in options:
         return run
     if not spec.suite.source:
         raise InputError(
@@ -116,6 +123,7 @@ def resume(run: Run, **options: Unpack[Execution]) -> Run:
         "budgets": spec.budgets,
         "ledger": run.ledger.path,
         "resume": run.id,
+        "cache": spec.cache,
     }
     return evaluate(spec.suite.source, spec.agent.spec, **(stored | options))
 
@@ -154,7 +162,7 @@ class Runner:
         if resumed:
             run = Run(ledger, resumed)
             _check_resumable(run)
-            plan.check_continues(run.id, run.spec)
+            run = await continued(run, plan, options)
         else:
             run = RunWriter.create(ledger, replace(plan.spec, max_cost=cap)).run
         return cls(plan, run, options, Spending(cap or run.spec.max_cost, run.known_costs))
@@ -273,7 +281,7 @@ class Runner:
         episode = self._plan.episode(task, number)
         self.writer.begin_episode(episode, number)
         try:
-            trial = await run_trial(self._plan.agent, episode, self._timeout, number)
+            trial = await self._plan.play(episode, self._timeout, number)
         except KeyboardInterrupt:
             # A person's Ctrl-C arrives here as a cancellation, so the trial raised this itself.
             self.writer.store_lost((task.id, number), Stop.OUTAGE, "it raised KeyboardInterrupt")
@@ -302,7 +310,8 @@ class Runner:
 
     async def _grade(self, stored: Trial, task: Task) -> Trial:
         try:
-            trial = await Watch(self._timeout).run(finish_grading(stored, task))
+            with caching(self._plan.trial_cache(task, stored.number)):
+                trial = await Watch(self._timeout).run(finish_grading(stored, task))
         except TimeoutError:
             trial = stored
         self.writer.store(trial, counted=len(stored.requests))
@@ -326,8 +335,12 @@ def progress(run: Run, quiet: bool) -> Iterator[Callable[[Trial], None]]:
     """Print the plan, and yield a callback that advances the progress bar by one trial."""
     if not quiet:
         print(_starting_line(run), file=sys.stderr)
-    if quiet or not sys.stderr.isatty():
+    if quiet:
         yield lambda trial: None
+        return
+    if not sys.stderr.isatty():
+        with progress_lines(run):
+            yield lambda trial: None
         return
 
     from rich.console import Console

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import cloudpickle
 
 from .._util.threads import in_thread, run_in_background
-from ..agents import choose_agent, run_trial
+from ..agents import choose_agent
 from ..errors import InputError, Unscored, describe, needs_extra
 from ..redaction import remember_environment
 from ..task import Task
@@ -83,7 +83,7 @@ def play_batch(order: Order, slots: list[tuple[str, int]]) -> list[str] | None:
     async def play_one(task: str, number: int) -> Trial:
         episode = plan.episode(plan.suite.task(task), number)
         journal.follow(episode, number)
-        return await run_trial(plan.agent, episode, order.timeout, number)
+        return await plan.play(episode, order.timeout, number)
 
     async def play_all() -> list[str]:
         return list(map(dump_trial, await asyncio.gather(*(play_one(*slot) for slot in slots))))
