@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -213,12 +214,14 @@ class Model:
         Each attempt is passed to `record`. If they all fail, this raises `Unscored`.
         """
         # Imported late, since scripted episodes never need its asyncio and tenacity.
+        from .cache import replay_or_send
         from .sending import send
 
         body = orjson.dumps(self._body(messages, tools, schema))
         has_own_limit = any(self.settings.get(name) for name in _REPLY_LIMITS)
         try:
-            return await await_if_needed(send(self, body, role, record))
+            sending = partial(send, self, body, role)
+            return await await_if_needed(replay_or_send(self, body, role, record, sending))
         except CutShort as cut:
             if role == "agent" and has_own_limit:
                 raise ReplyTooLong(str(cut)) from None
