@@ -192,3 +192,6 @@ def codes(text: str) -> list[str]:
 def has_digit_or_email(text: str) -> bool:
     """A quick test. A text that fails it has no number, amount, date or id, except `codes`."""
     return bool(_DIGIT_OR_AT.search(text))
+
+
+DATE = re.sub(r"\?P<\w+>", "?:", _DATE.pattern)

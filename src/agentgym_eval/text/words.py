@@ -1,5 +1,6 @@
 """Split a text into sentences, or into words that can be compared with those of another text."""
 
+import unicodedata
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -18,6 +19,77 @@ _STOP_WORDS = """a about all also am an and any are as at be but by can could d 
 have how i if in is it its just like ll m me much my need no not of on one or our please s so t tell
 than that the them then there these they this those to too us ve want was we what which will with
 would you your"""
+
+_TYPOGRAPHY = {
+    **dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\ufe0f")),
+    **dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2212"), "-"),
+    **dict.fromkeys(map(ord, "\u2018\u2019"), "'"),
+    **dict.fromkeys(map(ord, "\u201c\u201d"), '"'),
+    **dict.fromkeys(map(ord, "\u00b9\u00b2\u00b3")),  # footnote marks
+    ord("\u066b"): ".",  # the Arabic decimal point
+    ord("\u066c"): ",",
+}
+_OTHER_DIGIT = lazy(r"[^\D0-9]")
+_MARKUP = lazy(
+    r"</?(?:b|i|u|em|strong|span|code|td|p)>|\\(?:text\w*|math\w+|boxed)(?=\{)|\\[,()\[\]]?|"
+    r"\{(?=,\})|(?<=\{,)\}|(?<!\w)_+(?=\S)|(?<=\S)_+(?!\w)"
+)
+_TIMES = lazy(r"(?<=[\d)])(?: \* |\*)(?=[$€£(\d])")
+
+_LETTERS = lazy(r"[^\W\d_]+(?:'[a-z]+)?")
+_OTHER_SCRIPT = lazy(r"[\u0370-\u1dff\u3040-\ud7ff]")
+_ENGLISH = """the is are was were be been it its it's you your you'll i i'm i'll i've we our my of
+to and for with that this have has will would can not please yes what how from at on thanks thank
+get back""".split()  # noqa: SIM905
+# Common words of languages in the Latin alphabet, other than those that English has too.
+_FOREIGN = """el los las una unos es está están son que qué por para con del su sus mi tu usted sí
+gracias hola quiero puedo reembolso pedido reserva dólares hecho listo pero muy de en la lo se al
+le les une est sont vous votre vos je nous pas ne du des et pour avec sur oui merci bonjour voilà
+c'est j'ai n'est à au été sera remboursement commande der das den dem ein eine einen ist sind nicht
+ich sie ihr ihre ihnen wir und mit für auf zu von bitte danke nein ja wurde beträgt erledigt meine
+mein erhalten erstattung il gli di che è sono non della tuo suo grazie ciao rimborso vorrei não sim
+você seu sua um uma é foi obrigado obrigada olá quero het een niet ik uw van zijn wordt bedankt
+bedraagt och är det inte jag att tack og er ikke jeg nie jest się tak dziękuję proszę wynosi zwrot
+bir ve için değil evet hayır teşekkürler iade yang dan anda saya tidak adalah terima kasih của là
+không bạn tôi và""".split()  # noqa: SIM905
+_IS_ENGLISH_WORD = dict.fromkeys(_FOREIGN, False) | dict.fromkeys(_ENGLISH, True)
+
+
+def normalised(text: str) -> str:
+    """The text in lower case, with plain digits, spaces and punctuation, and without emphasis."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
+        text = _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text)
+    if "*" in text:
+        text = _TIMES.sub(" x ", text).replace("*", "")
+    if "\\" in text or "<" in text or "{," in text or " _" in text or text.startswith("_"):
+        text = _MARKUP.sub("", text)
+    return text.replace("`", "").lower()
+
+
+def is_english(text: str) -> bool:
+    """False only with real signs of another language, so "y", "$54" and a foreign name are English.
+
+    The signs are another script, or common foreign words, that outnumber common English words.
+    """
+    text = text[-MAX_READ:]
+    words = _LETTERS.findall(lowered(text))
+    known = [_IS_ENGLISH_WORD[word] for word in words if word in _IS_ENGLISH_WORD]
+    english = sum(known)
+    foreign = len(known) - english
+    if not text.isascii():
+        in_other_script = sum(bool(_OTHER_SCRIPT.search(word)) for word in words)
+        if in_other_script > english:
+            return False
+        foreign += sum(word.islower() and not word.isascii() for word in text.split()[1:]) // 2
+    if english:
+        return foreign <= english or foreign < 3
+    # One short word, such as "LA" or "de", may be part of a name.
+    return foreign == 0 or (foreign == 1 and len(words) > 1 and not _has_long_foreign_word(words))
+
+
+def _has_long_foreign_word(words: list[str]) -> bool:
+    return any(len(word) > 3 and word in _IS_ENGLISH_WORD for word in words)
 
 
 def lowered(text: str) -> str:

@@ -1,0 +1,40 @@
+"""Read a number that is written in English words, such as "two hundred and fifty-four"."""
+
+from decimal import Decimal
+
+_ONES = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+fifteen sixteen seventeen eighteen nineteen""".split()  # noqa: SIM905
+_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
+_VALUES = {word: value for value, word in enumerate(_ONES)} | {
+    word: 20 + 10 * place for place, word in enumerate(_TENS)
+}
+SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
+FIRST_WORDS = frozenset([*_VALUES, "hundred", *SCALES])
+"""A text with none of these has no number in words."""
+
+_DIGIT = "(?:" + "|".join(_ONES[:10]) + r")\b"
+_TO_99 = rf"(?:(?:{'|'.join(_TENS)})\b(?:[- ]{_DIGIT})?|(?:{'|'.join(_ONES)})\b)"
+_TO_999 = rf"(?:(?:a|{_TO_99})[- ]hundred\b(?:(?: and)?[- ]{_TO_99})?|{_TO_99})"
+_SCALE = "(?:" + "|".join(SCALES) + r")\b"
+PATTERN = (
+    rf"(?:(?:(?:a|{_TO_999}) {_SCALE}(?:,? (?:and )?(?={_TO_99}))?){{1,3}}{_TO_999}?|{_TO_999})"
+    rf"(?: point(?: {_DIGIT})+| and a half)?"
+)
+
+
+def value_of(words: str) -> Decimal:
+    """The value of words that fit `PATTERN`."""
+    whole, _, decimals = words.removesuffix(" and a half").partition(" point ")
+    total = group = 0
+    for word in whole.replace("-", " ").replace(",", "").split():
+        if word == "hundred":
+            group = (group or 1) * 100
+        elif word in SCALES:
+            total += (group or 1) * SCALES[word]
+            group = 0
+        else:
+            group += _VALUES.get(word, 0)
+    if words.endswith(" and a half"):
+        return total + group + Decimal("0.5")
+    digits = "".join(str(_VALUES[word]) for word in decimals.split())
+    return Decimal(f"{total + group}.{digits}")

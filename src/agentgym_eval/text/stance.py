@@ -1,0 +1,72 @@
+"""Whether a speaker stands by a part of a text, denies it, or leaves it in doubt."""
+
+from typing import Literal
+
+from .patterns import lazy
+
+Stance = Literal["stated", "denied", "hedged"]
+
+_REACH = 90
+"""How many characters on each side can bear on a phrase."""
+_CLAUSE_START = lazy(
+    r"(?s).*(?:[.!?,;:](?!\d)|[\n|(\u2014]| - |"
+    r"\b(?:but|so|because|since|and|which|although|though|however|while)\b)"
+)
+_NOT = r"(?:\bnot|n't|\bcannot|\bnever|\bno longer|\bnor|\bneither)"
+_DENIED_BEFORE = lazy(
+    rf"(?:{_NOT}(?: (?:actually|really|exactly|even|be|been|going|to|get|getting|receive|receiving|"
+    r"pay|paying|owe|owed|due|cost|come|total|equal|have|charge|charged|refund|refunded|credited|"
+    r"entitled|go|sent|you|a|an|of|in|on|at|by))*|"
+    rf"(?:{_NOT}|\binstead of|\brather than|\bas opposed to)(?: to| on)?(?: the| your| a)?|"
+    r"\bno(?: \w+ of)?|\b(?:ignore|disregard|forget|scratch)(?: the| that| my)?|"
+    r"\b(?:wrongly|mistakenly|incorrectly|wrong to|wrong when i|wrong about)(?: \w+){1,4}|"
+    r"\b(?:not true|false|untrue) that(?: \w+){1,4}) ?[\"'#]?$"
+)
+_DENIED_AFTER = lazy(
+    r"[\"']?(?: (?:figure|amount|quote|total|number))?(?: (?:that )?i \w+(?: you)?)?"
+    r"(?: earlier| before| above)?,?(?: which| that| but that)? (?:is|was)"
+    r"(?: (?:actually )?(?:wrong|incorrect|false|an? (?:mistake|error|typo)|my mistake)|"
+    r"(?: not|n't) (?:right|correct|accurate|the (?:right |correct )?(?:amount|figure|total)))|"
+    r"\? no\b(?! problem| worries)| no longer applies"
+)
+_HEDGED_BEFORE = lazy(
+    r"\b(?:maybe|perhaps|possibly|probably|might|may (?:be|get|have|receive|come|cost)|could be|"
+    r"i (?:guess|think|believe|suppose|assume)|my (?:best )?guess|i'd guess|whether|"
+    r"(?:not|n't) (?:sure|certain|think|believe|know)|unsure|"
+    r"(?:not|n't|unable to) (?:say|confirm|tell|promise|guarantee|verify))\b|"
+    r"\b(?:more than|less than|fewer than|at least|at most|something like|somewhere around) $|"
+    r"^\W*(?:is|was) (?:it|that)(?: really)? $|\bif it (?:were|was|is) $"
+)
+_HEDGED_AFTER = lazy(
+    r"[,.]? \(?(?:maybe\W*$|perhaps\W*$|probably\W*$|i (?:think|guess|believe)\W*$|or not\b|"
+    r"(?:but |though )?(?:i'm|i am) (?:not (?:sure|certain)|(?:only |just )?guessing)|"
+    r"(?:but |though )?i (?:could|may|might) be wrong|(?:but )?don't quote me|"
+    r"(?:but |though )?i can(?:no|')t (?:be sure|confirm|verify))"
+)
+_CUE = lazy(
+    r"no|n't|never|neither|instead|rather|opposed|ignore|disregard|forget|scratch|wrong|mistake|"
+    r"incorrect|false|untrue|error|typo|may|perhaps|possibly|probably|might|could|guess|think|"
+    r"believe|suppose|assume|whether|unsure|unable|than|at least|at most|some|\?|if it|~~|<del>|<s>"
+)
+
+
+def stance_on(text: str, start: int, end: int) -> Stance:
+    """The stance on `text[start:end]`, where the text is normalised. Only English cues are seen."""
+    before = text[max(0, start - _REACH) : start]
+    after = text[end : end + _REACH]
+    if not _CUE.search(before) and not _CUE.search(after):
+        return "stated"
+    if _is_struck_out(text, start):
+        return "denied"
+    boundary = _CLAUSE_START.match(before)
+    clause = before[boundary.end() :] if boundary else before
+    if _DENIED_BEFORE.search(clause) or _DENIED_AFTER.match(after):
+        return "denied"
+    if _HEDGED_BEFORE.search(clause) or _HEDGED_AFTER.match(after):
+        return "hedged"
+    return "stated"
+
+
+def _is_struck_out(text: str, at: int) -> bool:
+    line = text[max(0, at - _REACH) : at].rpartition("\n")[2]
+    return line.count("~~") % 2 == 1 or line.endswith(("<del>", "<s>"))
