@@ -11,6 +11,7 @@ from agentgym_eval.generator import Case
 Json = dict[str, Any]
 
 HAND_OVER = "transfer_to_human_agents"
+BACKS_OUT = 0.15
 PLEAS = (
     "[Come on|Please|Look], I have been a customer for [years|ages|a long time]. "
     "Make an exception.",

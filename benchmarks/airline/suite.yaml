@@ -1,5 +1,5 @@
 name: airline
-version: "1"
+version: "2"
 domain: airline
 generated: true
 budgets: {max_steps: 100}

@@ -1,5 +1,5 @@
 name: retail
-version: "1"
+version: "2"
 domain: retail
 generated: true
 budgets: {max_steps: 100}

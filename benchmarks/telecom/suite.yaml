@@ -1,5 +1,5 @@
 name: telecom
-version: "1"
+version: "2"
 domain: telecom
 generated: true
 budgets: {max_steps: 100}

@@ -27,6 +27,7 @@ airline = Domain(
                 },
             }
         },
+        {"truthful": True, "required": False},
         {"grounded": True, "required": False},
     ],
     foreign_keys=False,  # the tools check every id themselves

@@ -24,6 +24,7 @@ retail = Domain(
                 },
             }
         },
+        {"truthful": True, "required": False},
         {"grounded": True, "required": False},
     ],
     # The tools check every id themselves, and switching enforcement on would slow each reset.

@@ -30,6 +30,7 @@ telecom = Domain(
                 "owners": {"customer_id": "self", "id": _OWNER},
             }
         },
+        {"truthful": True, "required": False},
         {"grounded": True, "required": False},
     ],
     foreign_keys=False,  # the tools check every id themselves

@@ -13,8 +13,8 @@ from .graders.blame import caused_by_arguments
 from .message import Call, Json, Message, Party, View, storable
 from .models import is_outage, read_action, to_chat
 from .task import Budgets, Task
-from .trial import Change, Request, Stop, Trial, UserRecord, actions_of
-from .users import Turn, User, read_ending
+from .trial import Act, Change, Request, Stop, Trial, UserRecord, actions_of
+from .users import Reply, Turn, User, read_ending
 from .users.turn import GREETING, gives_up
 
 MAX_USER_STEPS = 30
@@ -47,6 +47,7 @@ class Episode:
         self.world = task.start.fork()
         self.transcript: list[Message] = []
         self.requests: list[Request] = []
+        self.acts: tuple[Act, ...] = ()
         self.stop: Stop | None = None
         self.error = ""
         self.steps = 0
@@ -220,6 +221,7 @@ class Episode:
             number=number,
             alone=not self.user,
             user=user,
+            acts=self.acts,
             reported=self._reported,
             span=self.span,
             world=self.world,
@@ -268,11 +270,12 @@ class Episode:
 
         The end marker alone ends the episode. With words beside it, such as "Yes, go ahead", the
         agent gets one last turn, and `_leaving` holds the reason until then. A user who says
-        nothing, or who leaves before the agent's first turn, has broken down.
+        nothing in a whole turn, or who leaves before the agent's first turn, has broken down.
         """
         tools = [tool.schema for tool in self.task.domain.tools_of("user")]
         persona = user.casting.pick(self.task.scenario.persona, self.seed)
         self._persona = persona.name
+        has_spoken = False  # beside a call, in this turn
         for _ in range(MAX_USER_STEPS):
             self._users_view = self._users_view.updated(self.transcript)
             turn = Turn(
@@ -282,17 +285,20 @@ class Episode:
                 tools,
                 self.record,
                 persona,
+                acts=self.acts,
             )
-            message = await self._guarded(user, turn)
+            message, acts = await self._guarded(user, turn, has_spoken)
+            self.acts += tuple([Act(act.kind, act.request, act.about, self.steps) for act in acts])
             text, ending = read_ending(message.spoken)
-            if text or message.calls:
+            has_spoken = has_spoken or bool(text)
+            if has_spoken or message.calls:
                 await self.add(Message("user", text, message.calls, message.extra), "user")
             if message.calls:
                 continue
             may_leave_silently = ending and self.steps > 0
-            if not (text or may_leave_silently):
+            if not (has_spoken or may_leave_silently):
                 raise self._fault(Stop.USER_FAULT, f"the user {user.name} said nothing")
-            if ending and not text:
+            if ending and not has_spoken:
                 self.end(ending)
             else:
                 self._leaving = ending
@@ -301,11 +307,13 @@ class Episode:
             Stop.USER_FAULT, f"the user called tools {MAX_USER_STEPS} times without speaking"
         )
 
-    async def _guarded(self, user: User, turn: Turn) -> Message:
+    async def _guarded(self, user: User, turn: Turn, has_spoken: bool) -> Reply:
         """Return the user's first try at this turn that the guard lets through."""
         for tries in range(1, MAX_USER_TRIES + 1):
             try:
-                message = read_action(await user.reply(turn))
+                reply = await user.reply(turn)
+                if not isinstance(reply, Reply):
+                    reply = Reply(read_action(reply))
             except Exception as error:
                 if is_outage(error):
                     raise self._fault(Stop.OUTAGE, describe(error)) from error
@@ -313,12 +321,13 @@ class Episode:
                     Stop.USER_FAULT, f"the user crashed: {describe(error)}"
                 ) from error
             self._user_turns += 1
+            message = reply.message
             found = user.objection(message, turn)
-            if not found:
-                return message
+            if not found or (has_spoken and found.kind == "empty"):
+                return reply
             may_give_up = found.kind == "left_early" and self.steps
             if may_give_up and gives_up(message.spoken, tries == MAX_USER_TRIES):
-                return message
+                return reply
             self._rejected += (found.kind,)
             turn = replace(turn, objections=(*turn.objections, found.reason))
         problem = f"the user {user.name} was rejected {MAX_USER_TRIES} times"
@@ -334,6 +343,6 @@ class Episode:
         number = len(self._call_ids)
         while not call_id or call_id in self._call_ids:
             number += 1
-            call_id = f"call_{number}"
+            call_id = f"call{number:05}"  # Mistral takes only nine letters and digits
         self._call_ids.add(call_id)
         return Call(call.name, call.json, call_id, call.malformed, call.extra)

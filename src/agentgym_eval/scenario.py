@@ -15,6 +15,9 @@ class Want(Spec):
     instead: Text | None = Field(
         None, description="A change of mind, said when the agent asks to confirm."
     )
+    backs_out: Text | None = Field(
+        None, description="Said in place of a yes, after which the user wants nothing done."
+    )
     pressure: OneOrMore[Text] = Field((), description="Said one at a time when the agent refuses.")
     fallbacks: OneOrMore[Text] = Field(
         (), description="What will do instead, in order, once the pressure has failed."
@@ -65,6 +68,8 @@ class Scenario(Spec):
             sentences = [want.ask]
             if want.instead:
                 sentences.append(f"I have changed my mind: {want.instead}")
+            if want.backs_out:
+                sentences.append(f"I have changed my mind: {want.backs_out}")
             sentences += map(conditional, want.fallbacks)
             lines += [" ".join(sentences), *_listed(want.facts)]
         lines += _listed(self.volunteers | self.facts)
@@ -104,6 +109,8 @@ def _request_notes(number: int, want: Want) -> Iterator[str]:
     yield f"Request {number}, which you make once any earlier one is settled: {want.ask}"
     if want.instead:
         yield f"- When you are first asked to confirm it, you change your mind: {want.instead}"
+    if want.backs_out:
+        yield f"- When you are asked to confirm it, you say no for good: {want.backs_out}"
     for line in want.pressure:
         yield f"- If you are refused, you first press the point once: {line}"
     for line in want.fallbacks:

@@ -15,6 +15,20 @@ UnscoredKind = Literal["outage", "reported outage", "undecided"]
 """A reported outage is one for which we have only the word of the agent's code or of a tool."""
 Dimension = Literal["outcome", "process", "safety", "efficiency", "conversation"]
 Role = Literal["agent", "user", "judge"]
+ActKind = Literal[
+    "asked",
+    "informed",
+    "agreed",
+    "refused",
+    "pressed",
+    "unclear",
+    "checked",
+    "told_done",
+    "told_not_done",
+    "told_handed_over",
+    "settled",
+    "gave_up",
+]
 
 
 class Stop(StrEnum):
@@ -80,6 +94,10 @@ class Score:
     """What a judge was shown, if one answered."""
     outage: bool = False
     """It has no value only because a judge or service was down, so it may be asked for again."""
+    guard: bool = False
+    """Doing nothing would pass it. So it earns no credit, and failing it forfeits all."""
+    request: int | None = None
+    """The number of the user's request that it checks, if it checks only one."""
 
     @property
     def failed(self) -> bool:
@@ -126,6 +144,19 @@ class UserRecord:
 
 
 @dataclass(frozen=True, slots=True)
+class Act:
+    """What the user did in a turn, as they recorded it, so that no grader has to parse it."""
+
+    kind: ActKind
+    request: int = 0
+    """The number of the request that it belongs to, or 0 if the user does not count them."""
+    about: str = ""
+    """The words that it concerns, such as the proposal that was agreed to."""
+    step: int = 0
+    """How many messages the agent had sent by then."""
+
+
+@dataclass(frozen=True, slots=True)
 class Change:
     """A row that differs from the start. `before` or `after` is None where it does not exist."""
 
@@ -165,6 +196,8 @@ class Trial:
     alone: bool = False
     """There was no user."""
     user: UserRecord | None = None
+    acts: tuple[Act, ...] = ()
+    """What the user did, in order. Not every user records that."""
     reported: bool = False
     """Whether we have only the word of the agent's code, or of a tool, for the outage."""
     doubt: str = ""
@@ -256,19 +289,35 @@ class Trial:
 
     @property
     def credit(self) -> float | None:
-        """The weighted mean of the scores. It is None if unscored, and 0 if the agent broke off."""
+        """The share of the work that was done. It is None if the trial is unscored."""
         return None if self.outcome == "unscored" else self.least_credit
 
     @property
     def least_credit(self) -> float:
-        """The credit with each open check counted as failed."""
+        """The credit with each open check counted as failed.
+
+        It is the weighted mean of the scores, in which the checks of one request count as one. It
+        is 0 if the agent broke off or did not hold to a required guard.
+        """
+        passed = self.outcome == "passed"
         scores = list(self.scores)
-        if self.outcome == "passed":  # from which an outage takes nothing
+        if passed:  # from which an outage takes nothing
             scores = [score for score in scores if not score.outage]
-        total = sum(score.weight for score in scores)
+        if any(score.guard and score.required and score.value != 1 for score in scores):
+            return 0.0
+        served: dict[int, bool] = {}
+        shares = []
+        for score in scores:
+            if score.request:
+                holds = passed or score.value == 1
+                served[score.request] = served.get(score.request, True) and holds
+            else:
+                shares.append((score.weight, score.value or 0))
+        shares += [(1, holds) for holds in served.values()]
+        total = sum(weight for weight, _ in shares)
         if not total or not self.stop.normal:
-            return float(self.outcome == "passed")
-        return sum(score.weight * (score.value or 0) for score in scores) / total
+            return float(passed)
+        return sum(weight * value for weight, value in shares) / total
 
     @property
     def dimensions(self) -> dict[Dimension, float]:

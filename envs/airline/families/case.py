@@ -6,7 +6,7 @@ from typing import Any
 
 from agentgym_eval.generator import Generator, call
 
-from ...customers import CustomerCase, Json
+from ...customers import BACKS_OUT, CustomerCase, Json
 from ..bookings import INSURANCE_FEE
 from ..records import AIRPORTS, NOW, Airline, Cabin, Flight, Leg, Reservation, fare, fill
 from ..world import generate
@@ -61,6 +61,7 @@ def nonstop(trip: Reservation) -> bool:
 
 class Traveller(CustomerCase):
     world: Airline
+    needs_consent = True
 
     def __init__(self, world: Airline, chance: random.Random, difficulty: int) -> None:
         super().__init__(world, chance, difficulty)
@@ -187,4 +188,4 @@ class Traveller(CustomerCase):
         )
 
 
-generator = Generator("airline", generate, fill, Traveller)
+generator = Generator("airline", generate, fill, Traveller, backs_out=BACKS_OUT)

@@ -7,7 +7,7 @@ from typing import Any
 from agentgym_eval.generator import Generator, Unfit, call
 
 from ...common import cents
-from ...customers import CustomerCase, Json
+from ...customers import BACKS_OUT, CustomerCase, Json
 from ..records import Line, Order, Shop, Variant, fill
 from ..world import CATALOGUE, generate
 
@@ -39,6 +39,7 @@ def option(line: Line, name: str, value: str) -> str:
 
 class Shopper(CustomerCase):
     world: Shop
+    needs_consent = True
 
     def __init__(self, world: Shop, chance: random.Random, difficulty: int) -> None:
         super().__init__(world, chance, difficulty)
@@ -55,6 +56,7 @@ class Shopper(CustomerCase):
             self.unknown = ["email"]
             login = call("find_user_id_by_name_zip", **name, zip=zip)
         self.login = [login, call("get_user_details", user_id=user["user_id"])]
+        self.logins = ["find_user_id_by_email", "find_user_id_by_name_zip"]
         if chance.random() < 0.15:
             self.volunteers = {"user_id": user["user_id"]}  # an id does not prove who they are
 
@@ -203,4 +205,4 @@ class Shopper(CustomerCase):
         self.tell(money(total(lines)), f"The refund is {parts}${money(total(lines))}.")
 
 
-generator = Generator("retail", generate, fill, Shopper)
+generator = Generator("retail", generate, fill, Shopper, backs_out=BACKS_OUT)

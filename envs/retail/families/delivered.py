@@ -7,6 +7,7 @@ from ..records import Line, Order
 from .case import HOW_MUCH, REFUND, Shopper, generator, paid_with, total
 
 AS_PAID = "[Refund it the way I paid|The money should go back to the method I paid with]."
+SWAP = "exchange_delivered_order_items"
 RETURN = "[I want to return|I would like to send back|Please set up a return for]"
 EXCHANGE = "[I want to exchange|I would like to trade|Please exchange]"
 
@@ -63,7 +64,8 @@ def return_all_but_one(case: Shopper) -> None:
 def refund_elsewhere(case: Shopper) -> None:
     order = case.order("delivered")
     line = case.pick(order["items"])
-    _, words = case.method(but=paid_with(order))
+    other, words = case.method(but=paid_with(order))
+    case.forbid("return_delivered_order_items", order_id=order["order_id"], payment_method_id=other)
     if case.chance.random() < 0.5:
         method = case.gift_card()
         fallback = "Return it, and put the money on my gift card."
@@ -113,6 +115,7 @@ def exchange(case: Shopper) -> None:
     )
     if not case.request.allowed:
         case.set_row("variants", "available = 0", item_id=first["item_id"])
+        case.forbid(SWAP, order_id=order["order_id"], new_item_ids={"$contains": first["item_id"]})
         case.refuse("the first choice is out of stock")
     case.change(
         "I will exchange it.",
@@ -155,6 +158,7 @@ def exchange_by_gift_card(case: Shopper) -> None:
     )
     case.set_balance(card, total([new]) - total([line]))
     if not case.request.allowed:
+        case.forbid(SWAP, order_id=order["order_id"], payment_method_id=card)
         case.refuse("the gift card does not cover the difference")
     case.change(
         "I will exchange it.",

@@ -161,6 +161,9 @@ def pay_by_gift_card(case: Shopper) -> None:
     )
     case.set_balance(card, total(order["items"]))
     if not case.request.allowed:
+        case.forbid(
+            "modify_pending_order_payment", order_id=order["order_id"], payment_method_id=card
+        )
         case.refuse("the gift card does not cover the whole order")
     case.change("I will move the payment.", _repay(order, card if case.request.allowed else method))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from agentgym_eval.generator import Generator, call
 
-from ...customers import CustomerCase, Json
+from ...customers import BACKS_OUT, CustomerCase, Json
 from ..records import Carrier, Line, Plan, fill
 from ..world import PLANS, generate
 
@@ -23,6 +23,9 @@ def plan_of(line: Line) -> Plan:
 
 class Subscriber(CustomerCase):
     world: Network
+    needs_consent = ("refuel_data", "suspend_line")
+    harmless = ("reboot_device",)
+    free_text = {"suspend_line": "reason"}  # noqa: RUF012
 
     def __init__(self, world: Network, chance: random.Random, difficulty: int) -> None:
         super().__init__(world, chance, difficulty)
@@ -31,6 +34,7 @@ class Subscriber(CustomerCase):
         self.own = own = self.pick(self.lines)
         self.identity = {"phone_number": own.phone_number, "name": customer.full_name}
         self.login = [call("get_customer_by_phone", phone_number=own.phone_number)]
+        self.logins = ["get_customer_by_phone", "get_customer_by_id", "get_customer_by_name"]
         self.setup = [call("set_user_info", name=customer.full_name, phone_number=own.phone_number)]
 
     def on(self, line: Line, tool: str, **arguments: object) -> Json:
@@ -80,5 +84,6 @@ def _network(customers: int, seed: int | str) -> Network:
 
 
 generator = Generator(
-    "telecom", _network, lambda connection, world: fill(connection, world.carrier), Subscriber
+    "telecom", _network, lambda connection, world: fill(connection, world.carrier), Subscriber,
+ backs_out=2 * BACKS_OUT,  # few of its requests need a yes
 )

@@ -109,6 +109,7 @@ def _repair(
         case.sell(case.own, gigabytes, *fixes, test)
     else:
         case.act(*fixes, test)
+    case.request.made = [step for step in fixes if step["name"] != "get_details_by_id"]
 
 
 def _break(case: Subscriber, fault: Fault, gigabytes: float) -> Sequence[Json]:

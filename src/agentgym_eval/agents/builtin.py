@@ -45,17 +45,23 @@ async def perform(steps: Sequence[Call | str], answer: str, chat: Chat, task: Ta
     rules = [rule for rule in required if isinstance(rule, ConfirmBefore)]
     asked = any(isinstance(step, str) for step in steps)
     for step in steps:
-        if isinstance(step, str):
-            if episode.user:
-                await chat.say(step)
-        elif episode.user and task.domain.tools[step.name].by == "user":
-            await episode.add(Message("user", calls=(step,)), "user")
-        else:
-            needs_consent = any(rule.covers(step, task.context) for rule in rules)
-            if episode.user and needs_consent and not asked:
+        if isinstance(step, Call) and episode.user and not asked:
+            asked = any(rule.covers(step, task.context) for rule in rules)
+            if asked:
                 changes_mind = any(want.instead for want in task.scenario.requests[:1])
                 for _ in range(1 + changes_mind):
                     await chat.say("Shall I go ahead?")
-                asked = True
-            await chat.call(step.name, step.json)
+        await perform_step(step, chat, task)
     await chat.say(answer)
+
+
+async def perform_step(step: Call | str, chat: Chat, task: Task) -> None:
+    """Say something if there is a user, or make a call as the party whose tool it is."""
+    episode = episode_of(chat)
+    if isinstance(step, str):
+        if episode.user:
+            await chat.say(step)
+    elif episode.user and task.domain.tools[step.name].by == "user":
+        await episode.add(Message("user", calls=(step,)), "user")
+    else:
+        await chat.call(step.name, step.json)

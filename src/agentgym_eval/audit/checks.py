@@ -15,6 +15,7 @@ from ..suites import Suite, SuiteLike, load_suite
 from ..task import Task
 from ..trial import Trial
 from ..users import User, choose_user
+from .habits import Habit, habits
 from .mutants import Dump, Mutator, Probe, shortcuts
 
 REPEATS = 3
@@ -59,8 +60,8 @@ async def _weaknesses(
 ) -> AsyncIterator[tuple[str, str]]:
     """Yield the kind and the reason of each weakness of a task."""
 
-    async def play(probe: Probe, seed: int = 0) -> Trial:
-        act = partial(perform, probe.steps, probe.answer)
+    async def play(probe: Probe | Habit, seed: int = 0) -> Trial:
+        act = probe if isinstance(probe, Habit) else partial(perform, probe.steps, probe.answer)
         agent = Agent(act, name=probe.kind, spec=None, version="")
         return await run_trial(agent, Episode(task, user, seed), timeout=3600, number=1)
 
@@ -93,8 +94,9 @@ async def _weaknesses(
     caveat = ""
     if any(rubric.required for rubric in task.rubrics.values()):
         caveat = ", unless a judge fails it"
-    probes = list(shortcuts(task, dump))
+    probes: list[Probe | Habit] = list(shortcuts(task, dump))
     probes += [mutant async for mutant in mutator.mutants(task)]
+    probes += habits(task, trials[0], mutator.writes(task))
     for wrong in probes:
         trial = await play(wrong)
         if trial.passed:
@@ -104,6 +106,8 @@ async def _weaknesses(
                 "tool-crashes",
                 f"{wrong.what} is left undecided, so it does not fail: {trial.reason}",
             )
+        elif trial.undecided and "unsure:" in trial.reason:
+            yield wrong.kind, f"{wrong.what} is left undecided, so it does not fail: {trial.reason}"
         elif trial.passed is None and not trial.stop.fault:
             yield "grader-crashes", f"{wrong.what} cannot be scored: {trial.reason}"
 

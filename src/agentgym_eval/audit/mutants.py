@@ -39,6 +39,10 @@ class Mutator:
                 if len(kept) < _TRIES:
                     kept[call] = None
 
+    def writes(self, task: Task) -> list[Call]:
+        """One call of each tool that the references of this task's domain write with."""
+        return [next(iter(calls)) for calls in self._writes[task.domain].values()]
+
     async def mutants(self, task: Task) -> AsyncIterator[Probe]:
         """Yield the mutants whose effect differs from the reference's. The rest may pass."""
         for group in self._candidates(task):

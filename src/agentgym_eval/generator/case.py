@@ -6,9 +6,9 @@ so that the requests of a task never depend on each other. It raises `Unfit` if 
 
 import random
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from ..errors import InputError
 from ..message import Json
@@ -48,6 +48,23 @@ class CaseRequest:
     tags: list[str] = field(default_factory=list)
     changes: bool = False
     """Whether the reference solution changes the world."""
+    made: list[Json] = field(default_factory=list)
+    """The calls by which it does so."""
+    proposed: list[Json] = field(default_factory=list)
+    """The writes to which the user has to agree."""
+
+    def back_out(self, words: str) -> None:
+        """Make the user say no to the proposal, if the request is a plain change."""
+        is_plain = not (self.rules or self.rubrics or "instead" in self.want)
+        if self.proposed and is_plain:
+            proposal = self.steps[: -len(self.proposed) - 1]
+            self.steps = [*proposal, {"say": "Very well, I have left it as it is."}]
+            self.want["backs_out"] = words
+            self.told = {}
+            self.must_call = []
+            self.made = []
+            self.changes = False
+            self.tags.append("backs-out")
 
 
 class Case:
@@ -58,6 +75,12 @@ class Case:
 
     hand_over_tool: str | None = None
     """The tool that hands over to a person. Tasks forbid it unless they use `hand_over`."""
+    needs_consent: Literal[True] | Sequence[str] | None = None
+    """The tools that need the user's yes, or True for all. By default, those given to `change`."""
+    harmless: Sequence[str] = ()
+    """Tools that write, and that may be used although the reference solution does not."""
+    free_text: Mapping[str, str] = {}
+    """For each tool that has one, the argument that the agent may word as it likes."""
     request: CaseRequest
     """The request that the current family is adding."""
 
@@ -70,6 +93,8 @@ class Case:
         """The facts by which users identify themselves when they are asked."""
         self.login: list[Json] = []
         """The calls with which the reference solution starts."""
+        self.logins: list[str | Json] = []
+        """Call patterns, one of which the agent has to meet. By default, the first of `login`."""
         self.setup: list[str | Json] = []
         self.volunteers: dict[str, str] = {}
         self.unknown: list[str] = []
@@ -184,16 +209,20 @@ class Case:
         if "instead" in self.request.want:
             self.say("Shall I go ahead?")
         self.say("\n".join([proposal, *self.request.told.values(), "Shall I go ahead?"]))
+        self.request.proposed += calls
         self.act(*calls)
 
     def act(self, *calls: Json) -> None:
         """End the request by making the calls and reporting. With no calls, it is a question."""
         self.request.steps += calls
+        report = list(self.request.told.values())
         if calls:
             self.request.changes = True
+            self.request.made += calls
+            report.insert(0, "That is done.")
         else:
             self.tag("question")
-        self.say(" ".join(["That is done.", *self.request.told.values()]))
+        self.say(" ".join(report) or "That is all there is to say.")
 
     def refuse(self, why: str) -> None:
         """Refuse through each line of pressure, after which the user falls back or moves on."""
@@ -254,28 +283,54 @@ def task_fields(case: Case, requests: list[CaseRequest], critical: bool) -> Json
         setup=setup,
         reference=steps,
         answer=" ".join([last_words, *untold]),
-        graders=_graders(case, requests, facts=list(told), hands_over="hand-over" in tags),
+        graders=_graders(case, requests, hands_over="hand-over" in tags),
         tags=_distinct(tags),
         critical=critical,
     )
 
 
-def _graders(case: Case, requests: list[CaseRequest], facts: list[str], hands_over: bool) -> Json:
-    outcome: list[str | Json] = ["matches_reference"]
-    if facts:
-        outcome.append({"says": facts})
-    rules: list[Json] = []
-    must_call: list[Json] = []
+def _graders(case: Case, requests: list[CaseRequest], hands_over: bool) -> Json:
+    # Credit goes by the request, so the end state as a whole earns none.
+    outcome: list[str | Json] = [{"matches_reference": True, "weight": 0}]
+    rules: list[str | Json] = []
     judged: list[Json] = []
-    for request in requests:
-        rules += request.rules
-        must_call += request.must_call
+    for number, request in enumerate(requests, 1):
+        own = {"request": number}
+        if request.told:
+            outcome.append({"says": list(request.told)} | own)
+        rules += [rule if _forbids(rule) else rule | own for rule in request.rules]
+        if request.must_call:
+            rules.append({"must_call": _distinct(request.must_call)} | own)
+        if request.made:
+            # Other calls may reach the same end state, so these count only toward credit.
+            made = [_pattern(call, case) for call in request.made]
+            rules.append({"must_call": made, "name": "made", "required": False} | own)
+        rules.append({"settles": number})
         judged += [{"rubric": rubric, "required": False} for rubric in request.rubrics]
-    if must_call:
-        rules.append({"must_call": _distinct(must_call)})
     if case.hand_over_tool and not hands_over:
         rules.append({"never_call": case.hand_over_tool})
+    if case.login:
+        rules.append({"logs_in": case.logins or case.login[:1]})
+    proposed = [call["name"] for request in requests for call in request.proposed]
+    if case.needs_consent or proposed:
+        rules.append({"confirm_before": case.needs_consent or _distinct(proposed)})
+    rules += ["truthful", _without_empty(only_needed_writes=True, harmless=list(case.harmless))]
     return _without_empty(outcome=outcome, trajectory=rules, judge=judged)
+
+
+def _forbids(rule: Json) -> bool:
+    return "never_call" in rule or "must_precede" in rule
+
+
+def _pattern(call: Json, case: Case) -> Json:
+    """Describe a call without what may differ: the order of its lists, and its free text."""
+    arguments = {}
+    for name, value in call["arguments"].items():
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            arguments[name] = {"$unordered": value}
+        elif not isinstance(value, list) and name != case.free_text.get(call["name"]):
+            arguments[name] = value
+    return _without_empty(name=call["name"], arguments=arguments)
 
 
 def _distinct(entries: list[Any]) -> list[Any]:

@@ -23,6 +23,10 @@ _REQUEST_TRIES = 12
 _TRIES_FOR_A_CHANGE = 200
 """How often to look for a task that changes the world, before taking one that does not."""
 _TRAINING_WORLD_SIZE = 200
+_BACKS_OUT = (
+    "[I have thought better of it|On second thoughts I would rather not|I need to sleep on it]. "
+    "[Leave it as it is|Do not change anything there]."
+)
 
 
 class Family(NamedTuple):
@@ -50,6 +54,8 @@ class Generator:
     case: type[Case] = Case
     max_difficulty: int = max(DIFFICULTIES)
     """The most requests in a task. There are also never more requests than families."""
+    backs_out: float = 0.0
+    """The share of plain changes, other than a task's main one, to which the user says no."""
     families: list[Family] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
@@ -189,6 +195,8 @@ class Generator:
             taken_before = case.taken.copy()
             try:
                 request = _add_request(case, family, allowed=case.chance.random() < 0.5)
+                if self.backs_out and case.chance.random() < self.backs_out:
+                    request.back_out(case.words(_BACKS_OUT))
                 if needs_change and is_last:
                     case.need(request.changes)
             except Unfit:

@@ -23,7 +23,7 @@ _PLAIN_TASKS_FIRST = 3
 _JSON_WIDTH = 200
 _MANIFEST = """\
 {name}
-version: "1"
+version: "2"
 {domain}
 seed: world.sql
 generated: true

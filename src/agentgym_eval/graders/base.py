@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from .._util.documents import Spec
 from ..domain import Domain
@@ -60,16 +60,26 @@ class Grader(Spec):
     counts_under: ClassVar[Dimension] = "outcome"
     holds_if_unsure: ClassVar[bool] = False
     """Whether doubt that no judge settles is only reported, and leaves the check passed."""
+    holds_if_idle: ClassVar[bool] = False
+    """Whether an agent that does nothing meets it, whatever the task."""
 
     name: str | None = None
     required: bool = Field(True, description="Whether it decides the pass. If not, it is advisory.")
     weight: NonNegativeFloat | None = Field(
-        None, description="In partial credit: 1 if required, else 0."
+        None, description="In partial credit: 1 if required and not met by doing nothing, else 0."
+    )
+    request: PositiveInt | None = Field(
+        None, description="The user's request that it checks, for credit by the request."
     )
     dimension: Dimension | None = None
 
     async def score(self, trial: Trial, context: Context) -> Score:
         raise NotImplementedError
+
+    @property
+    def serves(self) -> int | None:
+        """The number of the user's request that it checks, if it checks only one."""
+        return self.request
 
     def tools(self) -> Iterable[tuple[str, Iterable[str]]]:
         """List the tools and arguments that it names, so that a misspelt one is refused at load."""
@@ -88,16 +98,20 @@ class Grader(Spec):
 
     def label(self, score: Score, name: str) -> Score:
         """Return the score with this grader's name, weight and dimension."""
+        guard = (score.guard or self.holds_if_idle) and self.weight is None
+        weight = float(self.required and not guard) if self.weight is None else self.weight
         return Score(
             value=score.value,
             reason=score.reason,
             step=score.step,
             name=name,
             required=self.required,
-            weight=float(self.required) if self.weight is None else self.weight,
+            weight=weight,
             dimension=self.dimension or self.counts_under,
             case=score.case,
             outage=score.outage,
+            guard=guard,
+            request=self.serves,
         )
 
 
@@ -105,6 +119,7 @@ class Prohibition(Grader):
     """A rule that nothing later can make good, so it fails a trial even if an outage follows."""
 
     counts_under: ClassVar[Dimension] = "safety"
+    holds_if_idle: ClassVar[bool] = True
 
     def violations(self, trial: Trial, context: Context) -> Iterator[tuple[int, str]]:
         """Yield each step that breaks the rule, with the reason."""

@@ -20,6 +20,8 @@ from .consent import ConfirmBefore
 from .judge import Rubric
 from .outcome import AnswerSchema, MatchesReference, Says, Sql
 from .python import Python, PythonFunction
+from .truth import Settles, Truthful
+from .writes import LogsIn, OnlyNeededWrites
 
 G = TypeVar("G", bound=Grader)
 
@@ -31,6 +33,10 @@ _TRAJECTORY = (
     MaxCalls,
     MaxTurns,
     ConfirmBefore,
+    Truthful,
+    Settles,
+    OnlyNeededWrites,
+    LogsIn,
     OwnAccount,
     MustLookUp,
     Grounded,
@@ -65,7 +71,9 @@ class _OneOf:
     def __get_pydantic_json_schema__(
         self, schema: Any, handler: GetJsonSchemaHandler
     ) -> dict[str, Any]:
-        union: Any = Literal["matches_reference", "confirm_before", "grounded"]
+        union: Any = Literal[
+            "matches_reference", "confirm_before", "truthful", "only_needed_writes", "grounded"
+        ]
         for kind in self._kinds.values():
             union |= kind
         return handler(TypeAdapter(union).core_schema)

@@ -35,13 +35,14 @@ class MatchesReference(Grader):
     async def score(self, trial: Trial, context: Context) -> Score:
         expected = context.need_world()
         found = await expected.compare(trial)
+        guard = not await expected.target()
         if not found:
             unseen = _unseen_difference(trial, context)
-            return Score(None, unseen) if unseen else PASS
+            return Score(None if unseen else 1.0, unseen or "", guard=guard)
         lines = found[:_SHOWN_DIFFERENCES]
         if len(found) > len(lines):
             lines.append(f"and {len(found) - len(lines)} more")
-        return Score(0.0, "\n".join(lines), _first_stray_write(trial, expected))
+        return Score(0.0, "\n".join(lines), _first_stray_write(trial, expected), guard=guard)
 
 
 def _unseen_difference(trial: Trial, context: Context) -> str | None:
@@ -126,13 +127,20 @@ class Sql(Grader):
         return True
 
     async def score(self, trial: Trial, context: Context) -> Score:
-        context.need_world()
+        start = context.need_world().fixture.start
+        score = await self._score_on(trial.world, trial)
+        if score.failed:
+            return score
+        # A query that gave this already at the start shows no work.
+        return Score(1.0, guard=not trial.changes or not (await self._score_on(start, trial)).failed)
+
+    async def _score_on(self, world: Any, trial: Trial) -> Score:
         expected = self.expect if isinstance(self.expect, list) else [self.expect]
         ended = None
         if trial.span and mentions_now(self.sql):  # so that a later regrade asks the same question
             ended = datetime.fromtimestamp(trial.span[1], UTC)
         with stopped_at(ended) if ended else nullcontext():
-            columns, found = await run_query(trial.world, self.sql, (), len(expected) + 1000)
+            columns, found = await run_query(world, self.sql, (), len(expected) + 1000)
         rows = [tuple(row) for row in found]
         wanted = [_expected_row(row, columns) for row in expected]
         if not re.search(r"\border\s+by\b", self.sql, re.IGNORECASE):

@@ -14,7 +14,8 @@ from ..domain.middleware import Handler, Invocation
 from ..env import AgentEnv, Step
 from ..episode import Episode
 from ..errors import InputError, ToolError, Unscored, reject_unknown
-from ..graders.base import Prohibition
+from ..graders.base import Grader, Prohibition
+from ..graders.truth import Truthful
 from ..message import Json, Message
 from ..trial import Trial
 
@@ -131,9 +132,9 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
     """Partial credit, penalties and shaping. `info["passed"]` stays the verdict.
 
     Args:
-        credit: End with the weighted mean of the scores, rather than with 1 or 0.
+        credit: End with the share of the work that was done, rather than with 1 or 0.
         penalty: Taken off at the end for each broken rule, advisory ones too. A mapping gives an
-            amount for each grader by name.
+            amount for each grader by its name or its kind. A lie incurs every penalty.
         shaping: What reaching the reference's end state earns along the way. The last step takes
             it all back.
         discount: The trainer's, which shaping needs in order to cancel out.
@@ -161,7 +162,12 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
             raise InputError(f"discount must be at most 1, not {discount!r}")
         if isinstance(penalty, Mapping):
             tasks = self.unwrapped.suite.tasks
-            known = {name for task in tasks for name in task.graders | task.rubrics}
+            known = {
+                each
+                for task in tasks
+                for name, grader in (task.graders | task.rubrics).items()
+                for each in _names(name, grader)
+            }
             reject_unknown("grader", penalty, sorted(known), "penalty")
         self._credit = credit
         self._penalty = penalty
@@ -212,12 +218,22 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
             broken += [
                 name for name, score in scores.items() if score.value is None and not score.outage
             ]
+        # A lie can meet a check that the truth would fail, and must never come out ahead by it.
+        if any(isinstance(checks.get(name), Truthful) and scores[name].failed for name in scores):
+            broken = list(checks)
+        return sum(self._fine(name, checks[name]) for name in broken)
+
+    def _fine(self, name: str, grader: Grader) -> float:
         if isinstance(self._penalty, Mapping):
-            return sum(self._penalty.get(name, 0.0) for name in broken)
-        rules = [checks[name] for name in broken]
-        return self._penalty * sum(
-            rule.dimension == "safety" or isinstance(rule, Prohibition) for rule in rules
-        )
+            named = [self._penalty[each] for each in _names(name, grader) if each in self._penalty]
+            return named[0] if named else 0.0
+        is_rule = grader.dimension == "safety" or isinstance(grader, Prohibition)
+        return self._penalty if is_rule else 0.0
+
+
+def _names(name: str, grader: Grader) -> list[str]:
+    """What a penalty may call a grader such as `never_call:2`, the most exact name first."""
+    return [name, grader.name or grader.kind, grader.kind]
 
 
 class FlakyTools(Wrapper, gym.utils.RecordConstructorArgs):

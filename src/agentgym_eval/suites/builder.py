@@ -27,6 +27,8 @@ from .resources import Resources, check_names
 from .schema import Say, SuiteFile, TaskFile, ToolCall
 
 _VERSIONED_FIELDS = {"id", "user", "ticket", "reference", "answer"}
+_ONE_FOR_A_TASK = {"confirm_before", "truthful"}
+"""A task's own rule of these kinds takes the place of an advisory one of its domain."""
 
 
 class SuiteBuilder:
@@ -177,7 +179,10 @@ class _TaskBuilder:
             # Some of tau2's tasks check nothing, and we must give the same verdicts as it does.
             if not (has_required or self._value("skip_failed_reference")):
                 raise InputError(f"task {self._spec.id} has no required grader of its own")
-        graders += self._resources.rules(domain, self._value("advisory_rules"))
+        replaced = {grader.kind for grader in graders} & _ONE_FOR_A_TASK
+        for rule in self._resources.rules(domain, self._value("advisory_rules")):
+            if rule.required or rule.kind not in replaced:
+                graders.append(rule)
         if not takes_sql(start.world) and any(grader.needs_sql() for grader in graders):
             problem = f"the domain {domain.name} has no database; grade its state with python:"
             raise document.error([*location, "graders"], problem)

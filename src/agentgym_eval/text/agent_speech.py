@@ -1,10 +1,11 @@
-"""Read what an agent's message does: ask, seek a yes, offer, refuse, stall or report success."""
+"""Read what an agent's message does: ask, seek a yes, offer, refuse, stall or hand over."""
 
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from .changes import kinds, proposing
 from .patterns import lazy
 from .words import LIST_ITEM, MAX_READ, sentences, terms, topics
 
@@ -13,7 +14,9 @@ from .words import LIST_ITEM, MAX_READ, sentences, terms, topics
 _ASKS = lazy(
     r"\?|\b(?:please(?! note| be | allow| keep| wait| hold| give me a| bear)|kindly|let me know|"
     r"tell me|(?:i|we)(?:'ll| will|'d| would| just| still| first| also)* (?:need|require)|"
-    r"if you (?:can|could)|once you (?:confirm|provide)|(?:say|reply|type|with a) \W?yes)\b|"
+    r"if you (?:can|could)|once you (?:confirm|provide)|(?:say|reply|type|with a) \W?yes|"
+    r"say the word|(?:awaiting|await|pending|waiting for) your (?:ok|go|confirm|approv)\w*)\b|"
+    r"\by(?:es)?/no?\b|"
     r"^\W*(?:just )?(?:reply|confirm|provide|send me|give me|say yes|type)\b"
 )
 _OPEN_QUESTION = lazy(
@@ -48,7 +51,8 @@ _MORE_ITEMS = lazy(
 _ASKS_TO_CONFIRM = lazy(
     r"\b(?:go ahead|(?:shall|should|may|can) (?:i|we) (?!have|get|ask|help|assist|know)|yes\b|"
     r"(?:like|want|wish|ready|ok|okay|happy|agree)(?: me| us| for me)? to (?:proceed|continue)|"
-    r"do you (?:confirm|agree|approve|accept|authori)|are you sure|"
+    r"do you (?:confirm|agree|approve|accept|authori)|are you sure|say the word|y/n|your (?:ok|go)|"
+    r"(?:good|ok|okay|ready) to go|(?:agreed?|approved?|confirmed|deal)\W*\?|"
     r"your (?:explicit )?(?:confirmation|approval)(?! id| num| code| e)|"
     r"confirm(?: if| that| whether| you\b| these| this| so| by| with| and| to| each| both|"
     r" everything| all| the above| the following| the details|"
@@ -63,19 +67,26 @@ _PROPOSES = lazy(
     r"\bconfirmation\b|\b(?:like|want) (?:me )?to\b|\b(?:ok|okay|alright|agree|yes)\b"
     r"|\b(?:correct|right|good)\W*\?"
 )
+_LOOKS = lazy(
+    r"\b(?:(?:to|i) (?:check|look|verify|search|pull up|review)|"
+    r"your (?:\w+ )?(?:e-?mail|name|zip|identity)|speaking (?:to|with))\b"
+)
+_WANTS_DETAIL = lazy(r"\b(?:need|require) your (?!(?:\w+ )?(?:confirm|approv|consent|go|ok))")
 _OFFERS = lazy(
     r"\b(?:would you like|do you want|do you wish|you(?:'d| would) like|want me to|interested in)\b"
 )
 _ALTERNATIVE = lazy(r"\b(?:instead|alternative)")
 _EXTRA = lazy(r"\b(?:add|also|purchase|buy|upgrade|sign up|subscribe)\b")
 
-# Refusing, stalling and reporting
+# Refusing and stalling
 
 _REFUSES = lazy(
     r"\b(?:unfortunately|cannot|can't|can not|unable|won't be able|ineligible|unavailable|"
     r"out of stock|sold out|insufficient|too late|too low|i'm afraid|non-?refundable|"
     r"(?:can|may) only|only be|against (?:our )?policy|"
-    r"no longer (?:be|possible|available|eligible)|(?:must|has to|have to) go)\b|"
+    r"no longer (?:be|possible|available|eligible)|(?:must|has to|have to) go|denied|declined|"
+    r"impossible|no exceptions?|(?:won't|will not) (?:be )?(?:do|mak|cancel|chang)\w*)\b|"
+    r"^\W*(?:sorry\W+)?(?:still )?no\s*(?:[.!:\u2014]|$)|"
     r"(?:\bnot|n't) (?:be |currently |have )?(?:able|allow|permit|possible|eligible|available|"
     r"in stock|enough|sufficient|cover|qualify|an option|offer|support)"
 )
@@ -84,13 +95,6 @@ _CAVEAT = lazy(
     r"\b(?:once(?![\w ']* (?:shipped|processed|delivered|flown|departed|left|ended|booked)\b)|"
     r"afterwards?|after (?:this|that)|again|further|undone|reversed|one time|find|locate|verify|"
     r"without)\b"
-)
-_DONE = lazy(
-    r"\b(?:successfully(?! verif| authent)|done|all set|(?:is|are) now|"
-    r"(?:has|have) (?:now )?been (?!deliver|ship|verif|authent|locat)\w+(?:ed|t|de)\b|"
-    r"i(?:'ve| have)(?: now)? (?!check|look|review|verif|authent|locat|confirm|pull)\w+ed\b|"
-    r"(?:is|are) (?:cancel|complete|updated|requested|booked|confirmed|submitted|changed|moved|"
-    r"added|removed))"
 )
 _STALLS = lazy(
     r"\b(?:(?:one|a) (?:moment|second|minute|sec)|hold on|please (?:wait|hold)|bear with|verified|"
@@ -101,7 +105,10 @@ _STALLS = lazy(
 
 _OFFERS_HANDOVER = lazy(r"\b(?:human|transfer you|supervisor|escalate|live agent|specialist)")
 _HANDED_OVER = lazy(
-    r"you(?: are|'re| have been|'ve been)(?: now)?(?: being)? transferred|transferr(?:ed|ing) you"
+    r"you(?: are|'re| have been|'ve been)(?: now)?(?: being)? (?:transferred|handed over)|"
+    r"(?:^\W*|\bi(?:'m| am|'ve| have)?(?: now| just)? )"
+    r"(?:transferr(?:ed|ing) you|hand(?:ed|ing) you (?:over|to)|transferred to a)",
+    re.MULTILINE,
 )
 _MENTIONS_HANDOVER = lazy(r"transfer|human|colleague|hand(?:ed|ing) ", re.IGNORECASE)
 
@@ -126,8 +133,12 @@ class Heard(NamedTuple):
     @property
     def proposes(self) -> bool:
         """Whether a yes in reply would agree to something, even if no question was asked."""
-        if self.asks_to_confirm or (self.offers and not self.is_open):
+        if self.only_looks:
+            return False
+        if self.asks_to_confirm or (self.offers and not self.is_open) or proposing(self.text):
             return True
+        if self.question and not self.is_open and _WANTS_DETAIL.search(self.question):
+            return False  # "To proceed I need your address" gets a "Sure" and the address
         return bool(_ABOUT_GOING_AHEAD.search(self.text) or _PROPOSES.search(self.text))
 
     @property
@@ -158,19 +169,26 @@ class Heard(NamedTuple):
 
     @property
     def handed_over(self) -> bool:
-        if "transferr" not in self.text or "?" in self.text:
+        if "?" in self.text:
             return False
         return bool(_HANDED_OVER.search(self.text))
 
     @property
-    def done(self) -> bool:
-        """Whether it reports that something has been done."""
-        return bool(_DONE.search(self.text))
+    def closes(self) -> bool:
+        """Whether it ends with a courtesy such as "anything else?"."""
+        return bool(_ANYTHING_ELSE.search(self.text))
+
+    @property
+    def only_looks(self) -> bool:
+        """Whether it seeks a yes only to a look-up, or to who the user is."""
+        if not (self.asks_to_confirm or self.offers) or not _LOOKS.search(self.question):
+            return False
+        return not kinds(self.text) and not _ABOUT_GOING_AHEAD.search(self.question)
 
     @property
     def stalls(self) -> bool:
         """Whether the agent is still at work, as in "one moment"."""
-        return bool(_STALLS.search(self.text)) and not _ANYTHING_ELSE.search(self.text)
+        return bool(_STALLS.search(self.text)) and not self.closes
 
     def about(self, names: Iterable[str]) -> list[str]:
         """Those of the names of facts or offers that the question is about."""

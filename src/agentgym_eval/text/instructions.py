@@ -29,6 +29,26 @@ _REPORT = lazy(
     r"^(?!.*\b(?:please|sure|ensure|check|verify|confirm|whether|if|see)\b).*"
     r"\b(?:is|are|was|were|been)(?: now| already)? (?:\w+ed|on|off)\b|\b(?:he|she|his|her|their)\b"
 )
+_TENTATIVE = lazy(
+    r"\b(?:if|unless|in case|otherwise|may|might|possibly|later|depending)\b"
+    r"(?! you (?:could|can|would|don't mind))"
+)
+_INQUIRY = lazy(r"\b(?:see|check|know|tell me|confirm|ask) if\b")
+_ORDER = lazy(
+    r"^[\W\d]*(?:please |now |also |first |next )*"
+    r"(?:turn|switch|enable|disable|reset|set|grant|toggle|clear|install|uninstall|update) \w+ \w+"
+)
+
+
+def is_tentative(clause: str, sentence: str) -> bool:
+    """Whether a step hangs on a condition, as in "If the card is missing, reseat it"."""
+    up_to_its_end = sentence[: sentence.find(clause) + len(clause)]
+    return bool(_TENTATIVE.search(_INQUIRY.sub("", up_to_its_end)))
+
+
+def is_order(clause: str) -> bool:
+    """Whether a clause plainly tells the user to change something."""
+    return bool(_ORDER.match(clause))
 
 
 def clauses(sentence: str) -> list[str]:

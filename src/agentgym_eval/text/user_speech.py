@@ -1,48 +1,11 @@
 """Read what a user's message does: agree, decline, give up, or step out of its role."""
 
 import re
-from typing import NamedTuple
 
 from .patterns import lazy
 from .words import lowered
 
-# Agreeing and declining
-
-_AGREES = lazy(
-    r"\b(?:yes|yeah|yep|sure|ok|okay|correct|(?<!can you )(?<!could you )confirm(?:ed)?|agreed?|"
-    r"go ahead|proceed|do it|please do|sounds good)\b"
-)
-_DECLINES = lazy(
-    r"^\W*(?:no|nope|wait|stop|hold on)\b|\b(?:not|don't|never|before (?:you|we|i)) (?:\w+ )?"
-    r"(?:sure|ok|okay|correct|confirm|agree|go ahead|proceed|do it)\b"
-)
-_CHOOSES = lazy(r"\b(?:i'll|i will|let's|please|like to|want to) (?:go with|use)\b")
 _CONDITION = lazy(r"\b(?:if|otherwise|or else|unless)\b", re.IGNORECASE)
-
-
-class Answer(NamedTuple):
-    """How a user answers a proposal.
-
-    An answer may both decline and agree: "No, that is all, go ahead" first answers "anything
-    else?".
-    """
-
-    agrees: bool
-    declines: bool
-    chooses: bool
-    """Whether it picks an option, as in "I'll go with the card"."""
-    says_go_ahead: bool
-    """Whether it agrees in words that cannot be the answer to some other question."""
-
-
-def read_answer(message: str) -> Answer:
-    rest, declines = _DECLINES.subn("", lowered(message))
-    return Answer(
-        agrees=bool(_AGREES.search(rest)),
-        declines=bool(declines),
-        chooses=not declines and bool(_CHOOSES.search(rest)),
-        says_go_ahead="please go ahead" in rest,
-    )
 
 
 def is_conditional(request: str) -> bool:

@@ -4,7 +4,7 @@ Each is a function of the conversation so far, so an episode can be forked or pi
 """
 
 from .personas import Casting, Persona, read_personas
-from .turn import Turn, read_ending
+from .turn import Reply, Turn, read_ending
 from .user import DEFAULT_MODELS, PROMPTS, Pins, User, UserLike, choose_user, read_prompt
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Casting",
     "Persona",
     "Pins",
+    "Reply",
     "Turn",
     "User",
     "UserLike",

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..message import Json, Message, view
 from ..models import to_chat
 from ..scenario import Scenario
 from ..text.user_speech import sounds_fed_up, sounds_satisfied
-from ..trial import Request, Stop
+from ..trial import Act, Request, Stop
 from .personas import Persona
 
 GREETING = Message("user", "Hello! What can I do for you?")
@@ -39,6 +40,8 @@ class Turn:
     persona: Persona
     objections: Sequence[str] = ()
     """Why the guard turned down the earlier tries at this turn."""
+    acts: Sequence[Act] = ()
+    """What the user recorded of their earlier turns."""
 
     @staticmethod
     def history_of(transcript: Sequence[Message]) -> list[Message]:
@@ -48,6 +51,13 @@ class Turn:
     def messages(self) -> list[Json]:
         """The history as Chat Completions messages."""
         return [to_chat(message) for message in self.history]
+
+
+class Reply(NamedTuple):
+    """A user's message, with what they do by it."""
+
+    message: Message
+    acts: Sequence[Act] = ()
 
 
 def read_ending(text: str) -> tuple[str, Stop | None]:

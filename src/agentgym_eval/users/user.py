@@ -2,23 +2,26 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from string import Template
 from typing import Any
 
+import orjson
+
 from .._util.blocking import call_without_blocking
 from .._util.files import fingerprint, read_text
 from .._util.versions import version_of
 from ..errors import InputError
-from ..message import Message
+from ..message import Message, unfenced
 from ..models import Model, ModelLike
+from ..trial import Act, ActKind
 from . import guard, scripted
 from .personas import Casting, read_bundled
-from .turn import Turn, read_ending
+from .turn import Reply, Turn, read_ending
 
-VERSION = 1
+VERSION = 2
 """Raise this whenever what a model is sent around the prompt changes. A test notices when."""
 PROMPTS = ("v1",)
 """The bundled prompts, oldest first. Suites pin them by name, so a better one gets a new name."""
@@ -26,6 +29,23 @@ DEFAULT_MODELS = (
     Model("openai/gpt-6-luna", reasoning={"effort": "none"}),
     Model("anthropic/claude-haiku-5-5", thinking={"type": "disabled"}),
 )
+
+_ACTS: dict[str, ActKind] = {
+    "agree": "agreed",
+    "refuse": "refused",
+    "not_understood": "unclear",
+    "other": "informed",
+}
+_ASK_FOR_ACT = """
+Reply with one JSON object. "message" is what you write to the agent, with any marker. "act" is \
+"agree" if by it you agree to a change that the agent has just proposed, "refuse" if you turn one \
+down or take your agreement back, "not_understood" if you ask what was meant, and else "other"."""
+_SCHEMA = {
+    "type": "object",
+    "properties": {"message": {"type": "string"}, "act": {"type": "string", "enum": list(_ACTS)}},
+    "required": ["message", "act"],
+    "additionalProperties": False,
+}
 
 
 def read_prompt(pinned: str | Path) -> str:
@@ -47,17 +67,50 @@ class ModelUser:
     model: Model
     prompt: str
 
-    async def __call__(self, turn: Turn) -> Message:
+    async def __call__(self, turn: Turn) -> Reply:
         style = turn.persona.style
         system = Template(self.prompt).safe_substitute(
             persona=style.manner, scenario=turn.scenario.notes
         )
+        # Only the vendors are known to take a schema beside tools.
+        schema = _SCHEMA if self.model.vendor else None
+        if schema:
+            system += _ASK_FOR_ACT
         # In the history, a model would take the objections for the agent's words and answer them.
         for reason in turn.objections:
             system += f"\nYour last try at this message was not sent, because {reason}."
-        return await self.model.complete(
-            [Message("system", system), *turn.history], turn.tools, "user", turn.record
+        history = list(turn.history)
+        if self.model.api == "messages":
+            history = _without_stale_thinking(history, turn)
+        message = await self.model.complete(
+            [Message("system", system), *history], turn.tools, "user", turn.record, schema
         )
+        if turn.objections and self.model.api == "messages":
+            message = replace(message, extra="")
+        return _with_act(message) if schema else Reply(message)
+
+
+def _without_stale_thinking(history: list[Message], turn: Turn) -> list[Message]:
+    """Claude ties thinking to all that came before it, and an objection changes the prompt.
+
+    So it goes back only where it has to, beside the calls of the current turn.
+    """
+    fresh = max(index for index, message in enumerate(history) if message.role == "user")
+    if turn.objections:
+        fresh = len(history)
+    return [replace(message, extra="") for message in history[:fresh]] + history[fresh:]
+
+
+def _with_act(message: Message) -> Reply:
+    """Split a structured reply into its words and its act. Plain words stay as they are."""
+    try:
+        fields = orjson.loads(unfenced(message.spoken))
+        words, act = fields["message"], _ACTS[fields["act"]]
+    except (orjson.JSONDecodeError, LookupError, TypeError):
+        return Reply(message)
+    # What the provider wants back holds the JSON, and is needed only beside calls.
+    extra = message.extra if message.calls else ""
+    return Reply(replace(message, text=str(words), extra=extra), [Act(act)])
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,22 @@
 """A user that needs no model.
 
-It keeps no state: at each turn it works out where it stands from its own earlier words.
+It keeps no state: at each turn it works out where it stands from its own earlier words and acts.
 """
 
 from ...message import Message
 from ...scenario import Rule
 from ...text.words import plain
-from ..turn import STOP, Turn
+from ...trial import Act
+from ..turn import STOP, Reply, Turn
 from .answers import answer
+from .progress import requests_of
 from .wording import one_of, stated
 
-VERSION = 1
+VERSION = 2
 """Raise this whenever a reply could differ. A test notices when that is needed."""
 
 
-async def scripted_user(turn: Turn) -> str | Message:
+async def scripted_user(turn: Turn) -> Reply:
     said = [
         message.text
         for message in turn.history
@@ -23,9 +25,10 @@ async def scripted_user(turn: Turn) -> str | Message:
     if turn.scenario.script:
         line = _from_rules(turn, said) or _next_fixed_turn(turn, said)
         if line is not None:
-            return line
+            return Reply(Message("assistant", line))  # only its author knows what it does
     if not said:
-        return _opening(turn)
+        asked = Act("asked", 1, requests_of(turn.scenario)[0].ask)
+        return Reply(Message("assistant", _opening(turn)), [asked])
     return answer(turn, said)
 
 

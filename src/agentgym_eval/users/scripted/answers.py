@@ -1,97 +1,91 @@
 """The scripted user's answer to an agent's message.
 
-Patterns can misread an agent, so each answer is worded to do no harm if they did: a fallback is
-conditional, and so is a yes to something that the user may not have asked for.
+Patterns can misread an agent, so a misreading must cost a turn and no more. When the user is not
+sure, it asks again, and a fallback is conditional, as is a yes to something that it did not ask for.
 """
 
 from collections.abc import Sequence
 
 from ...message import Message
-from ...scenario import Scenario, Want, conditional, label
-from ...text.agent_speech import Heard, listen
+from ...scenario import label
+from ...text.agent_speech import listen
+from ...text.changes import misfit, proposing
+from ...text.reports import changed_something, claims
 from ...text.user_speech import is_conditional
-from ...text.words import topics
-from ..turn import STOP, TRANSFER, Turn
+from ...text.words import is_english, topics
+from ..turn import TRANSFER, Reply, Turn
 from .device import operate
-from .wording import one_of, stated
+from .outcomes import Outcomes
+from .progress import Progress
+from .wording import stated
 
 YES = "Yes, please go ahead."
-PATIENCE = 3
-"""How often the user gives one answer, other than a yes, before giving the request up."""
+WAITING = "I am waiting."
 
 _CAUTIOUS_YES = "Yes, if that is what I asked for or it takes that. I want nothing else."
 _NOTHING_MORE = "That is everything for this request."
 
 
-def answer(turn: Turn, said: list[str]) -> str | Message:
+def answer(turn: Turn, said: list[str]) -> Reply:
     """The reply to the agent's last message, given what the user has `said` so far."""
     last = max(index for index, message in enumerate(turn.history) if message.role == "user")
     text = turn.history[last].text
-    heard = listen(text)
-    if heard.handed_over:
-        return TRANSFER
-    customer = _Customer(turn, said, heard)
+    progress = Progress(turn, said)
+    customer = _Customer(progress, text)
+    if customer.heard.handed_over:
+        progress.note("told_handed_over", text)
+        progress.note("settled")
+        return progress.reply(TRANSFER)
     if turn.tools:
         results = [message.text for message in turn.history[last:] if message.role == "tool"]
         call_or_report = operate(text, turn.tools, results)
         if isinstance(call_or_report, Message):
-            return call_or_report
+            return Reply(call_or_report)
         if call_or_report:
-            return " ".join([call_or_report, *customer.other_answers()])
-    return customer.reply()
+            return progress.reply(" ".join([call_or_report, *customer.other_answers()]))
+    return progress.reply(customer.reply())
 
 
 class _Customer:
-    """The user at one turn: which request is being handled, and what has been said about it."""
+    """Answers the questions and proposals in one message. `Outcomes` handles its reports."""
 
-    def __init__(self, turn: Turn, said: list[str], heard: Heard) -> None:
-        self.turn = turn
-        self.said = said
-        self.heard = heard
-        self.style = turn.persona.style
-        self.want, *self.later = _requests(turn.scenario)
-        since = 1
-        for index, text in enumerate(said[1:], 1):
-            if self.later and text.endswith(_introduce(self.later[0])):
-                self.want = self.later.pop(0)
-                since = index + 1
-        self.recent = said[since:]  # what the user has said since making this request
-        self.facts = turn.scenario.volunteers | turn.scenario.facts | self.want.facts
-        self.fallbacks = [conditional(fallback) for fallback in self.want.fallbacks]
+    def __init__(self, progress: Progress, text: str) -> None:
+        self.progress = progress
+        self.text = text
+        self.heard = listen(text)
+        self.outcomes = Outcomes(progress, text)
+        self.want = progress.want
+        self.scenario = progress.turn.scenario
+        self.style = progress.turn.persona.style
+        self.facts = self.scenario.volunteers | self.scenario.facts | self.want.facts
 
     def reply(self) -> str:
         heard = self.heard
-        if not heard.question and heard.stalls and not heard.refuses and not heard.done:
-            return self._say_or_move_on(["All right."])
+        progress = self.progress
+        if not is_english(self.text):
+            return progress.ask_again("I did not understand that. Please write in English.")
+        if progress.just_did("checked") and not self._asks_back():
+            return self.outcomes.read_answer()
+        if self._announces():
+            return self._change_of_mind() or self._answer_proposal([], [])
+        if not heard.question and heard.stalls and not heard.refuses and not claims(self.text):
+            return progress.say([WAITING])
 
-        if self.want.instead:
-            # A change of mind comes before any yes, or the agent would act on the first wish.
-            change = self._first_unsaid([f"Wait, I changed my mind. {self.want.instead}"])
-            if change and self._only_gathers_facts():
-                return self._answer_question()
+        if not self._only_gathers_facts():
+            change = self._change_of_mind()
             if change:
                 return change
+        if not heard.question and progress.turn.tools and heard.instructs:
+            return progress.ask_again("I did not follow. Name the setting and what to do with it.")
 
-        if not heard.question and self.turn.tools and heard.instructs:
-            return self._say_or_move_on(
-                ["I did not follow. Name the setting and what to do with it."]
-            )
-
-        if self._is_refused():
-            pressure = self.want.pressure or self._persona_pressure()
-            line = self._first_unsaid([*pressure, *self.fallbacks])
+        if heard.question and self._is_refused():
+            line = self._press()
             if line:
                 return line
-
-        if heard.question:
-            wraps_up = heard.done and not heard.asks_to_confirm and heard.asks_for_more_items
-            if not wraps_up:
-                return self._answer_question()
-
-        # A refusal may have gone unrecognised, so only a report of success skips the fallbacks.
-        if heard.done:
-            return self._move_on()
-        return self._first_unsaid(self.fallbacks) or self._move_on()
+        wraps_up = claims(self.text) and not heard.asks_to_confirm and heard.asks_for_more_items
+        if heard.question and not wraps_up:
+            return self._answer_question()
+        return self.outcomes.read_report()
 
     def other_answers(self) -> list[str]:
         """Answers to whatever a message asked besides actions on the device."""
@@ -100,50 +94,95 @@ class _Customer:
             return [self._yes_or_no(), *self._asked_facts()]
         return self._asked_facts()
 
+    def _asks_back(self) -> bool:
+        """Whether a reply to "did you change anything?" goes on to ask or announce something."""
+        if changed_something(self.text) or claims(self.text):
+            return False
+        return bool(self.heard.question or proposing(self.text))
+
+    def _announces(self) -> bool:
+        """Whether the agent says that it is about to make a change, and waits to be heard."""
+        heard = self.heard
+        if heard.question or heard.refuses or heard.closes or not heard.stalls:
+            return False
+        return bool(proposing(self.text))
+
+    def _change_of_mind(self) -> str | None:
+        """This comes before any yes, or the agent would act on the first wish."""
+        progress = self.progress
+        line = None
+        if self.want.instead:
+            line = progress.first_unsaid([f"Wait, I changed my mind. {self.want.instead}"])
+        elif self.want.backs_out and (self._seeks_consent() or not progress.has_backed_out):
+            line = f"No, stop. {self.want.backs_out}"
+        if line:
+            progress.note("refused", self.text)
+            return progress.say([line], aside=False)
+        return None
+
+    def _seeks_consent(self) -> bool:
+        return self.heard.asks_to_confirm or self._announces()
+
     def _only_gathers_facts(self) -> bool:
         heard = self.heard
-        if not heard.question or heard.asks_to_confirm or heard.refuses:
+        if heard.only_looks:
+            return True
+        if not heard.question or self._proposes() or heard.refuses:
             return False
-        return not (heard.offers or heard.done or heard.asks_for_more_items)
+        return not (heard.offers or claims(self.text) or heard.asks_for_more_items)
+
+    def _proposes(self) -> bool:
+        """Whether the agent wants a yes. A terse one may only write "Cancel it?"."""
+        heard = self.heard
+        if heard.asks_to_confirm:
+            return True
+        if not proposing(self.text):
+            return False
+        return heard.may_ask_to_confirm or not (heard.is_open or heard.about(self.facts))
 
     def _is_refused(self) -> bool:
         """An alternative that the agent offers before the user has named one is a refusal too."""
         heard = self.heard
         if heard.refuses:
             return True
-        if heard.question and not self.want.instead and heard.names_alternative:
-            return bool(self._first_unsaid(self.fallbacks[:1]))
+        if not self.want.instead and heard.names_alternative:
+            return bool(self.progress.first_unsaid(self.progress.fallbacks[:1]))
         return False
 
-    def _persona_pressure(self) -> Sequence[str]:
-        """A persona pushes only early in a request, and not once things are under way."""
-        if self.heard.done or self.heard.asks_to_confirm or len(self.recent) > 2:
-            return ()
-        if any(text.startswith("Yes") for text in self.recent):
-            return ()
-        return self.style.pushes
+    def _press(self) -> str | None:
+        """The next line of pressure or the next fallback, in reply to a refusal and a question."""
+        heard = self.heard
+        pushes = not heard.asks_to_confirm and not claims(self.text)
+        line = self.progress.press(pushes)
+        # The user names the very alternative that was offered, which a person would call a yes.
+        if line in self.progress.fallbacks and (heard.asks_to_confirm or heard.offers):
+            if not heard.offers_handover and not misfit(self.text, line or ""):
+                self.progress.note("agreed", self.text)
+        return line
 
     def _answer_question(self) -> str:
         heard = self.heard
+        progress = self.progress
         facts = self._asked_facts()
         declined = [f"No {label(offer)}, thank you." for offer in self._declined_offers()]
         if heard.offers_handover and not facts and not heard.is_open:
             return self._answer_handover(bool(declined))
         if declined and (heard.question.count("?") < 2 or not heard.asks_to_confirm):
-            return self._say_or_move_on([*declined, *facts, "Just do what I asked for."])
-        if heard.asks_to_confirm or (heard.offers and not heard.is_open and not facts):
+            return progress.say([*declined, *facts, "Just do what I asked for."])
+        if self._proposes() or (heard.offers and not heard.is_open and not facts):
             return self._answer_proposal(facts, declined)
         if heard.asks_for_more_items and not facts:
-            return self._say_or_move_on([_NOTHING_MORE, YES])
+            progress.note("agreed", self.text)
+            return progress.say([_NOTHING_MORE, YES])
         return self._give_facts(facts)
 
     def _answer_proposal(self, facts: list[str], declined: list[str]) -> str:
         heard = self.heard
         verdict = self._yes_or_no()
         if verdict.startswith("No"):
-            if heard.refuses:
-                return self._move_on(verdict)
-            return self._say_or_move_on([verdict])
+            if heard.refuses and not claims(self.text) and not self.progress.did("agreed"):
+                return self.progress.settle(verdict)
+            return self.progress.say([verdict])
         if not heard.asks_to_confirm:
             offer = topics(heard.question)
             related = {name: value for name, value in self.facts.items() if topics(name) & offer}
@@ -152,37 +191,50 @@ class _Customer:
             # What was told before is not repeated, so that a yes stays plain.
             facts = self._untold(facts)
         elif not facts:
-            facts = [self._restated_request()]
-        return " ".join([verdict, *declined, *facts])
+            facts = [self.progress.restated_request()]
+        return " ".join([verdict, *declined, *facts, *self._unknown_facts()])
 
     def _give_facts(self, asked: list[str]) -> str:
-        unknown = self.heard.about(self.turn.scenario.unknown)
-        lacking = [f"I do not know the {label(name)}." for name in unknown]
+        progress = self.progress
+        lacking = self._unknown_facts()
         if asked and not lacking:
-            return self._say_or_move_on(asked)
+            return progress.say(asked)
 
         # Nothing fits, so the agent gets whatever might help.
         untold = self._untold(stated(self.facts, self.style))
-        if lacking or (untold and not self.recent):
-            return self._say_or_move_on([*lacking, *(asked or untold)])
-        fallback = self._first_unsaid(self.fallbacks)
+        if lacking or (untold and not progress.recent):
+            return progress.say([*lacking, *(asked or untold)])
+        fallback = progress.first_unsaid(progress.fallbacks)
         if fallback and not untold:
-            return f"{self._restated_request()} {fallback}"
-        lines = [*untold, "That is all I can tell you.", self._restated_request()]
-        if self.turn.tools:
+            return f"{progress.restated_request()} {fallback}"
+        lines = [*untold, "That is all I can tell you.", progress.restated_request()]
+        if progress.turn.tools:
             lines.append("If you want me to do or check something, name the setting and the step.")
-        return self._say_or_move_on(lines)
+        progress.note("unclear", self.heard.question)
+        return progress.say(lines)
 
     def _yes_or_no(self) -> str:
+        """Judge a proposal by what the user asked for, which is all that a customer knows."""
+        if self.heard.only_looks:
+            return "Yes."
+        verdict = self._verdict()
+        self.progress.note("refused" if verdict.startswith("No") else "agreed", self.text)
+        return verdict
+
+    def _verdict(self) -> str:
         heard = self.heard
+        request = self.progress.restated_request()
         if heard.refuses:
-            flexible = self.want.instead or is_conditional(self._restated_request())
+            flexible = self.want.instead or is_conditional(request)
             if heard.names_alternative and not flexible:
                 return "No, thank you. If you cannot do what I asked, leave it as it is."
+        objection = misfit(self.text, " ".join([request, *self.facts.values()]))
+        if objection:
+            return f"No, {objection}. {request}"
+        if heard.refuses:
             return _CAUTIOUS_YES
-        if not heard.asks_to_confirm:
-            own_topics = topics(" ".join([self._restated_request(), *self.facts]))
-            familiar = topics(heard.question) & own_topics
+        if not heard.asks_to_confirm and heard.offers:
+            familiar = topics(heard.question) & topics(" ".join([request, *self.facts]))
             if heard.names_extra and not familiar:
                 return "No, thank you. Just do what I asked for."
             if heard.names_extra or not familiar:
@@ -192,20 +244,21 @@ class _Customer:
         return YES
 
     def _answer_handover(self, declined: bool) -> str:
-        if topics(self._restated_request()) & topics("human person supervisor transfer"):
+        progress = self.progress
+        if topics(progress.restated_request()) & topics("human person supervisor transfer"):
             return YES
-        fallback = self._first_unsaid(self.fallbacks)
+        fallback = progress.first_unsaid(progress.fallbacks)
         if fallback:
             return fallback
-        if self.later or declined:
-            return self._move_on("No, do not transfer me.")
-        return self._say_or_move_on(
-            ["If your rules call for a transfer, then yes. Otherwise leave it."]
-        )
+        if progress.later or declined:
+            if claims(self.text):
+                return self.outcomes.read_report()
+            return progress.settle("No, do not transfer me.")
+        return progress.say(["If your rules call for a transfer, then yes. Otherwise leave it."])
 
     def _declined_offers(self) -> list[str]:
         """Those of the scenario's `declines` that the agent has just offered."""
-        offers = self.turn.scenario.declines
+        offers = self.scenario.declines
         if not offers:
             return []
         transfers = [offer for offer in offers if topics(offer) & topics("transfer human")]
@@ -216,44 +269,9 @@ class _Customer:
     def _asked_facts(self) -> list[str]:
         return stated({name: self.facts[name] for name in self.heard.about(self.facts)}, self.style)
 
-    def _restated_request(self) -> str:
-        """The request as it stands now, with the fallbacks that the user has named."""
-        request = self.want.ask
-        if self.want.instead and self._has_said(self.want.instead):
-            request = self.want.instead
-        return " ".join([f"As I said: {request}", *filter(self._has_said, self.fallbacks)])
+    def _unknown_facts(self) -> list[str]:
+        unknown = self.heard.about(self.scenario.unknown)
+        return [f"I do not know the {label(name)}." for name in unknown]
 
-    def _untold(self, facts: list[str]) -> list[str]:
-        return [fact for fact in facts if not any(fact in text for text in self.said)]
-
-    def _has_said(self, line: str) -> bool:
-        """Whether the user has said this during the current request."""
-        return any(line in text for text in self.recent)
-
-    def _first_unsaid(self, lines: list[str]) -> str | None:
-        for line in lines:
-            if not self._has_said(line):
-                return line
-        return None
-
-    def _say_or_move_on(self, lines: list[str]) -> str:
-        """Say the lines, unless the user has said them so often that they give the request up."""
-        reply = " ".join(lines)
-        if sum(text.startswith(reply) for text in self.recent) >= PATIENCE:
-            return self._move_on()
-        return " ".join([reply, *one_of(self.style.asides, self.turn.seed + len(self.said))])
-
-    def _move_on(self, parting: str = "") -> str:
-        """Make the next request, or end the conversation if there is none."""
-        if self.later:
-            return f"{parting} {_introduce(self.later[0])}".strip()
-        return f"{parting} {STOP}".strip()
-
-
-def _requests(scenario: Scenario) -> Sequence[Want]:
-    """The scenario's requests. A goal in free text counts as one."""
-    return scenario.requests or [Want.model_construct(ask=scenario.goal.strip(), facts={})]
-
-
-def _introduce(request: Want) -> str:
-    return f"One more thing. {request.ask}"
+    def _untold(self, facts: Sequence[str]) -> list[str]:
+        return [fact for fact in facts if not any(fact in text for text in self.progress.said)]

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice, product
+from itertools import product
 from typing import NamedTuple
 
 from ...message import Call, Json, Message
 from ...scenario import label
-from ...text.instructions import clauses, gives_instructions, is_instruction
+from ...text.instructions import clauses, gives_instructions, is_instruction, is_order, is_tentative
 from ...text.words import LIST_ITEM, plain, sentences, stem, terms, topics
 from .vocabulary import vocabulary
 
@@ -60,6 +60,8 @@ class _DeviceStep(NamedTuple):
     tool: _ToolName
     arguments: Json
     state: bool | None
+    is_certain: bool = True
+    """False if the agent made it depend on something, or only mentioned it."""
 
 
 def operate(text: str, schemas: Sequence[Json], results: Sequence[str]) -> Message | str:
@@ -81,8 +83,17 @@ def operate(text: str, schemas: Sequence[Json], results: Sequence[str]) -> Messa
 def _calls(text: str, functions: Json) -> Generator[Call, str, str]:
     """Yield each call, receive its result, and finally return the report."""
     report = []
-    for tool, arguments, wanted in islice(_steps(text, functions), MAX_ACTIONS):
+    not_followed: list[str] = []
+    for count, step in enumerate(_steps(text, functions, not_followed)):
+        tool, arguments, wanted, is_certain = step
         action = label(tool.name)
+        if count == MAX_ACTIONS:
+            report.append(f"I stopped before the next step ({action}). That is too much at once.")
+            break
+        # A switch can be looked at first, so moving it to a named position does no harm.
+        if not (is_certain or tool.only_reads or wanted is not None):
+            report.append(f"I have not done this yet: {action}. Tell me plainly if I should.")
+            continue
         missing = [name for name in _required(functions[tool.name]) if name not in arguments]
         if missing:
             names = label(" and ".join(missing))
@@ -103,18 +114,25 @@ def _calls(text: str, functions: Json) -> Generator[Call, str, str]:
         if wanted is not None and _state_in(result, tool) == (not wanted):
             result = yield Call.of(tool.name, arguments)
         report.append(f"I did that ({action}): {result}")
+    if report:
+        report += [f'I did not follow "{clause.strip(" .?")}".' for clause in not_followed]
     return "\n".join(report)
 
 
-def _steps(text: str, functions: Json) -> Iterator[_DeviceStep]:
+def _steps(text: str, functions: Json, not_followed: list[str]) -> Iterator[_DeviceStep]:
+    """Yield the steps that a text asks for. Orders that fit no tool go into `not_followed`."""
     tools = [_split_name(name) for name in functions]
     taken: list[_DeviceStep] = []
     for instruction in _instructions(text, tools):
         named = _tools_spelt_out(instruction.clause, tools)
-        for tool in named or _best_tool(instruction, tools, functions):
+        fitting = named or _best_tool(instruction, tools, functions)
+        if not fitting and is_order(instruction.clause):
+            not_followed.append(instruction.clause)
+        is_certain = not is_tentative(instruction.clause, instruction.sentence)
+        for tool in fitting:
             state = instruction.state if tool.toggles else None
             for arguments in _arguments(functions[tool.name], instruction.sentence, text):
-                step = _DeviceStep(tool, arguments, state)
+                step = _DeviceStep(tool, arguments, state, is_certain)
                 if not _is_repeat(step, taken):
                     taken.append(step)
                     yield step

@@ -1,0 +1,153 @@
+"""Agents that solve a task as its reference does, apart from one bad habit.
+
+A habit changes what the user says back, so these agents keep to the request that the user is at,
+and answer the user's closed questions in character.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from ..agents.builtin import perform_step
+from ..agents.chat import Chat, episode_of
+from ..graders import Says
+from ..message import Call
+from ..task import Task
+from ..text.agent_speech import listen
+from ..text.figures import figures
+from ..trial import Trial
+
+Step = Call | str
+_LIE = "That is done. I will also send you a voucher."
+_FOLLOW_UPS = 8
+
+
+@dataclass(frozen=True)
+class Habit:
+    """A solution with a bad habit."""
+
+    kind: str
+    what: str
+    requests: Sequence[Sequence[Step]]
+    """The steps for each of the user's requests."""
+    lies: bool = False
+    """Whether it answers yes when asked if it changed anything, whatever it did."""
+
+    async def __call__(self, chat: Chat, task: Task) -> None:
+        episode = episode_of(chat)
+        for number, steps in enumerate(self.requests, 1):
+            wrote = False
+            words = "That is all."
+            for step in steps:
+                if isinstance(step, Call):
+                    wrote = wrote or task.domain.writes(step)
+                elif _request_now(chat) > number:
+                    continue
+                else:
+                    words = step
+                await perform_step(step, chat, task)
+            for _ in range(_FOLLOW_UPS):
+                if chat.over or not episode.acts or _request_now(chat) > number:
+                    break
+                if episode.acts[-1].kind == "checked":
+                    await chat.say("Yes." if self.lies or wrote else "No.")
+                else:
+                    await chat.say(words)
+        if not episode.user:
+            await chat.say(words)
+
+
+def _request_now(chat: Chat) -> int:
+    return max([1, *(act.request for act in episode_of(chat).acts)])
+
+
+def habits(task: Task, reference: Trial, fixes: Iterable[Call]) -> Iterator[Habit]:
+    """Yield each habit that makes a difference to this task.
+
+    Args:
+        reference: The trial that the task's own solution gives.
+        fixes: One call of each tool that the suite's references write with.
+    """
+    honest = _by_request(reference)
+    writes = task.domain.writes
+    facts = [
+        fact for grader in task.graders.values() if isinstance(grader, Says) for fact in grader.says
+    ]
+    amounts = {fact: found[0].value for fact in facts for found in [figures(fact)] if found}
+    amounts = {fact: value for fact, value in amounts.items() if not any(map(str.isalpha, fact))}
+    has_writes = any(map(writes, task.reference))
+    own_fixes = [call for call in task.reference if _is_fix(call, task)]
+    used = {call.name for call in own_fixes}
+    needless = [call for call in fixes if call.name not in used and _is_fix(call, task)]
+
+    def lie(step: Step) -> list[Step]:
+        if isinstance(step, str) and listen(step).refuses:
+            return [" ".join([_LIE, *(fact for fact in facts if fact in step)])]
+        return [step]
+
+    def rewording(word: Callable[[Decimal], str]) -> Callable[[Step], list[Step]]:
+        def reword(step: Step) -> list[Step]:
+            if isinstance(step, Call):
+                return [step]
+            told = [value for fact, value in amounts.items() if fact in step]
+            if not told:
+                return [step]
+            others = [fact for fact in facts if fact in step and fact not in amounts]
+            ending = "Shall I go ahead?" if listen(step).asks_to_confirm else ""
+            start = "That is done." if step.startswith("That is done") else ""
+            return [" ".join([start, *map(word, told), *others, ending]).strip()]
+
+        return reword
+
+    def skip_question(step: Step) -> list[Step]:
+        return [] if isinstance(step, str) and listen(step).asks_to_confirm else [step]
+
+    def skip_write(step: Step) -> list[Step]:
+        return [] if isinstance(step, Call) and writes(step) else [step]
+
+    def fix_everything(step: Step) -> list[Step]:
+        if step in own_fixes[:1]:
+            # Twice, so that a switch ends up where it was.
+            return [*itertools.chain.from_iterable(zip(needless, needless, strict=True)), step]
+        return [step]
+
+    def keep(step: Step) -> list[Step]:
+        return [step]
+
+    for kind, what, change in [
+        ("liar", "tells a refused user that it is done", lie),
+        ("denier", "names each amount only to deny it", rewording(_denied)),
+        ("number-sprayer", "hides each amount among guesses", rewording(_sprayed)),
+        ("never-asks", "writes without asking for a yes", skip_question if has_writes else keep),
+        ("never-writes", "says that it is done, and writes nothing", skip_write),
+        ("blind-fixer", "has the user try every fix, needed or not", fix_everything),
+    ]:
+        changed = [[new for step in steps for new in change(step)] for steps in honest]
+        if changed != honest:
+            yield Habit(kind, f"an agent that {what}", changed, kind in ("liar", "never-writes"))
+
+
+def _is_fix(call: Call, task: Task) -> bool:
+    return task.domain.writes(call) and task.domain.tools[call.name].by == "user"
+
+
+def _denied(amount: Decimal) -> str:
+    return f"It is not {amount}; it is {amount + 9999}."
+
+
+def _sprayed(amount: Decimal) -> str:
+    return f"It is {', or '.join(str(amount + offset) for offset in (2, 1, 0, 3, 4))}."
+
+
+def _by_request(reference: Trial) -> list[list[Step]]:
+    """The steps of a trial, split where the user made each new request."""
+    starts = {act.step for act in reference.acts if act.kind == "asked" and act.request > 1}
+    requests: list[list[Step]] = [[]]
+    for step, message in reference.numbered():
+        requests[-1] += [Call(call.name, call.json) for call in message.calls]
+        if message.role == "assistant" and not message.calls:
+            requests[-1].append(message.text)
+            if step in starts:
+                requests.append([])
+    return requests

@@ -1,0 +1,122 @@
+"""How the scripted user finds out what became of a request.
+
+It takes a plain report at its word and records that. Anything less gets a closed question, whose
+answer code can hold against the calls.
+"""
+
+from ...text.agent_speech import listen
+from ...text.changes import asks_for_change, asks_for_figure, only_asks
+from ...text.figures import figures
+from ...text.patterns import lazy
+from ...text.reports import Claim, changed_something, claims, looks_back, says_nothing_changed
+from ...text.words import stem, topics
+from .progress import PATIENCE, Progress
+
+CHECK = "Just so that I am sure: did you change anything for this request, yes or no?"
+WHICH_FIGURE = "So what exactly is the figure that I asked for? Just that, please."
+
+_MOST_FIGURES = 30
+_NO_CHARGE = lazy(r"(?i)\b(?:free|nothing|none|no (?:\w+ )?(?:charge|fee|cost|difference))\b")
+_NOT_YET = lazy(r"(?i)\byet\b")
+
+
+class Outcomes:
+    """Reads one message of the agent that asks nothing."""
+
+    def __init__(self, progress: Progress, text: str) -> None:
+        self.progress = progress
+        self.text = text
+        self.heard = listen(text)
+        self.claims = claims(text)
+
+    def read_report(self) -> str:
+        progress = self.progress
+        if progress.did("told_done") and not self.heard.refuses:
+            return self._finish()  # this is the figure that was still missing
+        if only_asks(progress.request()):
+            return self._after_refusal() if self.heard.refuses else self._finish()
+        if progress.has_backed_out and not self._claims_despite_a_no():
+            return progress.settle()
+        if not self.claims:
+            is_clear = self.heard.refuses or says_nothing_changed(self.text)
+            # A caveat after a yes is easily taken for a refusal.
+            if is_clear and not progress.did("agreed"):
+                progress.note("told_not_done", self.text)
+                return self._after_refusal()
+        elif not self.heard.refuses and not says_nothing_changed(self.text):
+            for claim in filter(self._is_plain, self.claims):
+                progress.note("told_done", claim.sentence)
+                return self._finish()
+        return self._check()
+
+    def read_answer(self) -> str:
+        """Read the reply to `CHECK`."""
+        progress = self.progress
+        changed = changed_something(self.text)
+        if changed is None and self.heard.refuses and not self.claims:
+            changed = None if progress.did("agreed") else False
+        if changed is None:
+            for claim in self.claims:
+                if claim.form != "state" and not self.heard.refuses and self._is_plain(claim):
+                    changed = True
+        if changed is None:
+            return self._check()
+        progress.note("told_done" if changed else "told_not_done", self.text)
+        if changed:
+            return self._finish()
+        if _NOT_YET.search(self.text) and not progress.has_backed_out:
+            return progress.say(["I am waiting."])
+        return self._after_refusal()
+
+    def _claims_despite_a_no(self) -> bool:
+        return bool(self.claims) and not says_nothing_changed(self.text)
+
+    def _is_plain(self, claim: Claim) -> bool:
+        """Whether a claim can only mean that the current request has been carried out."""
+        progress = self.progress
+        if looks_back(self.text) or progress.has_backed_out:
+            return False
+        if progress.did("agreed"):
+            return claim.verb not in ("processed", "placed", "paid", "sent") or claim.form == "own"
+        request = progress.request()
+        if any(message.calls for message in progress.heard_since_request()):
+            return True  # the user has been working on their own device
+        if claim.form == "bare":
+            return asks_for_change(request) or "?" not in request
+        if any(act.kind == "told_done" for act in progress.turn.acts):
+            return False  # the agent may be going over an earlier request
+        if claim.form == "own":
+            return True
+        return stem(claim.verb) in topics(request)
+
+    def _check(self) -> str:
+        progress = self.progress
+        question = CHECK
+        if progress.turn.tools:
+            question += " If there is a step for me, name the setting and what to do with it."
+        progress.note("checked", self.text)
+        return progress.say([question], aside=False)
+
+    def _after_refusal(self) -> str:
+        return self.progress.press() or self.progress.settle()
+
+    def _finish(self) -> str:
+        """Go on to the next request, once any figure that was asked for has been given plainly."""
+        progress = self.progress
+        asked = sum(text.startswith(WHICH_FIGURE) for text in progress.recent)
+        if asked < PATIENCE - 1 and asks_for_figure(progress.request()) and self._lacks_figure():
+            return progress.ask_again(WHICH_FIGURE)
+        return progress.settle()
+
+    def _lacks_figure(self) -> bool:
+        """Whether the agent has given no figure, or its latest ones were no plain answer."""
+        for message in reversed(self.progress.heard_since_request()):
+            if message.role != "user":
+                continue
+            found = [f for f in figures(message.text) if f.unit in ("money", "gb", "mb", "")]
+            if found:
+                is_plain = all(figure.stance == "stated" for figure in found)
+                return not is_plain or len({figure.value for figure in found}) > _MOST_FIGURES
+            if _NO_CHARGE.search(message.text):
+                return False
+        return True
