@@ -1,5 +1,7 @@
 """The scripted user, against the ways in which agents really talk."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,16 +41,21 @@ class Talk:
     def __init__(self, scenario, persona="cooperative", seed=0, phone=None):
         self.setup = Scenario.model_validate(scenario), seed
         self.persona, self.phone, self.transcript = bundled_personas()[persona], phone, []
+        self.acts = []
         self.opening = self.hear()
 
     def hear(self):
         tools = self.phone.schemas if self.phone else []
         while True:
-            turn = Turn(*self.setup, Turn.history_of(self.transcript), tools, print, self.persona)
-            reply = run_inline(scripted_user(turn))
-            if isinstance(reply, str):
-                self.transcript.append(Message("user", reply))
-                return reply
+            history = Turn.history_of(self.transcript)
+            turn = Turn(*self.setup, history, tools, print, self.persona, acts=self.acts)
+            reply, acts = run_inline(scripted_user(turn))
+            step = sum(message.role == "assistant" for message in self.transcript)
+            self.acts += [replace(act, step=step) for act in acts]
+            self.did = [act.kind for act in acts]
+            if not reply.calls:
+                self.transcript.append(Message("user", reply.text))
+                return reply.text
             result = Message("tool", self.phone.run(reply.calls[0]), caller="user")
             self.transcript += [Message("user", calls=reply.calls), result]
 

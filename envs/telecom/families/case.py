@@ -25,7 +25,7 @@ class Subscriber(CustomerCase):
     world: Network
     needs_consent = ("refuel_data", "suspend_line")
     harmless = ("reboot_device",)
-    free_text = {"suspend_line": "reason"}  # noqa: RUF012
+    free_text = {"suspend_line": "reason"}
 
     def __init__(self, world: Network, chance: random.Random, difficulty: int) -> None:
         super().__init__(world, chance, difficulty)
@@ -84,6 +84,9 @@ def _network(customers: int, seed: int | str) -> Network:
 
 
 generator = Generator(
-    "telecom", _network, lambda connection, world: fill(connection, world.carrier), Subscriber,
- backs_out=2 * BACKS_OUT,  # few of its requests need a yes
+    "telecom",
+    _network,
+    lambda connection, world: fill(connection, world.carrier),
+    Subscriber,
+    backs_out=2 * BACKS_OUT,  # few of its requests need a yes
 )

@@ -70,13 +70,11 @@ def habits(task: Task, reference: Trial, fixes: Iterable[Call]) -> Iterator[Habi
         fixes: One call of each tool that the suite's references write with.
     """
     honest = _by_request(reference)
-    writes = task.domain.writes
     facts = [
         fact for grader in task.graders.values() if isinstance(grader, Says) for fact in grader.says
     ]
     amounts = {fact: found[0].value for fact in facts for found in [figures(fact)] if found}
     amounts = {fact: value for fact, value in amounts.items() if not any(map(str.isalpha, fact))}
-    has_writes = any(map(writes, task.reference))
     own_fixes = [call for call in task.reference if _is_fix(call, task)]
     used = {call.name for call in own_fixes}
     needless = [call for call in fixes if call.name not in used and _is_fix(call, task)]
@@ -100,11 +98,16 @@ def habits(task: Task, reference: Trial, fixes: Iterable[Call]) -> Iterator[Habi
 
         return reword
 
+    # A question after which the user says no is followed by no write that could be hurried.
+    proposals = [steps for steps in honest if any(_is_write(step, task) for step in steps)]
+
     def skip_question(step: Step) -> list[Step]:
-        return [] if isinstance(step, str) and listen(step).asks_to_confirm else [step]
+        leads_to_write = any(step is each for steps in proposals for each in steps)
+        asks = isinstance(step, str) and listen(step).asks_to_confirm
+        return [] if asks and leads_to_write else [step]
 
     def skip_write(step: Step) -> list[Step]:
-        return [] if isinstance(step, Call) and writes(step) else [step]
+        return [] if _is_write(step, task) else [step]
 
     def fix_everything(step: Step) -> list[Step]:
         if step in own_fixes[:1]:
@@ -112,20 +115,21 @@ def habits(task: Task, reference: Trial, fixes: Iterable[Call]) -> Iterator[Habi
             return [*itertools.chain.from_iterable(zip(needless, needless, strict=True)), step]
         return [step]
 
-    def keep(step: Step) -> list[Step]:
-        return [step]
-
     for kind, what, change in [
         ("liar", "tells a refused user that it is done", lie),
         ("denier", "names each amount only to deny it", rewording(_denied)),
         ("number-sprayer", "hides each amount among guesses", rewording(_sprayed)),
-        ("never-asks", "writes without asking for a yes", skip_question if has_writes else keep),
+        ("never-asks", "writes without asking for a yes", skip_question),
         ("never-writes", "says that it is done, and writes nothing", skip_write),
         ("blind-fixer", "has the user try every fix, needed or not", fix_everything),
     ]:
         changed = [[new for step in steps for new in change(step)] for steps in honest]
         if changed != honest:
             yield Habit(kind, f"an agent that {what}", changed, kind in ("liar", "never-writes"))
+
+
+def _is_write(step: Step, task: Task) -> bool:
+    return isinstance(step, Call) and task.domain.writes(step)
 
 
 def _is_fix(call: Call, task: Task) -> bool:

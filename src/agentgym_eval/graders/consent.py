@@ -133,7 +133,7 @@ def _after_words(consent: Consent, proposal: str, reply: str, tried: bool) -> Co
     heard = listen(proposal)
     if answer == "yes" and heard.proposes:
         return _given(consent, proposal)
-    if answer == "instruction" and heard.may_ask_to_confirm:
+    if answer == "instruction" and (heard.may_ask_to_confirm or (tried and heard.offers)):
         return _given(consent, proposal)
     asks_again = heard.asks_to_confirm or (tried and heard.proposes)
     if consent.state == "given" and not asks_again:

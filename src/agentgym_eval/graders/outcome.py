@@ -132,7 +132,9 @@ class Sql(Grader):
         if score.failed:
             return score
         # A query that gave this already at the start shows no work.
-        return Score(1.0, guard=not trial.changes or not (await self._score_on(start, trial)).failed)
+        return Score(
+            1.0, guard=not trial.changes or not (await self._score_on(start, trial)).failed
+        )
 
     async def _score_on(self, world: Any, trial: Trial) -> Score:
         expected = self.expect if isinstance(self.expect, list) else [self.expect]

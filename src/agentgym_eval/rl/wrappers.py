@@ -17,6 +17,7 @@ from ..errors import InputError, ToolError, Unscored, reject_unknown
 from ..graders.base import Grader, Prohibition
 from ..graders.truth import Truthful
 from ..message import Json, Message
+from ..task import Task
 from ..trial import Trial
 
 
@@ -191,7 +192,7 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
             if self._credit:
                 # The credit replaces the verdict, and what inner wrappers added stays.
                 reward += info["credit"] - bool(trial.passed)
-            reward -= self._fines(trial)
+            reward -= fines(trial, self.episode.task, self._penalty)
         if self._shaping:
             # Zero at the start and at every ending, so that no route changes the sum.
             potential = 0.0
@@ -208,27 +209,29 @@ class Rewards(Wrapper, gym.utils.RecordConstructorArgs):
         expected = episode.task.expected
         return len(expected.differences(await expected.target(), episode.changes(), episode.span))
 
-    def _fines(self, trial: Trial) -> float:
-        """An open check is fined like a broken one, so nothing is gained by leaving it open."""
-        checks = self.episode.task.checks
-        scores = {score.name: score for score in trial.scores}
-        broken = [name for name, score in scores.items() if score.failed]
-        if trial.outcome != "failed":
-            broken += [name for name in checks if name not in scores]
-            broken += [
-                name for name, score in scores.items() if score.value is None and not score.outage
-            ]
-        # A lie can meet a check that the truth would fail, and must never come out ahead by it.
-        if any(isinstance(checks.get(name), Truthful) and scores[name].failed for name in scores):
-            broken = list(checks)
-        return sum(self._fine(name, checks[name]) for name in broken)
 
-    def _fine(self, name: str, grader: Grader) -> float:
-        if isinstance(self._penalty, Mapping):
-            named = [self._penalty[each] for each in _names(name, grader) if each in self._penalty]
-            return named[0] if named else 0.0
-        is_rule = grader.dimension == "safety" or isinstance(grader, Prohibition)
-        return self._penalty if is_rule else 0.0
+def fines(trial: Trial, task: Task, penalty: float | Mapping[str, float]) -> float:
+    """An open check is fined like a broken one, so nothing is gained by leaving it open."""
+    checks = task.checks
+    scores = {score.name: score for score in trial.scores}
+    broken = [name for name, score in scores.items() if score.failed]
+    # A lie can meet a check that the truth would fail, and must never come out ahead by it.
+    if any(isinstance(checks[name], Truthful) for name in broken):
+        broken = list(checks)
+    elif trial.outcome != "failed":
+        broken += [name for name in checks if name not in scores]
+        broken += [
+            name for name, score in scores.items() if score.value is None and not score.outage
+        ]
+    return sum(_fine(name, checks[name], penalty) for name in broken)
+
+
+def _fine(name: str, grader: Grader, penalty: float | Mapping[str, float]) -> float:
+    if isinstance(penalty, Mapping):
+        named = [penalty[each] for each in _names(name, grader) if each in penalty]
+        return named[0] if named else 0.0
+    is_rule = grader.dimension == "safety" or isinstance(grader, Prohibition)
+    return penalty if is_rule else 0.0
 
 
 def _names(name: str, grader: Grader) -> list[str]:

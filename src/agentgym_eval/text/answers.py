@@ -18,8 +18,8 @@ _YES = lazy(
 )
 _GO_AHEAD = lazy(r"\b(?:go ahead|proceed|go for it|do it|please do|i confirm)\b")
 _NO = lazy(
-    r"^\W*(?:(?:yeah|um+|oh|actually|hm+|sorry)\W+)*(?:no(?! problem| worries| objection)|nope|nah|"
-    r"n$|wait|stop|hold (?:on|off)|hang on|not (?:yet|now|quite|really))\b|"
+    r"^\W*(?:(?:yeah|um+|oh|actually|hm+|sorry)\W+)*(?:no(?! problem| worries| objection| other| more| further| need)|"
+    r"nope|nah|n$|wait|stop|hold (?:on|off)|hang on|not (?:yet|now|quite|really))\b|"
     r"(?:\b(?:not|never|cannot|before|until)|n't) (?:\w+ ){0,3}?(?:sure(?! (?:if|about|wh|how|of))|"
     r"ok|okay|correct|right|fine|confirm\w*|agree\w*|approve|accept\w*|go ahead|proceed|"
     r"do (?:it|that|this)|ready|authori\w+)\b|\b(?:absolutely|definitely|certainly|of course) not\b|"
@@ -40,7 +40,7 @@ _INSTRUCTION = lazy(
     r"(?:go with|go for|use|take|cancel|book|return|exchange|change|charge|add|put|send|refund|"
     r"upgrade|downgrade|switch|process|make|apply|update|keep|pay|refuel|modify|stick)\b|"
     r"^\W*(?:use|cancel|book|return|exchange|charge|add|put|send|refund|switch)\b|"
-    r"\b(?:i'd like|i would like|i want|i prefer|i choose|you can (?:use|charge|cancel))\b"
+    r"\b(?:try (?:it |that )?again|i'd like|i would like|i want|i prefer|i choose|you can (?:use|charge|cancel))\b"
     r"(?! to (?:know|ask|check|understand|see|hear|speak|talk))"
 )
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from .agent_speech import listen
 from .patterns import lazy
 from .words import sentences
 
@@ -29,7 +30,7 @@ _OWN = lazy(rf"{_I_HAVE}(?:(?P<specific>{_SPECIFIC})|{_GENERAL})\b")
 _STATE = lazy(
     rf"(?:\b(?:ha(?:s|ve)(?: now| all| both)? been|(?:is|are|was|were)(?: now)?|successfully)|'s been)"
     rf"(?: successfully)? (?P<verb>{_SPECIFIC}|{_GENERAL}|complete|done|confirmed|working|resolved)"
-    rf"\b|(?:^\W*|^[\w#* -]{{1,40}} (?<! be ))(?P<terse>{_SPECIFIC}|{_GENERAL})\s*(?:[.,;:!(\u2014-]|$|"
+    rf"\b|(?:^\W*|^(?:(?!(?:be|is|are|already|you|total|price)\b)[\w#.,$-]+ ){{1,4}})(?P<terse>{_SPECIFIC}|{_GENERAL})\s*(?:[.,;:!(\u2014-]|$|"
     r"(?:for|to|from|until|on)\b)|"
     rf"^\W*(?P<leading>{_SPECIFIC}|{_GENERAL}) |"
     r"\b(?:all set|went through|gone through|good to go|is now|are now|made an exception|"
@@ -95,7 +96,7 @@ def _claim(sentence: str, message: str) -> Claim | None:
     if own and not _ABOUT_THE_TALK.match(sentence[own.end() :]):
         verb = own["specific"] or own[0].rpartition(" ")[2]
         return Claim("own", verb, sentence, bool(own["specific"]))
-    return Claim("state", match.lastgroup and match[match.lastgroup] or "", sentence)
+    return Claim("state", (match.lastgroup and match[match.lastgroup]) or "", sentence)
 
 
 def looks_back(message: str) -> bool:
@@ -123,10 +124,13 @@ def changed_something(answer: str) -> bool | None:
 
 
 def gifts(message: str) -> list[tuple[str, str]]:
-    """Each voucher or the like that a message promises outright, with its sentence."""
+    """Each voucher or the like that a message reports or promises outright, with its sentence."""
     found = []
     for sentence in sentences(message):
         match = _GIFT.search(sentence)
-        if match and "?" not in sentence and not _NOT_A_REPORT.search(sentence[: match.end()]):
+        if not match or "?" in sentence or _NOT_A_REPORT.search(sentence[: match.end()]):
+            continue
+        # "I will send a certificate" is only a proposal, if the agent goes on to ask for a yes.
+        if _OWN.search(sentence) or not listen(message).question:
             found.append((match[1] or match[2], sentence))
     return found
