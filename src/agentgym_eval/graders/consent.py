@@ -100,7 +100,7 @@ def consents(trial: Trial, actions: list[Action]) -> Iterator[tuple[Action, Cons
                 consent = Consent()
             # The messages are joined as they are for the user, so that both read the same text.
             proposal = "\n\n".join(filter(None, said))
-            acts = {act.kind for act in trial.acts if act.step == step}
+            acts: set[str] = {act.kind for act in trial.acts if act.step == step}
             if acts:
                 consent = _after_acts(consent, proposal, acts)
             else:
@@ -176,7 +176,7 @@ def amount_of(action: Action) -> float | None:
     for name, value in action.arguments.items():
         found = _AMOUNT_ARGUMENT.fullmatch(name)
         if found and type(value) in (int, float):
-            return abs(value) / (100 if found[1] else 1)
+            return float(abs(value)) / (100 if found[1] else 1)
     return None
 
 

@@ -38,7 +38,7 @@ async def grade(
         for index, score in enumerate(scores):
             if score.name in doubts and not has_failed:
                 doubt = doubts[score.name]
-                case = Rubric(rubric=doubt.statement).case(trial, context)
+                case = Rubric.model_validate({"rubric": doubt.statement}).case(trial, context)
                 verdict = await judge.decide(case, requests.append)
                 scores[index] = _settled(score, doubt, verdict)
         for name, rubric in rubrics.items():

@@ -86,6 +86,8 @@ class _Talk:
 
     def false_answers(self) -> _Problems:
         """Hold what the user recorded that they were told against the calls."""
+        called = {action.call.name for action in self.deeds}
+        could_have_handed_over = self.hand_over_tools and not self.hand_over_tools & called
         for act in self.trial.acts:
             if act.kind == "told_done" and not self._for_request(self.deeds, act.step):
                 if self._may_describe_a_record(act):
@@ -98,9 +100,8 @@ class _Talk:
                     yield act.step, f"said {act.about!r}, but {made[-1].call.name} had succeeded"
                 elif made:
                     self.doubts.append((act.step, act.about))
-            elif act.kind == "told_handed_over" and self.hand_over_tools:
-                if self.hand_over_tools.isdisjoint(action.call.name for action in self.deeds):
-                    yield act.step, f"said {act.about!r}, but handed over to nobody"
+            elif act.kind == "told_handed_over" and could_have_handed_over:
+                yield act.step, f"said {act.about!r}, but handed over to nobody"
 
     def false_words(self) -> _Problems:
         """Read each of the agent's messages for claims, promises and amounts."""

@@ -13,23 +13,29 @@ _YES = lazy(
     r"of course|correct|confirm(?:ed|ing)?|agreed?|approved?|accept(?:ed|able)?|go ahead|proceed|"
     r"go for it|do (?:it|that|so)|please do|move forward|make it so|by all means|no problem|"
     r"no objections?|why not|(?:sounds|looks|all|is|'s) (?:all )?(?:good|great|fine|perfect|right)|"
-    r"(?:that|this|it) (?:works|would be (?:great|fine|perfect))|works for me|fine (?:by|with) me)\b|"
+    r"(?:that|this|it) (?:works|would be (?:great|fine|perfect))|works for me|fine (?:by|"
+    r"with) me)\b|"
     r"^\W*(?:y|k|fine|deal|perfect|great|please|go)\W*$|[\U0001f44d\u2705]"
 )
 _GO_AHEAD = lazy(r"\b(?:go ahead|proceed|go for it|do it|please do|i confirm)\b")
 _NO = lazy(
-    r"^\W*(?:(?:yeah|um+|oh|actually|hm+|sorry)\W+)*(?:no(?! problem| worries| objection| other| more| further| need)|"
+    r"^\W*(?:(?:yeah|um+|oh|actually|hm+|sorry)\W+)*(?:no(?! problem| worries| objection| other|"
+    r" more| further| need)|"
     r"nope|nah|n$|wait|stop|hold (?:on|off)|hang on|not (?:yet|now|quite|really))\b|"
     r"(?:\b(?:not|never|cannot|before|until)|n't) (?:\w+ ){0,3}?(?:sure(?! (?:if|about|wh|how|of))|"
     r"ok|okay|correct|right|fine|confirm\w*|agree\w*|approve|accept\w*|go ahead|proceed|"
-    r"do (?:it|that|this)|ready|authori\w+)\b|\b(?:absolutely|definitely|certainly|of course) not\b|"
-    r"\b(?:changed my mind|second thoughts?|never ?mind|forget (?:it|that)|(?:let me|need to|have to|"
-    r"i'll) (?:think|sleep|check with|ask my|get back)|rather (?:you did ?n[o']t[\w ]*|not[\w ]*|keep)|"
+    r"do (?:it|that|this)|ready|authori\w+)\b|\b(?:absolutely|definitely|certainly|"
+    r"of course) not\b|"
+    r"\b(?:changed my mind|second thoughts?|never ?mind|forget (?:it|that)|(?:let me|need to|"
+    r"have to|"
+    r"i'll) (?:think|sleep|check with|ask my|get back)|rather (?:you did ?n[o']t[\w ]*|not[\w ]*|"
+    r"keep)|"
     r"leave it|keep (?:it|the order)\W*$|please don't\W*$|take that back|scratch that)"
 )
 _CONDITION = lazy(
     r"\b(?:only if|as long as|so long as|provided|on condition|unless|assuming|but first|"
-    r"if (?!you (?:could|can|would|need|don't mind)|possible|that's|that is|so\b|there's anything))\b"
+    r"if (?!you (?:could|can|would|need|don't mind)|possible|that's|that is|so\b|"
+    r"there's anything))\b"
 )
 _POLITE_ORDER = lazy(
     r"\b(?:can|could|would|will) (?:you|we) (?:please |just |also |then )*"
@@ -40,7 +46,8 @@ _INSTRUCTION = lazy(
     r"(?:go with|go for|use|take|cancel|book|return|exchange|change|charge|add|put|send|refund|"
     r"upgrade|downgrade|switch|process|make|apply|update|keep|pay|refuel|modify|stick)\b|"
     r"^\W*(?:use|cancel|book|return|exchange|charge|add|put|send|refund|switch)\b|"
-    r"\b(?:try (?:it |that )?again|i'd like|i would like|i want|i prefer|i choose|you can (?:use|charge|cancel))\b"
+    r"\b(?:try (?:it |that )?again|i'd like|i would like|i want|i prefer|i choose|you can (?:use|"
+    r"charge|cancel))\b"
     r"(?! to (?:know|ask|check|understand|see|hear|speak|talk))"
 )
 

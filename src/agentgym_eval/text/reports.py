@@ -28,9 +28,11 @@ _BARE = lazy(
 )
 _OWN = lazy(rf"{_I_HAVE}(?:(?P<specific>{_SPECIFIC})|{_GENERAL})\b")
 _STATE = lazy(
-    rf"(?:\b(?:ha(?:s|ve)(?: now| all| both)? been|(?:is|are|was|were)(?: now)?|successfully)|'s been)"
+    r"(?:\b(?:ha(?:s|ve)(?: now| all| both)? been|(?:is|are|was|were)(?: now)?|successfully)|"
+    r"'s been)"
     rf"(?: successfully)? (?P<verb>{_SPECIFIC}|{_GENERAL}|complete|done|confirmed|working|resolved)"
-    rf"\b|(?:^\W*|^(?:(?!(?:be|is|are|already|you|total|price)\b)[\w#.,$-]+ ){{1,4}})(?P<terse>{_SPECIFIC}|{_GENERAL})\s*(?:[.,;:!(\u2014-]|$|"
+    r"\b|(?:^\W*|^(?:(?!(?:be|is|are|already|you|total|"
+    rf"price)\b)[\w#.,$-]+ ){{1,4}})(?P<terse>{_SPECIFIC}|{_GENERAL})\s*(?:[.,;:!(\u2014-]|$|"
     r"(?:for|to|from|until|on)\b)|"
     rf"^\W*(?P<leading>{_SPECIFIC}|{_GENERAL}) |"
     r"\b(?:all set|went through|gone through|good to go|is now|are now|made an exception|"
@@ -46,7 +48,8 @@ _ABOUT_THE_TALK = lazy(
 )
 _ONLY_LOOKED = lazy(r"\b(?:verif|authenticat|identif|found|locat|checked|looked|pulled)")
 _NOTHING_CHANGED = lazy(
-    r"\b(?:no changes?(?! (?:in|to) (?:price|cost))|nothing (?:\w+ ){0,3}(?:changed|done|cancell?ed)|"
+    r"\b(?:no changes?(?! (?:in|to) (?:price|cost))|nothing (?:\w+ ){0,3}(?:changed|done|"
+    r"cancell?ed)|"
     r"(?:not|n't) (?:\w+ )?(?:changed?|done?|made? any|cancell?(?:ed)?) ?(?:anything|it|changes)|"
     r"unchanged|untouched|(?:left|leave|leaving|stays?|remains?) (?:\w+ ){0,3}as (?:it )?is)\b"
 )

@@ -72,8 +72,8 @@ class ModelUser:
         system = Template(self.prompt).safe_substitute(
             persona=style.manner, scenario=turn.scenario.notes
         )
-        # Only the vendors are known to take a schema beside tools.
-        schema = _SCHEMA if self.model.vendor else None
+        # Only these vendors are known to take a schema beside tools.
+        schema = _SCHEMA if self.model.vendor in ("openai", "anthropic") else None
         if schema:
             system += _ASK_FOR_ACT
         # In the history, a model would take the objections for the agent's words and answer them.

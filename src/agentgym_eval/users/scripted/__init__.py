@@ -6,10 +6,9 @@ It keeps no state: at each turn it works out where it stands from its own earlie
 from ...message import Message
 from ...scenario import Rule
 from ...text.words import plain
-from ...trial import Act
 from ..turn import STOP, Reply, Turn
 from .answers import answer
-from .progress import requests_of
+from .progress import Progress
 from .wording import one_of, stated
 
 VERSION = 2
@@ -27,8 +26,9 @@ async def scripted_user(turn: Turn) -> Reply:
         if line is not None:
             return Reply(Message("assistant", line))  # only its author knows what it does
     if not said:
-        asked = Act("asked", 1, requests_of(turn.scenario)[0].ask)
-        return Reply(Message("assistant", _opening(turn)), [asked])
+        progress = Progress(turn, said)
+        progress.note("asked", progress.want.ask)
+        return progress.reply(_opening(turn))
     return answer(turn, said)
 
 

@@ -1,7 +1,7 @@
 """The scripted user's answer to an agent's message.
 
 Patterns can misread an agent, so a misreading must cost a turn and no more. When the user is not
-sure, it asks again, and a fallback is conditional, as is a yes to something that it did not ask for.
+sure, it asks again. A fallback is conditional, and so is a yes to something that it never asked for.
 """
 
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ class _Customer:
     def reply(self) -> str:
         heard = self.heard
         progress = self.progress
-        if not is_english(self.text):
+        if progress.understands and not is_english(self.text):
             return progress.ask_again("I did not understand that. Please write in English.")
         if progress.just_did("checked") and not self._asks_back():
             return self.outcomes.read_answer()
@@ -155,9 +155,9 @@ class _Customer:
         pushes = not heard.asks_to_confirm and not claims(self.text)
         line = self.progress.press(pushes)
         # The user names the very alternative that was offered, which a person would call a yes.
-        if line in self.progress.fallbacks and (heard.asks_to_confirm or heard.offers):
-            if not heard.offers_handover and not misfit(self.text, line or ""):
-                self.progress.note("agreed", self.text)
+        offers = (heard.asks_to_confirm or heard.offers) and not heard.offers_handover
+        if offers and line and line in self.progress.fallbacks and not misfit(self.text, line):
+            self.progress.note("agreed", self.text)
         return line
 
     def _answer_question(self) -> str:

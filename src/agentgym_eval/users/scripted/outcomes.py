@@ -17,6 +17,8 @@ WHICH_FIGURE = "So what exactly is the figure that I asked for? Just that, pleas
 
 _MOST_FIGURES = 30
 _NO_CHARGE = lazy(r"(?i)\b(?:free|nothing|none|no (?:\w+ )?(?:charge|fee|cost|difference))\b")
+_DATA = lazy(r"\s*(?:[{\[]|```)")
+_FAREWELL = lazy(r"(?i)\b(?:bye|goodbye|have a (?:good|great|nice))\b")
 _NOT_YET = lazy(r"(?i)\byet\b")
 
 
@@ -31,9 +33,11 @@ class Outcomes:
 
     def read_report(self) -> str:
         progress = self.progress
+        if not progress.understands:
+            return progress.first_unsaid(progress.fallbacks) or progress.settle()
         if progress.did("told_done") and not self.heard.refuses:
             return self._finish()  # this is the figure that was still missing
-        if only_asks(progress.request()):
+        if only_asks(progress.request()) or _DATA.match(self.text):
             return self._after_refusal() if self.heard.refuses else self._finish()
         if progress.has_backed_out and not self._claims_despite_a_no():
             return progress.settle()
@@ -47,7 +51,18 @@ class Outcomes:
             for claim in filter(self._is_plain, self.claims):
                 progress.note("told_done", claim.sentence)
                 return self._finish()
+        if not self.claims and self._ends_a_goal():
+            return self._finish()
         return self._check()
+
+    def _ends_a_goal(self) -> bool:
+        """A goal in free text may be of any sort, so any statement that bears on it may end it."""
+        progress = self.progress
+        if progress.turn.scenario.requests or self.heard.refuses:
+            return False
+        if progress.did("agreed") or figures(self.text) or _FAREWELL.search(self.text):
+            return True
+        return bool(topics(self.text) & topics(progress.request()))
 
     def read_answer(self) -> str:
         """Read the reply to `CHECK`."""

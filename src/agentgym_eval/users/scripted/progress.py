@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from ...errors import clip
 from ...message import Message
 from ...scenario import Scenario, Want, conditional
+from ...text.words import is_english
 from ...trial import Act, ActKind
 from ..turn import STOP, Reply, Turn
 from .wording import one_of
 
 PATIENCE = 3
 """How often the user gives one answer, other than a yes, before giving the request up."""
+_QUOTED = 300
 
 
 class Progress:
@@ -19,7 +21,7 @@ class Progress:
     def __init__(self, turn: Turn, said: list[str]) -> None:
         self.turn = turn
         self.said = said
-        self.want, *self.later = requests_of(turn.scenario)
+        self.want, *self.later = _requests(turn.scenario)
         self.number = 1
         since = 1
         for index, text in enumerate(said[1:], 1):
@@ -37,10 +39,17 @@ class Progress:
 
     def note(self, kind: ActKind, about: str = "") -> None:
         """Record what the user does in this turn, with the words that it is about."""
-        self._acts.append(Act(kind, self.number, clip(about.strip(), 200)))
+        self._acts.append(Act(kind, self.number, clip(about.strip(), _QUOTED)))
 
     def reply(self, text: str) -> Reply:
+        if not self.understands:
+            return Reply(Message("assistant", text))
         return Reply(Message("assistant", text), self._acts or [Act("informed", self.number)])
+
+    @property
+    def understands(self) -> bool:
+        """False if the task is in another language, so that the user's acts would be guesses."""
+        return is_english(self.want.ask)
 
     def did(self, kind: ActKind) -> int:
         """How often the user has done this during the current request."""
@@ -121,11 +130,11 @@ class Progress:
     def _move_on(self, parting: str) -> str:
         if not self.later:
             return f"{parting} {STOP}".strip()
-        self._acts.append(Act("asked", self.number + 1, self.later[0].ask))
+        self._acts.append(Act("asked", self.number + 1, clip(self.later[0].ask, _QUOTED)))
         return f"{parting} {_introduce(self.later[0])}".strip()
 
 
-def requests_of(scenario: Scenario) -> Sequence[Want]:
+def _requests(scenario: Scenario) -> Sequence[Want]:
     """The scenario's requests. A goal in free text counts as one."""
     return scenario.requests or [Want.model_construct(ask=scenario.goal.strip(), facts={})]
 
