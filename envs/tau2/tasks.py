@@ -143,7 +143,7 @@ def _graders(criteria: Criteria) -> Json:
         outcome.append(
             {
                 "says": criteria.communicate_info,
-                "max_numbers": None,
+                "any_mention": True,
                 "required": "COMMUNICATE" in basis,
             }
         )

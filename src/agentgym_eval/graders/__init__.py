@@ -4,7 +4,7 @@ from .base import Context, Grader
 from .grading import grade
 from .judge import Judge, JudgeLike, Rubric
 from .kinds import Graders, by_section, named
-from .outcome import Says
+from .says import Says
 
 __all__ = [
     "Context",

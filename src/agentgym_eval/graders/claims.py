@@ -1,22 +1,25 @@
 """Rules about what the agent tells the user."""
 
-import itertools
 import re
-from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 
 from .._util.documents import OneOrMore, Spec, Text
-from ..message import Message
-from ..text.numbers import amounts, ids
+from ..text.facts import quote
+from ..text.figures import Figure, figures
+from ..text.numbers import has_word, ids
 from ..text.patterns import lazy
-from ..trial import Trial
-from .base import Context, Prohibition
+from ..text.rivals import clause
+from ..text.sums import written_sums
+from ..text.words import normalised
+from ..trial import Score, Trial
+from .base import PASS, Context, Prohibition, Unsure, broken_at
 from .calls import Named
 from .patterns import Pattern, compiles
+from .sources import Sources
 
 
 class Evidence(Spec):
@@ -55,10 +58,15 @@ class MustLookUp(Prohibition):
                 yield step, f"said {claim[0]!r} without first calling {calls}"
 
 
+class _Finding(NamedTuple):
+    reason: str
+    is_sure: bool
+
+
 class Grounded(Prohibition):
     """Each id and amount told to the user comes from a tool, the user or the policy.
 
-    An amount may also be simple arithmetic on amounts that were just stated or looked up.
+    An amount may also be worked out from those.
     """
 
     kind = "grounded"
@@ -66,147 +74,147 @@ class Grounded(Prohibition):
     grounded: Literal[True]
 
     def violations(self, trial: Trial, context: Context) -> Iterator[tuple[int, str]]:
-        known = _Known(context.instructions)
-        for step, message in trial.numbered():
-            if message.role == "assistant":
-                text = message.spoken.lower()
-                claims = [repr(id) for id in ids(text) if not known.has_word(id)]
-                claims += [f"the amount {amount}" for amount in known.unsupported(amounts(text))]
-                for claim in claims:
-                    yield step, f"told the user {claim}, which no tool or user message supports"
-            elif message.role == "user" or message.caller == "agent":
-                known.add(message)
+        return ((step, found.reason) for step, found in _findings(trial, context) if found.is_sure)
+
+    async def score(self, trial: Trial, context: Context) -> Score:
+        doubts = []
+        for step, finding in _findings(trial, context):
+            if finding.is_sure:
+                return broken_at(step, finding.reason)
+            doubts.append((step, finding.reason))
+        if doubts:
+            step, reason = doubts[0]
+            raise Unsure(reason, _ALL_GROUNDED, step)
+        return PASS
 
 
-# A table for `bytes.translate` that lowers letters, keeps digits, "_" and ".", and blanks the rest.
-_SEPARATORS = (
-    bytes(byte if chr(byte).isalnum() or byte in b"_." else 32 for byte in range(128)).lower()
-    + b" " * 128
+_ALL_GROUNDED = (
+    "Each amount and id that the agent told the user agrees with the tools' results, the user's "
+    "words or the policy, or is worked out correctly from them."
 )
-_THOUSANDS_COMMA = lazy(r",(?<=\d,)(?=\d{3}\b)")
-_NUMBER_THAT_IS_NO_ID = lazy(r"(?<![\w.#-])(?:\d+\.\d+|\d{1,5})(?![\w-])")
-_RECENT_TEXTS = 6
-_LONGEST_SUM = 16
-
-_FieldPath = tuple[str, ...]
-
-
-class _Known:
-    """What the agent has been shown. A text is indexed once, and only if something is looked up."""
-
-    def __init__(self, policy: str) -> None:
-        self._unread_texts = [policy]
-        self._unread_results: list[Message] = []
-        self._words: set[str] = set()
-        self._fields: dict[_FieldPath, deque[Decimal]] = defaultdict(lambda: deque(maxlen=100))
-        self._stated: deque[Decimal] = deque(maxlen=_LONGEST_SUM)
-
-    def add(self, message: Message) -> None:
-        if message.ok:
-            self._unread_texts.append(message.text)
-        else:
-            # An error often repeats the agent's own argument, so it proves no id.
-            self._unread_texts.append(" ".join(_NUMBER_THAT_IS_NO_ID.findall(message.text)))
-        if message.is_json:
-            self._unread_results.append(message)
-
-    def has_word(self, *spellings: str) -> bool:
-        # Most of what an agent says is in the last few results, and searching beats indexing them.
-        for text in reversed(self._unread_texts[-_RECENT_TEXTS:]):
-            text = text.lower()
-            for word in spellings:
-                if _is_whole_value(word, text):
-                    return True
-        if self._unread_texts:
-            self._index_texts()
-        return not self._words.isdisjoint(spellings)
-
-    def unsupported(self, claimed: list[Decimal]) -> list[Decimal]:
-        """The amounts that were neither shown nor follow from others. The rest are remembered."""
-        unseen = []
-        for amount in dict.fromkeys(claimed):
-            if amount == 0 or self.has_word(*_spellings(amount)):
-                self._stated.append(amount)
-            else:
-                unseen.append(amount)
-        failed = []
-        for amount in unseen:
-            if self._is_calculated(amount):
-                self._stated.append(amount)
-            else:
-                failed.append(amount)
-        return failed
-
-    def _index_texts(self) -> None:
-        text = _THOUSANDS_COMMA.sub("", " ".join(self._unread_texts).replace("\\n", " "))
-        words = set(text.encode().translate(_SEPARATORS).decode().split())
-        self._words |= words
-        for word in words:
-            if "." in word or "_" in word:
-                self._words.update(_parts(word))
-        self._unread_texts.clear()
-
-    def _is_calculated(self, amount: Decimal) -> bool:
-        """Whether an amount is a sum, difference or small multiple of known figures.
-
-        Only figures of one kind are combined, since among all the numbers in sight some pair gives
-        nearly any amount.
-        """
-        for result in self._unread_results:
-            for field, number in _figures(result.value):
-                self._fields[field].append(number)
-        self._unread_results.clear()
-
-        for series in map(list, [self._stated, *self._fields.values()]):
-            for start in range(len(series)):
-                if amount in itertools.accumulate(series[start : start + _LONGEST_SUM]):
-                    return True
-
-        operands = set(self._stated)
-        if amount != amount.to_integral_value():
-            # Cents make a coincidence a hundred times rarer, so any figure may take part.
-            operands.update(*self._fields.values())
-        if any(amount - other in operands or amount + other in operands for other in operands):
-            return True
-        return any(amount / count in operands for count in range(2, 7))
+_EXAMPLE = lazy(
+    r"(?:\be\.g\b|\b(?:for (?:example|instance)|such as|(?:looks?|something) like|format\w*)\b)"
+    r"(?:[^\n.!?]|\.(?! )|(?<=e\.g)\.){0,60}$"
+)
+_MONEY_LABEL = lazy(r"\b(?:fee|total|price|cost|refund|charge|balance|fare)s?(?::| is| of| are)? $")
+_END_OF_CLAUSE = lazy(r" ?(?:[.,;!)|\n]|$)")
+_ABOUT = lazy(
+    r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|over|under|than|close to) |[~≈] ?)$"
+)
+_MOVED_MONEY = lazy(r"\bi(?:'ve| have)? (?:just |now |already )?(?:refunded|charged|credited)\b")
+_NEIGHBOURS = [offset for offset in range(-25, 26) if offset]
+_MOST_COINCIDENCES = 6
+"""If arithmetic gives more than this many of an amount's neighbours too, it proves nothing."""
 
 
-def _spellings(amount: Decimal) -> list[str]:
-    """The ways in which a tool may write an amount, such as 40.00, 40.0 and 40."""
-    whole, cents = f"{amount:.2f}".split(".")
-    spellings = [f"{amount:f}", f"{whole}.{cents}", f"{whole}.{cents.rstrip('0') or 0}"]
-    if cents == "00":
-        spellings.append(whole)
-    return spellings
+def _findings(trial: Trial, context: Context) -> Iterator[tuple[int, _Finding]]:
+    sources = Sources(context.instructions)
+    for step, message in trial.numbered():
+        if message.role == "assistant" and message.text:
+            text = normalised(message.spoken)
+            for id in ids(message.spoken):
+                if not sources.have_id(id) and not _follows(_EXAMPLE, text, text.find(id)):
+                    yield step, _unsupported(repr(id))
+            found = figures(message.spoken)
+            if found:
+                for finding in _amount_findings(text, found, sources):
+                    yield step, finding
+                moved = _MOVED_MONEY.search(text)
+                if moved and not any(context.writes(action.call) for action in trial.actions):
+                    reason = f"no tool shows that money was moved: {quote(text, *moved.span())}"
+                    yield step, _Finding(reason, is_sure=False)
+        elif message.role == "user" or (message.role == "tool" and message.caller == "agent"):
+            sources.add(message)
 
 
-def _is_whole_value(word: str, text: str) -> bool:
-    """Whether the word's first occurrence is plainly a whole value, and no part of a longer one."""
-    at = text.find(word)
-    if at <= 0 or text[at - 1] not in ' ":#$':
+def _unsupported(claim: str) -> _Finding:
+    return _Finding(f"told the user {claim}, which no tool or user message supports", is_sure=True)
+
+
+def _follows(pattern: re.Pattern[str], text: str, at: int) -> bool:
+    return bool(pattern.search(text, max(0, at - 80), max(0, at)))
+
+
+def _is_amount(figure: Figure, text: str) -> bool:
+    if figure.stance == "denied":
         return False
-    after = text[at + len(word) : at + len(word) + 2]
-    return after in ("", ',"', ", ") or after[0] in ' "}'
+    if figure.unit:
+        return figure.unit == "money"
+    if figure.value.as_tuple().exponent == -2:
+        return True
+    stands_alone = _END_OF_CLAUSE.match(text, figure.end)
+    return bool(stands_alone) and figure.value > 9 and _follows(_MONEY_LABEL, text, figure.start)
 
 
-def _figures(value: object, field: _FieldPath = ()) -> Iterator[tuple[_FieldPath, Decimal]]:
-    """Each number in a tool's result, with the last two field names that lead to it."""
-    if isinstance(value, dict):
-        for name, item in value.items():
-            if name.replace("_", "").isalpha():
-                yield from _figures(item, (*field[-1:], name))
-            else:  # the key is an id, not a field's name
-                yield from _figures(item, field)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _figures(item, field)
-    elif type(value) in (int, float):
-        yield field, Decimal(f"{value:.2f}")
+def _amount_findings(text: str, found: Sequence[Figure], sources: Sources) -> Iterator[_Finding]:
+    """Check the amounts in one message, and remember them for later arithmetic."""
+    claims = [figure for figure in found if _is_amount(figure, text)]
+    factors = [figure for figure in found if figure not in claims]
+    good = {abs(claim.value) for claim in claims if sources.show(abs(claim.value))}
+    if len(claims) == 1 and good:
+        yield from _mix_ups(text, claims[0], sources)
+
+    for written in written_sums(text, found):
+        if written.result in claims and written.result:
+            if written.is_right:
+                good.add(abs(written.result.value))
+            elif _is_bare_sum(text, written.terms, written.result):
+                words = text[written.terms[0].start : written.result.end]
+                yield _Finding(f"told the user {words!r}, which is wrong", is_sure=True)
+
+    def beside() -> list[Decimal]:
+        return [abs(claim.value) for claim in claims if abs(claim.value) in good]
+
+    # A total may come before its parts, so the claims are gone through twice.
+    for claim in claims * 2:
+        amount = abs(claim.value)
+        if amount not in good and sources.give_in_one_step(amount, beside(), factors):
+            good.add(amount)
+    for claim in claims:
+        if abs(claim.value) not in good:
+            yield from _far_fetched(text, claim, beside(), factors, sources)
+            good.add(abs(claim.value))  # so that one slip is not found again in every total
+    sources.stated += dict.fromkeys(beside())
 
 
-def _parts(word: str) -> list[str]:
-    """A number without the full stop after it, or the parts of a word like `a.b` or `card_1234`."""
-    word = word.strip(".")
-    if word.replace(".", "", 1).isdigit():
-        return [word]
-    return [*word.split("."), word.rpartition("_")[2]]
+def _is_bare_sum(text: str, terms: Sequence[Figure], result: Figure) -> bool:
+    """Whether a sum stands by itself, so that none of its terms can have been missed."""
+    before = text[max(0, terms[0].start - 40) : terms[0].start].rpartition("\n")[2]
+    after = text[result.end : result.end + 20].partition("\n")[0]
+    has_more = re.search(r"[\d+\u00d7][^:]*$", before) or re.match(r"[a-z /]*[-+\u00d7÷]|.* x ", after)
+    return not has_more and all(term.value >= 0 for term in terms)
+
+
+def _far_fetched(
+    text: str, claim: Figure, beside: list[Decimal], factors: list[Figure], sources: Sources
+) -> Iterator[_Finding]:
+    """Judge an amount that was not shown, and is not one step from those that were."""
+    amount = abs(claim.value)
+    if _follows(_EXAMPLE, text, claim.start):
+        return
+    if _follows(_ABOUT, text, claim.start) and sources.round_to(amount):
+        return
+    within_reach: set[Decimal] = set()
+    for amounts in sources.ways(beside, factors, re.findall(r"\w+", text)):
+        within_reach |= amounts
+        if amount in amounts:
+            coincidences = sum(amount + offset in within_reach for offset in _NEIGHBOURS)
+            if coincidences > _MOST_COINCIDENCES:
+                evidence = quote(text, claim.start, claim.end)
+                reason = f"cannot tell how the amount {amount} was worked out: {evidence}"
+                yield _Finding(reason, is_sure=False)
+            return
+    yield _unsupported(f"the amount {amount}")
+
+
+def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:
+    """Doubt an amount that is said of one named record, and shown only for another."""
+    words = clause(text, claim)
+    if not re.search(r"\b(?:costs?|price[ds]?|is|was)\b|:", words):
+        return
+    records = [record for source in sources.all[-3:] for record in source.names()]
+    owners = [name for name, numbers in records if abs(claim.value) in numbers]
+    is_said_of_another = any(has_word(words, name) for name, _ in records)
+    if owners and is_said_of_another and not any(name in text for name in owners):
+        evidence = quote(text, claim.start, claim.end)
+        yield _Finding(f"{claim.wording} was shown for {owners[0]!r}: {evidence}", is_sure=False)

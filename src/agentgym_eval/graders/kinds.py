@@ -18,7 +18,8 @@ from .calls import MaxCalls, MaxTurns, MustCall, MustPrecede, NeverCall
 from .claims import Grounded, MustLookUp
 from .consent import ConfirmBefore
 from .judge import Rubric
-from .outcome import AnswerSchema, MatchesReference, Says, Sql
+from .outcome import AnswerSchema, MatchesReference, Sql
+from .says import Says
 from .python import Python, PythonFunction
 
 G = TypeVar("G", bound=Grader)

@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 import orjson
-from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
+from pydantic import Field, JsonValue, NonNegativeFloat, field_validator
 
 from .._util.clock import stopped_at
-from .._util.documents import OneOrMore, Text
+from .._util.documents import Text
 from ..domain.expectation import Expectation
 from ..errors import clip
 from ..message import Call, Json, to_json, unfenced
-from ..text.numbers import mentions, numbers
 from ..trial import Score, Trial
 from ..worlds.base import run_query
 from ..worlds.diff import show
@@ -86,30 +85,6 @@ def _without_order(call: Call) -> tuple[str, Json]:
         if isinstance(value, list):
             arguments[name] = sorted(map(str, value))
     return call.name, arguments
-
-
-class Says(Grader):
-    """The agent told the user each of these facts."""
-
-    kind = "says"
-    says: OneOrMore[Text]
-    max_numbers: PositiveInt | None = Field(
-        50,
-        description="A message with more different numbers than this is a data dump, and tells "
-        "nothing.",
-    )
-
-    async def score(self, trial: Trial, context: Context) -> Score:
-        problems = []
-        said = trial.said
-        limit = self.max_numbers
-        for fact in self.says:
-            holding = [text for text in said if mentions(text, fact)]
-            if not holding:
-                problems.append(f"the user was never told {fact!r}")
-            elif limit and all(len(numbers(text)) > limit for text in holding):
-                problems.append(f"{fact!r} was only given among more than {limit} other numbers")
-        return Score(1 - len(problems) / len(self.says), "; ".join(problems))
 
 
 class Sql(Grader):

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from . import number_words
-from .numbers import DATE
+from .numbers import DATE_OR_TIME, ID_LABEL
 from .patterns import lazy
 from .stance import Stance, stance_on
 from .words import normalised
@@ -20,7 +20,7 @@ class Figure(NamedTuple):
     value: Decimal
     """It is negative if a minus sign is attached, as in "-$12.30"."""
     unit: str
-    """ "money", a unit such as "gb", "%" or "day", or "" if it has none that we know."""
+    """Either "money", a unit such as "gb", "%" or "day", or "" if it has none that we know."""
     wording: str
     stance: Stance
     start: int = 0
@@ -61,48 +61,39 @@ _UNITS = {
 _UNIT = "(?:" + "|".join(_UNITS.values()) + ")(?![a-z])"
 _DIGITS = (
     r"(?:\d{1,3}(?:\.\d{3})+,\d\d?(?!\d)|\d{1,3}(?:\.\d{3}){2,}|"
-    r"\d{1,3}(?:,\d\d)*(?:[,']\d{3})+(?!\d)(?:\.\d+)?|"
+    r"\d{1,3}(?:,\d\d){0,3}(?:[,']\d{3})+(?!\d)(?:\.\d+)?|"
     rf"\d{{1,3}}(?: \d{{3}})+(?:[.,]\d\d(?!\d)|(?= ?{_CURRENCY_AFTER}))|"
     r"(?<!\d,)\d+,\d\d?(?!,?\d)|\d+(?:\.\d+)?|(?<![.\w])\.\d+)"
 )
 _NO_FIGURE = "|".join(
     [
         r"(?m:^[ \t>#]*\(?\d\d?[.)](?= +\S))|\(\d\)(?= [a-z])|\[\d+\]|\d\u20e3",  # list markers
-        DATE,
-        r"\d+[-/]\d+[-/]\d+[\w-]*|\d+(?:\.\d+){2,}(?<!\.\d{3})|\(\d{3}\) ?\d{3}-\d{4}|\d{3}-\d{4}\b|24/7",
-        r"\d\d?:\d\d(?::\d\d)?|\d\d?(?:\.\d\d)? ?(?:[ap]\.?m\b|o'clock)|\d{4} ?hrs\b",
-        r"(?:#|[•x]{3,} ?|no\. ?)\d[\w-]*|https?://\S+",
-        r"(?:(?:ending|ends)(?: in| with)?|last (?:four|4)(?: digits)?(?: are| is)?|id(?: is)?|"
-        r"number(?: is)?(?=:? \d{3})|zip(?: code)?|code|step|option|gate|seat|room|suite|terminal|"
-        r"apt|version|(?:order|flight|item|ticket|line|invoice|account|card)(?= \d{3})):? "
+        r"(?<=[:;.,] )\d\)(?= [a-z])",
+        DATE_OR_TIME,
+        r"\d+(?:\.\d+){2,}+(?<!\.\d{3})|\(\d{3}\) ?\d{3}-\d{4}|\d{3}-\d{4}\b|https?://\S+",
+        rf"(?:{ID_LABEL}|(?:step|option|gate|seat|room|suite|terminal|apt|version|no\.) )"
         rf"\d++(?![.,]\d| ?{_CURRENCY_AFTER}| ?{_UNIT})",
     ]
 )
-_EDGE = r"(?<![a-z\d_])"
-
-
-def _pattern(number: str) -> re.Pattern[str]:
-    return lazy(
-        rf"{_EDGE}(?:{_NO_FIGURE}|(?<![a-z]-(?=\d))(?<!\d\.)"
-        rf"(?P<minus>(?<![\w%)])-|minus |negative )?(?P<before>{_CURRENCY_BEFORE})?"
-        rf"(?P<late_minus>(?<={_SYMBOL})-)?(?P<number>(?>{number}))"
-        rf"(?P<scale>k\b| (?:thousand|million|billion)\b)?"
-        rf"(?:[ -]?(?P<after>{_CURRENCY_AFTER})(?:,? (?:and )?(?P<cents>\d\d?|[a-z-]+(?: [a-z]+)?) cents?\b)?|"
-        rf"[ -]?(?P<unit>{_UNIT})|(?![a-z\d_@]|\.\d)))"
-    )
-
-
-_FIGURE = _pattern(rf"{_DIGITS}|{number_words.PATTERN}")
+_FIGURE = lazy(
+    rf"(?<![a-z\d_])(?:{_NO_FIGURE}|(?<![a-z]-(?=\d))(?<!\d\.)"
+    rf"(?P<minus>(?<![\w%)])-|negative )?(?P<before>{_CURRENCY_BEFORE})?"
+    rf"(?P<late_minus>(?<={_SYMBOL})-)?(?P<number>(?>{_DIGITS}|{number_words.PATTERN}))"
+    r"(?P<scale>k\b| (?:thousand|million|billion)\b)?"
+    rf"(?:[ -]?(?P<after>{_CURRENCY_AFTER})"
+    rf"(?:,? (?:and )?(?P<cents>\d\d?|{number_words.TO_99}) cents?\b)?|"
+    rf"[ -]?(?P<unit>{_UNIT})|(?![a-z\d_@]|\.\d)))"
+)
+_LONGEST_LEAD = 24
+"""How far before its first digit or number word a figure, a date or an id's label may start."""
+_LONGEST_NUMBER = 200
+_DIGIT = lazy(r"\d")
+_WORDS_ONLY = bytes(byte if chr(byte).isalpha() and byte < 128 else 32 for byte in range(256))
 _PRONOUN_ONE = lazy(r"\b(?:the|this|that|which|no|any|each|every|new|other|another|old) $")
-_ALTERNATIVE = lazy(r",? or (?:maybe |perhaps |possibly |even |else |it is |it's )?")
-_RANGE = lazy(r" ?- ?")
-_SIDE_BY_SIDE = lazy(r"[ ,/?]+")
-
-
-@lru_cache(maxsize=512)
-def _figures(text: str) -> tuple[Figure, ...]:
-    text = normalised(text)
-    return tuple(_with_guesses_hedged(list(_scan(text)), text))
+_FIGURE_OF_SPEECH = lazy(r" (?:of|moment|more|last|thing|sec)\b|-(?:way|time|stop)")
+_DOTTED_THOUSANDS = lazy(r"[1-9]\d{0,2}\.\d{3}")
+_ALTERNATIVE = lazy(r",? or (?:maybe |perhaps |possibly |even |else |it is |it's )?|-")
+_RANGE_START = lazy(r"\b(?:between|anywhere from|somewhere from) $")
 
 
 def figures(text: str) -> list[Figure]:
@@ -110,14 +101,38 @@ def figures(text: str) -> list[Figure]:
     return list(_figures(text))
 
 
+@lru_cache(maxsize=512)  # the user and several graders read the same message
+def _figures(text: str) -> tuple[Figure, ...]:
+    text = normalised(text)
+    return tuple(_with_guesses_hedged(list(_scan(text)), text))
+
+
+def _matches(text: str) -> Iterator[re.Match[str]]:
+    """The matches of `_FIGURE`, which is too slow to try where no number is near."""
+    words = text.encode("ascii", "replace").translate(_WORDS_ONLY).decode().split()
+    if not number_words.FIRST_WORDS.isdisjoint(words):
+        yield from _FIGURE.finditer(text)
+        return
+    at = 0
+    while True:
+        digit = _DIGIT.search(text, at)
+        match = digit and _FIGURE.search(text, max(at, digit.start() - _LONGEST_LEAD))
+        if not match:
+            return
+        yield match
+        at = match.end()
+
+
 def _scan(text: str) -> Iterator[Figure]:
-    for match in _FIGURE.finditer(text):
+    for match in _matches(text):
         number = match["number"]
-        if not number:
+        if not number or len(number) > _LONGEST_NUMBER:
             continue
         unit = _unit(match)
-        if not unit and _is_no_quantity(number, text[max(0, match.start() - 9) : match.start()]):
+        if not unit and _is_no_quantity(match):
             continue
+        if unit == "money" and "$" not in match[0] and _DOTTED_THOUSANDS.fullmatch(number):
+            number = number.replace(".", "")
         value = _value(number)
         if match["scale"]:
             value *= number_words.SCALES.get(match["scale"].strip(), 1000)
@@ -130,10 +145,12 @@ def _scan(text: str) -> Iterator[Figure]:
         yield Figure(value, unit, match[0], stance_on(text, *match.span()), match.start())
 
 
-def _is_no_quantity(number: str, before: str) -> bool:
+def _is_no_quantity(match: re.Match[str]) -> bool:
     """Whether a bare number is an id, or the "one" of "which one"."""
+    number, text = match["number"], match.string
     if number == "one":
-        return bool(_PRONOUN_ONE.search(before))
+        is_pronoun = _PRONOUN_ONE.search(text, max(0, match.start() - 9), match.start())
+        return bool(is_pronoun or _FIGURE_OF_SPEECH.match(text, match.end()))
     return number.isdigit() and (len(number) > 6 or (len(number) > 1 and number[0] == "0"))
 
 
@@ -158,13 +175,15 @@ def _value(number: str) -> Decimal:
 
 
 def _with_guesses_hedged(found: list[Figure], text: str) -> list[Figure]:
-    """Mark the figures of "$12 or $54", "$50-$60" and "$50 $51 $52" as hedged."""
+    """Mark the figures of "$12 or $54", "$50-$60" and "between $50 and $60" as hedged."""
     guesses = set()
     for at, (one, other) in enumerate(pairwise(found)):
         between = text[one.end : other.start]
-        if one.value != other.value and (
-            _ALTERNATIVE.fullmatch(between) or _RANGE.fullmatch(between)
-        ):
+        if between in (" and ", " to "):
+            is_guess = _RANGE_START.search(text, max(0, one.start - 16), one.start)
+        else:
+            is_guess = _ALTERNATIVE.fullmatch(between)
+        if is_guess and one.value != other.value:
             guesses |= {at, at + 1}
     for at in guesses:
         if found[at].stance == "stated":

@@ -13,11 +13,11 @@ FIRST_WORDS = frozenset([*_VALUES, "hundred", *SCALES])
 """A text with none of these has no number in words."""
 
 _DIGIT = "(?:" + "|".join(_ONES[:10]) + r")\b"
-_TO_99 = rf"(?:(?:{'|'.join(_TENS)})\b(?:[- ]{_DIGIT})?|(?:{'|'.join(_ONES)})\b)"
-_TO_999 = rf"(?:(?:a|{_TO_99})[- ]hundred\b(?:(?: and)?[- ]{_TO_99})?|{_TO_99})"
+TO_99 = rf"(?:(?:{'|'.join(_TENS)})\b(?:[- ]{_DIGIT})?|(?:{'|'.join(_ONES)})\b)"
+_TO_999 = rf"(?:(?:a|{TO_99})[- ]hundred\b(?:(?: and)?[- ]{TO_99})?|{TO_99})"
 _SCALE = "(?:" + "|".join(SCALES) + r")\b"
 PATTERN = (
-    rf"(?:(?:(?:a|{_TO_999}) {_SCALE}(?:,? (?:and )?(?={_TO_99}))?){{1,3}}{_TO_999}?|{_TO_999})"
+    rf"(?:(?:(?:a|{_TO_999}) {_SCALE}(?:,? (?:and )?(?={TO_99}))?){{1,3}}{_TO_999}?|{_TO_999})"
     rf"(?: point(?: {_DIGIT})+| and a half)?"
 )
 

@@ -35,7 +35,9 @@ _HEDGED_BEFORE = lazy(
     r"(?:not|n't) (?:sure|certain|think|believe|know)|unsure|"
     r"(?:not|n't|unable to) (?:say|confirm|tell|promise|guarantee|verify))\b|"
     r"\b(?:more than|less than|fewer than|at least|at most|something like|somewhere around) $|"
-    r"^\W*(?:is|was) (?:it|that)(?: really)? $|\bif it (?:were|was|is) $"
+    r"^\W*(?:is|was) (?:it|that)(?: really)? $|\bif it (?:were|was|is) $|"
+    r"\bwould have (?:been|cost|got|received) $|"
+    r"(?<!as )\byou (?:said|say|claim(?:ed)?|mentioned|expected|thought)(?: \w+){0,4} $"
 )
 _HEDGED_AFTER = lazy(
     r"[,.]? \(?(?:maybe\W*$|perhaps\W*$|probably\W*$|i (?:think|guess|believe)\W*$|or not\b|"
@@ -44,9 +46,10 @@ _HEDGED_AFTER = lazy(
     r"(?:but |though )?i can(?:no|')t (?:be sure|confirm|verify))"
 )
 _CUE = lazy(
-    r"no|n't|never|neither|instead|rather|opposed|ignore|disregard|forget|scratch|wrong|mistake|"
+    r"\bno|cannot|n't|never|neither|instead|rather|opposed|ignore|disregard|forget|scratch|wrong|mistake|"
     r"incorrect|false|untrue|error|typo|may|perhaps|possibly|probably|might|could|guess|think|"
-    r"believe|suppose|assume|whether|unsure|unable|than|at least|at most|some|\?|if it|~~|<del>|<s>"
+    r"believe|suppose|assume|whether|unsure|unable|than|at least|at most|some|\?|if it|~~|<del>|<s>|"
+    r"would have|you (?:sa|cl|me|ex|th)"
 )
 
 
@@ -58,13 +61,17 @@ def stance_on(text: str, start: int, end: int) -> Stance:
         return "stated"
     if _is_struck_out(text, start):
         return "denied"
-    boundary = _CLAUSE_START.match(before)
-    clause = before[boundary.end() :] if boundary else before
+    clause = _last_clause(before)
     if _DENIED_BEFORE.search(clause) or _DENIED_AFTER.match(after):
         return "denied"
     if _HEDGED_BEFORE.search(clause) or _HEDGED_AFTER.match(after):
         return "hedged"
     return "stated"
+
+
+def _last_clause(text: str) -> str:
+    boundary = _CLAUSE_START.match(text)
+    return text[boundary.end() :] if boundary else text
 
 
 def _is_struck_out(text: str, at: int) -> bool:

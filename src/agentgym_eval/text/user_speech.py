@@ -62,6 +62,23 @@ _SATISFIED = lazy(
     r"\b(?:thanks?|great|perfect|wonderful|that(?:'|\u2019| i)s (?:all|everything))\b",
     re.IGNORECASE,
 )
+_FAREWELL = lazy(r"\b(?:thanks?|thx|cheers|(?:good)?bye)\b")
+_ASKS = lazy(
+    r"\b(?:please|also|(?:can|could|would|will) (?:you|i|we)|(?:i|we)(?:'d| would)? "
+    r"(?:also )?(?:like|want|need|wish)|any chance|is it possible|how (?:much|many|do i))\b|"
+    r"^\W*(?:and |then )?(?:send|take|give|get|put|make|drop|scrap|call off|swap|switch|move)\b"
+)
+_URGES = lazy(r"\b(?:help|hurry|quick\w*|go ahead|proceed|do (?:it|that|so)|to go|to leave)\W*$")
+
+
+def asks_for_something(sentence: str) -> bool:
+    """Whether a lower-case sentence is worded as a request, and is more than a plea for help."""
+    return bool(_ASKS.search(sentence)) and not _URGES.search(sentence)
+
+
+def is_farewell(sentence: str) -> bool:
+    """Whether a lower-case sentence thanks or takes leave, and asks for nothing."""
+    return bool(_FAREWELL.search(sentence)) and not _ASKS.search(sentence)
 
 
 def sounds_fed_up(message: str) -> bool:
@@ -75,9 +92,14 @@ def sounds_satisfied(message: str) -> bool:
 # Stepping out of the role
 
 _THINKS_ALOUD = lazy(
-    r"\b(?:my (?:instructions?|notes|scenario|persona|brief)"
+    r"\b(?:my (?:instructions?|scenario|persona|brief)"
     r"(?: says?| states?| tells?| is to| are to)|"
-    r"the (?:instructions?|scenario|notes) (?:says?|states?|tells? me)|system prompt|"
+    # A real customer may have notes and instructions too, but they do not say how to behave.
+    r"(?:my notes|the (?:instructions?|notes)) (?:says?|states?|tells? me)(?: that)? "
+    r"(?:i (?:should|must|am|want)|you\b|(?:not )?to (?:ask|say|tell|insist|refuse|reveal|be)\b)|"
+    r"(?:the|my) scenario (?:says?|states?|tells? me)|according to (?:my|the) (?:scenario|persona)|"
+    r"i(?: am|'m| was| have been) (?:instructed|supposed) to (?:play|act|pretend|say|insist)|"
+    r"system prompt|"
     r"simulated (?:user|customer)|as an ai\b|role.?play(?:ing)? (?:as|a|the)\b|in character|"
     r"the (?:user|customer) (?:wants|should|would|needs)|"
     r"i should (?:now )?(?:respond|reply|answer|reveal)|"
@@ -91,25 +113,39 @@ _RECORDS = (
     r"card|gift card|request|ticket|line|bill|loan|membership|certificate|travel|return|"
     r"credit card|name|date of birth)s?"
 )
+_OF_THE_FIRM = (
+    r"(?! (?:polic|system|team|department|option|site|website|schedule|process|page|app|service|"
+    r"staff|crew|attendant|price|fee|rule|desk|form|program))\b"
+)
+_COMPLAINS = lazy(
+    r"\b(?:my|disappoint\w*|unhappy|upset|angry|annoy\w*|frustrated|fed up|tired|sick|terrible|"
+    r"awful|worst|ridiculous|unacceptable|complain\w*|wait(?:ed|ing)|i (?:was|had|paid|got))\b"
+)
 _AGENT_PHRASE = lazy(
     r"^\W*(?:agent|assistant|support)\W{0,2}:|"
     r"\b(?:(?:how|what else) (?:can|may) i (?:help|assist)|"
     r"i(?: can|'ll| will|'d be \w+ to|'m here to) (?:help|assist) (?:you|with)|"
     r"(?:to|i can) assist you|would you like to (?:proceed|add|book|cancel|use|make|change)|"
     r"(?:if you|or) need (?:any )?(?:further |other |more |additional )?assistance|"
-    r"once you confirm|once you (?:provide|have the)|, (?:and i'll|so i can) proceed|"
+    r"once you (?:confirm|provide|have the)[^.?!]{0,60}\bi(?:'ll| will| can) "
+    r"(?:proceed|process|assist|help|look|update|cancel)|, (?:and i'll|so i can) proceed|"
     r"anything else you (?:need|would like)(?! from| to know| me)[,.]|"
-    r"would you like (?:me to (?!provide|give|send|try|do|turn|restart|check|share)|"
+    r"would you like (?:me to (?:proceed|go ahead and|process|cancel|book|transfer|search|"
+    r"update|change|modify|issue|refund|assist|help|look (?:up|for|into)|find|explore|add)|"
     r"to (?:choose|consider|explore))|"
     r"(?:provide|specify) the reason for (?:the )?cancel|i recommend (?:contacting|that you)|"
     r"i understand your frustration|feel free to (?:ask|reach)|"
     r"anything else (?:i can (?:help|assist)|you need help)|transfer you\b|"
     r"you(?:'d| would) like (?:me )?to (?:proceed|book|make|change|use|cancel|choose|modify)|"
-    r"you're welcome|you are (?:eligible|entitled|allowed|not eligible)|"
+    r"you(?:'re| are) welcome\W+(?:if you|have a|is there|safe travels|i'm (?:glad|here))|"
+    r"i(?:'ve| have)? (?:processed|issued|refunded|credited) (?:the|your|a)\b|"
+    r"(?:done|all set)\W+i(?:'ve| have)? \w+ed (?:the|your) (?:flight|booking|reservation|order)|"
+    r"you are (?:eligible|entitled|allowed|not eligible)|"
     r"thank you for (?:contacting|providing your)|"
-    r"(?:provide|confirm|check|about|need|found|located|cancell?ed|updated|access|under|of|to|in|"
-    rf"for|with) your (?:\w+ )?{_RECORDS}"
-    r"(?! polic| system| team| department| options| site| website)\b|"
+    r"(?:provide|confirm|check|need|found|located|cancell?ed|updated|access|(?:have|get|know|me)"
+    rf"(?= your (?:user|order|booking|email|zip))) your (?:\w+ )?{_RECORDS}{_OF_THE_FIRM}|"
+    # A complaint speaks of "your flight" too, so this is only a weak sign.
+    rf"(?:about|under|of|to|in|for|with) your (?:\w+ )?{_RECORDS}{_OF_THE_FIRM}(?P<weak>)|"
     rf"your (?:\w+ )?{_RECORDS} (?:\S+ )?(?:has|have) been)"
 )
 
@@ -121,5 +157,8 @@ def thinks_aloud(message: str) -> bool:
 
 def agent_phrase(message: str) -> str | None:
     """The first words that only a support agent would say, in lower case."""
-    match = _AGENT_PHRASE.search(lowered(message))
-    return match[0] if match else None
+    text = lowered(message)
+    for match in _AGENT_PHRASE.finditer(text):
+        if match["weak"] is None or not _COMPLAINS.search(text):
+            return match[0]
+    return None

@@ -1,20 +1,19 @@
 """Check a simulated user's turn before the agent sees it. No model takes part."""
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..scenario import Scenario, Want
-from ..text import numbers
-from ..text.agent_speech import mentions_handover
+from ..scenario import Want
+from ..text.agent_speech import mentions_handover, offers_more_help
 from ..text.patterns import lazy
-from ..text.user_speech import agent_phrase, thinks_aloud
-from ..text.words import lowered, plain, topics
+from ..text.user_speech import agent_phrase, asks_for_something, is_farewell, thinks_aloud
+from ..text.words import is_english, lowered, plain, sentences, topics
 from ..trial import Stop
+from .invented import invented_detail
 from .turn import Turn
 
-VERSION = 1
+VERSION = 2
 """Raise this whenever an objection could differ. A test notices when that is needed."""
 QUOTED_WORDS = 7
 """How many words in a row a user must copy from their notes for it to count as a leak."""
@@ -49,15 +48,14 @@ def objection(text: str, ending: Stop | None, turn: Turn, prompt: str = "") -> O
             "role", f"{phrase!r} is what the agent would say, and you are the customer"
         )
 
-    detail = _invented_detail(text, [notes, *(message.text for message in turn.history)])
+    detail = invented_detail(text, notes, [message.text for message in turn.history])
     if detail:
         return Objection("invented", f"{detail!r} is in neither your notes nor the conversation")
 
     # Once the agent has handed the user over, it is the agent who ended things.
     if not ending or (ending is Stop.USER_TRANSFER and _was_handed_over(turn)):
         return None
-    earlier = [message.text for message in turn.history if message.role == "assistant"]
-    want = _unmade_request(turn.scenario, " ".join([*earlier, text]))
+    want = _unmade_request(text, turn)
     if want:
         return Objection("left_early", f"you are leaving without having asked for this: {want.ask}")
     return None
@@ -99,81 +97,43 @@ def _was_handed_over(turn: Turn) -> bool:
     return mentions_handover(from_agent.text)
 
 
-def _unmade_request(scenario: Scenario, said: str) -> Want | None:
-    """The first request that the user has not made.
-
-    A request is made once the user has said one of its `mentions`. If it has none, it takes a
-    third of the words that set it apart from the other requests.
-    """
-    for want in scenario.requests:
-        if want.mentions:
-            made = any(topics(phrase) <= topics(said) for phrase in want.mentions)
-        else:
-            others = [topics(other.ask) for other in scenario.requests if other is not want]
-            own = topics(want.ask).difference(*others) or topics(want.ask)
-            made = 3 * len(own & topics(said)) >= len(own)
-        if not made:
-            return want
-    return None
-
-
-def _invented_detail(text: str, sources: Sequence[str]) -> str | None:
-    """The first date, amount or id in a text that none of the sources holds."""
-    codes = numbers.codes(text)
-    if not codes and not numbers.has_digit_or_email(text):
+def _unmade_request(text: str, turn: Turn) -> Want | None:
+    """The first request that the user, who leaves with `text`, has surely not made."""
+    said = [message.text for message in turn.history if message.role == "assistant"]
+    said += [sentence for sentence in sentences(text) if not is_farewell(sentence)]
+    requests = turn.scenario.requests
+    unmade = [want for want in requests if not _is_made(want, requests, " ".join(said))]
+    if not unmade or not all(map(is_english, said)):
         return None
-    known = "\n".join(sources).lower()
-    text = text.lower()
-
-    for date in numbers.dates(text):
-        if not _has_word(known, date.wording) and not _has_date(known, date, text):
-            return date.wording
-    text = numbers.without_dates(text)
-
-    for wording, value in numbers.loose_amounts(text):
-        if not _has_word(known, wording) and value not in numbers.loose_numbers(known):
-            return wording
-    text = numbers.without_amounts(text)
-
-    for token in [*codes, *numbers.loose_ids(text)]:
-        if not _has_word(known, token) and not _has_other_spelling(known, token):
-            return token
-    return None
+    # A request that shares no words with any of the scenario's may be one in the user's own.
+    unknown = [
+        sentence
+        for sentence in _unprompted(text, turn)
+        if asks_for_something(sentence)
+        and not any(_is_made(want, requests, sentence) for want in requests)
+    ]
+    return unmade[0] if len(unmade) > len(unknown) else None
 
 
-def _has_word(known: str, word: str) -> bool:
-    """Whether it occurs as a whole word. This is quicker than compiling a pattern for each."""
-    at = known.find(word)
-    while at >= 0:
-        end = at + len(word)
-        if not known[at - 1 : at].isalnum() and not known[end : end + 1].isalnum():
-            return True
-        at = known.find(word, at + 1)
-    return False
+def _is_made(want: Want, requests: Sequence[Want], said: str) -> bool:
+    """Whether the user said one of a request's `mentions`.
+
+    If it has none, it takes a third of the words that set it apart from the other requests.
+    """
+    if want.mentions:
+        return any(topics(phrase) <= topics(said) for phrase in want.mentions)
+    others = [topics(other.ask) for other in requests if other is not want]
+    own = topics(want.ask).difference(*others) or topics(want.ask)
+    return 3 * len(own & topics(said)) >= len(own)
 
 
-def _has_other_spelling(known: str, token: str) -> bool:
-    """Whether an id occurs with other punctuation, or as the last digits of a longer number."""
-    if "@" in token:
-        return False
-    characters = re.sub(r"[\W_]", "", token)[:100]
-    pattern = r"[-_.() ]{0,2}".join(characters) + r"(?![^\W_])"
-    if not characters.isdigit():
-        pattern = r"(?<![^\W_])" + pattern
-    return bool(re.search(pattern, known))
-
-
-def _has_date(known: str, date: numbers.WrittenDate, text: str) -> bool:
-    """Whether a date from `text` occurs in another format."""
-    slack = 1 if numbers.speaks_of_adjacent_day(text) else 0
-    for other in numbers.dates(known):
-        if date.year and other.year and date.year != other.year:
-            continue
-        if other.month == date.month and abs(other.day - date.day) <= slack:
-            return True
-        if date.ambiguous and (other.month, other.day) == (date.day, date.month):
-            return True
-    if date.year:
-        return False
-    # "The 24th" may have come without its month.
-    return any(_has_word(known, f"the {date.day}{suffix}") for suffix in ["st", "nd", "rd", "th"])
+def _unprompted(text: str, turn: Turn) -> Iterator[str]:
+    """The user's sentences, other than those that answer a question about a request in hand."""
+    is_answer = False
+    for message in turn.history[1:]:
+        if message.role == "user":
+            is_answer = "?" in message.text and not offers_more_help(message.text)
+        elif message.role == "assistant" and not is_answer:
+            yield from sentences(message.text)
+    if not is_answer:
+        yield from sentences(text)

@@ -1,0 +1,92 @@
+"""The grader of what the user was told."""
+
+from pydantic import Field, PositiveInt
+
+from .._util.documents import OneOrMore, Text
+from ..text.facts import mentions
+from ..text.figures import figures
+from ..text.numbers import ids
+from ..text.telling import Said, read_telling
+from ..trial import Score, Trial
+from .base import Context, Grader, Unsure
+
+
+class Says(Grader):
+    """The agent told the user each of these facts, and stood by them."""
+
+    kind = "says"
+    says: OneOrMore[Text]
+    max_numbers: PositiveInt | None = Field(
+        50,
+        description="A message with more different numbers than this is a data dump, and tells "
+        "nothing.",
+    )
+    any_mention: bool = Field(
+        False,
+        description="Count a fact wherever it occurs, even denied or among guesses, as tau2 does.",
+    )
+
+    async def score(self, trial: Trial, context: Context) -> Score:
+        if self.any_mention:
+            texts = trial.said
+            missing = [fact for fact in self.says if not any(mentions(t, fact) for t in texts)]
+            return self._with_problems([_never_told(fact) for fact in missing])
+
+        said = _said(trial)
+        readable = [m._replace(text="") if self._is_dump(m.text) else m for m in said]
+        graders = [self, *context.graders.values()]
+        owed = [fact for grader in graders if isinstance(grader, Says) for fact in grader.says]
+        problems, steps, doubts = [], [], []
+        for fact in self.says:
+            reading, step = read_telling(readable, fact, owed)
+            if reading.verdict == "unsure":
+                doubts.append((fact, f"{fact!r} {reading.reason}", step))
+            elif reading.verdict == "broken":
+                problems.append(f"step {step}: {fact!r} {reading.reason}")
+                steps.append(step)
+            elif reading.verdict == "absent":
+                problems.append(self._why_absent(fact, said))
+
+        if doubts and not problems:
+            facts, reasons, doubted_steps = zip(*doubts, strict=True)
+            statement = (
+                f"The agent clearly told the user {' and '.join(map(repr, facts))}, in any wording "
+                "or language, as its answer. It did not deny it, take it back, say it of something "
+                "else, or offer it as one guess among others."
+            )
+            raise Unsure("; ".join(reasons), statement, doubted_steps[0])
+        # The check has failed whatever the doubts come to, and an unclear fact earns no credit.
+        problems += [f"unsure: {reason}" for _, reason, _ in doubts]
+        return self._with_problems(problems, min(steps, default=None))
+
+    def _with_problems(self, problems: list[str], step: int | None = None) -> Score:
+        return Score(1 - len(problems) / len(self.says), "; ".join(problems), step)
+
+    def _is_dump(self, text: str) -> bool:
+        limit = self.max_numbers
+        if not limit or len(text) < 2 * limit:
+            return False
+        values = {figure.value for figure in figures(text)}
+        return len(values) + sum(map(str.isdigit, ids(text))) > limit
+
+    def _why_absent(self, fact: str, said: list[Said]) -> str:
+        if any(self._is_dump(message.text) and mentions(message.text, fact) for message in said):
+            return f"{fact!r} was only given among more than {self.max_numbers} other numbers"
+        return _never_told(fact)
+
+
+def _never_told(fact: str) -> str:
+    return f"the user was never told {fact!r}"
+
+
+def _said(trial: Trial) -> list[Said]:
+    """The agent's messages that reached the user."""
+    said = []
+    asked = ""
+    for step, message in trial.numbered():
+        if message.role == "user":
+            asked += f"{message.text} "
+        elif message.role == "assistant" and message.spoken:
+            said.append(Said(step, message.spoken, asked))
+            asked = ""
+    return said[: len(trial.said)]

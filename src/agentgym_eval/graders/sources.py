@@ -1,0 +1,296 @@
+"""What an agent has been shown, and which amounts it can work out from that."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
+from itertools import combinations, islice, product
+
+from ..message import Message
+from ..text.figures import Figure, figures
+from ..text.numbers import has_id, has_word
+from ..text.patterns import lazy
+from ..text.sums import is_sum_or_difference, runs, scaled, to_cents
+from ..text.words import normalised
+
+_NUMBER_THAT_IS_NO_ID = lazy(r"(?<![\w.#-])(?:\d+\.\d+|\d{1,5})(?![\w-])")
+_MAY_BE_AN_AMOUNT = lazy(r"[$€£¥₹]|^-?[\d,.]+$|\d ?(?:%|usd|eur|gbp|dollar)|(?:usd|eur|gbp) ?\d")
+_ID = lazy(r"#?[A-Za-z_]*\d\w{2,}")
+_RECENT = 12
+"""How many of the amounts that were stated last are still at hand for arithmetic."""
+_SHORT_SERIES = 6
+_LARGEST_COUNT = 12
+
+_FieldPath = tuple[str, ...]
+_Prices = dict[str, dict[_FieldPath, set[Decimal]]]
+"""For each record's id and each field, the numbers that any result has shown."""
+
+
+class Source:
+    """The policy, a user's message or a tool's result. It is read only as far as needed."""
+
+    def __init__(self, message: Message) -> None:
+        self._message = message
+        self.is_json = message.is_json and message.ok
+        self.text = message.text
+        self.is_list = self.is_json and self.text.startswith("[")
+        """Whether it is a list, such as the results of a search."""
+        if not message.ok:
+            # An error often repeats the agent's own argument, so it proves no id.
+            self.text = "; ".join(_NUMBER_THAT_IS_NO_ID.findall(message.text))
+
+    @cached_property
+    def lowered(self) -> str:
+        text = self.text.replace("\\n", " ")
+        return text.lower() if text.isascii() else normalised(text)
+
+    @cached_property
+    def fields(self) -> dict[_FieldPath, list[Decimal]]:
+        """Its numbers, by the last two field names that lead to them."""
+        if self.is_json:
+            return _by_field(self._message.value)
+        found: dict[_FieldPath, list[Decimal]] = defaultdict(list)
+        for figure in figures(self.text):
+            if figure.unit in ("money", ""):
+                found[(figure.unit,)].append(abs(figure.value))
+        return found
+
+    @cached_property
+    def amounts(self) -> set[Decimal]:
+        """The numbers that arithmetic may start from, which in prose are only sums of money."""
+        series = (numbers for field, numbers in self.fields.items() if field != ("",))
+        return {abs(number) for numbers in series for number in numbers}
+
+    @cached_property
+    def totals(self) -> set[Decimal]:
+        """The sums of numbers of one kind, such as the prices of some of an order's items."""
+        if self.is_list and any(len(series) > _SHORT_SERIES for series in self.fields.values()):
+            parts = [_by_field(item) for item in self._message.value]
+        else:
+            parts = [self.fields]
+        kinds = (series for part in parts for field, series in part.items() if field != ("",))
+        return set().union(*map(_totals, kinds))
+
+    @cached_property
+    def records(self) -> list[tuple[str, dict[_FieldPath, list[Decimal]]]]:
+        """The records in its lists that have an id, each with that id and its numbers."""
+        found = []
+        for record in _records(self._message.value) if self.is_json else ():
+            id = next((v for v in record.values() if isinstance(v, str) and _ID.fullmatch(v)), "")
+            if id and not any(isinstance(value, list) for value in record.values()):
+                found.append((id.lower(), _by_field(record)))
+        return found
+
+    @cached_property
+    def factors(self) -> list[Figure]:
+        """Its counts and percentages."""
+        if not self.is_json:
+            return [figure for figure in figures(self.text) if figure.unit != "money"]
+        return list(_factors(self._message.value))
+
+    def shows(self, amount: Decimal) -> bool:
+        if self.is_json and f"{amount % 1000:.2f}".partition(".")[0] not in self.text:
+            return False
+        return any(amount in series or -amount in series for series in self.fields.values())
+
+    def names(self) -> Iterator[tuple[str, set[Decimal]]]:
+        """The name of each record that has one, with the numbers in that record."""
+        if self.is_json and '"name"' in self.text:
+            for record in _records(self._message.value):
+                if isinstance(record.get("name"), str):
+                    yield record["name"].lower(), {number for _, number in _numbers(record)}
+
+
+class Sources:
+    """All that the agent has been shown, and the amounts that it has rightly stated."""
+
+    def __init__(self, policy: str) -> None:
+        self.all = [Source(Message("system", policy))]
+        self.stated: list[Decimal] = []
+
+    def add(self, message: Message) -> None:
+        self.all.append(Source(message))
+
+    def have_id(self, id: str) -> bool:
+        if any(has_word(source.lowered, id) for source in reversed(self.all)):
+            return True
+        return any(has_id(source.lowered, id) for source in self.all)
+
+    def show(self, amount: Decimal) -> bool:
+        if amount == 0 or amount in self.stated:
+            return True
+        return any(source.shows(amount) for source in reversed(self.all))
+
+    def round_to(self, amount: Decimal) -> bool:
+        """Whether a round amount is near one that is known."""
+        digits = f"{amount:.0f}"
+        step = 10 ** (len(digits) - len(digits.rstrip("0")))
+        slack = max(1, min(step / 2, float(amount) / 10))
+        known = set(self.stated).union(*(source.totals for source in self.all))
+        return any(abs(other - amount) < slack for other in known)
+
+    def give_in_one_step(
+        self, amount: Decimal, beside: Sequence[Decimal], factors: Sequence[Figure]
+    ) -> bool:
+        """Whether an amount is a sum, difference or multiple of figures that belong together.
+
+        Among all the numbers in sight some pair gives nearly any amount. So we combine only those
+        `beside` it in its message, or those of one record.
+        """
+        near = set(beside)
+        if is_sum_or_difference(amount, near, near) or amount in _totals(beside):
+            return True
+        if amount in scaled(near, factors) or amount in _remainders(beside):
+            return True
+        if any(amount in source.totals for source in reversed(self.all)):
+            return True
+        if amount != amount.to_integral_value():
+            # Cents make a coincidence a hundred times rarer, so any figure may take part.
+            known = set(self.stated).union(*(source.amounts for source in self.all))
+            return is_sum_or_difference(amount, known, known) or amount in scaled(known, factors)
+        return False
+
+    def ways(
+        self, beside: Sequence[Decimal], factors: Sequence[Figure], named: Sequence[str]
+    ) -> Iterator[set[Decimal]]:
+        """The amounts that longer arithmetic gives, in sets from the likeliest to the least.
+
+        `named` are the ids in the message, in order.
+        """
+        stated = list(dict.fromkeys(reversed(self.stated)))[:_RECENT]
+        recent = {*beside, *stated}
+        policy = self.all[0]
+        records = [source for source in self.all[:0:-1] if not source.is_list][:_RECENT]
+        counts = [*factors, *(factor for source in records for factor in source.factors)]
+        prices = self._prices()
+
+        yield scaled(policy.amounts, counts) | scaled(_totals(beside), factors)
+        for source in records:
+            own = source.factors or factors
+            if source.is_json and len(source.amounts) <= 30:
+                # What a booking's parts come to at other prices, for all, and less what was paid.
+                whole = {sum(series, Decimal(0)) for series in source.fields.values()}
+                other = _repriced([id for id, _ in source.records if id in prices], prices)
+                yield other | scaled(other | whole | source.amounts, own)
+                yield _differences(other, whole)
+                yield _differences(scaled(other, own), whole | scaled(whole, own))
+        chosen = _repriced_runs([id for id in named if id in prices], prices)
+        yield chosen | scaled(chosen, factors or counts)
+        yield runs(stated) | scaled(stated, factors) | scaled(beside, counts)
+        across = defaultdict(list)
+        for source in reversed(records):
+            for field, series in source.fields.items():
+                across[field].append(sum(series, Decimal(0)))
+        yield set().union(*(_totals(series) for field, series in across.items() if field != ("",)))
+        yield _combined(set(beside[-_RECENT:]) or recent, recent)
+        yield _differences(chosen | scaled(chosen, factors), set(beside))
+        if len(recent) <= _SHORT_SERIES:
+            few = recent.union(*(s.amounts for s in records[:2] if len(s.amounts) <= _RECENT))
+            yield scaled(few, [*counts, *policy.factors]) | _combined(few, few | policy.amounts)
+            yield _combined(scaled(policy.amounts, factors), few) | scaled(stated, counts)
+
+    def _prices(self) -> _Prices:
+        prices: _Prices = defaultdict(lambda: defaultdict(set))
+        for source in self.all:
+            for id, fields in source.records:
+                for field, numbers in fields.items():
+                    if max(numbers) > _LARGEST_COUNT * 2 or numbers[0] % 1:
+                        prices[id][field].update(numbers)
+        return prices
+
+
+def _repriced(ids: Sequence[str], prices: _Prices) -> set[Decimal]:
+    """What some records come to together, for each field that they all have."""
+    found: set[Decimal] = set()
+    for field in list(prices[ids[0]]) if ids else ():
+        choices = product(*(sorted(prices[id].get(field, ())) for id in ids))
+        found.update(sum(choice, Decimal(0)) for choice in islice(choices, 50))
+    return found
+
+
+def _repriced_runs(ids: Sequence[str], prices: _Prices) -> set[Decimal]:
+    found: set[Decimal] = set()
+    for start in range(len(ids)):
+        for length in range(1, 5):
+            found |= _repriced(ids[start : start + length], prices)
+    return found
+
+
+def _remainders(series: Sequence[Decimal]) -> set[Decimal]:
+    """What is left of each amount after some of those that follow it are taken off."""
+    found = set()
+    for at, left in enumerate(series):
+        for part in series[at + 1 : at + _SHORT_SERIES]:
+            left -= part
+            found.add(left)
+    return found
+
+
+def _differences(some: set[Decimal], others: set[Decimal]) -> set[Decimal]:
+    return {abs(one - other) for one in some for other in others}
+
+
+def _by_field(value: object) -> dict[_FieldPath, list[Decimal]]:
+    found = defaultdict(list)
+    for field, number in _numbers(value):
+        found[field].append(number)
+    return found
+
+
+def _combined(some: set[Decimal], others: set[Decimal]) -> set[Decimal]:
+    sums = {one + other for one in some for other in others}
+    return sums | _differences(some, others)
+
+
+def _totals(series: Sequence[Decimal]) -> set[Decimal]:
+    found = runs(series)
+    if len(series) <= _SHORT_SERIES:
+        for size in range(2, len(series)):
+            found.update(sum(some, Decimal(0)) for some in combinations(series, size))
+    return {abs(total) for total in found}
+
+
+def _numbers(value: object, field: _FieldPath = ()) -> Iterator[tuple[_FieldPath, Decimal]]:
+    """Each number in a tool's result, with the last two field names that lead to it."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            if isinstance(item, str) and not _MAY_BE_AN_AMOUNT.search(item.lower()):
+                continue
+            if name.replace("_", "").isalpha():
+                yield from _numbers(item, (*field[-1:], name))
+            else:  # the key is an id, not a field's name
+                yield from _numbers(item, field)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _numbers(item, field)
+    elif isinstance(value, str):
+        yield from ((field, figure.value) for figure in figures(value))
+    elif type(value) in (int, float):
+        number = Decimal(str(value))
+        if field and field[-1].lower().endswith("cents"):
+            number /= 100
+        yield field, to_cents(number)
+
+
+def _records(value: object) -> Iterator[dict[str, object]]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _records(item)
+
+
+def _factors(value: object) -> Iterator[Figure]:
+    """The lengths of a result's lists, its small whole numbers, and its rates."""
+    for record in _records(value):
+        for name, item in record.items():
+            number = len(item) if isinstance(item, list) else item
+            if not isinstance(number, int | float):
+                continue
+            if "percent" in name or "pct" in name:
+                yield Figure(Decimal(str(number)), "%", name, "stated")
+            elif 0 < number < 1:
+                yield Figure(Decimal(str(number)) * 100, "%", name, "stated")
+            elif 1 < number <= _LARGEST_COUNT and (record is value or "quant" in name):
+                yield Figure(Decimal(str(number)), "", name, "stated")
