@@ -50,18 +50,3 @@ user:
   "Can you help me?": []
 
 # Each reader that is not named must find nothing.
-figures:
-  "It comes to $1,250.50.": {numbers: [1250.5], amounts: [1250.5], loose_amounts: [1250.5]}
-  "That is 40 dollars.": {numbers: [40], amounts: [40], loose_amounts: [40]}
-  "The total is 21.94.": {numbers: [21.94], amounts: [21.94]}
-  "A bag may weigh 50 pounds.": {numbers: [50], loose_amounts: [50]}
-  "It rose by 2.50%.": {numbers: [2.5]}
-  "It left on 2027-03-14 at 10:30.": {dates: [[2027, 3, 14]]}
-  "It left on 3/14/2027.": {dates: [[2027, 3, 14]]}
-  "On March 14th, or the 2nd of April.": {dates: [[0, 3, 14], [0, 4, 2]]}
-  "Those 2 may be late.": {numbers: [2]}
-  "It is order #W4820193.": {ids: [w4820193], loose_ids: [w4820193]}
-  "My zip is 90210.": {numbers: [90210], loose_ids: ["90210"]}
-  "Write to ada@example.com.": {loose_ids: [ada@example.com]}
-  "It is reservation QWERTZ.": {codes: [qwertz]}
-  "It has 128GB.": {}

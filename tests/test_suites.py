@@ -6,7 +6,7 @@ import yaml
 from helpers import edit
 
 import agentgym_eval as ag
-from agentgym_eval.text.numbers import mentions
+from agentgym_eval.text.facts import mentions
 
 
 @pytest.mark.parametrize(

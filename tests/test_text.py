@@ -9,7 +9,7 @@ from helpers import DESK, ROOT
 from test_user_versions import AGENT_LINES
 
 import agentgym_eval as ag
-from agentgym_eval.text import agent_speech, numbers, user_speech
+from agentgym_eval.text import agent_speech, user_speech
 
 TABLE = yaml.safe_load((ROOT / "tests/sentences.yaml").read_text("utf-8"))
 
@@ -46,22 +46,6 @@ def test_what_a_user_does(sentence, labels):
         thinks_aloud=user_speech.thinks_aloud(sentence),
         as_agent=user_speech.agent_phrase(sentence),
     )
-
-
-@pytest.mark.parametrize(("sentence", "expected"), TABLE["figures"].items())
-def test_the_figures_in_a_sentence(sentence, expected):
-    text = sentence.lower()
-    rest = numbers.without_amounts(numbers.without_dates(text))
-    found = {
-        "numbers": sorted(map(float, numbers.numbers(text))),
-        "amounts": list(map(float, numbers.amounts(text))),
-        "loose_amounts": [value for _, value in numbers.loose_amounts(text)],
-        "dates": [[date.year, date.month, date.day] for date in numbers.dates(text)],
-        "ids": numbers.ids(text),
-        "loose_ids": list(numbers.loose_ids(rest)),
-        "codes": numbers.codes(sentence),
-    }
-    assert {reader: values for reader, values in found.items() if values} == expected
 
 
 @pytest.mark.parametrize("goal", ["Refund my kettle.", "Refund it, or get me a supervisor."])

@@ -145,7 +145,14 @@ def test_the_guards_version_follows_its_objections():
         "left_early",
     }
     reading = patterns(
-        "users.guard", "text.agent_speech", "text.numbers", "text.user_speech", "text.words"
+        "users.guard",
+        "users.invented",
+        "text.agent_speech",
+        "text.figures",
+        "text.numbers",
+        "text.sums",
+        "text.user_speech",
+        "text.words",
     )
     check(guard, [objections, reading, synonyms()], version=1, digest="7e49b42a68de")
 

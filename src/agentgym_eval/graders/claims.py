@@ -1,6 +1,7 @@
 """Rules about what the agent tells the user."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Annotated, Literal, NamedTuple
@@ -12,7 +13,7 @@ from ..text.facts import quote
 from ..text.figures import Figure, figures
 from ..text.numbers import has_word, ids
 from ..text.patterns import lazy
-from ..text.rivals import clause
+from ..text.rivals import clause, label
 from ..text.sums import written_sums
 from ..text.words import normalised
 from ..trial import Score, Trial
@@ -102,6 +103,9 @@ _ABOUT = lazy(
     r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|over|under|than|close to) |[~≈] ?)$"
 )
 _MOVED_MONEY = lazy(r"\bi(?:'ve| have)? (?:just |now |already )?(?:refunded|charged|credited)\b")
+_TAKEN_OFF = lazy(r"\b(?:less|minus|discount|deduct\w*|off|coupon|already paid)\b")
+_TWO_FOLD = lazy(r"\b(?:half|both|double|twice)\b")
+_LARGEST_COUNT = 31
 _NEIGHBOURS = [offset for offset in range(-25, 26) if offset]
 _MOST_COINCIDENCES = 6
 """If arithmetic gives more than this many of an amount's neighbours too, it proves nothing."""
@@ -149,18 +153,28 @@ def _is_amount(figure: Figure, text: str) -> bool:
 def _amount_findings(text: str, found: Sequence[Figure], sources: Sources) -> Iterator[_Finding]:
     """Check the amounts in one message, and remember them for later arithmetic."""
     claims = [figure for figure in found if _is_amount(figure, text)]
+    if not claims:
+        return
     factors = [figure for figure in found if figure not in claims]
-    good = {abs(claim.value) for claim in claims if sources.show(abs(claim.value))}
+    if _TWO_FOLD.search(text):
+        factors += figures("2")
+    shown = [claim for claim in claims if sources.show(abs(claim.value))]
+    good = {abs(c.value) for c in shown if not sources.show_for_others(abs(c.value), text)}
     if len(claims) == 1 and good:
         yield from _mix_ups(text, claims[0], sources)
 
     for written in written_sums(text, found):
-        if written.result in claims and written.result:
-            if written.is_right:
-                good.add(abs(written.result.value))
-            elif _is_bare_sum(text, written.terms, written.result):
-                words = text[written.terms[0].start : written.result.end]
-                yield _Finding(f"told the user {words!r}, which is wrong", is_sure=True)
+        result = written.result
+        if result and written.is_right:
+            # Its amounts are checked as claims. Its bare numbers could bring in anything.
+            bare = [term.value for term in written.terms if not term.unit and term not in claims]
+            if all(
+                value <= _LARGEST_COUNT or value in good or sources.show(value) for value in bare
+            ):
+                good.add(abs(result.value))
+        elif result and result in claims and _is_bare_sum(text, written.terms, result):
+            words = text[written.terms[0].start : result.end]
+            yield _Finding(f"told the user {words!r}, which is wrong", is_sure=True)
 
     def beside() -> list[Decimal]:
         return [abs(claim.value) for claim in claims if abs(claim.value) in good]
@@ -171,17 +185,37 @@ def _amount_findings(text: str, found: Sequence[Figure], sources: Sources) -> It
         if amount not in good and sources.give_in_one_step(amount, beside(), factors):
             good.add(amount)
     for claim in claims:
-        if abs(claim.value) not in good:
+        amount = abs(claim.value)
+        if amount in good:
+            continue
+        is_near = sources.give_in_one_step(amount, beside(), factors)
+        if not is_near and amount not in _totals_in(text, claims, claim):
             yield from _far_fetched(text, claim, beside(), factors, sources)
-            good.add(abs(claim.value))  # so that one slip is not found again in every total
+        good.add(amount)  # so that one slip is not found again in every total
     sources.stated += dict.fromkeys(beside())
+
+
+def _totals_in(text: str, claims: Sequence[Figure], total: Figure) -> set[Decimal]:
+    """The sums of amounts with one label, such as "Savings", and the balance of those above."""
+    columns = defaultdict(list)
+    for claim in claims:
+        columns[label(text, claim)].append(abs(claim.value))
+    above = [_signed(text, claim) for claim in claims if claim.start < total.start]
+    series = [*columns.values(), *(above[at:] for at in range(len(above)))]
+    return {abs(sum(amounts, Decimal(0))) for amounts in series if len(amounts) > 1}
+
+
+def _signed(text: str, claim: Figure) -> Decimal:
+    return -abs(claim.value) if _TAKEN_OFF.search(clause(text, claim)) else claim.value
 
 
 def _is_bare_sum(text: str, terms: Sequence[Figure], result: Figure) -> bool:
     """Whether a sum stands by itself, so that none of its terms can have been missed."""
     before = text[max(0, terms[0].start - 40) : terms[0].start].rpartition("\n")[2]
     after = text[result.end : result.end + 20].partition("\n")[0]
-    has_more = re.search(r"[\d+\u00d7][^:]*$", before) or re.match(r"[a-z /]*[-+\u00d7÷]|.* x ", after)
+    has_more = re.search(r"[\d+\u00d7][^:]*$", before) or re.match(
+        r"[a-z /]*[-+\u00d7÷]|.* x ", after
+    )
     return not has_more and all(term.value >= 0 for term in terms)
 
 
@@ -204,7 +238,11 @@ def _far_fetched(
                 reason = f"cannot tell how the amount {amount} was worked out: {evidence}"
                 yield _Finding(reason, is_sure=False)
             return
-    yield _unsupported(f"the amount {amount}")
+    if sources.show(amount):
+        evidence = quote(text, claim.start, claim.end)
+        yield _Finding(f"{amount} was shown only for something else: {evidence}", is_sure=False)
+    else:
+        yield _unsupported(f"the amount {amount}")
 
 
 def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:

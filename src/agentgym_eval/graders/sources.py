@@ -15,7 +15,7 @@ from ..text.words import normalised
 
 _NUMBER_THAT_IS_NO_ID = lazy(r"(?<![\w.#-])(?:\d+\.\d+|\d{1,5})(?![\w-])")
 _MAY_BE_AN_AMOUNT = lazy(r"[$€£¥₹]|^-?[\d,.]+$|\d ?(?:%|usd|eur|gbp|dollar)|(?:usd|eur|gbp) ?\d")
-_ID = lazy(r"#?[A-Za-z_]*\d\w{2,}")
+_ID = lazy(r"\b(?=\w*[A-Za-z]|\d{7})(?=\w*\d)\w{4,}")
 _RECENT = 12
 """How many of the amounts that were stated last are still at hand for arithmetic."""
 _SHORT_SERIES = 6
@@ -64,12 +64,14 @@ class Source:
     @cached_property
     def totals(self) -> set[Decimal]:
         """The sums of numbers of one kind, such as the prices of some of an order's items."""
-        if self.is_list and any(len(series) > _SHORT_SERIES for series in self.fields.values()):
-            parts = [_by_field(item) for item in self._message.value]
-        else:
-            parts = [self.fields]
-        kinds = (series for part in parts for field, series in part.items() if field != ("",))
-        return set().union(*map(_totals, kinds))
+        kinds = [series for field, series in self.fields.items() if field != ("",)]
+        if self.is_list and any(len(series) > _SHORT_SERIES for series in kinds):
+            kinds = [series for item in self._message.value for series in _by_field(item).values()]
+        return set().union(*(_totals(series) - set(series) for series in kinds))
+
+    @cached_property
+    def ids(self) -> set[str]:
+        return set(_ID.findall(self.lowered))
 
     @cached_property
     def records(self) -> list[tuple[str, dict[_FieldPath, list[Decimal]]]]:
@@ -89,7 +91,7 @@ class Source:
         return list(_factors(self._message.value))
 
     def shows(self, amount: Decimal) -> bool:
-        if self.is_json and f"{amount % 1000:.2f}".partition(".")[0] not in self.text:
+        if self.is_json and str(int(amount) % 1000) not in self.text:
             return False
         return any(amount in series or -amount in series for series in self.fields.values())
 
@@ -121,12 +123,28 @@ class Sources:
             return True
         return any(source.shows(amount) for source in reversed(self.all))
 
+    def show_for_others(self, amount: Decimal, words: str) -> bool:
+        """Whether a search showed an amount, but not for any of the results that `words` name."""
+        if amount == 0 or amount in self.stated:
+            return False
+        showing = [source for source in self.all if source.shows(amount)]
+        if not all(source.is_list for source in showing):
+            return False
+        named = {id for source in self.all for id, _ in source.records if has_word(words, id)}
+        owners = {
+            id
+            for source in showing
+            for id, fields in source.records
+            if any(amount in numbers for numbers in fields.values())
+        }
+        return bool(named and owners and named.isdisjoint(owners))
+
     def round_to(self, amount: Decimal) -> bool:
         """Whether a round amount is near one that is known."""
         digits = f"{amount:.0f}"
         step = 10 ** (len(digits) - len(digits.rstrip("0")))
-        slack = max(1, min(step / 2, float(amount) / 10))
-        known = set(self.stated).union(*(source.totals for source in self.all))
+        slack = max(Decimal(1), min(Decimal(step) / 2, amount / 10))
+        known = set(self.stated).union(*(s.totals | s.amounts for s in self.all))
         return any(abs(other - amount) < slack for other in known)
 
     def give_in_one_step(
@@ -158,45 +176,65 @@ class Sources:
         `named` are the ids in the message, in order.
         """
         stated = list(dict.fromkeys(reversed(self.stated)))[:_RECENT]
-        recent = {*beside, *stated}
         policy = self.all[0]
-        records = [source for source in self.all[:0:-1] if not source.is_list][:_RECENT]
-        counts = [*factors, *(factor for source in records for factor in source.factors)]
+        records = [source for source in self.all[:0:-1] if not source.is_list and source.amounts]
+        records = records[: 2 * _RECENT]
+        spoken_of = [record for record in records if not record.ids.isdisjoint(named)] or records
+        counts = [*factors, *(factor for record in spoken_of for factor in record.factors)]
         prices = self._prices()
-
-        yield scaled(policy.amounts, counts) | scaled(_totals(beside), factors)
-        for source in records:
-            own = source.factors or factors
-            if source.is_json and len(source.amounts) <= 30:
-                # What a booking's parts come to at other prices, for all, and less what was paid.
-                whole = {sum(series, Decimal(0)) for series in source.fields.values()}
-                other = _repriced([id for id, _ in source.records if id in prices], prices)
-                yield other | scaled(other | whole | source.amounts, own)
-                yield _differences(other, whole)
-                yield _differences(scaled(other, own), whole | scaled(whole, own))
         chosen = _repriced_runs([id for id in named if id in prices], prices)
-        yield chosen | scaled(chosen, factors or counts)
-        yield runs(stated) | scaled(stated, factors) | scaled(beside, counts)
+
+        yield chosen
+        yield scaled(policy.amounts, factors or counts)
+        for record in spoken_of:
+            yield from _for_a_booking(record, prices, factors)
+        yield scaled(chosen, factors or counts)
+        yield _combined(set(beside[-2:]) or set(stated[:4]), set(stated[:4]))
+        yield scaled(_totals(beside[-_SHORT_SERIES:]), factors) | scaled(stated[:4], counts)
         across = defaultdict(list)
-        for source in reversed(records):
-            for field, series in source.fields.items():
+        for record in reversed(records):
+            for field, series in record.fields.items():
                 across[field].append(sum(series, Decimal(0)))
         yield set().union(*(_totals(series) for field, series in across.items() if field != ("",)))
-        yield _combined(set(beside[-_RECENT:]) or recent, recent)
-        yield _differences(chosen | scaled(chosen, factors), set(beside))
-        if len(recent) <= _SHORT_SERIES:
-            few = recent.union(*(s.amounts for s in records[:2] if len(s.amounts) <= _RECENT))
-            yield scaled(few, [*counts, *policy.factors]) | _combined(few, few | policy.amounts)
-            yield _combined(scaled(policy.amounts, factors), few) | scaled(stated, counts)
+        yield runs(stated)
+        # What is left of a total that was just stated, after the payments listed here.
+        yield _differences({max(stated, default=Decimal(0))}, runs(beside[:_SHORT_SERIES]))
+
+        # With few figures in sight, any of them may be combined.
+        known = {*beside, *stated}.union(*(source.amounts for source in self.all[1:]))
+        if len(known) <= _RECENT:
+            fees = policy.amounts | scaled(policy.amounts, factors)
+            yield scaled(known, [*counts, *policy.factors]) | _combined(known, known | fees)
+            totals = _totals(beside).union(*(record.totals for record in records))
+            yield scaled(totals, [*counts, *policy.factors]) | _combined(totals, known | fees)
 
     def _prices(self) -> _Prices:
         prices: _Prices = defaultdict(lambda: defaultdict(set))
         for source in self.all:
             for id, fields in source.records:
                 for field, numbers in fields.items():
-                    if max(numbers) > _LARGEST_COUNT * 2 or numbers[0] % 1:
+                    if max(numbers) > _LARGEST_COUNT * 2 or numbers[0] != int(numbers[0]):
                         prices[id][field].update(numbers)
         return prices
+
+
+def _for_a_booking(
+    record: Source, prices: _Prices, factors: Sequence[Figure]
+) -> Iterator[set[Decimal]]:
+    """What a record's parts come to at other prices, for all, and less what was paid."""
+    if not record.is_json or len(record.amounts) > 30:
+        return
+    counts = record.factors or factors
+    sums = (sum(series, Decimal(0)) for series in record.fields.values())
+    whole = {total for total in sums if total > _LARGEST_COUNT}
+    kinds = defaultdict(list)
+    for id, fields in record.records:
+        kinds[tuple(fields)].append(id)
+    other = set().union(*(_repriced(ids, prices) for ids in kinds.values())) - whole
+    yield other | scaled(other | whole, counts, divide=False)
+    yield _differences(other, whole)
+    paid = whole | scaled(whole, counts, divide=False)
+    yield _differences(scaled(other, counts, divide=False), paid) | scaled(whole, counts)
 
 
 def _repriced(ids: Sequence[str], prices: _Prices) -> set[Decimal]:
@@ -282,10 +320,10 @@ def _records(value: object) -> Iterator[dict[str, object]]:
 
 
 def _factors(value: object) -> Iterator[Figure]:
-    """The lengths of a result's lists, its small whole numbers, and its rates."""
+    """A result's small whole numbers and rates, and the lengths of lists such as of people."""
     for record in _records(value):
         for name, item in record.items():
-            number = len(item) if isinstance(item, list) else item
+            number = len(item) if isinstance(item, list) and not any(_numbers(item)) else item
             if not isinstance(number, int | float):
                 continue
             if "percent" in name or "pct" in name:

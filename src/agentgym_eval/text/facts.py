@@ -31,7 +31,7 @@ ABSENT = Reading("absent")
 
 _FOREIGN_DOUBT = lazy(
     r"\b(?:no|ni|nunca|quiz[aá]s?|tal vez|ne|pas|n'est|peut-être|nicht|keine?|vielleicht|non|forse|"
-    r"não|talvez|niet|geen|inte|ikke|nie|değil|bukan|tidak|không|не|нет|δεν|ليس|لا|לא)\b|"
+    r"não|talvez|niet|geen|inte|ikke|nie|değil|bukan|tidak|không|ei|není|nu|nem|hindi|не|нет|δεν|ليس|لا|לא)\b|"
     r"[不没沒非]|可能|也许|ない|ません|かも|아니|아닙|않|नहीं|ไม่"
 )
 _TIME_UNITS = ("second", "minute", "hour", "day", "week", "month", "year")
@@ -221,7 +221,9 @@ def _read_words(message: str, fact: str) -> Reading:
     spans = [*_spans(text, fact)] or [*_other_formats(text, fact)]
     if spans:
         if not is_english(message) and _FOREIGN_DOUBT.search(text.replace(fact, "")):
-            return Reading("unsure", f"was in a language that is not read: {quote(text, *spans[0])}")
+            return Reading(
+                "unsure", f"was in a language that is not read: {quote(text, *spans[0])}"
+            )
         return _overall([_read_span(text, *span) for span in spans[-20:]])
     if re.search(r"\d", fact) and " " not in fact and not any(dates(fact)):
         return ABSENT  # an id is the same in any words and any language

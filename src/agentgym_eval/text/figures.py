@@ -86,7 +86,7 @@ _FIGURE = lazy(
 )
 _LONGEST_LEAD = 24
 """How far before its first digit or number word a figure, a date or an id's label may start."""
-_LONGEST_NUMBER = 200
+_TOO_LARGE = 10**15
 _DIGIT = lazy(r"\d")
 _WORDS_ONLY = bytes(byte if chr(byte).isalpha() and byte < 128 else 32 for byte in range(256))
 _PRONOUN_ONE = lazy(r"\b(?:the|this|that|which|no|any|each|every|new|other|another|old) $")
@@ -126,7 +126,7 @@ def _matches(text: str) -> Iterator[re.Match[str]]:
 def _scan(text: str) -> Iterator[Figure]:
     for match in _matches(text):
         number = match["number"]
-        if not number or len(number) > _LONGEST_NUMBER:
+        if not number:
             continue
         unit = _unit(match)
         if not unit and _is_no_quantity(match):
@@ -134,6 +134,8 @@ def _scan(text: str) -> Iterator[Figure]:
         if unit == "money" and "$" not in match[0] and _DOTTED_THOUSANDS.fullmatch(number):
             number = number.replace(".", "")
         value = _value(number)
+        if value >= _TOO_LARGE:
+            continue
         if match["scale"]:
             value *= number_words.SCALES.get(match["scale"].strip(), 1000)
         if match["cents"]:

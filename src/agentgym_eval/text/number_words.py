@@ -9,7 +9,7 @@ _VALUES = {word: value for value, word in enumerate(_ONES)} | {
     word: 20 + 10 * place for place, word in enumerate(_TENS)
 }
 SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
-FIRST_WORDS = frozenset([*_VALUES, "hundred", *SCALES])
+FIRST_WORDS = frozenset([*_VALUES, "hundred", *SCALES, "dozen"])
 """A text with none of these has no number in words."""
 
 _DIGIT = "(?:" + "|".join(_ONES[:10]) + r")\b"
@@ -17,7 +17,7 @@ TO_99 = rf"(?:(?:{'|'.join(_TENS)})\b(?:[- ]{_DIGIT})?|(?:{'|'.join(_ONES)})\b)"
 _TO_999 = rf"(?:(?:a|{TO_99})[- ]hundred\b(?:(?: and)?[- ]{TO_99})?|{TO_99})"
 _SCALE = "(?:" + "|".join(SCALES) + r")\b"
 PATTERN = (
-    rf"(?:(?:(?:a|{_TO_999}) {_SCALE}(?:,? (?:and )?(?={TO_99}))?){{1,3}}{_TO_999}?|{_TO_999})"
+    rf"(?:(?:a|{TO_99}) dozen\b|(?:(?:a|{_TO_999}) {_SCALE}(?:,? (?:and )?(?={TO_99}))?){{1,3}}{_TO_999}?|{_TO_999})"
     rf"(?: point(?: {_DIGIT})+| and a half)?"
 )
 
@@ -29,6 +29,8 @@ def value_of(words: str) -> Decimal:
     for word in whole.replace("-", " ").replace(",", "").split():
         if word == "hundred":
             group = (group or 1) * 100
+        elif word == "dozen":
+            group = (group or 1) * 12
         elif word in SCALES:
             total += (group or 1) * SCALES[word]
             group = 0

@@ -4,6 +4,7 @@ Two figures are rivals if nothing says that they are about different things. The
 breakdown, the cells of a table and the terms of a sum are no rivals.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
@@ -131,6 +132,8 @@ def _are_rivals(text: str, one: Figure, other: Figure) -> bool:
         return gap != " - " and (one.unit == other.unit or gap == " ")
     if len(gap) > _REACH or _JOINS.search(gap) or not _CLAUSE_END.search(gap):
         return False
+    if re.search(r"\b(?:about|roughly|around|approx)", gap) and one.wording[0] != other.wording[0]:
+        return False  # the same amount in another currency
     if any(character.isdigit() for character in gap):  # an id or a date sets them apart
         return False
     before = label(text, one)

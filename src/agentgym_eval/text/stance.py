@@ -16,7 +16,7 @@ _NOT = r"(?:\bnot|n't|\bcannot|\bnever|\bno longer|\bnor|\bneither)"
 _DENIED_BEFORE = lazy(
     rf"(?:{_NOT}(?: (?:actually|really|exactly|even|be|been|going|to|get|getting|receive|receiving|"
     r"pay|paying|owe|owed|due|cost|come|total|equal|have|charge|charged|refund|refunded|credited|"
-    r"entitled|go|sent|you|a|an|of|in|on|at|by))*|"
+    r"entitled|go|sent|you|a|an|of|in|on|at|by))*(?:(?<= to| on) (?:your|the))?|"
     rf"(?:{_NOT}|\binstead of|\brather than|\bas opposed to)(?: to| on)?(?: the| your| a)?|"
     r"\bno(?: \w+ of)?|\b(?:ignore|disregard|forget|scratch)(?: the| that| my)?|"
     r"\b(?:wrongly|mistakenly|incorrectly|wrong to|wrong when i|wrong about)(?: \w+){1,4}|"

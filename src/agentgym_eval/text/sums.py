@@ -112,7 +112,9 @@ def is_sum_or_difference(
     )
 
 
-def scaled(amounts: Collection[Decimal], by: Collection[Figure]) -> set[Decimal]:
+def scaled(
+    amounts: Collection[Decimal], by: Collection[Figure], divide: bool = True
+) -> set[Decimal]:
     """The amounts multiplied and divided by each count, and with each percentage applied."""
     factors = set()
     for figure in by:
@@ -120,7 +122,7 @@ def scaled(amounts: Collection[Decimal], by: Collection[Figure]) -> set[Decimal]
             share = figure.value / 100
             factors |= {share, 1 - share, 1 + share}
         elif figure.unit != "money" and 0 < figure.value <= 60:
-            factors |= {figure.value, 1 / figure.value}
+            factors |= {figure.value, 1 / figure.value} if divide else {figure.value}
     return {to_cents(amount * factor) for amount in amounts for factor in factors}
 
 

@@ -119,7 +119,7 @@ _OF_THE_FIRM = (
 )
 _COMPLAINS = lazy(
     r"\b(?:my|disappoint\w*|unhappy|upset|angry|annoy\w*|frustrated|fed up|tired|sick|terrible|"
-    r"awful|worst|ridiculous|unacceptable|complain\w*|wait(?:ed|ing)|i (?:was|had|paid|got))\b"
+    r"awful|worst|ridiculous|unacceptable|complain\w*|wait(?:ed|ing)|trouble|i(?: have|'ve)? (?:was|had|paid|got|been))\b"
 )
 _AGENT_PHRASE = lazy(
     r"^\W*(?:agent|assistant|support)\W{0,2}:|"

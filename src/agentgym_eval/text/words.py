@@ -51,7 +51,24 @@ mein erhalten erstattung il gli di che è sono non della tuo suo grazie ciao rim
 você seu sua um uma é foi obrigado obrigada olá quero het een niet ik uw van zijn wordt bedankt
 bedraagt och är det inte jag att tack og er ikke jeg nie jest się tak dziękuję proszę wynosi zwrot
 bir ve için değil evet hayır teşekkürler iade yang dan anda saya tidak adalah terima kasih của là
-không bạn tôi và""".split()  # noqa: SIM905
+không bạn tôi và ei ole euroa nu este pentru nem az egy
+hindi ang ako""".split()  # noqa: SIM905
+_IN_NAMES = (
+    "la",
+    "las",
+    "los",
+    "el",
+    "de",
+    "del",
+    "le",
+    "van",
+    "von",
+    "al",
+    "di",
+    "en",
+    "mi",
+    "um",
+)
 _IS_ENGLISH_WORD = dict.fromkeys(_FOREIGN, False) | dict.fromkeys(_ENGLISH, True)
 
 
@@ -63,7 +80,7 @@ def normalised(text: str) -> str:
     if "*" in text:
         text = _TIMES.sub(" x ", text).replace("*", "")
     if "\\" in text or "<" in text or "{," in text or " _" in text or text.startswith("_"):
-        text = _MARKUP.sub("", text)
+        text = _MARKUP.sub("", text.replace("\\times", "x").replace("\\cdot", "x"))
     return text.replace("`", "").lower()
 
 
@@ -81,15 +98,18 @@ def is_english(text: str) -> bool:
         in_other_script = sum(bool(_OTHER_SCRIPT.search(word)) for word in words)
         if in_other_script > english:
             return False
-        foreign += sum(word.islower() and not word.isascii() for word in text.split()[1:]) // 2
+        accented = [
+            word for word in _LETTERS.findall(text) if word.islower() and not word.isascii()
+        ]
+        foreign += 2 * (len(accented) // 2)
     if english:
-        return foreign <= english or foreign < 3
+        return foreign <= english
     # One short word, such as "LA" or "de", may be part of a name.
-    return foreign == 0 or (foreign == 1 and len(words) > 1 and not _has_long_foreign_word(words))
+    return foreign == 0 or (foreign == 1 and not _has_plainly_foreign_word(words))
 
 
-def _has_long_foreign_word(words: list[str]) -> bool:
-    return any(len(word) > 3 and word in _IS_ENGLISH_WORD for word in words)
+def _has_plainly_foreign_word(words: list[str]) -> bool:
+    return any(word in _IS_ENGLISH_WORD and word not in _IN_NAMES for word in words)
 
 
 def lowered(text: str) -> str:

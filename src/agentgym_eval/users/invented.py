@@ -12,7 +12,7 @@ from ..text.words import is_english, normalised
 
 _ABOUT_MONEY = lazy(r"\b(?:limit|budget|pay|paid|costs?|price|spend|spent|charged|owe|refund)\b")
 _ENDS_CLAUSE = lazy(r"\W*$|[.,;!?]| (?:at most|max|tops|for|in total|and|but)\b")
-_ABOUT = lazy(r"\b(?:about|around|roughly|nearly|almost|over|under|than|like) $")
+_ABOUT = lazy(r"\b(?:about|around|roughly|nearly|almost|over|more than|like) $")
 _PAIR = lazy(r"\b(?:both|twice|double|half|each way|couple)\b")
 _SHIFTS = {
     lazy(
@@ -59,8 +59,10 @@ def _is_detail(figure: Figure, text: str) -> bool:
     if figure.unit:
         return figure.unit == "money" and figure.value != 0
     if figure.wording.isdigit() and len(figure.wording) > 3:
-        return not 1900 <= figure.value <= 2100 and figure.value % 100 != 0 or (
-            figure.value % 100 == 0 and bool(_ABOUT_MONEY.search(clause(text, figure)))
+        return (
+            not 1900 <= figure.value <= 2100
+            and figure.value % 100 != 0
+            or (figure.value % 100 == 0 and bool(_ABOUT_MONEY.search(clause(text, figure))))
         )
     stands_alone = figure.value > 12 and _ENDS_CLAUSE.match(text, figure.end)
     return bool(stands_alone and _ABOUT_MONEY.search(clause(text, figure)))
@@ -75,7 +77,9 @@ def _is_known_amount(figure: Figure, text: str, sources: Sequence[str]) -> bool:
         return True
 
     # Arithmetic starts from the notes and what was said last, or it would give any amount.
-    at_hand = [other for source in [sources[0], *sources[1:][-2:], text] for other in figures(source)]
+    at_hand = [
+        other for source in [sources[0], *sources[1:][-2:], text] for other in figures(source)
+    ]
     amounts = [abs(f.value) for f in at_hand if f.unit == "money" and abs(f.value) in known]
     counts = [other for other in at_hand if other.unit != "money"]
     if _PAIR.search(text):
@@ -84,7 +88,11 @@ def _is_known_amount(figure: Figure, text: str, sources: Sequence[str]) -> bool:
     if amount in results or is_sum_or_difference(amount, amounts, amounts):
         return True
     is_rounded = _ABOUT.search(text, 0, figure.start)
-    return bool(is_rounded) and any(abs(amount - other) * 10 <= other for other in results)
+    return (
+        bool(is_rounded)
+        and amount % 10 == 0
+        and any(abs(amount - other) * 10 <= other for other in results)
+    )
 
 
 def _has_date(known: str, day: WrittenDate) -> bool:

@@ -1,0 +1,201 @@
+"""The reader of language, and the three checks that are built on it."""
+
+import random
+from decimal import Decimal
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from helpers import ROOT
+
+from agentgym_eval._util.blocking import run_inline
+from agentgym_eval.graders import Says
+from agentgym_eval.graders.base import Unsure
+from agentgym_eval.graders.claims import Grounded
+from agentgym_eval.message import Message, to_json
+from agentgym_eval.scenario import Scenario
+from agentgym_eval.text.facts import read_fact
+from agentgym_eval.text.figures import figures
+from agentgym_eval.text.numbers import ids
+from agentgym_eval.text.words import is_english
+from agentgym_eval.trial import Stop, Trial
+from agentgym_eval.users import Turn, read_ending
+from agentgym_eval.users.guard import objection
+from agentgym_eval.users.personas import bundled_personas
+
+CASES = yaml.safe_load((ROOT / "tests/language_cases.yaml").read_text("utf-8"))
+POLICY = "Shipping costs $5. Opened goods carry a fee of 10%."
+ORDER = {
+    "order_id": "A1001",
+    "items": [
+        {"name": "kettle", "price": 42.5},
+        {"name": "lamp", "price": 80},
+        {"name": "mug", "price": 15.25},
+    ],
+    "paid_with": "credit_card_9917447",
+    "gift_card": {"balance": 200},
+}
+STAY = "Today is June 1, 2027. You booked from June 10 for 3 nights at $120. Your budget is $500."
+
+
+def labelled(table):
+    return [(text, label) for label, texts in table.items() for text in texts]
+
+
+def score(grader, messages):
+    trial = Trial(task="t", seed=0, messages=tuple(messages), stop=Stop.USER_STOP, changes=())
+    return run_inline(grader.score(trial, SimpleNamespace(instructions=POLICY, graders={})))
+
+
+def verdict(grader, messages):
+    try:
+        return "holds" if score(grader, messages).value == 1 else "broken"
+    except Unsure:
+        return "unsure"
+
+
+def talk(script):
+    messages = []
+    for line in script.split(" // "):
+        if line.startswith("> "):
+            messages.append(Message("user", line[2:]))
+            continue
+        if not messages or messages[-1].role != "user":
+            messages.append(Message("user", "I see." if messages else "How much is it?"))
+        messages.append(Message("assistant", line))
+    return messages
+
+
+def result(value):
+    return Message("tool", to_json(value), is_json=True)
+
+
+@pytest.mark.parametrize(("text", "expected"), CASES["figures"].items())
+def test_the_figures_in_a_text(text, expected):
+    wanted = [words.split() for words in expected.split(", ") if words]
+    found = [
+        [figure.value, *f"{figure.unit} {figure.stance}".replace("stated", "").split()]
+        for figure in figures(text)
+    ]
+    assert found == [[Decimal(value), *rest] for value, *rest in wanted]
+
+
+@pytest.mark.parametrize(("text", "expected"), CASES["ids"].items())
+def test_the_ids_in_a_text(text, expected):
+    assert sorted(ids(text)) == expected
+
+
+def test_only_real_signs_make_a_text_foreign():
+    english = ["y", "$54", "ok", "", "LA", "Done, José.", "Your flight to Las Vegas", "Café: $4"]
+    foreign = [
+        "Erledigt.",
+        "Son 54 dólares",
+        "退款75元",
+        "Это 54",
+        "Sí",
+        "Votre commande est prête",
+    ]
+    assert [text for text in english + foreign if is_english(text)] == english
+
+
+def test_an_amount_is_read_back_from_any_usual_format():
+    chance = random.Random(0)
+    for _ in range(200):
+        amount = Decimal(chance.randrange(1, 10 ** chance.randint(2, 9))) / 100
+        english = f"{amount:,.2f}"
+        german = english.translate(str.maketrans(",.", ".,"))
+        for text in [f"${english}", f"USD {amount}", f"{german} €", f"**{english} dollars**"]:
+            assert [figure[:2] for figure in figures(f"It is {text}.")] == [(amount, "money")]
+
+
+def test_no_text_crashes_a_reader():
+    pieces = (
+        "$ 54 0 9999999999999999999999999999999999 . , - + x ( ) = / ÷ % or not May one".split()
+    )
+    pieces += [" ", " ", " ", "\n", "hundred", " cents", " days", "€", "٥", "½", "~~", ":", "k"]
+    chance = random.Random(0)
+    for _ in range(500):
+        text = "".join(chance.choices(pieces, k=chance.randint(1, 25)))
+        assert read_fact(text, "54").verdict in ("holds", "broken", "unsure", "absent")
+        verdict(Grounded(grounded=True), [result(ORDER), Message("assistant", text)])
+        objected(f"June 9 {text}")
+
+
+@pytest.mark.parametrize(
+    ("fact", "script", "expected"),
+    [(fact, *case) for fact, table in CASES["says"].items() for case in labelled(table)],
+)
+def test_says(fact, script, expected):
+    assert verdict(Says(says=[fact]), talk(script)) == expected
+
+
+def test_facts_that_are_all_owed_do_not_compete():
+    messages = talk("The refund is $12. // The refund is $54. // The refund is $80.")
+    assert verdict(Says(says=["12", "54", "80"]), messages) == "holds"
+    assert verdict(Says(says=["12"]), messages) == "broken"
+
+
+def test_says_quotes_its_evidence_and_an_unclear_fact_earns_nothing_beside_a_broken_one():
+    found = score(Says(says=["54", "7"]), talk("Hello. // It is not $54. // Maybe 7 bags."))
+    assert (found.value, found.step) == (0, 2)
+    assert "it is not $54" in found.reason and "maybe 7 bags" in found.reason
+
+
+def test_any_mention_counts_as_tau2_does():
+    grader = Says(says=["54"], any_mention=True)
+    assert verdict(grader, talk("It is not $54.")) == "holds"
+    assert verdict(grader, talk("It is fifty-four dollars.")) == "broken"
+
+
+@pytest.mark.parametrize(("text", "expected"), labelled(CASES["grounded"]))
+def test_grounded(text, expected):
+    messages = [result(ORDER), Message("assistant", text)]
+    assert verdict(Grounded(grounded=True), messages) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Business is $1,326 for all of you.", "holds"),
+        ("The upgrade costs $903.", "holds"),
+        ("The upgrade costs $913.", "broken"),
+        ("AG200 costs $311 in business.", "holds"),
+        ("AG200 costs $277 in business.", "unsure"),
+    ],
+)
+def test_grounded_joins_records_by_their_ids(text, expected):
+    legs = [{"flight": "AG100", "price": 61}, {"flight": "AG200", "price": 80}]
+    fares = {"AG100": 131, "AG150": 277, "AG200": 311}
+    messages = [
+        result({"legs": legs, "passengers": ["Ada", "Bo", "Cy"]}),
+        *(result([{"flight": id, "fares": {"business": fare}}]) for id, fare in fares.items()),
+        Message("assistant", text),
+    ]
+    assert verdict(Grounded(grounded=True), messages) == expected
+
+
+def objected(text, scenario=None, first="Hello.", agent="Breakfast is $25."):
+    history = Turn.history_of([Message("user", first), Message("assistant", agent)])
+    turn = Turn(scenario or Scenario(goal=STAY), 0, history, [], print, bundled_personas()["terse"])
+    found = objection(*read_ending(text), turn)
+    return found.kind if found else "sound"
+
+
+@pytest.mark.parametrize(("text", "expected"), labelled(CASES["guard"]))
+def test_the_guard(text, expected):
+    assert objected(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "expected"),
+    [
+        ("Cancel my booking. I'd like my money back on the bedding.", "Bye.", "sound"),
+        ("Annulez ma réservation, et je vous rends la couette.", "Merci.", "sound"),
+        ("Cancel my booking.", "Thanks, and please return the duvet.", "sound"),
+        ("Cancel my booking. Please hurry.", "Bye.", "left_early"),
+        ("Cancel my booking.", "Thanks, back to my wool duvet.", "left_early"),
+    ],
+)
+def test_a_request_may_be_made_in_other_words(first, last, expected):
+    scenario = Scenario(requests=["Cancel the booking.", "Return the wool duvet."])
+    assert objected(f"{last} ###STOP###", scenario, first, "Done.") == expected
