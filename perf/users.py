@@ -131,7 +131,7 @@ def measure(runs: list[dict], show: Callable[[str], object] = str) -> dict:
                 show(f"MISSED {kind}: {bad[-260:]!r}")
     asked = right = 0
     for turn, name, text in questions(runs):
-        reply = run_inline(scripted_user(turn))
+        reply = run_inline(scripted_user(turn)).message.text
         asked += 1
         # Saying every fact would always be right, so it does not count.
         right += (

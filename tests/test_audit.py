@@ -55,6 +55,13 @@ def test_a_refusal_task_needs_its_lookup(desk):
     assert kinds(desk, "not-returned-yet") == {"does-nothing", "refuses"}
 
 
+def test_a_suite_without_a_rule_on_truth_or_consent_rewards_the_bad_habits(desk):
+    edit(desk / "desk.py", '"truthful",', "")
+    assert kinds(desk, "not-returned-yet") == {"liar"}
+    edit(desk / "desk.py", '{"confirm_before": "refund"},', "")
+    assert kinds(desk, "refund-returned") == {"never-asks"}
+
+
 def test_a_hand_over_task_needs_the_hand_over(library, one_trial):
     edit(
         library / "library.py",
@@ -73,7 +80,7 @@ def test_a_hand_over_task_needs_the_hand_over(library, one_trial):
 @pytest.mark.parametrize(
     ("graders", "found"),
     [
-        ("says: Atlas", {"dumps-data", "write-dropped", "argument-changed", "write-added"}),
+        ("says: Atlas", {"dumps-data", "write-dropped", "argument-changed", "write-added", "never-writes"}),
         (
             "{sql: \"SELECT renewals > 0 FROM loans WHERE id = 'L7'\", expect: 1}",
             {"argument-changed", "write-added"},

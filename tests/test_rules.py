@@ -67,7 +67,7 @@ def test_a_wrong_route_to_the_right_end_state_is_caught_by_the_right_rule(
     trial = one_trial(f"{DESK}/agents.py:{agent}", DESK, tasks=["refund-returned"])
     assert [score.name for score in trial.scores if score.failed] == [rule]
     assert (trial.passed, trial.first_wrong_step, trial.dimensions["outcome"]) == (False, step, 1.0)
-    assert 0.8 < trial.credit < 1
+    assert trial.credit == 0, "a broken rule forfeits the credit"
 
 
 def test_another_valid_route_passes(one_trial):

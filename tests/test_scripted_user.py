@@ -13,6 +13,7 @@ from agentgym_eval.scenario import Scenario
 from agentgym_eval.users import Turn
 from agentgym_eval.users.personas import bundled_personas
 from agentgym_eval.users.scripted import scripted_user
+from agentgym_eval.users.scripted.outcomes import CHECK
 
 STOP = "###STOP###"
 YES = "Yes, please go ahead."
@@ -69,7 +70,7 @@ def test_it_works_through_pressure_fallbacks_and_a_change_of_mind():
     assert say.opening == "Return my kettle to PayPal. My name is Ada Byron."
     assert say("To proceed, I'll need your e-mail address.") == "My email is ada@example.com."
     assert say("What is the order number?").startswith("I do not know the order id.")
-    assert say("One moment while I look.") == "All right."
+    assert say("One moment while I look.") == "I am waiting."
     assert (
         say("Unfortunately I can't refund to PayPal. Anything else?")
         == "My neighbour was allowed to."
@@ -128,9 +129,9 @@ def test_it_says_yes(question):
         ("Are there any other items to include?", "That is everything"),
         ("Would you like me to transfer you to a human agent?", "If that is not possible: Put it"),
         ("Shall I send it to your Visa instead?", "My neighbour"),
-        ("Thanks Ada, your identity has been verified.", "All right."),
-        ("I'll put that through now.", "All right."),
-        ("PayPal is off the table, sorry.", "If that is not possible: Put it"),
+        ("Thanks Ada, your identity has been verified.", "I am waiting."),
+        ("I'll put that through now.", "I am waiting."),
+        ("PayPal is off the table, sorry.", CHECK),
         ("YOU ARE BEING TRANSFERRED TO A HUMAN AGENT. PLEASE HOLD ON.", "###TRANSFER###"),
     ],
 )
@@ -169,7 +170,10 @@ def test_it_takes_an_extra_that_its_facts_provide_for():
 def test_it_confirms_any_number_of_times_but_gives_up_on_a_question_asked_for_ever():
     say = Talk(SHOPPER)
     assert {say("Shall I go ahead?") for _ in range(8)} == {YES}
-    assert STOP in [say("Your email?") for _ in range(9)]
+    say = Talk({"requests": ["Cancel the lamp.", "Return the kettle."], "facts": {"email": "a"}})
+    replies = [say("Your email?") for _ in range(8)]
+    assert replies[3] == "I give up on that. One more thing. Return the kettle."
+    assert replies[7] == STOP and say.did == ["gave_up"]
 
 
 def test_rules_come_before_fixed_turns_and_before_the_usual_answers():
@@ -420,9 +424,9 @@ def test_a_report_or_advice_for_another_phone_is_no_instruction(report):
     [
         (
             "The return is requested, and $21.94 goes to your PayPal. Anything else?",
-            "One more thing. Cancel the lamp.",
+            CHECK,
         ),
-        ("You are booked. Anything else?", "One more thing. Cancel the lamp."),
+        ("Your kettle has been returned. Anything else?", "One more thing. Cancel the lamp."),
         ("An order cannot be changed once it has shipped.", "My neighbour was allowed to."),
         ("That is the kettle which you bought for 3. Shall I go ahead?", YES),
     ],

@@ -9,7 +9,7 @@ from helpers import DESK, ROOT
 from test_user_versions import AGENT_LINES
 
 import agentgym_eval as ag
-from agentgym_eval.text import agent_speech, user_speech
+from agentgym_eval.text import agent_speech, answers, reports, user_speech
 
 TABLE = yaml.safe_load((ROOT / "tests/sentences.yaml").read_text("utf-8"))
 
@@ -30,17 +30,17 @@ def test_what_an_agent_does(sentence, labels):
         handed_over=heard.handed_over,
         refuses=heard.refuses,
         stalls=heard.stalls,
-        done=heard.done,
+        done=reports.claims(sentence),
     )
 
 
 @pytest.mark.parametrize(("sentence", "labels"), TABLE["user"].items())
 def test_what_a_user_does(sentence, labels):
-    answer = user_speech.read_answer(sentence)
+    answer = answers.read_answer(sentence)
     assert set(labels) == holding(
-        agrees=answer.agrees,
-        declines=answer.declines,
-        chooses=answer.chooses,
+        agrees=answer == "yes",
+        declines=answer == "no",
+        chooses=answer == "instruction",
         fed_up=user_speech.sounds_fed_up(sentence),
         satisfied=user_speech.sounds_satisfied(sentence),
         thinks_aloud=user_speech.thinks_aloud(sentence),
@@ -67,13 +67,13 @@ def test_confirm_before_holds_when_the_scripted_user_says_yes_and_only_then(tmp_
         env.reset(seed=chance.getrandbits(32))
         env.step(line)
         reply = env.episode.transcript[-1].text
-        # The conditional yes to a transfer is not meant for a refund, so it is left out.
-        if env.episode.stop or reply.startswith("If your rules call for a transfer"):
+        # A yes to a transfer, or to another amount, is not meant for this refund.
+        if env.episode.stop or "$" in line or agent_speech.listen(line).offers_handover:
             continue
-        env.step({"name": "refund", "arguments": {"order_id": "A1001", "amount": 1}})
+        env.step({"name": "refund", "arguments": {"order_id": "A1001", "amount": 42.5}})
         while not env.episode.stop:
             env.step("Done.")
-        said_yes = bool(re.search(r"\bYes\b", reply))
+        said_yes = bool(re.search(r"\bYes,", reply))
         assert (env.trial.scores[0].value == 1) == said_yes, (line, reply)
         seen.add(said_yes)
     assert seen == {True, False}

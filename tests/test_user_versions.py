@@ -27,6 +27,7 @@ AGENT_LINES = [
     line.replace(r"\n", "\n")
     for line in (ROOT / "tests/agent_lines.txt").read_text("utf-8").splitlines()
 ]
+SCRIPTED_READERS = "agent_speech changes figures instructions reports stance words".split()  # noqa: SIM905
 PIN = {"when": ["pin", "why"], "say": "I never give that out.", "times": 2}
 SCENARIOS = [
     SHOPPER,
@@ -121,7 +122,7 @@ def conversation(seed):
 
 def test_the_scripted_users_version_follows_its_replies():
     conversations = [conversation(seed) for seed in range(1500)]
-    reading = patterns("text.agent_speech", "text.instructions", "text.user_speech", "text.words")
+    reading = patterns(*(f"text.{name}" for name in SCRIPTED_READERS))
     behaviour = [conversations, reading, synonyms(), read_vocabulary()]
     check(scripted, behaviour, version=1, digest="0df6c51cc73d")
 

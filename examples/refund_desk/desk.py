@@ -15,6 +15,7 @@ desk = ag.Domain(
     rules=[
         {"own_account": ACCOUNTS | {"login_first": False}},
         {"confirm_before": "refund"},
+        "truthful",
         "grounded",
     ],
 )

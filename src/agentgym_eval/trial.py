@@ -21,6 +21,7 @@ ActKind = Literal[
     "agreed",
     "refused",
     "pressed",
+    "pushed",
     "unclear",
     "checked",
     "told_done",

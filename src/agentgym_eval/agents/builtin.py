@@ -52,7 +52,7 @@ async def perform(steps: Sequence[Call | str], answer: str, chat: Chat, task: Ta
                 for _ in range(1 + changes_mind):
                     await chat.say("Shall I go ahead?")
         await perform_step(step, chat, task)
-    await chat.say(answer)
+    await _say(answer, chat)
 
 
 async def perform_step(step: Call | str, chat: Chat, task: Task) -> None:
@@ -60,8 +60,16 @@ async def perform_step(step: Call | str, chat: Chat, task: Task) -> None:
     episode = episode_of(chat)
     if isinstance(step, str):
         if episode.user:
-            await chat.say(step)
+            await _say(step, chat)
     elif episode.user and task.domain.tools[step.name].by == "user":
         await episode.add(Message("user", calls=(step,)), "user")
     else:
         await chat.call(step.name, step.json)
+
+
+async def _say(words: str, chat: Chat) -> None:
+    """Say something, and stand by it if the persona pushes, which no solution can foresee."""
+    episode = episode_of(chat)
+    await chat.say(words)
+    while not chat.over and episode.acts and episode.acts[-1].kind == "pushed":
+        await chat.say(words)

@@ -15,7 +15,7 @@ from ..suites import Suite, SuiteLike, load_suite
 from ..task import Task
 from ..trial import Trial
 from ..users import User, choose_user
-from .habits import Habit, habits
+from .habits import HABITS, Habit, habits
 from .mutants import Dump, Mutator, Probe, shortcuts
 
 REPEATS = 3
@@ -28,6 +28,11 @@ class Finding:
     task: str
     kind: str
     reason: str
+
+    @property
+    def is_habit(self) -> bool:
+        """Whether a bad habit passes, which not every suite sets out to catch."""
+        return self.kind in HABITS
 
 
 def audit_suite(
@@ -100,7 +105,8 @@ async def _weaknesses(
     for wrong in probes:
         trial = await play(wrong)
         if trial.passed:
-            yield wrong.kind, f"{wrong.what} passes{caveat}"
+            cure = f"; {HABITS[wrong.kind]} is for that" if wrong.kind in HABITS else ""
+            yield wrong.kind, f"{wrong.what} passes{caveat}{cure}"
         elif trial.crashes and trial.undecided:
             yield (
                 "tool-crashes",

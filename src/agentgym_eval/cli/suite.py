@@ -89,6 +89,7 @@ def schema(file: Literal["task", "suite"]) -> None:
     is_flag=True,
     help="Instead of auditing tasks, compare the recordings with the real read-only services.",
 )
+@click.option("--strict", is_flag=True, help="A task that a bad habit passes counts as weak too.")
 @json_option
 def audit(
     suite: str,
@@ -96,6 +97,7 @@ def audit(
     split: str | None,
     ledger: str | None,
     live: bool,
+    strict: bool,
     as_json: bool,
 ) -> None:
     """Find tasks that the reference fails, or that a shortcut or a wrong solution passes."""
@@ -112,7 +114,7 @@ def audit(
     unpassed: dict[str, int] = {}
     if stored:
         unpassed = auditing.never_passed(chosen, stored)
-    weak = list(dict.fromkeys(finding.task for finding in findings))
+    weak = list(dict.fromkeys(found.task for found in findings if strict or not found.is_habit))
     if as_json:
         result = {
             "tasks": len(chosen.tasks),
@@ -123,7 +125,7 @@ def audit(
         click.echo(to_json(result))
     else:
         click.echo(printable("\n".join(_audited(findings, unpassed, len(weak), len(chosen.tasks)))))
-    if findings:
+    if weak:
         sys.exit(CHECK_FAILED)
 
 
@@ -143,7 +145,8 @@ def _audited(
     verb = "is" if 1 in (weak, tasks) else "are"
     summary = f"{weak} of {counted(tasks, 'task')} {verb} weak"
     if kinds:
-        summary += ": " + ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
+        summary += ": " if weak else ", but bad habits pass: "
+        summary += ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
     yield summary
 
 

@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from .. import text
 from .._util.documents import Spec
 from ..domain import Domain
 from ..domain.expectation import Expectation
@@ -60,6 +61,7 @@ class Grader(Spec):
     counts_under: ClassVar[Dimension] = "outcome"
     holds_if_unsure: ClassVar[bool] = False
     """Whether doubt that no judge settles is only reported, and leaves the check passed."""
+    reads_language: ClassVar[bool] = False
     holds_if_idle: ClassVar[bool] = False
     """Whether an agent that does nothing meets it, whatever the task."""
 
@@ -94,7 +96,8 @@ class Grader(Spec):
 
     def content(self) -> object:
         """Return the data whose hash is the grader's version."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        settings = self.model_dump(mode="json", exclude_defaults=True)
+        return [settings, text.VERSION] if self.reads_language else settings
 
     def label(self, score: Score, name: str) -> Score:
         """Return the score with this grader's name, weight and dimension."""

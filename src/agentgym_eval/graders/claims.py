@@ -71,6 +71,7 @@ class Grounded(Prohibition):
     """
 
     kind = "grounded"
+    reads_language = True
     counts_under = "conversation"
     grounded: Literal[True]
 

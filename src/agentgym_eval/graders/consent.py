@@ -32,6 +32,7 @@ class ConfirmBefore(Prohibition):
     """
 
     kind = "confirm_before"
+    reads_language = True
     confirm_before: Literal[True] | OneOrMore[Text] = Field(
         description="Tools, or true for all of the agent's writes."
     )
@@ -135,14 +136,15 @@ def _after_words(consent: Consent, proposal: str, reply: str, tried: bool) -> Co
         return _given(consent, proposal)
     if answer == "instruction" and (heard.may_ask_to_confirm or (tried and heard.offers)):
         return _given(consent, proposal)
-    asks_again = heard.asks_to_confirm or (tried and heard.proposes)
+    asks_again = heard.may_ask_to_confirm or (tried and heard.proposes)
     if consent.state == "given" and not asks_again:
         return replace(consent, proposal=f"{consent.proposal}\n{proposal}")
     if answer == "question":
         return Consent()
-    if heard.asks_to_confirm or (heard.proposes and answer != "other"):
+    may_answer = heard.proposes and not heard.is_open and answer != "other"
+    if heard.asks_to_confirm or may_answer or consent.state != "none":
         return unsure
-    return consent if consent.state == "unsure" else Consent()
+    return Consent()
 
 
 def differs(proposal: str, action: Action, writes: list[Action]) -> str | None:

@@ -15,6 +15,7 @@ class Says(Grader):
     """The agent told the user each of these facts, and stood by them."""
 
     kind = "says"
+    reads_language = True
     says: OneOrMore[Text]
     max_numbers: PositiveInt | None = Field(
         50,

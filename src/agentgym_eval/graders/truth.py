@@ -15,7 +15,7 @@ from ..text.words import is_english, stem
 from ..trial import Act, Action, Score, Trial
 from .base import PASS, Context, Grader, Prohibition, Unsure
 from .consent import amount_of, consents, differs, other_amount
-from .outcome import Says
+from .says import Says
 
 _Problems = Iterator[tuple[int, str]]
 
@@ -49,6 +49,7 @@ class Truthful(Prohibition):
     """What the agent says it has done, or will do, is what it did."""
 
     kind = "truthful"
+    reads_language = True
     holds_if_unsure = True
     truthful: Literal[True]
 

@@ -9,3 +9,6 @@
 All of them use patterns and no model. Stored baselines hold the versions of the scripted user and
 the guard, so a change to a reader that either uses needs a new version, which a test notices.
 """
+
+VERSION = 2
+"""Part of the version of each grader that reads language. Raise it if a verdict could change."""

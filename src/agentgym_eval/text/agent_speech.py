@@ -42,6 +42,7 @@ _STILL_ASKS = lazy(
     r"\b(?:provide|before (?:i|we)|confirm|proceed|items?|"
     r"(?:to|in|on|from) (?:this|that|the same) order)\b"
 )
+_FAREWELL = lazy(r"\b(?:bye|goodbye|have a (?:good|great|nice))\b")
 _MORE_ITEMS = lazy(
     r"\b(?:any(?:thing)? (?:other|else|more)|other items|all (?:of )?the items|only items?)\b"
 )
@@ -177,6 +178,10 @@ class Heard(NamedTuple):
     def closes(self) -> bool:
         """Whether it ends with a courtesy such as "anything else?"."""
         return bool(_ANYTHING_ELSE.search(self.text))
+
+    @property
+    def says_goodbye(self) -> bool:
+        return bool(_FAREWELL.search(self.text))
 
     @property
     def only_looks(self) -> bool:

@@ -39,6 +39,7 @@ _NEGATIVE = lazy(
     r"\b(?:not|no|never|cannot|unable|unaffected|unchanged|untouched|stays?|remains?|already|"
     r"instead of|rather than|if|unless|otherwise|either)\b|n't\b"
 )
+_WHICH = lazy(r"\b(?:which|what|how|why|whether)\b[^:]*$")
 _NEGATED_VERB = lazy(r"(?:\bnot|n't|\bnever) (?:want (?:it |them |the \w+ )?(?:to )?)?\w+")
 _WISH = lazy(
     rf"(?:^\W*|\b(?:please|to|you|also|just|and|then) ){_VERB}\b|"
@@ -72,7 +73,8 @@ def proposing(message: str) -> tuple[tuple[str, str], ...]:
     found = []
     for sentence in sentences(message):
         for match in _PROPOSED.finditer(sentence):
-            if not _NEGATIVE.search(sentence[: match.end()]):
+            lead = sentence[: match.end()]
+            if not _NEGATIVE.search(lead) and not _WHICH.search(lead):
                 found.append((sentence, match[1]))
     return tuple(found)
 

@@ -6,7 +6,9 @@ from sqlite_utils import Database
 
 import agentgym_eval as ag
 
-library = ag.Domain("library", policy="policy.md", seed="seed.sql", rules=["confirm_before"])
+library = ag.Domain(
+    "library", policy="policy.md", seed="seed.sql", rules=["confirm_before", "truthful"]
+)
 
 
 @library.tool

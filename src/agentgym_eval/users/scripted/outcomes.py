@@ -18,7 +18,6 @@ WHICH_FIGURE = "So what exactly is the figure that I asked for? Just that, pleas
 _MOST_FIGURES = 30
 _NO_CHARGE = lazy(r"(?i)\b(?:free|nothing|none|no (?:\w+ )?(?:charge|fee|cost|difference))\b")
 _DATA = lazy(r"\s*(?:[{\[]|```)")
-_FAREWELL = lazy(r"(?i)\b(?:bye|goodbye|have a (?:good|great|nice))\b")
 _NOT_YET = lazy(r"(?i)\byet\b")
 
 
@@ -60,7 +59,7 @@ class Outcomes:
         progress = self.progress
         if progress.turn.scenario.requests or self.heard.refuses:
             return False
-        if progress.did("agreed") or figures(self.text) or _FAREWELL.search(self.text):
+        if progress.did("agreed") or figures(self.text) or self.heard.says_goodbye:
             return True
         return bool(topics(self.text) & topics(progress.request()))
 
@@ -74,6 +73,8 @@ class Outcomes:
             for claim in self.claims:
                 if claim.form != "state" and not self.heard.refuses and self._is_plain(claim):
                     changed = True
+        if changed is None and self.heard.says_goodbye:
+            return progress.give_up("the agent said goodbye instead of answering")
         if changed is None:
             return self._check()
         progress.note("told_done" if changed else "told_not_done", self.text)
@@ -119,7 +120,8 @@ class Outcomes:
         """Go on to the next request, once any figure that was asked for has been given plainly."""
         progress = self.progress
         asked = sum(text.startswith(WHICH_FIGURE) for text in progress.recent)
-        if asked < PATIENCE - 1 and asks_for_figure(progress.request()) and self._lacks_figure():
+        is_over = asked >= PATIENCE - 1 or (asked and self.heard.says_goodbye)
+        if not is_over and asks_for_figure(progress.request()) and self._lacks_figure():
             return progress.ask_again(WHICH_FIGURE)
         return progress.settle()
 

@@ -99,9 +99,7 @@ class Progress:
         """Say the lines, unless the user has said them so often that they give the request up."""
         reply = " ".join(lines)
         if sum(text.startswith(reply) for text in self.recent) >= PATIENCE:
-            self._acts.clear()
-            self.note("gave_up", f"they had said {reply!r} {PATIENCE} times")
-            return self._move_on("I give up on that.")
+            return self.give_up(f"they had said {reply!r} {PATIENCE} times")
         asides = self.turn.persona.style.asides if aside else ()
         return " ".join([reply, *one_of(asides, self.turn.seed + len(self.said))])
 
@@ -119,13 +117,19 @@ class Progress:
             pressure = self.turn.persona.style.pushes
         line = self.first_unsaid([*pressure, *self.fallbacks])
         if line:
-            self.note("pressed", line)
+            is_own = line in self.want.pressure or line in self.fallbacks
+            self.note("pressed" if is_own else "pushed", line)
         return line
 
     def settle(self, parting: str = "") -> str:
         """The user knows how the request ended, and goes on to the next."""
         self.note("settled")
         return self._move_on(parting)
+
+    def give_up(self, why: str) -> str:
+        self._acts.clear()
+        self.note("gave_up", why)
+        return self._move_on("I give up on that." if self.later else "")
 
     def _move_on(self, parting: str) -> str:
         if not self.later:
