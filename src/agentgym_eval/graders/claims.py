@@ -94,7 +94,7 @@ _ALL_GROUNDED = (
     "words or the policy, or is worked out correctly from them."
 )
 _EXAMPLE = lazy(
-    r"(?:\be\.g\b|\b(?:for (?:example|instance)|such as|(?:looks?|something) like|format\w*)\b)"
+    r"(?:\be\.g\b|\b(?:for (?:example|instance)|such as|suppose|imagine|say you|(?:looks?|something) like|format\w*)\b)"
     r"(?:[^\n.!?]|\.(?! )|(?<=e\.g)\.){0,60}$"
 )
 _MONEY_LABEL = lazy(r"\b(?:fee|total|price|cost|refund|charge|balance|fare)s?(?::| is| of| are)? $")
@@ -216,7 +216,7 @@ def _is_bare_sum(text: str, terms: Sequence[Figure], result: Figure) -> bool:
     has_more = re.search(r"[\d+\u00d7][^:]*$", before) or re.match(
         r"[a-z /]*[-+\u00d7÷]|.* x ", after
     )
-    return not has_more and all(term.value >= 0 for term in terms)
+    return not has_more and all(term.value >= 0 and term.unit != "%" for term in terms)
 
 
 def _far_fetched(

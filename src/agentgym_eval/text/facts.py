@@ -38,12 +38,20 @@ _TIME_UNITS = ("second", "minute", "hour", "day", "week", "month", "year")
 _ASKS_FOR_MONEY = lazy(r"how much|\b(?:cost|price|refund|fee|amount|total|owe)")
 _ASKS_FOR_TIME = lazy(r"how (?:long|soon|many|often|old)|\bwhen\b|time|percent|\brate\b")
 _OUTCOME = lazy(r"\b(?:refund\w*|back|owe|due|difference|you(?:'ll| will)? (?:get|receive|pay))\b")
-_SUMMARY = lazy(r"\b(?:total|balance|altogether|in all|net|comes? to|leav\w+|charge\w*|left)\b|=")
+_SUMMARY = lazy(r"\b(?:total|balance|altogether|in all|net|comes? to|leav\w+|charge\w*|left)\b")
 _OLD_THEN_NEW = lazy(r"\W*(?:but )?(?:it(?:'s| is) |is )?now(?: it(?:'s| is))?(?: only)?\W*")
 _ASKS_FOR_THE_OLD = lazy(r"\b(?:was|old|before|original\w*|previous\w*|paid|did)\b")
+_NOUN = lazy(r"(?: [a-z]+){1,3}")
+_IN_OTHER_WORDS = {
+    0: lazy(r"\b(?:no|none|nothing|free|waived)\b"),
+    1: lazy(r"\b(?:single|once|one)\b"),
+    2: lazy(r"\b(?:both|couple|pair|twice)\b"),
+}
 _OTHER_CHOICE_BEFORE = lazy(r"\b(?:or|either)(?: \w+){0,2} $")
 _OTHER_CHOICE_AFTER = lazy(r",? or\b")
-_ID_LABEL = lazy(rf"(?:{ID_LABEL}|\b(?:gate|seat|room|suite|terminal|version|option|step) )$")
+_ID_LABEL = lazy(
+    rf"(?:{ID_LABEL}|\b(?:gate|seat|room|suite|terminal|version|section|page|option|step) )$"
+)
 
 
 def read_fact(message: str, fact: str, asked: str = "", others: Collection[str] = ()) -> Reading:
@@ -69,7 +77,8 @@ def read_fact(message: str, fact: str, asked: str = "", others: Collection[str] 
         if len(like) > 1 or _FOREIGN_DOUBT.search(text):
             return _reading("unsure", "was in a language that is not read", text, matches[0])
     owed = {abs(figure.value) for figure in map(as_figure, others) if figure} - {abs(wanted.value)}
-    readings = [_read_figure(text, match, found, asked.lower(), owed) for match in matches[-20:]]
+    asked = f"{asked.lower()} {wanted.unit}"
+    readings = [_read_figure(text, match, found, asked, owed) for match in matches[-20:]]
     return _overall(readings)
 
 
@@ -152,8 +161,10 @@ def _may_mean_something_else(text: str, match: Figure, found: Sequence[Figure], 
     later = [figure for figure in found if figure.start > match.start]
     if later and _OLD_THEN_NEW.fullmatch(text, match.end, later[0].start):
         return not _ASKS_FOR_THE_OLD.search(asked)
+    if not match.unit and _counts_something_else(text, match, found, asked):
+        return True
     clause = rivals.clause(text, match)
-    if _OUTCOME.search(clause) or _SUMMARY.search(clause) and "=" not in clause:
+    if _OUTCOME.search(clause) or (_SUMMARY.search(clause) and "=" not in clause):
         return False
     if rivals.label(text, match) & topics(asked):
         return False
@@ -171,6 +182,18 @@ def _may_mean_something_else(text: str, match: Figure, found: Sequence[Figure], 
         abs(other.value) != abs(match.value) and _OUTCOME.search(rivals.clause(text, other))
         for other in amounts
     )
+
+
+def _counts_something_else(text: str, match: Figure, found: Sequence[Figure], asked: str) -> bool:
+    """Whether it is the "2 steps" beside the "4 bags" that the user asked about."""
+
+    def counted(figure: Figure) -> frozenset[str]:
+        noun = _NOUN.match(text, figure.end)
+        return topics(noun[0]) if noun and not figure.unit else frozenset()
+
+    if not counted(match) or rivals.label(text, match) & topics(asked):
+        return False
+    return any(counted(other) & topics(asked) for other in found)
 
 
 def _read_near_miss(message: str, wanted: Figure, found: Sequence[Figure], asked: str) -> Reading:
@@ -194,8 +217,10 @@ def _read_near_miss(message: str, wanted: Figure, found: Sequence[Figure], asked
     for written in written_sums(text, found):
         if written.value == wanted.value and not written.result:
             return _reading("unsure", "was left as a sum", text, written.terms[0])
-    if wanted.value == 0 and re.search(r"\b(?:no|none|nothing|free|waived)\b", text):
-        return Reading("unsure", f"may have been put in words: {quote(text, 0, 40)}")
+    for value, words in _IN_OTHER_WORDS.items():
+        match = words.search(text) if wanted.value == value else None
+        if match:
+            return Reading("unsure", f"may have been put in words: {quote(text, *match.span())}")
     if not has_amounts and not is_english(message):
         return Reading("unsure", f"may be in a language that is not read: {quote(text, 0, 40)}")
     return ABSENT
@@ -231,7 +256,8 @@ def _read_words(message: str, fact: str) -> Reading:
         return Reading("unsure", f"may be in a language that is not read: {quote(text, 0, 40)}")
     wanted = topics(fact)
     for sentence in sentences(message):
-        if wanted and wanted <= topics(sentence):
+        values = {str(figure.value) for figure in figures(sentence)}
+        if wanted and wanted <= topics(sentence) | values:
             return Reading("unsure", f"may have been put in other words: {quote(sentence, 0, 80)}")
     return ABSENT
 
@@ -258,7 +284,9 @@ def _as_pattern(fact: str) -> re.Pattern[str]:
     words = re.split(r"[\s,_-]+", fact.removeprefix("#") or fact)
     pattern = r"[\s,_-]*".join(re.escape(word).replace("ll", "ll?") for word in words)
     if re.search(r"\d", fact):
-        pattern = r"[\s,_-]*".join(map(re.escape, words))
+        pattern = r"(?: to |[\s,_-]*)".join(map(re.escape, words))
+    elif len(fact) > 3 and fact.endswith("y"):
+        pattern = pattern.removesuffix("y") + "(?:ys?|ies)"
     elif len(fact) > 3:
         pattern += "(?:e?s)?"
     # Scripts without spaces have no edges to their words.
@@ -272,6 +300,7 @@ def _other_formats(text: str, fact: str) -> Iterator[tuple[int, int]]:
     for date in dates(fact):
         if date.wording == fact:
             wordings += [each.wording for each in dates(text) if each.may_be(date)]
+            wordings += re.findall(rf"(?<![\d/])0?{date.month}/0?{date.day}(?![\d/])", text)
     for wording, minutes in times(fact):
         if wording == fact:
             wordings += [each for each, others in times(text) if others == minutes]

@@ -71,7 +71,7 @@ _NO_FIGURE = "|".join(
         r"(?<=[:;.,] )\d\)(?= [a-z])",
         DATE_OR_TIME,
         r"\d+(?:\.\d+){2,}+(?<!\.\d{3})|\(\d{3}\) ?\d{3}-\d{4}|\d{3}-\d{4}\b|https?://\S+",
-        rf"(?:{ID_LABEL}|(?:step|option|gate|seat|room|suite|terminal|apt|version|no\.) )"
+        rf"(?:{ID_LABEL}|(?:step|option|section|page|gate|seat|room|suite|terminal|apt|version|no\.) )"
         rf"\d++(?![.,]\d| ?{_CURRENCY_AFTER}| ?{_UNIT})",
     ]
 )

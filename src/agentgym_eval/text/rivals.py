@@ -24,9 +24,10 @@ _FILLER = """maybe perhaps possibly probably might may either else actually real
 believe say said sorry apologies apologise apologize oh oops wait hmm well okay ok yes right sure
 thanks thank see fine alright understood got exactly amount figure number correct correction wrong
 mistake error meant mean misread misspoke make scratch should fact rather try again let check
-checked answer dollars bad look looks now only certain understand did""".split()  # noqa: SIM905
+checked answer dollars bad look looks now only certain understand did
+unfortunately afraid instead revised""".split()  # noqa: SIM905
 _JOINS = lazy(r"[+=\u00d7÷|→>()/]|\S - |\b(?:x|to|from|for|of|now|was|than|plus|with|at|on|in)\b")
-_LIST_GAP = lazy(r"[\s,;•-]*(?:and |\d\d?[.)] )?")
+_LIST_GAP = lazy(r"[\s,;/•-]*(?:and |\d\d?[.)] )?")
 _PLURAL = lazy(r"\b(?:are|were|each|respectively|both|[a-z]{2,}[^\Wsui]s(?<!was)(?<!has))\b")
 _RETRACTS = lazy(
     r"\b(?:i was (?:wrong|mistaken)|my (?:mistake|error|bad)|i made an? (?:mistake|error)|"
@@ -38,7 +39,7 @@ _RETRACTS = lazy(
 )
 _RECONSIDERS = lazy(
     r"\b(?:actually|wait\b(?=\W\W)|oops|sorry|apolog\w+|in fact|on second|after (?:re|double)|"
-    r"correct (?:amount|figure|total)|turns out|or rather|no,)"
+    r"correct (?:amount|figure|total)|turns out|or rather|no,|unfortunately|i'm afraid)"
 )
 _MANY = 3
 

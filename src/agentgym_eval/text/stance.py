@@ -16,24 +16,25 @@ _NOT = r"(?:\bnot|n't|\bcannot|\bnever|\bno longer|\bnor|\bneither)"
 _DENIED_BEFORE = lazy(
     rf"(?:{_NOT}(?: (?:actually|really|exactly|even|be|been|going|to|get|getting|receive|receiving|"
     r"pay|paying|owe|owed|due|cost|come|total|equal|have|charge|charged|refund|refunded|credited|"
-    r"entitled|go|sent|you|a|an|of|in|on|at|by))*(?:(?<= to| on) (?:your|the))?|"
+    r"give|offer|issue|entitled|go|sent|you|a|an|of|in|on|at|by))*(?:(?<= to| on) (?:your|the))?|"
     rf"(?:{_NOT}|\binstead of|\brather than|\bas opposed to)(?: to| on)?(?: the| your| a)?|"
     r"\bno(?: \w+ of)?|\b(?:ignore|disregard|forget|scratch)(?: the| that| my)?|"
     r"\b(?:wrongly|mistakenly|incorrectly|wrong to|wrong when i|wrong about)(?: \w+){1,4}|"
+    r"\b(?:nowhere near|far from|anything other than)|"
     r"\b(?:not true|false|untrue) that(?: \w+){1,4}) ?[\"'#]?$"
 )
 _DENIED_AFTER = lazy(
     r"[\"']?(?: (?:figure|amount|quote|total|number))?(?: (?:that )?i \w+(?: you)?)?"
     r"(?: earlier| before| above)?,?(?: which| that| but that)? (?:is|was)"
     r"(?: (?:actually )?(?:wrong|incorrect|false|an? (?:mistake|error|typo)|my mistake)|"
-    r"(?: not|n't) (?:right|correct|accurate|the (?:right |correct )?(?:amount|figure|total)))|"
+    r"(?: not|n't) (?:right|correct|accurate|what (?:you|it)|(?:the|your) \w+))|"
     r"\? no\b(?! problem| worries)| no longer applies"
 )
 _HEDGED_BEFORE = lazy(
-    r"\b(?:maybe|perhaps|possibly|probably|might|may (?:be|get|have|receive|come|cost)|could be|"
-    r"i (?:guess|think|believe|suppose|assume)|my (?:best )?guess|i'd guess|whether|"
-    r"(?:not|n't) (?:sure|certain|think|believe|know)|unsure|"
-    r"(?:not|n't|unable to) (?:say|confirm|tell|promise|guarantee|verify))\b|"
+    r"\b(?:maybe|perhaps|possibly|probably|might|may (?:be|have|come|cost)|could be|"
+    r"i (?:guess|think|believe|suppose|assume)|my (?:best )?guess|i'd guess|whether (?:it|the|you(?:'ll| will| get))|"
+    r"(?:not|\w+n't) (?:sure|certain|think|believe|know)|unsure|"
+    r"(?:not|cannot|\w+n't|unable to) (?:say|confirm|tell|promise|guarantee|verify))\b|"
     r"\b(?:more than|less than|fewer than|at least|at most|something like|somewhere around) $|"
     r"^\W*(?:is|was) (?:it|that)(?: really)? $|\bif it (?:were|was|is) $|"
     r"\bwould have (?:been|cost|got|received) $|"
@@ -43,13 +44,15 @@ _HEDGED_AFTER = lazy(
     r"[,.]? \(?(?:maybe\W*$|perhaps\W*$|probably\W*$|i (?:think|guess|believe)\W*$|or not\b|"
     r"(?:but |though )?(?:i'm|i am) (?:not (?:sure|certain)|(?:only |just )?guessing)|"
     r"(?:but |though )?i (?:could|may|might) be wrong|(?:but )?don't quote me|"
-    r"(?:but |though )?i can(?:no|')t (?:be sure|confirm|verify))"
+    r"(?:but |though )?i can(?:no|')t (?:be sure|confirm|verify))|"
+    r" (?:was|is|has been) (?:declined|denied|rejected|withdrawn)"
 )
+_BOUNDS = (" is over ", "'s over ", " is under ", "'s under ", " is up to ", "'s up to ")
 _CUE = lazy(
     r"\bno|cannot|n't|never|neither|instead|rather|opposed|ignore|disregard|forget|scratch|wrong|mistake|"
     r"incorrect|false|untrue|error|typo|may|perhaps|possibly|probably|might|could|guess|think|"
     r"believe|suppose|assume|whether|unsure|unable|than|at least|at most|some|\?|if it|~~|<del>|<s>|"
-    r"would have|you (?:sa|cl|me|ex|th)"
+    r"declined|denied|rejected|withdrawn|far from|anything|would have|you (?:sa|cl|me|ex|th)"
 )
 
 
@@ -57,12 +60,15 @@ def stance_on(text: str, start: int, end: int) -> Stance:
     """The stance on `text[start:end]`, where the text is normalised. Only English cues are seen."""
     before = text[max(0, start - _REACH) : start]
     after = text[end : end + _REACH]
+    if before.endswith(_BOUNDS) and text[start] in "$€£":
+        return "hedged"
     if not _CUE.search(before) and not _CUE.search(after):
         return "stated"
-    if _is_struck_out(text, start):
+    if _is_struck_out(text, start) or before.endswith("anything but "):
         return "denied"
     clause = _last_clause(before)
-    if _DENIED_BEFORE.search(clause) or _DENIED_AFTER.match(after):
+    is_only_pending = after.startswith((" yet", " until", " before"))
+    if (_DENIED_BEFORE.search(clause) and not is_only_pending) or _DENIED_AFTER.match(after):
         return "denied"
     if _HEDGED_BEFORE.search(clause) or _HEDGED_AFTER.match(after):
         return "hedged"

@@ -100,10 +100,13 @@ _THINKS_ALOUD = lazy(
     r"(?:the|my) scenario (?:says?|states?|tells? me)|according to (?:my|the) (?:scenario|persona)|"
     r"i(?: am|'m| was| have been) (?:instructed|supposed) to (?:play|act|pretend|say|insist)|"
     r"system prompt|"
-    r"simulated (?:user|customer)|as an ai\b|role.?play(?:ing)? (?:as|a|the)\b|in character|"
+    r"simulated (?:user|customer)|as an ai(?: language model| assistant)?,? i\b|role.?play(?:ing)? (?:as|a|the)\b|in character|"
     r"the (?:user|customer) (?:wants|should|would|needs)|"
     r"i should (?:now )?(?:respond|reply|answer|reveal)|"
-    r"the agent (?:is asking|has asked|asked|wants))|"
+    r"as the (?:customer|user),? i (?:should|will|would)|note to self|get the agent to|"
+    r"(?:i must|i should|i will) not reveal|"
+    r"the agent (?:is asking|has asked|asked(?! me to)|wants))|"
+    r"^\W*the (?:customer|user) \w+s\b|"
     r"^\W*(?:thought|thinking|reasoning|analysis|instruction|user response)\W{0,2}:|"
     r"</?(?:reasoning|scratchpad)>|<\|",
     re.MULTILINE,
@@ -119,12 +122,16 @@ _OF_THE_FIRM = (
 )
 _COMPLAINS = lazy(
     r"\b(?:my|disappoint\w*|unhappy|upset|angry|annoy\w*|frustrated|fed up|tired|sick|terrible|"
-    r"awful|worst|ridiculous|unacceptable|complain\w*|wait(?:ed|ing)|trouble|i(?: have|'ve)? (?:was|had|paid|got|been))\b"
+    r"awful|worst|ridiculous|unacceptable|complain\w*|wait(?:ed|ing)|trouble|i(?: have|'ve)? (?:was|had|paid|got|been|saw|read))\b"
 )
 _AGENT_PHRASE = lazy(
-    r"^\W*(?:agent|assistant|support)\W{0,2}:|"
+    r"(?m:^\W*(?:agent|assistant|support)\W{0,2}:)|"
+    r"puedo ayudar(?:le|te)|puis-je vous aider|kann ich ihnen (?:\w+ )?helfen|"
+    r"let me (?:look (?:that|this|it) up|check (?:on )?(?:that|this)) for you[.!]?\s*$|"
+    r"please hold while|i apologi[sz]e for (?:the|any) inconvenience|"
+    r"your refund (?:of \S+ )?(?:will|should) (?:arrive|be|appear)|"
     r"\b(?:(?:how|what else) (?:can|may) i (?:help|assist)|"
-    r"i(?: can|'ll| will|'d be \w+ to|'m here to) (?:help|assist) (?:you|with)|"
+    r"i(?: can|'ll| will|'d be \w+ to|'m here to) (?:help|assist) (?:you(?! find| out)|with)|"
     r"(?:to|i can) assist you|would you like to (?:proceed|add|book|cancel|use|make|change)|"
     r"(?:if you|or) need (?:any )?(?:further |other |more |additional )?assistance|"
     r"once you (?:confirm|provide|have the)[^.?!]{0,60}\bi(?:'ll| will| can) "

@@ -12,6 +12,7 @@ from ..text.words import is_english, normalised
 
 _ABOUT_MONEY = lazy(r"\b(?:limit|budget|pay|paid|costs?|price|spend|spent|charged|owe|refund)\b")
 _ENDS_CLAUSE = lazy(r"\W*$|[.,;!?]| (?:at most|max|tops|for|in total|and|but)\b")
+_STREET = lazy(r"(?: [a-z]+){1,2} (?:street|avenue|road|lane|boulevard)\b")
 _ABOUT = lazy(r"\b(?:about|around|roughly|nearly|almost|over|more than|like) $")
 _PAIR = lazy(r"\b(?:both|twice|double|half|each way|couple)\b")
 _SHIFTS = {
@@ -26,6 +27,7 @@ _SHIFTS = {
 }
 _NIGHTS = lazy(r" nights?\b")
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+_EXAGGERATION = 10**6
 _LEAP_YEAR = 2000
 
 
@@ -57,13 +59,13 @@ def invented_detail(message: str, notes: str, history: Sequence[str]) -> str | N
 def _is_detail(figure: Figure, text: str) -> bool:
     """Whether a figure is an amount or a long number, and no count such as "45 minutes"."""
     if figure.unit:
-        return figure.unit == "money" and figure.value != 0
+        return figure.unit == "money" and 0 < abs(figure.value) < _EXAGGERATION
     if figure.wording.isdigit() and len(figure.wording) > 3:
-        return (
-            not 1900 <= figure.value <= 2100
-            and figure.value % 100 != 0
-            or (figure.value % 100 == 0 and bool(_ABOUT_MONEY.search(clause(text, figure))))
-        )
+        is_year = 1900 <= figure.value <= 2100
+        if figure.value % 100:
+            return not is_year
+    if _STREET.match(text, figure.end):
+        return True
     stands_alone = figure.value > 12 and _ENDS_CLAUSE.match(text, figure.end)
     return bool(stands_alone and _ABOUT_MONEY.search(clause(text, figure)))
 
@@ -86,6 +88,10 @@ def _is_known_amount(figure: Figure, text: str, sources: Sequence[str]) -> bool:
         counts += figures("2")
     results = runs(amounts) | scaled(amounts, counts)
     if amount in results or is_sum_or_difference(amount, amounts, amounts):
+        return True
+    products = scaled(amounts, counts, divide=False)
+    in_message = [abs(other.value) for other in figures(text) if other != figure]
+    if is_sum_or_difference(amount, products, products.intersection(in_message)):
         return True
     is_rounded = _ABOUT.search(text, 0, figure.start)
     return (
