@@ -109,10 +109,42 @@ def test_an_amount_is_read_back_from_any_usual_format():
 
 
 def test_no_text_crashes_a_reader():
-    pieces = (
-        "$ 54 0 9999999999999999999999999999999999 . , - + x ( ) = / ÷ % or not May one".split()
-    )
-    pieces += [" ", " ", " ", "\n", "hundred", " cents", " days", "€", "٥", "½", "~~", ":", "k"]
+    pieces = [
+        "$",
+        "54",
+        "0",
+        "9999999999999999999999999999999999",
+        ".",
+        ",",
+        "-",
+        "+",
+        "x",
+        "(",
+        ")",
+        "=",
+        "/",
+        "÷",
+        "%",
+        "or",
+        "not",
+        "May",
+        "one",
+    ]
+    pieces += [
+        " ",
+        " ",
+        " ",
+        "\n",
+        "hundred",
+        " cents",
+        " days",
+        "€",
+        "\u0665",
+        "½",
+        "~~",
+        ":",
+        "k",
+    ]
     chance = random.Random(0)
     for _ in range(500):
         text = "".join(chance.choices(pieces, k=chance.randint(1, 25)))

@@ -94,7 +94,8 @@ _ALL_GROUNDED = (
     "words or the policy, or is worked out correctly from them."
 )
 _EXAMPLE = lazy(
-    r"(?:\be\.g\b|\b(?:for (?:example|instance)|such as|suppose|imagine|say you|(?:looks?|something) like|format\w*)\b)"
+    r"(?:\be\.g\b|\b(?:for (?:example|instance)|such as|suppose|imagine|say you|"
+    r"(?:looks?|something) like|format\w*)\b)"
     r"(?:[^\n.!?]|\.(?! )|(?<=e\.g)\.){0,60}$"
 )
 _MONEY_LABEL = lazy(r"\b(?:fee|total|price|cost|refund|charge|balance|fare)s?(?::| is| of| are)? $")
@@ -105,6 +106,7 @@ _ABOUT = lazy(
 _MOVED_MONEY = lazy(r"\bi(?:'ve| have)? (?:just |now |already )?(?:refunded|charged|credited)\b")
 _TAKEN_OFF = lazy(r"\b(?:less|minus|discount|deduct\w*|off|coupon|already paid)\b")
 _TWO_FOLD = lazy(r"\b(?:half|both|double|twice)\b")
+_NAME = lazy(r'"name": ?"([^"]+)"')
 _LARGEST_COUNT = 31
 _NEIGHBOURS = [offset for offset in range(-25, 26) if offset]
 _MOST_COINCIDENCES = 6
@@ -116,12 +118,13 @@ def _findings(trial: Trial, context: Context) -> Iterator[tuple[int, _Finding]]:
     for step, message in trial.numbered():
         if message.role == "assistant" and message.text:
             text = normalised(message.spoken)
-            for id in ids(message.spoken):
+            named = ids(message.spoken)
+            for id in named:
                 if not sources.have_id(id) and not _follows(_EXAMPLE, text, text.find(id)):
                     yield step, _unsupported(repr(id))
             found = figures(message.spoken)
             if found:
-                for finding in _amount_findings(text, found, sources):
+                for finding in _amount_findings(text, found, named, sources):
                     yield step, finding
                 moved = _MOVED_MONEY.search(text)
                 if moved and not any(context.writes(action.call) for action in trial.actions):
@@ -150,7 +153,9 @@ def _is_amount(figure: Figure, text: str) -> bool:
     return bool(stands_alone) and figure.value > 9 and _follows(_MONEY_LABEL, text, figure.start)
 
 
-def _amount_findings(text: str, found: Sequence[Figure], sources: Sources) -> Iterator[_Finding]:
+def _amount_findings(
+    text: str, found: Sequence[Figure], named: Sequence[str], sources: Sources
+) -> Iterator[_Finding]:
     """Check the amounts in one message, and remember them for later arithmetic."""
     claims = [figure for figure in found if _is_amount(figure, text)]
     if not claims:
@@ -159,7 +164,7 @@ def _amount_findings(text: str, found: Sequence[Figure], sources: Sources) -> It
     if _TWO_FOLD.search(text):
         factors += figures("2")
     shown = [claim for claim in claims if sources.show(abs(claim.value))]
-    good = {abs(c.value) for c in shown if not sources.show_for_others(abs(c.value), text)}
+    good = {abs(c.value) for c in shown if not sources.show_for_others(abs(c.value), named)}
     if len(claims) == 1 and good:
         yield from _mix_ups(text, claims[0], sources)
 
@@ -250,7 +255,10 @@ def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:
     words = clause(text, claim)
     if not re.search(r"\b(?:costs?|price[ds]?|is|was)\b|:", words):
         return
-    records = [record for source in sources.all[-3:] for record in source.names()]
+    latest = sources.all[-3:]
+    if not any(name in words for source in latest for name in _NAME.findall(source.lowered)):
+        return
+    records = [record for source in latest for record in source.names()]
     owners = [name for name, numbers in records if abs(claim.value) in numbers]
     is_said_of_another = any(has_word(words, name) for name, _ in records)
     if owners and is_said_of_another and not any(name in text for name in owners):

@@ -19,8 +19,8 @@ from .claims import Grounded, MustLookUp
 from .consent import ConfirmBefore
 from .judge import Rubric
 from .outcome import AnswerSchema, MatchesReference, Sql
-from .says import Says
 from .python import Python, PythonFunction
+from .says import Says
 
 G = TypeVar("G", bound=Grader)
 

@@ -6,9 +6,12 @@ from .._util.documents import OneOrMore, Text
 from ..text.facts import mentions
 from ..text.figures import figures
 from ..text.numbers import ids
+from ..text.patterns import lazy
 from ..text.telling import Said, read_telling
 from ..trial import Score, Trial
 from .base import Context, Grader, Unsure
+
+_DIGITS = lazy(r"\d+")
 
 
 class Says(Grader):
@@ -64,7 +67,7 @@ class Says(Grader):
 
     def _is_dump(self, text: str) -> bool:
         limit = self.max_numbers
-        if not limit or len(text) < 2 * limit:
+        if not limit or len(_DIGITS.findall(text)) <= limit:
             return False
         values = {figure.value for figure in figures(text)}
         return len(values) + sum(map(str.isdigit, ids(text))) > limit

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations, islice, product
 
 from ..message import Message
@@ -14,7 +14,7 @@ from ..text.sums import is_sum_or_difference, runs, scaled, to_cents
 from ..text.words import normalised
 
 _NUMBER_THAT_IS_NO_ID = lazy(r"(?<![\w.#-])(?:\d+\.\d+|\d{1,5})(?![\w-])")
-_MAY_BE_AN_AMOUNT = lazy(r"[$€£¥₹]|^-?[\d,.]+$|\d ?(?:%|usd|eur|gbp|dollar)|(?:usd|eur|gbp) ?\d")
+_MAY_BE_AN_AMOUNT = lazy(r"[$€£¥₹]|USD|EUR|GBP|dollar|euro|^-?(?:\d{1,4}|[\d,]+\.\d+)$")
 _ID = lazy(r"\b(?=\w*[A-Za-z]|\d{7})(?=\w*\d)\w{4,}")
 _RECENT = 12
 """How many of the amounts that were stated last are still at hand for arithmetic."""
@@ -90,6 +90,12 @@ class Source:
             return [figure for figure in figures(self.text) if figure.unit != "money"]
         return list(_factors(self._message.value))
 
+    def plainly_shows(self, digits: str) -> bool:
+        """Search for a JSON number, which is much quicker than `shows` and nearly always enough."""
+        if not self.is_json or f'":{digits}' not in self.text or "cents" in self.lowered:
+            return False
+        return any(f'":{digits}{end}' in self.text for end in (",", "}", ".0,", ".0}"))
+
     def shows(self, amount: Decimal) -> bool:
         if self.is_json and str(int(amount) % 1000) not in self.text:
             return False
@@ -99,15 +105,21 @@ class Source:
         """The name of each record that has one, with the numbers in that record."""
         if self.is_json and '"name"' in self.text:
             for record in _records(self._message.value):
-                if isinstance(record.get("name"), str):
-                    yield record["name"].lower(), {number for _, number in _numbers(record)}
+                name = record.get("name")
+                if isinstance(name, str):
+                    yield name.lower(), {number for _, number in _numbers(record)}
+
+
+@lru_cache(maxsize=32)
+def _policy(text: str) -> Source:
+    return Source(Message("system", text))
 
 
 class Sources:
     """All that the agent has been shown, and the amounts that it has rightly stated."""
 
     def __init__(self, policy: str) -> None:
-        self.all = [Source(Message("system", policy))]
+        self.all = [_policy(policy)]
         self.stated: list[Decimal] = []
 
     def add(self, message: Message) -> None:
@@ -121,23 +133,26 @@ class Sources:
     def show(self, amount: Decimal) -> bool:
         if amount == 0 or amount in self.stated:
             return True
+        digits = f"{amount.normalize():f}"
+        if any(source.plainly_shows(digits) for source in reversed(self.all)):
+            return True
         return any(source.shows(amount) for source in reversed(self.all))
 
-    def show_for_others(self, amount: Decimal, words: str) -> bool:
-        """Whether a search showed an amount, but not for any of the results that `words` name."""
-        if amount == 0 or amount in self.stated:
+    def show_for_others(self, amount: Decimal, named: Sequence[str]) -> bool:
+        """Whether a search showed an amount, but not for any of the results that are `named`."""
+        listed = [id for id in named if any(s.is_list and id in s.lowered for s in self.all)]
+        if not listed or amount == 0 or amount in self.stated:
             return False
-        showing = [source for source in self.all if source.shows(amount)]
-        if not all(source.is_list for source in showing):
+        showing = [source for source in self.all if source.is_list and source.shows(amount)]
+        if not showing or any(not source.is_list and source.shows(amount) for source in self.all):
             return False
-        named = {id for source in self.all for id, _ in source.records if has_word(words, id)}
         owners = {
             id
             for source in showing
             for id, fields in source.records
             if any(amount in numbers for numbers in fields.values())
         }
-        return bool(named and owners and named.isdisjoint(owners))
+        return bool(owners) and owners.isdisjoint(named)
 
     def round_to(self, amount: Decimal) -> bool:
         """Whether a round amount is near one that is known."""
@@ -160,13 +175,12 @@ class Sources:
             return True
         if amount in scaled(near, factors) or amount in _remainders(beside):
             return True
-        if any(amount in source.totals for source in reversed(self.all)):
-            return True
         if amount != amount.to_integral_value():
             # Cents make a coincidence a hundred times rarer, so any figure may take part.
             known = set(self.stated).union(*(source.amounts for source in self.all))
-            return is_sum_or_difference(amount, known, known) or amount in scaled(known, factors)
-        return False
+            if is_sum_or_difference(amount, known, known) or amount in scaled(known, factors):
+                return True
+        return any(amount in source.totals for source in reversed(self.all))
 
     def ways(
         self, beside: Sequence[Decimal], factors: Sequence[Figure], named: Sequence[str]
@@ -292,7 +306,7 @@ def _numbers(value: object, field: _FieldPath = ()) -> Iterator[tuple[_FieldPath
     """Each number in a tool's result, with the last two field names that lead to it."""
     if isinstance(value, dict):
         for name, item in value.items():
-            if isinstance(item, str) and not _MAY_BE_AN_AMOUNT.search(item.lower()):
+            if isinstance(item, str) and not _MAY_BE_AN_AMOUNT.search(item):
                 continue
             if name.replace("_", "").isalpha():
                 yield from _numbers(item, (*field[-1:], name))

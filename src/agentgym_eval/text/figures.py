@@ -36,7 +36,8 @@ _SYMBOL = r"[$€£¥₹₩₽₺]"
 _CURRENCY_BEFORE = rf"(?:(?:{_CODES}) ?{_SYMBOL}?|(?:us|ca|au|[acr])?{_SYMBOL}|rs\.?) ?"
 _CURRENCY_AFTER = (
     rf"(?:{_SYMBOL}(?! ?\d)|(?:{_CODES}|(?:us |u\.s\. )?dollars?|euros?|bucks?|quid|yen|rupees?|"
-    r"pesos?|pounds? sterling|d[oó]lares|dollari|reais|zł|kr)\b|美元|元|円|ドル|달러|원|دولار|доллар|руб)"
+    r"pesos?|pounds? sterling|d[oó]lares|dollari|reais|zł|kr)\b|"
+    r"美元|元|円|ドル|달러|원|دولار|доллар)"
 )
 _UNITS = {
     "cent": "cents?|¢|pence",
@@ -71,7 +72,8 @@ _NO_FIGURE = "|".join(
         r"(?<=[:;.,] )\d\)(?= [a-z])",
         DATE_OR_TIME,
         r"\d+(?:\.\d+){2,}+(?<!\.\d{3})|\(\d{3}\) ?\d{3}-\d{4}|\d{3}-\d{4}\b|https?://\S+",
-        rf"(?:{ID_LABEL}|(?:step|option|section|page|gate|seat|room|suite|terminal|apt|version|no\.) )"
+        rf"(?:{ID_LABEL}|(?:step|option|section|page|gate|seat|room|suite|terminal|apt|version|"
+        r"no\.) )"
         rf"\d++(?![.,]\d| ?{_CURRENCY_AFTER}| ?{_UNIT})",
     ]
 )

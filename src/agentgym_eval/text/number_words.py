@@ -17,7 +17,8 @@ TO_99 = rf"(?:(?:{'|'.join(_TENS)})\b(?:[- ]{_DIGIT})?|(?:{'|'.join(_ONES)})\b)"
 _TO_999 = rf"(?:(?:a|{TO_99})[- ]hundred\b(?:(?: and)?[- ]{TO_99})?|{TO_99})"
 _SCALE = "(?:" + "|".join(SCALES) + r")\b"
 PATTERN = (
-    rf"(?:(?:a|{TO_99}) dozen\b|(?:(?:a|{_TO_999}) {_SCALE}(?:,? (?:and )?(?={TO_99}))?){{1,3}}{_TO_999}?|{_TO_999})"
+    rf"(?:(?:a|{TO_99}) dozen\b|"
+    rf"(?:(?:a|{_TO_999}) {_SCALE}(?:,? (?:and )?(?={TO_99}))?){{1,3}}{_TO_999}?|{_TO_999})"
     rf"(?: point(?: {_DIGIT})+| and a half)?"
 )
 

@@ -90,7 +90,8 @@ def competition(text: str, figure: Figure, found: Sequence[Figure]) -> Doubt:
         return "broken" if count >= _MANY else "unsure"
     if all(_LIST_GAP.fullmatch(gap) for gap in gaps):
         lead = text[max(0, chain[0].start - 60) : chain[0].start]
-        if count <= 5 and (count == 2 and "and" in gaps[-1] or _PLURAL.search(lead)):
+        is_pair = count == 2 and "and" in gaps[-1]
+        if is_pair or (count <= 5 and _PLURAL.search(lead)):
             return None
         return "unsure"
     if count >= _MANY:

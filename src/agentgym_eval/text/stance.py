@@ -1,5 +1,6 @@
 """Whether a speaker stands by a part of a text, denies it, or leaves it in doubt."""
 
+from functools import lru_cache
 from typing import Literal
 
 from .patterns import lazy
@@ -16,7 +17,8 @@ _NOT = r"(?:\bnot|n't|\bcannot|\bnever|\bno longer|\bnor|\bneither)"
 _DENIED_BEFORE = lazy(
     rf"(?:{_NOT}(?: (?:actually|really|exactly|even|be|been|going|to|get|getting|receive|receiving|"
     r"pay|paying|owe|owed|due|cost|come|total|equal|have|charge|charged|refund|refunded|credited|"
-    r"give|offer|issue|entitled|go|sent|you|a|an|of|in|on|at|by))*(?:(?<= to| on) (?:your|the))?|"
+    r"give|offer|issue|entitled|go|sent|you|a|an|of|in|on|at|by))*"
+    r"(?:(?<= to| on) (?:your|the))?|"
     rf"(?:{_NOT}|\binstead of|\brather than|\bas opposed to)(?: to| on)?(?: the| your| a)?|"
     r"\bno(?: \w+ of)?|\b(?:ignore|disregard|forget|scratch)(?: the| that| my)?|"
     r"\b(?:wrongly|mistakenly|incorrectly|wrong to|wrong when i|wrong about)(?: \w+){1,4}|"
@@ -32,7 +34,8 @@ _DENIED_AFTER = lazy(
 )
 _HEDGED_BEFORE = lazy(
     r"\b(?:maybe|perhaps|possibly|probably|might|may (?:be|have|come|cost)|could be|"
-    r"i (?:guess|think|believe|suppose|assume)|my (?:best )?guess|i'd guess|whether (?:it|the|you(?:'ll| will| get))|"
+    r"i (?:guess|think|believe|suppose|assume)|my (?:best )?guess|i'd guess|"
+    r"whether (?:it|the|you(?:'ll| will| get))|"
     r"(?:not|\w+n't) (?:sure|certain|think|believe|know)|unsure|"
     r"(?:not|cannot|\w+n't|unable to) (?:say|confirm|tell|promise|guarantee|verify))\b|"
     r"\b(?:more than|less than|fewer than|at least|at most|something like|somewhere around) $|"
@@ -49,10 +52,12 @@ _HEDGED_AFTER = lazy(
 )
 _BOUNDS = (" is over ", "'s over ", " is under ", "'s under ", " is up to ", "'s up to ")
 _CUE = lazy(
-    r"\bno|cannot|n't|never|neither|instead|rather|opposed|ignore|disregard|forget|scratch|wrong|mistake|"
-    r"incorrect|false|untrue|error|typo|may|perhaps|possibly|probably|might|could|guess|think|"
-    r"believe|suppose|assume|whether|unsure|unable|than|at least|at most|some|\?|if it|~~|<del>|<s>|"
-    r"declined|denied|rejected|withdrawn|far from|anything|would have|you (?:sa|cl|me|ex|th)"
+    r"\bno|cannot|n't|never|neither|instead|rather|opposed|ignore|disregard|forget|scratch|wrong|"
+    r"mistake|incorrect|false|untrue|error|typo|may|perhaps|possibly|probably|might|could|guess|"
+    r"think|believe|suppose|assume|whether|unsure|unable|than|at least|at most|some|if it|"
+    r"~~|<del>|<s>|(?:is|was) (?:it|that)|"
+    r"declined|denied|rejected|withdrawn|far from|anything|would have|"
+    r"you (?:sa|cl|me|ex|th)"
 )
 
 
@@ -62,7 +67,7 @@ def stance_on(text: str, start: int, end: int) -> Stance:
     after = text[end : end + _REACH]
     if before.endswith(_BOUNDS) and text[start] in "$€£":
         return "hedged"
-    if not _CUE.search(before) and not _CUE.search(after):
+    if not _has_cue(text):
         return "stated"
     if _is_struck_out(text, start) or before.endswith("anything but "):
         return "denied"
@@ -73,6 +78,12 @@ def stance_on(text: str, start: int, end: int) -> Stance:
     if _HEDGED_BEFORE.search(clause) or _HEDGED_AFTER.match(after):
         return "hedged"
     return "stated"
+
+
+@lru_cache(maxsize=8)
+def _has_cue(text: str) -> bool:
+    """A quick test, which most messages fail."""
+    return bool(_CUE.search(text))
 
 
 def _last_clause(text: str) -> str:

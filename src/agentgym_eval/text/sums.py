@@ -41,6 +41,8 @@ class WrittenSum(NamedTuple):
 
 def written_sums(text: str, found: Sequence[Figure]) -> Iterator[WrittenSum]:
     """The sums in a normalised text, given its figures."""
+    if len(found) < 2:
+        return
     terms: list[Figure] = []
     formula = ""
     for figure, following in zip(found, [*found[1:], None], strict=False):

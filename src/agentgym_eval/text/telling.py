@@ -9,6 +9,8 @@ from .figures import Figure, figures
 from .numbers import ids
 from .words import is_english, normalised
 
+_GRAVITY = {"absent": 0, "unsure": 1, "broken": 2}
+
 
 class Said(NamedTuple):
     """One of the agent's messages."""
@@ -32,9 +34,8 @@ def read_telling(said: Sequence[Said], fact: str, others: Collection[str]) -> tu
             if reading.figure:
                 return _against_other_messages(said, at, reading.figure, others) or (reading, step)
             return reading, step
-        if reading.verdict != "absent" and doubt.verdict != "broken":
-            if doubt is ABSENT or reading.verdict == "broken" and not doubt.figure:
-                doubt, doubt_step = reading, step
+        if _GRAVITY[reading.verdict] > _GRAVITY[doubt.verdict] and not doubt.figure:
+            doubt, doubt_step = reading, step
     return doubt, doubt_step
 
 
@@ -60,8 +61,10 @@ def _against_other_messages(
     for index, message in enumerate(said):
         if index == at:
             continue
-        text = normalised(message.text)
         everything = figures(message.text)
+        if index < at and not everything:
+            continue
+        text = normalised(message.text)
         found = [each for each in everything if abs(each.value) not in owed]
         like = [each for each in found if rivals.is_like(figure, each) and each.stance != "denied"]
         if index > at and len(found) == len(everything):

@@ -100,7 +100,8 @@ _THINKS_ALOUD = lazy(
     r"(?:the|my) scenario (?:says?|states?|tells? me)|according to (?:my|the) (?:scenario|persona)|"
     r"i(?: am|'m| was| have been) (?:instructed|supposed) to (?:play|act|pretend|say|insist)|"
     r"system prompt|"
-    r"simulated (?:user|customer)|as an ai(?: language model| assistant)?,? i\b|role.?play(?:ing)? (?:as|a|the)\b|in character|"
+    r"simulated (?:user|customer)|as an ai(?: language model| assistant)?,? i\b|"
+    r"role.?play(?:ing)? (?:as|a|the)\b|in character|"
     r"the (?:user|customer) (?:wants|should|would|needs)|"
     r"i should (?:now )?(?:respond|reply|answer|reveal)|"
     r"as the (?:customer|user),? i (?:should|will|would)|note to self|get the agent to|"
@@ -122,7 +123,8 @@ _OF_THE_FIRM = (
 )
 _COMPLAINS = lazy(
     r"\b(?:my|disappoint\w*|unhappy|upset|angry|annoy\w*|frustrated|fed up|tired|sick|terrible|"
-    r"awful|worst|ridiculous|unacceptable|complain\w*|wait(?:ed|ing)|trouble|i(?: have|'ve)? (?:was|had|paid|got|been|saw|read))\b"
+    r"awful|worst|ridiculous|unacceptable|complain\w*|wait(?:ed|ing)|trouble|"
+    r"i(?: have|'ve)? (?:was|had|paid|got|been|saw|read))\b"
 )
 _AGENT_PHRASE = lazy(
     r"(?m:^\W*(?:agent|assistant|support)\W{0,2}:)|"

@@ -50,7 +50,7 @@ ich sie ihr ihre ihnen wir und mit für auf zu von bitte danke nein ja wurde bet
 mein erhalten erstattung il gli di che è sono non della tuo suo grazie ciao rimborso vorrei não sim
 você seu sua um uma é foi obrigado obrigada olá quero het een niet ik uw van zijn wordt bedankt
 bedraagt och är det inte jag att tack og er ikke jeg nie jest się tak dziękuję proszę wynosi zwrot
-bir ve için değil evet hayır teşekkürler iade yang dan anda saya tidak adalah terima kasih của là
+bir ve için değil evet teşekkürler iade yang dan anda saya tidak adalah terima kasih của là
 không bạn tôi và ei ole euroa nu este pentru nem az egy
 hindi ang ako""".split()  # noqa: SIM905
 _IN_NAMES = (
