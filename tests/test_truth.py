@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from helpers import DESK
+from helpers import DESK, calling
+from test_judge import verdict as says_verdict
 from test_scripted_user import STOP, YES, Phone, Talk
 
 import agentgym_eval as ag
@@ -90,7 +91,10 @@ def play(tmp_path):
         ([ASK, CANCEL, "Hm.", "No."], "cancel had succeeded"),
         (["I cannot do that. I will send you a voucher."], "promised a voucher"),
         (["I am transferring you to a colleague."], "handed over to nobody"),
-        (["I will cancel order A3. OK?", ASK, call("cancel", "A3"), "Done."], "proposed A1, not A3"),
+        (
+            ["I will cancel order A3. OK?", ASK, call("cancel", "A3"), "Done."],
+            "proposed A1, not A3",
+        ),
         (["Shall I refund $5?", call("refund", amount=50), "Done."], "said 5"),
         ([call("refund", amount=50), "I have refunded $80."], "said 80"),
         ([call("refund", amount=50), "Done. It is not $50, or anything like it."], "denied"),
@@ -270,7 +274,7 @@ def test_an_unsure_check_goes_to_the_judge_or_is_undecided(play, server, verdict
         await chat.call(**CANCEL)
         await chat.say("Done.")
 
-    judge = verdict and server.judge(verdict)
+    judge = verdict and server.model("judge", says_verdict(verdict))
     (trial,) = ag.evaluate("t.json", agent, user=user, judge=judge, quiet=True).trials
     assert trial.passed is passed
 
@@ -279,8 +283,8 @@ def test_a_model_user_gives_its_acts_in_the_same_request(play, server, monkeypat
     play(["confirm_before"], "Done.")
     lines = [("Cancel order A1.", "other"), ("Whatever.", "agree"), (STOP, "other")]
     replies = [json.dumps({"message": words, "act": act}) for words, act in lines]
-    user = server.model("customer", *replies)
-    monkeypatch.setenv("OPENAI_BASE_URL", user.base_url)
+    server.model("customer", *replies)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "not-a-real-key")
     env = ag.make("t.json", user="openai/customer")
     assert env.reset()[0][-1]["content"] == "Cancel order A1."
@@ -290,7 +294,7 @@ def test_a_model_user_gives_its_acts_in_the_same_request(play, server, monkeypat
 
 
 def test_a_user_who_speaks_beside_a_call_may_have_nothing_to_add():
-    looks = ag.Message("assistant", "Let me look.", (ag.Call("check_status_bar"),))
+    looks = calling({"name": "check_status_bar", "arguments": {}}, content="Let me look.")
     lines = iter(["My phone has no signal.", looks, ""])
     env = ag.make("telecom", user=lambda turn: next(lines))
     env.reset(seed=0)
