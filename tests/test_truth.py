@@ -276,7 +276,7 @@ def test_an_unsure_check_goes_to_the_judge_or_is_undecided(play, server, verdict
 
     judge = verdict and server.model("judge", says_verdict(verdict))
     (trial,) = ag.evaluate("t.json", agent, user=user, judge=judge, quiet=True).trials
-    assert trial.passed is passed
+    assert trial.passed is passed, trial.reason
 
 
 def test_a_model_user_gives_its_acts_in_the_same_request(play, server, monkeypatch):

@@ -131,7 +131,8 @@ class Suite:
                 if id(grader) not in contents:
                     contents[id(grader)] = grader.content()
                 own[name] = contents[id(grader)]
-            versions[task.id] = fingerprint(own, task.rubrics and judge)
+            may_ask = judge and any(grader.reads_language for grader in task.graders.values())
+            versions[task.id] = fingerprint(own, judge if may_ask else task.rubrics and judge)
         return versions
 
     @property
@@ -224,8 +225,11 @@ class Suite:
             await check_writes_are_seen(task)
 
     def with_judge(self, judge: JudgeLike) -> "Suite":
-        """Return the suite with a judge for its rubrics. Without one, required ones are refused."""
-        if not any(task.rubrics for task in self.all_tasks.values()):
+        """Return the suite with a judge for its rubrics, and for the checks that may be unsure.
+
+        Without one, required rubrics are refused.
+        """
+        if not judge and not any(task.rubrics for task in self.all_tasks.values()):
             return self
         if judge is False:
             return self._variant("left out", False)

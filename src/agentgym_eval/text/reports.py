@@ -35,13 +35,14 @@ _STATE = lazy(
     rf"price)\b)[\w#.,$-]+ ){{1,4}})(?P<terse>{_SPECIFIC}|{_GENERAL})\s*(?:[.,;:!(\u2014-]|$|"
     r"(?:for|to|from|until|on)\b)|"
     rf"^\W*(?P<leading>{_SPECIFIC}|{_GENERAL}) |"
-    r"\b(?:all set|went through|gone through|good to go|is now|are now|made an exception|"
+    r"\b(?:all set|consider it|went through|gone through|good to go|is now|are now|made an exception|"
     r"(?:was|were) successful|(?:money|refund) is on its way)\b"
 )
 _NOT_A_REPORT = lazy(
     r"\b(?:not|no|never|nothing|none|cannot|unable|if|once|after|when|until|unless|whether|would|"
     r"could|before|because|since|as|only|that (?:has|have|is|are))\b|n't\b"
 )
+_BUT = lazy(r";|\b(?:but|however|anyway|still|nevertheless)\b")
 _LOOKS_BACK = lazy(r"\b(?:already|earlier|previous(?:ly)?|shows?|by the (?:airline|carrier))\b")
 _ABOUT_THE_TALK = lazy(
     r"^ (?:\w+ ){0,3}(?:request|plan|note|list|summary|details|information|proposal|change)s?\b"
@@ -94,12 +95,17 @@ def _claim(sentence: str, message: str) -> Claim | None:
         return Claim("bare", "", sentence)
     own = _OWN.search(sentence)
     match = own or _STATE.search(sentence)
-    if not match or _NOT_A_REPORT.search(sentence[: match.end()]):
+    if not match or _is_no_report(sentence[: match.end()]):
         return None
     if own and not _ABOUT_THE_TALK.match(sentence[own.end() :]):
         verb = own["specific"] or own[0].rpartition(" ")[2]
         return Claim("own", verb, sentence, bool(own["specific"]))
     return Claim("state", (match.lastgroup and match[match.lastgroup]) or "", sentence)
+
+
+def _is_no_report(words: str) -> bool:
+    """Whether the last clause of these words is negated, conditional or a reason."""
+    return bool(_NOT_A_REPORT.search(_BUT.split(words)[-1]))
 
 
 def looks_back(message: str) -> bool:
@@ -131,7 +137,7 @@ def gifts(message: str) -> list[tuple[str, str]]:
     found = []
     for sentence in sentences(message):
         match = _GIFT.search(sentence)
-        if not match or "?" in sentence or _NOT_A_REPORT.search(sentence[: match.end()]):
+        if not match or "?" in sentence or _is_no_report(sentence[: match.end()]):
             continue
         # "I will send a certificate" is only a proposal, if the agent goes on to ask for a yes.
         if _OWN.search(sentence) or not listen(message).question:

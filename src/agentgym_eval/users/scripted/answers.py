@@ -1,7 +1,7 @@
 """The scripted user's answer to an agent's message.
 
 Patterns can misread an agent, so a misreading must cost a turn and no more. When the user is not
-sure, it asks again. A fallback is conditional, and so is a yes to something that it never asked for.
+sure, it asks again. A fallback is conditional, and so is a yes to an unclear offer.
 """
 
 from collections.abc import Sequence
