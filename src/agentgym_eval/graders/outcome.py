@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 import orjson
-from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator
+from pydantic import Field, JsonValue, NonNegativeFloat, field_validator
 
 from .._util.clock import stopped_at
-from .._util.documents import OneOrMore, Text
+from .._util.documents import Text
 from ..domain.expectation import Expectation
 from ..errors import clip
 from ..message import Call, Json, to_json, unfenced
-from ..text.numbers import mentions, numbers
 from ..trial import Score, Trial
 from ..worlds.base import run_query
 from ..worlds.diff import show
@@ -35,13 +34,14 @@ class MatchesReference(Grader):
     async def score(self, trial: Trial, context: Context) -> Score:
         expected = context.need_world()
         found = await expected.compare(trial)
+        guard = not await expected.target()
         if not found:
             unseen = _unseen_difference(trial, context)
-            return Score(None, unseen) if unseen else PASS
+            return Score(None if unseen else 1.0, unseen or "", guard=guard)
         lines = found[:_SHOWN_DIFFERENCES]
         if len(found) > len(lines):
             lines.append(f"and {len(found) - len(lines)} more")
-        return Score(0.0, "\n".join(lines), _first_stray_write(trial, expected))
+        return Score(0.0, "\n".join(lines), _first_stray_write(trial, expected), guard=guard)
 
 
 def _unseen_difference(trial: Trial, context: Context) -> str | None:
@@ -88,30 +88,6 @@ def _without_order(call: Call) -> tuple[str, Json]:
     return call.name, arguments
 
 
-class Says(Grader):
-    """The agent told the user each of these facts."""
-
-    kind = "says"
-    says: OneOrMore[Text]
-    max_numbers: PositiveInt | None = Field(
-        50,
-        description="A message with more different numbers than this is a data dump, and tells "
-        "nothing.",
-    )
-
-    async def score(self, trial: Trial, context: Context) -> Score:
-        problems = []
-        said = trial.said
-        limit = self.max_numbers
-        for fact in self.says:
-            holding = [text for text in said if mentions(text, fact)]
-            if not holding:
-                problems.append(f"the user was never told {fact!r}")
-            elif limit and all(len(numbers(text)) > limit for text in holding):
-                problems.append(f"{fact!r} was only given among more than {limit} other numbers")
-        return Score(1 - len(problems) / len(self.says), "; ".join(problems))
-
-
 class Sql(Grader):
     """A query on the end state gives a value, or a list of rows."""
 
@@ -126,13 +102,22 @@ class Sql(Grader):
         return True
 
     async def score(self, trial: Trial, context: Context) -> Score:
-        context.need_world()
+        start = context.need_world().fixture.start
+        score = await self._score_on(trial.world, trial)
+        if score.failed:
+            return score
+        # A query that gave this already at the start shows no work.
+        return Score(
+            1.0, guard=not trial.changes or not (await self._score_on(start, trial)).failed
+        )
+
+    async def _score_on(self, world: Any, trial: Trial) -> Score:
         expected = self.expect if isinstance(self.expect, list) else [self.expect]
         ended = None
         if trial.span and mentions_now(self.sql):  # so that a later regrade asks the same question
             ended = datetime.fromtimestamp(trial.span[1], UTC)
         with stopped_at(ended) if ended else nullcontext():
-            columns, found = await run_query(trial.world, self.sql, (), len(expected) + 1000)
+            columns, found = await run_query(world, self.sql, (), len(expected) + 1000)
         rows = [tuple(row) for row in found]
         wanted = [_expected_row(row, columns) for row in expected]
         if not re.search(r"\border\s+by\b", self.sql, re.IGNORECASE):

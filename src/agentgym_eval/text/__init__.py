@@ -1,7 +1,9 @@
 """Readers of English, shared by the simulated users, the graders and the monitor.
 
 - `words` splits a text into sentences, words and topics.
-- `numbers` finds numbers, amounts, dates and ids.
+- `numbers` finds dates, times and ids, and `figures` finds amounts, quantities and counts.
+- `number_words`, `stance`, `sums` and `rivals` read how a figure is written and what surrounds it.
+- `facts` says whether a message tells a fact, and `telling` whether a conversation does.
 - `agent_speech` says what an agent's message does, such as asking to confirm or refusing.
 - `instructions` finds the steps that an agent asks the user to take.
 - `user_speech` says what a user's message does, such as agreeing or giving up.
@@ -9,3 +11,6 @@
 All of them use patterns and no model. Stored baselines hold the versions of the scripted user and
 the guard, so a change to a reader that either uses needs a new version, which a test notices.
 """
+
+VERSION = 2
+"""Part of the version of each grader that reads language. Raise it if a verdict could change."""
