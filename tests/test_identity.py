@@ -77,7 +77,7 @@ def test_a_setting_in_the_environment_counts_but_a_key_does_not(monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "rotated")
     assert identity() == (version, settings)
     monkeypatch.setenv("SHOP_MODEL", "larger")
-    assert identity()[0] == version
+    assert identity()[0] == version, "a run can still be resumed"
     assert identity()[1] != settings
 
 

@@ -68,6 +68,23 @@ def test_an_agents_settings_may_change_only_until_it_has_played(agentgym, monkey
     assert ag.load_run().scored == 3
 
 
+def test_a_run_whose_agent_changed_midway_says_so():
+    moods = ["fine"]
+
+    async def agent(chat):
+        if moods.pop() == "down":
+            raise KeyboardInterrupt
+        await good_agent(chat)
+
+    options = {"user": "none", "trials": 2, "concurrency": 1, "quiet": True}
+    moods[:] = ["down", "fine"]
+    with pytest.raises(KeyboardInterrupt):
+        ag.evaluate(LIBRARY, agent, **options)
+    moods[:] = ["fine"]
+    run = ag.evaluate(LIBRARY, agent, resume=ag.load_run().id, **options)
+    assert run.passed == 2 and "may mix two agents" in run.warnings[0]
+
+
 def test_a_resume_notices_that_a_graders_data_file_was_edited(library, agentgym):
     Path("wanted.txt").write_text("weeks")
     (library / "wording.py").write_text(

@@ -7,10 +7,10 @@ from agentgym_eval._util.files import fingerprint
 from agentgym_eval.users import choose_user
 
 PINNED = {
-    "retail": "",
-    "airline": "",
-    "telecom": "",
-    "coding": "",
+    "retail": "697a56ad00d6",
+    "airline": "4b89538f357a",
+    "telecom": "c0dfd369a610",
+    "coding": "2c392033364e",
 }
 
 

@@ -103,7 +103,7 @@ def test_a_grader_whose_service_was_down_gets_the_stored_end_state_and_the_agent
     options = {"user": None, "trials": 2, "concurrency": 1}
     first = ag.evaluate(library, agent, **options)
     monkeypatch.setenv("WEEKS", "5")
-    second = ag.evaluate(library, agent, resume=first.id, force=True, **options)  # `weeks` moved on
+    second = ag.evaluate(library, agent, resume=first.id, **options)
     assert (first.unscored, [trial.outcome for trial in second.trials]) == (2, ["failed", "passed"])
 
 

@@ -68,7 +68,7 @@ def test_a_run_survives_kill_and_ctrl_c_and_repeats_no_stored_trial(agentgym, mo
     errors, status = stop_after(len(first) + 1, signal.SIGINT, "resume", "--concurrency", "2")
     assert (status, "agentgym resume" in errors, "Traceback" in errors) == (3, True, False)
     monkeypatch.setenv("PAUSE", "0")
-    assert json.loads(agentgym("resume", "--json", "--force").stdout)["passed"] == 50
+    assert json.loads(agentgym("resume", "--json").stdout)["passed"] == 50
     assert query("SELECT count(*), count(DISTINCT number) FROM trials WHERE stop != 'outage'") == [
         (50, 50)
     ]
@@ -89,7 +89,7 @@ def test_resume_tries_unscored_trials_again_but_never_failed_ones():
     first = ag.evaluate(LIBRARY, agent, **options)
     assert (first.passed, first.failed, first.unscored, first.pass_hat[3].value) == (1, 1, 2, None)
     assert "4 planned, 2 scored (1 passed, 1 failed), 2 unscored" in str(first)
-    second = ag.evaluate(LIBRARY, agent, resume=first.id, force=True, **options)  # `moods` moved on
+    second = ag.evaluate(LIBRARY, agent, resume=first.id, **options)
     assert (second.passed, second.failed, second.unscored, second.pass_hat[2].value) == (
         3,
         1,

@@ -124,7 +124,7 @@ def test_the_scripted_users_version_follows_its_replies():
     conversations = [conversation(seed) for seed in range(1500)]
     reading = patterns(*(f"text.{name}" for name in SCRIPTED_READERS))
     behaviour = [conversations, reading, synonyms(), read_vocabulary()]
-    check(scripted, behaviour, version=1, digest="0df6c51cc73d")
+    check(scripted, behaviour, version=2, digest="7609446ffa62")
 
 
 def test_the_guards_version_follows_its_objections():
@@ -155,7 +155,7 @@ def test_the_guards_version_follows_its_objections():
         "text.user_speech",
         "text.words",
     )
-    check(guard, [objections, reading, synonyms()], version=1, digest="7e49b42a68de")
+    check(guard, [objections, reading, synonyms()], version=2, digest="f92f07a45cac")
 
 
 def test_the_model_users_version_follows_what_the_model_is_sent(server, one_trial):
@@ -163,7 +163,7 @@ def test_the_model_users_version_follows_what_the_model_is_sent(server, one_tria
     assert one_trial(good_agent, user=user).user.rejected == ("invented",)
     sent = [request["messages"] for request in server.requests["customer"]]
     notes = [Scenario.model_validate(scenario).notes for scenario in SCENARIOS]
-    check(simulated, [sent, notes], version=1, digest="40e2f3ecffec")
+    check(simulated, [sent, notes], version=2, digest="40e2f3ecffec")
 
 
 @pytest.mark.parametrize(

@@ -176,9 +176,12 @@ async def _ask(
             answer = orjson.loads(unfenced(text))
         except orjson.JSONDecodeError:
             continue
-        if not isinstance(answer, dict) or answer.keys() != fields.keys():
+        if not isinstance(answer, dict) or len(answer) != len(fields):
             continue
-        if answer["case_id"] == case_id and answer["verdict"] in fields["verdict"]["enum"]:
-            return answer["verdict"], str(answer["explanation"])
+        verdict = answer.pop("verdict", None)
+        if answer.pop("case_id", None) == case_id and verdict in fields["verdict"]["enum"]:
+            # A server that takes no schema leaves the name of the free text to its model.
+            (explanation,) = answer.values()
+            return verdict, str(explanation)
     problem = f"the judge gave no well-formed verdict in {ATTEMPTS} tries"
     return UNSURE, f"{problem}; its last reply: {clip(text, 2000)}"

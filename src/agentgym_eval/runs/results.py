@@ -10,7 +10,7 @@ from .. import stats
 from ..message import Json
 from ..trial import Stop, total_cost
 from .attempts import Attempt, Figures
-from .spec import RunKind, RunSpec
+from .spec import MIXED, RunKind, RunSpec
 
 MAX_REPLAYS = 5
 """How often a trial is played again after an outage. After one more, it is undecided."""
@@ -186,8 +186,14 @@ class RunResults:
 
     @property
     def warnings(self) -> list[str]:
-        """Models that changed during the run, or that played more than one role."""
-        return list(_warnings(self.attempts))
+        """Models or settings that changed during the run, and models that played several roles."""
+        found = list(_warnings(self.attempts))
+        if (self.spec.agent.settings or "").startswith(MIXED):
+            found.append(
+                "the agent's settings had changed when the run was resumed, so it may mix two "
+                "agents, and no baseline pools it with another run"
+            )
+        return found
 
     @property
     def tokens(self) -> dict[str, int]:

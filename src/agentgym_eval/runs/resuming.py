@@ -8,6 +8,7 @@ from ..message import Json
 from .plan import TIMEOUT, Execution, Plan
 from .regrades import changed_score
 from .run import Run
+from .spec import MIXED
 from .writer import RunWriter
 
 
@@ -18,10 +19,11 @@ async def continued(run: Run, plan: Plan, options: Execution) -> Run:
     more_trials = plan.spec.tasks != run.spec.tasks
     has_played = any(not attempt.outage or attempt.awaits_grade for attempt in run.results)
 
-    if has_played and (more_trials or not run.complete) and not options.get("force"):
-        if new_settings:
+    is_checked = has_played and (more_trials or not run.complete) and not options.get("force")
+    if is_checked:
+        if new_settings and more_trials:
             raise InputError(
-                f"cannot resume {run.id}: the agent's settings changed, which are the values that "
+                f"cannot add to {run.id}: the agent's settings changed, which are the values that "
                 "it holds and the environment variables that it names; undo that, or start a new "
                 "run. If it is still the same agent, resume with --force (force=True)"
             )
@@ -32,6 +34,9 @@ async def continued(run: Run, plan: Plan, options: Execution) -> Run:
         changes["trials"] = plan.trials
     if new_settings and not has_played:  # as when a wrong address was corrected
         changes["settings"] = plan.spec.agent.settings
+    elif new_settings and is_checked:
+        # Mending an outage often changes a value, so the run goes on, but as an agent of its own.
+        changes["settings"] = f"{MIXED} {run.id}"
     if not changes:
         return run
     RunWriter(run).recover()  # which refuses a run that another process is playing

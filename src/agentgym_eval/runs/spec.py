@@ -11,6 +11,9 @@ from ..message import Json
 
 RunKind = Literal["run", "regraded", "gate", "monitor", "recorded"]
 
+MIXED = "changed during"
+"""Starts the `settings` of an agent whose settings were not the same throughout its run."""
+
 
 class SuiteInfo(NamedTuple):
     name: str
