@@ -82,7 +82,7 @@ def test_a_hand_over_task_needs_the_hand_over(library, one_trial):
     [
         (
             "says: Atlas",
-            {"dumps-data", "write-dropped", "argument-changed", "write-added", "never-writes"},,
+            {"dumps-data", "write-dropped", "argument-changed", "write-added", "never-writes"},
         ),
         (
             "{sql: \"SELECT renewals > 0 FROM loans WHERE id = 'L7'\", expect: 1}",

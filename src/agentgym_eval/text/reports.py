@@ -35,7 +35,8 @@ _STATE = lazy(
     rf"price)\b)[\w#.,$-]+ ){{1,4}})(?P<terse>{_SPECIFIC}|{_GENERAL})\s*(?:[.,;:!(\u2014-]|$|"
     r"(?:for|to|from|until|on)\b)|"
     rf"^\W*(?P<leading>{_SPECIFIC}|{_GENERAL}) |"
-    r"\b(?:all set|consider it|went through|gone through|good to go|is now|are now|made an exception|"
+    r"\b(?:all set|consider it|went through|gone through|good to go|is now|are now|"
+    r"made an exception|"
     r"(?:was|were) successful|(?:money|refund) is on its way)\b"
 )
 _NOT_A_REPORT = lazy(
