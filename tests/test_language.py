@@ -34,6 +34,7 @@ ORDER = {
     ],
     "paid_with": "credit_card_9917447",
     "gift_card": {"balance": 200},
+    "insured": True,
 }
 STAY = "Today is June 1, 2027. You booked from June 10 for 3 nights at $120. Your budget is $500."
 

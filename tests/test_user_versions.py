@@ -154,7 +154,7 @@ def test_the_guards_version_follows_its_objections():
         "text.user_speech",
         "text.words",
     )
-    check(guard, [objections, reading, synonyms()], version=1, digest="7e49b42a68de")
+    check(guard, [objections, reading, synonyms()], version=2, digest="70aab6484b2f")
 
 
 def test_the_model_users_version_follows_what_the_model_is_sent(server, one_trial):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import takewhile
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
@@ -207,6 +208,8 @@ def _totals_in(text: str, claims: Sequence[Figure], total: Figure) -> set[Decima
         columns[label(text, claim)].append(abs(claim.value))
     above = [_signed(text, claim) for claim in claims if claim.start < total.start]
     series = [*columns.values(), *(above[at:] for at in range(len(above)))]
+    deductions = list(takewhile(lambda amount: amount < 0, reversed(above)))
+    series += [[amount, *deductions] for amount in above]
     return {abs(sum(amounts, Decimal(0))) for amounts in series if len(amounts) > 1}
 
 

@@ -18,6 +18,8 @@ _MAY_BE_AN_AMOUNT = lazy(r"[$€£¥₹]|USD|EUR|GBP|dollar|euro|^-?(?:\d{1,4}|[
 _ID = lazy(r"\b(?=\w*[A-Za-z]|\d{7})(?=\w*\d)\w{4,}")
 _RECENT = 12
 """How many of the amounts that were stated last are still at hand for arithmetic."""
+_LISTED = "listed"
+"""The unit of a count that is the length of a list."""
 _SHORT_SERIES = 6
 _LARGEST_COUNT = 12
 
@@ -211,8 +213,6 @@ class Sources:
                 across[field].append(sum(series, Decimal(0)))
         yield set().union(*(_totals(series) for field, series in across.items() if field != ("",)))
         yield runs(stated)
-        # What is left of a total that was just stated, after the payments listed here.
-        yield _differences({max(stated, default=Decimal(0))}, runs(beside[:_SHORT_SERIES]))
 
         # With few figures in sight, any of them may be combined.
         known = {*beside, *stated}.union(*(source.amounts for source in self.all[1:]))
@@ -238,7 +238,8 @@ def _for_a_booking(
     """What a record's parts come to at other prices, for all, and less what was paid."""
     if not record.is_json or len(record.amounts) > 30:
         return
-    counts = record.factors or factors
+    heads = [count for count in record.factors if count.unit == _LISTED]
+    counts = heads or record.factors or factors
     sums = (sum(series, Decimal(0)) for series in record.fields.values())
     whole = {total for total in sums if total > _LARGEST_COUNT}
     kinds = defaultdict(list)
@@ -338,11 +339,12 @@ def _factors(value: object) -> Iterator[Figure]:
     for record in _records(value):
         for name, item in record.items():
             number = len(item) if isinstance(item, list) and not any(_numbers(item)) else item
-            if not isinstance(number, int | float):
+            if isinstance(number, bool) or not isinstance(number, int | float):
                 continue
             if "percent" in name or "pct" in name:
                 yield Figure(Decimal(str(number)), "%", name, "stated")
             elif 0 < number < 1:
                 yield Figure(Decimal(str(number)) * 100, "%", name, "stated")
-            elif 1 < number <= _LARGEST_COUNT and (record is value or "quant" in name):
-                yield Figure(Decimal(str(number)), "", name, "stated")
+            elif 1 <= number <= _LARGEST_COUNT and (record is value or "quant" in name):
+                unit = _LISTED if isinstance(item, list) else ""
+                yield Figure(Decimal(str(number)), unit, name, "stated")
