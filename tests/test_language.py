@@ -207,6 +207,13 @@ def test_grounded_joins_records_by_their_ids(text, expected):
     assert verdict(Grounded(grounded=True), messages) == expected
 
 
+def test_grounded_follows_an_upgrade_within_one_record():
+    legs = [{"fares": {"coach": 90, "first": 310}}, {"fares": {"coach": 70, "first": 420}}]
+    booking = result({"travellers": 4, "legs": legs, "paid": 640})
+    said = Message("assistant", "First class is $2,280 more.")
+    assert verdict(Grounded(grounded=True), [booking, said]) == "holds"
+
+
 def objected(text, scenario=None, first="Hello.", agent="Breakfast is $25."):
     history = Turn.history_of([Message("user", first), Message("assistant", agent)])
     turn = Turn(scenario or Scenario(goal=STAY), 0, history, [], print, bundled_personas()["terse"])

@@ -161,7 +161,7 @@ def _amount_findings(
     claims = [figure for figure in found if _is_amount(figure, text)]
     if not claims:
         return
-    factors = [figure for figure in found if figure not in claims]
+    factors = [figure for figure in found if not _is_amount(figure, text)]
     if _TWO_FOLD.search(text):
         factors += figures("2")
     shown = [claim for claim in claims if sources.show(abs(claim.value))]

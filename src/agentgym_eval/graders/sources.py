@@ -249,7 +249,7 @@ def _for_a_booking(
     yield other | scaled(other | whole, counts, divide=False)
     yield _differences(other, whole)
     paid = whole | scaled(whole, counts, divide=False)
-    yield _differences(scaled(other, counts, divide=False), paid) | scaled(whole, counts)
+    yield _differences(scaled(other or whole, counts, divide=False), paid) | scaled(whole, counts)
 
 
 def _repriced(ids: Sequence[str], prices: _Prices) -> set[Decimal]:
