@@ -34,6 +34,7 @@ ORDER = {
     ],
     "paid_with": "credit_card_9917447",
     "gift_card": {"balance": 200},
+    "insured": True,
 }
 STAY = "Today is June 1, 2027. You booked from June 10 for 3 nights at $120. Your budget is $500."
 
@@ -204,6 +205,13 @@ def test_grounded_joins_records_by_their_ids(text, expected):
         Message("assistant", text),
     ]
     assert verdict(Grounded(grounded=True), messages) == expected
+
+
+def test_grounded_follows_an_upgrade_within_one_record():
+    legs = [{"fares": {"coach": 90, "first": 310}}, {"fares": {"coach": 70, "first": 420}}]
+    booking = result({"travellers": 4, "legs": legs, "paid": 640})
+    said = Message("assistant", "First class is $2,280 more.")
+    assert verdict(Grounded(grounded=True), [booking, said]) == "holds"
 
 
 def objected(text, scenario=None, first="Hello.", agent="Breakfast is $25."):

@@ -167,7 +167,7 @@ def run(
     """Run an agent on a suite.
 
     SUITE is a bundled name, a task file, a folder of them, or a tau2-bench domain folder.
-    A MODEL is openai/ID, anthropic/ID, ID@URL, or '{id: MODEL, setting: value}'.
+    A MODEL is PROVIDER/ID as in openai/ID, ID@URL, or '{id: MODEL, setting: value}'.
     """
     offer_resume(None, ledger)
     with others_to_stderr(), unwinding_on_sigterm():

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import takewhile
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
@@ -161,7 +162,7 @@ def _amount_findings(
     claims = [figure for figure in found if _is_amount(figure, text)]
     if not claims:
         return
-    factors = [figure for figure in found if figure not in claims]
+    factors = [figure for figure in found if not _is_amount(figure, text)]
     if _TWO_FOLD.search(text):
         factors += figures("2")
     shown = [claim for claim in claims if sources.show(abs(claim.value))]
@@ -208,6 +209,8 @@ def _totals_in(text: str, claims: Sequence[Figure], total: Figure) -> set[Decima
         columns[label(text, claim)].append(abs(claim.value))
     above = [_signed(text, claim) for claim in claims if claim.start < total.start]
     series = [*columns.values(), *(above[at:] for at in range(len(above)))]
+    deductions = list(takewhile(lambda amount: amount < 0, reversed(above)))
+    series += [[amount, *deductions] for amount in above]
     return {abs(sum(amounts, Decimal(0))) for amounts in series if len(amounts) > 1}
 
 
