@@ -14,7 +14,8 @@ import ctypes
 import math
 import threading
 import time
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -55,6 +56,8 @@ class Watch:
         self._expire: Callable[[], None] = lambda: None
         self._task: asyncio.Task[Any] | None = None
         self._expired = False
+        self._waits = 0
+        self._left_when_paused = 0.0
 
     def time(self) -> float:
         """A clock that stands still while other work blocks the loop."""
@@ -106,8 +109,28 @@ class Watch:
             self._expire()
         return self._expired
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Move the deadline on by the time that this block takes."""
+        if not self._waits:
+            self._left_when_paused = self._deadline - self.time()
+        self._waits += 1
+        try:
+            yield
+        finally:
+            self._deadline = self.time() + self._left_when_paused
+            self._waits -= 1
+
     def _seconds_left(self) -> float:
+        if self._waits:
+            return min(self._left_when_paused, self._budget())
         return min(self._deadline - self.time(), self._budget())
+
+
+def off_the_clock() -> AbstractContextManager[None]:
+    """Keep a wait that is not the work's own doing out of its time limit, if it has one."""
+    watch = _current.get()
+    return watch.paused() if watch else nullcontext()
 
 
 def _ignore_outcome(task: asyncio.Task[Any]) -> None:

@@ -3,17 +3,49 @@
 import random
 from collections.abc import Sequence
 
-from ..errors import Unscored
+from ..episode import Episode
+from ..errors import Outage, Undecided, Unscored
 from ..graders.consent import ConfirmBefore
 from ..message import Call, Message
 from ..models import Model
+from ..models.first_contact import current_contact
+from ..models.server_faults import fault_in_growth, fault_in_opening, fault_in_reply
 from ..task import Task
 from .chat import Chat, episode_of
 
 
 async def model_agent(model: Model, chat: Chat, task: Task) -> None:
     while not chat.over:
-        await chat.step(await chat.ask(model))
+        reply = await chat.ask(model)
+        _check_server(model, reply, episode_of(chat))
+        await chat.step(reply)
+
+
+def _check_server(model: Model, reply: Message, episode: Episode) -> None:
+    """Stop the run if the model's server spoils conversations, and do not score this one.
+
+    It is undecided wherever the model may have brought the fault about, so it gets no second try.
+    """
+    contact = current_contact.get()
+    if contact is None or model.vendor or episode.stop:
+        return
+    contact.calls_tools = contact.calls_tools or bool(reply.calls)
+    answered = [sent for sent in episode.requests if sent.role == "agent" and not sent.error]
+    fault = None
+    unscored: type[Unscored] = Undecided
+    if len(answered) > 1:
+        fault = fault_in_growth(episode.history(), answered)
+    elif answered:
+        tokens = answered[0].input_tokens
+        fault = fault_in_opening(episode.history(), episode.tools(), tokens, contact.calls_tools)
+        if fault:
+            unscored = Outage
+    if not fault and not contact.calls_tools:
+        fault = fault_in_reply(reply, episode.tools())
+    if fault:
+        problem = f"the server of the agent model {model} {fault}"
+        contact.stop(problem)
+        raise unscored(problem)
 
 
 async def reference_agent(chat: Chat, task: Task) -> None:

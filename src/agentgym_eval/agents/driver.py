@@ -1,6 +1,7 @@
 """Let an agent play one episode, and put the blame for whatever goes wrong."""
 
 import asyncio
+import time
 import traceback
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +13,7 @@ from ..errors import Undecided, describe
 from ..message import Message, storable
 from ..models import is_outage, is_overflow
 from ..models.failures import is_seen_outage
+from ..models.limits import trial_began
 from ..task import Task
 from ..trial import Score, Stop, Trial
 from .agent import Agent
@@ -20,6 +22,16 @@ from .chat import Chat, EpisodeOver, WorkingTime
 
 async def run_trial(agent: Agent, episode: Episode, timeout: float, number: int) -> Trial:
     """Play and grade a trial. One that is still going after `timeout` seconds is undecided."""
+    token = trial_began.set(time.monotonic())
+    try:
+        return await grade_within(
+            await _play(agent, episode, timeout, number), episode.task, timeout
+        )
+    finally:
+        trial_began.reset(token)
+
+
+async def _play(agent: Agent, episode: Episode, timeout: float, number: int) -> Trial:
     watch = Watch(timeout)
     clock = WorkingTime(episode.budgets.max_seconds, watch.time)
 
@@ -34,7 +46,7 @@ async def run_trial(agent: Agent, episode: Episode, timeout: float, number: int)
             await watch.run(_converse(agent, episode, clock, watch), lambda: clock.left, expire)
     finally:
         episode.world.close()
-    return await grade_within(episode.ungraded(clock.seconds, number), episode.task, timeout)
+    return episode.ungraded(clock.seconds, number)
 
 
 async def grade_within(trial: Trial, task: Task, timeout: float) -> Trial:

@@ -1,22 +1,25 @@
 """The one layer that retries requests, and records each attempt."""
 
 import asyncio
+import random
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-import tenacity
-
+from .._util.watchdog import off_the_clock
 from ..message import Message
 from ..trial import Request, Role
 from . import clients
-from .failures import explain, final_error, is_retryable, retry_after
+from .failures import explain, final_error, is_rate_limit, is_retryable, retry_after
+from .first_contact import FirstContact, current_contact
+from .limits import MAX_RETRY_AFTER, RateLimit, limit_of
+from .pace import MAX_PAUSE, PATIENCE
 from .replies import Reply, read_reply
 from .wire import Endpoint, Usage, Wire
 
-MAX_RETRY_AFTER = 120
-_backoff = tenacity.wait_random_exponential(multiplier=1, min=0.25, max=30)
+MIN_REFUSALS = 10
+"""While an endpoint serves others, a request is given up only after this many 429s."""
 
 
 class Destination(Protocol):
@@ -38,15 +41,25 @@ async def send(
     """Send a request until it succeeds or is not worth retrying, and record each attempt."""
     endpoint = model.endpoint(role)
     await clients.connect(endpoint)  # first, so that importing a client is not timed as latency
-    sender = _Sender(model, endpoint, body, role, record)
-    try:
-        # The first attempt goes without tenacity, whose bookkeeping is a tenth of a request's cost.
+    who = f"the {role} model {model}"
+    contact = current_contact.get() or FirstContact()  # outside a run, nobody waits for another
+    sender = _Sender(model, endpoint, limit_of(endpoint.url, endpoint.key), body, role, record)
+    await contact.admit(who)
+    while True:
         try:
-            return await sender.attempt()
-        except Exception as failure:
-            return await sender.retry(failure)
-    except Exception as error:
-        raise final_error(error, f"the {role} model {model}", body) from None
+            message = await sender.attempt()
+        except Exception as error:
+            failure = error
+            if not sender.may_retry(error):
+                final = final_error(error, who, body)
+                contact.failed(who, error, final)
+                raise final from None
+        else:
+            contact.answered(who)
+            return message
+        finally:
+            contact.release(who)
+        await sender.back_off(failure)
 
 
 @dataclass(slots=True)
@@ -55,42 +68,63 @@ class _Sender:
 
     model: Destination
     endpoint: Endpoint
+    limit: RateLimit
     body: bytes
     role: Role
     record: Callable[[Request], None]
     waited: float = 0.0
-    """Seconds of back-off before the current attempt."""
+    """Seconds of back-off and of waiting for the rate limit, before the current attempt."""
+    failures: int = 0
+    refusals: int = 0
+    """Its 429s, which use up no attempts."""
+    first_refused: float = 0.0
 
     async def attempt(self) -> Message:
+        permit = await self.limit.acquire()
+        self.waited += permit.waited
         started = time.perf_counter()
         reply = Reply()
         error = "cancelled"  # unless a reply or an exception says otherwise
         try:
-            body, _ = await self._post()
+            body, headers = await self._post()
             reply = read_reply(self.model.wire, body)
+            usage = reply.usage or Usage()
+            self.limit.report(permit, 200, headers, usage.input_tokens, usage.output_tokens)
             message = reply.message()
             error = ""
             return message
         except Exception as failure:
             error = explain(failure)
+            if is_rate_limit(failure) and retry_after(failure) <= MAX_RETRY_AFTER:
+                response = getattr(failure, "response", None)
+                self.limit.report(permit, 429, getattr(response, "headers", {}))
             raise
         finally:
             self._record_attempt(time.perf_counter() - started, reply, error)
 
-    async def retry(self, first_failure: Exception) -> Message:
-        """Make the remaining attempts, after the first has failed."""
-        async for attempt in tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(_should_retry),
-            wait=_seconds_to_wait,
-            stop=tenacity.stop_after_attempt(self.model.attempts),
-            before_sleep=self._note_wait,
-            reraise=True,
-        ):
-            with attempt:
-                if attempt.retry_state.attempt_number == 1:
-                    raise first_failure
-                message = await self.attempt()
-        return message
+    def may_retry(self, error: Exception) -> bool:
+        """Count a failed attempt, and say whether another is to follow."""
+        if not is_retryable(error) or retry_after(error) > MAX_RETRY_AFTER:
+            return False
+        if not is_rate_limit(error):
+            self.failures += 1
+            return self.failures < self.model.attempts
+        if not self.refusals:
+            self.first_refused = time.monotonic()
+        self.refusals += 1
+        is_overdue = time.monotonic() - self.first_refused > PATIENCE
+        return not (self.limit.is_down or (is_overdue and self.refusals >= MIN_REFUSALS))
+
+    async def back_off(self, error: Exception) -> None:
+        """Wait as long as the server asked, or else a random time that grows with each attempt."""
+        if is_rate_limit(error):
+            # The limit spaces requests out. This keeps one that is always refused from leading it.
+            self.waited = max(retry_after(error), _jitter(self.refusals - 2))
+            with off_the_clock():
+                await asyncio.sleep(self.waited)
+        else:
+            self.waited = retry_after(error) or _jitter(self.failures)
+            await asyncio.sleep(self.waited)
 
     async def _post(self) -> tuple[bytes, Mapping[str, str]]:
         model = self.model
@@ -101,9 +135,6 @@ class _Sender:
                 )
         except TimeoutError:
             raise TimeoutError(f"no reply within {model.timeout} s") from None
-
-    def _note_wait(self, state: tenacity.RetryCallState) -> None:
-        self.waited = state.upcoming_sleep
 
     def _record_attempt(self, seconds: float, reply: Reply, error: str) -> None:
         usage = reply.usage
@@ -131,13 +162,8 @@ class _Sender:
         self.record(request)
 
 
-def _should_retry(error: BaseException) -> bool:
-    return is_retryable(error) and retry_after(error) <= MAX_RETRY_AFTER
+_random = random.SystemRandom()  # which leaves the program's own seeded generator alone
 
 
-def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
-    """As long as the server asked for, or else a random back-off that grows with each attempt."""
-    error = state.outcome and state.outcome.exception()
-    if error:
-        return retry_after(error) or _backoff(state)
-    return _backoff(state)
+def _jitter(tries: int) -> float:
+    return _random.uniform(0.25, min(2.0 ** min(tries - 1, 10), MAX_PAUSE))

@@ -12,7 +12,7 @@ import asyncio
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby
 from typing import Unpack
@@ -33,7 +33,7 @@ from .results import MAX_REPLAYS
 from .run import Run
 from .spending import Spending
 from .summary import participants
-from .workers import WorkerLost, Workers, start_workers
+from .workers import NotPlayed, WorkerLost, Workers, start_workers
 from .writer import RunWriter
 
 
@@ -83,7 +83,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         raise InputError(writer.spending.blind)
     result = writer.read()
     if writer.halted and not result.complete and not quiet:
-        print(f"Stopped: {writer.halted}.", file=sys.stderr)
+        print(printable(f"Stopped: {writer.halted}."), file=sys.stderr)
     return result
 
 
@@ -240,15 +240,17 @@ class Runner:
             while pending and not self.halted:
                 if self.writer.spending.allows(self._playing):
                     task, number = pending.popleft()
-                    trial = await self._complete(task, number)
-                    each(trial)
-                    self.writer.announce(trial)
+                    with suppress(NotPlayed):
+                        trial = await self._complete(task, number)
+                        each(trial)
+                        self.writer.announce(trial)
                     one_ended.set()
                 else:
                     one_ended.clear()
                     await one_ended.wait()
 
-        await side_by_side(work, min(room, len(pending)))
+        with self.writer.contact.watching():
+            await side_by_side(work, min(room, len(pending)))
 
     async def _complete(self, task: Task, number: int) -> Trial:
         """Play the trial, or only grade it if that is all it lacks, and store the result."""

@@ -25,6 +25,8 @@ import cloudpickle
 from .._util.threads import in_thread, run_in_background
 from ..agents import choose_agent, run_trial
 from ..errors import InputError, Unscored, describe, needs_extra
+from ..models.first_contact import FirstContact
+from ..models.limits import sharers
 from ..redaction import remember_environment
 from ..task import Task
 from ..trial import Stop, Trial
@@ -34,7 +36,7 @@ from .plan import Plan
 from .writer import RunWriter
 
 MAX_PLANS = 16
-_plans: dict[str, Plan] = {}
+_plans: dict[str, tuple[Plan, FirstContact]] = {}
 
 
 class Order(NamedTuple):
@@ -45,6 +47,7 @@ class Order(NamedTuple):
     journal: Path | None
     plan: bytes
     """The pickled plan. It is sent empty at first, and a worker that lacks it asks for it."""
+    workers: int = 1
 
     @classmethod
     def of(cls, plan: Plan, timeout: float, journal: Path | None) -> "Order":
@@ -65,15 +68,23 @@ class Order(NamedTuple):
         return cls(key=token_hex(), timeout=timeout, journal=journal, plan=pickled)
 
 
-def play_batch(order: Order, slots: list[tuple[str, int]]) -> list[str] | None:
-    """Play trials in a worker and return their JSON records, or None to ask for the plan."""
-    plan = _plans.get(order.key)
-    if plan is None:
+class Played(NamedTuple):
+    """The JSON records of a batch's trials, and what must be mended before more are played."""
+
+    records: list[str]
+    problem: str | None
+
+
+def play_batch(order: Order, slots: list[tuple[str, int]]) -> Played | None:
+    """Play trials in a worker, or return None to ask for the plan."""
+    known = _plans.get(order.key)
+    if known is None:
         if not order.plan:
             return None
-        plan = _plans[order.key] = _unpack(order.plan)
+        known = _plans[order.key] = _unpack(order.plan), FirstContact()
         for key in list(_plans)[:-MAX_PLANS]:  # a cluster's workers outlive many runs
             _plans.pop(key, None)
+    plan, contact = known
 
     try:
         journal = Journal(order.journal)
@@ -85,8 +96,11 @@ def play_batch(order: Order, slots: list[tuple[str, int]]) -> list[str] | None:
         journal.follow(episode, number)
         return await run_trial(plan.agent, episode, order.timeout, number)
 
-    async def play_all() -> list[str]:
-        return list(map(dump_trial, await asyncio.gather(*(play_one(*slot) for slot in slots))))
+    async def play_all() -> Played:
+        sharers.set(order.workers)
+        with contact.watching():
+            trials = await asyncio.gather(*(play_one(*slot) for slot in slots))
+        return Played(list(map(dump_trial, trials)), contact.problem)
 
     return run_in_background(play_all())
 
@@ -122,6 +136,10 @@ class WorkerLost(Exception):
     """The worker that was playing a trial died."""
 
 
+class NotPlayed(Exception):
+    """The run was stopped while a trial was waiting for a worker."""
+
+
 class _Waiting(NamedTuple):
     task: Task
     number: int
@@ -144,7 +162,7 @@ async def start_workers(
         make, count = await in_thread(_connect, cluster, stack)
     else:
         make = partial(_local_worker, stack)
-    return Workers(writer, order, make, count, concurrency)
+    return Workers(writer, order._replace(workers=count), make, count, concurrency)
 
 
 class Workers:
@@ -189,6 +207,10 @@ class Workers:
         """Keep one worker busy."""
         while True:
             batch = [await self._queue.get()]
+            if self._writer.contact.problem:
+                if not batch[0].result.done():
+                    batch[0].result.set_exception(NotPlayed())
+                continue
             share = min(self._concurrency, math.ceil((self._queue.qsize() + 1) / self._idle))
             batch += [self._queue.get_nowait() for _ in range(share - 1)]
             self._idle -= 1
@@ -242,10 +264,11 @@ class Workers:
                 raise Unscored(
                     "the cluster's scheduler is gone, so the rest waits for `agentgym resume`"
                 )
-            records = future.result()
-            if records is not None:
-                break
-        return list(map(load_trial, records or ()))
+            played = future.result()
+            if played is not None:
+                self._writer.contact.stop(played.problem)
+                return list(map(load_trial, played.records))
+        return []
 
 
 def _parts(batch: list[_Waiting]) -> list[list[_Waiting]]:

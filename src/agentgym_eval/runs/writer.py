@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..episode import Episode
 from ..errors import InputError
+from ..models.first_contact import FirstContact
 from ..task import Task
 from ..trial import Request, Stop, Trial
 from .attempts import Attempt, CutOff
@@ -50,6 +51,7 @@ class RunWriter:
         self.run = run
         """The run as it stood when this writer was made."""
         self.spending = spending or Spending(None)
+        self.contact = FirstContact()
         self._ledger = run.ledger
         self._plan = plan
         self._spec = run.spec
@@ -89,6 +91,8 @@ class RunWriter:
     @property
     def halted(self) -> str | None:
         """The reason why no more trials may start, or None. The rest wait for a resume."""
+        if self.contact.problem:
+            return self.contact.problem
         if self._outages >= MAX_OUTAGES_IN_A_ROW:
             return f"{MAX_OUTAGES_IN_A_ROW} outages in a row"
         return self.spending.exhausted

@@ -1,0 +1,83 @@
+"""Find a wrong key, model or setting with one request, and not with one for every trial."""
+
+import asyncio
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from .._util.watchdog import off_the_clock
+from ..errors import Outage, Undecided, describe
+from .failures import is_fatal
+
+MAX_SECONDS_ALONE = 30
+
+
+class FirstContact:
+    """What the requests of one run have shown about its models."""
+
+    def __init__(self) -> None:
+        self.problem: str | None = None
+        """What must be mended before more trials start."""
+        self.calls_tools = False
+        """Whether the agent's server has returned a tool call as such."""
+        self._first_over: dict[str, Future[None]] = {}
+        self._answered: set[str] = set()
+        self._broken: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Apply to the requests that are made in this block, and in the tasks that it starts."""
+        token = current_contact.set(self)
+        try:
+            yield
+        finally:
+            current_contact.reset(token)
+
+    async def admit(self, who: str) -> None:
+        """Let a model's first request go, and hold its others until that one is over.
+
+        They raise `Outage` without being sent if it has shown that none can succeed.
+        """
+        if who in self._answered:
+            return
+        with self._lock:
+            if who not in self._first_over:
+                self._first_over[who] = Future()
+                self._first_over[who].set_running_or_notify_cancel()  # so no waiter can cancel it
+                return
+        if not self._first_over[who].done():
+            with off_the_clock():
+                over = asyncio.wrap_future(self._first_over[who])
+                await asyncio.wait([over], timeout=MAX_SECONDS_ALONE)
+            self.release(who)
+        if who in self._broken:
+            raise Outage(self._broken[who])
+
+    def release(self, who: str) -> None:
+        """Let a model's other requests go."""
+        with self._lock:
+            if not self._first_over[who].done():
+                self._first_over[who].set_result(None)
+
+    def answered(self, who: str) -> None:
+        self._answered.add(who)
+
+    def failed(self, who: str, error: Exception, final: Exception) -> None:
+        """Note an error that is not worth retrying. `final` is what the trial is told of it."""
+        if who in self._answered:
+            # The settings work, so open trials go on. A 403 may be about one request's content.
+            if is_fatal(error) and getattr(error, "status_code", 0) != 403:
+                self.stop(describe(final))
+        elif is_fatal(error) or isinstance(final, Undecided):
+            self._broken[who] = describe(final)
+            self.stop(describe(final))
+
+    def stop(self, problem: str | None) -> None:
+        """Have the run start no more trials, if there is a problem. The first one stands."""
+        self.problem = self.problem or problem
+
+
+current_contact: ContextVar[FirstContact | None] = ContextVar("agentgym_contact", default=None)
