@@ -27,7 +27,7 @@ def _check_server(model: Model, reply: Message, episode: Episode) -> None:
     It is undecided wherever the model may have brought the fault about, so it gets no second try.
     """
     contact = current_contact.get()
-    if contact is None or model.vendor or episode.stop:
+    if contact is None or model.vendor in ("openai", "anthropic") or episode.stop:
         return
     contact.calls_tools = contact.calls_tools or bool(reply.calls)
     answered = [sent for sent in episode.requests if sent.role == "agent" and not sent.error]

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 from .._util.watchdog import off_the_clock
 from ..errors import Outage, Undecided, describe
-from .failures import is_fatal
+from .failures import is_fatal, is_rejection
 
 MAX_SECONDS_ALONE = 30
 
@@ -71,7 +71,7 @@ class FirstContact:
             # The settings work, so open trials go on. A 403 may be about one request's content.
             if is_fatal(error) and getattr(error, "status_code", 0) != 403:
                 self.stop(describe(final))
-        elif is_fatal(error) or isinstance(final, Undecided):
+        elif is_fatal(error) or (is_rejection(error) and isinstance(final, Undecided)):
             self._broken[who] = describe(final)
             self.stop(describe(final))
 

@@ -160,7 +160,7 @@ class Pace:
         measured = (end.time - start.time) / served
         # While a bucket is full its refill is lost, and the endpoint looks slower than it is.
         if end.served - self._marks[-1].served >= _SAMPLE / 2:
-            longest = 1.1 * self._climbing_gap(end.time)
+            longest = max(1.1 * self._climbing_gap(end.time), self._gap / 2)
             if measured > 1.25 * longest:
                 self._marks.clear()  # so that the next measure starts here
         else:

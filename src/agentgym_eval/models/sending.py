@@ -88,9 +88,9 @@ class _Sender:
         try:
             body, headers = await self._post()
             reply = read_reply(self.model.wire, body)
+            message = reply.message()
             usage = reply.usage or Usage()
             self.limit.report(permit, 200, headers, usage.input_tokens, usage.output_tokens)
-            message = reply.message()
             error = ""
             return message
         except Exception as failure:
