@@ -2,15 +2,18 @@
 
 Each cell is a whole `ag.aevaluate` against its own token bucket on loopback, in real time. A trial
 is 10 requests from the agent and the user, and a reply takes 1 to 2 s. The cells mostly sleep, so
-they run side by side. It takes under four minutes, and exits with 1 if a cell misses a target.
+they run side by side, each in a process. It takes under four minutes, and exits with 1 if a cell
+misses a target.
 """
 
 import asyncio
 import math
+import multiprocessing
 import random
 import socket
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +21,7 @@ import orjson
 from aiohttp import web
 
 import agentgym_eval as ag
+from agentgym_eval.models.wire import Usage
 
 SUITE = Path(__file__).resolve().parent.parent / "tests" / "library"
 SECONDS = 170
@@ -81,7 +85,6 @@ class Cell:
         seconds = LATENCY + self.chance.uniform(-0.5, 0.5)
         self.busy += seconds
         await asyncio.sleep(seconds)
-        # Each reports too few tokens for a check of the prompt's length, since these are made up.
         usage = {"prompt_tokens": 100, "completion_tokens": tokens - 100}
         choice = {"message": next_line(role, body["messages"]), "finish_reason": "stop"}
         return web.json_response({"choices": [choice], "usage": usage}, headers=headers)
@@ -137,29 +140,39 @@ async def measure(cell: Cell, url: str) -> tuple[str, bool]:
     return f"| {' | '.join(columns)} |", met
 
 
-async def main() -> bool:
-    limits = [(50, "requests"), (300, "requests"), (5000, "requests"), (200_000, "tokens")]
-    signs = ["nothing", "Retry-After", "headers"]
-    cells = [Cell(*limit, tells) for limit in limits for tells in signs]
-    for tells in signs[:2]:
-        cells.append(Cell(300, "requests", tells, burst=1))
-        cells.append(Cell(5000, "requests", tells, burst=1, concurrency=256))
-    cells += [Cell(300, "requests", tells, workers=2) for tells in ["nothing", "headers"]]
-
+async def serve_and_measure(cell: Cell) -> tuple[str, bool]:
     async def complete(request: web.Request) -> web.Response:
-        return await cells[int(request.match_info["cell"])].answer(
-            orjson.loads(await request.read())
-        )
+        return await cell.answer(orjson.loads(await request.read()))
 
     app = web.Application()
-    app.router.add_post("/{cell}/v1/chat/completions", complete)
+    app.router.add_post("/v1/chat/completions", complete)
     server = web.AppRunner(app, access_log=None)
     await server.setup()
     listening = socket.create_server(("127.0.0.1", 0))
     await web.SockSite(server, listening, backlog=4096).start()
-    root = f"http://127.0.0.1:{listening.getsockname()[1]}"
-    results = await asyncio.gather(*(measure(c, f"{root}/{n}/v1") for n, c in enumerate(cells)))
-    await server.cleanup()
+    try:
+        return await measure(cell, f"http://127.0.0.1:{listening.getsockname()[1]}/v1")
+    finally:
+        await server.cleanup()
+
+
+def play(cell: Cell) -> tuple[str, bool]:
+    return asyncio.run(serve_and_measure(cell))
+
+
+def main() -> bool:
+    limits = [(50, "requests"), (300, "requests"), (5000, "requests"), (200_000, "tokens")]
+    signs = ["nothing", "Retry-After", "headers"]
+    cells = [Cell(*limit, tells) for limit in limits for tells in signs]
+    cells += [Cell(300, "requests", tells, burst=1) for tells in signs[:2]]
+    cells += [Cell(5000, "requests", tells, burst=1, concurrency=256) for tells in signs[:2]]
+    cells += [Cell(300, "requests", tells, workers=2) for tells in ["nothing", "headers"]]
+
+    # Loaded once, before the fork, or the cells would begin by fighting over the processor.
+    __import__("openai")
+    ag.Model("agent@http://127.0.0.1/v1").cost(Usage(1, 1))
+    with ProcessPoolExecutor(len(cells), multiprocessing.get_context("fork")) as pool:
+        results = list(pool.map(play, cells))
     print("| Limit a minute | The server sends | Trials lost | Used | Wasted | Targets |")
     print("|---|---|---|---|---|---|")
     for row, _ in results:
@@ -168,4 +181,4 @@ async def main() -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(0 if asyncio.run(main()) else 1)
+    sys.exit(0 if main() else 1)

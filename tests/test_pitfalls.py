@@ -115,7 +115,7 @@ def test_one_pass_among_three_outages_is_never_a_bare_hundred_percent_or_a_passe
 ):
     options = [
         "--agent",
-        server.model("bot", RENEW, ANSWER, Raw({}, 401)),
+        server.model("bot", RENEW, ANSWER, Raw({}, 501)),
         "--user",
         "none",
         "--concurrency",
@@ -125,7 +125,7 @@ def test_one_pass_among_three_outages_is_never_a_bare_hundred_percent_or_a_passe
     assert "4 planned, 1 scored (1 passed, 0 failed), 3 unscored" in report
     ag.evaluate(LIBRARY, "reference", user=None, trials=4)
     agentgym("baseline", "--out", "baseline.json")
-    server.model("bot", RENEW, ANSWER, Raw({}, 401))
+    server.model("bot", RENEW, ANSWER, Raw({}, 501))
     agentgym("gate", LIBRARY, *options, "--baseline", "baseline.json", status=3)
 
 

@@ -142,8 +142,10 @@ def test_closures_and_models_travel_and_a_batch_is_played_side_by_side(cluster, 
         await chat.say(ANSWER)
 
     def customer(request):
+        if ANSWER not in str(request):
+            return "Hello."  # a worker's first request goes alone
         barrier.wait()
-        return "###STOP###" if ANSWER in str(request) else "Hello."
+        return "###STOP###"
 
     run = ag.evaluate(
         LIBRARY, agent, user=server.model("user", customer), trials=4, cluster=cluster, **QUIET

@@ -127,7 +127,7 @@ class Pace:
         now = mark.time
         self._slowed_after = self._sent
         self._tolerant_until = -math.inf
-        self._probing = True
+        self._probing = self._best_gap == math.inf or self._in_a_row > 0
         if not self._marks:
             self._gap = max((now - min(self._recent, default=now)) / _SAMPLE, 0.01)
             pause = max(retry_after, self._gap, _MIN_PAUSE)
@@ -159,12 +159,14 @@ class Pace:
         served = max(end.served - start.served, 1)
         measured = (end.time - start.time) / served
         # While a bucket is full its refill is lost, and the endpoint looks slower than it is.
-        if end.served - self._marks[-1].served >= _SAMPLE / 2:
+        if end.served - self._marks[-1].served < _SAMPLE / 2:
+            longest = max(2 * self._gap, 1.0)
+        elif measured > self._gap:  # we may have been idle
+            longest = 2 * self._gap
+        else:  # we may have been too slow, so go on from just below the pace that we had reached
             longest = max(1.1 * self._climbing_gap(end.time), self._gap / 2)
             if measured > 1.25 * longest:
                 self._marks.clear()  # so that the next measure starts here
-        else:
-            longest = max(2 * self._gap, 1.0)
         self._gap = min(measured, longest, MAX_PAUSE)
         self._doubling = min(_DOUBLING, 15 + 5 * served)  # a rough measure is left sooner
         if served >= _SAMPLE:
