@@ -8,7 +8,7 @@ import dis
 import errno
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from email.utils import parsedate_to_datetime
 
 from ..errors import ContextOverflow, Outage, Undecided, Unscored, describe
@@ -188,11 +188,7 @@ def _is_unreachable(error: BaseException) -> bool:
 
 def retry_after(error: BaseException) -> float:
     """The seconds that the server asked us to wait, or 0."""
-    return seconds_asked(getattr(getattr(error, "response", None), "headers", {}))
-
-
-def seconds_asked(headers: Mapping[str, str]) -> float:
-    """The seconds that a response's headers ask us to wait, or 0."""
+    headers = getattr(getattr(error, "response", None), "headers", {})
     for name, unit in [("retry-after-ms", 0.001), ("retry-after", 1)]:
         with contextlib.suppress(KeyError, ValueError):
             return max(0.0, float(headers[name]) * unit)

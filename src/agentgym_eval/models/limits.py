@@ -14,8 +14,8 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 
 from .._util.watchdog import off_the_clock
-from .failures import seconds_asked
 from .pace import Pace, Permit
+from .retry_after import seconds_asked
 
 MAX_RETRY_AFTER = 120
 _TICK_SECONDS = 0.05

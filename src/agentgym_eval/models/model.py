@@ -182,7 +182,7 @@ class Model:
 
         Each attempt is passed to `record`. If they all fail, this raises `Unscored`.
         """
-        # Imported late, since scripted episodes never need its asyncio.
+        # Imported late, since scripted episodes never need its asyncio and tenacity.
         from .sending import send
 
         body = self.wire.request(messages, tools, self.cache) | self.settings | {"model": self.id}
