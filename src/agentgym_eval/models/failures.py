@@ -7,12 +7,11 @@ import contextlib
 import dis
 import errno
 import re
-import time
 from collections.abc import Iterator, Sequence
-from email.utils import parsedate_to_datetime
 
 from ..errors import ContextOverflow, Outage, Undecided, Unfinished, Unscored, describe
 from ..message import Json
+from .retry_after import seconds_asked
 
 # A connection that failed, timed out or was cut. Most libraries end the class's name this way.
 _UNREACHABLE_NAME = re.compile(r"(Connect(ion)?Error|Timeout(Error|Exception)?)$")
@@ -270,11 +269,9 @@ def _is_unreachable(error: BaseException) -> bool:
 def retry_after(error: BaseException) -> float:
     """The seconds that the server asked us to wait, or 0."""
     headers = getattr(getattr(error, "response", None), "headers", {})
-    for name, unit in [("retry-after-ms", 0.001), ("retry-after", 1)]:
-        with contextlib.suppress(KeyError, ValueError):
-            return max(0.0, float(headers[name]) * unit)
-    with contextlib.suppress(KeyError, ValueError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    asked = seconds_asked(headers)
+    if asked:
+        return asked
     delay = re.search(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"', _all_text(error))  # Gemini's way
     return float(delay[1]) if delay else 0.0
 

@@ -213,7 +213,7 @@ class Model:
 
         Each attempt is passed to `record`. If they all fail, this raises `Unscored`.
         """
-        # Imported late, since scripted episodes never need its asyncio and tenacity.
+        # Imported late, since scripted episodes never need its asyncio.
         from .cache import replay_or_send
         from .sending import send
 

@@ -43,7 +43,14 @@ async def send(
     await clients.connect(endpoint)  # first, so that importing a client is not timed as latency
     who = f"the {role} model {model}"
     contact = current_contact.get() or FirstContact()  # outside a run, nobody waits for another
-    sender = _Sender(model, endpoint, limit_of(endpoint.url, endpoint.key), body, role, record)
+    sender = _Sender(
+        model,
+        endpoint,
+        limit_of(endpoint.url or endpoint.cloud_client, endpoint.key),
+        body,
+        role,
+        record,
+    )
     await contact.admit(who)
     while True:
         try:

@@ -190,9 +190,7 @@ def choose_user(user: UserLike, pins: Pins, persona: str | None = None) -> User 
             guarded=getattr(user, "guarded", True),
         )
     if isinstance(user, str) and user != "llm" and not any(sign in user for sign in "/@{"):
-        raise InputError(
-            f"unknown user {user!r}; give scripted, none, llm, PROVIDER/ID or ID@URL"
-        )
+        raise InputError(f"unknown user {user!r}; give scripted, none, llm, PROVIDER/ID or ID@URL")
     model = _first_with_key(pins.models) if user == "llm" else Model.of(user)
     model.endpoint("user")  # raises if the key is missing
     prompt = pins.prompt or read_prompt(PROMPTS[-1])
