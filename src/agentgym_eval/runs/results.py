@@ -188,7 +188,7 @@ class RunResults:
     def warnings(self) -> list[str]:
         """Models or settings that changed during the run, and models that played several roles."""
         found = list(_warnings(self.attempts))
-        if (self.spec.agent.settings or "").startswith(MIXED):
+        if str(self.spec.agent.settings).startswith(MIXED):
             found.append(
                 "the agent's settings had changed when the run was resumed, so it may mix two "
                 "agents, and no baseline pools it with another run"
