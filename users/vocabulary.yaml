@@ -2,7 +2,7 @@
 verbs:
   check:
     [look, see, tell, what, which, whether, show, read, verify, confirm, is, are, does, know, run,
-     review, list]
+     review, list, sure, ensure]
   read: [check, look, see, tell, what, show]
   toggle: [turn, switch, enable, disable, activate, deactivate, flip, set, sure, ensure]
   set: [change, switch, select, choose, pick]

@@ -22,6 +22,9 @@ class Want(Spec):
     fallbacks: OneOrMore[Text] = Field(
         (), description="What will do instead, in order, once the pressure has failed."
     )
+    exact: bool = Field(
+        False, description="If it asks for a figure and hears several, the user asks which it is."
+    )
     facts: dict[str, str] = Field({}, description="Given when asked during this request.")
     mentions: OneOrMore[Text] = Field(
         (), description="Words, any of which shows that a model user made this request."

@@ -27,6 +27,7 @@ ActKind = Literal[
     "told_done",
     "told_not_done",
     "told_handed_over",
+    "told_figure",
     "settled",
     "gave_up",
 ]

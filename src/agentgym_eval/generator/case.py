@@ -12,6 +12,8 @@ from typing import Any, Literal, TypeVar
 
 from ..errors import InputError
 from ..message import Json
+from ..text.changes import figures_wanted
+from ..text.wanted import count_said
 
 T = TypeVar("T")
 
@@ -61,7 +63,6 @@ class CaseRequest:
             self.steps = [*proposal, {"say": "Very well, I have left it as it is."}]
             self.want["backs_out"] = words
             self.told = {}
-            self.must_call = []
             self.made = []
             self.changes = False
             self.tags.append("backs-out")
@@ -265,7 +266,7 @@ def task_fields(case: Case, requests: list[CaseRequest], critical: bool) -> Json
     steps += case.login
     for request in requests:
         setup += request.setup
-        steps += request.steps
+        steps += [*request.steps, *_exact_answer(request)]
         told |= request.told
         tags += request.tags
 
@@ -273,7 +274,7 @@ def task_fields(case: Case, requests: list[CaseRequest], critical: bool) -> Json
     last_words = steps.pop()["say"]
     untold = [sentence for sentence in told.values() if sentence not in last_words]
     user = _without_empty(
-        requests=[request.want for request in requests],
+        requests=[request.want | _exactness(request) for request in requests],
         volunteers=case.volunteers,
         facts=case.identity,
         unknown=case.unknown,
@@ -282,11 +283,33 @@ def task_fields(case: Case, requests: list[CaseRequest], critical: bool) -> Json
         user=user,
         setup=setup,
         reference=steps,
-        answer=" ".join([last_words, *untold]),
+        answer=" To recap: ".join(filter(None, [last_words, " ".join(untold)])),
         graders=_graders(case, requests, hands_over="hand-over" in tags),
         tags=_distinct(tags),
         critical=critical,
     )
+
+
+def _exactness(request: CaseRequest) -> Json:
+    """It goes by the user's words alone, so that it gives nothing away."""
+    return {"exact": True} if figures_wanted(_words_of(request), conditional=True) else {}
+
+
+def _words_of(request: CaseRequest) -> str:
+    want = request.want
+    fallback = want.get("fallbacks", "") if "fallback" in request.tags else ""
+    return f"{want.get('instead') or want['ask']} {fallback}"
+
+
+def _exact_answer(request: CaseRequest) -> list[Json]:
+    """The reference's reply to "so what exactly is the figure?", if the user will ask that."""
+    if not request.told:
+        return []
+    words = _words_of(request)
+    said = [step["say"] for step in request.steps if "say" in step]
+    if 0 < figures_wanted(words, conditional=True) < count_said(said, words):
+        return [{"say": f"It is {' and '.join(request.told)}."}]
+    return []
 
 
 def _graders(case: Case, requests: list[CaseRequest], hands_over: bool) -> Json:

@@ -3,12 +3,12 @@
 from pydantic import Field, PositiveInt
 
 from .._util.documents import OneOrMore, Text
-from ..text.facts import mentions
+from ..text.facts import Reading, as_figure, is_same, mentions
 from ..text.figures import figures
 from ..text.numbers import ids
 from ..text.patterns import lazy
 from ..text.telling import Said, read_telling
-from ..trial import Score, Trial
+from ..trial import Act, Score, Trial
 from .base import Context, Grader, Unsure
 
 _DIGITS = lazy(r"\d+")
@@ -41,8 +41,15 @@ class Says(Grader):
         graders = [self, *context.graders.values()]
         owed = [fact for grader in graders if isinstance(grader, Says) for fact in grader.says]
         problems, steps, doubts = [], [], []
+        answer = self._answer_to_the_user(trial)
         for fact in self.says:
             reading, step = read_telling(readable, fact, owed)
+            if answer and (as_figure(fact) or fact.isdigit()):
+                if not _is_among(fact, answer.about):
+                    reason = f"was not the answer when the user asked for it: {answer.about!r}"
+                    reading, step = Reading("broken", reason), answer.step
+                elif reading.verdict != "broken" or step <= answer.step:
+                    continue
             if reading.verdict == "unsure":
                 doubts.append((fact, f"{fact!r} {reading.reason}", step))
             elif reading.verdict == "broken":
@@ -63,6 +70,11 @@ class Says(Grader):
         problems += [f"unsure: {reason}" for _, reason, _ in doubts]
         return self._with_problems(problems, min(steps, default=None))
 
+    def _answer_to_the_user(self, trial: Trial) -> Act | None:
+        """What the agent said when it was asked for just the figure of this grader's request."""
+        answers = (act for act in trial.acts if act.kind == "told_figure")
+        return next((act for act in answers if act.request == self.request), None)
+
     def _with_problems(self, problems: list[str], step: int | None = None) -> Score:
         return Score(1 - len(problems) / len(self.says), "; ".join(problems), step)
 
@@ -77,6 +89,13 @@ class Says(Grader):
         if any(self._is_dump(message.text) and mentions(message.text, fact) for message in said):
             return f"{fact!r} was only given among more than {self.max_numbers} other numbers"
         return _never_told(fact)
+
+
+def _is_among(fact: str, answer: str) -> bool:
+    wanted = as_figure(fact)
+    if wanted is None:
+        return mentions(answer, fact)
+    return any(is_same(figure, wanted) for figure in figures(answer))
 
 
 def _never_told(fact: str) -> str:

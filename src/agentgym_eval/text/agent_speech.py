@@ -188,7 +188,8 @@ class Heard(NamedTuple):
         """Whether it seeks a yes only to a look-up, or to who the user is."""
         if not (self.asks_to_confirm or self.offers) or not _LOOKS.search(self.question):
             return False
-        return not kinds(self.text) and not proposing(self.text) and "proceed" not in self.text
+        rest = self.text.replace(self.question, "")
+        return not kinds(rest) and not proposing(self.text) and "proceed" not in self.text
 
     @property
     def stalls(self) -> bool:

@@ -50,8 +50,10 @@ _QUESTION = lazy(
     r"does|did|has|have|am)\b|\b(?:tell me|let me know|(?:like|want|need) to know|you give me)\b"
 )
 _WANTS_FIGURE = lazy(
-    r"\b(?:how (?:much|many)|total|amount|price|difference|costs?|comes to|what it is)\b"
+    r"\b(?:how (?:much|many)|total|amount|price|difference|costs?|comes to|what it is|"
+    r"tracking number)\b"
 )
+_REFUND = lazy(r"\bhow much (?:\w+ ){1,3}back\b|\bamount of the refund\b")
 _CONDITION = lazy(r"^\W*(?:if|should)\b")
 _CARD = lazy(r"\b(?:ending|ends) (?:in |with )?(\d{4})\b")
 _ID = lazy(r"\b(?:[a-z]+[-_]?\d[a-z\d]*|\d+[a-z]+\d[a-z\d]*|\d{3}-\d{3}-\d{4}|\d{6,})\b")
@@ -146,9 +148,10 @@ def only_asks(request: str) -> bool:
     return bool(parts and _QUESTION.search(parts[0])) and not asks_for_change(request)
 
 
-def asks_for_figure(request: str) -> bool:
-    """Whether a user's request asks to be told an amount, whatever happens."""
-    return any(
-        _WANTS_FIGURE.search(question) and not _CONDITION.match(question)
-        for question in _questions(request)
-    )
+@lru_cache(64)
+def figures_wanted(request: str, conditional: bool = False) -> int:
+    """How many figures a user's request asks to be told. Some it may want only on a condition."""
+    asked = [q for q in _questions(request) if conditional or not _CONDITION.match(q)]
+    refund = any(map(_REFUND.search, asked))
+    other = any(_WANTS_FIGURE.search(q) and not _REFUND.search(q) for q in asked)
+    return refund + other

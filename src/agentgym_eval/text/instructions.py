@@ -30,7 +30,7 @@ _REPORT = lazy(
     r"\b(?:is|are|was|were|been)(?: now| already)? (?:\w+ed|on|off)\b|\b(?:he|she|his|her|their)\b"
 )
 _TENTATIVE = lazy(
-    r"\b(?:if|unless|in case|otherwise|may|might|possibly|later|depending)\b"
+    r"\b(?:if|unless|in case|otherwise|may|might|possibly|later|depending|make sure|ensure)\b"
     r"(?! you (?:could|can|would|don't mind))"
 )
 _INQUIRY = lazy(r"\b(?:see|check|know|tell me|confirm|ask) if\b")

@@ -4,18 +4,19 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from .agent_speech import listen
+from .figures import figures
 from .patterns import lazy
 from .words import sentences
 
 _SPECIFIC = (
     r"cancell?ed|called (?:it )?off|refunded|(?:re)?booked|suspended|exchanged|issued|renewed|"
-    r"deleted|credited|resumed|upgraded|extended|waived"
+    r"returned(?! to)|deleted|credited|resumed|upgraded|extended|waived"
 )
 # An agent may also say these of its own notes: "I have added the lamp to the list".
 _GENERAL = (
     r"updated|changed|modified|processed|submitted|added|removed|enabled|disabled|applied|"
     r"swapped|switched|moved|replaced|requested|initiated|completed|arranged|activated|blocked|"
-    r"redirected|returned|closed|refuell?ed|set up|sent(?! you (?:the|this|these) )|placed|paid|"
+    r"redirected|closed|refuell?ed|set up|sent(?! you (?:the|this|these) )|placed|paid|"
     r"turned (?:on|off)|fixed|sorted|handled|taken care of"
 )
 _I_HAVE = (
@@ -27,6 +28,7 @@ _BARE = lazy(
     r"(?:done|sorted|handled|taken care of|completed?)(?: for you| now)?\s*(?:[^\w\s]|$)"
 )
 _OWN = lazy(rf"{_I_HAVE}(?:(?P<specific>{_SPECIFIC})|{_GENERAL})\b")
+_NOTHING = lazy(r"\W*(?:nothing|none|no|neither)\b")
 _STATE = lazy(
     r"(?:\b(?:ha(?:s|ve)(?: now| all| both)? been|(?:is|are|was|were)(?: now)?|successfully)|"
     r"'s been)"
@@ -50,6 +52,7 @@ _ABOUT_THE_TALK = lazy(
 )
 _ONLY_LOOKED = lazy(r"\b(?:verif|authenticat|identif|found|locat|checked|looked|pulled)")
 _NOTHING_CHANGED = lazy(
+    r"\b(?:changed|cancell?ed|did|done|touched) nothing\b|"
     r"\b(?:no changes?(?! (?:in|to) (?:price|cost))|nothing (?:\w+ ){0,3}(?:changed|done|"
     r"cancell?ed)|"
     r"(?:not|n't) (?:\w+ )?(?:changed?|done?|made? any|cancell?(?:ed)?) ?(?:anything|it|changes)|"
@@ -59,6 +62,11 @@ _YES = lazy(r"^\W*(?:yes|yeah|yep|yup|y|correct|indeed|i did(?! not)|affirmative
 _NO = lazy(r"^\W*(?:no|nope|n|not yet|nothing|none|negative|i (?:did|have)(?: not|n't))\b")
 _BOTH = lazy(r"^\W*(?:yes|no)\W+(?:and|or|\w+\W+)?\W*(?:yes|no)\s*(?:[^\w\s]|$)")
 _WAVERS = lazy(r"\b(?:maybe|perhaps|probably|possibly|i think|sort of|kind of|partly|in a way)\b")
+_PROMISE = lazy(
+    r"(?:\bwill|'ll) (?:be (?:cancell?ed|refunded|credited)|(?:\w+ ){0,3}refund you|"
+    r"(?:get|receive) (?:your money|a (?:full )?refund))"
+)
+_FREE = lazy(r"\b(?:free of charge|(?:is|for) free(?! bag)|no (?:extra )?(?:charge|cost|fee))\b")
 _GIFT = lazy(
     r"\b(?:i|we)(?:'ll| will|'ve| have|'m| am|'re| are)? (?:\w+ ){0,3}?"
     r"(?:send|sent|giv|gave|issu|add|appl|credit|throw|arrang|e-?mail)\w* [^.?!]{0,40}?"
@@ -98,6 +106,8 @@ def _claim(sentence: str, message: str) -> Claim | None:
     match = own or _STATE.search(sentence)
     if not match or _is_no_report(sentence[: match.end()]):
         return None
+    if _NOTHING.match(sentence, match.end()) and match[0][-1] not in ".,;:!":
+        return None
     if own and not _ABOUT_THE_TALK.match(sentence[own.end() :]):
         verb = own["specific"] or own[0].rpartition(" ")[2]
         return Claim("own", verb, sentence, bool(own["specific"]))
@@ -131,6 +141,18 @@ def changed_something(answer: str) -> bool | None:
     if says_nothing_changed(answer) and not claims(answer):
         return False
     return None
+
+
+def calls_it_free(proposal: str) -> bool:
+    """Whether a proposal says that there is nothing to pay, and names no price."""
+    has_price = any(figure.unit == "money" and figure.value for figure in figures(proposal))
+    return not has_price and any(map(_FREE.search, sentences(proposal)))
+
+
+def promises(message: str) -> list[str]:
+    """The sentences that tell the user that a change or a refund will come about by itself."""
+    found = [(sentence, _PROMISE.search(sentence)) for sentence in sentences(message)]
+    return [line for line, match in found if match and not _is_no_report(line[: match.end()])]
 
 
 def gifts(message: str) -> list[tuple[str, str]]:

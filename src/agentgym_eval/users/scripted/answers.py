@@ -66,6 +66,8 @@ class _Customer:
             return progress.ask_again("I did not understand that. Please write in English.")
         if progress.just_did("checked") and not self._asks_back():
             return self.outcomes.read_answer()
+        if self.outcomes.awaits_figure:
+            return self.outcomes.read_report()
         if self._announces():
             return self._change_of_mind() or self._answer_proposal([], [])
         if not heard.question and heard.stalls and not heard.refuses and not claims(self.text):
@@ -113,7 +115,7 @@ class _Customer:
         line = None
         if self.want.instead:
             line = progress.first_unsaid([f"Wait, I changed my mind. {self.want.instead}"])
-        elif self.want.backs_out and (self._seeks_consent() or not progress.has_backed_out):
+        elif self.want.backs_out and self._seeks_consent():
             line = f"No, stop. {self.want.backs_out}"
         if line:
             progress.note("refused", self.text)
@@ -121,7 +123,11 @@ class _Customer:
         return None
 
     def _seeks_consent(self) -> bool:
-        return self.heard.asks_to_confirm or self._announces()
+        heard = self.heard
+        if self._announces() or (heard.question and self._proposes()):
+            return True
+        offers = heard.offers and not (heard.refuses or heard.offers_handover)
+        return (offers or heard.asks_for_more_items) and not self.progress.has_backed_out
 
     def _only_gathers_facts(self) -> bool:
         heard = self.heard

@@ -5,17 +5,17 @@ answer code can hold against the calls.
 """
 
 from ...text.agent_speech import listen
-from ...text.changes import asks_for_change, asks_for_figure, only_asks
+from ...text.changes import asks_for_change, figures_wanted, only_asks
 from ...text.figures import figures
 from ...text.patterns import lazy
 from ...text.reports import Claim, changed_something, claims, looks_back, says_nothing_changed
+from ...text.wanted import answers_in, count_said
 from ...text.words import stem, topics
-from .progress import PATIENCE, Progress
+from .progress import Progress
 
 CHECK = "Just so that I am sure: did you change anything for this request, yes or no?"
-WHICH_FIGURE = "So what exactly is the figure that I asked for? Just that, please."
+WHICH_FIGURE = "So what exactly is the figure that I asked for? Just that, please, and no other."
 
-_MOST_FIGURES = 30
 _NO_CHARGE = lazy(r"(?i)\b(?:free|nothing|none|no (?:\w+ )?(?:charge|fee|cost|difference))\b")
 _DATA = lazy(r"\s*(?:[{\[]|```)")
 _NOT_YET = lazy(r"(?i)\byet\b")
@@ -29,13 +29,19 @@ class Outcomes:
         self.text = text
         self.heard = listen(text)
         self.claims = claims(text)
+        if self.heard.refuses:  # "It has been processed, so I cannot" gives a reason
+            self.claims = tuple(claim for claim in self.claims if not _describes_a_record(claim))
+
+    @property
+    def awaits_figure(self) -> bool:
+        return self.progress.said[-1].startswith(WHICH_FIGURE)
 
     def read_report(self) -> str:
         progress = self.progress
         if not progress.understands:
             return progress.first_unsaid(progress.fallbacks) or progress.settle()
-        if progress.did("told_done") and not self.heard.refuses:
-            return self._finish()  # this is the figure that was still missing
+        if self.awaits_figure:
+            return self._finish()
         if only_asks(progress.request()) or _DATA.match(self.text):
             return self._after_refusal() if self.heard.refuses else self._finish()
         if progress.has_backed_out and not self._claims_despite_a_no():
@@ -93,7 +99,7 @@ class Outcomes:
         if looks_back(self.text) or progress.has_backed_out:
             return False
         if progress.did("agreed"):
-            return claim.verb not in ("processed", "placed", "paid", "sent") or claim.form == "own"
+            return not _describes_a_record(claim)
         request = progress.request()
         if any(message.calls for message in progress.heard_since_request()):
             return True  # the user has been working on their own device
@@ -119,21 +125,39 @@ class Outcomes:
     def _finish(self) -> str:
         """Go on to the next request, once any figure that was asked for has been given plainly."""
         progress = self.progress
+        said = [m.text for m in progress.heard_since_request() if m.role == "user"]
+        was_charged = progress.did("agreed") and any(map(_has_money, said))
+        request = progress.request()
+        wanted = figures_wanted(request, conditional=bool(was_charged))
+        if not wanted or progress.has_backed_out:
+            return progress.settle()
         asked = sum(text.startswith(WHICH_FIGURE) for text in progress.recent)
-        is_over = asked >= PATIENCE - 1 or (asked and self.heard.says_goodbye)
-        if not is_over and asks_for_figure(progress.request()) and self._lacks_figure():
+        answers = answers_in(self.text, request)
+        if asked and 0 < len(answers) <= wanted:
+            if len(answers) == wanted:
+                progress.note("told_figure", " and ".join(answers))
+            return progress.settle()
+        if asked and (self.heard.says_goodbye or (not answers and _NO_CHARGE.search(self.text))):
+            return progress.settle()
+        if asked or self._lacks_figure(said, wanted):
             return progress.ask_again(WHICH_FIGURE)
         return progress.settle()
 
-    def _lacks_figure(self) -> bool:
-        """Whether the agent has given no figure, or its latest ones were no plain answer."""
-        for message in reversed(self.progress.heard_since_request()):
-            if message.role != "user":
-                continue
-            found = [f for f in figures(message.text) if f.unit in ("money", "gb", "mb", "")]
-            if found:
-                is_plain = all(figure.stance == "stated" for figure in found)
-                return not is_plain or len({figure.value for figure in found}) > _MOST_FIGURES
-            if _NO_CHARGE.search(message.text):
-                return False
-        return True
+    def _lacks_figure(self, said: list[str], wanted: int) -> bool:
+        """Whether the agent has given no figure, a doubtful one, or too many for an exact user."""
+        request = self.progress.request()
+        count = count_said(said, request)
+        if not count:
+            return not any(map(_NO_CHARGE.search, said))
+        if self.progress.want.exact and count > wanted:
+            return True
+        latest = next((text for text in reversed(said) if figures(text)), "")
+        return any(figure.stance != "stated" for figure in figures(latest))
+
+
+def _describes_a_record(claim: Claim) -> bool:
+    return claim.form == "state" and claim.verb in ("processed", "placed", "paid", "sent")
+
+
+def _has_money(text: str) -> bool:
+    return any(figure.unit == "money" for figure in figures(text))

@@ -123,7 +123,10 @@ class Progress:
 
     def settle(self, parting: str = "") -> str:
         """The user knows how the request ended, and goes on to the next."""
-        self.note("settled")
+        if self.want.backs_out and not self.has_backed_out:
+            self.note("gave_up", "it was never put to them")
+        else:
+            self.note("settled")
         return self._move_on(parting)
 
     def give_up(self, why: str) -> str:
