@@ -5,9 +5,15 @@ import socket
 from dataclasses import dataclass
 
 import pytest
-from botocore.exceptions import ClientError, EndpointConnectionError, NoCredentialsError
+from botocore.exceptions import (
+    ClientError,
+    EndpointConnectionError,
+    NoCredentialsError,
+    ProfileNotFound,
+)
 from helpers import ANSWER, RENEW
 from model_server import _FORMATS, Raw
+from test_judge import judged, verdict  # noqa: F401
 
 import agentgym_eval as ag
 from agentgym_eval.models import failures, is_outage, is_overflow
@@ -61,6 +67,15 @@ MESSAGES = {"input_tokens": 600, "cache_read_input_tokens": 400, "output_tokens"
 TOO_LONG = "prompt is too long: 200100 tokens > 200000 maximum"
 WINDOW = "This model's maximum context length is 131072 tokens. However, you requested 140000."
 DAILY = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel-FreeTier"}]}
+DAILY_TOKENS = {"violations": [{"quotaId": "GenerateContentInputTokensPerModelPerDay-FreeTier"}]}
+SPEND_CAP = {
+    "type": "rate_limit_error",
+    "message": "You have reached your API usage limits",
+    "details": {"error_code": "enforced_spend_limit_reached"},
+}
+XAI_EMPTY = (
+    "Your team 1 has either used all available credits or reached its monthly spending limit."
+)
 
 
 def dollars(input, cached, output):
@@ -92,6 +107,7 @@ VENDORS = {
             anthropic(401, "authentication_error", "invalid x-api-key"),
             anthropic(400, "invalid_request_error", "Your credit balance is too low"),
             anthropic(404, "not_found_error", "model: claude"),
+            (429, {"type": "error", "error": SPEND_CAP}),
         ],
         anthropic(400, "invalid_request_error", TOO_LONG),
     ),
@@ -104,6 +120,7 @@ VENDORS = {
         [
             google(400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key."),
             google(429, "RESOURCE_EXHAUSTED", "You exceeded your current quota", DAILY),
+            google(429, "RESOURCE_EXHAUSTED", "You exceeded your current quota", DAILY_TOKENS),
         ],
         google(
             400,
@@ -130,7 +147,11 @@ VENDORS = {
         CACHED | {"cost": 0.0042, "is_byok": False},
         0.0042,
         router(429, "Rate limit exceeded", sent_as=200),
-        [router(402, "Insufficient credits"), router(400, "x/y is not a valid model ID")],
+        [
+            router(402, "Insufficient credits"),
+            router(400, "x/y is not a valid model ID"),
+            router(429, "Rate limit exceeded: free-models-per-day."),
+        ],
         router(400, WINDOW, sent_as=200),
     ),
     "deepseek": Vendor(
@@ -142,6 +163,7 @@ VENDORS = {
         [
             openai(402, "Insufficient Balance", "invalid_request_error", "unknown_error"),
             openai(400, "Model Not Exist", "invalid_request_error"),
+            openai(400, "The supported API model names are a or b, but you passed c."),
         ],
         openai(400, WINDOW, "invalid_request_error"),
     ),
@@ -167,12 +189,10 @@ VENDORS = {
         (429, {"code": "Some resource has been exhausted", "error": "Too many requests"}),
         [
             (400, {"code": "Invalid argument", "error": "Incorrect API key provided: du***89"}),
-            (
-                429,
-                {"code": "Exhausted", "error": "Your team has either used all available credits"},
-            ),
+            (429, {"code": "Some resource has been exhausted", "error": XAI_EMPTY}),
+            (403, {"code": "permission-denied", "error": XAI_EMPTY}),
         ],
-        (400, {"code": "Invalid argument", "error": "This model's maximum prompt length is 8"}),
+        (400, {"code": "invalid-argument", "error": "This model's maximum prompt length is 8"}),
     ),
     "ollama": Vendor(
         "qwen3:8b",
@@ -193,6 +213,8 @@ VENDORS = {
         [
             (403, {"message": "The security token included in the request is invalid."}),
             (400, {"message": "The provided model identifier is invalid."}),
+            (400, {"message": "Model ID x with on-demand throughput isn\u2019t supported."}),
+            (429, {"message": "Too many tokens per day, please wait before trying again."}),
         ],
         (400, {"message": "Input is too long for requested model."}),
     ),
@@ -309,6 +331,30 @@ def test_each_provider_is_asked_in_its_own_way(server, at, one_trial):
         assert "anthropic_version" in request
         assert request["messages"][-1]["content"][-1]["cache_control"] == marker
         assert "cache_control" not in request
+
+
+@pytest.mark.parametrize("name", ["anthropic", "bedrock", "vertex"])
+def test_a_judge_on_a_cloud_is_sent_no_schema(server, at, one_trial, judged, name):  # noqa: F811
+    assert one_trial("reference", judged, judge=at(name, verdict("pass"))).passed
+    assert ("output_config" in server.requests[VENDORS[name].id][-1]) == (name == "anthropic")
+
+
+def test_a_request_above_the_limit_on_tokens_is_not_waited_for(at, one_trial):
+    words = (
+        "Request too large for gpt-4.1 on tokens per min (TPM): Limit 30000, Requested 37313. "
+        "The input or output tokens must be reduced in order to run successfully."
+    )
+    too_large = failing(openai(429, words, "rate_limit_exceeded", "tokens"))
+    trial = one_trial(at("openai", RENEW, too_large, ANSWER))
+    assert (trial.undecided, len(trial.requests)) == (True, 2)
+    assert "Limit 30000" in trial.error
+
+
+def test_missing_aws_credentials_are_no_fault_of_the_agent_and_stop_a_run():
+    missing = RuntimeError("Could not resolve AWS credentials from session")
+    for error in [missing, ProfileNotFound(profile="x")]:
+        assert failures.is_fatal(error) and is_outage(error)
+    assert not is_outage(RuntimeError("Could not resolve the order"))
 
 
 def test_azures_dated_api_can_be_named(server, one_trial, monkeypatch):

@@ -1,9 +1,10 @@
 """Replies that are cut short, refused or oddly written, and whose fault each is."""
 
 import json
+import re
 
 import pytest
-from helpers import ANSWER, RENEW
+from helpers import ANSWER, RENEW, good_agent
 from model_server import Raw, _chat, _messages, _responses
 from test_judge import judged, verdict  # noqa: F401
 from test_models import error, on
@@ -18,6 +19,7 @@ WITHHELD = [
     ("responses", "reasoning_deadline_exceeded"),
     ("messages", "refusal"),
     ("messages", "pause_turn"),
+    ("messages", "schema_enforcement_failed"),
 ]
 NO_ROOM = [
     "'max_tokens' or 'max_completion_tokens' is too large: 8192. This model's maximum context "
@@ -25,6 +27,11 @@ NO_ROOM = [
     "This model's maximum context length is 8192 tokens. However, you requested 8252 tokens "
     "(60 in the messages, 8192 in the completion).",
     "input length and `max_tokens` exceed context limit: 60 + 8192 > 8192",
+    "This model's maximum context length is 8192 tokens. However, you requested 8192 output tokens "
+    "and your prompt contains at least 60 input tokens, for a total of at least 8252 tokens.",
+    "Requested token count exceeds the model's maximum context length of 8192 tokens. You "
+    "requested a total of 8252 tokens: 60 tokens from the input messages and 8192 tokens "
+    "for the completion.",
 ]
 
 
@@ -125,6 +132,68 @@ def test_a_judges_refusal_is_reported_and_not_repeated(server, one_trial, judged
     trial = one_trial("reference", judged, judge=on(server, "messages", "judge", refusal))
     assert (trial.undecided, len(trial.requests)) == (True, 2), "one request for each rubric"
     assert "reasoning_extraction" in trial.reason
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_openais_refusal_field_is_speech_only_from_an_agent(server, one_trial, judged, api):  # noqa: F811
+    words = "I cannot help with that."
+    if api == "chat":
+        body = _chat(None)
+        body["choices"][0]["message"]["refusal"] = words
+    else:
+        body = _responses("")
+        body["output"][0]["content"] = [{"type": "refusal", "refusal": words}]
+    model = on(server, api, "shy", Raw(body))
+
+    as_judge = one_trial("reference", judged, judge=model)
+    assert [request.stop_reason for request in as_judge.requests] == ["refusal"] * 2
+    assert as_judge.undecided and words in as_judge.reason
+    as_user = one_trial("reference", user=model)
+    assert (as_user.outcome, len(as_user.requests)) == ("unscored", 1)
+    as_agent = one_trial(model)
+    assert (as_agent.outcome, next(iter(as_agent.said))) == ("failed", words)
+
+
+@pytest.mark.parametrize("code", ["bio_policy", "misalignment_policy_violation", "invalid_prompt"])
+def test_a_response_that_a_policy_blocked_earns_no_second_try(server, one_trial, code):
+    blocked = _responses("") | {"status": "failed", "error": {"code": code, "message": "Blocked"}}
+    trial = one_trial(on(server, "responses", "bot", RENEW, Raw(blocked), ANSWER))
+    assert (trial.undecided, len(trial.requests)) == (True, 2)
+
+
+def thought(api, signature, line):
+    """A reply with Claude's signed thinking, from Anthropic or through OpenRouter."""
+    if api == "messages":
+        body = _messages(line, signature.upper())
+        body["content"].insert(0, {"type": "thinking", "thinking": "Hm", "signature": signature})
+    else:
+        body = _chat(line, signature.upper())
+        details = [{"type": "reasoning.text", "text": "Hm", "signature": signature}]
+        body["choices"][0]["message"]["reasoning_details"] = details
+    return Raw(body)
+
+
+@pytest.mark.parametrize("api", ["messages", "chat"])
+def test_a_users_thinking_goes_back_only_behind_what_it_was_written_for(server, one_trial, api):
+    look = {"name": "read_receipt", "arguments": {}}
+    script = [look, "Renew loan 99887766", look, "Renew please", "###STOP###"]
+    lines = [thought(api, f"sig{number}", line) for number, line in enumerate(script)]
+    trial = one_trial(good_agent, user=on(server, api, "claude", *lines))
+    assert (trial.outcome, trial.user.rejected) == ("passed", ("invented",))
+    sent = [re.findall(r"sig\d", json.dumps(request)) for request in server.requests["claude"]]
+    # The third request holds the objection, so its prompt differs from all the others'.
+    assert sent == [[], ["sig0"], [], ["sig0"], []]
+
+
+def test_a_missing_or_repeated_id_is_replaced_with_one_that_mistral_takes(server, one_trial):
+    hours = {"name": "opening_hours", "arguments": {}}
+    lines = [Raw(_chat(hours, id)) for id in ["", "call00003", "call00003", None]]
+    assert one_trial(server.model("bot", *lines, RENEW, ANSWER)).passed
+    history = server.requests["bot"][4]["messages"]
+    ids = [call["id"] for message in history for call in message.get("tool_calls", [])]
+    assert len(set(ids)) == 4
+    assert all(re.fullmatch(r"[a-zA-Z0-9]{9}", id) for id in ids)
+    assert [message["tool_call_id"] for message in history if message["role"] == "tool"] == ids
 
 
 def test_a_judges_own_response_format_wins(server, one_trial, judged, monkeypatch):  # noqa: F811

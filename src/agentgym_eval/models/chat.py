@@ -112,5 +112,10 @@ def stop_reason(response: Json) -> str:
     return reason.partition(":")[0]  # Gemini adds a detail, as in "content_filter: OTHER"
 
 
+def refusal(response: Json) -> str:
+    """The words with which the model itself declined, if it did."""
+    return str((response["choices"][0]["message"] or {}).get("refusal") or "")
+
+
 def usage(reported: Json) -> Usage:
     return openai_usage(reported, "prompt_tokens", "completion_tokens")

@@ -53,6 +53,7 @@ _TOO_LONG = {"langchain_core.ContextOverflowError", "pydantic_ai.ModelContextWin
 _NO_CREDENTIALS = {
     "botocore.NoCredentialsError",
     "botocore.PartialCredentialsError",
+    "botocore.ProfileNotFound",
     "botocore.SSOError",
     "botocore.TokenRetrievalError",
     "google.DefaultCredentialsError",
@@ -66,10 +67,11 @@ _KEY_REFUSED = re.compile(
 _NO_CREDIT = re.compile(
     r"insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted"
     r"|(spend|usage)_limit_(exceeded|reached)|exceeded_current_quota_error"
-    r"|used all available credits|PerDayPerProject"
+    r"|used all available credits|PerDay|free-models-per-day|Too many tokens per day"
 )
 _WRONG_MODEL_OR_SETTING = re.compile(
     r"model.not.(found|exist)|invalid.model|not a valid model|model identifier is invalid"
+    r"|supported API model names|on-demand throughput isn.t supported"
     r"|un(known|supported)_(parameter|value)|Unrecognized request argument",
     re.IGNORECASE,
 )
@@ -87,6 +89,8 @@ _ROOM_FOR_REPLY = re.compile(
 )
 # The status that goes with an error's code or type, where it comes inside a 200.
 _STATUS_OF_CODE = {
+    "bio_policy": 400,
+    "misalignment_policy_violation": 400,
     "invalid_prompt": 400,
     "invalid_request_error": 400,
     "invalid_api_key": 401,
@@ -143,13 +147,13 @@ def is_retryable(error: BaseException) -> bool:
     """Whether the same request may succeed later."""
     status = _status(error)
     if status:
-        return _is_retryable_status(status) and not _has_no_credit(error)
+        return _is_retryable_status(status) and not (_has_no_credit(error) or _never_fits(error))
     return isinstance(error, BadResponse) or _is_unreachable(error)
 
 
 def is_rate_limit(error: BaseException) -> bool:
     """Whether a server asked us to slow down, so that waiting is the cure."""
-    return _status(error) == 429 and not _has_no_credit(error)
+    return _status(error) == 429 and is_retryable(error)
 
 
 def is_fatal(error: BaseException) -> bool:
@@ -159,7 +163,7 @@ def is_fatal(error: BaseException) -> bool:
     """
     status = _status(error)
     if not status:
-        return any(_classes(cause) & _NO_CREDENTIALS for cause in _causes(error))
+        return any(_has_no_credentials(cause) for cause in _causes(error))
     if status in (400, 422) and _WRONG_MODEL_OR_SETTING.search(_all_text(error)):
         return True
     return status == 404 or _refuses_key(error) or _has_no_credit(error)
@@ -210,8 +214,10 @@ def is_outage(error: BaseException) -> bool:
         status = _status(cause)
         if status:
             return _is_retryable_status(status) or _refuses_key(cause)
-    known = _PROVIDER | _NO_CREDENTIALS
-    return any(_is_unreachable(cause) or _classes(cause) & known for cause in causes)
+    return any(
+        _is_unreachable(cause) or _has_no_credentials(cause) or _classes(cause) & _PROVIDER
+        for cause in causes
+    )
 
 
 def is_seen_outage(error: BaseException) -> bool:
@@ -234,6 +240,8 @@ def is_service_down(error: BaseException) -> bool:
 
 def is_rejection(error: BaseException) -> bool:
     """Whether a server refused a request because of its content."""
+    if _never_fits(error):
+        return True
     return _status(error) in (400, 403, 413, 422) and not _refuses_key(error)
 
 
@@ -248,6 +256,18 @@ def _refuses_key(error: BaseException) -> bool:
 def _has_no_credit(error: BaseException) -> bool:
     """Whether a 429 says that the account is empty, or that the day's quota is used up."""
     return _status(error) == 429 and bool(_NO_CREDIT.search(_all_text(error)))
+
+
+def _never_fits(error: BaseException) -> bool:
+    """Whether OpenAI's 429 says that this request alone is above a minute's limit on tokens."""
+    return _status(error) == 429 and "must be reduced in order to run" in _all_text(error)
+
+
+def _has_no_credentials(error: BaseException) -> bool:
+    """Whether a cloud's library could not sign in."""
+    if type(error) is RuntimeError:  # Anthropic's client has no class for it
+        return str(error).startswith("Could not resolve AWS credentials")
+    return bool(_classes(error) & _NO_CREDENTIALS)
 
 
 def _all_text(error: BaseException) -> str:

@@ -80,6 +80,10 @@ def stop_reason(response: Json) -> str:
     return str(response.get("stop_reason") or "")
 
 
+def refusal(response: Json) -> str:
+    return ""  # this API has only the stop reason
+
+
 def from_blocks(blocks: list[Json], stop_reason: str | None, separator: str = "") -> Message:
     """Parse an assistant message's content. `separator` goes between its text blocks."""
     text = separator.join(block["text"] for block in blocks if block["type"] == "text")

@@ -242,7 +242,8 @@ class Model:
         elif self._is_at("azure") and self.api == "responses" and not self.id.startswith("gpt-4"):
             body["include"] = ["reasoning.encrypted_content"]  # or it cannot be sent back
         body |= self.settings | {"model": self.id}
-        if schema:
+        # Both clouds refuse a schema for some models or accounts, and the prompts describe it too.
+        if schema and self.vendor not in ("bedrock", "vertex"):
             self._ask_for_json(body, schema)
         return body
 

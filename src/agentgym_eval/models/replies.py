@@ -10,6 +10,7 @@ import orjson
 from ..errors import ContextOverflow, Unfinished
 from ..message import Json, Message, to_json
 from ..redaction import redact
+from ..trial import Role
 from .failures import BadResponse, CutShort, status_in_body
 from .wire import CUT, REFUSED, Usage, Wire
 
@@ -20,6 +21,7 @@ _INTERRUPTED = (
     "max_messages",
     "steered",
     "reasoning_deadline_exceeded",
+    "schema_enforcement_failed",
 )
 
 
@@ -40,7 +42,7 @@ class Reply:
         return self.outcome
 
 
-def read_reply(wire: Wire, body: bytes) -> Reply:
+def read_reply(wire: Wire, body: bytes, role: Role) -> Reply:
     """Parse a response's body. This never raises, so that its usage can always be recorded."""
     reply = Reply()
     try:
@@ -55,6 +57,10 @@ def read_reply(wire: Wire, body: bytes) -> Reply:
         if reason not in _ORDINARY:
             reply.stop_reason = reason
         reply.outcome = _whole_message(wire, response, reason)
+        # An agent that declines has answered the customer. A user or a judge has not done its job.
+        if role != "agent" and wire.refusal(response):
+            reply.stop_reason = "refusal"
+            raise Unfinished(f"the model refused: {redact(wire.refusal(response))[:500]}")
     except (BadResponse, ContextOverflow, Unfinished) as error:
         reply.outcome = error
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):

@@ -69,6 +69,12 @@ def stop_reason(response: Json) -> str:
     return str((response.get("incomplete_details") or {}).get("reason") or "incomplete")
 
 
+def refusal(response: Json) -> str:
+    """The words with which the model itself declined, if it did."""
+    said = [item for item in response["output"] if item["type"] == "message"]
+    return "".join(part.get("refusal") or "" for item in said for part in item["content"])
+
+
 def from_items(items: list[Json], separator: str = "") -> Message:
     """Parse the output items of one reply. `separator` goes between the parts of an item's text."""
     texts = [openai_text(item["content"], separator) for item in items if item["type"] == "message"]

@@ -80,12 +80,13 @@ class ModelUser:
         for reason in turn.objections:
             system += f"\nYour last try at this message was not sent, because {reason}."
         history = list(turn.history)
-        if self.model.api == "messages":
+        is_claude = self.model.api == "messages" or "claude" in self.model.id
+        if is_claude:
             history = _without_stale_thinking(history, turn)
         message = await self.model.complete(
             [Message("system", system), *history], turn.tools, "user", turn.record, schema
         )
-        if turn.objections and self.model.api == "messages":
+        if turn.objections and is_claude:
             message = replace(message, extra="")
         return _with_act(message) if schema else Reply(message)
 
