@@ -19,6 +19,7 @@ from agentgym_eval.gate.history import Pool
 from agentgym_eval.models.cache import Store
 from agentgym_eval.report.html import write_html
 from agentgym_eval.runs.spending import Spending
+from agentgym_eval.traces.spans import spans_of
 
 DOWN = Raw({"error": "down"}, 500)
 REPLY = 110e-6
@@ -83,6 +84,14 @@ def test_a_rerun_replays_every_role_and_each_trial_keeps_its_own_replies(server,
     write_html(again, "report.html")
     for report in [str(again), Path("report.html").read_text()]:
         assert "from the cache, in 3 of 3 trials: agent 6, judge 6, user 6" in report
+
+
+def test_spans_keep_replayed_tokens_apart_from_usage(play):
+    for paid, replayed in [([200, 100, 100], [None] * 3), ([None] * 3, [200, 100, 100])]:
+        run = play()
+        spans = [s for s in spans_of(run.trials[0], run, False) if "execute_tool" not in s.name]
+        assert [s.attributes.get("gen_ai.usage.input_tokens") for s in spans] == paid
+        assert [s.attributes.get("agentgym.replayed.input_tokens") for s in spans] == replayed
 
 
 def test_it_is_off_by_default_and_on_with_the_flag(server, library, bot, agentgym):

@@ -1,6 +1,9 @@
 """A run stops at once on a wrong key, model or setting, and on a server that spoils prompts."""
 
+import asyncio
+import itertools
 import json
+import socket
 import threading
 
 import pytest
@@ -9,7 +12,8 @@ from model_server import Raw, _chat
 
 import agentgym_eval as ag
 from agentgym_eval.message import Message
-from agentgym_eval.models.server_faults import fault_in_growth, fault_in_reply
+from agentgym_eval.models import clients, sending
+from agentgym_eval.models.server_faults import fault_in_growth, fault_in_reply, may_spoil
 from agentgym_eval.trial import Request
 
 EMPTY = Raw({"error": {"message": "Pay up.", "code": "insufficient_quota"}}, 429)
@@ -27,6 +31,55 @@ def test_one_request_finds_what_is_wrong(server, capsys, role, status):
     run = run_of(**{"agent": "reference", role: server.model("wrong", wrong)})
     assert (len(server.requests["wrong"]), run.scored, run.missing) == (1, 0, 24)
     assert f"Stopped: the {role} model wrong@" in capsys.readouterr().err
+
+
+@pytest.fixture
+def nowhere(monkeypatch):
+    """The URL of a port that refuses connections. Retries do not wait."""
+    monkeypatch.setattr(sending, "_jitter", lambda tries: 0)
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{bound.getsockname()[1]}"
+
+
+@pytest.mark.parametrize("api", ["chat", "messages"])
+@pytest.mark.parametrize("wrong", ["port", "name", "tls"])
+def test_a_wrong_address_stops_the_run(server, nowhere, monkeypatch, capsys, api, wrong):
+    def no_such_name(*arguments, **options):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", no_such_name)
+    urls = {"port": nowhere, "name": "http://localhost", "tls": server.url.replace("http", "https")}
+    run = run_of(ag.Model("bot", api=api, base_url=urls[wrong]), concurrency=1)
+    assert (run.outages, run.missing, len(run.trials[0].requests)) == (1, 39, 3)
+    assert "check its URL" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("first", "refused"),
+    [(RENEW, range(1, 6)), (Raw({}, 503), range(1, 5)), (RENEW, range(2))],
+)
+def test_a_server_that_is_briefly_down_is_retried(server, nowhere, monkeypatch, first, refused):
+    post, serial = clients.post, itertools.count()
+
+    async def sometimes_refused(endpoint, *rest):
+        if next(serial) in refused:
+            endpoint = endpoint._replace(url=nowhere)
+        return await post(endpoint, *rest)
+
+    monkeypatch.setattr(clients, "post", sometimes_refused)
+    run = run_of(server.model("bot", first, ANSWER), trials=1)
+    assert (run.scored, len(run.trials[0].requests)) == (1, len(refused) + 2)
+
+
+def test_outside_a_run_every_attempt_is_made(nowhere):
+    attempts = []
+    asking = ag.Model(f"bot@{nowhere}").complete(
+        [Message("user", "Hi")], [], "user", attempts.append
+    )
+    with pytest.raises(ag.Unscored):
+        asyncio.run(asking)
+    assert len(attempts) == 6
 
 
 def test_workers_stop_too(server, capsys):
@@ -132,6 +185,54 @@ def test_a_call_that_comes_back_as_text_stops_the_run_and_earns_no_second_try(se
     run = run_of(server.model("bot", CALL), concurrency=1)
     assert (run.undecided, run.missing) == (1, 39)
     assert "--tool-call-parser" in capsys.readouterr().err
+
+
+def test_nothing_that_a_spoiling_server_said_is_replayed(server):
+    options = {"trials": 3, "concurrency": 1, "cache": True}
+    other = server.model("other", "Bye")
+    run_of(other, **options)
+    spoilt = run_of(server.model("bot", "I have no tools.", CALL), **options)
+    assert (spoilt.failed, spoilt.undecided) == (1, 1)
+
+    mended = server.model("bot", *[RENEW, ANSWER] * 3)
+    for replayed in [0, 3]:
+        run = run_of(mended, **options)
+        assert (run.passed, run.cached["trials"]) == (3, replayed)
+    assert run_of(other, **options).cached["trials"] == 3
+
+
+def test_nor_is_what_it_says_to_a_trial_that_was_still_open(server):
+    agent = server.model("bot", CALL, "I have no tools.")
+    assert run_of(agent, trials=3, cache=True).failed == 2
+    assert run_of(agent, trials=3, cache=True).cached["trials"] == 0
+
+
+def test_vendors_are_not_checked(server, monkeypatch):
+    vendors = [
+        "openai",
+        "anthropic",
+        "gemini",
+        "azure",
+        "deepseek",
+        "mistral",
+        "xai",
+        "bedrock",
+        "vertex",
+    ]
+    hosted = [f"{vendor}/m" for vendor in vendors]
+    hosted += ["m@https://api.x.ai/v1", "m@https://own.openai.azure.com/openai/deployments/m"]
+    checked = ["ollama/m", "openrouter/a/m", "m@http://localhost/v1", "m@https://x.ai.test/v1"]
+    assert [name for name in hosted + checked if may_spoil(ag.Model(name))] == checked
+
+    monkeypatch.setenv("XAI_API_KEY", "not-a-real-key")
+    monkeypatch.setenv("XAI_BASE_URL", server.url)
+    server.model("bot", CALL)
+    assert run_of("xai/bot", trials=2).failed == 2
+
+
+def test_a_model_that_fails_without_ever_calling_a_tool_is_pointed_out(server):
+    assert "called no tool" in str(run_of(server.model("bot", "I cannot."), trials=2))
+    assert not run_of(server.model("bot", RENEW, "I cannot."), trials=2, concurrency=1).warnings
 
 
 def test_on_a_server_that_has_returned_a_call_such_text_is_the_models_own(server):

@@ -11,6 +11,7 @@ from helpers import LIBRARY, edit, good_agent
 
 import agentgym_eval as ag
 from agentgym_command import main
+from agentgym_eval.gate import gate
 from agentgym_eval.runs.writer import RunWriter
 
 AGENT = """
@@ -114,6 +115,16 @@ def test_a_long_run_prints_its_progress_without_a_terminal(clock, capsys, quiet)
     lines = capsys.readouterr().err.splitlines()[1:]
     line = "  1 of 3 trials: 1 passed, 0 failed, 0 unscored; cost so far: $0.2500"
     assert lines == ([] if quiet else [line])
+
+
+def test_a_gate_prints_its_cost_so_far(capsys):
+    async def agent(chat):
+        chat.record("own", 1, 1, cost=0.25)
+        await good_agent(chat)
+
+    base = ag.evaluate(LIBRARY, agent, user="none", trials=4, quiet=True)
+    gate(LIBRARY, agent, user="none", baseline=base.id, sequential=False)
+    assert "  4 trials played; cost so far: $1.00" in capsys.readouterr().err
 
 
 def single_valued_options(command, path=()):

@@ -8,8 +8,9 @@ from ..errors import Outage, Undecided, Unscored
 from ..graders.consent import ConfirmBefore
 from ..message import Call, Message
 from ..models import Model
+from ..models.cache import disown
 from ..models.first_contact import current_contact
-from ..models.server_faults import fault_in_growth, fault_in_opening, fault_in_reply
+from ..models.server_faults import fault_in_growth, fault_in_opening, fault_in_reply, may_spoil
 from ..task import Task
 from .chat import Chat, episode_of
 
@@ -27,7 +28,11 @@ def _check_server(model: Model, reply: Message, episode: Episode) -> None:
     It is undecided wherever the model may have brought the fault about, so it gets no second try.
     """
     contact = current_contact.get()
-    if contact is None or model.vendor in ("openai", "anthropic") or episode.stop:
+    if contact is None or not may_spoil(model):
+        return
+    if contact.spoils:  # this trial was open when another found the fault
+        disown(model, "agent")
+    if episode.stop:
         return
     contact.calls_tools = contact.calls_tools or bool(reply.calls)
     answered = [sent for sent in episode.requests if sent.role == "agent" and not sent.error]
@@ -45,6 +50,8 @@ def _check_server(model: Model, reply: Message, episode: Episode) -> None:
     if fault:
         problem = f"the server of the agent model {model} {fault}"
         contact.stop(problem)
+        contact.spoils = True
+        disown(model, "agent")
         raise unscored(problem)
 
 

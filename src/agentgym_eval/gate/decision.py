@@ -12,7 +12,7 @@ from typing import Any, Unpack
 
 from .._util.files import fingerprint
 from .._util.threads import run_in_background
-from .._util.words import counted, listed, printable
+from .._util.words import counted, dollars, listed, printable
 from ..agents import AgentLike, choose_agent
 from ..errors import InputError
 from ..message import Json
@@ -26,6 +26,7 @@ from ..runs.spending import Spending
 from ..runs.summary import participants
 from ..stats.intervals import Ints
 from ..suites import SuiteLike
+from ..trial import total_cost
 from .baseline import Baseline
 from .checks import Criteria
 from .earlier import Earlier
@@ -181,7 +182,8 @@ def _play(
         candidate = stack.enter_context(closing(Trials(seeded, run, options, spending)))
         side: Side = candidate.count
         if not options.get("quiet"):
-            side = _with_progress(candidate, plan, base)
+            paid = [run, beside] if interleaved else [run]
+            side = _with_progress(candidate, plan, base, paid)
         own = Examination(
             rules=rules, tasks=plan.suite.tasks, base=base, candidate=side, fresh=None
         )
@@ -337,8 +339,11 @@ def _interleaved(plan: Plan, base: Baseline, options: GateOptions) -> Plan | Non
     return replace(plan, agent=agent, agent_version=None)
 
 
-def _with_progress(candidate: Trials, plan: Plan, base: Baseline) -> Side:
-    """Print a heading, and return the candidate's side, which then prints its progress."""
+def _with_progress(candidate: Trials, plan: Plan, base: Baseline, paid: list[Run]) -> Side:
+    """Print a heading, and return the candidate's side, which then prints its progress.
+
+    `paid` are the runs whose cost it shows: the candidate's, and that of an interleaved agent.
+    """
     size = counted(len(plan.suite.tasks), "task")
     if candidate.run.finished:
         size += f", {counted(candidate.run.finished, 'trial')} stored"
@@ -353,7 +358,9 @@ def _with_progress(candidate: Trials, plan: Plan, base: Baseline) -> Side:
         before = candidate.played
         counts = candidate.count(wanted)
         if candidate.played > before + 1:
-            print(f"  {counted(candidate.played, 'trial')} played", file=sys.stderr)
+            played = counted(candidate.played, "trial")
+            cost = total_cost(Run(run.ledger, run.id).cost for run in paid)
+            print(f"  {played} played; cost so far: {dollars(cost)}", file=sys.stderr)
         return counts
 
     return count

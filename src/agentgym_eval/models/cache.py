@@ -119,6 +119,7 @@ def caching(trial_cache: TrialCache | None) -> Iterator[None]:
 
 
 class _Model(Protocol):
+    id: str
     extra_headers: dict[str, str]
 
     @property
@@ -141,7 +142,8 @@ async def replay_or_send(
     if trial_cache is None:
         return await send(record)
 
-    key = trial_cache.next_key(_destination(model, role), body)
+    era = trial_cache.store.get(_era_key(model, role)) or b""
+    key = trial_cache.next_key([_destination(model, role), era.hex()], body)
     stored = _parse(trial_cache.store.get(key))
     if stored:
         message, original = stored
@@ -157,6 +159,21 @@ async def replay_or_send(
     message = await send(note)  # raises if it fails, so no error is stored
     trial_cache.store.put(key, _adapter().dump_json((message, attempts[-1]), exclude_defaults=True))
     return message
+
+
+def disown(model: _Model, role: Role) -> None:
+    """Never replay what this model has said so far at its endpoint, in any trial, role or run.
+
+    Keys are hashes, so its replies cannot be found and deleted. Instead, each key depends on a
+    stored value, the model's era, and this starts a new one.
+    """
+    trial_cache = _current.get()
+    if trial_cache:
+        trial_cache.store.put(_era_key(model, role), token_hex(8).encode())
+
+
+def _era_key(model: _Model, role: Role) -> str:
+    return hashlib.sha256(orjson.dumps([model.id, model.endpoint(role).url])).hexdigest()
 
 
 def _destination(model: _Model, role: Role) -> object:

@@ -1,4 +1,4 @@
-"""Find a wrong key, model or setting with one request, and not with one for every trial."""
+"""Find a wrong address, key, model or setting at once, and not anew in every trial."""
 
 import asyncio
 import threading
@@ -12,6 +12,8 @@ from ..errors import Outage, Undecided, describe
 from .failures import is_fatal, is_rejection
 
 MAX_SECONDS_ALONE = 30
+TRIES_TO_CONNECT = 3
+"""How often an address that has never been reached is tried, which takes up to three seconds."""
 
 
 class FirstContact:
@@ -22,8 +24,11 @@ class FirstContact:
         """What must be mended before more trials start."""
         self.calls_tools = False
         """Whether the agent's server has returned a tool call as such."""
+        self.spoils = False
+        """Whether the agent's server has been found to spoil a conversation."""
         self._first_over: dict[str, Future[None]] = {}
         self._answered: set[str] = set()
+        self._reached: set[str] = set()
         self._broken: dict[str, str] = {}
         self._lock = threading.Lock()
 
@@ -64,6 +69,17 @@ class FirstContact:
 
     def answered(self, who: str) -> None:
         self._answered.add(who)
+        self.reached(who)
+
+    def reached(self, who: str) -> None:
+        """Take a model's address to be right, so that its server may be down for a while."""
+        self._reached.add(who)
+
+    def doubts_address(self, who: str, error: Exception) -> bool:
+        """Note a failed attempt, and say whether no attempt has yet got a connection."""
+        if not _could_not_connect(error):
+            self.reached(who)
+        return who not in self._reached
 
     def failed(self, who: str, error: Exception, final: Exception) -> None:
         """Note an error that is not worth retrying. `final` is what the trial is told of it."""
@@ -71,6 +87,9 @@ class FirstContact:
             # The settings work, so open trials go on. A 403 may be about one request's content.
             if is_fatal(error) and getattr(error, "status_code", 0) != 403:
                 self.stop(describe(final))
+        elif who not in self._reached:
+            self._broken[who] = f"{describe(final)} (check its URL, and that the server is up)"
+            self.stop(self._broken[who])
         elif is_fatal(error) or (is_rejection(error) and isinstance(final, Undecided)):
             self._broken[who] = describe(final)
             self.stop(describe(final))
@@ -78,6 +97,18 @@ class FirstContact:
     def stop(self, problem: str | None) -> None:
         """Have the run start no more trials, if there is a problem. The first one stands."""
         self.problem = self.problem or problem
+
+
+def _could_not_connect(error: BaseException) -> bool:
+    """Whether the name, the port or the certificate failed. Both clients connect with aiohttp."""
+    from aiohttp import ClientConnectorError, ConnectionTimeoutError
+
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, ClientConnectorError | ConnectionTimeoutError):
+            return True
+        cause = cause.__cause__
+    return False
 
 
 current_contact: ContextVar[FirstContact | None] = ContextVar("agentgym_contact", default=None)

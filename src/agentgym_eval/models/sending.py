@@ -12,7 +12,7 @@ from ..message import Message
 from ..trial import Request, Role
 from . import clients
 from .failures import explain, final_error, is_rate_limit, is_retryable, retry_after
-from .first_contact import FirstContact, current_contact
+from .first_contact import TRIES_TO_CONNECT, FirstContact, current_contact
 from .limits import MAX_RETRY_AFTER, RateLimit, limit_of
 from .pace import MAX_PAUSE, PATIENCE
 from .replies import Reply, read_reply
@@ -42,7 +42,10 @@ async def send(
     endpoint = model.endpoint(role)
     await clients.connect(endpoint)  # first, so that importing a client is not timed as latency
     who = f"the {role} model {model}"
-    contact = current_contact.get() or FirstContact()  # outside a run, nobody waits for another
+    contact = current_contact.get()
+    if contact is None:  # outside a run, nobody waits for another or knows which request is first
+        contact = FirstContact()
+        contact.reached(who)
     sender = _Sender(
         model,
         endpoint,
@@ -57,7 +60,8 @@ async def send(
             message = await sender.attempt()
         except Exception as error:
             failure = error
-            if not sender.may_retry(error):
+            is_in_doubt = contact.doubts_address(who, error)
+            if not sender.may_retry(error) or (is_in_doubt and sender.failures >= TRIES_TO_CONNECT):
                 final = final_error(error, who, body)
                 contact.failed(who, error, final)
                 raise final from None

@@ -8,11 +8,14 @@ wrong. What the model wrote is left out, since chat templates drop parts of that
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import orjson
 
 from ..message import Json, Message
 from ..trial import Request
+from .model import Model
+from .providers import PROVIDERS
 
 _WORD = re.compile(r"[A-Za-z][A-Za-z']*")
 _MIN_CONTEXT = 1000  # no server cuts a prompt to less, so a lower count is not the whole prompt's
@@ -29,6 +32,29 @@ _ENABLE_TOOLS = (
     "use a chat template that has tools, and start vLLM with --enable-auto-tool-choice and "
     "--tool-call-parser, SGLang with --tool-call-parser, or llama.cpp with --jinja"
 )
+
+_CHECKED = ("ollama", "openrouter")
+_VENDOR_HOSTS = (
+    *(
+        f".{urlsplit(provider.url).hostname}"
+        for name, provider in PROVIDERS.items()
+        if provider.url and name not in _CHECKED
+    ),
+    ".openai.azure.com",
+    ".services.ai.azure.com",
+    ".cognitiveservices.azure.com",
+    "aiplatform.googleapis.com",
+)
+
+
+def may_spoil(model: Model) -> bool:
+    """Whether a model is on a server whose template, parser or context may be set up wrongly.
+
+    Vendors set up their own, and we do not know how they count, so an alarm would likely be false.
+    """
+    if model.vendor:
+        return model.vendor in _CHECKED
+    return not f".{urlsplit(model.base_url or '').hostname}".endswith(_VENDOR_HOSTS)
 
 
 def fault_in_opening(

@@ -186,12 +186,18 @@ class RunResults:
 
     @property
     def warnings(self) -> list[str]:
-        """Models or settings that changed during the run, and models that played several roles."""
+        """Models or settings that changed, played several roles, or never called a tool."""
         found = list(_warnings(self.attempts))
         if (self.spec.agent.settings or "").startswith(MIXED):
             found.append(
                 "the agent's settings had changed when the run was resumed, so it may mix two "
                 "agents, and no baseline pools it with another run"
+            )
+        only_failed = self.failed and not self.passed
+        if self.spec.agent.is_model and only_failed and not self.measures.get("calls"):
+            found.append(
+                "the agent called no tool in any trial; if it has tools, check that its "
+                "server's chat template shows them to the model"
             )
         return found
 

@@ -146,8 +146,13 @@ def _parts(message: Message) -> Iterator[Json]:
         yield {"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments}
 
 
-def _usage(requests: list[Request]) -> Json:
+def _usage(asked: list[Request]) -> Json:
+    """The tokens that were sent and paid for. Backends put a price on these attributes."""
+    requests = [request for request in asked if not request.replayed]
+    replayed = [request for request in asked if request.replayed]
     return {
+        "agentgym.replayed.input_tokens": sum(r.input_tokens for r in replayed) or None,
+        "agentgym.replayed.output_tokens": sum(r.output_tokens for r in replayed) or None,
         "gen_ai.usage.input_tokens": sum(r.input_tokens for r in requests) or None,
         "gen_ai.usage.output_tokens": sum(r.output_tokens for r in requests) or None,
         "gen_ai.usage.cache_read.input_tokens": sum(r.cache_read_tokens for r in requests) or None,
