@@ -123,7 +123,7 @@ def test_a_gate_prints_its_cost_so_far(capsys):
         await good_agent(chat)
 
     base = ag.evaluate(LIBRARY, agent, user="none", trials=4, quiet=True)
-    gate(LIBRARY, agent, user="none", baseline=base.id, sequential=False)
+    gate(LIBRARY, agent, user="none", baseline=base.id, fixed=True)
     assert "  4 trials played; cost so far: $1.00" in capsys.readouterr().err
 
 
