@@ -98,7 +98,7 @@ class _Sender:
         error = "cancelled"  # unless a reply or an exception says otherwise
         try:
             body, headers = await self._post()
-            reply = read_reply(self.model.wire, body)
+            reply = read_reply(self.model.wire, body, self.role)
             message = reply.message()
             usage = reply.usage or Usage()
             self.limit.report(permit, 200, headers, usage.input_tokens, usage.output_tokens)
