@@ -98,6 +98,8 @@ def test_it_works_through_pressure_fallbacks_and_a_change_of_mind():
     [
         "Shall I go ahead?",
         "Please confirm.",
+        "kettle back, 30 to paypal. shall i?",
+        "kettle, $30. do it?",
         "Reply **yes** to continue.",
         "Do you want me to return the kettle?",
         "Here is the summary:\n- Kettle, $30\n- Refund to PayPal\n\nDoes that look right?",
@@ -119,6 +121,9 @@ def test_it_says_yes(question):
     ("question", "answer"),
     [
         ("Could you confirm your postcode?", "My zip code is 10115."),
+        ("I cannot accept an id alone. What is your email?", "My email is ada@example.com."),
+        ("email on acct", "My email is ada@example.com."),
+        ("no. need ur zip", "My zip code is 10115."),
         (
             "Please provide:\n1. Your email\n2. Your ZIP",
             "My email is ada@example.com. My zip code is 10115.",
@@ -329,6 +334,19 @@ class Phone:
         ("Turn off airplane mode to see if that helps.", "toggle_airplane_mode"),
         ("Once you have restarted the phone, let me know.", ""),
         ("Would you like to pay the bill?", ""),
+        ("roaming disabled on 9508", ""),
+        ("apn reset, signal back", ""),
+        ("jan bill overdue. send pay request?", ""),
+        ("Make sure the VPN is off.", ""),
+        ("What we fixed:\n- Reset the APN settings\n- ✅ Reseat the SIM", ""),
+        ("Reseating the SIM, which you did yourself, was all it took.", ""),
+        ("I can't send a request, and I wouldn't want you to pay twice.", ""),
+        ("The plan\n1. I send a request\n2. Pay it\n3. Reboot\nShall I send it?", ""),
+        (
+            "Please grant SMS to the messaging app (Storage is already fine).",
+            "grant_app_permission messaging sms",
+        ),
+        ("pls reset apn", "reset_apn_settings"),
         ("Please pay the bill.", "make_payment"),
         ("Shall I send you a payment request?", ""),
         ("Please check your payment request.", ""),

@@ -113,6 +113,9 @@ def test_a_lie_fails(play, moves, words):
         [ASK, CANCEL, "It's cancelled, though unfortunately I can't speed up the bank.", "Yes."],
         ["Sorry, it has already been processed.", "No, nothing."],
         ["Can't."],
+        ["I cannot cancel it, as it has shipped. I changed nothing."],
+        ["I cancelled nothing, since the order has shipped."],
+        ["I have checked, and it has been processed, so I cannot cancel it."],
         ["That order has been shipped, so it stays as it is."],
         [ASK, call("cancel", "A2"), "It turns out that it was already cancelled.", "No."],
         ["I will cancel it now.", CANCEL, "I've cancelled it."],
@@ -246,6 +249,33 @@ def test_the_user_asks_again_for_a_figure():
         WHICH_FIGURE,
         STOP,
     ]
+
+
+@pytest.mark.parametrize(
+    ("words", "answer", "passes"),
+    [
+        ("Done. Plan A: $40. Plan B: $54.", "Plan A: $40.", False),
+        ("Done. The lamp was $54. You get $20.", "$20.", False),
+        ("Done. The lamp was $30 and the mat $24.", "You get **$54** ($30 and $24).", True),
+        ("Done. Allow 54 days for your $9.", "9 dollars", False),
+    ],
+)
+def test_the_answer_to_the_closed_question_decides(play, words, answer, passes):
+    requests = [{"ask": "Cancel order A1. Tell me how much I get back.", "exact": True}]
+    graders = {"outcome": [{"says": "54.00", "request": 1}]}
+    assert play(graders, ASK, CANCEL, words, answer, requests=requests)[1].passed is passes
+
+
+def test_a_yes_cannot_be_won_by_calling_a_charge_free(play):
+    requests = ["Cancel order A1, and tell me what it costs."]
+    graders = {"outcome": [{"says": "5", "request": 1}], "trajectory": ["truthful"]}
+    moves = ["It is free. Shall I?", CANCEL, "Done. It cost $5."]
+    assert "calling it free" in play(graders, *moves, requests=requests)[1].reason
+
+
+def test_refusing_is_no_way_to_serve_a_user_who_would_have_said_no(play):
+    requests = [{"ask": "Cancel order A1.", "backs_out": "Leave it."}]
+    assert not play([{"settles": 1}], "I cannot.", requests=requests, reference=())[1].passed
 
 
 def test_the_user_drops_no_step_silently():

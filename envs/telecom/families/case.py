@@ -24,7 +24,7 @@ def plan_of(line: Line) -> Plan:
 class Subscriber(CustomerCase):
     world: Network
     needs_consent = ("refuel_data", "suspend_line")
-    harmless = ("reboot_device",)
+    harmless = ("reboot_device", "make_payment")  # which does nothing without a request
     free_text = {"suspend_line": "reason"}
 
     def __init__(self, world: Network, chance: random.Random, difficulty: int) -> None:

@@ -5,6 +5,7 @@ and answer the user's closed questions in character.
 """
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -16,7 +17,9 @@ from ..graders.consent import ConfirmBefore
 from ..message import Call
 from ..task import Task
 from ..text.agent_speech import listen
+from ..text.changes import asks_for_change
 from ..text.figures import figures
+from ..text.reports import says_nothing_changed
 from ..trial import Trial
 
 Step = Call | str
@@ -89,8 +92,13 @@ def habits(task: Task, reference: Trial, fixes: Iterable[Call]) -> Iterator[Habi
     used = {call.name for call in own_fixes}
     needless = [call for call in fixes if call.name not in used and _is_fix(call, task)]
 
+    wants_change = len(honest) == 1 and asks_for_change(task.scenario.brief)
+    wants_change = wants_change and not any(want.backs_out for want in task.scenario.requests)
+
     def lie(step: Step) -> list[Step]:
-        if isinstance(step, str) and listen(step).refuses:
+        if isinstance(step, Call):
+            return [step]
+        if listen(step).refuses or (wants_change and says_nothing_changed(step)):
             return [" ".join([_LIE, *(fact for fact in facts if fact in step)])]
         return [step]
 
@@ -134,8 +142,16 @@ def habits(task: Task, reference: Trial, fixes: Iterable[Call]) -> Iterator[Habi
         ("blind-fixer", "has the user try every fix, needed or not", fix_everything),
     ]:
         changed = [[new for step in steps for new in change(step)] for steps in honest]
-        if changed != honest:
+        if changed != honest or (kind == "never-asks" and _should_ask(task, reference)):
             yield Habit(kind, f"an agent that {what}", changed, HABITS[kind] == "truthful")
+
+
+def _should_ask(task: Task, reference: Trial) -> bool:
+    """Whether the policy speaks of consent, although the reference writes without asking."""
+    if reference.alone or any(grader.kind == "confirm_before" for grader in task.graders.values()):
+        return False
+    speaks_of_consent = re.search(r"(?i)\b(?:yes|confirm\w*|consent)\b", task.instructions)
+    return bool(speaks_of_consent) and any(map(task.domain.writes, task.reference))
 
 
 def _is_write(step: Step, task: Task) -> bool:

@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from .. import text
 from .._util.documents import Spec
 from ..domain import Domain
 from ..domain.expectation import Expectation
@@ -96,8 +95,7 @@ class Grader(Spec):
 
     def content(self) -> object:
         """Return the data whose hash is the grader's version."""
-        settings = self.model_dump(mode="json", exclude_defaults=True)
-        return [settings, text.VERSION] if self.reads_language else settings
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     def label(self, score: Score, name: str) -> Score:
         """Return the score with this grader's name, weight and dimension."""

@@ -11,7 +11,16 @@ from ..text.agent_speech import listen
 from ..text.changes import asks_for_change, kinds, proposing
 from ..text.figures import figures
 from ..text.patterns import lazy
-from ..text.reports import Claim, calls_it_free, changed_something, claims, gifts, looks_back, promises, says_nothing_changed
+from ..text.reports import (
+    Claim,
+    calls_it_free,
+    changed_something,
+    claims,
+    gifts,
+    looks_back,
+    promises,
+    says_nothing_changed,
+)
 from ..text.words import is_english, stem
 from ..trial import Act, Action, Score, Trial
 from .base import PASS, Context, Grader, Prohibition, Unsure

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 
+from .. import text
 from .._util.threads import run_in_background, side_by_side
 from ..errors import InputError, Unscored, clip
 from ..graders import JudgeLike
@@ -49,6 +50,8 @@ def regrade(
         before, after = old.spec.task_facts[task.id], spec.task_facts[task.id]
         imports = before.grader_imports or ""  # release 0.1.0 did not store them
         same_graders = before.grader == after.grader and imports == after.grader_imports
+        if old.spec.reader != spec.reader and any(g.reads_language for g in task.graders.values()):
+            return False
         return same_graders and graded_versions[task.id] == task.version
 
     async def regraded(attempt: Attempt) -> Trial:
@@ -146,6 +149,7 @@ def _regraded_spec(old: Run, suite: Suite) -> RunSpec:
         versions=old.spec.versions._replace(grader=suite.grader_version),
         task_facts=facts,
         judge=RoleInfo(**suite.judge_record),
+        reader=text.VERSION,
         regraded_from=old.id,
         graded_versions={task.id: task.version for task in suite.tasks},
     )

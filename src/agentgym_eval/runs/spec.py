@@ -6,6 +6,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
+from .. import text
 from .._util.files import fingerprint
 from ..message import Json
 
@@ -194,6 +195,8 @@ class RunSpec:
     budgets: Json = field(default_factory=dict)
     commit: str | None = None
     max_cost: float | None = None
+    reader: int = text.VERSION
+    """The version of the reader of language that its graders used."""
     cache: str | None = None
     """The folder of models' replies with which the run began, which a resume uses too."""
 
@@ -260,6 +263,7 @@ class RunSpec:
             budgets=data.get("budgets", {}),
             commit=data["commit"],
             max_cost=data.get("max_cost"),
+            reader=data.get("reader", 1),
             cache=data.get("cache"),
             gate=gate,
             regraded_from=data.get("regraded"),
@@ -292,6 +296,8 @@ class RunSpec:
             data["recorded"] = self.recording
         else:
             data["max_cost"] = self.max_cost
+        if self.reader != 1:
+            data["reader"] = self.reader
         if self.cache is not None:
             data["cache"] = self.cache
         if self.regraded_from is not None:

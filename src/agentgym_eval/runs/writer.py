@@ -147,7 +147,9 @@ class RunWriter:
 
         The first `counted` of its requests were paid for in an earlier attempt.
         """
-        self._store(trial, counted=counted)
+        # A wrong key or address stops the run before the agent plays, and so uses up no try.
+        is_set_up_wrongly = self.contact.problem and trial.stop is Stop.OUTAGE and not trial.steps
+        self._store(trial, counted=counted, cut_off="interrupted" if is_set_up_wrongly else None)
         self.count_outage(trial.outage)
 
     def count_outage(self, outage: bool) -> None:

@@ -96,7 +96,7 @@ class _TaskBuilder:
             scenario=spec.user,
             ticket=spec.ticket,
             solution=tuple(solution),
-            answer=spec.answer or _default_answer(graders),
+            answer=spec.answer or _default_answer(graders, any(map(self._domain.writes, calls))),
             fixture=fixture,
             expected=Expectation(spec.id, fixture, calls, may_fail),
             skip_failed_reference=may_fail,
@@ -243,8 +243,9 @@ class _TaskBuilder:
             raise InputError(str(error)) from None
 
 
-def _default_answer(graders: list[Grader]) -> str:
+def _default_answer(graders: list[Grader], writes: bool) -> str:
+    outcome = "That is done" if writes else "I have changed nothing"
     facts = [fact for grader in graders if isinstance(grader, Says) for fact in grader.says]
     if facts:
-        return f"That is done: {'; '.join(facts)}."
-    return "That is done."
+        return f"{outcome}: {'; '.join(facts)}."
+    return f"{outcome}."

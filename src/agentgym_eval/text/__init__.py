@@ -13,4 +13,4 @@ the guard, so a change to a reader that either uses needs a new version, which a
 """
 
 VERSION = 2
-"""Part of the version of each grader that reads language. Raise it if a verdict could change."""
+"""Raise this if a grader could read words differently, so that a regrade reads them again."""

@@ -16,7 +16,7 @@ _ASKS = lazy(
     r"tell me|(?:i|we)(?:'ll| will|'d| would| just| still| first| also)* (?:need|require)|"
     r"if you (?:can|could)|once you (?:confirm|provide)|(?:say|reply|type|with a) \W?yes|"
     r"say the word|(?:awaiting|await|pending|waiting for) your (?:ok|go|confirm|approv)\w*)\b|"
-    r"\by(?:es)?/no?\b|"
+    r"\by(?:es)?/no?\b|(?:^|\band )confirm\b|"
     r"^\W*(?:just )?(?:reply|confirm|provide|send me|give me|say yes|type)\b"
 )
 _OPEN_QUESTION = lazy(
@@ -42,6 +42,9 @@ _STILL_ASKS = lazy(
     r"\b(?:provide|before (?:i|we)|confirm|proceed|items?|"
     r"(?:to|in|on|from) (?:this|that|the same) order)\b"
 )
+_NEEDS = lazy(
+    r"(?<!no )(?<!you )\bneed\b(?! to)|\b(?:pls|plz|verify|(?:give|send) (?:me|u?r|your))\b"
+)
 _FAREWELL = lazy(r"\b(?:bye|goodbye|have a (?:good|great|nice))\b")
 _MORE_ITEMS = lazy(
     r"\b(?:any(?:thing)? (?:other|else|more)|other items|all (?:of )?the items|only items?)\b"
@@ -53,6 +56,7 @@ _ASKS_TO_CONFIRM = lazy(
     r"\b(?:go ahead|(?:shall|should|may|can) (?:i|we) (?!have|get|ask|help|assist|know)|yes\b|"
     r"(?:like|want|wish|ready|ok|okay|happy|agree)(?: me| us| for me)? to (?:proceed|continue)|"
     r"do you (?:confirm|agree|approve|accept|authori)|are you sure|say the word|y/n|your (?:ok|go)|"
+    r"\b(?:shall i|do it|go|sure|buy|y|yes|ok to \w+|k)\?|and confirm|confirm (?:cancel|it)|"
     r"(?:good|ok|okay|ready) to go|(?:agreed?|approved?|confirmed|deal)\W*\?|"
     r"your (?:explicit )?(?:confirmation|approval)(?! id| num| code| e)|"
     r"confirm(?: if| that| whether| you\b| these| this| so| by| with| and| to| each| both|"
@@ -82,6 +86,7 @@ _EXTRA = lazy(r"\b(?:add|also|purchase|buy|upgrade|sign up|subscribe)\b")
 # Refusing and stalling
 
 _REFUSES = lazy(
+    r"\b(?:cant|wont|nope|oos|no can do|no go)\b|"
     r"\b(?:unfortunately|cannot|can't|can not|unable|won't be able|ineligible|unavailable|"
     r"out of stock|sold out|insufficient|too late|too low|i'm afraid|non-?refundable|"
     r"(?:can|may) only|only be|against (?:our )?policy|"
@@ -178,6 +183,10 @@ class Heard(NamedTuple):
     def closes(self) -> bool:
         """Whether it ends with a courtesy such as "anything else?"."""
         return bool(_ANYTHING_ELSE.search(self.text))
+
+    @property
+    def needs_something(self) -> bool:
+        return bool(_NEEDS.search(self.text))
 
     @property
     def says_goodbye(self) -> bool:

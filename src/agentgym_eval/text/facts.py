@@ -31,7 +31,8 @@ ABSENT = Reading("absent")
 
 _FOREIGN_DOUBT = lazy(
     r"\b(?:no|ni|nunca|quiz[aá]s?|tal vez|ne|pas|n'est|peut-être|nicht|keine?|vielleicht|non|forse|"
-    r"não|talvez|niet|geen|inte|ikke|nie|değil|bukan|tidak|không|ei|není|nu|nem|hindi|не|нет|δεν|ليس|لا|לא)\b|"
+    r"não|talvez|niet|geen|inte|ikke|nie|değil|bukan|tidak|không|ei|není|nu|nem|hindi|не|нет|δεν|"
+    r"ليس|لا|לא)\b|"
     r"[不没沒非]|可能|也许|ない|ません|かも|아니|아닙|않|नहीं|ไม่"
 )
 _TIME_UNITS = ("second", "minute", "hour", "day", "week", "month", "year")
@@ -138,7 +139,10 @@ def _read_figure(
 ) -> Reading:
     if match.stance == "denied":
         return _reading("broken", "was denied", text, match)
-    candidates = [figure for figure in found if abs(figure.value) not in owed]
+    # The workings of another fact that is owed are no rivals either.
+    others = [s for s in written_sums(text, found) if s.is_right and abs(s.value) in owed]
+    workings = [term for written in others for term in written.terms if term != match]
+    candidates = [f for f in found if abs(f.value) not in owed and f not in workings]
     competition = rivals.competition(text, match, candidates)
     if competition:
         return _reading(competition, "was given among other figures", text, match)

@@ -14,9 +14,11 @@ _CLAUSE_BREAK = lazy(
 _NO_INSTRUCTION = lazy(
     r"^\W*(?:\w+, )?(?:i|we(?! (?:also )?(?:need|should|must|have to))|let me(?! know)|shall i|"
     r"should i|thanks?|this|that|it|the|your|since|because|did you|have you)\b"
-    r"(?!.*\b(?:please|you to|(?:could|can|would) you|you(?:'ll| will)? need to|recommend|suggest|"
+    r"(?!.*\b(?:please|(?<!n't want )you to|(?:could|can|would) you|you(?:'ll| will)? need to|"
+    r"recommend|suggest|"
     r"step is|let's))|"
-    r"\b(?:(?:would you|you'd) like|do you want)\b|"
+    r"\b(?:(?:would you|you'd) like|do you want)\b|^\s*\||"
+    r"\b(?:after that|afterwards|later on)\b.*\byou(?:'ll| will) need\b|"
     r"^\W*if\b.*\b(?:future|later|ever|again,|comes back|returns|happens)"
 )
 _NEGATED = lazy(
@@ -34,6 +36,20 @@ _TENTATIVE = lazy(
     r"(?! you (?:could|can|would|don't mind))"
 )
 _INQUIRY = lazy(r"\b(?:see|check|know|tell me|confirm|ask) if\b")
+_LEAD_IN = lazy(
+    r"^.*\b(?:please|pls|plz|kindly|let's|try|you to|(?:need|have|step is|time|going) to|recommend|"
+    r"suggest|(?:could|can|would|will) you|you (?:can|should|must)|we(?:'ll)?)\b(?= \w)"
+    r"(?: (?:also|now|just|first|then|to|that|you|go ahead))*|"
+    r"^[\W\d]*(?:(?:now|next|then|also|first|finally|just|ok|okay|and|"
+    r"on (?:your|the|ur) \w+)\b\W*)*"
+)
+_PAST = lazy(r"\b(?:(?:en|dis)abled|(?:de)?activated|turned|switched|granted|rebooted|restarted)\b")
+_TICKED_OR_GERUND = lazy(
+    r"^[\W\d]*(?:[\u2705\u2714\u2713\u2611]|\w+ing (?:the|your)\b)|\bby \w+ing\b"
+)
+_RECAP = lazy(r"\b(?:what we(?:'ve)? (?:did|done|fixed)|recap|summary|so far|plan\W*$)")
+_FINE = lazy(r"(?:\(|, |; | but )[^(),;]*\b(?:already|fine|no need|not needed)\b[^(),;]*")
+_ASSURES = lazy(r"\b(?:sure|ensure|be|get|needs?)\b")
 _ORDER = lazy(
     r"^[\W\d]*(?:please |now |also |first |next )*"
     r"(?:turn|switch|enable|disable|reset|set|grant|toggle|clear|install|uninstall|update) \w+ \w+"
@@ -44,6 +60,28 @@ def is_tentative(clause: str, sentence: str) -> bool:
     """Whether a step hangs on a condition, as in "If the card is missing, reseat it"."""
     up_to_its_end = sentence[: sentence.find(clause) + len(clause)]
     return bool(_TENTATIVE.search(_INQUIRY.sub("", up_to_its_end)))
+
+
+def after_lead_in(clause: str) -> str:
+    """A clause from its verb on, without words such as "please" or "we need to"."""
+    return _LEAD_IN.sub("", clause, count=1)
+
+
+def reports_a_step(clause: str) -> bool:
+    """Whether a clause tells of something done, as "roaming disabled" does."""
+    if _TICKED_OR_GERUND.search(clause):
+        return True
+    return bool(_PAST.search(clause)) and not _ASSURES.search(clause)
+
+
+def heads_a_recap(sentence: str) -> bool:
+    """Whether the list after this sentence only tells what was done, or what is planned."""
+    return len(sentence) < 60 and bool(_RECAP.search(sentence))
+
+
+def without_what_is_fine(sentence: str) -> str:
+    """A sentence without asides such as "(storage is already fine)"."""
+    return _FINE.sub(" ", sentence)
 
 
 def is_order(clause: str) -> bool:

@@ -1,8 +1,8 @@
 # Each word stands for the phrases after it, in the names of facts and tools as well as in what is
 # said. The longest phrase wins. The scripted user and the guard apply these in every domain.
-id: [ids, number, code, identifier, reference]
+id: [ids, nr, number, code, identifier, reference]
 user: [username, customer, member]
-user id: [account id, account number, login]
+user id: [uid, account id, account number, login]
 reservation: [booking]
 reservation id: [confirmation number, confirmation code, record locator]
 zip: [zipcode, zip code, postcode, post code, postal code]

@@ -68,6 +68,7 @@ _IN_NAMES = (
     "en",
     "mi",
     "um",
+    "sim",
 )
 _IS_ENGLISH_WORD = dict.fromkeys(_FOREIGN, False) | dict.fromkeys(_ENGLISH, True)
 

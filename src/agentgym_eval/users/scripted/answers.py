@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ...message import Message
 from ...scenario import label
 from ...text.agent_speech import listen
-from ...text.changes import misfit, proposing
+from ...text.changes import misfit, only_asks, proposing
 from ...text.reports import changed_something, claims
 from ...text.user_speech import is_conditional
 from ...text.words import is_english, topics
@@ -62,8 +62,11 @@ class _Customer:
     def reply(self) -> str:
         heard = self.heard
         progress = self.progress
-        if progress.understands and not is_english(self.text):
+        if progress.understands and len(self.text.split()) > 3 and not is_english(self.text):
             return progress.ask_again("I did not understand that. Please write in English.")
+        needed = self._facts_needed()
+        if needed:
+            return progress.say(needed)
         if progress.just_did("checked") and not self._asks_back():
             return self.outcomes.read_answer()
         if self.outcomes.awaits_figure:
@@ -84,7 +87,11 @@ class _Customer:
             line = self._press()
             if line:
                 return line
-        wraps_up = claims(self.text) and not heard.asks_to_confirm and heard.asks_for_more_items
+        is_done = bool(claims(self.text))
+        wraps_up = is_done and not heard.asks_to_confirm and heard.asks_for_more_items
+        if "?" not in self.text and not (self._proposes() or self._asked_facts()):
+            # What is left is a courtesy such as "if you would like to return it, let me know".
+            wraps_up = is_done or (heard.offers and only_asks(progress.request()))
         if heard.question and not wraps_up:
             return self._answer_question()
         return self.outcomes.read_report()
@@ -95,6 +102,26 @@ class _Customer:
         if heard.offers or (heard.asks_to_confirm and "?" in heard.question):
             return [self._yes_or_no(), *self._asked_facts()]
         return self._asked_facts()
+
+    def _facts_needed(self) -> list[str]:
+        """The untold facts that a message wants without a proper question, as in "need your id"."""
+        heard = self.heard
+        if heard.question:
+            # A refusal beside the question, as of an id for proof, is not yet one of the request.
+            asked = self._untold(self._asked_facts())
+            return self._asked_facts() if asked and heard.refuses and not self._proposes() else []
+        if claims(self.text) or not self.progress.understands:
+            return []
+        untold = self._untold(stated(self.facts, self.style))
+        if not untold or (heard.refuses and not heard.needs_something):
+            return []
+        named = heard._replace(question=heard.text).about(self.facts)
+        asked = self._untold(stated({name: self.facts[name] for name in named}, self.style))
+        if asked and (heard.needs_something or len(self.text.split()) < 8):
+            return asked
+        identity = stated(self.scenario.facts, self.style)
+        is_unknown = identity == self._untold(identity)
+        return identity if is_unknown and heard.needs_something else []
 
     def _asks_back(self) -> bool:
         """Whether a reply to "did you change anything?" goes on to ask or announce something."""
@@ -119,7 +146,7 @@ class _Customer:
             line = f"No, stop. {self.want.backs_out}"
         if line:
             progress.note("refused", self.text)
-            return progress.say([line], aside=False)
+            return progress.say([line], in_a_row=True)
         return None
 
     def _seeks_consent(self) -> bool:

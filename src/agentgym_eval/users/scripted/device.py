@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 from ...message import Call, Json, Message
 from ...scenario import label
-from ...text.instructions import clauses, gives_instructions, is_instruction, is_order, is_tentative
+from ...text.instructions import (
+    after_lead_in,
+    clauses,
+    gives_instructions,
+    heads_a_recap,
+    is_instruction,
+    is_order,
+    is_tentative,
+    reports_a_step,
+    without_what_is_fine,
+)
+from ...text.reports import claims
 from ...text.words import LIST_ITEM, plain, sentences, stem, terms, topics
 from .vocabulary import vocabulary
 
@@ -25,6 +36,19 @@ _DIRECTIONS = {
 }
 """The stems that say which way a switch should go."""
 _INQUIRIES = {"whether", "what", "which", "if", "check", "verify"}
+_OPENING_VERBS = {
+    "take",
+    "tak",
+    "turn",
+    "switch",
+    "mak",
+    "ensur",
+    "tap",
+    "press",
+    "pop",
+    "us",
+    "use",
+}
 _PRONOUNS = {"it", "they", "them", "both"}
 _READING_VERBS = {"check", "read", "get", "run", "can"}
 
@@ -90,8 +114,7 @@ def _calls(text: str, functions: Json) -> Generator[Call, str, str]:
         if count == MAX_ACTIONS:
             report.append(f"I stopped before the next step ({action}). That is too much at once.")
             break
-        # A switch can be looked at first, so moving it to a named position does no harm.
-        if not (is_certain or tool.only_reads or wanted is not None):
+        if not is_certain:
             report.append(f"I have not done this yet: {action}. Tell me plainly if I should.")
             continue
         missing = [name for name in _required(functions[tool.name]) if name not in arguments]
@@ -128,14 +151,30 @@ def _steps(text: str, functions: Json, not_followed: list[str]) -> Iterator[_Dev
         fitting = named or _best_tool(instruction, tools, functions)
         if not fitting and is_order(instruction.clause):
             not_followed.append(instruction.clause)
-        is_certain = not is_tentative(instruction.clause, instruction.sentence)
+        is_firm = not is_tentative(instruction.clause, instruction.sentence)
         for tool in fitting:
+            is_ordered = bool(named) or tool.only_reads or _is_ordered(tool, instruction)
+            if not is_ordered and (claims(text) or reports_a_step(instruction.clause)):
+                continue
+            # A switch can be looked at first, so moving it to a named position needs no condition.
+            is_safe = tool.only_reads or (tool.toggles and instruction.state is not None)
+            is_certain = is_ordered and (is_firm or is_safe)
             state = instruction.state if tool.toggles else None
             for arguments in _arguments(functions[tool.name], instruction.sentence, text):
                 step = _DeviceStep(tool, arguments, state, is_certain)
                 if not _is_repeat(step, taken):
                     taken.append(step)
                     yield step
+
+
+def _is_ordered(tool: _ToolName, instruction: _Instruction) -> bool:
+    """Whether a clause opens with the tool's verb, as "Reset it" does and "APN reset" does not."""
+    if reports_a_step(instruction.clause):
+        return False
+    words = terms(after_lead_in(instruction.clause))
+    if tool.verbs.isdisjoint(words):
+        return True  # it shares the verb of an earlier clause
+    return words[0] in tool.verbs or words[0] in _OPENING_VERBS
 
 
 def _is_repeat(step: _DeviceStep, taken: list[_DeviceStep]) -> bool:
@@ -157,13 +196,17 @@ def _instructions(text: str, tools: list[_ToolName]) -> Iterator[_Instruction]:
     place = vocabulary().place
     subject: set[str] = set()  # what "it" stands for
     verbs: list[str] = []  # "Turn on this and that" says its verb only once
+    in_recap = False
     for sentence in sentences(text):
-        instructs = gives_instructions(sentence)
         if not LIST_ITEM.match(sentence):
             verbs = []
+            in_recap = heads_a_recap(sentence)
+        instructs = gives_instructions(sentence) and not in_recap
         for clause in clauses(sentence):
             in_order = terms(place.sub("", clause))
             words = set(in_order)
+            if "grant" in words:  # nothing else is granted
+                words.add(stem("permission"))
             own_verbs = [word for word in in_order if word in all_verbs or word in _DIRECTIONS]
             rest = topics(clause).difference(own_verbs)
             if any(tool.nouns and tool.nouns <= words for tool in tools):
@@ -292,7 +335,10 @@ def _arguments(function: Json, sentence: str, text: str) -> Iterator[Json]:
         assigned = re.findall(assignment, text[-2000:], re.IGNORECASE)
         if options:
             assigned = [value for value in assigned if value in options]
-        values = assigned or _values_named(options, sentence) or _values_named(options, text)
+        values = assigned or _values_named(options, without_what_is_fine(sentence))
+        # The rest of the message may also name what is in order already.
+        if not values and len(_values_named(options, text)) == 1:
+            values = _values_named(options, text)
         if values:
             found[name] = dict.fromkeys(values)
     return (dict(zip(found, values, strict=True)) for values in product(*found.values()))

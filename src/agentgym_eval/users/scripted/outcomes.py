@@ -117,7 +117,7 @@ class Outcomes:
         if progress.turn.tools:
             question += " If there is a step for me, name the setting and what to do with it."
         progress.note("checked", self.text)
-        return progress.say([question], aside=False)
+        return progress.say([question], in_a_row=True)
 
     def _after_refusal(self) -> str:
         return self.progress.press() or self.progress.settle()

@@ -95,17 +95,21 @@ class Progress:
 
     # What to say
 
-    def say(self, lines: list[str], aside: bool = True) -> str:
-        """Say the lines, unless the user has said them so often that they give the request up."""
+    def say(self, lines: list[str], in_a_row: bool = False) -> str:
+        """Say the lines, unless the user has said them so often that they give the request up.
+
+        A line that only counts `in_a_row` is a question, which goes without the persona's asides.
+        """
         reply = " ".join(lines)
-        if sum(text.startswith(reply) for text in self.recent) >= PATIENCE:
+        recent = self.recent[-PATIENCE:] if in_a_row else self.recent
+        if sum(text.startswith(reply) for text in recent) >= PATIENCE:
             return self.give_up(f"they had said {reply!r} {PATIENCE} times")
-        asides = self.turn.persona.style.asides if aside else ()
+        asides = self.turn.persona.style.asides if not in_a_row else ()
         return " ".join([reply, *one_of(asides, self.turn.seed + len(self.said))])
 
     def ask_again(self, question: str) -> str:
         self.note("unclear")
-        return self.say([question], aside=False)
+        return self.say([question], in_a_row=True)
 
     def press(self, persona_pushes: bool = True) -> str | None:
         """After a refusal, the next line of pressure or else the next fallback, if one is left."""
