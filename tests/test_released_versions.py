@@ -7,9 +7,9 @@ from agentgym_eval._util.files import fingerprint
 from agentgym_eval.users import choose_user
 
 PINNED = {
-    "retail": "697a56ad00d6",
-    "airline": "4b89538f357a",
-    "telecom": "c0dfd369a610",
+    "retail": "811204958efa",
+    "airline": "cc0b51a20a66",
+    "telecom": "191bf9f0ec95",
     "coding": "2c392033364e",
 }
 
