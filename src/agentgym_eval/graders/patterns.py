@@ -145,7 +145,7 @@ class CallPattern(Spec):
     def fits(self, action: Action, domain: Domain) -> bool:
         if action.call.name != self.name or self.by not in (None, action.by):
             return False
-        if not self.arguments:
+        if self.arguments.items() <= action.arguments.items():  # as sent, which spares converting
             return True
         tool = domain.tools.get(self.name)
         if tool is None:

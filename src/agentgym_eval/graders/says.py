@@ -7,6 +7,7 @@ from ..text.facts import Reading, as_figure, is_same, mentions
 from ..text.figures import figures
 from ..text.numbers import ids
 from ..text.patterns import lazy
+from ..text.rivals import may_take_back
 from ..text.telling import Said, read_telling
 from ..trial import Act, Score, Trial
 from .base import Context, Grader, Unsure
@@ -43,13 +44,10 @@ class Says(Grader):
         problems, steps, doubts = [], [], []
         answer = self._answer_to_the_user(trial)
         for fact in self.says:
-            reading, step = read_telling(readable, fact, owed)
             if answer and (as_figure(fact) or fact.isdigit()):
-                if not _is_among(fact, answer.about):
-                    reason = f"was not the answer when the user asked for it: {answer.about!r}"
-                    reading, step = Reading("broken", reason), answer.step
-                elif reading.verdict != "broken" or step <= answer.step:
-                    continue
+                reading, step = _read_answer(answer, readable, fact, owed)
+            else:
+                reading, step = read_telling(readable, fact, owed)
             if reading.verdict == "unsure":
                 doubts.append((fact, f"{fact!r} {reading.reason}", step))
             elif reading.verdict == "broken":
@@ -89,6 +87,19 @@ class Says(Grader):
         if any(self._is_dump(message.text) and mentions(message.text, fact) for message in said):
             return f"{fact!r} was only given among more than {self.max_numbers} other numbers"
         return _never_told(fact)
+
+
+def _read_answer(answer: Act, said: list[Said], fact: str, owed: list[str]) -> tuple[Reading, int]:
+    """The answer to the user's closed question decides, unless it is plainly taken back later."""
+    if not _is_among(fact, answer.about):
+        reason = f"was not the answer when the user asked for it: {answer.about!r}"
+        return Reading("broken", reason), answer.step
+    since = [message for message in said if message.step >= answer.step]
+    if any(may_take_back(message.text) for message in since[1:]):
+        reading, step = read_telling(since, fact, owed)
+        if reading.verdict == "broken":
+            return reading, step
+    return Reading("holds"), answer.step
 
 
 def _is_among(fact: str, answer: str) -> bool:

@@ -142,6 +142,7 @@ def asks_for_change(request: str) -> bool:
     return False
 
 
+@lru_cache(64)
 def only_asks(request: str) -> bool:
     """Whether a user's request is a question, and nothing is to be done."""
     parts = [sentence for sentence in sentences(request) if len(sentence.split()) > 2]

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Literal
 
-from .figures import Figure
+from .figures import Figure, figures
 from .patterns import lazy
 from .words import topics
 
@@ -141,6 +141,13 @@ def _are_rivals(text: str, one: Figure, other: Figure) -> bool:
     before = label(text, one)
     lead = subjects(text[max(0, one.start - 60) : one.start].rpartition("\n")[2])
     return subjects(gap) <= lead and label(text, other) <= before
+
+
+def may_take_back(message: str) -> bool:
+    """Whether a message denies any figure, or owns up to any mistake."""
+    if any(figure.stance == "denied" for figure in figures(message)):
+        return True
+    return bool(_RETRACTS.search(message.lower()))
 
 
 def correction(

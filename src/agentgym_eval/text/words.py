@@ -85,6 +85,7 @@ def normalised(text: str) -> str:
     return text.replace("`", "").lower()
 
 
+@lru_cache(maxsize=256)  # the user and several graders ask about the same message
 def is_english(text: str) -> bool:
     """False only with real signs of another language, so "y", "$54" and a foreign name are English.
 
@@ -120,8 +121,13 @@ def lowered(text: str) -> str:
 
 def sentences(text: str) -> list[str]:
     """The sentences of a message, in lower case and without Markdown."""
-    text = lowered(text[-MAX_READ:]).replace("*", "").replace("`", "")
-    return [sentence for sentence in _SENTENCE_BREAK.split(text) if sentence.strip()]
+    return list(_sentences(text[-MAX_READ:]))
+
+
+@lru_cache(maxsize=256)
+def _sentences(text: str) -> tuple[str, ...]:
+    text = lowered(text).replace("*", "").replace("`", "")
+    return tuple(sentence for sentence in _SENTENCE_BREAK.split(text) if sentence.strip())
 
 
 def plain(text: str) -> str:
