@@ -8,7 +8,7 @@ from .patterns import lazy
 from .sums import written_sums
 from .words import normalised
 
-_RECAP = lazy(r"\bto recap\b")
+_RECAP = lazy(r"(?i)\bto recap\b")
 _ASIDE = lazy(r"\([^()]*\)")
 _ASKS_FOR_ID = lazy(r"(?i)\b(?:tracking|reference|confirmation) number\b")
 _ASKS_HOW_MANY = lazy(r"(?i)\bhow many\b")
@@ -18,7 +18,7 @@ def count_said(messages: Iterable[str], request: str) -> int:
     """How many different figures the messages hold, each of which might be taken for the answer."""
     said: set[object] = set()
     for message in messages:
-        text = _RECAP.split(normalised(message))[0]
+        text = _RECAP.split(message)[0]
         if _ASKS_FOR_ID.search(request):
             said.update(id for id in ids(text) if id.isdigit())
         else:
@@ -28,14 +28,14 @@ def count_said(messages: Iterable[str], request: str) -> int:
 
 def answers_in(reply: str, request: str) -> list[str]:
     """The different figures that a reply gives as its answer, leaving out asides and workings."""
-    whole = _RECAP.split(normalised(reply))[0]
+    whole = _RECAP.split(reply)[0]
     if _ASKS_FOR_ID.search(request):
         return list(filter(str.isdigit, ids(whole)))
     for text in [_ASIDE.sub("", whole), whole]:
         found = _of_the_right_unit(figures(text), request)
         if any(figure.stance == "hedged" for figure in found):
             return []
-        sums = [written for written in written_sums(text, figures(text)) if written.is_right]
+        sums = [written for written in written_sums(normalised(text), figures(text)) if written.is_right]
         terms = [term for written in sums for term in written.terms]
         stated = [figure for figure in found if figure.stance == "stated" and figure not in terms]
         if stated:

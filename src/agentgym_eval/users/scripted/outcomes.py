@@ -132,7 +132,7 @@ class Outcomes:
         if not wanted or progress.has_backed_out:
             return progress.settle()
         asked = sum(text.startswith(WHICH_FIGURE) for text in progress.recent)
-        answers = answers_in(self.text, request)
+        answers = answers_in(self.text, request) if asked else []
         if asked and 0 < len(answers) <= wanted:
             if len(answers) == wanted:
                 progress.note("told_figure", " and ".join(answers))
