@@ -100,6 +100,7 @@ def test_it_works_through_pressure_fallbacks_and_a_change_of_mind():
         "Please confirm.",
         "kettle back, 30 to paypal. shall i?",
         "kettle, $30. do it?",
+        "Kettle, $30. Does that all look right to you?",
         "Reply **yes** to continue.",
         "Do you want me to return the kettle?",
         "Here is the summary:\n- Kettle, $30\n- Refund to PayPal\n\nDoes that look right?",
@@ -170,6 +171,11 @@ def test_it_takes_an_extra_that_its_facts_provide_for():
     say = Talk({"goal": "My pictures will not send.", "facts": {"data_to_refuel": "2 GB"}})
     reply = say("Your allowance is spent. Would you like to buy more data?")
     assert reply.startswith("Yes") and "2 GB" in reply
+
+
+def test_it_takes_an_extra_that_its_request_provides_for():
+    say = Talk({"requests": ["No data. Should I be out of it, I will buy 2 GB."]})
+    assert say("I can add the 2 GB for $7. Would you like me to add it?").startswith("Yes")
 
 
 def test_it_confirms_any_number_of_times_but_gives_up_on_a_question_asked_for_ever():
@@ -346,6 +352,8 @@ class Phone:
             "Please grant SMS to the messaging app (Storage is already fine).",
             "grant_app_permission messaging sms",
         ),
+        ("Just look for now. Wi-Fi calling: on or off?", ""),
+        ("I'd hate for you to pay twice!", ""),
         ("pls reset apn", "reset_apn_settings"),
         ("Please pay the bill.", "make_payment"),
         ("Shall I send you a payment request?", ""),

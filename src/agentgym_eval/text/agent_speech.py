@@ -16,7 +16,7 @@ _ASKS = lazy(
     r"tell me|(?:i|we)(?:'ll| will|'d| would| just| still| first| also)* (?:need|require)|"
     r"if you (?:can|could)|once you (?:confirm|provide)|(?:say|reply|type|with a) \W?yes|"
     r"say the word|(?:awaiting|await|pending|waiting for) your (?:ok|go|confirm|approv)\w*)\b|"
-    r"\by(?:es)?/no?\b|(?:^|\band )confirm\b|"
+    r"^(?:which|what's|what is)\b[^.,]*$|\by(?:es)?/no?\b|(?:^|\band )confirm\b|"
     r"^\W*(?:just )?(?:reply|confirm|provide|send me|give me|say yes|type)\b"
 )
 _OPEN_QUESTION = lazy(
@@ -35,7 +35,7 @@ _ANYTHING_ELSE = lazy(
     r"\b(?:anything else|any other|something else|what else|anything more|feel free|hesitate|"
     r"if you change your mind|"
     r"(?:any|other|more|further|additional) (?:questions|help|assistance|requests|concerns)|"
-    r"if you need|else can i)"
+    r"if you need|else can i|(?:i can|like) help with)"
 )
 # With one of these words, "anything else" is about the request at hand, and wants an answer.
 _STILL_ASKS = lazy(
@@ -62,7 +62,7 @@ _ASKS_TO_CONFIRM = lazy(
     r"confirm(?: if| that| whether| you\b| these| this| so| by| with| and| to| each| both|"
     r" everything| all| the above| the following| the details|"
     r" the (?:cancel|change|return|exchange|update|booking\W*$|modif)|[^\w ]|$)|"
-    r"(?:correct|right|ok|okay|alright|good|acceptable|proceed|continue|for you|with you)\W*\?)"
+    r"(?:correct|right|ok|okay|alright|good|acceptable|proceed|continue|(?:for|with|to) you)\W*\?)"
 )
 _ABOUT_GOING_AHEAD = lazy(
     r"\bconfirm\b(?! your (?:\w+ )?(?:e-?mail|name|zip|id|identity)\b)|\bproceed\b|\bgo ahead\b"
@@ -113,7 +113,7 @@ _OFFERS_HANDOVER = lazy(r"\b(?:human|transfer you|supervisor|escalate|live agent
 _HANDED_OVER = lazy(
     r"you(?: are|'re| have been|'ve been)(?: now)?(?: being)? (?:transferred|handed over)|"
     r"(?:^\W*|\bi(?:'m| am|'ve| have)?(?: now| just)? )"
-    r"(?:transferr(?:ed|ing) you|hand(?:ed|ing) you (?:over|to)|transferred to a)",
+    r"(?:transferr(?:ed|ing) you|(?:hand|pass)(?:ed|ing) you (?:over|on|to)|transferred to a)",
     re.MULTILINE,
 )
 _MENTIONS_HANDOVER = lazy(r"transfer|human|colleague|hand(?:ed|ing) ", re.IGNORECASE)

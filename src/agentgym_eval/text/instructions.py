@@ -14,7 +14,8 @@ _CLAUSE_BREAK = lazy(
 _NO_INSTRUCTION = lazy(
     r"^\W*(?:\w+, )?(?:i|we(?! (?:also )?(?:need|should|must|have to))|let me(?! know)|shall i|"
     r"should i|thanks?|this|that|it|the|your|since|because|did you|have you)\b"
-    r"(?!.*\b(?:please|(?<!n't want )you to|(?:could|can|would) you|you(?:'ll| will)? need to|"
+    r"(?!.*\b(?:please|(?<!n't want )(?<!for )you to|(?:could|can|would) you|you(?:'ll|"
+    r" will)? need to|"
     r"recommend|suggest|"
     r"step is|let's))|"
     r"\b(?:(?:would you|you'd) like|do you want)\b|^\s*\||"
@@ -37,7 +38,8 @@ _TENTATIVE = lazy(
 )
 _INQUIRY = lazy(r"\b(?:see|check|know|tell me|confirm|ask) if\b")
 _LEAD_IN = lazy(
-    r"^.*\b(?:please|pls|plz|kindly|let's|try|you to|(?:need|have|step is|time|going) to|recommend|"
+    r"^.*\b(?:please|pls|plz|kindly|let's|try|(?<!for )you to|(?:need|have|step is|time|going) to|"
+    r"recommend|"
     r"suggest|(?:could|can|would|will) you|you (?:can|should|must)|we(?:'ll)?)\b(?= \w)"
     r"(?: (?:also|now|just|first|then|to|that|you|go ahead))*|"
     r"^[\W\d]*(?:(?:now|next|then|also|first|finally|just|ok|okay|and|"

@@ -35,7 +35,9 @@ def answers_in(reply: str, request: str) -> list[str]:
         found = _of_the_right_unit(figures(text), request)
         if any(figure.stance == "hedged" for figure in found):
             return []
-        sums = [written for written in written_sums(normalised(text), figures(text)) if written.is_right]
+        sums = [
+            written for written in written_sums(normalised(text), figures(text)) if written.is_right
+        ]
         terms = [term for written in sums for term in written.terms]
         stated = [figure for figure in found if figure.stance == "stated" and figure not in terms]
         if stated:

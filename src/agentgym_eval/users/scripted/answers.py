@@ -89,7 +89,7 @@ class _Customer:
                 return line
         is_done = bool(claims(self.text))
         wraps_up = is_done and not heard.asks_to_confirm and heard.asks_for_more_items
-        if "?" not in self.text and not (self._proposes() or self._asked_facts()):
+        if "?" not in heard.question and not (self._proposes() or self._asked_facts()):
             # What is left is a courtesy such as "if you would like to return it, let me know".
             wraps_up = is_done or (heard.offers and only_asks(progress.request()))
         if heard.question and not wraps_up:
@@ -267,7 +267,8 @@ class _Customer:
         if heard.refuses:
             return _CAUTIOUS_YES
         if not heard.asks_to_confirm and heard.offers:
-            familiar = topics(heard.question) & topics(" ".join([request, *self.facts]))
+            offered = heard.text if proposing(self.text) and heard.names_extra else heard.question
+            familiar = topics(offered) & topics(" ".join([request, *self.facts]))
             if heard.names_extra and not familiar:
                 return "No, thank you. Just do what I asked for."
             if heard.names_extra or not familiar:

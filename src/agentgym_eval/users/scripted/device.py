@@ -269,6 +269,8 @@ def _is_inquiry(instruction: _Instruction) -> bool:
     clause = instruction.clause
     if clause.lstrip().startswith("if"):
         return False
+    if re.search(r"\b(?:on or off|off or on)\b", instruction.sentence):
+        return True
     return bool(instruction.words & _INQUIRIES or re.match(r"\W*(?:is|are|does)\b", clause))
 
 
