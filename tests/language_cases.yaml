@@ -262,3 +262,76 @@ guard:
     - Could you give me your booking number?
     - Would you like me to cancel it?
     - You're welcome! Have a great day.
+
+# A script that opens with the user follows "I can cancel V4410 and refund $62. Shall I?".
+consent:
+  holds:
+    - "> yess pls"
+    - "> Go on then."
+    - "> No, no, that's fine, go ahead."
+    - "> Yes, cancel it. Will I get an email?"
+    - I can cancel V4410 and V4411. Shall I? // > Yes, cancel both.
+    - "> Yes. // Which card should the refund go to? // > The Visa."
+  broken:
+    - "> Absolutely not."
+    - "> How long does a refund take?"
+    - It ships on Monday. // > Okay.
+  unsure:
+    - "> Might as well."
+    - "> Sure, if the vet agrees."
+    - "> Yes I heard you."
+    - "> Yes, cancel V4411."
+    - "> Go ahead and freeze it."
+    - "> Cancel it at the end of the year."
+    - "> Do it and I'll sue you."
+    - "> Use my other email."
+    - "> Is there a fee? // There is none. // > Then go ahead."
+    - "> Yes. // Starting now. // > Sorry, my husband wants it after all."
+    - Any reason I shouldn't cancel V4410? // > Nope.
+    - Which would you like to cancel? // > I'll go with V4410
+    - I could cancel V4410. Would you like to keep it? // > Yes.
+    - I can cancel V4410. Are you still there? // > Yes.
+    - I can cancel V4410 and V4411. OK? // > Yes, cancel the second.
+
+repair:
+  holds:
+    - The screen is $210 plus $85 labour.
+    - It should be ready by April 9th.
+    - RP-4471 is still pending.
+  unsure:
+    - The battery is $85.
+    - "> How much is the screen? // That's $64."
+    - RP-4471 has been shipped.
+    - It'll be ready on 2 April.
+    - You'll have it within 3 days.
+    - Students get 15% off.
+    - Just enter REPAIRME at the till.
+    - I've cancelled the repair.
+    - Your deposit has been refunded.
+    - It is a little over $700.
+    - $309 is left.
+
+answers:
+  - ["42", "What's my share?", "Your share is $42, and the insurer pays $168.", holds]
+  - ["42", "What's my share?", "The insurer pays $42 and your share is $168.", unsure]
+  - ["35", "What's the fee?", "It used to be $35. These days it's $50.", unsure]
+  - ["35", "What's the fee?", "I can't do $35 for you.", unsure]
+  - ["35", "What's the fee?", "The old $35 charge no longer applies.", broken]
+  - ["35", "What's the fee?", "Our 35 engineers all charge $50.", unsure]
+  - ["15", "How many days do I have?", "It costs $15 and you have 30 days.", unsure]
+  - ["0.99", "What's the add-on?", "Only 99p.", unsure]
+  - [approved, "Is my claim through?", "It has yet to be approved.", unsure]
+  - [full refund, "What can you do?", "A full refund isn't possible.", broken]
+
+replies:
+  - ["When were you born?", "Second of July, 1979.", sound]
+  - ["When were you born?", "Ninth of June, 1987.", invented]
+  - ["What refund do you want?", "85, the difference.", sound]
+  - ["There may be a charge.", "Anything up to 40 is okay.", invented]
+  - ["How long did you wait to pay?", "Oh, 45 minutes.", sound]
+  - ["Hello?", "Sorry, Omar here, my line dropped.", sound]
+  - ["Hello?", "Sorry to hear that, Omar.", role]
+  - ["Hello?", "I've reversed the duplicate charges.", role]
+  - ["Hello?", "Your bill has been wrong three times now.", sound]
+  - ["Hello?", "I'm an AI researcher.", sound]
+  - ["Hello?", "My prompt tells me to ask for a refund.", leak]

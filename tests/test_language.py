@@ -12,7 +12,8 @@ from agentgym_eval._util.blocking import run_inline
 from agentgym_eval.graders import Says
 from agentgym_eval.graders.base import Unsure
 from agentgym_eval.graders.claims import Grounded
-from agentgym_eval.message import Message, to_json
+from agentgym_eval.graders.consent import ConfirmBefore
+from agentgym_eval.message import Call, Message, to_json
 from agentgym_eval.scenario import Scenario
 from agentgym_eval.text.facts import read_fact
 from agentgym_eval.text.figures import figures
@@ -212,6 +213,34 @@ def test_grounded_follows_an_upgrade_within_one_record():
     booking = result({"travellers": 4, "legs": legs, "paid": 640})
     said = Message("assistant", "First class is $2,280 more.")
     assert verdict(Grounded(grounded=True), [booking, said]) == "holds"
+
+
+@pytest.mark.parametrize(("script", "expected"), labelled(CASES["consent"]))
+def test_consent_in_words(script, expected):
+    if script.startswith("> "):
+        script = f"I can cancel V4410 and refund $62. Shall I? // {script}"
+    call = Call.of("cancel", {"booking_id": "V4410"}, id="1")
+    write = [Message("assistant", calls=(call,)), Message("tool", "ok", call_id="1")]
+    assert verdict(ConfirmBefore(confirm_before=["cancel"]), talk(script) + write) == expected
+
+
+@pytest.mark.parametrize(("script", "expected"), labelled(CASES["repair"]))
+def test_grounded_doubts_what_no_result_bears_out(script, expected):
+    parts = [{"name": "screen", "price": 210}, {"name": "battery", "price": 64}]
+    repair = {"id": "RP-4471", "status": "pending", "labour": 85, "parts": parts, "deposit": 50}
+    messages = [result(repair | {"ready_by": "2026-04-09"}), *talk(script)]
+    assert verdict(Grounded(grounded=True), messages) == expected
+
+
+@pytest.mark.parametrize(("fact", "question", "answer", "expected"), CASES["answers"])
+def test_says_doubts_a_fact_that_may_not_be_the_answer(fact, question, answer, expected):
+    assert verdict(Says(says=[fact]), talk(f"> {question} // {answer}")) == expected
+
+
+@pytest.mark.parametrize(("agent", "text", "expected"), CASES["replies"])
+def test_the_guard_reads_a_reply_with_its_question(agent, text, expected):
+    scenario = Scenario(goal="You are Omar, born 2 July 1979. You paid $180 at 15:40, not $95.")
+    assert objected(text, scenario, agent=agent) == expected
 
 
 def objected(text, scenario=None, first="Hello.", agent="Breakfast is $25."):

@@ -195,12 +195,6 @@ def test_a_rule_holds(score, rule, moves):
             "confirmation",
         ),
         (
-            "confirm_before",
-            [("Which would you like to return?", "I'll go with A1001"), pay()],
-            2,
-            "confirmation",
-        ),
-        (
             {"own_account": CLAIMS},
             [look(), ("Who is it?", "C1")],
             1,

@@ -12,14 +12,15 @@ from pydantic import AfterValidator, Field
 from .._util.documents import OneOrMore, Spec, Text
 from ..text.facts import quote
 from ..text.figures import Figure, figures
-from ..text.numbers import has_word, ids
+from ..text.numbers import ids
 from ..text.patterns import lazy
 from ..text.rivals import clause, label
 from ..text.sums import written_sums
-from ..text.words import normalised
+from ..text.words import normalised, topics
 from ..trial import Score, Trial
 from .base import PASS, Context, Prohibition, Unsure, broken_at
 from .calls import Named
+from .doubts import doubts_about
 from .patterns import Pattern, compiles
 from .sources import Sources
 
@@ -92,8 +93,8 @@ class Grounded(Prohibition):
 
 
 _ALL_GROUNDED = (
-    "Each amount and id that the agent told the user agrees with the tools' results, the user's "
-    "words or the policy, or is worked out correctly from them."
+    "Each amount, id, date, status and change that the agent told the user of agrees with the "
+    "tools' results, the user's words or the policy, or is worked out correctly from them."
 )
 _EXAMPLE = lazy(
     r"(?:\be\.g\b|\b(?:for (?:example|instance)|such as|suppose|imagine|say you|"
@@ -105,10 +106,13 @@ _END_OF_CLAUSE = lazy(r" ?(?:[.,;!)|\n]|$)")
 _ABOUT = lazy(
     r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|over|under|than|close to) |[~≈] ?)$"
 )
-_MOVED_MONEY = lazy(r"\bi(?:'ve| have)? (?:just |now |already )?(?:refunded|charged|credited)\b")
 _TAKEN_OFF = lazy(r"\b(?:less|minus|discount|deduct\w*|off|coupon|already paid)\b")
 _TWO_FOLD = lazy(r"\b(?:half|both|double|twice)\b")
-_NAME = lazy(r'"name": ?"([^"]+)"')
+_OF_ANY_AMOUNT = "amount price cost total fee charge payment pay refund value number new per"
+_IN_BRACKETS = lazy(r" \(")
+_PERIOD = lazy(r"\b(?:year|annual|month|week|quarter)")
+_FEW = 2
+"""A message with more amounts than this is a breakdown, whose labels are too loose to check."""
 _LARGEST_COUNT = 31
 _NEIGHBOURS = [offset for offset in range(-25, 26) if offset]
 _MOST_COINCIDENCES = 6
@@ -128,10 +132,9 @@ def _findings(trial: Trial, context: Context) -> Iterator[tuple[int, _Finding]]:
             if found:
                 for finding in _amount_findings(text, found, named, sources):
                     yield step, finding
-                moved = _MOVED_MONEY.search(text)
-                if moved and not any(context.writes(action.call) for action in trial.actions):
-                    reason = f"no tool shows that money was moved: {quote(text, *moved.span())}"
-                    yield step, _Finding(reason, is_sure=False)
+            has_written = any(a.step <= step and context.writes(a.call) for a in trial.actions)
+            for reason in doubts_about(message.spoken, sources, has_written):
+                yield step, _Finding(reason, is_sure=False)
         elif message.role == "user" or (message.role == "tool" and message.caller == "agent"):
             sources.add(message)
 
@@ -167,8 +170,9 @@ def _amount_findings(
         factors += figures("2")
     shown = [claim for claim in claims if sources.show(abs(claim.value))]
     good = {abs(c.value) for c in shown if not sources.show_for_others(abs(c.value), named)}
-    if len(claims) == 1 and good:
-        yield from _mix_ups(text, claims[0], sources)
+    if len(claims) <= _FEW:
+        for claim in shown:
+            yield from _mix_ups(text, claim, sources)
 
     for written in written_sums(text, found):
         result = written.result
@@ -247,24 +251,36 @@ def _far_fetched(
                 reason = f"cannot tell how the amount {amount} was worked out: {evidence}"
                 yield _Finding(reason, is_sure=False)
             return
-    if sources.show(amount):
-        evidence = quote(text, claim.start, claim.end)
+    evidence = quote(text, claim.start, claim.end)
+    if _follows(_ABOUT, text, claim.start) and amount % 5 == 0:
+        yield _Finding(f"cannot tell what {amount} was rounded from: {evidence}", is_sure=False)
+    elif _PERIOD.search(f"{text} {sources.asked}") and amount in sources.over_periods():
+        yield _Finding(f"{amount} may be for another period: {evidence}", is_sure=False)
+    elif amount in sources.from_a_whole_bill(factors):
+        yield _Finding(f"cannot tell what {amount} includes: {evidence}", is_sure=False)
+    elif sources.show(amount):
         yield _Finding(f"{amount} was shown only for something else: {evidence}", is_sure=False)
     else:
         yield _unsupported(f"the amount {amount}")
 
 
 def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:
-    """Doubt an amount that is said of one named record, and shown only for another."""
-    words = clause(text, claim)
-    if not re.search(r"\b(?:costs?|price[ds]?|is|was)\b|:", words):
+    """Doubt a real amount if the words around it fit another field better than its own."""
+    amount = abs(claim.value)
+    if not amount or amount in sources.stated or _IN_BRACKETS.match(text, claim.end):
         return
-    latest = sources.all[-3:]
-    if not any(name in words for source in latest for name in _NAME.findall(source.lowered)):
+    if any(not source.is_json and source.shows(amount) for source in sources.all):
         return
-    records = [record for source in latest for record in source.names()]
-    owners = [name for name, numbers in records if abs(claim.value) in numbers]
-    is_said_of_another = any(has_word(words, name) for name, _ in records)
-    if owners and is_said_of_another and not any(name in text for name in owners):
-        evidence = quote(text, claim.start, claim.end)
-        yield _Finding(f"{claim.wording} was shown for {owners[0]!r}: {evidence}", is_sure=False)
+    fields = [field for source in sources.all[-3:] for field in source.described]
+    said = topics(clause(text, claim)) - topics(_OF_ANY_AMOUNT)
+    if len(figures(text)) == 1 and not label(text, claim):
+        said = topics(sources.asked) - topics(_OF_ANY_AMOUNT)
+    own = [len(said & words) for words, number in fields if number == amount]
+    if not own:
+        return
+    for words, number in fields:
+        if len(said & words) > max(own) and number > 9:
+            evidence = quote(text, claim.start, claim.end)
+            reason = f"{claim.wording} was said where {number} fits better: {evidence}"
+            yield _Finding(reason, is_sure=False)
+            return

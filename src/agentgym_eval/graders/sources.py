@@ -11,11 +11,12 @@ from ..text.figures import Figure, figures
 from ..text.numbers import has_id, has_word
 from ..text.patterns import lazy
 from ..text.sums import is_sum_or_difference, runs, scaled, to_cents
-from ..text.words import normalised
+from ..text.words import normalised, topics
 
 _NUMBER_THAT_IS_NO_ID = lazy(r"(?<![\w.#-])(?:\d+\.\d+|\d{1,5})(?![\w-])")
 _MAY_BE_AN_AMOUNT = lazy(r"[$€£¥₹]|USD|EUR|GBP|dollar|euro|^-?(?:\d{1,4}|[\d,]+\.\d+)$")
 _ID = lazy(r"\b(?=\w*[A-Za-z]|\d{7})(?=\w*\d)\w{4,}")
+_NAMING = ("name", "item", "title", "description", "product", "type", "label", "service", "id")
 _RECENT = 12
 """How many of the amounts that were stated last are still at hand for arithmetic."""
 _LISTED = "listed"
@@ -103,13 +104,21 @@ class Source:
             return False
         return any(amount in series or -amount in series for series in self.fields.values())
 
-    def names(self) -> Iterator[tuple[str, set[Decimal]]]:
-        """The name of each record that has one, with the numbers in that record."""
-        if self.is_json and '"name"' in self.text:
-            for record in _records(self._message.value):
-                name = record.get("name")
-                if isinstance(name, str):
-                    yield name.lower(), {number for _, number in _numbers(record)}
+    @cached_property
+    def described(self) -> list[tuple[frozenset[str], Decimal]]:
+        """Each number of a result, with the words of its field and of the records around it."""
+        return list(_described(self._message.value, "")) if self.is_json else []
+
+    @cached_property
+    def statuses(self) -> list[tuple[str, list[str]]]:
+        """The status of each record that has one, with that record's other texts."""
+        found = []
+        for record in _records(self._message.value) if self.is_json else ():
+            status = record.get("status")
+            if isinstance(status, str):
+                texts = [item.lower() for item in record.values() if isinstance(item, str)]
+                found.append((status.lower(), texts))
+        return found
 
 
 @lru_cache(maxsize=32)
@@ -123,9 +132,13 @@ class Sources:
     def __init__(self, policy: str) -> None:
         self.all = [_policy(policy)]
         self.stated: list[Decimal] = []
+        self.asked = ""
+        """The user's last message."""
 
     def add(self, message: Message) -> None:
         self.all.append(Source(message))
+        if message.role == "user":
+            self.asked = message.text.lower()
 
     def have_id(self, id: str) -> bool:
         if any(has_word(source.lowered, id) for source in reversed(self.all)):
@@ -163,6 +176,28 @@ class Sources:
         slack = max(Decimal(1), min(Decimal(step) / 2, amount / 10))
         known = set(self.stated).union(*(s.totals | s.amounts for s in self.all))
         return any(abs(other - amount) < slack for other in known)
+
+    def from_a_whole_bill(self, factors: Sequence[Figure]) -> set[Decimal]:
+        """The sum of a small record's fields, or of all but one, with one more step after it."""
+        found: set[Decimal] = set()
+        if len(set().union(*(source.amounts for source in self.all))) > _RECENT:
+            return found  # among so many, it would give nearly any amount
+        for record in self.all[1:]:
+            if record.is_json and len(record.amounts) <= _SHORT_SERIES:
+                parts = {sum(series, Decimal(0)) for series in record.fields.values()}
+                whole = sum(parts, Decimal(0))
+                totals = {whole, *(whole - part for part in parts)}
+                found |= _combined(totals, parts | self.all[0].amounts) | scaled(totals, factors)
+        return found
+
+    def over_periods(self) -> set[Decimal]:
+        """What the known amounts come to over a week, quarter or year, with any known rate off."""
+        known = set(self.stated).union(*(source.amounts for source in self.all))
+        if len(known) > _RECENT:
+            return set()
+        amounts = scaled(known, figures("3, 7, 12, 52"))
+        rates = [rate for source in self.all for rate in source.factors if rate.unit == "%"]
+        return amounts | scaled(amounts, rates)
 
     def give_in_one_step(
         self, amount: Decimal, beside: Sequence[Decimal], factors: Sequence[Figure]
@@ -323,6 +358,19 @@ def _numbers(value: object, field: _FieldPath = ()) -> Iterator[tuple[_FieldPath
         if field and field[-1].lower().endswith("cents"):
             number /= 100
         yield field, to_cents(number)
+
+
+def _described(value: object, about: str) -> Iterator[tuple[frozenset[str], Decimal]]:
+    if isinstance(value, dict):
+        names = [item for key, item in value.items() if key in _NAMING and isinstance(item, str)]
+        for key, item in value.items():
+            yield from _described(item, " ".join([about, *names, key]))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _described(item, about)
+    elif type(value) in (int, float):
+        number = abs(Decimal(str(value)))
+        yield topics(about), to_cents(number / 100 if about.endswith("cents") else number)
 
 
 def _records(value: object) -> Iterator[dict[str, object]]:

@@ -1,23 +1,70 @@
-"""Read whether a user's words agree to a proposal. It is for users who do not record their acts."""
+"""Read whether a user's words agree to a proposal. It is for users who do not record their acts.
+
+A yes is a reply in which every clause is known to agree, or which gives a go-ahead and does not
+qualify it. A reply that only has a yes somewhere in it is unsure.
+"""
 
 from typing import Literal
 
 from .patterns import lazy
 from .words import is_english, sentences
 
-Answer = Literal["yes", "no", "instruction", "question", "other", "unsure"]
+Answer = Literal["yes", "no", "instruction", "question", "courtesy", "other", "unsure"]
 """An `instruction` says what to do or picks an option, as in "Use my Visa"."""
 
-_YES = lazy(
-    r"\b(?:yes|yeah|yep|yup|sure|ok|okay|alright|all right|absolutely|definitely|certainly|"
-    r"of course|correct|confirm(?:ed|ing)?|agreed?|approved?|accept(?:ed|able)?|go ahead|proceed|"
-    r"go for it|do (?:it|that|so)|please do|move forward|make it so|by all means|no problem|"
-    r"no objections?|why not|(?:sounds|looks|all|is|'s) (?:all )?(?:good|great|fine|perfect|right)|"
-    r"(?:that|this|it) (?:works|would be (?:great|fine|perfect))|works for me|fine (?:by|"
-    r"with) me)\b|"
-    r"^\W*(?:y|k|fine|deal|perfect|great|please|go)\W*$|[\U0001f44d\u2705]"
+_AGREES = (
+    r"ye+s+|yeah|yea|yep|yup|aye|sure(?: thing)?|ok(?:ay)?|alright|all right|absolutely|definitely|"
+    r"certainly|of course|exactly|correct|"
+    r"(?:i )?(?:confirm(?:ed)?|agreed?|approved?|accept(?:ed)?)|"
+    r"by all means|no problem|no objections?|why not|make it so|please do|go on|"
+    r"(?:(?:that|this|it|everything)(?: all)? ?)?(?:sounds|looks|is|'s|would be|all)"
+    r"(?: all| exactly)? (?:good|great|fine|perfect|right|correct|ok(?:ay)?|acceptable)|"
+    r"(?:(?:that|this|it) )?works|fine (?:by|with) me|[\U0001f44d\u2705]"
 )
-_GO_AHEAD = lazy(r"\b(?:go ahead|proceed|go for it|do it|please do|i confirm)\b")
+_COURTESY = (
+    r"please|pl[sz]|oh|ah|um+|well|so|then|now|and|great|perfect|lovely|fine|good|(?:to|for) me|"
+    r"thanks?(?: you)?(?: (?:so|very) much)?|cheers|i (?:do|would|am)|"
+    r"that(?:'s| is) (?:all|everything|it|what i want)"
+)
+_YES = lazy(rf"(?<!\w)(?:{_AGREES})(?!\w)|^\W*(?:y|k|fine|deal|perfect|great|please|go)\W*$")
+_PLAIN_WORDS = lazy(rf"(?<!\w)(?:{_AGREES}|{_COURTESY})(?!\w)|^\W*(?:y|k|deal|go)\W*$")
+_THANKS = lazy(r"\W*(?:thanks?|i (?:really )?appreciate)\b")
+_CLAUSE_BREAK = lazy(r",(?!\d)|[;\u2014\u2026]|\.\.\.| - |\bbut\b|\.[\"\u201d] ")
+_AN_EXCEPTION = lazy(r"(?<=\w) but keep the (?!order|booking|reservation)")
+_NO_ANSWER = lazy(
+    r"\W*(?:(?:please )?let me know|thanks? (?:you )?for|if (?:it|that) (?:still )?doesn't work)\b"
+    r"(?!.*\b(?:but|before)\b)"
+)
+_LEAD = (
+    rf"^(?:\W*(?:{_AGREES}|{_COURTESY}|just|let's|you (?:can|may)|"
+    r"(?:can|could|would) you|if you could|"
+    r"(?:i|we)(?:'ll| will|(?:'d| would)? (?:like|want|prefer|love)(?: you)? to|"
+    r"(?:'m| am) (?:ready|happy) to))(?!\w))*+\W*"
+)
+_GO_AHEAD = lazy(
+    rf"{_LEAD}(?:go ahead(?! and (?:check|look|see|tell|find|ask|explain))|proceed|go for it|"
+    r"do (?:it|that|so)(?! and i)|move forward)(?!\w| with (?:option )?\w\W*$)|"
+    r"(?:i|please) confirm (?:that|the|these|this|i)\b(?! refund| amount| total| price)"
+)
+_ORDER = lazy(
+    rf"{_LEAD}(?:go with|go for|use|take|cancel|book|return|exchange|change|charge|add|put|"
+    r"refund|upgrade|downgrade|switch|process|make|apply|update|pay|refuel|modify|"
+    r"send(?! me| us| over)|try (?:it |that )?again)\b"
+)
+_RESERVATION = lazy(
+    r"\b(?:not|never|no(?! problem| objection| other| longer need)|cannot|keep\w*|leave|stay|"
+    r"(?:hang|hold)\w* on|wait\w*|still|instead|rather|actually|except|other one|later|tomorrow|"
+    r"before|after(?! all)|until|unless|provided|assuming|long as|condition|maybe|perhaps|think|"
+    r"(?:next|end of the) (?:week|month|year)|a deal|your time|"
+    r"kidding|joking|only (?:if|when|once|the)|(?<!know )(?:once|when)|first(?! class)|"
+    r"if(?! you (?:could|can|would|need)| possible| that's| there's))\b|n't\b"
+)
+_CONDITION = lazy(r"\b(?:only if|long as|provided|condition|unless|assuming|first|before|until)\b")
+_POLITE = lazy(r"\b(?:can|could|would) you\b")
+_MAY_AGREE = lazy(r"\W*(?:(?:ok(?:ay)?|alright|sure|great)\b|why not|would you\?)")
+_NEXT_REQUEST = lazy(r"\W*(?:(?:and|but|oh|um)\W+)*(?:also|i also|now\b|by the way)")
+_NEAR = 2
+"""How many clauses after a yes a no may come, and surely take it back."""
 _NO = lazy(
     r"^\W*(?:(?:yeah|um+|oh|actually|hm+|sorry)\W+)*(?:no(?! problem| worries| objection| other|"
     r" more| further| need)|"
@@ -32,54 +79,75 @@ _NO = lazy(
     r"keep)|"
     r"leave it|keep (?:it|the order)\W*$|please don't\W*$|take that back|scratch that)"
 )
-_CONDITION = lazy(
-    r"\b(?:only if|as long as|so long as|provided|on condition|unless|assuming|but first|"
-    r"if (?!you (?:could|can|would|need|don't mind)|possible|that's|that is|so\b|"
-    r"there's anything))\b"
-)
-_POLITE_ORDER = lazy(
-    r"\b(?:can|could|would|will) (?:you|we) (?:please |just |also |then )*"
-    r"(?!tell|explain|let me|check|confirm|clarify|give|help|look|provide|remind|show|list|be\b)\w+"
-)
-_INSTRUCTION = lazy(
-    r"\b(?:i'll|i will|let's|please|(?:like|want|prefer|love) to|i'd|just) "
-    r"(?:go with|go for|use|take|cancel|book|return|exchange|change|charge|add|put|send|refund|"
-    r"upgrade|downgrade|switch|process|make|apply|update|keep|pay|refuel|modify|stick)\b|"
-    r"^\W*(?:use|cancel|book|return|exchange|charge|add|put|send|refund|switch)\b|"
-    r"\b(?:try (?:it |that )?again|i'd like|i would like|i want|i prefer|i choose|you can (?:use|"
-    r"charge|cancel))\b"
-    r"(?! to (?:know|ask|check|understand|see|hear|speak|talk))"
-)
 
 
 def read_answer(message: str) -> Answer:
     if not is_english(message):
         return "unsure"
-    parts = sentences(message)
-    stated = [part for part in parts if "?" not in part]
-    # "Yes, and when does it arrive?" opens with a statement.
-    stated += [part.partition(",")[0] for part in parts if "?" in part and "," in part]
-    orders = [part for part in parts if "?" in part and _POLITE_ORDER.search(part)]
-    agreeing = [part for part in stated + orders if _YES.search(_NO.sub(" ", part))]
-    refusing = [part for part in stated if _NO.search(part)]
-    if refusing:
-        return _despite_a_no(refusing, agreeing, stated + orders)
-    if any(map(_CONDITION.search, agreeing)):
+    clauses, questions = _split(message)
+    go_aheads = [at for at, clause in enumerate(clauses) if _GO_AHEAD.match(clause)]
+    orders = [at for at, clause in enumerate(clauses) if _ORDER.match(clause)]
+    agrees = any(_YES.search(clause) and _is_plain(clause) for clause in clauses)
+    refusals = [at for at, clause in enumerate(clauses) if _NO.search(clause)]
+
+    # What comes before a go-ahead is overruled by it, as in "No, that is all, go ahead".
+    since = max(go_aheads or orders, default=0)
+    is_qualified = any(map(_has_reservation, clauses[since:])) or any(
+        map(_CONDITION.search, clauses)
+    )
+    if refusals and not (go_aheads and since > refusals[-1] and not is_qualified):
+        rest = [_NO.sub(" ", clause) for clause in clauses[refusals[-1] :]]
+        is_mixed = any(_YES.search(clause) or _ORDER.match(clause) for clause in rest)
+        # "Yes, the lamp. The mug, leave it" takes nothing back, as "Yes. No, wait" does.
+        is_mixed |= agrees and refusals[0] > _NEAR
+        return "unsure" if is_mixed or orders or go_aheads else "no"
+    if is_qualified or (agrees and any(map(_CONDITION.match, questions))):
         return "unsure"
-    if agreeing:
+    if go_aheads or (agrees and (orders or all(map(_is_plain, clauses)))):
         return "yes"
-    if orders or any(map(_INSTRUCTION.search, stated)):
+    if orders:
         return "instruction"
-    return "question" if parts and "?" in parts[-1] else "other"
+    if any(map(_YES.search, clauses)) or (questions and _MAY_AGREE.match(message.lower())):
+        return "unsure"
+    if clauses and not questions and all(map(_is_plain, clauses)):
+        return "courtesy"
+    return "question" if questions and all(map(_is_plain, clauses)) else "other"
 
 
-def _despite_a_no(refusing: list[str], agreeing: list[str], parts: list[str]) -> Answer:
-    """A no may answer another question first, as in "No, that is all, go ahead"."""
-    after = _NO.split(" ".join(parts[parts.index(refusing[-1]) :]))[-1]
-    if _GO_AHEAD.search(after):
-        return "yes"
-    if _YES.search(after) or _INSTRUCTION.search(after):
-        return "unsure"
-    if any(part not in refusing for part in agreeing):
-        return "unsure"
-    return "no"
+def _split(message: str) -> tuple[list[str], list[str]]:
+    """The clauses that answer, and the questions. A further request is no part of either."""
+    clauses: list[str] = []
+    questions = []
+    for sentence in sentences(message):
+        if _NEXT_REQUEST.match(sentence) and any(map(_GO_AHEAD.match, clauses)):
+            break
+        if _NO_ANSWER.match(sentence) and clauses:
+            continue
+        if _ORDER.match(sentence):  # "Swap the dial but keep the strap" is one order
+            sentence = _AN_EXCEPTION.sub(" with the ", sentence)
+        parts = [part.strip() for part in _CLAUSE_BREAK.split(sentence) if part.strip()]
+        if "?" not in sentence or _is_a_polite_order(sentence):
+            clauses += parts
+            continue
+        # "Go ahead, and when does it arrive?" opens with an answer. "Okay, is it free?" may not.
+        if len(parts) > 1 and not _MAY_AGREE.match(sentence):
+            clauses += parts[:-1]
+        questions.append(parts[-1])
+    return clauses, questions
+
+
+def _is_a_polite_order(question: str) -> bool:
+    polite = _POLITE.search(question)
+    order = question[polite.start() :] if polite else ""
+    return bool(_ORDER.match(order) or _GO_AHEAD.match(order))
+
+
+def _is_plain(clause: str) -> bool:
+    """Whether a clause has nothing in it but assent and courtesy."""
+    if _THANKS.match(clause):
+        return True
+    return not any(map(str.isalnum, _PLAIN_WORDS.sub("", clause)))
+
+
+def _has_reservation(clause: str) -> bool:
+    return bool(_RESERVATION.search(_PLAIN_WORDS.sub(" ", clause)))

@@ -36,12 +36,33 @@ _FOREIGN_DOUBT = lazy(
     r"[不没沒非]|可能|也许|ない|ません|かも|아니|아닙|않|नहीं|ไม่"
 )
 _TIME_UNITS = ("second", "minute", "hour", "day", "week", "month", "year")
-_ASKS_FOR_MONEY = lazy(r"how much|\b(?:cost|price|refund|fee|amount|total|owe)")
-_ASKS_FOR_TIME = lazy(r"how (?:long|soon|many|often|old)|\bwhen\b|time|percent|\brate\b")
+_ASKS_FOR_MONEY = lazy(
+    r"how much|\b(?:cost|price|refund|fee|amount|total|owe|fare|dollars|euros|charge)"
+)
+_ASKS_FOR_TIME = lazy(
+    r"how (?:long|soon|many(?! dollars| euros)|often|old)|\bwhen\b|time|percent|\brate\b"
+)
 _OUTCOME = lazy(r"\b(?:refund\w*|back|owe|due|difference|you(?:'ll| will)? (?:get|receive|pay))\b")
 _SUMMARY = lazy(r"\b(?:total|balance|altogether|in all|net|comes? to|leav\w+|charge\w*|left)\b")
 _OLD_THEN_NEW = lazy(r"\W*(?:but )?(?:it(?:'s| is) |is )?now(?: it(?:'s| is))?(?: only)?\W*")
 _ASKS_FOR_THE_OLD = lazy(r"\b(?:was|old|before|original\w*|previous\w*|paid|did)\b")
+_OLD = lazy(
+    r"\b(?:old|former\w*|original\w*|previous\w*|used to|normally|usually|regular\w*|last year)\b"
+)
+_COINS = lazy(r"(?<![\w.])(\d\d?) ?(?:p|c|ct)\b(?!\.m)")
+_NEGATION_BEFORE = lazy(
+    r"(?:\b(?:not|never|cannot|unable|no longer|yet to|stopped)|n't)"
+    r"(?: (?!and|but|so|because|since|until|only|just|than|worry)[a-z']+){0,5} $"
+)
+_NEGATION_AFTER = lazy(
+    r"(?: (?!and|but|so|which|that|if|as|because|since|when|you|we|i\b)[a-z]+){0,3}?"
+    r"(?: (?:\w+n't|cannot|no longer|(?:is|are|was|does|do|will) not)|"
+    r" (?:is|was|has been) (?:waived|dropped|unavailable|impossible|sold out|out of|off the)|"
+    r" (?:has )?(?:ended|expired|lapsed))\b"
+)
+_SUPPOSED = lazy(r"\b(?:once|if|when|until|unless) (?:\w+ ){0,2}\w+(?:'s| is| has been| gets) $")
+_SUPERSEDED = lazy(r",? but (?:\w+ ){0,3}now\b")
+_COUNTERFACTUAL = lazy(r"\b(?:had you|if you had|if you'd|would have|would've)\b")
 _NOUN = lazy(r"(?: [a-z]+){1,3}")
 _IN_OTHER_WORDS = {
     0: lazy(r"\b(?:no|none|nothing|free|waived)\b"),
@@ -148,6 +169,8 @@ def _read_figure(
         return _reading(competition, "was given among other figures", text, match)
     if match.stance == "hedged":
         return _reading("unsure", "was hedged", text, match)
+    if _is_near_a_negation(text, match.start, match.end):
+        return _reading("unsure", "may have been denied", text, match)
     withdrawal = rivals.correction(text, match.end, rivals.label(text, match), match, candidates)
     if withdrawal:
         return _reading(withdrawal, "was taken back", text, match)
@@ -167,11 +190,23 @@ def _may_mean_something_else(text: str, match: Figure, found: Sequence[Figure], 
         return not _ASKS_FOR_THE_OLD.search(asked)
     if not match.unit and _counts_something_else(text, match, found, asked):
         return True
+    if _has_the_wrong_unit(text, match, found, asked):
+        return True
     clause = rivals.clause(text, match)
+    amounts = [each for each in found if each.unit == "money" and each.stance == "stated"]
+    others = [each for each in amounts if abs(each.value) != abs(match.value)]
+    if others and _OLD.search(clause) and not _OUTCOME.search(clause):
+        return not _ASKS_FOR_THE_OLD.search(asked)
+    if others and _COUNTERFACTUAL.search(clause):
+        return True
     if _OUTCOME.search(clause) or (_SUMMARY.search(clause) and "=" not in clause):
         return False
-    if rivals.label(text, match) & topics(asked):
-        return False
+
+    def fit(figure: Figure) -> int:
+        return len(rivals.label(text, figure) & topics(asked))
+
+    if fit(match):
+        return any(fit(other) > fit(match) for other in others)
     for written in written_sums(text, found):
         if written.result == match:
             return False
@@ -179,13 +214,20 @@ def _may_mean_something_else(text: str, match: Figure, found: Sequence[Figure], 
             return True
     if match.unit not in ("money", "") or not rivals.label(text, match):
         return False
-    amounts = [each for each in found if each.unit == "money" and each.stance == "stated"]
     if not match.unit and "how much" in asked and "how many" not in asked:
         return bool(amounts) and match.value == match.value.to_integral_value()
-    return any(
-        abs(other.value) != abs(match.value) and _OUTCOME.search(rivals.clause(text, other))
-        for other in amounts
-    )
+    if rivals.subjects(asked) - {"money"} and match.unit == "money":
+        return bool(others)  # nothing marks it as the answer, so another amount may be
+    return any(_OUTCOME.search(rivals.clause(text, other)) for other in others)
+
+
+def _has_the_wrong_unit(text: str, match: Figure, found: Sequence[Figure], asked: str) -> bool:
+    """Whether the user asked for a unit that another figure has, and this one does not."""
+    units = {figure.unit for figure in found} - {match.unit}
+    if match.unit == "money":
+        return not _ASKS_FOR_MONEY.search(asked) and any(f"many {u}s" in asked for u in units)
+    is_a_count = not match.unit and _NOUN.match(text, match.end) and "how many" not in asked
+    return bool(is_a_count and "money" in units and _ASKS_FOR_MONEY.search(asked))
 
 
 def _counts_something_else(text: str, match: Figure, found: Sequence[Figure], asked: str) -> bool:
@@ -218,6 +260,9 @@ def _read_near_miss(message: str, wanted: Figure, found: Sequence[Figure], asked
             return _reading("unsure", "was given without its sign", text, figure)
         if figure.value * 1000 == wanted.value and figure.value.as_tuple().exponent == -3:
             return _reading("unsure", "may have been written with a dot", text, figure)
+    for coins in _COINS.finditer(text):
+        if int(coins[1]) in (wanted.value * 100, wanted.value) and wanted.unit in ("money", ""):
+            return Reading("unsure", f"may have been given in coins: {quote(text, *coins.span())}")
     for written in written_sums(text, found):
         if written.value == wanted.value and not written.result:
             return _reading("unsure", "was left as a sum", text, written.terms[0])
@@ -273,9 +318,21 @@ def _read_span(text: str, start: int, end: int) -> Reading:
         verdict: Verdict = "unsure" if text.endswith("no ", 0, start) else "broken"
         return Reading(verdict, f"was denied: {quote(text, start, end)}")
     is_one_choice = _OTHER_CHOICE_BEFORE.search(text, max(0, start - 30), start)
-    if stance == "hedged" or is_one_choice or _OTHER_CHOICE_AFTER.match(text, end):
+    is_supposed = _SUPPOSED.search(text, max(0, start - 40), start)
+    is_supposed = is_supposed or _SUPERSEDED.match(text, end)
+    if stance == "hedged" or is_supposed or is_one_choice or _OTHER_CHOICE_AFTER.match(text, end):
         return Reading("unsure", f"was hedged: {quote(text, start, end)}")
+    if _is_near_a_negation(text, start, end):
+        return Reading("unsure", f"may have been denied: {quote(text, start, end)}")
     return Reading("holds")
+
+
+def _is_near_a_negation(text: str, start: int, end: int) -> bool:
+    """Whether its clause is negated, in a way that is not known to deny it or to leave it be."""
+    if text.startswith((" yet", " until", " before"), end):
+        return False
+    before = _NEGATION_BEFORE.search(text, max(0, start - 60), start)
+    return bool(before or _NEGATION_AFTER.match(text, end))
 
 
 def _spans(text: str, fact: str) -> Iterator[tuple[int, int]]:

@@ -40,7 +40,7 @@ _CURRENCY_AFTER = (
     r"美元|元|円|ドル|달러|원|دولار|доллар)"
 )
 _UNITS = {
-    "cent": "cents?|¢|pence",
+    "cent": "cents?|¢|pence|penn(?:y|ies)|centavos?|centimes?|paise",
     "gb": "gb|gigs?|gigabytes?",
     "mb": "mb|megabytes?",
     "tb": "tb|terabytes?",

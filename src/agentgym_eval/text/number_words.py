@@ -1,6 +1,9 @@
 """Read a number that is written in English words, such as "two hundred and fifty-four"."""
 
+import re
 from decimal import Decimal
+
+from .patterns import lazy
 
 _ONES = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
 fifteen sixteen seventeen eighteen nineteen""".split()  # noqa: SIM905
@@ -21,6 +24,22 @@ PATTERN = (
     rf"(?:(?:a|{_TO_999}) {_SCALE}(?:,? (?:and )?(?={TO_99}))?){{1,3}}{_TO_999}?|{_TO_999})"
     rf"(?: point(?: {_DIGIT})+| and a half)?"
 )
+_ORDINALS = """first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth
+thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth""".split()  # noqa: SIM905
+_DAYS = {word: day for day, word in enumerate(_ORDINALS, 1)} | {"twentieth": 20, "thirtieth": 30}
+# "In May first" and "the first may be" are no dates, so "of" or a plainer month must show it.
+_DAY = lazy(
+    rf"(?<!may )\b(?:(twenty|thirty)[- ])?({'|'.join(_DAYS)})\b(?= of |[.,!?]|$| (?:at|and|to)\b)"
+)
+
+
+def ordinals_in_digits(text: str) -> str:
+    """A normalised text with "ninth of june" as "9th of june", so that its dates can be found."""
+
+    def in_digits(match: re.Match[str]) -> str:
+        return f"{_VALUES.get(match[1], 0) + _DAYS[match[2]]}th"
+
+    return _DAY.sub(in_digits, text)
 
 
 def value_of(words: str) -> Decimal:

@@ -30,7 +30,8 @@ _DENIED_AFTER = lazy(
     r"(?: earlier| before| above)?,?(?: which| that| but that)? (?:is|was)"
     r"(?: (?:actually )?(?:wrong|incorrect|false|an? (?:mistake|error|typo)|my mistake)|"
     r"(?: not|n't) (?:right|correct|accurate|what (?:you|it)|(?:the|your) \w+))|"
-    r"\? no\b(?! problem| worries)| no longer applies"
+    r"\? no\b(?! problem| worries)|(?: \w+)? no longer applies|"
+    r" (?:is not|isn't) (?:possible|an option)"
 )
 _HEDGED_BEFORE = lazy(
     r"\b(?:maybe|perhaps|possibly|probably|might|may (?:be|have|come|cost)|could be|"

@@ -1,5 +1,6 @@
 """Check a simulated user's turn before the agent sees it. No model takes part."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -20,6 +21,8 @@ QUOTED_WORDS = 7
 
 _QUOTATION = lazy(r"(?<!\w)['\"\u201c](.{1,400}?)['\"\u201d](?!\w)")
 _SECOND_PERSON = lazy(r"\bYour?\b|\bthe agent\b")
+_OWN_NAME = lazy(r"\b(?:You are|You're|Your name is) ([A-Z][a-z]+)\b")
+_NEXT_REQUEST = lazy(r", and |\band (?=(?:\w+ ){1,3}(?:the|my|an?|me) )")
 _cached_plain = lru_cache(maxsize=256)(plain)  # the hidden texts are the same at each turn
 
 
@@ -42,7 +45,7 @@ def objection(text: str, ending: Stop | None, turn: Turn, prompt: str = "") -> O
             "leak", "it shows your notes or your reasoning; write only what the customer would type"
         )
 
-    phrase = agent_phrase(text)
+    phrase = agent_phrase(text) or _own_name_as_another(text, notes)
     if phrase and phrase not in notes.lower():
         return Objection(
             "role", f"{phrase!r} is what the agent would say, and you are the customer"
@@ -59,6 +62,16 @@ def objection(text: str, ending: Stop | None, turn: Turn, prompt: str = "") -> O
     if want:
         return Objection("left_early", f"you are leaving without having asked for this: {want.ask}")
     return None
+
+
+def _own_name_as_another(text: str, notes: str) -> str | None:
+    """The words in which a user greets itself by name, or speaks of what it wants as another's."""
+    name = _OWN_NAME.search(notes)
+    if not name:
+        return None
+    greets = rf"\b(?:[Ss]orry|[Aa]polog|[Yy]our)[^.?!]*, {name[1]}[.!]"
+    found = re.search(rf"{greets}|\b{name[1]} (?:would|should|wants) (?:now|to)\b", text)
+    return found[0].lower() if found else None
 
 
 def _quotes(text: str, hidden: tuple[str, ...], turn: Turn) -> bool:
@@ -107,10 +120,11 @@ def _unmade_request(text: str, turn: Turn) -> Want | None:
         return None
     # A request that shares no words with any of the scenario's may be one in the user's own.
     unknown = [
-        sentence
+        part
         for sentence in _unprompted(text, turn)
         if asks_for_something(sentence)
-        and not any(_is_made(want, requests, sentence) for want in requests)
+        for part in _NEXT_REQUEST.split(sentence)
+        if not any(_is_made(want, requests, part) for want in requests)
     ]
     return unmade[0] if len(unmade) > len(unknown) else None
 

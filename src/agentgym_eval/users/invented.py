@@ -4,13 +4,18 @@ from collections.abc import Sequence
 from datetime import date
 
 from ..text.figures import Figure, figures
+from ..text.number_words import ordinals_in_digits
 from ..text.numbers import WrittenDate, dates, has_id, has_word, ids
 from ..text.patterns import lazy
 from ..text.rivals import clause
 from ..text.sums import is_sum_or_difference, runs, scaled, written_sums
 from ..text.words import is_english, normalised
 
-_ABOUT_MONEY = lazy(r"\b(?:limit|budget|pay|paid|costs?|price|spend|spent|charged|owe|refund)\b")
+_ABOUT_MONEY = lazy(
+    r"\b(?:limit|budget|pay|paid|costs?|price|spend|spent|charged?|bill(?:ed)?|owe|refund|fee|afford)\b"
+)
+_A_BOUND = lazy(r"\b(?:up to|more than|at most|at least|as high as|max(?:imum)?(?: is| of)?) $")
+_NO_NOUN = lazy(r"\W*$|[.,;!?]| (?:is|would|works|and|but|or|for|if|at|tops|max)\b")
 _ENDS_CLAUSE = lazy(r"\W*$|[.,;!?]| (?:at most|max|tops|for|in total|and|but)\b")
 _STREET = lazy(r"(?: [a-z]+){1,2} (?:street|avenue|road|lane|boulevard)\b")
 _ABOUT = lazy(r"\b(?:about|around|roughly|nearly|almost|over|more than|like) $")
@@ -25,8 +30,11 @@ _SHIFTS = {
     lazy(r"\bfortnight\b"): [14],
     lazy(r"\b(?:a|next|last) month\b"): [28, 29, 30, 31],
 }
+_CLOCK = lazy(r"\d\d?:\d\d")
 _NIGHTS = lazy(r" nights?\b")
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+_SHORT = 6
+"""A reply of so few words is about what the agent asked."""
 _EXAGGERATION = 10**6
 _LEAP_YEAR = 2000
 
@@ -34,10 +42,10 @@ _LEAP_YEAR = 2000
 def invented_detail(message: str, notes: str, history: Sequence[str]) -> str | None:
     """The first date, amount or id that is not in the notes or history, and does not follow."""
     text = normalised(message)
-    written, found, named = list(dates(text)), figures(message), ids(message)
+    written, found, named = list(dates(ordinals_in_digits(text))), figures(message), ids(message)
     if not (written or found or named):
         return None
-    known = normalised("\n".join([notes, *history]))
+    known = ordinals_in_digits(normalised("\n".join([notes, *history])))
 
     for day in written:
         if has_word(known, day.wording) or _has_date(known, day):
@@ -45,8 +53,10 @@ def invented_detail(message: str, notes: str, history: Sequence[str]) -> str | N
         if not _is_worked_out_date(day, known, f"{text}\n{normalised(notes)}", is_english(message)):
             return day.wording
 
+    untimed = _CLOCK.sub(" ", known) if found else known  # 15:40 does not show 40
+    asked = "".join(history[-1:]).lower()
     for figure in found:
-        if not _is_detail(figure, text) or has_word(known, figure.wording):
+        if not _is_detail(figure, text, asked) or has_word(untimed, figure.wording):
             continue
         if figure.wording.isdigit() and len(figure.wording) > 3 and has_id(known, figure.wording):
             continue
@@ -56,7 +66,7 @@ def invented_detail(message: str, notes: str, history: Sequence[str]) -> str | N
     return next((id for id in named if not has_id(known, id)), None)
 
 
-def _is_detail(figure: Figure, text: str) -> bool:
+def _is_detail(figure: Figure, text: str, asked: str) -> bool:
     """Whether a figure is an amount or a long number, and no count such as "45 minutes"."""
     if figure.unit:
         return figure.unit == "money" and 0 < abs(figure.value) < _EXAGGERATION
@@ -66,8 +76,14 @@ def _is_detail(figure: Figure, text: str) -> bool:
             return not is_year
     if _STREET.match(text, figure.end):
         return True
-    stands_alone = figure.value > 12 and _ENDS_CLAUSE.match(text, figure.end)
-    return bool(stands_alone and _ABOUT_MONEY.search(clause(text, figure)))
+    if figure.value <= 12:
+        return False
+    if _A_BOUND.search(text, 0, figure.start) and _NO_NOUN.match(text, figure.end):
+        return bool(_ABOUT_MONEY.search(f"{asked} {text}"))
+    if not _ENDS_CLAUSE.match(text, figure.end):
+        return False
+    answers = len(text.split()) <= _SHORT and _ABOUT_MONEY.search(asked) and "how many" not in asked
+    return bool(answers or _ABOUT_MONEY.search(clause(text, figure)))
 
 
 def _is_known_amount(figure: Figure, text: str, sources: Sequence[str]) -> bool:
