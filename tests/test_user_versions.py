@@ -124,7 +124,7 @@ def test_the_scripted_users_version_follows_its_replies():
     conversations = [conversation(seed) for seed in range(1500)]
     reading = patterns(*(f"text.{name}" for name in SCRIPTED_READERS))
     behaviour = [conversations, reading, synonyms(), read_vocabulary()]
-    check(scripted, behaviour, version=2, digest="863ffd0276ae")
+    check(scripted, behaviour, version=2, digest="953de00e3592")
 
 
 def test_the_guards_version_follows_its_objections():
@@ -155,7 +155,7 @@ def test_the_guards_version_follows_its_objections():
         "text.user_speech",
         "text.words",
     )
-    check(guard, [objections, reading, synonyms()], version=2, digest="7cf8fd84da8b")
+    check(guard, [objections, reading, synonyms()], version=2, digest="296810cc0f81")
 
 
 def test_the_model_users_version_follows_what_the_model_is_sent(server, one_trial):

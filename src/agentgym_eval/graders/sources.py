@@ -100,8 +100,13 @@ class Source:
         return any(f'":{digits}{end}' in self.text for end in (",", "}", ".0,", ".0}"))
 
     def shows(self, amount: Decimal) -> bool:
-        if self.is_json and str(int(amount) % 1000) not in self.text:
-            return False
+        if self.is_json:
+            # Parsing is slow, so first look for its digits, all but one that may be rounded.
+            whole, _, decimals = f"{(amount % 1000).normalize():f}".partition(".")
+            digits = f"{whole}.{decimals[:-1]}" if decimals else whole
+            in_cents = "cents" in self.lowered and whole.lstrip("0") in self.text
+            if digits not in self.text and not in_cents:
+                return False
         return any(amount in series or -amount in series for series in self.fields.values())
 
     @cached_property

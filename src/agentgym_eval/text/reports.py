@@ -42,8 +42,8 @@ _STATE = lazy(
     r"(?:was|were) successful|(?:money|refund) is on its way)\b"
 )
 _NOT_A_REPORT = lazy(
-    r"\b(?:not|no|never|nothing|none|cannot|unable|if|once|after|when|until|unless|whether|would|"
-    r"could|before|because|since|as|only|that (?:has|have|is|are))\b|n't\b"
+    r"\b(?:not|no(?! problem| worries)|never|nothing|none|cannot|unable|if|once|after|when|until|"
+    r"unless|whether|would|could|before|because|since|as|only|that (?:has|have|is|are))\b|n't\b"
 )
 _BUT = lazy(r";|\b(?:but|however|anyway|still|nevertheless)\b")
 _LOOKS_BACK = lazy(r"\b(?:already|earlier|previous(?:ly)?|shows?|by the (?:airline|carrier))\b")

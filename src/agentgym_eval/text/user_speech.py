@@ -22,7 +22,8 @@ _GIVES_UP = lazy(
     re.IGNORECASE,
 )
 _SATISFIED = lazy(
-    r"\b(?:thanks?|great|perfect|wonderful|that(?:'|\u2019| i)s (?:all|everything))\b",
+    r"\b(?:thanks?|cheers|great|perfect|wonderful|lovely|brilliant|excellent|nothing else|"
+    r"that(?:'|\u2019| i)s (?:all|everything))\b",
     re.IGNORECASE,
 )
 _FAREWELL = lazy(r"\b(?:thanks?|thx|cheers|(?:good)?bye)\b")
