@@ -10,6 +10,7 @@ from ..agents import Agent, run_trial
 from ..agents.builtin import perform
 from ..episode import Episode
 from ..errors import InputError, clip
+from ..graders.changes import Changes
 from ..runs.ledger import Ledger
 from ..suites import Suite, SuiteLike, load_suite
 from ..task import Task
@@ -79,6 +80,13 @@ async def _weaknesses(
     except InputError as broken:
         yield "reference-fails", str(broken)
         return
+    if not task.solution and _expects_changes(task):
+        # There is no right solution to play or to vary, but the shortcuts must still fail.
+        for shortcut in shortcuts(task, dump):
+            if (await play(shortcut)).passed:
+                yield shortcut.kind, f"{shortcut.what} passes"
+        yield "no-reference", "with no reference, nothing shows that `changes` can be met"
+        return
     reference = Probe("reference", "", task.solution, task.answer)
     trials = [await play(reference, seed) for seed in range(REPEATS)]
     for weakness in _failed_calls(task, trials[0]):
@@ -116,6 +124,10 @@ async def _weaknesses(
             yield wrong.kind, f"{wrong.what} is left undecided, so it does not fail: {trial.reason}"
         elif trial.passed is None and not trial.stop.fault:
             yield "grader-crashes", f"{wrong.what} cannot be scored: {trial.reason}"
+
+
+def _expects_changes(task: Task) -> bool:
+    return any(isinstance(grader, Changes) and grader.changes for grader in task.graders.values())
 
 
 def _user_tools_in_policy(task: Task) -> Iterator[str]:

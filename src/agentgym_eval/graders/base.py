@@ -13,6 +13,7 @@ from ..domain.expectation import Expectation
 from ..errors import Undecided
 from ..message import Call
 from ..trial import Dimension, Score, Trial
+from ..worlds import World
 
 PASS = Score(1.0)
 NEEDS_WORLD = "it needs the world's state, which a trace does not hold"
@@ -88,6 +89,9 @@ class Grader(Spec):
 
     def needs_sql(self) -> bool:
         return False
+
+    def check_world(self, world: World) -> None:
+        """Raise `InputError` if it names something that this starting world does not have."""
 
     def resolved(self, folder: Path) -> Self:
         """Return this grader with the files that it names found and checked."""

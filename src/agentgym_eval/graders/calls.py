@@ -12,7 +12,7 @@ from ..errors import clip
 from ..message import to_json
 from ..trial import Action, Score, Trial
 from .base import PASS, Context, Grader, Prohibition
-from .patterns import CallPattern, Pattern, received
+from .patterns import CallPattern, Pattern, paired, received
 
 Named = Iterable[tuple[str, Iterable[str]]]
 
@@ -78,22 +78,9 @@ def _missing_in_order(fitting: list[list[int]]) -> list[int]:
 
 
 def _missing(fitting: list[list[int]]) -> list[int]:
-    """List the patterns that are left without a call of their own.
-
-    It is a bipartite matching, so a loose pattern does not take the call that a tight one needs.
-    """
-    taken_by: dict[int, int] = {}
-
-    def assign(index: int, tried: set[int]) -> bool:
-        for at in fitting[index]:
-            if at not in tried:
-                tried.add(at)
-                if at not in taken_by or assign(taken_by[at], tried):
-                    taken_by[at] = index
-                    return True
-        return False
-
-    return [index for index in range(len(fitting)) if not assign(index, set())]
+    """List the patterns that are left without a call of their own."""
+    met = paired(fitting).values()
+    return [index for index in range(len(fitting)) if index not in met]
 
 
 class NeverCall(Prohibition):

@@ -9,6 +9,7 @@ from ..models import is_outage
 from ..trial import Action, Request, Score, Trial
 from .base import Context, Grader, Prohibition, Unsure
 from .blame import describe_crash, unexplained_crashes, unseen_write, wrong_write
+from .changes import Changes
 from .judge import Judge, Rubric
 
 _STATE_GRADERS = ("matches_reference", "sql")
@@ -108,6 +109,8 @@ async def _applies_after_a_fault(grader: Grader, trial: Trial, context: Context)
 
 async def _write_that_fails(grader: Grader, trial: Trial, context: Context) -> Action | None:
     """Find a wrong write that fails this check of the state, however the episode might go on."""
+    if isinstance(grader, Changes) and context.expected:
+        return await _write_against_changes(grader, trial, context)
     if grader.kind not in _STATE_GRADERS or context.expected is None:
         return None
     write = await wrong_write(trial, context.expected)
@@ -123,6 +126,20 @@ async def _write_that_fails(grader: Grader, trial: Trial, context: Context) -> A
     at_start = await _score(grader, "", untouched, context)
     if at_start.value == 1 or (context.expected.calls and at_start.reason != score.reason):
         return write
+    return None
+
+
+async def _write_against_changes(grader: Changes, trial: Trial, context: Context) -> Action | None:
+    """A reference shows what half way looks like. Without one, only a stray row is surely wrong."""
+    expected = context.need_world()
+    ignore = context.domain.ignore
+    if any(map(context.writes, expected.calls)):
+        if grader.has_extra_row(trial.changes, ignore):
+            return await wrong_write(trial, expected)
+        return None
+    writes = [a for a in trial.actions if a.result.ok and context.writes(a.call)]
+    if writes and grader.has_stray_row(trial.changes, ignore):
+        return writes[-1]  # by which it had happened
     return None
 
 

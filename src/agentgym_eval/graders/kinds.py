@@ -15,6 +15,7 @@ from ..errors import unknown
 from .account import OwnAccount
 from .base import Grader
 from .calls import MaxCalls, MaxTurns, MustCall, MustPrecede, NeverCall
+from .changes import Changes
 from .claims import Grounded, MustLookUp
 from .consent import ConfirmBefore
 from .judge import Rubric
@@ -26,7 +27,7 @@ from .writes import LogsIn, OnlyNeededWrites
 
 G = TypeVar("G", bound=Grader)
 
-_OUTCOME = (MatchesReference, Says, Sql, AnswerSchema, Python)
+_OUTCOME = (MatchesReference, Changes, Says, Sql, AnswerSchema, Python)
 _TRAJECTORY = (
     MustCall,
     NeverCall,

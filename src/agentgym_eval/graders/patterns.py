@@ -71,6 +71,31 @@ def _meets(key: str, part: Any, spellings: tuple[Any, ...]) -> bool:
     return bool(mappings) and matches(part, *(values or [None]))
 
 
+def paired(fitting: list[list[int]]) -> dict[int, int]:
+    """Give as many patterns as possible an item of their own, and return each item's pattern.
+
+    It is a bipartite matching, so a loose pattern does not take the item that a tight one needs.
+
+    Args:
+        fitting: For each pattern, the positions of the items that fit it.
+    """
+    taken_by: dict[int, int] = {}
+
+    def assign(index: int, tried: set[int]) -> bool:
+        # Free items come first, or many like patterns would recurse once for each.
+        for at in sorted(fitting[index], key=lambda at: at in taken_by):
+            if at not in tried:
+                tried.add(at)
+                if at not in taken_by or assign(taken_by[at], tried):
+                    taken_by[at] = index
+                    return True
+        return False
+
+    for index in range(len(fitting)):
+        assign(index, set())
+    return taken_by
+
+
 def received(action: Action, domain: Domain, names: Iterable[str]) -> Json:
     """A call's arguments as its tool received them.
 
@@ -107,7 +132,7 @@ def _bag(items: list[Any]) -> Counter[object]:
     return Counter(to_json(item) if isinstance(item, dict | list) else item for item in items)
 
 
-def _check_matchers(wanted: Any) -> None:
+def check_matchers(wanted: Any) -> None:
     parts = wanted.items() if isinstance(wanted, dict) else enumerate(wanted)
     for key, part in parts:
         if str(key).startswith("$"):
@@ -118,7 +143,7 @@ def _check_matchers(wanted: Any) -> None:
             if key == "$regex":
                 compiles(str(part))
         if isinstance(part, dict | list):
-            _check_matchers(part)
+            check_matchers(part)
 
 
 def compiles(pattern: str) -> str:
@@ -139,7 +164,7 @@ class CallPattern(Spec):
     @field_validator("arguments")
     @classmethod
     def _check(cls, arguments: Json) -> Json:
-        _check_matchers(arguments)
+        check_matchers(arguments)
         return arguments
 
     def fits(self, action: Action, domain: Domain) -> bool:

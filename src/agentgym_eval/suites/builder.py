@@ -174,6 +174,10 @@ class _TaskBuilder:
         for section, entries in self._spec.graders:
             at = [*location, "graders", section]
             graders += self._resources.graders(entries, domain, folder, document, at)
+            for index, entry in enumerate(entries):
+                if not self._spec.recorded:  # whose writes are rows of no table
+                    with document.blaming([*at, index]):
+                        entry.check_world(start.world)
         with self._blaming("graders"):
             has_required = any(grader.required for grader in graders)
             # Some of tau2's tasks check nothing, and we must give the same verdicts as it does.

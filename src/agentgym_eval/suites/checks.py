@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..graders import Grader
 from ..graders.base import Prohibition
 from ..graders.calls import MaxCalls, MustCall, NeverCall
+from ..graders.changes import Changes
 from ..message import Call, Message
 from ..task import Task
 from ..trial import Stop, Trial
@@ -51,16 +52,25 @@ async def _check_live_stand_ins(task: Task, writes: list[Call]) -> None:
     """A stand-in writes the state for the reference, but an agent gets the real function."""
     tools = [task.domain.tools[call.name] for call in writes]
     names = sorted({tool.name for tool in tools if tool.takes_state and not tool.live_takes_state})
-    if not names or not any(grader.kind == "matches_reference" for grader in _required(task)):
+    if not names:
         return
     expected = task.expected
     without = await expected.changes_after([call for call in writes if call.name not in names])
-    if expected.differences(await expected.target(), without):
-        raise InputError(
-            f"task {task.id}: no agent could meet matches_reference, since only the stand-in of "
-            f"the live tool {names[0]} writes the state; ignore what the stand-in writes, and "
-            "grade the call with must_call"
-        )
+    target = await expected.target()
+    ignore = task.domain.ignore
+    for grader in _required(task):
+        if isinstance(grader, Changes):
+            met = not grader.compare(target, ignore).failed
+            needs_stand_in = met and grader.compare(without, ignore).failed
+        else:
+            compares = grader.kind == "matches_reference"
+            needs_stand_in = compares and bool(expected.differences(target, without))
+        if needs_stand_in:
+            raise InputError(
+                f"task {task.id}: no agent could meet {grader.kind}, since only the stand-in of "
+                f"the live tool {names[0]} writes the state; ignore what the stand-in writes, and "
+                "grade the call with must_call"
+            )
 
 
 async def _check_idle_agent_fails(task: Task, writes: list[Call]) -> None:
@@ -102,7 +112,9 @@ def _check_forbidden_writes(task: Task) -> None:
     """Where nothing should change, a check of the state cannot catch a write outside it."""
     required = _required(task)
     kinds = {grader.kind for grader in required}
-    checks_state = "matches_reference" in kinds or "sql" in kinds
+    if any(isinstance(grader, Changes) and grader.changes for grader in required):
+        return  # it expects a change, and has no reference to say by which calls
+    checks_state = not kinds.isdisjoint(["matches_reference", "sql", "changes"])
     if not checks_state or "python" in kinds or task.fixture.recorded:
         return
     watched = set()

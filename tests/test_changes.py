@@ -1,0 +1,210 @@
+"""The `changes` grader."""
+
+from itertools import permutations
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import agentgym_eval as ag
+from agentgym_eval.audit import audit_suite
+from agentgym_eval.errors import InputError, Outage
+from agentgym_eval.graders.changes import Changes
+
+SEED = """
+CREATE TABLE orders (id TEXT PRIMARY KEY, status TEXT, note TEXT, "update" INTEGER);
+CREATE TABLE refunds (id TEXT PRIMARY KEY, order_id TEXT, amount REAL);
+CREATE TABLE ledger (refund_id TEXT);
+INSERT INTO orders VALUES ('A1', 'paid', '', 0), ('A2', 'paid', '', 0);
+"""
+REFUND = [
+    {"update": "orders", "id": "A1", "status": "refunded"},
+    {"insert": "refunds", "id": {"$same": "r"}, "amount": 50.90},
+    {"insert": "ledger", "refund_id": {"$same": "r"}},
+]
+RIGHT = ("refund", {"order_id": "A1", "amount": 50.9})
+REFERENCE = [{"name": RIGHT[0], "arguments": RIGHT[1]}]
+
+
+def make_shop(folder):
+    from uuid import uuid4
+
+    (folder / "seed.sql").write_text(SEED)
+    shop = ag.Domain("shop", seed=folder / "seed.sql")
+
+    @shop.tool(writes=True)
+    def refund(db, order_id: str, amount: float) -> str:
+        """Refund an order."""
+        id = str(uuid4())
+        db.execute("UPDATE orders SET status = 'refunded' WHERE id = ?", [order_id])
+        db.execute("INSERT INTO refunds VALUES (?, ?, ?)", [id, order_id, amount])
+        db.execute("INSERT INTO ledger VALUES (?)", [id])
+        return id
+
+    @shop.tool(writes=True)
+    def annotate(db, order_id: str, note: str) -> str:
+        """Put a note on an order."""
+        db.execute("UPDATE orders SET note = ? WHERE id = ?", [note, order_id])
+        return "noted"
+
+    return shop
+
+
+@pytest.fixture
+def suite(tmp_path):
+    shop = make_shop(tmp_path)
+
+    def make(entries, **fields):
+        task = ag.Task("t", user="Refund A1.", graders=[{"changes": entries}], **fields)
+        return ag.Suite([task], domain=shop)
+
+    return make
+
+
+def play(suite, *calls, outage=False):
+    def agent(chat):
+        for call in calls:
+            chat.call(*call)
+        if outage:
+            raise Outage("the model is down")
+        chat.say("Done.")
+
+    return ag.evaluate(suite, agent, user="none", ledger=None).trial("t")
+
+
+def compare(entries, *changes, ignore=()):
+    return Changes(changes=entries).compare(changes, ignore)
+
+
+def inserted(table, **row):
+    return ag.Change(table, {}, None, row)
+
+
+def test_each_entry_needs_one_row_and_each_row_one_entry(suite):
+    assert play(suite(REFUND), RIGHT).passed
+    assert "extra: insert refunds[id=" in play(suite(REFUND), RIGHT, RIGHT).reason
+    idle = play(suite(REFUND))
+    assert 'missing: update orders {"id":"A1","status":"refunded"}' in idle.reason
+    assert idle.credit == 0
+    wrong = play(suite(REFUND), ("refund", {"order_id": "A1", "amount": 5}))
+    assert "where amount is 5.0, not 50.9" in wrong.reason
+    assert "extra" not in wrong.reason
+
+
+def test_expecting_nothing_is_a_guard(suite):
+    (score,) = play(suite([])).scores
+    assert (score.value, score.guard, score.weight) == (1, True, 0)
+    assert 'extra: update orders[id="A1"] {"status":"refunded"}' in play(suite([]), RIGHT).reason
+
+
+@pytest.mark.parametrize(
+    ("wanted", "stored", "fits"),
+    [
+        (50.90, "50.90", True),
+        (50, "50.00", True),
+        (50.9, "50.91", False),
+        (0.3, 0.1 + 0.2, True),
+        (7, "007", False),
+        ("1.10", "1.1", False),
+        (2**60 + 1, f"{2**60}.00", False),
+        ({"$min": 50, "$max": 51}, "50.90", True),
+        ({"$not": 50.9}, "50.90", False),
+        (True, 1, True),
+        (False, None, False),
+        (None, None, True),
+        ("2027-03-14", "2027-03-14", True),
+        ("2027-03-14 09:30", "2027-03-14T10:30:00+01:00", True),
+        ("2027-03-14 09:30", "2027-03-14 09:30:00+01", False),
+        ({"$regex": "^2027-03-14 09"}, "2027-03-14 09:30:00", True),
+        ({"size": {"$min": 2}}, '{"size": 3, "tags": []}', True),
+        ({"size": 2}, {"size": 3}, False),
+        ({"$contains": "gift"}, '["gift"]', True),
+    ],
+)
+def test_values_are_read_as_databases_give_them(wanted, stored, fits):
+    assert compare([{"insert": "t", "c": wanted}], inserted("t", c=stored)).value == fits
+
+
+def test_unlisted_columns_are_named_and_can_be_ruled_out():
+    change = ag.Change("t", {"id": 1}, {"id": 1, "a": 0, "b": 0}, {"id": 1, "a": 1, "b": 1})
+    entry = {"update": "t", "id": 1, "a": 1}
+    loose = compare([entry], change)
+    assert (loose.value, loose.reason) == (1, "also changed, and not compared: t.b")
+    assert "b also changed, to 1" in compare([entry | {"$may_change": []}], change).reason
+    assert compare([entry | {"$may_change": ["b"]}], change).value == 1
+    assert compare([entry | {"$may_change": []}], change, ignore=["t.b"]).value == 1
+
+
+def test_what_is_ignored_counts_only_if_an_entry_names_it():
+    touched = ag.Change("t", {}, {"seen": 0}, {"seen": 1})
+    ignore = ["t.seen", "log"]
+    assert compare([], touched, inserted("log", a=1), ignore=ignore).value == 1
+    assert compare([{"update": "t", "seen": 1}], touched, ignore=ignore).value == 1
+    assert compare([{"insert": "log", "a": 2}], inserted("log", a=1), ignore=ignore).failed
+
+
+def test_a_column_may_have_the_name_of_a_verb_but_must_exist():
+    assert compare([{"insert": "t", "t.update": 1}], inserted("t", update=1)).value == 1
+    assert compare([{"insert": "t", "t.insert": 1}], inserted("t", insert=2)).failed
+    absent = compare([{"insert": "t", "b": {"$not": 1}}], inserted("t", a=1))
+    assert "it has no column b" in absent.reason
+
+
+@given(st.lists(st.tuples(*[st.sampled_from("xyz")] * 2, *[st.integers(0, 2)] * 2), max_size=4))
+def test_ties_hold_exactly_if_some_order_of_the_rows_meets_them(drawn):
+    names = [name for row in drawn for name in row[:2]]
+
+    def tie(name):
+        return {"$same": name} if names.count(name) > 1 else {}
+
+    def holds(rows):
+        given = set(zip(names, [value for row in rows for value in row[2:]], strict=True))
+        return len(given) == len(set(names))
+
+    entries = [{"insert": "t", "a": tie(a), "b": tie(b)} for a, b, _, _ in drawn]
+    rows = [inserted("t", a=a, b=b) for _, _, a, b in drawn]
+    assert compare(entries, *rows).value == any(map(holds, permutations(drawn)))
+
+
+def test_one_broken_tie_among_many_like_rows_is_found():
+    entries = [{"insert": table, "id": {"$same": n}} for table in "ab" for n in range(30)]
+    rows = [inserted(table, id=n) for table in "ab" for n in range(30)]
+    assert compare(entries, *rows).value == 1
+    assert "$same 29 differs" in compare(entries, *rows[:-1], inserted("b", id=0)).reason
+
+
+@pytest.mark.parametrize(
+    ("entry", "problem"),
+    [
+        ({"update": "order"}, "table 'order'"),
+        ({"update": "orders", "staus": 1}, "column 'staus'"),
+        ({"update": "orders", "$may_change": ["nte"]}, "column 'nte'"),
+        ({"insert": "orders", "update": 1}, "TABLE.COLUMN"),
+        ({"insert": "orders", "id": {"$same": "r"}}, "only once"),
+        ({"insert": "orders", "id": {"$mn": 1}}, "matcher"),
+        ({"insert": "orders", "$may_change": []}, "only in an update"),
+    ],
+)
+def test_a_mistake_is_refused_at_load(suite, entry, problem):
+    with pytest.raises(InputError, match=problem):
+        suite([entry])
+
+
+@pytest.mark.parametrize("reference", [[], REFERENCE])
+def test_an_outage_excuses_only_an_agent_that_is_on_its_way(suite, reference):
+    tasks = suite(REFUND, reference=reference)
+    assert play(tasks, outage=True).outcome == "unscored"
+    assert play(tasks, RIGHT, outage=True).outcome == "unscored"
+    assert play(tasks, RIGHT, RIGHT, outage=True).outcome == "failed"
+    other = ("annotate", {"order_id": "A2", "note": "x"})
+    assert play(tasks, other, outage=True).outcome == "failed"
+
+
+def test_the_audit_finds_a_loose_entry_and_a_missing_reference(suite):
+    def kinds(tasks):
+        return {finding.kind for finding in audit_suite(tasks) if not finding.is_habit}
+
+    loose = [REFUND[0], {"insert": "refunds"}, {"insert": "ledger"}]
+    assert kinds(suite(REFUND, reference=REFERENCE)) == set()
+    assert kinds(suite(loose, reference=REFERENCE)) == {"argument-changed"}
+    assert kinds(suite(REFUND)) == {"no-reference"}
