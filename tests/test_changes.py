@@ -56,7 +56,7 @@ def suite(tmp_path):
 
     def make(entries, **fields):
         task = ag.Task("t", user="Refund A1.", graders=[{"changes": entries}], **fields)
-        return ag.Suite([task], domain=shop)
+        return ag.Suite(shop, [task])
 
     return make
 
