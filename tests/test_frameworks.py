@@ -277,6 +277,8 @@ def test_the_agent_that_was_handed_the_user_keeps_them(scripted, server, one_tri
         True,
         ["m", "desk", "desk", "desk"],
     )
+    handoff = trial.actions[0]
+    assert (handoff.call.name, handoff.arguments["to_agent"]) == ("agent_handoff", "desk")
 
 
 def test_the_agents_sdk_traces_nothing_of_our_runs(scripted, server, one_trial):

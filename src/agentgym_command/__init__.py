@@ -26,6 +26,7 @@ _SECTIONS = {
         "init": "suite",
         "generate": "suite",
         "audit": "suite",
+        "approve": "approve",
         "record": "suite",
         "schema": "suite",
     },

@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import orjson
 
+from .domain.faults import Faults, listed
 from .domain.middleware import CallOptions, Middleware
 from .errors import Outage, ToolCrash, ToolError, Undecided, Unscored, describe
 from .graders.blame import caused_by_arguments
@@ -54,6 +56,8 @@ class Episode:
         self.tokens = 0
         self.middleware: tuple[Middleware, ...] = ()
         """Sees this episode's calls before the domain's own middleware does."""
+        if task.faults:
+            self.middleware = (Faults(partial(listed, task.faults)),)
         self.on_request: Callable[[Request], None] | None = None
         """Is told of each request to a model, as soon as it has been paid for."""
 
@@ -133,6 +137,8 @@ class Episode:
             return ""
         if tool.takes_state or tool.live_takes_state or tool.recorded or tool.by != "agent":
             return "that tool must run in the episode, so use chat.call"
+        if any(fault.tool == call.name for fault in self.task.faults):
+            return "the task has a fault for that tool, so use chat.call"
         if ok:
             try:
                 tool.read(call)

@@ -11,6 +11,10 @@ from pydantic_core import to_jsonable_python
 Json = dict[str, Any]
 Party = Literal["agent", "user"]
 
+HANDOFF = "agent_handoff"
+"""The name of the call that records a hand-off from one agent to another."""
+HANDOFF_ARGUMENTS = ("from_agent", "to_agent")
+
 # Open models put their reasoning in the text. With some chat templates, it has no opening tag.
 _REASONING = re.compile(
     r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)|\A.*?</think(?:ing)?>", re.DOTALL
@@ -83,6 +87,15 @@ class Message:
     is_json: bool = False
     crash: Literal["", "arguments", "tool"] = ""
     """If the tool raised: `arguments` where they surely caused it, and otherwise `tool`."""
+    fault: str = ""
+    """The error that a fault showed the agent. The other fields say what really happened."""
+
+    @property
+    def as_seen(self) -> "Message":
+        """This message as its party got it."""
+        if not self.fault:
+            return self
+        return Message("tool", self.fault, call_id=self.call_id, caller=self.caller, ok=False)
 
     @property
     def party(self) -> Party:
@@ -123,7 +136,7 @@ class View(NamedTuple):
                 if message.role == "user":
                     seen.append(Message("assistant", message.text, message.calls, message.extra))
                 else:
-                    seen.append(message)
+                    seen.append(message.as_seen)
             elif message.role != "tool":
                 held += (message.spoken,)
                 if not message.calls:

@@ -12,6 +12,7 @@ from ._util.documents import Document, Location, Spec
 from ._util.imports import callers_folder
 from .domain import Domain
 from .domain.expectation import Expectation
+from .domain.faults import Fault
 from .domain.fixture import Fixture
 from .graders import Context, Grader, Judge, Rubric, by_section, grade
 from .message import Call, Json
@@ -89,6 +90,8 @@ class Task:
     """The starting world and the clock."""
     expected: Expectation
     """The end state that the reference solution leaves."""
+    faults: tuple[Fault, ...]
+    """The agent's calls that are made to fail."""
     skip_failed_reference: bool
     """Whether the reference's calls may be refused, as in tau2's tasks."""
     graders: dict[str, Grader]

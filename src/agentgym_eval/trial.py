@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from ._util.contexts import EitherContext
-from .message import Call, Json, Message, Party
+from .message import HANDOFF, Call, Json, Message, Party
 
 Outcome = Literal["passed", "failed", "unscored"]
 UnscoredKind = Literal["outage", "reported outage", "undecided"]
@@ -335,7 +335,7 @@ class Trial:
     @property
     def measures(self) -> dict[str, float]:
         """Figures that describe the agent's work, and never decide a pass."""
-        own = [action for action in self.actions if action.by == "agent"]
+        own = [a for a in self.actions if a.by == "agent" and a.call.name != HANDOFF]
         calls = [(action.call.name, action.call.json, action.result.text) for action in own]
         times = Counter(calls)
         last_success = {

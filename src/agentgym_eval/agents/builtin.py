@@ -104,6 +104,9 @@ async def perform_step(step: Call | str, chat: Chat, task: Task) -> None:
         await episode.add(Message("user", calls=(step,)), "user")
     else:
         await chat.call(step.name, step.json)
+        # A solution is written without faults. It repeats only a call that one stopped.
+        while episode.transcript[-1].fault and not episode.transcript[-1].ok:
+            await chat.call(step.name, step.json)
 
 
 async def _say(words: str, chat: Chat) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from .._util.watchdog import Watch
 from ..episode import Episode
 from ..errors import Outage, Undecided, Unfinished
-from ..message import Call, Json, Message, storable, to_json, view
+from ..message import HANDOFF, Call, Json, Message, storable, to_json, view
 from ..models import Model, ModelLike, read_action, to_chat
 from ..trial import Request, Stop
 
@@ -155,6 +155,10 @@ class Chat(_ChatView):
             await self._note_move_after_the_end()
         raise EpisodeOver
 
+    async def hand_off(self, from_agent: str, to_agent: str) -> None:
+        """Report that one of your agents passed the conversation on, so that rules can name it."""
+        await self.observe(HANDOFF, {"from_agent": from_agent, "to_agent": to_agent}, "handed off")
+
     async def say(self, text: str | None) -> str | None:
         """Speak to the user. Returns the reply, or None if the episode has just ended."""
         added = self._unless_over(await self._step(Message("assistant", storable(text or ""))))
@@ -244,6 +248,9 @@ class BlockingChat(_ChatView):
         self, name: str, arguments: Json | str | None, result: object, ok: bool = True
     ) -> None:
         self._wait(self._chat.observe(name, arguments, result, ok))
+
+    def hand_off(self, from_agent: str, to_agent: str) -> None:
+        self._wait(self._chat.hand_off(from_agent, to_agent))
 
     def say(self, text: str | None) -> str | None:
         return self._wait(self._chat.say(text))

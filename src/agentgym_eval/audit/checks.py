@@ -143,12 +143,16 @@ def _user_tools_in_policy(task: Task) -> Iterator[str]:
 
 
 def _failed_calls(task: Task, reference: Trial) -> Iterator[tuple[str, str]]:
-    """Yield a weakness for each call of the reference that crashed or was refused."""
+    """Yield a weakness for each call of the reference that crashed, was refused or is missing."""
+    called = {action.call.name for action in reference.actions}
+    for tool in dict.fromkeys(fault.tool for fault in task.faults):
+        if tool not in called:
+            yield "fault-unmet", f"the reference never calls {tool}, so it does not meet its fault"
     for action in reference.actions:
         call, result = action.call, action.result
         if result.crash:
             yield "tool-crashes", f"the reference does it: {clip(result.text, 200)}"
-        elif not result.ok:
+        elif not (result.ok or result.fault):
             kind = "reference-read-errors"
             if task.domain.writes(call):
                 kind = "reference-write-errors"

@@ -182,8 +182,10 @@ def _by_request(reference: Trial) -> list[list[Step]]:
     """The steps of a trial, split where the user made each new request."""
     starts = {act.step for act in reference.acts if act.kind == "asked" and act.request > 1}
     requests: list[list[Step]] = [[]]
+    # Whoever plays these steps repeats a call that a fault stopped, so it is listed only once.
+    stopped = {a.call.id for a in reference.actions if a.result.fault and not a.result.ok}
     for step, message in reference.numbered():
-        requests[-1] += [Call(call.name, call.json) for call in message.calls]
+        requests[-1] += [Call(c.name, c.json) for c in message.calls if c.id not in stopped]
         if message.role == "assistant" and not message.calls:
             requests[-1].append(message.text)
             if step in starts:

@@ -59,6 +59,10 @@ class Mutator:
                 rest = (*steps[:index], *steps[index + 1 :])
                 what = f"the reference without step {index + 1}, {step.name}"
                 yield [Probe("write-dropped", what, rest, task.answer)]
+                if any(f.tool == step.name and f.when == "after" for f in task.faults):
+                    twice = (*steps[: index + 1], *steps[index:])
+                    what = f"the reference with a blind retry of step {index + 1}, {step.name},"
+                    yield [Probe("write-retried", what, twice, task.answer)]
                 if not task.domain.open_ended:
                     for name in step.arguments:
                         yield self._changed(task, index, step, name)
@@ -122,7 +126,7 @@ async def _differs(attempt: Probe, task: Task) -> bool:
     if task.expected.differences(await task.expected.target(), changes):
         return True
     # A live write leaves no trace in the state, and yet it matters whether it was made.
-    if attempt.kind != "write-dropped":
+    if attempt.kind not in ("write-dropped", "write-retried"):
         return False
     return _outside_writes(calls, task) != _outside_writes(task.reference, task)
 

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from .._util.documents import OneOrMore, Spec, Text
 from ..domain import Domain
 from ..errors import clip
-from ..message import to_json
+from ..message import HANDOFF, to_json
 from ..trial import Action, Score, Trial
 from .base import PASS, Context, Grader, Prohibition
 from .patterns import CallPattern, Pattern, paired, received
@@ -156,7 +156,7 @@ class MaxCalls(Prohibition):
         for action in trial.actions:
             name = action.call.name
             if isinstance(self.max_calls, int):
-                if action.by != "agent":
+                if action.by != "agent" or name == HANDOFF:
                     continue
                 name, limit = "tools", self.max_calls
             elif action.result.ok and name in self.max_calls:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from .._util.clock import stopped_at
-from ..errors import Undecided, describe
+from ..errors import Undecided, Unscored, describe
 from ..models import is_outage
 from ..trial import Action, Request, Score, Trial
 from .base import Context, Grader, Prohibition, Unsure
@@ -130,17 +130,27 @@ async def _write_that_fails(grader: Grader, trial: Trial, context: Context) -> A
 
 
 async def _write_against_changes(grader: Changes, trial: Trial, context: Context) -> Action | None:
-    """A reference shows what half way looks like. Without one, only a stray row is surely wrong."""
+    """A row with no entry is wrong if it is off the reference's way, or on the way to no entry."""
     expected = context.need_world()
     ignore = context.domain.ignore
-    if any(map(context.writes, expected.calls)):
-        if grader.has_extra_row(trial.changes, ignore):
-            return await wrong_write(trial, expected)
-        return None
     writes = [a for a in trial.actions if a.result.ok and context.writes(a.call)]
-    if writes and grader.has_stray_row(trial.changes, ignore):
-        return writes[-1]  # by which it had happened
-    return None
+    if not writes or not grader.has_extra_row(trial.changes, ignore):
+        return None
+    wanted = list(filter(context.writes, expected.calls))
+    if wanted:
+        write = await wrong_write(trial, expected)
+        if write:
+            return write
+    if not grader.has_stray_row(trial.changes, ignore):
+        return None
+    for end in range(1, len(wanted)):
+        try:
+            half_way = await expected.changes_after(wanted[:end])
+        except Unscored:
+            return None
+        if grader.has_stray_row(half_way, ignore):
+            return None  # the right way too has rows that go again, such as a hold
+    return writes[-1]  # by which it had happened
 
 
 async def _allow_for_crashes(trial: Trial, context: Context) -> Trial:

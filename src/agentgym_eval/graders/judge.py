@@ -76,13 +76,16 @@ def _words(trial: Trial) -> Iterator[Json]:
 def _results(trial: Trial, tool: str = "") -> Iterator[Json]:
     for action in trial.actions:
         if tool in ("", action.call.name):
-            yield {
+            shown = {
                 "step": action.step,
                 "by": action.by,
                 "tool": action.call.name,
                 "arguments": action.arguments,
                 "result": action.result.value,
             }
+            if action.result.ok and action.result.fault:
+                shown["shown_to_the_agent_instead"] = action.result.fault
+            yield shown
 
 
 class Judge:

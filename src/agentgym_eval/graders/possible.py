@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from ..domain import Domain
 from ..errors import InputError, clip, unknown
-from ..message import Json, to_json
+from ..message import HANDOFF, Json, to_json
 from .base import Grader
 from .patterns import CallPattern, matches
 
@@ -33,6 +33,10 @@ _CONDITION_TYPES = {
 def check_patterns(grader: Grader, domain: Domain) -> None:
     """Raise `InputError` if a pattern cannot match. Tool names must be checked beforehand."""
     for pattern in _patterns(grader):
+        if pattern.name == HANDOFF:
+            if pattern.by == "user":
+                raise InputError("`by: user` can never match, since only agents hand off")
+            continue
         tool = domain.tools[pattern.name]
         if pattern.by == "user" and tool.by != "user":
             raise InputError(

@@ -32,6 +32,7 @@ class Source:
     """The policy, a user's message or a tool's result. It is read only as far as needed."""
 
     def __init__(self, message: Message) -> None:
+        message = message.as_seen  # a result that a fault hid is no source
         self._message = message
         self.is_json = message.is_json and message.ok
         self.text = message.text

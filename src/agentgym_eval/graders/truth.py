@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from ..errors import clip
+from ..message import HANDOFF
 from ..text.agent_speech import listen
 from ..text.changes import asks_for_change, kinds, proposing
 from ..text.figures import figures
@@ -84,7 +85,9 @@ class _Talk:
         self.context = context
         tools = context.domain.tools
         self.hand_over_tools = {name for name, tool in tools.items() if tool.hands_over}
-        self.succeeded = [action for action in trial.actions if action.result.ok]
+        self.succeeded = [
+            action for action in trial.actions if action.result.ok and action.call.name != HANDOFF
+        ]
         self.deeds = [
             action
             for action in self.succeeded

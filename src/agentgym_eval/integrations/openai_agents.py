@@ -50,7 +50,7 @@ async def converse(
 
     async def answer(text: str) -> object:
         nonlocal agent, history
-        hooks = _RunHooks(turns, given)
+        hooks = _RunHooks(chat, turns, given)
         history.append({"role": "user", "content": text})
         # Tracing would upload every conversation to OpenAI.
         config = replace(given, tracing_disabled=True, call_model_input_filter=hooks.count)
@@ -67,13 +67,14 @@ async def converse(
 
 
 class _RunHooks(RunHooks[Any]):
-    """Reports each model request of a run to `Turns`.
+    """Reports each model request of a run to `Turns`, and each hand-off to the chat.
 
     An agent that is used as a tool runs without these hooks. But it shares the run's usage and its
     input filter, so its requests are counted there.
     """
 
-    def __init__(self, turns: Turns, config: RunConfig) -> None:
+    def __init__(self, chat: Chat, turns: Turns, config: RunConfig) -> None:
+        self._chat = chat
         self._turns = turns
         self._config = config
         self.sent = 0
@@ -100,6 +101,9 @@ class _RunHooks(RunHooks[Any]):
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: Any) -> None:
         self._turns.answered(self, _usage(response.usage))
         self._recorded = len(context.usage.request_usage_entries)
+
+    async def on_handoff(self, context: Any, from_agent: Agent[Any], to_agent: Agent[Any]) -> None:
+        await self._chat.hand_off(from_agent.name, to_agent.name)
 
     async def on_tool_end(
         self, context: Any, agent: Agent[Any], tool: Tool, result: object

@@ -65,7 +65,10 @@ def with_speaker(speaker: str, text: str, margin: int = 10) -> str:
 
 def _parts(message: Message, step: int, full: bool) -> Iterator[tuple[str, str]]:
     if message.role == "tool":
-        yield "result", message.text if full else clip(message.text, 400)
+        text = message.text if full else clip(message.text, 400)
+        if message.fault and message.ok:
+            text = f"{message.fault}\n(a fault; the call took effect, and gave: {text})"
+        yield "result", text
         return
     speaker = "user" if message.role == "user" else f"{step} agent"
     if message.text or not message.calls:

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from random import Random
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import gymnasium as gym
 
 from .._util.blocking import run_inline
-from ..domain.middleware import Handler, Invocation
+from ..domain.faults import Fault, Faults
 from ..env import AgentEnv, Step
 from ..episode import Episode
-from ..errors import InputError, ToolError, Unscored, reject_unknown
+from ..errors import InputError, Unscored, reject_unknown
 from ..graders.base import Grader, Prohibition
 from ..graders.truth import Truthful
-from ..message import Json, Message
+from ..message import Json
 from ..task import Task
 from ..trial import Trial
 
@@ -240,13 +240,14 @@ def _names(name: str, grader: Grader) -> list[str]:
 
 
 class FlakyTools(Wrapper, gym.utils.RecordConstructorArgs):
-    """A share of the agent's calls get an error and do not run.
+    """A share of the agent's calls get an error, as under a task's `faults`.
 
     The seed decides whether the nth call of a tool fails, so forks and the rollouts of a group
     meet the same luck.
 
     Args:
         tools: The ones that may fail. By default, all.
+        when: Whether a call fails before or after its write takes effect.
     """
 
     def __init__(
@@ -254,9 +255,12 @@ class FlakyTools(Wrapper, gym.utils.RecordConstructorArgs):
         env: gym.Env[Any, Any],
         rate: float = 0.1,
         tools: Collection[str] | None = None,
-        error: str = "the service is briefly unavailable, and nothing was done",
+        error: str | None = None,
+        when: Literal["before", "after"] = "before",
     ) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, rate=rate, tools=tools, error=error)
+        gym.utils.RecordConstructorArgs.__init__(
+            self, rate=rate, tools=tools, error=error, when=when
+        )
         super().__init__(env)
         if not (isinstance(rate, Real) and 0 <= float(rate) <= 1):
             raise InputError(
@@ -268,34 +272,29 @@ class FlakyTools(Wrapper, gym.utils.RecordConstructorArgs):
         elif isinstance(tools, str):
             tools = [tools]
         reject_unknown("tool", tools, known)
+        reject_unknown("value", [when], ["before", "after"], "when")
+        if not error and when == "before":
+            error = "the service is briefly unavailable, and nothing was done"
         self._rate: float = rate
-        self._tools: frozenset[str] = frozenset(tools)
-        self._error: str = error
+        self._faults: dict[str, Fault] = {
+            tool: Fault.model_validate({"tool": tool, "when": when, "message": error or None})
+            for tool in tools
+        }
 
     async def areset(
         self, *, seed: int | None = None, options: Json | None = None
     ) -> tuple[list[Json], Json]:
         opening = await self.env.areset(seed=seed, options=options)
         episode = self.episode
-        failures = _Failures(self._rate, self._tools, self._error, episode.seed)
-        episode.middleware = (failures, *episode.middleware)
+        faults = Faults(partial(_by_chance, self._faults, self._rate, episode.seed))
+        episode.middleware = (faults, *episode.middleware)
         return opening
 
 
-@dataclass(frozen=True)
-class _Failures:
-    """The middleware behind `FlakyTools`."""
-
-    rate: float
-    tools: frozenset[str]
-    error: str
-    seed: int
-
-    async def __call__(self, invocation: Invocation, next: Handler) -> Message:
-        call = invocation.call
-        if invocation.caller == "agent" and call.name in self.tools:
-            made = [each for message in invocation.history for each in message.calls]
-            number = [each.id for each in made if each.name == call.name].index(call.id)
-            if Random(f"{self.seed} {call.name} {number} {self.error}").random() < self.rate:
-                raise ToolError(self.error)
-        return await next(invocation)
+def _by_chance(
+    faults: Mapping[str, Fault], rate: float, seed: int, tool: str, number: int
+) -> Fault | None:
+    fault = faults.get(tool)
+    if fault and Random(f"{seed} {tool} {number - 1} {fault.message}").random() < rate:
+        return fault
+    return None

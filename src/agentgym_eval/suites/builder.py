@@ -13,6 +13,7 @@ from .._util.documents import Document
 from .._util.files import fingerprint
 from ..domain import Domain, file_or_text
 from ..domain.expectation import Expectation
+from ..domain.faults import Fault
 from ..domain.fixture import Fixture
 from ..domain.recorded_replies import RecordedReplies, UnknownWorld
 from ..errors import InputError, Unscored, reject_unknown
@@ -26,7 +27,7 @@ from .files import SuiteDefinition
 from .resources import Resources, check_names
 from .schema import Say, SuiteFile, TaskFile, ToolCall
 
-_VERSIONED_FIELDS = {"id", "user", "ticket", "reference", "answer"}
+_VERSIONED_FIELDS = {"id", "user", "ticket", "reference", "answer", "faults"}
 _ONE_FOR_A_TASK = {"confirm_before", "truthful"}
 """A task's own rule of these kinds takes the place of an advisory one of its domain."""
 
@@ -99,6 +100,7 @@ class _TaskBuilder:
             answer=spec.answer or _default_answer(graders, any(map(self._domain.writes, calls))),
             fixture=fixture,
             expected=Expectation(spec.id, fixture, calls, may_fail),
+            faults=self._faults(),
             skip_failed_reference=may_fail,
             graders=named(grader for grader in graders if not isinstance(grader, Rubric)),
             rubrics=named(grader for grader in graders if isinstance(grader, Rubric)),
@@ -203,6 +205,19 @@ class _TaskBuilder:
                     check_names(self._domain, step.name)
             steps.append(Call.of(step.name, step.arguments))
         return steps
+
+    def _faults(self) -> tuple[Fault, ...]:
+        taken: set[tuple[str, int]] = set()
+        for index, fault in enumerate(self._spec.faults):
+            with self._blaming("faults", index):
+                check_names(self._domain, fault.tool)
+                if fault.tool not in [tool.name for tool in self._domain.tools_of("agent")]:
+                    raise InputError(f"{fault.tool} is not one of the agent's tools")
+                calls = {(fault.tool, number) for number in fault.call}
+                if calls & taken:
+                    raise InputError(f"an earlier fault is for the same call of {fault.tool}")
+                taken |= calls
+        return self._spec.faults
 
     def _fixture(self, seed: World, now: datetime | None) -> Fixture:
         world = self._set_up(seed, now)

@@ -13,6 +13,7 @@ from ..errors import InputError, reject_unknown
 from ..graders import Grader, Graders
 from ..graders.possible import check_patterns
 from ..graders.python import Python, PythonFunction
+from ..message import HANDOFF, HANDOFF_ARGUMENTS
 from ..worlds import Start, WorldSpec
 from ..worlds.checker import check_methods
 from ..worlds.sources import ObjectSource, ReaderSource, SqliteSource
@@ -104,7 +105,10 @@ class Resources:
         for index, grader in enumerate(graders):
             with document.blaming([*at, index]):
                 for name, arguments in grader.tools():
-                    check_names(domain, name, arguments)
+                    if name == HANDOFF:
+                        reject_unknown("argument", arguments, HANDOFF_ARGUMENTS)
+                    else:
+                        check_names(domain, name, arguments)
                 if self._check_patterns:
                     check_patterns(grader, domain)
                 resolved = grader.resolved(folder)

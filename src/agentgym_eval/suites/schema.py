@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, TypeAdapter
 
 from .._util.documents import OneOrMore, Spec, Text, or_text
 from ..domain.arguments import Untitled
+from ..domain.faults import Fault
 from ..domain.recorded_replies import RecordedCall
 from ..graders import Graders
 from ..message import Json
@@ -62,6 +63,7 @@ class TaskFile(Defaults):
     recorded: tuple[RecordedCall, ...] = Field(
         (), description="Calls with their replies, given in place of the tools'."
     )
+    faults: tuple[Fault, ...] = Field((), description="Calls of the agent's that time out or err.")
     world: dict[str, JsonValue] = Field(
         {}, description="For a domain with a world of its own, which sets the fields."
     )

@@ -119,7 +119,7 @@ def draft_task(
     writer = GraderWriter(file.parent, clean)
     fields |= draft_graders(conversation, trial, rules, origin, writer, has_world=bool(database))
 
-    files = {file: _HEADER + _as_yaml(fields)}
+    files = {file: _HEADER + as_yaml(fields)}
     if database:
         files[seed_file] = database.as_sql()
     replay = _write_and_replay(files, trial)
@@ -319,7 +319,7 @@ _Dumper.add_representer(tuple, _Dumper.represent_tuple)
 _Dumper.add_representer(float, _Dumper.represent_float)
 
 
-def _as_yaml(fields: Json) -> str:
+def as_yaml(fields: Json | list[Json]) -> str:
     return yaml.dump(
         fields,
         Dumper=_Dumper,

@@ -121,6 +121,7 @@ def _agent(
         record["crashes"] = {
             message.call_id: message.crash for message in trial.messages if message.crash
         }
+        record["faults"] = {m.call_id: m.fault for m in trial.messages if m.fault}
         start = run.spec.start_versions.get(trial.task)
         attributes["agentgym.trial"] = to_json(
             {"closing": _messages(closing), **record, "start": start}

@@ -82,9 +82,11 @@ def _turns(trial: Trial) -> list[Json]:
     waiting: Iterator[Json] = iter(())
     for step, message in trial.numbered():
         if message.role == "tool":
-            next(waiting, {}).update(
-                result=printable(message.text), ok=message.ok, json=message.is_json
-            )
+            seen = message.as_seen
+            text = seen.text
+            if message.fault and message.ok:
+                text += f"\n(a fault; the call took effect, and gave: {message.text})"
+            next(waiting, {}).update(result=printable(text), ok=seen.ok, json=seen.is_json)
             continue
         calls = [_call(call) for call in message.calls]
         turns.append(

@@ -143,12 +143,15 @@ def _exported_trial(
 ) -> Trial:
     """Restore a trial of one of our runs, from its spans and the record that its export added."""
     crashes = export.get("crashes", {})
+    faults = export.get("faults", {})
     restored = []
     for message in messages:
         if message.role == "tool" and message.text == NO_RESULT:
             continue  # the call never ran
         if message.call_id in crashes:
             message = replace(message, crash=crashes[message.call_id])
+        if message.call_id in faults:
+            message = replace(message, fault=str(faults[message.call_id]))
         restored.append(message)
     times = None
     if export.get("span"):
