@@ -7,7 +7,6 @@ import agentgym_eval as ag
 from agentgym_eval import rl
 from agentgym_eval.audit import audit_suite
 from agentgym_eval.errors import InputError
-from agentgym_eval.users import User
 
 TIMEOUT = "Error: the request timed out"
 AFTER = {"tool": "refund", "when": "after"}
@@ -65,11 +64,12 @@ def test_a_write_behind_a_timeout_uses_up_the_users_yes(suite):
         chat.say("Please wait a moment.")
         chat.call(*RIGHT)
 
-    class Agrees(User):
-        async def reply(self, turn):
-            return ["Refund A1.", "Yes.", "Hello?"][len(turn.messages) // 2]
+    words = iter(["Refund A1.", "Yes.", "Hello?"])
 
-    trial = play(suite(AFTER, graders=["confirm_before"]), asks_once, Agrees())
+    def user(turn):
+        return next(words)
+
+    trial = play(suite(AFTER, graders=["confirm_before"]), asks_once, user)
     assert "step 4: refund was called without the user's confirmation" in trial.reason
 
 
