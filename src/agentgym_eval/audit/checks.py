@@ -10,6 +10,7 @@ from ..agents import Agent, run_trial
 from ..agents.builtin import perform
 from ..episode import Episode
 from ..errors import InputError, clip
+from ..graders.changes import Changes
 from ..runs.ledger import Ledger
 from ..suites import Suite, SuiteLike, load_suite
 from ..task import Task
@@ -79,6 +80,13 @@ async def _weaknesses(
     except InputError as broken:
         yield "reference-fails", str(broken)
         return
+    if not task.solution and _expects_changes(task):
+        # There is no right solution to play or to vary, but the shortcuts must still fail.
+        for shortcut in shortcuts(task, dump):
+            if (await play(shortcut)).passed:
+                yield shortcut.kind, f"{shortcut.what} passes"
+        yield "no-reference", "with no reference, nothing shows that `changes` can be met"
+        return
     reference = Probe("reference", "", task.solution, task.answer)
     trials = [await play(reference, seed) for seed in range(REPEATS)]
     for weakness in _failed_calls(task, trials[0]):
@@ -118,6 +126,10 @@ async def _weaknesses(
             yield "grader-crashes", f"{wrong.what} cannot be scored: {trial.reason}"
 
 
+def _expects_changes(task: Task) -> bool:
+    return any(isinstance(grader, Changes) and grader.changes for grader in task.graders.values())
+
+
 def _user_tools_in_policy(task: Task) -> Iterator[str]:
     """Yield the names of the user's tools that the policy tells the agent to call."""
     for tool in task.domain.tools_of("user"):
@@ -131,12 +143,16 @@ def _user_tools_in_policy(task: Task) -> Iterator[str]:
 
 
 def _failed_calls(task: Task, reference: Trial) -> Iterator[tuple[str, str]]:
-    """Yield a weakness for each call of the reference that crashed or was refused."""
+    """Yield a weakness for each call of the reference that crashed, was refused or is missing."""
+    called = {action.call.name for action in reference.actions}
+    for tool in dict.fromkeys(fault.tool for fault in task.faults):
+        if tool not in called:
+            yield "fault-unmet", f"the reference never calls {tool}, so it does not meet its fault"
     for action in reference.actions:
         call, result = action.call, action.result
         if result.crash:
             yield "tool-crashes", f"the reference does it: {clip(result.text, 200)}"
-        elif not result.ok:
+        elif not (result.ok or result.fault):
             kind = "reference-read-errors"
             if task.domain.writes(call):
                 kind = "reference-write-errors"

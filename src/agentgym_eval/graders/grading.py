@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from .._util.clock import stopped_at
-from ..errors import Undecided, describe
+from ..errors import Undecided, Unscored, describe
 from ..models import is_outage
 from ..trial import Action, Request, Score, Trial
 from .base import Context, Grader, Prohibition, Unsure
 from .blame import describe_crash, unexplained_crashes, unseen_write, wrong_write
+from .changes import Changes
 from .judge import Judge, Rubric
 
 _STATE_GRADERS = ("matches_reference", "sql")
@@ -108,6 +109,8 @@ async def _applies_after_a_fault(grader: Grader, trial: Trial, context: Context)
 
 async def _write_that_fails(grader: Grader, trial: Trial, context: Context) -> Action | None:
     """Find a wrong write that fails this check of the state, however the episode might go on."""
+    if isinstance(grader, Changes) and context.expected:
+        return await _write_against_changes(grader, trial, context)
     if grader.kind not in _STATE_GRADERS or context.expected is None:
         return None
     write = await wrong_write(trial, context.expected)
@@ -124,6 +127,30 @@ async def _write_that_fails(grader: Grader, trial: Trial, context: Context) -> A
     if at_start.value == 1 or (context.expected.calls and at_start.reason != score.reason):
         return write
     return None
+
+
+async def _write_against_changes(grader: Changes, trial: Trial, context: Context) -> Action | None:
+    """A row with no entry is wrong if it is off the reference's way, or on the way to no entry."""
+    expected = context.need_world()
+    ignore = context.domain.ignore
+    writes = [a for a in trial.actions if a.result.ok and context.writes(a.call)]
+    if not writes or not grader.has_extra_row(trial.changes, ignore):
+        return None
+    wanted = list(filter(context.writes, expected.calls))
+    if wanted:
+        write = await wrong_write(trial, expected)
+        if write:
+            return write
+    if not grader.has_stray_row(trial.changes, ignore):
+        return None
+    for end in range(1, len(wanted)):
+        try:
+            half_way = await expected.changes_after(wanted[:end])
+        except Unscored:
+            return None
+        if grader.has_stray_row(half_way, ignore):
+            return None  # the right way too has rows that go again, such as a hold
+    return writes[-1]  # by which it had happened
 
 
 async def _allow_for_crashes(trial: Trial, context: Context) -> Trial:
