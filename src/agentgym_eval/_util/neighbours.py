@@ -90,6 +90,14 @@ def forget_edited() -> int:
         return _edits
 
 
+def watch(file: Path) -> None:
+    """Have the modules that are being imported run again once this data file has been edited."""
+    with _lock:
+        for unit in _units.values():
+            if unit.is_running:
+                unit.files[file] = file_times([file])
+
+
 def folders_of(file: Path) -> list[Path]:
     """The folders in which a file looks for neighbours. It is empty unless we ran that file."""
     for unit in list(_units.values()):
@@ -186,6 +194,10 @@ class _Unit:
         """The folders in which it looks for neighbours, in order."""
         home = self.place.parent
         return list(dict.fromkeys([home, *_added_folders.get(home, ()), *self._other_folders]))
+
+    @property
+    def is_running(self) -> bool:
+        return self._path_before is not None
 
     def is_edited(self) -> bool:
         return any(file_times([file]) != old for file, old in list(self.files.items()))

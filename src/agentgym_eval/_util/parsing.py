@@ -57,9 +57,10 @@ def parse_toml(text: str, where: object) -> Any:
         raise InputError(f"{where}: not valid TOML: {error}") from None
 
 
-def parse_yaml(text: str, where: object) -> Any:
+def parse_yaml(text: str, where: object, *, wary: bool = True) -> Any:
+    """If `wary`, likely slips of the hand are refused, such as a key with no value."""
     try:
-        return _build(text)
+        return _build(text, wary)
     except yaml.MarkedYAMLError as error:
         raise InputError(f"{where}:{_explain(error, text)}") from None
     except (yaml.YAMLError, ValueError) as error:
@@ -78,7 +79,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     return f"{line}: {problem}, in {clip(source.strip(' '), 60)!r}"
 
 
-def _build(text: str) -> Any:
+def _build(text: str, wary: bool) -> Any:
     """Build the data straight from libyaml's events.
 
     `yaml.load` is several times slower, and deep nesting overflows its stack.
@@ -96,7 +97,7 @@ def _build(text: str) -> Any:
         kind = type(event)
         before = count
         if kind is yaml.ScalarEvent:
-            value = _scalar(event, text)
+            value = _scalar(event, text, wary)
             count += 1 + len(event.value) // 200
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             outer.append((items, event, count))
@@ -109,7 +110,7 @@ def _build(text: str) -> Any:
             anchors.pop(event.anchor, None)
             continue
         elif kind is yaml.MappingEndEvent:
-            value = _mapping(items)
+            value = _mapping(items, wary)
             items, event, before = outer.pop()
         elif kind is yaml.SequenceEndEvent:
             value = [item for item, _ in items]
@@ -133,10 +134,10 @@ def _build(text: str) -> Any:
     return items[0][0]
 
 
-def _scalar(event: Any, text: str) -> Any:
+def _scalar(event: Any, text: str, wary: bool) -> Any:
     word = event.value
     is_plain = not event.style  # It has no quotes, and is no block of text.
-    if is_plain:
+    if is_plain and wary:
         dropped = _ID_AS_COMMENT.match(text, event.end_mark.index)
         if dropped:
             raise _needs_quotes(event, f"{dropped[1]} would be dropped as a comment", "#")
@@ -176,7 +177,7 @@ def _is_one_amount(before: str, after: str) -> bool:
     return bool(re.search(r"[$€£¥₹ ]-?[0-9]{1,3}$", before))
 
 
-def _mapping(items: list[_Item]) -> dict[Any, Any]:
+def _mapping(items: list[_Item], wary: bool) -> dict[Any, Any]:
     """Make a dict of alternating keys and values, with those that `<<` merges in."""
     own: dict[Any, Any] = {}
     merged: dict[Any, Any] = {}
@@ -188,7 +189,7 @@ def _mapping(items: list[_Item]) -> dict[Any, Any]:
         name = str(key)
         if name in seen or key in own:
             raise _problem(key_event, f"{name!r} is given twice")
-        if value is None and getattr(value_event, "value", None) == "":
+        if wary and value is None and getattr(value_event, "value", None) == "":
             hint = "text that starts with # needs quotes; write null for none"
             raise _problem(key_event, f"{name!r} has no value ({hint})")
         seen.add(name)

@@ -10,7 +10,7 @@ from ..errors import Undecided, clip
 from ..message import Call, Json, Message
 from ..trial import Change, actions_of
 from .middleware import Handler, Invocation
-from .recordings import NotRecorded, Reply, call_key
+from .recordings import NotRecorded, Reply, call_key, match_key
 from .tool import Tool
 
 
@@ -47,11 +47,16 @@ class RecordedReplies:
         self.replaces_state = any(tools[reply.name].takes_state for reply in recorded)
         """Whether the conversation happened in a world of which we have only these replies."""
         self._entries: dict[tuple[str, str | None], list[_Entry]] = {}
+        self._matches: dict[tuple[str, str], list[_Entry]] = {}
         writes = 0
         for position, reply in enumerate(recorded):
             tool = tools[reply.name]
             key = call_key(tool, reply.arguments) if "arguments" in reply.model_fields_set else None
-            self._entries.setdefault((tool.name, key), []).append(_Entry(position, writes, reply))
+            entry = _Entry(position, writes, reply)
+            self._entries.setdefault((tool.name, key), []).append(entry)
+            if key is not None and tool.match is not None:
+                match = match_key(tool, reply.arguments)
+                self._matches.setdefault((tool.name, match), []).append(entry)
             if tool.writes and reply.error is None:
                 writes += 1
 
@@ -92,8 +97,11 @@ class RecordedReplies:
     def _due(self, call: Call, progress: _Progress) -> _Entry | None:
         if call.name not in self._tools:
             return None
-        key = call_key(self._tools[call.name], call.arguments)
-        fitting = self._entries.get((call.name, key)) or self._entries.get((call.name, None))
+        tool = self._tools[call.name]
+        fitting = self._entries.get((call.name, call_key(tool, call.arguments)))
+        if not fitting and tool.match is not None:
+            fitting = self._matches.get((call.name, match_key(tool, call.arguments)))
+        fitting = fitting or self._entries.get((call.name, None))
         if not fitting:
             return None
         reached = [each for each in fitting if each.writes_before <= len(progress.writes)]

@@ -14,7 +14,7 @@ from pydantic import Field, JsonValue, model_validator
 from .._util.blocking import call_without_blocking
 from .._util.documents import Document, Spec
 from .._util.files import file_times, replace_text
-from ..errors import InputError, ToolError, Unscored, clip
+from ..errors import InputError, ToolError, Unscored, clip, reject_unknown
 from ..message import Call, Json, Message, storable, to_json
 from ..redaction import without_keys
 from .middleware import Handler, Invocation
@@ -37,6 +37,10 @@ def recording(writes: bool = False) -> Iterator[None]:
         yield
     finally:
         _with_writes.reset(outer)
+
+
+def is_recording() -> bool:
+    return _with_writes.get() is not None
 
 
 class NotRecorded(Unscored):
@@ -69,6 +73,18 @@ def call_key(tool: Tool, arguments: Json) -> str:
     """Return a text that is equal for calls that give the function the same values."""
     with suppress(ToolError):  # a hidden value, or one that an older version of the tool took
         arguments = tool.read(Call.of(tool.name, arguments))
+    return _as_key(arguments)
+
+
+def match_key(tool: Tool, arguments: Json) -> str:
+    """Return a text that is equal for calls that agree in the arguments of the tool's `match`."""
+    if tool.match is None:
+        return call_key(tool, arguments)
+    received = tool.received(arguments, tool.match)
+    return _as_key({name: received.get(name) for name in tool.match})
+
+
+def _as_key(arguments: Json) -> str:
     arguments = json.loads(to_json(arguments), parse_float=_whole_if_possible)
     return json.dumps(without_keys(arguments), sort_keys=True, ensure_ascii=False)
 
@@ -86,12 +102,17 @@ class Recording:
         self.path = path
         self._refusals = refusals
         self._replies: dict[str, Reply] = {}
+        self._matches: dict[str, Reply] = {}
         self._stamp: object = ()
+        if tool.match:
+            known = tool.schema["function"]["parameters"].get("properties", {})
+            reject_unknown("argument", tool.match, known, f"match= of the tool {tool.name}")
 
     def replies(self) -> dict[str, Reply]:
         current = file_times([self.path])
         if current != self._stamp:
             self._replies = self._read() if current else {}
+            self._matches = self._by_match()
             self._stamp = current
         return self._replies
 
@@ -102,11 +123,11 @@ class Recording:
     async def answer(self, invocation: Invocation, next: Handler) -> Message:
         """The middleware that gives the recorded reply in place of the tool's."""
         call = invocation.call
-        key = call_key(self.tool, call.arguments)
-        if key not in self.replies():
+        reply = self._find(call)
+        if reply is None:
             self._check_that_recording_is_on(call)
-            self._keep(key, await self.ask(call))
-        return invocation.result(self.replies()[key].give())
+            reply = self._keep(call, await self.ask(call))
+        return invocation.result(reply.give())
 
     async def ask(self, call: Call) -> Reply:
         """Return what the real service says now."""
@@ -118,6 +139,21 @@ class Recording:
             return Reply(arguments=arguments, error=without_keys(storable(str(refusal))))
         plain = storable(result) if isinstance(result, str) else orjson.loads(to_json(result))
         return Reply(arguments=arguments, result=without_keys(plain))
+
+    def _find(self, call: Call) -> Reply | None:
+        """Return the reply to this very call, or else to one that matches it."""
+        reply = self.replies().get(call_key(self.tool, call.arguments))
+        if reply is None and self._matches:
+            return self._matches.get(match_key(self.tool, call.arguments))
+        return reply
+
+    def _by_match(self) -> dict[str, Reply]:
+        """Of several that match, the first in the order of `content` stands."""
+        matches: dict[str, Reply] = {}
+        if self.tool.match is not None:
+            for _, reply in sorted(self._replies.items()):
+                matches.setdefault(match_key(self.tool, reply.arguments), reply)
+        return matches
 
     def _check_that_recording_is_on(self, call: Call) -> None:
         with_writes = _with_writes.get()
@@ -142,10 +178,15 @@ class Recording:
                 raise document.error(["calls", index], problem)
         return replies
 
-    def _keep(self, key: str, reply: Reply) -> None:
+    def _keep(self, call: Call, reply: Reply) -> Reply:
         with _saving:
-            self.replies().setdefault(key, reply)  # trials side by side all get the first reply
+            first = self._find(call)
+            if first is not None:  # trials side by side all get the first reply
+                return first
+            self._replies[call_key(self.tool, call.arguments)] = reply
+            self._matches = self._by_match()
             content = {"format": FORMAT, "calls": self.content()}
             text = orjson.dumps(content, option=orjson.OPT_INDENT_2).decode()
             replace_text(self.path, text + "\n")
             self._stamp = file_times([self.path])
+        return reply
