@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...domain import Domain
 from ...domain.remote import RemoteTool, add_tools, check_variable, chosen, tool_name
@@ -217,7 +217,7 @@ def _credentials(api: ApiDocument, entry: _Entry, key: Key) -> list[Credential]:
     elif not schemes:
         return [Credential("Authorization", "header", key, "Bearer")]
     unless_stated: list[Json] = [{name: []} for name in schemes]
-    choices = entry.fields.get("security", api.root.get("security", unless_stated))
+    choices: Any = entry.fields.get("security", api.root.get("security", unless_stated))
     for choice in filter(None, choices):
         variables = {next(iter(choice)): key} if isinstance(key, str) else key
         if choice.keys() <= variables.keys():
