@@ -47,6 +47,8 @@ class ToolOptions(TypedDict, total=False):
     """It calls an outside service, whose replies are replayed from `recordings/NAME.json`."""
     varies: Collection[str]
     """Fields of a recorded result, such as a time, that the live check does not compare."""
+    match: Collection[str]
+    """The arguments that decide which recorded reply a call gets. By default, all of them."""
 
 
 class Tool:
@@ -71,6 +73,8 @@ class Tool:
         self.slow = options.get("slow", False)
         varies = options.get("varies", ())
         self.varies = {varies} if isinstance(varies, str) else set(varies)
+        match = options.get("match")
+        self.match = [match] if isinstance(match, str) else match
 
         self._given_arguments = _arguments_schema(self.name, self._given)
         given_names = (self._given_arguments or {}).get("properties", ())
@@ -126,6 +130,8 @@ class Tool:
             raise InputError(
                 f"the recorded tool {name} cannot also take the state, be live or have a stand-in"
             )
+        if self.match is not None and not self.recorded:
+            raise InputError(f"match= chooses among recordings, but {name} is not recorded=True")
         if not (takes_state or self.outside or options.get("writes") is False):
             raise InputError(
                 f"the tool {name} does not take the episode's state (a first argument named db, "

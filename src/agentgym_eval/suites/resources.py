@@ -9,6 +9,7 @@ from .._util.imports import anchor
 from .._util.values import Describer
 from .._util.versions import Version, version_of
 from ..domain import Domain, load_domain
+from ..domain.remote import RemoteTool
 from ..errors import InputError, reject_unknown
 from ..graders import Grader, Graders
 from ..graders.possible import check_patterns
@@ -117,6 +118,8 @@ class Resources:
         functions: list[object] = []
         for tool in domain.tools.values():
             functions += [body for body in (tool.function, tool.stand_in) if body]
+        # The code that calls a server is ours, and an upgrade must not change the suite's version.
+        functions = [each for each in functions if not isinstance(each, RemoteTool)]
         functions += domain.layers
         if not isinstance(domain.source, SqliteSource | ObjectSource | ReaderSource):
             functions.append(domain.source.start)
