@@ -44,9 +44,16 @@ class Reply:
 
 def read_reply(wire: Wire, body: bytes, role: Role) -> Reply:
     """Parse a response's body. This never raises, so that its usage can always be recorded."""
+    try:
+        return read_response(wire, parse_body(body), role)
+    except (RecursionError, ValueError):
+        return Reply(BadResponse(redact(body.decode(errors="replace"))[:500]))
+
+
+def read_response(wire: Wire, response: Any, role: Role) -> Reply:
+    """The same for a body that is already parsed, or was put together from a stream."""
     reply = Reply()
     try:
-        response = _parse(body)
         reply.answered_by = str(response.get("model") or "")
         if response.get("usage"):
             reply.usage = wire.usage(response["usage"])._replace(
@@ -64,11 +71,11 @@ def read_reply(wire: Wire, body: bytes, role: Role) -> Reply:
     except (BadResponse, ContextOverflow, Unfinished) as error:
         reply.outcome = error
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
-        reply.outcome = BadResponse(redact(body.decode(errors="replace"))[:500])
+        reply.outcome = BadResponse(redact(json.dumps(response, ensure_ascii=False))[:500])
     return reply
 
 
-def _parse(body: bytes) -> Any:
+def parse_body(body: bytes) -> Any:
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError:

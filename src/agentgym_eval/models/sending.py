@@ -46,14 +46,8 @@ async def send(
     if contact is None:  # outside a run, nobody waits for another or knows which request is first
         contact = FirstContact()
         contact.reached(who)
-    sender = _Sender(
-        model,
-        endpoint,
-        limit_of(endpoint.url or endpoint.cloud_client, endpoint.key),
-        body,
-        role,
-        record,
-    )
+    retries = Retries(limit_of(endpoint.url or endpoint.cloud_client, endpoint.key), model.attempts)
+    sender = _Sender(model, endpoint, retries, body, role, record)
     await contact.admit(who)
     while True:
         try:
@@ -61,7 +55,9 @@ async def send(
         except Exception as error:
             failure = error
             is_in_doubt = contact.doubts_address(who, error)
-            if not sender.may_retry(error) or (is_in_doubt and sender.failures >= TRIES_TO_CONNECT):
+            if not retries.may_retry(error) or (
+                is_in_doubt and retries.failures >= TRIES_TO_CONNECT
+            ):
                 final = final_error(error, who, body)
                 contact.failed(who, error, final)
                 raise final from None
@@ -70,19 +66,15 @@ async def send(
             return message
         finally:
             contact.release(who)
-        await sender.back_off(failure)
+        await retries.back_off(failure)
 
 
 @dataclass(slots=True)
-class _Sender:
-    """One request, through all its attempts."""
+class Retries:
+    """Whether and when one request is sent again."""
 
-    model: Destination
-    endpoint: Endpoint
     limit: RateLimit
-    body: bytes
-    role: Role
-    record: Callable[[Request], None]
+    attempts: int
     waited: float = 0.0
     """Seconds of back-off and of waiting for the rate limit, before the current attempt."""
     failures: int = 0
@@ -90,36 +82,13 @@ class _Sender:
     """Its 429s, which use up no attempts."""
     first_refused: float = 0.0
 
-    async def attempt(self) -> Message:
-        permit = await self.limit.acquire()
-        self.waited += permit.waited
-        started = time.perf_counter()
-        reply = Reply()
-        error = "cancelled"  # unless a reply or an exception says otherwise
-        try:
-            body, headers = await self._post()
-            reply = read_reply(self.model.wire, body, self.role)
-            message = reply.message()
-            usage = reply.usage or Usage()
-            self.limit.report(permit, 200, headers, usage.input_tokens, usage.output_tokens)
-            error = ""
-            return message
-        except Exception as failure:
-            error = explain(failure)
-            if is_rate_limit(failure) and retry_after(failure) <= MAX_RETRY_AFTER:
-                response = getattr(failure, "response", None)
-                self.limit.report(permit, 429, getattr(response, "headers", {}))
-            raise
-        finally:
-            self._record_attempt(time.perf_counter() - started, reply, error)
-
     def may_retry(self, error: Exception) -> bool:
         """Count a failed attempt, and say whether another is to follow."""
         if not is_retryable(error) or retry_after(error) > MAX_RETRY_AFTER:
             return False
         if not is_rate_limit(error):
             self.failures += 1
-            return self.failures < self.model.attempts
+            return self.failures < self.attempts
         if not self.refusals:
             self.first_refused = time.monotonic()
         self.refusals += 1
@@ -136,6 +105,41 @@ class _Sender:
         else:
             self.waited = retry_after(error) or _jitter(self.failures)
             await asyncio.sleep(self.waited)
+
+
+@dataclass(slots=True)
+class _Sender:
+    """One request, through all its attempts."""
+
+    model: Destination
+    endpoint: Endpoint
+    retries: Retries
+    body: bytes
+    role: Role
+    record: Callable[[Request], None]
+
+    async def attempt(self) -> Message:
+        permit = await self.retries.limit.acquire()
+        self.retries.waited += permit.waited
+        started = time.perf_counter()
+        reply = Reply()
+        error = "cancelled"  # unless a reply or an exception says otherwise
+        try:
+            body, headers = await self._post()
+            reply = read_reply(self.model.wire, body, self.role)
+            message = reply.message()
+            usage = reply.usage or Usage()
+            self.retries.limit.report(permit, 200, headers, usage.input_tokens, usage.output_tokens)
+            error = ""
+            return message
+        except Exception as failure:
+            error = explain(failure)
+            if is_rate_limit(failure) and retry_after(failure) <= MAX_RETRY_AFTER:
+                response = getattr(failure, "response", None)
+                self.retries.limit.report(permit, 429, getattr(response, "headers", {}))
+            raise
+        finally:
+            self._record_attempt(time.perf_counter() - started, reply, error)
 
     async def _post(self) -> tuple[bytes, Mapping[str, str]]:
         model = self.model
@@ -166,7 +170,7 @@ class _Sender:
             cache_write_tokens=tokens.cache_write_tokens,
             cost=cost,
             seconds=seconds,
-            waited=self.waited,
+            waited=self.retries.waited,
             error=error,
             stop_reason=reply.stop_reason,
         )

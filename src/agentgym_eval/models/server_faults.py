@@ -105,13 +105,14 @@ def fault_in_growth(history: Sequence[Message], answered: Sequence[Request]) -> 
 
 def fault_in_reply(reply: Message, tools: Sequence[Json]) -> str | None:
     """Whether a well-formed call of an offered tool came back as text."""
-    name = _name_called(reply.spoken)
+    name = name_called(reply.spoken)
     if name and any(tool["function"]["name"] == name for tool in tools):
         return f"returned a call of {name} as plain text; {_ENABLE_TOOLS}"
     return None
 
 
-def _name_called(text: str) -> object:
+def name_called(text: str) -> object:
+    """The tool that a text calls in the markup of a chat template, or None."""
     named = _NAMED_CALL.search(text)
     if named:
         return named[1] or named[2]
