@@ -1,5 +1,6 @@
 """Take one request to the model and its reply back, and tell the trial's record about both."""
 
+import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -75,8 +76,9 @@ class Relay:
         """The body to send instead, if the app did not ask for its stream's tokens."""
         self.cache_key = ""
         self.started = 0.0
-        self.original_seconds: float | None = None
-        """How long the reply took at first, if it is being replayed."""
+        self.seconds = 0.0
+        """How long the reply took. A replay keeps the original's, for the sake of budgets."""
+        self.is_replay = False
         self.usage = Usage()
         self.is_recorded = False
 
@@ -88,7 +90,8 @@ class Relay:
         stored = self._look_up()
         if stored:
             seconds, content_type, content = stored.split(b"\n", 2)
-            self.original_seconds = float(seconds)
+            self.seconds = float(seconds)
+            self.is_replay = True
             return await self._pass_back({"content-type": content_type.decode()}, _once(content))
         if self.upstream.missing_key:
             problem = f"the app's model needs a key; set {self.upstream.missing_key}"
@@ -103,10 +106,10 @@ class Relay:
                 elif self.retries.may_retry(error):
                     await self.retries.back_off(error)
                 else:
-                    # A redirect would lead the app around the tap.
-                    status = error.status_code if error.status_code >= 400 else 502
                     headers = _passed_back(error.response.headers)
-                    return web.Response(status=status, body=error.content, headers=headers)
+                    return web.Response(
+                        status=error.status_code, body=error.content, headers=headers
+                    )
 
     def _read_request(self) -> None:
         try:
@@ -159,7 +162,9 @@ class Relay:
                 proxy=self.upstream.proxy,
                 allow_redirects=False,
             ) as answer:
-                if answer.status >= 300:
+                if 300 <= answer.status < 400:  # passed on, it would lead the app around the tap
+                    raise ConnectionError(f"it redirects ({answer.status}); correct its base URL")
+                if answer.status >= 400:
                     content = without_secrets(await answer.read())
                     raise _Declined(answer.status, content, answer.headers)
                 headers = _passed_back(answer.headers)
@@ -179,7 +184,8 @@ class Relay:
             return error_response(502, "the model's server could not be reached")
         finally:
             if not self.is_recorded:
-                self._record(Reply(), Outage("cancelled"), is_failure=False)
+                self._record(Reply(), Outage("cancelled"))
+                self.traffic.failures.pop(self.body)  # we broke it off, so it is no outage
 
     async def _pass_back(
         self, headers: dict[str, str], chunks: AsyncIterator[bytes]
@@ -201,11 +207,11 @@ class Relay:
     async def _pass_stream(
         self, headers: dict[str, str], chunks: AsyncIterator[bytes]
     ) -> web.StreamResponse:
-        """Pass on each event as it comes. If the app hangs up, read on, as the reply is paid for."""
+        """Pass on each event as it comes. If the app hangs up, read on for the calls and cost."""
         response = web.StreamResponse(headers=headers)
         stream = Stream(self.route.wire or responses)
         splitter = Splitter()
-        sent: list[bytes] = []
+        received: list[bytes] = []
         is_broken = False
         with suppress(ConnectionError):
             await response.prepare(self.request)
@@ -214,12 +220,14 @@ class Relay:
                 chunk = await anext(chunks, b"")
             except _NETWORK_ERRORS:
                 chunk, is_broken = b"", True
+            received.append(chunk)
             events = splitter.feed(chunk) if chunk else [splitter.rest]
             passed = b"".join([self._screen(event, stream, bool(chunk)) for event in events])
-            sent.append(passed)
+            if chunk and stream.has_ended:
+                passed += without_secrets(splitter.rest + await _remainder(chunks))
             # The record comes first, since the app may act as soon as it has the last event.
             if stream.has_ended or not chunk:
-                self._settle_stream(stream, b"".join(sent))
+                self._settle_stream(stream, self.upstream.without_key(b"".join(received)))
             with suppress(ConnectionError):
                 await response.write(passed)
         if is_broken and self.request.transport:
@@ -282,22 +290,23 @@ class Relay:
         return True
 
     def _store(self, content_type: str, content: bytes) -> None:
-        if self.traffic.cache and self.original_seconds is None:
-            heading = f"{time.perf_counter() - self.started}\n{content_type}\n"
+        if self.traffic.cache and not self.is_replay:
+            heading = f"{self.seconds}\n{content_type}\n"
             self.traffic.cache.store.put(self.cache_key, heading.encode() + content)
 
     def _fail(self, error: Exception) -> None:
         self.traffic.failures[self.body] = error
         self.traffic.spare_keys[self.body] = self.cache_key
 
-    def _record(self, reply: Reply, error: Exception | None, is_failure: bool = True) -> None:
+    def _record(self, reply: Reply, error: Exception | None) -> None:
         self.is_recorded = True
+        if not self.is_replay:
+            self.seconds = time.perf_counter() - self.started
         if not error:
             self.traffic.failures.pop(self.body, None)
             self.traffic.spare_keys.pop(self.body, None)
-        elif self.route.is_free and getattr(error, "status_code", 0) == 404:
-            pass  # compatible servers often lack these paths, and clients do without
-        elif is_failure:
+        elif not (self.route.is_free and getattr(error, "status_code", 0) == 404):
+            # Compatible servers often lack the free paths, and clients do without them.
             self._fail(error)
         if self.route.is_free:
             return
@@ -311,12 +320,12 @@ class Relay:
             answered_by=reply.answered_by,
             **self.usage.tokens,
             cost=cost,
-            seconds=self.original_seconds or time.perf_counter() - self.started,
+            seconds=self.seconds,
             waited=self.retries.waited,
             error=describe(error) if error else "",
             stop_reason=reply.stop_reason,
         )
-        if self.original_seconds is not None:
+        if self.is_replay:
             request = replace(request, replayed=True, cost=0.0, saved=cost)
         self.traffic.add_request(request)
 
@@ -324,6 +333,16 @@ class Relay:
 def _passed_back(headers: Mapping[str, str]) -> dict[str, str]:
     wanted = [name for name in map(str.lower, headers) if _PASSED_BACK.fullmatch(name)]
     return {name: redact(headers[name]) for name in wanted}
+
+
+async def _remainder(chunks: AsyncIterator[bytes]) -> bytes:
+    """What follows a stream's last event. A connection is used again only if it is read out."""
+    rest = b""
+    with suppress(*_NETWORK_ERRORS):  # a timeout is one of them
+        async with asyncio.timeout(0.2):
+            async for chunk in chunks:
+                rest += chunk
+    return rest
 
 
 async def _once(content: bytes) -> AsyncIterator[bytes]:

@@ -56,6 +56,7 @@ class Tap:
         self._runner = web.ServerRunner(
             web.Server(self._handle, access_log=None), shutdown_timeout=0.1
         )
+        self._socket: Path | None = None
         self._traffic: Traffic | None = None
         self._context = contextvars.Context()
         self._in_flight: set[asyncio.Task[web.StreamResponse]] = set()
@@ -76,16 +77,21 @@ class Tap:
         """
         tap = cls(environ, prices or {})
         try:
-            await tap._runner.setup()
-            if socket:
-                await web.UnixSite(tap._runner, socket).start()
-            else:
-                await web.TCPSite(tap._runner, "127.0.0.1", 0).start()
-                tap.port = tap._runner.addresses[0][1]
+            # Connections inherit this context, and they outlive the trial that starts the tap.
+            await asyncio.create_task(tap._listen(socket), context=contextvars.Context())
         except BaseException:
             await tap.close()
             raise
         return tap
+
+    async def _listen(self, socket: Path | None) -> None:
+        await self._runner.setup()
+        if socket:
+            await web.UnixSite(self._runner, socket).start()
+            self._socket = socket
+        else:
+            await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+            self.port = self._runner.addresses[0][1]
 
     @property
     def openai_url(self) -> str:
@@ -153,6 +159,8 @@ class Tap:
         await self.end()
         await self._runner.cleanup()
         await self._session.close()
+        if self._socket:
+            self._socket.unlink(missing_ok=True)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         route = route_of(request.method, request.path, request.headers)

@@ -126,8 +126,10 @@ class Traffic:
         alike = [each for each in waiting if _is_same(each.call, newest)]
         origin = (alike or waiting)[-1].prompt
         older = origin.answers.get(given_id, []) if origin.follows == prompt.follows else []
-        if answers[: len(older)] == older:  # else the history was trimmed
+        if answers[: len(older)] == older:
             answers = answers[len(older) :]
+        else:  # the history was trimmed
+            answers = [answer for answer in answers if answer not in older]
         together = [each for each in waiting if each.prompt is origin]
         for each, answer in zip(together, answers[-len(together) :], strict=False):
             if answer.call is None or answer.call.name == each.call.name:
