@@ -53,6 +53,8 @@ def request_body(stream):
 
 
 async def stub(request):
+    if request.method != "POST":  # LiteLLM asks for the list of models
+        return web.json_response({"object": "list", "data": []})
     reply = _chat(WORDS) | {"id": "c", "model": "gpt-4o"}
     if not (await request.json()).get("stream"):
         return web.json_response(reply)

@@ -10,6 +10,8 @@ import aiohttp
 import anthropic
 import openai
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from model_server import HANG, ModelServer, Raw, _chat, _messages, _responses
 from model_streams import encode, events_of
 
@@ -501,3 +503,34 @@ def test_it_listens_on_a_socket_file(lane):
         path = Path(folder, "tap")
         assert lane.wait(play(path)).messages[0].text == "Hi"
         assert not path.exists()
+
+
+def test_events_pass_as_they_come_and_an_app_that_hangs_up_hides_no_call(lane):
+    events = events_of(_chat(REFUND) | {"model": "m"})
+
+    async def play():
+        has_hung_up, is_read = asyncio.Event(), asyncio.Event()
+
+        async def vendor(request):
+            response = web.StreamResponse(headers=EVENTS)
+            await response.prepare(request)
+            await response.write(encode(events[:1]))
+            await has_hung_up.wait()
+            await response.write(encode(events[1:]))
+            return response
+
+        async with RawTestServer(vendor) as server, asyncio.timeout(20):
+            tap = await Tap.start(environ={"OPENAI_BASE_URL": str(server.make_url("/v1"))})
+            traffic = tap.begin(on_message=lambda message: is_read.set())
+            url, headers = tap.openai_url + "/chat/completions", {"x-api-key": tap.key}
+            async with aiohttp.request("POST", url, json={"stream": True}, headers=headers) as got:
+                assert await got.content.readany() == encode(events[:1])
+            await asyncio.sleep(0.01)
+            has_hung_up.set()
+            await is_read.wait()
+            await tap.close()
+        return traffic
+
+    traffic = lane.wait(play())
+    assert [call.name for call in traffic.unanswered] == ["refund"]
+    assert traffic.requests[0].output_tokens == 10 and not traffic.outage
