@@ -145,7 +145,7 @@ async def _opening(chat: Chat) -> Json:
 
 
 async def _call(name: str, arguments: Json, chat: Chat) -> tuple[str, bool]:
-    return await chat.call(name, arguments), episode_of(chat).transcript[-1].ok
+    return await chat.call(name, arguments), episode_of(chat).transcript[-1].as_seen.ok
 
 
 async def _record(used: Record, chat: Chat) -> Json:
