@@ -8,6 +8,7 @@ to one background loop. `threads` is imported only at that point, because asynci
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
@@ -58,6 +59,8 @@ async def call_without_blocking(
 
 def is_async(function: object) -> bool:
     """Whether this is an async function, or an object whose `__call__` is one."""
+    while isinstance(function, partial):
+        function = function.func
     if inspect.iscoroutinefunction(function):
         return True
     return inspect.iscoroutinefunction(type(function).__call__)

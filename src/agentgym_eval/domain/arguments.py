@@ -158,6 +158,17 @@ def _resolve(annotations: dict[str, Any], function: Callable[..., Any]) -> dict[
     return get_type_hints(annotated, {}, getattr(body, "__globals__", {}), include_extras=True)
 
 
+def annotated_class(annotation: Any, function: Callable[..., Any]) -> type | None:
+    """The class that a parameter is annotated with, if it is one class and can be found."""
+    try:
+        hint = _resolve({"value": annotation}, function)["value"]
+    except (NameError, AttributeError, SyntaxError, TypeError):
+        return None
+    if get_origin(hint) is Annotated:
+        hint = get_args(hint)[0]
+    return hint if isinstance(hint, type) else None
+
+
 def is_plain_value(annotation: Any, function: Callable[..., Any]) -> bool:
     """Whether a parameter is text, a number or a choice, and so cannot be an episode's state."""
     try:

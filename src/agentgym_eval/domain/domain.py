@@ -14,6 +14,7 @@ from ..message import Call, Message, Party, storable, to_json
 from ..models.failures import is_service_down
 from ..trial import Change
 from ..worlds import Start, World, WorldSource
+from ..worlds.base import SessionSource
 from ..worlds.diff import differences
 from ..worlds.sources import ObjectSource, ReaderSource, SqliteSource
 from ..worlds.sqlite.seed import Fill
@@ -38,7 +39,7 @@ class Domain:
         state: Makes a Python object to use instead of a database. It gets the seed's path, if
             there is one.
         world: Makes a world of your own for each task. It is an object with the method
-            `start(spec)`, or a function `world(document, location)`.
+            `start(spec)`, such as `Postgres`, or a function `world(document, location)`.
         rules: Trajectory rules that hold for every task, as in a task file or as functions.
         ignore: Each `table` or `table.column` that does not count when end states are compared.
         canonical: Rewrites changes before they are compared, such as to rename generated ids.
@@ -126,8 +127,10 @@ class Domain:
     def tool(self, function: F | None = None, **options: Unpack[ToolOptions]) -> Any:
         """Add a function as a tool, and return it unchanged. See `ToolOptions`."""
 
+        sessions = self.source if isinstance(self.source, SessionSource) else None
+
         def add(function: F) -> F:
-            tool = Tool(function, **options)
+            tool = Tool(function, sessions, **options)
             if tool.name in self.tools:
                 raise InputError(f"the domain {self.name} already has a tool named {tool.name}")
             self.tools[tool.name] = tool

@@ -9,7 +9,7 @@ from .._util.blocking import await_if_needed, call_without_blocking
 from .._util.contexts import is_async_only
 from ..message import Call, Json, Message, Party, storable, to_json
 from ..worlds import World
-from .tool import Function, Tool
+from .tool import Function, StateUse, Tool
 
 
 @dataclass(slots=True)
@@ -77,29 +77,28 @@ async def keep_inside(invocation: Invocation, next: Handler) -> Message:
 
 async def _call_function(invocation: Invocation) -> Message:
     """The result is made while the state is open, so one that cannot be sent undoes the call."""
-    state_name = invocation.tool.state_name(invocation.function)
-    if state_name is None:
+    use = invocation.tool.state_use(invocation.function)
+    if use is None:
         return invocation.result(
             await call_without_blocking(invocation.function, **invocation.arguments)
         )
     opened = invocation.world.open(invocation.tool.writes)
     if is_async_only(opened):
         # As one piece of work, so that the world is entered and left on the same event loop.
-        return await await_if_needed(_call_in_async_world(invocation, opened, state_name))
+        return await await_if_needed(_call_in_async_world(invocation, opened, use))
     with opened as state:  # type: ignore[union-attr]
-        return await _call_with_state(invocation, state, state_name)
+        return await _call_with_state(invocation, state, use)
 
 
-async def _call_in_async_world(invocation: Invocation, opened: Any, state_name: str) -> Message:
+async def _call_in_async_world(invocation: Invocation, opened: Any, use: StateUse) -> Message:
     async with opened as state:
-        return await _call_with_state(invocation, state, state_name)
+        return await _call_with_state(invocation, state, use)
 
 
-async def _call_with_state(invocation: Invocation, state: object, state_name: str) -> Message:
-    if state_name == "conn":
-        state = getattr(state, "conn", state)
+async def _call_with_state(invocation: Invocation, state: object, use: StateUse) -> Message:
+    function = use.given(invocation.function, state)
     if invocation.in_thread or invocation.tool.slow:
-        value = await call_without_blocking(invocation.function, state, **invocation.arguments)
+        value = await call_without_blocking(function, **invocation.arguments)
     else:
-        value = await await_if_needed(invocation.function(state, **invocation.arguments))
+        value = await await_if_needed(function(**invocation.arguments))
     return invocation.result(value)

@@ -3,14 +3,16 @@
 import inspect
 import re
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, Literal, TypedDict, Unpack, get_args
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack, get_args
 
 import docstring_parser
 from pydantic import BaseModel, PydanticUserError
 
 from ..errors import InputError, ToolError, clip, reject_unknown
 from ..message import Call, Json
-from .arguments import Derived, Given, is_plain_value
+from ..worlds.base import SessionSource
+from .arguments import Derived, Given, annotated_class, is_plain_value
 
 Owner = Literal["agent", "user", "setup"]
 Function = Callable[..., Any]
@@ -49,10 +51,34 @@ class ToolOptions(TypedDict, total=False):
     """Fields of a recorded result, such as a time, that the live check does not compare."""
 
 
+class StateUse(NamedTuple):
+    """How a function reaches the episode's state."""
+
+    parameter: str | None
+    """None if it takes no argument for it, and opens sessions that are bound to the episode."""
+    make_session: Callable[[], object] | None = None
+
+    def given(self, function: Function, state: object) -> Function:
+        """Return the function with what it takes of an open world filled in."""
+        if self.parameter is None:
+            return function
+        if self.make_session:
+            return partial(function, **{self.parameter: self.make_session()})
+        if self.parameter == "conn":
+            state = getattr(state, "conn", state)
+        return partial(function, state)
+
+
 class Tool:
     """A function with its options, its schema, and a reader for its arguments."""
 
-    def __init__(self, function: Function, **options: Unpack[ToolOptions]) -> None:
+    def __init__(
+        self,
+        function: Function,
+        sessions: SessionSource | None = None,
+        /,
+        **options: Unpack[ToolOptions],
+    ) -> None:
         given: Any = options.get("schema", {})
         if isinstance(given, BaseModel):  # as an MCP client lists it
             given = given.model_dump(mode="json", by_alias=True, exclude_none=True)
@@ -74,10 +100,10 @@ class Tool:
 
         self._given_arguments = _arguments_schema(self.name, self._given)
         given_names = (self._given_arguments or {}).get("properties", ())
-        self._states = {function: _state_name(function, given_names)}
+        self._states = {function: _state_use(function, given_names, sessions, self.outside)}
         if self.stand_in:
             names = [parameter.name for parameter in self._parameters(function)]
-            self._states[self.stand_in] = _state_name(self.stand_in, names)
+            self._states[self.stand_in] = _state_use(self.stand_in, names, sessions, False)
         self.takes_state = bool(self._states[self.stand_in or function])
         """Whether the function that runs for a reference solution takes the state."""
         self.live_takes_state = bool(self._states[function]) if self.live else self.takes_state
@@ -93,8 +119,8 @@ class Tool:
             self._schema = {"type": "function", "function": self._definition()}
         return self._schema
 
-    def state_name(self, function: Function) -> str | None:
-        """Return the name under which the function or its stand-in takes the state, if it does."""
+    def state_use(self, function: Function) -> StateUse | None:
+        """Return how the function or its stand-in reaches the state, if it does."""
         return self._states[function]
 
     def read(self, call: Call) -> Json:
@@ -152,7 +178,8 @@ class Tool:
     def _parameters(self, function: Function) -> list[inspect.Parameter]:
         """List the parameters that the model fills in."""
         parameters = list(inspect.signature(function).parameters.values())
-        return parameters[1:] if self._states[function] else parameters
+        use = self._states[function]
+        return [each for each in parameters if not use or each.name != use.parameter]
 
     def _reader(self) -> Derived | Given:
         if self._arguments is None:
@@ -177,6 +204,23 @@ class Tool:
 
     def __getstate__(self) -> Json:
         return vars(self) | {"_arguments": None}
+
+
+def _state_use(
+    function: Function, arguments: Collection[str], sessions: SessionSource | None, outside: bool
+) -> StateUse | None:
+    if sessions:
+        for parameter in inspect.signature(function).parameters.values():
+            kind = annotated_class(parameter.annotation, function)
+            make_session = sessions.session_maker(kind) if kind else None
+            if make_session:
+                return StateUse(parameter.name, make_session)
+    name = _state_name(function, arguments)
+    if name:
+        return StateUse(name)
+    if sessions and sessions.binds_sessions and not outside:
+        return StateUse(None)
+    return None
 
 
 def _state_name(function: Function, arguments: Collection[str]) -> str | None:

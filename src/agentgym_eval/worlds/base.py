@@ -1,6 +1,6 @@
 """What a world is, and how a task gets one."""
 
-from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -107,3 +107,14 @@ class WorldSource(Protocol):
 
     def start(self, spec: WorldSpec) -> Start:
         """Tasks with the same seed and no settings share one result."""
+
+
+@runtime_checkable
+class SessionSource(Protocol):
+    """A source whose worlds a tool can also reach through an ORM's sessions."""
+
+    binds_sessions: bool
+    """Whether a tool that takes no state may still reach it, through sessions of its own."""
+
+    def session_maker(self, kind: type) -> Callable[[], object] | None:
+        """If this is a type of session, return what makes one while a world is open."""

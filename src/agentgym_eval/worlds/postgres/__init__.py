@@ -3,7 +3,8 @@
 from ...errors import needs_extra
 
 with needs_extra("postgres"):
-    from .clone import Activity, Clone, SchemaChanged
+    from .clone import Activity, Clone
+    from .journal import SchemaChanged
     from .server import Database
     from .source import Postgres
     from .world import PostgresWorld

@@ -8,23 +8,9 @@ import psycopg
 
 from .clone import Clone
 from .journal import State
+from .server import Connection
 
 current_bench: ContextVar["Bench | None"] = ContextVar("current_bench", default=None)
-
-
-class ToolConnection(psycopg.Connection[Any]):
-    """What a tool gets as its state."""
-
-    bench: "Bench"
-
-    @property
-    def orm_session(self) -> Any:
-        """What a tool gets instead, if it asks for a SQLAlchemy session."""
-        from .orm import new_session  # which imports SQLAlchemy
-
-        session = new_session()
-        self.bench.sessions.append(session)
-        return session
 
 
 class Bench:
@@ -38,9 +24,9 @@ class Bench:
         """The call's session of each `scoped_session`. It is the app's to commit."""
         self.connections: list[psycopg.BaseConnection[Any]] = []
         """Those that the call's sessions have opened."""
-        self._kept: ToolConnection | None = None
+        self._kept: Connection | None = None
 
-    def begin(self) -> ToolConnection:
+    def begin(self) -> Connection:
         """Return a connection with no trace of any earlier call."""
         if self._kept is not None:
             with suppress(psycopg.Error):  # A tool closed it, or the database was copied again.
@@ -49,8 +35,7 @@ class Bench:
                 _restore_defaults(self._kept)
                 return self._kept
             self._kept.close()
-        self._kept = ToolConnection.connect(self.clone.url, prepare_threshold=None)
-        self._kept.bench = self
+        self._kept = psycopg.connect(self.clone.url, prepare_threshold=None)
         return self._kept
 
     def commit(self) -> None:
@@ -93,7 +78,7 @@ class Bench:
                 connection.pgconn.finish()  # Its event loop may have gone.
 
 
-def _restore_defaults(connection: ToolConnection) -> None:
+def _restore_defaults(connection: Connection) -> None:
     connection.autocommit = False
     connection.isolation_level = None
     connection.read_only = None

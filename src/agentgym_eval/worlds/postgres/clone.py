@@ -15,8 +15,6 @@ from .server import Database, Server
 from .tables import Edit, Table, changes_in, edits_in
 from .values import Column
 
-__all__ = ["Activity", "Clone", "SchemaChanged", "Template"]
-
 _OTHERS = """
 pg_stat_get_activity(NULL) WHERE datid = $1 AND pid <> pg_backend_pid()
     AND backend_type = 'client backend'
@@ -91,7 +89,7 @@ class Clone:
                 self._watched().edit(edits, world.state.sequences)
             except (LookupError, psycopg.IntegrityError, psycopg.DataError) as error:
                 raise InputError(
-                    f"the task's setup does not fit the database as the app's start left it: {error}"
+                    f"the task's setup does not fit the database that the app started on: {error}"
                 ) from None
 
     def changes(self) -> tuple[Change, ...]:
@@ -165,7 +163,7 @@ class Clone:
         """Hold exactly this difference from the seed."""
         with self._lock:
             journal = self._watched()
-            if not self._template.reclone or journal.state in (state, BASELINE):
+            if not self._template.reclone or journal.is_untouched:
                 with suppress(psycopg.Error, Inexact):
                     journal.move_to(state)
                     return

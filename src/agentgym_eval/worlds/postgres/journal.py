@@ -98,6 +98,14 @@ SELECT name, md5(string_agg(part, ' ' ORDER BY part COLLATE "C")) FROM (
         LEFT JOIN pg_enum ON enumtypid = x.oid
 ) parts(name, part) GROUP BY name
 """
+# Traces of DDL that changes rows unlogged and yet leaves the same definitions.
+_STAMPS = f"""
+SELECT nspname || '.' || relname, relfilenode,
+    ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum),
+    ARRAY(SELECT xmin::text FROM pg_trigger WHERE tgrelid = c.oid AND tgname ~ '^_agentgym'
+        ORDER BY tgname)
+FROM {_RELATIONS} WHERE relkind = 'r'
+"""
 # What can change with neither a row's trigger nor an event trigger firing.
 _UNLOGGED = """
 SELECT (SELECT count(*) FROM pg_largeobject_metadata), ARRAY(
@@ -147,10 +155,14 @@ class Journal:
         self.tables = find_tables(connection)
         self.state = BASELINE
         """The state when the log was last emptied."""
+        self.is_untouched = True
+        """Whether no row has been written, so that all are still in their first order."""
         self._views = self._find_views()
         self._refresh_views()
         self._sees_ddl = self._install()
         self._schema = read_schema(connection)
+        self._stamps = {name: rest for name, *rest in connection.execute(_STAMPS)}
+        self._altered: set[str] = set()
         self._unlogged = connection.execute(_UNLOGGED).fetchall()
         self._stubborn_triggers = connection.execute(
             "SELECT tgrelid::regclass::text, tgname, "
@@ -168,7 +180,9 @@ class Journal:
 
     def catch_up(self) -> State:
         """Empty the log into `state`."""
+        entries_before = self._dead_rows
         rows = self._checked(_DRAIN)
+        self.is_untouched &= self._dead_rows == entries_before
         self._views_are_stale |= bool(rows)
         self.state = State(combined(self.state.rows, rows), self._read_sequences())
         return self.state
@@ -177,6 +191,7 @@ class Journal:
         """Rewrite what differs between `state` and the target."""
         wanted = combined(target.rows, self.state.rows, -1)
         if wanted or self._views_are_stale:
+            self.is_untouched = False
             removed: dict[str, dict[str, int]] = defaultdict(dict)
             added: dict[str, dict[str, int]] = defaultdict(dict)
             for (table, row), count in wanted.items():
@@ -245,13 +260,23 @@ class Journal:
         rows = self._net(query)
         if rows.pop(_DDL, None) or not self._sees_ddl:
             self._views_are_stale = bool(self._views)  # The DDL may have been a refresh.
-            differing = read_schema(self._connection).items() ^ self._schema.items()
-            if differing:
-                names = ", ".join(sorted({name for name, _ in differing})[:5])
-                raise SchemaChanged(f"the database's schema changed ({names}); only rows may")
+            self._altered.update(self._find_altered())
+        if self._altered:
+            names = ", ".join(sorted(self._altered)[:5])
+            raise SchemaChanged(f"the database's schema changed ({names}); only rows may")
         if self._connection.execute(_UNLOGGED).fetchall() != self._unlogged:
             raise SchemaChanged("the database's settings or large objects changed; only rows may")
         return rows
+
+    def _find_altered(self) -> Iterator[str]:
+        for name, _ in read_schema(self._connection).items() ^ self._schema.items():
+            yield name
+        for name, file, columns, triggers in self._connection.execute(_STAMPS).fetchall():
+            if name in self._stamps:
+                first_file, first_columns, first_triggers = self._stamps[name]
+                was_rewritten = file != first_file and columns != first_columns  # ALTER ... USING
+                if was_rewritten or triggers != first_triggers:
+                    yield name
 
     def _install(self) -> bool:
         """Return whether DDL is logged too. If not, the schema is read each time."""

@@ -1,5 +1,6 @@
 """SQLAlchemy engines whose connections go to the episode of the tool call that opens them."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -13,8 +14,16 @@ from .bench import Bench, current_bench
 _URL = "postgresql+psycopg://"
 
 
-def new_session() -> Session:
-    return Session(_engine())
+def new_session(kind: type[Session], factories: Sequence[Any]) -> Session:
+    """Make the session that a tool takes, with the app's own settings if it has given them."""
+    session = kind(_engine())
+    for factory in factories:
+        factory = getattr(factory, "session_factory", factory)
+        if issubclass(factory.class_, kind):
+            session = factory()
+            break
+    _bench().sessions.append(session)
+    return session
 
 
 def bind(factory: Any) -> None:

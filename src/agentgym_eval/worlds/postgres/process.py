@@ -51,7 +51,7 @@ def find_program(name: str) -> Path:
     """Find one of PostgreSQL's programs on the PATH, or else the newest that is installed."""
     on_path = shutil.which(name)
     if on_path:
-        return Path(on_path).resolve()
+        return Path(on_path)
     found = [path for place in _PLACES for path in Path("/").glob(f"{place}/{name}")]
     if not found:
         raise InputError(
@@ -65,7 +65,7 @@ class ServerProcess:
     """A running server that listens only on a socket file, in a folder that only we can enter."""
 
     def __init__(self) -> None:
-        binaries = find_program("initdb").parent
+        binaries = find_program("initdb").resolve().parent
         account = _account()
         _clear_abandoned_folders(account.get("user", os.geteuid()))
         self.folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_temporary_folder()))

@@ -1,9 +1,12 @@
 """What `Domain(world=...)` is given for PostgreSQL."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..._util.imports import callers_folder
+from ...errors import InputError
 from ..base import Start, WorldSpec
 from .clone import Clone
 from .seed import Migrate, Recipe, Seed
@@ -43,13 +46,14 @@ class Postgres:
         home = Path(folder or callers_folder()).resolve()
         path = None if seed is None else (home / seed).resolve()
         self._recipe = Recipe(path, migrate, home, server or None, reclone)
-        self.binds_sessions = bool(sessions)
-        """Whether a tool can reach the episode without taking it as an argument."""
-        if sessions:
+        if sessions is None:
+            sessions = []
+        self._factories = list(sessions) if isinstance(sessions, list | tuple) else [sessions]
+        self.binds_sessions = bool(self._factories)
+        for factory in self._factories:
             from .orm import bind  # which imports SQLAlchemy
 
-            for factory in sessions if isinstance(sessions, list | tuple) else [sessions]:
-                bind(factory)
+            bind(factory)
 
     def start(self, spec: WorldSpec) -> Start:
         if spec.settings:
@@ -68,3 +72,24 @@ class Postgres:
     def clone(self) -> Clone:
         """Copy the seed for a lane. If a task has a seed of its own, use its world's `clone`."""
         return self.world().clone()
+
+    def session_maker(self, kind: type) -> Callable[[], object] | None:
+        bases = {base.__name__ for base in kind.__mro__ if base.__module__.startswith("sqlalchemy")}
+        if "AsyncSession" in bases:
+            raise InputError(
+                "a tool cannot take an AsyncSession; give the app's async_sessionmaker as "
+                "sessions=, and open the session inside the tool"
+            )
+        if "Session" not in bases:
+            return None
+        from .orm import new_session
+
+        return partial(new_session, kind, self._factories)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.binds_sessions:  # The app's module would be imported there with its real database.
+            raise InputError(
+                "a domain with sessions= cannot be sent to another process as an object; "
+                "name it or its suite as file.py:name"
+            )
+        return vars(self)

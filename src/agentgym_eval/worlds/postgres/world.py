@@ -11,14 +11,15 @@ import psycopg
 from ...message import Json
 from ...trial import Change
 from ..base import UNDECLARED_WRITE, QueryResult
-from .bench import Bench, ToolConnection, current_bench
+from .bench import Bench, current_bench
 from .clone import Clone
 from .journal import BASELINE, State
 from .script import run_script
 from .seed import Seed
+from .server import Connection
 from .tables import Edit, changes_in, combined
 
-_PLACEHOLDER = re.compile(r"""'[^']*'|"[^"]*"|\?""")
+_PLACEHOLDER = re.compile(r"""'[^']*'|"[^"]*"|\?(\d*)""")
 
 
 class PostgresWorld:
@@ -35,7 +36,7 @@ class PostgresWorld:
         return Clone(self.seed.template)
 
     @contextmanager
-    def open(self, writes: bool = True) -> Iterator[ToolConnection]:
+    def open(self, writes: bool = True) -> Iterator[Connection]:
         bench = self.seed.borrow(self.state)
         self._lent.append(bench)
         token = current_bench.set(bench)
@@ -108,12 +109,16 @@ class PostgresWorld:
                 return None  # The changes were made to other rows than this seed has.
 
     def query(self, sql: str, parameters: Sequence[Any], limit: int) -> QueryResult:
+        if any("\0" in str(value) for value in parameters):
+            return QueryResult([], [])  # No row can hold that.
         if parameters:
             sql = _numbered(sql)
         with self._borrowed() as clone:
             try:
                 return clone.query(sql, parameters, limit)
             except psycopg.Error as error:
+                if parameters and "parameter $" in (error.diag.context or ""):
+                    return QueryResult([], [])  # An id of the wrong type names no row.
                 raise ValueError(str(error)) from None
 
     def execute(self, script: str) -> None:
@@ -141,4 +146,10 @@ class PostgresWorld:
 def _numbered(sql: str) -> str:
     """Rules mark their parameters with `?`, in every world."""
     numbers = count(1)
-    return _PLACEHOLDER.sub(lambda mark: f"${next(numbers)}" if mark[0] == "?" else mark[0], sql)
+
+    def rewrite(mark: re.Match[str]) -> str:
+        if mark[1] is None:  # It is quoted.
+            return mark[0]
+        return f"${mark[1] or next(numbers)}"
+
+    return _PLACEHOLDER.sub(rewrite, sql)
