@@ -37,10 +37,11 @@ def seed_script(tables: int, rows: int) -> str:
     )
 
 
-def measure(seed: Path, rounds: int) -> tuple[float, dict[str, float]]:
+def measure(seed: Path, rounds: int, url: str | None) -> tuple[float, dict[str, float]]:
     """The database's size in MB, and the median milliseconds of each way to a fresh state."""
-    start = Postgres(seed).world()
+    start = Postgres(seed, server=url).world()
     server, template = start.seed.template.server, start.seed.template.database
+    copy = server.name_beside(template).name
     times: dict[str, list[float]] = {"copy": [], "drop": [], "reset": [], "cycle": []}
     with closing(start.clone()) as clone, psycopg.connect(clone.url, autocommit=True) as app:
         [(size,)] = app.execute("SELECT pg_database_size(current_database()) / 1e6::float8")
@@ -49,9 +50,9 @@ def measure(seed: Path, rounds: int) -> tuple[float, dict[str, float]]:
         with server.connect_to(clone.database) as admin:
             for _ in range(rounds):
                 began = time.perf_counter()
-                admin.execute(f"CREATE DATABASE copied TEMPLATE {template.name}")
+                admin.execute(f"CREATE DATABASE {copy} TEMPLATE {template.name}")
                 copied = time.perf_counter()
-                admin.execute("DROP DATABASE copied")
+                admin.execute(f"DROP DATABASE {copy}")
                 times["copy"].append(copied - began)
                 times["drop"].append(time.perf_counter() - copied)
                 for _ in range(40):
@@ -74,14 +75,15 @@ def measure(seed: Path, rounds: int) -> tuple[float, dict[str, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--server", help="The URL of a server to use in place of a private one.")
+    options = parser.parse_args()
     print("| Database | Copy | Drop | Reset | Copy / reset | Target | Load, diff and reset |")
     print("|---|---|---|---|---|---|---|")
     with TemporaryDirectory() as folder:
         for megabytes, tables, rows, target in CASES:
             seed = Path(folder, f"{megabytes}.sql")
             seed.write_text(seed_script(tables, rows))
-            size, ms = measure(seed, rounds)
+            size, ms = measure(seed, options.rounds, options.server)
             print(
                 f"| {size:.0f} MB, {tables} tables | {ms['copy']:.0f} ms | {ms['drop']:.0f} ms "
                 f"| {ms['reset']:.2f} ms | {ms['copy'] / ms['reset']:.0f}x | {target}x "

@@ -226,7 +226,7 @@ def test_sequences_are_reset_even_if_no_row_was_kept(clone):
     assert clone.reset() and contents_of(clone) == before
 
 
-TEXTS = st.text(st.sampled_from('a "\\,(){}\'\n\té%$'), max_size=6) | st.none()
+TEXTS = st.text(st.sampled_from("a \"\\,(){}'\n\té%$"), max_size=6) | st.none()
 STEPS = st.lists(
     st.one_of(
         st.sampled_from([(sql, None) for sql in WRITES.values() if "SET D" not in sql]),
@@ -307,6 +307,8 @@ def test_many_more_resets_are_exact(shared_clone, start, first, second):
                 "ALTER TYPE mood ADD VALUE 'odd'",
                 "ALTER TABLE notes ALTER r TYPE float8 USING 5",
                 "SELECT lo_create(0)",
+                "ALTER TABLE notes DISABLE TRIGGER USER; DELETE FROM notes; ALTER TABLE notes "
+                "ENABLE ALWAYS TRIGGER _agentgym_rows, ENABLE ALWAYS TRIGGER _agentgym_truncate",
                 "DROP SCHEMA public CASCADE",
             ]
         ),
@@ -323,7 +325,8 @@ def test_later_ddl_is_undecided_and_the_database_is_copied_again(clone, sql):
 
 def test_a_task_is_loaded_onto_what_the_app_migrated(start):
     task = start.fork()
-    task.execute("UPDATE people SET name = 'Al' WHERE id = 1; INSERT INTO people (name) VALUES ('D')")
+    task.execute("UPDATE people SET name = 'Al' WHERE id = 1")
+    task.execute("INSERT INTO people (name) VALUES ('D')")
     migration = """
         ALTER TABLE people ADD COLUMN IF NOT EXISTS age int DEFAULT 9;
         UPDATE people SET age = 30 WHERE id = 1 AND age = 9;
@@ -351,9 +354,12 @@ def test_activity_is_seen_and_an_open_transaction_never_reaches_the_next_trial(c
         assert clone.activity().seconds_since_write > 0
         app.execute("INSERT INTO notes VALUES ('later')")
         assert clone.reset()
+        assert clone.activity() == (False, False, None)
         with pytest.raises(psycopg.OperationalError):
             app.commit()
     assert rows(clone, "SELECT t FROM notes WHERE t LIKE 'late%'") == []
+    app_runs(clone, "SELECT 1")
+    assert clone.activity().connected  # though it has gone again
 
 
 @pytest.mark.exhaustive
@@ -631,6 +637,21 @@ def test_no_server_outlives_a_killed_run(seed):
     wait_until(lambda: not Path(found["host"]).exists())
     with pytest.raises(ProcessLookupError):
         os.kill(int(found["pid"]), 0)
+
+
+@pytest.mark.exhaustive
+def test_no_server_outlives_a_run_that_is_killed_as_it_starts(seed):
+    program = """
+import os
+from agentgym_eval.worlds.postgres.process import ServerProcess
+def die(self, log):
+    print(self.folder, flush=True)
+    os.kill(os.getpid(), 9)
+ServerProcess._wait_until_ready = die
+ServerProcess()"""
+    folder = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
+    assert "agentgym-pg-" in folder
+    wait_until(lambda: not Path(folder.strip()).exists())  # The server's end comes before that.
 
 
 def test_only_folders_that_nobody_holds_are_cleared(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ import psycopg
 from psycopg.sql import quote
 
 from ...errors import Undecided
+from ...message import to_json
 from .server import Connection
 from .tables import USERS_SCHEMA, Edit, Rows, combined, find_tables, identifier
 
@@ -112,6 +113,7 @@ SELECT (SELECT count(*) FROM pg_largeobject_metadata), ARRAY(
     SELECT setconfig::text FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase
     WHERE datname = current_database() ORDER BY 1)
 """
+_SET_SEQUENCES = "SELECT setval(key, (value->>0)::bigint, (value->>1)::bool) FROM json_each($1)"
 _NET = "SELECT tab, body, sum(sign), count(*) FROM {} GROUP BY tab, body"
 _READ = _NET.format("_agentgym.log")
 _DRAIN = "WITH gone AS (DELETE FROM _agentgym.log RETURNING *) " + _NET.format("gone")
@@ -151,6 +153,9 @@ class Journal:
         connection.execute("SET session_replication_role = replica")  # no triggers, no cascades
         connection.execute("SET row_security = off")  # A hidden row is an error, and not missed.
         connection.execute("SET lock_timeout = '10s'")
+        connection.execute("SET synchronous_commit = off")
+        connection.execute("SET plan_cache_mode = force_generic_plan")  # Planning costs most.
+        connection.execute("SET random_page_cost = 1")  # Find a few rows by their index.
 
         self.tables = find_tables(connection)
         self.state = BASELINE
@@ -324,5 +329,5 @@ class Journal:
         return {name: (value, is_called) for name, value, is_called in moved}
 
     def _set_sequences(self, values: Mapping[str, tuple[int, bool]]) -> None:
-        for name, (value, is_called) in values.items():
-            self._connection.execute("SELECT setval($1, $2, $3)", [name, value, is_called])
+        if values:
+            self._connection.execute(_SET_SEQUENCES, [to_json(dict(values))])

@@ -42,8 +42,8 @@ trap 'rm -rf "$folder"' EXIT
     -c wal_level=minimal -c max_wal_senders=0 -c max_connections=400 \
     -c log_min_messages=fatal </dev/null &
 read -r _
-kill -QUIT $!
-wait
+# A server that is only just starting ignores the signal.
+while kill -QUIT $! 2>/dev/null; do sleep 0.02; done
 """
 
 

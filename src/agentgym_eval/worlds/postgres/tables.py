@@ -188,7 +188,7 @@ def edits_in(rows: Rows, tables: Mapping[str, Table]) -> Iterator[Edit]:
         table = tables[sql]
         fields = table.fields(row)
         for copy in range(abs(count)):
-            key = [fields[name] for name in table.key] or [sql, row, copy]
+            key = [fields[name] for name in table.key] or [sql, row, str(copy)]
             place = (table.name, *key)
             edit = paired.get(place, Edit(table, None, None))
             if count < 0:
