@@ -31,6 +31,9 @@ async def caused_by_arguments(
         return False  # the reference makes this very call
     if isinstance(crash.__cause__, sqlite3.IntegrityError):
         return True  # the database turned these values down
+    cause = getattr(crash.__cause__, "orig", crash.__cause__)  # SQLAlchemy wraps the driver's error
+    if str(getattr(cause, "sqlstate", "")).startswith("23"):
+        return True  # PostgreSQL's codes for the same
     if fixture.domain.tools[call.name].outside:  # which must not be called again
         return _quotes_an_argument(crash, call)
     if not await _crashes(call, world, fixture):

@@ -126,6 +126,10 @@ class PostgresWorld:
             connection.autocommit = True
             run_script(connection, script.encode())
 
+    def columns(self) -> dict[str, list[str]]:
+        tables = self.seed.tables.values()
+        return {table.name: [column.name for column in table.columns] for table in tables}
+
     def records(self) -> Iterator[Json]:
         for table in self.seed.tables.values():
             with self._borrowed() as clone:
