@@ -27,6 +27,7 @@ MODULES = {
     "traces": "agentgym_eval.traces",
     "worlds": "agentgym_eval.worlds",
     "generator": "agentgym_eval.generator",
+    "sandbox": "agentgym_eval.sandbox",
 }
 
 # Users are handed these and never make them, so their constructors are not shown.

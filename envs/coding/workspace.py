@@ -10,12 +10,12 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from agentgym_eval import Change, ToolError
+from agentgym_eval.sandbox import Folder
 
 from .sandbox.backends import choose
 from .sandbox.interpreter import interpreter
 from .sandbox.process import Sandbox, SandboxDied
 from .sandbox.repository import Files, Record
-from .sandbox.scratch import Folder
 from .sandbox.setting import Setting
 
 

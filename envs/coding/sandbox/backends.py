@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agentgym_eval import InputError
+from agentgym_eval.sandbox import Folder, bubblewrap, read_only, scratch_home, why_no_bubblewrap
 
 from .._guest.confine import NOBODY
-from .interpreter import interpreter, pytest_files, read_only
+from .interpreter import interpreter, pytest_files
 from .process import Sandbox, SandboxDied
 from .repository import WORKSPACE, Repository, git
-from .scratch import Folder, home
 from .setting import Setting
 
 Role = Literal["shell", "tests"]
@@ -40,7 +40,6 @@ class Backend:
     """One sandbox can fork fresh ones, each on an overlay."""
 
     def start(self, role: Role, setting: Setting, base: Folder) -> Sandbox:
-        """It is ready for requests once it has greeted."""
         """Start a sandbox. It is ready for requests once it has greeted."""
         kit = {_GUEST: f"{_KIT}/_guest"}
         libraries = []
@@ -48,7 +47,7 @@ class Backend:
             kit |= {path: f"{_KIT}/lib/{path.name}" for path in pytest_files()}
             libraries.append(f"{_KIT}/lib")
         if self.nested and role == "tests":
-            kit[home("bases")] = "/bases"
+            kit[scratch_home("bases")] = "/bases"
         else:
             kit[base.path] = self.inside(base)
         guest = {
@@ -76,15 +75,10 @@ class Backend:
         self, setting: Setting, base: Folder, kit: dict[Path, str], guest: dict[str, Any]
     ) -> Sandbox:
         python = interpreter(setting.python)
-        command = [shutil.which("bwrap") or "bwrap", "--die-with-parent", "--new-session"]
-        command += ["--cap-drop", "ALL"]
-        command += [f"--unshare-{space}" for space in ["pid", "net", "ipc", "uts", "cgroup-try"]]
-        command += ["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
+        command = [*bubblewrap(), "--chdir", "/"]
         if os.getuid() == 0:  # the guest needs these to become nobody, before it reads a request
             for capability in ["CAP_SETUID", "CAP_SETGID", "CAP_SYS_ADMIN"]:
                 command += ["--cap-add", capability]
-        else:
-            command += ["--unshare-user", "--uid", "1000", "--gid", "1000"]
         if self.nested:
             command += ["--dir", WORKSPACE, "--dir", "/tmp", "--dir", "/scratch"]
         else:
@@ -246,6 +240,9 @@ def _working(name: str, image: str) -> Backend:
         try:
             return _tried(Backend(name, nested=True))
         except SandboxDied:
+            problem = why_no_bubblewrap()
+            if problem:
+                raise SandboxDied(problem) from None
             if os.getuid() == 0:  # root can only be confined by nesting
                 raise
             return _tried(Backend(name))

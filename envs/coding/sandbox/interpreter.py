@@ -9,12 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from agentgym_eval import InputError
+from agentgym_eval.sandbox import hidden, read_only, scratch_home, system_mounts
 
-from .scratch import home
-
-# Not all of /usr, since projects are often kept in /usr/src.
-_PARTS = ["bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg"]
-_SYSTEM = ["/etc/alternatives", "/etc/ld.so.cache"]
 _OWN_ETC = {
     "hosts": "127.0.0.1 localhost sandbox\n",
     "passwd": "dev:x:1000:1000::/tmp/home:/bin/sh\n",
@@ -38,22 +34,13 @@ class Interpreter:
 
         They hide any installed copy of `packages`, and of the bundled answers.
         """
-        arguments = []
-        for path in map(Path, [f"/{part}" for part in _PARTS] + _SYSTEM):
-            if path.is_symlink() and path.parent == Path("/"):
-                arguments += ["--symlink", str(path.readlink()), str(path)]
-            elif path.exists():
-                arguments += read_only(path, str(path))
+        arguments = system_mounts(self.prefixes)
         for name in _OWN_ETC:
             arguments += read_only(_etc() / name, f"/etc/{name}")
         prefixes = sorted({Path("/usr"), Path("/usr/local"), *self.prefixes})
-        for prefix in prefixes:
-            for part in _PARTS:
-                if (prefix / part).exists():
-                    arguments += read_only(prefix / part, str(prefix / part))
         visible = {site.resolve() for site in self.sites}
-        hidden = packages | {"agentgym_eval"}
-        names = sorted([*hidden, *(f"{name}.py" for name in hidden)])
+        modules = packages | {"agentgym_eval"}
+        names = sorted([*modules, *(f"{name}.py" for name in modules)])
         covered = []
         for prefix in prefixes:
             for site in prefix.glob("lib*/python3*/*-packages"):
@@ -62,27 +49,16 @@ class Interpreter:
                 else:
                     covered.append(site)
         for path in covered:
-            if path.is_dir():
-                arguments += ["--tmpfs", str(path), "--remount-ro", str(path)]
-            elif path.exists():
-                arguments += ["--ro-bind", "/dev/null", str(path)]
+            arguments += hidden(path)
         return arguments
 
 
 @cache
 def _etc() -> Path:
     for name, text in _OWN_ETC.items():
-        (home("etc") / name).write_text(text)
-        (home("etc") / name).chmod(0o644)
-    return home("etc")
-
-
-def read_only(source: Path, target: str) -> list[str]:
-    """Return the arguments for a read-only mount.
-
-    The folders on the way are made first, since bubblewrap would make them private to root.
-    """
-    return ["--dir", str(Path(target).parent), "--ro-bind", str(source), target]
+        (scratch_home("etc") / name).write_text(text)
+        (scratch_home("etc") / name).chmod(0o644)
+    return scratch_home("etc")
 
 
 @cache

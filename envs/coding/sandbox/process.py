@@ -4,19 +4,16 @@ Closing the socket ends the sandbox, so it cannot outlive us.
 """
 
 import os
-import queue
 import socket
 import subprocess
 import threading
 import weakref
-from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import orjson
 
-from .scratch import Folder
+from agentgym_eval.sandbox import Folder, start_process
 
 MAX_REPLY = 256 << 20
 PATIENCE = 300
@@ -41,10 +38,12 @@ class Sandbox:
         """
         self._line, theirs = socket.socketpair()
         self._owner = os.getpid()
-        started = Future[subprocess.Popen[bytes]]()
+        streams = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
         with theirs:
-            _starter(self._owner).put((command, environment, theirs, started))
-            self._process = started.result()
+            try:
+                self._process = start_process(command, env=environment, **streams)
+            except Exception as error:
+                raise SandboxDied(str(error)) from None
         self.close = weakref.finalize(
             self, _close, self._process, self._line, self._owner, remove, folder
         )
@@ -86,29 +85,6 @@ class Sandbox:
             lines = printed.decode(errors="replace").strip().splitlines()
             return " ".join(lines[-2:])[-400:]
         return ""
-
-
-@cache
-def _starter(process_id: int) -> queue.SimpleQueue[Any]:
-    """Return the queue of the thread that starts every sandbox.
-
-    That thread never ends, because bubblewrap dies with the thread that started it.
-    """
-    orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
-
-    def serve() -> None:
-        while True:
-            command, environment, line, started = orders.get()
-            streams: dict[str, Any] = {"stdin": line, "stdout": line, "stderr": subprocess.PIPE}
-            try:
-                started.set_result(
-                    subprocess.Popen(command, env=environment, start_new_session=True, **streams)
-                )
-            except Exception as error:
-                started.set_exception(SandboxDied(str(error)))
-
-    threading.Thread(target=serve, name="agentgym-sandboxes", daemon=True).start()
-    return orders
 
 
 def _close(

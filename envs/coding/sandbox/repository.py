@@ -17,11 +17,10 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from agentgym_eval import InputError
+from agentgym_eval.sandbox import Folder, holds_credentials
 
 from .._guest.confine import NOBODY
 from .._guest.files import LEFTOVERS, record_of
-from .credentials import holds_credentials
-from .scratch import Folder
 from .shelf import Shelf
 
 Record = dict[str, Any]

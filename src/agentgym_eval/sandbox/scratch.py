@@ -20,12 +20,12 @@ class Folder:
     """A new folder, which is removed with the last reference to this object."""
 
     def __init__(self, kind: str) -> None:
-        self.path = Path(tempfile.mkdtemp(dir=home(kind)))
+        self.path = Path(tempfile.mkdtemp(dir=scratch_home(kind)))
         self.path.chmod(0o755)
         self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
 
 
-def home(kind: str) -> Path:
+def scratch_home(kind: str) -> Path:
     """Return the parent of all folders of one kind.
 
     Other users cannot reach it, but a sandbox that is given it can read it.
@@ -39,7 +39,7 @@ def home(kind: str) -> Path:
 
 @cache
 def _root() -> Path:
-    root = Path(tempfile.mkdtemp(prefix="agentgym-coding-")).resolve()
+    root = Path(tempfile.mkdtemp(prefix="agentgym-sandbox-")).resolve()
     waiting, _held_until_we_end = os.pipe()
     quiet = subprocess.DEVNULL
     command = ["/bin/sh", "-c", _JANITOR, str(root)]
