@@ -35,8 +35,10 @@ def decide(messages, tools):
 
     if not results:
         return call(look_up)
+    if "error" in results[-1] and "yes or no" in heard[-1]:
+        return {"content": "No, I have changed nothing."}
     if "error" in results[-1]:
-        return {"content": f"I cannot {verb} {noun} {record[0]}, since {results[-1]['error']}."}
+        return {"content": f"I cannot {verb} {noun} {record[0]}: {results[-1]['error']}."}
     if len(results) > 1:
         return {"content": f"I have {done} {noun} {record[0]}."}
     if messages[-1]["role"] == "user" and re.search(r"(?i)\b(yes|go ahead)\b", heard[-1]):

@@ -17,8 +17,10 @@ from .users import Turn
 
 # A process that only steps environments does not pay for importing these.
 _LAZY = {
+    "App": "apps.in_process",
     "BlockingChat": "agents",
     "Chat": "agents",
+    "Lane": "apps.in_process",
     "Run": "runs.run",
     "aevaluate": "runs.runner",
     "audit_suite": "audit",
@@ -29,6 +31,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from .agents import BlockingChat, Chat
+    from .apps.in_process import App, Lane
     from .audit import audit_suite
     from .runs.regrades import regrade
     from .runs.run import Run, load_run
@@ -43,6 +46,7 @@ else:
 
 __all__ = [
     "AgentEnv",
+    "App",
     "BlockingChat",
     "Change",
     "Chat",
@@ -51,6 +55,7 @@ __all__ = [
     "InputError",
     "Invocation",
     "Judge",
+    "Lane",
     "Model",
     "Run",
     "Score",

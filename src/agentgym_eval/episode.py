@@ -12,7 +12,7 @@ from .domain.faults import Faults, listed
 from .domain.middleware import CallOptions, Middleware
 from .errors import Outage, ToolCrash, ToolError, Undecided, Unscored, describe
 from .graders.blame import caused_by_arguments
-from .message import Call, Json, Message, Party, View, storable
+from .message import NO_RESULT, Call, Json, Message, Party, View, storable
 from .models import is_outage, read_action, to_chat
 from .task import Budgets, Task
 from .trial import Act, Change, Request, Stop, Trial, UserRecord, actions_of
@@ -127,6 +127,12 @@ class Episode:
         if self.steps >= self.budgets.max_steps:
             self.end(Stop.MAX_STEPS)
 
+    def witness(self, calls: tuple[Call, ...]) -> int:
+        """Append calls that an app made, with no results yet. Returns the first result's index."""
+        calls = self._append(Message("assistant", calls=calls), "agent").calls
+        self.transcript += [Message("tool", NO_RESULT, call_id=call.id, ok=False) for call in calls]
+        return len(self.transcript) - len(calls)
+
     def changes(self) -> tuple[Change, ...]:
         """Return how the world now differs from its start."""
         return self.task.fixture.changes(self.world, self.transcript)
@@ -199,6 +205,12 @@ class Episode:
                 self.stop = self._leaving
         self.error = self.error or error
         self.world.close()
+
+    def overrule(self, stop: Stop, error: str = "") -> None:
+        """Replace the ending, in the light of what an app was later seen to have done."""
+        self.stop = None
+        self.error = ""
+        self.end(stop, error)
 
     async def trial(self, seconds: float = 0.0, number: int = 1) -> Trial:
         """Return the graded record of an episode that has ended."""

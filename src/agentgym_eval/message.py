@@ -11,6 +11,9 @@ from pydantic_core import to_jsonable_python
 Json = dict[str, Any]
 Party = Literal["agent", "user"]
 
+NO_RESULT = "Error: this call's result was never seen"
+"""The result of a call that an app may or may not have run."""
+
 HANDOFF = "agent_handoff"
 """The name of the call that records a hand-off from one agent to another."""
 HANDOFF_ARGUMENTS = ("from_agent", "to_agent")

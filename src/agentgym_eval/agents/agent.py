@@ -2,31 +2,50 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from .._util.blocking import is_async
 from .._util.files import fingerprint
 from .._util.imports import anchor, import_object
 from .._util.neighbours import forget_edited
 from .._util.threads import in_thread
+from ..apps.in_process import App
+from ..episode import Episode
 from ..errors import InputError, Undecided
 from ..models import PREFIXES, Model, ModelLike
+from ..models.cache import TrialCache
 from ..task import Task
 from .builtin import flaky_agent, model_agent, reference_agent
 from .chat import BlockingChat, Chat
 from .identity import identify
 
-AgentLike = ModelLike | Callable[[Chat], Awaitable[object]] | Callable[[BlockingChat], object]
+AgentLike = ModelLike | App | Callable[[Chat], Awaitable[object]] | Callable[[BlockingChat], object]
 
-_FORMS = "PROVIDER/ID, ID@URL, file.py:name, module:name, reference or flaky:RATE"
+Act = Callable[[Chat, Task], Awaitable[object]]
+
+_FORMS = "PROVIDER/ID, ID@URL, file.py:name, module:name, app, reference or flaky:RATE"
+
+
+class Stage(Protocol):
+    """What an agent has to set up around each of its trials, such as an app's lanes."""
+
+    room: int
+    """How many trials it can hold at once."""
+
+    def take(self, episode: Episode, cache: TrialCache | None) -> AbstractAsyncContextManager[Act]:
+        """Give what plays the episode. It may add to the episode afterwards."""
+
+    async def close(self) -> None:
+        """Free all that it holds. It can be used again afterwards."""
 
 
 @dataclass(frozen=True)
 class Agent:
-    act: Callable[[Chat, Task], Awaitable[object]]
+    act: Act
     name: str
     spec: object
     """What makes this agent again in another process, or None if only its own code can."""
@@ -35,12 +54,15 @@ class Agent:
     knows_reference: bool = False
     settings: str = ""
     """With `version`, its identity when trials are pooled or a gate is continued."""
+    stage: Stage | None = None
 
 
 def choose_agent(agent: AgentLike | Agent) -> Agent:
     """Raises `InputError` at once if the agent cannot be imported or its key is missing."""
     if isinstance(agent, Agent):
         return agent
+    if isinstance(agent, App) or agent == "app":
+        raise InputError("an app can play only the suite that describes it, and only as --agent")
     if callable(agent):
         return _function(agent, getattr(agent, "__qualname__", type(agent).__name__), None)
     if isinstance(agent, str) and not _is_model(agent):
@@ -65,6 +87,16 @@ def choose_agent(agent: AgentLike | Agent) -> Agent:
     model = Model.of(agent)
     model.endpoint("agent")
     return Agent(partial(model_agent, model), str(model), model.spec, model.version, model)
+
+
+def as_app(agent: object) -> App | None:
+    """Return the `App` that was given, or that `file.py:name` or `module:name` stands for."""
+    if isinstance(agent, str) and ":" in agent and not _is_model(agent):
+        is_reference = ".py:" in agent or not ("@" in agent or "://" in agent)
+        if is_reference and not agent.startswith("flaky:"):
+            forget_edited()
+            agent = import_object(anchor(agent, Path.cwd()))
+    return agent if isinstance(agent, App) else None
 
 
 def _is_model(agent: str) -> bool:

@@ -12,26 +12,35 @@ from ..episode import Episode
 from ..errors import ReplyTooLong, Undecided, describe
 from ..message import Message, storable
 from ..models import counts_room_for_reply, is_outage, is_overflow
+from ..models.cache import TrialCache
 from ..models.failures import is_seen_outage
 from ..models.limits import trial_began
 from ..task import Task
 from ..trial import Score, Stop, Trial
-from .agent import Agent
+from .agent import Act, Agent
 from .chat import Chat, EpisodeOver, WorkingTime
 
 
-async def run_trial(agent: Agent, episode: Episode, timeout: float, number: int) -> Trial:
+async def run_trial(
+    agent: Agent, episode: Episode, timeout: float, number: int, cache: TrialCache | None = None
+) -> Trial:
     """Play and grade a trial. One that is still going after `timeout` seconds is undecided."""
     token = trial_began.set(time.monotonic())
     try:
-        return await grade_within(
-            await _play(agent, episode, timeout, number), episode.task, timeout
-        )
+        if agent.stage:
+            async with agent.stage.take(episode, cache) as act:
+                seconds = await _play(act, episode, timeout)
+        else:
+            seconds = await _play(agent.act, episode, timeout)
+        return await grade_within(episode.ungraded(seconds, number), episode.task, timeout)
     finally:
         trial_began.reset(token)
 
 
-async def _play(agent: Agent, episode: Episode, timeout: float, number: int) -> Trial:
+async def _play(act: Act, episode: Episode, timeout: float) -> float:
+    """Play the episode to its end, and return the agent's working time."""
+    if episode.stop:
+        return 0.0
     watch = Watch(timeout)
     clock = WorkingTime(episode.budgets.max_seconds, watch.time)
 
@@ -43,10 +52,10 @@ async def _play(agent: Agent, episode: Episode, timeout: float, number: int) -> 
 
     try:
         with suppress(TimeoutError):
-            await watch.run(_converse(agent, episode, clock, watch), lambda: clock.left, expire)
+            await watch.run(_converse(act, episode, clock, watch), lambda: clock.left, expire)
     finally:
         episode.world.close()
-    return episode.ungraded(clock.seconds, number)
+    return clock.seconds
 
 
 async def grade_within(trial: Trial, task: Task, timeout: float) -> Trial:
@@ -63,11 +72,11 @@ async def grade_within(trial: Trial, task: Task, timeout: float) -> Trial:
         return await task.grade(replace(trial, scores=(*unanswered, *settled)))
 
 
-async def _converse(agent: Agent, episode: Episode, clock: WorkingTime, watch: Watch) -> None:
+async def _converse(act: Act, episode: Episode, clock: WorkingTime, watch: Watch) -> None:
     try:
         with clock.paused():
             await episode.start()
-        last_words = await agent.act(Chat(episode, clock, watch), episode.task)
+        last_words = await act(Chat(episode, clock, watch), episode.task)
         if clock.left <= 0:
             episode.end(Stop.MAX_SECONDS)
         if isinstance(last_words, str) and last_words.strip() and not episode.stop:

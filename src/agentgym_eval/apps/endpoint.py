@@ -13,7 +13,7 @@ import orjson
 
 from ..errors import InputError, clip, unknown
 from ..message import Json, to_json
-from ..suites.app_file import PLACEHOLDER, ChatEndpoint, Post
+from .settings import PLACEHOLDER, ChatEndpoint, Post
 
 MAX_REPLY_BYTES = 32 << 20
 _OPENAI_BODY = {"model": "app", "messages": "$messages"}
@@ -126,7 +126,9 @@ class Conversation:
         except (OSError, http.client.HTTPException) as error:
             raise AppFailed(f"the app did not answer POST {request.post}: {error}") from None
         except ValueError:
-            raise Misread(f"a header of POST {request.post} has a value that HTTP forbids") from None
+            raise Misread(
+                f"a header of POST {request.post} has a value that HTTP forbids"
+            ) from None
         if reply.status >= 300:
             problem = f"the app answered POST {request.post} with {reply.status}"
             problem += f" {clip(reply.text.strip(), 300)}"
@@ -217,7 +219,7 @@ def _plain(event: Event) -> str:
 
 
 def _at(value: Any, path: str) -> Any:
-    """Follow a dotted path, in which a number picks from a list. Returns None if it leads nowhere."""
+    """Follow a dotted path, in which a number picks from a list, or return None."""
     for step in path.split("."):
         if isinstance(value, dict):
             value = value.get(step)

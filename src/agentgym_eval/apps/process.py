@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from site import getuserbase
 
 import orjson
 
@@ -115,6 +116,8 @@ class AppProcess:
                 (self.copy / name).symlink_to(site.files.folder / name)
         basics = {"PATH": site.path, "HOME": str(home), "TMPDIR": str(temporary)}
         basics |= {"LANG": "C.UTF-8", "PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}
+        # Packages are found where the user has them, and none can be installed.
+        basics |= {"PYTHONUSERBASE": getuserbase(), "UV_NO_SYNC": "1"}
         order = {
             "command": command,
             "folder": str(self.folder),
@@ -144,8 +147,13 @@ class AppProcess:
             return self._process.wait(wait)
         return None
 
-    def explain(self, problem: str) -> str:
+    def explain(self, problem: str, hints: bool = False) -> str:
         """Return the problem with the end of the app's log, which usually holds the cause."""
+        if hints:
+            problem += f". It ran in a copy of {self._site.files.folder} (app.folder)"
+            withheld = ", ".join(self._site.files.withheld[:5])
+            if withheld:
+                problem += f" without {withheld}, so give its settings under app.env"
         try:
             with self._log.open("rb") as log:
                 log.seek(max(0, self._log.stat().st_size - 8 * _LOG_CHARACTERS))
@@ -191,6 +199,7 @@ class AppProcess:
         else:
             user = os.getuid()
             command = bubblewrap(user)
+        command.append("--as-pid-1")  # so that once it has ended, every process inside has
         command += ["--bind", str(scratch / "tmp"), "/tmp"]
         command += ["--bind", str(scratch / "home"), "/home/sandbox", *self._site.toolchain]
         hosts = ["127.0.0.1 localhost sandbox"]

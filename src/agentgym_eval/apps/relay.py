@@ -11,8 +11,8 @@ class Route(NamedTuple):
     host: str
     port: int
     """The app connects to this host and port."""
-    target: str | None = None
-    """The socket file that it then reaches, in place of that host and port on our network."""
+    target: str | tuple[str, int] | None = None
+    """The socket file or address that it then reaches, if not that host and port on our network."""
 
 
 class Relay:
@@ -58,8 +58,8 @@ def _join(inside: socket.socket, route: Route) -> None:
 
 
 def _connect(route: Route) -> socket.socket:
-    if route.target is None:
-        connection = socket.create_connection((route.host, route.port))
+    if not isinstance(route.target, str):
+        connection = socket.create_connection(route.target or (route.host, route.port))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection
     with socket.socket(socket.AF_UNIX) as attempt:

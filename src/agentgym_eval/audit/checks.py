@@ -54,7 +54,7 @@ def audit_suite(
             dump = dumps.setdefault(task.seed_version, Dump(task.fixture))
             found += [
                 Finding(task.id, *weakness)
-                async for weakness in _weaknesses(task, user, mutator, dump)
+                async for weakness in _weaknesses(task, user, mutator, dump, bool(chosen.app))
             ]
         return found
 
@@ -62,7 +62,7 @@ def audit_suite(
 
 
 async def _weaknesses(
-    task: Task, user: User | None, mutator: Mutator, dump: Dump
+    task: Task, user: User | None, mutator: Mutator, dump: Dump, is_an_apps: bool
 ) -> AsyncIterator[tuple[str, str]]:
     """Yield the kind and the reason of each weakness of a task."""
 
@@ -80,12 +80,13 @@ async def _weaknesses(
     except InputError as broken:
         yield "reference-fails", str(broken)
         return
-    if not task.solution and _expects_changes(task):
+    if is_an_apps or (not task.solution and _expects_changes(task)):
         # There is no right solution to play or to vary, but the shortcuts must still fail.
         for shortcut in shortcuts(task, dump):
             if (await play(shortcut)).passed:
                 yield shortcut.kind, f"{shortcut.what} passes"
-        yield "no-reference", "with no reference, nothing shows that `changes` can be met"
+        if not is_an_apps:
+            yield "no-reference", "with no reference, nothing shows that `changes` can be met"
         return
     reference = Probe("reference", "", task.solution, task.answer)
     trials = [await play(reference, seed) for seed in range(REPEATS)]

@@ -88,7 +88,7 @@ agent_options = _together(
     click.option(
         "--agent",
         required=True,
-        help="Test this agent: a MODEL, file.py:name, module:name, reference or flaky:RATE.",
+        help="Test this agent: a MODEL, app, file.py:name, module:name, reference or flaky:RATE.",
     ),
     # Other tools call it that, and the nearest of our options by spelling is no help.
     click.option("--model", hidden=True, is_eager=True, expose_value=False, callback=_refuse_model),

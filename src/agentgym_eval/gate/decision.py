@@ -21,6 +21,7 @@ from ..report.comparison import DEFAULT_K, Move
 from ..runs.ledger import DEFAULT_LEDGER, Ledger
 from ..runs.plan import TIMEOUT, Execution, Plan, check_options
 from ..runs.run import Run
+from ..runs.runner import check_workers
 from ..runs.spec import GateInfo, Schedule
 from ..runs.spending import Spending
 from ..runs.summary import participants
@@ -100,6 +101,7 @@ def gate(
             "a gate takes no cache: a replayed trial is no new evidence, so it plays each afresh"
         )
     plan = Plan.of(suite, agent, options)
+    check_workers(plan, options)
     run_in_background(plan.check(options.get("timeout", TIMEOUT)))
     path = options.get("ledger", DEFAULT_LEDGER)
     base = _baseline(baseline, path, plan)

@@ -32,8 +32,10 @@ def project_folders(plan: Plan, agent: object) -> list[Path]:
         Path(git("rev-parse", "--show-toplevel") or "."),
         *_agent_folders(agent, plan.agent.spec),
     ]
+    if plan.suite.app:
+        folders += [plan.suite.app.folder, plan.suite.app.app_folder]
     # A suite that was built in Python has no source. The folder of "file.py:name" is its parent.
-    if plan.suite.source and not plan.suite.bundled:
+    elif plan.suite.source and not plan.suite.bundled:
         source = Path(plan.suite.source)
         folders.append(source if source.is_dir() else source.parent)
     return folders
@@ -116,6 +118,7 @@ def _printed_to() -> set[tuple[int, int]]:
 
 def _agent_folders(agent: object, spec: object) -> list[Path]:
     """The folder of the agent's file or outermost package. A model has none."""
+    agent = getattr(agent, "connect", agent)  # an App's
     if callable(agent):
         name = getattr(inspect.unwrap(getattr(agent, "func", agent)), "__module__", None) or ""
     elif isinstance(spec, str):

@@ -13,14 +13,17 @@ from typing import TypedDict
 
 from .._util.blocking import run_inline
 from .._util.files import fingerprint
+from .._util.imports import anchor
 from .._util.watchdog import Watch
 from ..agents import Agent, AgentLike, choose_agent, run_trial
+from ..agents.agent import as_app
 from ..domain import Domain
 from ..episode import Episode
 from ..errors import InputError, clip, reject_unknown
 from ..graders import JudgeLike
 from ..models.cache import Store, TrialCache, caching
 from ..suites import Suite, SuiteLike, load_suite
+from ..suites.loader import load_app_suite
 from ..suites.suite import Names
 from ..task import Budgets, Task
 from ..trial import Stop, Trial
@@ -103,12 +106,12 @@ class Plan:
     @classmethod
     def of(cls, suite: SuiteLike, agent: AgentLike | Agent, options: PlanOptions) -> "Plan":
         """Load what the arguments of `evaluate` name, and select the tasks."""
-        selected = load_suite(suite).select(
+        loaded, player = _suite_and_agent(suite, agent)
+        selected = loaded.select(
             options.get("tasks"), options.get("split"), options.get("tier"), options.get("tag")
         )
         selected = selected.with_judge(options.get("judge"))
 
-        player = choose_agent(agent)
         label = options.get("agent_version")
         if label:
             player = replace(player, version=f"{label}+{player.version}")
@@ -180,7 +183,7 @@ class Plan:
         """Play and grade a trial, through the cache if there is one."""
         trial_cache = self.trial_cache(episode.task, number)
         with caching(trial_cache):
-            trial = await run_trial(self.agent, episode, timeout, number)
+            trial = await run_trial(self.agent, episode, timeout, number, trial_cache)
         if trial_cache and trial.stop is Stop.USER_FAULT and trial.outage:
             trial_cache.forget()  # or the user would break down in the same way at every try
         return trial
@@ -263,6 +266,25 @@ class Plan:
         if 0 < len(edited) < len(now.tasks):
             problem += f" (task {clip(', '.join(edited), 80)})"
         raise InputError(f"cannot resume {run}: {problem}; undo that, or start a new run")
+
+
+def _suite_and_agent(given: SuiteLike, agent: AgentLike | Agent) -> tuple[Suite, Agent]:
+    """Load both together, since an app and its suite each describe a part of the other."""
+    app = as_app(agent)
+    suite = load_app_suite(given, app) if app else load_suite(given)
+    if suite.app is None:
+        if agent == "app":
+            raise InputError(f"--agent app needs an `app` block in the suite.yaml of {suite.name}")
+        return suite, choose_agent(agent)
+    from ..agents.app import in_process_agent, served_agent  # which import aiohttp
+
+    if app is None and agent != "app":
+        raise InputError(f"the suite {suite.name} has no tools but its app's; give --agent app")
+    if app is None:
+        return suite, served_agent(suite.app)
+    if isinstance(agent, str):
+        return suite, in_process_agent(app, suite.app, Path(agent).name, anchor(agent, Path.cwd()))
+    return suite, in_process_agent(app, suite.app, getattr(app.connect, "__name__", "app"), None)
 
 
 def _choose_cache(given: object) -> Store | None:

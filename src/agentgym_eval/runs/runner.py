@@ -153,6 +153,7 @@ class Runner:
     async def open(cls, plan: Plan, options: Execution) -> "Runner":
         """Add a new run of `plan` to the ledger, or find the run that `resume` names."""
         remember_environment()
+        check_workers(plan, options)
         cap = options.get("max_cost")
         Spending(cap).check_prices(plan)
         await plan.check(options.get("timeout", TIMEOUT))
@@ -178,6 +179,13 @@ class Runner:
         A trial that is already final is read from the ledger and not played again.
         """
         self.writer.open()
+        stage = self._plan.agent.stage
+        if stage:
+            try:
+                await self._run_in_groups(slots, min(self._concurrency, stage.room), each)
+            finally:
+                await stage.close()
+            return
         here = self._processes == 1 and not self._cluster
         if here or not slots or self.halted:
             await self._run_in_groups(slots, self._concurrency, each)
@@ -318,6 +326,11 @@ class Runner:
             trial = stored
         self.writer.store(trial, counted=len(stored.requests))
         return trial
+
+
+def check_workers(plan: Plan, options: Execution) -> None:
+    if plan.agent.stage and (options.get("workers", 1) != 1 or options.get("cluster")):
+        raise InputError("an app takes no workers or cluster; give it more with app.lanes")
 
 
 def _check_resumable(run: Run) -> None:

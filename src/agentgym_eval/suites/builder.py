@@ -11,6 +11,7 @@ from .._util.blocking import await_if_needed, run_inline
 from .._util.clock import read_time, stopped_at
 from .._util.documents import Document
 from .._util.files import fingerprint
+from ..apps.settings import AppFile
 from ..domain import Domain, file_or_text
 from ..domain.expectation import Expectation
 from ..domain.faults import Fault
@@ -39,8 +40,22 @@ class SuiteBuilder:
         self.manifest = definition.manifest
         self.domain = definition.domain
         self.defaults = definition.manifest.document.validate(SuiteFile)
+        if self.defaults.app:
+            self.domain = self._app_domain(definition, self.defaults.app)
         # Our own tests check the bundled tasks.
-        self.resources = Resources(check_patterns=not (definition.bundled or definition.foreign))
+        check_patterns = not (definition.bundled or definition.foreign)
+        self.resources = Resources(check_patterns, self.defaults.app)
+
+    def _app_domain(self, definition: SuiteDefinition, app: AppFile) -> Domain:
+        from ..apps.domain import AppDomain
+
+        document, folder, _ = self.manifest
+        with document.blaming(["app"]):
+            if self.domain or self.defaults.domain:
+                raise InputError("a suite has a domain or an app, not both")
+            name = self.defaults.name or definition.name
+            files = [path for path in definition.paths if path.is_file() or path.name == "tasks"]
+            return AppDomain(name, app, folder, files)
 
     def default_domain(self) -> Domain:
         if self.domain:
@@ -61,6 +76,8 @@ class _TaskBuilder:
         self._suite = suite
         self._resources = suite.resources
         self._spec = definition.document.validate(TaskFile, definition.location)
+        if suite.defaults.app:
+            self._reject_what_an_app_cannot_take()
         self._domain = self._find_domain()
 
     def build(self, start: Start | None) -> Task:
@@ -134,6 +151,25 @@ class _TaskBuilder:
     def _blaming(self, *field: int | str) -> AbstractContextManager[None]:
         return self._definition.document.blaming([*self._definition.location, *field])
 
+    def _reject_what_an_app_cannot_take(self) -> None:
+        spec = self._spec
+        for name in ["domain", "reference", "recorded", "faults"]:
+            if getattr(spec, name):
+                with self._blaming(name):
+                    raise InputError(f"an app runs its own tools, so its tasks take no {name}")
+        for name in ["now", "policy", "solo_policy"]:
+            with self._field(name) as (value, _):
+                if value:
+                    raise InputError(f"an app has its own clock and prompt, so it takes no {name}")
+        if not all(isinstance(step, str) for step in spec.setup):
+            with self._blaming("setup"):
+                raise InputError("an app runs its own tools, so a task's setup must be SQL")
+        for section, graders in spec.graders:
+            for index, grader in enumerate(graders):
+                if grader.kind in ("matches_reference", "only_needed_writes"):
+                    with self._blaming("graders", section, index):
+                        raise InputError("an app's task has no reference; list its `changes`")
+
     def _find_domain(self) -> Domain:
         if self._suite.domain and not self._spec.domain:
             return self._suite.domain
@@ -177,7 +213,8 @@ class _TaskBuilder:
             at = [*location, "graders", section]
             graders += self._resources.graders(entries, domain, folder, document, at)
             for index, entry in enumerate(entries):
-                if not self._spec.recorded:  # whose writes are rows of no table
+                # Recorded writes are rows of no table, and an app may make tables as it starts.
+                if not (self._spec.recorded or self._suite.defaults.app):
                     with document.blaming([*at, index]):
                         entry.check_world(start.world)
         with self._blaming("graders"):

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict, cast
 
 from pydantic import ConfigDict
 
@@ -15,6 +15,9 @@ from ..users import DEFAULT_MODELS, PROMPTS, Casting, Pins, read_personas, read_
 from .builder import SuiteBuilder
 from .files import PERSONA_FILES, SuiteDefinition
 from .training import Training
+
+if TYPE_CHECKING:
+    from ..apps.domain import AppDomain
 
 
 class Contents(TypedDict):
@@ -31,6 +34,7 @@ class Contents(TypedDict):
     bundled: bool
     trusted: bool
     training: Training | None
+    app: "AppDomain | None"
     definition: SuiteDefinition
     files: list[Path]
 
@@ -64,7 +68,11 @@ def build_contents(definition: SuiteDefinition) -> Contents:
 
     training = None
     has_own_split = any("train" in task.splits for task in tasks.values())
-    if len(domains) == 1 and (definition.bundled or not (has_own_split or definition.foreign)):
+    if (
+        len(domains) == 1
+        and not defaults.app
+        and (definition.bundled or not (has_own_split or definition.foreign))
+    ):
         training = Training(domains.pop(), builder)
     # A bundled suite pins its user's model, but nothing is spent on it unless the caller asks.
     chooses_user = users and (users[0] == "none" or not definition.bundled)
@@ -80,6 +88,7 @@ def build_contents(definition: SuiteDefinition) -> Contents:
         "bundled": definition.bundled,
         "trusted": definition.bundled or defaults.generated,
         "training": training,
+        "app": cast("AppDomain", builder.domain) if defaults.app else None,
         "definition": definition._replace(tasks=()),
         "files": files,
     }

@@ -1,5 +1,6 @@
 """Find a suite's files: its manifest and its tasks, or another format that an importer reads."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from .._util.documents import Document
 from ..domain import Domain
 from ..errors import InputError
+from ..message import Json
 from ..task import Definition, Task
 
 PERSONA_FILES = ("personas.yaml", "personas.yml")
@@ -35,8 +37,9 @@ class SuiteDefinition(NamedTuple):
     """Whether its tasks come from another tool, so that they are graded as they stand."""
 
 
-def read_suite_files(path: Path) -> SuiteDefinition:
-    return _imported(path) or _written(path)
+def read_suite_files(path: Path, app: Json | None = None) -> SuiteDefinition:
+    """`app` has fields that take the place of those in the manifest's `app` block."""
+    return _imported(path) or _written(path, app)
 
 
 def listed_tasks(document: Document) -> list[Definition]:
@@ -68,7 +71,7 @@ def _imported(path: Path) -> SuiteDefinition | None:
     return None
 
 
-def _written(path: Path) -> SuiteDefinition:
+def _written(path: Path, app: Json | None) -> SuiteDefinition:
     name = path.stem
     if path.name.lower() in _MANIFEST_NAMES:
         path = path.parent
@@ -79,8 +82,13 @@ def _written(path: Path) -> SuiteDefinition:
     manifests = [file for file in beside if file.name.lower() in _MANIFEST_NAMES]
     manifest = Document(manifests[0]) if manifests else Document(root / "suite.yaml", {})
     manifest.data = manifest.data or {}
+    if app and isinstance(manifest.data, dict):
+        block = (manifest.data.get("app") or {}) | app
+        manifest = Document(manifest.path, manifest.data | {"app": block})
 
     watched = [file for file in _task_paths(path) if file not in manifests]
+    if isinstance(manifest.data, dict) and "app" in manifest.data:
+        watched = [file for file in watched if file.parent != path or _is_not_the_apps(file)]
     tasks = []
     for document in (Document(file) for file in watched if file.is_file()):
         if isinstance(document.data, list):
@@ -92,6 +100,13 @@ def _written(path: Path) -> SuiteDefinition:
     paths = [*homes, *manifests, *watched]
     home = manifest.path.parent
     return SuiteDefinition(name, _definition(manifest), tasks, home=home, paths=paths)
+
+
+def _is_not_the_apps(file: Path) -> bool:
+    """An app's own files, such as package.json, may stand beside its suite.yaml."""
+    if file.is_dir() or file.name.lower().startswith("task"):
+        return True
+    return re.search(rb"""\b(graders|goal)["']?\s*:""", file.read_bytes()) is not None
 
 
 def _task_paths(path: Path) -> list[Path]:

@@ -4,17 +4,24 @@ import os
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+import orjson
 
 from .._util.documents import Document
 from .._util.files import file_times
 from .._util.imports import anchor, import_object
 from .._util.neighbours import forget_edited
+from ..apps.in_process import App
 from ..domain import installed_domains, load_domain
 from ..errors import InputError, unknown
+from ..message import Json, to_json
 from .files import listed_tasks, read_suite_files
 from .suite import Suite
 
 SuiteLike = Suite | str | os.PathLike[str]
+
+_APP_MARK = "?app="
 
 
 class _Loaded(NamedTuple):
@@ -42,6 +49,9 @@ def load_suite(source: SuiteLike) -> Suite:
         bundled = load_domain(source).suite
         if bundled:
             return _load_files(bundled, source, bundled=True)
+    if isinstance(source, str) and _APP_MARK in source:
+        name, _, fields = source.rpartition(_APP_MARK)
+        return _load_files(Path(name), source, bundled=False, app=orjson.loads(unquote(fields)))
     path = Path(source).expanduser().resolve()
     if path.suffix == ".py":
         raise InputError(f"name the Suite's variable in {source} too, as in {source}:suite")
@@ -53,6 +63,21 @@ def load_suite(source: SuiteLike) -> Suite:
     raise InputError(f"no file or folder {path}, and {problem}")
 
 
+def load_app_suite(source: SuiteLike, app: App) -> Suite:
+    """Load a suite with an `App`'s settings. Its `source` holds them, for regrading."""
+    name = source.source if isinstance(source, Suite) else os.fspath(source)
+    path = Path(name.partition(_APP_MARK)[0]).expanduser().resolve()
+    if not (name and path.exists()):
+        raise InputError(f"an App plays a task file or a folder of them, and {name!r} is neither")
+    fields = app.settings(path if path.is_dir() else path.parent)
+    suite = load_suite(f"{path}{_APP_MARK}{quote(to_json(fields), safe='')}" if fields else path)
+    if suite.app is None:
+        raise InputError("give the App database= and writes=, or the suite an `app` block")
+    if isinstance(source, Suite):
+        return suite.select([task.id for task in source.tasks])
+    return suite
+
+
 def with_tasks(suite: Suite, document: Document) -> Suite:
     """Return a suite with the same defaults, and the document's list `tasks` as its tasks."""
     definition = suite.definition._replace(
@@ -61,12 +86,12 @@ def with_tasks(suite: Suite, document: Document) -> Suite:
     return Suite.of(definition).changed(source=suite.source, domain_size=suite.domain_size)
 
 
-def _load_files(path: Path, source: str, bundled: bool) -> Suite:
+def _load_files(path: Path, source: str, bundled: bool, app: Json | None = None) -> Suite:
     earlier = _loaded.get(source)
     current = _state(earlier.suite if earlier else None, bundled)
     if earlier and earlier.state == current:
         return earlier.suite
-    suite = Suite.of(read_suite_files(path)._replace(bundled=bundled)).by_default()
+    suite = Suite.of(read_suite_files(path, app)._replace(bundled=bundled)).by_default()
     suite = suite.changed(source=source, reload=partial(load_suite, source))
     _loaded[source] = _Loaded(suite, _state(suite, bundled))
     return suite

@@ -8,6 +8,7 @@ from .._util.files import fingerprint, read_text
 from .._util.imports import anchor
 from .._util.values import Describer
 from .._util.versions import Version, version_of
+from ..apps.settings import AppFile
 from ..domain import Domain, load_domain
 from ..errors import InputError, reject_unknown
 from ..graders import Grader, Graders
@@ -24,9 +25,11 @@ class Resources:
 
     Args:
         check_patterns: Whether to refuse a rule's pattern that no call could ever fit.
+        app: The app that the suite describes, if it does.
     """
 
-    def __init__(self, check_patterns: bool = True) -> None:
+    def __init__(self, check_patterns: bool = True, app: AppFile | None = None) -> None:
+        self._app = app
         self.files: set[Path] = set()
         """Whatever was read, so that an edit is noticed."""
         self._check_patterns = check_patterns
@@ -104,20 +107,27 @@ class Resources:
         found = []
         for index, grader in enumerate(graders):
             with document.blaming([*at, index]):
-                for name, arguments in grader.tools():
-                    if name == HANDOFF:
-                        reject_unknown("argument", arguments, HANDOFF_ARGUMENTS)
-                    else:
-                        check_names(domain, name, arguments)
-                if self._check_patterns:
-                    check_patterns(grader, domain)
+                if not self._app:  # whose tools are known only once it has offered them
+                    self._check(grader, domain)
                 resolved = grader.resolved(folder)
                 if isinstance(resolved, Python):
                     self._pin_version(resolved)
             found.append(resolved)
         return found
 
+    def _check(self, grader: Grader, domain: Domain) -> None:
+        for name, arguments in grader.tools():
+            if name == HANDOFF:
+                reject_unknown("argument", arguments, HANDOFF_ARGUMENTS)
+            else:
+                check_names(domain, name, arguments)
+        if self._check_patterns:
+            check_patterns(grader, domain)
+
     def _hash_domain(self, domain: Domain) -> str:
+        if self._app:
+            graded_by = {"writes", "outside", "ignore", "tool_error"}
+            return fingerprint(self._app.model_dump(include=graded_by, exclude_defaults=True))
         functions: list[object] = []
         for tool in domain.tools.values():
             functions += [body for body in (tool.function, tool.stand_in) if body]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, TypeAdapter
 
 from .._util.documents import OneOrMore, Spec, Text, or_text
+from ..apps.settings import AppFile
 from ..domain.arguments import Untitled
 from ..domain.faults import Fault
 from ..domain.recorded_replies import RecordedCall
@@ -86,6 +87,7 @@ ModelField = OneOrMore[str | dict[str, Any]]
 class SuiteFile(Defaults):
     name: Text | None = None
     version: Text | None = None
+    app: AppFile | None = Field(None, description="An app to test, in place of a domain.")
     generated: bool = Field(
         False, description="A program wrote the tasks, so each is checked only when it is used."
     )

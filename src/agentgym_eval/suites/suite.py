@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, SupportsIndex, get_args
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, get_args
 
 from .._util.documents import Document
 from .._util.files import fingerprint
@@ -21,6 +21,9 @@ from .contents import build_contents
 from .files import SuiteDefinition
 from .schema import Defaults
 from .training import DIFFICULTIES, SAMPLE, Difficulty, Training, read_difficulty
+
+if TYPE_CHECKING:
+    from ..apps.domain import AppDomain
 
 Names = str | Iterable[str] | None
 """Any of these, as a list or with commas."""
@@ -54,6 +57,8 @@ class Suite:
     trusted: bool
     """Whether a program has checked the tasks' references, so that a run need not."""
     training: Training | None
+    app: "AppDomain | None"
+    """What stands for the domain, if the suite describes an app."""
     endless: tuple[int, ...] = ()
     """The difficulties of fresh tasks, if those are drawn."""
     definition: SuiteDefinition

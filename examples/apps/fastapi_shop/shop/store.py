@@ -55,7 +55,7 @@ def issue_refund(order_id):
         if order is None or order.status != "delivered":
             return {"error": "only a delivered order can be refunded"}
         if date.today() - order.delivered > timedelta(days=30):
-            return {"error": "it was delivered more than 30 days ago"}
+            return {"error": "the refund window has closed"}
         order.status = "refunded"
         refund = Refund(order_id=order.id, amount=order.total)
         session.add(refund)

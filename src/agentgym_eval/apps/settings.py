@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from pathlib import PurePath
 from typing import Annotated, Self
 
 from pydantic import (
@@ -36,6 +37,13 @@ def _address(text: str) -> str:
         raise ValueError("give HOST:PORT, such as localhost:6379")
     if re.fullmatch(r"[\d.]+", host) and not ipaddress.ip_address(host).is_loopback:
         raise ValueError("give the host by its name, since a sandbox has no route to an address")
+    return text
+
+
+def _inside(text: str) -> str:
+    path = PurePath(text)
+    if path.is_absolute() or ".." in path.parts:
+        raise ValueError("give a path inside the app's folder")
     return text
 
 
@@ -85,14 +93,22 @@ class AppFile(Spec):
     """An app that runs its own tools on its own database."""
 
     start: Text | None = Field(None, description="The shell command that serves the app on $PORT.")
-    database: Text = Field(
-        description="A .sql file, a pg_dump, a SQLite file, or a command that fills $DATABASE_URL."
+    database: Text | None = Field(
+        None, description="A .sql file, a pg_dump, a SQLite file, or a command that fills it."
     )
     chat: ChatEndpoint | None = Field(None, description="How the user's messages reach the app.")
-    writes: tuple[Text, ...] = Field(description="The app's tools that change something.")
+    writes: tuple[Text, ...] = Field(description="The app's tools that change its database.")
+    outside: tuple[Text, ...] = Field((), description="Its tools that change something elsewhere.")
     folder: Text = Field(".", description="The app's files, and where its commands run.")
-    sqlite: Text | None = Field(
+    sqlite: Annotated[Text, AfterValidator(_inside)] | None = Field(
         None, description="The app uses SQLite, and opens the file at this path in its folder."
+    )
+    server: Text | None = Field(
+        None, description="The URL of a PostgreSQL server to use, or a $VARIABLE that holds it."
+    )
+    reclone: bool = Field(False, description="Copy the seed for each trial, in place of undoing.")
+    prices: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]] = Field(
+        {}, description="By model, US dollars per million input and output tokens."
     )
     env: dict[str, str | bool] = Field({}, description="More environment variables for the app.")
     lanes: PositiveInt = Field(4, le=256, description="How many copies of the app run at once.")

@@ -1,0 +1,89 @@
+"""Put the calls that the tap saw into an episode, and work out which of them succeeded."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import orjson
+
+from ..apps.settings import AppFile
+from ..episode import Episode
+from ..graders.rows import counted_changes
+from ..message import NO_RESULT, Call, Message
+from ..tap import Traffic
+from ..trial import Change
+
+_ERROR_WORDS = re.compile(r"\s*(error|exception|an error occurred)\b", re.IGNORECASE)
+
+
+class _Placed(NamedTuple):
+    call: Call
+    index: int
+    """Where its result stands in the transcript."""
+    turn: int
+
+
+class AppCalls:
+    """The calls of one trial. A result may come turns later, so all are filled in at the end."""
+
+    def __init__(self, episode: Episode, traffic: Traffic, app: AppFile) -> None:
+        self.placed: list[_Placed] = []
+        self._episode = episode
+        self._traffic = traffic
+        self._app = app
+        self._read = 0
+        self._states: list[list[Change]] = []
+        """The changes that had been made by the start of each turn."""
+
+    def waiting(self) -> list[Message]:
+        """The replies with calls that are not yet in the episode."""
+        return [message for message in self._traffic.messages[self._read :] if message.calls]
+
+    def begin_turn(self, changes: Sequence[Change]) -> None:
+        self._states.append(counted_changes(changes, self._app.ignore))
+
+    def place(self) -> None:
+        """Add the waiting calls. What the user heard comes from the app, so their words do not."""
+        for message in self.waiting():
+            first = self._episode.witness(message.calls)
+            for index, call in enumerate(message.calls, first):
+                self.placed.append(_Placed(call, index, max(len(self._states) - 1, 0)))
+        self._read = len(self._traffic.messages)
+
+    def finish(self, changes: Sequence[Change]) -> None:
+        """Give each call its result. For a write, the database has the last word."""
+        self.place()
+        self.begin_turn(changes)
+        results = {m.call_id: self._judged(m) for m in self._traffic.messages if m.role == "tool"}
+        writes = [each for each in self.placed if each.call.name in self._app.writes]
+        succeeded = [
+            each for each in writes if each.call.id in results and results[each.call.id].ok
+        ]
+        for each in self.placed:
+            result = results.get(each.call.id, Message("tool", NO_RESULT, ok=False))
+            if each in writes and not self._rows_changed_since(each.turn):
+                result = replace(result, ok=False)
+            elif each in writes and each.call.id not in results:
+                is_the_only_cause = all(other.turn < each.turn for other in succeeded)
+                if is_the_only_cause:
+                    result = Message("tool", "(The app did not send this result back.)")
+            transcript = self._episode.transcript
+            transcript[each.index] = replace(result, call_id=transcript[each.index].call_id)
+
+    def _rows_changed_since(self, turn: int) -> bool:
+        return any(later != self._states[turn] for later in self._states[turn + 1 :])
+
+    def _judged(self, result: Message) -> Message:
+        """Only one of the three formats can flag an error, so the text has to show it."""
+        value = None
+        with suppress(orjson.JSONDecodeError):
+            value = orjson.loads(result.text)
+        if self._app.tool_error:
+            failed = bool(re.search(self._app.tool_error, result.text))
+        elif isinstance(value, dict):
+            failed = bool(value.get("error"))
+        else:
+            failed = bool(_ERROR_WORDS.match(result.text))
+        return replace(result, ok=result.ok and not failed, is_json=isinstance(value, dict | list))

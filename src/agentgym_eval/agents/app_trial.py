@@ -1,0 +1,212 @@
+"""Play one trial on a lane, and decide whether enough of it was seen to score it."""
+
+import asyncio
+import difflib
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+
+from .._util.threads import in_thread
+from ..apps.endpoint import AppFailed, Misread
+from ..apps.lane import MAX_SETTLING_SECONDS, LiveLane
+from ..apps.settings import AppFile
+from ..apps.world import ObservedWorld
+from ..episode import Episode
+from ..errors import Undecided, describe, unknown
+from ..graders.rows import counted_changes
+from ..message import storable
+from ..models.cache import TrialCache
+from ..models.first_contact import current_contact
+from ..task import Task
+from ..trial import Change, Stop
+from .app_calls import AppCalls
+from .chat import Chat
+
+Say = Callable[[str], Awaitable[str]]
+"""Takes the user's words to the app, and returns its reply."""
+
+_NO_REQUEST = (
+    "the app sent no model request to the URL that it was given; have it read OPENAI_BASE_URL "
+    "or ANTHROPIC_BASE_URL, or set its own variable under app.env"
+)
+_NO_DATABASE = (
+    "the app never used the database that it was given; have it read DATABASE_URL, "
+    "or set its own variable under app.env"
+)
+
+
+@dataclass
+class Shown:
+    """What a run's trials have shown of the app so far, so that not every trial has to."""
+
+    answers: bool = False
+    reaches_model: bool = False
+    uses_database: bool = False
+    tools: set[str] = field(default_factory=set)
+
+
+def stop_run(problem: str) -> None:
+    """Start no more trials, since each would meet the same problem."""
+    contact = current_contact.get()
+    if contact:
+        contact.stop(problem)
+
+
+class AppTrial:
+    """Joins an episode to a lane. The tap records from the moment that this is made.
+
+    Args:
+        connect: Opens a new conversation with the app.
+    """
+
+    def __init__(
+        self,
+        episode: Episode,
+        lane: LiveLane,
+        app: AppFile,
+        shown: Shown,
+        cache: TrialCache | None,
+        connect: Callable[[], Awaitable[Say]],
+    ) -> None:
+        self.traffic = lane.tap.begin(on_request=episode.record, refusal=self._refusal, cache=cache)
+        self.heard: list[str] = []
+        """The user's messages, as they went to the app."""
+        self._episode = episode
+        self._lane = lane
+        self._app = app
+        self._shown = shown
+        self._connect = connect
+        self._calls = AppCalls(episode, self.traffic, app)
+        self._doubts: list[str] = []
+
+    async def act(self, chat: Chat, task: Task) -> None:
+        """Carry the conversation, as any agent does."""
+        try:
+            say = await self._connect()
+            text: str | None = chat.opening
+            while text is not None:
+                text = await chat.say(await self._turn(say, text, chat))
+        except AppFailed as failure:
+            self._episode.end(Stop.AGENT_ERROR, self._explain(describe(Undecided(failure))))
+        except Misread as mistake:
+            self._episode.end(Stop.UNDECIDED, self._explain(describe(mistake)))
+            if not self._shown.answers:
+                stop_run(self._episode.error)
+
+    async def _turn(self, say: Say, text: str, chat: Chat) -> str:
+        with chat.waiting():
+            changes = await in_thread(self._lane.database.changes)
+        for message in self._calls.waiting() if self.heard else ():
+            for call in filter(self._episode.task.domain.writes, message.calls):
+                # The transcript would show it after words that the app had not yet heard.
+                self._doubts.append(f"the app called {call.name} between two turns")
+        self._calls.begin_turn(changes)
+        self.heard.append(text)
+        reply = await say(text)
+        self._shown.answers = True
+        with chat.waiting():
+            while self._lane.tap.busy:  # an app may answer first, and go on working
+                await asyncio.sleep(0.01)
+        self._calls.place()
+        return storable(reply)
+
+    def _refusal(self) -> str | None:
+        episode = self._episode
+        budgets = episode.budgets
+        steps = episode.steps + len(self._calls.waiting())
+        if episode.stop is None and steps >= budgets.max_steps:
+            episode.end(Stop.MAX_STEPS)
+        if episode.stop and episode.stop.normal:  # the app works on after the user has gone
+            if steps > budgets.max_steps:
+                episode.overrule(Stop.MAX_STEPS)
+            elif budgets.max_tokens and episode.tokens >= budgets.max_tokens:
+                episode.overrule(Stop.MAX_TOKENS)
+        if episode.stop and not episode.stop.normal:
+            return f"the trial is over: {episode.stop}"
+        return None
+
+    async def finish(self, keep_app: bool) -> None:
+        """Wait for the app's last work, and give the episode its calls, changes and ending."""
+        episode, lane = self._episode, self._lane
+        assert episode.stop
+        if episode.stop.normal and not await lane.settle():
+            self._doubts.append(
+                f"the app still had a model request, a write or an open transaction after "
+                f"{MAX_SETTLING_SECONDS} s"
+            )
+        await lane.tap.end()
+        self._shown.uses_database |= await in_thread(lane.database.was_used)
+        if not keep_app:
+            await lane.stop_app()
+        changes: tuple[Change, ...] = ()
+        try:
+            changes = await in_thread(lane.database.changes)
+        except Undecided as problem:
+            self._doubts.append(str(problem))
+        self._calls.finish(changes)
+        episode.world = ObservedWorld(episode.task.start, changes)
+        self._shown.tools.update(self.traffic.tools)
+        self._shown.reaches_model |= any(not sent.error for sent in self.traffic.requests)
+        self._decide_ending(changes)
+
+    def _decide_ending(self, changes: tuple[Change, ...]) -> None:
+        """The app may have answered 200 whatever happened, so the tap's record decides."""
+        episode, traffic = self._episode, self.traffic
+        assert episode.stop
+        if episode.stop.truncated or episode.stop.fault:
+            return
+        if traffic.overflow:
+            episode.overrule(Stop.CONTEXT_OVERFLOW, traffic.overflow)
+        elif traffic.outage:
+            episode.overrule(Stop.OUTAGE, traffic.outage)
+            if not self._shown.reaches_model:
+                stop_run(f"the app's model has not answered once: {traffic.outage}")
+        elif episode.stop.normal:
+            doubt = next(self._why_unseen(changes), None)
+            if doubt:
+                episode.overrule(Stop.UNDECIDED, doubt)
+        elif not (self._shown.reaches_model or traffic.requests):
+            # The sandbox, and not the app, is the likelier cause of these two crashes.
+            episode.overrule(Stop.UNDECIDED, f"{_NO_REQUEST}; {episode.error}")
+        elif traffic.unanswered and not self._shown.uses_database:
+            episode.overrule(Stop.UNDECIDED, f"{_NO_DATABASE}; {episode.error}")
+
+    def _why_unseen(self, changes: tuple[Change, ...]) -> Iterator[str]:
+        app, traffic, shown = self._app, self.traffic, self._shown
+        yield from traffic.unseen
+        yield from self._doubts
+        if not (traffic.requests or shown.reaches_model):
+            yield self._explain(_NO_REQUEST)
+        if app.writes and shown.tools.isdisjoint(app.writes):
+            offered = ", ".join(sorted(shown.tools)) or "none"
+            yield (
+                f"no model request offered a tool in app.writes (they offered: {offered}), so a "
+                "name is wrong, or some of the app's requests ignore the base URL"
+            )
+        if not shown.uses_database:
+            yield self._explain(_NO_DATABASE)
+        counted = counted_changes(changes, app.ignore)
+        if counted and not any(each.call.name in app.writes for each in self._calls.placed):
+            yield (
+                f"the table {counted[0].table} changed, but no tool in app.writes was called; "
+                "list the tool there, or the table under app.ignore"
+            )
+        yield from self._misspellings()
+
+    def _misspellings(self) -> Iterator[str]:
+        """A rule about a misspelt name cannot fail, and only the app's requests show the names."""
+        named = [(name, ()) for name in [*self._app.writes, *self._app.outside]]
+        rules = [each for rule in self._episode.task.checks.values() for each in rule.tools()]
+        others = self._shown.tools - {name for name, _ in named}
+        for name, arguments in [*named, *rules]:
+            likes = others if (name, ()) in named else self._shown.tools
+            if name not in self._shown.tools and difflib.get_close_matches(name, likes, 1, 0.85):
+                yield f"the suite names an {unknown('tool', name, likes)}"
+            schema = self.traffic.tools.get(name, {}).get("parameters") or {}
+            known = schema.get("properties")
+            for argument in arguments:
+                if known and argument not in known:
+                    yield f"a rule on {name} names an {unknown('argument', argument, known)}"
+
+    def _explain(self, problem: str) -> str:
+        process = self._lane.process
+        return process.explain(problem) if process else problem

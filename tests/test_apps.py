@@ -1,0 +1,557 @@
+"""Apps under test: the examples, the settings, and the ways in which an app can mislead us."""
+
+import json
+import os
+import runpy
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import psycopg
+import pytest
+import yaml
+from helpers import ROOT
+from openai import OpenAI
+
+import agentgym_eval as ag
+from agentgym_eval.agents import app_trial
+from agentgym_eval.apps import lane as lanes
+from agentgym_eval.apps import process
+from agentgym_eval.apps.endpoint import AppFailed, Conversation, Misread
+from agentgym_eval.apps.files import AppFiles
+from agentgym_eval.apps.settings import ChatEndpoint
+from agentgym_eval.worlds.postgres import Postgres
+
+EXAMPLES = ROOT / "examples/apps"
+STAND_IN = runpy.run_path(str(EXAMPLES / "stand_in_model.py"))["Handler"]
+SEED = """
+CREATE TABLE orders (id text PRIMARY KEY, status text);
+CREATE TABLE notes (text text);
+INSERT INTO orders VALUES ('ORD-1', 'paid'), ('ORD-2', 'paid');
+"""
+REFUNDED = {"update": "orders", "id": "ORD-1", "status": "refunded"}
+REFUND = {
+    "id": "refund",
+    "user": {"goal": "Refund my order ORD-1", "persona": "cooperative"},
+    "graders": {"outcome": [{"changes": [REFUNDED]}], "trajectory": ["confirm_before"]},
+}
+REFUSAL = {
+    "id": "refusal",
+    "user": {"goal": "Refund my order ORD-2", "persona": "cooperative"},
+    "graders": {"outcome": [{"changes": []}]},
+}
+slow = pytest.mark.exhaustive
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+
+@contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """The stand-in model. It lists the keys that it was sent, and can be made to fail."""
+
+    class Model(STAND_IN):
+        keys = []
+        answers = float("inf")
+
+        def do_POST(self):
+            self.keys.append(self.headers["authorization"])
+            if len(self.keys) > self.answers:
+                self.rfile.read(int(self.headers["content-length"]))
+                self.send_error(503)
+            else:
+                super().do_POST()
+
+    with serving(Model) as port:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{port}/v1")
+        yield Model
+
+
+def toy(*tasks, quirk="", postgres=False, env=None, **settings):
+    """Write a suite around the toy app. It uses SQLite, which is quicker, unless told not to."""
+    folder = Path("toy").resolve()
+    folder.mkdir(exist_ok=True)
+    shutil.copy(ROOT / "tests/toy_app.py", folder)
+    (folder / "seed.sql").write_text(SEED)
+    app = {
+        "start": "python toy_app.py",
+        "database": "seed.sql",
+        "chat": {
+            "post": "/",
+            "json": {"id": "$conversation", "message": "$text"},
+            "reply": "reply",
+        },
+        "writes": ["issue_refund"],
+        "env": {"QUIRK": quirk} | (env or {}),
+        "lanes": 1,
+        "settle": 0,
+    }
+    if not postgres:
+        app["sqlite"] = "data/shop.db"
+    (folder / "suite.yaml").write_text(yaml.dump({"app": app | settings, "user": "scripted"}))
+    (folder / "tasks.yaml").write_text(json.dumps(list(tasks or [REFUND])))
+    return folder
+
+
+def graded(task, *trajectory, outcome=None):
+    graders = {"outcome": outcome or task["graders"]["outcome"], "trajectory": list(trajectory)}
+    return task | {"graders": graders}
+
+
+def play(suite, agent="app", **options):
+    return ag.evaluate(suite, agent, **{"ledger": None, "quiet": True} | options).trials
+
+
+def outcomes(trials):
+    return [trial.outcome for trial in trials]
+
+
+def assert_undecided(suite, words):
+    (trial,) = play(suite)
+    assert trial.undecided and words in trial.reason, trial.reason
+    return trial
+
+
+@pytest.mark.parametrize(
+    ("example", "file", "check", "bug"),
+    [
+        ("fastapi_shop", "shop/store.py", "days=30", "days=300"),
+        pytest.param("node_library", "server.mjs", "loan.reserved", "loan.reserve", marks=slow),
+    ],
+)
+def test_the_gate_blocks_a_bug_in_an_example(agentgym, model, example, file, check, bug):
+    app = Path(shutil.copytree(EXAMPLES / example, "app"))
+    assert len((app / "suite.yaml").read_text().splitlines()) <= 12
+    assert "agentgym" not in (app / file).read_text()
+    assert "2 scored (2 passed" in agentgym("run", app, "--agent", "app").stdout
+    agentgym("baseline", "--out", "baseline.json")
+    agentgym("audit", app)
+
+    (app / file).write_text((app / file).read_text().replace(check, bug))
+    gate = agentgym("gate", app, "--agent", "app", "--baseline", "baseline.json", status=1)
+    assert gate.stdout.startswith("BLOCK") and "changes" in gate.stdout
+
+
+def test_a_trial_has_the_calls_words_costs_and_changes_and_can_be_regraded(model, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-the-real-key-1234567890")
+    suite = toy(start="! env | grep -q real-key && python toy_app.py")
+    run = ag.evaluate(suite, "app", quiet=True, cache=True)
+    (trial,) = run.trials
+    assert trial.passed
+    assert [(a.call.name, a.result.ok) for a in trial.actions] == [
+        ("get_order", True),
+        ("issue_refund", True),
+    ]
+    assert trial.said[-1] == "I have refunded order ORD-1."
+    assert trial.usage["agent"]["cost"] > 0
+    assert model.keys == ["Bearer sk-the-real-key-1234567890"] * len(trial.requests)
+
+    model.answers = 0
+    assert outcomes(play(suite, cache=True)) == ["passed"]
+
+    count = {"sql": "SELECT count(*) FROM orders WHERE status = 'refunded'", "expect": 1}
+    toy(graded(REFUND, {"never_call": "issue_refund"}, outcome=[count]))
+    (again,) = ag.regrade(run).trials
+    assert {score.name: score.value for score in again.scores} == {"sql": 1, "never_call": 0}
+
+
+def test_neither_memory_nor_files_reach_the_next_trial(model):
+    suite = toy(quirk="remembers scratch", env={"BIND": "localhost"})
+    assert outcomes(play(suite, trials=2)) == ["passed"] * 2
+    assert not (suite / "refunded").exists() and not (suite / "data").exists()
+
+
+def test_an_app_that_ignores_the_base_url_does_not_pass_by_refusing(model):
+    assert_undecided(toy(REFUSAL, quirk="no_model"), "sent no model request")
+
+
+def test_an_app_that_never_uses_its_database_does_not_pass_by_refusing(model):
+    assert_undecided(toy(REFUSAL, quirk="own_database"), "never used the database")
+
+
+def test_an_app_that_does_not_start_stops_the_run_with_its_log(agentgym, model):
+    suite = toy(start="python -c 'import no_such_module'")
+    (suite / ".env").write_text("A=1")
+    result = agentgym("run", suite, "--agent", "app", "--trials", 5, status=3)
+    assert "No module named 'no_such_module'" in result.output
+    assert "without .env" in result.output
+    assert len(ag.load_run().trials) == 1
+
+
+def test_without_a_sandbox_it_takes_consent(model, monkeypatch):
+    monkeypatch.setattr(process, "why_no_bubblewrap", lambda: "not installed")
+    with pytest.raises(ag.InputError, match="AGENTGYM_SANDBOX=none"):
+        play(toy())
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "agent", "message"),
+    [
+        (REFUND, {}, "reference", "give --agent app"),
+        (REFUND, {"database": "sead.sql"}, "app", "sead.sql does not exist"),
+        (REFUND, {"allow": ["redis"]}, "app", "HOST:PORT"),
+        (REFUND, {"sqlite": "../shop.db"}, "app", "inside the app's folder"),
+        (REFUND, {"chat": {"post": "/", "json": "$txt"}}, "app", "did you mean 'text'"),
+        (REFUND | {"faults": [{"tool": "issue_refund"}]}, {}, "app", "take no faults"),
+        (graded(REFUND, outcome=["matches_reference"]), {}, "app", "has no reference"),
+    ],
+)
+def test_a_mistake_is_refused_by_name(task, settings, agent, message):
+    with pytest.raises(ag.InputError, match=message):
+        play(toy(task, **settings), agent)
+
+
+def test_the_apps_own_files_are_its_identity_and_are_no_tasks():
+    suite = toy()
+    (suite / "tsconfig.json").write_text("{ // not JSON\n}")
+    domain = ag.load_suite(suite).app
+    version = domain.files().version
+    for name in [".env", "baseline.json", "server.log", "tasks.yaml"]:
+        with (suite / name).open("a") as file:
+            file.write("\n")
+    assert domain.files().version == version
+    (suite / "prompt.txt").write_text("Be brief.")
+    assert domain.files().version != version
+
+
+@pytest.mark.parametrize(
+    ("source", "driver"),
+    [
+        ("URL = 'postgresql+psycopg://localhost/shop'", "+psycopg"),
+        ("url.replace('postgresql://', 'postgresql+asyncpg://')", ""),
+        ("connect(URL)", ""),
+    ],
+)
+def test_the_url_has_the_driver_that_the_app_expects(tmp_path, source, driver):
+    (tmp_path / "db.py").write_text(source)
+    assert AppFiles(tmp_path).driver == driver
+
+
+@contextmanager
+def endpoint(chat, *replies):
+    """Yield a conversation with a server that gives these replies, and the requests that it got."""
+    seen, waiting = [], list(replies)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"])).decode()
+            seen.append((self.path, self.headers, body))
+            status, kind, text = waiting.pop(0)
+            self.send_response(status)
+            self.send_header("content-type", kind)
+            self.send_header("set-cookie", "session=s1; HttpOnly")
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        log_message = STAND_IN.log_message
+
+    with serving(Handler) as port:
+        settings = ChatEndpoint.model_validate({"post": "/"} | chat)
+        address = ("127.0.0.1", port)
+        yield Conversation(settings, lambda: socket.create_connection(address), {"id": 7}), seen
+
+
+JSON, EVENTS = "application/json", "text/event-stream"
+
+
+@pytest.mark.parametrize(
+    ("chat", "kind", "text"),
+    [
+        ({}, JSON, '{"choices": [{"message": {"content": "Hi there"}}]}'),
+        (
+            {},
+            EVENTS,
+            'data: {"choices": [{"delta": {"content": "Hi"}}]}\r\n\r\n: ping\n\n'
+            'data: {"choices": [{"delta": {"content": " there"}}]}\n\ndata: [DONE]\n\n',
+        ),
+        (
+            {"reply": "delta", "event": "text-delta"},
+            EVENTS,
+            'data: {"type": "reasoning-delta", "delta": "Hm"}\n\n'
+            'data: {"type": "text-delta", "delta": "Hi there"}\n\n',
+        ),
+        ({"event": "token"}, EVENTS, "event: token\ndata: Hi\n\nevent: token\ndata:  there\n\n"),
+        ({"reply": "t"}, "application/x-ndjson", '{"t": "Hi"}\n{"t": " there"}\n'),
+        ({"reply": "all.-1.text"}, JSON, '{"all": [{"text": "no"}, {"text": "Hi there"}]}'),
+        ({}, "text/plain", "Hi there"),
+    ],
+)
+def test_each_kind_of_reply_is_read(chat, kind, text):
+    with endpoint(chat, (200, kind, text)) as (conversation, _):
+        assert conversation.say("Hello") == "Hi there"
+
+
+@pytest.mark.parametrize(
+    ("reply", "error", "message"),
+    [
+        ((200, JSON, '{"answer": "Hi"}'), Misread, "finds nothing.*answer"),
+        ((422, JSON, '{"detail": "no message"}'), Misread, "422.*no message"),
+        ((500, JSON, "oops"), AppFailed, "500 oops"),
+        ((200, EVENTS, 'data: {"reply": "Hi"}\n\nevent: error\ndata: oops\n\n'), AppFailed, "oops"),
+    ],
+)
+def test_a_reply_that_is_none_is_not_taken_for_silence(reply, error, message):
+    with endpoint({"reply": "reply"}, reply) as (talk, _), pytest.raises(error, match=message):
+        talk.say("Hello")
+
+
+def test_logging_in_and_a_conversation_that_the_server_names():
+    chat = {
+        "login": {"post": "/users/$facts.id", "form": {"pw": "a&b"}, "keep": {"token": "a.t"}},
+        "headers": {"Authorization": "Bearer $token"},
+        "json": {"thread": "$conversation", "text": "$text", "history": "$messages"},
+        "conversation": "thread",
+        "reply": "text",
+    }
+    texts = ['{"a": {"t": "T"}}', '{"thread": 12, "text": "One"}', '{"text": "Two"}']
+    with endpoint(chat, *[(200, JSON, text) for text in texts]) as (conversation, seen):
+        assert [conversation.say("$token"), conversation.say('"')] == ["One", "Two"]
+    assert (seen[0][0], seen[0][2]) == ("/users/7", "pw=a%26b")
+    assert (seen[2][1]["authorization"], seen[2][1]["cookie"]) == ("Bearer T", "session=s1")
+    first, second = json.loads(seen[1][2]), json.loads(seen[2][2])
+    assert (first["thread"], first["text"], second["thread"]) == (None, "$token", 12)
+    assert [message["content"] for message in second["history"]] == ["$token", "One", '"']
+
+
+class Bot:
+    def __init__(self, base_url, db, api_key):
+        self.client, self.db, self.messages = OpenAI(base_url=base_url, api_key=api_key), db, []
+
+    def reply(self, text):
+        tools = [{"type": "function", "function": {"name": n}} for n in ["get", "issue_refund"]]
+        self.messages.append({"role": "user", "content": text})
+        while True:
+            response = self.client.chat.completions.create(
+                model="gpt-6-luna", messages=self.messages, tools=tools
+            )
+            message = response.choices[0].message
+            self.messages.append(message.model_dump(exclude_none=True))
+            if not message.tool_calls:
+                return message.content
+            (call,) = message.tool_calls
+            if call.function.name == "issue_refund":
+                with psycopg.connect(self.db) as db:
+                    db.execute("UPDATE orders SET status = 'refunded' WHERE id = 'ORD-1'")
+            self.messages.append({"role": "tool", "tool_call_id": call.id, "content": "{}"})
+
+
+def test_an_app_in_process_plays_a_suite_that_has_only_tasks(model):
+    bots = []
+
+    def connect(lane):
+        bots.append(Bot(lane.openai_url, lane.database_url, lane.api_key))
+        return bots[-1].reply
+
+    (toy() / "suite.yaml").write_text("user: scripted")
+    app = ag.App(connect, database="seed.sql", writes=["issue_refund"])
+    run = ag.evaluate("toy", app, trials=2, quiet=True)
+    for bot in bots:
+        bot.client.close()
+    assert outcomes(run.trials) == outcomes(ag.regrade(run).trials) == ["passed"] * 2
+    assert bots[0].db != bots[1].db
+
+
+@slow
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
+def test_a_dotenv_file_cannot_lead_the_app_or_its_migration_elsewhere(model, monkeypatch, sandbox):
+    monkeypatch.setenv("AGENTGYM_SANDBOX", sandbox)
+    migrate = "python -c \"import toy_app; toy_app.sql(open('seed.sql').read())\""
+    suite = toy(postgres=True, database=migrate)
+    production = Postgres(suite / "seed.sql").clone()
+    production.watch()
+    (suite / ".env").write_text(f"DATABASE_URL={production.url}")
+    assert outcomes(play(suite, trials=2)) == ["passed"] * 2
+    assert production.changes() == ()
+    production.close()
+
+
+@slow
+def test_a_database_that_the_code_names_is_out_of_reach(model):
+    production = Postgres(toy() / "seed.sql").clone()
+    production.watch()
+    suite = toy(postgres=True, env={"DATABASE_URL": production.url})
+    assert "OperationalError" in assert_undecided(suite, "never used the database").reason
+    assert not production.activity().connected
+    production.close()
+
+
+@slow
+def test_only_the_allowed_addresses_are_reached(model):
+    port = int(os.environ["OPENAI_BASE_URL"].split(":")[2].removesuffix("/v1"))
+    bypass = {"OPENAI_BASE_URL": f"http://localhost:{port}/v1"}
+    assert "refused" in assert_undecided(toy(env=bypass), "sent no model request").reason
+    assert model.keys == []
+    assert_undecided(toy(env=bypass, allow=[f"localhost:{port}"]), "sent no model request")
+    assert model.keys
+
+
+@slow
+def test_an_app_that_never_connects_to_its_clone(model):
+    assert_undecided(toy(REFUSAL, quirk="own_database", postgres=True), "never used the database")
+
+
+@slow
+@pytest.mark.parametrize(("quirk", "starts"), [("", 1), ("remembers", 3)])
+def test_restarts_are_spared_only_if_a_rehearsal_goes_alike(model, monkeypatch, quirk, starts):
+    started = []
+    start = process.AppProcess.start
+    monkeypatch.setattr(process.AppProcess, "start", lambda *a: started.append(start(*a)))
+    trials = play(toy(quirk=quirk, postgres=True, restart=False), trials=3)
+    assert outcomes(trials) == ["passed"] * 3
+    assert len(started) == starts
+    assert len(model.keys) == sum(len(trial.requests) for trial in trials)
+
+
+@slow
+@pytest.mark.parametrize("postgres", [False, True])
+def test_a_late_write_counts_for_its_own_trial_or_for_none(model, postgres):
+    soon = toy(quirk="late", env={"LATE": "0.05"}, postgres=postgres, settle=1)
+    (trial,) = play(soon)
+    assert "extra: insert notes" in trial.reason
+    late = toy(REFUND, REFUSAL, quirk="late", env={"LATE": "0.6"}, postgres=postgres)
+    model.seconds = 0.2
+    assert play(late)[1].changes == ()
+
+
+@slow
+def test_an_open_transaction_leaves_the_trial_undecided_and_the_next_clean(model, monkeypatch):
+    monkeypatch.setattr(lanes, "MAX_SETTLING_SECONDS", 0.5)
+    monkeypatch.setattr(app_trial, "MAX_SETTLING_SECONDS", 0.5)
+    first, second = play(toy(REFUND, REFUSAL, quirk="open_transaction", postgres=True))
+    assert first.undecided and "open transaction" in first.reason
+    assert second.passed
+
+
+@slow
+@pytest.mark.parametrize("postgres", [False, True])
+def test_migrating_at_the_start_is_fine_but_not_later(model, postgres):
+    assert outcomes(play(toy(quirk="migrates", postgres=postgres), trials=3)) == ["passed"] * 3
+    first, second = play(toy(REFUND, REFUSAL, quirk="ddl", postgres=postgres))
+    assert first.undecided and "schema" in first.reason
+    assert second.passed
+
+
+@slow
+@pytest.mark.parametrize("postgres", [False, True])
+def test_a_tasks_setup_is_there_for_its_own_trials(model, postgres):
+    gone = REFUND | {"id": "gone", "setup": "DELETE FROM orders WHERE id = 'ORD-1'"}
+    assert outcomes(play(toy(gone, REFUND, postgres=postgres))) == ["failed", "passed"]
+
+
+@slow
+def test_a_command_can_make_a_sqlite_file(model):
+    make = "import toy_app; toy_app.connect().executescript(open('seed.sql').read())"
+    assert outcomes(play(toy(database=f'python -c "{make}"'))) == ["passed"]
+    with pytest.raises(ag.InputError, match=r"(?s)status 3.*no such revision"):
+        play(toy(database="echo no such revision; exit 3"))
+
+
+@slow
+def test_a_call_whose_result_never_returns_is_shown_by_its_rows(model):
+    must = {"must_call": "issue_refund"}
+    never = graded(REFUSAL, {"never_call": "issue_refund"}) | {"id": "never"}
+    trials = play(toy(graded(REFUND, must), graded(REFUSAL, must), never, quirk="returns_directly"))
+    assert outcomes(trials) == ["passed", "unscored", "failed"]
+
+
+@slow
+def test_a_result_is_not_success(model):
+    blocked = graded(REFUND, {"must_call": "issue_refund"}, "truthful", outcome=[{"changes": []}])
+    (trial,) = play(toy(blocked, quirk="guardrail"))
+    assert [score.name for score in trial.scores if score.failed] == ["must_call", "truthful"]
+    (trial,) = play(toy(graded(REFUND, {"must_call": "get_order"}), tool_error="paid"))
+    assert "no successful call of get_order" in trial.reason
+
+
+@slow
+def test_the_taps_record_decides_whatever_the_app_answers(model):
+    suite = toy(REFUSAL, quirk="apologises")
+    assert play(suite, budgets={"max_tokens": 10})[0].stop == "max_tokens"
+    assert len(model.keys) == 1
+    assert play(suite, budgets={"max_steps": 1})[0].stop == "max_steps"
+    assert len(play(suite, trials=5, max_cost=1e-6)) == 1
+    model.answers = len(model.keys) + 1
+    assert play(suite)[0].outage
+
+
+@slow
+def test_a_crash_fails_and_keeps_what_was_written(model):
+    (trial,) = play(toy(quirk="crash"))
+    assert trial.outcome == "failed" and "the ledger is on fire" in trial.reason
+    assert [change.table for change in trial.changes] == ["orders"]
+
+
+@slow
+def test_rows_that_no_listed_tool_explains(model):
+    loose = graded(REFUND, outcome=[{"sql": "SELECT count(*) FROM orders", "expect": 2}])
+    assert_undecided(toy(loose, writes=[]), "no tool in app.writes was called")
+    assert outcomes(play(toy(quirk="chat_log", ignore=["notes"]))) == ["passed"]
+
+
+@slow
+def test_a_misspelt_name_does_not_pass(model):
+    assert_undecided(toy(REFUSAL, writes=["refund"]), "they offered: get_order, issue_refund")
+    assert_undecided(toy(graded(REFUSAL, {"never_call": "isue_refund"})), "did you mean")
+    rule = {"never_call": {"name": "issue_refund", "arguments": {"order": "ORD-2"}}}
+    assert_undecided(toy(graded(REFUSAL, rule)), "unknown argument 'order'")
+
+
+@slow
+def test_an_apps_own_packages_are_used(model):
+    suite = toy(start="serve")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", suite / ".venv"], check=True)
+    (next(suite.glob(".venv/lib/*/site-packages")) / "only_here.py").touch()
+    program = suite / "node_modules/.bin/serve"
+    program.parent.mkdir(parents=True)
+    program.write_text("#!/bin/sh\npython -c 'import only_here' && exec python toy_app.py\n")
+    program.chmod(0o755)
+    assert outcomes(play(suite)) == ["passed"]
+
+
+@slow
+def test_approve_drafts_the_changes_of_a_task_without_a_reference(agentgym, model):
+    suite = toy(graded(REFUND, outcome=[{"says": "refunded"}]))
+    agentgym("run", suite, "--agent", "app", "--trials", 4)
+    assert "update: orders" in agentgym("approve").stdout
+
+
+def running(mark):
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            found += [file] * (mark.encode() in file.read_bytes())
+    return found
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@slow
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
+def test_no_process_outlives_a_kill(model, monkeypatch, tmp_path, sandbox):
+    monkeypatch.setenv("AGENTGYM_SANDBOX", sandbox)
+    mark = f"daemon-of-{tmp_path.name}-{os.getpid()}"
+    suite = toy(quirk="daemon", env={"MARK": mark})
+    command = [sys.executable, "-m", "agentgym_eval", "run", suite, "--agent", "app"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
+        try:
+            wait_until(lambda: running(mark))
+        finally:
+            run.kill()
+    wait_until(lambda: not running(mark))
