@@ -201,6 +201,7 @@ def test_without_a_sandbox_it_takes_consent(model, monkeypatch):
     [
         (REFUND, {}, "reference", "give --agent app"),
         (REFUND, {"database": "sead.sql"}, "app", "sead.sql does not exist"),
+        (REFUND, {"clock": "2027-01-01"}, "app", "relative to now"),
         (REFUND, {"allow": ["redis"]}, "app", "HOST:PORT"),
         (REFUND, {"sqlite": "../shop.db"}, "app", "inside the app's folder"),
         (REFUND, {"chat": {"post": "/", "json": "$txt"}}, "app", "did you mean 'text'"),
@@ -497,6 +498,7 @@ def test_a_crash_fails_and_keeps_what_was_written(model):
 def test_rows_that_no_listed_tool_explains(model):
     loose = graded(REFUND, outcome=[{"sql": "SELECT count(*) FROM orders", "expect": 2}])
     assert_undecided(toy(loose, writes=[]), "no tool in app.writes was called")
+    assert outcomes(play(toy(REFUSAL, quirk="chat_log", writes=[]))) == ["failed"]
     assert outcomes(play(toy(quirk="chat_log", ignore=["notes"]))) == ["passed"]
 
 

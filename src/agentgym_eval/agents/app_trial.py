@@ -12,6 +12,7 @@ from ..apps.settings import AppFile
 from ..apps.world import ObservedWorld
 from ..episode import Episode
 from ..errors import Undecided, describe, unknown
+from ..graders.changes import Changes
 from ..graders.rows import counted_changes
 from ..message import storable
 from ..models.cache import TrialCache
@@ -185,12 +186,19 @@ class AppTrial:
         if not shown.uses_database:
             yield self._explain(_NO_DATABASE)
         counted = counted_changes(changes, app.ignore)
-        if counted and not any(each.call.name in app.writes for each in self._calls.placed):
+        is_explained = any(each.call.name in app.writes for each in self._calls.placed)
+        if counted and not is_explained and not self._has_stray_row(changes):
             yield (
                 f"the table {counted[0].table} changed, but no tool in app.writes was called; "
                 "list the tool there, or the table under app.ignore"
             )
         yield from self._misspellings()
+
+    def _has_stray_row(self, changes: tuple[Change, ...]) -> bool:
+        """Such a row fails the trial, whatever wrote it."""
+        required = [grader for grader in self._episode.task.graders.values() if grader.required]
+        listing = [grader for grader in required if isinstance(grader, Changes)]
+        return any(grader.has_stray_row(changes, self._app.ignore) for grader in listing)
 
     def _misspellings(self) -> Iterator[str]:
         """A rule about a misspelt name cannot fail, and only the app's requests show the names."""

@@ -17,7 +17,7 @@ from contextlib import suppress
 
 def main() -> None:
     line = socket.socket(fileno=0)
-    with line.makefile("rb") as reader:
+    with line.makefile("rb", buffering=0) as reader:  # which must not read ahead
         order = json.loads(reader.readline())
     for host, port in order["listen"]:
         with socket.create_server((host, port)) as listener:

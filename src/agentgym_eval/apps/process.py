@@ -126,6 +126,7 @@ class AppProcess:
             "port": port,
         }
         self._line, theirs = socket.socketpair()
+        self._line.settimeout(60)
         with theirs, self._log.open("ab") as log:
             self._process = start_process(arguments, stdin=theirs, stdout=log, stderr=log, env={})
         with suppress(OSError):  # it has ended already, as `status` will show

@@ -135,3 +135,13 @@ class AppFile(Spec):
     tool_error: Annotated[Text, AfterValidator(compiles)] | None = Field(
         None, description="A regular expression that is found in the result of a failed call."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_a_clock(cls, given: object) -> object:
+        if isinstance(given, dict) and "clock" in given:
+            raise ValueError(
+                "an app's clock cannot be set; write the seed's dates relative to now, "
+                "as in current_date - 5"
+            )
+        return given
