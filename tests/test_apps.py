@@ -214,6 +214,13 @@ def test_a_mistake_is_refused_by_name(task, settings, agent, message):
         play(toy(task, **settings), agent)
 
 
+def test_an_apps_suite_takes_no_workers_and_is_no_env():
+    with pytest.raises(ag.InputError, match=r"app\.lanes"):
+        play(toy(), workers=2)
+    with pytest.raises(ag.InputError, match="no env"):
+        ag.make("toy")
+
+
 def test_the_apps_own_files_are_its_identity_and_are_no_tasks():
     suite = toy()
     (suite / "tsconfig.json").write_text("{ // not JSON\n}")

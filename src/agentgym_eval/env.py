@@ -127,6 +127,10 @@ class AgentEnv(gym.Env[list[Json], Any]):
         if render_mode is not None:
             raise InputError(f"render_mode must be None, not {render_mode!r}: nothing is drawn")
         selected = load_suite(suite).select(tasks, split, tier, tag)
+        if selected.app:
+            raise InputError(
+                f"the suite {selected.name} has no tools but its app's, so it is no env"
+            )
         self.suite = selected.at(difficulty).with_judge(judge)
         run_inline(self.suite.check_references())
         self.trial: Trial | None = None

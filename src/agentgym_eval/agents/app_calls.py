@@ -20,7 +20,7 @@ _ERROR_WORDS = re.compile(r"\s*(error|exception|an error occurred)\b", re.IGNORE
 
 class _Placed(NamedTuple):
     call: Call
-    index: int
+    position: int
     """Where its result stands in the transcript."""
     turn: int
 
@@ -70,7 +70,7 @@ class AppCalls:
                 if is_the_only_cause:
                     result = Message("tool", "(The app did not send this result back.)")
             transcript = self._episode.transcript
-            transcript[each.index] = replace(result, call_id=transcript[each.index].call_id)
+            transcript[each.position] = replace(result, call_id=transcript[each.position].call_id)
 
     def _rows_changed_since(self, turn: int) -> bool:
         return any(later != self._states[turn] for later in self._states[turn + 1 :])

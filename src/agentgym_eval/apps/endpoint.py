@@ -16,7 +16,7 @@ from ..message import Json, to_json
 from .settings import PLACEHOLDER, ChatEndpoint, Post
 
 MAX_REPLY_BYTES = 32 << 20
-_OPENAI_BODY = {"model": "app", "messages": "$messages"}
+_OPENAI_BODY: Json = {"model": "app", "messages": "$messages"}
 _OPENAI_PATHS = ["choices.0.message.content", "choices.0.delta.content"]
 _JSON_LINES = ("ndjson", "jsonl", "json-lines")
 

@@ -80,7 +80,8 @@ class ChatEndpoint(Post):
     @model_validator(mode="after")
     def _check_placeholders(self) -> Self:
         known = [*_GIVEN, *(name for login in self.login for name in login.keep)]
-        for request in [*self.login, self]:
+        requests: list[Post] = [*self.login, self]
+        for request in requests:
             written = to_json([request.post, request.body, request.form, request.headers])
             for _, braced, bare in PLACEHOLDER.findall(written):
                 name = braced or bare

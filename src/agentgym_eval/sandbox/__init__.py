@@ -1,6 +1,6 @@
 """The parts from which a sandbox is made, for any program that must not touch the machine."""
 
-from .bubblewrap import bubblewrap, hidden, read_only, system_mounts, why_no_bubblewrap
+from .command_line import bubblewrap, hidden, read_only, system_mounts, why_no_bubblewrap
 from .credentials import holds_credentials
 from .scratch import Folder, scratch_home
 from .starting import start_process
