@@ -334,8 +334,8 @@ def test_logging_in_and_a_conversation_that_the_server_names():
 
 
 class Bot:
-    def __init__(self, base_url, db, api_key):
-        self.client, self.db, self.messages = OpenAI(base_url=base_url, api_key=api_key), db, []
+    def __init__(self, base_url, db):
+        self.client, self.db, self.messages = OpenAI(base_url=base_url, api_key="own"), db, []
 
     def reply(self, text):
         tools = [{"type": "function", "function": {"name": n}} for n in ["get", "issue_refund"]]
@@ -359,7 +359,7 @@ def test_an_app_in_process_plays_a_suite_that_has_only_tasks(model):
     bots = []
 
     def connect(lane):
-        bots.append(Bot(lane.openai_url, lane.database_url, lane.api_key))
+        bots.append(Bot(base_url=lane.openai_url, db=lane.database_url))
         return bots[-1].reply
 
     (toy() / "suite.yaml").write_text("user: scripted")

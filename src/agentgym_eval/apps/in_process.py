@@ -21,7 +21,7 @@ class Lane:
     openai_url: str
     anthropic_url: str
     api_key: str
-    """A dummy key for both. The real one is added on the way."""
+    """A dummy key, for a client that has none. Whatever it sends is replaced by the real one."""
 
 
 class App:

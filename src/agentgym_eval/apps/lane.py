@@ -54,7 +54,7 @@ class LiveLane:
     @property
     def addresses(self) -> Lane:
         tap, url = self.tap, self.database.variables["DATABASE_URL"]
-        return Lane(url, tap.openai_url, tap.anthropic_url, tap.key)
+        return Lane(url, f"{tap.keyed_url}/v1", tap.keyed_url, tap.key)
 
     async def prepare(self, start: Any) -> None:
         """Have the app ready, on this starting world. Raises `InputError` if it does not start."""

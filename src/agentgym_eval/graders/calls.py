@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from .._util.documents import OneOrMore, Spec, Text
 from ..domain import Domain
 from ..errors import clip
-from ..message import HANDOFF, to_json
+from ..message import HANDOFF, NO_RESULT, to_json
 from ..trial import Action, Score, Trial
 from .base import PASS, Context, Grader, Prohibition
 from .patterns import CallPattern, Pattern, paired, received
@@ -36,6 +36,10 @@ class MustCall(Grader):
         missing = _missing_in_order(fitting) if self.ordered else _missing(fitting)
         if not missing:
             return PASS
+        unseen = [action for action in trial.actions if action.result.text == NO_RESULT]
+        wanted = [self.must_call[index] for index in missing]
+        if all(any(each.fits(act, context.domain) for act in unseen) for each in wanted):
+            return Score(None, f"the result of {wanted[0]} was never seen")
         reasons = []
         for index in missing:
             reason = f"no successful call of {self.must_call[index]}"

@@ -101,6 +101,11 @@ class Tap:
     def anthropic_url(self) -> str:
         return self.environment()["ANTHROPIC_BASE_URL"]
 
+    @property
+    def keyed_url(self) -> str:
+        """A root URL that holds the key, for a client that sends a key of its own."""
+        return f"http://127.0.0.1:{self.port}/{self.key}"
+
     def environment(self, port: int | None = None) -> dict[str, str]:
         """The variables that point an app here. `port` is the one that leads here in a sandbox."""
         if not (port or self.port):
@@ -163,8 +168,9 @@ class Tap:
             self._socket.unlink(missing_ok=True)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        route = route_of(request.method, request.path, request.headers)
-        name = clip(f"{request.method} {request.rel_url.raw_path}", 80)
+        prefix = f"/{self.key}"
+        route = route_of(request.method, request.path.removeprefix(prefix), request.headers)
+        name = clip(f"{request.method} {request.rel_url.raw_path.removeprefix(prefix)}", 80)
         if not self._has_key(request):
             if route:
                 self._miss(f"{name} was refused, as it lacked the key in the app's environment")
@@ -209,6 +215,7 @@ class Tap:
             request.headers.get(name, "") for name in ("authorization", "x-api-key", "api-key")
         ]
         keys = [value.rpartition(" ")[2].encode(errors="replace") for value in given]
+        keys.append(request.path.removeprefix("/").partition("/")[0].encode(errors="replace"))
         return any(hmac.compare_digest(key, self.key.encode()) for key in keys)
 
     def _miss(self, what: str) -> None:
