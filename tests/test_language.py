@@ -208,6 +208,16 @@ def test_grounded_joins_records_by_their_ids(text, expected):
     assert verdict(Grounded(grounded=True), messages) == expected
 
 
+@pytest.mark.parametrize(("total", "expected"), [(35, "holds"), (40, "broken")])
+def test_grounded_multiplies_a_fee_by_the_count_that_the_user_gave(total, expected):
+    messages = [
+        Message("user", "Send it in 7 parcels."),
+        result([{"item": f"AG{price}", "price": price} for price in range(1001, 1100, 7)]),
+        Message("assistant", f"For 2 addresses, shipping at $5 adds ${total}."),
+    ]
+    assert verdict(Grounded(grounded=True), messages) == expected
+
+
 def test_grounded_follows_an_upgrade_within_one_record():
     legs = [{"fares": {"coach": 90, "first": 310}}, {"fares": {"coach": 70, "first": 420}}]
     booking = result({"travellers": 4, "legs": legs, "paid": 640})

@@ -140,11 +140,13 @@ class Sources:
         self.stated: list[Decimal] = []
         self.asked = ""
         """The user's last message."""
+        self._from_user: list[Source] = []
 
     def add(self, message: Message) -> None:
         self.all.append(Source(message))
         if message.role == "user":
             self.asked = message.text.lower()
+            self._from_user.append(self.all[-1])
 
     def have_id(self, id: str) -> bool:
         if any(has_word(source.lowered, id) for source in reversed(self.all)):
@@ -242,6 +244,9 @@ class Sources:
         chosen = _repriced_runs([id for id in named if id in prices], prices)
 
         yield chosen
+        # A fee, for as many as the user asked for.
+        wanted = [count for said in self._from_user for count in said.factors]
+        yield scaled(policy.amounts.intersection(beside), wanted, divide=False)
         yield scaled(policy.amounts, factors or counts)
         for record in spoken_of:
             yield from _for_a_booking(record, prices, factors)
