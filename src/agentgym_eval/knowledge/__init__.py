@@ -1,0 +1,7 @@
+"""Documents that an agent searches: by keywords, by pattern, by meaning, or in a shell."""
+
+from .articles import Article, Hit
+from .bm25 import BM25
+from .collection import Knowledge
+
+__all__ = ["BM25", "Article", "Hit", "Knowledge"]
