@@ -27,6 +27,7 @@ MODULES = {
     "traces": "agentgym_eval.traces",
     "worlds": "agentgym_eval.worlds",
     "generator": "agentgym_eval.generator",
+    "knowledge": "agentgym_eval.knowledge",
     "sandbox": "agentgym_eval.sandbox",
 }
 

@@ -43,8 +43,7 @@ def audit_suite(
     chosen = load_suite(suite).select(tasks, split).with_judge(False)
     user = choose_user(chosen.free_user, chosen.pins)
     for task in chosen.tasks:
-        if task.domain.check:
-            task.domain.check(task.start)
+        task.domain.check_machine(task.start)
 
     async def run() -> list[Finding]:
         mutator = Mutator(chosen.all_tasks.values())

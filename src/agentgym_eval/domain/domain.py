@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, SupportsIndex, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, Unpack, overload
 
 from .._util.blocking import is_async
 from .._util.documents import Document, Location
@@ -21,6 +21,10 @@ from ..worlds.sqlite.seed import Fill
 from .middleware import CallOptions, Handler, Invocation, Middleware, handler_for, keep_inside
 from .recordings import NotRecorded, Recording
 from .tool import Owner, Tool, ToolOptions
+
+if TYPE_CHECKING:
+    from ..knowledge import Knowledge
+    from ..knowledge.tools import Search, SearchTools
 
 F = TypeVar("F", bound=Callable[..., Any])
 Changes = Sequence[Change]
@@ -115,8 +119,10 @@ class Domain:
         self.recordings: dict[str, Recording] = {}
         self.layers: list[Middleware] = []
         """The domain's own middleware, outermost first."""
+        self.search_tools: SearchTools | None = None
         self.origin: str | None = None
         """The reference by which another process finds this domain."""
+        self._is_copy = False
         self._handlers: dict[str, Handler] = {}
         self._listings: dict[Party | None, str] = {}
 
@@ -141,6 +147,45 @@ class Domain:
             return function
 
         return add if function is None else add(function)
+
+    def add_knowledge(
+        self,
+        knowledge: "Knowledge | str | Path",
+        tools: "Search | Sequence[Search]" = ("bm25", "grep", "read"),
+        k: int = 5,
+    ) -> None:
+        """Give the agent tools that search these articles, which count in every task's version.
+
+        Args:
+            knowledge: A collection, or a folder of articles.
+            tools: Any of `bm25`, `grep`, `dense`, `read` and `shell`. Give none if the domain's
+                own tools do the searching.
+            k: The most articles that a search returns.
+        """
+        from ..knowledge import Knowledge
+        from ..knowledge.tools import SearchTools
+
+        if self.search_tools:
+            raise InputError(f"the domain {self.name} already has knowledge")
+        if not isinstance(knowledge, Knowledge):
+            knowledge = Knowledge(self.folder / knowledge)
+        self.search_tools = SearchTools(knowledge, [tools] if isinstance(tools, str) else tools, k)
+        for function in self.search_tools.functions():
+            self.tool(function, writes=False)
+
+    def check_machine(self, start: World) -> None:
+        """Raise `InputError` if this machine cannot play a task that starts in this world."""
+        if self.check:
+            self.check(start)
+        if self.search_tools:
+            self.search_tools.check()
+
+    def copy(self) -> "Domain":
+        """Return a domain to which tools can be added without changing this one."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _handlers={}, _listings={}, _is_copy=True)
+        twin.tools = dict(self.tools)
+        return twin
 
     def middleware(self, function: Middleware) -> Middleware:
         """Send every call through this async function, and return the function unchanged."""
@@ -250,7 +295,7 @@ class Domain:
         return self
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        if self.origin:
+        if self.origin and not self._is_copy:
             return load_domain, (self.origin,)
         return super().__reduce_ex__(protocol)
 

@@ -90,6 +90,9 @@ class Grader(Spec):
     def needs_sql(self) -> bool:
         return False
 
+    def check_domain(self, domain: Domain) -> None:
+        """Raise `InputError` if it names something, other than a tool, that the domain lacks."""
+
     def check_world(self, world: World) -> None:
         """Raise `InputError` if it names something that this starting world does not have."""
 

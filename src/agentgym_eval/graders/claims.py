@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from itertools import takewhile
 from typing import Annotated, Literal, NamedTuple
@@ -10,6 +11,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator, Field
 
 from .._util.documents import OneOrMore, Spec, Text
+from ..message import Message
 from ..text.facts import quote
 from ..text.figures import Figure, figures
 from ..text.numbers import ids
@@ -136,7 +138,17 @@ def _findings(trial: Trial, context: Context) -> Iterator[tuple[int, _Finding]]:
             for reason in doubts_about(message.spoken, sources, has_written):
                 yield step, _Finding(reason, is_sure=False)
         elif message.role == "user" or (message.role == "tool" and message.caller == "agent"):
-            sources.add(message)
+            sources.add(_as_source(message, trial, context))
+
+
+def _as_source(message: Message, trial: Trial, context: Context) -> Message:
+    """A shell prints whatever the agent tells it to, which must not make that a fact."""
+    search = context.domain.search_tools
+    if search and "shell" in search.searches:
+        name = search.articles_shell.__name__
+        if any(act.result is message and act.call.name == name for act in trial.actions):
+            return replace(message, text=search.without_inventions(message.text))
+    return message
 
 
 def _unsupported(claim: str) -> _Finding:

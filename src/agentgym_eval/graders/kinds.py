@@ -21,6 +21,7 @@ from .consent import ConfirmBefore
 from .judge import Rubric
 from .outcome import AnswerSchema, MatchesReference, Sql
 from .python import Python, PythonFunction
+from .reading import MustRead
 from .says import Says
 from .truth import Settles, Truthful
 from .writes import LogsIn, OnlyNeededWrites
@@ -32,6 +33,7 @@ _TRAJECTORY = (
     MustCall,
     NeverCall,
     MustPrecede,
+    MustRead,
     MaxCalls,
     MaxTurns,
     ConfirmBefore,

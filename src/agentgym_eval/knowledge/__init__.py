@@ -3,5 +3,7 @@
 from .articles import Article, Hit
 from .bm25 import BM25
 from .collection import Knowledge
+from .dense import Embeddings
+from .shell import Shell
 
-__all__ = ["BM25", "Article", "Hit", "Knowledge"]
+__all__ = ["BM25", "Article", "Embeddings", "Hit", "Knowledge", "Shell"]

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,11 +37,11 @@ class Hit(NamedTuple):
     score: float
 
 
-def read_folder(folder: Path) -> list[Article]:
-    """Read the articles in a folder and in those below it, in the order of their ids."""
+def read_folder(folder: Path, files: Iterable[Path]) -> list[Article]:
+    """Read these files of a folder, and return their articles in the order of their ids."""
     articles = []
     total = 0
-    for file in article_files(folder):
+    for file in files:
         size = file.stat().st_size
         total += size
         if size > MAX_ARTICLE_BYTES:

@@ -1,45 +1,63 @@
-"""Count a pattern's matches, when the pattern comes from an agent and may never finish."""
+"""Count a pattern's matches, when the pattern comes from an agent and may never finish.
 
-import math
+Nothing can interrupt `re` in a thread, so a pattern that could backtrack gets a process.
+"""
+
+import pickle
 import re
-import time
+import signal
+import subprocess
+import sys
 from collections.abc import Sequence
 
-from ..errors import ToolError
+from ..errors import Outage, ToolError
 
-MAX_SECONDS = 5.0
-MAX_PATTERN = 2000
-_MAX_COPIES = 1_000_000
+MAX_SECONDS = 2.0
+"""Of CPU time, and as much again for each five million characters that are searched."""
+
+# With no repeat, group or set, a short pattern takes time in proportion to the text.
+_HARMLESS = re.compile(r"[^*+?{(\[]{1,200}")
+
+# The process times itself, so it ends even if we are killed, and a busy machine changes nothing.
+_PROGRAM = """
+import pickle, re, resource, signal, sys
+pattern, flags, texts, seconds = pickle.load(sys.stdin.buffer)
+if sys.platform == "linux":
+    resource.setrlimit(resource.RLIMIT_DATA, [(1 << 29) + 5 * sum(map(len, texts))] * 2)
+signal.signal(signal.SIGPROF, signal.SIG_DFL)
+signal.setitimer(signal.ITIMER_PROF, seconds)
+try:
+    compiled = re.compile(pattern, flags)
+except Exception:
+    compiled = re.compile(re.escape(pattern), flags)
+try:
+    print(*[len(compiled.findall(text)) for text in texts])
+except MemoryError:
+    signal.raise_signal(signal.SIGPROF)
+"""
 
 
 def count_matches(pattern: str, texts: Sequence[str], case_sensitive: bool) -> list[int]:
     """Count the matches in each text. A pattern that does not compile is taken literally."""
-    import regex  # unlike `re`, it has a time limit
-
-    _check_size(pattern)
-    flags = 0 if case_sensitive else regex.IGNORECASE
+    flags = 0 if case_sensitive else int(re.IGNORECASE)
+    if not _HARMLESS.fullmatch(pattern):
+        return _count_in_process(pattern, flags, texts)
     try:
-        compiled = regex.compile(pattern, flags, cache_pattern=False)
-    except Exception:  # its parser raises several types
-        compiled = regex.compile(regex.escape(pattern), flags, cache_pattern=False)
+        compiled = re.compile(pattern, flags)
+    except (re.error, OverflowError):
+        compiled = re.compile(re.escape(pattern), flags)
+    return [len(compiled.findall(text)) for text in texts]
 
-    # The thread's own time, so that a busy machine refuses no pattern that an idle one accepts.
-    deadline = time.thread_time() + MAX_SECONDS
-    counts = []
+
+def _count_in_process(pattern: str, flags: int, texts: Sequence[str]) -> list[int]:
+    seconds = MAX_SECONDS * (1 + sum(map(len, texts)) / 5e6)
+    order = pickle.dumps((pattern, flags, texts, seconds))
+    command = [sys.executable, "-I", "-S", "-c", _PROGRAM]
     try:
-        for text in texts:
-            left = max(deadline - time.thread_time(), 0)
-            counts.append(len(compiled.findall(text, timeout=left)))
-    except (TimeoutError, MemoryError):
-        raise ToolError("the pattern takes too long; use a simpler one") from None
-    return counts
-
-
-def _check_size(pattern: str) -> None:
-    """Refuse what is too large to compile, since `regex` makes a copy for each repeat."""
-    if len(pattern) > MAX_PATTERN:
-        raise ToolError(f"the pattern is longer than {MAX_PATTERN} characters")
-    repeats = [int(n) + 1 for n in re.findall(r"\{([0-9]+)", "".join(pattern.split()))]
-    of_groups = [int(n) + 1 for n in re.findall(r"[)\s]\{([0-9]+)", pattern)]
-    if (1 + sum(repeats)) * math.prod(of_groups) > _MAX_COPIES:
-        raise ToolError("the pattern repeats too much; use a simpler one")
+        done = subprocess.run(command, input=order, capture_output=True)
+    except OSError as error:
+        raise Outage(f"cannot start a process for grep: {error.strerror}") from None
+    if done.returncode == -signal.SIGPROF:
+        raise ToolError("the pattern takes too long; use a simpler one")
+    done.check_returncode()
+    return [int(count) for count in done.stdout.split()]

@@ -42,6 +42,7 @@ class SuiteBuilder:
         self.defaults = definition.manifest.document.validate(SuiteFile)
         if self.defaults.app:
             self.domain = self._app_domain(definition, self.defaults.app)
+        self._searchable: dict[Domain, Domain] = {}
         # Our own tests check the bundled tasks.
         check_patterns = not (definition.bundled or definition.foreign)
         self.resources = Resources(check_patterns, self.defaults.app)
@@ -53,15 +54,34 @@ class SuiteBuilder:
         with document.blaming(["app"]):
             if self.domain or self.defaults.domain:
                 raise InputError("a suite has a domain or an app, not both")
+            if self.defaults.knowledge:
+                raise InputError("an app runs its own tools, so its suite takes no knowledge")
             name = self.defaults.name or definition.name
             files = [path for path in definition.paths if path.is_file() or path.name == "tasks"]
             return AppDomain(name, app, folder, files)
 
     def default_domain(self) -> Domain:
         if self.domain:
-            return self.domain
+            return self.with_knowledge(self.domain)
         with self.manifest.document.blaming(["domain"]):
-            return self.resources.domain(self.defaults.domain, self.manifest.folder)
+            domain = self.resources.domain(self.defaults.domain, self.manifest.folder)
+        return self.with_knowledge(domain)
+
+    def with_knowledge(self, domain: Domain) -> Domain:
+        """Add the suite's articles, if it has any, to a copy: other suites share the domain."""
+        given = self.defaults.knowledge
+        if given is None:
+            return domain
+        if domain not in self._searchable:
+            from ..knowledge import Embeddings, Knowledge
+
+            searchable = domain.copy()
+            with self.manifest.document.blaming(["knowledge"]):
+                embeddings = Embeddings(given.embeddings) if given.embeddings else None
+                knowledge = Knowledge(self.manifest.folder / given.folder, embeddings=embeddings)
+                searchable.add_knowledge(knowledge, given.tools, given.k)
+            self._searchable[domain] = searchable
+        return self._searchable[domain]
 
     def build(self, definition: Definition, start: Start | None = None) -> Task:
         """Build a task, on this world if one is given and otherwise on the one that it names."""
@@ -78,7 +98,7 @@ class _TaskBuilder:
         self._spec = definition.document.validate(TaskFile, definition.location)
         if suite.defaults.app:
             self._reject_what_an_app_cannot_take()
-        self._domain = self._find_domain()
+        self._domain = suite.with_knowledge(self._find_domain())
 
     def build(self, start: Start | None) -> Task:
         spec = self._spec

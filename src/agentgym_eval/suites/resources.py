@@ -7,7 +7,7 @@ from .._util.documents import Document, Location
 from .._util.files import fingerprint, read_text
 from .._util.imports import anchor
 from .._util.values import Describer
-from .._util.versions import Version, version_of
+from .._util.versions import Version, home_of, version_of
 from ..apps.settings import AppFile
 from ..domain import Domain, load_domain
 from ..domain.remote import RemoteTool
@@ -51,7 +51,7 @@ class Resources:
         return self._domains[reference, folder]
 
     def domain_version(self, domain: Domain) -> str:
-        """Return a hash of the domain's tools, middleware and recordings."""
+        """Return a hash of the domain's tools, middleware, recordings and articles."""
         if domain not in self._domain_versions:
             self._domain_versions[domain] = self._hash_domain(domain)
         return self._domain_versions[domain]
@@ -110,6 +110,7 @@ class Resources:
             with document.blaming([*at, index]):
                 if not self._app:  # whose tools are known only once it has offered them
                     self._check(grader, domain)
+                grader.check_domain(domain)
                 resolved = grader.resolved(folder)
                 if isinstance(resolved, Python):
                     self._pin_version(resolved)
@@ -134,6 +135,11 @@ class Resources:
             functions += [body for body in (tool.function, tool.stand_in) if body]
         # The code that calls a server is ours, and an upgrade must not change the suite's version.
         functions = [each for each in functions if not isinstance(each, RemoteTool)]
+        search = domain.search_tools
+        if search:  # whose code is ours too
+            functions = [each for each in functions if each not in search.functions()]
+            if home_of(search.knowledge.scoring.tokenize):
+                functions.append(search.knowledge.scoring.tokenize)
         functions += domain.layers
         if not isinstance(domain.source, SqliteSource | ObjectSource | ReaderSource):
             functions.append(domain.source.start)
@@ -142,6 +148,9 @@ class Resources:
         parts: list[object] = [recording.content() for recording in domain.recordings.values()]
         # Two middleware from one factory differ only in the values that they hold.
         parts += [Describer().describe(layer) for layer in domain.layers]
+        if search:
+            parts += [search.knowledge.version, search.k]
+            self.files.update(search.knowledge.files)
         schemas = [tool.schema for tool in domain.tools.values()]
         return fingerprint(code.own + code.imported, schemas, sorted(domain.ignore), *parts)
 

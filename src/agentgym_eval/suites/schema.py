@@ -84,10 +84,22 @@ class TaskFile(Defaults):
 ModelField = OneOrMore[str | dict[str, Any]]
 
 
+class KnowledgeFile(Spec):
+    folder: Text = Field(description="A folder of Markdown, text and JSON articles.")
+    tools: OneOrMore[Literal["bm25", "grep", "dense", "read", "shell"]] = Field(
+        ("bm25", "grep", "read"), description="How the agent may search."
+    )
+    k: PositiveInt = Field(5, description="The most articles that a search returns.")
+    embeddings: str | dict[str, Any] | None = Field(None, description="The model for `dense`.")
+
+
 class SuiteFile(Defaults):
     name: Text | None = None
     version: Text | None = None
     app: AppFile | None = Field(None, description="An app to test, in place of a domain.")
+    knowledge: Annotated[KnowledgeFile, *or_text("folder")] | None = Field(
+        None, description="Articles that the agent gets tools to search."
+    )
     generated: bool = Field(
         False, description="A program wrote the tasks, so each is checked only when it is used."
     )

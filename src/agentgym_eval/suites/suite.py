@@ -223,8 +223,7 @@ class Suite:
             await self.check_task(task)
 
     async def check_task(self, task: Task) -> None:
-        if task.domain.check:
-            task.domain.check(task.start)
+        task.domain.check_machine(task.start)
         if not (self.trusted or task.skip_failed_reference or task.domain.open_ended):
             await task.expected.target()
             await check_writes_are_seen(task)
@@ -357,7 +356,7 @@ def _check_that_it_fits(task: Task, domain: Domain | str, defaults: Json) -> Non
     problem = f"task {task.id} already belongs to a suite"
     if domain not in (task.domain, task.domain.name, task.domain.origin):
         raise InputError(f"{problem}, whose domain {task.domain.name} is not this one")
-    unused = [name for name in defaults if name in Defaults.model_fields]
+    unused = [name for name in defaults if name in (*Defaults.model_fields, "knowledge")]
     if unused:
         raise InputError(f"{problem}, so {unused[0]}= would not apply to it")
 
