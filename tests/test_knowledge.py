@@ -119,7 +119,7 @@ def test_files_are_read_as_people_save_them(tmp_path):
         "Cards/Fees.MD": b"\xef\xbb\xbf\r\n# Fees\r\nNone.\r\n",
         "front.md": '---\ntitle: "A: b"\n---\n# Other',
         "under.txt": "Lined\n=====\n",
-        "x.json": '{"id": 7, "title": "Seven", "content": "Text"}',
+        "x.json": '{"id": 7, "title": " Seven ", "content": "Text"}',
         "._front.md": b"\0\xff",
         "~$lock.docx": b"\xff",
         "logo.png": b"\xff",
@@ -135,7 +135,7 @@ def test_files_are_read_as_people_save_them(tmp_path):
     [
         ({}, "holds no articles"),
         ({"a.md": "x", "a.txt": "y"}, "two articles have the id 'a'"),
-        ({"a.txt": "text".encode("utf-16-le")}, "a.txt is not UTF-8"),
+        ({"a.txt": "text".encode("utf-16-le")}, "a.txt has null bytes"),
         ({"a.json": "[]"}, "a.json must be one JSON object"),
         ({"a.json": "{"}, "a.json:1: not valid JSON"),
         ({"a.pdf": "x"}, "a.pdf cannot be searched"),
@@ -159,11 +159,12 @@ def test_an_article_must_be_read_first_and_then_grounds_its_amounts(suite, one_t
 
 
 def test_a_result_that_the_agent_had_not_seen_was_not_read(suite, one_trial):
-    env = ag.make(suite, user="none") if hasattr(ag, "make") else ag.AgentEnv(suite, user="none")
+    env = ag.make(suite, user="scripted")
     env.reset(seed=0)
     env.step(calling(SEARCH, RENEW))
-    *_, info = env.step(ANSWER)
-    assert failed(info["trial"]) == ["must_read"]
+    while env.trial is None:
+        env.step(ANSWER)
+    assert failed(env.trial) == ["must_read"]
     edit(
         suite / "renew.yaml", "graders:", "faults: [{tool: search_articles, when: after}]\ngraders:"
     )
@@ -251,7 +252,7 @@ def test_a_real_model_finds_an_article_that_shares_no_word_with_the_query(server
     from tokenizers import Tokenizer
 
     name = "Xenova/all-MiniLM-L6-v2"
-    tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")).compile()
     session = InferenceSession(hf_hub_download(name, "onnx/model.onnx"))
 
     def embed(texts):

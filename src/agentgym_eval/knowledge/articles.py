@@ -52,7 +52,7 @@ def read_folder(folder: Path, files: Iterable[Path]) -> list[Article]:
         name = unicodedata.normalize("NFC", file.relative_to(folder).with_suffix("").as_posix())
         text = read_text(file)
         if "\0" in text:
-            raise InputError(f"{file} is not UTF-8 text; save it as UTF-8")
+            raise InputError(f"{file} has null bytes, as UTF-16 does; save it as UTF-8 text")
         if file.suffix.lower() == ".json":
             articles.append(_from_json(file, name, text))
         else:
@@ -107,6 +107,9 @@ def _from_json(file: Path, name: str, text: str) -> Article:
     for key in ("id", "title"):
         if not isinstance(fields.get(key), str | int | None):
             raise InputError(f'{file}: "{key}" must be text')
-    if fields.get("id") not in (None, ""):
-        name = str(fields["id"])
-    return Article(name, str(fields.get("title") or name), fields["content"])
+    id = _one_line(fields.get("id")) or name
+    return Article(id, _one_line(fields.get("title")) or id, fields["content"])
+
+
+def _one_line(value: str | int | None) -> str:
+    return "" if value is None else " ".join(str(value).split())
