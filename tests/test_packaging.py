@@ -99,10 +99,9 @@ def model(server, monkeypatch):
 
 def test_every_example_has_a_test_here():
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "examples"]
-    assert (
-        set(map(Path, subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()))
-        == COVERED
-    )
+    files = map(Path, subprocess.check_output(listing, cwd=ROOT, text=True).splitlines())
+    # test_apps.py puts each of the apps under a gate.
+    assert {file for file in files if not file.is_relative_to("examples/apps")} == COVERED
 
 
 @pytest.mark.packaging

@@ -34,7 +34,7 @@ def _certificate(case: Traveller, trip: Reservation, each: int) -> Json:
     amount = each * len(trip["passengers"])
     case.tell(
         str(amount),
-        f"At ${each} for each of {len(trip['passengers'])}, the certificate is worth ${amount}.",
+        f"At ${each} for each of {len(trip['passengers'])}, the certificate's total is ${amount}.",
     )
     return call("send_certificate", user_id=case.user["user_id"], amount=amount)
 

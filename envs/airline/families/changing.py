@@ -55,9 +55,8 @@ def _more_bags(case: Traveller, trip: Reservation, name: str) -> tuple[str, Json
     bags = trip["total_baggages"] + more
     extra = bags - free - trip["nonfree_baggages"]
     case.need(extra > 0)
-    case.tell(
-        str(extra * BAG_FEE), f"At ${BAG_FEE} for each of {extra}, that costs ${extra * BAG_FEE}."
-    )
+    fee = extra * BAG_FEE
+    case.tell(str(fee), f"At ${BAG_FEE} for each of {extra}, the total for the bags is ${fee}.")
     noun = "bag" if more == 1 else "bags"
     words = (
         f"[Please add|I need to add] {more} more checked {noun} to {name}. Put any fee on {paying}"
