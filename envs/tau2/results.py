@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import TypeAdapter
+from pydantic import NonNegativeInt, TypeAdapter
 
 from agentgym_eval import Document
 
@@ -31,16 +31,46 @@ class ToolCall(Record):
     arguments: Json = {}
 
 
+class Usage(Record):
+    prompt_tokens: NonNegativeInt | None = None
+    completion_tokens: NonNegativeInt | None = None
+
+
 class Message(Record):
     role: Literal["system", "assistant", "user", "tool"]
     content: str | None = None
     tool_calls: list[ToolCall] | None = None
     error: bool = False
+    cost: float | None = None
+    usage: Usage | None = None
+
+
+class Verdict(Record):
+    nl_assertion: str
+    met: bool
+    justification: str = ""
+
+
+class Spent(Record):
+    input: NonNegativeInt
+    output: NonNegativeInt
+
+
+class Exported(Record):
+    """What our own export adds, since tau2's fields have no place for it."""
+
+    outcome: Literal["passed", "failed", "undecided"]
+    usage: dict[str, Spent] = {}
+
+
+class Notes(Record):
+    agentgym: Exported | None = None
 
 
 class Reward(Record):
     reward: float
     reward_breakdown: dict[str, float] | None = None
+    nl_assertions: list[Verdict] | None = None
 
 
 class Simulation(Record):
@@ -51,6 +81,9 @@ class Simulation(Record):
     reward_info: Reward | None = None
     messages: list[Message] | None = None
     ticks: list[Any] | None = None
+    agent_cost: float | None = None
+    user_cost: float | None = None
+    info: Notes | None = None
 
 
 class Player(Record):
@@ -82,11 +115,11 @@ def read(document: Document) -> Json | None:
     if document.data.get("simulations"):
         count = len(document.validate(TypeAdapter(list[Any]), ["simulations"]))
         conversations = [
-            _conversation(document, ["simulations", index], adapter) for index in range(count)
+            _conversation(document, ["simulations", index], adapter, info) for index in range(count)
         ]
     else:
         files = sorted(Path(document.path.parent, "simulations").glob("[!.]*.json"))
-        conversations = [_conversation(Document(file), [], adapter) for file in files]
+        conversations = [_conversation(Document(file), [], adapter, info) for file in files]
     return {
         "domain": info.environment_info.domain_name.removesuffix("-workflow"),
         "policy": info.environment_info.policy,
@@ -102,7 +135,7 @@ def is_pass(reward: float) -> bool:
 
 
 def _conversation(
-    document: Document, at: list[int | str], adapter: TypeAdapter[Simulation]
+    document: Document, at: list[int | str], adapter: TypeAdapter[Simulation], info: Info
 ) -> Json:
     simulation = document.validate(adapter, at)
     ending, reward = simulation.termination_reason, simulation.reward_info
@@ -114,22 +147,68 @@ def _conversation(
         raise document.error(at, "'messages' is missing")
     messages, succeeded = _messages(simulation.messages or [])
     parts: dict[str, float] = {}
-    passed = None
+    passed = verdicts = None
     if reward:
+        if reward.nl_assertions is not None:
+            verdicts = {v.nl_assertion: (v.met, v.justification) for v in reward.nl_assertions}
         parts = reward.reward_breakdown or {}
         if ending != "infrastructure_error":
             passed = is_pass(reward.reward)
+    stop = _STOPS[ending]
+    ours = simulation.info.agentgym if simulation.info else None
+    if ours and ours.outcome == "undecided":
+        stop, passed = "undecided", None
+    elif ours and ending == "unexpected_error":  # it had failed by the time that something broke
+        stop = "undecided"
     return {
         "task": simulation.task_id,
         "trial": simulation.trial or 0,
         "seed": simulation.seed or 0,
         "messages": messages,
         "succeeded": succeeded,
-        "stop": _STOPS[ending],
+        "stop": stop,
         "error": "" if _STOPS[ending] == ending else f"tau2 recorded {ending}",
         "passed": passed,
         "reason": " and ".join(part for part, value in parts.items() if not is_pass(value)),
+        "verdicts": verdicts,
+        "requests": _requests(simulation, info, ours),
     }
+
+
+def _requests(simulation: Simulation, info: Info, ours: Exported | None) -> list[Json]:
+    """What the agent and the user spent, as one request for each."""
+    requests = []
+    for role, sender, player, cost in [
+        ("agent", "assistant", info.agent_info, simulation.agent_cost),
+        ("user", "user", info.user_info, simulation.user_cost),
+    ]:
+        sent = [message for message in simulation.messages or [] if message.role == sender]
+        used = [message.usage for message in sent if message.usage]
+        spent = Spent(
+            input=sum(usage.prompt_tokens or 0 for usage in used),
+            output=sum(usage.completion_tokens or 0 for usage in used),
+        )
+        if ours:
+            if role not in ours.usage:
+                continue
+            spent = ours.usage[role]
+        elif not sent and not cost:
+            continue
+        if cost is None and not ours and all(message.cost is not None for message in sent):
+            cost = sum(message.cost or 0 for message in sent)
+        # tau2 records 0 for a model whose price it does not know.
+        if cost is not None and not 0 < cost < math.inf:
+            cost = None
+        requests.append(
+            {
+                "role": role,
+                "model": player.llm or player.implementation,
+                "input_tokens": spent.input,
+                "output_tokens": spent.output,
+                "cost": cost,
+            }
+        )
+    return requests
 
 
 def _messages(recorded: list[Message]) -> tuple[list[Json], list[bool]]:

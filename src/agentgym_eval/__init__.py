@@ -23,8 +23,11 @@ _LAZY = {
     "Lane": "apps.in_process",
     "Run": "runs.run",
     "aevaluate": "runs.runner",
+    "aevaluate_all": "runs.several",
     "audit_suite": "audit",
+    "compare_all": "report",
     "evaluate": "runs.runner",
+    "evaluate_all": "runs.several",
     "load_run": "runs.run",
     "regrade": "runs.regrades",
 }
@@ -33,9 +36,11 @@ if TYPE_CHECKING:
     from .agents import BlockingChat, Chat
     from .apps.in_process import App, Lane
     from .audit import audit_suite
+    from .report import compare_all
     from .runs.regrades import regrade
     from .runs.run import Run, load_run
     from .runs.runner import aevaluate, evaluate
+    from .runs.several import aevaluate_all, evaluate_all
 else:
 
     def __getattr__(name):
@@ -66,8 +71,11 @@ __all__ = [
     "Turn",
     "Unscored",
     "aevaluate",
+    "aevaluate_all",
     "audit_suite",
+    "compare_all",
     "evaluate",
+    "evaluate_all",
     "load_run",
     "load_suite",
     "make",

@@ -154,9 +154,13 @@ def exit_statuses() -> Iterator[None]:
 def offer_resume(run: str | None, ledger: str | None) -> None:
     """Have Ctrl-C name the command that continues this run. A `run` of None means the latest."""
     if ledger is not None:
-        click.get_current_context().meta[_RESUME] = (
-            f"agentgym resume {_address(run or '', ledger)}".rstrip()
-        )
+        command = f"agentgym resume {_address(run or '', ledger)}".rstrip()
+        offer_command(click.get_current_context(), command)
+
+
+def offer_command(context: click.Context, command: str) -> None:
+    """Have Ctrl-C name this as the way to continue."""
+    context.meta[_RESUME] = command
 
 
 def given(**options: Any) -> Any:

@@ -22,6 +22,7 @@ from .common import (
     others_to_stderr,
 )
 from .run import agent_options, execution_options, plan_options, unwinding_on_sigterm
+from .scoreboard import echo_table, exit_unless_scored, refuse_ledger, table_options
 
 _suite_option = click.option(
     "--suite", metavar="NAME", help="Use this suite's runs, if the ledger holds several suites."
@@ -114,27 +115,44 @@ def gate(
 @click.command()
 @click.argument("before")
 @click.argument("after", required=False)
+@click.argument("more", nargs=-1)
 @_suite_option
 @_k_option
 @_force_option
+@click.option("--table", is_flag=True, help="Print the table of runs, even for only one or two.")
 @markdown_option
+@table_options
 @ledger_option
 @json_option
 def compare(
     before: str,
     after: str | None,
+    more: tuple[str, ...],
     suite: str | None,
+    table: bool,
     markdown: Path | None,
+    csv: Path | None,
+    html: Path | None,
     ledger: str,
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Compare two runs task by task.
+    """Compare two runs task by task, or more in one table of pass^k and cost.
 
     BEFORE and AFTER are each a run, commit or branch. By default AFTER is the latest run.
+    A table holds only the runs that you name.
     """
     from ..gate import compare
     from ..gate.history import find_baseline
+
+    if more or table or csv or html:
+        if options["force"]:
+            raise click.UsageError("a table takes no --force; it sets apart runs that differ")
+        refuse_ledger(ledger, markdown, csv, html)
+        runs = [_find(ledger, name, suite) for name in [before, after, *more] if name is not None]
+        echo_table(runs, as_json, markdown, csv, html, options["k"])
+        exit_unless_scored(runs)
+        return
 
     new = _find(ledger, after, suite)
     old = find_baseline(new, before)

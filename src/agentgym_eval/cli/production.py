@@ -8,11 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .._util.files import new_file
 from .._util.words import counted, printable
+from ..errors import InputError, unknown
 from ..message import to_json
 from ..runs.ledger import DEFAULT_LEDGER
 from ..runs.run import Run, load_run
-from .common import INCOMPLETE, PATH, json_option, ledger_at, ledger_option, others_to_stderr
+from ..suites import load_suite
+from .common import (
+    INCOMPLETE,
+    PATH,
+    json_option,
+    ledger_at,
+    ledger_option,
+    moved_suite_option,
+    others_to_stderr,
+)
 
 if TYPE_CHECKING:
     from ..traces import Draft, Traces
@@ -26,16 +37,50 @@ _rules_option = click.option(
 
 @click.command()
 @click.argument("run", required=False)
-@click.option("--out", required=True, type=PATH, help="Write OTLP JSON Lines to this new file.")
+@click.option("--out", required=True, type=PATH, help="Write to this new file.")
+@click.option(
+    "--format",
+    "form",
+    default="otlp",
+    show_default=True,
+    metavar="NAME",
+    help="Write otlp (OpenTelemetry spans) or tau2 (a tau2-bench result file, with all content).",
+)
+@moved_suite_option
 @click.option("--content", is_flag=True, help="Include messages, arguments, results and reasons.")
 @ledger_option
-def export(run: str | None, out: Path, content: bool, ledger: str) -> None:
-    """Write a run (by default the latest) as OpenTelemetry spans."""
+def export(
+    run: str | None, out: Path, form: str, suite: str | None, content: bool, ledger: str
+) -> None:
+    """Write a run (by default the latest) as OpenTelemetry spans, or as another tool's results."""
+    if form != "otlp":
+        _export_results(load_run(run, ledger), form, suite, out)
+        return
+    if suite:
+        raise click.UsageError("--format otlp needs no --suite")
+
     from .. import traces
 
     count = traces.export(load_run(run, ledger), out, content=content)
     ending = "." if content else ", without content; --content adds it."
     click.echo(f"Wrote {counted(count, 'trial')} to {out}{ending}")
+
+
+def _export_results(run: Run, form: str, suite: str | None, out: Path) -> None:
+    from importlib.metadata import entry_points
+
+    exporters = entry_points(group="agentgym.exporters")
+    if form not in exporters.names:
+        raise InputError(unknown("format", form, ["otlp", *exporters.names]))
+    source = suite or run.spec.suite.source
+    if not source:
+        raise InputError(f"run {run.id} names no file of its suite; give one with --suite")
+    results = exporters[form].load()(run, load_suite(source))
+    with new_file(out) as file:
+        file.write(to_json(results) + "\n")
+    click.echo(f"Wrote {counted(len(run.results), 'trial')} to {out}, marked as a custom run.")
+    if run.undecided:
+        click.echo(f"Undecided, and written as not passed: {counted(run.undecided, 'trial')}.")
 
 
 @click.command()

@@ -1,6 +1,7 @@
 """Commands that run trials."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,8 +13,10 @@ import click
 from .._util.words import counted, printable
 from ..runs import runner
 from ..runs.run import Run, load_run
+from ..runs.several import evaluate_all
 from ..runs.writer import terminating
 from .common import (
+    INCOMPLETE,
     F,
     budget_options,
     echo_result,
@@ -25,11 +28,13 @@ from .common import (
     junit_option,
     ledger_option,
     markdown_option,
+    offer_command,
     offer_resume,
     optional_ledger_option,
     others_to_stderr,
     selection_options,
 )
+from .scoreboard import echo_table, exit_unless_scored, refuse_ledger, table_options
 
 
 def _refuse_model(context: object, option: object, model: str | None) -> None:
@@ -84,15 +89,12 @@ _cache_option = click.option(
     help="Replay the replies that models gave to the same trial before, from .agentgym/cache, "
     "and store new ones.  [default: off, or as the resumed run began]",
 )
-agent_options = _together(
-    click.option(
-        "--agent",
-        required=True,
-        help="Test this agent: a MODEL, app, file.py:name, module:name, reference or flaky:RATE.",
-    ),
-    # Other tools call it that, and the nearest of our options by spelling is no help.
-    click.option("--model", hidden=True, is_eager=True, expose_value=False, callback=_refuse_model),
+_AGENT_HELP = "Test this agent: a MODEL, app, file.py:name, module:name, reference or flaky:RATE."
+# Other tools call it that, and the nearest of our options by spelling is no help.
+_model_option = click.option(
+    "--model", hidden=True, is_eager=True, expose_value=False, callback=_refuse_model
 )
+agent_options = _together(click.option("--agent", required=True, help=_AGENT_HELP), _model_option)
 plan_options = _together(
     click.option(
         "--agent-version",
@@ -149,30 +151,78 @@ execution_options = _together(
 
 
 @click.command()
-@click.argument("suite")
-@agent_options
+@click.argument("suites", metavar="SUITE...", nargs=-1, required=True)
+@click.option(
+    "--agent", "agents", required=True, multiple=True, help=f"{_AGENT_HELP} Repeat it for several."
+)
+@_model_option
 @plan_options
 @_cache_option
 @execution_options
+@table_options
+@click.option(
+    "--resume", metavar="RUN,RUN", help="Continue these runs, with the options that started them."
+)
 @optional_ledger_option
 def run(
-    suite: str,
-    agent: str,
+    suites: tuple[str, ...],
+    agents: tuple[str, ...],
     ledger: str | None,
     as_json: bool,
     markdown: Path | None,
     junit: Path | None,
+    csv: Path | None,
+    html: Path | None,
     **options: Any,
 ) -> None:
-    """Run an agent on a suite.
+    """Run an agent on a suite, or several on several.
 
     SUITE is a bundled name, a task file, a folder of them, or a tau2-bench domain folder.
     A MODEL is PROVIDER/ID as in openai/ID, ID@URL, or '{id: MODEL, setting: value}'.
+    Several runs are printed as one table, and --max-cost holds for them all together.
     """
-    offer_resume(None, ledger)
+    planned = len(suites) * len(agents)
+    if planned == 1 and not (csv or html):
+        offer_resume(options["resume"], ledger)
+        with others_to_stderr(), unwinding_on_sigterm():
+            result = runner.evaluate(suites[0], agents[0], ledger=ledger, **given(**options))
+        finish(result, as_json, markdown, junit)
+        return
+
+    if junit:
+        raise click.UsageError("--junit is for one run; `agentgym report RUN --junit` writes each")
+    refuse_ledger(ledger, markdown, csv, html)
+    runs = _run_several(suites, agents, ledger, given(**options))
+    echo_table(runs, as_json, markdown, csv, html)
+    if len(runs) < planned or not all(run.complete for run in runs):
+        advice = "They were kept in no ledger, so they cannot be continued."
+        if ledger is not None:
+            advice = f"Continue with {_same_command([run.id for run in runs])}"
+        click.echo(f"The runs are incomplete. {advice}", err=True)
+        sys.exit(INCOMPLETE)
+    exit_unless_scored(runs)
+
+
+def _same_command(runs: list[str]) -> str:
+    return f"the same command and --resume {','.join(runs)}"
+
+
+def _run_several(
+    suites: tuple[str, ...], agents: tuple[str, ...], ledger: str | None, options: Any
+) -> list[Run]:
+    """Play the runs, and have Ctrl-C name those that have begun."""
+    context = click.get_current_context()
+    begun: list[str] = []
+    if "resume" in options and ledger is not None:
+        begun = [load_run(id.strip(), ledger).id for id in options["resume"].split(",")]
+
+    def note(trial: object, run: Run) -> None:
+        if ledger is not None and run.id not in begun:
+            begun.append(run.id)
+            offer_command(context, _same_command(begun))
+
     with others_to_stderr(), unwinding_on_sigterm():
-        result = runner.evaluate(suite, agent, ledger=ledger, **given(**options))
-    finish(result, as_json, markdown, junit)
+        return evaluate_all(suites, agents, ledger=ledger, on_trial=note, **options)
 
 
 @click.command()

@@ -1,6 +1,7 @@
-"""A run as pages for people and for CI, and two runs side by side."""
+"""A run as pages for people and for CI, and runs side by side."""
 
 from .comparison import Comparison, compare
+from .scoreboard import Scoreboard, compare_all
 from .text import transcript
 
-__all__ = ["Comparison", "compare", "transcript"]
+__all__ = ["Comparison", "Scoreboard", "compare", "compare_all", "transcript"]

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from .._util.words import dollars, printable
 from ..errors import clip
 from ..runs.run import Run
-from ..runs.summary import notices, participants, shown_levels
+from ..runs.summary import notices, participants
 from .layout import Block, Table, as_markdown
 
 
@@ -83,8 +83,8 @@ def _page(run: Run) -> Iterator[Block]:
             f"Cost: {dollars(run.cost)}. Agent's cost per success: {dollars(run.cost_per_success)}"
         )
     yield facts
-    rows = [[str(k), str(run.pass_hat[k]), str(run.pass_at[k])] for k in shown_levels(run)]
-    yield Table(["k", "all k pass, with its 95% interval", "any of k passes"], rows)
+    rows = [[str(k), str(run.pass_hat[k]), str(run.pass_at[k])] for k in run.pass_hat]
+    yield Table(["k", "all k pass, with its 95% interval", "any of k passes"], rows, whole=True)
     troubled = [
         [case.name, case.message, clip(case.detail, 160)]
         for case in task_cases(run)

@@ -13,10 +13,13 @@ MAX_ROWS = 20
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    whole: bool = False
+    """Whether it keeps every row, however long it is."""
 
     def lines(self) -> list[list[str]]:
-        rows = [self.header, *self.rows[:MAX_ROWS]]
-        if len(self.rows) > MAX_ROWS:
+        rows = [self.header, *self.rows]
+        if len(self.rows) > MAX_ROWS and not self.whole:
+            del rows[1 + MAX_ROWS :]
             padding = [""] * (len(self.header) - 1)
             rows.append([f"and {len(self.rows) - MAX_ROWS} more", *padding])
         return [[one_line(cell) for cell in row] for row in rows]

@@ -5,7 +5,7 @@ Such a file is a log of messages, or another tool's results for which a reader i
 
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.metadata import entry_points
@@ -21,7 +21,7 @@ from ..errors import InputError, clip
 from ..message import Json, Message
 from ..models.reading import MALFORMED, read_log
 from ..suites import Suite, with_tasks
-from ..trial import Stop, Trial
+from ..trial import Request, Stop, Trial
 from ..users import read_ending
 
 NO_RESULT = "(no result was recorded)"
@@ -48,6 +48,8 @@ class Conversation:
     """Why that tool failed it."""
     succeeded: tuple[bool, ...] = ()
     """Whether each call succeeded in that tool."""
+    verdicts: Mapping[str, tuple[bool, str]] | None = None
+    """For each rubric that was judged there, whether it held and why."""
 
     @property
     def task(self) -> str:
@@ -183,6 +185,7 @@ def _from_results(results: Json, path: Path, world: Suite) -> ConversationFile:
             passed=record.get("passed"),
             reason=record.get("reason", ""),
             succeeded=tuple(record["succeeded"]),
+            verdicts=record.get("verdicts"),
         )
         for position, record in enumerate(results["conversations"], 1)
     ]
@@ -205,6 +208,7 @@ def _result_trial(record: Json, suite: Suite, alone: bool) -> Trial:
         stop=stop,
         messages=tuple(messages),
         changes=(),
+        requests=tuple(Request(**request) for request in record.get("requests", ())),
         error=record.get("error", ""),
         number=record["trial"],
         alone=alone,

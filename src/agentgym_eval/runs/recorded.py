@@ -18,13 +18,13 @@ from ..message import Message
 from ..redaction import remember_environment
 from ..suites import Suite
 from ..task import Task
-from ..trial import Trial
+from ..trial import Score, Trial
 from ..users import Casting, User
 from .conversations import Conversation, ConversationFile, read_conversations
 from .ledger import Ledger
 from .plan import Plan
 from .run import Run
-from .spec import RunSpec
+from .spec import RoleInfo, RunSpec
 from .writer import RunWriter
 
 Graded = Callable[[Trial, bool | None, str], None]
@@ -41,7 +41,12 @@ def grade_conversations(
     recording = read_conversations(path, suite)
     conversations = recording.conversations
     suite = recording.suite.select(conversation.task for conversation in conversations)
-    suite = suite.with_judge(judge)
+    keeps_verdicts = (
+        judge is None
+        and any(task.rubrics for task in suite.tasks)
+        and any(conversation.verdicts is not None for conversation in conversations)
+    )
+    suite = suite.with_judge(False if keeps_verdicts else judge)
     run_inline(suite.check_references())
     user = None
     if recording.user:
@@ -50,9 +55,15 @@ def grade_conversations(
     _check_world(path, suite, conversations, episodes)
 
     remember_environment()
-    writer = RunWriter.create(Ledger(ledger, create=True), _spec(path, suite, recording, user))
+    spec = _spec(path, suite, recording, user)
+    if keeps_verdicts:
+        spec = _judged_elsewhere(spec, suite)
+    writer = RunWriter.create(Ledger(ledger, create=True), spec)
     for conversation, episode in zip(conversations, episodes, strict=True):
         trial = run_inline(episode.trial(number=conversation.number))
+        trial = replace(trial, requests=(*conversation.trial.requests, *trial.requests))
+        if keeps_verdicts:
+            trial = _with_verdicts(trial, episode.task, conversation)
         writer.add(trial)
         each(trial, conversation.passed, _difference(conversation, trial))
     writer.close()
@@ -77,6 +88,30 @@ async def _replay(trial: Trial, task: Task, user: User | None) -> Episode:
         await episode.start()  # adds the task's ticket, which other tools do not record
     await replay_messages(episode, trial)
     return episode
+
+
+def _with_verdicts(trial: Trial, task: Task, conversation: Conversation) -> Trial:
+    """Add the recorded verdict on each rubric. One that has none is left open."""
+    verdicts = conversation.verdicts or {}
+    scores = list(trial.scores)
+    for name, rubric in task.rubrics.items():
+        score = Score(None, "the recording has no verdict on it; give a --judge")
+        if rubric.rubric in verdicts:
+            holds, reason = verdicts[rubric.rubric]
+            score = Score(float(holds), f"as recorded: {reason}")
+        scores.append(rubric.label(score, name))
+    return replace(trial, scores=tuple(scores))
+
+
+def _judged_elsewhere(spec: RunSpec, suite: Suite) -> RunSpec:
+    """Give recorded verdicts a version of their own, so that they do not pass for no judge."""
+    facts = dict(spec.task_facts)
+    for task in suite.tasks:
+        if task.rubrics:
+            version = fingerprint(facts[task.id].grader, "recorded")
+            facts[task.id] = facts[task.id]._replace(grader=version)
+    versions = spec.versions._replace(grader=fingerprint(spec.versions.grader, "recorded"))
+    return replace(spec, judge=RoleInfo("recorded"), task_facts=facts, versions=versions)
 
 
 def _check_world(

@@ -338,12 +338,29 @@ def _may_be_replaced(attempt: Attempt) -> bool:
 
 
 def cost_per_success(attempts: Sequence[Attempt]) -> float | None:
-    spent = [a.full_cost("agent") for a in attempts if not a.outage and "agent" in a.usage]
     passed = sum(attempt.outcome == "passed" for attempt in attempts)
+    return _agent_cost_for_each(attempts, passed)
+
+
+def cost_per_conversation(attempts: Sequence[Attempt]) -> float | None:
+    finished = sum(not attempt.outage for attempt in attempts)
+    return _agent_cost_for_each(attempts, finished)
+
+
+def _agent_cost_for_each(attempts: Sequence[Attempt], count: int) -> float | None:
+    """The agent's cost over `count`. A trial in which it acted and reported nothing is not free."""
+    spent = []
+    for attempt in attempts:
+        if attempt.outage:
+            continue
+        if "agent" in attempt.usage:
+            spent.append(attempt.full_cost("agent"))
+        elif attempt.cut_off or attempt.figures.measures.get("steps"):
+            return None
     total = total_cost(spent)
-    if not spent or not passed or total is None:
+    if not spent or not count or total is None:
         return None
-    return total / passed
+    return total / count
 
 
 def _means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:

@@ -80,8 +80,12 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
             `traces.Exporter`.
     """
     check_options(options, Execution)
+    return await carry_out(Plan.of(suite, agent, options), options)
+
+
+async def carry_out(plan: Plan, options: Execution) -> Run:
+    """Play a plan as a new run, or as the one that `resume` names."""
     quiet = options.get("quiet", False)
-    plan = Plan.of(suite, agent, options)
     runner = await Runner.open(plan, options)
     writer = runner.writer
     with closing(runner), progress(writer.run, quiet) as advance:

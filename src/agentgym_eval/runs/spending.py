@@ -71,6 +71,11 @@ class Spending:
         return f"{spent}, and another trial could pass the cap of ${self._cap:,g} (--max-cost)"
 
     @property
+    def left(self) -> float:
+        """US dollars that may still be spent."""
+        return math.inf if self._cap is None else self._cap - self._spent
+
+    @property
     def _spent(self) -> float:
         return self._known - self._partly_seen_cost + self._partly_seen * self._dearest
 

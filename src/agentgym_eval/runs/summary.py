@@ -141,17 +141,11 @@ def _troubled(run: RunResults, outcome: str) -> Iterator[str]:
         yield f"  and {len(first) - _LISTED} more"
 
 
-def shown_levels(run: RunResults) -> list[int]:
-    """The values of k that a table shows: the powers of two, and the largest."""
-    return [k for k in run.pass_hat if k.bit_count() == 1 or k == len(run.pass_hat)]
-
-
 def _curves(run: RunResults) -> Iterator[str]:
     tasks = len(run.spec.tasks)
     width = 35 if run.undecided else 26
     yield f"{'k':>4}  {'pass^k (all k pass)':<{width}}pass@k (any of k passes)"
-    for k in shown_levels(run):
-        estimate = run.pass_hat[k]
+    for k, estimate in run.pass_hat.items():
         line = f"{k:>4}  {estimate!s:<{width}}{run.pass_at[k]!s:<{width}}"
         if estimate.tasks < tasks:
             line += f"on {estimate.tasks} of {counted(tasks, 'task')}"

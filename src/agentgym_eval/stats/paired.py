@@ -6,7 +6,7 @@ holds whatever the tasks' own pass rates are.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import comb, exp, lgamma, sqrt
 from typing import NamedTuple
@@ -115,6 +115,16 @@ def task_test(base_passed: int, base_scored: int, passed: int, scored: int) -> f
     """Fisher's one-sided test for a drop on one task."""
     shares = _shares(base_scored, scored, base_passed + passed)
     return min(sum(chance for share, chance in shares.items() if share <= passed), 1.0)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Correct p-values for their number by Holm's method, which allows for any dependence."""
+    corrected = [1.0] * len(p_values)
+    highest = 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, p_values[index] * (len(p_values) - rank))
+        corrected[index] = min(highest, 1.0)
+    return corrected
 
 
 def drop(
