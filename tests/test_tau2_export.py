@@ -59,6 +59,22 @@ def test_what_would_get_another_score_is_refused(tau, airline, library, agentgym
     assert not Path("out.json").exists()
 
 
+def test_a_judges_verdicts_survive_an_export(tau, server, agentgym):
+    retail = tau / "tau2/domains/retail"
+    judged = next(task.id for task in ag.load_suite(retail).tasks if task.rubrics)
+
+    def fails(request):
+        case = json.loads(request["messages"][-1]["content"])
+        return json.dumps({"explanation": "No.", "verdict": "fail", "case_id": case["case_id"]})
+
+    judge = server.model("judge", fails)
+    run = ag.evaluate(retail, "reference", tasks=[judged], judge=judge, quiet=True)
+    assert run.failed == 1
+    export(agentgym)
+    agentgym("grade", "out.json", "--suite", retail)
+    assert "as recorded" in ag.load_run().trial().reason
+
+
 def test_grade_keeps_usage_cost_and_verdicts(tau, airline, agentgym):
     results = json.loads((tau / "recorded/tau2-results-sample.json").read_text())
     passing = results["simulations"][0]
@@ -107,7 +123,7 @@ def test_tau2s_own_commands_accept_the_export(agentgym):
     export(agentgym)
 
     # Choose the file, show its metrics and first simulation, and leave.
-    shown = tau2("view", "--file", "out.json", answers="1\n1\n2\n3\n1\n6\n")
+    shown = tau2("view", "--file", "out.json", answers="1\n1\n2\n3\n1\n\n6\n")
     assert "Loaded 100 simulations" in shown
     assert all(f"{rate:.3f}" in shown for rate in ours)
 
@@ -124,3 +140,15 @@ def test_tau2s_own_commands_accept_the_export(agentgym):
     assert theirs == pytest.approx(ours)
     verdict = tau2("submit", "validate", str(file.parent))
     assert "metrics validation successful" in verdict and "❌" not in verdict
+
+    # In telecom the user makes calls too, and an agent may work alone.
+    folder = checkout / "data/tau2/domains/telecom"
+    tasks = [task.id for task in ag.load_suite(folder).tasks[::30]]
+    for user in ["scripted", "none"]:
+        run = ag.evaluate(folder, "flaky:0.4", tasks=tasks, trials=2, user=user, quiet=True)
+        assert run.passed and run.failed
+        export(agentgym, f"{user}.json")
+    tau2("evaluate-trajs", "scripted.json", "none.json", "-o", "telecom")
+    for user in ["scripted", "none"]:
+        (again,) = Path("telecom").glob(f"*{user}.json")
+        assert rewards(again) == rewards(Path(f"{user}.json"))
