@@ -104,7 +104,8 @@ Prices are for each passenger."""
         reservation[name] = [
             dict(zip(columns, entry, strict=True)) for entry in db.execute(query, [reservation_id])
         ]
-    return reservation  # type: ignore[no-any-return]
+    ordered: Any = {name: reservation[name] for name in Reservation.__annotations__}
+    return ordered  # type: ignore[no-any-return]
 
 
 @airline.tool

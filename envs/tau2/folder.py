@@ -6,13 +6,19 @@ from pydantic import TypeAdapter
 
 from agentgym_eval import Document, InputError
 
+from .checkout import DOMAINS, Checkout
+from .protocol import protocol
 from .tasks import Json, Record, read_tasks
+
+_SUPPORTED = ("airline", "retail", "telecom")
 
 
 def load(folder: Path) -> Json | None:
     """Return the folder in our own suite format, or None if it is not a tau2 domain."""
-    if not (folder / "tasks.json").is_file() or not any(folder.glob("db.*")):
+    if not _is_domain(folder):
+        _refuse_a_folder_of_domains(folder)
         return None
+    checkout = Checkout.around(folder)
     domain, seed = _domain(folder)
     document = Document(folder / "tasks.json")
     is_wrapped = isinstance(document.data, dict) and "tasks" in document.data
@@ -31,8 +37,29 @@ def load(folder: Path) -> Json | None:
             "policy": _telecom_policy(folder, ""),
             "solo_policy": _telecom_policy(folder, "_solo"),
         }
-    suite = {"name": f"tau2-{domain}", "domain": domain, "seed": str(seed)}
+    suite: Json = {"name": f"tau2-{domain}", "domain": domain, "seed": str(seed)}
+    policy = policies["policy"] if domain == "telecom" else _text(folder / "policy.md")
+    suite["protocol"] = protocol(checkout, domain, policy, {})
     return suite | policies | {"split": "base" if "base" in splits else None, "tasks": tasks}
+
+
+def _is_domain(folder: Path) -> bool:
+    if not (folder / "tasks.json").is_file() or not any(folder.glob("db.*")):
+        return False
+    # Beside a suite.yaml, these may just as well be files in our own format.
+    return not any(folder.glob("suite.y*ml")) or '"user_scenario"' in _text(folder / "tasks.json")
+
+
+def _refuse_a_folder_of_domains(folder: Path) -> None:
+    """Name the domains, if the folder is a checkout's root or lies on the way to them."""
+    for depth in range(len(DOMAINS.parts) + 1):
+        home = folder.joinpath(*DOMAINS.parts[depth:])
+        if home.parts[-2:] != DOMAINS.parts[-2:] or not home.is_dir():
+            continue
+        Checkout.around(folder)  # which refuses another release
+        found = [str(home / name) for name in _SUPPORTED if _is_domain(home / name)]
+        if found:
+            raise InputError(f"{folder} holds tau2's domains; give one of {', '.join(found)}")
 
 
 def _domain(folder: Path) -> tuple[str, Path]:

@@ -1,6 +1,7 @@
 """Turn tau2's tasks into the fields of our task files, graded by their own reward basis."""
 
 import inspect
+import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ class Record(BaseModel):
 
 
 class Instructions(Record):
+    domain: str | None = None
     reason_for_call: str | None = None
     known_info: str | None = None
     unknown_info: str | None = None
@@ -85,6 +87,7 @@ def convert(task: Tau2Task) -> Json:
         "id": task.id,
         "user": {
             "goal": _goal(task.user_scenario.instructions),
+            "briefing": _briefing(task.user_scenario.instructions),
             "persona": task.user_scenario.persona,
         },
         "ticket": task.ticket,
@@ -170,8 +173,25 @@ def _required_call(action: Action) -> Json:
     }
 
 
+def _briefing(instructions: str | Instructions) -> str:
+    """The instructions as tau2 lays them out, with each field indented under its name."""
+    if isinstance(instructions, str):
+        return _labelled("instructions", instructions)
+    parts = []
+    for name, text in instructions:
+        if name == "domain" and text is not None:
+            parts.append(f"Domain: {text}")
+        elif text is not None:
+            parts.append(_labelled(name, text))
+    return _labelled("instructions", "\n".join(parts))
+
+
+def _labelled(name: str, text: str) -> str:
+    return name.replace("_", " ").capitalize() + ":\n" + textwrap.indent(text, "\t")
+
+
 def _goal(instructions: str | Instructions) -> str:
     if isinstance(instructions, str):
         return instructions
-    parts = (text for _, text in instructions if text and text.strip(". "))
+    parts = (text for name, text in instructions if name != "domain" and text and text.strip(". "))
     return "\n".join(parts) or "(The task gives no instructions.)"

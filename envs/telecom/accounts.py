@@ -265,7 +265,8 @@ def _bill(db: "Database", id: str) -> Json:
         "SELECT description, amount, date, item_type FROM bill_items WHERE bill_id = ? "
         "ORDER BY position"
     )
-    return bill | {"line_items": records(db, query, [id])}
+    status = bill.pop("status")  # which tau2 lists last
+    return bill | {"line_items": records(db, query, [id]), "status": status}
 
 
 def _record(db: "Database", kind: str, id: str) -> Json:

@@ -14,6 +14,7 @@ from .errors import Outage, ToolCrash, ToolError, Undecided, Unscored, describe
 from .graders.blame import caused_by_arguments
 from .message import NO_RESULT, Call, Json, Message, Party, View, storable
 from .models import is_outage, read_action, to_chat
+from .protocol import Protocol, spaced
 from .task import Budgets, Task
 from .trial import Act, Change, Request, Stop, Trial, UserRecord, actions_of
 from .users import Reply, Turn, User, read_ending
@@ -44,7 +45,10 @@ class Episode:
         self.user = user
         self.seed = seed
         self.under_test = under_test
+        self.protocol = task.protocol if user else None
         self.instructions = task.instructions if user else task.solo_instructions
+        if self.protocol:
+            self.instructions = self.protocol.instructions(self.instructions)
         self.budgets = task.budgets.override(budgets) if budgets else task.budgets
         self.world = task.start.fork()
         self.transcript: list[Message] = []
@@ -68,6 +72,12 @@ class Episode:
         policy = (Message("system", self.instructions),) if self.instructions else ()
         self._agents_view = View("agent", policy)
         self._users_view = View("user", (GREETING,))
+        if self.protocol:
+            greeting = Message("user", self.protocol.greeting or GREETING.text)
+            self._agents_view = View("agent", (*policy, *self.protocol.opening()), verbatim=True)
+            self._users_view = View("user", (greeting,), verbatim=True)
+        self._moves = 0  # both parties' messages, and each batch of results
+        self._failed_calls = 0
         self._persona = ""
         self._user_turns = 0
         self._rejected: tuple[str, ...] = ()
@@ -92,6 +102,8 @@ class Episode:
     async def step(self, message: Message) -> None:
         """Run the calls in the agent's message, or else deliver it and get the user's reply."""
         await self.add(message, "agent")
+        if self.protocol and self._ends_at_limit(self.protocol):
+            return
         if not message.calls:
             if self._leaving:
                 self.end(self._leaving)
@@ -108,7 +120,11 @@ class Episode:
     async def add(self, message: Message, party: Party) -> None:
         """Append one party's message and the results of its calls, and nothing more."""
         for call in self._append(message, party).calls:
-            self.transcript.append(await self._answer(call, party))
+            result = await self._answer(call, party)
+            if self.protocol and result.is_json:
+                result = replace(result, text=spaced(result.text))
+            self._failed_calls += not result.ok
+            self.transcript.append(result)
 
     def observe(self, call: Call, result: str, ok: bool) -> None:
         """Append a call that the agent ran by itself, with the result that it reports.
@@ -158,6 +174,7 @@ class Episode:
             calls = tuple([self._with_distinct_id(call) for call in message.calls])
             message = Message(role, message.text, calls, message.extra)
         self.transcript.append(message)
+        self._moves += 2 if message.calls else 1
         if party == "agent":
             self.steps += 1
         return message
@@ -267,10 +284,14 @@ class Episode:
 
     def tools(self) -> list[Json]:
         """Return the agent's tools' schemas. They are shared, so hand out `copy_of_tools`."""
-        return [tool.schema for tool in self.task.domain.tools_of(self._seat)]
+        return self.task.schemas(self._seat)
 
     def copy_of_tools(self) -> list[Json]:
-        tools: list[Json] = orjson.loads(self.task.domain.listing(self._seat))
+        is_reworded = self.protocol and self.protocol.tools
+        listing = (
+            orjson.dumps(self.tools()) if is_reworded else self.task.domain.listing(self._seat)
+        )
+        tools: list[Json] = orjson.loads(listing)
         return tools
 
     @property
@@ -290,23 +311,12 @@ class Episode:
         agent gets one last turn, and `_leaving` holds the reason until then. A user who says
         nothing in a whole turn, or who leaves before the agent's first turn, has broken down.
         """
-        tools = [tool.schema for tool in self.task.domain.tools_of("user")]
-        persona = user.casting.pick(self.task.scenario.persona, self.seed)
-        self._persona = persona.name
+        if self.protocol:
+            await self._hear_user_under(self.protocol, user)
+            return
         has_spoken = False  # beside a call, in this turn
         for _ in range(MAX_USER_STEPS):
-            self._users_view = self._users_view.updated(self.transcript)
-            turn = Turn(
-                self.task.scenario,
-                self.seed,
-                list(self._users_view.messages),
-                tools,
-                self.record,
-                persona,
-                acts=self.acts,
-            )
-            message, acts = await self._guarded(user, turn, has_spoken)
-            self.acts += tuple([Act(act.kind, act.request, act.about, self.steps) for act in acts])
+            message = await self._ask_user(user, has_spoken)
             text, ending = read_ending(message.spoken)
             has_spoken = has_spoken or bool(text)
             if has_spoken or message.calls:
@@ -324,6 +334,59 @@ class Episode:
         raise self._fault(
             Stop.USER_FAULT, f"the user called tools {MAX_USER_STEPS} times without speaking"
         )
+
+    async def _hear_user_under(self, protocol: Protocol, user: User) -> None:
+        """The same under a protocol, where a marker ends the episode whatever stands beside it."""
+        message = await self._ask_user(user, has_spoken=False)
+        while message.calls:
+            await self.add(message, "user")
+            if self._ends_at_limit(protocol):
+                return
+            message = await self._ask_user(user, has_spoken=False)
+        words, ending = read_ending(message.text)
+        if ending and not self.steps:
+            raise self._fault(Stop.USER_FAULT, f"the user {user.name} left before the agent's turn")
+        if not (ending or words.strip()):
+            raise self._fault(Stop.USER_FAULT, f"the user {user.name} said nothing")
+        if words:
+            await self.add(Message("user", words, extra=message.extra), "user")
+        if ending:
+            self.end(ending)
+        elif self.steps:
+            self._ends_at_limit(protocol)
+
+    def _ends_at_limit(self, protocol: Protocol) -> bool:
+        """End the episode if the parties have used up the protocol's failed calls or steps."""
+        if protocol.max_errors and self._failed_calls >= protocol.max_errors:
+            stop, error = Stop.AGENT_ERROR, f"too many errors: {self._failed_calls} calls failed"
+        elif self._moves >= self.budgets.max_steps:
+            stop, error = Stop.MAX_STEPS, ""
+        else:
+            return False
+        if not self.steps:
+            raise self._fault(Stop.USER_FAULT, "the user reached a limit before the agent's turn")
+        self.end(stop, error)
+        return True
+
+    async def _ask_user(self, user: User, has_spoken: bool) -> Message:
+        """Return the user's next message, and note their acts."""
+        scenario = self.task.scenario
+        persona = user.casting.pick(scenario.persona, self.seed, draws=not self.protocol)
+        self._persona = persona.name
+        self._users_view = self._users_view.updated(self.transcript)
+        turn = Turn(
+            scenario,
+            self.seed,
+            list(self._users_view.messages),
+            self.task.schemas("user"),
+            self.record,
+            persona,
+            acts=self.acts,
+            protocol=self.protocol,
+        )
+        message, acts = await self._guarded(user, turn, has_spoken)
+        self.acts += tuple([Act(act.kind, act.request, act.about, self.steps) for act in acts])
+        return message
 
     async def _guarded(self, user: User, turn: Turn, has_spoken: bool) -> Reply:
         """Return the user's first try at this turn that the guard lets through."""
@@ -363,4 +426,5 @@ class Episode:
             number += 1
             call_id = f"call{number:05}"  # Mistral takes only nine letters and digits
         self._call_ids.add(call_id)
-        return Call(call.name, call.json, call_id, call.malformed, call.extra)
+        arguments = spaced(call.json) if self.protocol else call.json
+        return Call(call.name, arguments, call_id, call.malformed, call.extra)

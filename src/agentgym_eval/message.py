@@ -129,6 +129,8 @@ class View(NamedTuple):
     """What the other party said while calling tools. It is delivered with their next turn."""
     read: int = 0
     """How many messages of the transcript this view covers."""
+    verbatim: bool = False
+    """Whether the other's words arrive just as written, and those beside a call never do."""
 
     def updated(self, transcript: Sequence[Message]) -> "View":
         """A new view that includes the messages added to the transcript since this one."""
@@ -140,14 +142,17 @@ class View(NamedTuple):
                     seen.append(Message("assistant", message.text, message.calls, message.extra))
                 else:
                     seen.append(message.as_seen)
+            elif self.verbatim:
+                if message.role != "tool" and not message.calls:
+                    seen.append(Message("user", message.text))
             elif message.role != "tool":
                 held += (message.spoken,)
                 if not message.calls:
                     seen.append(Message("user", "\n\n".join(filter(None, held))))
                     held = ()
-        return View(self.party, (*self.messages, *seen), held, len(transcript))
+        return View(self.party, (*self.messages, *seen), held, len(transcript), self.verbatim)
 
 
-def view(transcript: Sequence[Message], party: Party) -> list[Message]:
+def view(transcript: Sequence[Message], party: Party, verbatim: bool = False) -> list[Message]:
     """The messages of a transcript as one party sees them."""
-    return list(View(party).updated(transcript).messages)
+    return list(View(party, verbatim=verbatim).updated(transcript).messages)

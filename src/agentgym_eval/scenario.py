@@ -52,6 +52,9 @@ class Scenario(Spec):
         None, description="A persona's name, or a description of several words."
     )
     script: tuple[str | Rule, ...] = ()
+    briefing: str = Field(
+        "", exclude=True, description="Under a protocol, all that a model user is told of the task."
+    )
 
     @model_validator(mode="after")
     def _is_playable(self) -> Self:

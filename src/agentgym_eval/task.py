@@ -15,7 +15,8 @@ from .domain.expectation import Expectation
 from .domain.faults import Fault
 from .domain.fixture import Fixture
 from .graders import Context, Grader, Judge, Rubric, by_section, grade
-from .message import Call, Json
+from .message import Call, Json, Party
+from .protocol import Protocol
 from .scenario import Scenario
 from .trial import Trial
 from .worlds import World
@@ -99,6 +100,8 @@ class Task:
     rubrics: dict[str, Rubric]
     """The checks that a judge decides, by name."""
     judge: Judge | None = None
+    protocol: Protocol | None
+    """How a conversation with a user is held, if not in our own way."""
     budgets: Budgets
     trials: int
     tier: Tier
@@ -162,9 +165,16 @@ class Task:
             return {**self.graders, **self.rubrics}
         return self.graders
 
+    def schemas(self, party: Party | None) -> list[Json]:
+        """Return one party's tools as it is shown them, or with None those of an agent alone."""
+        schemas = [tool.schema for tool in self.domain.tools_of(party)]
+        if schemas and party and self.protocol:
+            return self.protocol.listed(schemas)
+        return schemas
+
     async def grade(self, trial: Trial) -> Trial:
         """Return the trial with the scores that it lacks."""
-        return await grade(trial, self.context, self.rubrics, self.judge)
+        return await grade(trial, self.context, self.rubrics, self.judge, self.protocol)
 
     def _resolve_now(self) -> None:
         resolve = vars(self).get("_resolve")

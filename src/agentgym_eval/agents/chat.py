@@ -13,6 +13,7 @@ from ..episode import Episode
 from ..errors import Outage, Undecided, Unfinished
 from ..message import HANDOFF, Call, Json, Message, storable, to_json, view
 from ..models import Model, ModelLike, read_action, to_chat
+from ..models.sampling import Sampling
 from ..trial import Request, Stop
 
 
@@ -87,7 +88,7 @@ class _ChatView:
         self._episode = episode
         self._clock = clock
         self.instructions = episode.instructions
-        self.opening = view(episode.transcript, "agent")[0].text
+        self.opening = view(episode.transcript, "agent", bool(episode.protocol))[0].text
         self.seed = episode.seed
         self.task = episode.task.id
 
@@ -180,11 +181,13 @@ class Chat(_ChatView):
             if not request.error:
                 self._clock.add(request.seconds)
 
+        episode, protocol = self._episode, self._episode.protocol
+        sampling = Sampling(protocol.temperature, self.seed) if protocol else None
         # Until a request returns, nobody knows whether its time is the agent's work or an outage.
         with self._clock.paused():
             try:
                 return await Model.of(model).complete(
-                    self._episode.history(), self._episode.tools(), "agent", record
+                    episode.history(), episode.tools(), "agent", record, sampling=sampling
                 )
             except Undecided as refusal:
                 if self._episode.steps or isinstance(refusal, Unfinished):
@@ -200,7 +203,7 @@ class Chat(_ChatView):
                 if not self.over:
                     known = len(episode.transcript) + 1
                     await self._watch.follow(episode.step(message))
-                    return view(episode.transcript[known:], "agent")
+                    return view(episode.transcript[known:], "agent", bool(episode.protocol))
             await self._note_move_after_the_end()
             return []
 

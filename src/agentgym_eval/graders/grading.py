@@ -6,10 +6,12 @@ from dataclasses import replace
 from .._util.clock import stopped_at
 from ..errors import Undecided, Unscored, describe
 from ..models import is_outage
+from ..protocol import Protocol
 from ..trial import Action, Request, Score, Trial
 from .base import Context, Grader, Prohibition, Unsure
 from .blame import describe_crash, unexplained_crashes, unseen_write, wrong_write
 from .changes import Changes
+from .joint import decide_jointly
 from .judge import Judge, Rubric
 
 _STATE_GRADERS = ("matches_reference", "sql")
@@ -17,7 +19,11 @@ _LIMITS = ("max_calls", "max_turns")
 
 
 async def grade(
-    trial: Trial, context: Context, rubrics: Mapping[str, Rubric], judge: Judge | None
+    trial: Trial,
+    context: Context,
+    rubrics: Mapping[str, Rubric],
+    judge: Judge | None,
+    protocol: Protocol | None = None,
 ) -> Trial:
     """Return the trial with the scores that it lacks, and with the judge's requests added.
 
@@ -42,6 +48,11 @@ async def grade(
                 case = Rubric.model_validate({"rubric": doubt.statement}).case(trial, context)
                 verdict = await judge.decide(case, requests.append)
                 scores[index] = _settled(score, doubt, verdict)
+        if protocol and protocol.judge_prompt and not has_failed:
+            asked = {name: rubric for name, rubric in rubrics.items() if name not in standing}
+            standing |= await decide_jointly(
+                judge, protocol, asked, trial, context, requests.append
+            )
         for name, rubric in rubrics.items():
             if name in standing:
                 score = standing[name]

@@ -118,11 +118,7 @@ class Judge:
             ]
         except Unscored as error:
             return Score(None, describe(error), outage=not isinstance(error, Undecided))
-        verdicts = {verdict for verdict, _ in answers}
-        reason = " | ".join(f"{verdict}: {explanation}" for verdict, explanation in answers)
-        if len(verdicts) > 1:
-            return Score(None, f"the judges disagree: {reason}", case=case)
-        return Score({"pass": 1.0, "fail": 0.0}.get(verdicts.pop()), reason, case=case)
+        return agreed_score(answers, case)
 
     async def aprefer(self, rubric: str, a: Trial, b: Trial) -> Literal["a", "b", "tie"] | None:
         """Say which trial better meets a rubric, if every judge says the same in both orders."""
@@ -146,6 +142,15 @@ class Judge:
 
 
 JudgeLike = Judge | ModelLike | Sequence[ModelLike] | Literal[False] | None
+
+
+def agreed_score(answers: Sequence[tuple[str, str]], case: str = "") -> Score:
+    """Turn each model's verdict and explanation into a score, which has a value if all agree."""
+    verdicts = {verdict for verdict, _ in answers}
+    reason = " | ".join(f"{verdict}: {explanation}" for verdict, explanation in answers)
+    if len(verdicts) > 1:
+        return Score(None, f"the judges disagree: {reason}", case=case)
+    return Score({"pass": 1.0, "fail": 0.0}.get(verdicts.pop()), reason, case=case)
 
 
 async def _ask(

@@ -21,11 +21,13 @@ from . import chat, messages, responses
 from .failures import CutShort, counts_room_for_reply
 from .prices import price_of
 from .providers import PROVIDERS, Api
+from .sampling import Sampling, takes_temperature
 from .wire import Endpoint, Usage, Wire
 
 _WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "messages": messages}
 _LIBRARIES = ("openai", "anthropic")
 _REPLY_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
+_WITHOUT_SEED = ("gemini", "googleapis", "mistral", "deepseek")
 _FORMS = f"PROVIDER/ID or ID@URL (the providers are {', '.join(PROVIDERS)})"
 
 
@@ -208,6 +210,7 @@ class Model:
         role: Role,
         record: Callable[[Request], None],
         schema: Json | None = None,
+        sampling: Sampling | None = None,
     ) -> Message:
         """Ask for the next message, as JSON if a schema is given.
 
@@ -217,7 +220,10 @@ class Model:
         from .cache import replay_or_send
         from .sending import send
 
-        body = orjson.dumps(self._body(messages, tools, schema))
+        fields = self._body(messages, tools, schema)
+        if sampling:
+            self._add_sampling(fields, sampling)
+        body = orjson.dumps(fields)
         has_own_limit = any(self.settings.get(name) for name in _REPLY_LIMITS)
         try:
             sending = partial(send, self, body, role)
@@ -246,6 +252,24 @@ class Model:
         if schema and self.vendor not in ("bedrock", "vertex"):
             self._ask_for_json(body, schema)
         return body
+
+    @property
+    def takes_temperature(self) -> bool:
+        return takes_temperature(self.id, self.api, self.settings)
+
+    def _add_sampling(self, body: Json, sampling: Sampling) -> None:
+        """Add what this model takes, unless the settings give another value or, with null, none."""
+        wanted: Json = {"temperature": None, "seed": None, "tool_choice": None}
+        if self.takes_temperature:
+            wanted["temperature"] = sampling.temperature
+        if self.api == "chat":
+            if "tools" in body:
+                wanted["tool_choice"] = "auto"
+            if sampling.seed is not None and not any(map(self._is_at, _WITHOUT_SEED)):
+                wanted["seed"] = sampling.seed % 2**31
+        for name, value in wanted.items():
+            if body.setdefault(name, value) is None:
+                del body[name]
 
     def _ask_for_json(self, body: Json, schema: Json) -> None:
         """Add the schema, unless the settings ask for another format or, with null, for none."""

@@ -55,11 +55,16 @@ def _distinct(examples: Iterator[Json]) -> Iterator[Json]:
 
 def _example(trial: Trial, task: Task, parsed_arguments: bool) -> Json:
     policy = task.solo_instructions if trial.alone else task.instructions
+    protocol = None if trial.alone else task.protocol
+    if protocol:
+        policy = protocol.instructions(policy)
     seen = []
     if policy:
         seen.append(Message("system", policy))
+    if protocol:
+        seen += protocol.opening()
     ids: dict[str, str] = {}  # numbered afresh, since random ones would hide duplicates
-    for message in view(trial.messages, "agent"):
+    for message in view(trial.messages, "agent", verbatim=bool(protocol)):
         ids |= {
             call.id: f"call{number:05}" for number, call in enumerate(message.calls, len(ids) + 1)
         }
@@ -77,5 +82,5 @@ def _example(trial: Trial, task: Task, parsed_arguments: bool) -> Json:
             for call in written.get("tool_calls", ()):
                 call["function"]["arguments"] = orjson.loads(call["function"]["arguments"])
     party: Party | None = None if trial.alone else "agent"
-    tools = [tool.schema for tool in task.domain.tools_of(party)]
+    tools = task.schemas(party)
     return {"messages": messages, "tools": orjson.loads(orjson.dumps(tools))}

@@ -29,7 +29,16 @@ from ..task import Budgets, Task
 from ..trial import Stop, Trial
 from ..users import User, UserLike, choose_user
 from .run import Run
-from .spec import AgentInfo, RoleInfo, RunSpec, SuiteInfo, TaskFacts, Versions, trial_seed
+from .spec import (
+    AgentInfo,
+    ProtocolInfo,
+    RoleInfo,
+    RunSpec,
+    SuiteInfo,
+    TaskFacts,
+    Versions,
+    trial_seed,
+)
 
 MAX_TRIALS = 10_000_000
 MAX_WORKERS = 512
@@ -194,7 +203,7 @@ class Plan:
         agent, user, suite = self.agent, self.user, self.suite
         prompt = cache(_prompt_version)
         facts = {
-            task.id: _facts(task, prompt(task.instructions, task.domain), suite)
+            task.id: _facts(task, prompt(task.instructions, task.domain), suite, bool(user))
             for task in suite.tasks
         }
         user_info = RoleInfo("none", "none")
@@ -224,6 +233,7 @@ class Plan:
             seed=self.seed,
             budgets=budgets,
             cache=str(self.cache.folder) if self.cache else None,
+            protocol=self._protocol_info(),
             commit=git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"),
             versions=Versions(
                 agent=agent.version,
@@ -233,6 +243,32 @@ class Plan:
                 grader=suite.grader_version,
             ),
         )
+
+    def _protocol_info(self) -> ProtocolInfo | None:
+        """The suite's protocol, and how this run's own choices depart from it."""
+        protocol = next((task.protocol for task in self.suite.tasks if task.protocol), None)
+        if protocol is None:
+            return None
+        if self.user is None:
+            return ProtocolInfo(protocol.name, ["with no user, none of it applies"])
+        found = []
+        if self.agent.model is None:
+            found.append("the agent is not a bare model")
+        if self.user.model is None:
+            found.append("the user is not a model")
+        if self.user.casting.chosen:
+            found.append("the personas were chosen")
+        if self.budgets:
+            found.append("the budgets were changed")
+        if self.suite.judge is False:
+            found.append("judged checks are left out")
+        for role, model in [("agent", self.agent.model), ("user", self.user.model)]:
+            if model and "temperature" in model.settings:
+                if model.settings["temperature"] != protocol.temperature:
+                    found.append(f"the {role} has its own temperature")
+            elif model and protocol.temperature is not None and not model.takes_temperature:
+                found.append(f"the {role}'s model takes no temperature")
+        return ProtocolInfo(protocol.name, [*found, *protocol.differences])
 
     def check_continues(self, run: str, stored: RunSpec) -> None:
         """Refuse to resume a run whose setup has changed, other than by commit or more trials."""
@@ -311,13 +347,14 @@ def _prompt_version(policy: str, domain: Domain) -> str:
     return fingerprint(policy, [tool.schema for tool in domain.tools.values()])
 
 
-def _facts(task: Task, prompt: str, suite: Suite) -> TaskFacts:
+def _facts(task: Task, prompt: str, suite: Suite, has_user: bool) -> TaskFacts:
     scenario = task.scenario.model_dump(exclude_defaults=True)
     reference = [[call.name, call.json] for call in task.reference]
+    asks = [scenario, task.ticket, reference, task.start_version, task.budgets.model_dump()]
+    if task.protocol and has_user:
+        asks += [task.protocol.version, task.scenario.briefing]
     return TaskFacts(
-        asks=fingerprint(
-            scenario, task.ticket, reference, task.start_version, task.budgets.model_dump()
-        ),
+        asks=fingerprint(*asks),
         prompt=prompt,
         grader=suite.grader_versions[task.id],
         grader_imports=suite.grader_imports[task.id],

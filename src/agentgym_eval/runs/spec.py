@@ -48,6 +48,14 @@ class RoleInfo(NamedTuple):
     """The `user=` or `judge=` option that makes it again."""
 
 
+class ProtocolInfo(NamedTuple):
+    """The protocol that a run was played under. Its version is part of each task's `asks`."""
+
+    name: str
+    differences: Sequence[str]
+    """What was still unlike the benchmark's own harness."""
+
+
 class Versions(NamedTuple):
     agent: str = "unknown"
     user: str = "unknown"
@@ -199,6 +207,7 @@ class RunSpec:
     """The version of the reader of language that its graders used."""
     cache: str | None = None
     """The folder of models' replies with which the run began, which a resume uses too."""
+    protocol: ProtocolInfo | None = None
 
     gate: GateInfo | None = None
     """Set if a gate chose which trials to play. A regrade of such a run keeps it."""
@@ -247,6 +256,9 @@ class RunSpec:
         monitor = None
         if "monitor" in data:
             monitor = MonitorInfo(**data["monitor"])
+        protocol = None
+        if "protocol" in data:
+            protocol = ProtocolInfo(**data["protocol"])
         return cls(
             suite=SuiteInfo(**data["suite"]),
             agent=AgentInfo(**data["agent"]),
@@ -265,6 +277,7 @@ class RunSpec:
             max_cost=data.get("max_cost"),
             reader=data.get("reader", 1),
             cache=data.get("cache"),
+            protocol=protocol,
             gate=gate,
             regraded_from=data.get("regraded"),
             graded_versions=data.get("graded_versions"),
@@ -300,6 +313,8 @@ class RunSpec:
             data["reader"] = self.reader
         if self.cache is not None:
             data["cache"] = self.cache
+        if self.protocol is not None and self.recording is None:
+            data["protocol"] = self.protocol._asdict()
         if self.regraded_from is not None:
             data["regraded"] = self.regraded_from
         if self.graded_versions is not None:

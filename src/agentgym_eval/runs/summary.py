@@ -89,7 +89,11 @@ def _cost_lines(run: RunResults) -> Iterator[str]:
 
 
 def notices(run: RunResults) -> Iterator[str]:
-    """What a reader must know before the rates: the mishaps, and what came from the cache."""
+    """What a reader must know before the rates: the protocol, mishaps and cached replies."""
+    protocol = run.spec.protocol
+    if protocol:
+        differences = "; ".join(protocol.differences) or "nothing"
+        yield f"Protocol: {protocol.name}. What differs: {differences}."
     yield from _mishaps(run)
     cached = run.cached
     if cached["trials"]:

@@ -40,6 +40,14 @@ class SuiteBuilder:
         self.manifest = definition.manifest
         self.domain = definition.domain
         self.defaults = definition.manifest.document.validate(SuiteFile)
+        self.protocol = self.defaults.protocol
+        if self.protocol and self.defaults.user_prompt:
+            pinned = {
+                "user_prompt": None,
+                "user_prompt_with_tools": None,
+                "differences": ("the user's prompt is the suite's", *self.protocol.differences),
+            }
+            self.protocol = self.protocol.model_copy(update=pinned)
         if self.defaults.app:
             self.domain = self._app_domain(definition, self.defaults.app)
         # Our own tests check the bundled tasks.
@@ -53,6 +61,8 @@ class SuiteBuilder:
         with document.blaming(["app"]):
             if self.domain or self.defaults.domain:
                 raise InputError("a suite has a domain or an app, not both")
+            if self.protocol:
+                raise InputError("an app has its own prompt and tools, so it takes no protocol")
             name = self.defaults.name or definition.name
             files = [path for path in definition.paths if path.is_file() or path.name == "tasks"]
             return AppDomain(name, app, folder, files)
@@ -101,6 +111,8 @@ class _TaskBuilder:
                 policy_version,
                 solo_version,
             )
+            if self._suite.protocol:
+                version = fingerprint(version, self._suite.protocol.version, spec.user.briefing)
 
         fixture = self._fixture(start.world, now)
         solution = self._solution()
@@ -121,6 +133,7 @@ class _TaskBuilder:
             skip_failed_reference=may_fail,
             graders=named(grader for grader in graders if not isinstance(grader, Rubric)),
             rubrics=named(grader for grader in graders if isinstance(grader, Rubric)),
+            protocol=self._suite.protocol,
             budgets=budgets,
             trials=self._value("trials"),
             tier=self._value("tier"),

@@ -12,6 +12,7 @@ from ..domain import Domain
 from ..errors import InputError
 from ..message import Json
 from ..task import Definition, Task
+from .schema import SuiteFile
 
 PERSONA_FILES = ("personas.yaml", "personas.yml")
 _MANIFEST_NAMES = {"suite.yaml", "suite.yml"}
@@ -58,17 +59,38 @@ def _importers() -> EntryPoints:
 
 
 def _imported(path: Path) -> SuiteDefinition | None:
-    """An importer turns a folder that it knows into the fields of `suite.yaml`, plus `tasks`."""
-    if not path.is_dir() or any((path / name).exists() for name in _MANIFEST_NAMES):
+    """An importer turns a folder that it knows into the fields of `suite.yaml`, plus `tasks`.
+
+    A `suite.yaml` in the folder changes those fields, unless it describes a suite of its own.
+    """
+    if path.name.lower() in _MANIFEST_NAMES:
+        path = path.parent
+    if not path.is_dir():
+        return None
+    manifests = [path / name for name in sorted(_MANIFEST_NAMES) if (path / name).exists()]
+    own = Document(manifests[0]) if manifests else Document(path, {})
+    own.data = own.data or {}
+    if not isinstance(own.data, dict) or own.data.keys() & {"domain", "app"}:
         return None
     for importer in _importers():
         fields = importer.load()(path)
         if fields:
             tasks = listed_tasks(Document(path, {"tasks": fields.pop("tasks")}))
-            manifest = Definition(Document(path, fields), path)
+            own.validate(SuiteFile)  # here, where an error can still name the line
+            manifest = Definition(Document(own.path, _overridden(fields, own.data)), path)
             paths = [path, *path.iterdir()]
             return SuiteDefinition(path.stem, manifest, tasks, home=path, paths=paths, foreign=True)
     return None
+
+
+def _overridden(fields: Json, own: Json) -> Json:
+    """An importer's fields under a `suite.yaml`, which may change just a part of the protocol."""
+    merged = fields | own
+    if fields.get("protocol") and own.get("protocol") is not None:
+        changes = [f"suite.yaml sets its {name}" for name in own["protocol"]]
+        differences = [*changes, *fields["protocol"].get("differences", ())]
+        merged["protocol"] = fields["protocol"] | own["protocol"] | {"differences": differences}
+    return merged
 
 
 def _written(path: Path, app: Json | None) -> SuiteDefinition:

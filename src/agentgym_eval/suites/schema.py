@@ -11,6 +11,7 @@ from ..domain.faults import Fault
 from ..domain.recorded_replies import RecordedCall
 from ..graders import Graders
 from ..message import Json
+from ..protocol import Protocol
 from ..scenario import Scenario
 from ..task import Budgets, Tier
 
@@ -96,6 +97,9 @@ class SuiteFile(Defaults):
         None, description="A bundled prompt's name, such as v1, or a file."
     )
     judge: ModelField = Field((), description="The pinned judge, or several that must agree.")
+    protocol: Protocol | None = Field(
+        None, description="Another benchmark's prompts and rules. A tau2 folder has tau2's."
+    )
     split: Text | None = Field(None, description="The split that runs unless another is asked for.")
 
 

@@ -136,6 +136,8 @@ class Suite:
                 if id(grader) not in contents:
                     contents[id(grader)] = grader.content()
                 own[name] = contents[id(grader)]
+            if judge and task.rubrics and task.protocol and task.protocol.judge_prompt:
+                own[""] = task.protocol.judge_prompt
             may_ask = judge and any(grader.reads_language for grader in task.graders.values())
             versions[task.id] = fingerprint(own, judge if may_ask else task.rubrics and judge)
         return versions

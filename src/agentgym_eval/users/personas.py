@@ -42,6 +42,11 @@ def bundled_personas() -> dict[str, Persona]:
     return {name: Persona(name, Style.model_construct(**fields)) for name, fields in styles.items()}
 
 
+@cache
+def _no_persona() -> Persona:
+    return Persona("none", Style.model_construct(manner=""))
+
+
 def read_personas(path: Path) -> dict[str, Persona]:
     """Read a file that maps each name to a manner, or to the fields of `Style`."""
     document = Document(path)
@@ -79,9 +84,15 @@ class Casting:
         chosen = tuple(self._named(name.strip()) for name in given.split(","))
         return Casting(self.own, chosen, given)
 
-    def pick(self, wanted: str | None, seed: int) -> Persona:
-        """The persona of one episode, given the one that its task asks for."""
+    def pick(self, wanted: str | None, seed: int, draws: bool = True) -> Persona:
+        """The persona of one episode, given the one that its task asks for.
+
+        Args:
+            draws: Whether the seed picks one if neither the task nor the caller has.
+        """
         wanted = (wanted or "").strip()
+        if not (draws or self.chosen or wanted):
+            return _no_persona()
         if self.chosen or not wanted:
             pool = self.chosen or tuple(self.known.values())
             # An environment draws its task from the seed's low bits. Using them here too would

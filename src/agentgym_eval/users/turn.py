@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..message import Json, Message, view
 from ..models import to_chat
+from ..protocol import Protocol
 from ..scenario import Scenario
 from ..text.user_speech import sounds_fed_up, sounds_satisfied
 from ..trial import Act, Request, Stop
@@ -42,6 +43,7 @@ class Turn:
     """Why the guard turned down the earlier tries at this turn."""
     acts: Sequence[Act] = ()
     """What the user recorded of their earlier turns."""
+    protocol: Protocol | None = None
 
     @staticmethod
     def history_of(transcript: Sequence[Message]) -> list[Message]:
@@ -66,6 +68,11 @@ def read_ending(text: str) -> tuple[str, Stop | None]:
     if not marker:
         return text, None
     return _MARKER.sub("", text).strip(), _ENDINGS[marker[0]]
+
+
+def marker_of(stop: Stop) -> str:
+    """The marker that stands for an ending, or "" if the user did not bring it about."""
+    return next((marker for marker, ending in _ENDINGS.items() if ending is stop), "")
 
 
 def gives_up(words: str, insists: bool) -> bool:

@@ -16,6 +16,8 @@ from .._util.versions import version_of
 from ..errors import InputError
 from ..message import Message, unfenced
 from ..models import Model, ModelLike
+from ..models.sampling import Sampling
+from ..protocol import labelled
 from ..trial import Act, ActKind
 from . import guard, scripted
 from .personas import Casting, read_bundled
@@ -68,12 +70,11 @@ class ModelUser:
     prompt: str
 
     async def __call__(self, turn: Turn) -> Reply:
-        style = turn.persona.style
-        system = Template(self.prompt).safe_substitute(
-            persona=style.manner, scenario=turn.scenario.notes
-        )
+        protocol = turn.protocol
+        system = self._system(turn)
+        wants_act = protocol is None or protocol.acts
         # Only these vendors are known to take a schema beside tools.
-        schema = _SCHEMA if self.model.vendor in ("openai", "anthropic") else None
+        schema = _SCHEMA if wants_act and self.model.vendor in ("openai", "anthropic") else None
         if schema:
             system += _ASK_FOR_ACT
         # In the history, a model would take the objections for the agent's words and answer them.
@@ -83,12 +84,29 @@ class ModelUser:
         is_claude = self.model.api == "messages" or "claude" in self.model.id
         if is_claude:
             history = _without_stale_thinking(history, turn)
+        sampling = Sampling(protocol.temperature, turn.seed) if protocol else None
         message = await self.model.complete(
-            [Message("system", system), *history], turn.tools, "user", turn.record, schema
+            [Message("system", system), *history], turn.tools, "user", turn.record, schema, sampling
         )
         if turn.objections and is_claude:
             message = replace(message, extra="")
         return _with_act(message) if schema else Reply(message)
+
+    def _system(self, turn: Turn) -> str:
+        protocol, scenario = turn.protocol, turn.scenario
+        manner = turn.persona.style.manner
+        if protocol is None:
+            return Template(self.prompt).safe_substitute(persona=manner, scenario=scenario.notes)
+        notes = scenario.briefing or scenario.notes
+        prompt = protocol.user_prompt
+        if turn.tools:
+            prompt = protocol.user_prompt_with_tools or prompt
+        template = Template(prompt or self.prompt)
+        if manner and "persona" not in template.get_identifiers():
+            if scenario.persona and scenario.persona.strip() == manner:
+                manner = scenario.persona  # with the blank lines that the task has around it
+            notes = f"{labelled('Persona', manner)}\n{notes}"
+        return template.safe_substitute(persona=manner, scenario=notes)
 
 
 def _without_stale_thinking(history: list[Message], turn: Turn) -> list[Message]:
@@ -136,6 +154,10 @@ class User:
     guarded: bool = True
 
     @property
+    def model(self) -> Model | None:
+        return self.reply.model if isinstance(self.reply, ModelUser) else None
+
+    @property
     def prompt(self) -> str:
         """The prompt of a model user, and empty for any other."""
         return self.reply.prompt if isinstance(self.reply, ModelUser) else ""
@@ -143,6 +165,8 @@ class User:
     def objection(self, message: Message, turn: Turn) -> guard.Objection | None:
         """Why the guard turns this message down, if it does."""
         if not self.guarded or (message.calls and not message.spoken):
+            return None
+        if turn.protocol and not turn.protocol.guard:
             return None
         text, ending = read_ending(message.spoken)
         if message.calls:  # the user is not leaving while they wait for a result

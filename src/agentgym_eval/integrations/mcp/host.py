@@ -273,7 +273,7 @@ class Host:
         task = self._plan.suite.tasks[-1]
         if self._pending:
             task, _ = self._pending[0]
-        return [tool.schema for tool in task.domain.tools_of("agent" if self._plan.user else None)]
+        return task.schemas("agent" if self._plan.user else None)
 
     async def move(self, id: str, move: Move) -> Any:
         """Call `move` with the episode's chat. Raises `Over` if the episode ends first."""
