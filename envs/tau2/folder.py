@@ -10,11 +10,19 @@ from .checkout import DOMAINS, Checkout
 from .protocol import protocol
 from .tasks import Json, Record, read_tasks
 
-_SUPPORTED = ("airline", "retail", "telecom")
+_SUPPORTED = ("airline", "banking_knowledge", "retail", "telecom")
 
 
-def load(folder: Path) -> Json | None:
+def load(folder: Path, **options: str) -> Json | None:
     """Return the folder in our own suite format, or None if it is not a tau2 domain."""
+    if _is_banking(folder):
+        from . import banking  # late, since it brings numpy
+
+        if options.keys() - {"retrieval", "embeddings"}:
+            raise InputError(f"{folder} takes only the options retrieval and embeddings")
+        return banking.load(folder, **options)
+    if options:
+        return None
     if not _is_domain(folder):
         _refuse_a_folder_of_domains(folder)
         return None
@@ -43,7 +51,14 @@ def load(folder: Path) -> Json | None:
     return suite | policies | {"split": "base" if "base" in splits else None, "tasks": tasks}
 
 
+def _is_banking(folder: Path) -> bool:
+    marks = ["db.json", "documents", "prompts", "tasks/task_*.json"]
+    return all(any(folder.glob(mark)) for mark in marks)
+
+
 def _is_domain(folder: Path) -> bool:
+    if _is_banking(folder):
+        return True
     if not (folder / "tasks.json").is_file() or not any(folder.glob("db.*")):
         return False
     # Beside a suite.yaml, these may just as well be files in our own format.
@@ -76,7 +91,7 @@ def _domain(folder: Path) -> tuple[str, Path]:
         if (folder / name).is_file() and table in _text(folder / name):
             return domain, folder / name
     raise InputError(
-        f"{folder}: the domain {folder.name} is not supported, only tau2's {', '.join(marks)}"
+        f"{folder}: the domain {folder.name} is not supported, only tau2's {', '.join(_SUPPORTED)}"
     )
 
 

@@ -1,5 +1,6 @@
 """Find a suite's files: its manifest and its tasks, or another format that an importer reads."""
 
+import inspect
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -40,7 +41,15 @@ class SuiteDefinition(NamedTuple):
 
 def read_suite_files(path: Path, app: Json | None = None) -> SuiteDefinition:
     """`app` has fields that take the place of those in the manifest's `app` block."""
-    return _imported(path) or _written(path, app)
+    return _imported(path, {}) or _written(path, app)
+
+
+def import_with_options(path: Path, options: Json) -> SuiteDefinition:
+    """Read another tool's folder, whose importer gets the options as keywords."""
+    definition = _imported(path, options)
+    if definition is None:
+        raise InputError(f"{path} takes no options, but is given {', '.join(options)}")
+    return definition
 
 
 def listed_tasks(document: Document) -> list[Definition]:
@@ -58,7 +67,7 @@ def _importers() -> EntryPoints:
     return entry_points(group="agentgym.importers")
 
 
-def _imported(path: Path) -> SuiteDefinition | None:
+def _imported(path: Path, options: Json) -> SuiteDefinition | None:
     """An importer turns a folder that it knows into the fields of `suite.yaml`, plus `tasks`.
 
     A `suite.yaml` in the folder changes those fields, unless it describes a suite of its own.
@@ -73,7 +82,12 @@ def _imported(path: Path) -> SuiteDefinition | None:
     if not isinstance(own.data, dict) or own.data.keys() & {"domain", "app"}:
         return None
     for importer in _importers():
-        fields = importer.load()(path)
+        load = importer.load()
+        try:
+            inspect.signature(load).bind(path, **options)
+        except TypeError:  # these options are another importer's
+            continue
+        fields = load(path, **options)
         if fields:
             tasks = listed_tasks(Document(path, {"tasks": fields.pop("tasks")}))
             own.validate(SuiteFile)  # here, where an error can still name the line

@@ -1,10 +1,11 @@
 """Load a suite by a domain's name, from files, or from the Python file that makes it."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qsl, quote, unquote
 
 import orjson
 
@@ -15,8 +16,8 @@ from .._util.neighbours import forget_edited
 from ..apps.in_process import App
 from ..domain import installed_domains, load_domain
 from ..errors import InputError, unknown
-from ..message import Json, to_json
-from .files import listed_tasks, read_suite_files
+from ..message import to_json
+from .files import SuiteDefinition, import_with_options, listed_tasks, read_suite_files
 from .suite import Suite
 
 SuiteLike = Suite | str | os.PathLike[str]
@@ -39,7 +40,8 @@ def load_suite(source: SuiteLike) -> Suite:
 
     Args:
         source: A bundled suite's name, a task file, a folder of them, a tau2-bench domain folder,
-            or a `Suite` in Python as `file.py:name` or `module:name`.
+            or a `Suite` in Python as `file.py:name` or `module:name`. Another tool's folder may be
+            followed by options, as in `banking_knowledge?retrieval=alltools`.
     """
     if isinstance(source, Suite):
         return source.as_of_now()
@@ -48,15 +50,22 @@ def load_suite(source: SuiteLike) -> Suite:
     if isinstance(source, str) and source in installed_domains():
         bundled = load_domain(source).suite
         if bundled:
-            return _load_files(bundled, source, bundled=True)
+            return _load_files(partial(read_suite_files, bundled), source, bundled=True)
     if isinstance(source, str) and _APP_MARK in source:
         name, _, fields = source.rpartition(_APP_MARK)
-        return _load_files(Path(name), source, bundled=False, app=orjson.loads(unquote(fields)))
+        read = partial(read_suite_files, Path(name), orjson.loads(unquote(fields)))
+        return _load_files(read, source, bundled=False)
     path = Path(source).expanduser().resolve()
     if path.suffix == ".py":
         raise InputError(f"name the Suite's variable in {source} too, as in {source}:suite")
     if path.exists():
-        return _load_files(path, str(path), bundled=False)
+        return _load_files(partial(read_suite_files, path), str(path), bundled=False)
+    name, _, query = os.fspath(source).partition("?")
+    folder = Path(name).expanduser().resolve()
+    if query and folder.is_dir():
+        options = dict(parse_qsl(query, keep_blank_values=True))
+        read = partial(import_with_options, folder, options)
+        return _load_files(read, f"{folder}?{query}", bundled=False)
     if ":" in path.name:
         return _import_suite(anchor(os.fspath(source), Path.cwd()))
     problem = unknown("suite", source, installed_domains())
@@ -86,12 +95,12 @@ def with_tasks(suite: Suite, document: Document) -> Suite:
     return Suite.of(definition).changed(source=suite.source, domain_size=suite.domain_size)
 
 
-def _load_files(path: Path, source: str, bundled: bool, app: Json | None = None) -> Suite:
+def _load_files(read: Callable[[], SuiteDefinition], source: str, bundled: bool) -> Suite:
     earlier = _loaded.get(source)
     current = _state(earlier.suite if earlier else None, bundled)
     if earlier and earlier.state == current:
         return earlier.suite
-    suite = Suite.of(read_suite_files(path, app)._replace(bundled=bundled)).by_default()
+    suite = Suite.of(read()._replace(bundled=bundled)).by_default()
     suite = suite.changed(source=source, reload=partial(load_suite, source))
     _loaded[source] = _Loaded(suite, _state(suite, bundled))
     return suite
