@@ -51,7 +51,7 @@ def _shown(hits: Sequence[Hit]) -> str:
 
 
 _QUERY = {"query": ANY_TEXT("What to look for")}
-_QUERY_AND_K = _QUERY | {"k": Parameter("integer", "How many documents", 10, positive=True)}
+_QUERY_AND_K = _QUERY | {"k": Parameter("integer", "How many documents", 10)}
 _BY_WORDS = "Search the knowledge base by keywords, and get the best documents in full."
 _BY_MEANING = "Search the knowledge base by meaning, and get the nearest documents in full."
 _SEARCH = Tool("KB_search", _BY_WORDS, _bm25, _QUERY, writes=False)
