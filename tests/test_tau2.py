@@ -193,7 +193,7 @@ def test_a_solo_agent_gets_the_ticket_the_solo_policy_and_the_phone(tau):
         (None, "main_policy_solo.md", 43),
         ("scripted", "main_policy.md", 13),
     ]:
-        (system, opening), info = ag.make(home, user=user).reset(options={"task": task["id"]})
+        (system, *_, opening), info = ag.make(home, user=user).reset(options={"task": task["id"]})
         assert system["content"].startswith(
             f"<main_policy>\n{(home / policy).read_text()}\n</main_policy>\n<tech_"
         )

@@ -53,6 +53,7 @@ def get_customer_by_id(db: "Database", customer_id: CustomerId) -> Json:
         f"SELECT method_type, account_number_last_4, expiration_date FROM payment_methods {theirs}"
     )
     customer["address"] = {part: customer.pop(part) for part in ADDRESS}
+    _move_to_end(customer, "account_status")
     customer["payment_methods"] = records(db, methods, key)
     customer["line_ids"] = [
         id for (id,) in db.execute(f"SELECT line_id FROM customer_lines {theirs}", key)
@@ -60,6 +61,7 @@ def get_customer_by_id(db: "Database", customer_id: CustomerId) -> Json:
     customer["bill_ids"] = [
         id for (id,) in db.execute(f"SELECT bill_id {_BILLS} ORDER BY position", key)
     ]
+    _move_to_end(customer, "created_at", "last_extension_date", "goodwill_credit_used_this_year")
     return customer
 
 
@@ -265,8 +267,15 @@ def _bill(db: "Database", id: str) -> Json:
         "SELECT description, amount, date, item_type FROM bill_items WHERE bill_id = ? "
         "ORDER BY position"
     )
-    status = bill.pop("status")  # which tau2 lists last
-    return bill | {"line_items": records(db, query, [id]), "status": status}
+    bill["line_items"] = records(db, query, [id])
+    _move_to_end(bill, "status")
+    return bill
+
+
+def _move_to_end(record: Json, *fields: str) -> None:
+    """A model reads a record as text, so its fields stand in tau2's order."""
+    for field in fields:
+        record[field] = record.pop(field)
 
 
 def _record(db: "Database", kind: str, id: str) -> Json:

@@ -43,7 +43,8 @@ async def grade(
     if judge and not trial.stop.fault:
         has_failed = not trial.stop.normal or any(s.required and s.failed for s in scores)
         for index, score in enumerate(scores):
-            if score.name in doubts and not has_failed:
+            # A protocol's judge is paid only for what decides the verdict.
+            if score.name in doubts and not has_failed and (score.required or not protocol):
                 doubt = doubts[score.name]
                 case = Rubric.model_validate({"rubric": doubt.statement}).case(trial, context)
                 verdict = await judge.decide(case, requests.append)
