@@ -256,3 +256,15 @@ def test_a_model_is_sent_only_the_sampling_that_it_takes(model, sent):
     body = dict(model.settings)
     model._add_sampling(body, Sampling(0, 7))
     assert {name: body[name] for name in body.keys() & {"temperature", "seed"}} == sent
+
+
+def test_bankings_refusals_do_not_end_a_conversation(tau):
+    home = tau / "tau2/domains/banking_knowledge"
+    env = ag.make(home, user=lambda turn: "Hi.", judge=False, tasks=["task_001"])
+    env.reset()
+    unlock = {"name": "unlock_discoverable_agent_tool", "arguments": {"agent_tool_name": "none"}}
+    messages, _, done, _, _ = env.step(calling(*[unlock] * 11))
+    assert (sum(m["role"] == "tool" and "Error" in m["content"] for m in messages), done) == (
+        11,
+        False,
+    )

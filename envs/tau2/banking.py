@@ -55,6 +55,9 @@ def load(folder: Path, retrieval: str = DEFAULT, embeddings: str | None = None) 
     # tau2 lists its tools only by building them, and its dense search and shell then reach out.
     variant = retrieval if configuration.tools and configuration.is_offline else "no_knowledge"
     rules = protocol(checkout, "banking_knowledge", policy, {"retrieval_variant": variant})
+    # In tau2 these tools return their refusals as ordinary text, which its limit does not count.
+    rules["max_errors"] = None
+    rules["differences"].append("the bank's results are in our words, and errors have no limit")
     if not configuration.is_offline:
         rules["differences"].append("the search tools are described in our words")
     if embeddings:

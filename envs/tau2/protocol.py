@@ -9,7 +9,7 @@ from .tasks import Json
 
 _GREETING = "Hello! What can I do for you?"
 _ALWAYS = (
-    "errors and phone screens are in our words, and quirks are corrected",
+    "errors, confirmations and phone screens are in our words, and quirks are corrected",
     "a model's reasoning is sent back to it",
     "a malformed call gets an error and an empty reply fails, where tau2 plays the trial again",
 )
