@@ -119,6 +119,7 @@ def test_tool_schemas_are_dumped_again_only_when_their_sources_change(root, home
     assert "uv sync" in protocol().differences[0]
     monkeypatch.setenv("AGENTGYM_TAU2_PYTHON", sys.executable)
     assert protocol().tools == (THEIR_TOOL,)
+    assert ag.make(home, judge=False).reset()[1]["tools"][0] == THEIR_TOOL
     (root / "src/tau2/registry.py").write_text("import not_installed")
     assert protocol().tools == (THEIR_TOOL,)
     (root / "src/tau2/domains/retail").mkdir(parents=True)

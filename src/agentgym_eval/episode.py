@@ -287,11 +287,8 @@ class Episode:
         return self.task.schemas(self._seat)
 
     def copy_of_tools(self) -> list[Json]:
-        is_reworded = self.protocol and self.protocol.tools
-        listing = (
-            orjson.dumps(self.tools()) if is_reworded else self.task.domain.listing(self._seat)
-        )
-        tools: list[Json] = orjson.loads(listing)
+        own = self.task.domain.listing(self._seat)
+        tools: list[Json] = orjson.loads(self.protocol.listing(own) if self.protocol else own)
         return tools
 
     @property

@@ -60,10 +60,24 @@ class Protocol(Spec):
         theirs = [tool for tool in self.tools if own.pop(tool["function"]["name"], None)]
         return [*theirs, *own.values()]
 
+    def listing(self, own: str) -> bytes:
+        """The same for schemas as JSON, which is kept since every episode asks for it."""
+        if own not in self._listings:
+            self._listings[own] = orjson.dumps(self.listed(orjson.loads(own)))
+        return self._listings[own]
+
+    @cached_property
+    def _listings(self) -> dict[str, bytes]:
+        return {}
+
 
 def spaced(text: str) -> str:
-    """Lay JSON out as Python's own library does."""
-    return json.dumps(orjson.loads(text))
+    """Lay JSON out as Python's own library does, which takes ten times as long over a record."""
+    if len(text) < 200 or not text.isascii():
+        return json.dumps(orjson.loads(text))
+    import msgspec  # late, since most suites have no protocol
+
+    return msgspec.json.format(text, indent=0)
 
 
 def labelled(label: str, text: str) -> str:
