@@ -235,7 +235,8 @@ def test_the_configuration_sets_the_policy_and_is_part_of_a_run(agentgym):
     default = ag.load_suite(bank([GIVE, DEPOSIT]))
     golden = ag.load_suite("bank?retrieval=golden_retrieval")
     assert default.tasks[0].instructions == "Be kind. Search."
-    assert golden.tasks[0].instructions.startswith(f"Read:\n## Moving\n\n{DOCUMENTS['moving']}\n\n---\n\n")
+    first = f"Read:\n## Moving\n\n{DOCUMENTS['moving']}\n\n---\n\n## Hours"
+    assert golden.tasks[0].instructions.startswith(first)
     assert "KB_search" in default.tool_names and "KB_search" not in golden.tool_names
     assert default.version != golden.version
     assert pickle.loads(pickle.dumps(golden)).version == golden.version
