@@ -68,7 +68,8 @@ def test_every_conformance_episode_agrees(tau):
             fields = merged(written[task.id], {"world": {"rows": vector.get("setup", {})}})
             if vector["kind"] == "branches":  # where the user has every tool
                 fields["domain"] = defaults["domain"]
-            own = ag.Suite(fields["domain"], [ag.Task(**fields)], seed=defaults["seed"])
+            shared = {name: defaults[name] for name in ["seed", "protocol"]}
+            own = ag.Suite(fields["domain"], [ag.Task(**fields)], **shared)
             task = own.with_judge(False).task(task.id)
 
         episode = Episode(task, user, 0)
