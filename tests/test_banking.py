@@ -152,6 +152,19 @@ def test_a_refused_call_says_why_and_changes_nothing(calls, problem):
     assert results[-1].startswith("Error") and problem in results[-1]
 
 
+@pytest.mark.parametrize(
+    ("failing", "passes"),
+    [(move(5)[1], True), (call(TRANSFER), False), (call("grep"), False), (DEPOSIT, False)],
+)
+def test_only_malformed_calls_count_towards_the_limit_of_ten(one_trial, failing, passes):
+    async def agent(chat):
+        for _ in range(10):
+            await chat.call(**failing)
+        await chat.say("That is done.")
+
+    assert one_trial(agent, bank()).passed is passes
+
+
 def test_the_reason_for_closing_an_account_is_not_compared():
     suite = bank(hidden("close_bank_account_7392", account_id="young"))
     assert play(suite, hidden("close_bank_account_7392", account_id="young", reason="Moved"))[0]

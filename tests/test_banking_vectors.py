@@ -75,7 +75,12 @@ def test_every_conformance_episode_agrees(tau):
         episode = Episode(task, user, 0)
         for call in vector["calls"]:
             message = Message("assistant", calls=(Call.of(call["name"], call["arguments"]),))
+            errors = episode._failed_calls
             run_inline(episode.add(message, call["by"]))
+            # In tau2, a value of the wrong type counts as an error in some tools and not in others.
+            is_mistyped = re.search("must be a (string|number)", episode.transcript[-1].text)
+            if "quirk" not in call and not is_mistyped:
+                assert episode._failed_calls - errors == ("flagged" in call), (line, call)
             check_result(episode.transcript[-1], call | call.get("fixed", {}), (line, call))
         episode.end(Stop.USER_STOP)
         trial = run_inline(episode.trial())

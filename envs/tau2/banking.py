@@ -56,8 +56,8 @@ def load(folder: Path, retrieval: str = DEFAULT, embeddings: str | None = None) 
     variant = retrieval if configuration.tools and configuration.is_offline else "no_knowledge"
     rules = protocol(checkout, "banking_knowledge", policy, {"retrieval_variant": variant})
     # In tau2 these tools return their refusals as ordinary text, which its limit does not count.
-    rules["max_errors"] = None
-    rules["differences"].append("the bank's results are in our words, and errors have no limit")
+    rules["counts_refusals"] = False
+    rules["differences"].append("the bank's results are in our words")
     if not configuration.is_offline:
         rules["differences"].append("the search tools are described in our words")
     if embeddings:

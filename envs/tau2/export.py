@@ -42,7 +42,7 @@ def write(run: Run, suite: Suite) -> Json:
     alone = spec.user.name == "none"
     # tau2 knows a run without a user only by these two names.
     agent, user = ("llm_agent_solo", "dummy_user") if alone else ("agentgym_custom",) * 2
-    simulations = []
+    simulations: list[Json] = []
     for attempt, trial in zip(run.results, run.trials, strict=True):
         simulation = _simulation(trial, tasks[trial.task], attempt.undecided)
         for role in ["agent", "user"]:

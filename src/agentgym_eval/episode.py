@@ -123,7 +123,8 @@ class Episode:
             result = await self._answer(call, party)
             if self.protocol and result.is_json:
                 result = replace(result, text=spaced(result.text))
-            self._failed_calls += not result.ok
+            if not result.ok and self._counts_as_error(call, party):
+                self._failed_calls += 1
             self.transcript.append(result)
 
     def observe(self, call: Call, result: str, ok: bool) -> None:
@@ -351,6 +352,19 @@ class Episode:
             self.end(ending)
         elif self.steps:
             self._ends_at_limit(protocol)
+
+    def _counts_as_error(self, call: Call, party: Party) -> bool:
+        """Whether a call that failed counts towards the protocol's limit."""
+        if not self.protocol or self.protocol.counts_refusals:
+            return True
+        tool = self.task.domain.tools.get(call.name)
+        if tool is None or tool.by != party:
+            return True
+        try:
+            tool.read(call)
+        except ToolError:
+            return True
+        return False
 
     def _ends_at_limit(self, protocol: Protocol) -> bool:
         """End the episode if the parties have used up the protocol's failed calls or steps."""

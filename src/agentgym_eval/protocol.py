@@ -38,6 +38,9 @@ class Protocol(Spec):
         None, description="Sent to each model that takes one, unless its own settings say."
     )
     max_errors: PositiveInt | None = Field(None, description="So many failed calls fail a trial.")
+    counts_refusals: bool = Field(
+        True, description="Whether a well-formed call that its tool refuses is one of those."
+    )
     guard: bool = Field(False, description="Whether the guard checks the user's turns.")
     acts: bool = Field(False, description="Whether a model user is asked what each turn does.")
     differences: tuple[str, ...] = Field((), description="What a run lists as still different.")
