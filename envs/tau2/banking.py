@@ -1,6 +1,5 @@
 """Import tau2's `banking_knowledge` folder as a suite, under one retrieval configuration."""
 
-import re
 from pathlib import Path
 
 from agentgym_eval import Document, InputError
@@ -85,8 +84,6 @@ def _initial_rows(task: BankingTask, document: Document) -> Tables:
 
 def _convert(task: BankingTask, rows: Tables, tables: Tables) -> Json:
     fields = convert(task)
-    # The scripted user reads the goal out, and would leave by saying a marker in it.
-    fields["user"]["goal"] = re.sub(r"###([\w-]+)###", r"the \1 marker", fields["user"]["goal"])
     criteria = task.evaluation_criteria or Criteria()
     actions = criteria.actions or []
     calls = [(action.name, action.arguments or {}) for action in actions]

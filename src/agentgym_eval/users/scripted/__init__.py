@@ -8,7 +8,7 @@ from ...scenario import Rule
 from ...text.words import plain
 from ..turn import STOP, Reply, Turn
 from .answers import answer
-from .progress import Progress
+from .progress import Progress, spoken_goal
 from .wording import one_of, stated
 
 VERSION = 2
@@ -35,7 +35,7 @@ async def scripted_user(turn: Turn) -> Reply:
 def _opening(turn: Turn) -> str:
     scenario = turn.scenario
     style = turn.persona.style
-    request = [scenario.goal.strip()]
+    request = [spoken_goal(scenario)]
     if scenario.requests:
         request.append(scenario.requests[0].ask)
     facts = stated(scenario.volunteers, style)

@@ -7,7 +7,7 @@ from ...message import Message
 from ...scenario import Scenario, Want, conditional
 from ...text.words import is_english
 from ...trial import Act, ActKind
-from ..turn import STOP, Reply, Turn
+from ..turn import STOP, Reply, Turn, read_ending
 from .wording import one_of
 
 PATIENCE = 3
@@ -147,7 +147,13 @@ class Progress:
 
 def _requests(scenario: Scenario) -> Sequence[Want]:
     """The scenario's requests. A goal in free text counts as one."""
-    return scenario.requests or [Want.model_construct(ask=scenario.goal.strip(), facts={})]
+    return scenario.requests or [Want.model_construct(ask=spoken_goal(scenario), facts={})]
+
+
+def spoken_goal(scenario: Scenario) -> str:
+    """A goal that was written for a model may name an end marker, and saying that would leave."""
+    words, _ = read_ending(scenario.goal)
+    return words.strip()
 
 
 def _introduce(request: Want) -> str:
