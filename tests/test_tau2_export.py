@@ -73,6 +73,22 @@ def test_a_judges_verdicts_survive_an_export(tau, server, agentgym):
     export(agentgym)
     agentgym("grade", "out.json", "--suite", retail)
     assert "as recorded" in ag.load_run().trial().reason
+    assert ag.load_run().trial().usage["judge"] == run.trial().usage["judge"]
+    agentgym("grade", "out.json", "--suite", retail, "--no-judge")
+    assert "judge" not in ag.load_run().trial().usage
+
+
+def test_a_banking_export_grades_back_under_its_own_configuration(tau, agentgym):
+    folder = tau / "tau2/domains/banking_knowledge"
+    suite = f"{folder}?retrieval=golden_retrieval"
+    tasks = ["task_001", "task_004", "task_026", "task_051"]
+    run = ag.evaluate(suite, "flaky:0.5", tasks=tasks, trials=3, quiet=True)
+    assert run.passed and run.failed
+    export(agentgym)
+    refusal = agentgym("grade", "out.json", "--suite", folder, status=2).stderr
+    assert "?retrieval=golden_retrieval" in refusal
+    agentgym("grade", "out.json", "--suite", suite)
+    assert [t.outcome for t in ag.load_run().trials] == [t.outcome for t in run.trials]
 
 
 def test_grade_keeps_usage_cost_and_verdicts(tau, airline, agentgym):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from helpers import calling
@@ -222,7 +223,39 @@ def test_a_run_without_the_protocol_is_not_compared_even_after_a_regrade(
     (home / "suite.yaml").unlink()
     after = play()
     for baseline in [before, ag.regrade(before.id)]:
-        assert "re-baseline" in agentgym("compare", baseline.id, after.id, status=2).output
+        refusal = agentgym("compare", baseline.id, after.id, status=2).output
+        assert "protocol (none -> tau2)" in refusal and "re-baseline" in refusal
+    assert "the guard is off" in agentgym("report", after.id).stdout
+    (home / "suite.yaml").write_text("protocol: {guard: true}")
+    guarded = play()
+    assert "the guard rejected 0" in agentgym("report").stdout
+    assert "protocol (tau2, with" in agentgym("compare", after.id, guarded.id, status=2).output
+
+
+def test_an_export_has_the_protocols_greeting_limits_and_endings(play, agentgym):
+    def exported(*scripts):
+        play(*scripts)
+        Path("out.json").unlink(missing_ok=True)
+        agentgym("export", "--format", "tau2", "--out", "out.json")
+        results = json.loads(Path("out.json").read_text())
+        assert (results["info"]["max_steps"], results["info"]["max_errors"]) == (200, 10)
+        return results["simulations"][0]
+
+    assert exported([WRONG])["termination_reason"] == "too_many_errors"
+    simulation = exported(["Done."], ["Hi.", "Bye. ###TRANSFER###"])
+    assert simulation["termination_reason"] == "user_stop"
+    said = [message["content"] for message in simulation["messages"]]
+    assert said == ["Ahoy!", "Hi.", "Done.", "Bye. ###TRANSFER###"]
+
+
+def test_a_recording_is_graded_beyond_the_protocols_limits(play, home, agentgym):
+    (home / "suite.yaml").write_text("protocol: {max_errors: 50}")
+    played = play([*[WRONG] * 12, SUM, "Done."])
+    agentgym("export", "--format", "tau2", "--out", "out.json")
+    (home / "suite.yaml").write_text("budgets: {max_steps: 4}")
+    agentgym("grade", "out.json", "--suite", home)
+    graded = ag.load_run().trial()
+    assert played.passed and (graded.outcome, len(graded.actions)) == ("passed", 13)
 
 
 def test_a_root_names_its_domains_and_release_2_is_refused(root, home):

@@ -3,15 +3,18 @@
 import re
 from pathlib import Path
 
-from agentgym_eval import Document, InputError
+from pydantic import TypeAdapter
+
+from agentgym_eval import Document, InputError, Suite
 
 from ..banking.actions import refusals
 from ..banking.domain import reference
 from ..banking.retrieval import CONFIGURATIONS, DEFAULT
-from ..banking.source import StoredTable, contents
+from ..banking.source import Contents, StoredTable, contents
 from ..banking.world import Bank, Tables, merged
 from .checkout import Checkout
 from .protocol import protocol
+from .source import folder_and_options
 from .tasks import Action, Criteria, Json, Record, Tau2Task, convert
 
 
@@ -36,20 +39,9 @@ def load(folder: Path, retrieval: str = DEFAULT, embeddings: str | None = None) 
     checkout = Checkout.around(folder)
     found = contents(folder / "db.json", model)
 
-    tasks = []
     # tau2 does not read the tasks.json beside this folder either, which differs from it.
-    for path in sorted((folder / "tasks").glob("task_*.json")):
-        document = Document(path)
-        task = document.validate(BankingTask)
-        fields = _convert(task, _initial_rows(task, document), found.tables)
-        fields["domain"] = reference(retrieval, task.user_tools)
-        fields["world"]["embeddings"] = model
-        if retrieval == "golden_retrieval":
-            with document.blaming(["required_documents"]):
-                fields["policy"] = found.library.policy(
-                    configuration, task.required_documents or []
-                )
-        tasks.append(fields)
+    files = sorted((folder / "tasks").glob("task_*.json"))
+    tasks = [_task(Document(file), [], found, retrieval, model) for file in files]
 
     policy = found.library.policy(configuration)
     # tau2 lists its tools only by building them, and its dense search and shell then reach out.
@@ -72,14 +64,48 @@ def load(folder: Path, retrieval: str = DEFAULT, embeddings: str | None = None) 
     }
 
 
-def _initial_rows(task: BankingTask, document: Document) -> Tables:
+def retrieval_of(suite: Suite) -> str:
+    _, options = folder_and_options(suite)
+    return options.get("retrieval", DEFAULT).lower()
+
+
+def recorded_tasks(document: Document, recorded: str | None, suite: Suite) -> list[Json]:
+    """Return a result file's tasks on a suite's bank. `recorded` is the file's configuration."""
+    retrieval = retrieval_of(suite)
+    if recorded and recorded.lower() != retrieval:
+        raise InputError(
+            f"{document.path} was recorded with the retrieval configuration {recorded}, and the "
+            f"suite has {retrieval}; give --suite 'FOLDER?retrieval={recorded}'"
+        )
+    folder, options = folder_and_options(suite)
+    model = options.get("embeddings") or CONFIGURATIONS[retrieval].embeddings
+    found = contents(folder / "db.json", model)
+    count = len(document.validate(TypeAdapter(list[Json]), ["tasks"]))
+    return [_task(document, ["tasks", index], found, retrieval, model) for index in range(count)]
+
+
+def _task(
+    document: Document, at: list[int | str], found: Contents, retrieval: str, model: str | None
+) -> Json:
+    task = document.validate(BankingTask, at)
+    fields = _convert(task, _initial_rows(task, document, at), found.tables)
+    fields["domain"] = reference(retrieval, task.user_tools)
+    fields["world"]["embeddings"] = model
+    if retrieval == "golden_retrieval":
+        with document.blaming([*at, "required_documents"]):
+            needed = task.required_documents or []
+            fields["policy"] = found.library.policy(CONFIGURATIONS[retrieval], needed)
+    return fields
+
+
+def _initial_rows(task: BankingTask, document: Document, at: list[int | str]) -> Tables:
     state = task.initial_state
     if state and state.message_history:
         problem = f"task {task.id} uses a message history, which is not supported"
-        raise document.error(["initial_state", "message_history"], problem)
+        raise document.error([*at, "initial_state", "message_history"], problem)
     if not (state and state.initialization_data):
         return {}
-    data = document.validate(InitialData, ["initial_state", "initialization_data"])
+    data = document.validate(InitialData, [*at, "initial_state", "initialization_data"])
     return {name: table.data for name, table in (data.agent_data or {}).items()}
 
 

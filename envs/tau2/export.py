@@ -2,24 +2,19 @@
 
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 
 from agentgym_eval import Document, InputError, Run, Suite, Task, Trial
 
+from .source import folder_and_options
 from .tasks import Json
 
 _CUSTOM = (
     "A custom run: agentgym-eval played and graded it, not tau2's own harness. Submit it as "
     "custom, with notes and a link to the implementation."
 )
-_MARKERS = {
-    "user_stop": "###STOP###",
-    "user_transfer": "###TRANSFER###",
-    "user_out_of_scope": "###OUT-OF-SCOPE###",
-}
 # tau2 scores any other ending 0, also when it grades again. It would leave an
 # `infrastructure_error` out of its rates, so no trial gets that.
-_ENDINGS = dict.fromkeys(_MARKERS, "user_stop") | {
+_ENDINGS = {
     "agent_stop": "agent_stop",
     "max_steps": "max_steps",
     "max_tokens": "max_steps",
@@ -42,6 +37,12 @@ def write(run: Run, suite: Suite) -> Json:
     alone = spec.user.name == "none"
     # tau2 knows a run without a user only by these two names.
     agent, user = ("llm_agent_solo", "dummy_user") if alone else ("agentgym_custom",) * 2
+    protocol = None if alone else first.protocol
+    retrieval = None
+    if first.domain.name == "banking_knowledge":
+        from .banking import retrieval_of  # late, since it brings numpy
+
+        retrieval = retrieval_of(suite)
     simulations = []
     for attempt, trial in zip(run.results, run.trials, strict=True):
         simulation = _simulation(trial, tasks[trial.task], attempt.undecided)
@@ -62,7 +63,8 @@ def write(run: Run, suite: Suite) -> Json:
             "git_commit": f"custom run by agentgym-eval {version('agentgym-eval')}",
             "num_trials": max(spec.tasks.values()),
             "max_steps": spec.budgets.get("max_steps", first.budgets.max_steps),
-            "max_errors": 0,
+            "max_errors": (protocol and protocol.max_errors) or 0,
+            "retrieval_config": retrieval,
             "seed": spec.seed,
             "agent_info": {"implementation": agent, "llm": spec.agent.name},
             "user_info": {"implementation": user, "llm": None if alone else spec.user.name},
@@ -78,7 +80,7 @@ def write(run: Run, suite: Suite) -> Json:
 
 def _original_tasks(suite: Suite, run: Run) -> list[Json]:
     """The run's tasks as tau2 wrote them, since it compares them with its own by a hash."""
-    folder = Path(suite.source)
+    folder, _ = folder_and_options(suite)
     found = [Document(file).data for file in sorted(folder.glob("tasks/task_*.json"))]
     if not found and (folder / "tasks.json").is_file():
         data = Document(folder / "tasks.json").data
@@ -118,6 +120,11 @@ def _check(run: Run, tasks: dict[str, Task]) -> None:
 
 def _simulation(trial: Trial, task: Task, undecided: bool) -> Json:
     stop = "undecided" if undecided else trial.stop.value
+    ending = _ENDINGS.get(stop, "unexpected_error")
+    if trial.stop.marker and not undecided:
+        ending = "user_stop"
+    elif stop == "agent_error" and trial.error.startswith("too many errors"):
+        ending = "too_many_errors"
     start, end = trial.span or (0.0, trial.seconds)
     verdicts = [
         {
@@ -142,22 +149,26 @@ def _simulation(trial: Trial, task: Task, undecided: bool) -> Json:
         "start_time": datetime.fromtimestamp(start, UTC).isoformat(),
         "end_time": datetime.fromtimestamp(end, UTC).isoformat(),
         "duration": end - start,
-        "termination_reason": _ENDINGS.get(stop, "unexpected_error"),
+        "termination_reason": ending,
         "reward_info": {
             "reward": float(trial.outcome == "passed"),
             "reward_basis": None,
             "nl_assertions": verdicts,
         },
-        "messages": _messages(trial),
+        "messages": _messages(trial, task),
         "info": {"agentgym": ours},
     }
 
 
-def _messages(trial: Trial) -> list[Json]:
+def _messages(trial: Trial, task: Task) -> list[Json]:
     """The transcript without private reasoning. Calls are numbered, as models may repeat ids."""
     transcript = trial.messages
     if trial.alone and transcript and transcript[0].role == "user":
         transcript = transcript[1:]  # tau2 has the ticket in the agent's prompt
+    elif (
+        task.protocol and not trial.alone and not (transcript and transcript[0].role == "assistant")
+    ):
+        transcript = (*task.protocol.opening(), *transcript)  # a graded file has its own
     messages: list[Json] = []
     awaited: list[str] = []
     for index, message in enumerate(transcript):
@@ -174,9 +185,9 @@ def _messages(trial: Trial) -> list[Json]:
         messages.append(
             {"role": message.role, "content": message.spoken or None, "tool_calls": calls or None}
         )
-    if trial.stop in _MARKERS:
+    if trial.stop.marker:
         words = ""
         if messages and messages[-1]["role"] == "user":
             words = messages.pop()["content"] or ""
-        messages.append({"role": "user", "content": f"{words} {_MARKERS[trial.stop]}".strip()})
+        messages.append({"role": "user", "content": f"{words} {trial.stop.marker}".strip()})
     return [message | {"turn_idx": index} for index, message in enumerate(messages)]

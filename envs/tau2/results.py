@@ -1,10 +1,11 @@
 """Read a tau2-bench result file or folder as a recording."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import NonNegativeInt, TypeAdapter
+from pydantic import NonNegativeFloat, NonNegativeInt, TypeAdapter
 
 from agentgym_eval import Document
 
@@ -54,6 +55,7 @@ class Verdict(Record):
 class Spent(Record):
     input: NonNegativeInt
     output: NonNegativeInt
+    cost: NonNegativeFloat | None = None
 
 
 class Exported(Record):
@@ -100,6 +102,7 @@ class Info(Record):
     environment_info: Environment
     agent_info: Player = Player.model_construct()
     user_info: Player = Player.model_construct()
+    retrieval_config: str | None = None
 
 
 def read(document: Document) -> Json | None:
@@ -120,14 +123,18 @@ def read(document: Document) -> Json | None:
     else:
         files = sorted(Path(document.path.parent, "simulations").glob("[!.]*.json"))
         conversations = [_conversation(Document(file), [], adapter, info) for file in files]
-    return {
+    results = {
         "domain": info.environment_info.domain_name.removesuffix("-workflow"),
         "policy": info.environment_info.policy,
         "agent": info.agent_info.llm or info.agent_info.implementation,
         "user": None if solo else info.user_info.llm or info.user_info.implementation,
-        "tasks": read_tasks(document, ["tasks"]),
         "conversations": conversations,
     }
+    if results["domain"] != "banking_knowledge":
+        return results | {"tasks": read_tasks(document, ["tasks"])}
+    from .banking import recorded_tasks  # late, since it brings numpy
+
+    return results | {"tasks": partial(recorded_tasks, document, info.retrieval_config)}
 
 
 def is_pass(reward: float) -> bool:
@@ -176,7 +183,7 @@ def _conversation(
 
 
 def _requests(simulation: Simulation, info: Info, ours: Exported | None) -> list[Json]:
-    """What the agent and the user spent, as one request for each."""
+    """What the agent, the user and an export's judge spent, as one request for each."""
     requests = []
     for role, sender, player, cost in [
         ("agent", "assistant", info.agent_info, simulation.agent_cost),
@@ -208,6 +215,10 @@ def _requests(simulation: Simulation, info: Info, ours: Exported | None) -> list
                 "cost": cost,
             }
         )
+    if ours and "judge" in ours.usage:
+        spent = ours.usage["judge"]
+        tokens = {"input_tokens": spent.input, "output_tokens": spent.output}
+        requests.append({"role": "judge", "model": "recorded", "cost": spent.cost} | tokens)
     return requests
 
 

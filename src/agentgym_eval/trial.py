@@ -55,6 +55,11 @@ class Stop(StrEnum):
     UNDECIDED = "undecided"
 
     @property
+    def marker(self) -> str:
+        """What a user writes to bring this ending about, or "" if no user can."""
+        return _MARKERS.get(self, "")
+
+    @property
     def normal(self) -> bool:
         """The graders decide the outcome."""
         return self in _NORMAL
@@ -75,6 +80,11 @@ class Stop(StrEnum):
         return not (self.normal or self.fault)
 
 
+_MARKERS = {
+    Stop.USER_STOP: "###STOP###",
+    Stop.USER_TRANSFER: "###TRANSFER###",
+    Stop.USER_OUT_OF_SCOPE: "###OUT-OF-SCOPE###",
+}
 _NORMAL = {Stop.USER_STOP, Stop.USER_TRANSFER, Stop.USER_OUT_OF_SCOPE, Stop.AGENT_STOP}
 _TRUNCATED = {Stop.MAX_STEPS, Stop.MAX_TOKENS, Stop.MAX_SECONDS, Stop.CONTEXT_OVERFLOW}
 _FAULTS = {Stop.OUTAGE, Stop.USER_FAULT, Stop.TOOL_FAULT, Stop.TIMEOUT, Stop.UNDECIDED}

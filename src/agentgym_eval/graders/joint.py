@@ -11,7 +11,6 @@ from ..models import Model
 from ..models.sampling import Sampling
 from ..protocol import Protocol
 from ..trial import Score, Trial
-from ..users.turn import marker_of
 from .base import Context
 from .judge import UNSURE, Judge, Record, Rubric, agreed_score
 
@@ -44,7 +43,7 @@ async def decide_jointly(
         return {}
     rubrics = [rubric.rubric for rubric in named.values()]
     system, question = protocol.judge_prompt
-    conversation = "\n".join(_lines([*protocol.opening(), *trial.messages], marker_of(trial.stop)))
+    conversation = "\n".join(_lines([*protocol.opening(), *trial.messages], trial.stop.marker))
     question = Template(question).safe_substitute(conversation=conversation, rubrics=rubrics)
     messages = [Message("system", system), Message("user", question)]
     sampling = Sampling(protocol.temperature)

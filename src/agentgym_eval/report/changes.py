@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .._util.words import counted, listed, short_commit
 from ..message import Json
-from ..runs.spec import RunSpec, TaskFacts
+from ..runs.spec import ProtocolInfo, RunSpec, TaskFacts
 
 TARGET = "expected end state"
 
@@ -12,7 +12,7 @@ TARGET = "expected end state"
 @dataclass(frozen=True)
 class Difference:
     part: str
-    """commit, model, agent, prompt, suite, expected end state, grader, user or budgets."""
+    """commit, model, agent, prompt, suite, protocol, expected end state, grader, user or budgets."""
     detail: str
     comparable: bool = True
     """False if a difference in the results could come from this and not from the agent."""
@@ -66,7 +66,8 @@ def _suite_differences(old: RunSpec, new: RunSpec) -> list[Difference]:
     if prompts:
         found.append(Difference("prompt", "the policy or the tools' descriptions"))
     if asked:
-        found.append(Difference("suite", f"edits to {listed(asked)}", comparable=False))
+        edits = Difference("suite", f"edits to {listed(asked)}", comparable=False)
+        found.append(_protocol_difference(old, new) or edits)
     elif not prompts and any(old.task_versions[task] != new.task_versions[task] for task in shared):
         found.append(Difference("suite", "the tools' code"))
     if set(moved).difference(asked):
@@ -75,6 +76,17 @@ def _suite_differences(old: RunSpec, new: RunSpec) -> list[Difference]:
         sizes = f"{len(old.tasks)} -> {counted(len(new.tasks), 'task')}, {len(shared)} in common"
         found.append(Difference("suite", sizes, comparable=bool(shared)))
     return found
+
+
+def _protocol_difference(old: RunSpec, new: RunSpec) -> Difference | None:
+    """Another protocol changes what every task asks, which would read as edits to them all."""
+    if old.recording or new.recording:  # nobody knows what it was played under
+        return None
+    before, after = (spec.protocol or ProtocolInfo("none", ()) for spec in [old, new])
+    if before.version == after.version:
+        return None
+    detail = _renamed(before.name, after.name, f"{after.name}, with other texts or rules")
+    return Difference("protocol", detail, comparable=False)
 
 
 def _renamed(before: str, after: str, otherwise: str) -> str:

@@ -174,9 +174,11 @@ def _from_results(results: Json, path: Path, world: Suite) -> ConversationFile:
     if not results["conversations"]:
         return ConversationFile(world, [], results["agent"], results["user"])
     tasks = results["tasks"]
+    if callable(tasks):
+        tasks = tasks(world)
     if results.get("policy"):
         policy = f"{results['policy']}\n"
-        tasks = [task | {"policy": policy, "solo_policy": policy} for task in tasks]
+        tasks = [{"policy": policy, "solo_policy": policy} | task for task in tasks]
     suite = with_tasks(world, Document(path, {"tasks": tasks}))
     conversations = [
         Conversation(

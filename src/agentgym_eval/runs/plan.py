@@ -268,7 +268,8 @@ class Plan:
                     found.append(f"the {role} has its own temperature")
             elif model and protocol.temperature is not None and not model.takes_temperature:
                 found.append(f"the {role}'s model takes no temperature")
-        return ProtocolInfo(protocol.name, [*found, *protocol.differences])
+        found += protocol.differences
+        return ProtocolInfo(protocol.name, found, protocol.version, protocol.guard)
 
     def check_continues(self, run: str, stored: RunSpec) -> None:
         """Refuse to resume a run whose setup has changed, other than by commit or more trials."""

@@ -61,7 +61,9 @@ def grade_conversations(
     writer = RunWriter.create(Ledger(ledger, create=True), spec)
     for conversation, episode in zip(conversations, episodes, strict=True):
         trial = run_inline(episode.trial(number=conversation.number))
-        trial = replace(trial, requests=(*conversation.trial.requests, *trial.requests))
+        # A recorded judge's cost goes with its verdicts.
+        spent = [r for r in conversation.trial.requests if keeps_verdicts or r.role != "judge"]
+        trial = replace(trial, requests=(*spent, *trial.requests))
         if keeps_verdicts:
             trial = _with_verdicts(trial, episode.task, conversation)
         writer.add(trial)

@@ -54,6 +54,9 @@ class ProtocolInfo(NamedTuple):
     name: str
     differences: Sequence[str]
     """What was still unlike the benchmark's own harness."""
+    version: str = ""
+    """Empty if the run had no user, and so none of the protocol."""
+    guard: bool = True
 
 
 class Versions(NamedTuple):

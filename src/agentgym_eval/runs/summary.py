@@ -173,8 +173,11 @@ def _user_lines(run: RunResults) -> Iterator[str]:
         kinds = ", ".join(f"{count} {kind}" for kind, count in found["rejected"].items())
         if kinds:
             details += f": {kinds}"
+        guard = f"the guard rejected {rejected} of {counted(turns, 'turn')} ({details})"
+        if run.spec.protocol and not run.spec.protocol.guard:
+            guard = "the guard is off"
         yield (
-            f"User: the guard rejected {rejected} of {counted(turns, 'turn')} ({details}); "
+            f"User: {guard}; "
             f"faults in {faults} of {counted(attempts, 'attempt')} ({faults / attempts:.1%}); "
             f"{found['left_speaking']} left with words beside the marker"
         )

@@ -15,13 +15,9 @@ from .personas import Persona
 
 GREETING = Message("user", "Hello! What can I do for you?")
 """The agent's first line as the user sees it, so with the role `user`. No transcript holds it."""
-STOP = "###STOP###"
-TRANSFER = "###TRANSFER###"
-_ENDINGS = {
-    STOP: Stop.USER_STOP,
-    TRANSFER: Stop.USER_TRANSFER,
-    "###OUT-OF-SCOPE###": Stop.USER_OUT_OF_SCOPE,
-}
+STOP = Stop.USER_STOP.marker
+TRANSFER = Stop.USER_TRANSFER.marker
+_ENDINGS = {stop.marker: stop for stop in Stop if stop.marker}
 _MARKER = re.compile("|".join(_ENDINGS))
 
 
@@ -68,11 +64,6 @@ def read_ending(text: str) -> tuple[str, Stop | None]:
     if not marker:
         return text, None
     return _MARKER.sub("", text).strip(), _ENDINGS[marker[0]]
-
-
-def marker_of(stop: Stop) -> str:
-    """The marker that stands for an ending, or "" if the user did not bring it about."""
-    return next((marker for marker, ending in _ENDINGS.items() if ending is stop), "")
 
 
 def gives_up(words: str, insists: bool) -> bool:
