@@ -158,6 +158,16 @@ def test_an_article_must_be_read_first_and_then_grounds_its_amounts(suite, one_t
     ]
 
 
+def test_asking_for_an_amount_does_not_ground_it(suite, one_trial):
+    echoes = [
+        {"name": "read_article", "arguments": {"id": "$81.25"}},
+        {"name": "search_articles", "arguments": {"query": "$81.25"}},
+        {"name": "grep_articles", "arguments": {"pattern": "($81.25"}},
+    ]
+    agent = agent_that(SEARCH, *echoes, RENEW, says=f"{ANSWER} It is $81.25.")
+    assert failed(one_trial(agent, suite)) == ["grounded"]
+
+
 def test_a_result_that_the_agent_had_not_seen_was_not_read(suite, one_trial):
     env = ag.make(suite, user="scripted")
     env.reset(seed=0)

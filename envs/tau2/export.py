@@ -43,7 +43,7 @@ def write(run: Run, suite: Suite) -> Json:
         from .banking import retrieval_of  # late, since it brings numpy
 
         retrieval = retrieval_of(suite)
-    simulations = []
+    simulations: list[Json] = []
     for attempt, trial in zip(run.results, run.trials, strict=True):
         simulation = _simulation(trial, tasks[trial.task], attempt.undecided)
         for role in ["agent", "user"]:
@@ -163,12 +163,12 @@ def _simulation(trial: Trial, task: Task, undecided: bool) -> Json:
 def _messages(trial: Trial, task: Task) -> list[Json]:
     """The transcript without private reasoning. Calls are numbered, as models may repeat ids."""
     transcript = trial.messages
-    if trial.alone and transcript and transcript[0].role == "user":
-        transcript = transcript[1:]  # tau2 has the ticket in the agent's prompt
-    elif (
-        task.protocol and not trial.alone and not (transcript and transcript[0].role == "assistant")
-    ):
-        transcript = (*task.protocol.opening(), *transcript)  # a graded file has its own
+    opener = transcript[0].role if transcript else None
+    if trial.alone:
+        if opener == "user":
+            transcript = transcript[1:]  # tau2 has the ticket in the agent's prompt
+    elif task.protocol and opener != "assistant":  # a graded file has its own greeting
+        transcript = (*task.protocol.opening(), *transcript)
     messages: list[Json] = []
     awaited: list[str] = []
     for index, message in enumerate(transcript):

@@ -217,7 +217,7 @@ def _requests(simulation: Simulation, info: Info, ours: Exported | None) -> list
         )
     if ours and "judge" in ours.usage:
         spent = ours.usage["judge"]
-        tokens = {"input_tokens": spent.input, "output_tokens": spent.output}
+        tokens: Json = {"input_tokens": spent.input, "output_tokens": spent.output}
         requests.append({"role": "judge", "model": "recorded", "cost": spent.cost} | tokens)
     return requests
 

@@ -70,7 +70,8 @@ class Knowledge:
     def read(self, id: str) -> Article:
         """Return the article with this id. Raises `ToolError` if there is none."""
         if id not in self.by_id:
-            raise ToolError(f"there is no article with the id {id[:80]!r}")
+            # The id is not repeated, since `grounded` would take it as a source.
+            raise ToolError("there is no article with that id")
         return self.by_id[id]
 
     def bm25(self, query: str, k: int = 10) -> list[Hit]:

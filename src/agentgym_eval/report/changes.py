@@ -12,7 +12,7 @@ TARGET = "expected end state"
 @dataclass(frozen=True)
 class Difference:
     part: str
-    """commit, model, agent, prompt, suite, protocol, expected end state, grader, user or budgets."""
+    """What differs, such as the commit, model, prompt, suite, protocol, grader or user."""
     detail: str
     comparable: bool = True
     """False if a difference in the results could come from this and not from the agent."""

@@ -92,7 +92,8 @@ class Scoreboard:
         """A line for each run. What is unknown is an empty cell."""
         records = [self._record(group, row) for group in self.groups for row in group.rows]
         text = io.StringIO()
-        writer = csv.DictWriter(text, list(max(records, key=len)), lineterminator="\n")
+        widest = max(records, key=len)
+        writer = csv.DictWriter(text, list(widest), lineterminator="\n")
         writer.writeheader()
         for record in records:
             writer.writerow({name: _inert(value) for name, value in record.items()})
