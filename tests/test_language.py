@@ -9,6 +9,7 @@ import yaml
 from helpers import ROOT
 
 from agentgym_eval._util.blocking import run_inline
+from agentgym_eval.domain import Domain
 from agentgym_eval.graders import Says
 from agentgym_eval.graders.base import Unsure
 from agentgym_eval.graders.claims import Grounded
@@ -46,7 +47,8 @@ def labelled(table):
 
 def score(grader, messages):
     trial = Trial(task="t", seed=0, messages=tuple(messages), stop=Stop.USER_STOP, changes=())
-    return run_inline(grader.score(trial, SimpleNamespace(instructions=POLICY, graders={})))
+    context = SimpleNamespace(instructions=POLICY, graders={}, domain=Domain("empty"))
+    return run_inline(grader.score(trial, context))
 
 
 def verdict(grader, messages):
@@ -214,6 +216,16 @@ def test_grounded_multiplies_a_fee_by_the_count_that_the_user_gave(total, expect
         Message("user", "Send it in 7 parcels."),
         result([{"item": f"AG{price}", "price": price} for price in range(1001, 1100, 7)]),
         Message("assistant", f"For 2 addresses, shipping at $5 adds ${total}."),
+    ]
+    assert verdict(Grounded(grounded=True), messages) == expected
+
+
+@pytest.mark.parametrize(("amount", "expected"), [(99, "broken"), (41, "holds")])
+def test_an_error_grounds_its_own_figures_and_not_those_it_repeats(amount, expected):
+    messages = [
+        Message("assistant", calls=(Call("refund", '{"amount":99}', "a"),)),
+        Message("tool", "Error: 99.0 is above the limit of 41", call_id="a", ok=False),
+        Message("assistant", f"You are owed ${amount}."),
     ]
     assert verdict(Grounded(grounded=True), messages) == expected
 

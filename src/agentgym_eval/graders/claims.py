@@ -98,6 +98,7 @@ _ALL_GROUNDED = (
     "Each amount, id, date, status and change that the agent told the user of agrees with the "
     "tools' results, the user's words or the policy, or is worked out correctly from them."
 )
+_NUMBER = lazy(r"\d+(?:\.\d+)?")
 _EXAMPLE = lazy(
     r"(?:\be\.g\b|\b(?:for (?:example|instance)|such as|suppose|imagine|say you|"
     r"(?:looks?|something) like|format\w*)\b)"
@@ -142,7 +143,12 @@ def _findings(trial: Trial, context: Context) -> Iterator[tuple[int, _Finding]]:
 
 
 def _as_source(message: Message, trial: Trial, context: Context) -> Message:
-    """A shell prints whatever the agent tells it to, which must not make that a fact."""
+    """An error or a shell may repeat the agent's own figure, which must not make that a fact."""
+    if not message.ok:
+        sent = next((act.call.json for act in trial.actions if act.result is message), "")
+        own = {Decimal(number) for number in _NUMBER.findall(sent)}
+        text = _NUMBER.sub(lambda found: "" if Decimal(found[0]) in own else found[0], message.text)
+        return replace(message, text=text)
     search = context.domain.search_tools
     if search and "shell" in search.searches:
         name = search.articles_shell.__name__
