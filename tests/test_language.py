@@ -47,7 +47,8 @@ def labelled(table):
 
 def score(grader, messages):
     trial = Trial(task="t", seed=0, messages=tuple(messages), stop=Stop.USER_STOP, changes=())
-    context = SimpleNamespace(instructions=POLICY, graders={}, domain=Domain("empty"))
+    domain = Domain("empty")
+    context = SimpleNamespace(instructions=POLICY, graders={}, domain=domain, writes=domain.writes)
     return run_inline(grader.score(trial, context))
 
 
