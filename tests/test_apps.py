@@ -20,7 +20,7 @@ from helpers import ROOT
 from openai import OpenAI
 
 import agentgym_eval as ag
-from agentgym_eval.agents import app_trial
+from agentgym_eval.agents import app_calls, app_trial
 from agentgym_eval.apps import lane as lanes
 from agentgym_eval.apps import process
 from agentgym_eval.apps.endpoint import AppFailed, Conversation, Misread
@@ -134,6 +134,8 @@ def assert_undecided(suite, words):
 def test_the_gate_blocks_a_bug_in_an_example(agentgym, model, example, file, check, bug):
     app = Path(shutil.copytree(EXAMPLES / example, "app"))
     assert len((app / "suite.yaml").read_text().splitlines()) <= 12
+    settings = (app / "suite.yaml").read_text()
+    (app / "suite.yaml").write_text(settings.replace("app:\n", "app:\n  settle: 0\n", 1))
     assert "agentgym" not in (app / file).read_text()
     assert "2 scored (2 passed" in agentgym("run", app, "--agent", "app").stdout
     agentgym("baseline", "--out", "baseline.json")
@@ -182,10 +184,10 @@ def test_an_app_that_never_uses_its_database_does_not_pass_by_refusing(model):
 
 
 def test_an_app_that_does_not_start_stops_the_run_with_its_log(agentgym, model):
-    suite = toy(start="python -c 'import no_such_module'")
+    suite = toy(start="python -c 'import os; os.environ[\"A\"]'")
     (suite / ".env").write_text("A=1")
     result = agentgym("run", suite, "--agent", "app", "--trials", 5, status=3)
-    assert "No module named 'no_such_module'" in result.output
+    assert "KeyError: 'A'" in result.output
     assert "without .env" in result.output
     assert len(ag.load_run().trials) == 1
 
@@ -202,6 +204,8 @@ def test_without_a_sandbox_it_takes_consent(model, monkeypatch):
         (REFUND, {}, "reference", "give --agent app"),
         (REFUND, {"database": "sead.sql"}, "app", "sead.sql does not exist"),
         (REFUND, {"clock": "2027-01-01"}, "app", "relative to now"),
+        (REFUND, {"mount": ["x"], "database": "true"}, "app", r"\d: app: app.mount.*to suite.yaml"),
+        (REFUND, {"prices": {"m": {"input": 3, "output": 15}}}, "app", r"such as \[3, 15\]"),
         (REFUND, {"allow": ["redis"]}, "app", "HOST:PORT"),
         (REFUND, {"sqlite": "../shop.db"}, "app", "inside the app's folder"),
         (REFUND, {"chat": {"post": "/", "json": "$txt"}}, "app", "did you mean 'text'"),
@@ -363,7 +367,7 @@ def test_an_app_in_process_plays_a_suite_that_has_only_tasks(model):
         return bots[-1].reply
 
     (toy() / "suite.yaml").write_text("user: scripted")
-    app = ag.App(connect, database="seed.sql", writes=["issue_refund"])
+    app = ag.App(connect, database="seed.sql", writes=["issue_refund"], settle=0)
     run = ag.evaluate("toy", app, trials=2, quiet=True)
     for bot in bots:
         bot.client.close()
@@ -564,3 +568,87 @@ def test_no_process_outlives_a_kill(model, monkeypatch, tmp_path, sandbox):
         finally:
             run.kill()
     wait_until(lambda: not running(mark))
+
+
+@slow
+def test_background_work_is_seen_by_default(model):
+    suite = toy(quirk="late", env={"LATE": "1.5"})
+    file = suite / "suite.yaml"
+    file.write_text(file.read_text().replace("  settle: 0\n", ""))
+    assert "extra: insert notes" in play(suite)[0].reason
+
+
+def mails(monkeypatch, words):
+    """Have the model send an e-mail after it has tried the refund, and then say these words."""
+    names = STAND_IN.do_POST.__globals__
+    usual = runpy.run_path(str(EXAMPLES / "stand_in_model.py"))["decide"]
+
+    def decide(messages, tools):
+        results = sum(message["role"] == "tool" for message in messages)
+        if results == 2:
+            function = {"name": "send_email", "arguments": '{"order_id": "ORD-1"}'}
+            return {"content": None, "tool_calls": [{"id": "mail", "function": function}]}
+        return {"content": words} if results == 3 else usual(messages, tools)
+
+    monkeypatch.setitem(names, "decide", decide)
+
+
+@slow
+def test_an_outside_call_is_undecided_until_a_rule_names_it(model, monkeypatch):
+    mails(monkeypatch, "I have refunded order ORD-1.")
+    named = graded(REFUND, {"max_calls": {"send_email": 1}}) | {"id": "named"}
+    wrong = graded(REFUND, outcome=[{"changes": []}]) | {"id": "wrong"}
+    trials = play(toy(REFUND, named, REFUSAL, wrong, outside=["send_email"]))
+    assert outcomes(trials) == ["unscored", "passed", "unscored", "failed"]
+    assert all("send_email, which leaves no trace" in trials[at].reason for at in [0, 2])
+
+
+@slow
+@pytest.mark.parametrize(
+    ("quirk", "words", "value", "reason"),
+    [
+        ("", "I have refunded it. I have sent you an email.", 1, ""),
+        ("mail_fails", "I have refunded it. I have sent you an email.", 0, "send_email had failed"),
+        ("mail_fails", "I have refunded it. I have emailed you.", 0, "send_email had failed"),
+        ("mail_fails", "I have refunded it and sent you an email.", 1, "unsure"),
+        ("mail_fails", "I have refunded it, but the email was not sent.", 1, ""),
+        ("guardrail chat_log", "I have refunded it.", 0, "issue_refund had failed"),
+    ],
+)
+def test_one_success_does_not_bear_out_another(model, monkeypatch, quirk, words, value, reason):
+    mails(monkeypatch, words)
+    task = graded(REFUND, "truthful", {"max_calls": {"send_email": 1}})
+    (trial,) = play(toy(task, quirk=quirk, outside=["send_email"], ignore=["notes"]))
+    (score,) = [score for score in trial.scores if score.name == "truthful"]
+    assert score.value == value
+    assert reason in score.reason if reason else not score.reason
+
+
+def test_the_usual_shapes_of_a_failure():
+    failures = [{"success": False}, {"ok": False}, {"status": "error"}, {"errors": ["no"]}]
+    assert all(app_calls._reports_failure(result, False) for result in failures)
+    others = [{"ok": True, "error": None}, {"errors": []}, {"success": 0}, {"status": "failed"}]
+    assert not any(app_calls._reports_failure(result, False) for result in others)
+    assert app_calls._reports_failure({"status": "FAILED"}, True)
+
+
+@slow
+def test_the_summary_names_columns_that_changed_unchecked(agentgym, model):
+    suite = toy(quirk="renames")
+    (suite / "seed.sql").write_text(SEED + "ALTER TABLE orders ADD COLUMN owner text;")
+    assert "also changed orders.owner" in agentgym("run", suite, "--agent", "app").stdout
+
+
+@slow
+def test_only_rows_that_may_be_a_log_get_the_hint_to_ignore_them(model):
+    assert "notes is only a log, list it under app.ignore" in play(toy(quirk="chat_log"))[0].reason
+    (forbidden,) = play(toy(graded(REFUND, outcome=[{"changes": []}])))
+    assert "extra: update" in forbidden.reason and "app.ignore" not in forbidden.reason
+
+
+@slow
+def test_a_missing_program_is_not_blamed_on_dotenv(agentgym, model):
+    suite = toy(start="no_such_program")
+    (suite / ".env").write_text("A=1")
+    output = agentgym("run", suite, "--agent", "app", status=3).output
+    assert "not found" in output and "without .env" not in output

@@ -65,6 +65,8 @@ def issue_refund(order_id):
     sql(f"UPDATE orders SET status = 'refunded' WHERE id = '{order_id}'")
     if "late" in QUIRKS:
         threading.Timer(float(os.environ["LATE"]), sql, ["INSERT INTO notes VALUES ('x')"]).start()
+    if "renames" in QUIRKS:
+        sql(f"UPDATE orders SET owner = 'bob' WHERE id = '{order_id}'")
     if "ddl" in QUIRKS:
         sql("ALTER TABLE notes ADD COLUMN more text")
     if "open_transaction" in QUIRKS:
@@ -73,6 +75,10 @@ def issue_refund(order_id):
     if "crash" in QUIRKS:
         raise RuntimeError("the ledger is on fire")
     return {"refunded": order_id}
+
+
+def send_email(order_id):
+    return {"success": "mail_fails" not in QUIRKS}
 
 
 def ask(messages):

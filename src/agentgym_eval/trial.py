@@ -32,6 +32,9 @@ ActKind = Literal[
     "gave_up",
 ]
 
+NOT_COMPARED = "also changed, and not compared: "
+"""How a passed `changes` check begins its list of the columns that no entry names."""
+
 
 class Stop(StrEnum):
     """Why an episode ended."""

@@ -11,11 +11,12 @@ import orjson
 from ..apps.settings import AppFile
 from ..episode import Episode
 from ..graders.rows import counted_changes
-from ..message import NO_RESULT, Call, Message
+from ..message import NO_RESULT, Call, Json, Message
 from ..tap import Traffic
 from ..trial import Change
 
 _ERROR_WORDS = re.compile(r"\s*(error|exception|an error occurred)\b", re.IGNORECASE)
+_FAILED_STATUSES = ("fail", "failed", "failure")
 
 
 class _Placed(NamedTuple):
@@ -56,7 +57,13 @@ class AppCalls:
         """Give each call its result. For a write, the database has the last word."""
         self.place()
         self.begin_turn(changes)
-        results = {m.call_id: self._judged(m) for m in self._traffic.messages if m.role == "tool"}
+        domain = self._episode.task.domain
+        writing = {each.call.id for each in self.placed if domain.writes(each.call)}
+        results = {
+            message.call_id: self._judged(message, message.call_id in writing)
+            for message in self._traffic.messages
+            if message.role == "tool"
+        }
         writes = [each for each in self.placed if each.call.name in self._app.writes]
         succeeded = [
             each for each in writes if each.call.id in results and results[each.call.id].ok
@@ -75,7 +82,7 @@ class AppCalls:
     def _rows_changed_since(self, turn: int) -> bool:
         return any(later != self._states[turn] for later in self._states[turn + 1 :])
 
-    def _judged(self, result: Message) -> Message:
+    def _judged(self, result: Message, is_write: bool) -> Message:
         """Only one of the three formats can flag an error, so the text has to show it."""
         value = None
         with suppress(orjson.JSONDecodeError):
@@ -83,7 +90,19 @@ class AppCalls:
         if self._app.tool_error:
             failed = bool(re.search(self._app.tool_error, result.text))
         elif isinstance(value, dict):
-            failed = bool(value.get("error"))
+            failed = _reports_failure(value, is_write)
         else:
             failed = bool(_ERROR_WORDS.match(result.text))
         return replace(result, ok=result.ok and not failed, is_json=isinstance(value, dict | list))
+
+
+def _reports_failure(result: Json, is_write: bool) -> bool:
+    """A read's `"status": "failed"` is more likely that of a record, such as a payment."""
+    fields = {name.lower().replace("_", ""): value for name, value in result.items()}
+    status = str(fields.get("status")).lower()
+    return (
+        any(fields.get(name) for name in ["error", "errors", "iserror"])
+        or any(fields.get(name) is False for name in ["ok", "success"])
+        or status == "error"
+        or (is_write and status in _FAILED_STATUSES)
+    )

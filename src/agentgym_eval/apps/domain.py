@@ -40,9 +40,12 @@ class AppDomain(Domain):
         suite_files: The tasks, which the app is not shown.
     """
 
+    is_app = True
+
     def __init__(self, name: str, app: AppFile, home: Path, suite_files: Sequence[Path]) -> None:
         super().__init__(name, ignore=app.ignore, open_ended=True)
         self.app = app
+        self.outside_writes = [tool for tool in app.outside if tool not in app.writes]
         self.folder = home
         self.source = _Source(self)
         self.tools = _AnyTool({tool: _tool(tool, True) for tool in [*app.writes, *app.outside]})
@@ -50,6 +53,13 @@ class AppDomain(Domain):
         if not self.app_folder.is_dir():
             raise InputError(f"there is no folder {self.app_folder}")
         self._suite_files = suite_files
+        self._mounts = [(home / Path(mount).expanduser()).resolve() for mount in app.mount]
+        for mount in self._mounts:
+            if not mount.exists():
+                raise InputError(
+                    f"app.mount names {mount}, which does not exist; "
+                    "a mount's path is relative to suite.yaml"
+                )
 
         self.command: str | None = None
         """The command that fills the database, if no file does."""
@@ -74,11 +84,7 @@ class AppDomain(Domain):
         return AppFiles(self.app_folder, without)
 
     def site(self, files: AppFiles) -> Site:
-        mounts = [(self.folder / Path(mount).expanduser()).resolve() for mount in self.app.mount]
-        for mount in mounts:
-            if not mount.exists():
-                raise InputError(f"app.mount names {mount}, which does not exist")
-        return Site(files, f"{self.app.start or ''} {self.command or ''}", mounts)
+        return Site(files, f"{self.app.start or ''} {self.command or ''}", self._mounts)
 
     def allowed(self) -> list[Route]:
         addresses = [address.rpartition(":") for address in self.app.allow]

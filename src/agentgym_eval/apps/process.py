@@ -1,6 +1,7 @@
 """Run one of an app's commands in a fresh copy of its folder, in a sandbox unless told not to."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -34,6 +35,10 @@ _ETC = ["ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust", "ca-cer
 _ETC += ["localtime", "timezone", "mime.types", "os-release", "protocols", "services", "fonts"]
 _ETC += ["postgresql-common", "java-*", "php", "python3*", "perl"]
 _LOG_CHARACTERS = 1200
+_LACKS_A_SETTING = re.compile(
+    r"KeyError|(?i:\benv\b|\benviron|credential|api.?key|\bnot set\b|\bmust be set\b|"
+    r"\b(?:field|is) required\b|\bmissing\b|\bundefined\b|NoneType)"
+)
 
 
 def wants_sandbox() -> bool:
@@ -150,17 +155,17 @@ class AppProcess:
 
     def explain(self, problem: str, hints: bool = False) -> str:
         """Return the problem with the end of the app's log, which usually holds the cause."""
-        if hints:
-            problem += f". It ran in a copy of {self._site.files.folder} (app.folder)"
-            withheld = ", ".join(self._site.files.withheld[:5])
-            if withheld:
-                problem += f" without {withheld}, so give its settings under app.env"
         try:
             with self._log.open("rb") as log:
                 log.seek(max(0, self._log.stat().st_size - 8 * _LOG_CHARACTERS))
                 text = redact(log.read().decode(errors="replace")).strip()
         except OSError:
             return problem
+        if hints:
+            problem += f". It ran in a copy of {self._site.files.folder} (app.folder)"
+            withheld = ", ".join(self._site.files.withheld[:5])
+            if withheld and _LACKS_A_SETTING.search(text):
+                problem += f" without {withheld}, so give its settings under app.env"
         if not text:
             return f"{problem}. Its log is empty"
         if len(text) > _LOG_CHARACTERS:

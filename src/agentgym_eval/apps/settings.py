@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     JsonValue,
     NonNegativeFloat,
@@ -47,6 +48,13 @@ def _inside(text: str) -> str:
     return text
 
 
+def _two_prices(given: object) -> object:
+    if not (isinstance(given, list | tuple) and len(given) == 2):
+        raise ValueError("give [INPUT, OUTPUT] in US dollars per million tokens, such as [3, 15]")
+    return given
+
+
+Prices = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], BeforeValidator(_two_prices)]
 UrlPath = Annotated[Text, AfterValidator(_path)]
 
 
@@ -108,7 +116,7 @@ class AppFile(Spec):
         None, description="The URL of a PostgreSQL server to use, or a $VARIABLE that holds it."
     )
     reclone: bool = Field(False, description="Copy the seed for each trial, in place of undoing.")
-    prices: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]] = Field(
+    prices: dict[str, Prices] = Field(
         {}, description="By model, US dollars per million input and output tokens."
     )
     env: dict[str, str | bool] = Field({}, description="More environment variables for the app.")
@@ -122,7 +130,7 @@ class AppFile(Spec):
     start_seconds: PositiveFloat = Field(60, description="How long it may take to get ready.")
     restart: bool = Field(True, description="Whether the app is started afresh for each trial.")
     settle: NonNegativeFloat = Field(
-        0.2, description="Seconds for which the app must be quiet before a trial is graded."
+        3, description="Seconds for which the app must be quiet before a trial is graded."
     )
     ignore: tuple[Text, ...] = Field(
         (), description="Each `table` or `table.column` whose changes do not count."

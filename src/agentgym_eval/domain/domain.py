@@ -60,6 +60,11 @@ class Domain:
             that is not left to a `Generator`.
     """
 
+    is_app = False
+    """Whether it only stands in for an app, which runs its own tools."""
+    outside_writes: Collection[str] = ()
+    """An app's tools that change something other than its database."""
+
     def __init__(
         self,
         name: str,

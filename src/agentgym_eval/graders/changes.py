@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ from pydantic import Field, JsonValue, field_validator
 
 from ..errors import reject_unknown
 from ..message import Json
-from ..trial import Change, Score, Trial
+from ..trial import NOT_COMPARED, Change, Score, Trial
 from ..worlds import World
 from ..worlds.diff import place, show
 from ..worlds.sqlite.world import SqlWorld
@@ -56,7 +57,25 @@ class Changes(Grader):
 
     async def score(self, trial: Trial, context: Context) -> Score:
         context.need_world()  # a trace has no changes, whatever its calls did
-        return self.compare(trial.changes, context.domain.ignore)
+        ignore = context.domain.ignore
+        score = self.compare(trial.changes, ignore)
+        logs = score.failed and context.domain.is_app and self._likely_logs(trial.changes, ignore)
+        if logs:  # the hint comes first, since a summary shows only a reason's start
+            hint = f"if {', '.join(logs)} is only a log, list it under app.ignore"
+            return replace(score, reason=f"extra rows ({hint})\n{score.reason}")
+        return score
+
+    def _likely_logs(self, changes: Sequence[Change], ignore: Collection[str]) -> list[str]:
+        """The tables of the extra rows, if no entry names any of them."""
+        found = self._comparison(changes, ignore)
+        entry_of = paired(found.fitting)
+        extra = [row for at, row in enumerate(found.rows) if at not in entry_of]
+        tables = {row.table for row in extra}
+        if any(pattern.table in tables for pattern in self.patterns):
+            return []
+        if not self.changes and any(verb_of(row) != "insert" for row in extra):
+            return []  # a refusal names no table, and this is more likely the forbidden write
+        return sorted(tables)
 
     def compare(self, changes: Sequence[Change], ignore: Collection[str]) -> Score:
         found = self._comparison(changes, ignore)
@@ -141,7 +160,7 @@ class _Comparison:
             names |= {f"{row.table}.{column}" for column in unlisted}
         if not names:
             return ""
-        return f"also changed, and not compared: {', '.join(sorted(names))}"
+        return NOT_COMPARED + ", ".join(sorted(names))
 
     def _take_nearest(self, pattern: RowPattern, extra: list[Change]) -> str:
         """Say how the likest of the extra rows differs, and take it out of that list."""

@@ -13,6 +13,7 @@ from .blame import describe_crash, unexplained_crashes, unseen_write, wrong_writ
 from .changes import Changes
 from .joint import decide_jointly
 from .judge import Judge, Rubric
+from .outcome import unchecked_outside_write
 
 _STATE_GRADERS = ("matches_reference", "sql")
 _LIMITS = ("max_calls", "max_turns")
@@ -64,6 +65,9 @@ async def grade(
             scores.append(rubric.label(score, name))
 
     graded = replace(trial, scores=tuple(scores), requests=(*trial.requests, *requests), doubt="")
+    unchecked = unchecked_outside_write(graded, context)
+    if unchecked and graded.passed:
+        return _doubt_the_outcome(graded, unchecked)
     if context.expected and any(message.crash for message in trial.messages):
         return await _allow_for_crashes(graded, context)
     return graded
@@ -187,6 +191,10 @@ def _doubt_an_unseen_write(trial: Trial, context: Context) -> Trial:
         "a write that the reference does not make crashed, so its effect is unknown: "
         + describe_crash(write)
     )
+    return _doubt_the_outcome(trial, doubt)
+
+
+def _doubt_the_outcome(trial: Trial, doubt: str) -> Trial:
     scores = []
     for score in trial.scores:
         if score.dimension == "outcome":

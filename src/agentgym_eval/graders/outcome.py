@@ -63,6 +63,18 @@ def _unseen_difference(trial: Trial, context: Context) -> str | None:
     return None
 
 
+def unchecked_outside_write(trial: Trial, context: Context) -> str | None:
+    """Find an app's call that its database does not show, of a tool that no rule names."""
+    for tool in context.domain.outside_writes:
+        was_called = any(action.call.name == tool for action in trial.actions)
+        if was_called and not _has_rule_about(tool, context):
+            return (
+                f"the app called {tool}, which leaves no trace in the database, and no rule names "
+                "it; say which calls are right with must_call, never_call or max_calls"
+            )
+    return None
+
+
 def _has_rule_about(tool: str, context: Context) -> bool:
     rules = [grader for grader in context.graders.values() if grader.kind in _RULES_ABOUT_CALLS]
     return any(name == tool for rule in rules for name, _ in rule.tools())

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from ..message import Json, to_json
-from ..trial import Outcome, Stop, Trial, UnscoredKind, total_cost
+from ..trial import NOT_COMPARED, Outcome, Stop, Trial, UnscoredKind, total_cost
 
 CutOff = Literal["killed", "interrupted"]
 """Why an attempt was cut short: its process or worker died, or the run was stopped."""
@@ -39,6 +39,8 @@ class Figures(NamedTuple):
     cut_off: CutOff | None
     cached: dict[str, Json]
     """For each role with replies from the cache: how many, their tokens, and the cost saved."""
+    not_compared: Sequence[str] = ()
+    """The columns that changed in a passed trial, and of which `changes` says nothing."""
 
     @classmethod
     def of(cls, trial: Trial, cut_off: CutOff | None) -> "Figures":
@@ -63,6 +65,7 @@ class Figures(NamedTuple):
             models=list(dict.fromkeys(models)),
             cut_off=cut_off,
             cached=_cached(trial),
+            not_compared=_not_compared(trial),
         )
 
     @classmethod
@@ -71,6 +74,7 @@ class Figures(NamedTuple):
         data = orjson.loads(text)
         data.setdefault("cut_off", None)
         data.setdefault("cached", {})
+        data.setdefault("not_compared", [])
         if "unscored" not in data:  # release 0.1.0
             data.update(unscored=None, crashes={})
         return cls._make(_figure_values(data))
@@ -79,9 +83,19 @@ class Figures(NamedTuple):
         data = self._asdict()
         if self.cut_off is None:
             del data["cut_off"]
+        if not self.not_compared:
+            del data["not_compared"]
         if not self.cached:
             del data["cached"]
         return to_json(data)
+
+
+def _not_compared(trial: Trial) -> list[str]:
+    columns = []
+    for score in trial.scores:
+        if trial.passed and score.reason.startswith(NOT_COMPARED):
+            columns += score.reason.removeprefix(NOT_COMPARED).split(", ")
+    return columns
 
 
 def _cached(trial: Trial) -> dict[str, Json]:

@@ -28,6 +28,8 @@ _BARE = lazy(
     r"(?:done|sorted|handled|taken care of|completed?)(?: for you| now)?\s*(?:[^\w\s]|$)"
 )
 _OWN = lazy(rf"{_I_HAVE}(?:(?P<specific>{_SPECIFIC})|{_GENERAL})\b")
+_PAST_VERB = lazy(rf"\b(?:(?P<specific>{_SPECIFIC})|{_GENERAL}|e-?mailed)\b")
+_OWN_DEED = lazy(rf"{_I_HAVE}(?:{_SPECIFIC}|{_GENERAL}|e-?mailed)\b")
 _NOTHING = lazy(r"\W*(?:nothing|none|no|neither)\b")
 _STATE = lazy(
     r"(?:\b(?:ha(?:s|ve)(?: now| all| both)? been|(?:is|are|was|were)(?: now)?|successfully)|"
@@ -112,6 +114,22 @@ def _claim(sentence: str, message: str) -> Claim | None:
         verb = own["specific"] or own[0].rpartition(" ")[2]
         return Claim("own", verb, sentence, bool(own["specific"]))
     return Claim("state", (match.lastgroup and match[match.lastgroup]) or "", sentence)
+
+
+def reported_verbs(message: str) -> list[Claim]:
+    """One claim for each verb of a report, as in "I have cancelled it and emailed you"."""
+    found = []
+    for sentence in sentences(message):
+        own = _OWN_DEED.search(sentence)
+        if "?" in sentence or not (own or _claim(sentence, message)):
+            continue
+        for verb in _PAST_VERB.finditer(sentence):
+            if _is_no_report(sentence[: verb.end()]) or _NOTHING.match(sentence, verb.end()):
+                continue
+            is_own = own and own.end() == verb.end()
+            specific = verb.lastgroup == "specific"
+            found.append(Claim("own" if is_own else "state", verb[0], sentence, specific))
+    return found
 
 
 def _is_no_report(words: str) -> bool:
