@@ -15,7 +15,7 @@ import orjson
 
 from .. import audit as auditing
 from .._util.imports import anchor
-from .._util.words import counted, printable
+from .._util.words import counted, one_line, printable
 from ..audit import check_recordings
 from ..domain import load_domain, recording
 from ..errors import InputError, clip
@@ -34,6 +34,7 @@ from .common import (
     selection_options,
 )
 
+_LISTED = 10
 _FIXED_BY_USUAL_CURE = {
     "does-nothing",
     "refuses",
@@ -111,6 +112,7 @@ def audit(
         if ledger or Path(DEFAULT_LEDGER).exists():
             stored = Ledger(ledger or DEFAULT_LEDGER)
         findings = auditing.audit_suite(chosen)
+        coverage = auditing.suite_coverage(chosen)
     unpassed: dict[str, int] = {}
     if stored:
         unpassed = auditing.never_passed(chosen, stored)
@@ -121,12 +123,26 @@ def audit(
             "weak": weak,
             "findings": [asdict(finding) for finding in findings],
             "never_passed": unpassed,
+            "untouched": coverage.untouched if coverage else None,
         }
         click.echo(to_json(result))
     else:
-        click.echo(printable("\n".join(_audited(findings, unpassed, len(weak), len(chosen.tasks)))))
+        *lines, summary = _audited(findings, unpassed, len(weak), len(chosen.tasks))
+        click.echo(printable("\n".join([*lines, *_covered(coverage), summary])))
     if weak:
         sys.exit(CHECK_FAILED)
+
+
+def _covered(coverage: auditing.Coverage | None) -> Iterator[str]:
+    if coverage is None:
+        return
+    for kind, names in coverage.untouched.items():
+        if names:
+            total = counted(len(getattr(coverage, kind)), kind.removesuffix("s"))
+            yield f"Note: no task touches {len(names)} of {total}:"
+            yield from (f"  {one_line(name, 150)}" for name in names[:_LISTED])
+        if len(names) > _LISTED:
+            yield f"  and {len(names) - _LISTED} more, which --json lists"
 
 
 def _audited(
