@@ -109,6 +109,8 @@ class Task:
     tags: tuple[str, ...]
     critical: bool
     weight: float
+    template: str | None = None
+    """If `for_each` made it, the id as written. Tasks that share one count as related."""
     seed_version: str
     """A hash of the seed."""
     start_version: str

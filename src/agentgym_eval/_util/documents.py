@@ -1,6 +1,7 @@
 """YAML, JSON and TOML files as validated objects, with mistakes named by file, line and field."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -100,12 +101,27 @@ class Document:
             parse = _PARSERS.get(path.suffix.lower(), parse_yaml)
             self.data = parse(read_text(path), path)
 
-    def validate(self, kind: type[T] | TypeAdapter[T], at: Location = ()) -> T:
-        """Return the part of the file found `at` a location, as an object of this type."""
-        adapter: TypeAdapter[T] = _adapter_for(kind)
+    def part(self, at: Location) -> Any:
+        """Return the data found `at` a location."""
         data = self.data
         for step in at:
             data = data[step]
+        return data
+
+    def replaced(self, at: Location, value: Any) -> "Document":
+        """Return a copy with another value `at` a location. Its errors name the same lines."""
+        if at:
+            parent = copy.copy(self.part(at[:-1]))
+            parent[at[-1]] = value
+            return self.replaced(at[:-1], parent)
+        document = copy.copy(self)
+        document.data = value
+        return document
+
+    def validate(self, kind: type[T] | TypeAdapter[T], at: Location = ()) -> T:
+        """Return the part of the file found `at` a location, as an object of this type."""
+        adapter: TypeAdapter[T] = _adapter_for(kind)
+        data = self.part(at)
         try:
             return adapter.validate_python(data)
         except ValidationError as failure:

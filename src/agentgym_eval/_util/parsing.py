@@ -190,7 +190,7 @@ def _mapping(items: list[_Item], wary: bool) -> dict[Any, Any]:
         if name in seen or key in own:
             raise _problem(key_event, f"{name!r} is given twice")
         if wary and value is None and getattr(value_event, "value", None) == "":
-            hint = "text that starts with # needs quotes; write null for none"
+            hint = "text that starts with # or {{ needs quotes; write null for none"
             raise _problem(key_event, f"{name!r} has no value ({hint})")
         seen.add(name)
         if key != "<<" or getattr(key_event, "style", None):

@@ -109,7 +109,10 @@ def health(run: Run) -> Health:
 
     def estimate(tasks: list[str], k: int) -> stats.Estimate:
         return stats.pass_hat(
-            [counts[task] for task in tasks], k, [facts[task].weight for task in tasks]
+            [counts[task] for task in tasks],
+            k,
+            [facts[task].weight for task in tasks],
+            [facts[task].template for task in tasks],
         )[k]
 
     k = min(DEFAULT_K, max(trials for _, trials in counts.values()))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import log
+from math import log, prod
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..stats import paired
-from ..stats.intervals import Floats, Ints, effective_tasks
+from ..stats.intervals import Floats, Ints, Templates, effective_tasks
 from ..stats.paired import Tally
 from ..stats.planning import Pilot
 from ..stats.sequential import ALPHA, Look, schedule
@@ -85,6 +85,7 @@ class Checks:
     draw: Draw
     draw_fresh: Draw | None = None
     """Plays the baseline's agent anew, to be compared in place of its history."""
+    templates: Templates = ()
 
     rounds: int = field(default=0, init=False)
     p: float | None = field(default=None, init=False)
@@ -133,7 +134,13 @@ class Checks:
 
     def run(self) -> Alarm | None:
         """The first reason to block, if there is one."""
-        return self._critical_tasks() or self._suite() or self._collapse() or self._full_size()
+        return (
+            self._critical_tasks()
+            or self._suite()
+            or self._collapse()
+            or self._template_collapse()
+            or self._full_size()
+        )
 
     def _critical_tasks(self) -> Alarm | None:
         below, self.too_flaky = _against_floor(self.critical, self.draw)
@@ -214,6 +221,32 @@ class Checks:
     def _is_a_collapse(self, base_passed: int, base_trials: int, run: int) -> bool:
         p = paired.task_test(int(base_passed), int(base_trials), 0, int(run))
         return p <= 0.01 / len(self.weights)
+
+    def _template_collapse(self) -> Alarm | None:
+        """Require one pass of each template that used to pass.
+
+        Its tasks break together, and together they can show that where none could alone.
+        """
+        for name in dict.fromkeys(filter(None, self.templates)):
+            rows = np.array([template == name for template in self.templates])
+            if rows.sum() > 1 and self._has_collapsed(rows):
+                return Alarm("collapse", _indices(rows))
+        return None
+
+    def _has_collapsed(self, rows: NDArray[np.bool_]) -> bool:
+        def shows_it(base: Tally, run: int) -> bool:
+            counts = zip(base.passed[rows].tolist(), base.scored[rows].tolist(), strict=True)
+            p = prod(paired.task_test(passed, trials, 0, run) for passed, trials in counts)
+            return p <= 0.01 / len(self.weights) and run * int(rows.sum()) >= COLLAPSE_TRIALS
+
+        runs = range(self.rounds, max(self.rounds, COLLAPSE_TRIALS) + 1)
+        needed = next((run for run in runs if shows_it(self.base, run)), None)
+        if needed is None:
+            return False
+        for run in range(self.rounds, needed + 1):
+            if self.draw(rows * run).passed[rows].any():
+                return False
+        return not self.draw_fresh or shows_it(self.draw_fresh(rows * needed), needed)
 
     def _full_size(self) -> Alarm | None:
         """Run the checks that need every trial, and cannot use a run that stopped early."""

@@ -62,6 +62,7 @@ class Examination:
             critical=critical,
             draw=_draw(self.candidate, "passed"),
             draw_fresh=fresh,
+            templates=[task.template for task in self.tasks],
         )
 
     def run(self) -> bool:

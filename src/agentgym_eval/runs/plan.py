@@ -365,6 +365,7 @@ def _facts(task: Task, prompt: str, suite: Suite, has_user: bool) -> TaskFacts:
         splits=task.splits,
         critical=task.critical,
         weight=task.weight,
+        template=task.template,
     )
 
 

@@ -123,15 +123,17 @@ class RunResults:
         if self.gated:  # when it stopped depended on the results, which biases any estimate
             return estimate([], 1, [])
         weights = [self.spec.task_facts[task].weight for task in self.counts]
+        templates = [self.spec.task_facts[task].template for task in self.counts]
         most = max(self.spec.tasks.values())
-        curve = estimate(list(self.tallies.values()), most, weights)
+        curve = estimate(list(self.tallies.values()), most, weights, templates)
         if not self.undecided:
             return curve
         hopeful = [
             (sum(a.outcome != "failed" for a in found), len(found))
             for found in self.finished_by_task.values()
         ]
-        return {k: curve[k].widened(best) for k, best in estimate(hopeful, most, weights).items()}
+        at_best = estimate(hopeful, most, weights, templates)
+        return {k: curve[k].widened(best) for k, best in at_best.items()}
 
     @cached_property
     def _figures(self) -> list[Figures]:

@@ -84,13 +84,14 @@ class TaskFacts(NamedTuple):
     splits: Sequence[str] = ()
     critical: bool = False
     weight: float = 1
+    template: str | None = None
 
     def to_json(self) -> Json:
         return {name: value for name, value in self._asdict().items() if value is not None}
 
     def completed_by(self, other: "TaskFacts") -> "TaskFacts":
         """These facts, with those that were not stored taken from `other`."""
-        if None not in self:
+        if None not in self[:5]:
             return self
         return other._replace(**self.to_json())
 

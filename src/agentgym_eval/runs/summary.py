@@ -154,7 +154,13 @@ def _curves(run: RunResults) -> Iterator[str]:
         if estimate.tasks < tasks:
             line += f"on {estimate.tasks} of {counted(tasks, 'task')}"
         yield line.rstrip()
-    yield "      with 95% intervals, for tasks like these"
+    note = "      with 95% intervals, for tasks like these"
+    templates = {facts.template for facts in run.spec.task_facts.values() if facts.template}
+    if templates:
+        note += (
+            f"; the tasks of a template count as related ({counted(len(templates), 'template')})"
+        )
+    yield note
 
 
 def _user_lines(run: RunResults) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Counts = Sequence[tuple[int, int]]
 """For each task, how many trials passed and how many were scored."""
+Templates = Sequence[str | None]
+"""For each task, the template that made it, or None if it stands alone."""
 
 
 @dataclass(frozen=True)
@@ -41,26 +44,30 @@ class Estimate:
 
 
 def pass_hat(
-    counts: Counts, max_k: int, weights: Sequence[float] | None = None
+    counts: Counts, max_k: int, weights: Sequence[float] | None = None, templates: Templates = ()
 ) -> dict[int, Estimate]:
     """For each k, the chance that k trials of a task all pass."""
-    return {k: interval(scores, shares) for k, scores, shares in _all_of(counts, max_k, weights)}
+    return {
+        k: interval(scores, shares, origins)
+        for k, scores, shares, origins in _all_of(counts, max_k, weights, templates)
+    }
 
 
 def pass_at(
-    counts: Counts, max_k: int, weights: Sequence[float] | None = None
+    counts: Counts, max_k: int, weights: Sequence[float] | None = None, templates: Templates = ()
 ) -> dict[int, Estimate]:
     """For each k, the chance that at least one of k trials passes."""
     failures = [(scored - passed, scored) for passed, scored in counts]
     return {
-        k: interval(1 - scores, shares) for k, scores, shares in _all_of(failures, max_k, weights)
+        k: interval(1 - scores, shares, origins)
+        for k, scores, shares, origins in _all_of(failures, max_k, weights, templates)
     }
 
 
 def _all_of(
-    counts: Counts, max_k: int, weights: Sequence[float] | None
-) -> Iterator[tuple[int, Floats, Floats]]:
-    """For each k, yield C(c, k) / C(n, k) and the weight of each task that has n >= k trials.
+    counts: Counts, max_k: int, weights: Sequence[float] | None, templates: Templates
+) -> Iterator[tuple[int, Floats, Floats, Templates]]:
+    """For each k, yield C(c, k) / C(n, k), the weight and the template of each task with n >= k.
 
     Here c is the first number of a task's counts. The ratio is kept as a running product.
     """
@@ -71,7 +78,22 @@ def _all_of(
         enough = trials >= k
         hits, trials, shares = hits[enough], trials[enough], shares[enough]
         scores = scores[enough] * np.maximum(hits - k + 1, 0) / (trials - k + 1)
-        yield k, scores, shares
+        templates = list(compress(templates, enough))
+        yield k, scores, shares, templates
+
+
+def by_template(scores: Floats, weights: Floats, templates: Templates) -> tuple[Floats, Floats]:
+    """Merge the tasks of each template into one, which has their mean score and their total weight.
+
+    They tend to pass or fail together, and a few templates are too few to tell how much. So more
+    rows make a template's score more exact, but do not count as more kinds of task.
+    """
+    if not any(templates):
+        return scores, weights
+    first: dict[str | int, int] = {}
+    units = [first.setdefault(name or row, len(first)) for row, name in enumerate(templates)]
+    totals = np.bincount(units, weights).astype(float)
+    return np.bincount(units, weights * scores) / totals, totals
 
 
 def effective_tasks(weights: Floats) -> float:
@@ -79,7 +101,7 @@ def effective_tasks(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def interval(scores: Floats, weights: Floats | None = None) -> Estimate:
+def interval(scores: Floats, weights: Floats | None = None, templates: Templates = ()) -> Estimate:
     """The weighted mean of scores from 0 to 1, with its 95% interval.
 
     This is Clopper-Pearson extended to fractional scores, so it keeps its width when every task
@@ -92,6 +114,9 @@ def interval(scores: Floats, weights: Floats | None = None) -> Estimate:
         return Estimate(value=None, low=None, high=None, tasks=0)
     if weights is None:
         weights = np.ones_like(scores)
+    count = len(scores)
+    value = float((weights * scores).sum() / weights.sum())
+    scores, weights = by_template(scores, weights, templates)
     tasks = effective_tasks(weights)
     shares = weights * (tasks / weights.sum())
 
@@ -104,5 +129,4 @@ def interval(scores: Floats, weights: Floats | None = None) -> Estimate:
         size = mean * (1 - mean) / variance - 1
         return float(betaincinv(mean * size, (1 - mean) * size, quantile))
 
-    value = float((weights * scores).sum() / weights.sum())
-    return Estimate(value, low=end(0.0, 0.025), high=end(1.0, 0.975), tasks=len(scores))
+    return Estimate(value, low=end(0.0, 0.025), high=end(1.0, 0.975), tasks=count)

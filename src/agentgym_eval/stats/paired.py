@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .intervals import Floats, Ints, effective_tasks
+from .intervals import Floats, Ints, Templates, by_template, effective_tasks
 
 _LONGEST_CACHED = 8192
 
@@ -154,13 +154,14 @@ def _variance(trials: int, passes: int, k: int) -> float:
     )
 
 
-def paired_t(differences: Floats, weights: Floats) -> float | None:
+def paired_t(differences: Floats, weights: Floats, templates: Templates = ()) -> float | None:
     """Half the width of the 95% interval of a mean difference, for other tasks like these.
 
     Returns None if the tasks show no spread.
     """
     from scipy.special import stdtrit
 
+    differences, weights = by_template(differences, weights, templates)
     shares = weights / weights.sum()
     tasks = effective_tasks(weights)
     spread = float(shares**2 @ (differences - shares @ differences) ** 2)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,8 @@ from ..errors import InputError, Unscored, reject_unknown
 from ..graders import Grader, Graders, Rubric, Says, named
 from ..message import Call
 from ..task import Definition, Task
-from ..worlds import Start, World, WorldSpec
-from ..worlds.base import takes_sql
+from ..worlds import QueryResult, Start, World, WorldSpec
+from ..worlds.base import run_query, takes_sql
 from ..worlds.sqlite.connection import mentions_now
 from .files import SuiteDefinition
 from .resources import Resources, check_names
@@ -97,6 +97,10 @@ class SuiteBuilder:
         """Build a task, on this world if one is given and otherwise on the one that it names."""
         return _TaskBuilder(definition, self).build(start)
 
+    def query(self, definition: Definition, sql: str, limit: int) -> QueryResult:
+        """Query a task's world as it is before the setup, at the task's time."""
+        return _TaskBuilder(definition, self).query(sql, limit)
+
 
 class _TaskBuilder:
     """Builds one task. A mistake is blamed on the file and line that it came from."""
@@ -116,8 +120,7 @@ class _TaskBuilder:
         policy, policy_version = self._policy()
         with self._field("solo_policy") as (text, folder):
             solo_policy, solo_version = self._resources.policy(file_or_text(text or "", folder))
-        with self._field("now") as (text, _):
-            now = read_time(text) if text else None
+        now = self._now()
         graders = self._graders(start)
         budgets = self._suite.defaults.budgets.override(spec.budgets)
 
@@ -165,6 +168,19 @@ class _TaskBuilder:
             start_version=start_version,
             version=version,
         )
+
+    def query(self, sql: str, limit: int) -> QueryResult:
+        seed = self._find_start().world
+        if not takes_sql(seed):
+            with self._blaming("for_each"):
+                raise InputError(f"the domain {self._domain.name} has no database to query")
+        now = self._now()
+        with closing(self._set_up(seed, now)) as world, stopped_at(now) if now else nullcontext():
+            return run_inline(run_query(world, sql, (), limit))
+
+    def _now(self) -> datetime | None:
+        with self._field("now") as (text, _):
+            return read_time(text) if text else None
 
     def _is_inherited(self, name: str) -> bool:
         in_suite = name in self._suite.defaults.model_fields_set

@@ -1,5 +1,6 @@
 """Build all that a suite holds from its definition."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, cast
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, TypedDict, cast
 from pydantic import ConfigDict
 
 from .._util.documents import OneOrMore, Spec, Text
+from ..errors import InputError
 from ..graders import Rubric, named
 from ..message import Json
 from ..models import Model
@@ -14,6 +16,7 @@ from ..task import Definition, Task, Tier
 from ..users import DEFAULT_MODELS, PROMPTS, Casting, Pins, read_personas, read_prompt
 from .builder import SuiteBuilder
 from .files import PERSONA_FILES, SuiteDefinition
+from .templates import Template, is_template
 from .training import Training
 
 if TYPE_CHECKING:
@@ -110,22 +113,46 @@ def _build_tasks(
     suite: SuiteDefinition, builder: SuiteBuilder, casting: Casting
 ) -> dict[str, Task]:
     tasks: dict[str, Task] = {}
+    templates: set[str] = set()
     for given in suite.tasks:
         place = suite.manifest
         if isinstance(given, Task):
-            task = given.with_judge(None)
+            built = [given.with_judge(None)]
+        elif is_template(given):
+            place, template = given, Template(given)
+            if template.name in templates:
+                problem = f"another template already has the id {template.name!r}"
+                raise place.document.error([*place.location, "id"], problem)
+            templates.add(template.name)
+            built = list(_build_rows(template, builder, casting))
         elif builder.defaults.generated:
-            place, task = given, _build_later(given, builder)
+            place, built = given, [_build_later(given, builder)]
         else:
-            place, task = given, builder.build(given)
-            if task.scenario.persona:
-                with given.document.blaming([*given.location, "user", "persona"]):
-                    casting.pick(task.scenario.persona, seed=0)
-        if task.id in tasks:
-            problem = f"another task already has the id {task.id!r}"
-            raise place.document.error([*place.location, "id"], problem)
-        tasks[task.id] = task
+            place, built = given, [_build_now(given, builder, casting)]
+        for task in built:
+            if task.id in tasks:
+                problem = f"another task already has the id {task.id!r}"
+                raise place.document.error([*place.location, "id"], problem)
+            tasks[task.id] = task
     return tasks
+
+
+def _build_now(definition: Definition, builder: SuiteBuilder, casting: Casting) -> Task:
+    task = builder.build(definition)
+    if task.scenario.persona:
+        with definition.document.blaming([*definition.location, "user", "persona"]):
+            casting.pick(task.scenario.persona, seed=0)
+    return task
+
+
+def _build_rows(template: Template, builder: SuiteBuilder, casting: Casting) -> Iterator[Task]:
+    for id, definition in template.tasks(builder).items():
+        try:
+            task = _build_now(definition, builder, casting)
+        except InputError as error:
+            raise InputError(f"{error} (in the task {id})") from error.__cause__
+        task.template = template.name
+        yield task
 
 
 class _Part(Spec):

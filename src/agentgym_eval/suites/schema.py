@@ -57,6 +57,9 @@ class Defaults(Spec):
 
 class TaskFile(Defaults):
     id: Text
+    for_each: Text | None = Field(
+        None, description="A query. Each row gives a task, with its values in place of {{column}}."
+    )
     user: Annotated[Scenario, *or_text("goal")]
     ticket: Text | None = Field(None, description="The opening message when there is no user.")
     setup: OneOrMore[Text | ToolCall] = Field(
