@@ -142,6 +142,9 @@ def test_rows_come_from_an_apps_database_and_errors_name_the_line(tmp_path, data
     (tmp_path / "tasks.yaml").write_text(text.replace("name", "surname"))
     with pytest.raises(ag.InputError, match=r"tasks\.yaml:3: user: unknown column"):
         ag.load_suite(tmp_path)
+    (tmp_path / "tasks.yaml").write_text(re.sub("for_each.*", "", text))
+    with pytest.raises(ag.InputError, match="'for_each' is missing"):
+        ag.load_suite(tmp_path)
 
 
 def test_a_run_and_a_comparison_count_a_template_once(build):

@@ -33,8 +33,11 @@ class _Heading(Spec):
 
 
 def is_template(definition: Definition) -> bool:
+    """One whose query was forgotten counts too, or it would play with its placeholders."""
     fields = definition.document.part(definition.location)
-    return isinstance(fields, dict) and fields.get("for_each") is not None
+    if not isinstance(fields, dict):
+        return False
+    return fields.get("for_each") is not None or bool(_PLACEHOLDER.search(str(fields.get("id"))))
 
 
 class Template:
