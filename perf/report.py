@@ -48,7 +48,7 @@ def use(page: Page, file: Path, tasks: int) -> dict[str, float]:
         "load": lambda: page.goto(file.as_uri()),
         "open a trial": open_trial,
         "close": lambda: page.keyboard.press("Escape"),
-        "show all": lambda: page.evaluate("document.querySelector('#tasks button').click()"),
+        "show all": lambda: page.evaluate("document.querySelector('#all').click()"),
     }
     seconds = {}
     for name, action in actions.items():

@@ -77,6 +77,11 @@ _force_option = click.option(
 )
 @_force_option
 @click.option("--cache", is_flag=True, hidden=True)  # so that the gate can say why it takes none
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the verdict as an HTML page, with every transcript.",
+)
 @execution_options
 @optional_ledger_option
 def gate(
@@ -86,6 +91,7 @@ def gate(
     as_json: bool,
     markdown: Path | None,
     junit: Path | None,
+    html: Path | None,
     **options: Any,
 ) -> None:
     """Decide whether an agent is worse than a baseline, with as few trials as it takes.
@@ -98,7 +104,9 @@ def gate(
     """
     from ..gate import gate
 
-    outputs = [file for file in [markdown, junit] if file]
+    outputs = [file for file in [markdown, junit, html] if file]
+    if ledger:
+        refuse_ledger(ledger, *outputs)
     with others_to_stderr(), unwinding_on_sigterm():
         verdict = gate(suite, agent, ledger=ledger, outputs=outputs, **given(**options))
     echo_result(verdict, as_json)
@@ -109,6 +117,8 @@ def gate(
         write_text(markdown, verdict.markdown())
     if junit:
         write_text(junit, verdict.junit())
+    if html:
+        verdict.write_html(html)
     sys.exit(verdict.exit_status)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from os import PathLike
 from typing import Literal
 
 from .._util.words import counted, dollars, listed
@@ -82,6 +83,12 @@ class Verdict:
 
     def markdown(self) -> str:
         return as_markdown(self._page())
+
+    def write_html(self, path: str | PathLike[str]) -> None:
+        """Write the verdict as an HTML page, above the report of the gate's run."""
+        from ..report.html.page import write_gate_html
+
+        write_gate_html(self.run, path, self.verdict, self._page())
 
     def junit(self) -> str:
         """Return JUnit XML with one test case for the verdict and one for each task.

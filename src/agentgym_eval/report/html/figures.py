@@ -1,6 +1,6 @@
 """A run's trials, grouped in the ways that the page shows them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice, pairwise
 from statistics import fmean
@@ -15,6 +15,7 @@ from ...runs.run import Run
 from ...runs.spec import RunSpec
 from ...trial import Outcome, Stop
 from ..changes import Difference, differences
+from ..comparison import Comparison, Move
 
 _HISTORY = 10
 _SEARCHED = 500  # runs, so that a report takes no longer in a large ledger
@@ -57,6 +58,7 @@ class Row(NamedTuple):
     """Scored or undecided."""
     tags: list[str]
     critical: bool
+    weight: float
     causes: set[Cause]
 
     @property
@@ -96,6 +98,7 @@ def tasks(run: Run) -> list[Row]:
             finished=run.tallies[task][1],
             tags=list(facts.tags),
             critical=facts.critical,
+            weight=facts.weight,
             causes=causes,
         )
         rows.append(row)
@@ -105,6 +108,19 @@ def tasks(run: Run) -> list[Row]:
 def _rank(row: Row) -> tuple[float, bool]:
     rate = row.passed / row.finished if row.finished else 1
     return rate, row.standing == "always"
+
+
+def tags(rows: list[Row]) -> dict[str, int]:
+    """How many tasks have each tag, in the order of the alphabet."""
+    return dict(sorted(Counter(tag for row in rows for tag in set(row.tags)).items()))
+
+
+def moves(comparison: Comparison, baseline: Run, rows: list[Row]) -> list[tuple[Move, Row, Row]]:
+    """Each task that moved, with its row in both runs: the critical first, then by its fall."""
+    before = {row.id: row for row in tasks(baseline)}
+    after = {row.id: row for row in rows}
+    moved = sorted(comparison.moved, key=lambda move: (not after[move.task].critical, move.change))
+    return [(move, before[move.task], after[move.task]) for move in moved]
 
 
 def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
@@ -165,7 +181,10 @@ def _split(run: Run, scores: Callable[[Attempt], Mapping[str, float]]) -> dict[s
 
 
 def history(run: Run) -> list[Past]:
-    """This run and those of its suite before it, the newest first."""
+    """This run and those of its suite before it, the newest first.
+
+    There is one more than the page shows if the list is cut.
+    """
     if not _is_benchmark(run.spec):
         return []
     suite = run.spec.suite.name
@@ -173,7 +192,7 @@ def history(run: Run) -> list[Past]:
     ids = (id for id, spec in earlier if spec.suite.name == suite and _is_benchmark(spec))
     runs = [run, *(Run(run.ledger, id) for id in islice(ids, _HISTORY))]
     changes = [differences(old.spec, new.spec) for new, old in pairwise(runs)]
-    return [Past(*pair) for pair in zip(runs, [*changes, []], strict=True)][:_HISTORY]
+    return [Past(*pair) for pair in zip(runs, [*changes, []], strict=True)]
 
 
 def _is_benchmark(spec: RunSpec) -> bool:

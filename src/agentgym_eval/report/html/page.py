@@ -2,6 +2,7 @@
 
 import hashlib
 from base64 import b64encode
+from collections.abc import Iterable
 from importlib.resources import files
 from math import ceil
 from os import PathLike
@@ -11,12 +12,13 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ..._util.words import counted, dollars, printable
+from ..._util.words import counted, dollars, listed, printable
 from ...errors import InputError, clip
 from ...runs.run import Run
 from ...runs.summary import notices, participants
 from ...stats import Estimate
 from ..comparison import compare, reading
+from ..layout import Block
 from . import figures
 from .transcripts import Transcripts
 
@@ -30,24 +32,47 @@ def write_html(
 
     `against` is a baseline to set beside it, and `force` is as in `compare`.
     """
-    path = Path(path)
-    if run.planned > MAX_TRIALS:
+    _write(run, Path(path), against=against, force=force)
+
+
+def write_gate_html(
+    run: Run | None, path: str | PathLike[str], verdict: str, blocks: Iterable[Block]
+) -> None:
+    """Write a gate's message, whose first block is its heading, above the report of its run."""
+    heading, *message = blocks
+    _write(run, Path(path), gate=_Gate(verdict, heading, message))
+
+
+class _Gate(NamedTuple):
+    verdict: str
+    heading: Block
+    message: list[Block]
+
+
+def _write(
+    run: Run | None,
+    path: Path,
+    *,
+    against: Run | None = None,
+    force: bool = False,
+    gate: _Gate | None = None,
+) -> None:
+    if run and run.planned > MAX_TRIALS:
         raise InputError(
             f"an HTML report holds at most {MAX_TRIALS:,} trials, "
             f"and run {run.id} has {run.planned:,}"
         )
     try:
-        if run.ledger.path and path.exists() and path.samefile(run.ledger.path):
+        if run and run.ledger.path and path.exists() and path.samefile(run.ledger.path):
             raise InputError(f"{path} is the ledger; name another file for the report")
-        page = _render(run, against, force)
+        page = _render(run, against, force, gate)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(page.encode())
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _render(run: Run, against: Run | None, force: bool) -> str:
-    comparison = compare(against, run, force=force) if against else None
+def _render(run: Run | None, against: Run | None, force: bool, gate: _Gate | None) -> str:
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -62,28 +87,45 @@ def _render(run: Run, against: Run | None, force: bool) -> str:
         "digest": _digest,
         "count": "{:,}".format,
         "counted": counted,
+        "listed": listed,
         "along": "{:.1%}".format,
         "points": _points,
     }
     assets = files(__package__) / "assets"
     page = templates.get_template("page.html").render(
         run=run,
-        cast=participants(run.spec),
-        notices=list(notices(run)),
-        tasks=figures.tasks(run),
-        causes=figures.causes(run),
-        splits=figures.splits(run),
-        history=figures.history(run),
-        chart=chart(run),
-        comparison=comparison,
-        reading=comparison and reading(comparison),
-        baseline=against,
-        baseline_tasks=figures.tasks(against) if against else [],
-        transcripts=Transcripts(),
+        gate=gate,
         style=Markup((assets / "report.css").read_text("utf-8")),
         script=Markup((assets / "report.js").read_text("utf-8")),
+        **(_sections(run, against, force) if run else {}),
     )
     return printable(page)
+
+
+def _sections(run: Run, against: Run | None, force: bool) -> dict[str, object]:
+    """What the templates show of a run."""
+    comparison = compare(against, run, force=force) if against else None
+    rows = figures.tasks(run)
+    tags = figures.tags(rows)
+    return {
+        "spec": run.spec,
+        "k": max(run.spec.tasks.values()),
+        "cast": participants(run.spec),
+        "notices": list(notices(run)),
+        "tasks": rows,
+        "tags": tags,
+        "tag_numbers": {tag: number for number, tag in enumerate(tags)},
+        "weighted": len({row.weight for row in rows}) > 1,
+        "causes": figures.causes(run),
+        "splits": figures.splits(run),
+        "history": figures.history(run),
+        "chart": chart(run),
+        "comparison": comparison,
+        "reading": comparison and reading(comparison),
+        "baseline": against,
+        "moves": figures.moves(comparison, against, rows) if comparison and against else [],
+        "transcripts": Transcripts(run),
+    }
 
 
 def _percent(share: float) -> str:

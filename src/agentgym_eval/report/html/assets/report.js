@@ -15,22 +15,54 @@ function make(name, ...children) {
 // The grid
 
 const tasks = one("#tasks");
-const [search, cause, showAll] = ["input", "select", "button"].map((tag) => one(tag, tasks));
-const rows = all(".grid > li", tasks);
+const [search, cause, showAll] = ["input", "select", "#all"].map((selector) => one(selector, tasks));
+const tagButtons = all("#tags button");
+const tagNames = tagButtons.map((button) => one("span", button).textContent);
+const rows = all(".grid > li", tasks).map((element) => ({
+  element,
+  name: one(".name > span", element).textContent.toLowerCase(),
+  tags: [...new Set(element.dataset.tags.split(" ").filter(Boolean).map((number) => tagNames[number]))],
+  causes: element.dataset.causes.split(" "),
+}));
+const chosenTags = new Set();
 let limit = Number(tasks.dataset.atFirst);
+let matching = rows;
+
+/** A test of rows for one typed word. A tag's name means that tag, and any other word part of an id. */
+function wordTest(word) {
+  const tags = tagNames.filter((tag) => tag.toLowerCase() === word);
+  if (tags.length) return (row) => tags.some((tag) => row.tags.includes(tag));
+  return (row) => row.name.includes(word);
+}
 
 function filter() {
-  const words = search.value.trim().toLowerCase();
-  let matches = 0;
-  for (const row of rows) {
-    const named = `${one(".name", row).textContent} ${row.dataset.tags}`.toLowerCase().includes(words);
-    const caused = !cause.value || row.dataset.causes.split(" ").includes(cause.value);
-    row.hidden = !(named && caused) || ++matches > limit;
-  }
-  const [shown, total] = [Math.min(matches, limit), rows.length].map((count) => count.toLocaleString("en"));
-  one("[role=status]", tasks).textContent = shown === total ? "" : `Showing ${shown} of ${total} tasks`;
-  showAll.hidden = matches <= limit;
+  const typed = search.value.trim().toLowerCase();
+  const isOneTag = tagNames.some((tag) => tag.toLowerCase() === typed);
+  const tests = (isOneTag ? [typed] : typed.split(/\s+/).filter(Boolean)).map(wordTest);
+  for (const tag of chosenTags) tests.push((row) => row.tags.includes(tag));
+  if (cause.value) tests.push((row) => row.causes.includes(cause.value));
+  matching = rows.filter((row) => tests.every((test) => test(row)));
+
+  const shown = new Set(matching.slice(0, limit));
+  for (const row of rows) row.element.hidden = !shown.has(row);
+  shown.forEach(showTags);
+  for (const button of all(".tag", tasks)) button.setAttribute("aria-pressed", chosenTags.has(tagNames[button.value]));
+
+  const [matches, total] = [matching.length, rows.length].map((count) => count.toLocaleString("en"));
+  const status = [];
+  if (tests.length) status.push(`Matching tasks: ${matches} of ${total}.`);
+  if (matching.length > limit) status.push(`Showing the first ${limit} of ${matches}.`);
+  one("[role=status]", tasks).textContent = status.join(" ");
+  showAll.textContent = `Show all ${matches}`;
+  showAll.hidden = matching.length <= limit;
   all("[data-arrows]").forEach((grid) => setTabStop(grid, one(":not([hidden]) > .cells > a", grid)));
+}
+
+/** A row gets its tags when it is first shown, which keeps a large page small and quick. */
+function showTags(row) {
+  if (!row.tags.length || one(".tags", row.element)) return;
+  const button = (tag) => Object.assign(make("button.tag", tag), { value: tagNames.indexOf(tag), tabIndex: -1 });
+  row.element.append(make("span.tags", row.tags.map(button)));
 }
 
 /** A grid is one stop for the Tab key, however many cells it has. */
@@ -57,8 +89,9 @@ function neighbour(grid, cell, key) {
 const plainKey = (event) => (event.altKey || event.ctrlKey || event.metaKey || event.shiftKey ? "" : event.key);
 
 for (const grid of all("[data-arrows]")) {
-  grid.addEventListener("focusin", (event) => setTabStop(grid, event.target));
+  grid.addEventListener("focusin", (event) => event.target.matches("a") && setTabStop(grid, event.target));
   grid.addEventListener("keydown", (event) => {
+    if (!event.target.matches("a")) return;
     const cell = neighbour(grid, event.target, plainKey(event));
     if (cell) event.preventDefault();
     cell?.focus();
@@ -67,12 +100,21 @@ for (const grid of all("[data-arrows]")) {
 for (const link of all("[data-cause]")) {
   link.onclick = () => {
     [search.value, cause.value] = ["", link.dataset.cause];
+    chosenTags.clear();
     filter();
   };
 }
+tasks.onclick = (event) => {
+  const button = event.target.closest(".tag");
+  if (!button) return;
+  const tag = tagNames[button.value];
+  if (!chosenTags.delete(tag)) chosenTags.add(tag);
+  filter();
+  one("#tags").scrollIntoView({ block: "nearest" });
+};
 search.oninput = cause.onchange = filter;
 showAll.onclick = () => {
-  const last = rows.findLast((row) => !row.hidden);
+  const last = matching[limit - 1].element;
   limit = Infinity;
   filter();
   one("a", last)?.focus();
@@ -97,14 +139,42 @@ function layOut(json, inline = false) {
   });
 }
 
+function lineView(line) {
+  const tag = { "-": "del", "+": "ins", " ": "samp" }[line[0]];
+  return tag ? make(tag, line.slice(1) || " ") : make("small", line);
+}
+
 function callView(call) {
-  const request = make("p.call", make("b", call.name), " ", call.malformed ?? layOut(call.arguments, true));
-  if (call.result === undefined) return [request, make("p.quiet", "No result")];
-  const preview = make("summary", !call.ok && make("b", "Error "), call.result.slice(0, 200) || "(empty)");
-  const result = make("details.result", preview);
+  const request = [
+    make("p.call", make("b", call.name), " ", call.malformed ?? layOut(call.arguments, true)),
+    ...Object.entries(call.code ?? {}).map(([name, text]) => make("div.code", make("small", name), make("pre", text))),
+  ];
+  if (call.edit) request.push(make("div.code", make("small", "edit"), make("pre", call.edit.map(lineView))));
+  if (call.result === undefined) return [...request, make("p.quiet", "No result")];
+  const problem = call.ok ? call.failure && `Failed (${call.failure}) ` : "Error ";
+  const start = call.result.length > 200 ? `${call.result.slice(0, 200)}…` : call.result;
+  const result = make("details.result", make("summary", problem && make("b.flag", problem), start || "(empty)"));
   const expand = () => result.append(make("pre", call.json ? layOut(call.result) : call.result));
   result.addEventListener("toggle", expand, { once: true });
-  return [request, result];
+  return [...request, result];
+}
+
+const action = (text, onclick) => Object.assign(make("button.link", text), { onclick });
+
+function showChecks() {
+  one("#findings").focus({ preventScroll: true });
+  one("#findings > div").scrollIntoView();
+}
+
+function showTurn(turn) {
+  one("#transcript").focus({ preventScroll: true });
+  turn?.scrollIntoView({ block: turn.offsetHeight > one(".panes").offsetHeight ? "start" : "center" });
+}
+
+/** Go from the transcript to the checks, or back to the marked step. */
+function jump() {
+  if (one("#jump").textContent === "Checks") showChecks();
+  else showTurn(one(".wrong") ?? one("#transcript li"));
 }
 
 function turnView(turn, trial) {
@@ -112,29 +182,29 @@ function turnView(turn, trial) {
   const speaker = turn.by === "agent" ? ["Agent ", make("small", `${turn.step}`)] : "User";
   const body = make(
     "div",
-    isWrong && make("p.flag", "First wrong step ", !trial.blamed && make("small", "the last one, as no required check names another")),
+    isWrong && make("p.flag", "First wrong step ", action("See the checks", showChecks)),
     turn.text ? make("p.words", turn.text) : !turn.calls.length && make("p.quiet", "Said nothing"),
     turn.calls.flatMap(callView),
-    isWrong && make("p.why.words.quiet", trial.reason),
   );
-  return make(`li.${turn.by}${isWrong ? ".wrong" : ""}`, make("span.speaker", speaker), body);
+  const view = make(`li.${turn.by}${isWrong ? ".wrong" : ""}`, make("span.speaker", speaker), body);
+  if (turn.by === "agent") view.id = `step-${turn.step}`;
+  return view;
 }
 
 function scoreView(score) {
   const reason = score.reason && score.reason.split("\n").map((line) => make("p.words", line));
-  return make("li", mark(score.outcome), make("div", make("code", score.name), " ", make("small", score.kind), reason));
+  const step = score.step && action(`Step ${score.step}`, () => showTurn(one(`#step-${score.step}`)));
+  return make("li", mark(score.outcome), make("div", make("code", score.name), " ", make("small", score.kind), " ", step, reason));
 }
 
 function changeView(change) {
-  const tags = { "-": "del", "+": "ins", " ": "samp" };
-  const lineView = (line) => (line[0] in tags ? make(tags[line[0]], line.slice(1) || " ") : make("small", line));
   const fields = change.fields.flatMap(([name, lines]) => [make("dt", name), make("dd", lines.map(lineView))]);
   return make("div.change", make("p", make("code", change.place), " ", make("small", change.kind)), make("dl", fields));
 }
 
-function fill(trial) {
-  const facts = [`ended by ${trial.stop}`, trial.persona && `persona ${trial.persona}`, `run ${trial.run}`];
-  one("#trial-title").replaceChildren(mark(trial.outcome), `Task ${trial.task}, trial ${trial.number}: ${trial.outcome}`);
+function fill(trial, side) {
+  const facts = [`ended by ${trial.stop}`, trial.persona && `persona ${trial.persona}`, `run ${trial.run}`, ...trial.spent];
+  one("#trial-title").replaceChildren(mark(trial.outcome), `${side}Task ${trial.task}, trial ${trial.number}: ${trial.outcome}`);
   one("#trial-facts").textContent = facts.filter(Boolean).join(" · ");
   one("#transcript").replaceChildren(make("ol", trial.turns.map((turn) => turnView(turn, trial))));
 
@@ -155,46 +225,91 @@ function fill(trial) {
 
 const dialog = one("dialog");
 const packs = one("#packs");
+let opened = null; // the cell of the open trial
 let origin = null; // the link to give the focus back to
 let trail = []; // the cells that Previous and Next go through
 
 async function unpack(position) {
   const size = Number(packs.dataset.size);
   const pack = packs.children[Math.floor(position / size)];
-  if (!pack) return null;
   const bytes = Uint8Array.from(atob(pack.textContent), (character) => character.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   return (await new Response(stream).json())[position % size];
 }
 
+const namesTrial = () => location.hash.startsWith("#task=");
+
+/** The cell that the address names, however its task was spelled on the way here. */
+function addressedCell() {
+  const fields = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
+  const side = fields.has("baseline") ? "baseline" : "trial";
+  const address = `#task=${encodeURIComponent(fields.get("task"))}&${side}=${fields.get(side)}`;
+  if (origin?.matches("[data-at]") && origin.getAttribute("href") === address) return origin;
+  const selector = `a[data-at][href="${CSS.escape(address)}"]`;
+  return one(selector, tasks) ?? one(selector);
+}
+
+/** The cells around one: the moved tasks, or else those that match the filter, shown or not. */
+function trailOf(cell) {
+  if (cell.closest(".moved")) return all(".moved a");
+  const isMatch = matching.some((row) => row.element.contains(cell));
+  return (isMatch ? matching : rows).flatMap((row) => all("a", row.element));
+}
+
 async function route() {
   const address = location.hash;
-  const trial = /^#trial-\d+$/.test(address) && (await unpack(Number(address.slice("#trial-".length))));
+  const cell = namesTrial() && addressedCell();
+  one("#lost").hidden = cell !== null;
+  if (cell === null) one("#lost").scrollIntoView();
+  if (!cell) return leave();
+  if (!dialog.open || !trail.includes(cell)) trail = trailOf(cell);
+  opened = cell;
+  const trial = await unpack(Number(cell.dataset.at));
   if (address !== location.hash) return;
-  if (!trial) return dialog.close();
-  if (!dialog.open) {
-    origin = document.activeElement;
-    trail = all(":not([hidden]) > .cells > a", origin.closest("[data-arrows]") ?? tasks);
-  }
-  fill(trial);
-  dialog.showModal();
+  let side = "";
+  if (one("#comparison")) side = cell.hash.includes("&baseline=") ? "Baseline · " : "This run · ";
+  fill(trial, side);
+  if (!dialog.open) dialog.showModal();
   one("#previous").disabled = !beside(-1);
   one("#next").disabled = !beside(1);
   if (!dialog.matches(":focus-within") || document.activeElement.disabled) one("#transcript").focus();
   all(".panes, .panes > *").forEach((pane) => pane.scrollTo(0, 0));
+  one("#jump").textContent = "Checks";
   one(".wrong", dialog)?.scrollIntoView({ block: "center" });
 }
 
-function beside(offset) {
-  const index = trail.findIndex((cell) => cell.getAttribute("href") === location.hash);
-  return index < 0 ? null : trail[index + offset];
+function leave() {
+  dialog.close();
+  if (origin && matching.some((row) => row.element.hidden && row.element.contains(origin))) {
+    limit = Infinity;
+    filter();
+  }
+  origin?.focus();
+  origin = null;
 }
+
+const beside = (offset) => trail[trail.indexOf(opened) + offset];
 
 function step(offset) {
   const cell = beside(offset);
-  if (cell) location.replace((origin = cell).href);
+  if (!cell) return;
+  origin = cell;
+  history.replaceState(history.state, "", cell.hash);
+  route();
 }
 
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#task=']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  origin = link;
+  if (history.state?.opened) history.replaceState(history.state, "", link.hash); // a double click
+  else history.pushState({ opened: true }, "", link.hash);
+  route();
+});
+one("#jump").onclick = jump;
+one("#findings").addEventListener("focusin", () => (one("#jump").textContent = "Transcript"));
+one("#transcript").addEventListener("focusin", () => (one("#jump").textContent = "Checks"));
 one("#previous").onclick = () => step(-1);
 one("#next").onclick = () => step(1);
 one("#close").onclick = () => dialog.close();
@@ -202,10 +317,14 @@ dialog.onmousedown = (event) => event.target === dialog && dialog.close();
 dialog.onkeydown = (event) => {
   const offset = { ArrowLeft: -1, ArrowRight: 1 }[plainKey(event)];
   if (offset) step(offset);
+  if (plainKey(event) === "c") jump();
 };
 dialog.onclose = () => {
-  if (location.hash.startsWith("#trial-")) history.replaceState(null, "", "#");
-  origin?.focus();
+  if (dialog.open || !namesTrial() || !one("#lost").hidden) return;
+  // Closing takes back the entry that opening made, so that no Back press is left with nothing to do.
+  if (history.state?.opened) return history.back();
+  history.replaceState(null, "", "#");
+  leave();
 };
 addEventListener("hashchange", route);
 route();
