@@ -183,6 +183,18 @@ class Change:
     after: Json | None
 
 
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """What went wrong in a failed trial."""
+
+    kind: str
+    """What failures are grouped by, such as "never called cancel_order"."""
+    text: str
+    """The same with this trial's records and values, and then its other faults."""
+    step: int | None = None
+    """The agent's message at which it went wrong, if that is known."""
+
+
 class Action(NamedTuple):
     """A call beside its result."""
 
@@ -219,6 +231,10 @@ class Trial:
     """Whether we have only the word of the agent's code, or of a tool, for the outage."""
     doubt: str = ""
     """Why the scores do not settle the trial, such as that a tool was broken."""
+    cause: Cause | None = None
+    """What went wrong, if it failed. A trial that an earlier release stored has none."""
+    wanted: tuple[Call, ...] = ()
+    """The calls of the reference solution, if it failed."""
     span: tuple[float, float] | None = field(default=None, compare=False)
     """When the episode began and ended by the machine's clock, as Unix times."""
     world: Any = field(default=None, repr=False, compare=False)
@@ -298,11 +314,14 @@ class Trial:
 
     @property
     def first_wrong_step(self) -> int | None:
-        """For a failed trial. Where something was only left undone, it is the last step."""
+        """For a failed trial. It is None unless known, as where something was only left undone."""
         if self.outcome != "failed":
             return None
-        failed = [score for score in self.scores if score.required and score.failed]
-        return min([self.steps, *(score.step for score in failed if score.step)])
+        if self.cause:
+            return self.cause.step
+        # Earlier releases stored a guess as the step of an outcome's check.
+        broken = [s for s in self.scores if s.required and s.failed and s.dimension != "outcome"]
+        return min((score.step for score in broken if score.step), default=None)
 
     @property
     def credit(self) -> float | None:

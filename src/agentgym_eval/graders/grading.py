@@ -10,6 +10,7 @@ from ..protocol import Protocol
 from ..trial import Action, Request, Score, Trial
 from .base import Context, Grader, Prohibition, Unsure
 from .blame import describe_crash, unexplained_crashes, unseen_write, wrong_write
+from .causes import explained
 from .changes import Changes
 from .joint import decide_jointly
 from .judge import Judge, Rubric
@@ -67,10 +68,10 @@ async def grade(
     graded = replace(trial, scores=tuple(scores), requests=(*trial.requests, *requests), doubt="")
     unchecked = unchecked_outside_write(graded, context)
     if unchecked and graded.passed:
-        return _doubt_the_outcome(graded, unchecked)
-    if context.expected and any(message.crash for message in trial.messages):
-        return await _allow_for_crashes(graded, context)
-    return graded
+        graded = _doubt_the_outcome(graded, unchecked)
+    elif context.expected and any(message.crash for message in trial.messages):
+        graded = await _allow_for_crashes(graded, context)
+    return await explained(graded, context)
 
 
 def _settled(unsure: Score, doubt: Unsure, verdict: Score) -> Score:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from ..message import Json, to_json
+from ..redaction import redact
 from ..trial import NOT_COMPARED, Outcome, Stop, Trial, UnscoredKind, total_cost
 
 CutOff = Literal["killed", "interrupted"]
@@ -41,6 +42,8 @@ class Figures(NamedTuple):
     """For each role with replies from the cache: how many, their tokens, and the cost saved."""
     not_compared: Sequence[str] = ()
     """The columns that changed in a passed trial, and of which `changes` says nothing."""
+    cause: Sequence[Any] = ()
+    """The fields of a failed trial's `Cause`, which `failures.cause_of` reads."""
 
     @classmethod
     def of(cls, trial: Trial, cut_off: CutOff | None) -> "Figures":
@@ -66,6 +69,7 @@ class Figures(NamedTuple):
             cut_off=cut_off,
             cached=_cached(trial),
             not_compared=_not_compared(trial),
+            cause=_cause(trial),
         )
 
     @classmethod
@@ -75,6 +79,7 @@ class Figures(NamedTuple):
         data.setdefault("cut_off", None)
         data.setdefault("cached", {})
         data.setdefault("not_compared", [])
+        data.setdefault("cause", [])
         if "unscored" not in data:  # release 0.1.0
             data.update(unscored=None, crashes={})
         return cls._make(_figure_values(data))
@@ -85,9 +90,17 @@ class Figures(NamedTuple):
             del data["cut_off"]
         if not self.not_compared:
             del data["not_compared"]
+        if not self.cause:
+            del data["cause"]
         if not self.cached:
             del data["cached"]
         return to_json(data)
+
+
+def _cause(trial: Trial) -> list[Any]:
+    if trial.cause is None or trial.outcome != "failed":
+        return []
+    return [redact(trial.cause.kind), redact(trial.cause.text), trial.cause.step]
 
 
 def _not_compared(trial: Trial) -> list[str]:

@@ -1,0 +1,91 @@
+"""Say what went wrong in a failed trial, as an action where the reference shows one."""
+
+import re
+from dataclasses import replace
+
+from ..errors import clip
+from ..trial import Cause, Score, Stop, Trial
+from .base import Context
+from .missteps import missteps
+
+_ENDINGS = {
+    Stop.MAX_STEPS: "ran out of steps",
+    Stop.MAX_TOKENS: "ran out of tokens",
+    Stop.MAX_SECONDS: "ran out of time",
+    Stop.CONTEXT_OVERFLOW: "overflowed its context",
+    Stop.EMPTY_REPLY: "gave an empty reply",
+    Stop.AGENT_ERROR: "the agent's code raised",
+}
+_WHOLE_STATE = ("matches_reference", "changes")
+_PART_OF_STATE = ("sql", "python")
+_SHOWN = 3
+# A line of `worlds.diff.differences`.
+_DIFFERENCE = re.compile(r"(?P<table>[\w.]+?)(\[.*?\])?(\.(?P<column>\w+))?: expected ")
+
+
+async def explained(trial: Trial, context: Context) -> Trial:
+    """Return a graded trial with its cause and what the task wanted, if it failed."""
+    if trial.outcome != "failed":
+        return replace(trial, cause=None, wanted=()) if trial.cause else trial
+    wanted = context.expected.calls if context.expected else ()
+    return replace(trial, cause=await _cause(trial, context), wanted=wanted)
+
+
+async def _cause(trial: Trial, context: Context) -> Cause:
+    """The earliest fault whose step is known gives the kind, and the next few are named too."""
+    failed = [score for score in trial.scores if score.required and score.failed]
+    kinds = {name: grader.kind for name, grader in context.graders.items()}
+    whole = [score for score in failed if kinds.get(score.name) in _WHOLE_STATE]
+    part = [s for s in failed if kinds.get(s.name) in _PART_OF_STATE and s.dimension == "outcome"]
+
+    found = []
+    if context.expected and (whole or part):
+        found = await missteps(trial, context.expected, whole_state=bool(whole))
+    accounted_for = whole + part if found else []
+    for score in failed:
+        if score not in accounted_for:
+            found.append(_of_score(score, context))
+    if trial.stop.fails_agent:
+        ending = _ENDINGS[trial.stop]
+        text = f"{ending}: {clip(trial.error, 200)}" if trial.error else ending
+        found = [cause for cause in found if cause.step] + [Cause(ending, text)]
+
+    found.sort(key=lambda cause: cause.step or trial.steps + 1)
+    texts = list(dict.fromkeys(cause.text for cause in found))
+    if len(texts) > _SHOWN:
+        texts[_SHOWN:] = [f"and {len(texts) - _SHOWN} more"]
+    return replace(found[0], text="; ".join(texts))
+
+
+def _of_score(score: Score, context: Context) -> Cause:
+    cause = _of_check(score.name, score.reason)
+    grader = context.graders.get(score.name)
+    # These name a step only as a place to start reading.
+    if grader and grader.kind in ("must_call", "matches_reference"):
+        return cause
+    return replace(cause, step=score.step)
+
+
+def _of_check(name: str, reason: str) -> Cause:
+    """Name the table, column and kind of a difference in the state, or else the check."""
+    line = reason.partition("\n")[0]
+    difference = _DIFFERENCE.match(line)
+    if difference is None:
+        kind = f"failed {name}"
+    elif ": expected no such row" in line:
+        kind = f"left an extra row in {difference['table']}"
+    elif difference["column"]:
+        kind = f"left a wrong {difference['table']}.{difference['column']}"
+    else:
+        kind = f"left a row missing from {difference['table']}"
+    return Cause(kind, f"{kind}: {clip(line, 240)}".removesuffix(": "))
+
+
+def stored_cause(stop: Stop, reason: str, failed: list[str]) -> Cause:
+    """The cause of a failed trial that was stored without one, from its reason and checks."""
+    if stop.fails_agent:
+        return Cause(_ENDINGS[stop], _ENDINGS[stop] + clip(reason.removeprefix(stop), 200))
+    for name in failed:
+        if reason.startswith(f"{name}: "):
+            return _of_check(name, reason.removeprefix(f"{name}: "))
+    return Cause("failed a check", clip(reason, 240))

@@ -1,0 +1,214 @@
+"""Hold the writes of a failed trial against those of the reference."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..domain.expectation import Expectation
+from ..errors import InputError, ToolError, Unscored, clip
+from ..message import Call, to_json
+from ..trial import Action, Cause, Trial
+
+_MAX_REPLAYED = 20
+"""With more writes than this, replaying them to clear one would cost too much."""
+
+
+async def missteps(trial: Trial, expected: Expectation, whole_state: bool) -> list[Cause]:
+    """List the writes that were wrong, unwanted, refused or never made.
+
+    Args:
+        whole_state: A check of the whole end state failed. If only a part was checked, a write
+            beyond the reference's may be harmless, so it is not listed and no step is marked.
+    """
+    domain = expected.fixture.domain
+    if domain.open_ended or not expected.calls and not whole_state:
+        return []
+    tried = [action for action in trial.actions if domain.writes(action.call)]
+    made = [action for action in tried if action.result.ok]
+    wanted = [call for call in expected.calls if domain.writes(call)]
+
+    stray, missing = list(made), []
+    for call in wanted:
+        right = next((action for action in stray if not _differing(action.call, call)), None)
+        if right and right.call.name == call.name:
+            stray.remove(right)
+        else:
+            missing.append(call)
+
+    found = []
+    for action, call in list(_near_misses(stray, missing)):
+        stray.remove(action)
+        missing.remove(call)
+        if not await _serves_as_well(action.call, call, expected):
+            found.append(_wrong(action, call))
+    if not whole_state:
+        found = [Cause(cause.kind, cause.text) for cause in found]
+    else:
+        for action in stray:
+            if not await _left_no_trace(action, made, trial, expected):
+                found.append(_unwanted(action, made, wanted))
+    if not trial.stop.normal:  # it might yet have made the rest
+        return found
+
+    refused = [action for action in tried if not action.result.ok]
+    for call in missing:
+        if not await _serves_as_well(None, call, expected):
+            found.append(_left_undone(call, refused, trial, expected))
+    return found
+
+
+def _near_misses(stray: list[Action], missing: list[Call]) -> Iterator[tuple[Action, Call]]:
+    """Pair writes with the wanted calls of the same tool and record, the most alike first."""
+    pairs = [(action, call) for action in stray for call in missing if _aims_at(action.call, call)]
+    pairs.sort(key=lambda pair: len(_differing(pair[0].call, pair[1])))
+    taken: set[int] = set()
+    for action, call in pairs:
+        if taken.isdisjoint([id(action), id(call)]):
+            taken.update([id(action), id(call)])
+            yield action, call
+
+
+def _aims_at(made: Call, wanted: Call) -> bool:
+    return made.name == wanted.name and _record(wanted) in ("", _record(made, wanted))
+
+
+def _record(call: Call, like: Call | None = None) -> str:
+    """The record that a call acts on, which by convention its first argument names as text."""
+    first = next(iter((like or call).arguments), "")
+    value = call.arguments.get(first)
+    return value if isinstance(value, str) else ""
+
+
+def _differing(made: Call, wanted: Call) -> list[str]:
+    """Name the arguments that differ, in the reference's order. Another tool differs in all."""
+    if made.name != wanted.name:
+        return ["*"]
+    given, right = made.arguments, wanted.arguments
+    return [name for name in right | given if _form(given.get(name)) != _form(right.get(name))]
+
+
+def _form(value: Any) -> Any:
+    """The value in a form that ignores the order of keys, and whether 1 is written 1.0."""
+    if isinstance(value, dict):
+        return sorted((key, repr(_form(item))) for key, item in value.items())
+    if isinstance(value, list):
+        return [_form(item) for item in value]
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value
+
+
+def _can_replay(calls: Sequence[Call], expected: Expectation) -> bool:
+    tools = expected.fixture.domain.tools
+    outside = any(call.name in tools and tools[call.name].outside for call in calls)
+    return not outside and len(calls) <= _MAX_REPLAYED
+
+
+async def _serves_as_well(made: Call | None, wanted: Call, expected: Expectation) -> bool:
+    """Whether the reference leaves the same state with this call, or none, in place of its own."""
+    writes = filter(expected.fixture.domain.writes, expected.calls)
+    swapped = [made if call is wanted else call for call in writes]
+    calls = [call for call in swapped if call]
+    if not _can_replay([*calls, wanted], expected):
+        return False
+    try:
+        target = await expected.target()
+        changes = await expected.changes_after(calls) if calls else ()
+        return not expected.differences(target, changes)
+    except (Unscored, InputError, ToolError):
+        return False
+
+
+async def _left_no_trace(
+    action: Action, made: list[Action], trial: Trial, expected: Expectation
+) -> bool:
+    """Whether the trial would have ended in the same state without this write."""
+    others = [other.call for other in made if other is not action]
+    if not _can_replay([*others, action.call], expected):
+        return False
+    try:
+        changes = await expected.changes_after(others) if others else ()
+        return not expected.differences(changes, trial.changes, trial.span)
+    except (Unscored, InputError, ToolError):
+        return False
+
+
+def _wrong(action: Action, wanted: Call) -> Cause:
+    name, contrast = _contrast(action.call, wanted)
+    called = _called(action)
+    text = f"{called} {_named(wanted)} with {contrast}"
+    return Cause(f"{called} {wanted.name} with wrong {name}", text, action.step)
+
+
+def _unwanted(action: Action, made: list[Action], wanted: list[Call]) -> Cause:
+    call = action.call
+    if any(_aims_at(call, other) for other in wanted):
+        times = sum(_aims_at(other.call, call) for other in made)
+        right = sum(_aims_at(call, other) for other in wanted)
+        kind = f"{_called(action)} {call.name} too often"
+        text = f"{_called(action)} {_named(call)} {times} times, not {right}"
+    else:
+        kind = f"{_called(action)} {call.name} where the reference does not"
+        text = f"{_called(action)} {_named(call)}, which the reference does not"
+    return Cause(kind, text, action.step)
+
+
+def _left_undone(call: Call, refused: list[Action], trial: Trial, expected: Expectation) -> Cause:
+    tools = expected.fixture.domain.tools
+    theirs = tools[call.name].by == "user" and not trial.alone
+    party = "user" if theirs else "agent"
+    tries = [action for action in refused if action.by == party and _aims_at(action.call, call)]
+    if tries:
+        return _refused(tries[0], call)
+    never = "never had the user call" if theirs else "never called"
+    return Cause(f"{never} {call.name}", f"{never} {_named(call)}")
+
+
+def _refused(action: Action, wanted: Call) -> Cause:
+    kind = f"had {wanted.name} refused"
+    error = clip(action.result.text.removeprefix("Error: "), 100)
+    if not _differing(action.call, wanted):  # so the fault lies elsewhere
+        return Cause(kind, f"tried {_named(wanted)} as wanted, and was refused ({error})")
+    _, contrast = _contrast(action.call, wanted)
+    text = f"tried {_named(wanted)} with {contrast}, and was refused ({error})"
+    return Cause(kind, text, action.step)
+
+
+def _contrast(made: Call, wanted: Call) -> tuple[str, str]:
+    """Return the first argument that differs, and each as in `bags 1, not 0`."""
+    right = wanted.arguments
+    given = {name: _cut_to(value, right.get(name)) for name, value in made.arguments.items()}
+    names = _differing(made, wanted)
+    # Another order or a further key is seldom the fault, if anything else differs.
+    names = [n for n in names if _unordered(given.get(n)) != _unordered(right.get(n))] or names
+    names = [name for name in names if name in right] or names
+    shown = [f"{name} {_shown(given.get(name))}, not {_shown(right.get(name))}" for name in names]
+    return names[0], ", and ".join(shown[:3])
+
+
+def _cut_to(value: Any, model: Any) -> Any:
+    """A list of objects with only the keys of the reference's, in the same order."""
+    if not (isinstance(value, list) and isinstance(model, list) and model):
+        return value
+    if not all(isinstance(item, dict) for item in [*value, *model]):
+        return value
+    keys = dict.fromkeys(key for item in model for key in item)
+    return [{key: item[key] for key in keys if key in item} for item in value]
+
+
+def _unordered(value: Any) -> Any:
+    if isinstance(value, list):
+        return sorted(repr(_form(item)) for item in value)
+    return _form(value)
+
+
+def _shown(value: Any) -> str:
+    return clip(to_json(value), 240)
+
+
+def _called(action: Action) -> str:
+    return "called" if action.by == "agent" else "had the user call"
+
+
+def _named(call: Call) -> str:
+    record = _record(call)
+    return f"{call.name}({clip(record, 60)})" if record else call.name
