@@ -1,5 +1,6 @@
 """The HTML report, as a reader meets it in headless Chromium."""
 
+import json
 import os
 import re
 import shutil
@@ -18,7 +19,7 @@ from agentgym_eval.report.html import write_html
 from agentgym_eval.runs.ledger import Ledger
 from agentgym_eval.runs.run import Run
 from agentgym_eval.runs.spec import GateInfo
-from agentgym_eval.trial import Change
+from agentgym_eval.trial import Change, Request
 
 MARKUP = "</script><!--<img src=x onerror=\"document.title='ran'\"><b id=injected>{{ 7*7 }}&amp;"
 
@@ -55,7 +56,9 @@ def read(tab):
         tab.on(event, listener)
 
     def open_report(run, **options):
-        write_html(run, "report.html", **options)
+        if run:  # otherwise the test has written the page
+            write_html(run, "report.html", **options)
+        tab.goto("about:blank")
         tab.set_viewport_size({"width": 1280, "height": 800})
         tab.goto(Path("report.html").resolve().as_uri())
         return tab
@@ -138,14 +141,14 @@ def test_the_page_gives_the_verdict_the_curves_the_grid_and_the_causes(read, mix
     assert "on 3 of 4 tasks" in texts(page, ".figures > div")[1]
     assert texts(page, "#tasks li") == [
         "broken ✕ ✕ ✕ 0/3",
-        "shaky ✓ ✕ ✓ 2/3",
+        "shaky ✓ ✕ ✓ 2/3 easy hard",
         "cloudy ✓ ? ✓ 2/2",
-        "steady ✓ ✓ ✓ 3/3",
+        "steady ✓ ✓ ✓ 3/3 easy",
     ]
     assert texts(page, "#causes :is(h2, summary)") == [
         "Why trials failed",
-        "✕ matches_reference 3 trials in 2 tasks",
-        "✕ The agent's code raised 1 trial in 1 task",
+        "✕ called renew with wrong weeks 3 trials in 2 tasks",
+        "✕ the agent's code raised 1 trial in 1 task",
         "Why trials went unscored",
         "? Outage 1 trial in 1 task",
     ]
@@ -189,9 +192,11 @@ def test_one_click_shows_the_first_wrong_step_and_the_state_diff(read, mixed):
     expect(page.locator("#trial-title")).to_contain_text("Task shaky, trial 2: failed")
     assert texts(page, ".wrong :is(.speaker, .flag, .call)") == [
         "Agent 2",
-        "First wrong step",
+        "First wrong step See the checks",
         'renew {"loan_id": "L7", "weeks": 1}',
     ]
+    assert texts(page, ".verdict") == ['called renew(L7) with weeks 1, not 2']
+    assert texts(page, ".wanted li")[-1] == 'renew {"loan_id": "L7", "weeks": 2}'
     assert str(2**63 - 1) in texts(page, ".call")[0]
     assert texts(page, ".result")[0].startswith("Error")
     assert (texts(page, "del"), texts(page, "ins")) == (["3", "0"], ["4", "1"])
@@ -216,7 +221,7 @@ def test_a_long_text_shows_only_its_edits(read):
 
 def test_the_keyboard_is_enough(read, mixed):
     page = read(mixed)
-    page.locator("select").focus()
+    page.locator("#tags button").last.focus()
     for key in ["Tab", "ArrowDown", "End", "Enter"]:
         page.keyboard.press(key)
     expect(page.locator("#trial-title")).to_contain_text("shaky, trial 3")
@@ -240,7 +245,7 @@ def test_the_grid_filters_by_name_tag_and_cause(read, mixed):
         page.fill("input", words)
         page.select_option("select", index=cause)
         assert texts(page, "#tasks .name:visible") == shown
-        assert texts(page, "[role=status]") == [f"Showing {len(shown)} of 4 tasks"]
+        assert texts(page, "[role=status]") == [f"Matching tasks: {len(shown)} of 4."]
 
 
 def test_markup_stays_text_and_nothing_overflows(read):
@@ -256,6 +261,8 @@ def test_markup_stays_text_and_nothing_overflows(read):
         trial,
         task=text,
         error=text,
+        cause=replace(trial.cause, kind=text, text=text),
+        wanted=(replace(trial.wanted[0], name=text),),
         user=replace(trial.user, persona=text),
         messages=tuple(
             replace(m, text=text + "\u202e", calls=calls(m), is_json=False) for m in trial.messages
@@ -269,14 +276,15 @@ def test_markup_stays_text_and_nothing_overflows(read):
     before = stored(source.ledger, replace(spec, commit=MARKUP[2:]), [replace(trial, scores=())])
 
     page = read(stored(source.ledger, spec, [trial]), against=before)
-    assert texts(page, ".moved .name") == texts(page, ".cause code") == [text]
-    assert texts(page, ".alarm")[0].startswith(f"1 critical task failed: {MARKUP}")
+    assert texts(page, ".moved .name") == [f"{text} critical"]
+    assert texts(page, ".cause .name") == texts(page, ".tags") == [text]
+    assert texts(page, "header .alarm")[0].startswith(f"1 critical task failed: {MARKUP}")
     page.set_viewport_size({"width": 320, "height": 640})
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
     page.click("#tasks a")
     page.locator(".result summary").first.click()
     expect(page.locator(".result pre")).to_have_text(text + "\\u202e")
-    assert set(texts(page, "#transcript .words:not(.why)")) == {text + "\\u202e"}
+    assert set(texts(page, "#transcript .words")) == {text + "\\u202e"}
     assert page.evaluate(
         "[...document.querySelectorAll('dialog, .panes')].every(e => e.scrollWidth <= 320)"
     )
@@ -328,9 +336,12 @@ def test_two_runs_side_by_side(read, library):
     assert texts(page, ".moved li")[1:] == [f"broke {'✓ ' * 6}{'✕ ' * 6}\N{MINUS SIGN}100.0"]
     page.locator(".moved a").nth(5).click()
     expect(page.locator("#trial-facts")).to_contain_text(before.id)
+    expect(page.locator("#trial-title")).to_contain_text("Baseline · Task broke, trial 6: passed")
+    page.reload()
+    expect(page.locator("#trial-title")).to_contain_text("Baseline · Task broke, trial 6: passed")
     page.click("#next")
     expect(page.locator("#trial-facts")).to_contain_text(after.id)
-    expect(page.locator("#trial-title")).to_contain_text("broke, trial 1: failed")
+    expect(page.locator("#trial-title")).to_contain_text("This run · Task broke, trial 1: failed")
 
 
 def test_runs_that_are_not_comparable_are_refused_unless_forced(agentgym):
@@ -371,7 +382,7 @@ def test_monitored_conversations_can_be_read(agentgym, read):
     first = Run(Ledger(".agentgym/production.db"))
     page = read(stored(first.ledger, first.spec, first.trials))
     page.locator("#tasks a.failed").first.click()
-    expect(page.locator(".wrong")).to_be_visible()
+    expect(page.locator(".verdict")).to_be_visible()
     assert page.locator("#history").count() == 0
     with pytest.raises(ag.InputError, match="cannot be paired"):
         write_html(first, "other.html", against=first)
@@ -397,11 +408,176 @@ def test_five_thousand_trials(read):
     assert texts(page, "h1") == ["624 of 625 tasks passed every time"]
     assert texts(page, ".big")[:3] == [">99%", ">99%", "100%"]
     assert texts(page, "#tasks .name:visible")[0] == "task-400"
-    assert texts(page, "[role=status]") == ["Showing 60 of 625 tasks"]
-    page.click("#tasks button")
+    assert texts(page, "[role=status]") == ["Showing the first 60 of 625."]
+    page.click("#all")
     page.locator("#tasks a").last.click()
     expect(page.locator("#trial-title")).to_contain_text("task-624, trial 8: passed")
     assert Path("report.html").stat().st_size < 2_000_000
+
+
+def copies(source, facts, trial=0):
+    """A run with one of the source's trials for each task, given the facts of each by its id."""
+    spec = spec_with_tasks(source.spec, dict.fromkeys(facts, 1))
+    own = {id: spec.task_facts[id]._replace(**facts[id]) for id in facts}
+    trials = [replace(source.trials[trial], task=id, number=1) for id in facts]
+    return stored(source.ledger, replace(spec, task_facts=own), trials)
+
+
+@pytest.fixture
+def both():
+    """A trial that passed, and one that failed."""
+    return evaluate(LIBRARY, playing("pw"), trials=2)
+
+
+def test_tags_match_whole_and_combine(read, both):
+    tags = {
+        "a": ["hand-over", "refund"],
+        "b": ["hand-over", "two words"],
+        "c": ["no-hand-over", "refund"],
+        "hand-over-d": [],
+    }
+    page = read(copies(both, {id: {"tags": own} for id, own in tags.items()}))
+    assert texts(page, "#tags button")[0] == "hand-over 2"
+    for words, shown in [
+        ("hand-over", ["a", "b"]),
+        ("Refund hand-over", ["a"]),
+        ("two words", ["b"]),
+        ("over-d", ["hand-over-d"]),
+    ]:
+        page.fill("input", words)
+        assert texts(page, "#tasks .name:visible") == shown
+    page.fill("input", "")
+    for place, tag, shown in [
+        (".tags", "hand-over", ["a", "b"]),
+        ("#tags", "refund", ["a"]),
+        (".tags", "hand-over", ["a", "c"]),
+    ]:
+        page.locator(place).get_by_text(tag, exact=True).first.click()
+        assert texts(page, "#tasks .name:visible") == shown
+        assert texts(page, "[role=status]") == [f"Matching tasks: {len(shown)} of 4."]
+
+
+def test_every_move_is_listed_and_a_cut_list_says_so(read, both):
+    facts = {f"t{n:02}": {"critical": n >= 55, "tags": [f"tag{n % 12}"]} for n in range(80)}
+    page = read(copies(both, facts, trial=1), against=copies(both, facts))
+    assert texts(page, ".moved .name") == [
+        *(f"t{n} critical" for n in range(55, 80)),
+        *(f"t{n:02}" for n in range(55)),
+    ]
+    assert texts(page, "header .alarm")[0].endswith("t74 and 5 more")
+    assert "All 12 are in this list" in page.inner_text("#splits")
+    assert texts(page, ".cause li")[-2:] == ["If fixed: pass^1 +100.0 points", "All 80 tasks"]
+
+
+def test_an_address_outlives_a_change_of_positions(read, both):
+    odd = "a&b=c/é +%20'#"
+    page = read(copies(both, {odd: {}}))
+    page.click("#tasks a")
+    expect(page.locator("dialog")).to_be_visible()
+    address = page.url
+    assert address.endswith("&trial=1")
+    read(copies(both, {"first": {}, odd: {}})).goto(address)
+    expect(page.locator("#trial-title")).to_contain_text(f"Task {odd}, trial 1")
+    page.goto(address + "9")
+    expect(page.locator("#lost")).to_be_visible()
+    expect(page.locator("dialog")).to_be_hidden()
+
+
+def test_next_goes_past_the_rows_shown_and_closing_leaves_no_back_press(read, both):
+    page = read(copies(both, {f"t{n:02}": {} for n in range(1, 63)}))
+    for _ in range(2):
+        cell(page, "t60", 1).click()
+        expect(page.locator("#trial-title")).to_contain_text("t60")
+        page.click("#next")
+        expect(page.locator("#trial-title")).to_contain_text("t61")
+        page.keyboard.press("Escape")
+        expect(cell(page, "t61", 1)).to_be_focused()
+    page.go_back()
+    assert page.url == "about:blank"
+    page.goto(Path("report.html").resolve().as_uri() + "#task=t62&trial=1")
+    expect(page.locator("#trial-title")).to_contain_text("t62")
+    page.click("#previous")
+    expect(page.locator("#trial-title")).to_contain_text("t61")
+
+
+def test_commands_and_edits_are_code_and_failed_commands_are_marked(read, both):
+    trial = both.trials[0]
+    asking = next(message for message in trial.messages if message.calls)
+    answer = next(m for m in trial.messages if m.role == "tool" and m.ok)
+    messages = []
+    for name, arguments, result in [
+        ("shell", {"command": 'grep "a" b'}, "a"),
+        ("shell", {"command": "cd src\npytest"}, "x" * 300 + "\n[exit status 1]"),
+        ("shell", {"command": "true"}, "[exit status 0]"),
+        ("edit_file", {"path": "a.py", "old": "x = 1", "new": "x = 2\ny = 3"}, "Edited"),
+        ("read_file", {"path": "log"}, "[exit status 1]"),
+    ]:
+        call = replace(asking.calls[0], name=name, json=json.dumps(arguments))
+        messages += [replace(asking, calls=(call,)), replace(answer, text=result, is_json=False)]
+    page = read(stored(both.ledger, both.spec, [replace(trial, messages=tuple(messages))]))
+    page.click("#tasks a")
+    expect(page.locator("dialog")).to_be_visible()
+    assert page.locator(".code pre").all_inner_texts()[:2] == ['grep "a" b', "cd src\npytest"]
+    assert (texts(page, ".code del"), texts(page, ".code ins")) == (["x = 1"], ["x = 2", "y = 3"])
+    assert texts(page, ".call")[3] == 'edit_file {"path": "a.py"}'
+    assert texts(page, ".result .flag") == ["Failed (exit status 1)"]
+
+
+def test_weights_costs_and_judged_checks_are_explained(read, both):
+    judged = ag.Score(0.0, "It was curt.", name="polite", weight=2, case="the evidence")
+    requests = (Request("agent", "m", "", 900, 100, cost=0.25), Request("judge", "j", "", 50))
+    trials = [
+        replace(both.trials[0], task="heavy", requests=requests),
+        replace(both.trials[0], task="light", requests=requests, scores=(judged,)),
+    ]
+    spec = copies(both, {"heavy": {"weight": 3}, "light": {}}).spec
+    page = read(stored(both.ledger, spec, trials))
+    assert texts(page, ".big") == ["75%", "2", "$0.5000"]
+    assert "Rates are weighted" in page.inner_text("header")
+    assert texts(page, "#tasks .name") == ["light", "heavy weight 3"]
+    cell(page, "light", 1).click()
+    expect(page.locator("#trial-facts")).to_contain_text(
+        "agent $0.2500 (1,000 tokens) · judge unknown (50 tokens)"
+    )
+    assert texts(page, ".scores li") == [
+        "✕ polite outcome, judged, weight 2 in partial credit It was curt."
+    ]
+
+
+def test_the_checks_are_one_key_or_tap_from_the_marked_step(read, both):
+    trial = both.trials[1]
+    chatter = (trial.messages[-1],) * 60
+    page = read(stored(both.ledger, both.spec, [replace(trial, messages=trial.messages + chatter)]))
+    page.set_viewport_size({"width": 375, "height": 640})
+    page.click("#tasks a")
+    checks, step = page.locator(".verdict"), page.locator(".wrong")
+    expect(step).to_be_in_viewport()
+    expect(checks).not_to_be_in_viewport()
+    page.get_by_text("See the checks").click()
+    expect(checks).to_be_in_viewport()
+    page.keyboard.press("c")
+    expect(step).to_be_in_viewport()
+    page.keyboard.press("c")
+    expect(checks).to_be_in_viewport()
+    page.click("#jump")
+    expect(step).to_be_in_viewport()
+
+
+def test_a_gate_writes_its_verdict_above_its_trials(read, agentgym, library):
+    suite = with_tasks(library, a={}, b={}, c={})
+    baseline = evaluate(suite, "reference", trials=4)
+    command = ["gate", suite, "--agent", "flaky:1", "--baseline", baseline.id]
+    command += ["--html", "report.html", "--user"]
+    printed = agentgym(*command, "scripted", status=1).stdout
+    page = read(None)
+    assert texts(page, "h1") == [printed.splitlines()[0]]
+    assert texts(page, "h1")[0].startswith("BLOCK")
+    assert texts(page, "#gate li")[0] in printed
+    page.click("#tasks a.failed")
+    expect(page.locator(".verdict")).to_be_visible()
+
+    agentgym(*command, "none", status=3)  # which plays nothing
+    assert texts(read(None), "h1")[0].startswith("INCONCLUSIVE")
 
 
 def test_the_command_writes_the_page_and_keeps_its_output_and_status(agentgym, mixed):

@@ -105,8 +105,7 @@ def gate(
     from ..gate import gate
 
     outputs = [file for file in [markdown, junit, html] if file]
-    if ledger:
-        refuse_ledger(ledger, *outputs)
+    refuse_ledger(ledger, *outputs)
     with others_to_stderr(), unwinding_on_sigterm():
         verdict = gate(suite, agent, ledger=ledger, outputs=outputs, **given(**options))
     echo_result(verdict, as_json)

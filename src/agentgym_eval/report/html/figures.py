@@ -10,6 +10,7 @@ import numpy as np
 
 from ... import stats
 from ..._util.files import fingerprint
+from ...runs.failures import cause_of, failure_groups
 from ...runs.ledger import Attempt
 from ...runs.run import Run
 from ...runs.spec import RunSpec
@@ -38,7 +39,6 @@ ENDINGS = {
 class Cause(NamedTuple):
     outcome: Outcome
     name: str
-    is_check: bool = False
 
     @property
     def key(self) -> str:
@@ -123,26 +123,48 @@ def moves(comparison: Comparison, baseline: Run, rows: list[Row]) -> list[tuple[
     return [(move, before[move.task], after[move.task]) for move in moved]
 
 
-def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
-    """Each trial that did not pass under its one cause, task by task, the commonest first."""
-    found = defaultdict[Cause, list[Attempt]](list)
-    for attempt in run.results:
-        if attempt.outcome != "passed":
-            found[_cause(attempt)].append(attempt)
-    ranked = sorted(found, key=lambda cause: (cause.outcome, -len(found[cause])))
-    return {
-        cause: sorted(_by_task(found[cause]).values(), key=len, reverse=True) for cause in ranked
+class Group(NamedTuple):
+    """The trials that have one cause."""
+
+    by_task: list[list[Attempt]]
+    """The task with the most of them comes first."""
+    gain: Mapping[int, float]
+    """By k: the rise in pass^k if they all passed."""
+
+
+def causes(run: Run) -> dict[Cause, Group]:
+    """The groups of failures and then those of unscored trials, each with the largest first."""
+
+    def group(attempts: list[Attempt], gain: Mapping[int, float]) -> Group:
+        return Group(sorted(_by_task(attempts).values(), key=len, reverse=True), gain)
+
+    found = {
+        Cause("failed", failures.cause): group(failures.attempts, failures.gain)
+        for failures in failure_groups(run)
     }
+    unscored = defaultdict[Cause, list[Attempt]](list)
+    for attempt in run.results:
+        if attempt.outcome == "unscored":
+            unscored[_cause(attempt)].append(attempt)
+    for cause in sorted(unscored, key=lambda cause: -len(unscored[cause])):
+        found[cause] = group(unscored[cause], {})
+    return found
 
 
 def _cause(attempt: Attempt) -> Cause:
-    """Find why a trial did not pass: its stop, or the failed check that its reason starts with."""
+    """Find why a trial did not pass."""
+    if attempt.outcome == "failed":
+        return Cause(attempt.outcome, cause_of(attempt).kind)
     if attempt.undecided and attempt.figures.crashes and not Stop(attempt.stop).fault:
         return Cause(attempt.outcome, "A tool crashed")
-    for check in attempt.figures.failed:
-        if attempt.reason.startswith(f"{check}: "):
-            return Cause(attempt.outcome, check, is_check=True)
     return Cause(attempt.outcome, ENDINGS.get(Stop(attempt.stop), "A check gave no score"))
+
+
+def explanation(attempt: Attempt) -> str:
+    """A trial's own cause, with its records and values."""
+    if attempt.outcome == "failed":
+        return cause_of(attempt).text
+    return attempt.reason.removeprefix(f"{attempt.stop}: ")
 
 
 def splits(run: Run) -> dict[str, dict[str, stats.Estimate]]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ..._util.words import counted, dollars, listed, printable
+from ..._util.words import counted, dollars, printable
 from ...errors import InputError, clip
 from ...runs.run import Run
 from ...runs.summary import notices, participants
@@ -87,7 +87,7 @@ def _render(run: Run | None, against: Run | None, force: bool, gate: _Gate | Non
         "digest": _digest,
         "count": "{:,}".format,
         "counted": counted,
-        "listed": listed,
+        "explanation": figures.explanation,
         "along": "{:.1%}".format,
         "points": _points,
     }

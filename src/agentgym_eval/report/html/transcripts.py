@@ -15,7 +15,7 @@ from ...runs.ledger import Attempt
 from ...runs.run import Run
 from ...trial import Change, Score, Trial
 from ...worlds.diff import place
-from .figures import ENDINGS
+from .figures import ENDINGS, explanation
 
 _CODE = ["command", "cmd", "script", "sql"]
 """Arguments that are shown as code even if they have only one line."""
@@ -51,20 +51,21 @@ class Transcripts:
         """Yield the linked trials as base64, which is safe in HTML. Call it after the last link."""
         for start in range(0, len(self._linked), self.PER_PACK):
             linked = self._linked[start : start + self.PER_PACK]
-            trials = [
-                _trial(run.ledger.trial(attempt)) | {"run": run.id} for run, attempt in linked
-            ]
+            trials = [_trial(run, attempt) for run, attempt in linked]
             yield b64encode(zlib.compress(orjson.dumps(trials))).decode()
 
 
-def _trial(trial: Trial) -> Json:
+def _trial(run: Run, attempt: Attempt) -> Json:
+    trial = run.ledger.trial(attempt)
     return {
+        "run": run.id,
         "task": printable(trial.task),
         "number": trial.number,
         "outcome": trial.outcome,
         "undecided": trial.undecided,
         "wrong": trial.first_wrong_step,
-        "blamed": any(score.required and score.failed and score.step for score in trial.scores),
+        "cause": printable(explanation(attempt)) if trial.outcome == "failed" else "",
+        "wanted": [_call(call) for call in trial.wanted],
         "persona": printable(trial.user.persona) if trial.user else "",
         "stop": trial.stop,
         "ending": ENDINGS.get(trial.stop, "Error" if trial.error else ""),
@@ -100,7 +101,8 @@ def _score(score: Score) -> Json:
         "outcome": outcome,
         "kind": ", ".join(kind),
         "reason": printable(score.reason),
-        "step": score.step,
+        # The step of an outcome's check is only a guess.
+        "step": None if score.dimension == "outcome" else score.step,
     }
 
 

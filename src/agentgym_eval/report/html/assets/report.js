@@ -144,12 +144,17 @@ function lineView(line) {
   return tag ? make(tag, line.slice(1) || " ") : make("small", line);
 }
 
-function callView(call) {
+function requestView(call) {
   const request = [
     make("p.call", make("b", call.name), " ", call.malformed ?? layOut(call.arguments, true)),
     ...Object.entries(call.code ?? {}).map(([name, text]) => make("div.code", make("small", name), make("pre", text))),
   ];
   if (call.edit) request.push(make("div.code", make("small", "edit"), make("pre", call.edit.map(lineView))));
+  return request;
+}
+
+function callView(call) {
+  const request = requestView(call);
   if (call.result === undefined) return [...request, make("p.quiet", "No result")];
   const problem = call.ok ? call.failure && `Failed (${call.failure}) ` : "Error ";
   const start = call.result.length > 200 ? `${call.result.slice(0, 200)}…` : call.result;
@@ -213,6 +218,8 @@ function fill(trial, side) {
   const findings = make(
     "div",
     trial.outcome === "unscored" && make("p.notice", trial.undecided ? UNDECIDED : OUTAGE),
+    trial.cause && [make("h3", "What went wrong"), make("p.words.verdict", trial.cause)],
+    trial.wanted.length > 0 && [make("h3", "What the task wanted"), make("ol.wanted", trial.wanted.map((call) => make("li", requestView(call))))],
     trial.ending && [make("h3", trial.ending), trial.error && make("p.words", trial.error)].filter(Boolean),
     scores.length > 0 && [make("h3", "Checks"), make("ul.scores", scores.map(scoreView))],
     make("h3", "State changes"),
