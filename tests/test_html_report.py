@@ -447,14 +447,15 @@ def test_tags_match_whole_and_combine(read, both):
         page.fill("input", words)
         assert texts(page, "#tasks .name:visible") == shown
     page.fill("input", "")
-    for place, tag, shown in [
-        (".tags", "hand-over", ["a", "b"]),
-        ("#tags", "refund", ["a"]),
-        (".tags", "hand-over", ["a", "c"]),
+    for place, tag, shown, chosen in [
+        (".tags", "hand-over", ["a", "b"], "hand-over"),
+        ("#tags", "refund", ["a"], "hand-over and refund"),
+        (".tags", "hand-over", ["a", "c"], "refund"),
     ]:
         page.locator(place).get_by_text(tag, exact=True).first.click()
         assert texts(page, "#tasks .name:visible") == shown
-        assert texts(page, "[role=status]") == [f"Matching tasks: {len(shown)} of 4."]
+        status = f"Matching tasks: {len(shown)} of 4. Tagged {chosen}."
+        assert texts(page, "[role=status]") == [status]
 
 
 def test_every_move_is_listed_and_a_cut_list_says_so(read, both):
@@ -537,7 +538,7 @@ def test_weights_costs_and_judged_checks_are_explained(read, both):
     assert texts(page, "#tasks .name") == ["light", "heavy weight 3"]
     cell(page, "light", 1).click()
     expect(page.locator("#trial-facts")).to_contain_text(
-        "agent $0.2500 (1,000 tokens) · judge unknown (50 tokens)"
+        "agent: 1,000 tokens, cost $0.2500 · judge: 50 tokens, cost unknown"
     )
     assert texts(page, ".scores li") == [
         "✕ polite outcome, judged, weight 2 in partial credit It was curt."

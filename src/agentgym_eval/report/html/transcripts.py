@@ -71,7 +71,7 @@ def _trial(run: Run, attempt: Attempt) -> Json:
         "ending": ENDINGS.get(trial.stop, "Error" if trial.error else ""),
         "error": printable(trial.error),
         "spent": [
-            f"{role} {dollars(used['cost'])} ({used['input'] + used['output']:,} tokens)"
+            f"{role}: {used['input'] + used['output']:,} tokens, cost {dollars(used['cost'])}"
             for role, used in trial.usage.items()
         ],
         "turns": _turns(trial),
@@ -94,7 +94,7 @@ def _score(score: Score) -> Json:
         kind.append("judged")
     if score.value is not None and 0 < score.value < 1:
         kind.append(f"scored {score.value:g}")
-    if score.weight != 1 and not score.guard:
+    if score.weight not in (0, 1) and not score.guard:
         kind.append(f"weight {score.weight:g} in partial credit")
     return {
         "name": printable(score.name),

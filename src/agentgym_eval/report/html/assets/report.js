@@ -51,7 +51,9 @@ function filter() {
   const [matches, total] = [matching.length, rows.length].map((count) => count.toLocaleString("en"));
   const status = [];
   if (tests.length) status.push(`Matching tasks: ${matches} of ${total}.`);
+  if (chosenTags.size) status.push(`Tagged ${[...chosenTags].join(" and ")}.`);
   if (matching.length > limit) status.push(`Showing the first ${limit} of ${matches}.`);
+  if (!matching.length && chosenTags.size) one("#all-tags").open = true; // no row is left to click
   one("[role=status]", tasks).textContent = status.join(" ");
   showAll.textContent = `Show all ${matches}`;
   showAll.hidden = matching.length <= limit;
@@ -110,7 +112,7 @@ tasks.onclick = (event) => {
   const tag = tagNames[button.value];
   if (!chosenTags.delete(tag)) chosenTags.add(tag);
   filter();
-  one("#tags").scrollIntoView({ block: "nearest" });
+  one("[role=status]", tasks).scrollIntoView({ block: "nearest" });
 };
 search.oninput = cause.onchange = filter;
 showAll.onclick = () => {
