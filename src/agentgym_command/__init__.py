@@ -17,6 +17,7 @@ _SECTIONS = {
     "Read results": {
         "runs": "results",
         "report": "results",
+        "failures": "results",
         "show": "results",
         "compare": "gate",
         "health": "gate",

@@ -6,14 +6,17 @@ from typing import Any
 
 import click
 
+from .._util.blocking import run_in_background
 from .._util.files import new_file
 from .._util.words import counted, one_line
 from ..errors import InputError
-from ..graders import JudgeLike
+from ..graders import Judge, JudgeLike
 from ..message import Json, to_json
 from ..report import text as listing
 from ..report import transcript
+from ..report.failures import failures_text, reasons_why
 from ..runs import regrades
+from ..runs.failures import failure_groups
 from ..runs.ledger import Ledger
 from ..runs.recorded import grade_conversations
 from ..runs.run import load_run
@@ -104,6 +107,34 @@ def show(run: str | None, task: str | None, trial: int | None, full: bool, ledge
     By default it shows the latest run's first failed trial, or else its first unscored one.
     """
     click.echo(transcript(load_run(run, ledger).trial(task, trial), full))
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    default=10,
+    show_default=True,
+    help="Print, and ask the judge about, at most this many causes. JSON holds them all.",
+)
+@click.option("--judge", metavar="MODEL", help="Have this model add a sentence on why.")
+@ledger_option
+@json_option
+def failures(run: str | None, limit: int, judge: str | None, ledger: str, as_json: bool) -> None:
+    """Group the failed trials of a run (by default the latest) by what went wrong."""
+    found = load_run(run, ledger)
+    groups = failure_groups(found)
+    why = {}
+    if judge:
+        why = run_in_background(reasons_why(found, groups[:limit], Judge(judge)))
+    if as_json:
+        listed = [group.to_json() | {"why": why.get(group.cause)} for group in groups]
+        counts = {"failed": found.failed, "unscored": found.unscored}
+        selected = {"failed_in": found.spec.failed_in}
+        click.echo(to_json({"run": found.id, **counts, **selected, "groups": listed}))
+    else:
+        click.echo(failures_text(found, groups, limit, why))
 
 
 @click.command()

@@ -157,6 +157,7 @@ execution_options = _together(
 )
 @_model_option
 @plan_options
+@click.option("--failed-in", metavar="RUN", help="Use only the tasks that failed in this run.")
 @_cache_option
 @execution_options
 @table_options

@@ -9,6 +9,7 @@ import numpy as np
 from .._util.words import counted, dollars, listed
 from ..errors import clip
 from ..report.comparison import Move, moves
+from ..runs.failures import cause_of
 from ..runs.ledger import Attempt
 from ..runs.results import MAX_REPLAYS
 from ..runs.run import Run
@@ -281,6 +282,8 @@ def _why_not(runs: list[Run], task: str) -> str:
         return ""
     if worst.undecided:
         return clip(f"undecided: {worst.reason}", 300)
+    if worst.outcome == "failed":
+        return clip(cause_of(worst).text, 300)
     return clip(worst.reason, 300)
 
 

@@ -10,6 +10,7 @@ from ..report.changes import Difference
 from ..report.ci import JUnitCase, junit
 from ..report.comparison import Move, changed_line, moved_table
 from ..report.layout import Block, as_markdown, as_text
+from ..runs.failures import count_causes
 from ..runs.run import Run
 
 _COUNTS = ["planned", "scored", "unscored", "passed", "failed", "undecided", "outages", "replays"]
@@ -122,6 +123,9 @@ class Verdict:
         yield f"{self.verdict.upper()}: {self.suite} against {self.baseline}"
         yield [f"{reason[0].upper()}{reason[1:]}." for reason in self.reasons]
         yield [f"{task}: {reason}" for task, reason in list(self.blamed.items())[:5]]
+        if self.run and self.verdict == "block":
+            causes = count_causes(self.run.results).most_common(3)
+            yield [f"Cause of {counted(count, 'failure')}: {cause}." for cause, count in causes]
         yield [changed_line(self.changed), *self._figures()]
         # Only falls are shown, since most flaky tasks seem to rise after so few rounds.
         fell = [move for move in self.moved if move.change < 0]

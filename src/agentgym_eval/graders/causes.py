@@ -7,6 +7,7 @@ from ..errors import clip
 from ..trial import Cause, Score, Stop, Trial
 from .base import Context
 from .missteps import missteps
+from .writes import NEVER_IDENTIFIED
 
 _ENDINGS = {
     Stop.MAX_STEPS: "ran out of steps",
@@ -27,12 +28,6 @@ async def explained(trial: Trial, context: Context) -> Trial:
     """Return a graded trial with its cause and what the task wanted, if it failed."""
     if trial.outcome != "failed":
         return replace(trial, cause=None, wanted=()) if trial.cause else trial
-    wanted = context.expected.calls if context.expected else ()
-    return replace(trial, cause=await _cause(trial, context), wanted=wanted)
-
-
-async def _cause(trial: Trial, context: Context) -> Cause:
-    """The earliest fault whose step is known gives the kind, and the next few are named too."""
     failed = [score for score in trial.scores if score.required and score.failed]
     kinds = {name: grader.kind for name, grader in context.graders.items()}
     whole = [score for score in failed if kinds.get(score.name) in _WHOLE_STATE]
@@ -41,10 +36,16 @@ async def _cause(trial: Trial, context: Context) -> Cause:
     found = []
     if context.expected and (whole or part):
         found = await missteps(trial, context.expected, whole_state=bool(whole))
+    step = min((cause.step for cause in found if cause.step), default=None)
+    scores = tuple(replace(s, step=step) if s in whole else s for s in trial.scores)
     accounted_for = whole + part if found else []
-    for score in failed:
-        if score not in accounted_for:
-            found.append(_of_score(score, context))
+    found += [_of_score(s, kinds.get(s.name)) for s in failed if s not in accounted_for]
+    wanted = context.expected.calls if context.expected else ()
+    return replace(trial, scores=scores, cause=_first(found, trial), wanted=wanted)
+
+
+def _first(found: list[Cause], trial: Trial) -> Cause:
+    """The earliest fault whose step is known gives the kind, and the next few are named too."""
     if trial.stop.fails_agent:
         ending = _ENDINGS[trial.stop]
         text = f"{ending}: {clip(trial.error, 200)}" if trial.error else ending
@@ -57,11 +58,11 @@ async def _cause(trial: Trial, context: Context) -> Cause:
     return replace(found[0], text="; ".join(texts))
 
 
-def _of_score(score: Score, context: Context) -> Cause:
+def _of_score(score: Score, kind: str | None) -> Cause:
     cause = _of_check(score.name, score.reason)
-    grader = context.graders.get(score.name)
-    # These name a step only as a place to start reading.
-    if grader and grader.kind in ("must_call", "matches_reference"):
+    if kind in ("must_call", *_WHOLE_STATE):  # whose step is only a place to start reading
+        return cause
+    if kind == "logs_in" and score.reason.partition(": ")[2].startswith(NEVER_IDENTIFIED):
         return cause
     return replace(cause, step=score.step)
 
@@ -78,7 +79,7 @@ def _of_check(name: str, reason: str) -> Cause:
         kind = f"left a wrong {difference['table']}.{difference['column']}"
     else:
         kind = f"left a row missing from {difference['table']}"
-    return Cause(kind, f"{kind}: {clip(line, 240)}".removesuffix(": "))
+    return Cause(kind, f"{name}: {clip(line, 300)}".removesuffix(": "))
 
 
 def stored_cause(stop: Stop, reason: str, failed: list[str]) -> Cause:

@@ -35,6 +35,10 @@ _PAIR_PROMPT = f"""\
 You compare two conversations, "first" and "second", between a support agent and a user. The \
 verdict names the one in which the agent better meets the rubric, or is "tie".
 {_COMMON}"""
+_WHY_PROMPT = f"""\
+A support agent failed a test in the way that "fault" describes. As the explanation, say in one \
+sentence what in the conversation led to that. The verdict is "explained".
+{_COMMON}"""
 
 EvidenceName = Annotated[str, Field(pattern=r"^(policy|state|tool_result(\.[\w-]+)?)$")]
 
@@ -119,6 +123,18 @@ class Judge:
         except Unscored as error:
             return Score(None, describe(error), outage=not isinstance(error, Undecided))
         return agreed_score(answers, case)
+
+    async def explain(self, trial: Trial, fault: str) -> str:
+        """Have the first model say what led to a fault, or say that it could not."""
+        shown = {"conversation": list(_words(trial)), "evidence": list(_results(trial))}
+        case = to_json({"fault": fault, **shown})
+        try:
+            verdict, why = await _ask(
+                self.models[0], _WHY_PROMPT, case, ["explained"], lambda _: None
+            )
+        except Unscored as error:
+            return f"no answer: {describe(error)}"
+        return f"unsure: {why}" if verdict == UNSURE else why
 
     async def aprefer(self, rubric: str, a: Trial, b: Trial) -> Literal["a", "b", "tie"] | None:
         """Say which trial better meets a rubric, if every judge says the same in both orders."""

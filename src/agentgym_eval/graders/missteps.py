@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ..domain.expectation import Expectation
 from ..errors import InputError, ToolError, Unscored, clip
@@ -10,6 +11,7 @@ from ..trial import Action, Cause, Trial
 
 _MAX_REPLAYED = 20
 """With more writes than this, replaying them to clear one would cost too much."""
+_needed: WeakKeyDictionary[Expectation, dict[Call, bool]] = WeakKeyDictionary()
 
 
 async def missteps(trial: Trial, expected: Expectation, whole_state: bool) -> list[Cause]:
@@ -20,7 +22,7 @@ async def missteps(trial: Trial, expected: Expectation, whole_state: bool) -> li
             beyond the reference's may be harmless, so it is not listed and no step is marked.
     """
     domain = expected.fixture.domain
-    if domain.open_ended or not expected.calls and not whole_state:
+    if domain.open_ended or (not expected.calls and not whole_state):
         return []
     tried = [action for action in trial.actions if domain.writes(action.call)]
     made = [action for action in tried if action.result.ok]
@@ -29,7 +31,7 @@ async def missteps(trial: Trial, expected: Expectation, whole_state: bool) -> li
     stray, missing = list(made), []
     for call in wanted:
         right = next((action for action in stray if not _differing(action.call, call)), None)
-        if right and right.call.name == call.name:
+        if right:
             stray.remove(right)
         else:
             missing.append(call)
@@ -51,7 +53,7 @@ async def missteps(trial: Trial, expected: Expectation, whole_state: bool) -> li
 
     refused = [action for action in tried if not action.result.ok]
     for call in missing:
-        if not await _serves_as_well(None, call, expected):
+        if await _is_needed(call, expected):
             found.append(_left_undone(call, refused, trial, expected))
     return found
 
@@ -101,6 +103,14 @@ def _can_replay(calls: Sequence[Call], expected: Expectation) -> bool:
     tools = expected.fixture.domain.tools
     outside = any(call.name in tools and tools[call.name].outside for call in calls)
     return not outside and len(calls) <= _MAX_REPLAYED
+
+
+async def _is_needed(call: Call, expected: Expectation) -> bool:
+    """Whether a call of the reference has an effect. It has none if it is refused, say."""
+    known = _needed.setdefault(expected, {})
+    if call not in known:
+        known[call] = not await _serves_as_well(None, call, expected)
+    return known[call]
 
 
 async def _serves_as_well(made: Call | None, wanted: Call, expected: Expectation) -> bool:

@@ -11,10 +11,9 @@ from pydantic import Field, JsonValue, NonNegativeFloat, field_validator
 
 from .._util.clock import stopped_at
 from .._util.documents import Text
-from ..domain.expectation import Expectation
 from ..errors import clip
 from ..message import Call, Json, to_json, unfenced
-from ..trial import Score, Trial
+from ..trial import Change, Score, Trial
 from ..worlds.base import run_query
 from ..worlds.diff import show
 from ..worlds.sqlite.connection import mentions_now
@@ -38,10 +37,13 @@ class MatchesReference(Grader):
         if not found:
             unseen = _unseen_difference(trial, context)
             return Score(None if unseen else 1.0, unseen or "", guard=guard)
+        calls = [*expected.calls, *(action.call for action in trial.actions if action.result.ok)]
+        changes = [*await expected.target(), *trial.changes]
+        found = _written_record_first(found, changes, filter(context.writes, calls))
         lines = found[:_SHOWN_DIFFERENCES]
         if len(found) > len(lines):
             lines.append(f"and {len(found) - len(lines)} more")
-        return Score(0.0, "\n".join(lines), _first_stray_write(trial, expected), guard=guard)
+        return Score(0.0, "\n".join(lines), guard=guard)
 
 
 def _unseen_difference(trial: Trial, context: Context) -> str | None:
@@ -80,24 +82,20 @@ def _has_rule_about(tool: str, context: Context) -> bool:
     return any(name == tool for rule in rules for name, _ in rule.tools())
 
 
-def _first_stray_write(trial: Trial, expected: Expectation) -> int | None:
-    """Return the step of the first write that the reference does not make, if there is one."""
-    wanted = [_without_order(call) for call in expected.calls]
-    for action in trial.actions:
-        if action.result.ok and expected.fixture.domain.writes(action.call):
-            made = _without_order(action.call)
-            if made not in wanted:
-                return action.step
-            wanted.remove(made)
-    return None
+def _written_record_first(
+    lines: list[str], changes: Sequence[Change], calls: Iterable[Call]
+) -> list[str]:
+    """Order differences so that the record that was written precedes counters and balances.
 
-
-def _without_order(call: Call) -> tuple[str, Json]:
-    arguments = dict(call.arguments)
-    for name, value in arguments.items():
-        if isinstance(value, list):
-            arguments[name] = sorted(map(str, value))
-    return call.name, arguments
+    That record's row holds more of the calls' arguments than a row that changed along with it.
+    """
+    given = {value for call in calls for value in call.arguments.values() if isinstance(value, str)}
+    held: dict[str, int] = {}
+    for change in changes:
+        row = change.after or change.before or {}
+        count = len(given.intersection(value for value in row.values() if isinstance(value, str)))
+        held[change.table] = max(count, held.get(change.table, 0))
+    return sorted(lines, key=lambda line: -held.get(re.split(r"[\[.:]", line)[0], 0))
 
 
 class Sql(Grader):

@@ -16,6 +16,8 @@ from .base import PASS, Context, Prohibition, Unsure, broken_at
 from .calls import Named
 from .patterns import Pattern
 
+NEVER_IDENTIFIED = "the user was never identified"
+
 
 class LogsIn(Prohibition):
     """One of these calls succeeds, and does so before the agent's first write."""
@@ -34,7 +36,7 @@ class LogsIn(Prohibition):
             if action.by == "agent" and context.writes(action.call):
                 yield action.step, f"{action.call.name} came before {calls}"
         if trial.stop.normal:
-            yield trial.steps, f"the user was never identified with {calls}"
+            yield trial.steps, f"{NEVER_IDENTIFIED} with {calls}"
 
 
 class OnlyNeededWrites(Prohibition):

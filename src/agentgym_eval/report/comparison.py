@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from statistics import fmean
 
 import numpy as np
@@ -9,14 +10,13 @@ import numpy as np
 from .._util.words import counted, dollars, listed
 from ..errors import InputError
 from ..message import Json
+from ..runs.failures import DEFAULT_K, count_causes
 from ..runs.ledger import Attempt
 from ..runs.results import cost_per_success
 from ..runs.run import Run
 from ..stats import paired
 from .changes import Difference, differences, mismatch
 from .layout import Block, Table, as_markdown, as_text
-
-DEFAULT_K = 4
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,8 @@ class Comparison:
     dimensions: dict[str, Shift]
     cost_per_success: tuple[float | None, float | None]
     notes: list[str]
+    causes: dict[str, tuple[int, int]]
+    """For each cause, the failed trials of these tasks before and after, the largest rise first."""
 
     def to_json(self) -> Json:
         curves = {
@@ -154,13 +156,20 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
         p_better=p_better,
         moved=moves(tasks, base, candidate),
         dimensions=_dimensions(old, new, weights),
+        causes=_causes(old, new),
         cost_per_success=(_cost(old), _cost(new)),
         notes=notes + [f"Forced: the {d} changed." for d in changed if not d.comparable],
     )
 
 
+def _causes(old: "_Scored", new: "_Scored") -> dict[str, tuple[int, int]]:
+    before, after = (count_causes(chain.from_iterable(side.values())) for side in [old, new])
+    ranked = sorted(before | after, key=lambda cause: (before[cause] - after[cause], cause))
+    return {cause: (before[cause], after[cause]) for cause in ranked}
+
+
 def _trial_notes(before: Run, after: Run) -> list[str]:
-    notes = []
+    notes = [run.spec.selection for run in [before, after] if run.spec.selection]
     if before.undecided or after.undecided:
         notes.append(
             "Undecided trials count as not passed: "
@@ -322,6 +331,9 @@ def _page(found: "Comparison") -> Iterator[Block]:
         yield f"Agent's cost per success: {' -> '.join(map(dollars, found.cost_per_success))}."
     if found.tasks:
         yield moved_table(found.moved)
+    if found.causes:
+        counts = [[cause, str(old), str(new)] for cause, (old, new) in found.causes.items()]
+        yield Table(["failed trials by cause", "before", "after"], counts)
     yield found.notes
 
 

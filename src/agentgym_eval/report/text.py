@@ -17,10 +17,16 @@ from .layout import aligned
 
 def transcript(trial: Trial, full: bool = False) -> str:
     """A trial's conversation, state diff and scores. Long tool results are cut unless `full`."""
-    lines = [_heading(trial), ""]
+    lines = [_heading(trial)]
+    if trial.cause:
+        lines.append(f"Cause: {one_line(trial.cause.text)}")
+    lines.append("")
     for step, message in trial.numbered():
         for label, text in _parts(message, step, full):
             lines.append(with_speaker(label, text))
+    if trial.wanted:
+        lines += ["", "The reference's calls:"]
+        lines += [f"  {call.name} {call.json}" for call in trial.wanted]
     lines += ["", "State changes:" if trial.changes else "State changes: none"]
     for change in trial.changes:
         lines += [f"  {line}" for line in _change(change)]

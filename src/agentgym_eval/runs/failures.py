@@ -1,6 +1,7 @@
 """A run's failed trials, grouped by what went wrong."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import comb
 
@@ -52,6 +53,10 @@ def cause_of(attempt: Attempt) -> Cause:
     if attempt.figures.cause:
         return Cause(*attempt.figures.cause)
     return stored_cause(Stop(attempt.stop), attempt.reason, attempt.figures.failed)
+
+
+def count_causes(attempts: Iterable[Attempt]) -> Counter[str]:
+    return Counter(cause_of(attempt).kind for attempt in attempts if attempt.outcome == "failed")
 
 
 def failure_groups(run: RunResults) -> list[FailureGroup]:

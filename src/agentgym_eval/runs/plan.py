@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from .._util.blocking import run_inline
 from .._util.files import fingerprint
@@ -28,7 +28,8 @@ from ..suites.suite import Names
 from ..task import Budgets, Task
 from ..trial import Stop, Trial
 from ..users import User, UserLike, choose_user
-from .run import Run
+from .ledger import DEFAULT_LEDGER
+from .run import Run, load_run
 from .spec import (
     AgentInfo,
     ProtocolInfo,
@@ -55,6 +56,7 @@ class PlanOptions(TypedDict, total=False):
     judge: JudgeLike
     trials: int | None
     tasks: Iterable[object] | None
+    failed_in: str | None
     split: Names
     tier: Names
     tag: Names
@@ -111,6 +113,7 @@ class Plan:
     budgets: Budgets | None
     agent_version: str | None = None
     cache: Store | None = None
+    failed_in: str | None = None
 
     @classmethod
     def of(cls, suite: SuiteLike, agent: AgentLike | Agent, options: PlanOptions) -> "Plan":
@@ -119,6 +122,9 @@ class Plan:
         selected = loaded.select(
             options.get("tasks"), options.get("split"), options.get("tier"), options.get("tag")
         )
+        earlier = _earlier_run(options)
+        if earlier:
+            selected = _failed_tasks(loaded, selected, earlier, options)
         selected = selected.with_judge(options.get("judge"))
 
         label = options.get("agent_version")
@@ -142,6 +148,7 @@ class Plan:
             budgets=Budgets.of(options.get("budgets")),
             agent_version=label,
             cache=_choose_cache(options.get("cache")),
+            failed_in=earlier.id if earlier else None,
         )
 
     async def check(self, timeout: float) -> None:
@@ -233,6 +240,7 @@ class Plan:
             seed=self.seed,
             budgets=budgets,
             cache=str(self.cache.folder) if self.cache else None,
+            failed_in=self.failed_in,
             protocol=self._protocol_info(),
             commit=git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"),
             versions=Versions(
@@ -322,6 +330,31 @@ def _suite_and_agent(given: SuiteLike, agent: AgentLike | Agent) -> tuple[Suite,
     if isinstance(agent, str):
         return suite, in_process_agent(app, suite.app, Path(agent).name, anchor(agent, Path.cwd()))
     return suite, in_process_agent(app, suite.app, getattr(app.connect, "__name__", "app"), None)
+
+
+def _earlier_run(options: Mapping[str, Any]) -> Run | None:
+    """The run that `failed_in` names."""
+    if options.get("failed_in") is None:
+        return None
+    ledger = options.get("ledger", DEFAULT_LEDGER)
+    if ledger is None:
+        raise InputError("--failed-in (failed_in=) needs the ledger that holds that run")
+    return load_run(options["failed_in"], ledger)
+
+
+def _failed_tasks(whole: Suite, selected: Suite, earlier: Run, options: PlanOptions) -> Suite:
+    """Select the tasks with a failed trial in an earlier run, and within any other filters."""
+    if earlier.spec.suite.name != whole.name:
+        raise InputError(
+            f"run {earlier.id} is of suite {earlier.spec.suite.name}, not {whole.name}"
+        )
+    failed = [task for task, (passed, scored) in earlier.counts.items() if passed < scored]
+    if not failed:
+        raise InputError(f"no trial of run {earlier.id} failed, so there is nothing to play again")
+    if any(options.get(name) is not None for name in ["tasks", "split", "tier", "tag"]):
+        allowed = {task.id for task in selected.tasks}
+        failed = [task for task in failed if task in allowed]
+    return whole.select(failed)
 
 
 def _choose_cache(given: object) -> Store | None:

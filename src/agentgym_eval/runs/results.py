@@ -291,6 +291,7 @@ class RunResults:
             "judge": self.spec.judge._asdict(),
             "seed": self.spec.seed,
             "commit": self.spec.commit,
+            "failed_in": self.spec.failed_in,
             "versions": self.spec.versions._asdict(),
             **{name: getattr(self, name) for name in figures},
             "reported_outages": sum(self.reported_outages.values()),

@@ -58,6 +58,7 @@ async def aevaluate(suite: SuiteLike, agent: AgentLike, **options: Unpack[Execut
         judge: A model, several that must agree, or False to leave out the checks that need one.
         trials: For each task. By default the task's own number, or else 1.
         tasks: The ids to run.
+        failed_in: Only the tasks that had a failed trial in this run of the same ledger.
         split: The split to run, or several. A hold-out runs only when it is named.
         tier: Only tasks of these tiers.
         tag: Only tasks with any of these tags.

@@ -211,6 +211,8 @@ class RunSpec:
     cache: str | None = None
     """The folder of models' replies with which the run began, which a resume uses too."""
     protocol: ProtocolInfo | None = None
+    failed_in: str | None = None
+    """The run whose failed tasks were selected for this one."""
 
     gate: GateInfo | None = None
     """Set if a gate chose which trials to play. A regrade of such a run keeps it."""
@@ -239,6 +241,16 @@ class RunSpec:
     def gated(self) -> bool:
         """Whether a gate chose the trials, as in a gate's own run or a regrade of one."""
         return self.gate is not None
+
+    @property
+    def selection(self) -> str:
+        """What a reader of the figures must know, if the tasks were chosen for having failed."""
+        if self.failed_in is None:
+            return ""
+        return (
+            f"Selected: only tasks that failed in run {self.failed_in}. These figures are not the "
+            "suite's, and some of the tasks will do better by chance alone."
+        )
 
     def amended(self, changes: Json) -> "RunSpec":
         """This spec with what a resume has changed: more `trials`, or the agent's `settings`."""
@@ -281,6 +293,7 @@ class RunSpec:
             reader=data.get("reader", 1),
             cache=data.get("cache"),
             protocol=protocol,
+            failed_in=data.get("failed_in"),
             gate=gate,
             regraded_from=data.get("regraded"),
             graded_versions=data.get("graded_versions"),
@@ -318,6 +331,8 @@ class RunSpec:
             data["cache"] = self.cache
         if self.protocol is not None and self.recording is None:
             data["protocol"] = self.protocol._asdict()
+        if self.failed_in is not None:
+            data["failed_in"] = self.failed_in
         if self.regraded_from is not None:
             data["regraded"] = self.regraded_from
         if self.graded_versions is not None:

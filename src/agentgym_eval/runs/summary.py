@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from .._util.words import counted, dollars, one_line, printable
 from .attempts import Attempt
+from .failures import cause_of, failure_groups
 from .results import RunResults
 from .spec import RunSpec
 
 _LISTED = 10
+_CAUSES = 3
 
 
 def participants(spec: RunSpec) -> str:
@@ -59,6 +61,7 @@ def _summary(run: RunResults) -> Iterator[str]:
         checks = counted(run.to_review, "check")
         yield f"The judge left {checks} for review: agentgym label {run.id}"
     yield from _cost_lines(run)
+    yield from _causes(run)
     yield from _troubled(run, "failed")
     yield from _troubled(run, "unscored")
 
@@ -90,6 +93,8 @@ def _cost_lines(run: RunResults) -> Iterator[str]:
 
 def notices(run: RunResults) -> Iterator[str]:
     """What a reader must know before the rates: the protocol, mishaps and cached replies."""
+    if run.spec.selection:
+        yield run.spec.selection
     protocol = run.spec.protocol
     if protocol:
         differences = "; ".join(protocol.differences) or "nothing"
@@ -126,6 +131,16 @@ def _mishaps(run: RunResults) -> Iterator[str]:
         yield f"Tool crashes: {', '.join(by_tool)}."
 
 
+def _causes(run: RunResults) -> Iterator[str]:
+    groups = failure_groups(run)
+    if groups:
+        yield f"\nCauses of failure ({len(groups)}), which `agentgym failures` explains:"
+    for group in groups[:_CAUSES]:
+        yield f"  {counted(len(group.attempts), 'trial')}  {one_line(group.cause, 110)}"
+    if len(groups) > _CAUSES:
+        yield f"  and {len(groups) - _CAUSES} more"
+
+
 def _troubled(run: RunResults, outcome: str) -> Iterator[str]:
     """List the tasks that have a trial with this outcome, each with the reason of the first."""
     first: dict[str, Attempt] = {}
@@ -137,7 +152,7 @@ def _troubled(run: RunResults, outcome: str) -> Iterator[str]:
     for task, attempt in list(first.items())[:_LISTED]:
         if outcome == "failed":
             passed, finished = run.tallies[task]
-            yield f"  {task}  {passed}/{finished} passed  {one_line(attempt.reason, 110)}"
+            yield f"  {task}  {passed}/{finished} passed  {one_line(cause_of(attempt).text, 110)}"
         else:
             kind = "undecided  " if attempt.undecided else ""
             yield f"  {task}  trial {attempt.number}  {kind}{one_line(attempt.reason, 400)}"
