@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from .._util.blocking import run_in_background
+from .._util.blocking import run_inline
 from .._util.files import new_file
 from .._util.words import counted, one_line
 from ..errors import InputError
@@ -127,7 +127,7 @@ def failures(run: str | None, limit: int, judge: str | None, ledger: str, as_jso
     groups = failure_groups(found)
     why = {}
     if judge:
-        why = run_in_background(reasons_why(found, groups[:limit], Judge(judge)))
+        why = run_inline(reasons_why(found, groups[:limit], Judge(judge)))
     if as_json:
         listed = [group.to_json() | {"why": why.get(group.cause)} for group in groups]
         counts = {"failed": found.failed, "unscored": found.unscored}

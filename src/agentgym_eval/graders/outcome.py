@@ -1,7 +1,7 @@
 """Graders of where an episode ended up, by whatever route."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Any, Literal
