@@ -34,7 +34,9 @@ async def explained(trial: Trial, context: Context) -> Trial:
     part = [s for s in failed if kinds.get(s.name) in _PART_OF_STATE and s.dimension == "outcome"]
 
     found = []
-    if context.expected and (whole or part):
+    has_reference = context.expected and context.expected.calls
+    is_compared = any(kinds[score.name] == "matches_reference" for score in whole)
+    if context.expected and (is_compared or (has_reference and (whole or part))):
         found = await missteps(trial, context.expected, whole_state=bool(whole))
     step = min((cause.step for cause in found if cause.step), default=None)
     scores = tuple(replace(s, step=step) if s in whole else s for s in trial.scores)

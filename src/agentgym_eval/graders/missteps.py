@@ -1,14 +1,18 @@
 """Hold the writes of a failed trial against those of the reference."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from .._util.words import counted
+from ..domain import Domain
 from ..domain.expectation import Expectation
 from ..errors import InputError, ToolError, Unscored, clip
 from ..message import Call, to_json
 from ..trial import Action, Cause, Trial
 
+_SHOWN = 3
 _MAX_REPLAYED = 20
 """With more writes than this, replaying them to clear one would cost too much."""
 _needed: WeakKeyDictionary[Expectation, dict[Call, bool]] = WeakKeyDictionary()
@@ -22,11 +26,15 @@ async def missteps(trial: Trial, expected: Expectation, whole_state: bool) -> li
             beyond the reference's may be harmless, so it is not listed and no step is marked.
     """
     domain = expected.fixture.domain
-    if domain.open_ended or (not expected.calls and not whole_state):
+    if domain.open_ended:
         return []
-    tried = [action for action in trial.actions if domain.writes(action.call)]
+    tried = [
+        action._replace(call=_in_order(action.call, domain))
+        for action in trial.actions
+        if domain.writes(action.call)
+    ]
     made = [action for action in tried if action.result.ok]
-    wanted = [call for call in expected.calls if domain.writes(call)]
+    wanted = _wanted(expected)
 
     stray, missing = list(made), []
     for call in wanted:
@@ -51,11 +59,23 @@ async def missteps(trial: Trial, expected: Expectation, whole_state: bool) -> li
     if not trial.stop.normal:  # it might yet have made the rest
         return found
 
-    refused = [action for action in tried if not action.result.ok]
     for call in missing:
         if await _is_needed(call, expected):
-            found.append(_left_undone(call, refused, trial, expected))
+            found.append(_left_undone(call, tried, trial, expected))
     return found
+
+
+def _wanted(expected: Expectation) -> list[Call]:
+    domain = expected.fixture.domain
+    return [_in_order(call, domain) for call in expected.calls if domain.writes(call)]
+
+
+def _in_order(call: Call, domain: Domain) -> Call:
+    """The call with its arguments in the order of the tool's parameters."""
+    given = call.arguments
+    parameters = domain.tools[call.name].schema["function"]["parameters"].get("properties", {})
+    known = {name: given[name] for name in parameters if name in given}
+    return Call(call.name, to_json(known | given))
 
 
 def _near_misses(stray: list[Action], missing: list[Call]) -> Iterator[tuple[Action, Call]]:
@@ -115,9 +135,9 @@ async def _is_needed(call: Call, expected: Expectation) -> bool:
 
 async def _serves_as_well(made: Call | None, wanted: Call, expected: Expectation) -> bool:
     """Whether the reference leaves the same state with this call, or none, in place of its own."""
-    writes = filter(expected.fixture.domain.writes, expected.calls)
-    swapped = [made if call is wanted else call for call in writes]
-    calls = [call for call in swapped if call]
+    calls = _wanted(expected)
+    at = calls.index(wanted)
+    calls[at : at + 1] = [made] if made else []
     if not _can_replay([*calls, wanted], expected):
         return False
     try:
@@ -162,13 +182,21 @@ def _unwanted(action: Action, made: list[Action], wanted: list[Call]) -> Cause:
     return Cause(kind, text, action.step)
 
 
-def _left_undone(call: Call, refused: list[Action], trial: Trial, expected: Expectation) -> Cause:
-    tools = expected.fixture.domain.tools
-    theirs = tools[call.name].by == "user" and not trial.alone
+def _left_undone(call: Call, tried: list[Action], trial: Trial, expected: Expectation) -> Cause:
+    theirs = expected.fixture.domain.tools[call.name].by == "user" and not trial.alone
     party = "user" if theirs else "agent"
-    tries = [action for action in refused if action.by == party and _aims_at(action.call, call)]
+    tries = [action for action in tried if action.by == party and _aims_at(action.call, call)]
+    # A refusal that a later try made good is no fault.
+    refused = list(takewhile(lambda action: not action.result.ok, reversed(tries)))
+    if refused:
+        return _refused(refused[-1], call)
     if tries:
-        return _refused(tries[0], call)
+        times = counted(sum(action.result.ok for action in tries), "time")
+        right = sum(_aims_at(other, call) for other in _wanted(expected))
+        called = _called(tries[0])
+        return Cause(
+            f"{called} {call.name} too seldom", f"{called} {_named(call)} {times}, not {right}"
+        )
     never = "never had the user call" if theirs else "never called"
     return Cause(f"{never} {call.name}", f"{never} {_named(call)}")
 
@@ -191,8 +219,29 @@ def _contrast(made: Call, wanted: Call) -> tuple[str, str]:
     # Another order or a further key is seldom the fault, if anything else differs.
     names = [n for n in names if _unordered(given.get(n)) != _unordered(right.get(n))] or names
     names = [name for name in names if name in right] or names
-    shown = [f"{name} {_shown(given.get(name))}, not {_shown(right.get(name))}" for name in names]
-    return names[0], ", and ".join(shown[:3])
+    parts = {name: _narrowed(name, given.get(name), right.get(name)) for name in names}
+    # A number inside a list, such as a payment's amount, mostly follows from another argument.
+    names.sort(key=lambda n: parts[n][0] != n and isinstance(parts[n][1], int | float))
+    shown = [
+        f"{at} {_shown(got)}, not {_shown(due)}" for at, got, due in map(parts.__getitem__, names)
+    ]
+    if len(shown) > _SHOWN:
+        shown[_SHOWN:] = [f"other {', '.join(names[_SHOWN:])}"]
+    return names[0], ", and ".join(shown)
+
+
+def _narrowed(path: str, given: Any, right: Any) -> tuple[str, Any, Any]:
+    """Go down into two values for as long as they differ in only one place."""
+    if isinstance(given, list) and isinstance(right, list) and len(given) == len(right):
+        pairs = {f"{path}[{at}]": pair for at, pair in enumerate(zip(given, right, strict=True))}
+    elif isinstance(given, dict) and isinstance(right, dict):
+        pairs = {f"{path}.{key}": (given.get(key), right.get(key)) for key in right | given}
+    else:
+        return path, given, right
+    places = [place for place, (got, due) in pairs.items() if _form(got) != _form(due)]
+    if len(places) != 1:
+        return path, given, right
+    return _narrowed(places[0], *pairs[places[0]])
 
 
 def _cut_to(value: Any, model: Any) -> Any:

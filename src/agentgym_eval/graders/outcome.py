@@ -87,15 +87,17 @@ def _written_record_first(
 ) -> list[str]:
     """Order differences so that the record that was written precedes counters and balances.
 
-    That record's row holds more of the calls' arguments than a row that changed along with it.
+    That record has an id of its own, unlike its lines, and holds the most of the calls' arguments.
     """
     given = {value for call in calls for value in call.arguments.values() if isinstance(value, str)}
-    held: dict[str, int] = {}
+    held: dict[str, tuple[bool, int]] = {}
     for change in changes:
         row = change.after or change.before or {}
         count = len(given.intersection(value for value in row.values() if isinstance(value, str)))
-        held[change.table] = max(count, held.get(change.table, 0))
-    return sorted(lines, key=lambda line: -held.get(re.split(r"[\[.:]", line)[0], 0))
+        rank = count > 0 and len(change.key) == 1, count
+        held[change.table] = max(rank, held.get(change.table, rank))
+    tables = {line: re.split(r"[\[.:]", line)[0] for line in lines}
+    return sorted(lines, key=lambda line: held.get(tables[line], (False, 0)), reverse=True)
 
 
 class Sql(Grader):
