@@ -15,6 +15,7 @@ from helpers import ANSWER, LIBRARY, RENEW, ROOT, good_agent
 from playwright.sync_api import expect, sync_playwright
 
 import agentgym_eval as ag
+from agentgym_eval.envs.coding.grading import _first_few
 from agentgym_eval.report.html import write_html
 from agentgym_eval.runs.ledger import Ledger
 from agentgym_eval.runs.run import Run
@@ -195,7 +196,7 @@ def test_one_click_shows_the_first_wrong_step_and_the_state_diff(read, mixed):
         "First wrong step See the checks",
         'renew {"loan_id": "L7", "weeks": 1}',
     ]
-    assert texts(page, ".verdict") == ['called renew(L7) with weeks 1, not 2']
+    assert texts(page, ".verdict") == ["called renew(L7) with weeks 1, not 2"]
     assert texts(page, ".wanted li")[-1] == 'renew {"loan_id": "L7", "weeks": 2}'
     assert str(2**63 - 1) in texts(page, ".call")[0]
     assert texts(page, ".result")[0].startswith("Error")
@@ -468,6 +469,11 @@ def test_every_move_is_listed_and_a_cut_list_says_so(read, both):
     assert texts(page, "header .alarm")[0].endswith("t74 and 5 more")
     assert "All 12 are in this list" in page.inner_text("#splits")
     assert texts(page, ".cause li")[-2:] == ["If fixed: pass^1 +100.0 points", "All 80 tasks"]
+
+
+def test_a_coding_checks_cut_list_says_so():
+    assert _first_few(list("abcde")) == list("abcde")
+    assert _first_few(list("abcdefg")) == [*"abcde", "and 2 more"]
 
 
 def test_an_address_outlives_a_change_of_positions(read, both):

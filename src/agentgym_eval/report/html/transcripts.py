@@ -17,6 +17,7 @@ from ...trial import Change, Score, Trial
 from ...worlds.diff import place
 from .figures import ENDINGS, explanation
 
+_COMPRESSION = 4  # much quicker than zlib's default, and only a little larger
 _CODE = ["command", "cmd", "script", "sql"]
 """Arguments that are shown as code even if they have only one line."""
 _EDITS = [("old", "new"), ("old_str", "new_str"), ("old_string", "new_string")]
@@ -52,7 +53,7 @@ class Transcripts:
         for start in range(0, len(self._linked), self.PER_PACK):
             linked = self._linked[start : start + self.PER_PACK]
             trials = [_trial(run, attempt) for run, attempt in linked]
-            yield b64encode(zlib.compress(orjson.dumps(trials))).decode()
+            yield b64encode(zlib.compress(orjson.dumps(trials), _COMPRESSION)).decode()
 
 
 def _trial(run: Run, attempt: Attempt) -> Json:
