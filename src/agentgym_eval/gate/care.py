@@ -11,8 +11,8 @@ from .. import stats
 from .._util.words import counted, dollars, listed
 from ..errors import InputError
 from ..message import Json
-from ..report.comparison import DEFAULT_K
 from ..report.layout import Block, Table, as_text
+from ..runs.failures import DEFAULT_K
 from ..runs.run import Run
 from ..stats.intervals import effective_tasks
 from ..stats.paired import Tally

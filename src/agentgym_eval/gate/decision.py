@@ -17,7 +17,8 @@ from ..agents import AgentLike, choose_agent
 from ..errors import InputError
 from ..message import Json
 from ..report.changes import differences, mismatch
-from ..report.comparison import DEFAULT_K, Move
+from ..report.comparison import Move
+from ..runs.failures import DEFAULT_K
 from ..runs.ledger import DEFAULT_LEDGER, Ledger
 from ..runs.plan import TIMEOUT, Execution, Plan, check_options
 from ..runs.run import Run
