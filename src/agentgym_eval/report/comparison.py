@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from statistics import fmean
 
 import numpy as np
@@ -9,14 +10,14 @@ import numpy as np
 from .._util.words import counted, dollars, listed
 from ..errors import InputError
 from ..message import Json
+from ..runs.failures import DEFAULT_K, count_causes
 from ..runs.ledger import Attempt
 from ..runs.results import cost_per_success
 from ..runs.run import Run
+from ..runs.spec import TaskFacts
 from ..stats import paired
 from .changes import Difference, differences, mismatch
 from .layout import Block, Table, as_markdown, as_text
-
-DEFAULT_K = 4
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class Comparison:
     dimensions: dict[str, Shift]
     cost_per_success: tuple[float | None, float | None]
     notes: list[str]
+    causes: dict[str, tuple[int, int]]
+    """For each cause, the failed trials of these tasks before and after, the largest rise first."""
 
     def to_json(self) -> Json:
         curves = {
@@ -109,7 +112,7 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
             f"not {k}"
         )
     k = k or min(deepest, DEFAULT_K)
-    weights = {task: after.spec.task_facts[task].weight for task in tasks}
+    facts = {task: after.spec.task_facts[task] for task in tasks}
 
     base, candidate = _tally(old.values()), _tally(new.values())
 
@@ -123,9 +126,9 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
     elif tasks:
         for level in sorted({1, k}):
             even = {task: depth for task, depth in depths.items() if depth >= level}
-            even_weights = [weights[task] for task in even]
-            pass_hat[level], general[level] = _pass_hat(old, new, even, level, even_weights)
-        shares = np.array(list(weights.values()), dtype=float)
+            even_facts = [facts[task] for task in even]
+            pass_hat[level], general[level] = _pass_hat(old, new, even, level, even_facts)
+        shares = np.array([facts[task].weight for task in tasks], dtype=float)
         p_worse = paired.suite_test(base, candidate, k, shares).exact
         p_better = paired.suite_test(candidate, base, k, shares).exact
         if any(len(old[task]) != len(new[task]) for task in tasks):
@@ -153,14 +156,21 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
         p_worse=p_worse,
         p_better=p_better,
         moved=moves(tasks, base, candidate),
-        dimensions=_dimensions(old, new, weights),
+        dimensions=_dimensions(old, new, facts),
+        causes=_causes(old, new),
         cost_per_success=(_cost(old), _cost(new)),
         notes=notes + [f"Forced: the {d} changed." for d in changed if not d.comparable],
     )
 
 
+def _causes(old: "_Scored", new: "_Scored") -> dict[str, tuple[int, int]]:
+    before, after = (count_causes(chain.from_iterable(side.values())) for side in [old, new])
+    ranked = sorted(before | after, key=lambda cause: (before[cause] - after[cause], cause))
+    return {cause: (before[cause], after[cause]) for cause in ranked}
+
+
 def _trial_notes(before: Run, after: Run) -> list[str]:
-    notes = []
+    notes = [run.spec.selection for run in [before, after] if run.spec.selection]
     if before.undecided or after.undecided:
         notes.append(
             "Undecided trials count as not passed: "
@@ -222,17 +232,18 @@ def _tally(tasks: Iterable[Collection[Attempt]]) -> paired.Tally:
 
 
 def _pass_hat(
-    old: _Scored, new: _Scored, depths: dict[str, int], k: int, weights: list[float]
+    old: _Scored, new: _Scored, depths: dict[str, int], k: int, facts: list[TaskFacts]
 ) -> tuple[Shift, Shift]:
     base, candidate = (
         _tally(side[task][:depth] for task, depth in depths.items()) for side in [old, new]
     )
     scores = base.all_pass(k).tolist(), candidate.all_pass(k).tolist()
-    _, reach = paired.drop(base, candidate, k, np.array(weights, dtype=float), z=1.96)
-    return _shift(*scores, weights, reach), _shift(*scores, weights)
+    weights = np.array([task.weight for task in facts], dtype=float)
+    _, reach = paired.drop(base, candidate, k, weights, z=1.96)
+    return _shift(*scores, facts, reach), _shift(*scores, facts)
 
 
-def _dimensions(old: _Scored, new: _Scored, weights: dict[str, float]) -> dict[str, Shift]:
+def _dimensions(old: _Scored, new: _Scored, facts: dict[str, TaskFacts]) -> dict[str, Shift]:
     def means(attempts: list[Attempt], name: str) -> float | None:
         values = [a.figures.dimensions[name] for a in attempts if name in a.figures.dimensions]
         return fmean(values) if values else None
@@ -241,22 +252,27 @@ def _dimensions(old: _Scored, new: _Scored, weights: dict[str, float]) -> dict[s
     for name in dict.fromkeys(
         name for attempts in new.values() for a in attempts for name in a.figures.dimensions
     ):
-        rows = [
-            (means(old[task], name), means(new[task], name), weight)
-            for task, weight in weights.items()
-        ]
+        rows = [(means(old[task], name), means(new[task], name), facts[task]) for task in facts]
         both = [row for row in rows if None not in row]
         if both:
-            shifts[name] = _shift(*np.array(both).T.tolist())
+            before, after, kept = zip(*both, strict=True)
+            shifts[name] = _shift(before, after, kept)
     return shifts
 
 
 def _shift(
-    before: list[float], after: list[float], weights: list[float], reach: float | None = None
+    before: Sequence[float],
+    after: Sequence[float],
+    facts: Sequence[TaskFacts],
+    reach: float | None = None,
 ) -> Shift:
     """Make a `Shift` whose interval is `reach` each way, or by default the paired t interval."""
+    weights = [task.weight for task in facts]
+    templates = [task.template for task in facts]
     old, new = fmean(before, weights), fmean(after, weights)
-    reach = reach or paired.paired_t(np.subtract(after, before), np.array(weights, dtype=float))
+    reach = reach or paired.paired_t(
+        np.subtract(after, before), np.array(weights, dtype=float), templates
+    )
     change = new - old
     low = high = None
     if reach is not None:
@@ -322,6 +338,9 @@ def _page(found: "Comparison") -> Iterator[Block]:
         yield f"Agent's cost per success: {' -> '.join(map(dollars, found.cost_per_success))}."
     if found.tasks:
         yield moved_table(found.moved)
+    if found.causes:
+        counts = [[cause, str(old), str(new)] for cause, (old, new) in found.causes.items()]
+        yield Table(["failed trials by cause", "before", "after"], counts)
     yield found.notes
 
 

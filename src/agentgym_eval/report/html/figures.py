@@ -1,6 +1,6 @@
 """A run's trials, grouped in the ways that the page shows them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice, pairwise
 from statistics import fmean
@@ -10,11 +10,13 @@ import numpy as np
 
 from ... import stats
 from ..._util.files import fingerprint
+from ...runs.failures import cause_of, failure_groups
 from ...runs.ledger import Attempt
 from ...runs.run import Run
 from ...runs.spec import RunSpec
 from ...trial import Outcome, Stop
 from ..changes import Difference, differences
+from ..comparison import Comparison, Move
 
 _HISTORY = 10
 _SEARCHED = 500  # runs, so that a report takes no longer in a large ledger
@@ -37,7 +39,6 @@ ENDINGS = {
 class Cause(NamedTuple):
     outcome: Outcome
     name: str
-    is_check: bool = False
 
     @property
     def key(self) -> str:
@@ -57,6 +58,7 @@ class Row(NamedTuple):
     """Scored or undecided."""
     tags: list[str]
     critical: bool
+    weight: float
     causes: set[Cause]
 
     @property
@@ -96,6 +98,7 @@ def tasks(run: Run) -> list[Row]:
             finished=run.tallies[task][1],
             tags=list(facts.tags),
             critical=facts.critical,
+            weight=facts.weight,
             causes=causes,
         )
         rows.append(row)
@@ -107,26 +110,61 @@ def _rank(row: Row) -> tuple[float, bool]:
     return rate, row.standing == "always"
 
 
-def causes(run: Run) -> dict[Cause, list[list[Attempt]]]:
-    """Each trial that did not pass under its one cause, task by task, the commonest first."""
-    found = defaultdict[Cause, list[Attempt]](list)
-    for attempt in run.results:
-        if attempt.outcome != "passed":
-            found[_cause(attempt)].append(attempt)
-    ranked = sorted(found, key=lambda cause: (cause.outcome, -len(found[cause])))
-    return {
-        cause: sorted(_by_task(found[cause]).values(), key=len, reverse=True) for cause in ranked
+def tags(rows: list[Row]) -> dict[str, int]:
+    """How many tasks have each tag, in the order of the alphabet."""
+    return dict(sorted(Counter(tag for row in rows for tag in set(row.tags)).items()))
+
+
+def moves(comparison: Comparison, baseline: Run, rows: list[Row]) -> list[tuple[Move, Row, Row]]:
+    """Each task that moved, with its row in both runs: the critical first, then by its fall."""
+    before = {row.id: row for row in tasks(baseline)}
+    after = {row.id: row for row in rows}
+    moved = sorted(comparison.moved, key=lambda move: (not after[move.task].critical, move.change))
+    return [(move, before[move.task], after[move.task]) for move in moved]
+
+
+class Group(NamedTuple):
+    """The trials that have one cause."""
+
+    by_task: list[list[Attempt]]
+    """The task with the most of them comes first."""
+    gain: Mapping[int, float]
+    """By k: the rise in pass^k if they all passed."""
+
+
+def causes(run: Run) -> dict[Cause, Group]:
+    """The groups of failures and then those of unscored trials, each with the largest first."""
+
+    def group(attempts: list[Attempt], gain: Mapping[int, float]) -> Group:
+        return Group(sorted(_by_task(attempts).values(), key=len, reverse=True), gain)
+
+    found = {
+        Cause("failed", failures.cause): group(failures.attempts, failures.gain)
+        for failures in failure_groups(run)
     }
+    unscored = defaultdict[Cause, list[Attempt]](list)
+    for attempt in run.results:
+        if attempt.outcome == "unscored":
+            unscored[_cause(attempt)].append(attempt)
+    for cause in sorted(unscored, key=lambda cause: -len(unscored[cause])):
+        found[cause] = group(unscored[cause], {})
+    return found
 
 
 def _cause(attempt: Attempt) -> Cause:
-    """Find why a trial did not pass: its stop, or the failed check that its reason starts with."""
+    """Find why a trial did not pass."""
+    if attempt.outcome == "failed":
+        return Cause(attempt.outcome, cause_of(attempt).kind)
     if attempt.undecided and attempt.figures.crashes and not Stop(attempt.stop).fault:
         return Cause(attempt.outcome, "A tool crashed")
-    for check in attempt.figures.failed:
-        if attempt.reason.startswith(f"{check}: "):
-            return Cause(attempt.outcome, check, is_check=True)
     return Cause(attempt.outcome, ENDINGS.get(Stop(attempt.stop), "A check gave no score"))
+
+
+def explanation(attempt: Attempt) -> str:
+    """A trial's own cause, with its records and values."""
+    if attempt.outcome == "failed":
+        return cause_of(attempt).text
+    return attempt.reason.removeprefix(f"{attempt.stop}: ")
 
 
 def splits(run: Run) -> dict[str, dict[str, stats.Estimate]]:
@@ -158,14 +196,18 @@ def _split(run: Run, scores: Callable[[Attempt], Mapping[str, float]]) -> dict[s
     found = {}
     for group, by_task in groups.items():
         weights = [run.spec.task_facts[task].weight for task in by_task]
+        templates = [run.spec.task_facts[task].template for task in by_task]
         found[group] = stats.interval(
-            np.array([*map(fmean, by_task.values())]), np.array(weights, dtype=float)
+            np.array([*map(fmean, by_task.values())]), np.array(weights, dtype=float), templates
         )
     return dict(sorted(found.items(), key=lambda item: (item[1].value, item[0])))
 
 
 def history(run: Run) -> list[Past]:
-    """This run and those of its suite before it, the newest first."""
+    """This run and those of its suite before it, the newest first.
+
+    There is one more than the page shows if the list is cut.
+    """
     if not _is_benchmark(run.spec):
         return []
     suite = run.spec.suite.name
@@ -173,7 +215,7 @@ def history(run: Run) -> list[Past]:
     ids = (id for id, spec in earlier if spec.suite.name == suite and _is_benchmark(spec))
     runs = [run, *(Run(run.ledger, id) for id in islice(ids, _HISTORY))]
     changes = [differences(old.spec, new.spec) for new, old in pairwise(runs)]
-    return [Past(*pair) for pair in zip(runs, [*changes, []], strict=True)][:_HISTORY]
+    return [Past(*pair) for pair in zip(runs, [*changes, []], strict=True)]
 
 
 def _is_benchmark(spec: RunSpec) -> bool:
