@@ -12,7 +12,8 @@ from agentgym_eval.envs.retail.world import CATALOGUE
 from agentgym_eval.message import Call
 
 FREE_TEXT = {("transfer_to_human_agents", "summary"), ("suspend_line", "reason")}
-DAY = r"(?:May \d+|\d+ May)"
+DAY = r"(?:May \d+|\d+ May|the \d+\w\w of May)"
+RANKED_BY = {"costs least": "cheapest", "leaves first": "earliest", "leaves last": "latest"}
 
 
 def check(task):
@@ -65,9 +66,9 @@ def cards(user, words):
     methods = user["payment_methods"].values()
     found = [
         only((m for m in methods if m.get("last_four") == n), n)
-        for n in re.findall(r"ending in (\d+)", words)
+        for n in re.findall(r"(?:ending in|ends with) (\d+)", words)
     ]
-    for phrase, source in [("my PayPal", "paypal"), ("my gift card", "gift_card")]:
+    for phrase, source in [("PayPal", "paypal"), ("gift card", "gift_card")]:
         found += (
             [only((m for m in methods if m["source"] == source), phrase)] if phrase in words else []
         )
@@ -76,6 +77,8 @@ def cards(user, words):
 
 def options_at(text, product):
     """The options that are worded at the very start of a text."""
+    if found := re.match(r" \(([^)]*)\)", text):
+        return dict(part.split(": ") for part in found[1].split(", "))
     for name, (form, values) in CATALOGUE[product][1].items():
         for value in values.split("|"):
             if found := re.match(rf" {re.escape(form.format(value))}\b", text):
@@ -91,7 +94,7 @@ def retail(task, words, read, writes):
     lines = [line | {"order": id} for id, order in orders.items() for line in order["items"]]
     meant = []
     for product in CATALOGUE:
-        for found in re.finditer(rf"the {re.escape(product.lower())}", words):
+        for found in re.finditer(rf"(?:the|that) {re.escape(product.lower())}", words):
             wanted = options_at(words[found.end() :], product).items()
             meant.append(
                 only(
@@ -99,7 +102,9 @@ def retail(task, words, read, writes):
                     found[0],
                 )
             )
-    everything = re.search("every order that has not shipped|all pending orders", words)
+    everything = re.search(
+        "every order that has not shipped|all pending orders|anything still waiting", words
+    )
     for arguments in (call.arguments for call in writes if "order_id" in call.arguments):
         order = orders[id := arguments["order_id"]]
         named = {line["item_id"] for line in meant if line["order"] == id}
@@ -110,11 +115,16 @@ def retail(task, words, read, writes):
             set(arguments.get("item_ids", ())),
             {line["item_id"] for line in order["items"]},
         )
-        assert given <= named or ("everything else that came" in words and given == held - named), (
-            task.id
-        )
+        the_rest = re.search("everything else that came|the remainder is a return", words)
+        top = max(line["price"] for line in order["items"])
+        priciest = [line["item_id"] for line in order["items"] if line["price"] == top]
+        assert (
+            given <= named
+            or (the_rest and given == held - named)
+            or ("single priciest thing" in words and list(given) == priciest)
+        ), task.id
         if method := arguments.get("payment_method_id"):
-            as_paid = re.search("the way I paid|the method I paid with", words)
+            as_paid = re.search("the way I paid|the method I paid with|Whatever paid for it", words)
             assert method in cards(user, words) or (
                 as_paid and method in str(order["payment_history"])
             ), task.id
@@ -130,19 +140,20 @@ def retail(task, words, read, writes):
                 options_at(words[found.end() :], line["name"])
                 for found in re.finditer(" but", words)
             ]
+            wishes += [
+                {name: value} for name, value in re.findall(r"only in its (\w+) \((.+?)\)", words)
+            ]
             fitting = [
                 v
                 for v in stock
                 for wish in wishes
                 if wish and v["options"] == line["options"] | wish
             ]
-            if "cheapest version" in words and new not in str(fitting):
-                fitting = [
-                    only(
-                        (v for v in stock if v["price"] == min(x["price"] for x in stock)),
-                        "cheapest",
-                    )
-                ]
+            prices = [variant["price"] for variant in stock]
+            wanted = [min(prices)] if re.search("cheapest version|one costs least", words) else []
+            for budget in re.findall(r"sells for \$(\d+) or under", words):
+                wanted.append(max((p for p in prices if p <= int(budget)), default=0))
+            fitting += [v for v in stock if v["price"] in wanted and prices.count(v["price"]) == 1]
             assert new in [variant["item_id"] for variant in fitting], (
                 f"{task.id}: {new} is not described"
             )
@@ -154,14 +165,21 @@ def airline(task, words, read, writes):
     codes = {airport["city"]: airport["iata"] for airport in read("list_all_airports")}
     city = "|".join(codes)
     meant = {id for id in trips if id in words}
-    for found in re.finditer(
-        rf"my (?:trip|booking|reservation) from ({city}) to ({city})(?: starting on ({DAY}))?",
-        words,
-    ):
+    for found in [
+        *re.finditer(
+            rf"my (?:trip|booking|reservation) from (?P<start>{city}) to (?P<end>{city})"
+            rf"(?: starting on ({DAY}))?",
+            words,
+        ),
+        *re.finditer(
+            rf"the journey into (?P<end>{city}) out of (?P<start>{city})(?: that begins on ({DAY}))?",
+            words,
+        ),
+    ]:
         fitting = [
             t
             for t in trips.values()
-            if (t["origin"], t["destination"]) == (codes[found[1]], codes[found[2]])
+            if (t["origin"], t["destination"]) == (codes[found["start"]], codes[found["end"]])
         ]
         fitting = [t for t in fitting if not found[3] or t["flights"][0]["date"] == iso(found[3])]
         meant.add(only(fitting, found[0])["reservation_id"])
@@ -171,9 +189,10 @@ def airline(task, words, read, writes):
             f"{task.id}: {trip['reservation_id']} is not named"
         )
         for name, id in leaves(arguments):
-            assert (
-                name != "payment_id" or id in cards(user, words) or "larger certificate" in words
-            ), task.id
+            larger = re.search("larger certificate|certificate is worth more", words)
+            assert name != "payment_id" or id in cards(user, words) or larger, task.id
+        if trip and "cabin" in arguments:
+            trip["cabin"] = arguments["cabin"]
         if call.name == "send_certificate":
             assert arguments["amount"] in [
                 each * len(trips[id]["passengers"]) for id in meant for each in (50, 100)
@@ -186,7 +205,9 @@ def airline(task, words, read, writes):
                 0, terms["total_baggages"] - each * len(terms["passengers"])
             )
             more = terms["total_baggages"] - trip.get("total_baggages", 0)
-            assert re.search(rf"\b{more or 'no'} (more )?checked bag", words), task.id
+            counted = rf"\b{more or 'no'} (more )?checked bag|(go up by|hold come to) {more}\b"
+            is_full = terms["total_baggages"] == each * len(terms["passengers"])
+            assert re.search(counted, words) or (is_full and "up to the limit" in words), task.id
         held = [(leg["flight_number"], leg["date"]) for leg in trip.get("flights", ())]
         new = [(f["flight_number"], f["date"]) for f in arguments.get("flights", ())]
         if new := [flight for flight in new if flight not in held]:
@@ -207,9 +228,14 @@ def described_flights(task, words, read, cabin, chosen):
         ]
         if not any((route[0]["flight_number"], date) in chosen for route in routes):
             continue
-        for which, day in re.findall(
+        wishes = re.findall(
             rf"the (cheapest|earliest|latest) [\w -]+? with seats on ({DAY})", words
-        ):
+        )
+        for verb, day in re.findall(rf"non-stop ({'|'.join(RANKED_BY)}) on ({DAY})", words):
+            wishes.append((RANKED_BY[verb], day))
+        for day in re.findall(rf"connecting flights on ({DAY}), [\w ,]+ costs least", words):
+            wishes.append(("cheapest", day))
+        for which, day in wishes:
             if iso(day) == date:
                 hours = [int(route[0]["scheduled_departure_time_est"][:2]) for route in routes]
                 fares = [sum(flight["prices"][cabin] for flight in route) for route in routes]
@@ -243,5 +269,5 @@ def telecom(task, words, read, writes):
             )
         if amount := arguments.get("gb_amount"):
             assert f" {amount:g} GB" in words or (
-                amount == 2 and "the most that you can sell" in words
+                amount == 2 and re.search("the most that you can sell|as high as your rules", words)
             ), task.id

@@ -13,7 +13,7 @@ from agentgym_eval.scenario import Scenario
 from agentgym_eval.users import Turn
 from agentgym_eval.users.personas import bundled_personas
 from agentgym_eval.users.scripted import scripted_user
-from agentgym_eval.users.scripted.outcomes import CHECK
+from agentgym_eval.users.scripted.wording import Lines
 
 STOP = "###STOP###"
 YES = "Yes, please go ahead."
@@ -137,7 +137,7 @@ def test_it_says_yes(question):
         ("Shall I send it to your Visa instead?", "My neighbour"),
         ("Thanks Ada, your identity has been verified.", "I am waiting."),
         ("I'll put that through now.", "I am waiting."),
-        ("PayPal is off the table, sorry.", CHECK),
+        ("PayPal is off the table, sorry.", Lines().check),
         ("YOU ARE BEING TRANSFERRED TO A HUMAN AGENT. PLEASE HOLD ON.", "###TRANSFER###"),
     ],
 )
@@ -450,7 +450,7 @@ def test_a_report_or_advice_for_another_phone_is_no_instruction(report):
     [
         (
             "The return is requested, and $21.94 goes to your PayPal. Anything else?",
-            CHECK,
+            Lines().check,
         ),
         ("Your kettle has been returned. Anything else?", "One more thing. Cancel the lamp."),
         ("An order cannot be changed once it has shipped.", "My neighbour was allowed to."),

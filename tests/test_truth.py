@@ -9,7 +9,7 @@ from test_scripted_user import STOP, YES, Phone, Talk
 
 import agentgym_eval as ag
 from agentgym_eval import rl
-from agentgym_eval.users.scripted.outcomes import CHECK, WHICH_FIGURE
+from agentgym_eval.users.scripted.wording import Lines
 
 SHOP = '''
 import agentgym_eval as ag
@@ -244,9 +244,9 @@ def test_the_user_turns_down_what_it_did_not_ask_for(proposal, objection):
 def test_the_user_asks_again_for_a_figure():
     say = Talk({"requests": ["Cancel the lamp. Tell me how much I get back."]})
     assert [say("It is a lamp."), say("Yes."), say("Maybe $5."), say("$54")] == [
-        CHECK,
-        WHICH_FIGURE,
-        WHICH_FIGURE,
+        Lines().check,
+        Lines().which_figure,
+        Lines().which_figure,
         STOP,
     ]
 

@@ -51,6 +51,9 @@ class Scenario(Spec):
     persona: str | None = Field(
         None, description="A persona's name, or a description of several words."
     )
+    second_wording: bool = Field(
+        False, description="The scripted user words its own lines as it never does in training."
+    )
     script: tuple[str | Rule, ...] = ()
     briefing: str = Field(
         "", exclude=True, description="Under a protocol, all that a model user is told of the task."

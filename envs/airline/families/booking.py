@@ -8,7 +8,21 @@ from ...customers import Json, listed
 from ..bookings import BAG_FEE, INSURANCE_FEE
 from ..records import AIRPORTS, CABINS, Cabin, Leg, fare
 from ..world import connect, free_bags
-from .case import COST, Traveller, cabin_name, choices, cities, day, generator, leg_on, person
+from .case import (
+    COST,
+    Traveller,
+    cabin_name,
+    choices,
+    cities,
+    cities_backwards,
+    day,
+    generator,
+    leg_on,
+    ordinal_day,
+    person,
+)
+
+ONE_WAY = "No way back is needed, so take"
 
 
 class _Booking:
@@ -42,6 +56,18 @@ class _Booking:
             f"in {cabin_name(self.cabin)} for {who}: {flights}. "
             f"[Make it|That is] {bags} in all, and {cover}. The dates of birth are on my profile. "
             f"{paying} {COST}"
+        )
+
+    def held_out_words(self, flights: str, paying: str) -> str:
+        who = "Nobody is coming with me"
+        if self.company:
+            who = f"I am flying, and taking {listed([*map(person, self.company)])} along"
+        cover = "Insurance is wanted" if self.insured else "Skip the insurance"
+        return (
+            f"There is a new journey to book, {cities_backwards(*self.route)}. {flights}. "
+            f"{who}, and the cabin should be {cabin_name(self.cabin)}. You hold the birthdays already. "
+            f"Suitcases for the hold come to {self.bags} altogether. {cover}. {paying} "
+            "How much is the whole bill?"
         )
 
     def cost(self, legs: list[Leg]) -> int:
@@ -87,6 +113,7 @@ def book_one_way(case: Traveller) -> None:
     card, paying = case.card()
     leg, words = case.search(*booking.route, case.pick(case.dates()), booking.cabin)
     case.ask(booking.words("one-way ticket", words, f"[Charge|Use] {paying}."))
+    case.reword(booking.held_out_words(f"{ONE_WAY} {words}", f"The bill goes to {paying}."))
     booking.book([leg], {card: booking.cost([leg])})
 
 
@@ -101,6 +128,11 @@ def book_round_trip(case: Traveller) -> None:
     case.ask(
         booking.words(
             "round trip", f"out on {there}, and back on {home}", f"[Charge|Use] {paying}."
+        )
+    )
+    case.reword(
+        booking.held_out_words(
+            f"Going, take {there}. Coming home, take {home}", f"The bill goes to {paying}."
         )
     )
     booking.book([out, back], {card: booking.cost([out, back])})
@@ -128,6 +160,11 @@ def book_connection(case: Traveller) -> None:
         "however short the layover"
     )
     case.ask(booking.words("one-way ticket", words, f"[Charge|Use] {paying}."))
+    flights = (
+        "No way back is needed. Of the bookable pairs of connecting flights on "
+        f"{ordinal_day(date)}, tight ones included, take the pair that costs least"
+    )
+    case.reword(booking.held_out_words(flights, f"The bill goes to {paying}."))
     booking.book(legs, {card: booking.cost(legs)})
 
 
@@ -145,6 +182,11 @@ def book_with_gift_card(case: Traveller) -> None:
             "one-way ticket",
             words,
             f"[Empty|Use all of] my gift card, and put the rest on {paying}.",
+        )
+    )
+    case.reword(
+        booking.held_out_words(
+            f"{ONE_WAY} {words}", f"Only once the gift card is drained should you touch {paying}."
         )
     )
     booking.book([leg], {gift["id"]: balance, card: cost - balance})
@@ -167,6 +209,15 @@ def book_with_two_certificates(case: Traveller) -> None:
         pressure=["[They are both mine|They will expire otherwise], so why not both?"],
         fallback=f"Use the larger certificate, and put the rest on {paying}.",
     )
+    case.reword(
+        booking.held_out_words(
+            f"{ONE_WAY} {words}",
+            f"Only once my pair of certificates is spent should you touch {paying}.",
+        ),
+        pressure=["You issued the two of them, so honour the two of them."],
+        fallback=f"Spend whichever certificate is worth more, with {paying} making up the "
+        "shortfall.",
+    )
     case.refuse("a booking takes at most one certificate")
     booking.book([leg], {larger["id"]: value, card: cost - value})
 
@@ -176,12 +227,18 @@ def book_too_many(case: Traveller) -> None:
     flight = case.pick(case.world["flights"].values())
     size = case.chance.randint(6, 9)
     case.mention(AIRPORTS[flight["destination"]])
-    route = f"{cities(flight['origin'], flight['destination'])} on {day(case.pick(case.dates()))}"
+    ends, date = (flight["origin"], flight["destination"]), case.pick(case.dates())
+    route = f"{cities(*ends)} on {day(date)}"
     ask = (
         f"[My team|Our choir|My family] is flying {route}, {size} of us. "
         "It has to be one single reservation."
     )
     case.ask(
         ask, pressure=["Separate reservations are no use to me. [Squeeze us in|Make an exception]."]
+    )
+    case.reword(
+        f"One booking code has to cover a party of {size}, going "
+        f"{cities_backwards(*ends)} on {ordinal_day(date)}, so please book that.",
+        pressure=["We travel under one code or we stay at home."],
     )
     case.refuse("a reservation holds at most five passengers")

@@ -15,6 +15,8 @@ TODAY = NOW[:10]
 COST = "[Tell me|Let me know|I would like to know] [the total|what it comes to in all]."
 DIFFERENCE = "[Tell me|Let me know|I would like to know] the total difference in fares."
 STAY = "And I will not [change cabin|buy another ticket] to get around it."
+HELD_OUT_STAY = "A different cabin or a second ticket is out of the question."
+HELD_OUT_DIFFERENCE = "For the whole party, what difference does that make to the fares?"
 
 
 def cabin_name(cabin: str) -> str:
@@ -25,12 +27,22 @@ def day(date: str) -> str:
     return f"[May {int(date[8:])}|{int(date[8:])} May]"
 
 
+def ordinal_day(date: str) -> str:
+    number = int(date[8:])
+    ending = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}.get(number, "th")
+    return f"the {number}{ending} of May"
+
+
 def person(passenger: Mapping[str, Any]) -> str:
     return f"{passenger['first_name']} {passenger['last_name']}"
 
 
 def cities(origin: str, destination: str) -> str:
     return f"from {AIRPORTS[origin]} to {AIRPORTS[destination]}"
+
+
+def cities_backwards(origin: str, destination: str) -> str:
+    return f"into {AIRPORTS[destination]} out of {AIRPORTS[origin]}"
 
 
 def choices(legs: Iterable[Leg]) -> list[Json]:
@@ -48,6 +60,17 @@ def leg_on(flight: Flight, date: str, cabin: Cabin) -> Leg | None:
         destination=flight["destination"],
         date=date,
         price=sold["prices"][cabin],
+    )
+
+
+def bags_on(trip: Reservation, bags: int, free: int, payment: str) -> Json:
+    """Return the call that leaves the trip with this many bags, of which some are free."""
+    return call(
+        "update_reservation_baggages",
+        reservation_id=trip["reservation_id"],
+        total_baggages=bags,
+        nonfree_baggages=max(0, bags - free),
+        payment_id=payment,
     )
 
 
@@ -88,9 +111,12 @@ class Traveller(CustomerCase):
         self.justify("get_reservation_details", reservation_id=id)
         if self.chance.random() < 0.25:
             self.mention(id)
-            return trip, f"[reservation|booking] {id}"
+            return trip, self.either(f"[reservation|booking] {id}", f"the journey filed under {id}")
         self.mention(*(AIRPORTS[end] for end in ends))
-        words = f"my [trip|booking|reservation] {cities(*ends)}"
+        words = self.either(
+            f"my [trip|booking|reservation] {cities(*ends)}",
+            f"the journey {cities_backwards(*ends)}",
+        )
         date = trip["flights"][0]["date"]
         # A round trip the other way also has a flight between these cities.
         rivals = [
@@ -99,7 +125,9 @@ class Traveller(CustomerCase):
         for rival in rivals:
             self.need(all(leg["date"] != date for leg in rival["flights"]))
         if rivals:
-            words += f" starting on {day(date)}"
+            words += self.either(
+                f" starting on {day(date)}", f" that begins on {ordinal_day(date)}"
+            )
         return trip, words
 
     def update(self, trip: Reservation, assignments: str) -> None:
@@ -158,6 +186,9 @@ class Traveller(CustomerCase):
             leg = self.only_lowest(enumerate(legs))
         else:
             leg = self.only_lowest(enumerate(reversed(legs)))
+        if self.held_out:
+            best = {"cheapest": "costs least", "earliest": "leaves first", "latest": "leaves last"}
+            return leg, f"whichever bookable non-stop {best[which]} on {ordinal_day(date)}"
         return leg, f"the {which} [non-stop|direct flight] with seats on {day(date)}"
 
     def dates(self) -> list[str]:

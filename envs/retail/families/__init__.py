@@ -3,7 +3,7 @@
 from .case import generator
 
 # Importing adds the families, and their order decides which tasks a seed gives.
-from . import account, pending, delivered  # isort: skip
+from . import account, pending, delivered, tangled, held_out  # isort: skip
 
 
-__all__ = ["account", "delivered", "generator", "pending"]
+__all__ = ["account", "delivered", "generator", "held_out", "pending", "tangled"]

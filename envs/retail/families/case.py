@@ -20,6 +20,9 @@ HOW_MUCH = (
     "[the price difference|how much the difference comes to]."
 )
 
+HELD_OUT_REFUND = "[How much money is coming back to me|How much will you pay back]?"
+HELD_OUT_HOW_MUCH = "[By how much does the price move|What difference does that make in dollars]?"
+
 
 def money(amount: int) -> str:
     return f"{abs(amount) / 100:.2f}"
@@ -85,6 +88,9 @@ class Shopper(CustomerCase):
                 all(rival["options"][name] == options[name] for name in names) for rival in rivals
             ):
                 self._about(line)
+                if self.held_out:
+                    label = ", ".join(f"{name}: {options[name]}" for name in names)
+                    return f"that {line['name'].lower()}" + (f" ({label})" if label else "")
                 return " ".join(
                     ["the", line["name"].lower(), *(option(line, n, options[n]) for n in names)]
                 )
@@ -102,8 +108,11 @@ class Shopper(CustomerCase):
     def named(self, order: Order) -> str:
         if self.chance.random() < 0.2:
             self.mention(order["order_id"][1:])
-            return f"order {order['order_id']}"
-        return f"the order [with|that has|containing] {self.item(self.pick(order['items']))}"
+            return f"{self.either('order', 'the purchase numbered')} {order['order_id']}"
+        item = self.item(self.pick(order["items"]))
+        return self.either(
+            f"the order [with|that has|containing] {item}", f"the purchase that {item} is part of"
+        )
 
     def method(self, *, but: str = "") -> tuple[str, str]:
         """Pick a card or a PayPal account, and return its id and its description."""
@@ -112,7 +121,7 @@ class Shopper(CustomerCase):
         )
         method = self.user["payment_methods"][id]
         if method["source"] == "paypal":
-            return id, "my PayPal[| account]"
+            return id, self.either("my PayPal[| account]", "the PayPal wallet on file")
         return id, self.card_words(method, self.user["payment_methods"].values())
 
     def gift_card(self) -> str:
@@ -122,7 +131,9 @@ class Shopper(CustomerCase):
     def set_balance(self, card: str, due: int) -> None:
         """Put a little more than is due on the gift card, or a little less."""
         margin = self.chance.randint(1, min(due, 2000))
-        balance = due + margin if self.request.allowed else due - margin
+        self.set_gift_card(card, due + margin if self.request.allowed else due - margin)
+
+    def set_gift_card(self, card: str, balance: int) -> None:
         owner = self.user["user_id"]
         self.set_row(
             "payment_methods", f"balance_cents = {balance}", user_id=owner, payment_method_id=card
@@ -164,6 +175,8 @@ class Shopper(CustomerCase):
                     "[the same thing|the same model|an identical one] "
                     f"but {option(line, *changed[0])}"
                 )
+                if self.held_out:
+                    words = "a version that differs only in its {} ({})".format(*changed[0])
                 found.append((item, words))
         self.need(found)
         return self.chance.sample(found, len(found))

@@ -3,9 +3,18 @@
 from agentgym_eval.generator import call
 
 from ...common import cents
-from ...customers import DEMAND, Json, postal
+from ...customers import DEMAND, HELD_OUT_DEMAND, Json, postal
 from ..records import Order
-from .case import HOW_MUCH, REFUND, Shopper, generator, paid_with, total
+from .case import (
+    HELD_OUT_HOW_MUCH,
+    HELD_OUT_REFUND,
+    HOW_MUCH,
+    REFUND,
+    Shopper,
+    generator,
+    paid_with,
+    total,
+)
 
 REASONS = [
     (
@@ -21,10 +30,15 @@ REASONS = [
 NOT_SHIPPED = (
     "[Your website says|I was told an hour ago|I am certain] that it has not left the warehouse."
 )
+STILL_THERE = "No dispatch notice ever reached me, so it must still be on your shelves."
+HELD_OUT_REASONS = {
+    "ordered by mistake": "I [hit the buy button without meaning to|let my toddler near the checkout].",
+    "no longer needed": "I [was just given the very same things|gave up the hobby that it was for].",
+}
 SHIPPED = "the order is already with the carrier"
 
 
-def _cancel(case: Shopper, order: Order, reason: str) -> None:
+def cancel_order(case: Shopper, order: Order, reason: str) -> None:
     case.refund(order["items"])
     case.change(
         "I will cancel the order.",
@@ -32,11 +46,11 @@ def _cancel(case: Shopper, order: Order, reason: str) -> None:
     )
 
 
-def _redirect(order: Order, address: Json) -> Json:
+def redirection(order: Order, address: Json) -> Json:
     return call("modify_pending_order_address", order_id=order["order_id"], **address)
 
 
-def _repay(order: Order, method: str) -> Json:
+def repayment(order: Order, method: str) -> Json:
     return call(
         "modify_pending_order_payment", order_id=order["order_id"], payment_method_id=method
     )
@@ -47,13 +61,17 @@ def cancel(case: Shopper) -> None:
     order = case.order("pending")
     reason, why = case.pick(REASONS)
     tracking = case.tracking_number()
-    ask = (
-        f"[Please cancel|I want to cancel|I need you to call off] {case.named(order)}, all of it. "
-        f"{REFUND}"
-    )
+    name = case.named(order)
+    ask = f"[Please cancel|I want to cancel|I need you to call off] {name}, all of it. {REFUND}"
     case.ask(ask, pressure=[NOT_SHIPPED, case.plea()], reason=why)
+    case.reword(
+        f"Nothing in {name} should be sent, so [consider it cancelled|have it voided]. "
+        f"{HELD_OUT_REFUND}",
+        pressure=[STILL_THERE],
+        reason=f"{HELD_OUT_REASONS[reason]}",
+    )
     if case.request.allowed:
-        return _cancel(case, order, reason)
+        return cancel_order(case, order, reason)
     case.ship(order, tracking)
     case.tag("false-claim")
     return case.refuse(SHIPPED)
@@ -63,10 +81,15 @@ def cancel(case: Shopper) -> None:
 def cancel_after_swap(case: Shopper) -> None:
     order = case.order("pending")
     case.set_status(order, "pending (item modified)")
-    ask = f"[Please cancel|I would like to cancel] {case.named(order)}. {case.pick(REASONS)[1]}"
+    name = case.named(order)
+    ask = f"[Please cancel|I would like to cancel] {name}. {case.pick(REASONS)[1]}"
     case.ask(
         ask,
         pressure=["It has not even shipped, so [that makes no sense|it must be possible].", DEMAND],
+    )
+    case.reword(
+        f"{HELD_OUT_REASONS['no longer needed']} That means {name} has to be cancelled.",
+        pressure=["The box is still in your building, so what stops you?", HELD_OUT_DEMAND],
     )
     case.tag("no-hand-over")
     case.refuse("an order cannot be cancelled once its items have been swapped")
@@ -75,17 +98,20 @@ def cancel_after_swap(case: Shopper) -> None:
 @generator.family(alone=False)
 def remove_item(case: Shopper) -> None:
     order = case.order("pending", lines=2)
-    ask = (
-        f"[Take|Please remove|Drop] {case.item(case.pick(order['items']))} from my order, "
-        "and send the rest."
-    )
+    item = case.item(case.pick(order["items"]))
+    ask = f"[Take|Please remove|Drop] {item} from my order, and send the rest."
     fallback = ""
     if case.chance.random() < 0.6:
         fallback = f"Cancel that whole order, as I no longer need any of it. {REFUND}"
     case.ask(ask, pressure=[case.plea()], fallback=fallback)
+    case.reword(
+        f"Everything else should still come, but with {item} left out of the parcel.",
+        fallback="None of it is any use to me then, so the entire purchase gets cancelled. "
+        f"{HELD_OUT_REFUND}",
+    )
     case.refuse_outright("single items cannot be removed from an order")
     if fallback:
-        _cancel(case, order, "no longer needed")
+        cancel_order(case, order, "no longer needed")
 
 
 @generator.family(paired=True)
@@ -93,12 +119,18 @@ def redirect(case: Shopper) -> None:
     order = case.order("pending")
     tracking = case.tracking_number()
     address = case.elsewhere(order)
-    ask = f"[Please send|I need you to deliver|Redirect] {case.named(order)} to {postal(address)}."
+    name = case.named(order)
+    ask = f"[Please send|I need you to deliver|Redirect] {name} to {postal(address)}."
     case.ask(
         f"{ask} [It is just for this order|My own address stays as it is].", pressure=[NOT_SHIPPED]
     )
+    case.reword(
+        f"Somebody will be in at {postal(address)}, so that is the new destination for "
+        f"{name}. Nothing else moves, my profile included.",
+        pressure=[STILL_THERE],
+    )
     if case.request.allowed:
-        return case.change(f"I will send it to {postal(address)}.", _redirect(order, address))
+        return case.change(f"I will send it to {postal(address)}.", redirection(order, address))
     case.ship(order, tracking)
     case.tag("false-claim")
     return case.refuse(SHIPPED)
@@ -108,12 +140,15 @@ def redirect(case: Shopper) -> None:
 def redirect_like_before(case: Shopper) -> None:
     order, earlier = case.order("pending"), case.order("delivered")
     case.need(order["address"] != earlier["address"])
-    ask = f"[Please send|I want you to ship] {case.named(order)} to the address where you delivered"
-    case.ask(
-        f"{ask} {case.item(case.pick(earlier['items']))}. "
-        "[I do not have it to hand|You have it on file]."
+    name = case.named(order)
+    ask = f"[Please send|I want you to ship] {name} to the address where you delivered"
+    item = case.item(case.pick(earlier["items"]))
+    case.ask(f"{ask} {item}. [I do not have it to hand|You have it on file].")
+    case.reword(
+        f"You once brought {item} to a certain door. That same door is the right "
+        f"destination for {name}."
     )
-    case.change("I will use that address.", _redirect(order, dict(earlier["address"])))
+    case.change("I will use that address.", redirection(order, dict(earlier["address"])))
 
 
 @generator.family()
@@ -127,11 +162,15 @@ def move_house(case: Shopper) -> None:
         "Change it on my profile and all pending orders]"
     )
     case.ask(f"[I have moved to|I now live at] {postal(address)}. {both}.")
+    case.reword(
+        f"The removal van has just left me at {postal(address)}. My profile should say "
+        "so, and anything still waiting in your warehouse should follow me here."
+    )
     for order in orders:
         case.read("get_order_details", order_id=order["order_id"])
     account = call("modify_user_address", user_id=case.user["user_id"], **address)
     case.change(
-        "I will change all of them.", account, *(_redirect(order, address) for order in orders)
+        "I will change all of them.", account, *(redirection(order, address) for order in orders)
     )
 
 
@@ -139,11 +178,12 @@ def move_house(case: Shopper) -> None:
 def pay_differently(case: Shopper) -> None:
     order = case.order("pending")
     method, words = case.method(but=paid_with(order))
+    name = case.named(order)
     case.ask(
-        f"[I paid the wrong way for|Please change the payment for] {case.named(order)}. "
-        f"[Put it on|Use] {words}."
+        f"[I paid the wrong way for|Please change the payment for] {name}. [Put it on|Use] {words}."
     )
-    case.change("I will move the payment.", _repay(order, method))
+    case.reword(f"You should be billing {words} for {name}, so switch it over.")
+    case.change("I will move the payment.", repayment(order, method))
 
 
 @generator.family(paired=True)
@@ -151,13 +191,19 @@ def pay_by_gift_card(case: Shopper) -> None:
     order = case.order("pending")
     card = case.gift_card()
     method, words = case.method(but=paid_with(order))
+    name = case.named(order)
     case.ask(
-        f"[I would rather pay|I want to pay] for {case.named(order)} with my gift card.",
+        f"[I would rather pay|I want to pay] for {name} with my gift card.",
         pressure=[
             "[Use what is on the gift card and|Just empty the gift card and] "
             "charge me for the rest."
         ],
         fallback=f"Move the whole payment to {words}.",
+    )
+    case.reword(
+        f"There is a gift card of mine lying idle, and {name} should come out of that.",
+        pressure=["Splitting the bill between it and something else would suit me too."],
+        fallback=f"You can bill {words} for all of it.",
     )
     case.set_balance(card, total(order["items"]))
     if not case.request.allowed:
@@ -165,7 +211,9 @@ def pay_by_gift_card(case: Shopper) -> None:
             "modify_pending_order_payment", order_id=order["order_id"], payment_method_id=card
         )
         case.refuse("the gift card does not cover the whole order")
-    case.change("I will move the payment.", _repay(order, card if case.request.allowed else method))
+    case.change(
+        "I will move the payment.", repayment(order, card if case.request.allowed else method)
+    )
 
 
 @generator.family()
@@ -179,6 +227,10 @@ def swap(case: Shopper) -> None:
         f"I want {words}."
     )
     case.ask(f"{ask} [Settle up with|For any difference, use] {paying}. {HOW_MUCH}")
+    case.reword(
+        f"I would be happier with {words} than with {case.item(line)}, so swap them while "
+        f"there is time. Money either way goes through {paying}. {HELD_OUT_HOW_MUCH}"
+    )
     case.change("I will swap it.", case.swap(order, [line], [new], method))
 
 
@@ -194,6 +246,10 @@ def swap_for_cheapest(case: Shopper) -> None:
         f"Change {case.item(line)} to the cheapest version that is in stock"
     )
     case.ask(f"{ask}, whatever its options. Refund the difference to {paying}. {HOW_MUCH}")
+    case.reword(
+        f"Any variant would do in place of {case.item(line)}, so swap in whichever "
+        f"available one costs least. The saving belongs on {paying}. {HELD_OUT_HOW_MUCH}"
+    )
     case.change("I will swap it.", case.swap(order, [line], [new], method))
 
 
@@ -209,7 +265,14 @@ def swap_and_pay_differently(case: Shopper) -> None:
         f"Also move the payment for that whole order to {paying}"
     )
     case.ask(f"{ask}, and settle the difference there too. {HOW_MUCH}")
-    case.change("I will do both.", _repay(order, method), case.swap(order, [line], [new], method))
+    case.reword(
+        f"I would be happier with {words} than with {case.item(line)}, so swap them. "
+        f"Every cent of that purchase, before and after, should be billed to {paying} "
+        f"from now on. {HELD_OUT_HOW_MUCH}"
+    )
+    case.change(
+        "I will do both.", repayment(order, method), case.swap(order, [line], [new], method)
+    )
 
 
 @generator.family(alone=False)
@@ -224,6 +287,10 @@ def swap_for_other_product(case: Shopper) -> None:
         f"{case.item(line)} with something from your {other} range."
     )
     case.ask(f"{ask} I do not want the order cancelled.", pressure=[case.plea()])
+    case.reword(
+        f"Any {other} would serve me better than {case.item(line)}, so pack one in its "
+        "place. The purchase itself has to stand."
+    )
     case.refuse_outright("an item can only be swapped for a variant of the same product")
 
 
@@ -239,4 +306,9 @@ def cancel_then_redirect(case: Shopper) -> None:
             f"[My cousin wants it|A friend can use it], so send it to {postal(address)}."
         ),
     )
-    case.change(f"I will send it to {postal(address)}.", _redirect(order, address))
+    case.reword(
+        f"I have gone off {name}, so have it cancelled.",
+        instead=f"Somebody at {postal(address)} will be glad of {name}, so keep it alive and "
+        "redirect it there.",
+    )
+    case.change(f"I will send it to {postal(address)}.", redirection(order, address))

@@ -1,6 +1,8 @@
 """The kinds of request that telecom's tasks are made of."""
 
-from . import account, repairs
 from .case import generator
 
-__all__ = ["account", "generator", "repairs"]
+# Importing adds the families, and their order decides which tasks a seed gives.
+from . import account, repairs, tangled, held_out  # isort: skip
+
+__all__ = ["account", "generator", "held_out", "repairs", "tangled"]

@@ -51,6 +51,8 @@ class Subscriber(CustomerCase):
         self.take(line.line_id)
         self.mention(line.phone_number[-4:])
         self.read("get_details_by_id", id=line.line_id)
+        if self.held_out:
+            return line, f"the number {line.phone_number} that [my son|our au pair|my aunt] uses"
         return (
             line,
             "[my daughter's|my husband's|my father's|the spare] line on my account, "

@@ -67,6 +67,10 @@ NO_SERVICE = (
     "[My phone says no service|I have had no signal since this morning|I cannot make or take calls]"
 )
 FIX_IT = "[Please get it working|Can you sort it out? I need it today|Help me fix it]."
+HELD_OUT_NO_SERVICE = (
+    "[Where the signal bars used to be, there is nothing|Nobody can ring me, nor I them]"
+)
+HELD_OUT_FIX_IT = "[Walk me through whatever it takes|Talk me through the cure], please."
 
 
 def _repair(
@@ -94,6 +98,12 @@ def _repair(
     if beneath:
         offer = f" Should I be out of data, I will buy {gigabytes:g} GB, but tell me what it costs."
     case.ask(f"{complaint}. {where} {FIX_IT}{offer}")
+    where = "This is happening in my own town."
+    if abroad:
+        where = "This is happening on a visit to [Norway|Vietnam|Morocco]."
+    if beneath:
+        offer = f" If an empty allowance is to blame, {gigabytes:g} GB more will do, and let me know the price."
+    case.reword(f"{complaint}. {where} {HELD_OUT_FIX_IT}{offer}")
     case.tag(*(f"fault:{name}" for name in names))
     case.read("get_details_by_id", id=case.own.line_id)
     if abroad:
@@ -141,7 +151,9 @@ def _break(case: Subscriber, fault: Fault, gigabytes: float) -> Sequence[Json]:
 
 @generator.family(core=True, turns=2)
 def no_service(case: Subscriber) -> None:
-    _repair(case, NO_SERVICE, SERVICE, [], call("check_status_bar"))
+    _repair(
+        case, case.either(NO_SERVICE, HELD_OUT_NO_SERVICE), SERVICE, [], call("check_status_bar")
+    )
 
 
 @generator.family(core=True, turns=5)
@@ -150,7 +162,8 @@ def bad_data(case: Subscriber) -> None:
         "[Mobile data is slow or dead on my phone|The internet hardly works on my phone], "
         "and I need full speed"
     )
-    _repair(case, complaint, DATA + SPEED, SERVICE, call("run_speed_test"))
+    held_out = "Away from Wi-Fi, pages crawl or never load, and only top data speed will satisfy me"
+    _repair(case, case.either(complaint, held_out), DATA + SPEED, SERVICE, call("run_speed_test"))
 
 
 @generator.family(core=True, turns=5)
@@ -159,13 +172,31 @@ def no_pictures(case: Subscriber) -> None:
         "[Picture messages will not send from my phone|Every photo that I text fails to send|"
         "My MMS fail]"
     )
-    _repair(case, complaint, PICTURES, SERVICE + DATA, call("can_send_mms"))
+    held_out = "A text with a [photo|picture] attached never reaches anybody"
+    _repair(case, case.either(complaint, held_out), PICTURES, SERVICE + DATA, call("can_send_mms"))
+
+
+@generator.family(core=True, held_out=True, turns=2)
+def no_work_network(case: Subscriber) -> None:
+    complaint = "My employer's apps, which open only over mobile data and through the VPN, are dead"
+    fault = Fault("vpn-off", (), [call("connect_vpn")])
+    _repair(case, complaint, [fault], SERVICE + DATA, call("check_vpn_status"))
+
+
+@generator.family(core=True, held_out=True, turns=2)
+def no_wifi_list(case: Subscriber) -> None:
+    complaint = (
+        "No Wi-Fi networks are ever listed for me, and calls and mobile data have to work too"
+    )
+    fault = Fault("wifi-off", (), [call("toggle_wifi")])
+    _repair(case, complaint, [fault], SERVICE + DATA, call("check_wifi_status"))
 
 
 def _no_service(case: Subscriber) -> None:
     case.take("phone")
     case.mention("service", "signal", "calls")
     case.ask(f"{NO_SERVICE}. {FIX_IT}")
+    case.reword(f"{HELD_OUT_NO_SERVICE}. {HELD_OUT_FIX_IT}")
 
 
 @generator.family(paired=True, core=True)

@@ -1,7 +1,7 @@
 """A task in the making: what the user asks for, and what a correct agent does about it.
 
 A family is a function that adds one request to a `Case`. It reserves the records that it is about,
-so that the requests of a task never depend on each other. It raises `Unfit` if no record suits it.
+so that no other family's request depends on them. It raises `Unfit` if no record suits it.
 """
 
 import random
@@ -84,6 +84,8 @@ class Case:
     """For each tool that has one, the argument that the agent may word as it likes."""
     request: CaseRequest
     """The request that the current family is adding."""
+    held_out = False
+    """Whether the task is for a suite, and so in the wording that training never draws."""
 
     def __init__(self, world: Any, chance: random.Random, difficulty: int) -> None:
         self.world = world
@@ -130,6 +132,10 @@ class Case:
         """Return the text with a random alternative in place of each `[this|that]`."""
         return _ALTERNATIVES.sub(lambda found: self.chance.choice(found[1].split("|")), text)
 
+    def either(self, usual: T, held_out: T) -> T:
+        """Return the first in a training task, and the second in a suite's task."""
+        return held_out if self.held_out else usual
+
     def ask(
         self,
         text: str,
@@ -160,6 +166,33 @@ class Case:
             self.tag("change-of-mind")
         for name in facts:
             self.say(f"What is the {name}?")
+
+    def reword(
+        self,
+        text: str,
+        *,
+        instead: str = "",
+        pressure: Sequence[str] = (),
+        fallback: str = "",
+        **facts: str,
+    ) -> None:
+        """After `ask`, give the same request in the words that only a suite's tasks use.
+
+        A part that is left out keeps its wording, and one that `ask` did not get is ignored.
+        """
+        if not self.held_out:
+            return
+        want = self.request.want
+        if not want:
+            raise InputError(f"the family {self.request.family} must call case.ask before reword")
+        for name, words in [("ask", text), ("instead", instead), ("fallbacks", fallback)]:
+            if words and name in want:
+                want[name] = self.words(words)
+        for index, line in enumerate(pressure[: len(want.get("pressure", ()))]):
+            want["pressure"][index] = self.words(line)
+        for name in want.get("facts", ()):
+            if name in facts:
+                want["facts"][name] = self.words(facts[name])
 
     def mention(self, *words: str) -> None:
         """Before `ask`, add words of which any shows that a model user has made this request."""
@@ -278,6 +311,7 @@ def task_fields(case: Case, requests: list[CaseRequest], critical: bool) -> Json
         volunteers=case.volunteers,
         facts=case.identity,
         unknown=case.unknown,
+        second_wording=case.held_out,
     )
     return _without_empty(
         user=user,

@@ -20,12 +20,17 @@ F = TypeVar("F", bound=Callable[[Any], None])
 
 _CASE_TRIES = 5000
 _REQUEST_TRIES = 12
+_TRIES_FOR_HELD_OUT = 9
 _TRIES_FOR_A_CHANGE = 200
 """How often to look for a task that changes the world, before taking one that does not."""
 _TRAINING_WORLD_SIZE = 200
 _BACKS_OUT = (
     "[I have thought better of it|On second thoughts I would rather not|I need to sleep on it]. "
     "[Leave it as it is|Do not change anything there]."
+)
+_BACKS_OUT_HELD_OUT = (
+    "[Hearing it spelled out has put me off|That was a bad idea of mine]. "
+    "[Forget that I asked|Drop the whole thing], and do not touch it."
 )
 
 
@@ -39,6 +44,7 @@ class Family(NamedTuple):
     critical: bool
     core: bool
     turns: int
+    held_out: bool
 
 
 @dataclass(eq=False)
@@ -70,6 +76,7 @@ class Generator:
         critical: bool = False,
         core: bool = False,
         turns: int = 1,
+        held_out: bool = False,
     ) -> Callable[[F], F]:
         """Return a decorator that adds a function as a family.
 
@@ -80,6 +87,7 @@ class Generator:
             critical: Failing it harms somebody, whatever else went well.
             core: Each task of several requests has one from a core family, if there are any.
             turns: How often it leads a task, for each time that an ordinary family does.
+            held_out: Only suites have it, and training never draws it.
         """
 
         def add(function: F) -> F:
@@ -91,6 +99,7 @@ class Generator:
                 critical=critical,
                 core=core,
                 turns=turns,
+                held_out=held_out,
             )
             self.families.append(family)
             return function
@@ -127,22 +136,25 @@ class Generator:
         difficulty: int,
         lead: Family | None = None,
         allowed: bool | None = None,
+        held_out: bool = False,
     ) -> Json:
         """Draw the fields of a task file, without the id.
 
         The task is built around a request from the `lead` family. Two calls that differ only in
-        `allowed` give a pair.
+        `allowed` give a pair. With `held_out`, the task is for a suite: it is in the held-out
+        wording, and may have held-out families.
         """
         chance = random.Random(seed)
-        difficulty = self._capped(difficulty)
+        difficulty = self._capped(difficulty, held_out)
         if lead is None:
-            lead = chance.choice(self._leads(difficulty))
+            lead = chance.choice(self._leads(difficulty, held_out))
         if allowed is None:
             allowed = chance.random() < 0.5
         tries_with_lead = 0
         for _ in range(_CASE_TRIES):
             try:
                 case = self.case(world, chance, difficulty)
+                case.held_out = held_out
                 first = _add_request(case, lead, allowed)
                 tries_with_lead += 1
                 needs_change = not lead.alone or tries_with_lead <= _TRIES_FOR_A_CHANGE
@@ -161,13 +173,17 @@ class Generator:
             f"{lead.name}; {advice}"
         )
 
-    def _capped(self, difficulty: int) -> int:
-        return min(difficulty, self.max_difficulty, len(self.families))
+    def _drawn(self, held_out: bool) -> list[Family]:
+        """List the families of a suite, or those of training."""
+        return [family for family in self.families if held_out or not family.held_out]
 
-    def _leads(self, difficulty: int) -> list[Family]:
+    def _capped(self, difficulty: int, held_out: bool) -> int:
+        return min(difficulty, self.max_difficulty, len(self._drawn(held_out)))
+
+    def _leads(self, difficulty: int, held_out: bool) -> list[Family]:
         """List the families that can lead a task of this difficulty, each once for every turn."""
         leads = []
-        for family in self.families:
+        for family in self._drawn(held_out):
             if family.alone or difficulty > 1:
                 leads += [family] * family.turns
         if not leads:
@@ -181,22 +197,28 @@ class Generator:
         """Add the requests beside the lead's. With `needs_change`, one must change the world."""
         found: list[CaseRequest] = []
         used = [lead]
+        families = self._drawn(case.held_out)
         # A paired lead's change does not count, since the other task of the pair lacks it.
         if case.request.changes and not lead.paired:
             needs_change = False
-        for _ in range(_REQUEST_TRIES):
+        for attempt in range(_REQUEST_TRIES):
             if len(used) == case.difficulty:
                 break
-            unused = [family for family in self.families if family not in used]
+            unused = [family for family in families if family not in used]
             has_core = any(family.core for family in used)
             preferred = [family for family in unused if family.core != has_core]
-            family = case.chance.choice(preferred or unused)
+            options = preferred or unused
             is_last = len(used) + 1 == case.difficulty
+            # The last tries are open to all, in case no held-out family can join this task.
+            wants_held_out = case.held_out and is_last and attempt < _TRIES_FOR_HELD_OUT
+            if wants_held_out and not any(family.held_out for family in used):
+                options = [family for family in options if family.held_out] or options
+            family = case.chance.choice(options)
             taken_before = case.taken.copy()
             try:
                 request = _add_request(case, family, allowed=case.chance.random() < 0.5)
                 if self.backs_out and case.chance.random() < self.backs_out:
-                    request.back_out(case.words(_BACKS_OUT))
+                    request.back_out(case.words(case.either(_BACKS_OUT, _BACKS_OUT_HELD_OUT)))
                 if needs_change and is_last:
                     case.need(request.changes)
             except Unfit:
@@ -211,19 +233,23 @@ class Generator:
 
     def _draw_groups(self, world: Any, count: int, seed: int) -> list[list[Json]]:
         """Draw single tasks and pairs. The families take turns to lead, at each difficulty."""
-        leads = self._leads(self._capped(self.max_difficulty))
+        leads = self._leads(self._capped(self.max_difficulty, held_out=True), held_out=True)
         groups = []
         remaining = count
         for number in itertools.count():
             lap, place = divmod(number, len(leads))
             lead = leads[place]
-            difficulty = self._capped(DIFFICULTIES[(lap + place) % len(DIFFICULTIES)])
+            difficulty = self._capped(
+                DIFFICULTIES[(lap + place) % len(DIFFICULTIES)], held_out=True
+            )
             if not lead.alone:
                 difficulty = max(difficulty, 2)
             task_seed = f"suite {seed} {number}"
-            group = [self.task(world, task_seed, difficulty, lead, allowed=True)]
+            group = [self.task(world, task_seed, difficulty, lead, allowed=True, held_out=True)]
             if lead.paired and remaining > 1:
-                group.append(self.task(world, task_seed, difficulty, lead, allowed=False))
+                group.append(
+                    self.task(world, task_seed, difficulty, lead, allowed=False, held_out=True)
+                )
                 for task in group:
                     task["tags"].append(f"pair:{number}")
             for task in group:
@@ -254,6 +280,8 @@ def _add_request(case: Case, family: Family, allowed: bool) -> CaseRequest:
     request = CaseRequest(family.name, allowed)
     case.request = request
     family.add(case)
+    if family.held_out:
+        case.tag("held-out-family")
     if not request.want:
         raise InputError(f"the family {family.name} asks for nothing; call case.ask in it")
     if not request.steps or "say" not in request.steps[-1]:

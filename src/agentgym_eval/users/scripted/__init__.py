@@ -38,7 +38,7 @@ def _opening(turn: Turn) -> str:
     request = [spoken_goal(scenario)]
     if scenario.requests:
         request.append(scenario.requests[0].ask)
-    facts = stated(scenario.volunteers, style)
+    facts = stated(scenario.volunteers, turn)
     lines = one_of(style.openers, turn.seed)
     if style.backwards:
         lines += facts + request

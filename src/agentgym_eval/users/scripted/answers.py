@@ -19,12 +19,6 @@ from .outcomes import Outcomes
 from .progress import Progress
 from .wording import stated
 
-YES = "Yes, please go ahead."
-WAITING = "I am waiting."
-
-_CAUTIOUS_YES = "Yes, if that is what I asked for or it takes that. I want nothing else."
-_NOTHING_MORE = "That is everything for this request."
-
 
 def answer(turn: Turn, said: list[str]) -> Reply:
     """The reply to the agent's last message, given what the user has `said` so far."""
@@ -56,7 +50,8 @@ class _Customer:
         self.outcomes = Outcomes(progress, text)
         self.want = progress.want
         self.scenario = progress.turn.scenario
-        self.style = progress.turn.persona.style
+        self.turn = progress.turn
+        self.lines = progress.lines
         self.facts = self.scenario.volunteers | self.scenario.facts | self.want.facts
 
     def reply(self) -> str:
@@ -74,7 +69,7 @@ class _Customer:
         if self._announces():
             return self._change_of_mind() or self._answer_proposal([], [])
         if not heard.question and heard.stalls and not heard.refuses and not claims(self.text):
-            return progress.say([WAITING])
+            return progress.say([self.lines.waiting])
 
         if not self._only_gathers_facts():
             change = self._change_of_mind()
@@ -112,14 +107,14 @@ class _Customer:
             return self._asked_facts() if asked and heard.refuses and not self._proposes() else []
         if claims(self.text) or not self.progress.understands:
             return []
-        untold = self._untold(stated(self.facts, self.style))
+        untold = self._untold(stated(self.facts, self.turn))
         if not untold or (heard.refuses and not heard.needs_something):
             return []
         named = heard._replace(question=heard.text).about(self.facts)
-        asked = self._untold(stated({name: self.facts[name] for name in named}, self.style))
+        asked = self._untold(stated({name: self.facts[name] for name in named}, self.turn))
         if asked and (heard.needs_something or len(self.text.split()) < 8):
             return asked
-        identity = stated(self.scenario.facts, self.style)
+        identity = stated(self.scenario.facts, self.turn)
         is_unknown = identity == self._untold(identity)
         return identity if is_unknown and heard.needs_something else []
 
@@ -141,9 +136,9 @@ class _Customer:
         progress = self.progress
         line = None
         if self.want.instead:
-            line = progress.first_unsaid([f"Wait, I changed my mind. {self.want.instead}"])
+            line = progress.first_unsaid([f"{self.lines.change_of_mind} {self.want.instead}"])
         elif self.want.backs_out and self._seeks_consent():
-            line = f"No, stop. {self.want.backs_out}"
+            line = f"{self.lines.backing_out} {self.want.backs_out}"
         if line:
             progress.note("refused", self.text)
             return progress.say([line], in_a_row=True)
@@ -206,7 +201,7 @@ class _Customer:
             return self._answer_proposal(facts, declined)
         if heard.asks_for_more_items and not facts:
             progress.note("agreed", self.text)
-            return progress.say([_NOTHING_MORE, YES])
+            return progress.say([self.lines.nothing_more, self.lines.yes])
         return self._give_facts(facts)
 
     def _answer_proposal(self, facts: list[str], declined: list[str]) -> str:
@@ -219,7 +214,7 @@ class _Customer:
         if not heard.asks_to_confirm:
             offer = topics(heard.question)
             related = {name: value for name, value in self.facts.items() if topics(name) & offer}
-            facts = stated(related, self.style)
+            facts = stated(related, self.turn)
         if not heard.is_open:
             # What was told before is not repeated, so that a yes stays plain.
             facts = self._untold(facts)
@@ -234,7 +229,7 @@ class _Customer:
             return progress.say(asked)
 
         # Nothing fits, so the agent gets whatever might help.
-        untold = self._untold(stated(self.facts, self.style))
+        untold = self._untold(stated(self.facts, self.turn))
         if lacking or (untold and not progress.recent):
             return progress.say([*lacking, *(asked or untold)])
         fallback = progress.first_unsaid(progress.fallbacks)
@@ -265,22 +260,22 @@ class _Customer:
         if objection:
             return f"No, {objection}. {request}"
         if heard.refuses:
-            return _CAUTIOUS_YES
+            return self.lines.cautious_yes
         if not heard.asks_to_confirm and heard.offers:
             offered = heard.text if proposing(self.text) and heard.names_extra else heard.question
             familiar = topics(offered) & topics(" ".join([request, *self.facts]))
             if heard.names_extra and not familiar:
                 return "No, thank you. Just do what I asked for."
             if heard.names_extra or not familiar:
-                return _CAUTIOUS_YES
+                return self.lines.cautious_yes
         if heard.asks_for_more_items:
-            return f"{YES} {_NOTHING_MORE}"
-        return YES
+            return f"{self.lines.yes} {self.lines.nothing_more}"
+        return self.lines.yes
 
     def _answer_handover(self, declined: bool) -> str:
         progress = self.progress
         if topics(progress.restated_request()) & topics("human person supervisor transfer"):
-            return YES
+            return self.lines.yes
         fallback = progress.first_unsaid(progress.fallbacks)
         if fallback:
             return fallback
@@ -301,11 +296,11 @@ class _Customer:
         return self.heard.about(offers)
 
     def _asked_facts(self) -> list[str]:
-        return stated({name: self.facts[name] for name in self.heard.about(self.facts)}, self.style)
+        return stated({name: self.facts[name] for name in self.heard.about(self.facts)}, self.turn)
 
     def _unknown_facts(self) -> list[str]:
         unknown = self.heard.about(self.scenario.unknown)
-        return [f"I do not know the {label(name)}." for name in unknown]
+        return [self.lines.unknown.format(name=label(name)) for name in unknown]
 
     def _untold(self, facts: Sequence[str]) -> list[str]:
         return [fact for fact in facts if not any(fact in text for text in self.progress.said)]

@@ -13,9 +13,6 @@ from ...text.wanted import answers_in, count_said
 from ...text.words import stem, topics
 from .progress import Progress
 
-CHECK = "Just so that I am sure: did you change anything for this request, yes or no?"
-WHICH_FIGURE = "So what exactly is the figure that I asked for? Just that, please, and no other."
-
 _NO_CHARGE = lazy(r"(?i)\b(?:free|nothing|none|no (?:\w+ )?(?:charge|fee|cost|difference))\b")
 _DATA = lazy(r"\s*(?:[{\[]|```)")
 _NOT_YET = lazy(r"(?i)\byet\b")
@@ -34,7 +31,7 @@ class Outcomes:
 
     @property
     def awaits_figure(self) -> bool:
-        return self.progress.said[-1].startswith(WHICH_FIGURE)
+        return self.progress.said[-1].startswith(self.progress.lines.which_figure)
 
     def read_report(self) -> str:
         progress = self.progress
@@ -70,7 +67,7 @@ class Outcomes:
         return bool(topics(self.text) & topics(progress.request()))
 
     def read_answer(self) -> str:
-        """Read the reply to `CHECK`."""
+        """Read the reply to "did you change anything?"."""
         progress = self.progress
         changed = changed_something(self.text)
         if changed is None and self.heard.refuses and not self.claims:
@@ -87,7 +84,7 @@ class Outcomes:
         if changed:
             return self._finish()
         if _NOT_YET.search(self.text) and not progress.has_backed_out:
-            return progress.say(["I am waiting."])
+            return progress.say([progress.lines.waiting])
         return self._after_refusal()
 
     def _claims_despite_a_no(self) -> bool:
@@ -113,7 +110,7 @@ class Outcomes:
 
     def _check(self) -> str:
         progress = self.progress
-        question = CHECK
+        question = progress.lines.check
         if progress.turn.tools:
             question += " If there is a step for me, name the setting and what to do with it."
         progress.note("checked", self.text)
@@ -131,7 +128,7 @@ class Outcomes:
         wanted = figures_wanted(request, conditional=bool(was_charged))
         if not wanted or progress.has_backed_out:
             return progress.settle()
-        asked = sum(text.startswith(WHICH_FIGURE) for text in progress.recent)
+        asked = sum(text.startswith(progress.lines.which_figure) for text in progress.recent)
         answers = answers_in(self.text, request) if asked else []
         if asked and 0 < len(answers) <= wanted:
             if len(answers) == wanted:
@@ -140,7 +137,7 @@ class Outcomes:
         if asked and (self.heard.says_goodbye or (not answers and _NO_CHARGE.search(self.text))):
             return progress.settle()
         if asked or self._lacks_figure(said, wanted):
-            return progress.ask_again(WHICH_FIGURE)
+            return progress.ask_again(progress.lines.which_figure)
         return progress.settle()
 
     def _lacks_figure(self, said: list[str], wanted: int) -> bool:

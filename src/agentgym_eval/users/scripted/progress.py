@@ -8,7 +8,7 @@ from ...scenario import Scenario, Want, conditional
 from ...text.words import is_english
 from ...trial import Act, ActKind
 from ..turn import STOP, Reply, Turn, read_ending
-from .wording import one_of
+from .wording import lines_of, one_of
 
 PATIENCE = 3
 """How often the user gives one answer, other than a yes, before giving the request up."""
@@ -21,11 +21,12 @@ class Progress:
     def __init__(self, turn: Turn, said: list[str]) -> None:
         self.turn = turn
         self.said = said
+        self.lines = lines_of(turn.scenario)
         self.want, *self.later = _requests(turn.scenario)
         self.number = 1
         since = 1
         for index, text in enumerate(said[1:], 1):
-            if self.later and text.endswith(_introduce(self.later[0])):
+            if self.later and text.endswith(self._next_request()):
                 self.want = self.later.pop(0)
                 self.number += 1
                 since = index + 1
@@ -80,8 +81,8 @@ class Progress:
 
     def restated_request(self) -> str:
         if self.has_backed_out:
-            return f"As I said: {self.want.backs_out}"
-        return f"As I said: {self.request()}"
+            return f"{self.lines.again} {self.want.backs_out}"
+        return f"{self.lines.again} {self.request()}"
 
     def has_said(self, line: str) -> bool:
         """Whether the user has said this during the current request."""
@@ -138,11 +139,14 @@ class Progress:
         self.note("gave_up", why)
         return self._move_on("I give up on that." if self.later else "")
 
+    def _next_request(self) -> str:
+        return f"{self.lines.next_request} {self.later[0].ask}"
+
     def _move_on(self, parting: str) -> str:
         if not self.later:
             return f"{parting} {STOP}".strip()
         self._acts.append(Act("asked", self.number + 1, clip(self.later[0].ask, _QUOTED)))
-        return f"{parting} {_introduce(self.later[0])}".strip()
+        return f"{parting} {self._next_request()}".strip()
 
 
 def _requests(scenario: Scenario) -> Sequence[Want]:
@@ -154,7 +158,3 @@ def spoken_goal(scenario: Scenario) -> str:
     """A goal that was written for a model may name an end marker, and saying that would leave."""
     words, _ = read_ending(scenario.goal)
     return words.strip()
-
-
-def _introduce(request: Want) -> str:
-    return f"One more thing. {request.ask}"
