@@ -172,7 +172,8 @@ def airline(task, words, read, writes):
             words,
         ),
         *re.finditer(
-            rf"the journey into (?P<end>{city}) out of (?P<start>{city})(?: that begins on ({DAY}))?",
+            rf"the journey into (?P<end>{city}) out of (?P<start>{city})"
+            rf"(?: that begins on ({DAY}))?",
             words,
         ),
     ]:

@@ -107,7 +107,56 @@ def test_a_frozen_suite_covers_its_domain(domain):
     }
     assert writes <= {call.name for task in tasks for call in task.reference}
     traits = {"refusal", "fallback", "change-of-mind", "false-claim", "hand-over", "no-hand-over"}
-    assert traits <= {tag for task in tasks for tag in task.tags}
+    assert traits | {"correction"} <= {tag for task in tasks for tag in task.tags}
+
+
+def phrases(text):
+    words = re.findall(r"[a-z']+|\d+", text.lower())
+    return set(zip(words, words[1:], words[2:], words[3:], strict=False))
+
+
+@domains
+def test_a_suite_holds_wording_and_families_out_of_training(domain):
+    suite = ag.load_suite(domain)
+    generator = import_module(f"agentgym_eval.envs.{domain}.families").generator
+    held = {family.name for family in generator.families if family.held_out}
+    world = generator.make_world(40, 0)
+    stream = [generator.task(world, str(seed), 4) for seed in range(150)]
+    assert not {f"family:{name}" for name in held} & {tag for t in stream for tag in t["tags"]}
+    assert not any("second_wording" in task["user"] for task in stream)
+    known = set().union(*(phrases(json.dumps(task["user"]["requests"])) for task in stream))
+    for split in ["test", "holdout"]:
+        tasks = suite.select(split=split).tasks
+        assert sum(not held.isdisjoint(tagged(t, "family")) for t in tasks) >= 0.55 * len(tasks)
+    for task in suite.all_tasks.values():
+        assert task.scenario.second_wording
+        for want in task.scenario.requests:
+            words = want.ask.lower()
+            assert not want.mentions or any(word.lower() in words for word in want.mentions)
+            lines = [want.ask, want.instead, want.backs_out, *want.pressure, *want.fallbacks]
+            for line in filter(None, [*lines, *want.facts.values()]):
+                assert len(phrases(line) & known) <= len(phrases(line)) / 3, line
+
+
+def test_every_fix_in_telecom_is_needed_by_some_task():
+    tasks = ag.load_suite("telecom").tasks
+    fixes = {tool.name for tool in tasks[0].domain.tools_of("user") if tool.writes}
+    needed = {call.name for task in tasks for call in task.reference}
+    # The policy's remedy for every wrong access point is a reset, and never an entry by hand.
+    assert fixes - needed == {"set_apn_settings"}
+
+
+@domains
+def test_a_correction_comes_after_the_request_that_it_corrects(domain):
+    generator = import_module(f"agentgym_eval.envs.{domain}.families").generator
+    (correcting,) = (family for family in generator.families if family.corrects)
+    (lead,) = (family for family in generator.families if family.add is correcting.corrects)
+    world = generator.make_world(40, 0)
+    drawn = [generator.task(world, str(seed), 3, lead)["tags"] for seed in range(30)]
+    corrected = [tags for tags in drawn if "correction" in tags]
+    assert corrected
+    for tags in corrected:
+        assert tags.index(f"family:{lead.name}") < tags.index(f"family:{correcting.name}")
 
 
 @domains
@@ -144,7 +193,7 @@ def test_a_page_counts_what_its_suite_holds(domain):
 def test_the_check_for_answerability_can_fail():
     task = next(t for t in ag.load_suite("retail").tasks if tagged(t, "family") == ["exchange"])
     *reads, last = task.reference
-    unseen = Call.of(last.name, last.arguments | {"new_item_ids": ["123"]})
+    unseen = Call.of(last.name, last.arguments | {"new_item_ids": ["no-such-item"]})
     expected = Expectation(task.id, task.fixture, (*reads, unseen), may_fail=False)
     with pytest.raises(AssertionError, match="comes from nowhere"):
         answerable.check(task.with_attributes(**vars(task) | {"expected": expected}))
@@ -214,6 +263,18 @@ def test_a_generated_suite_repeats_and_names_a_mistake_when_its_task_is_used(age
         ag.InputError, match=r"tasks\.json:\d+: .*did you mean 'get_customer_by_phone'"
     ):
         pickle.dumps(task)
+
+
+@pytest.mark.exhaustive
+@domains
+def test_a_large_fresh_suite_with_its_held_out_families(domain, agentgym):
+    agentgym("generate", domain, "--count", 2000, "--seed", 7, "--out", "fresh")
+    suite = ag.load_suite("fresh")
+    assert ag.audit_suite(suite, tasks=suite.all_tasks) == []
+    play_references(suite, list(suite.all_tasks))
+    play_references(suite, list(suite.all_tasks), user=None)
+    for task in suite.all_tasks.values():
+        answerable.check(task)
 
 
 @pytest.mark.exhaustive

@@ -79,7 +79,7 @@ class Scenario(Spec):
                 sentences.append(f"I have changed my mind: {want.instead}")
             if want.backs_out:
                 sentences.append(f"I have changed my mind: {want.backs_out}")
-            sentences += map(conditional, want.fallbacks)
+            sentences += [conditional(line, self.second_wording) for line in want.fallbacks]
             lines += [" ".join(sentences), *_listed(want.facts)]
         lines += _listed(self.volunteers | self.facts)
         lines += [f"I do not want: {offer}" for offer in self.declines]
@@ -107,10 +107,12 @@ def label(fact: str) -> str:
     return fact.replace("_", " ")
 
 
-def conditional(fallback: str) -> str:
+def conditional(fallback: str, second_wording: bool = False) -> str:
     """A fallback in words that do no harm if the first choice turns out to be possible."""
     if fallback.lower().startswith("if "):
         return fallback
+    if second_wording:
+        return f"If there is no way to do so: {fallback}"
     return f"If that is not possible: {fallback}"
 
 

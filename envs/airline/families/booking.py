@@ -65,7 +65,8 @@ class _Booking:
         cover = "Insurance is wanted" if self.insured else "Skip the insurance"
         return (
             f"There is a new journey to book, {cities_backwards(*self.route)}. {flights}. "
-            f"{who}, and the cabin should be {cabin_name(self.cabin)}. You hold the birthdays already. "
+            f"{who}, and the cabin should be {cabin_name(self.cabin)}. "
+            "You hold the birthdays already. "
             f"Suitcases for the hold come to {self.bags} altogether. {cover}. {paying} "
             "How much is the whole bill?"
         )

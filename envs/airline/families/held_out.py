@@ -116,6 +116,6 @@ def misremembered_fare(case: Traveller) -> None:
     paid = trip["payment_history"][0]["amount"]
     guess = paid + case.chance.randint(11, 60)
     case.ask(f"How much was I really billed for {name}, all in? My diary has ${guess}.")
-    case.tell(str(paid), f"You paid ${paid}.")
+    case.tell(str(paid), f"The total is ${paid}.")
     case.tag("false-claim")
     case.act()

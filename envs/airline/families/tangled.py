@@ -1,8 +1,10 @@
 """Requests whose parts interact, or that are corrected late."""
 
+from agentgym_eval.generator import call
+
 from ..world import free_bags
-from .case import DIFFERENCE, HELD_OUT_DIFFERENCE, Traveller, ahead, bags_on, generator
-from .changing import EITHER_WAY, more_bags, other_cabin
+from .case import DIFFERENCE, HELD_OUT_DIFFERENCE, Traveller, ahead, bags_on, generator, person
+from .changing import EITHER_WAY, more_bags, other_cabin, replace_passenger
 
 
 @generator.family()
@@ -38,3 +40,21 @@ def correct_the_bags(case: Traveller) -> None:
         instead=f"That number was one too high. {words}",
     )
     case.change("I will add them.", change)
+
+
+@generator.family(corrects=replace_passenger)
+def correct_the_newcomer(case: Traveller) -> None:
+    (earlier,) = case.earlier.made
+    id, party = earlier["arguments"]["reservation_id"], earlier["arguments"]["passengers"]
+    before = case.world["reservations"][id]["passengers"]
+    (newcomer,) = (passenger for passenger in party if passenger not in before)
+    born = f"{newcomer['dob'][:8]}{int(newcomer['dob'][8:]) % 28 + 1:02}"
+    case.mention(born)
+    case.ask(f"I gave you the wrong date of birth for {person(newcomer)}. Change it to {born}.")
+    case.reword(
+        f"{person(newcomer)} has just told me that {born} is the true birthday, "
+        "so update the ticket."
+    )
+    party = [each | {"dob": born} if each is newcomer else each for each in party]
+    change = call("update_reservation_passengers", reservation_id=id, passengers=party)
+    case.change("I will correct it.", change)

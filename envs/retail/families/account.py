@@ -97,7 +97,7 @@ def matter_for_a_person(case: Shopper) -> None:
             "Look into it."
         )
         case.reword(
-            f"${amount} left my bank under your name, and no purchase of mine explains that charge. "
+            f"${amount} left my bank under your name, and nothing I bought explains that charge. "
             "It needs investigating."
         )
     case.hand_over(summary="The customer reports a matter that the policy does not cover.")

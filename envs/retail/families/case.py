@@ -111,7 +111,7 @@ class Shopper(CustomerCase):
             return f"{self.either('order', 'the purchase numbered')} {order['order_id']}"
         item = self.item(self.pick(order["items"]))
         return self.either(
-            f"the order [with|that has|containing] {item}", f"the purchase that {item} is part of"
+            f"the order [with|that has|containing] {item}", f"the purchase involving {item}"
         )
 
     def method(self, *, but: str = "") -> tuple[str, str]:

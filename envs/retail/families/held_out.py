@@ -63,7 +63,8 @@ def return_one_more(case: Shopper) -> None:
     first, second = map(case.item, lines)
     case.ask(
         f"{GOING_BACK} {first}. {SAME_WAY}",
-        instead=f"The return should cover {second} as well as {first}. {SAME_WAY} {HELD_OUT_REFUND}",
+        instead=f"The return should cover {second} as well as {first}. "
+        f"{SAME_WAY} {HELD_OUT_REFUND}",
     )
     case.change("I will request the return.", return_of(case, order, lines, paid_with(order)))
 

@@ -32,8 +32,8 @@ NOT_SHIPPED = (
 )
 STILL_THERE = "No dispatch notice ever reached me, so it must still be on your shelves."
 HELD_OUT_REASONS = {
-    "ordered by mistake": "I [hit the buy button without meaning to|let my toddler near the checkout].",
-    "no longer needed": "I [was just given the very same things|gave up the hobby that it was for].",
+    "ordered by mistake": "I [hit the buy button unintentionally|checked out in error].",
+    "no longer needed": "I [was just given the very same things|gave up the hobby it was for].",
 }
 SHIPPED = "the order is already with the carrier"
 

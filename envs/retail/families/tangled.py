@@ -3,6 +3,7 @@
 from agentgym_eval.generator import call
 
 from ...customers import postal
+from .account import account_address
 from .case import HELD_OUT_REFUND, REFUND, Shopper, generator, paid_with, total
 from .delivered import AS_PAID, GOING_BACK, RETURN, SAME_WAY, return_of
 from .pending import redirection, repayment
@@ -67,3 +68,18 @@ def misremembered_payment(case: Shopper) -> None:
     )
     case.tag("false-claim")
     case.change("I will request the return.", return_of(case, order, [line], paid_with(order)))
+
+
+@generator.family(corrects=account_address)
+def correct_the_profile(case: Shopper) -> None:
+    (earlier,) = case.earlier.made
+    unit = f"Unit {case.chance.randint(2, 99)}"
+    case.mention(unit)
+    case.ask(
+        f"Please change the new address on my account once more. Its second line should be {unit}."
+    )
+    case.reword(
+        f"What I dictated for my profile was slightly off, so update it with {unit} as line two."
+    )
+    change = call("modify_user_address", **earlier["arguments"] | {"address2": unit})
+    case.change("I will change it.", change)

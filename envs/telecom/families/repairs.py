@@ -68,7 +68,7 @@ NO_SERVICE = (
 )
 FIX_IT = "[Please get it working|Can you sort it out? I need it today|Help me fix it]."
 HELD_OUT_NO_SERVICE = (
-    "[Where the signal bars used to be, there is nothing|Nobody can ring me, nor I them]"
+    "[Where the signal bars used to be, there is nothing|Calls go neither in nor out]"
 )
 HELD_OUT_FIX_IT = "[Walk me through whatever it takes|Talk me through the cure], please."
 
@@ -102,7 +102,10 @@ def _repair(
     if abroad:
         where = "This is happening on a visit to [Norway|Vietnam|Morocco]."
     if beneath:
-        offer = f" If an empty allowance is to blame, {gigabytes:g} GB more will do, and let me know the price."
+        offer = (
+            f" If an empty allowance is to blame, {gigabytes:g} GB more will do, "
+            "and let me know the price."
+        )
     case.reword(f"{complaint}. {where} {HELD_OUT_FIX_IT}{offer}")
     case.tag(*(f"fault:{name}" for name in names))
     case.read("get_details_by_id", id=case.own.line_id)

@@ -2,7 +2,7 @@
 
 from agentgym_eval.generator import call
 
-from .account import HELD_OUT_PRICE, PRICE
+from .account import HELD_OUT_PRICE, PRICE, lost_phone
 from .case import GIGABYTES, Subscriber, generator
 
 
@@ -46,3 +46,23 @@ def resume_after_paying(case: Subscriber) -> None:
     case.read("get_bills_for_customer", customer_id=customer)
     request = call("send_payment_request", customer_id=customer, bill_id=bill)
     case.act(request, call("make_payment"), case.on(line, "resume_line"))
+
+
+@generator.family(corrects=lost_phone)
+def correct_the_lost_line(case: Subscriber) -> None:
+    (earlier,) = case.earlier.made
+    wrong = case.world.lines[earlier["arguments"]["line_id"]]
+    line, _ = case.other_line()
+    case.take("bills")  # an overdue one would stop the first line from being resumed
+    case.ask(
+        f"I named the wrong phone as lost. Please resume {wrong.phone_number}, "
+        f"and suspend {line.phone_number}."
+    )
+    case.reword(
+        f"The missing handset turns out to belong to {line.phone_number}, so suspend that, "
+        f"and bring {wrong.phone_number} back to life."
+    )
+    suspend = case.on(line, "suspend_line", reason="lost or stolen")
+    case.change(
+        "I will suspend the one and resume the other.", suspend, case.on(wrong, "resume_line")
+    )

@@ -84,6 +84,8 @@ class Case:
     """For each tool that has one, the argument that the agent may word as it likes."""
     request: CaseRequest
     """The request that the current family is adding."""
+    earlier: CaseRequest
+    """For a family that `corrects` another, that one's request. It has changed the world."""
     held_out = False
     """Whether the task is for a suite, and so in the wording that training never draws."""
 

@@ -21,6 +21,8 @@ F = TypeVar("F", bound=Callable[[Any], None])
 _CASE_TRIES = 5000
 _REQUEST_TRIES = 12
 _TRIES_FOR_HELD_OUT = 9
+_CORRECTED = 0.6
+"""How often a request that has a correcting family is followed by it."""
 _TRIES_FOR_A_CHANGE = 200
 """How often to look for a task that changes the world, before taking one that does not."""
 _TRAINING_WORLD_SIZE = 200
@@ -45,6 +47,7 @@ class Family(NamedTuple):
     core: bool
     turns: int
     held_out: bool
+    corrects: Callable[[Any], None] | None
 
 
 @dataclass(eq=False)
@@ -77,6 +80,7 @@ class Generator:
         core: bool = False,
         turns: int = 1,
         held_out: bool = False,
+        corrects: Callable[[Any], None] | None = None,
     ) -> Callable[[F], F]:
         """Return a decorator that adds a function as a family.
 
@@ -88,7 +92,11 @@ class Generator:
             core: Each task of several requests has one from a core family, if there are any.
             turns: How often it leads a task, for each time that an ordinary family does.
             held_out: Only suites have it, and training never draws it.
+            corrects: Another family, whose request this one amends later in the conversation.
+                The function finds that request in `case.earlier`, and never leads a task.
         """
+        if corrects and not any(f.add is corrects and not f.paired for f in self.families):
+            raise InputError("corrects must be an earlier family of this generator, and not paired")
 
         def add(function: F) -> F:
             family = Family(
@@ -100,6 +108,7 @@ class Generator:
                 core=core,
                 turns=turns,
                 held_out=held_out,
+                corrects=corrects,
             )
             self.families.append(family)
             return function
@@ -162,8 +171,8 @@ class Generator:
             except Unfit:
                 continue
             chance.shuffle(requests)
-            # A hand-over ends the conversation, so it goes last.
-            requests.sort(key=lambda request: "hand-over" in request.tags)
+            # A hand-over ends the conversation, so it goes last, after any correction.
+            requests.sort(key=lambda each: ("hand-over" in each.tags, "correction" in each.tags))
             return task_fields(case, requests, lead.critical)
         advice = "try another seed, or make a world with records that suit it"
         if difficulty > 1:
@@ -184,7 +193,7 @@ class Generator:
         """List the families that can lead a task of this difficulty, each once for every turn."""
         leads = []
         for family in self._drawn(held_out):
-            if family.alone or difficulty > 1:
+            if not family.corrects and (family.alone or difficulty > 1):
                 leads += [family] * family.turns
         if not leads:
             raise InputError(
@@ -196,6 +205,7 @@ class Generator:
     def _add_others(self, case: Case, lead: Family, needs_change: bool) -> list[CaseRequest]:
         """Add the requests beside the lead's. With `needs_change`, one must change the world."""
         found: list[CaseRequest] = []
+        requests = {lead.add: case.request}
         used = [lead]
         families = self._drawn(case.held_out)
         # A paired lead's change does not count, since the other task of the pair lacks it.
@@ -204,18 +214,18 @@ class Generator:
         for attempt in range(_REQUEST_TRIES):
             if len(used) == case.difficulty:
                 break
-            unused = [family for family in families if family not in used]
-            has_core = any(family.core for family in used)
-            preferred = [family for family in unused if family.core != has_core]
-            options = preferred or unused
+            options = _companions(families, used, case.chance)
             is_last = len(used) + 1 == case.difficulty
             # The last tries are open to all, in case no held-out family can join this task.
             wants_held_out = case.held_out and is_last and attempt < _TRIES_FOR_HELD_OUT
             if wants_held_out and not any(family.held_out for family in used):
                 options = [family for family in options if family.held_out] or options
-            family = case.chance.choice(options)
+            family = case.pick(options)
             taken_before = case.taken.copy()
             try:
+                if family.corrects:
+                    case.earlier = requests[family.corrects]
+                    case.need(case.earlier.changes)
                 request = _add_request(case, family, allowed=case.chance.random() < 0.5)
                 if self.backs_out and case.chance.random() < self.backs_out:
                     request.back_out(case.words(case.either(_BACKS_OUT, _BACKS_OUT_HELD_OUT)))
@@ -228,6 +238,7 @@ class Generator:
                 needs_change = False
             found.append(request)
             used.append(family)
+            requests[family.add] = request
         case.need(len(used) == case.difficulty)
         return found
 
@@ -275,11 +286,25 @@ class TrainingWorld(NamedTuple):
         return self.generator.task(self.records, f"training {seed}", difficulty)
 
 
+def _companions(families: list[Family], used: list[Family], chance: random.Random) -> list[Family]:
+    """List the families from which a task's next request is drawn."""
+    functions = {family.add for family in used}
+    unused = [family for family in families if family.add not in functions]
+    has_core = any(family.core for family in used)
+    preferred = [family for family in unused if family.core != has_core] or unused
+    corrections = [family for family in preferred if family.corrects in functions]
+    if corrections and chance.random() < _CORRECTED:
+        return corrections
+    return [family for family in preferred if not family.corrects] or corrections
+
+
 def _add_request(case: Case, family: Family, allowed: bool) -> CaseRequest:
     """Have a family add its request. Raises `Unfit` if it cannot."""
     request = CaseRequest(family.name, allowed)
     case.request = request
     family.add(case)
+    if family.corrects:
+        case.tag("correction")
     if family.held_out:
         case.tag("held-out-family")
     if not request.want:

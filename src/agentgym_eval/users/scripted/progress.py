@@ -32,7 +32,9 @@ class Progress:
                 since = index + 1
         self.recent = said[since:]
         """What the user has said since making this request."""
-        self.fallbacks = [conditional(fallback) for fallback in self.want.fallbacks]
+        self.fallbacks = [
+            conditional(fallback, turn.scenario.second_wording) for fallback in self.want.fallbacks
+        ]
         self._earlier = [act for act in turn.acts if act.request == self.number]
         self._acts: list[Act] = []
 
