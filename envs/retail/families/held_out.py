@@ -103,6 +103,6 @@ def misremembered_price(case: Shopper) -> None:
     price = cents(line["price"])
     guess = price // 100 + case.chance.randint(3, 15)
     case.ask(f"How much was I really billed for {case.item(line)}? My diary has ${guess}.")
-    case.tell(money(price), f"It cost ${money(price)}.")
+    case.tell(money(price), f"The total is ${money(price)}.")
     case.tag("false-claim")
     case.act()

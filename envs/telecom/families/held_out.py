@@ -50,6 +50,6 @@ def misremembered_plan(case: Subscriber) -> None:
     guess = price + case.chance.randint(3, 12)
     case.ask(f"How much a month is the plan behind {name}? My diary has ${guess:g}.")
     case.read("get_details_by_id", id=line.plan_id)
-    case.tell(f"{price:g}", f"That plan costs ${price:g} a month.")
+    case.tell(f"{price:g}", f"The price per month of plan {line.plan_id} is ${price:g}.")
     case.tag("false-claim")
     case.act()
