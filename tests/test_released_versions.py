@@ -7,9 +7,9 @@ from agentgym_eval._util.files import fingerprint
 from agentgym_eval.users import choose_user
 
 PINNED = {
-    "retail": "811204958efa",
-    "airline": "cc0b51a20a66",
-    "telecom": "191bf9f0ec95",
+    "retail": "ad3efea3d288",
+    "airline": "79b7d6def882",
+    "telecom": "435c2b0ba7f1",
     "coding": "2c392033364e",
 }
 

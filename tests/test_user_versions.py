@@ -31,6 +31,7 @@ SCRIPTED_READERS = "agent_speech changes figures instructions reports stance wor
 PIN = {"when": ["pin", "why"], "say": "I never give that out.", "times": 2}
 SCENARIOS = [
     SHOPPER,
+    {**SHOPPER, "second_wording": True},
     {
         "goal": "Return my kettle to PayPal, or else to my card.",
         "facts": {"user_id": "ada_1", "birth": "I forget."},
@@ -124,7 +125,7 @@ def test_the_scripted_users_version_follows_its_replies():
     conversations = [conversation(seed) for seed in range(1500)]
     reading = patterns(*(f"text.{name}" for name in SCRIPTED_READERS))
     behaviour = [conversations, reading, synonyms(), read_vocabulary()]
-    check(scripted, behaviour, version=2, digest="953de00e3592")
+    check(scripted, behaviour, version=2, digest="666748888bdb")
 
 
 def test_the_guards_version_follows_its_objections():
@@ -163,7 +164,7 @@ def test_the_model_users_version_follows_what_the_model_is_sent(server, one_tria
     assert one_trial(good_agent, user=user).user.rejected == ("invented",)
     sent = [request["messages"] for request in server.requests["customer"]]
     notes = [Scenario.model_validate(scenario).notes for scenario in SCENARIOS]
-    check(simulated, [sent, notes], version=2, digest="40e2f3ecffec")
+    check(simulated, [sent, notes], version=2, digest="ba5d823cd1e6")
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ def wrong_line_corrected(case: Subscriber) -> None:
 @generator.family(held_out=True)
 def misremembered_plan(case: Subscriber) -> None:
     line, name = case.other_line()
+    case.take("refuel")  # which would bring a second plan's prices into the conversation
     price = plan_of(line).price_per_month
     guess = price + case.chance.randint(3, 12)
     case.ask(f"How much a month is the plan behind {name}? My diary has ${guess:g}.")
