@@ -16,7 +16,7 @@ from .message import NO_RESULT, Call, Json, Message, Party, View, storable
 from .models import is_outage, read_action, to_chat
 from .protocol import Protocol, spaced
 from .task import Budgets, Task
-from .trial import Act, Change, Request, Stop, Trial, UserRecord, actions_of
+from .trial import TOO_MANY_ERRORS, Act, Change, Request, Stop, Trial, UserRecord, actions_of
 from .users import Reply, Turn, User, read_ending
 from .users.turn import GREETING, gives_up
 
@@ -369,7 +369,7 @@ class Episode:
     def _ends_at_limit(self, protocol: Protocol) -> bool:
         """End the episode if the parties have used up the protocol's failed calls or steps."""
         if protocol.max_errors and self._failed_calls >= protocol.max_errors:
-            stop, error = Stop.AGENT_ERROR, f"too many errors: {self._failed_calls} calls failed"
+            stop, error = Stop.AGENT_ERROR, f"{TOO_MANY_ERRORS}: {self._failed_calls} calls failed"
         elif self._moves >= self.budgets.max_steps:
             stop, error = Stop.MAX_STEPS, ""
         else:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from ..errors import clip
-from ..trial import Cause, Score, Stop, Trial
+from ..trial import TOO_MANY_ERRORS, Cause, Score, Stop, Trial
 from .base import Context
 from .missteps import missteps
 from .writes import NEVER_IDENTIFIED
@@ -15,7 +15,7 @@ _ENDINGS = {
     Stop.MAX_SECONDS: "ran out of time",
     Stop.CONTEXT_OVERFLOW: "overflowed its context",
     Stop.EMPTY_REPLY: "gave an empty reply",
-    Stop.AGENT_ERROR: "the agent's code raised",
+    Stop.AGENT_ERROR: "broke off with an error",
 }
 _WHOLE_STATE = ("matches_reference", "changes")
 _PART_OF_STATE = ("sql", "python")
@@ -55,6 +55,8 @@ def _first(found: list[Cause], trial: Trial) -> Cause:
     if trial.stop.fails_agent:
         ending = _ENDINGS[trial.stop]
         text = f"{ending}: {clip(trial.error, 200)}" if trial.error else ending
+        if trial.error.startswith(TOO_MANY_ERRORS):
+            ending = text = "made too many failed calls"
         found = [cause for cause in found if cause.step] + [Cause(ending, text)]
 
     found.sort(key=lambda cause: cause.step or trial.steps + 1)
