@@ -149,7 +149,7 @@ def test_the_page_gives_the_verdict_the_curves_the_grid_and_the_causes(read, mix
     assert texts(page, "#causes :is(h2, summary)") == [
         "Why trials failed",
         "✕ called renew with wrong weeks 3 trials in 2 tasks",
-        "✕ the agent's code raised 1 trial in 1 task",
+        "✕ broke off with an error 1 trial in 1 task",
         "Why trials went unscored",
         "? Outage 1 trial in 1 task",
     ]
