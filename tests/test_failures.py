@@ -90,6 +90,11 @@ def test_failed_tasks_are_played_again_and_marked_as_selected(agentgym, mixed, l
     comparison = compare(mixed, again)
     assert comparison.causes == {"never called renew": (1, 0)}
     assert selected in str(comparison)
+    assert (comparison.pass_hat, comparison.p_better, comparison.trials[0]) == ({}, None, 2)
+    for command in [["health", again.id], ["baseline", again.id, "--out", library / "b.json"]]:
+        assert (
+            "only the tasks that failed" in agentgym(*command, "--ledger", ledger, status=2).output
+        )
     command = ["run", library, "--agent", "reference", "--ledger", ledger, "--failed-in", again.id]
     assert "nothing to play again" in agentgym(*command, status=2).output
 
@@ -102,3 +107,65 @@ def test_a_trial_without_a_stored_cause_is_grouped_and_an_undecided_one_is_not(m
     (group,) = failure_groups(Run(mixed.ledger, id))
     assert re.fullmatch(r"left a wrong loans\.(weeks|renewals)", group.cause)
     assert [attempt.number for attempt in group.attempts] == [1]
+
+
+ORDERS = '''
+import agentgym_eval as ag
+
+shop = ag.Domain("shop", seed="seed.sql")
+
+@shop.tool(writes=True)
+def refund(db, order_id: str, amount: int) -> str:
+    """Refund."""
+    db.execute("UPDATE orders SET refunded = refunded + ? WHERE id = ?", [amount, order_id])
+    return "ok"
+
+@shop.tool(writes=True)
+def send(db, city: str, order_id: str) -> str:
+    """Set the city."""
+    db.execute("UPDATE orders SET city = ? WHERE id = ?", [city, order_id])
+    return "ok"
+'''
+HALF = ("refund", {"order_id": "A", "amount": 5})
+WHOLE = ("refund", {"order_id": "A", "amount": 10})
+
+
+def sending(city, order="A"):
+    return "send", {"city": city, "order_id": order}
+
+
+@pytest.mark.parametrize(
+    ("calls", "text", "step"),
+    [
+        ([HALF, HALF, sending("Bern")], 'called send(A) with city "Bern", not "Oslo"', 3),
+        ([sending("Bern", "B"), sending("Rome", "B"), WHOLE], "never called send(A)", None),
+        (
+            [WHOLE, sending("Oslo"), sending("Bern")],
+            'called send(A) 2 times, not 1, once with city "Bern", not "Oslo"',
+            3,
+        ),
+    ],
+)
+def test_writes_that_together_do_no_harm_are_not_blamed(tmp_path, calls, text, step):
+    (tmp_path / "domain.py").write_text(ORDERS)
+    (tmp_path / "seed.sql").write_text(
+        "CREATE TABLE orders (id TEXT PRIMARY KEY, city TEXT, refunded INTEGER);"
+        "INSERT INTO orders VALUES ('A', 'Rome', 0), ('B', 'Rome', 0);"
+    )
+    reference = [{"name": name, "arguments": given} for name, given in [WHOLE, sending("Oslo")]]
+    task = {
+        "id": "t",
+        "domain": "domain.py:shop",
+        "user": {"goal": "Refund A."},
+        "reference": reference,
+    }
+    task["graders"] = {"outcome": ["matches_reference"]}
+    (tmp_path / "task.json").write_text(json.dumps(task))
+
+    async def agent(chat):
+        for name, arguments in calls:
+            await chat.call(name, arguments)
+        await chat.say("Done.")
+
+    (trial,) = ag.evaluate(tmp_path, agent, trials=1, ledger=None, **OPTIONS).trials
+    assert (trial.cause.text, trial.first_wrong_step) == (text, step)

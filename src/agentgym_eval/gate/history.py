@@ -69,10 +69,14 @@ def _candidates(
 
 def is_full(run: Run) -> bool:
     """Whether a run played every trial that it planned, whatever the results were."""
+    if run.spec.failed_in:
+        return False
     return not run.gated and run.kind != "monitor" and not run.missing and run.finished > 0
 
 
 def _why_not_full(run: Run) -> str:
+    if run.spec.failed_in:
+        return f"it has only the tasks that failed in run {run.spec.failed_in}"
     if run.gated:
         return "a gate chose when to stop it"
     if run.not_resumable:

@@ -44,6 +44,11 @@ async def missteps(trial: Trial, expected: Expectation, whole_state: bool) -> li
         else:
             missing.append(call)
 
+    for aim in dict.fromkeys(_aim(action.call) for action in stray):
+        if await _come_to_the_same(aim, made, expected):
+            stray = [action for action in stray if _aim(action.call) != aim]
+            missing = [call for call in missing if _aim(call) != aim]
+
     found = []
     for action, call in list(_near_misses(stray, missing)):
         stray.remove(action)
@@ -93,9 +98,15 @@ def _aims_at(made: Call, wanted: Call) -> bool:
     return made.name == wanted.name and _record(wanted) in ("", _record(made, wanted))
 
 
+def _aim(call: Call) -> tuple[str, str]:
+    return call.name, _record(call)
+
+
 def _record(call: Call, like: Call | None = None) -> str:
-    """The record that a call acts on, which by convention its first argument names as text."""
-    first = next(iter((like or call).arguments), "")
+    """The record that a call acts on: its first id, or else its first argument, if that is text."""
+    names = list((like or call).arguments)
+    ids = [name for name in names if name == "id" or name.endswith(("_id", "Id"))]
+    first = next(iter(ids or names), "")
     value = call.arguments.get(first)
     return value if isinstance(value, str) else ""
 
@@ -138,7 +149,27 @@ async def _serves_as_well(made: Call | None, wanted: Call, expected: Expectation
     calls = _wanted(expected)
     at = calls.index(wanted)
     calls[at : at + 1] = [made] if made else []
-    if not _can_replay([*calls, wanted], expected):
+    return await _reach_the_target(calls, expected)
+
+
+async def _come_to_the_same(
+    aim: tuple[str, str], made: list[Action], expected: Expectation
+) -> bool:
+    """Whether several calls of a tool on a record do what the reference does with that tool there.
+
+    A refund in two halves is such a case, and so is a change that was undone.
+    """
+    own = [action.call for action in made if _aim(action.call) == aim]
+    if len(own) < 2:
+        return False
+    wanted = _wanted(expected)
+    at = next((index for index, call in enumerate(wanted) if _aim(call) == aim), len(wanted))
+    later = [call for call in wanted[at:] if _aim(call) != aim]
+    return await _reach_the_target([*wanted[:at], *own, *later], expected)
+
+
+async def _reach_the_target(calls: list[Call], expected: Expectation) -> bool:
+    if not (_can_replay(calls, expected) and _can_replay(_wanted(expected), expected)):
         return False
     try:
         target = await expected.target()
@@ -176,6 +207,9 @@ def _unwanted(action: Action, made: list[Action], wanted: list[Call]) -> Cause:
         right = sum(_aims_at(call, other) for other in wanted)
         kind = f"{_called(action)} {call.name} too often"
         text = f"{_called(action)} {_named(call)} {times} times, not {right}"
+        alike = [other for other in wanted if _aims_at(call, other)]
+        if all(_differing(call, other) for other in alike):
+            text += f", once with {_contrast(call, alike[-1])[1]}"
     else:
         kind = f"{_called(action)} {call.name} where the reference does not"
         text = f"{_called(action)} {_named(call)}, which the reference does not"

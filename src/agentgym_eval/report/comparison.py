@@ -70,6 +70,8 @@ class Comparison:
     notes: list[str]
     causes: dict[str, tuple[int, int]]
     """For each cause, the failed trials of these tasks before and after, the largest rise first."""
+    trials: tuple[int, int]
+    """How many trials of these tasks there are, before and after."""
 
     def to_json(self) -> Json:
         curves = {
@@ -123,6 +125,11 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
         notes.append(
             "A gate chose when to stop one of these runs, so pass^k and the tests would be biased."
         )
+    elif after.spec.failed_in == before.id or before.spec.failed_in == after.id:
+        notes.append(
+            "These tasks were chosen for failing in one of the runs, so pass^k and the tests would "
+            "be biased. Run the whole suite to learn whether the agent is better."
+        )
     elif tasks:
         for level in sorted({1, k}):
             even = {task: depth for task, depth in depths.items() if depth >= level}
@@ -158,6 +165,7 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
         moved=moves(tasks, base, candidate),
         dimensions=_dimensions(old, new, facts),
         causes=_causes(old, new),
+        trials=(sum(map(len, old.values())), sum(map(len, new.values()))),
         cost_per_success=(_cost(old), _cost(new)),
         notes=notes + [f"Forced: the {d} changed." for d in changed if not d.comparable],
     )
@@ -340,7 +348,8 @@ def _page(found: "Comparison") -> Iterator[Block]:
         yield moved_table(found.moved)
     if found.causes:
         counts = [[cause, str(old), str(new)] for cause, (old, new) in found.causes.items()]
-        yield Table(["failed trials by cause", "before", "after"], counts)
+        sides = [f"before, of {found.trials[0]}", f"after, of {found.trials[1]}"]
+        yield Table(["failed trials by cause", *sides], counts)
     yield found.notes
 
 

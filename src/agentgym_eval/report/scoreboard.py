@@ -214,6 +214,8 @@ def _check(runs: list[Run], k: int | None) -> None:
             raise InputError(f"run {run.id} was given more than once")
         if run.kind == "monitor":
             raise InputError(f"run {run.id} holds a monitor's conversations, so it has no pass^k")
+        if run.spec.failed_in:
+            raise InputError(f"run {run.id} has only tasks that had failed, so it has no pass^k")
         if run.gated:
             raise InputError(f"a gate chose when to stop run {run.id}, so it has no pass^k")
         most = max(run.spec.tasks.values())
