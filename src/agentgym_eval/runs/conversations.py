@@ -19,6 +19,7 @@ from .._util.documents import Document
 from .._util.files import read_text
 from ..errors import InputError, clip
 from ..message import Json, Message
+from ..models.log_blocks import with_known_blocks
 from ..models.reading import MALFORMED, read_log
 from ..suites import Suite, with_tasks
 from ..trial import Request, Stop, Trial
@@ -143,7 +144,7 @@ def _logged_trial(record: Any, suite: Suite) -> Trial:
 def _turns(entries: Sequence[Json]) -> tuple[Message, ...]:
     """The messages of the agent and the user."""
     try:
-        messages = read_log(entries)
+        messages = read_log(with_known_blocks(entries))
     except InputError:
         raise
     except MALFORMED as error:

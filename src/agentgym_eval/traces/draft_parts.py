@@ -191,12 +191,12 @@ class Snapshot:
             elif kind == "trigger":
                 self._triggers[name] = sql
 
-    def teach(self, scrubber: Scrubber) -> None:
+    def teach(self, scrubber: Scrubber, allow_blobs: bool) -> None:
         """Let the scrubber learn the personal details in every row."""
         for table, columns in self._columns.items():
             query = f"SELECT {', '.join(map(quote, columns))} FROM {quote(table)}"
             for row in self._db.execute(query):
-                if any(isinstance(value, bytes) for value in row):
+                if not allow_blobs and any(isinstance(value, bytes) for value in row):
                     raise InputError(
                         f"the snapshot's table {table} holds blobs, which cannot be searched for "
                         "personal details; empty them in a copy, or use --keep-personal"
@@ -206,13 +206,13 @@ class Snapshot:
     def scrub(self, scrubber: Scrubber) -> None:
         """Replace the personal details in every row."""
         db = self._db
-        db.create_function("scrub", 1, scrubber.scrub)
+        db.create_function("scrub", 2, scrubber.scrub)
         with _as_input_error():
             for name in self._triggers:  # a trigger might copy the old values into a log
                 db.execute(f"DROP TRIGGER {quote(name)}")
             for table, columns in self._columns.items():
-                updates = [f"{column} = scrub({column})" for column in map(quote, columns)]
-                db.execute(f"UPDATE {quote(table)} SET {', '.join(updates)}")
+                updates = [f"{column} = scrub({column}, ?)" for column in map(quote, columns)]
+                db.execute(f"UPDATE {quote(table)} SET {', '.join(updates)}", columns)
             for sql in self._triggers.values():
                 db.execute(sql)
 

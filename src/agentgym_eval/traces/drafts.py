@@ -90,17 +90,14 @@ def draft_task(
     database = _starting_database(domain, origin, snapshot)
 
     trial = rules.grade(conversation)
-    scrubber = Scrubber(keep=domain.tools)
-    if not keep_personal:
-        _teach(scrubber, trial)
-        if database:
-            database.teach(scrubber)
-            database.scrub(scrubber)
+    scrubber = Scrubber(keep=domain.tools, keep_personal=keep_personal)
+    _teach(scrubber, trial)
+    if database:
+        database.teach(scrubber, allow_blobs=keep_personal)
+        database.scrub(scrubber)
 
     def clean(value: Any) -> Any:
-        if not keep_personal:
-            value = scrubber.scrub(value)
-        return without_keys(value)
+        return without_keys(scrubber.scrub(value))
 
     trial = _cleaned(trial, clean)
     fields: Json = {

@@ -7,6 +7,9 @@ from typing import Any
 import orjson
 
 from ..message import to_json
+from ..redaction import redact
+from .identifiers import CREDENTIAL, IDENTITY, Identifiers
+from .names import PROPER, given_in
 
 _KINDS = ("name", "e-mail address", "phone number", "card number")
 
@@ -50,10 +53,9 @@ _ROLE_FIELD = re.compile(rf"(?:{_PERSON}|name)s?$")
 _CONTACT_FIELD = re.compile(r"email|phone|mobile|address|birth|^dob$|^zip|postcode")
 _PHONE_FIELD = re.compile(r"phone|mobile|^(?:tel|cell|fax|msisdn)(?:no|number)?$")
 _CARD_FIELD = re.compile(r"(?:card(?:no|num|number)|^pan)$")
-_PROPER = r"[^\W\d_a-z][^\W\d_]+(?:[ '-][^\W\d_a-z][^\W\d_]+){0,3}"
 _INTRODUCED = re.compile(
     rf"(?i:\bmy name is|(?:^|[,;|] ?|(?:first|last|full|{_PERSON}) )name ?[:=]"
-    rf"|\b(?:{_PERSON}) ?[:=]) ?({_PROPER})",
+    rf"|\b(?:{_PERSON}) ?[:=]) ?({PROPER})",
     re.M,
 )
 _TITLES = re.compile(r"mrs?|ms|miss|dr|prof|[js]r|v[ao]n|de[rl]?|d[ai]|l[ae]|bin|al|the|and|of")
@@ -67,22 +69,26 @@ _EVERYDAY = re.compile(
 
 
 class Scrubber:
-    """Replaces names, e-mail addresses, phone numbers and card numbers with fakes.
+    """Replaces credentials, names, e-mail addresses, and phone, card and identity numbers.
 
     First `learn` from everything, and then `scrub` it. The fakes are not derived from the real
-    values, so they reveal nothing about them. Strings in `keep` are never changed.
+    values, so they reveal nothing about them. Strings in `keep` are never changed. With
+    `keep_personal`, only credentials are replaced.
     """
 
-    def __init__(self, keep: Collection[str] = ()) -> None:
+    def __init__(self, keep: Collection[str] = (), keep_personal: bool = False) -> None:
         from faker import Faker
 
         self._keep = keep
+        self._keep_personal = keep_personal
+        self._identifiers = Identifiers([CREDENTIAL] if keep_personal else [IDENTITY, CREDENTIAL])
         self._faker = Faker("en_US")
         self._faker.seed_instance(0)
         self._names: dict[str, bool] = {}  # whether each is a family name
         self._phones: set[str] = set()  # the last nine digits of each
         self._cards: set[str] = set()
         self.fakes: dict[str, dict[str, str]] = {kind: {} for kind in _KINDS}
+        self.fakes |= self._identifiers.fakes
         self._taken: set[str] = set()
 
     def learn(self, value: Any, field: str = "", personal: bool = False) -> None:
@@ -91,12 +97,12 @@ class Scrubber:
         `field` is its key, its table or the tool that gave it. `personal` says that it is part of
         a record about a person.
         """
-        field = re.sub(r"[\W_]", "", field.lower())
+        plain = re.sub(r"[\W_]", "", field.lower())
         if isinstance(value, dict):
             fields = [str(name).lower() for name in value]
             personal = (
-                bool(_OF_PERSON.search(field))
-                or field == "name"
+                bool(_OF_PERSON.search(plain))
+                or plain == "name"
                 or any(map(_CONTACT_FIELD.search, fields))
             )
             for name, item in value.items():
@@ -107,10 +113,12 @@ class Scrubber:
                 self.learn(item, field, personal)
         elif isinstance(value, str | int):
             inner = _embedded_json(value)
-            if inner is None:
-                self._learn_text(str(value), field, personal)
-            else:
+            if inner is not None:
                 self.learn(inner, field)
+            elif not isinstance(value, bool):
+                self._identifiers.learn(str(value), field)
+                if not self._keep_personal:
+                    self._learn_text(str(value), plain, personal)
 
     def _learn_text(self, text: str, field: str, personal: bool) -> None:
         digits = _digits(text)
@@ -120,7 +128,7 @@ class Scrubber:
             self._phones.add(digits[-9:])
         elif _CARD_FIELD.search(field) and len(digits) >= 13:
             self._cards.add(digits)
-        for name in _INTRODUCED.findall(text):
+        for name in [*_INTRODUCED.findall(text), *given_in(text)]:
             self._learn_name(name, family=False)
         if len(digits) >= 7:
             for phone in re.findall(_PHONE, text) + _CALLED_PHONE.findall(text):
@@ -135,14 +143,15 @@ class Scrubber:
             if not _PLACEHOLDERS.fullmatch(word):
                 self._names.setdefault(word, family or position > 0)
 
-    def scrub(self, value: Any) -> Any:
+    def scrub(self, value: Any, field: str = "") -> Any:
         """Replace the personal details in a JSON value, and keep its shape and types."""
         if isinstance(value, dict):
-            return {self._scrub_key(key): self.scrub(item) for key, item in value.items()}
+            return {self._scrub_key(key): self.scrub(item, key) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.scrub(item) for item in value]
-        if type(value) is int and value >= 10**6:
-            return int(self.scrub(str(value)))
+            return [self.scrub(item, field) for item in value]
+        if type(value) is int and value >= 100:  # smaller ones are flags and counts
+            text = self.scrub(str(value), field)
+            return int(text) if text.isdecimal() else text
         if not isinstance(value, str):
             return value
         inner = _embedded_json(value)
@@ -153,7 +162,11 @@ class Scrubber:
             return to_json(scrubbed)
         if value in self._keep:
             return value
-        return self._scrub_text(value)
+        parts = []
+        for text, replacement in self._identifiers.split(value, field):
+            text = redact(text)
+            parts += [text if self._keep_personal else self._scrub_text(text), replacement]
+        return "".join(parts)
 
     def _scrub_key(self, key: str) -> Any:
         """A key may be an id or an address, but a plain word is the name of a field and stays."""
@@ -226,8 +239,7 @@ class Scrubber:
         first = re.match(r"\d+\D+", text)
         if not first:
             return text
-        rest: str = self.scrub(text[first.end() :])
-        return first[0] + rest
+        return first[0] + self._scrub_text(text[first.end() :])
 
     def _new_card(self, length: int) -> str:
         body = self._faker.numerify("4" + "#" * (length - 2))
@@ -269,7 +281,7 @@ def _is_name(text: str, field: str, personal: bool) -> bool:
         return True
     # A field such as `customer` may hold a name or an id.
     names_a_person = _ROLE_FIELD.search(field) and _OF_PERSON.search(field)
-    return bool(names_a_person and re.fullmatch(_PROPER, text))
+    return bool(names_a_person and re.fullmatch(PROPER, text))
 
 
 def _looks_like_card(text: str, digits: str) -> bool:

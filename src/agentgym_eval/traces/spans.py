@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from ..message import Json, Message, to_json
+from ..models.providers import PROVIDERS
 from ..redaction import redact
 from ..runs.run import Run
 from ..trial import Action, Request, Score, Trial
@@ -15,6 +16,15 @@ from ..trial import Action, Request, Score, Trial
 SCOPE = "agentgym-eval"
 EVALUATION = "gen_ai.evaluation.result"
 _TICK = 1000  # nanoseconds, which keep in order what has no measured length
+# The providers that the conventions spell in another way than we do.
+_PROVIDER_NAMES = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
+}
 
 
 @dataclass(slots=True)
@@ -69,6 +79,10 @@ def _chat(heard: list[Message], said: Message, request: Request | None, content:
         span.attributes["gen_ai.output.messages"] = to_json(_messages([said]))
     if request:
         model = request.model.partition("@http")[0]
+        provider, _, id = model.partition("/")
+        if id and provider in PROVIDERS:
+            model = id
+            span.attributes["gen_ai.provider.name"] = _PROVIDER_NAMES.get(provider, provider)
         span.name = f"chat {model}".strip()
         span.attributes |= {
             "gen_ai.request.model": model,

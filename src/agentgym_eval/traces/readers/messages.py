@@ -9,12 +9,18 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from ...errors import InputError, clip
 from ...message import Call, Json, Message, to_json
+from ...models.log_blocks import MEDIA_AND_THOUGHTS, with_known_blocks
 from ...models.reading import ROLES, read_log, role_of
 from .spans import DROPPED
 
 HIDDEN = "__REDACTED__"  # what OpenInference leaves in place of content
+ECHO = "tool-call"
+"""The role under which smolagents repeats a call as prose. The call itself has a span."""
 
+_FLAT_ROLES = {**ROLES, ECHO: ECHO, "tool-response": "tool"}
+_FLAT_BLOCKS = {"text", "input_text", "output_text", "tool_use", *MEDIA_AND_THOUGHTS}
 _FLAT_KEY = re.compile(
     r"llm\.\w+\.(\d+)\.message\.(?:(tool_calls|contents)\.(\d+)\.)?(?:\w+\.)*(\w+)"
 )
@@ -111,7 +117,10 @@ def _from_parts(message: Json) -> list[LoggedTurn]:
             calls.append(LoggedCall(part.get("id") or "", part["name"], arguments))
         elif kind == "tool_call_response":
             result = part.get("response", part.get("result"))
-            results.append(LoggedTurn("tool", as_text(result), (), part.get("id") or ""))
+            failed = bool(part.get("is_error"))
+            results.append(LoggedTurn("tool", as_text(result), (), part.get("id") or "", failed))
+        elif kind not in MEDIA_AND_THOUGHTS:
+            raise InputError(f"unknown type of part {clip(str(kind), 60)!r}")
     if results and not (text or calls):
         return results
     return [*results, LoggedTurn(role, text, tuple(calls))]
@@ -122,7 +131,8 @@ def _from_log(entries: list[Json]) -> list[LoggedTurn]:
         is_empty = entry.get("content") is None and not entry.get("tool_calls")
         if is_empty and role_of(entry) == "user":
             raise NoContent
-    return [_as_turn(message) for message in read_log(entries, separator="\n")]
+    messages = read_log(with_known_blocks(entries), separator="\n")
+    return [_as_turn(message) for message in messages]
 
 
 def _as_turn(message: Message) -> LoggedTurn:
@@ -153,12 +163,20 @@ def _from_flattened(attributes: dict[str, str]) -> list[LoggedTurn]:
     for _, fields in sorted(messages.items()):
         text = fields.get("content", "")
         calls = []
+        if "function_call_name" in fields:  # the older form of tool_calls
+            arguments = fields.get("function_call_arguments_json", "")
+            calls.append(LoggedCall("", fields["function_call_name"], arguments))
         for field in sorted([field for field in fields if type(field) is tuple]):
             group, number, name = field
             if name == "name":
                 call_id = fields.get((group, number, "id"), "")
                 arguments = fields.get((group, number, "arguments"), "")
-                calls.append(LoggedCall(call_id, fields[field], arguments))
+                call = LoggedCall(call_id, fields[field], arguments)
+                # A call may be listed among the blocks as well as in `tool_calls`.
+                if group == "tool_calls" or call_id not in _listed_ids(fields):
+                    calls.append(call)
+            elif name == "type" and group == "contents" and fields[field] not in _FLAT_BLOCKS:
+                raise InputError(f"unknown type of block {clip(fields[field], 60)!r}")
             elif name == "text" and fields.get((group, number, "type")) != "reasoning":
                 if text:
                     text += "\n"
@@ -168,8 +186,12 @@ def _from_flattened(attributes: dict[str, str]) -> list[LoggedTurn]:
         if "tool_call_id" in fields:
             turns.append(LoggedTurn("tool", text, tuple(calls), fields["tool_call_id"]))
         else:
-            turns.append(LoggedTurn(ROLES[fields["role"]], text, tuple(calls)))
+            turns.append(LoggedTurn(_FLAT_ROLES[fields["role"]], text, tuple(calls)))
     return turns
+
+
+def _listed_ids(fields: dict[Any, str]) -> list[str]:
+    return [id for field, id in fields.items() if field[::2] == ("tool_calls", "id")]
 
 
 @lru_cache(maxsize=16_384)

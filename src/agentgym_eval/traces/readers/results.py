@@ -8,12 +8,21 @@ import orjson
 
 from ...message import Call, Message, Party
 from ...runs.conversations import NO_RESULT
-from .messages import HIDDEN, LoggedTurn, NoContent, as_text
+from .messages import HIDDEN, LoggedCall, LoggedTurn, NoContent, as_text
 from .spans import SpanRecord
-from .turns import TimedTurn
+from .turns import TimedTurn, is_same_request
 
 _READS_AS_ERROR = re.compile(
-    r'\s*(?:error\b|\{\s*"error"\s*:\s*(?!\s|null|false|0|""|\[\]|\{\}))', re.IGNORECASE
+    r"""\s*(?:error\b|an error occurred\b|<tool_use_error>|mcp error\b|traceback \(most recent"""
+    r"""|\{\s*["']error["']\s*:\s*(?!\s|null|none|false|0|""|''|\[\]|\{\}))""",
+    re.IGNORECASE,
+)
+_ERROR_FLAG = re.compile(r'"(?:isError|is_error)":\s*true|"success":\s*false|"status":\s*"error"')
+# An MCP result as Python prints it.
+_PRINTED_ERROR_FLAG = re.compile(r"(?:isError|is_error)(?:=|': )True[)}]?$")
+# What frameworks record of a call that stopped to wait for a person.
+_PAUSED = re.compile(
+    r"GraphInterrupt|\bInterrupt\(|ApprovalRequired|CallDeferred|call requires confirmation"
 )
 _MAX_PARALLEL_CALLS = 32
 
@@ -25,7 +34,10 @@ _Step = tuple[int, list[Message]]
 
 def with_results(turns: list[TimedTurn], tools: list[SpanRecord]) -> tuple[Message, ...]:
     """The transcript, in which each message is followed by one result for each of its calls."""
-    spoken = _pair_with_results(turns)
+    spoken = _pair_with_results(_without_resumed(turns))
+    if not tools and _has_stray_result(turns):
+        raise NoContent("a result was recorded without its call")
+    tools = _without_paused(tools)
     call_ids = {call.id for _, turn, _ in spoken for call in turn.calls}
     # The tools' spans by name and call id. The id is "" for those that match no call's.
     unused = defaultdict[tuple[str, str], deque[SpanRecord]](deque)
@@ -56,6 +68,60 @@ def call_and_result(span: SpanRecord) -> list[Message]:
     return [Message("assistant", calls=(call,)), _result(call, None, span, "agent")]
 
 
+def _has_stray_result(turns: list[TimedTurn]) -> bool:
+    """Whether a result comes before any call, which shows that a call was made out of sight."""
+    for _, turn in turns:
+        if turn.calls:
+            return False
+        if turn.role == "tool":
+            return True
+    return False
+
+
+def _without_paused(tools: list[SpanRecord]) -> list[SpanRecord]:
+    """Leave out the span of a call that stopped to wait, if a later span took that call up again.
+
+    A span that ran to a result is always kept, so a call that ran twice counts twice.
+    """
+    kept = []
+    for position, span in enumerate(tools):
+        is_silent = bool(span.call_id) and span.said is None and span.error is None
+        if is_silent:
+            resumed = any(
+                later.call_id == span.call_id and later.said is not None and _repeats(span, later)
+                for later in tools[position + 1 :]
+            )
+        elif _PAUSED.search(span.error or "") or _is_pause(as_text(span.said) or ""):
+            resumed = any(_repeats(span, later) for later in tools[position + 1 :])
+        else:
+            resumed = False
+        if not resumed:
+            kept.append(span)
+    return kept
+
+
+def _repeats(span: SpanRecord, later: SpanRecord) -> bool:
+    return is_same_request(
+        LoggedCall("", span.name, span.heard or ""), LoggedCall("", later.name, later.heard or "")
+    )
+
+
+def _without_resumed(turns: list[TimedTurn]) -> list[TimedTurn]:
+    """Leave out a turn whose calls are logged again, ids and all, before any has a result."""
+    kept: list[TimedTurn] = []
+    waiting = None  # the place of the latest turn with calls, until a result comes
+    for time, turn in turns:
+        if turn.role == "tool":
+            waiting = None
+        elif turn.calls:
+            has_ids = all(call.id for call in turn.calls)
+            if waiting is not None and has_ids and kept[waiting][1] == turn:
+                del kept[waiting]
+            waiting = len(kept)
+        kept.append((time, turn))
+    return kept
+
+
 def _pair_with_results(turns: list[TimedTurn]) -> list[tuple[int, LoggedTurn, _Results]]:
     """The turns of the agent and the user, each with its time and its calls' results.
 
@@ -63,6 +129,7 @@ def _pair_with_results(turns: list[TimedTurn]) -> list[tuple[int, LoggedTurn, _R
     """
     spoken = []
     waiting: list[tuple[str, _Results, int]] = []  # a call's id, and where its result goes
+    paused: dict[str, tuple[_Results, int]] = {}  # calls whose result only said to wait
     previous_role = ""
     for time, turn in turns:
         if turn.role != "tool":
@@ -72,6 +139,10 @@ def _pair_with_results(turns: list[TimedTurn]) -> list[tuple[int, LoggedTurn, _R
                 waiting.clear()
             for index, call in enumerate(turn.calls):
                 waiting.append((call.id, results, index))
+                paused.pop(call.id, None)
+        elif turn.call_id in paused:
+            results, index = paused.pop(turn.call_id)
+            results[index] = turn
         elif waiting:
             answered = 0
             for place, (call_id, _, _) in enumerate(waiting):
@@ -80,6 +151,8 @@ def _pair_with_results(turns: list[TimedTurn]) -> list[tuple[int, LoggedTurn, _R
                     break
             _, results, index = waiting.pop(answered)
             results[index] = turn
+            if turn.call_id and _is_pause(turn.text or ""):
+                paused[turn.call_id] = results, index
         previous_role = turn.role
     return spoken
 
@@ -134,9 +207,24 @@ def _result(call: Call, seen: LoggedTurn | None, span: SpanRecord | None, caller
     if span and span.result_type:  # our own export, which leaves nothing to guess
         is_json = span.result_type == "json"
     else:
-        ok = ok and not _READS_AS_ERROR.match(text)
+        ok = ok and not _is_error(text)
         is_json = _is_json(text)
     return Message("tool", text, call_id=call.id, caller=caller, ok=ok, is_json=is_json)
+
+
+def _is_pause(text: str) -> bool:
+    return bool(_READS_AS_ERROR.match(text) and _PAUSED.search(text))
+
+
+def _is_error(text: str) -> bool:
+    """Whether a result says that its own call failed. A flag on a record inside it does not."""
+    if _READS_AS_ERROR.match(text) or _PRINTED_ERROR_FLAG.search(text[-20:]):
+        return True
+    if not (text.startswith("{") and _ERROR_FLAG.search(text) and _is_json(text)):
+        return False
+    get = orjson.loads(text).get
+    is_flagged = get("isError") is True or get("is_error") is True
+    return is_flagged or get("success") is False or get("status") == "error"
 
 
 def _is_json(text: str) -> bool:

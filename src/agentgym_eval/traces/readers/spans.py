@@ -20,6 +20,8 @@ _KINDS = {
     **dict.fromkeys(["execute_tool", "TOOL"], TOOL),
     **dict.fromkeys(["invoke_agent", "AGENT"], AGENT),
 }
+# Google's ADK adds a tool's span that only sums up the parallel calls before it.
+_SUMMARIES = ("(merged tools)", "(merged)")
 _ERROR_CODES = (2, "STATUS_CODE_ERROR")
 _NO_STATUS: Json = {}
 _YEAR_2262 = 1 << 63
@@ -91,6 +93,8 @@ def read_span(span: Json) -> SpanRow:
         name = name or span["name"].removeprefix("execute_tool ")
         call_id = decode(get("gen_ai.tool.call.id") or get("tool.id")) or ""
         result_type = decode(get("agentgym.result.type"))
+        if name in _SUMMARIES:
+            kind = OTHER
     elif kind != OTHER:
         heard = decode(get("gen_ai.input.messages"))
         said = decode(get("gen_ai.output.messages"))
@@ -202,6 +206,13 @@ def _from_bodies(attributes: Json) -> tuple[Any, Any]:
     try:
         request = orjson.loads(decode(attributes["input.value"]))
         reply = orjson.loads(decode(attributes["output.value"]))
+        if "messages" not in request:  # the Responses API
+            heard = request["input"]
+            if isinstance(heard, str):
+                heard = [{"role": "user", "content": heard}]
+            if request.get("instructions"):
+                heard = [{"role": "system", "content": request["instructions"]}, *heard]
+            return heard, reply["output"]
         if "choices" in reply:
             reply = reply["choices"][0]["message"]
         return request["messages"], [reply]

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from ...message import Call
 from ...models.reading import MALFORMED
-from .messages import HistoryReader, LoggedTurn, NoContent, read_turns
+from .messages import ECHO, HistoryReader, LoggedCall, LoggedTurn, NoContent, read_turns
 from .spans import AGENT, SpanRecord
 
 TimedTurn = tuple[int, LoggedTurn]
@@ -21,6 +22,50 @@ class _ModelCall(NamedTuple):
     said: list[LoggedTurn]
 
 
+class _CallIds:
+    """Gives a call its first id back, where a framework replays it under another.
+
+    Only a reply's call that no history has shown yet can be renamed, and only by a history that
+    lacks its id. So a second call with the same arguments stays a second call.
+    """
+
+    def __init__(self) -> None:
+        self.awaited: list[LoggedCall] = []
+        self._first: dict[str, str] = {}  # the first id of each id that a history has shown
+        self._any_renamed = False
+
+    def restored(self, heard: list[LoggedTurn]) -> list[LoggedTurn]:
+        new = [call for turn in heard for call in turn.calls if call.id not in self._first]
+        if self.awaited:
+            shown = {call.id for turn in heard for call in turn.calls}
+            self._first |= {call.id: call.id for call in self.awaited if call.id in shown}
+            self.awaited = [call for call in self.awaited if call.id not in shown]
+        for call in new:
+            if call.id and call.id not in self._first:
+                self._first[call.id] = self._take_original(call)
+        return [self._renamed(turn) for turn in heard] if self._any_renamed else heard
+
+    def _take_original(self, call: LoggedCall) -> str:
+        for original in self.awaited:
+            if is_same_request(original, call):
+                self.awaited.remove(original)
+                self._any_renamed = True
+                return original.id
+        return call.id
+
+    def _renamed(self, turn: LoggedTurn) -> LoggedTurn:
+        first = self._first.get
+        calls = tuple(call._replace(id=first(call.id, call.id)) for call in turn.calls)
+        return turn._replace(calls=calls, call_id=first(turn.call_id, turn.call_id))
+
+
+def is_same_request(one: LoggedCall, other: LoggedCall) -> bool:
+    """Whether two calls name the same tool and arguments, however those are spelt."""
+    if one.name != other.name:
+        return False
+    return Call.of("", one.arguments).arguments == Call.of("", other.arguments).arguments
+
+
 def distinct_turns(spans: list[SpanRecord]) -> tuple[str, list[TimedTurn]]:
     """The instructions and the turns, from the calls to a model in their order."""
     instructions = ""
@@ -28,7 +73,10 @@ def distinct_turns(spans: list[SpanRecord]) -> tuple[str, list[TimedTurn]]:
     replies: list[object] = []  # the identity of each of the agent's turns so far
     opening = None
     unanswered: list[LoggedTurn] = []  # the previous input, if it had no output
+    ids = _CallIds()
     for span, system, heard, said in _without_side_jobs(_read_calls(spans)):
+        heard = ids.restored(heard)
+        ids.awaited += [call for turn in said for call in turn.calls if call.id]
         if system and not instructions:
             instructions = system
             if span.instructions:
@@ -37,12 +85,14 @@ def distinct_turns(spans: list[SpanRecord]) -> tuple[str, list[TimedTurn]]:
         known = _count_known(heard, replies, same_opening=first == opening)
         if known < len(unanswered) < len(heard) and heard[: len(unanswered)] == unanswered:
             known = len(unanswered)  # a log that was saved again each time it grew
+        if replies and len(heard) > 1 and heard[-2].role == ECHO:
+            known = max(known, len(heard) - 1)  # the echo may stand in place of the reply
         opening = opening or first
         unanswered = [] if said else heard
         said_at = span.end if span.kind == AGENT else span.start
         for time, new in [(span.start, heard[known:]), (said_at, said)]:
             for turn in new:
-                if turn.role != "system":
+                if turn.role not in ("system", ECHO):
                     turns.append((time, turn))
                 if turn.role == "assistant":
                     replies.append(_identity(turn))
