@@ -7,8 +7,11 @@ from pathlib import Path
 import pytest
 from test_traces import SHOP, read, request, says, span
 
+from agentgym_eval.message import Message
 from agentgym_eval.traces import Rules, Traces, draft_task
 from agentgym_eval.traces.scrubber import Scrubber
+from agentgym_eval.traces.spans import _chat
+from agentgym_eval.trial import Request
 
 ORDER = {"order_id": "A1"}
 ASK = {"role": "user", "content": "Refund A1."}
@@ -160,6 +163,16 @@ def test_a_responses_call_that_lost_attributes_is_read_from_its_bodies():
     typed = [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
     lossy = span(1, "chat") | {"attributes": typed, "droppedAttributesCount": 3}
     assert outcomes(request([lossy])) == [True]
+
+
+@pytest.mark.parametrize(
+    ("name", "provider", "id"),
+    [("openai/m", "openai", "m"), ("gemini/m", "gcp.gemini", "m"), ("org/m", None, "org/m")],
+)
+def test_an_exported_span_names_the_provider_apart_from_the_model(name, provider, id):
+    found = _chat([], Message("assistant", "Hi."), Request("agent", name, "", 1, 1), False)
+    assert found.attributes.get("gen_ai.provider.name") == provider
+    assert found.attributes["gen_ai.request.model"] == id
 
 
 def scrubbed(value):

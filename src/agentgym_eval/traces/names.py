@@ -8,7 +8,10 @@ PROPER = r"[^\W\d_a-z][^\W\d_]+(?:[ '-][^\W\d_a-z][^\W\d_]+){0,3}"
 
 _PART = r"(?:[OD]['\u2019])?[^\W\d_a-z][^\W\d_]+"
 _NAME = rf"({_PART}(?:[ -](?:(?:v[ao]n|de[rl]?|d[ai]|bin|al|[A-Z]\.) )*{_PART}){{0,3}})\b"
-_I_AM = r"\b(?:i['\u2019]?m|i am|this is|it['\u2019]s|call me|name['\u2019]s|name is|i go by|on behalf of)"
+_I_AM = (
+    r"\b(?:i['\u2019]?m|i am|this is|it['\u2019]s|call me|name['\u2019]s"
+    r"|name is|i go by|on behalf of)"
+)
 _CLOSING = r"\b(?:thanks|thank you|regards|cheers|sincerely|best|best wishes|yours|signed)"
 _GIVEN = [
     re.compile(pattern, re.M)
