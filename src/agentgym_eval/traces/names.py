@@ -1,4 +1,4 @@
-"""Find the names that people give in a conversation: in an introduction, a greeting or a sign-off."""
+"""Find the names that people give in an introduction, a greeting or a sign-off."""
 
 import re
 from collections.abc import Iterator
@@ -6,9 +6,12 @@ from functools import cache
 
 PROPER = r"[^\W\d_a-z][^\W\d_]+(?:[ '-][^\W\d_a-z][^\W\d_]+){0,3}"
 
-_PART = r"(?:[OD]['’])?[^\W\d_a-z][^\W\d_]+"
+_PART = r"(?:[OD]['\u2019])?[^\W\d_a-z][^\W\d_]+"
 _NAME = rf"({_PART}(?:[ -](?:(?:v[ao]n|de[rl]?|d[ai]|bin|al|[A-Z]\.) )*{_PART}){{0,3}})\b"
-_I_AM = r"\b(?:i['’]?m|i am|this is|it['’]s|call me|name['’]s|name is|i go by|on behalf of)"
+_I_AM = (
+    r"\b(?:i['\u2019]?m|i am|this is|it['\u2019]s|call me|name['\u2019]s"
+    r"|name is|i go by|on behalf of)"
+)
 _CLOSING = r"\b(?:thanks|thank you|regards|cheers|sincerely|best|best wishes|yours|signed)"
 _GIVEN = [
     re.compile(pattern, re.M)
@@ -18,7 +21,7 @@ _GIVEN = [
         rf"(?i:\b(?:hi|hello|hey|dear)),? {_NAME}",
         rf"(?:^|[,.!] ){_NAME} (?:here|speaking)\b",
         rf"(?i:{_CLOSING})[,.!]?\s+{_NAME}(?:[,.!]|$)",
-        rf"(?:^|[.!?] )(?:--?|[–—~]) ?{_NAME}\s*\Z",
+        rf"(?:^|[.!?] )(?:--?|[\u2013\u2014~]) ?{_NAME}\s*\Z",
     )
 ]
 _IN_LOWER_CASE = re.compile(rf"(?:(?i:{_I_AM})|(?i:{_CLOSING}),)\s+([a-z]+)\b(?: ([a-z]+)\b)?")
