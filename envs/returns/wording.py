@@ -27,7 +27,8 @@ FRAMES = {
         "|It sometimes happens that {case}, and then {then}.",
     ),
     "exception": Frames(
-        "Exception to {parent}: if {case}, {then}.|{parent} does not hold when {case}. Then {then}.",
+        "Exception to {parent}: if {case}, {then}.|{parent} does not hold when {case}. "
+        "Then {then}.",
         "Despite {parent}, {then} provided that {case}."
         "|Among the cases under {parent} are some in which {case}. For those, {then}.",
     ),
@@ -54,7 +55,8 @@ FRAMES = {
     ),
     "fee": Frames(
         "the restocking fee is ${}|a fee of ${} comes off the refund",
-        "we keep back ${} of the price paid as our fee|the customer gets the price paid less a ${} fee",
+        "we keep back ${} of the price paid as our fee"
+        "|the customer gets the price paid less a ${} fee",
     ),
     "refund_to": Frames("the refund goes to {}", "{} is how the refund is paid"),
     "route": Frames("the item travels back by {}", "{} is the route by which the item travels"),
