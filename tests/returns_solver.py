@@ -22,7 +22,7 @@ def frames(key):
 
 @cache
 def patterns(key):
-    slots = {name: r"[\w-]+" for name in ["parent", "since", "duty"]}
+    slots = dict.fromkeys(["parent", "since", "duty"], r"[\w-]+")
     if key in KINDS:
         for name, keys in [("then", REQUIREMENTS), ("case", CASES)]:
             slots[name] = "|".join(p.pattern for k in keys for p in patterns(k))
