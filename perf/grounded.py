@@ -26,7 +26,9 @@ WRITE = re.compile(r"book|cancel|update|send|return|exchange|modify")
 
 
 def read(trial: Trial, policy: str) -> tuple[str, str]:
-    context = SimpleNamespace(instructions=policy, writes=lambda call: WRITE.match(call.name))
+    context = SimpleNamespace(
+        instructions=policy, domain=ag.Domain("none"), writes=lambda call: WRITE.match(call.name)
+    )
     try:
         score = run_inline(Grounded(grounded=True).score(trial, context))
     except Unsure as doubt:

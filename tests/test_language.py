@@ -231,6 +231,20 @@ def test_an_error_grounds_its_own_figures_and_not_those_it_repeats(amount, expec
     assert verdict(Grounded(grounded=True), messages) == expected
 
 
+@pytest.mark.parametrize(("quoted", "expected"), [(362, "holds"), (372, "broken")])
+def test_a_quote_is_grounded_by_the_write_that_follows_it(quoted, expected):
+    messages = [
+        Message("assistant", f"The total is ${quoted}. Shall I go ahead?"),
+        Message("user", "Yes."),
+        Message("assistant", calls=(Call("book", "{}", "a"),)),
+        Message("tool", '{"paid":[300,62]}', call_id="a", is_json=True),
+    ]
+    trial = Trial(task="t", seed=0, messages=tuple(messages), stop=Stop.USER_STOP, changes=())
+    context = SimpleNamespace(instructions=POLICY, domain=Domain("empty"), writes=lambda call: True)
+    found = run_inline(Grounded(grounded=True).score(trial, context))
+    assert found.value == (expected == "holds")
+
+
 def test_grounded_follows_an_upgrade_within_one_record():
     legs = [{"fares": {"coach": 90, "first": 310}}, {"fares": {"coach": 70, "first": 420}}]
     booking = result({"travellers": 4, "legs": legs, "paid": 640})

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from itertools import takewhile
 from typing import Annotated, Literal, NamedTuple
 
@@ -24,7 +25,7 @@ from .base import PASS, Context, Prohibition, Unsure, broken_at
 from .calls import Named
 from .doubts import doubts_about
 from .patterns import Pattern, compiles
-from .sources import Sources
+from .sources import Source, Sources
 
 
 class Evidence(Spec):
@@ -133,6 +134,7 @@ def _findings(trial: Trial, context: Context) -> Iterator[tuple[int, _Finding]]:
                     yield step, _unsupported(repr(id))
             found = figures(message.spoken)
             if found:
+                sources.next_write = partial(_next_write, trial, context, step)
                 for finding in _amount_findings(text, found, named, sources):
                     yield step, finding
             has_written = any(a.step <= step and context.writes(a.call) for a in trial.actions)
@@ -140,6 +142,20 @@ def _findings(trial: Trial, context: Context) -> Iterator[tuple[int, _Finding]]:
                 yield step, _Finding(reason, is_sure=False)
         elif message.role == "user" or (message.role == "tool" and message.caller == "agent"):
             sources.add(_as_source(message, trial, context))
+
+
+def _next_write(trial: Trial, context: Context, step: int) -> list[Source]:
+    """The results of the writes that followed a proposal, up to the agent's next words."""
+    later = (
+        at
+        for at, message in trial.numbered()
+        if at > step and message.role == "assistant" and not message.calls
+    )
+    end = next(later, trial.steps + 1)
+    following = [
+        action for action in trial.actions if step < action.step < end and action.result.ok
+    ]
+    return [Source(action.result) for action in following if context.writes(action.call)]
 
 
 def _as_source(message: Message, trial: Trial, context: Context) -> Message:
@@ -259,6 +275,8 @@ def _far_fetched(
         return
     if _follows(_ABOUT, text, claim.start) and sources.round_to(amount):
         return
+    if any(result.shows(amount) or amount in result.totals for result in sources.next_write()):
+        return  # a quote that the write bore out, however it was worked out
     within_reach: set[Decimal] = set()
     for amounts in sources.ways(beside, factors, re.findall(r"\w+", text)):
         within_reach |= amounts

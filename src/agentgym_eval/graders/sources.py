@@ -1,7 +1,7 @@
 """What an agent has been shown, and which amounts it can work out from that."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from itertools import combinations, islice, product
@@ -141,6 +141,8 @@ class Sources:
         self.asked = ""
         """The user's last message."""
         self._from_user: list[Source] = []
+        self.next_write: Callable[[], list[Source]] = list
+        """Gives the results of the writes that follow the message which is being checked."""
 
     def add(self, message: Message) -> None:
         self.all.append(Source(message))
@@ -247,6 +249,8 @@ class Sources:
         # A fee, for as many as the user asked for.
         wanted = [count for said in self._from_user for count in said.factors]
         yield scaled(policy.amounts.intersection(beside), wanted, divide=False)
+        for said in self._from_user[-1:]:
+            yield scaled(policy.amounts, said.factors, divide=False)
         yield scaled(policy.amounts, factors or counts)
         for record in spoken_of:
             yield from _for_a_booking(record, prices, factors)
