@@ -150,9 +150,16 @@ class _Policy:
             if fact == "programme":
                 return  # supplier, programme, exception: that is two hops already
             if item[narrower] == equals:
-                rule = exception
+                rule = self._narrowed_again(exception, item)
         if chance.random() < self.level.amendments:
             self._amend(rule)
+
+    def _narrowed_again(self, exception: Rule, item: Facts) -> Rule:
+        """Perhaps give an exception one of its own, and return the last that applies."""
+        if not self.level.again or self.chance.random() >= self.level.again:
+            return exception
+        fact = self._unused(self._allowed(NAMED))
+        return self._except(exception, fact, item[fact]) if exception.value != WAIVED else exception
 
     def _narrower_case(self, item: Facts) -> tuple[str, str]:
         bites = self.chance.random() < levers.BITES
@@ -171,11 +178,13 @@ class _Policy:
 
     def _amend(self, rule: Rule) -> None:
         # An order takes six days or more, so the wrong one of its dates often misleads.
-        days = self.chance.choice([2, 3, 4, 5, 20, 40])
-        if self.chance.random() < levers.BITES:
-            days = -days
-        since = date.fromisoformat(self.items[0][self.date]) + timedelta(days)
-        self._add(rule.topic, self._other(rule.topic, rule.value), "", "", rule.code, str(since))
+        has_rival = self.level.again and self.chance.random() < self.level.again
+        for days in self.chance.sample([2, 3, 4, 5, 20, 40], 2 if has_rival else 1):
+            if self.chance.random() < levers.BITES:
+                days = -days
+            since = date.fromisoformat(self.items[0][self.date]) + timedelta(days)
+            value = self._other(rule.topic, rule.value)
+            self._add(rule.topic, value, "", "", rule.code, str(since))
 
     def _other(self, topic: str, value: str) -> str:
         """Draw a value that leads to something else than this one does."""

@@ -67,13 +67,15 @@ class Level(NamedTuple):
     """The particular rules that are about other customers' cases."""
     traps: tuple[str, ...]
     """The shortcuts that must give a wrong answer."""
+    again: float = 0.0
+    """The share of exceptions that have one of their own, and of amendments that have a rival."""
 
 
 LEVELS = {
     1: Level(1, 1, 0, 0.0, 0.0, 4, ()),
     2: Level(1, 1, 1, 0.3, 0.2, 10, ("duty",)),
     3: Level(1, 2, 2, 0.6, 0.5, 18, ("duty", "amendment", "asked")),
-    4: Level(2, 2, 3, 0.7, 0.6, 28, ("hidden-duty", "amendment", "asked", "noticed")),
+    4: Level(2, 2, 3, 0.7, 0.6, 28, ("hidden-duty", "amendment", "asked", "noticed"), again=0.5),
 }
 BITES = 0.7
 """The share of exceptions and amendments that apply. Were it all, nobody would need to check."""
