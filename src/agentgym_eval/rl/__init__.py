@@ -1,7 +1,8 @@
 """What training needs beyond one environment: batches, groups, rewards, raw text and tokens."""
 
+from .completions import parse_completion
 from .export import demonstrations
-from .text import TextActions, parse_completion
+from .text import TextActions
 from .tokens import Rollout, Sampler
 from .vector import VectorEnv, advantages
 from .wrappers import FlakyTools, MaskUnscored, Rewards, Wrapper

@@ -1,82 +1,14 @@
 """An env for policies that write raw text."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
-import orjson
 
 from ..env import Step
-from ..message import Call, Json, Message, storable, to_json, unfenced
+from ..message import Json, to_json
+from .completions import parse_completion
 from .wrappers import Wrapper
-
-# A closing tag may be missing, as it is often the stop string.
-_TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|(?=<tool_call>)|\Z)", re.DOTALL)
-_MARKER = re.compile(r"\[TOOL_CALLS\]|<\|python_tag\|>")
-_FUNCTION = re.compile(r"<function=([\w-]+)>")
-_PARAMETER = re.compile(
-    r"<parameter=([\w-]+)>\n?(.*?)\n?(?:</parameter>|(?=<parameter=|</function>)|\Z)", re.DOTALL
-)
-_NAME = re.compile(r"""["']name["']\s{0,9}:\s{0,9}["']([\w-]+)""")
-
-
-def parse_completion(text: str, tools: Sequence[Json]) -> Message:
-    """Parse a completion into a message. An unreadable call stays a call, and gets an error."""
-    schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}
-    text = storable(text)
-    spoken = Message("assistant", text).spoken  # a call that is only thought about is not made
-    blocks = _TAGGED.findall(spoken)
-    if blocks:
-        words = _TAGGED.sub("", spoken)
-    else:
-        words, *blocks = _MARKER.split(spoken)
-    calls = []
-    for block in blocks:
-        calls += _read_calls(block.strip(), schemas)
-    if not blocks:
-        bare = unfenced(spoken).strip()
-        if bare.startswith(("{", "[")):
-            # Without a tag, only a tool's name tells a call from an answer in JSON.
-            calls = [call for call in _read_calls(bare, schemas) if call.name in schemas]
-            words = ""
-    if not calls:
-        return Message("assistant", text)
-    thinking, closing_tag, _ = text.rpartition("</think>")
-    return Message("assistant", thinking + closing_tag + words.strip(), tuple(calls))
-
-
-def _read_calls(block: str, schemas: dict[str, Json]) -> list[Call]:
-    """Read the calls in a block of JSON, or of the XML form `<function=...><parameter=...>`."""
-    function = _FUNCTION.match(block)
-    if function:
-        properties = schemas.get(function[1], {}).get("properties", {})
-        arguments = {
-            name: _typed(text, properties.get(name, {})) for name, text in _PARAMETER.findall(block)
-        }
-        return [Call.of(function[1], arguments)]
-    try:
-        entries = orjson.loads(block)
-        if not (isinstance(entries, list) and entries):
-            entries = [entries]
-        return [
-            Call.of(entry["name"], entry.get("arguments", entry.get("parameters", "")))
-            for entry in entries
-        ]
-    except (AttributeError, LookupError, TypeError, ValueError):
-        name = _NAME.search(block)
-        return [Call(name[1] if name else "unreadable", malformed=block)]
-
-
-def _typed(text: str, schema: Json) -> Any:
-    """Convert an XML argument. It has no quotes, so only the schema tells "7" from 7."""
-    if any(option.get("type") == "string" for option in schema.get("anyOf", [schema])):
-        return text
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        return text
-
 
 _GUIDE = (
     "You have these tools:\n$tools\n"
