@@ -125,6 +125,25 @@ def test_a_value_that_can_be_read_two_ways_is_not_run(text):
     assert read(written(CALLS[1], text)) == ("", [])
 
 
+def test_a_call_quoted_in_a_broken_call_is_not_run():
+    quoted = written(CALLS[1], "a")
+    assert read(f'<tool_call>{{"name": "note", "arguments": {{"text": "{quoted} b') == ("", [])
+
+
+@pytest.mark.parametrize(
+    ("text", "calls"),
+    [
+        ("[note(text='</think>'), note()]", [("note", {"text": "</think>"}), ("note", {})]),
+        ("[note('a')]", []),
+        ('{"name": "note", "parameters": {}}; {"name": "note"}', [("note", {})] * 2),
+        ('{"name": "made_up", "parameters": {}}', [("made_up", {})]),
+        ('{"name": "made_up", "parameters": {', []),
+    ],
+)
+def test_calls_without_a_tag_are_not_spoken(text, calls):
+    assert read(text) == ("", calls)
+
+
 def random_call(rng):
     text = " ".join(rng.choices(TEXTS, k=rng.randint(1, 3)))
     values = {
@@ -150,12 +169,13 @@ TRL = [
     *[(name, "<|turn>model", 3) for name in ("gemma4", "gemma4_v2", "gemma4_v10")],
     ("gptoss", "<|start|>assistant", 1),
 ]
-LLAMA_CPP = [
-    (name, "assistant<|im_middle|>", 3) for name in ("Kimi-K2-Instruct", "Kimi-K2-Thinking")
-]
+# TRL lacks Kimi's. To add them, name llama.cpp's models/templates folder in AGENTGYM_TEMPLATES.
+LLAMA_CPP = []
+if "AGENTGYM_TEMPLATES" in os.environ:
+    LLAMA_CPP = [(f"Kimi-K2-{v}", "assistant<|im_middle|>", 3) for v in ("Instruct", "Thinking")]
 
 
-@pytest.mark.real_templates
+@pytest.mark.templates
 @pytest.mark.parametrize(("name", "prompt_end", "most"), TRL + LLAMA_CPP)
 def test_calls_rendered_by_a_real_template_are_read_back(name, prompt_end, most):
     if name.startswith("Kimi"):

@@ -16,7 +16,8 @@ import orjson
 
 from ..message import Call, Json
 
-UNREADABLE = (AttributeError, LookupError, RecursionError, SyntaxError, TypeError, ValueError)
+_TOO_DEEP = (MemoryError, RecursionError)
+UNREADABLE = (AttributeError, LookupError, SyntaxError, TypeError, ValueError, *_TOO_DEEP)
 
 Schemas = dict[str, Json]
 Read = tuple[list[Call], int]
@@ -54,6 +55,20 @@ def _json_calls(name: str, text: str, at: int, schemas: Schemas) -> Read:
         at = _expect(r"[\s;,]*", text, end).end()
         if not text.startswith("{", at):
             return calls, at
+
+
+def _python_calls(name: str, text: str, at: int, schemas: Schemas) -> Read:
+    """A list of calls in Python's syntax. It is parsed, and never run."""
+    end = text.rindex("]") + 1
+    with warnings.catch_warnings(action="ignore"):
+        tree: Any = ast.parse(text[at:end].strip(), mode="eval")
+    calls = []
+    for call in tree.body.elts:
+        arguments = {word.arg: ast.literal_eval(word.value) for word in call.keywords}
+        if call.args or None in arguments:
+            raise ValueError("an argument has no name")
+        calls.append(Call.of(call.func.id, arguments))
+    return calls, end
 
 
 _GEMMA_PIECE = re.compile(
@@ -115,7 +130,7 @@ def _typed(text: str, key: str, schema: Json) -> Any:
             with warnings.catch_warnings(action="ignore"):
                 # Some templates write values as Python does: True, None, ['a'].
                 value = orjson.loads(orjson.dumps(ast.literal_eval(text.strip())))
-        except (*UNREADABLE, MemoryError):
+        except UNREADABLE:
             return text
     fits = validator(schema).evolve(schema=schema.get("properties", {}).get(key, {})).is_valid
     try:
@@ -195,3 +210,6 @@ FORMS = (
 
 BARE = Form("", r"\s*(?:```(?:json)?)?", _json_calls, r"```\s*\Z")
 """JSON with no tag, as Llama writes it."""
+
+PYTHON = Form("", "", _python_calls, r"\Z")
+"""`[f(x=1), g()]`, as Llama 3.2 and 4 may write it."""

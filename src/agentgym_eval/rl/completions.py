@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..message import Call, Json, Message, storable
-from .call_forms import BARE, FORMS, UNREADABLE, Form, Read, Schemas
+from .call_forms import BARE, FORMS, PYTHON, UNREADABLE, Form, Read, Schemas
 
 _THINK_END = r"</think(?:ing)?>"
 _REASONING = (
@@ -59,6 +59,9 @@ def parse_completion(text: str, tools: Sequence[Json]) -> Message:
         at = mark.end()
         if mark["call"]:
             found, at = _calls(text, mark, schemas)
+            if calls and calls[-1].malformed is not None:
+                # It may be only quoted in an argument of the broken call.
+                found = [Call(call.name, malformed=text[mark.end() : at]) for call in found]
             calls += found
             if not has_thought and re.search(_THINK_END, found[-1].malformed or ""):
                 thoughts, words = thoughts + words, ""
@@ -117,13 +120,19 @@ def _calls(text: str, opening: re.Match[str], schemas: Schemas) -> Read:
 
 
 def _bare_calls(text: str, at: int, schemas: Schemas) -> Read:
-    """Calls with no tag. Only a tool's name tells them from an answer in JSON."""
+    """Calls with no tag. A tool's name, or a call's very keys, tell them from an answer."""
+    python_name = re.compile(r"\s*\[(\w+)\(").match(text, at)
+    if python_name and python_name[1] in schemas:
+        unreadable = [Call(python_name[1], malformed=text[at:].strip())], len(text)
+        return _read(PYTHON, text, at, schemas) or unreadable
     if not re.compile(BARE.head + r"\s*[{\[]\s*[{\"']").match(text, at):
         return [], at
+    shape = rf"""{BARE.head}[\s\[{{]*{_JSON_NAME}["'],\s*["'](?:parameters|arguments)["']"""
+    has_shape = re.compile(shape).match(text, at)
     found = _read(BARE, text, at, schemas)
     if found:
-        return found if any(call.name in schemas for call in found[0]) else ([], at)
+        return found if has_shape or any(call.name in schemas for call in found[0]) else ([], at)
     name = re.compile(_JSON_NAME).search(text, at)
-    if name and name[1] in schemas:
+    if name and (has_shape or name[1] in schemas):
         return [Call(name[1], malformed=text[at:].strip())], len(text)
     return [], at
