@@ -72,7 +72,7 @@ def _python_calls(name: str, text: str, at: int, schemas: Schemas) -> Read:
 
 
 _GEMMA_PIECE = re.compile(
-    r'<\|"\|>(?P<string>.*?)<\|"\|>|(?P<key>[^\s<{}\[\],:"][^<{}\[\],:"]*+):|None', re.DOTALL
+    r'<\|"\|>(?P<string>.*?)<\|"\|>|(?<=[{,])\s*+(?P<key>[^<{}\[\],:"]++):|None', re.DOTALL
 )
 
 
@@ -208,7 +208,7 @@ FORMS = (
     ),
 )
 
-BARE = Form("", r"\s*(?:```(?:json)?)?", _json_calls, r"```\s*\Z")
+BARE = Form("", r"\s*+(?:```(?:json)?)?", _json_calls, r"```\s*\Z")
 """JSON with no tag, as Llama writes it."""
 
 PYTHON = Form("", "", _python_calls, r"\Z")

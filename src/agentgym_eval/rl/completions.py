@@ -102,6 +102,7 @@ def _calls(text: str, opening: re.Match[str], schemas: Schemas) -> Read:
     at = opening.end()
     forms = [form for form in FORMS if re.compile(form.opening).match(text, opening.start())]
     name = ""
+    body = at
     for form in forms:
         found = _read(form, text, at, schemas)
         if found:
@@ -109,8 +110,9 @@ def _calls(text: str, opening: re.Match[str], schemas: Schemas) -> Read:
         head = re.compile(form.head).match(text, at)
         if head and not name:
             name = head.groupdict().get("name", "")
+            body = head.end()
     ends = "|".join(f"{form.closing}|{form.opening}" for form in forms)
-    block = re.split(ends, text[at:], maxsplit=1)[0]
+    block = text[at:body] + re.split(ends, text[body:], maxsplit=1)[0]
     json_name = re.search(_JSON_NAME, block)
     if json_name and not name:
         name = json_name[1]
