@@ -236,6 +236,12 @@ def test_the_policy_gradient(installed, examples):
     assert before < 0.1 and after > 0.9
 
 
+@covers("training", "verl_and_slime.py")
+def test_the_hooks_of_verl_and_slime(installed, examples):
+    """test_rollouts.py plays them against stand-ins for the two trainers."""
+    installed()("python", examples / "training/verl_and_slime.py")
+
+
 ONE_STEP = """
 import runpy
 trainer = runpy.run_path("examples/training/grpo.py")["make_trainer"](steps=1)

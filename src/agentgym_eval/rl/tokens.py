@@ -1,4 +1,4 @@
-"""Play a batch of episodes as token ids, for any trainer that has a Hugging Face tokenizer.
+"""Play episodes as token ids, for any trainer that has a Hugging Face tokenizer.
 
 A chat template may rewrite earlier turns, and text may not encode back to the ids that were
 sampled. So a conversation is rendered only once, at its start. From then on it grows by the sampled
@@ -6,18 +6,20 @@ ids and by the environment's new messages.
 """
 
 import math
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
 
+from .._util.threads import run_in_background
 from ..errors import InputError
 from ..message import Json
 from ..trial import Stop, Trial
+from .templates import ChatTemplate
 from .text import TextActions
-from .vector import VectorEnv
+from .vector import VectorEnv, finish_all
+from .wrappers import MaskUnscored
 
 Generate = Callable[
     [list[list[int]]], tuple[Sequence[Sequence[int]], Sequence[Sequence[float]] | None]
@@ -27,13 +29,11 @@ Generate = Callable[
 It returns the ids, including the stop token, and their log probabilities or None.
 """
 
-# A word to look for in the output of a chat template.
-_MARKER = "AGENTGYMSEAM"
-_MARKER_TOOL = {
-    "type": "function",
-    "function": {"name": _MARKER, "description": "", "parameters": {"properties": {}}},
-}
-_USER = {"role": "user", "content": "Hello"}
+GenerateOne = Callable[[list[int], int], Awaitable[tuple[Sequence[int], Sequence[float] | None]]]
+"""The same for one prompt. It is also told how many tokens there is room for."""
+
+# Hundreds of rollouts may run at once, and one short outage that hits them all must not stop them.
+_PATIENCE = 1000
 
 
 @dataclass
@@ -76,126 +76,126 @@ class Sampler:
         stop_ids: Collection[int] = (),
         template_options: Json | None = None,
     ) -> None:
-        if not tokenizer.chat_template:
-            raise InputError(
-                "the tokenizer has no chat template; use an instruct model's, or set chat_template"
-            )
         if not (isinstance(max_tokens, int) and max_tokens > 0):
             raise InputError(
                 f"the limit on a rollout's tokens must be a whole number from 1, not {max_tokens!r}"
             )
         self._tokenizer = tokenizer
         self._max_tokens = max_tokens
-        self._options = template_options or {}
         self._stop_ids = {*stop_ids, tokenizer.eos_token_id}
-        control = [
-            token.content for token in tokenizer.added_tokens_decoder.values() if token.special
-        ]
-        self._control = re.compile("|".join(map(re.escape, control or [tokenizer.eos_token])))
+        self._template = ChatTemplate(tokenizer, self._stop_ids, template_options or {})
         if not isinstance(env, TextActions):
-            # Some templates silently drop the tools.
-            knows_tools = _MARKER in self._render([_USER], [_MARKER_TOOL])
-            env = TextActions(env, plain=not knows_tools)
+            env = TextActions(env, plain=not self._template.shows_tools)
+        if not env.plain:
+            self._template.check_tools()
         self._env = env
+        self._masked = MaskUnscored(env, _PATIENCE)
         # Batches are reused, so that an outage that lasts for several of them is noticed.
         self._batches: dict[tuple[int, int], VectorEnv] = {}
+
+    async def rollout(
+        self, generate: GenerateOne, seed: int, options: Json | None = None
+    ) -> Rollout:
+        """Play one episode on a fork of the env. Any number of these may run at the same time.
+
+        Args:
+            generate: Takes the ids so far and the room that is left. Returns the ids of one turn,
+                with its stop token, and their log probabilities or None.
+            options: Those of the env's `reset`.
+        """
+        env = self._masked.fork()
+        try:
+            messages, info = await env.areset(seed=int(seed), options=options)
+            play = self._start(env, messages, info["tools"], info["scored"])
+            while not env.trial:
+                if self._make_prompt(play):
+                    self._add_turn(play, *await generate(play.ids(), self._room(play)))
+                await play.step()
+            return play.rollout
+        finally:
+            env.close()
 
     def sample(
         self, generate: Generate, seeds: Sequence[int], group_size: int = 1
     ) -> list[Rollout]:
-        """Play `group_size` rollouts for each seed, all at the same time."""
+        """Play `group_size` rollouts for each seed, in lock-step, for a batch `generate`."""
         shape = len(seeds) * group_size, group_size
         if shape not in self._batches:
             self._batches[shape] = VectorEnv(self._env, *shape, autoreset_mode="Disabled")
         batch = self._batches[shape]
         conversations, infos = batch.reset(seed=seeds)
-        starts = zip(conversations, infos["tools"], infos["scored"], strict=True)
-        rollouts = [self._start(messages, tools, scored) for messages, tools, scored in starts]
-        while True:
-            unfinished = [index for index, env in enumerate(batch.envs) if not env.trial]
-            if not unfinished:
-                return rollouts
-            ready = [index for index in unfinished if not batch.envs[index].episode.stop]
-            with_room = {}
-            for index in ready:
-                if self._add_new_messages(rollouts[index], conversations[index]):
-                    with_room[index] = rollouts[index]
-            texts = self._generate_turns(generate, with_room)
-            for index in ready:
-                if index not in texts:
-                    batch.envs[index].episode.end(Stop.MAX_TOKENS)
-            actions = [texts.get(index) for index in range(batch.num_envs)]
-            conversations, rewards, *_ = batch.step(actions)
-            for index in unfinished:
-                self._add_reward(rollouts[index], float(rewards[index]), batch.envs[index].trial)
+        starts = zip(batch.envs, conversations, infos["tools"], infos["scored"], strict=True)
+        plays = [self._start(*start) for start in starts]
+        unfinished = plays
+        while unfinished:
+            ready = [play for play in unfinished if self._make_prompt(play)]
+            if ready:
+                # It runs on the caller's thread, where torch keeps its device and gradient mode.
+                sampled, logprobs = generate([play.ids() for play in ready])
+                for position, (play, ids) in enumerate(zip(ready, sampled, strict=True)):
+                    self._add_turn(play, ids, logprobs[position] if logprobs else None)
+            run_in_background(finish_all(play.step() for play in unfinished))
+            unfinished = [play for play in unfinished if not play.env.trial]
+        return [play.rollout for play in plays]
 
-    def _start(self, messages: list[Json], tools: list[Json] | None, scored: bool) -> Rollout:
+    def _start(
+        self, env: MaskUnscored, messages: list[Json], tools: list[Json] | None, scored: bool
+    ) -> "_Play":
         if not scored:  # An outage kept the user from opening.
-            return Rollout([])
+            return _Play(env, messages, Rollout([]))
         if self._env.plain:
             tools = None
-        return Rollout(self._encode(self._render(messages, tools)))
+        return _Play(env, messages, Rollout(self._template.opening(messages, tools)))
 
-    def _room(self, rollout: Rollout) -> int:
-        return self._max_tokens - len(rollout.completion_ids)
+    def _room(self, play: "_Play") -> int:
+        return self._max_tokens - len(play.rollout.completion_ids)
 
-    def _add_new_messages(self, rollout: Rollout, messages: list[Json]) -> bool:
-        """Add what followed the policy's last turn. Returns False if that would leave no room."""
-        ids = self._continuation(rollout, messages)
-        if len(ids) >= self._room(rollout):
+    def _make_prompt(self, play: "_Play") -> bool:
+        """Add what followed the policy's last turn. Returns whether it gets another turn."""
+        if play.env.episode.stop:
             return False
-        rollout.add(ids, own=False)
+        if not play.rollout.completion_ids:
+            return True
+        ids = self._template.continuation(play.messages, play.rollout.completion_ids[-1])
+        if len(ids) >= self._room(play):
+            play.env.episode.end(Stop.MAX_TOKENS)
+            return False
+        play.rollout.add(ids, own=False)
         return True
 
-    def _generate_turns(self, generate: Generate, rollouts: dict[int, Rollout]) -> dict[int, str]:
-        """Add one turn of the policy to each rollout. Returns the texts of those that fit."""
-        if not rollouts:
-            return {}
-        prompts = [rollout.prompt_ids + rollout.completion_ids for rollout in rollouts.values()]
-        sampled, logprobs = generate(prompts)
-        texts = {}
-        for position, (index, ids) in enumerate(zip(rollouts, sampled, strict=True)):
-            rollout = rollouts[index]
-            ids = ids[: self._room(rollout)]
-            rollout.add(ids, own=True, logprobs=logprobs[position] if logprobs else None)
-            if ids and ids[-1] in self._stop_ids:
-                texts[index] = self._tokenizer.decode(ids[:-1])
-        return texts
+    def _add_turn(
+        self, play: "_Play", ids: Sequence[int], logprobs: Sequence[float] | None
+    ) -> None:
+        if logprobs is not None and len(logprobs) < len(ids):
+            raise InputError(f"generate gave {len(ids)} ids but {len(logprobs)} log probabilities")
+        ids = ids[: self._room(play)]
+        play.rollout.add(ids, own=True, logprobs=logprobs)
+        if ids and ids[-1] in self._stop_ids:
+            play.action = self._tokenizer.decode(ids[:-1])
+        else:
+            play.env.episode.end(Stop.MAX_TOKENS)
 
-    def _continuation(self, rollout: Rollout, messages: list[Json]) -> list[int]:
-        """The tokens that lead from the policy's last one to its next turn."""
-        if not rollout.completion_ids:
-            return []
-        last = max(
-            index for index, message in enumerate(messages) if message["role"] == "assistant"
-        )
-        # Render the new messages after a dummy turn, and keep what follows that turn's text.
-        dummy = [_USER, {"role": "assistant", "content": _MARKER}]
-        _, _, text = self._render([*dummy, *messages[last + 1 :]]).partition(_MARKER)
-        stop_token = self._tokenizer.decode(rollout.completion_ids[-1:])
-        return self._encode(text.removeprefix(stop_token))
 
-    def _add_reward(self, rollout: Rollout, reward: float, trial: Trial | None) -> None:
-        rollout.trial = trial
+@dataclass
+class _Play:
+    """A rollout in progress."""
+
+    env: MaskUnscored
+    messages: list[Json]
+    rollout: Rollout
+    action: str | None = None
+    """The policy's turn that the env has yet to take. An episode that has ended needs none."""
+
+    def ids(self) -> list[int]:
+        return self.rollout.prompt_ids + self.rollout.completion_ids
+
+    async def step(self) -> None:
+        self.messages, reward, *_ = await self.env.astep(self.action)
+        self.action = None
+        rollout = self.rollout
+        rollout.trial = self.env.trial
         if math.isnan(reward):
             rollout.reward = None
             rollout.mask = [0] * len(rollout.mask)
         else:
-            rollout.reward = (rollout.reward or 0.0) + reward
-
-    def _render(self, messages: list[Json], tools: list[Json] | None = None) -> str:
-        safe = [message | {"content": self._escape(message["content"])} for message in messages]
-        options = {
-            "tools": tools or None,
-            "tokenize": False,
-            "add_generation_prompt": True,
-            **self._options,
-        }
-        return str(self._tokenizer.apply_chat_template(safe, **options))
-
-    def _escape(self, text: str) -> str:
-        """Put a space into each control token that a user or tool wrote, to make it plain text."""
-        return self._control.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
-
-    def _encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False))
+            rollout.reward = (rollout.reward or 0.0) + float(reward)

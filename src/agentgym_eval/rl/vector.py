@@ -86,7 +86,7 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
             members = group[chosen[group]].tolist()
             if members:
                 starts.append(self._start(members, group_seed, options))
-        await _finish_all(starts)
+        await finish_all(starts)
         observations, *_, infos = self._batch(chosen)
         return observations, infos
 
@@ -98,7 +98,7 @@ class VectorEnv(gym.vector.VectorEnv[Observations, Sequence[Any], NDArray[Any]])
         for index, action in enumerate(actions):
             if not self.envs[index].episode.stop:
                 read_action(action)  # a bad one is refused before any env moves
-        await _finish_all(self._advance(index, action) for index, action in enumerate(actions))
+        await finish_all(self._advance(index, action) for index, action in enumerate(actions))
         return self._batch(np.ones(self.num_envs, bool))
 
     def close_extras(self, **options: Any) -> None:
@@ -182,7 +182,7 @@ def _is_count(number: object) -> bool:
     return isinstance(number, int | np.integer) and bool(number > 0)
 
 
-async def _finish_all(work: Iterable[Coroutine[Any, Any, None]]) -> None:
+async def finish_all(work: Iterable[Coroutine[Any, Any, None]]) -> None:
     """Let every env finish its move before an error is raised, so that none is left half way."""
     for result in await asyncio.gather(*work, return_exceptions=True):
         if result is not None:
