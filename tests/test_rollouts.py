@@ -14,6 +14,7 @@ from test_training import CALL, EXAMPLES, Tokenizer, ids_of, masked, scripted
 
 import agentgym_eval as ag
 from agentgym_eval import rl
+from agentgym_eval.rl.templates import ChatTemplate
 
 
 def policy(*turns):
@@ -117,11 +118,23 @@ def test_the_example_fills_in_what_verl_and_slime_read(monkeypatch):
 
 
 # The tokens that end a turn, where the template has them.
-STOPS = (
-    "<|im_end|> <|eot_id|> <|eot|> <|call|> <|end|> <turn|> <|tool_response> <end_of_turn> </s> "
-    "<|observation|> </assistant> <|content_model_end_sampling|> <|END_OF_TURN_TOKEN|> "
-    "<\uff5cend\u2581of\u2581sentence\uff5c> <end_of_utterance>"
-).split()
+STOPS = [
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<|eot|>",
+    "<|call|>",
+    "<|end|>",
+    "<turn|>",
+    "<|tool_response>",
+    "<end_of_turn>",
+    "</s>",
+    "<|observation|>",
+    "</assistant>",
+    "<|content_model_end_sampling|>",
+    "<|END_OF_TURN_TOKEN|>",
+    "<｜end▁of▁sentence｜>",
+    "<end_of_utterance>",
+]
 TAKE_ONLY_PARTS = r"(idefics\d|llava_next|smolvlm)(_training)?"
 AFTER_A_CALL = {
     "gemma4": (
@@ -190,7 +203,6 @@ def test_every_template_of_trl_shows_the_whole_episode_or_is_refused():
         )
         assert others.count("9 to 5") == 2 and "40112" in others, name
         assert not re.search("AGENTGYM|PROBE|Extend a loan", others), name
-    print(len(templates), refused)
     assert set(refused) == {name for name in templates if re.fullmatch(TAKE_ONLY_PARTS, name)}
 
 
@@ -199,6 +211,24 @@ def test_every_template_of_trl_shows_the_whole_episode_or_is_refused():
 def test_exactly_the_result_follows_a_call(name):
     stop, result = AFTER_A_CALL[name]
     assert play(trl_templates()[name], stop, HOURS, "")[2] == result
+
+
+@pytest.mark.templates
+def test_a_users_reply_follows_the_stop_token_as_each_template_has_it():
+    roles = ["user", "assistant", "user"]
+    messages = [{"role": role, "content": f"TURN{n}"} for n, role in enumerate(roles)]
+    stops = [*STOPS, "<|user|>"]  # GLM ends a turn by starting the user's.
+    for name, template in trl_templates().items():
+        if re.fullmatch(TAKE_ONLY_PARTS, name):
+            continue
+        tokenizer = byte_tokenizer(template)
+        tokenizer.add_tokens(stops)
+        whole = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+        ids = tokenizer.encode(whole.partition("TURN1")[2], add_special_tokens=False)
+        stop_ids = tokenizer.convert_tokens_to_ids(stops)
+        end = next(place for place, token in enumerate(ids) if token in stop_ids)
+        chat = ChatTemplate(tokenizer, stop_ids, {})
+        assert chat.continuation(messages, ids[end]) == ids[end + 1 :], name
 
 
 @pytest.mark.templates

@@ -51,8 +51,11 @@ class ChatTemplate:
         self._end_of_calls = ""
         if _USER["content"] not in self._render([_USER]):
             raise _refusal("it drops the user's text")
-        if _USER["content"] not in self._after_stand_in([_USER], calls=0):
+        between, reply, _ = self._after_stand_in([_USER], calls=0).partition(_USER["content"])
+        if not reply:
             raise _refusal("it drops the later turns of a conversation")
+        # Some templates close a turn's text before its stop token. The policy writes that itself.
+        self._closing = between[: between.index(self._first_stop(between))]
         self._takes_system = self._shows(_SYSTEM["content"], [_SYSTEM, _USER], None)
         self.shows_tools = self._shows("probe_tool", [_USER], [_TOOL])
 
@@ -103,7 +106,7 @@ class ChatTemplate:
             text = self._after_stand_in(new, self._stand_in_calls)
             text = text[text.index(self._end_of_calls) :]
         else:
-            text = self._after_stand_in(new, calls=0)
+            text = self._after_stand_in(new, calls=0).removeprefix(self._closing)
         return self._encode(text.removeprefix(self._tokenizer.decode([stop_id])))
 
     def _probe_results(self, calls: int | None) -> str:
@@ -114,10 +117,13 @@ class ChatTemplate:
         if calls == 0:
             return ""
         between = text.partition(_RESULTS[0]["content"])[0]
-        ends = [stop for stop in self._stops if stop in between]
-        if not ends:
+        end = self._first_stop(between)
+        if not end:
             raise _refusal(f"no stop token ends its calls; add the one in {between!r} to stop_ids")
-        return min(ends, key=between.index)
+        return end
+
+    def _first_stop(self, text: str) -> str:
+        return min((stop for stop in self._stops if stop in text), key=text.index, default="")
 
     def _after_stand_in(self, new: list[Json], calls: int | None) -> str:
         """Render new messages after a stand-in for the policy's turn, and keep what follows it."""
