@@ -132,7 +132,7 @@ STOPS = [
     "</assistant>",
     "<|content_model_end_sampling|>",
     "<|END_OF_TURN_TOKEN|>",
-    "<｜end▁of▁sentence｜>",
+    "<\uff5cend\u2581of\u2581sentence\uff5c>",
     "<end_of_utterance>",
 ]
 TAKE_ONLY_PARTS = r"(idefics\d|llava_next|smolvlm)(_training)?"
