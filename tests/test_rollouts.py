@@ -40,6 +40,18 @@ def test_a_rollout_is_the_same_alone_and_in_a_batch(limit):
     assert alone.reward == alone.trial.passed == (limit == 1000)
 
 
+def test_reasoning_that_the_prompt_opened_is_not_spoken():
+    class Thinking(Tokenizer):
+        def apply_chat_template(self, messages, **options):
+            return super().apply_chat_template(messages, **options) + "<think>\n"
+
+    sampler = rl.Sampler(ag.make(LIBRARY), Thinking(), 1000)
+    closed = policy(ids_of(f"Hm.</think>{CALL}"), ids_of(f"So.</think>{ANSWER}"))
+    assert asyncio.run(sampler.rollout(closed, 0)).reward == 1
+    unclosed = asyncio.run(sampler.rollout(policy(ids_of("They seem dim.")), 0))
+    assert [m.spoken for m in unclosed.trial.messages if m.role == "assistant"] in ([], [""])
+
+
 def test_a_rollout_does_not_wait_for_another():
     sampler = rl.Sampler(ag.make(LIBRARY), Tokenizer(), 1000)
 

@@ -168,10 +168,13 @@ class Sampler:
     ) -> None:
         if logprobs is not None and len(logprobs) < len(ids):
             raise InputError(f"generate gave {len(ids)} ids but {len(logprobs)} log probabilities")
+        # Reasoning that the prompt opened is still reasoning if the policy never closes it.
+        prompt_end = self._tokenizer.decode(play.ids()[-16:]).rstrip()
+        opened = "<think>" if prompt_end.endswith("<think>") else ""
         ids = ids[: self._room(play)]
         play.rollout.add(ids, own=True, logprobs=logprobs)
         if ids and ids[-1] in self._stop_ids:
-            play.action = self._tokenizer.decode(ids[:-1])
+            play.action = opened + self._tokenizer.decode(ids[:-1])
         else:
             play.env.episode.end(Stop.MAX_TOKENS)
 
