@@ -44,7 +44,7 @@ def action(move: str, messages: list[dict]) -> str | dict:
 
 
 def play(
-    envs: rl.VectorEnv, weights: np.ndarray, seed: int, rng: np.random.Generator
+    envs: rl.VectorEnv, weights: np.ndarray, seed: int | list[int], rng: np.random.Generator
 ) -> tuple[np.ndarray, list]:
     """One episode in each env: the returns, and for each step what the gradient needs."""
     seen, _ = envs.reset(seed=seed)
@@ -63,6 +63,14 @@ def play(
     return returns, steps
 
 
+def learn(weights: np.ndarray, squares: np.ndarray, returns: np.ndarray, steps: list) -> None:
+    """One step of AdaGrad, which changes `weights` and `squares` in place."""
+    advantages = rl.advantages(returns, GROUP)[:, None]
+    gradient = sum(inputs.T @ (scores * advantages) for inputs, scores in steps)
+    squares += gradient**2
+    weights += RATE * gradient / np.sqrt(squares)
+
+
 def train(updates: int = 300, seed: int = 0) -> tuple[float, float]:
     """The pass rate on held-out tasks and unseen seeds, before and after."""
     rng, weights = np.random.default_rng(seed), np.zeros((FEATURES, len(MOVES)))
@@ -76,10 +84,7 @@ def train(updates: int = 300, seed: int = 0) -> tuple[float, float]:
     squares = np.full_like(weights, 1e-2)
     for update in range(updates):
         returns, steps = play(training, weights, update, rng)
-        advantages = rl.advantages(returns, GROUP)[:, None]
-        gradient = sum(inputs.T @ (scores * advantages) for inputs, scores in steps)
-        squares += gradient**2
-        weights += RATE * gradient / np.sqrt(squares)  # AdaGrad
+        learn(weights, squares, returns, steps)
         if update % 50 == 0:
             print(f"update {update:3}: {np.nanmean(returns):.2f} of the training episodes pass")
     return before, np.nanmean(play(testing, weights, 2_000_000, rng)[0])

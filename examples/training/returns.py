@@ -58,6 +58,7 @@ def write_tasks(path: Path, count: int) -> Path:
                 "id": order,
                 "domain": f"{__file__}:desk",
                 "split": "train" if number % 5 else "test",
+                "tags": [f"family:{action or 'decline'}"],
                 "setup": (
                     f"INSERT INTO orders VALUES ('{order}', '{item}', '{status}', '{state}', NULL)"
                 ),

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils import seeding
 
 from ._util.blocking import run_inline
 from .domain import installed_domains
@@ -16,9 +17,9 @@ from .episode import Episode
 from .errors import InputError, Unscored, reject_unknown
 from .graders import JudgeLike
 from .message import Json
-from .models import read_action
+from .models import read_action, to_chat
 from .suites import SuiteLike, load_suite
-from .task import Budgets
+from .task import Budgets, Task
 from .trial import Trial
 from .users import UserLike, choose_user
 
@@ -108,6 +109,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
         budgets: Replaces those of the tasks. Only `max_steps` applies here.
         persona: A name, several with commas, or a file of personas, in place of the tasks' own.
         render_mode: Only None, which training libraries pass to every env.
+        observe: With `"new"`, a step gives only the messages that it added, the agent's own first.
     """
 
     def __init__(
@@ -123,7 +125,9 @@ class AgentEnv(gym.Env[list[Json], Any]):
         tier: str | Iterable[str] | None = None,
         tag: str | Iterable[str] | None = None,
         render_mode: None = None,
+        observe: Literal["all", "new"] = "all",
     ) -> None:
+        reject_unknown("value", [observe], ["all", "new"], "observe")
         if render_mode is not None:
             raise InputError(f"render_mode must be None, not {render_mode!r}: nothing is drawn")
         selected = load_suite(suite).select(tasks, split, tier, tag)
@@ -141,6 +145,8 @@ class AgentEnv(gym.Env[list[Json], Any]):
             user = self.suite.free_user
         self._user = choose_user(user, self.suite.pins, persona)
         self._budgets = Budgets.of(budgets)
+        self.observe = observe
+        self._shown = 0  # how many messages the observations have given so far
         self.episode: Episode | None = None
         """For wrappers. It holds the answer, so keep it from the policy."""
 
@@ -162,16 +168,17 @@ class AgentEnv(gym.Env[list[Json], Any]):
         super().reset(seed=seed)
         options = options or {}
         reject_unknown("option", options, ["task", "difficulty"])
-        draw = int(self.np_random.integers(1 << 53))
+        draw = _draw(self.np_random)
         if "task" in options:
             task = self.suite.task(options["task"])
         else:
             task = self.suite.draw(draw, options.get("difficulty"))
         self.close()
         self.trial = None
+        self._shown = 0
         self.episode = episode = Episode(task, self._user, draw, self._budgets, under_test=True)
         await episode.start()
-        return episode.messages(), {"task": task.id, "tools": episode.copy_of_tools()}
+        return self.observation(), {"task": task.id, "tools": episode.copy_of_tools()}
 
     async def astep(self, action: Any) -> Step:
         episode = self.episode
@@ -183,7 +190,7 @@ class AgentEnv(gym.Env[list[Json], Any]):
                 await episode.step(read_action(action))
         info: Json = {"task": episode.task.id}
         if not episode.stop:
-            return episode.messages(), 0.0, False, False, info
+            return self.observation(), 0.0, False, False, info
         self.trial = trial = await episode.trial()
         if trial.outage:
             raise Unscored(trial.reason)
@@ -197,7 +204,22 @@ class AgentEnv(gym.Env[list[Json], Any]):
         }
         reward = 1.0 if trial.passed else 0.0
         truncated = trial.stop.truncated
-        return episode.messages(), reward, not truncated, truncated, info
+        return self.observation(), reward, not truncated, truncated, info
+
+    def observation(self) -> list[Json]:
+        """For wrappers. Return the conversation, or what it has gained since the last call."""
+        assert self.episode, "call reset() first"
+        if self.observe == "all":
+            return self.episode.messages()
+        history = self.episode.history()
+        new = history[self._shown :]
+        self._shown = len(history)
+        return [to_chat(message) for message in new]
+
+    def task_of(self, seed: int) -> Task:
+        """Return the task that `reset(seed=seed)` would start. It holds the answer."""
+        generator, _ = seeding.np_random(seed)
+        return self.suite.draw(_draw(generator))
 
     def fork(self) -> Self:
         """Return an independent copy at this point of the conversation, user included."""
@@ -213,6 +235,11 @@ class AgentEnv(gym.Env[list[Json], Any]):
         if self.episode:
             self.episode.world.close()
         self.episode = None
+
+
+def _draw(generator: np.random.Generator) -> int:
+    """The number that decides an episode's task and its user's choices."""
+    return int(generator.integers(1 << 53))
 
 
 def make(suite: SuiteLike, **options: Any) -> AgentEnv:

@@ -1,5 +1,6 @@
 """What training needs beyond one environment: batches, groups, rewards, raw text and tokens."""
 
+from .curriculum import Curriculum
 from .export import demonstrations
 from .text import TextActions, parse_completion
 from .tokens import Rollout, Sampler
@@ -7,6 +8,7 @@ from .vector import VectorEnv, advantages
 from .wrappers import FlakyTools, MaskUnscored, Rewards, Wrapper
 
 __all__ = [
+    "Curriculum",
     "FlakyTools",
     "MaskUnscored",
     "Rewards",

@@ -94,7 +94,7 @@ class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
             messages, info = await self.env.areset(seed=seed, options=options)
         except Unscored:  # the next step ends it
             tools = self.episode.copy_of_tools()
-            return self.episode.messages(), {
+            return self.unwrapped.observation(), {
                 "task": self.episode.task.id,
                 "tools": tools,
                 "scored": False,
@@ -116,7 +116,7 @@ class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
                 "stop": str(self.episode.stop),
                 "error": str(fault),
             }
-            return self.episode.messages(), math.nan, False, True, info
+            return self.unwrapped.observation(), math.nan, False, True, info
         if self.trial and _shows_recovery(self.trial):
             self._streak.clear()
         return messages, reward, terminated, truncated, {"scored": True} | info
