@@ -236,6 +236,21 @@ def test_the_policy_gradient(installed, examples):
     assert before < 0.1 and after > 0.9
 
 
+SKYRL = """
+import runpy, skyrl_gym
+runpy.run_path("examples/training/skyrl_env.py")
+env = skyrl_gym.make("agentgym", env_config={}, extras={"suite": "retail", "seed": 0})
+env.init([])
+end = env.step("")
+print(end["reward"], end["done"])
+"""
+
+
+@covers("training", "skyrl_env.py")
+def test_the_skyrl_env(installed, examples):
+    assert installed("skyrl-gym")("python", "-c", SKYRL) == "0.0 True\n"
+
+
 ONE_STEP = """
 import runpy
 trainer = runpy.run_path("examples/training/grpo.py")["make_trainer"](steps=1)
