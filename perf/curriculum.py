@@ -48,7 +48,7 @@ def curve(suite: ag.Suite, seed: int, updates: int, follow: bool) -> dict[int, f
 def main(updates: int = 60, *seeds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         suite = ag.load_suite(write_tasks(Path(folder, "tasks.json"), 500))
-    for seed in seeds or range(5):
+    for seed in seeds or range(5, 10):  # the weights were chosen after seeing seeds 0 to 4
         for name, follow in {"uniform": False, "curriculum": True}.items():
             scores = curve(suite, seed, updates, follow)
             needed = {

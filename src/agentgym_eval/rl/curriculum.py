@@ -16,8 +16,10 @@ from ..task import Task
 
 _KEPT = 0.97
 """The weight that a kind's past keeps at each new outcome, so that its rate follows the policy."""
-_LEAST_CHANCE = 0.05
-"""No kind is dropped for good, since one that is too hard now may not be later."""
+_HARDLY_EVER = 0.01
+# No kind is dropped for good, since one may come within reach, or be forgotten.
+_TOO_HARD_WEIGHT = 0.25
+_MASTERED_WEIGHT = 0.05
 
 
 class Curriculum:
@@ -87,15 +89,20 @@ class Curriculum:
         while True:
             seed = chance.getrandbits(53)
             kinds = _kinds(self._env.task_of(seed))
-            mixedness = sum(map(self._mixedness, kinds)) / len(kinds)
-            if chance.random() < max(mixedness, _LEAST_CHANCE):
+            if chance.random() < sum(map(self._weight, kinds)) / len(kinds):
                 return seed
 
-    def _mixedness(self, kind: str) -> float:
-        """It is 1 for a kind that is new or passed half the time, and near 0 at either end."""
+    def _weight(self, kind: str) -> float:
+        """Among the kinds with mixed outcomes, the harder weigh more.
+
+        A weight that peaks at one half favours whatever is learned first, and the policy then
+        settles on that kind's answer for every task.
+        """
         passes, episodes = self._counts.get(kind, (0.0, 0.0))
         rate = (passes + 0.25) / (episodes + 0.5)
-        return 4 * rate * (1 - rate)
+        if rate < _HARDLY_EVER:
+            return _TOO_HARD_WEIGHT
+        return max(1 - rate, _MASTERED_WEIGHT)
 
 
 def _kinds(task: Task) -> list[str]:
