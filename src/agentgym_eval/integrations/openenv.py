@@ -165,7 +165,7 @@ class _Session:
         return _observation(messages, info, reward, terminated or truncated)
 
 
-def _data(request: Json) -> Json:
+def _data(request: dict[object, object]) -> Json:
     data = request.get("data", {})
     if not isinstance(data, dict):
         raise InputError("a request's data must be an object")
