@@ -1,6 +1,7 @@
 """What training needs beyond one environment: batches, groups, rewards, raw text and tokens."""
 
 from .completions import parse_completion
+from .curriculum import Curriculum
 from .export import demonstrations
 from .text import TextActions
 from .tokens import Rollout, Sampler
@@ -8,6 +9,7 @@ from .vector import VectorEnv, advantages
 from .wrappers import FlakyTools, MaskUnscored, Rewards, Wrapper
 
 __all__ = [
+    "Curriculum",
     "FlakyTools",
     "MaskUnscored",
     "Rewards",

@@ -51,6 +51,8 @@ class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
         if episode and isinstance(action, str):
             action = self._parse(action, episode.tools())
         messages, reward, terminated, truncated, info = await self.env.astep(action)
+        if self.plain and self.unwrapped.observe == "new":  # the guide came with the opening
+            return _without_tool_roles(messages), reward, terminated, truncated, info
         return self._shown(messages), reward, terminated, truncated, info
 
     def _shown(self, messages: list[Json]) -> list[Json]:

@@ -88,6 +88,8 @@ class Sampler:
             env = TextActions(env, plain=not self._template.shows_tools)
         if not env.plain:
             self._template.check_tools()
+        if env.unwrapped.observe != "all":
+            raise InputError("a Sampler needs whole conversations, so leave out observe='new'")
         self._env = env
         self._masked = MaskUnscored(env, _PATIENCE)
         # Batches are reused, so that an outage that lasts for several of them is noticed.
