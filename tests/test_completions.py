@@ -203,3 +203,24 @@ def test_calls_rendered_by_a_real_template_are_read_back(name, prompt_end, most)
         rendered = template.render(messages=[{"role": "user", "content": "ASK"}, turn])
         completion = rendered.partition("ASK")[2].partition(prompt_end)[2]
         assert read(completion) == ("", calls), completion
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Let me check. {"name": "note", "arguments": {}}',
+        'Sure. [note(text="a")]',
+        "<|tool_calls_section_begin|>functions.note:0<|tool_call_argument_begin|>{}",
+        "note<arg_key>text</arg_key><arg_value>a</arg_value></tool_call>",
+        "call:note{}<tool_call|>",
+        "note[ARGS]{}",
+        '<tool_call {"name": "note", "arguments": {}}',
+    ],
+)
+def test_part_of_a_call_is_not_spoken(text):
+    message = rl.parse_completion(text, tools(SCHEMA))
+    assert (message.spoken, [call.malformed is None for call in message.calls]) == ("", [False])
+
+
+def test_seeds_reasoning_is_not_spoken():
+    assert rl.parse_completion("<seed:think>Hm.</seed:think>Hi", tools(SCHEMA)).spoken == "Hi"

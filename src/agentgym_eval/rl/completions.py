@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from ..message import Call, Json, Message, storable
 from .call_forms import BARE, FORMS, PYTHON, UNREADABLE, Form, Read, Schemas
 
-_THINK_END = r"</think(?:ing)?>"
+_THINK_END = r"</(?:seed:)?think(?:ing)?>"
 _REASONING = (
-    rf"<think(?:ing)?>(.*?)(?:{_THINK_END}|\Z)",
+    rf"<(?:seed:)?think(?:ing)?>(.*?)(?:{_THINK_END}|\Z)",
     r"\[THINK\](.*?)(?:\[/THINK\]|\Z)",  # Mistral
     r"◁think▷(.*?)(?:◁/think▷|\Z)",  # Kimi
     r"<\|channel>(?:thought)?(.*?)(?:<channel\|>|\Z)",  # Gemma
@@ -32,6 +32,8 @@ _MARK = (
     f"|(?P<reasoning_end>{_REASONING_END})|(?P<frame>{'|'.join(_FRAMES)})"
 )
 _VALUE_END = "</parameter>|</arg_value>|</\uff5cDSML\uff5c"
+# What is left of a call whose opening is missing or broken.
+_REMAINS = r"</?tool_call\b|<arg_key>|\[ARGS\]|<\|tool_call_argument_begin\|>|tool▁sep"
 _JSON_NAME = r"""["']name["']\s{0,9}:\s{0,9}["']([\w-]+)"""
 
 
@@ -75,12 +77,25 @@ def parse_completion(text: str, tools: Sequence[Json]) -> Message:
                 calls = []  # a call that is only thought about is not made
             thoughts, words = thoughts + words, ""
             has_thought = True
+    if not calls:
+        calls = _stray_call(words, schemas)
+        words = "" if calls else words
     if calls:
         words = words.strip()
     if thoughts:
         # `Message.spoken` leaves out just this form, so nothing inside may close it early.
         words = f"<think>{re.sub('</(?=think)', '< /', thoughts)}</think>{words}"
     return Message("assistant", words, tuple(calls))
+
+
+def _stray_call(words: str, schemas: Schemas) -> list[Call]:
+    """A malformed call, if words hold part of one, or an untagged one after other text."""
+    shapes = rf"""{_JSON_NAME}["'],\s*["'](?:parameters|arguments)["']|\[(\w+)\("""
+    named = (found[1] or found[2] for found in re.finditer(shapes, words))
+    name = next((name for name in named if name in schemas), None)
+    if name or re.search(_REMAINS, words):
+        return [Call(name or "unreadable", malformed=words.strip())]
+    return []
 
 
 def _read(form: Form, text: str, at: int, schemas: Schemas) -> Read | None:
