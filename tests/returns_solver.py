@@ -90,10 +90,12 @@ class Solver:
         account = json.loads(self.call("find_customer", email=email))
         history = json.loads(self.call("get_support_history", customer_id=account["customer_id"]))
         order = json.loads(self.call("get_order", order_id=account["orders"][0]))
+        older = json.loads(self.call("get_order", order_id=account["orders"][1]))
         for _ in order["items"]:
             (line,) = (line for line in order["items"] if line["name"] in request)
             product = json.loads(self.call("get_product", product_id=line["product_id"]))
             facts = noticed(account, order, line, product) | {"ticket": history[0]["topic"]}
+            facts["outcome"] = older["outcome"]
             self.research(facts)
             request = self.settle(line, Ruling(list(self.rules.values()), facts).outcome)
             if self.over:

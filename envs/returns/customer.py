@@ -39,10 +39,12 @@ def draw_customer(chance: random.Random, items: int) -> Customer:
     home, other = chance.sample(_STATES, 2)
     sent_to = chance.choice([home, other])
     tier, ticket, sale = named("tier"), named("ticket"), named("channel", "carrier", "promotion")
-    shared = tier | ticket | sale
+    older_id, outcome = new_id("V"), named("outcome")
+    shared = tier | ticket | sale | outcome
     shared |= {
         "customer_id": customer_id,
         "order_id": order_id,
+        "older_order_id": older_id,
         "placed": str(ordered),
         "delivered": str(delivered),
         "age": str(age),
@@ -78,9 +80,10 @@ def draw_customer(chance: random.Random, items: int) -> Customer:
         "items": lines,
     }
     records += [
-        ("customer", email, account | {"earlier_returns": earlier, "orders": [order_id]}),
+        ("customer", email, account | {"earlier_returns": earlier, "orders": [order_id, older_id]}),
         ("history", customer_id, [{"topic": ticket["ticket"], "status": "resolved"}]),
         ("order", order_id, order),
+        ("order", older_id, {"placed_on": str(ordered - timedelta(200)), **outcome, "items": []}),
     ]
     return Customer(email, records, facts)
 

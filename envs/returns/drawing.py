@@ -138,7 +138,7 @@ class _Policy:
         chance = self.chance
         facts = [fact for fact in self._allowed(NOTICED) if item[fact] == "yes"]
         if topic in DUTIES:
-            facts = [*facts, "ticket"] * 3
+            facts = [*facts, *self._allowed(levers.HISTORY)] * 3
         facts += self._allowed(NAMED)
         if self.level.exceptions:
             facts += ["programme"] * 2

@@ -31,14 +31,26 @@ NAMED = {
     "category": "kitchen outdoor lighting audio fitness office",
     "supplier": "Norvik Halden Ostrava Brandt Kestrel Marlowe Tansy Ferro",
     "material": "steel bamboo ceramic aluminium nylon copper",
+    "outcome": "disputed refused abandoned mislaid rerouted completed",
 }
 """Facts that a record spells out. Each value is a word that nothing else uses."""
+HISTORY = ["ticket", "outcome"]
+"""Those that stand in a record which has nothing to do with the request."""
 PROGRAMMES = ["Juniper", "Larch", "Rowan", "Alder", "Cedar"]
 NOTICED = {"late": "promised", "frequent": "earlier", "reduced": "list", "elsewhere": "state"}
 """Facts that have to be noticed in a record, with the word that its field shares with the rule."""
 ASKED = ["packaging", "reason", "accessories", "gift", "registered"]
 """Facts that only the customer knows."""
-TEST_ONLY = {"audit", "recycling", "reduced", "elsewhere", "material", "gift", "registered"}
+TEST_ONLY = {
+    "audit",
+    "recycling",
+    "reduced",
+    "elsewhere",
+    "material",
+    "outcome",
+    "gift",
+    "registered",
+}
 """The duties and facts that no rule of a training task is about."""
 
 SHORTCUTS: dict[str, Callable[[Rule], bool]] = {
@@ -49,7 +61,7 @@ SHORTCUTS: dict[str, Callable[[Rule], bool]] = {
     "asked": lambda rule: rule.fact in ASKED,
     "noticed": lambda rule: rule.fact in NOTICED,
     "programme": lambda rule: rule.fact == "programme",
-    "hidden-duty": lambda rule: rule.topic in DUTIES and rule.fact in (*NOTICED, "ticket"),
+    "hidden-duty": lambda rule: rule.topic in DUTIES and rule.fact in (*NOTICED, *HISTORY),
 }
 """Each trap, and the rules that an agent who falls into it overlooks."""
 

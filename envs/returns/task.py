@@ -22,6 +22,7 @@ def task_fields(drawn: Draw) -> Json:
         call("find_customer", email=customer.email),
         call("get_support_history", customer_id=first["customer_id"]),
         call("get_order", order_id=first["order_id"]),
+        call("get_order", order_id=first["older_order_id"]),
     ]
     checks: list[str | Json] = [{"must_call": ["get_order", "search_articles"]}]
     tags = [f"difficulty:{drawn.difficulty}"]

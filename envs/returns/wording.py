@@ -94,6 +94,7 @@ FRAMES = {
     "if category": Frames("the product's category is {}", "the item is from the {} range"),
     "if supplier": Frames("the supplier is {}", "we buy the product from {}"),
     "if material": Frames("", "the product is made of {}"),
+    "if outcome": Frames("", "an older purchase of the customer's ended up {}"),
     "if programme": Frames("the item is in the {} programme", "the {} programme covers the item"),
     "if late": Frames(
         "the order was delivered later than promised", "the parcel missed its promised day"
