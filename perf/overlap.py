@@ -8,7 +8,7 @@ import re
 
 import agentgym_eval as ag
 
-DOMAINS = ("retail", "airline", "telecom")
+DOMAINS = ["retail", "airline", "telecom", "returns"]
 
 
 def grams(want) -> list[tuple[str, ...]]:
@@ -43,9 +43,10 @@ def main() -> None:
         test = requests(suite.tasks)
         closest = max(shared(known, [want]) for want in test)
         held = sum("held-out-family" in task.tags for task in suite.tasks)
+        families = f"{held} of {len(suite.tasks)}" if held else ""
         print(
             f"| `{domain}` | {shared(known, requests(stream[count:])):.1%} "
-            f"| {shared(known, test):.1%} | {closest:.0%} | {held} of {len(suite.tasks)} |"
+            f"| {shared(known, test):.1%} | {closest:.0%} | {families} |"
         )
 
 
