@@ -10,7 +10,7 @@ PINNED = {
     "retail": "ad3efea3d288",
     "airline": "79b7d6def882",
     "telecom": "435c2b0ba7f1",
-    "returns": "4c2fe7188f88",
+    "returns": "2f5a55d07953",
     "coding": "2c392033364e",
 }
 

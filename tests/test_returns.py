@@ -147,3 +147,15 @@ def test_the_frozen_suite_is_what_its_generator_writes(tmp_path):
 def test_the_frozen_suite_passes_the_audit(count):
     suite = ag.load_suite("returns")
     assert ag.audit_suite(suite, tasks=list(suite.all_tasks)[:count]) == []
+
+
+def test_asking_whether_that_is_all_gets_no_consent():
+    task = ag.load_suite("returns").task("returns-train-0")
+
+    async def agent(chat):
+        await chat.say("Is that the only item you want to return today?")
+        for call in task.reference:
+            await chat.call(call.name, call.arguments)
+
+    run = ag.evaluate("returns", agent, tasks=[task.id], user="scripted", ledger=None, quiet=True)
+    assert [score.value for score in run.trials[0].scores if score.name == "confirm_before"] == [0]

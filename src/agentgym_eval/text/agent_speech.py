@@ -46,6 +46,7 @@ _NEEDS = lazy(
     r"(?<!no )(?<!you )\bneed\b(?! to)|\b(?:pls|plz|verify|(?:give|send) (?:me|u?r|your))\b"
 )
 _FAREWELL = lazy(r"\b(?:bye|goodbye|have a (?:good|great|nice))\b")
+_DETAILS = lazy(r"[\d:]")
 _MORE_ITEMS = lazy(
     r"\b(?:any(?:thing)? (?:other|else|more)|other items|all (?:of )?the items|only items?)\b"
 )
@@ -151,6 +152,14 @@ class Heard(NamedTuple):
     def asks_for_more_items(self) -> bool:
         """Whether it asks if the request at hand is complete."""
         return bool(_MORE_ITEMS.search(self.question))
+
+    @property
+    def asks_only_for_more_items(self) -> bool:
+        """Whether that is its one question, with no plan or details beside it to agree to."""
+        if not self.asks_for_more_items or self.text.count("?") > 1:
+            return False
+        others = " ".join(part for part in sentences(self.text) if not _MORE_ITEMS.search(part))
+        return not (proposing(others) or _DETAILS.search(self.text) or "confirm" in self.text)
 
     @property
     def instructs(self) -> bool:

@@ -162,6 +162,8 @@ class _Customer:
     def _proposes(self) -> bool:
         """Whether the agent wants a yes. A terse one may only write "Cancel it?"."""
         heard = self.heard
+        if heard.asks_only_for_more_items:
+            return False
         if heard.asks_to_confirm:
             return True
         if not proposing(self.text):
@@ -197,11 +199,11 @@ class _Customer:
             return self._answer_handover(bool(declined))
         if declined and (heard.question.count("?") < 2 or not heard.asks_to_confirm):
             return progress.say([*declined, *facts, "Just do what I asked for."])
-        if self._proposes() or (heard.offers and not heard.is_open and not facts):
+        may_offer = heard.offers and not (heard.is_open or facts or heard.asks_only_for_more_items)
+        if self._proposes() or may_offer:
             return self._answer_proposal(facts, declined)
         if heard.asks_for_more_items and not facts:
-            progress.note("agreed", self.text)
-            return progress.say([self.lines.nothing_more, self.lines.yes])
+            return progress.say([self.lines.nothing_more])  # nothing was proposed, so no yes
         return self._give_facts(facts)
 
     def _answer_proposal(self, facts: list[str], declined: list[str]) -> str:
