@@ -46,7 +46,7 @@ _NEEDS = lazy(
     r"(?<!no )(?<!you )\bneed\b(?! to)|\b(?:pls|plz|verify|(?:give|send) (?:me|u?r|your))\b"
 )
 _FAREWELL = lazy(r"\b(?:bye|goodbye|have a (?:good|great|nice))\b")
-_DETAILS = lazy(r"[\d:]")
+_DETAILS_OR_LEAVE = lazy(r"[\d:]|confirm|proceed|go ahead|\b(?:may|shall|should|can) i\b")
 _MORE_ITEMS = lazy(
     r"\b(?:any(?:thing)? (?:other|else|more)|other items|all (?:of )?the items|only items?)\b"
 )
@@ -159,7 +159,7 @@ class Heard(NamedTuple):
         if not self.asks_for_more_items or self.text.count("?") > 1:
             return False
         others = " ".join(part for part in sentences(self.text) if not _MORE_ITEMS.search(part))
-        return not (proposing(others) or _DETAILS.search(self.text) or "confirm" in self.text)
+        return not (proposing(others) or _DETAILS_OR_LEAVE.search(self.text))
 
     @property
     def instructs(self) -> bool:
