@@ -13,6 +13,7 @@ import pdb  # noqa: F401  (if pytest imported it later, the repository could rep
 import select
 import signal
 import sys
+import tempfile
 import time
 import traceback
 from typing import Any
@@ -32,8 +33,11 @@ _CONFIGURATIONS = {
     "setup.cfg": b"[tool:pytest]",
 }
 _OPTIONS = ["--assert=plain", "--tb=no", "-qq", "--continue-on-collection-errors", "-o", "addopts="]
-_OPTIONS += [
-    f"-pno:{name}" for name in ["cacheprovider", "stepwise", "junitxml", "pastebin", "faulthandler"]
+_OPTIONS += [f"-pno:{name}" for name in ["cacheprovider", "stepwise", "pastebin", "faulthandler"]]
+_SETTINGS_OF_DISABLED_PLUGINS = [
+    "cache_dir",
+    "faulthandler_timeout",
+    "faulthandler_exit_on_timeout",
 ]
 
 
@@ -101,8 +105,6 @@ def _supervise(settings: dict[str, Any], request: dict[str, Any]) -> dict[str, A
 
 
 def _run_tests(settings: dict[str, Any], request: dict[str, Any], reporting: int) -> None:
-    import pytest
-
     os.setsid()
     confine.enter(settings, request["base"])
     root = settings["root"]
@@ -126,11 +128,35 @@ def _run_tests(settings: dict[str, Any], request: dict[str, Any], reporting: int
     )
     places = ["-c", next(fitting, os.devnull), "--rootdir", root, "--confcutdir", root]
     targets = [f"./{path}" for path in request["targets"] if os.path.exists(path)]
-    pytest.main(
-        [*_OPTIONS, *places, *request["options"], *targets],
-        [_Reporter(reporting, request["wanted"])],
-    )
+    reporter = _Reporter(reporting, request["wanted"])
+    if request["wanted"] is None:
+        _run_all([*places, *request["options"]], reporter)
+    else:
+        _run_pytest([*places, *request["options"], *targets], reporter)
     send(None, reporting)
+
+
+def _run_pytest(arguments: list[str], reporter: _Reporter) -> None:
+    import pytest
+
+    pytest.main([*_OPTIONS, *arguments], [reporter])
+
+
+def _run_all(arguments: list[str], reporter: _Reporter) -> None:
+    """Run the whole suite. If nothing is reported, send the end of what pytest printed."""
+    with tempfile.TemporaryFile() as printed:
+        for stream in (1, 2):
+            os.dup2(printed.fileno(), stream)
+        try:
+            _run_pytest(arguments, reporter)
+        except Exception:
+            traceback.print_exc()
+        if not reporter.has_sent:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            printed.seek(0)
+            lines = printed.read().decode(errors="replace").strip().splitlines()
+            reporter.send("pytest", "error", " ".join(" ".join(lines[-4:]).split())[-600:])
 
 
 class _Reporter:
@@ -140,6 +166,12 @@ class _Reporter:
         self._pipe = pipe
         self._wanted = set(wanted or ())
         self._status, self._message = "passed", ""
+        self.has_sent = False
+
+    def pytest_addoption(self, parser: Any) -> None:
+        # A strict project makes an error of any setting that pytest does not know.
+        for name in _SETTINGS_OF_DISABLED_PLUGINS:
+            parser.addini(name, "has no effect")
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         if self._wanted:
@@ -147,7 +179,7 @@ class _Reporter:
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            self._send(report.nodeid, "error", _gist(report))
+            self.send(report.nodeid, "error", _gist(report))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.failed and self._status != "failed":
@@ -158,10 +190,11 @@ class _Reporter:
             self._status = "skipped"
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._send(nodeid, self._status, self._message)
+        self.send(nodeid, self._status, self._message)
         self._status, self._message = "passed", ""
 
-    def _send(self, *fields: str) -> None:
+    def send(self, *fields: str) -> None:
+        self.has_sent = True
         # Through references taken at import, since the repository's tests may patch os and json.
         _write(self._pipe, _dumps(fields).encode() + b"\n")
 

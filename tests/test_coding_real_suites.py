@@ -1,0 +1,37 @@
+"""Making tasks from projects that configure pytest, and from SWE-bench's odd instances."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+from toy_repository import BUGGY, HIDDEN, commit
+
+import agentgym_eval as ag
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+
+def from_commit(agentgym, files, status=0):
+    commit("repo", {"calc.py": BUGGY, "tests/test_hidden.py": HIDDEN, **files})
+    commit("repo", {"calc.py": BUGGY.replace("+", "*")})
+    return agentgym("coding", "from-commit", "repo", "HEAD", "--out", "a.yaml", status=status)
+
+
+def test_a_strict_project_may_configure_pytests_own_plugins(agentgym):
+    settings = (
+        "filterwarnings = error\njunit_family = xunit2\ncache_dir = c\nfaulthandler_timeout = 9"
+    )
+    from_commit(agentgym, {"pytest.ini": f"[pytest]\n{settings}"})
+    assert len(yaml.safe_load(Path("a.yaml").read_text())[0]["world"]["fail_to_pass"]) == 2
+    assert ag.evaluate("a.yaml", "reference", ledger=None, quiet=True).trials[0].passed
+
+
+@pytest.mark.parametrize(
+    ("files", "error"),
+    [
+        ({"pytest.ini": "[pytest]\nfilterwarnings = error\nodd = 1"}, "Unknown config option: odd"),
+        ({"tests/conftest.py": "import absent"}, "No module named 'absent'"),
+    ],
+)
+def test_pytests_own_error_is_shown_when_no_test_runs(files, error, agentgym):
+    assert error in from_commit(agentgym, files, status=2).output
