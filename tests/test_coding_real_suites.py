@@ -35,3 +35,9 @@ def test_a_strict_project_may_configure_pytests_own_plugins(agentgym):
 )
 def test_pytests_own_error_is_shown_when_no_test_runs(files, error, agentgym):
     assert error in from_commit(agentgym, files, status=2).output
+
+
+def test_a_file_that_cannot_be_collected_is_named(agentgym, caplog):
+    from_commit(agentgym, {"tests/test_extra.py": "import absent"})
+    (warning,) = caplog.messages
+    assert "tests/test_extra.py" in warning and "No module named 'absent'" in warning

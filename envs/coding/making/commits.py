@@ -1,5 +1,6 @@
 """Make a task from a commit that fixed something."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -103,6 +104,12 @@ def reliably_passing(
     good = [test for test in first.having("passed") if second.statuses.get(test) == "passed"]
     if not good or first.timed_out:
         raise InputError(f"the repository's tests do not pass in the sandbox: {_trouble(first)}")
+    for path in first.having("error"):
+        logging.getLogger(__name__).warning(
+            "The tests in %r are left out, as pytest cannot collect them: %r",
+            path,
+            first.messages[path],
+        )
     return good
 
 
