@@ -41,3 +41,25 @@ def test_a_file_that_cannot_be_collected_is_named(agentgym, caplog):
     from_commit(agentgym, {"tests/test_extra.py": "import absent"})
     (warning,) = caplog.messages
     assert "tests/test_extra.py" in warning and "No module named 'absent'" in warning
+
+
+@pytest.mark.parametrize(
+    "configuration",
+    [
+        {
+            "tox.ini": "[pytest]\naddopts = --cov -m 'not stress' -k 'not slow' --ignore tests/big "
+            "--deselect=tests/test_more.py::test_odd"
+        },
+        {
+            "pyproject.toml": "[tool.pytest.ini_options]\naddopts = ['-mnot stress', '-n2', '-k', "
+            "'not slow', '--ignore-glob=*/big/*', '--deselect', 'tests/test_more.py::test_odd']"
+        },
+    ],
+)
+def test_the_projects_choice_of_tests_is_kept(configuration, agentgym):
+    more = "import pytest\n@pytest.mark.stress\n"
+    more += "".join(f"def test_{name}(): pass\n" for name in ["load", "slow", "odd", "kept"])
+    files = {"tests/test_more.py": more, "tests/big/test_big.py": "def test_big(): pass"}
+    from_commit(agentgym, files | configuration)
+    (task,) = yaml.safe_load(Path("a.yaml").read_text())
+    assert task["world"]["pass_to_pass"] == ["tests/test_more.py::test_kept"]

@@ -11,11 +11,13 @@ import json
 import os
 import pdb  # noqa: F401  (if pytest imported it later, the repository could replace it)
 import select
+import shlex
 import signal
 import sys
 import tempfile
 import time
 import traceback
+from pathlib import Path
 from typing import Any
 
 from . import confine, files
@@ -34,6 +36,7 @@ _CONFIGURATIONS = {
 }
 _OPTIONS = ["--assert=plain", "--tb=no", "-qq", "--continue-on-collection-errors", "-o", "addopts="]
 _OPTIONS += [f"-pno:{name}" for name in ["cacheprovider", "stepwise", "pastebin", "faulthandler"]]
+_SELECTING = {"-m", "-k", "--ignore", "--ignore-glob", "--deselect"}
 _SETTINGS_OF_DISABLED_PLUGINS = [
     "cache_dir",
     "faulthandler_timeout",
@@ -126,11 +129,12 @@ def _run_tests(settings: dict[str, Any], request: dict[str, Any], reporting: int
         for name, mark in _CONFIGURATIONS.items()
         if os.path.isfile(name) and mark in files.read(name)
     )
-    places = ["-c", next(fitting, os.devnull), "--rootdir", root, "--confcutdir", root]
+    configuration = next(fitting, os.devnull)
+    places = ["-c", configuration, "--rootdir", root, "--confcutdir", root]
     targets = [f"./{path}" for path in request["targets"] if os.path.exists(path)]
     reporter = _Reporter(reporting, request["wanted"])
     if request["wanted"] is None:
-        _run_all([*places, *request["options"]], reporter)
+        _run_all(configuration, [*places, *request["options"]], reporter)
     else:
         _run_pytest([*places, *request["options"], *targets], reporter)
     send(None, reporting)
@@ -142,13 +146,13 @@ def _run_pytest(arguments: list[str], reporter: _Reporter) -> None:
     pytest.main([*_OPTIONS, *arguments], [reporter])
 
 
-def _run_all(arguments: list[str], reporter: _Reporter) -> None:
-    """Run the whole suite. If nothing is reported, send the end of what pytest printed."""
+def _run_all(configuration: str, arguments: list[str], reporter: _Reporter) -> None:
+    """Run the tests that the project selects. If none is reported, send what pytest said."""
     with tempfile.TemporaryFile() as printed:
         for stream in (1, 2):
             os.dup2(printed.fileno(), stream)
         try:
-            _run_pytest(arguments, reporter)
+            _run_pytest([*_selection(configuration), *arguments], reporter)
         except Exception:
             traceback.print_exc()
         if not reporter.has_sent:
@@ -157,6 +161,25 @@ def _run_all(arguments: list[str], reporter: _Reporter) -> None:
             printed.seek(0)
             lines = printed.read().decode(errors="replace").strip().splitlines()
             reporter.send("pytest", "error", " ".join(" ".join(lines[-4:]).split())[-600:])
+
+
+def _selection(configuration: str) -> list[str]:
+    """The options in a project's `addopts` that choose tests. The rest may need absent plugins."""
+    from _pytest.config import findpaths
+
+    if not hasattr(findpaths, "load_config_dict_from_file"):  # before pytest 6
+        return []
+    settings = findpaths.load_config_dict_from_file(Path(configuration).absolute()) or {}
+    addopts: Any = settings.get("addopts", [])
+    addopts = getattr(addopts, "value", addopts)  # pytest 9 wraps it
+    words = iter(shlex.split(addopts) if isinstance(addopts, str) else addopts)
+    kept = []
+    for word in words:
+        if word in _SELECTING:
+            kept += [word, next(words, "")]
+        elif word.partition("=")[0] in _SELECTING or word[:2] in _SELECTING:
+            kept.append(word)
+    return kept
 
 
 class _Reporter:
