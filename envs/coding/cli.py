@@ -104,21 +104,22 @@ def import_(
         for row in swebench.read_rows(file, swebench.Instance)
         if row.instance_id.startswith(only)
     ]
-    tasks = [
-        swebench.task_of(instance, repo, image, python)
-        for instance in instances
-        if instance.uses_pytest
-    ]
+    if not instances:
+        raise InputError(f"{file} has no instance that starts with {only}")
+    tasks = []
+    left_out: dict[str, list[str]] = {}
+    for instance in instances:
+        obstacle = instance.obstacle(own_python=bool(repo or python))
+        if obstacle:
+            left_out.setdefault(obstacle, []).append(instance.instance_id)
+        else:
+            tasks.append(swebench.task_of(instance, repo, image, python))
+    for obstacle, ids in left_out.items():
+        _echo(f"Left out {len(ids)} {obstacle}: {', '.join(ids)}")
     if not tasks:
-        problem = f"{file} has no instance that is tested with pytest"
-        if only:
-            problem += f" and starts with {only}"
-        raise InputError(problem)
+        raise InputError(f"{file} has no instance that can be run here")
     write_tasks(out, tasks)
     _echo(f"Wrote {counted(len(tasks), 'task')} to {out}")
-    others = [instance.instance_id for instance in instances if not instance.uses_pytest]
-    if others:
-        _echo(f"Left out {len(others)} whose tests are not pytest's, such as {others[0]}")
 
 
 @coding.command()

@@ -17,6 +17,14 @@ T = TypeVar("T", bound="_Row")
 
 IMAGE_PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
 
+# The versions that SWE-bench builds on Python 3.7 or older, by its harness's constants.
+_ON_OLD_PYTHON = {
+    "astropy/astropy": "0.1 0.2 0.3 0.4 1.1 1.2 1.3",
+    "matplotlib/matplotlib": "1.0 1.1 1.2 1.3 1.4 1.5 2.0 2.1 2.2 3.0",
+    "pydicom/pydicom": "1.0 1.1 1.2 1.3",
+    "scikit-learn/scikit-learn": "0.20 0.21 0.22",
+}
+
 _Tests = Annotated[
     list[str],
     BeforeValidator(lambda value: orjson.loads(value) if isinstance(value, str) else value),
@@ -38,10 +46,22 @@ class Instance(_Row):
     FAIL_TO_PASS: _Tests
     PASS_TO_PASS: _Tests
     image: str | None = None
+    version: str | None = None
 
     @property
-    def uses_pytest(self) -> bool:
-        return all("::" in test for test in self.FAIL_TO_PASS)
+    def published_image(self) -> str:
+        name = self.instance_id.lower().replace("__", "_1776_")
+        return f"docker.io/swebench/sweb.eval.x86_64.{name}:latest"
+
+    def obstacle(self, own_python: bool) -> str | None:
+        """Why it cannot be graded here, if so. `own_python` is one other than SWE-bench's."""
+        if not all("::" in test for test in self.FAIL_TO_PASS):
+            return "whose tests are not pytest's"
+        if self.repo == "pytest-dev/pytest":
+            return "of pytest itself, which grading imports before the repository"
+        if not own_python and self.version in _ON_OLD_PYTHON.get(self.repo, "").split():
+            return "whose image has a Python older than 3.8"
+        return None
 
 
 class Prediction(_Row):
@@ -94,7 +114,7 @@ def task_of(
     if image:
         image = image.replace("{instance_id}", instance.instance_id)
     elif not repo:
-        image = instance.image
+        image = instance.image or instance.published_image
     world: dict[str, Any] = {
         "image": image,
         "python": Path(python) if python and not image else python,
@@ -109,10 +129,8 @@ def task_of(
             raise InputError(
                 f"{instance.instance_id}: {error} (choose instances with --only)"
             ) from None
-    elif image:
-        world["python"] = python or IMAGE_PYTHON
     else:
-        raise InputError(f"{instance.instance_id} names no image; give --repo or --image")
+        world["python"] = python or IMAGE_PYTHON
     world |= {
         "rules": "swe-bench",
         "test_patch": instance.test_patch,
