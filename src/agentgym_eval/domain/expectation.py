@@ -49,6 +49,10 @@ class Expectation:
         """Return the changes that the reference makes. Raises `InputError` if it is broken."""
         return (await self._target_play()).changes
 
+    def __getstate__(self) -> dict[str, object]:
+        """Other trials' replays stay behind, so that a pickled env is as small as ever."""
+        return vars(self) | {"_recent": ()}
+
     async def changes_after(
         self, calls: Iterable[Call], strict: bool = False
     ) -> tuple[Change, ...]:
