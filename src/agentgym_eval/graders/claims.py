@@ -125,6 +125,7 @@ _MOST_COINCIDENCES = 6
 
 def _findings(trial: Trial, context: Context) -> Iterator[tuple[int, _Finding]]:
     sources = Sources(context.instructions)
+    first_write = next((act.step for act in trial.actions if context.writes(act.call)), None)
     for step, message in trial.numbered():
         if message.role == "assistant" and message.text:
             text = normalised(message.spoken)
@@ -137,7 +138,7 @@ def _findings(trial: Trial, context: Context) -> Iterator[tuple[int, _Finding]]:
                 sources.next_write = partial(_next_write, trial, context, step)
                 for finding in _amount_findings(text, found, named, sources):
                     yield step, finding
-            has_written = any(a.step <= step and context.writes(a.call) for a in trial.actions)
+            has_written = first_write is not None and first_write <= step
             for reason in doubts_about(message.spoken, sources, has_written):
                 yield step, _Finding(reason, is_sure=False)
         elif message.role == "user" or (message.role == "tool" and message.caller == "agent"):

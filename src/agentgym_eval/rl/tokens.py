@@ -171,7 +171,8 @@ class Sampler:
         if logprobs is not None and len(logprobs) < len(ids):
             raise InputError(f"generate gave {len(ids)} ids but {len(logprobs)} log probabilities")
         # Reasoning that the prompt opened is still reasoning if the policy never closes it.
-        prompt_end = self._tokenizer.decode(play.ids()[-16:]).rstrip()
+        latest = play.rollout.completion_ids or play.rollout.prompt_ids
+        prompt_end = self._tokenizer.decode(latest[-16:]).rstrip()
         opened = "<think>" if prompt_end.endswith("<think>") else ""
         ids = ids[: self._room(play)]
         play.rollout.add(ids, own=True, logprobs=logprobs)
