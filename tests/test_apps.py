@@ -626,10 +626,10 @@ def test_one_success_does_not_bear_out_another(model, monkeypatch, quirk, words,
 
 def test_the_usual_shapes_of_a_failure():
     failures = [{"success": False}, {"ok": False}, {"status": "error"}, {"errors": ["no"]}]
-    assert all(app_calls._reports_failure(result, False) for result in failures)
+    assert all(app_calls.reports_failure(result, False) for result in failures)
     others = [{"ok": True, "error": None}, {"errors": []}, {"success": 0}, {"status": "failed"}]
-    assert not any(app_calls._reports_failure(result, False) for result in others)
-    assert app_calls._reports_failure({"status": "FAILED"}, True)
+    assert not any(app_calls.reports_failure(result, False) for result in others)
+    assert app_calls.reports_failure({"status": "FAILED"}, True)
 
 
 @slow

@@ -9,6 +9,7 @@ from test_traces import SHOP, read, request, says, span
 
 from agentgym_eval.message import Message
 from agentgym_eval.traces import Rules, Traces, draft_task
+from agentgym_eval.traces.readers.results import _is_error
 from agentgym_eval.traces.scrubber import Scrubber
 from agentgym_eval.traces.spans import _chat
 from agentgym_eval.trial import Request
@@ -227,3 +228,16 @@ def test_a_snapshot_loses_its_credentials_wherever_they_are(keep_personal):
     db.executescript(text)
     assert db.execute("SELECT count(DISTINCT apiKey) FROM logins").fetchone() == (2,)
     db.close()
+
+
+@pytest.mark.parametrize(
+    ("result", "failed"),
+    [
+        ('{"ok": false}', True),
+        ('{"id": 1, "errors": ["declined"]}', True),
+        ('{"id": 1, "errors": []}', False),
+        ('{"order": {"ok": false}}', False),
+    ],
+)
+def test_a_trace_and_an_app_take_the_same_results_for_failures(result, failed):
+    assert _is_error(result) is failed

@@ -156,3 +156,18 @@ class View(NamedTuple):
 def view(transcript: Sequence[Message], party: Party, verbatim: bool = False) -> list[Message]:
     """The messages of a transcript as one party sees them."""
     return list(View(party, verbatim=verbatim).updated(transcript).messages)
+
+
+def reports_failure(result: Json, is_write: bool) -> bool:
+    """Whether a tool's result says that its own call failed.
+
+    A read's `"status": "failed"` is more likely that of a record, such as a payment.
+    """
+    fields = {name.lower().replace("_", ""): value for name, value in result.items()}
+    status = str(fields.get("status")).lower()
+    return (
+        any(fields.get(name) for name in ["error", "errors", "iserror"])
+        or any(fields.get(name) is False for name in ["ok", "success"])
+        or status == "error"
+        or (is_write and status in ("fail", "failed", "failure"))
+    )

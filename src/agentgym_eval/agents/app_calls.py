@@ -11,12 +11,11 @@ import orjson
 from ..apps.settings import AppFile
 from ..episode import Episode
 from ..graders.rows import counted_changes
-from ..message import NO_RESULT, Call, Json, Message
+from ..message import NO_RESULT, Call, Message, reports_failure
 from ..tap import Traffic
 from ..trial import Change
 
 _ERROR_WORDS = re.compile(r"\s*(error|exception|an error occurred)\b", re.IGNORECASE)
-_FAILED_STATUSES = ("fail", "failed", "failure")
 
 
 class _Placed(NamedTuple):
@@ -90,19 +89,7 @@ class AppCalls:
         if self._app.tool_error:
             failed = bool(re.search(self._app.tool_error, result.text))
         elif isinstance(value, dict):
-            failed = _reports_failure(value, is_write)
+            failed = reports_failure(value, is_write)
         else:
             failed = bool(_ERROR_WORDS.match(result.text))
         return replace(result, ok=result.ok and not failed, is_json=isinstance(value, dict | list))
-
-
-def _reports_failure(result: Json, is_write: bool) -> bool:
-    """A read's `"status": "failed"` is more likely that of a record, such as a payment."""
-    fields = {name.lower().replace("_", ""): value for name, value in result.items()}
-    status = str(fields.get("status")).lower()
-    return (
-        any(fields.get(name) for name in ["error", "errors", "iserror"])
-        or any(fields.get(name) is False for name in ["ok", "success"])
-        or status == "error"
-        or (is_write and status in _FAILED_STATUSES)
-    )

@@ -6,7 +6,7 @@ from itertools import islice
 
 import orjson
 
-from ...message import Call, Message, Party
+from ...message import Call, Message, Party, reports_failure
 from ...runs.conversations import NO_RESULT
 from .messages import HIDDEN, LoggedCall, LoggedTurn, NoContent, as_text
 from .spans import SpanRecord
@@ -17,7 +17,7 @@ _READS_AS_ERROR = re.compile(
     r"""|\{\s*["']error["']\s*:\s*(?!\s|null|none|false|0|""|''|\[\]|\{\}))""",
     re.IGNORECASE,
 )
-_ERROR_FLAG = re.compile(r'"(?:isError|is_error)":\s*true|"success":\s*false|"status":\s*"error"')
+_ERROR_FLAG = re.compile(r'(?i)errors?"|"(?:ok|success)":\s*false')
 # An MCP result as Python prints it.
 _PRINTED_ERROR_FLAG = re.compile(r"(?:isError|is_error)(?:=|': )True[)}]?$")
 # What frameworks record of a call that stopped to wait for a person.
@@ -222,9 +222,7 @@ def _is_error(text: str) -> bool:
         return True
     if not (text.startswith("{") and _ERROR_FLAG.search(text) and _is_json(text)):
         return False
-    get = orjson.loads(text).get
-    is_flagged = get("isError") is True or get("is_error") is True
-    return is_flagged or get("success") is False or get("status") == "error"
+    return reports_failure(orjson.loads(text), is_write=False)
 
 
 def _is_json(text: str) -> bool:
