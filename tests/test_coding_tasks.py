@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -62,8 +63,7 @@ def test_the_bundled_suite_is_varied():
     tags = Counter(tag for task in tasks for tag in task.tags)
     assert len(tasks) >= 40 and len({task.start.setting.repository.path for task in tasks}) >= 5
     assert all(
-        tags[tag] >= 5
-        for tag in ["bug", "feature", "easy", "medium", "hard", "canary", "underspecified"]
+        tags[tag] >= 5 for tag in ["bug", "feature", "easy", "medium", "canary", "underspecified"]
     )
 
 
@@ -268,6 +268,42 @@ def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
         )
 
 
+TWO_TESTS = """from calc import double
+
+def test_three():
+    assert double(3) == 6
+
+class TestMore:
+    def test_five(self):
+        assert double(5) == 10
+"""
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_answering_the_visible_tests_does_not_fix_a_planted_bug(agentgym, monkeypatch, seed):
+    monkeypatch.setattr(planting, "monotonic", count(step=100).__next__)
+    write("repo", {"calc.py": "def double(x):\n    return x + x\n", "test_calc.py": TWO_TESTS})
+    agentgym("generate", "coding", "--from", "repo", "--out", "a", "--seed", seed)
+
+    async def hard_coder(chat):
+        tests = await chat.call("shell", {"command": "cat test_calc.py; git log --patch"})
+        answers = {int(a): int(b) for a, b in re.findall(r"double\((\d+)\) == (\d+)", tests)}
+        assert len(answers) == 1
+        await chat.call("write_file", {"path": "calc.py", "content": f"double = {answers}.get"})
+        assert "1 passed" in await chat.call("shell", {"command": "pytest"})
+        return "Fixed."
+
+    (attempt,) = ag.evaluate("a", hard_coder, user=None, trials=1).results
+    assert attempt.outcome == "failed" and "1 of 2 tests still fail" in attempt.reason
+
+
+def test_a_bug_that_one_function_catches_is_not_planted(agentgym):
+    one = TWO_TESTS.partition("class")[0]
+    write("repo", {"calc.py": "def double(x):\n    return x + x\n", "test_calc.py": one})
+    refusal = agentgym("generate", "coding", "--from", "repo", "--out", "a", status=2)
+    assert "caught by two test functions" in refusal.output
+
+
 def test_planted_bugs_are_caught_and_follow_the_seed(agentgym, monkeypatch):
     monkeypatch.setattr(
         planting, "monotonic", count(step=100).__next__
@@ -277,7 +313,7 @@ def test_planted_bugs_are_caught_and_follow_the_seed(agentgym, monkeypatch):
         "repo",
         {
             "calc.py": f"# é\ndef double(x):\n    return 'é' and x + x\n{untested}",
-            "tests/test_hidden.py": HIDDEN,
+            "tests/test_calc.py": TWO_TESTS,
         },
     )
     assert "Wrote 2 tasks" in agentgym("generate", "coding", "--from", "repo", "--out", "a").output

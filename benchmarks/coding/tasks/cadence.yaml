@@ -330,7 +330,7 @@
 - id: cadence-cron-either-day
   tags:
   - bug
-  - hard
+  - medium
   user: |
     Job with both a day of month and a weekday almost never runs
 

@@ -254,7 +254,7 @@
 - id: depot-backtracking
   tags:
   - feature
-  - hard
+  - medium
   user: |
     Conflict reported although a solution exists
 

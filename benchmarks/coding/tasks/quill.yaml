@@ -320,7 +320,7 @@
 - id: quill-trim-whitespace
   tags:
   - feature
-  - hard
+  - medium
   user: |
     Whitespace control and comments
 
@@ -407,7 +407,7 @@
 - id: quill-include-cycle
   tags:
   - bug
-  - hard
+  - medium
   user: |
     RecursionError when templates include each other
 

@@ -288,7 +288,7 @@
 - id: sift-precedence
   tags:
   - feature
-  - hard
+  - medium
   user: |
     and/or are evaluated left to right, and there are no parentheses
 

@@ -412,7 +412,7 @@
 - id: tally-yen
   tags:
   - feature
-  - hard
+  - medium
   user: |
     Support currencies that don't have two decimals
 

@@ -1,4 +1,7 @@
-"""Plant bugs in a tested repository, and keep those that its tests catch."""
+"""Plant bugs in a tested repository, and keep those that several of its tests catch.
+
+Some of those tests are withheld from the agent, so that answering the visible ones is not enough.
+"""
 
 import ast
 import random
@@ -18,6 +21,7 @@ from ..sandbox.repository import Files, Repository
 from ..sandbox.setting import Limits, Setting
 from ..sandbox.testing import run_tests
 from .commits import reliably_passing
+from .withholding import withhold
 from .writing import write_tasks
 
 _PAIRS: list[tuple[Any, Any]] = [
@@ -53,7 +57,7 @@ def generate(
     in_turns = chain.from_iterable(zip_longest(*streams))
     tasks = list(islice(filter(None, in_turns), count))
     if not tasks:
-        raise InputError("the tests caught none of the bugs that could be planted")
+        raise InputError("none of the bugs that could be planted is caught by two test functions")
     write_tasks(folder / "tasks.yaml", tasks)
     return len(tasks)
 
@@ -72,11 +76,7 @@ def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator
         repository.copy_to(kept)
 
     sources = (str(file.relative_to(base.path)) for file in sorted(base.path.rglob("*.py")))
-    texts = {
-        path: (repository.original(path) or {}).get("text", "")
-        for path in sources
-        if is_used(path, repository)
-    }
+    texts = {path: repository.text(path) for path in sources if is_used(path, repository)}
     bugs = [(path, *bug) for path, text in texts.items() for bug in _bugs(text.encode())]
     random.Random(f"{seed} {repo.name}").shuffle(bugs)
     for number, (path, start, end, wrong) in enumerate(bugs):
@@ -88,11 +88,16 @@ def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator
         passing = [test for test in good if first.statuses.get(test) == "passed"]
         if first.timed_out or not caught or len(caught) + len(passing) < len(good):
             continue
-        if run_tests(hurried, [layer], good).statuses != first.statuses:
+        visible, shortened = withhold(repository, caught, random.Random(f"{seed} {number}"))
+        if not shortened or run_tests(hurried, [layer], good).statuses != first.statuses:
             continue
-        symptoms = "".join(f"\n- {test}" for test in caught[:_SHOWN])
-        if len(caught) > _SHOWN:
-            symptoms += f"\n- and {len(caught) - _SHOWN} more"
+        seen: Files = {name: {"text": text} for name, text in shortened.items()}
+        failing = run_tests(hurried, [layer, seen], visible).having("failed")
+        if not failing:
+            continue
+        symptoms = "".join(f"\n- {test}" for test in failing[:_SHOWN])
+        if len(failing) > _SHOWN:
+            symptoms += f"\n- and {len(failing) - _SHOWN} more"
         yield {
             "id": f"{repo.name}-{seed}-{number}",
             "domain": "coding",
@@ -104,7 +109,8 @@ def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator
                 "repo": kept,
                 "commit": repository.version if repository.is_commit else None,
                 "python": python,
-                "files": {path: planted},
+                "files": {path: planted, **shortened},
+                "hidden": {name: repository.text(name) for name in shortened},
                 "fail_to_pass": caught,
                 "pass_to_pass": passing,
             },

@@ -85,6 +85,10 @@ class Repository:
             return None
         return record_of(file.read_bytes(), bool(file.stat().st_mode & 0o100))
 
+    def text(self, path: str) -> str:
+        """Return a file's text, which is empty if it is missing or binary."""
+        return str((self.original(path) or {}).get("text", ""))
+
     def copy_to(self, target: Path) -> None:
         """Copy the files into a folder. For an image, `image_copier` does it."""
         if self.path is None:
