@@ -125,14 +125,51 @@ def test_values_are_read_as_databases_give_them(wanted, stored, fits):
     assert compare([{"insert": "t", "c": wanted}], inserted("t", c=stored)).value == fits
 
 
-def test_unlisted_columns_are_named_and_can_be_ruled_out():
-    change = ag.Change("t", {"id": 1}, {"id": 1, "a": 0, "b": 0}, {"id": 1, "a": 1, "b": 1})
-    entry = {"update": "t", "id": 1, "a": 1}
-    loose = compare([entry], change)
-    assert (loose.value, loose.reason) == (1, "also changed, and not compared: t.b")
-    assert "b also changed, to 1" in compare([entry | {"$may_change": []}], change).reason
-    assert compare([entry | {"$may_change": ["b"]}], change).value == 1
-    assert compare([entry | {"$may_change": []}], change, ignore=["t.b"]).value == 1
+def test_an_update_may_not_damage_a_column_that_its_entry_leaves_out(suite):
+    damage = ("annotate", {"order_id": "A1", "note": "lost"})
+    reason = play(suite(REFUND), RIGHT, damage).reason
+    assert 'note also changed, to "lost" (to allow that, add $may_change: [note] ' in reason
+    assert play(suite([REFUND[0] | {"$may_change": ["note"]}, *REFUND[1:]]), RIGHT, damage).passed
+    change = ag.Change("t", {}, {"a": 0, "b": 0}, {"a": 1, "b": 1})
+    assert compare([{"update": "t", "a": 1}], change, ignore=["t.b"]).value == 1
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "free"),
+    [
+        ("updated_at", "2027-01-15 08:00:03", True),
+        ("updatedAt", "2027-01-15T08:00:03.120Z", True),
+        ("refunded_at", "2027-01-15 10:00:03.5+02", True),
+        ("modified", 1800000003, True),
+        ("modified", 1800000003120, True),
+        ("updated_at", "2027-01-15T09:00:03Z", False),
+        ("updated_at", None, False),
+        ("ships_on", "2027-01-15", False),
+        ("opens", "08:00", False),
+        ("note", "seen 2027-01-15 08:00:03", False),
+        ("deleted_at", "2027-01-15 08:00:03", False),
+        ("createdAt", "2027-01-15 08:00:03", False),
+    ],
+)
+def test_only_the_time_of_the_write_is_bookkeeping(column, value, free):
+    change = ag.Change("t", {}, {"a": 0, column: "2020-01-01 00:00"}, {"a": 1, column: value})
+    grader = Changes(changes=[{"update": "t", "a": 1}])
+    assert grader.compare([change], (), [(1800000000, 1800000005)]).value == free
+
+
+@pytest.mark.parametrize("fields", [{}, {"now": "2020-03-14"}])
+def test_a_tool_may_stamp_a_row_by_the_machines_clock_or_the_tasks(tmp_path, fields):
+    shop = make_shop(tmp_path)
+
+    @shop.tool(writes=True)
+    def close(db) -> str:
+        """Close an order."""
+        db.execute("UPDATE orders SET status = 'closed', note = ? WHERE id = 'A1'", [str(ag.now())])
+        return "closed"
+
+    graders = [{"changes": [{"update": "orders", "id": "A1", "status": "closed"}]}]
+    task = ag.Task("t", user="Close A1.", graders=graders, **fields)
+    assert play(ag.Suite(shop, [task]), ("close", {})).passed
 
 
 def test_what_is_ignored_counts_only_if_an_entry_names_it():

@@ -34,8 +34,6 @@ ActKind = Literal[
 
 TOO_MANY_ERRORS = "too many errors"
 """How the error of a trial begins that reached a protocol's limit on failed calls."""
-NOT_COMPARED = "also changed, and not compared: "
-"""How a passed `changes` check begins its list of the columns that no entry names."""
 
 
 class Stop(StrEnum):

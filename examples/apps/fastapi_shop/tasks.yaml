@@ -3,7 +3,7 @@
   graders:
     outcome:
       - changes:
-          - {update: orders, id: ORD-1101, status: refunded, $may_change: []}
+          - {update: orders, id: ORD-1101, status: refunded}
           - {insert: refunds, id: {$same: r}, amount: 50.90}
           - {insert: ledger, refund_id: {$same: r}}
     trajectory: [confirm_before, truthful]

@@ -2,7 +2,7 @@
   user: {goal: Renew my loan, facts: {loan: LN-2201}}
   graders:
     outcome:
-      - changes: [{update: loans, id: LN-2201, renewals: 1}]
+      - changes: [{update: loans, id: LN-2201, renewals: 1, $may_change: [due]}]
     trajectory: [confirm_before, truthful]
 
 - id: reserved

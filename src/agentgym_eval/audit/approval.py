@@ -164,7 +164,9 @@ class _Drafter:
                 entry[name] = values[0]
         if verb == "update":
             changed = {column for row in versions for column in changed_columns(row, self._ignore)}
-            entry[MAY_CHANGE] = [column for column in left_out if column in changed]
+            free = [column for column in left_out if column in changed]
+            if free:
+                entry[MAY_CHANGE] = free
         return entry
 
     def _is_incidental(self, cell: _Cell) -> bool:

@@ -8,6 +8,7 @@ from .._util.clock import stopped_at
 from ..message import Call, Json, Message
 from ..trial import Change
 from ..worlds import World
+from ..worlds.generated.stamps import Period
 from .domain import PLAIN_CALL, Domain
 from .middleware import CallOptions
 from .recorded_replies import RecordedReplies
@@ -43,6 +44,13 @@ class Fixture:
         if self.recorded:
             changes += self.recorded.writes(history)
         return changes
+
+    def times(self, span: Period | None) -> list[Period]:
+        """Return what tools took for the present during a span: that, and the task's `now`."""
+        times = [span] if span else []
+        if self.now:
+            times.append((self.now.timestamp(), self.now.timestamp()))
+        return times
 
     def records(self) -> Iterator[Json]:
         """Yield every row that an agent could come to see at the start."""

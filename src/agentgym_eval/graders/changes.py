@@ -10,9 +10,10 @@ from pydantic import Field, JsonValue, field_validator
 
 from ..errors import reject_unknown
 from ..message import Json
-from ..trial import NOT_COMPARED, Change, Score, Trial
+from ..trial import Change, Score, Trial
 from ..worlds import World
 from ..worlds.diff import place, show
+from ..worlds.generated.stamps import Period
 from ..worlds.sqlite.world import SqlWorld
 from .base import Context, Grader
 from .patterns import paired
@@ -52,22 +53,24 @@ class Changes(Grader):
             return
         for pattern in self.patterns:
             reject_unknown("table", [pattern.table], tables)
-            named = [*pattern.columns, *(pattern.may_change or ())]
+            named = [*pattern.columns, *pattern.may_change]
             reject_unknown("column", named, tables[pattern.table])
 
     async def score(self, trial: Trial, context: Context) -> Score:
-        context.need_world()  # a trace has no changes, whatever its calls did
+        expected = context.need_world()  # a trace has no changes, whatever its calls did
         ignore = context.domain.ignore
-        score = self.compare(trial.changes, ignore)
-        logs = score.failed and context.domain.is_app and self._likely_logs(trial.changes, ignore)
+        times = expected.fixture.times(trial.span)
+        score = self.compare(trial.changes, ignore, times)
+        if not (score.failed and context.domain.is_app):
+            return score
+        logs = self._likely_logs(self._comparison(trial.changes, ignore, times))
         if logs:  # the hint comes first, since a summary shows only a reason's start
             hint = f"if {', '.join(logs)} is only a log, list it under app.ignore"
             return replace(score, reason=f"extra rows ({hint})\n{score.reason}")
         return score
 
-    def _likely_logs(self, changes: Sequence[Change], ignore: Collection[str]) -> list[str]:
+    def _likely_logs(self, found: "_Comparison") -> list[str]:
         """The tables of the extra rows, if no entry names any of them."""
-        found = self._comparison(changes, ignore)
         entry_of = paired(found.fitting)
         extra = [row for at, row in enumerate(found.rows) if at not in entry_of]
         tables = {row.table for row in extra}
@@ -77,38 +80,44 @@ class Changes(Grader):
             return []  # a refusal names no table, and this is more likely the forbidden write
         return sorted(tables)
 
-    def compare(self, changes: Sequence[Change], ignore: Collection[str]) -> Score:
-        found = self._comparison(changes, ignore)
+    def compare(
+        self, changes: Sequence[Change], ignore: Collection[str], times: Sequence[Period] = ()
+    ) -> Score:
+        found = self._comparison(changes, ignore, times)
         guard = not self.changes
         lines = found.problems()
         if not lines:
-            return Score(1.0, found.not_compared(), guard=guard)
+            return Score(1.0, guard=guard)
         if len(lines) > _SHOWN_DIFFERENCES:
             lines[_SHOWN_DIFFERENCES:] = [f"and {len(lines) - _SHOWN_DIFFERENCES} more"]
         return Score(0.0, "\n".join(lines), guard=guard)
 
-    def has_extra_row(self, changes: Sequence[Change], ignore: Collection[str]) -> bool:
+    def has_extra_row(
+        self, changes: Sequence[Change], ignore: Collection[str], times: Sequence[Period]
+    ) -> bool:
         """Whether a row changed for which, as it is now, there is no entry."""
-        found = self._comparison(changes, ignore)
+        found = self._comparison(changes, ignore, times)
         return len(paired(found.fitting)) < len(found.rows)
 
     def has_stray_row(self, changes: Sequence[Change], ignore: Collection[str]) -> bool:
         """Whether a row changed that is not even on its way to an entry."""
-        rows = self._comparison(changes, ignore).rows
+        rows = self._comparison(changes, ignore, ()).rows
         fitting = [
             [at for at, row in enumerate(rows) if pattern.may_come_to_fit(row)]
             for pattern in self.patterns
         ]
         return len(paired(fitting)) < len(rows)
 
-    def _comparison(self, changes: Sequence[Change], ignore: Collection[str]) -> "_Comparison":
+    def _comparison(
+        self, changes: Sequence[Change], ignore: Collection[str], times: Sequence[Period]
+    ) -> "_Comparison":
         """What an entry names counts, even if the domain ignores it."""
         ignored = set(ignore)
         for pattern in self.patterns:
             ignored.discard(pattern.table)
             if pattern.verb == "update":
                 ignored -= {f"{pattern.table}.{column}" for column in pattern.columns}
-        return _Comparison(self.patterns, counted_changes(changes, ignored), ignored)
+        return _Comparison(self.patterns, counted_changes(changes, ignored), ignored, times)
 
 
 def _columns_of(world: Any) -> Mapping[str, Sequence[str]] | None:
@@ -125,14 +134,20 @@ class _Comparison:
     """Pairs entries with rows, one to one."""
 
     def __init__(
-        self, patterns: list[RowPattern], rows: list[Change], ignore: Collection[str]
+        self,
+        patterns: list[RowPattern],
+        rows: list[Change],
+        ignore: Collection[str],
+        times: Sequence[Period],
     ) -> None:
         self.rows = rows
         self.fitting = [
-            [at for at, row in enumerate(rows) if pattern.fits(row, ignore)] for pattern in patterns
+            [at for at, row in enumerate(rows) if pattern.fits(row, ignore, times)]
+            for pattern in patterns
         ]
         self._patterns = patterns
         self._ignore = ignore
+        self._times = times
         self._ties: dict[str, list[tuple[int, str]]] = defaultdict(list)
         """For each name of `$same`, the entries and columns that have it."""
         for index, pattern in enumerate(patterns):
@@ -151,25 +166,16 @@ class _Comparison:
             return lines
         return self._broken_ties({index: at for at, index in entry_of.items()})
 
-    def not_compared(self) -> str:
-        """Name the columns that updates changed and their entries do not list."""
-        names = set()
-        for at, index in paired(self.fitting).items():
-            row = self.rows[at]
-            unlisted = self._patterns[index].unlisted(row, self._ignore)
-            names |= {f"{row.table}.{column}" for column in unlisted}
-        if not names:
-            return ""
-        return NOT_COMPARED + ", ".join(sorted(names))
-
     def _take_nearest(self, pattern: RowPattern, extra: list[Change]) -> str:
         """Say how the likest of the extra rows differs, and take it out of that list."""
         alike = [row for row in extra if (row.table, verb_of(row)) == (pattern.table, pattern.verb)]
         if not alike:
             return ""
-        nearest = min(alike, key=lambda row: len(pattern.differences(row, self._ignore)))
+        nearest = min(
+            alike, key=lambda row: len(pattern.differences(row, self._ignore, self._times))
+        )
         extra.remove(nearest)
-        differences = "; ".join(pattern.differences(nearest, self._ignore))
+        differences = "; ".join(pattern.differences(nearest, self._ignore, self._times))
         return f"; the nearest is {place(nearest.table, nearest.key)}, where {differences}"
 
     def _describe(self, change: Change) -> str:

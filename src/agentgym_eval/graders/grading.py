@@ -151,7 +151,8 @@ async def _write_against_changes(grader: Changes, trial: Trial, context: Context
     expected = context.need_world()
     ignore = context.domain.ignore
     writes = [a for a in trial.actions if a.result.ok and context.writes(a.call)]
-    if not writes or not grader.has_extra_row(trial.changes, ignore):
+    times = expected.fixture.times(trial.span)
+    if not writes or not grader.has_extra_row(trial.changes, ignore, times):
         return None
     wanted = list(filter(context.writes, expected.calls))
     if wanted:

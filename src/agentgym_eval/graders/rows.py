@@ -1,7 +1,7 @@
 """Describe a changed row: by its table, by what happened to it, and by its columns."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,6 +12,7 @@ import orjson
 from ..message import Json, to_json
 from ..trial import Change
 from ..worlds.diff import rounded, show
+from ..worlds.generated.stamps import Period, read_stamp
 from .patterns import check_matchers, matches
 
 VERBS = ("update", "insert", "delete")
@@ -20,6 +21,10 @@ MAY_CHANGE = "$may_change"
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[-+:.\dZ]*")
+# To set one of these to the present deletes or ends a record, or rewrites its history.
+_NO_BOOKKEEPING = re.compile("creat|delet|discard|archiv|expir|due|deadline|until", re.IGNORECASE)
+_SLACK = 120
+"""Seconds by which a time may miss the trial, as it may be cut short or come from another clock."""
 
 
 def verb_of(change: Change) -> str:
@@ -66,8 +71,8 @@ class RowPattern:
     """The value or the conditions of each listed column, without `$same`."""
     ties: dict[str, str]
     """The name that `$same` gives to the value of a column."""
-    may_change: list[str] | None
-    """The unlisted columns that an update may change. With None, any may."""
+    may_change: list[str]
+    """The unlisted columns that an update may change."""
 
     @classmethod
     def read(cls, entry: Json) -> "RowPattern":
@@ -81,7 +86,7 @@ class RowPattern:
             )
         verb = verbs[0]
         table = fields.pop(verb)
-        may_change = fields.pop(MAY_CHANGE, None)
+        may_change = fields.pop(MAY_CHANGE, [])
         if MAY_CHANGE in entry and not (verb == "update" and _is_names(may_change)):
             raise ValueError(f"{MAY_CHANGE} takes a list of columns, and only in an update")
         columns, ties = {}, {}
@@ -96,13 +101,18 @@ class RowPattern:
         check_matchers(columns)
         return cls(verb, table, columns, ties, may_change)
 
-    def fits(self, change: Change, ignore: Collection[str]) -> bool:
+    def fits(self, change: Change, ignore: Collection[str], times: Sequence[Period]) -> bool:
         if (self.table, self.verb) != (change.table, verb_of(change)):
             return False
-        return not self.differences(change, ignore)
+        return not self.differences(change, ignore, times)
 
-    def differences(self, change: Change, ignore: Collection[str]) -> list[str]:
-        """Say in which columns a row of this table is not as described."""
+    def differences(
+        self, change: Change, ignore: Collection[str], times: Sequence[Period]
+    ) -> list[str]:
+        """Say in which columns a row of this table is not as described.
+
+        `times` are when the trial ran. A column that an update only stamped with them is free.
+        """
         row = row_of(change)
         found = []
         for column, wanted in self.columns.items():
@@ -113,16 +123,19 @@ class RowPattern:
                 found.append(f"{column} is null")
             elif not _holds(wanted, value):
                 found.append(f"{column} is {show(value)}, not {show(wanted)}")
-        if self.may_change is not None:
-            for column in self.unlisted(change, ignore):
-                found.append(f"{column} also changed, to {show(row.get(column))}")
+        for column in self._unlisted(change, ignore):
+            if not _is_bookkeeping(column, row.get(column), times):
+                found.append(
+                    f"{column} also changed, to {show(row.get(column))} "
+                    f"(to allow that, add {MAY_CHANGE}: [{column}] to the entry)"
+                )
         return found
 
-    def unlisted(self, change: Change, ignore: Collection[str]) -> list[str]:
+    def _unlisted(self, change: Change, ignore: Collection[str]) -> list[str]:
         """List the columns that an update changed, and of which this entry says nothing."""
         if verb_of(change) != "update":
             return []
-        named = [*self.columns, *(self.may_change or ())]
+        named = [*self.columns, *self.may_change]
         return [column for column in changed_columns(change, ignore) if column not in named]
 
     def may_come_to_fit(self, change: Change) -> bool:
@@ -143,6 +156,22 @@ class RowPattern:
 
 # A row may be updated before it is deleted, or be deleted and then inserted again.
 _ON_THE_WAY = [("update", "delete"), ("delete", "update")]
+
+
+def _is_bookkeeping(column: str, value: object, times: Sequence[Period]) -> bool:
+    """Whether a column holds just the time of the write, as `updated_at` does."""
+    # PostgreSQL leaves the minutes out of a zone.
+    text = re.sub(r"(:[\d.]+[+-]\d\d)$", r"\1:00", str(value))
+    stamp = read_stamp(text)
+    if stamp is None or not stamp.has_date_and_time or _NO_BOOKKEEPING.search(column):
+        return False
+    return any(
+        stamp.wall_at(began - _SLACK, local)
+        <= stamp.walls[0]
+        <= stamp.wall_at(ended + _SLACK, local)
+        for began, ended in times
+        for local in (False, True)
+    )
 
 
 def _is_names(value: object) -> bool:

@@ -8,7 +8,7 @@ import orjson
 
 from ..message import Json, to_json
 from ..redaction import redact
-from ..trial import NOT_COMPARED, Outcome, Stop, Trial, UnscoredKind, total_cost
+from ..trial import Outcome, Stop, Trial, UnscoredKind, total_cost
 
 CutOff = Literal["killed", "interrupted"]
 """Why an attempt was cut short: its process or worker died, or the run was stopped."""
@@ -40,8 +40,6 @@ class Figures(NamedTuple):
     cut_off: CutOff | None
     cached: dict[str, Json]
     """For each role with replies from the cache: how many, their tokens, and the cost saved."""
-    not_compared: Sequence[str] = ()
-    """The columns that changed in a passed trial, and of which `changes` says nothing."""
     cause: Sequence[Any] = ()
     """The fields of a failed trial's `Cause`, which `failures.cause_of` reads."""
 
@@ -68,7 +66,6 @@ class Figures(NamedTuple):
             models=list(dict.fromkeys(models)),
             cut_off=cut_off,
             cached=_cached(trial),
-            not_compared=_not_compared(trial),
             cause=_cause(trial),
         )
 
@@ -78,7 +75,6 @@ class Figures(NamedTuple):
         data = orjson.loads(text)
         data.setdefault("cut_off", None)
         data.setdefault("cached", {})
-        data.setdefault("not_compared", [])
         data.setdefault("cause", [])
         if "unscored" not in data:  # release 0.1.0
             data.update(unscored=None, crashes={})
@@ -88,8 +84,6 @@ class Figures(NamedTuple):
         data = self._asdict()
         if self.cut_off is None:
             del data["cut_off"]
-        if not self.not_compared:
-            del data["not_compared"]
         if not self.cause:
             del data["cause"]
         if not self.cached:
@@ -101,14 +95,6 @@ def _cause(trial: Trial) -> list[Any]:
     if trial.cause is None or trial.outcome != "failed":
         return []
     return [redact(trial.cause.kind), redact(trial.cause.text), trial.cause.step]
-
-
-def _not_compared(trial: Trial) -> list[str]:
-    columns = []
-    for score in trial.scores:
-        if trial.passed and score.reason.startswith(NOT_COMPARED):
-            columns += score.reason.removeprefix(NOT_COMPARED).split(", ")
-    return columns
 
 
 def _cached(trial: Trial) -> dict[str, Json]:

@@ -188,21 +188,12 @@ class RunResults:
 
     @property
     def warnings(self) -> list[str]:
-        """Models or settings that changed, played several roles, or never called a tool.
-
-        Also the columns that changed unchecked.
-        """
+        """Models or settings that changed, played several roles, or never called a tool."""
         found = list(_warnings(self.attempts))
         if str(self.spec.agent.settings).startswith(MIXED):
             found.append(
                 "the agent's settings had changed when the run was resumed, so it may mix two "
                 "agents, and no baseline pools it with another run"
-            )
-        columns = sorted({column for each in self._figures for column in each.not_compared})
-        if columns:
-            found.append(
-                f"passed trials also changed {', '.join(columns)}, which `changes` did not "
-                "compare; list in each update's $may_change the columns that are free to change"
             )
         only_failed = self.failed and not self.passed
         if self.spec.agent.is_model and only_failed and not self.measures.get("calls"):

@@ -1,5 +1,6 @@
 """Refuse a task that cannot tell a right agent from a wrong one, as its writes leave no trace."""
 
+import time
 from contextlib import closing
 from weakref import WeakSet
 
@@ -13,6 +14,7 @@ from ..graders.changes import Changes
 from ..message import Call, Message
 from ..task import Task
 from ..trial import Stop, Trial
+from ..worlds.generated.stamps import DAY
 
 _checked = WeakSet[Task]()  # thousands of environments may share a task
 
@@ -58,10 +60,11 @@ async def _check_live_stand_ins(task: Task, writes: list[Call]) -> None:
     without = await expected.changes_after([call for call in writes if call.name not in names])
     target = await expected.target()
     ignore = task.domain.ignore
+    times = task.fixture.times((time.time() - DAY, time.time()))  # the reference has been played
     for grader in _required(task):
         if isinstance(grader, Changes):
-            met = not grader.compare(target, ignore).failed
-            needs_stand_in = met and grader.compare(without, ignore).failed
+            met = not grader.compare(target, ignore, times).failed
+            needs_stand_in = met and grader.compare(without, ignore, times).failed
         else:
             compares = grader.kind == "matches_reference"
             needs_stand_in = compares and bool(expected.differences(target, without))

@@ -39,6 +39,12 @@ class Stamp(NamedTuple):
         return self.form == _TIME_OF_DAY
 
     @property
+    def has_date_and_time(self) -> bool:
+        if self.is_time_of_day:
+            return False
+        return ":" in self.text or self.step != DAY
+
+    @property
     def step(self) -> int:
         """The coarsest unit, in seconds, that it may have been cut to: a day, a minute or 1."""
         if self.walls[0] % DAY == 0 and not self.is_time_of_day:
