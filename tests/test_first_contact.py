@@ -107,6 +107,22 @@ def test_an_account_that_runs_dry_stops_the_run_but_one_refused_request_does_not
         assert run_of(agent, trials=4, concurrency=1).scored == 3
 
 
+@pytest.mark.parametrize(
+    ("error", "missing"),
+    [
+        ("Your team 1 has either used all available credits or reached its spending limit.", 2),
+        ("Your newly created team doesn't have any credits or licenses yet.", 2),
+        ("You have run out of credits or need a Grok subscription.", 2),
+        ({"code": 403, "message": "Key limit exceeded (total limit)"}, 2),
+        ({"message": "It requires moderation", "flagged_input": "I've run out of credits"}, 0),
+    ],
+)
+def test_a_403_stops_the_run_if_it_says_that_the_account_is_empty(server, error, missing):
+    refusal = Raw({"code": "permission-denied", "error": error}, 403)
+    run = run_of(server.model("a", "Bye", refusal, "Bye"), trials=4, concurrency=1)
+    assert run.missing == missing
+
+
 LOOK_UP = {"name": "list_all_product_types", "arguments": {}}
 
 

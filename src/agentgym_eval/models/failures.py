@@ -68,6 +68,7 @@ _NO_CREDIT = re.compile(
     r"insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted"
     r"|(spend|usage)_limit_(exceeded|reached)|exceeded_current_quota_error"
     r"|used all available credits|PerDay|free-models-per-day|Too many tokens per day"
+    r"|doesn.{1,2}t have any credits|run out of credits|Key limit exceeded"
 )
 _WRONG_MODEL_OR_SETTING = re.compile(
     r"model.not.(found|exist)|invalid.model|not a valid model|model identifier is invalid"
@@ -147,7 +148,7 @@ def is_retryable(error: BaseException) -> bool:
     """Whether the same request may succeed later."""
     status = _status(error)
     if status:
-        return _is_retryable_status(status) and not (_has_no_credit(error) or _never_fits(error))
+        return _is_retryable_status(status) and not (has_no_credit(error) or _never_fits(error))
     return isinstance(error, BadResponse) or _is_unreachable(error)
 
 
@@ -166,7 +167,7 @@ def is_fatal(error: BaseException) -> bool:
         return any(_has_no_credentials(cause) for cause in _causes(error))
     if status in (400, 422) and _WRONG_MODEL_OR_SETTING.search(_all_text(error)):
         return True
-    return status == 404 or _refuses_key(error) or _has_no_credit(error)
+    return status == 404 or _refuses_key(error) or has_no_credit(error)
 
 
 def final_error(error: Exception, who: str, request: bytes) -> Exception:
@@ -253,9 +254,14 @@ def _refuses_key(error: BaseException) -> bool:
     return status in (401, 402, 403, 407) or bool(_KEY_REFUSED.search(_all_text(error)))
 
 
-def _has_no_credit(error: BaseException) -> bool:
-    """Whether a 429 says that the account is empty, or that the day's quota is used up."""
-    return _status(error) == 429 and bool(_NO_CREDIT.search(_all_text(error)))
+def has_no_credit(error: BaseException) -> bool:
+    """Whether a server says that the account is empty, or that the day's quota is used up.
+
+    Most do so with a 429, and xAI and OpenRouter with a 403.
+    """
+    if _status(error) != 429 and not _refuses_key(error):
+        return False
+    return bool(_NO_CREDIT.search(_all_text(error)))
 
 
 def _never_fits(error: BaseException) -> bool:

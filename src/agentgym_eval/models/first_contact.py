@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 from .._util.watchdog import off_the_clock
 from ..errors import Outage, Undecided, describe
-from .failures import is_fatal, is_rejection
+from .failures import has_no_credit, is_fatal, is_rejection
 
 MAX_SECONDS_ALONE = 30
 TRIES_TO_CONNECT = 3
@@ -85,7 +85,8 @@ class FirstContact:
         """Note an error that is not worth retrying. `final` is what the trial is told of it."""
         if who in self._answered:
             # The settings work, so open trials go on. A 403 may be about one request's content.
-            if is_fatal(error) and getattr(error, "status_code", 0) != 403:
+            is_forbidden = getattr(error, "status_code", 0) == 403
+            if has_no_credit(error) or (is_fatal(error) and not is_forbidden):
                 self.stop(describe(final))
         elif who not in self._reached:
             self._broken[who] = f"{describe(final)} (check its URL, and that the server is up)"
