@@ -427,6 +427,18 @@ def test_calls_are_found_in_raw_completions(completion):
     assert env.trial.said in ([ANSWER], ["Renewing.", ANSWER])
 
 
+@pytest.mark.parametrize("parsed", [False, True])
+@pytest.mark.parametrize("as_blocks", [False, True])
+def test_calls_are_found_in_a_messages_content_and_run_once(parsed, as_blocks):
+    text = f"<tool_call>{CALL}</tool_call>"
+    message = {"role": "assistant", "content": [{"type": "text", "text": text}] if as_blocks else text}
+    if parsed:
+        message["tool_calls"] = [{"id": "a", "type": "function", "function": json.loads(CALL)}]
+    env = rl.TextActions(ag.make(LIBRARY))
+    assert rewards_of(env, message, {"role": "assistant", "content": ANSWER}) == [0.0, 1.0]
+    assert (len(env.trial.actions), env.trial.said) == (1, [ANSWER])
+
+
 def test_the_xml_form_keeps_a_string_of_digits_a_string():
     env = rl.TextActions(ag.make(LIBRARY))
     env.reset()

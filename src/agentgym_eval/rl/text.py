@@ -1,12 +1,14 @@
 """An env for policies that write raw text."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 
 from ..env import Step
-from ..message import Json, to_json
+from ..message import Json, Message, to_json
+from ..models import read_action
 from .completions import parse_completion
 from .wrappers import Wrapper
 
@@ -18,7 +20,7 @@ _GUIDE = (
 
 
 class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
-    """Takes a string action for a raw completion, and runs its tool calls. Others pass unchanged.
+    """Takes a string, or a message's content, for a raw completion, and runs the tool calls in it.
 
     Args:
         plain: Describe the tools in the system message, and give calls and results as text. Use it
@@ -50,10 +52,21 @@ class TextActions(Wrapper, gym.utils.RecordConstructorArgs):
         episode = self.unwrapped.episode
         if episode and isinstance(action, str):
             action = self._parse(action, episode.tools())
+        elif episode and not episode.stop:
+            action = self._with_written_calls(read_action(action), episode.tools())
         messages, reward, terminated, truncated, info = await self.env.astep(action)
         if self.plain and self.unwrapped.observe == "new":  # the guide came with the opening
             return _without_tool_roles(messages), reward, terminated, truncated, info
         return self._shown(messages), reward, terminated, truncated, info
+
+    def _with_written_calls(self, message: Message, tools: Sequence[Json]) -> Message:
+        """Add the calls in a message's text. A server may have left there some that it parsed."""
+        if not message.text:
+            return message
+        parsed = read_action(self._parse(message.text, tools))
+        given = [(call.name, call.arguments) for call in message.calls]
+        written = [call for call in parsed.calls if (call.name, call.arguments) not in given]
+        return replace(message, text=parsed.text, calls=(*message.calls, *written))
 
     def _shown(self, messages: list[Json]) -> list[Json]:
         if not self.plain:
