@@ -5,6 +5,9 @@ import shutil
 import sys
 from pathlib import Path
 
+import shutil
+from pathlib import Path
+
 import pytest
 from helpers import calling
 
@@ -265,6 +268,15 @@ def test_a_root_names_its_domains_and_release_2_is_refused(root, home):
     (root / "pyproject.toml").write_text('[project]\nversion = "2.0.0"')
     for folder in [root, home]:
         with pytest.raises(ag.InputError, match=r"tau2-bench 2\.0\.0.*git checkout v1\.0\.1"):
+            ag.load_suite(folder)
+
+    (root / "pyproject.toml").unlink()  # so that only the data is left
+    assert ag.load_suite(home).tasks
+    copy = Path(shutil.copytree(root / "data", root.parent / "copy"))
+    (copy / "tau2/multilingual/en").mkdir(parents=True)
+    (copy / "tau2/multilingual/en/pack.yaml").write_text("language: en")
+    for folder in [copy, copy / "tau2/domains", copy / "tau2/domains" / home.name]:
+        with pytest.raises(ag.InputError, match=r"data of tau2-bench 2\.0"):
             ag.load_suite(folder)
 
 

@@ -49,11 +49,22 @@ class Checkout:
 
     @classmethod
     def around(cls, folder: Path) -> "Checkout | None":
-        """The checkout whose root is this folder, or whose data holds it."""
+        """The checkout whose root is this folder, or whose data holds it.
+
+        Data of a later release is refused even if it was copied out of its checkout.
+        """
         for root in [folder, *folder.parents]:
             is_inside = root == folder or folder.is_relative_to(root / "data")
             if is_inside and (root / "src/tau2").is_dir() and (root / "pyproject.toml").is_file():
                 return cls(root)
+        # From 2.0 on, a language pack beside the domains replaces some of their tasks.
+        for home in [folder.parent.parent, folder.parent, folder, folder / "tau2", folder / "data/tau2"]:
+            if (home / "domains").is_dir() and (home / "multilingual/en/pack.yaml").is_file():
+                raise InputError(
+                    f"{home} has language packs, so it is the data of tau2-bench 2.0 or later, "
+                    "which gives other tasks the same ids; only 1.x is supported, so take the "
+                    f"data from `{CLONE}`"
+                )
         return None
 
     def text(self, name: str) -> str:
