@@ -123,7 +123,7 @@ def _simulation(trial: Trial, task: Task, undecided: bool) -> Json:
     ending = _ENDINGS.get(stop, "unexpected_error")
     if trial.stop.marker and not undecided:
         ending = "user_stop"
-    elif stop == "agent_error" and trial.error.startswith("too many errors"):
+    elif trial.too_many_errors:
         ending = "too_many_errors"
     start, end = trial.span or (0.0, trial.seconds)
     verdicts = [

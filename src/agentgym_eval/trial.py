@@ -13,6 +13,7 @@ from .message import HANDOFF, Call, Json, Message, Party
 Outcome = Literal["passed", "failed", "unscored"]
 UnscoredKind = Literal["outage", "reported outage", "undecided"]
 """A reported outage is one for which we have only the word of the agent's code or of a tool."""
+OUTAGES: tuple[UnscoredKind, ...] = ("outage", "reported outage")
 Dimension = Literal["outcome", "process", "safety", "efficiency", "conversation"]
 Role = Literal["agent", "user", "judge"]
 ActKind = Literal[
@@ -275,7 +276,7 @@ class Trial:
     @property
     def outage(self) -> bool:
         """Whether it is unscored for a reason outside the agent, and may be tried again."""
-        return self.unscored_kind in ("outage", "reported outage")
+        return self.unscored_kind in OUTAGES
 
     @property
     def undecided(self) -> bool:
@@ -388,6 +389,11 @@ class Trial:
             ),
             "seconds": self.seconds,
         }
+
+    @property
+    def too_many_errors(self) -> bool:
+        """Whether it ended at a protocol's limit on failed calls."""
+        return self.stop is Stop.AGENT_ERROR and self.error.startswith(TOO_MANY_ERRORS)
 
     @property
     def crashes(self) -> dict[str, int]:

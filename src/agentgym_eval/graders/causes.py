@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from ..errors import clip
-from ..trial import TOO_MANY_ERRORS, Cause, Score, Stop, Trial
+from ..trial import Cause, Score, Stop, Trial
 from .base import Context
 from .missteps import missteps
 from .writes import NEVER_IDENTIFIED
@@ -55,7 +55,7 @@ def _first(found: list[Cause], trial: Trial) -> Cause:
     if trial.stop.fails_agent:
         ending = _ENDINGS[trial.stop]
         text = f"{ending}: {clip(trial.error, 200)}" if trial.error else ending
-        if trial.error.startswith(TOO_MANY_ERRORS):
+        if trial.too_many_errors:
             ending = text = "made too many failed calls"
         found = [cause for cause in found if cause.step] + [Cause(ending, text)]
 

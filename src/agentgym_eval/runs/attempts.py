@@ -8,7 +8,7 @@ import orjson
 
 from ..message import Json, to_json
 from ..redaction import redact
-from ..trial import Outcome, Stop, Trial, UnscoredKind, total_cost
+from ..trial import OUTAGES, Outcome, Stop, Trial, UnscoredKind, total_cost
 
 CutOff = Literal["killed", "interrupted"]
 """Why an attempt was cut short: its process or worker died, or the run was stopped."""
@@ -147,7 +147,7 @@ class Attempt(NamedTuple):
 
     @property
     def outage(self) -> bool:
-        return self.unscored_kind in ("outage", "reported outage")
+        return self.unscored_kind in OUTAGES
 
     @property
     def undecided(self) -> bool:
