@@ -431,7 +431,10 @@ def test_calls_are_found_in_raw_completions(completion):
 @pytest.mark.parametrize("as_blocks", [False, True])
 def test_calls_are_found_in_a_messages_content_and_run_once(parsed, as_blocks):
     text = f"<tool_call>{CALL}</tool_call>"
-    message = {"role": "assistant", "content": [{"type": "text", "text": text}] if as_blocks else text}
+    message = {
+        "role": "assistant",
+        "content": [{"type": "text", "text": text}] if as_blocks else text,
+    }
     if parsed:
         message["tool_calls"] = [{"id": "a", "type": "function", "function": json.loads(CALL)}]
     env = rl.TextActions(ag.make(LIBRARY))

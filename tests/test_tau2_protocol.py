@@ -5,9 +5,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import shutil
-from pathlib import Path
-
 import pytest
 from helpers import calling
 

@@ -58,7 +58,13 @@ class Checkout:
             if is_inside and (root / "src/tau2").is_dir() and (root / "pyproject.toml").is_file():
                 return cls(root)
         # From 2.0 on, a language pack beside the domains replaces some of their tasks.
-        for home in [folder.parent.parent, folder.parent, folder, folder / "tau2", folder / "data/tau2"]:
+        for home in [
+            folder.parent.parent,
+            folder.parent,
+            folder,
+            folder / "tau2",
+            folder / "data/tau2",
+        ]:
             if (home / "domains").is_dir() and (home / "multilingual/en/pack.yaml").is_file():
                 raise InputError(
                     f"{home} has language packs, so it is the data of tau2-bench 2.0 or later, "
