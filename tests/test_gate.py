@@ -488,6 +488,58 @@ def test_a_change_in_what_a_grader_imports_takes_a_regrade(suite, library, cli_g
     cli_gate(bot(), ag.regrade(base))
 
 
+HEAD = "from pathlib import Path\nHERE = Path(__file__).parent\n"
+
+
+def test_an_edit_to_a_graders_data_takes_a_regrade_that_reads_it_anew(suite, library, cli_gate):
+    (library / "word.txt").write_text("never said")
+    (library / "own.py").write_text(
+        f"{HEAD}WORD = (HERE / 'word.txt').read_text()\n"
+        "def says(trial):\n    return WORD in trial.messages[-1].text\n"
+    )
+    suite({0: {"graders": {"outcome": [{"python": "own.py:says"}]}}}, tasks=2)
+    base = run()
+    (library / "word.txt").write_text("is")
+    assert "agentgym regrade" in cli_gate(bot(), base, status=3)["reasons"][0]
+    again = ag.regrade(base)
+    assert base.failed and not again.failed
+    cli_gate(bot(), again)
+
+
+@pytest.mark.parametrize(
+    ("top", "body", "counts"),
+    [
+        ("", "open(HERE / 'data' / 'a_1.txt')", True),
+        ("", "open(HERE / f'data/{trial.task}.txt')", True),
+        ("", "open(HERE / 'data' / f'a_{trial.number}.txt')", True),
+        ("", "open(HERE / given)", True),
+        ("from helper import load as get", "get()", True),
+        (
+            "ALL = {}\nfor line in (HERE / 'data/a_1.txt').read_text():\n    ALL[line] = 1",
+            "ALL",
+            True,
+        ),
+        ("PROMPT = (HERE / 'data/a_1.txt').read_text()", "open(HERE / 'data/b.txt')", False),
+        ("import helper", "helper.__name__", False),
+        ("", "open(given, 'w')", False),
+        ("", "trial.usage['data']", False),
+        ("LOG = HERE / 'data/a_1.txt'", "LOG.open('a')", False),
+    ],
+)
+def test_a_graders_version_covers_the_files_that_it_reads(suite, library, top, body, counts):
+    (library / "data").mkdir()
+    (library / "data/b.txt").write_text("")
+    (library / "helper.py").write_text(f"{HEAD}def load():\n    return open('data/a_1.txt')\n")
+    (library / "own.py").write_text(f"{HEAD}{top}\ndef says(trial, given):\n    return {body}\n")
+    grader = {"python": "own.py:says", "arguments": {"given": "data/a_1.txt" * ("given" in body)}}
+    suite({0: {"graders": {"outcome": [grader]}}}, tasks=1)
+    versions = set()
+    for text in ["one", "other"]:
+        (library / "data/a_1.txt").write_text(text)
+        versions.add(ag.load_suite(library).grader_version)
+    assert len(versions) == 1 + counts
+
+
 def test_how_a_gate_ended_is_not_taken_for_a_persons_label(suite, cli_gate, agentgym):
     cli_gate(bot(), run())
     assert "no labels yet" in agentgym("label", "--freeze", "labels.jsonl", status=2).stderr

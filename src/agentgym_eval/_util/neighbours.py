@@ -32,7 +32,7 @@ import sys
 import sysconfig
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -96,6 +96,14 @@ def watch(file: Path) -> None:
         for unit in _units.values():
             if unit.is_running:
                 unit.files[file] = file_times([file])
+
+
+def watch_for(modules: Collection[Path], file: Path) -> None:
+    """The same for modules that have been run already."""
+    with _lock:
+        for unit in _units.values():
+            if not unit.files.keys().isdisjoint(modules):
+                unit.files.setdefault(file, file_times([file]))
 
 
 def folders_of(file: Path) -> list[Path]:

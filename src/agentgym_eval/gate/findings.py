@@ -329,8 +329,8 @@ def unchecked(base: Baseline, ids: list[str]) -> Iterator[str]:
     blind = [task for task in ids if base.tasks[task].target is None]
     if blind:
         yield (
-            "whether a tool or the date has moved the expected end state, or the code that "
-            "graders import has changed, since the baseline is too old to record them "
+            "whether a tool or the date has moved the expected end state, or the code and data "
+            "that graders use has changed, since the baseline is too old to record them "
             f"({listed(blind)}). Run its agent again for one that does"
         )
     if base.unscored_left_out:

@@ -116,7 +116,7 @@ class Suite:
 
     @cached_property
     def grader_imports(self) -> dict[str, str]:
-        """For each task, the version of the project's modules that its graders import, or ""."""
+        """For each task, the version of the modules and data files that its graders use, or ""."""
         found = {}
         for task in self.tasks:
             functions = [grader for grader in task.graders.values() if isinstance(grader, Python)]

@@ -1,0 +1,211 @@
+"""Find the data files that a function names, without running it.
+
+Only the code that the function reaches counts. Its module may also name a policy, a prompt or a
+baseline, and those change without changing what the function does.
+"""
+
+import ast
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from .files import fingerprint, read_text
+from .versions import contents, home_of, innermost
+
+_MAX_BYTES = 16_000_000
+_READS = re.compile(r"open|read.*|load.*|r?glob|iterdir|listdir|walk")
+_NO_DATA = (".py", ".pyc", ".log")
+
+
+class DataFiles:
+    """The files that a function names, or is given by name, and does not write.
+
+    Args:
+        modules: The project's files that its code may be in.
+    """
+
+    def __init__(self, function: Any, modules: Collection[Path]) -> None:
+        self._modules = modules
+        self._reach = _Reach(modules)
+        self._reach.follow_function(innermost(function))
+        self._held = _held_by(function)
+        homes = {module.parent for module in modules}
+        self._bases = {Path.cwd(), *homes, *(home.parent for home in homes)}
+        self._places = cache(_places)  # many tasks share a grader
+
+    def given(self, arguments: Mapping[str, object]) -> frozenset[Path]:
+        """The files of a call with these arguments."""
+        written = self._reach.written
+        values = [
+            value for name, value in {**self._held, **arguments}.items() if name not in written
+        ]
+        names = self._reach.texts.union(_paths_in(values)) - written
+        folders = set(filter(Path.is_dir, self._find(self._bases, names)))
+        found = set(filter(Path.is_file, self._find(self._bases | folders, names)))
+        # In code that reads nothing, a word only happens to be a folder's name.
+        if any(map(_READS.fullmatch, self._reach.names)):
+            named = [*found, *self._modules]
+            for folder in folders:
+                if not any(file.is_relative_to(folder) for file in named):
+                    found.update(
+                        _files_in(folder)
+                    )  # their names are worked out, as from a task's id
+        return frozenset(file for file in found if file.suffix not in _NO_DATA)
+
+    def _find(self, bases: set[Path], names: set[str]) -> set[Path]:
+        return {place for base in bases for name in names for place in self._places(base, name)}
+
+
+def version_of_data(files: Collection[Path]) -> str:
+    """A hash of the files' names and contents. A large file counts by its size."""
+    parts: list[tuple[str, object]] = []
+    for file in files:
+        size = file.stat().st_size
+        parts.append((ascii(file.name), size if size > _MAX_BYTES else contents([file])))
+    return fingerprint(sorted(map(fingerprint, parts)))
+
+
+def _places(base: Path, name: str) -> list[Path]:
+    """What exists under a name. One such as `rates_*.csv` is a pattern."""
+    place = base / name
+    if not (re.match(r"\w", Path(name).name) and name.isprintable() and len(name.encode()) < 250):
+        return []  # such as prose, "/", "*.json" or ".env"
+    with suppress(OSError, ValueError):  # it is no path after all
+        if "*" in name and not Path(name).is_absolute():
+            return [found.resolve() for found in base.glob(name)]
+        if place.exists():
+            return [place.resolve()]
+    return []
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """All files but hidden ones, at any depth."""
+    for place in folder.rglob("*"):
+        if place.is_file() and "/." not in f"/{place.relative_to(folder).as_posix()}":
+            yield place
+
+
+def _held_by(function: Any) -> dict[str, object]:
+    """The values in a `partial`, an object or a closure, by name."""
+    inner = innermost(function)
+    held = {"": getattr(function, "args", ()), **getattr(function, "keywords", {})}
+    held |= getattr(getattr(inner, "__self__", inner), "__dict__", {})
+    if getattr(inner, "__closure__", None):
+        for name, cell in zip(inner.__code__.co_freevars, inner.__closure__, strict=True):
+            with suppress(ValueError):  # it is empty
+                held[name] = cell.cell_contents
+    # A list that it holds may be one that it fills.
+    return {name: value for name, value in held.items() if not isinstance(value, list | dict)}
+
+
+def _paths_in(value: object, depth: int = 4) -> Iterator[str]:
+    if isinstance(value, str | os.PathLike):
+        yield str(value)
+    elif depth and isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths_in(item, depth - 1)
+
+
+class _Reach:
+    """Follows names from one function to the statements that give them their values."""
+
+    def __init__(self, modules: Collection[Path]) -> None:
+        self.names: set[str] = set()
+        self.texts: set[str] = set()
+        self.written: set[str] = set()
+        """The texts and variables that name a file which is written."""
+        self._trees: dict[Path, ast.Module] = {}
+        self._sources: dict[str, list[ast.AST]] = defaultdict(list)
+        for module in modules:
+            with suppress(SyntaxError, ValueError):  # if it is ever imported, that says why
+                self._trees[module] = ast.parse(read_text(module))
+        for tree in self._trees.values():
+            for statement in tree.body:
+                for name in _set_by(statement):
+                    self._sources[name].append(statement)
+
+    def follow_function(self, function: Any) -> None:
+        home = home_of(function)
+        if home not in self._trees:
+            return
+        waiting: list[ast.AST] = []
+        owner = getattr(function, "__self__", function)
+        if home_of(type(owner)):
+            waiting += self._sources[type(owner).__name__]
+        line = getattr(getattr(function, "__code__", None), "co_firstlineno", None)
+        for node in ast.walk(self._trees[home]):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+                first = [*getattr(node, "decorator_list", ()), node][0]
+                if first.lineno == line:
+                    waiting.append(node)
+        while waiting:
+            for node in ast.walk(waiting.pop()):
+                waiting += self._visit(node)
+
+    def _visit(self, node: ast.AST) -> list[ast.AST]:
+        """Note what a node says, and return the statements that it newly reaches."""
+        self.texts.update(_text_of(node))
+        target = _written_by(node)
+        if target:
+            variable = ast.unparse(target).removeprefix("self.")
+            self.written.add(variable)
+            for part in [target, *self._sources[variable]]:
+                self.written.update(text for inner in ast.walk(part) for text in _text_of(inner))
+        match node:
+            case ast.Name(id=name) | ast.Attribute(attr=name) | ast.alias(name=name):
+                if name not in self.names:
+                    self.names.add(name)
+                    return self._sources[name]
+        return []
+
+
+def _set_by(statement: ast.stmt) -> Iterator[str]:
+    """The global names that a top-level statement defines or fills."""
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        yield statement.name
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Global):
+                yield from node.names
+        return
+    if isinstance(statement, ast.If) and "__name__" in ast.unparse(statement.test):
+        return
+    for node in ast.walk(statement):
+        match node:
+            case ast.Name(id=name, ctx=ast.Store()) | ast.alias(asname=str(name)):
+                yield name
+            case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
+                yield name
+            case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr=method))):
+                if method in ("update", "append", "extend", "add"):
+                    yield name
+
+
+def _text_of(node: ast.AST) -> list[str]:
+    """A string, or an f-string with `*` for each field."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return [node.value]
+    if isinstance(node, ast.JoinedStr):
+        return ["".join((_text_of(part) or ["*"])[0] for part in node.values)]
+    return []
+
+
+def _written_by(node: ast.AST) -> ast.expr | None:
+    """The path, if a node is a call that writes to one."""
+    match node:
+        case ast.Call(func=ast.Attribute(value=path, attr="write_text" | "write_bytes")):
+            return path
+        case ast.Call(func=ast.Attribute(value=path, attr="open"), args=modes):
+            pass
+        case ast.Call(func=ast.Name(id="open"), args=[path, *modes]):
+            pass
+        case _:
+            return None
+    modes = [*modes[:1], *(keyword.value for keyword in node.keywords if keyword.arg == "mode")]
+    if any(re.fullmatch("[wax][bt+]*", text) for mode in modes for text in _text_of(mode)):
+        return path
+    return None
