@@ -6,6 +6,7 @@ import runpy
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -194,6 +195,21 @@ def test_a_snapshot_past_the_limit_is_refused(shop, agentgym, monkeypatch):
         ({}, "4242-4242-4242-4242 12/28 and 378282246310005", "4242.?4242|3782"),
         ({}, "order 12 4111 1111 1111 1111, card#5555555555554444", "4111|1111 1111|55554444"),
         ({"a.b+c@mail.co.uk": 1}, "?to=A.B+c%40mail.co.uk.", r"mail\.co"),
+        (
+            {"address": {"address1": "710 Sunset Drive"}},
+            "710 SUNSET dr., on Sunset Dr",
+            "710|sunset",
+        ),
+        ({"shipping_address": "Flat 2, Hauptstraße 58, Bonn"}, "hauptstraße 58", "haupt|e 58"),
+        ({"address": "12, rue Cler, Paris"}, "12 rue Cler", "cler"),
+        ({}, "I moved to 221B Baker Street.", "221b|baker"),
+        (
+            {"dob": "1985-03-14"},
+            "March 14, 1985; 14th of Mar 1985; 3/14/85",
+            r"03-14|14(,|th of Mar|/85)",
+        ),
+        ({"birthDate": "03/04/1985"}, "3 April 1985, 1985-03-04T00:00", r"03/04|\b3 April|03-04"),
+        ({}, "I was born on 2 May 1990. Yes, 19900502.", r"\b2 May|0502"),
     ],
 )
 def test_personal_details_are_replaced(result, text, gone):
@@ -211,11 +227,18 @@ def test_what_is_not_personal_stays():
         "order": "#W2378156",
         "price": 1250.5,
     }
+    kept["to"] = {
+        "address2": "Suite 716",
+        "city": "Bath",
+        "address": "home",
+        "ip_address": "1.2.3.4",
+    }
+    kept["where"] = "the main room"
     kept["text"] = (
         "I will pay $1,250.50 on 03-14-2027 for 1700000000001, 2 items 1008292230 4983901480."
     )
     scrubber = Scrubber()
-    scrubber.learn([kept, {"first_name": "Will", "last_name": "Price"}])
+    scrubber.learn([kept, {"first_name": "Will", "last_name": "Price", "street": "1 Main Street"}])
     assert scrubber.scrub(kept) == kept and "Will" not in scrubber.scrub("Will Price")
 
 
@@ -240,6 +263,27 @@ def test_replacements_keep_equal_things_equal_and_distinct_things_distinct(peopl
             (old[field], new[field]) for old, new in zip(rows, scrubber.scrub(rows), strict=True)
         }
         assert len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values()) - dict(pairs).keys())
+
+
+@settings(max_examples=15)
+@given(st.lists(st.dates(date(1930, 1, 1), date(2020, 1, 1)), max_size=6, unique=True))
+def test_birth_dates_and_streets_stay_distinct_and_agree_with_the_conversation(days):
+    rows = [{"dob": str(day), "street": f"{n + 1} Elm Street"} for n, day in enumerate(days)]
+    said = [f"{day:%B} {day.day}, {day.year} at {n + 1} elm street" for n, day in enumerate(days)]
+    scrubber = Scrubber()
+    scrubber.learn([rows, said])
+    rows, said = scrubber.scrub([rows, said])
+    assert len({row["dob"] for row in rows}) == len({row["street"] for row in rows}) == len(days)
+
+    def age(born):
+        return (int(f"{date.today():%Y%m%d}") - int(f"{born:%Y%m%d}")) // 10000
+
+    for real, row, text in zip(days, rows, said, strict=True):
+        fake = date.fromisoformat(row["dob"])
+        assert fake != real and age(fake) == age(real)
+        written, _, street = text.partition(" at ")
+        assert written in [f"{fake:{month}} {fake.day}, {fake.year}" for month in ("%B", "%b")]
+        assert street == row["street"].lower() and "elm street" not in street
 
 
 def test_signals_need_no_suite(monitor):

@@ -36,7 +36,7 @@ _HEADER = """\
 # A draft, made from a conversation. Before you rely on it:
 #  - confirm the graders: they describe what the agent did, less what a rule found wrong
 #  - give it a right `reference`, so that `agentgym audit` can test it
-#  - read it for personal details that were not recognised, such as addresses
+#  - read it for personal details that were not recognised, such as names in passing
 """
 
 

@@ -8,8 +8,10 @@ import orjson
 
 from ..message import to_json
 from ..redaction import redact
+from .birth_dates import BIRTH_DATE, BirthDates
 from .identifiers import CREDENTIAL, IDENTITY, Identifiers
 from .names import PROPER, given_in
+from .streets import STREET, Streets
 
 _KINDS = ("name", "e-mail address", "phone number", "card number")
 
@@ -69,7 +71,7 @@ _EVERYDAY = re.compile(
 
 
 class Scrubber:
-    """Replaces credentials, names, e-mail addresses, and phone, card and identity numbers.
+    """Replaces credentials, names, addresses, birth dates, and phone, card and identity numbers.
 
     First `learn` from everything, and then `scrub` it. The fakes are not derived from the real
     values, so they reveal nothing about them. Strings in `keep` are never changed. With
@@ -89,6 +91,10 @@ class Scrubber:
         self._cards: set[str] = set()
         self.fakes: dict[str, dict[str, str]] = {kind: {} for kind in _KINDS}
         self.fakes |= self._identifiers.fakes
+        self._street_words: dict[str, str] = {}
+        self._streets = Streets(self._fake_street_word)
+        self._birth_dates = BirthDates()
+        self.fakes |= {STREET: self._streets.fakes, BIRTH_DATE: self._birth_dates.fakes}
         self._taken: set[str] = set()
 
     def learn(self, value: Any, field: str = "", personal: bool = False) -> None:
@@ -121,6 +127,8 @@ class Scrubber:
                     self._learn_text(str(value), plain, personal)
 
     def _learn_text(self, text: str, field: str, personal: bool) -> None:
+        self._streets.learn(text, field)
+        self._birth_dates.learn(text, field)
         digits = _digits(text)
         if _is_name(text, field, personal):
             self._learn_name(text, family=bool(re.search("last|sur|family", field)))
@@ -165,7 +173,9 @@ class Scrubber:
         parts = []
         for text, replacement in self._identifiers.split(value, field):
             text = redact(text)
-            parts += [text if self._keep_personal else self._scrub_text(text), replacement]
+            if not self._keep_personal:
+                text = self._scrub_text(self._birth_dates.replace(self._streets.replace(text)))
+            parts += [text, replacement]
         return "".join(parts)
 
     def _scrub_key(self, key: str) -> Any:
@@ -253,6 +263,17 @@ class Scrubber:
         if is_family_name:
             return self._fake("name", word, self._faker.last_name)
         return self._fake("name", word, self._faker.first_name)
+
+    def _fake_street_word(self, word: str) -> str:
+        """A made-up house number, or word in a street's name. No two words share one."""
+        while word not in self._street_words:
+            fake = str(self._faker.random_int(100, 99999))
+            if not word[0].isdecimal():
+                fake = self._faker.last_name() + self._faker.word()
+            if fake.casefold() not in self._taken and fake != word:
+                self._taken.add(fake.casefold())
+                self._street_words[word] = fake
+        return self._street_words[word]
 
     def _fake(self, kind: str, real: str, make: Callable[[], str]) -> str:
         """The fake for a real value, which `make` makes the first time.
