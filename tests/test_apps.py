@@ -633,10 +633,11 @@ def test_the_usual_shapes_of_a_failure():
 
 
 @slow
-def test_the_summary_names_columns_that_changed_unchecked(agentgym, model):
+def test_an_app_that_damages_an_unlisted_column_fails(model):
     suite = toy(quirk="renames")
     (suite / "seed.sql").write_text(SEED + "ALTER TABLE orders ADD COLUMN owner text;")
-    assert "also changed orders.owner" in agentgym("run", suite, "--agent", "app").stdout
+    (trial,) = play(suite)
+    assert trial.outcome == "failed" and "add $may_change: [owner]" in trial.reason
 
 
 @slow
