@@ -213,7 +213,10 @@ def vectors(embed):
     def reply(request):
         rows = enumerate(embed(request["input"]))
         data = [{"object": "embedding", "index": n, "embedding": row} for n, row in rows]
-        return Raw({"object": "list", "data": data[::-1], "model": request["model"]})
+        usage = {"prompt_tokens": len(data), "total_tokens": len(data)}
+        return Raw(
+            {"object": "list", "data": data[::-1], "model": request["model"], "usage": usage}
+        )
 
     return reply
 
@@ -245,6 +248,30 @@ def test_a_failing_endpoint_is_an_outage(suite, server, one_trial, script):
     offer(suite, tools="dense", embeddings={"id": server.model("v", *script), "attempts": 1})
     trial = one_trial(agent_that(BY_MEANING, RENEW), suite)
     assert (trial.outcome, trial.stop) == ("unscored", "outage")
+
+
+@pytest.mark.parametrize("in_reference", [False, True])
+def test_embeddings_are_in_a_runs_cost_and_under_its_cap(suite, server, in_reference):
+    model = server.model("v", COUNTING)
+    offer(suite, tools="dense", embeddings={"id": model, "price": [1e6, 0]})  # $1 for each text
+    if in_reference:
+        edit(suite / "renew.yaml", "reference:\n", f"reference:\n  - {json.dumps(BY_MEANING)}\n")
+
+    async def agent(chat):
+        chat.record("own", 1, 1, cost=0)
+        await agent_that(BY_MEANING, RENEW)(chat)
+
+    run = ag.evaluate(suite, agent, user="none", trials=2, concurrency=1, max_cost=5)
+    assert (run.cost, run.missing) == (3, 1)
+    assert run.trials[0].usage["embedding"] == {"input": 3, "output": 0, "cost": 3}
+    assert run.trials[0].measures["tokens"] == 2
+
+
+def test_a_cap_is_refused_if_embeddings_have_no_price(suite, server):
+    offer(suite, tools="dense", embeddings=server.model("v", COUNTING))
+    with pytest.raises(ag.InputError, match="has no known price"):
+        ag.evaluate(suite, "reference", user="none", max_cost=5)
+    assert not server.paths
 
 
 def test_a_rejected_query_is_the_agents_to_mend(suite, server, one_trial):

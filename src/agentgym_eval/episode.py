@@ -14,6 +14,7 @@ from .errors import Outage, ToolCrash, ToolError, Undecided, Unscored, describe
 from .graders.blame import caused_by_arguments
 from .message import NO_RESULT, Call, Json, Message, Party, View, storable
 from .models import is_outage, read_action, to_chat
+from .models.billing import payer
 from .protocol import Protocol, spaced
 from .task import Budgets, Task
 from .trial import TOO_MANY_ERRORS, Act, Change, Request, Stop, Trial, UserRecord, actions_of
@@ -189,6 +190,7 @@ class Episode:
         seat = party if party == "user" else self._seat
         timed = self.budgets.max_seconds is not None  # so no trial's tool may hold up another trial
         options = CallOptions(self.under_test, self.transcript, timed, self.middleware)
+        paying = payer.set(self.record)
         try:
             return await self.task.fixture.run(call, self.world, seat, options)
         except Outage as outage:
@@ -204,6 +206,8 @@ class Episode:
             if await caused_by_arguments(fault, call, earlier, self.world, expected):
                 cause = "arguments"
             return Message("tool", f"Error: {fault}", call_id=call.id, ok=False, crash=cause)
+        finally:
+            payer.reset(paying)
 
     def record(self, request: Request) -> None:
         self.requests.append(request)

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,12 +13,14 @@ from numpy.typing import NDArray
 from .._util.threads import run_in_background
 from ..errors import Outage, Undecided
 from ..redaction import redact
-from . import clients
+from . import chat, clients
+from .billing import payer
 from .cache import Store
 from .failures import BadResponse, explain, is_fatal, is_rate_limit, is_rejection, retry_after
 from .limits import MAX_RETRY_AFTER, limit_of
 from .model import Model
-from .sending import Retries
+from .replies import read_reply
+from .sending import Retries, attempt_of
 
 Vectors = NDArray[np.float32]
 
@@ -59,24 +62,40 @@ async def _ask(model: Model, texts: list[str]) -> Vectors:
     retries = Retries(limit_of(endpoint.url, endpoint.key), model.attempts)
     while True:
         permit = await retries.limit.acquire()
+        retries.waited += permit.waited
+        started = time.perf_counter()
+        reply = b"{}"
+        problem = "cancelled"  # unless a reply or an exception says otherwise
         try:
             async with asyncio.timeout(model.timeout):
                 reply, headers = await clients.post(
                     endpoint, "/embeddings", body, model.extra_headers
                 )
             retries.limit.report(permit, 200, headers)
-            return _read_vectors(reply, len(texts))
+            vectors = _read_vectors(reply, len(texts))
+            problem = ""
+            return vectors
         except Exception as error:
             failure = error
+            problem = explain(error)
+        finally:
+            _bill(model, reply, time.perf_counter() - started, retries.waited, problem)
         if is_rate_limit(failure) and retry_after(failure) <= MAX_RETRY_AFTER:
             response = getattr(failure, "response", None)
             retries.limit.report(permit, 429, getattr(response, "headers", {}))
         if not retries.may_retry(failure):
-            problem = f"the embedding model {model} failed: {explain(failure)}"
+            problem = f"the embedding model {model} failed: {problem}"
             if is_rejection(failure) and not is_fatal(failure):
                 raise Undecided(problem)
             raise Outage(problem)
         await retries.back_off(failure)
+
+
+def _bill(model: Model, body: bytes, seconds: float, waited: float, error: str) -> None:
+    record = payer.get()
+    if record:
+        reply = read_reply(chat, body, "embedding")  # its usage has the same fields
+        record(attempt_of(model, "embedding", reply, seconds, waited, error))
 
 
 def _read_vectors(reply: bytes, count: int) -> Vectors:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 import orjson
@@ -166,7 +166,7 @@ class Model:
         """A hash of what decides its replies. The key, price, timeout and attempts are left out."""
         return fingerprint(self.id, self.api, self.base_url or self._other_provider, self.settings)
 
-    def endpoint(self, role: Role | Literal["embedding"]) -> Endpoint:
+    def endpoint(self, role: Role) -> Endpoint:
         """Where requests go, and with which key. Call it before a run to find a missing key."""
         provider = PROVIDERS[self.vendor or self._library]
         key_env = self.key_env or (self.vendor and provider.key_env)

@@ -139,7 +139,10 @@ class _Sender:
                 self.retries.limit.report(permit, 429, getattr(response, "headers", {}))
             raise
         finally:
-            self._record_attempt(time.perf_counter() - started, reply, error)
+            seconds = time.perf_counter() - started
+            self.record(
+                attempt_of(self.model, self.role, reply, seconds, self.retries.waited, error)
+            )
 
     async def _post(self) -> tuple[bytes, Mapping[str, str]]:
         model = self.model
@@ -151,30 +154,33 @@ class _Sender:
         except TimeoutError:
             raise TimeoutError(f"no reply within {model.timeout} s") from None
 
-    def _record_attempt(self, seconds: float, reply: Reply, error: str) -> None:
-        usage = reply.usage
-        if usage:
-            cost = self.model.cost(usage)
-        elif error:
-            cost = 0.0
-        else:
-            cost = None  # there was a reply, but the server did not count its tokens
-        tokens = usage or Usage()
-        request = Request(
-            role=self.role,
-            model=str(self.model),
-            answered_by=reply.answered_by,
-            input_tokens=tokens.input_tokens,
-            output_tokens=tokens.output_tokens,
-            cache_read_tokens=tokens.cache_read_tokens,
-            cache_write_tokens=tokens.cache_write_tokens,
-            cost=cost,
-            seconds=seconds,
-            waited=self.retries.waited,
-            error=error,
-            stop_reason=reply.stop_reason,
-        )
-        self.record(request)
+
+def attempt_of(
+    model: Destination, role: Role, reply: Reply, seconds: float, waited: float, error: str
+) -> Request:
+    """The record of one attempt, with its cost."""
+    usage = reply.usage
+    if usage:
+        cost = model.cost(usage)
+    elif error:
+        cost = 0.0
+    else:
+        cost = None  # there was a reply, but the server did not count its tokens
+    tokens = usage or Usage()
+    return Request(
+        role=role,
+        model=str(model),
+        answered_by=reply.answered_by,
+        input_tokens=tokens.input_tokens,
+        output_tokens=tokens.output_tokens,
+        cache_read_tokens=tokens.cache_read_tokens,
+        cache_write_tokens=tokens.cache_write_tokens,
+        cost=cost,
+        seconds=seconds,
+        waited=waited,
+        error=error,
+        stop_reason=reply.stop_reason,
+    )
 
 
 _random = random.SystemRandom()  # which leaves the program's own seeded generator alone

@@ -3,7 +3,7 @@
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cache, cached_property
 from numbers import Integral, Real
@@ -21,12 +21,13 @@ from ..domain import Domain
 from ..episode import Episode
 from ..errors import InputError, clip, reject_unknown
 from ..graders import JudgeLike
+from ..models.billing import payer
 from ..models.cache import Store, TrialCache, caching
 from ..suites import Suite, SuiteLike, load_suite
 from ..suites.loader import load_app_suite
 from ..suites.suite import Names
 from ..task import Budgets, Task
-from ..trial import Stop, Trial
+from ..trial import Request, Stop, Trial
 from ..users import User, UserLike, choose_user
 from .ledger import DEFAULT_LEDGER
 from .run import Run, load_run
@@ -114,6 +115,8 @@ class Plan:
     agent_version: str | None = None
     cache: Store | None = None
     failed_in: str | None = None
+    prepaid: list[Request] = field(default_factory=list, compare=False)
+    """The requests that `check` made for the references' searches, until a trial bears them."""
 
     @classmethod
     def of(cls, suite: SuiteLike, agent: AgentLike | Agent, options: PlanOptions) -> "Plan":
@@ -156,12 +159,15 @@ class Plan:
         if self.cache:
             self.cache.create()
         for task in self.suite.tasks:
+            paying = payer.set(self.prepaid.append)
             try:
                 await Watch(timeout).run(self._check_task(task))
             except TimeoutError:
                 raise InputError(
                     f"task {task.id} is broken: its reference was still going after {timeout:g} s"
                 ) from None
+            finally:
+                payer.reset(paying)
 
     async def _check_task(self, task: Task) -> None:
         await self.suite.check_task(task)

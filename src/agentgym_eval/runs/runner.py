@@ -301,8 +301,7 @@ class Runner:
             # A person's Ctrl-C arrives here as a cancellation, so the trial raised this itself.
             self.writer.store_lost((task.id, number), Stop.OUTAGE, "it raised KeyboardInterrupt")
             raise
-        self.writer.store(trial)
-        return trial
+        return self._store_played(trial)
 
     async def _play_in_worker(self, workers: Workers, task: Task, number: int) -> Trial:
         """Play a trial in a worker. If that dies, retry it alone, in case it was the cause."""
@@ -320,6 +319,14 @@ class Runner:
                 return self.writer.store_lost(
                     slot, Stop.UNDECIDED, f"its worker was lost again, alone: {again}"
                 )
+        return self._store_played(trial)
+
+    def _store_played(self, trial: Trial) -> Trial:
+        """Store a trial. The first one also bears what the references' searches cost."""
+        prepaid = self._plan.prepaid
+        if prepaid:
+            trial = replace(trial, requests=(*prepaid, *trial.requests))
+            prepaid.clear()
         self.writer.store(trial)
         return trial
 

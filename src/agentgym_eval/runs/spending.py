@@ -97,6 +97,10 @@ class Spending:
             models.append(plan.user.reply.model)
         if plan.suite.judge and any(task.rubrics for task in plan.suite.tasks):
             models += plan.suite.judge.models
+        for domain in dict.fromkeys(task.domain for task in plan.suite.tasks):
+            search = domain.search_tools
+            if search and "dense" in search.searches and search.knowledge.embeddings:
+                models.append(search.knowledge.embeddings.model)
         for model in models:
             if model.cost(Usage()) is None:
                 raise InputError(
