@@ -540,6 +540,17 @@ def test_a_graders_version_covers_the_files_that_it_reads(suite, library, top, b
     assert len(versions) == 1 + counts
 
 
+def test_a_suite_in_python_follows_its_graders_data(library):
+    words = library / "words.txt"
+    words.write_text("one")
+    task = ag.Task("t", user="Hello", graders=[lambda trial: words.read_text() in trial.said])
+    made = ag.Suite(f"{library}/library.py:library", [task])
+    before = ag.load_suite(made).grader_version
+    assert ag.load_suite(made).grader_version == before
+    words.write_text("other")
+    assert ag.load_suite(made).grader_version != before
+
+
 def test_how_a_gate_ended_is_not_taken_for_a_persons_label(suite, cli_gate, agentgym):
     cli_gate(bot(), run())
     assert "no labels yet" in agentgym("label", "--freeze", "labels.jsonl", status=2).stderr

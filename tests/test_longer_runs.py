@@ -86,18 +86,23 @@ def test_a_run_whose_agent_changed_midway_says_so():
     assert run.passed == 2 and "may mix two agents" in run.warnings[0]
 
 
-def test_a_resume_notices_that_a_graders_data_file_was_edited(library, agentgym):
+@pytest.mark.parametrize(
+    ("path", "why"),
+    [("'wanted.txt'", "the grader changed"), ("os.environ['WANTED']", "score 1, and now gives 0")],
+)
+def test_a_resume_notices_that_a_graders_data_file_was_edited(library, monkeypatch, path, why):
+    monkeypatch.setenv("WANTED", "wanted.txt")
     Path("wanted.txt").write_text("weeks")
     (library / "wording.py").write_text(
-        "from pathlib import Path\n"
+        "import os\nfrom pathlib import Path\n"
         "def check(trial):\n"
-        "    return Path('wanted.txt').read_text() in trial.said[-1]\n"
+        f"    return Path({path}).read_text() in trial.said[-1]\n"
     )
     edit(library / "renew.yaml", "says: 5", "python: wording.py:check")
     run = ag.evaluate(library, good_agent, user="none")
     assert ag.evaluate(library, good_agent, user="none", resume=run.id, trials=2).passed == 2
     Path("wanted.txt").write_text("months")
-    with pytest.raises(ag.InputError, match=r"cannot resume .* the score 1, and now gives 0"):
+    with pytest.raises(ag.InputError, match=f"cannot resume .*{why}"):
         ag.evaluate(library, good_agent, user="none", resume=run.id, trials=3)
 
 

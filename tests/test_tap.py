@@ -197,7 +197,6 @@ def test_a_vendors_model_has_its_list_price(lane):
 
 def test_titles_embeddings_and_routers_are_all_recorded(lane):
     vectors = {"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 7, "total_tokens": 7}}
-    vectors["model"] = "text-embedding-3-small"
     route = says("chat", {"name": "route", "arguments": {}}, "r1")
     traffic = lane.begin(route, says("chat", REFUND), Raw(vectors), "A title", "Done.")
     lane.ask("chat")
@@ -206,7 +205,7 @@ def test_titles_embeddings_and_routers_are_all_recorded(lane):
     lane.ask("responses", "Name this chat")
     lane.ask("chat", [*history, result("chat", "ok")])
     assert [request.input_tokens for request in traffic.requests] == [100, 100, 7, 100, 100]
-    assert traffic.requests[2].cost == pytest.approx(7 * 0.02 / 1e6)
+    assert traffic.requests[2].cost == pytest.approx(7 / 1e6)
     assert [call.name for call in traffic.unanswered] == ["route"]
     assert answered(traffic) == [("ORD-1", "ok")] and not traffic.unseen
 

@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -30,25 +30,22 @@ class DataFiles:
     """
 
     def __init__(self, function: Any, modules: Collection[Path]) -> None:
+        reach = _Reach(modules)
+        reach.follow_function(innermost(function))
         self._modules = modules
-        self._reach = _Reach(modules)
-        self._reach.follow_function(innermost(function))
-        self._held = _held_by(function)
+        self._written = reach.written
+        self._reads = any(map(_READS.fullmatch, reach.names))
+        self._own = (reach.texts - reach.written) | self._names_in(_held_by(function))
         homes = {module.parent for module in modules}
         self._bases = {Path.cwd(), *homes, *(home.parent for home in homes)}
-        self._places = cache(_places)  # many tasks share a grader
+        self._places: dict[tuple[Path, str], list[Path]] = {}  # many tasks share a grader
 
     def given(self, arguments: Mapping[str, object]) -> frozenset[Path]:
         """The files of a call with these arguments."""
-        written = self._reach.written
-        values = [
-            value for name, value in {**self._held, **arguments}.items() if name not in written
-        ]
-        names = self._reach.texts.union(_paths_in(values)) - written
+        names = self._own | self._names_in(arguments)
         folders = set(filter(Path.is_dir, self._find(self._bases, names)))
         found = set(filter(Path.is_file, self._find(self._bases | folders, names)))
-        # In code that reads nothing, a word only happens to be a folder's name.
-        if any(map(_READS.fullmatch, self._reach.names)):
+        if self._reads:  # or else a word only happens to be a folder's name
             named = [*found, *self._modules]
             for folder in folders:
                 if not any(file.is_relative_to(folder) for file in named):
@@ -57,14 +54,21 @@ class DataFiles:
                     )  # their names are worked out, as from a task's id
         return frozenset(file for file in found if file.suffix not in _NO_DATA)
 
-    def _find(self, bases: set[Path], names: set[str]) -> set[Path]:
-        return {place for base in bases for name in names for place in self._places(base, name)}
+    def _names_in(self, variables: Mapping[str, object]) -> set[str]:
+        values = [value for name, value in variables.items() if name not in self._written]
+        return set(_paths_in(values)) - self._written
+
+    def _find(self, bases: set[Path], names: set[str]) -> Iterator[Path]:
+        for key in product(bases, names):
+            if key not in self._places:
+                self._places[key] = _places(*key)
+            yield from self._places[key]
 
 
 def version_of_data(files: Collection[Path]) -> str:
     """A hash of the files' names and contents. A large file counts by its size."""
     parts: list[tuple[str, object]] = []
-    for file in files:
+    for file in filter(Path.is_file, files):
         size = file.stat().st_size
         parts.append((ascii(file.name), size if size > _MAX_BYTES else contents([file])))
     return fingerprint(sorted(map(fingerprint, parts)))

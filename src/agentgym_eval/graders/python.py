@@ -37,6 +37,11 @@ class Python(Grader):
     def version(self) -> Version:
         return version_of(self.function)
 
+    @cached_property
+    def data_files(self) -> frozenset[Path]:
+        """The files that it reads, which a suite finds when it is loaded."""
+        return frozenset()
+
     def resolved(self, folder: Path) -> Self:
         reference = anchor(self.python, folder)
         name = self.name or reference.rpartition(":")[2]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from .._util.data_files import DataFiles, version_of_data
+from .._util.data_files import DataFiles
 from .._util.documents import Document, Location
 from .._util.files import fingerprint, read_text
 from .._util.imports import anchor
@@ -43,7 +43,6 @@ class Resources:
         self._rules: dict[tuple[Domain, bool], list[Grader]] = {}
         self._grader_versions: dict[object, Version] = {}
         self._grader_data: dict[object, DataFiles] = {}
-        self._data_versions: dict[frozenset[Path], str] = {}
 
     def domain(self, reference: str | None, folder: Path) -> Domain:
         if not reference:
@@ -165,22 +164,16 @@ class Resources:
         if key not in self._grader_versions:
             self._grader_versions[key] = self._version_of([grader.function], reference)
         version = self._grader_versions[key]
-        if version.files:  # it is the project's own
-            if key not in self._grader_data:
-                self._grader_data[key] = DataFiles(grader.function, version.files)
-            version = self._with_data(version, self._grader_data[key].given(grader.arguments))
         vars(grader)["version"] = version
-
-    def _with_data(self, version: Version, data: frozenset[Path]) -> Version:
-        """Count a grader's data files with what it imports, since old baselines have neither."""
-        if not data:
-            return version
-        if data not in self._data_versions:
-            self._data_versions[data] = version_of_data(data)
-        self.files.update(data)
+        if not version.files:  # it is not the project's own
+            return
+        if key not in self._grader_data:
+            self._grader_data[key] = DataFiles(grader.function, version.files)
+        data = self._grader_data[key].given(grader.arguments)
+        vars(grader)["data_files"] = data
         for file in data:
             watch_for(version.files, file)  # a module may have read it when it was imported
-        return version._replace(imported=fingerprint(version.imported, self._data_versions[data]))
+        self.files.update(data)
 
     def _version_of(self, functions: Sequence[object], reference: str | None) -> Version:
         """The file that a `file.py:name` reference names counts beside the functions' own."""

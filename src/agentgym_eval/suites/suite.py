@@ -1,10 +1,11 @@
 """A versioned set of tasks."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, get_args
 
+from .._util.data_files import version_of_data
 from .._util.documents import Document
 from .._util.files import fingerprint
 from .._util.imports import callers_folder
@@ -118,9 +119,11 @@ class Suite:
     def grader_imports(self) -> dict[str, str]:
         """For each task, the version of the modules and data files that its graders use, or ""."""
         found = {}
+        hashed = cache(version_of_data)
         for task in self.tasks:
             functions = [grader for grader in task.graders.values() if isinstance(grader, Python)]
             versions = [grader.version.imported for grader in functions]
+            versions += [hashed(grader.data_files) for grader in functions if grader.data_files]
             found[task.id] = fingerprint(versions) if any(versions) else ""
         return found
 

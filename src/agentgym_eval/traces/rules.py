@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from .._util.blocking import run_inline
+from .._util.data_files import version_of_data
 from .._util.documents import Document
 from .._util.files import fingerprint
 from .._util.words import counted
@@ -57,6 +58,7 @@ class Rules:
         content = {name: grader.content() for name, grader in (self.graders | self.rubrics).items()}
         functions = [grader for grader in self.graders.values() if isinstance(grader, Python)]
         imports = [grader.version.imported for grader in functions if grader.version.imported]
+        imports += [version_of_data(grader.data_files) for grader in functions if grader.data_files]
         self.version = fingerprint(content, *imports)
 
     def grade(self, conversation: Conversation) -> Trial:
