@@ -205,6 +205,7 @@ def test_titles_embeddings_and_routers_are_all_recorded(lane):
     lane.ask("responses", "Name this chat")
     lane.ask("chat", [*history, result("chat", "ok")])
     assert [request.input_tokens for request in traffic.requests] == [100, 100, 7, 100, 100]
+    assert traffic.requests[2].cost == pytest.approx(7 / 1e6)
     assert [call.name for call in traffic.unanswered] == ["route"]
     assert answered(traffic) == [("ORD-1", "ok")] and not traffic.unseen
 

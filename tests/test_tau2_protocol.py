@@ -267,6 +267,15 @@ def test_a_root_names_its_domains_and_release_2_is_refused(root, home):
         with pytest.raises(ag.InputError, match=r"tau2-bench 2\.0\.0.*git checkout v1\.0\.1"):
             ag.load_suite(folder)
 
+    (root / "pyproject.toml").unlink()  # so that only the data is left
+    assert ag.load_suite(home).tasks
+    copy = Path(shutil.copytree(root / "data", root.parent / "copy"))
+    (copy / "tau2/multilingual/en").mkdir(parents=True)
+    (copy / "tau2/multilingual/en/pack.yaml").write_text("language: en")
+    for folder in [copy, copy / "tau2/domains", copy / "tau2/domains" / home.name]:
+        with pytest.raises(ag.InputError, match=r"data of tau2-bench 2\.0"):
+            ag.load_suite(folder)
+
 
 @pytest.mark.parametrize(
     ("model", "sent"),

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from .._util.data_files import DataFiles
 from .._util.documents import Document, Location
 from .._util.files import fingerprint, read_text
 from .._util.imports import anchor
+from .._util.neighbours import watch_for
 from .._util.values import Describer
 from .._util.versions import Version, home_of, version_of
 from ..apps.settings import AppFile
@@ -40,6 +42,7 @@ class Resources:
         self._policies: dict[tuple[Path | str, ...], tuple[str, str]] = {}
         self._rules: dict[tuple[Domain, bool], list[Grader]] = {}
         self._grader_versions: dict[object, Version] = {}
+        self._grader_data: dict[object, DataFiles] = {}
 
     def domain(self, reference: str | None, folder: Path) -> Domain:
         if not reference:
@@ -160,7 +163,17 @@ class Resources:
         key = reference or id(grader.function)
         if key not in self._grader_versions:
             self._grader_versions[key] = self._version_of([grader.function], reference)
-        vars(grader)["version"] = self._grader_versions[key]
+        version = self._grader_versions[key]
+        vars(grader)["version"] = version
+        if not version.files:  # it is not the project's own
+            return
+        if key not in self._grader_data:
+            self._grader_data[key] = DataFiles(grader.function, version.files)
+        data = self._grader_data[key].given(grader.arguments)
+        vars(grader)["data_files"] = data
+        for file in data:
+            watch_for(version.files, file)  # a module may have read it when it was imported
+        self.files.update(data)
 
     def _version_of(self, functions: Sequence[object], reference: str | None) -> Version:
         """The file that a `file.py:name` reference names counts beside the functions' own."""
