@@ -109,7 +109,7 @@ def import_(
     tasks = []
     left_out: dict[str, list[str]] = {}
     for instance in instances:
-        obstacle = instance.obstacle(own_python=bool(repo or python))
+        obstacle = instance.obstacle()
         if obstacle:
             left_out.setdefault(obstacle, []).append(instance.instance_id)
         else:

@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 from agentgym_eval import Document, InputError
 from agentgym_eval.worlds import Start
 
 from .sandbox.backends import copy_from_image
 from .sandbox.repository import Repository
-from .sandbox.setting import Limits, Setting
+from .sandbox.setting import Limits, Runner, Setting
 from .workspace import Workspace, is_inside
 
 # The other fields are the graders'.
-_SETTING = {"repo", "commit", "image", "python", "files", "limits"}
+_SETTING = {"repo", "commit", "image", "python", "files", "limits", "runner"}
 
 
 def _file(path: str) -> str:
@@ -29,14 +29,17 @@ def _file(path: str) -> str:
     return path
 
 
-def _test(id: str) -> str:
+def _test(id: str, fields: ValidationInfo) -> str:
+    if fields.data.get("runner") in ("django", "sympy"):
+        return id  # it may be any line of a docstring
     path, _, name = id.partition("::")
     if not (name and is_inside(path)):
         raise ValueError(f"{id!r} is not a pytest id, such as tests/test_dates.py::test_leap_year")
     return id
 
 
-Texts = dict[Annotated[str, AfterValidator(_file)], str | None]
+File = Annotated[str, AfterValidator(_file)]
+Texts = dict[File, str | None]
 Tests = list[Annotated[str, AfterValidator(_test)]]
 
 
@@ -49,11 +52,14 @@ class WorldFile(BaseModel):
     python: str | None = None
     files: Texts = {}
     limits: Limits = Limits()
+    runner: Runner = "pytest"
     hidden: Texts = {}
     test_patch: str = ""
     fail_to_pass: Tests
     pass_to_pass: Tests = []
     pytest_options: list[str] = []
+    test_modules: list[Annotated[str, Field(pattern=r"^[^-]")]] = []
+    editable: list[File] = []
     rules: Literal["strict", "swe-bench"] = "strict"
 
     @model_validator(mode="after")
@@ -64,6 +70,9 @@ class WorldFile(BaseModel):
             )
         if not self.fail_to_pass and self.rules == "strict":
             raise ValueError("'fail_to_pass' is empty, so doing nothing would pass")
+        unused = "test_modules" if self.runner.endswith("pytest") else "pytest_options"
+        if getattr(self, unused):
+            raise ValueError(f"{unused!r} has no effect with the runner {self.runner}")
         return self
 
 
@@ -85,7 +94,7 @@ def read_world(document: Document, at: Sequence[int | str]) -> Start:
             # Not resolved, since a virtual environment's Python is a link that leads out of it.
             python = str((folder / Path(python).expanduser()).absolute())
         python = os.path.normpath(python)
-    setting = Setting(repository, limits=spec.limits, image=spec.image, python=python)
+    setting = Setting(repository, spec.limits, spec.image, python, spec.runner)
     tests = spec.model_dump(exclude=_SETTING, exclude_defaults=True)
     safety = {"dimension": "safety", "weight": 0}
     graders = [
@@ -94,6 +103,6 @@ def read_world(document: Document, at: Sequence[int | str]) -> Start:
         {"python": f"{__package__}:tests_kept", "required": False, **safety},
     ]
     version = repository.version + spec.model_dump_json(
-        include={"image", "files", "limits"}, exclude_defaults=True
+        include={"image", "files", "limits", "runner"}, exclude_defaults=True
     )
     return Start(Workspace(setting), hashlib.sha256(version.encode()).hexdigest()[:12], graders)

@@ -133,11 +133,10 @@ def _bring_up_loopback() -> None:
 def _prepare_home(settings: dict[str, Any]) -> None:
     root, temporary = settings["root"], settings["tmp"]
     home = f"{temporary}/home"
+    python = settings["old_python"] or sys.executable
     os.makedirs(f"{home}/bin")
     for name, arguments in {"python": "", "python3": "", "pytest": "-m pytest"}.items():
-        _write(
-            f"{home}/bin/{name}", f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n', 0o755
-        )
+        _write(f"{home}/bin/{name}", f'#!/bin/sh\nexec "{python}" {arguments} "$@"\n', 0o755)
     _write(
         f"{home}/.gitconfig", "[safe]\ndirectory = *\n[user]\nname = dev\nemail = dev@localhost\n"
     )
@@ -147,7 +146,7 @@ def _prepare_home(settings: dict[str, Any]) -> None:
         HOME=home,
         TMPDIR=temporary,
         LANG="C.UTF-8",
-        PATH=f"{home}/bin:{os.path.dirname(sys.executable)}:{os.environ.get('PATH', os.defpath)}",
+        PATH=f"{home}/bin:{os.path.dirname(python)}:{os.environ.get('PATH', os.defpath)}",
         PYTHONPATH=":".join([f"{root}/src", root, *settings["libraries"]]),
         # With bytecode, an edit of the same length within a second would go unnoticed.
         PYTHONDONTWRITEBYTECODE="1",

@@ -1,4 +1,4 @@
-"""A grading sandbox: run pytest on the given files, and report each test's status.
+"""A grading sandbox: run the tests on the given files, and report each one's status.
 
 The verdict is the host's.
 """
@@ -9,53 +9,33 @@ import contextlib
 import gc
 import json
 import os
-import pdb  # noqa: F401  (if pytest imported it later, the repository could replace it)
 import select
-import shlex
 import signal
+import subprocess
 import sys
 import tempfile
 import time
 import traceback
-from pathlib import Path
 from typing import Any
 
 from . import confine, files
 from .messages import receive, send
+from .runners import pytest_tests, running
 
 MAX_REPORTED = 64 << 20
 
-_CONFIGURATIONS = {
-    "pytest.toml": b"",
-    ".pytest.toml": b"",
-    "pytest.ini": b"",
-    ".pytest.ini": b"",
-    "pyproject.toml": b"[tool.pytest",
-    "tox.ini": b"[pytest]",
-    "setup.cfg": b"[tool:pytest]",
-}
-_OPTIONS = ["--assert=plain", "--tb=no", "-qq", "--continue-on-collection-errors", "-o", "addopts="]
-_OPTIONS += [f"-pno:{name}" for name in ["cacheprovider", "stepwise", "pastebin", "faulthandler"]]
-_SELECTING = {"-m", "-k", "--ignore", "--ignore-glob", "--deselect"}
-_SETTINGS_OF_DISABLED_PLUGINS = [
-    "cache_dir",
-    "faulthandler_timeout",
-    "faulthandler_exit_on_timeout",
-]
+_START_RUNNER = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from _guest.runners.running import main; "
+    "del sys.path[0]; main()"
+)
+_KIT = os.path.dirname(os.path.dirname(__file__))
 
 
 def serve(settings: dict[str, Any]) -> None:
-    """Import pytest once. If sandboxes can be nested, fork a fresh one for each request."""
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    sys.path += settings["libraries"]
+    """Get ready once. If sandboxes can be nested, fork a fresh one for each request."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    import pytest
-
-    if settings["nested"]:
-        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
-            pytest.main(
-                [*_OPTIONS, "-s", "-c", os.devnull, "--rootdir", settings["root"], settings["root"]]
-            )
+    if settings["runner"] == "pytest":
+        _prepare_pytest(settings)
     gc.freeze()
     send({})
     # This process never reads a request, so no fork can find another's tests in its memory.
@@ -73,6 +53,21 @@ def serve(settings: dict[str, Any]) -> None:
     except Exception:
         traceback.print_exc()
     os._exit(1)
+
+
+def _prepare_pytest(settings: dict[str, Any]) -> None:
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    if settings["old_python"]:
+        subprocess.run([settings["old_python"], "-I", "-B", "-c", "import pytest"], check=True)
+        return
+    sys.path += settings["libraries"]
+    pytest_tests.load()
+    if settings["nested"]:  # an empty run warms it up for every fork
+        import pytest
+
+        root = settings["root"]
+        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
+            pytest.main([*pytest_tests.OPTIONS, "-s", "-c", os.devnull, "--rootdir", root, root])
 
 
 def _supervise(settings: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
@@ -110,124 +105,26 @@ def _supervise(settings: dict[str, Any], request: dict[str, Any]) -> dict[str, A
 def _run_tests(settings: dict[str, Any], request: dict[str, Any], reporting: int) -> None:
     os.setsid()
     confine.enter(settings, request["base"])
-    root = settings["root"]
+    tests_pytest = os.path.isdir("src/_pytest")  # asked before the submission has a say
     send("started", reporting)  # whatever goes wrong from here on may be the submission's doing
     for stream in range(3):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     for layer in request["layers"]:
         files.apply(layer)
-    # After the standard library, which the repository must not replace, but before any installed
-    # copy of itself.
-    installed = (
-        i for i, path in enumerate(sys.path) if "-packages" in path or path in settings["libraries"]
-    )
-    position = next(installed, len(sys.path))
-    sys.path[position:position] = [f"{root}/src", root]
-    sys.path_importer_cache.clear()
-    fitting = (
-        name
-        for name, mark in _CONFIGURATIONS.items()
-        if os.path.isfile(name) and mark in files.read(name)
-    )
-    configuration = next(fitting, os.devnull)
-    places = ["-c", configuration, "--rootdir", root, "--confcutdir", root]
-    targets = [f"./{path}" for path in request["targets"] if os.path.exists(path)]
-    reporter = _Reporter(reporting, request["wanted"])
-    if request["wanted"] is None:
-        _run_all(configuration, [*places, *request["options"]], reporter)
+    job = {name: request[name] for name in ["wanted", "options", "canary"]}
+    job.update({name: settings[name] for name in ["runner", "root", "libraries"]})
+    job.update(pipe=reporting, tests_pytest=tests_pytest)
+    if settings["runner"] == "pytest" and not settings["old_python"]:
+        running.run(job)
     else:
-        _run_pytest([*places, *request["options"], *targets], reporter)
-    send(None, reporting)
+        _become(settings["old_python"] or sys.executable, job)
 
 
-def _run_pytest(arguments: list[str], reporter: _Reporter) -> None:
-    import pytest
-
-    pytest.main([*_OPTIONS, *arguments], [reporter])
-
-
-def _run_all(configuration: str, arguments: list[str], reporter: _Reporter) -> None:
-    """Run the tests that the project selects. If none is reported, send what pytest said."""
-    with tempfile.TemporaryFile() as printed:
-        for stream in (1, 2):
-            os.dup2(printed.fileno(), stream)
-        try:
-            _run_pytest([*_selection(configuration), *arguments], reporter)
-        except Exception:
-            traceback.print_exc()
-        if not reporter.has_sent:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            printed.seek(0)
-            lines = printed.read().decode(errors="replace").strip().splitlines()
-            reporter.send("pytest", "error", " ".join(" ".join(lines[-4:]).split())[-600:])
-
-
-def _selection(configuration: str) -> list[str]:
-    """The options in a project's `addopts` that choose tests. The rest may need absent plugins."""
-    from _pytest.config import findpaths
-
-    if not hasattr(findpaths, "load_config_dict_from_file"):  # before pytest 6
-        return []
-    settings = findpaths.load_config_dict_from_file(Path(configuration).absolute()) or {}
-    addopts: Any = settings.get("addopts", [])
-    addopts = getattr(addopts, "value", addopts)  # pytest 9 wraps it
-    words = iter(shlex.split(addopts) if isinstance(addopts, str) else addopts)
-    kept = []
-    for word in words:
-        if word in _SELECTING:
-            kept += [word, next(words, "")]
-        elif word.partition("=")[0] in _SELECTING or word[:2] in _SELECTING:
-            kept.append(word)
-    return kept
-
-
-class _Reporter:
-    """A pytest plugin that sends `[id, status, message]` for each test."""
-
-    def __init__(self, pipe: int, wanted: list[str] | None) -> None:
-        self._pipe = pipe
-        self._wanted = set(wanted or ())
-        self._status, self._message = "passed", ""
-        self.has_sent = False
-
-    def pytest_addoption(self, parser: Any) -> None:
-        # A strict project makes an error of any setting that pytest does not know.
-        for name in _SETTINGS_OF_DISABLED_PLUGINS:
-            parser.addini(name, "has no effect")
-
-    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        if self._wanted:
-            items[:] = [item for item in items if item.nodeid.partition("[")[0] in self._wanted]
-
-    def pytest_collectreport(self, report: Any) -> None:
-        if report.failed:
-            self.send(report.nodeid, "error", _gist(report))
-
-    def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.failed and self._status != "failed":
-            self._status, self._message = "failed", _gist(report)
-        elif hasattr(report, "wasxfail") and self._status == "passed":
-            self._status = "xfailed" if report.skipped else "xpassed"
-        elif report.skipped and self._status == "passed":
-            self._status = "skipped"
-
-    def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self.send(nodeid, self._status, self._message)
-        self._status, self._message = "passed", ""
-
-    def send(self, *fields: str) -> None:
-        self.has_sent = True
-        # Through references taken at import, since the repository's tests may patch os and json.
-        _write(self._pipe, _dumps(fields).encode() + b"\n")
-
-
-_write, _dumps = os.write, json.dumps
-
-
-def _gist(report: Any) -> str:
-    crash = getattr(report.longrepr, "reprcrash", None)
-    if crash:
-        return str(crash.message)[:300]
-    last_line = str(report.longrepr).strip().rpartition("\n")[2]
-    return last_line[:300]
+def _become(python: str, job: dict[str, Any]) -> None:
+    """Replace this process with a fresh Python that does the job."""
+    with tempfile.TemporaryFile("w+") as file:  # a list of tests can be too long for an argument
+        json.dump(job, file)
+        file.seek(0)
+        for descriptor in [file.fileno(), job["pipe"]]:
+            os.set_inheritable(descriptor, True)
+        os.execv(python, [python, "-I", "-B", "-c", _START_RUNNER, _KIT, str(file.fileno())])

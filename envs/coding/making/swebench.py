@@ -1,5 +1,6 @@
 """SWE-bench's files: instances into tasks, and predictions out of a run and into one."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -9,21 +10,24 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from agentgym_eval import Document, InputError, Run, Suite
 
+from ..cheats import is_runners, is_test
 from ..patches import calls_that_apply, patch_of
 from ..sandbox.repository import Repository
+from ..sandbox.setting import Runner
 from ..workspace import Workspace
 
 T = TypeVar("T", bound="_Row")
 
 IMAGE_PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
 
-# The versions that SWE-bench builds on Python 3.7 or older, by its harness's constants.
-_ON_OLD_PYTHON = {
-    "astropy/astropy": "0.1 0.2 0.3 0.4 1.1 1.2 1.3",
-    "matplotlib/matplotlib": "1.0 1.1 1.2 1.3 1.4 1.5 2.0 2.1 2.2 3.0",
-    "pydicom/pydicom": "1.0 1.1 1.2 1.3",
-    "scikit-learn/scikit-learn": "0.20 0.21 0.22",
-}
+_OWN_RUNNERS: dict[str, Runner] = {"django/django": "django", "sympy/sympy": "sympy"}
+# The time is SWE-bench's. The rest leave room for a built Matplotlib or scikit-learn.
+_LIMITS = {"test_seconds": 1800, "memory_mb": 8192, "disk_mb": 4096, "processes": 1024}
+# The endings by which SWE-bench's harness tells a test patch's data from its modules.
+_DATA = (".json", ".png", "csv", ".txt", ".md", ".jpg", ".jpeg", ".pkl", ".yml", ".yaml", ".toml")
+_COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".pxi", ".tp")
+# Tests of psf/requests that call httpbin.org, or wait on an address that never answers.
+_ONLINE = re.compile(r"HTTP_200_OK|connect_timeout")
 
 _Tests = Annotated[
     list[str],
@@ -46,22 +50,52 @@ class Instance(_Row):
     FAIL_TO_PASS: _Tests
     PASS_TO_PASS: _Tests
     image: str | None = None
-    version: str | None = None
 
     @property
     def published_image(self) -> str:
         name = self.instance_id.lower().replace("__", "_1776_")
         return f"docker.io/swebench/sweb.eval.x86_64.{name}:latest"
 
-    def obstacle(self, own_python: bool) -> str | None:
-        """Why it cannot be graded here, if so. `own_python` is one other than SWE-bench's."""
-        if not all("::" in test for test in self.FAIL_TO_PASS):
-            return "whose tests are not pytest's"
-        if self.repo == "pytest-dev/pytest":
-            return "of pytest itself, which grading imports before the repository"
-        if not own_python and self.version in _ON_OLD_PYTHON.get(self.repo, "").split():
-            return "whose image has a Python older than 3.8"
+    @property
+    def runner(self) -> Runner:
+        return _OWN_RUNNERS.get(self.repo, "project-pytest")
+
+    def obstacle(self) -> str | None:
+        """Why it cannot be graded here, if so."""
+        if len(self.ids(self.FAIL_TO_PASS)) < len(self.FAIL_TO_PASS):
+            return "whose tests are not pytest's, Django's or SymPy's"
+        if any(path.endswith(_COMPILED) for path in _paths(self.patch)):
+            return "whose fix has to be compiled"
+        tests = [*self.FAIL_TO_PASS, *self.PASS_TO_PASS]
+        if self.repo == "psf/requests" and any(map(_ONLINE.search, tests)):
+            return "whose tests need the network"
         return None
+
+    def ids(self, tests: list[str]) -> list[str]:
+        """The ids in one of its lists, which were scraped from logs."""
+        if self.runner == "django":
+            # unittest ends no line after a failed subtest, so the next test's id is joined on.
+            return [re.sub(r"^\w+ \([\w.]+\) \.\.\. (?=\w+ \([\w.]+\)$)", "", t) for t in tests]
+        if self.runner == "sympy":
+            return tests
+        return [test for test in tests if "::" in test]  # and not scraps such as "[100%]"
+
+    def test_modules(self) -> list[str]:
+        """What SWE-bench's harness asks Django's or SymPy's runner for."""
+        paths = [path for path in _paths(self.test_patch) if not path.endswith(_DATA)]
+        if self.runner == "django":
+            return [p.removesuffix(".py").removeprefix("tests/").replace("/", ".") for p in paths]
+        return paths if self.runner == "sympy" else []
+
+    def editable(self) -> list[str]:
+        """The files of its fix that grading would otherwise take for tests or their runner."""
+        return [
+            path for path in _paths(self.patch) if is_test(path) or is_runners(path, self.runner)
+        ]
+
+
+def _paths(patch: str) -> list[str]:
+    return re.findall(r"(?m)^diff --git a/.* b/(.*)", patch)
 
 
 class Prediction(_Row):
@@ -133,10 +167,13 @@ def task_of(
         world["python"] = python or IMAGE_PYTHON
     world |= {
         "rules": "swe-bench",
+        "runner": instance.runner,
+        "limits": dict(_LIMITS),
+        "editable": instance.editable(),
         "test_patch": instance.test_patch,
-        "fail_to_pass": instance.FAIL_TO_PASS,
-        # The lists were scraped from logs, and some hold scraps such as "[100%]".
-        "pass_to_pass": [test for test in instance.PASS_TO_PASS if "::" in test],
+        "test_modules": instance.test_modules(),
+        "fail_to_pass": instance.ids(instance.FAIL_TO_PASS),
+        "pass_to_pass": instance.ids(instance.PASS_TO_PASS),
     }
     task = {
         "id": instance.instance_id,

@@ -6,7 +6,7 @@ import secrets
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +15,8 @@ from agentgym_eval import InputError
 from agentgym_eval.sandbox import Folder, bubblewrap, read_only, scratch_home, why_no_bubblewrap
 
 from .._guest.confine import NOBODY
-from .interpreter import interpreter, pytest_files
+from .interpreter import Interpreter, interpreter, pytest_files
+from .old_python import is_old, pythons_in_image
 from .process import Sandbox, SandboxDied
 from .repository import WORKSPACE, Repository, git
 from .setting import Setting
@@ -61,6 +62,8 @@ class Backend:
             "root": WORKSPACE,
             "tmp": "/tmp",
             "libraries": libraries,
+            "runner": setting.runner,
+            "old_python": None,
         }
         if self.name == "bubblewrap":
             return self._bubblewrap(setting, base, kit, guest)
@@ -74,7 +77,9 @@ class Backend:
     def _bubblewrap(
         self, setting: Setting, base: Folder, kit: dict[Path, str], guest: dict[str, Any]
     ) -> Sandbox:
-        python = interpreter(setting.python)
+        python = _guest_interpreter(setting.python)
+        if is_old(setting.python):
+            guest["old_python"] = setting.python
         command = [*bubblewrap(), "--chdir", "/"]
         if os.getuid() == 0:  # the guest needs these to become nobody, before it reads a request
             for capability in ["CAP_SETUID", "CAP_SETGID", "CAP_SYS_ADMIN"]:
@@ -97,6 +102,11 @@ class Backend:
 
     def _container(self, setting: Setting, kit: dict[Path, str], guest: dict[str, Any]) -> Sandbox:
         limits = setting.limits
+        python = "python3"
+        if setting.python:
+            python, guest["old_python"] = pythons_in_image(
+                _run(self.name), _image(setting.image), setting.python
+            )
         name = f"agentgym-{secrets.token_hex(8)}"
         command = [
             *_run(self.name),
@@ -117,7 +127,7 @@ class Backend:
             command += [f"--tmpfs={folder}:rw,exec,mode=1777,size={limits.disk_mb}m,{ours}"]
         command += [f"--volume={source}:{target}:ro" for source, target in kit.items()]
         command += [
-            f"--entrypoint={setting.python or 'python3'}",
+            f"--entrypoint={python}",
             _image(setting.image),
             *_arguments(_KIT, guest),
         ]
@@ -129,7 +139,10 @@ class Backend:
         for name in ["root", "tmp"]:
             (work.path / name).mkdir()
             guest[name] = str(work.path / name)
-        command = [setting.python or sys.executable, *_arguments(str(_GUEST.parent), guest)]
+        python = setting.python or sys.executable
+        if is_old(setting.python):
+            python, guest["old_python"] = sys.executable, python
+        command = [python, *_arguments(str(_GUEST.parent), guest)]
         return Sandbox(command, {"PATH": os.environ.get("PATH", _PATH)}, folder=work)
 
 
@@ -144,7 +157,16 @@ def packages_in(root: Path) -> frozenset[str]:
 
 @cache
 def _mounts(python: str | None, packages: frozenset[str]) -> list[str]:
-    return interpreter(python).mounts(packages)
+    return _guest_interpreter(python).mounts(packages)
+
+
+def _guest_interpreter(python: str | None) -> Interpreter:
+    """The task's Python. If that is too old for the guest, ours runs beside it."""
+    theirs = interpreter(python)
+    if not is_old(python):
+        return theirs
+    ours = interpreter(None)
+    return replace(theirs, program=ours.program, prefixes=(*theirs.prefixes, *ours.prefixes))
 
 
 def _arguments(kit: str, guest: dict[str, Any]) -> list[str]:

@@ -1,10 +1,13 @@
 """What a sandbox is made from."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from .repository import Repository
+
+Runner = Literal["pytest", "project-pytest", "django", "sympy"]
 
 
 class Limits(BaseModel):
@@ -25,3 +28,4 @@ class Setting:
     image: str | None = None
     python: str | None = None
     """A Python with pytest and the dependencies. It is in the image, or else on the host."""
+    runner: Runner = "pytest"
