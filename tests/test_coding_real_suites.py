@@ -1,6 +1,5 @@
-"""Making tasks from projects that configure pytest, and from SWE-bench's odd instances."""
+"""Making tasks from projects that configure pytest."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -64,26 +63,3 @@ def test_the_projects_choice_of_tests_is_kept(configuration, agentgym):
     from_commit(agentgym, files | configuration)
     (task,) = yaml.safe_load(Path("a.yaml").read_text())
     assert task["world"]["pass_to_pass"] == ["tests/test_more.py::test_kept"]
-
-
-def test_the_import_names_published_images_and_what_it_cannot_run(agentgym):
-    common = {"patch": "x", "test_patch": "x", "problem_statement": "x", "PASS_TO_PASS": []}
-    common["FAIL_TO_PASS"] = ["test_a.py::test_a"]
-    learn = {"repo": "scikit-learn/scikit-learn"}
-    rows = [
-        {"instance_id": "Sk__learn-1", "version": "1.3", **learn},
-        {"instance_id": "old-1", "version": "0.20", **learn},
-        {"instance_id": "pytest-1", "repo": "pytest-dev/pytest"},
-        {"instance_id": "sympy-1", "FAIL_TO_PASS": ["test_a"]},
-    ]
-    Path("in.json").write_text(json.dumps([common | row for row in rows]))
-    old, itself, other, _ = agentgym(
-        "coding", "import", "in.json", "--out", "a.yaml"
-    ).output.splitlines()
-    assert old.endswith("older than 3.8: old-1") and other.endswith("not pytest's: sympy-1")
-    assert "pytest itself" in itself and itself.endswith(": pytest-1")
-    (task,) = yaml.safe_load(Path("a.yaml").read_text())
-    assert task["world"]["image"] == "docker.io/swebench/sweb.eval.x86_64.sk_1776_learn-1:latest"
-    only_old = ["coding", "import", "in.json", "--only", "old", "--out", "b.yaml"]
-    assert "older than 3.8" in agentgym(*only_old, status=2).output
-    assert "Wrote 1 task" in agentgym(*only_old, "--python", "python3.9").output

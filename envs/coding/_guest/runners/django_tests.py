@@ -66,14 +66,6 @@ def _reporting(base: "Any", report: Report) -> "Any":
             note(test, "skipped")
             super().addSkip(test, reason)
 
-        def addExpectedFailure(self, test: "Any", error: "Any") -> None:
-            note(test, "xfailed")
-            super().addExpectedFailure(test, error)
-
-        def addUnexpectedSuccess(self, test: "Any") -> None:
-            note(test, "xpassed")
-            super().addUnexpectedSuccess(test)
-
         def stopTestRun(self) -> None:
             report.send_by_names((_names(test), status, why) for test, status, why in outcomes)
             super().stopTestRun()

@@ -34,8 +34,7 @@ class Report:
         by_name = {}
         for names, status, message in results:
             for name in names:
-                if status != "skipped" or name not in by_name:
-                    by_name[name] = status, message
+                by_name[name] = status, message
         for name, (status, message) in by_name.items():
             self.send(name, status, message)
 

@@ -27,7 +27,10 @@ def run(job: "dict[str, Any]", report: Report) -> None:
 
 
 def _reporting(base: "Any", root: str, report: Report) -> "Any":
-    """A class of SymPy's reporters that also reports to us."""
+    """A class of SymPy's reporters that also reports to us.
+
+    As in SWE-bench, a test that is skipped or expected to fail counts as one that did not run.
+    """
     outcomes = []
 
     class Reporter(base):  # type: ignore[misc]
@@ -36,11 +39,14 @@ def _reporting(base: "Any", root: str, report: Report) -> "Any":
         def _note(self, status: str, message: str = "") -> None:
             if self._test:  # or it is a file that did not load
                 outcomes.append(([self._test, self._file + "::" + self._test], status, message))
-                self._test = ""
 
         def entering_filename(self, filename: str, count: int) -> None:
             self._file = os.path.relpath(filename, root)
             super().entering_filename(filename, count)
+
+        def leaving_filename(self) -> None:
+            self._test = ""
+            super().leaving_filename()
 
         def entering_test(self, function: "Any") -> None:
             self._test = function.__name__
@@ -57,19 +63,6 @@ def _reporting(base: "Any", root: str, report: Report) -> "Any":
         def test_exception(self, error: "Any") -> None:
             self._note("failed", gist(error[1]))
             super().test_exception(error)
-
-        def test_skip(self, *arguments: "Any") -> None:
-            self._note("skipped")
-            super().test_skip(*arguments)
-
-        def test_xfail(self) -> None:
-            # SWE-bench takes only "ok" from SymPy, so code must not gain by raising XFail.
-            self._note("skipped", "it is expected to fail")
-            super().test_xfail()
-
-        def test_xpass(self, value: "Any") -> None:
-            self._note("skipped", "it is expected to fail")
-            super().test_xpass(value)
 
         def finish(self) -> "Any":
             report.send_by_names(outcomes)
