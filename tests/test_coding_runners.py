@@ -306,12 +306,14 @@ def test_the_import_names_published_images_and_what_it_cannot_run(agentgym):
         {"instance_id": "Sk__learn-1", "repo": "scikit-learn/scikit-learn", "version": "0.20"},
         {"instance_id": "c-1", "patch": "diff --git a/a.pyx b/a.pyx\n"},
         {"instance_id": "r-1", "repo": "psf/requests", "PASS_TO_PASS": ["a::test_HTTP_200_OK"]},
+        {"instance_id": "pylint-dev__pylint-4661"},
         {"instance_id": "go-1", "FAIL_TO_PASS": ["TestA"]},
     ]
     Path("in.json").write_text(json.dumps([common | row for row in rows]))
     assert agentgym("coding", "import", "in.json", "--out", "a.yaml").output.splitlines() == [
         "Left out 1 whose fix has to be compiled: c-1",
         "Left out 1 whose tests need the network: r-1",
+        "Left out 1 whose fix needs a new dependency: pylint-dev__pylint-4661",
         "Left out 1 whose tests are not pytest's, Django's or SymPy's: go-1",
         "Wrote 1 task to a.yaml",
     ]

@@ -28,6 +28,7 @@ _DATA = (".json", ".png", "csv", ".txt", ".md", ".jpg", ".jpeg", ".pkl", ".yml",
 _COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".pxi", ".tp")
 # Tests of psf/requests that call httpbin.org, or wait on an address that never answers.
 _ONLINE = re.compile(r"HTTP_200_OK|connect_timeout")
+_NEEDS_INSTALLING = {"pylint-dev__pylint-4661"}  # its tests import appdirs, which its image lacks
 
 _Tests = Annotated[
     list[str],
@@ -66,6 +67,8 @@ class Instance(_Row):
             return "whose tests are not pytest's, Django's or SymPy's"
         if any(path.endswith(_COMPILED) for path in _paths(self.patch)):
             return "whose fix has to be compiled"
+        if self.instance_id in _NEEDS_INSTALLING:
+            return "whose fix needs a new dependency"
         tests = [*self.FAIL_TO_PASS, *self.PASS_TO_PASS]
         if self.repo == "psf/requests" and any(map(_ONLINE.search, tests)):
             return "whose tests need the network"
