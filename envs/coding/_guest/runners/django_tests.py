@@ -34,7 +34,7 @@ def run(job: "dict[str, Any]", report: Report) -> None:
 
 def _reporting(base: "Any", report: Report) -> "Any":
     """A class of unittest results that also reports."""
-    outcomes = []
+    outcomes = []  # type: list[tuple[Any, str, str]]
 
     def note(test: "Any", status: str, message: str = "") -> None:
         test = getattr(test, "test_case", test)  # a subtest counts for its test
