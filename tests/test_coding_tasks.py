@@ -143,7 +143,7 @@ def test_the_audit_repeats_a_reference_that_passes_only_sometimes():
         ({"fail_to_pass": ["test_three"]}, "not a pytest id"),
         ({"hidden": {"../x.py": ""}}, "inside the repository"),
         ({"limits": {"disk": 1}}, "did you mean 'disk_mb'"),
-        ({"python": "no/python"}, "not a Python that can import pytest"),
+        ({"python": "no/python"}, "is not a Python"),
         ({"image": "some/image"}, "cannot run the task's image"),
     ],
 )
@@ -389,3 +389,10 @@ def test_real_bug_fixes(name, old, new, counts, agentgym):
         commit(Path(f"{name}-{version}").rename(name), {})
     assert counts in agentgym("coding", "from-commit", name, "HEAD", "--out", "task.yaml").output
     assert verdicts("task.yaml") == [True, False]
+
+
+def test_only_the_default_runner_needs_a_python_with_pytest():
+    venv.create("bare", symlinks=True)
+    with pytest.raises(ag.InputError, match="cannot import pytest"):
+        ag.make(toy(python="bare/bin/python"))
+    assert Session(python="bare/bin/python", runner="django").shell("python -V").startswith("Py")

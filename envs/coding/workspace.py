@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from agentgym_eval import Change, ToolError
+from agentgym_eval import Change, InputError, ToolError
 from agentgym_eval.sandbox import Folder
 
 from .sandbox.backends import choose
@@ -38,8 +38,11 @@ class Workspace:
 
     def check(self) -> None:
         choose(self.setting.image, self.setting.python)
-        if not self.setting.image:
-            interpreter(self.setting.python)
+        if self.setting.image:
+            return
+        python = interpreter(self.setting.python)
+        if self.setting.runner == "pytest" and not python.has_pytest:
+            raise InputError(f"{python.program} cannot import pytest; install pytest there")
 
     def ask(self, tool: str, **arguments: Any) -> Any:
         """Have the sandbox do something. Raises `ToolError` if it refuses."""

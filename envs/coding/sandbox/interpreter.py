@@ -17,8 +17,9 @@ _OWN_ETC = {
 }
 _PYTEST = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
 _DESCRIBE = (
-    "import json, pytest, site, sys; "
-    "print(json.dumps([sys.prefix, sys.base_prefix, site.getsitepackages()]))"
+    "import importlib.util, json, site, sys; "
+    "has_pytest = bool(importlib.util.find_spec('pytest')); "
+    "print(json.dumps([sys.prefix, sys.base_prefix, site.getsitepackages(), has_pytest]))"
 )
 
 
@@ -28,6 +29,7 @@ class Interpreter:
     prefixes: tuple[Path, ...]
     sites: tuple[Path, ...] = ()
     """The only folders of installed packages that stay visible."""
+    has_pytest: bool = True
 
     def mounts(self, packages: frozenset[str]) -> list[str]:
         """Return bubblewrap's arguments.
@@ -71,12 +73,10 @@ def interpreter(python: str | None) -> Interpreter:
         done = subprocess.run(
             [python, "-I", "-c", _DESCRIBE], capture_output=True, text=True, timeout=60, check=True
         )
-        prefix, base, sites = json.loads(done.stdout.splitlines()[-1])
+        prefix, base, sites, has_pytest = json.loads(done.stdout.splitlines()[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError):
-        raise InputError(
-            f"{python} is not a Python that can import pytest; install pytest there"
-        ) from None
-    return Interpreter(python, _both_spellings(prefix, base), tuple(map(Path, sites)))
+        raise InputError(f"{python} is not a Python, 3.5 or later") from None
+    return Interpreter(python, _both_spellings(prefix, base), tuple(map(Path, sites)), has_pytest)
 
 
 def _both_spellings(*folders: str) -> tuple[Path, ...]:
