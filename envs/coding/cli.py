@@ -1,8 +1,10 @@
 """`agentgym coding`: tasks from real repositories, and SWE-bench's files."""
 
 import hashlib
+import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,9 @@ from typing import Any
 import click
 import orjson
 
-from agentgym_eval import Chat, InputError, Run, evaluate, load_run, load_suite
+from agentgym_eval import Chat, InputError, Model, Run, evaluate, load_run, load_suite
 
-from .making import swebench
+from .making import environments, mining, swebench
 from .making.commits import task_from_commit
 from .making.writing import write_tasks
 from .patches import calls_that_apply
@@ -75,7 +77,7 @@ def coding() -> None:
     "options",
     multiple=True,
     metavar="OPTION",
-    help="Such as -ppytest_asyncio.plugin.",
+    help="Such as -pno:django. Installed plugins load by themselves.",
 )
 @_task_options
 def from_commit(repo: Path, commit: str, out: Path, **how: Any) -> None:
@@ -86,6 +88,53 @@ def from_commit(repo: Path, commit: str, out: Path, **how: Any) -> None:
     to_fix = len(task["world"]["fail_to_pass"])
     to_keep = len(task["world"].get("pass_to_pass", []))
     _echo(f"Wrote {task['id']} to {out}: {counted(to_fix, 'test')} to fix, {to_keep} to keep")
+
+
+@coding.command()
+@click.argument("repo", type=_PATH)
+@click.option(
+    "--count", type=click.IntRange(1), required=True, help="How many tasks the folder should hold."
+)
+@click.option(
+    "--out", type=_PATH, required=True, metavar="FOLDER", help="A new folder, or one to continue."
+)
+@click.option("--writer", metavar="MODEL", help="Rewrites each commit's message as an issue.")
+@click.option(
+    "--jobs", type=click.IntRange(1), help="Commits to try at once. By default, one for each core."
+)
+def mine(repo: Path, count: int, out: Path, writer: str | None, jobs: int | None) -> None:
+    """Turn a repository's history into verified tasks, split by date into train and test. It
+    builds each commit's package as you, as pip would."""
+
+    def tell(entry: mining.Entry) -> None:
+        if entry.task:
+            _echo(f"Made {entry.task}, of {entry.time[:10]}")
+
+    model = Model.of(writer) if writer else None
+    log = mining.mine(repo, count, out, model, jobs or os.cpu_count() or 1, tell)
+    reasons = Counter(entry.reason for entry in log if not entry.task)
+    made = len(log) - reasons.total()
+    _echo(f"{out} has {counted(made, 'task')} from {counted(len(log), 'commit')}")
+    if reasons:
+        _echo(f"Rejected, with details in {out / mining.LOG}:")
+    for reason, times in reasons.most_common():
+        _echo(f"{times:7,}  {reason}")
+    if not made:
+        raise InputError(f"no commit of {repo} makes a task")
+    if made < count:
+        _echo(f"That is fewer than {count:,}, as the history has no more commits")
+
+
+@coding.command()
+@click.argument("folder", type=_PATH)
+def rebuild(folder: Path) -> None:
+    """Install a mined folder's environments again, as after moving it to another machine."""
+    files = sorted(folder.resolve().glob("environments/*.txt"))
+    if not files:
+        raise InputError(f"{folder} is not a mined folder: it has no environments/*.txt")
+    for pins in files:
+        environments.build(pins)
+    _echo(f"{counted(len(files), 'environment')} ready in {folder}")
 
 
 @coding.command("import")

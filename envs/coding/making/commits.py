@@ -13,6 +13,7 @@ from ..patches import calls_that_apply, files_after
 from ..sandbox.repository import Files, Repository, git, resolve
 from ..sandbox.setting import Setting
 from ..sandbox.testing import Results, run_tests
+from .project import ready_for_tests
 
 
 def task_from_commit(
@@ -35,31 +36,8 @@ def task_from_commit(
         python=str(on_host) if on_host else python,
     )
 
-    def patch(paths: list[str]) -> str:
-        if not paths:  # for which git would give every change
-            return ""
-        text = git(
-            repo,
-            "--literal-pathspecs",
-            "diff-tree",
-            "--patch",
-            "--binary",
-            parent,
-            fixed,
-            "--",
-            *paths,
-        )
-        if re.search(r"[\ud800-\udfff]", text):
-            raise InputError(f"{commit} changes a text file that is not UTF-8")
-        return text
-
-    changed = git(repo, "diff", "--name-only", "--no-renames", "-z", parent, fixed).split("\0")[:-1]
-    source = [path for path in changed if is_used(path, setting.repository)]
-    fix, test_patch = patch(source), patch([path for path in changed if is_test(path)])
-    if not fix:
-        raise InputError(
-            f"{commit} changes only tests and configuration, so there is no fix to make"
-        )
+    fix, test_patch = patches_of(setting.repository, fixed)
+    setting, options = ready_for_tests(setting, options)
     tests = files_after(setting, test_patch) if test_patch else {}
     fail_to_pass, pass_to_pass = find_tests(setting, files_after(setting, fix), tests, options)
     return {
@@ -71,6 +49,7 @@ def task_from_commit(
             "commit": parent,
             "image": image,
             "python": on_host or python,
+            "files": dict(setting.repository.files),
             "pytest_options": list(options),
             "test_patch": test_patch,
             "fail_to_pass": fail_to_pass,
@@ -78,6 +57,30 @@ def task_from_commit(
         },
         "reference": calls_that_apply(fix),
     }
+
+
+def patches_of(parent: Repository, commit: str) -> tuple[str, str]:
+    """Split a commit into its fix and its changes to tests."""
+    repo = parent.path
+    assert repo
+
+    def patch(paths: list[str]) -> str:
+        if not paths:  # for which git would give every change
+            return ""
+        command = ["--literal-pathspecs", "diff-tree", "--patch", "--binary"]
+        text = git(repo, *command, parent.version, commit, "--", *paths)
+        if re.search(r"[\ud800-\udfff]", text):
+            raise InputError(f"{commit} changes a text file that is not UTF-8")
+        return text
+
+    names = git(repo, "diff", "--name-only", "--no-renames", "-z", parent.version, commit)
+    changed = names.split("\0")[:-1]
+    fix = patch([path for path in changed if is_used(path, parent)])
+    if not fix:
+        raise InputError(
+            f"{commit} changes only tests and configuration, so there is no fix to make"
+        )
+    return fix, patch([path for path in changed if is_test(path)])
 
 
 def find_tests(
