@@ -22,7 +22,7 @@ from .project import plugin_options, project_at
 
 MOST_LINES = 300
 TOUCHED_SECONDS = 10
-OTHER_SECONDS = 3
+OTHER_SECONDS = 2
 """The rest of the suite counts as far as it gets in this time, so that grading stays cheap."""
 GRADING_SECONDS = 60
 
