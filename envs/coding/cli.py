@@ -14,10 +14,11 @@ import orjson
 
 from agentgym_eval import Chat, InputError, Model, Run, evaluate, load_run, load_suite
 
-from .making import environments, mining, swebench
+from .making import swebench
 from .making.commits import task_from_commit
 from .making.writing import write_tasks
 from .patches import calls_that_apply
+from .sandbox.interpreter import pytest_files
 
 _PATH = click.Path(path_type=Path)
 _DEFAULT_LEDGER = ".agentgym/ledger.db"
@@ -105,6 +106,8 @@ def from_commit(repo: Path, commit: str, out: Path, **how: Any) -> None:
 def mine(repo: Path, count: int, out: Path, writer: str | None, jobs: int | None) -> None:
     """Turn a repository's history into verified tasks, split by date into train and test. It
     builds each commit's package as you, as pip would."""
+    pytest_files()  # says which extra to install, before the import fails for want of it
+    from .making import mining
 
     def tell(entry: mining.Entry) -> None:
         if entry.task:
@@ -129,6 +132,8 @@ def mine(repo: Path, count: int, out: Path, writer: str | None, jobs: int | None
 @click.argument("folder", type=_PATH)
 def rebuild(folder: Path) -> None:
     """Install a mined folder's environments again, as after moving it to another machine."""
+    from .making import environments
+
     files = sorted(folder.resolve().glob("environments/*.txt"))
     if not files:
         raise InputError(f"{folder} is not a mined folder: it has no environments/*.txt")

@@ -13,7 +13,7 @@ from ..patches import calls_that_apply, files_after
 from ..sandbox.repository import Files, Repository, git, resolve
 from ..sandbox.setting import Setting
 from ..sandbox.testing import Results, run_tests
-from .project import ready_for_tests
+from .readying import ready_for_tests
 
 
 def task_from_commit(

@@ -31,9 +31,10 @@ class BuildFailed(InputError):
 
 
 def cutoff(day: date) -> date:
-    """Return the day whose packages a commit gets. It is the same for a whole quarter."""
-    next_quarter = (day.month + 2) // 3 * 3
-    return max(_EARLIEST, date(day.year + next_quarter // 12, next_quarter % 12 + 1, 1))
+    """Return the day whose packages a commit gets. It is the same for half a year."""
+    if day.month <= 6:
+        return max(_EARLIEST, date(day.year, 7, 1))
+    return max(_EARLIEST, date(day.year + 1, 1, 1))
 
 
 def python_for(day: date) -> str:

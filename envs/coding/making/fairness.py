@@ -132,11 +132,10 @@ def _used(nodes: list[ast.AST]) -> Iterator[str]:
 
 
 def _texts(nodes: list[ast.AST]) -> Iterator[str]:
-    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    unread = {node.value for node in nodes if isinstance(node, ast.Expr)}  # docstrings
     for node in nodes:
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if node not in docstrings:
-                yield node.value
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in unread:
+            yield node.value
 
 
 def _shared_phrases(written: str, expected: set[str]) -> Iterator[str]:

@@ -67,10 +67,9 @@ def mine(
     head = resolve(source, "HEAD")
     choose(None, "a Python on the host")
     if writer:
-        writer.endpoint("judge")
-    if folder.exists() and not (folder / LOG).exists():
-        if folder.is_file() or any(folder.iterdir()):
-            raise InputError(f"{folder} is not empty, and was not made by mining")
+        writer.endpoint("judge")  # a missing key shows now, not after the first build
+    if (folder.is_file() or any(folder.glob("*"))) and not (folder / LOG).exists():
+        raise InputError(f"{folder} is not empty, and was not made by mining")
     (folder / "tasks").mkdir(parents=True, exist_ok=True)
     (folder / LOG).touch()
     try:
@@ -97,7 +96,15 @@ def _own_copy(source: Path, head: str, folder: Path) -> Path:
             raise InputError(f"{folder} was mined from another repository") from None
     # Every head keeps a branch, so that no task's commit is lost if history is rewritten.
     branches = ["+HEAD:refs/heads/main", f"HEAD:refs/heads/at-{head[:12]}"]
-    git(repo, "fetch", "--quiet", "--update-shallow", "--no-write-fetch-head", str(source), *branches)
+    git(
+        repo,
+        "fetch",
+        "--quiet",
+        "--update-shallow",
+        "--no-write-fetch-head",
+        str(source),
+        *branches,
+    )
     return repo
 
 

@@ -1,40 +1,27 @@
-"""What a checkout lacks before its tests can run: packages, generated files and pytest plugins."""
+"""Build a commit's package, to learn what it requires and which files it generates."""
 
 import configparser
 import email
 import re
-import shlex
 import tomllib
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from agentgym_eval import InputError
 from agentgym_eval.sandbox import Folder
 
 from ..cheats import is_test
-from ..sandbox.repository import Repository, git
-from ..sandbox.setting import Setting
-from ..workspace import Workspace
+from ..sandbox.repository import Repository
 from .environments import cutoff, program_of, python_for, uv
-
-_LIST_PLUGINS = (
-    "import importlib.metadata as m; [print('plugin', e.name, e.value) "
-    "for d in m.distributions() for e in d.entry_points if e.group == 'pytest11']"
-)
-# These measure, shuffle, repeat, spread or redraw a run, which makes grading slow or unsteady.
-_UNWANTED_PLUGIN = re.compile(
-    r"(pytest_)?(agentgym|benchmark|codspeed|cov|memray|mypy|mypy_plugins|pretty|randomly|"
-    r"random_order|rerunfailures|reverse|sugar|testmon|xdist)\b"
-)
-_NEEDED_OPTION = re.compile(r"(--asyncio-mode|--import-mode)[= ](\w+)")
+from .readying import BUILD_SETTINGS, last_release, metadata_file
 
 
 @dataclass(frozen=True)
@@ -46,19 +33,39 @@ class Project:
     """What installing it would add: its generated files, and its name and version."""
 
 
+class _Wheel(NamedTuple):
+    name: str
+    declared: list[tuple[str, str]]
+    files: dict[str, str]
+
+
+_wheels: dict[object, _Wheel] = {}
+
+
 def project_at(repository: Repository, day: date) -> Project:
+    base = repository.checkout()
+    wheel = _Wheel("unnamed-project", [], {})
+    if _is_package(base.path):
+        # Building takes as long as testing, so commits that would build alike share the result.
+        settings = tuple(_text(base.path / name) for name in BUILD_SETTINGS)
+        key = repository.path, cutoff(day), last_release(repository), settings
+        wheel = _wheels.get(key) or _build(repository, day)
+        if all("version" in path for path in wheel.files if path.endswith(".py")):
+            _wheels[key] = wheel  # any other generated code could show another commit's fix
+    declared = [*wheel.declared, *_declared(base.path)]
+    requirements = _needed(declared, _imported_by_tests(base.path), wheel.name)
+    return Project(wheel.name, requirements, wheel.files)
+
+
+def _build(repository: Repository, day: date) -> _Wheel:
     """Build a commit's package with the tools of its day, and read the result."""
     work = Folder("builds")
     source = work.path / "source"
     source.mkdir()
     repository.copy_to(source)
-    declared = list(_declared(source))
-    imported = _imported_by_tests(source)
-    if not ((source / "setup.py").exists() or _is_package(source)):
-        return Project("unnamed-project", _needed(declared, imported, ""), {})
-    version = _last_release(repository)
+    version = last_release(repository)
     uv(
-        *["build", "--wheel", "--no-config", f"--out-dir={work.path}", str(source)],
+        *["build", "--wheel", "--no-sources", f"--out-dir={work.path}", str(source)],
         f"--python={program_of(python_for(day))}",
         f"--exclude-newer={cutoff(day)}",
         SETUPTOOLS_SCM_PRETEND_VERSION=version,
@@ -69,6 +76,7 @@ def project_at(repository: Repository, day: date) -> Project:
         built = {name: wheel.read(name) for name in wheel.namelist()}
     about = next(name for name in built if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
     metadata = email.message_from_bytes(built[about])
+    declared = []
     for line in metadata.get_all("Requires-Dist", []):
         extra = re.search(r"""extra == ["']([^"']+)""", line)
         if extra:
@@ -76,16 +84,14 @@ def project_at(repository: Repository, day: date) -> Project:
         else:
             declared.append(("", line))
 
-    files = {
-        about: f"Metadata-Version: 2.1\nName: {metadata['Name']}\nVersion: {metadata['Version']}\n"
-    }
+    files = metadata_file(metadata["Name"], metadata["Version"])
+    entry_points = next(iter(files)).replace("METADATA", "entry_points.txt")
     for name, content in built.items():
-        if name.endswith(".dist-info/entry_points.txt"):
-            files[name] = content.decode()
+        if name == about.replace("METADATA", "entry_points.txt"):
+            files[entry_points] = content.decode()
         elif name.endswith(".py"):
             files |= _if_generated(repository, name, content)
-    name = canonicalize_name(metadata["Name"])
-    return Project(name, _needed(declared, imported, name), files)
+    return _Wheel(canonicalize_name(metadata["Name"]), declared, files)
 
 
 def _if_generated(repository: Repository, name: str, content: bytes) -> dict[str, str]:
@@ -99,19 +105,10 @@ def _if_generated(repository: Repository, name: str, content: bytes) -> dict[str
     return {}
 
 
-def _last_release(repository: Repository) -> str:
-    assert repository.path
-    try:
-        tag = git(repository.path, "describe", "--tags", "--abbrev=0", repository.version)
-    except InputError:
-        tag = ""
-    number = re.search(r"\d+(\.\d+)+", tag)
-    return number[0] if number else "0.0.0"
-
-
 def _is_package(source: Path) -> bool:
     text = _text(source / "pyproject.toml")
-    return bool(re.search(r"(?m)^\[(project|build-system)\]", text))
+    is_declared = re.search(r"(?m)^\[(project|build-system)\]", text)
+    return bool(is_declared) or (source / "setup.py").exists()
 
 
 def _declared(source: Path) -> Iterator[tuple[str, str]]:
@@ -174,37 +171,3 @@ def _text(file: Path) -> str:
     if file.is_symlink() or not file.is_file():
         return ""
     return file.read_text(encoding="utf-8", errors="replace")
-
-
-def ready_for_tests(setting: Setting, options: Sequence[str] = ()) -> tuple[Setting, list[str]]:
-    """Return the setting with its version files, and the options with its pytest plugins.
-
-    A task needs both: `dict(setting.repository.files)` as `files`, and the `pytest_options`.
-    """
-    repository = setting.repository
-    files = _version_files(setting) | dict(repository.files)
-    setting = replace(setting, repository=replace(repository, files=tuple(files.items())))
-    return setting, [*options, *plugin_options(setting, options)]
-
-
-def _version_files(setting: Setting) -> dict[str, str | None]:
-    return {}
-
-
-def plugin_options(setting: Setting, given: Sequence[str] = ()) -> list[str]:
-    """Return the options that load the installed pytest plugins, apart from any in `given`."""
-    found = []
-    if setting.python or setting.image:
-        with closing(Workspace(setting)) as workspace:
-            listed = workspace.run(f"python -c {shlex.quote(_LIST_PLUGINS)}").output
-        named = {option.removeprefix("-p").strip().removeprefix("no:") for option in given}
-        for name, module in sorted(set(re.findall(r"(?m)^plugin (\S+) (\S+)$", listed))):
-            if not (_UNWANTED_PLUGIN.match(module) or named & {name, module}):
-                found.append(f"-p{name}")
-    for path in ["pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"]:
-        text = (setting.repository.original(path) or {}).get("text", "")
-        for option, value in _NEEDED_OPTION.findall(text):
-            can_be_used = option == "--import-mode" or "-pasyncio" in found
-            if can_be_used and option not in " ".join([*given, *found]):
-                found.append(f"{option}={value}")
-    return found

@@ -18,7 +18,8 @@ from .commits import patches_of
 from .environments import BuildFailed, environment
 from .fairness import leaked_lines, needed_names, not_given
 from .issues import own_words, says_too_little, written_by
-from .project import plugin_options, project_at
+from .project import project_at
+from .readying import ready_for_tests
 
 MOST_LINES = 300
 TOUCHED_SECONDS = 10
@@ -27,6 +28,7 @@ OTHER_SECONDS = 2
 GRADING_SECONDS = 60
 
 NO_ENVIRONMENT = "its environment cannot be built"
+NO_PYTEST = "pytest does not start"
 SAYS_TOO_LITTLE = "the issue says too little"
 LACKS_NAMES = "the tests need a name that the issue does not give"
 LEAKS = "the issue gives the fix away"
@@ -68,7 +70,7 @@ def task_of(repo: Path, commit: Commit, folder: Path, writer: Model | None) -> d
     if not writer and says_too_little(issue):
         raise Rejected(SAYS_TOO_LITTLE, issue)
 
-    setting = _setting(parent, commit, folder)
+    setting, options = _setting(parent, commit, folder)
     try:
         fix, tests = files_after(setting, fix_patch), files_after(setting, test_patch)
     except InputError as error:
@@ -76,7 +78,7 @@ def task_of(repo: Path, commit: Commit, folder: Path, writer: Model | None) -> d
     for path, record in fix.items():
         for sign in signs_of_tampering(path, record, setting.repository):
             raise Rejected("the fix would count as tampering", sign)
-    runs = _Runs(setting, fix, tests, plugin_options(setting))
+    runs = _Runs(setting, fix, tests, options)
     to_fix, to_keep, failures = runs.touched()
     needed = needed_names(setting.repository, fix, tests, to_fix + to_keep, failures)
 
@@ -118,14 +120,19 @@ def task_of(repo: Path, commit: Commit, folder: Path, writer: Model | None) -> d
     }
 
 
-def _setting(parent: Repository, commit: Commit, folder: Path) -> Setting:
+def _setting(parent: Repository, commit: Commit, folder: Path) -> tuple[Setting, list[str]]:
+    """Return where the commit's tests run, and with which options."""
     day = commit.time.date()
     try:
         project = project_at(parent, day)
         python = environment(folder, day, project.requirements, project.name)
     except BuildFailed as error:
         raise Rejected(NO_ENVIRONMENT, str(error)) from None
-    return Setting(replace(parent, files=tuple(project.files.items())), python=str(python))
+    repository = replace(parent, files=tuple(project.files.items()))
+    try:
+        return ready_for_tests(Setting(repository, python=str(python)))
+    except (SandboxDied, InputError) as error:
+        raise Rejected(NO_PYTEST, str(error)) from None
 
 
 @dataclass(frozen=True)
@@ -187,7 +194,7 @@ class _Runs:
         try:
             return run_tests(setting, layers, tests, [*self.options, *options])
         except (SandboxDied, InputError) as error:
-            raise Rejected("pytest does not start", str(error)) from None
+            raise Rejected(NO_PYTEST, str(error)) from None
 
 
 def _failed(results: Results, test: str) -> bool:

@@ -1,12 +1,19 @@
 """The parts of the host that a bubblewrap sandbox sees: system programs, one Python, and pytest."""
 
+import glob
 import json
+import os
+import re
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from agentgym_eval import InputError
 from agentgym_eval.sandbox import hidden, read_only, scratch_home, system_mounts
@@ -16,6 +23,9 @@ _OWN_ETC = {
     "passwd": "dev:x:1000:1000::/tmp/home:/bin/sh\n",
 }
 _PYTEST = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
+_LOOKED_UP = re.compile(
+    r"(?m)^(?:Metadata-Version|Name|Version|Summary|Author.*?|Requires-\w+|Provides-Extra):.*"
+)
 _DESCRIBE = (
     "import json, pytest, site, sys; "
     "print(json.dumps([sys.prefix, sys.base_prefix, site.getsitepackages()]))"
@@ -32,7 +42,8 @@ class Interpreter:
     def mounts(self, packages: frozenset[str]) -> list[str]:
         """Return bubblewrap's arguments.
 
-        They hide any installed copy of `packages`, and of the bundled answers.
+        They hide any installed copy of `packages`, and of the bundled answers. Of its metadata,
+        which holds a later README, they leave only what programs look up.
         """
         arguments = system_mounts(self.prefixes)
         for name in _OWN_ETC:
@@ -46,11 +57,67 @@ class Interpreter:
             for site in prefix.glob("lib*/python3*/*-packages"):
                 if site.resolve() in visible:
                     covered += [site / name for name in names]
+                    for name in modules:
+                        covered += site.glob(f"__pycache__/{glob.escape(name)}.*")
+                    for about in _installs(site, modules):
+                        arguments += ["--ro-bind", str(_trimmed(about)), str(about)]
+                        covered += _elsewhere(about, modules, prefixes)
                 else:
                     covered.append(site)
         for path in covered:
             arguments += hidden(path)
         return arguments
+
+
+def _installs(site: Path, modules: frozenset[str]) -> Iterator[Path]:
+    """Yield the metadata folders of these modules, and of every editable install."""
+    for about in sorted([*site.glob("*.dist-info/"), *site.glob("*.egg-info/")]):
+        listed = _text(about / "RECORD") + _text(about / "top_level.txt")
+        if _editable_source(about) or modules.intersection(re.findall(r"(?m)^\w+", listed)):
+            yield about
+
+
+def _editable_source(about: Path) -> Path | None:
+    with suppress(ValueError, KeyError, TypeError):
+        origin = json.loads(_text(about / "direct_url.json"))
+        if origin["dir_info"]["editable"]:
+            return Path(unquote(urlsplit(origin["url"]).path))
+    return None
+
+
+def _elsewhere(about: Path, modules: frozenset[str], prefixes: list[Path]) -> list[Path]:
+    """Return an install's documents under `share`, and its checkout if a mount would show it."""
+    shared = re.findall(r"(?m)^(?:\.\./)+share/[^,]+", _text(about / "RECORD"))
+    paths = [Path(os.path.normpath(about.parent / path)) for path in shared]
+    source = _editable_source(about)
+    if source and any(prefix in source.parents for prefix in prefixes):
+        holds_python = any(prefix.is_relative_to(source) for prefix in prefixes)
+        found = {path.stem for path in [*source.glob("*"), *source.glob("src/*")]}
+        if found & modules and not holds_python:
+            paths.append(source)
+    # A virtual environment's lib64 is a link to its lib, and is mounted as well.
+    twins = [Path(str(path).replace("/lib/", "/lib64/", 1)) for path in paths]
+    return sorted({*paths, *twins})
+
+
+@cache
+def _trimmed(about: Path) -> Path:
+    """Copy a metadata folder's name, version, requirements and entry points."""
+    copy = Path(tempfile.mkdtemp(dir=scratch_home("metadata")))
+    copy.chmod(0o755)
+    texts = {"entry_points.txt": _text(about / "entry_points.txt")}
+    for name in ["METADATA", "PKG-INFO"]:
+        heading = _text(about / name).partition("\n\n")[0]
+        texts[name] = "".join(f"{line}\n" for line in _LOOKED_UP.findall(heading))
+    for name, text in texts.items():
+        if text:
+            (copy / name).write_text(text, encoding="utf-8")
+            (copy / name).chmod(0o644)
+    return copy
+
+
+def _text(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
 
 
 @cache
@@ -67,6 +134,9 @@ def interpreter(python: str | None) -> Interpreter:
     if python is None:
         program = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
         return Interpreter(str(program), _both_spellings(sys.base_prefix))
+    folder, mined, _ = python.rpartition("/.venvs/")
+    if mined and not Path(python).exists():
+        raise InputError(f"there is no {python}; make it with: agentgym coding rebuild {folder}")
     try:
         done = subprocess.run(
             [python, "-I", "-c", _DESCRIBE], capture_output=True, text=True, timeout=60, check=True

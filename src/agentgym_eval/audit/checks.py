@@ -103,6 +103,9 @@ async def _weaknesses(
         return
     if not any(check.required for check in (task.graders | task.rubrics).values()):
         yield "no-graders", "no check decides the pass"
+    if task.domain.audit:
+        for weakness in task.domain.audit(task, trials[0]):
+            yield weakness
 
     caveat = ""
     if any(rubric.required for rubric in task.rubrics.values()):

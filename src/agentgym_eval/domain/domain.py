@@ -1,6 +1,6 @@
 """Declare a domain, find one by name, and run a call on a world."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -52,6 +52,8 @@ class Domain:
         suite: The task files that the domain's name stands for, if a package installs it.
         check: Gets a task's starting world before anything is spent, and raises `InputError` if
             this machine cannot play it.
+        audit: Gets a task and a passing trial of its reference, and yields the kind and the reason
+            of each further finding for `agentgym audit`.
         open_ended: Whether many end states are right, so that the reference is only an example.
         alone: Whether the agent works without a user unless one is named.
         generate: A `Generator`, or a function that writes a suite, for `agentgym generate`. If
@@ -81,6 +83,7 @@ class Domain:
         foreign_keys: bool = True,
         suite: str | Path | None = None,
         check: Callable[[Any], None] | None = None,
+        audit: Callable[[Any, Any], Iterable[tuple[str, str]]] | None = None,
         open_ended: bool = False,
         alone: bool = False,
         generate: object = None,
@@ -98,6 +101,7 @@ class Domain:
         self.canonical = canonical
         self.refusals: tuple[type[Exception], ...] = (ToolError, *refusals)
         self.check = check
+        self.audit = audit
         self.open_ended = open_ended
         self.alone = alone
         self.generate = generate

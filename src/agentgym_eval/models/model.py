@@ -14,6 +14,7 @@ from .. import redaction as secrets
 from .._util.blocking import await_if_needed
 from .._util.files import fingerprint
 from .._util.parsing import parse_yaml
+from .._util.threads import run_in_background
 from ..errors import ContextOverflow, InputError, ReplyTooLong, Undecided, needs_extra, unknown
 from ..message import Json, Message, to_json
 from ..trial import Request, Role
@@ -202,6 +203,14 @@ class Model:
         elif not os.environ.get("AWS_BEARER_TOKEN_BEDROCK"):
             with needs_extra("bedrock"):
                 importlib.import_module("boto3")
+
+    def ask(self, prompt: str) -> str:
+        """Send one message, outside any run, and wait for the reply's text.
+
+        It uses the key that a judge would, and raises `Unscored` if no attempt succeeds.
+        """
+        asking = self.complete([Message("user", prompt)], [], "judge", lambda request: None)
+        return run_in_background(asking).spoken
 
     async def complete(
         self,
