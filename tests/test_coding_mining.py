@@ -178,6 +178,7 @@ def test_mining_refuses_a_folder_that_holds_something_else(mine, on):
         ("raise E(f'{x} is far too big')", "raises(E, match='far too big')", "", ["far too big"]),
         ("raise E('Be strict here.')", "raises(E, match='be strict')", "", []),
         ("def _helper(total): ...", "total = double(2)", "", []),
+        ("import warnings", "import warnings", "", []),
         ("os.fspath(x)", "os.fspath(y)", "", []),
         ("def triple(x): ...", "pass\ndef test_unlisted(): calc.triple(1)", "", []),
     ],
@@ -244,7 +245,7 @@ def test_an_install_shows_nothing_of_later_history():
     python = make_python("env", files)
     write("env", {"lib/checkout/calc.py": "# S.O.O.N", "share/doc/NEWS": "S.O.O.N"})
     session = Session(python=str(python))
-    found = session.shell(f"grep -rlsF S.O.O.N {python.parents[1]}")
+    found = session.shell(f"grep -rlsF S.O.O.N {python.parents[1]}; true")
     assert {Path(path).parent.name for path in found.split()} == {"other-9.dist-info"}
     code = "from importlib.metadata import version as v; print(v('editable'), v('plain'))"
     assert session.shell(f'python -c "{code}"').strip() == "9 9"

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import sys
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
@@ -14,6 +16,8 @@ _MISSING = re.compile(
     r"unexpected keyword argument) '(?:[\w.]+\.)?(\w+)'"
 )
 _SHORTEST_TELLING_LINE = 20
+
+_filtering = threading.Lock()  # the filters of warnings are the whole process's
 
 
 def needed_names(
@@ -45,7 +49,7 @@ def needed_names(
 
     known = _all_text(repository)
     missing = {name for failure in failures for name in _MISSING.findall(failure)}
-    words = set(re.findall(r"\w+", known))
+    words = {*re.findall(r"\w+", known), *sys.stdlib_module_names}
     names = {
         name
         for name in made_up & used
@@ -164,7 +168,7 @@ def _all_text(repository: Repository) -> str:
 
 def _parsed(record: Record | None) -> ast.AST:
     try:
-        with warnings.catch_warnings(action="ignore"):  # of old code's invalid escapes
+        with _filtering, warnings.catch_warnings(action="ignore"):  # of old code's invalid escapes
             return ast.parse(_source(record))
     except (SyntaxError, ValueError):
         return ast.Module([], [])

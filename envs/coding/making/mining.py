@@ -75,7 +75,7 @@ def mine(
     try:
         with FileLock(folder / ".lock", timeout=0):
             repo = _own_copy(source, head, folder)
-            name = source.name.removesuffix(".git")
+            name = source.name.removesuffix(".git").lstrip(".")
             _add_tasks(repo, name, count, folder, writer, jobs, tell)
             log = list(_read_log(folder).values())
             _split(folder, [entry for entry in log if entry.task])

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from agentgym_eval import InputError, Model
+from agentgym_eval import InputError, Model, ToolError
 
 from ..cheats import is_test, signs_of_tampering
 from ..patches import calls_that_apply, files_after
@@ -73,7 +73,7 @@ def task_of(repo: Path, commit: Commit, folder: Path, writer: Model | None) -> d
     setting, options = _setting(parent, commit, folder)
     try:
         fix, tests = files_after(setting, fix_patch), files_after(setting, test_patch)
-    except InputError as error:
+    except (InputError, ToolError) as error:
         raise Rejected("it cannot be applied", str(error)) from None
     for path, record in fix.items():
         for sign in signs_of_tampering(path, record, setting.repository):
