@@ -26,7 +26,7 @@ def own_words(message: str, fix: str) -> str:
     for part in re.split(r"(?m)^diff --git a/", fix):
         if _CHANGELOG.fullmatch(part.partition(" ")[0]):
             notes += re.findall(r"(?m)^\+(?!\+\+ )(.*)", part)
-    text = _TRAILER.sub("", message).strip()
+    text = _TRAILER.sub("", message.replace("\r\n", "\n")).strip()
     note = "\n".join(notes).strip()
     if note:
         text += f"\n\nThe changelog should be able to say:\n\n{note}"
