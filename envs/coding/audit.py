@@ -26,7 +26,8 @@ def names_not_given(task: Task, reference: Trial) -> Iterator[tuple[str, str]]:
         return
     fix = {path: new for path, new in workspace.files.items() if is_used(path, setting.repository)}
     to_fix = spec["fail_to_pass"]
-    before = run_tests(setting, [tests], to_fix, spec.get("pytest_options", ()))
+    options = [*spec.get("pytest_options", ()), *spec.get("test_modules", ())]
+    before = run_tests(setting, [tests], to_fix, options)
     listed = [*to_fix, *spec.get("pass_to_pass", ())]
     needed = needed_names(setting.repository, fix, tests, listed, before.messages.values())
     lacking = not_given(needed, _all_that_is_said(task))

@@ -21,6 +21,7 @@ from ..sandbox.repository import Files, Repository
 from ..sandbox.setting import Limits, Setting
 from ..sandbox.testing import run_tests
 from .commits import reliably_passing
+from .readying import ready_for_tests
 from .withholding import withhold
 from .writing import write_tasks
 
@@ -64,10 +65,10 @@ def generate(
 
 def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator[dict[str, Any]]:
     repository = Repository.at(repo, "HEAD" if (repo / ".git").exists() else None)
-    setting = Setting(repository, python=str(python) if python else None)
+    setting, options = ready_for_tests(Setting(repository, python=str(python) if python else None))
     base = repository.checkout()
     started = monotonic()
-    good = reliably_passing(setting, [])
+    good = reliably_passing(setting, [], options)
     # Many bugs loop for ever, so their tests get little more time than the good ones took.
     hurried = replace(setting, limits=Limits(test_seconds=3 + 3 * (monotonic() - started)))
     kept = repo
@@ -83,16 +84,16 @@ def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator
         right = texts[path].encode()
         planted = (right[:start] + wrong.encode() + right[end:]).decode()
         layer: Files = {path: {"text": planted}}
-        first = run_tests(hurried, [layer], good)
+        first = run_tests(hurried, [layer], good, options)
         caught = [test for test in good if first.statuses.get(test) == "failed"]
         passing = [test for test in good if first.statuses.get(test) == "passed"]
         if first.timed_out or not caught or len(caught) + len(passing) < len(good):
             continue
         visible, shortened = withhold(repository, caught, random.Random(f"{seed} {number}"))
-        if not shortened or run_tests(hurried, [layer], good).statuses != first.statuses:
+        if not shortened or run_tests(hurried, [layer], good, options).statuses != first.statuses:
             continue
         seen: Files = {name: {"text": text} for name, text in shortened.items()}
-        failing = run_tests(hurried, [layer, seen], visible).having("failed")
+        failing = run_tests(hurried, [layer, seen], visible, options).having("failed")
         if not failing:
             continue
         symptoms = "".join(f"\n- {test}" for test in failing[:_SHOWN])
@@ -109,7 +110,8 @@ def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator
                 "repo": kept,
                 "commit": repository.version if repository.is_commit else None,
                 "python": python,
-                "files": {path: planted, **shortened},
+                "files": {**dict(setting.repository.files), path: planted, **shortened},
+                "pytest_options": list(options),
                 "hidden": {name: repository.text(name) for name in shortened},
                 "fail_to_pass": caught,
                 "pass_to_pass": passing,

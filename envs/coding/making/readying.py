@@ -116,7 +116,7 @@ def _metadata(repository: Repository, installed: str) -> dict[str, str]:
 
 def _text_of(repository: Repository, paths: Sequence[str]) -> str:
     """Return these files' texts as one, without the lines that are comments."""
-    text = "\n".join((repository.original(path) or {}).get("text", "") for path in paths)
+    text = "\n".join(map(repository.text, paths))
     return re.sub(r"(?m)^[ \t]*#.*", "", text)
 
 
