@@ -5,18 +5,24 @@ The sandbox itself starts with the first call and can be made again from them, s
 and regrading need none.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from agentgym_eval import Change, ToolError
+from agentgym_eval import Change, InputError, ToolError
 from agentgym_eval.sandbox import Folder
 
 from .sandbox.backends import choose
+from .sandbox.install import install_mounts
 from .sandbox.interpreter import interpreter
 from .sandbox.process import Sandbox, SandboxDied
 from .sandbox.repository import Files, Record
 from .sandbox.setting import Setting
+
+_NO_TIME_LIMIT = 10**8
+_LOG_BYTES = 8000
 
 
 class Ran(NamedTuple):
@@ -68,11 +74,43 @@ class Workspace:
         keep = keep or limits.output_bytes
         return Ran(**self.ask("shell", command=command, seconds=limits.command_seconds, keep=keep))
 
-    def _start(self) -> Sandbox:
+    def run_agent(
+        self, command: str, install: Sequence[Path], kit: dict[Path, str], ignore: Sequence[str]
+    ) -> tuple[int | None, str]:
+        """Run a command-line agent, and take the files that it leaves. The SDK calls this.
+
+        Returns its exit status, or None if it was stopped, and its output. Raises `InputError` if
+        no sandbox can be had, and `ToolError` if this task cannot be played with this install.
+
+        Args:
+            install: Folders to show at their own paths.
+            kit: Folders to show at other paths.
+            ignore: Patterns for the new files that are the agent's own state.
+        """
+        try:
+            self._start(install_mounts(install, self.setting) | kit)
+        except SandboxDied as problem:
+            raise InputError(f"the sandbox did not start: {problem}") from None
+        try:
+            ran = Ran(**self.ask("shell", command=command, seconds=_NO_TIME_LIMIT, keep=_LOG_BYTES))
+            self.ask("stop")  # so that no background job is half way through a file
+        except ToolError:
+            return None, "[the sandbox ended]"
+        finally:
+            self.close()
+        for path in list(self.files):
+            is_state = any(fnmatchcase(path, pattern) for pattern in ignore)
+            if is_state and self.setting.repository.original(path) is None:
+                del self.files[path]
+        if ran.stopped:
+            return None, f"{ran.output}\n[stopped for too much {ran.stopped}]"
+        return ran.status, ran.output
+
+    def _start(self, mounts: dict[Path, str] | None = None) -> Sandbox:
         self.close()
         backend = choose(self.setting.image, self.setting.python)
         self._base = self.setting.repository.checkout()
-        sandbox = self._sandbox = backend.start("shell", self.setting, self._base)
+        sandbox = self._sandbox = backend.start("shell", self.setting, self._base, mounts)
         sandbox.greet()
         if self.files:
             error = sandbox.ask({"tool": "apply", "files": self.files}, 0).get("error")

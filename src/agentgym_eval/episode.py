@@ -144,9 +144,9 @@ class Episode:
         if self.steps >= self.budgets.max_steps:
             self.end(Stop.MAX_STEPS)
 
-    def witness(self, calls: tuple[Call, ...]) -> int:
+    def witness(self, calls: tuple[Call, ...], words: str = "") -> int:
         """Append calls that an app made, with no results yet. Returns the first result's index."""
-        calls = self._append(Message("assistant", calls=calls), "agent").calls
+        calls = self._append(Message("assistant", words, calls), "agent").calls
         self.transcript += [Message("tool", NO_RESULT, call_id=call.id, ok=False) for call in calls]
         return len(self.transcript) - len(calls)
 

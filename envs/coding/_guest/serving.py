@@ -42,6 +42,7 @@ def serve(settings: dict[str, Any]) -> None:
         "write": write,
         "edit": edit,
         "apply": files.apply,
+        "stop": shell.kill_all,
     }
     send({})
     try:

@@ -39,9 +39,16 @@ class Backend:
     nested: bool = False
     """One sandbox can fork fresh ones, each on an overlay."""
 
-    def start(self, role: Role, setting: Setting, base: Folder) -> Sandbox:
-        """Start a sandbox. It is ready for requests once it has greeted."""
+    def start(
+        self, role: Role, setting: Setting, base: Folder, mounts: dict[Path, str] | None = None
+    ) -> Sandbox:
+        """Start a sandbox. It is ready for requests once it has greeted.
+
+        Args:
+            mounts: More folders to show read-only, each with its path inside.
+        """
         kit = {_GUEST: f"{_KIT}/_guest"}
+        kit |= mounts or {}
         libraries = []
         if self.name != "none" and not (setting.python or setting.image):
             kit |= {path: f"{_KIT}/lib/{path.name}" for path in pytest_files()}
@@ -93,6 +100,7 @@ class Backend:
         guest["under_tmp"] = [
             str(prefix) for prefix in python.prefixes if prefix.is_relative_to("/tmp")
         ]
+        guest["under_tmp"] += [target for target in kit.values() if target.startswith("/tmp/")]
         return Sandbox([*command, python.program, *_arguments(_KIT, guest)], {"PATH": _PATH})
 
     def _container(self, setting: Setting, kit: dict[Path, str], guest: dict[str, Any]) -> Sandbox:

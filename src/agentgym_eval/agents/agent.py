@@ -1,6 +1,7 @@
 """Turn what was given as `agent=` into an agent."""
 
 import inspect
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -18,7 +19,9 @@ from ..episode import Episode
 from ..errors import InputError, Undecided
 from ..models import PREFIXES, Model, ModelLike
 from ..models.cache import TrialCache
+from ..suites import Suite
 from ..task import Task
+from ..users import User
 from .builtin import flaky_agent, model_agent, reference_agent
 from .chat import BlockingChat, Chat
 from .identity import identify
@@ -27,7 +30,7 @@ AgentLike = ModelLike | App | Callable[[Chat], Awaitable[object]] | Callable[[Bl
 
 Act = Callable[[Chat, Task], Awaitable[object]]
 
-_FORMS = "PROVIDER/ID, ID@URL, file.py:name, module:name, app, reference or flaky:RATE"
+_FORMS = "PROVIDER/ID, ID@URL, file.py:name, module:name, file.yaml, app, reference or flaky:RATE"
 
 
 class Stage(Protocol):
@@ -55,6 +58,8 @@ class Agent:
     settings: str = ""
     """With `version`, its identity when trials are pooled or a gate is continued."""
     stage: Stage | None = None
+    check: Callable[[Suite, User | None], None] | None = None
+    """Raises `InputError` if the agent cannot play this suite with this user."""
 
 
 def choose_agent(agent: AgentLike | Agent) -> Agent:
@@ -65,6 +70,8 @@ def choose_agent(agent: AgentLike | Agent) -> Agent:
         raise InputError("an app can play only the suite that describes it, and only as --agent")
     if callable(agent):
         return _function(agent, getattr(agent, "__qualname__", type(agent).__name__), None)
+    if isinstance(agent, str) and _is_file(agent):
+        return _command_line(Path(agent))
     if isinstance(agent, str) and not _is_model(agent):
         kind, _, rate = agent.partition(":")
         if agent == "reference":
@@ -91,7 +98,7 @@ def choose_agent(agent: AgentLike | Agent) -> Agent:
 
 def as_app(agent: object) -> App | None:
     """Return the `App` that was given, or that `file.py:name` or `module:name` stands for."""
-    if isinstance(agent, str) and ":" in agent and not _is_model(agent):
+    if isinstance(agent, str) and ":" in agent and not (_is_model(agent) or _is_file(agent)):
         is_reference = ".py:" in agent or not ("@" in agent or "://" in agent)
         if is_reference and not agent.startswith("flaky:"):
             forget_edited()
@@ -103,6 +110,30 @@ def _is_model(agent: str) -> bool:
     if "@http" in agent:
         return True
     return agent.lstrip().startswith(("{", *PREFIXES)) and ".py:" not in agent
+
+
+def _is_file(agent: str) -> bool:
+    return agent.endswith((".yaml", ".yml"))
+
+
+def _command_line(file: Path) -> Agent:
+    from .command_line import CommandLine  # which imports aiohttp
+
+    stage = CommandLine(file)
+    settings = fingerprint(base_urls())
+    spec = str(file.resolve())
+    return Agent(
+        idle, file.name, spec, stage.version, settings=settings, stage=stage, check=stage.check
+    )
+
+
+def base_urls() -> list[str | None]:
+    """Where the tap forwards to, which is a setting of any agent behind it."""
+    return [os.environ.get(name) for name in ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"]]
+
+
+async def idle(chat: Chat, task: object) -> None:
+    """Stands in for an agent that its stage plays, or whose episode has ended before it could."""
 
 
 def _rate(text: str) -> float:

@@ -23,9 +23,8 @@ from ..errors import InputError, describe
 from ..models.cache import TrialCache
 from ..redaction import is_secret_name
 from ..trial import Stop
-from .agent import Act, Agent
+from .agent import Act, Agent, base_urls, idle
 from .app_trial import AppTrial, Say, Shown, stop_run
-from .chat import Chat
 from .identity import identify
 
 _REHEARSAL_SECONDS = 120
@@ -43,20 +42,16 @@ def served_agent(domain: AppDomain) -> Agent:
     written = app.model_dump(mode="json", include={"start", "chat", "env"})
     named = [found[1] or found[2] for found in PLACEHOLDER.findall(str(app.env))]
     settings = [os.environ.get(name) for name in named if not is_secret_name(name)]
-    settings += [os.environ.get(name) for name in ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"]]
+    settings += base_urls()
     version = fingerprint(files.version, written)
     lanes = Lanes(domain, site, None)
-    return Agent(_idle, "app", "app", version, settings=fingerprint(settings), stage=lanes)
+    return Agent(idle, "app", "app", version, settings=fingerprint(settings), stage=lanes)
 
 
 def in_process_agent(app: App, domain: AppDomain, name: str, spec: str | None) -> Agent:
     version, settings = identify(app.connect)
     lanes = Lanes(domain, None, app.connect)
-    return Agent(_idle, name, spec, version, settings=settings, stage=lanes)
-
-
-async def _idle(chat: Chat, task: object) -> None:
-    """Plays an episode that has ended before the app could."""
+    return Agent(idle, name, spec, version, settings=settings, stage=lanes)
 
 
 class Lanes:
@@ -92,7 +87,7 @@ class Lanes:
         connect = partial(self._new_conversation, lane, episode)
         trial = AppTrial(episode, lane, app, self._shown, rehearsal or cache, connect)
         if not await self._prepare(lane, episode):
-            yield _idle
+            yield idle
             return
         yield trial.act
 

@@ -59,7 +59,7 @@ class AppCalls:
         domain = self._episode.task.domain
         writing = {each.call.id for each in self.placed if domain.writes(each.call)}
         results = {
-            message.call_id: self._judged(message, message.call_id in writing)
+            message.call_id: _judged(message, message.call_id in writing, self._app.tool_error)
             for message in self._traffic.messages
             if message.role == "tool"
         }
@@ -81,15 +81,29 @@ class AppCalls:
     def _rows_changed_since(self, turn: int) -> bool:
         return any(later != self._states[turn] for later in self._states[turn + 1 :])
 
-    def _judged(self, result: Message, is_write: bool) -> Message:
-        """Only one of the three formats can flag an error, so the text has to show it."""
-        value = None
-        with suppress(orjson.JSONDecodeError):
-            value = orjson.loads(result.text)
-        if self._app.tool_error:
-            failed = bool(re.search(self._app.tool_error, result.text))
-        elif isinstance(value, dict):
-            failed = reports_failure(value, is_write)
-        else:
-            failed = bool(_ERROR_WORDS.match(result.text))
-        return replace(result, ok=result.ok and not failed, is_json=isinstance(value, dict | list))
+
+def witness_all(episode: Episode, traffic: Traffic) -> None:
+    """Add every reply with its words, for an agent that has no other way to speak."""
+    results = {message.call_id: message for message in traffic.messages if message.role == "tool"}
+    for message in traffic.messages:
+        if message.role != "assistant":
+            continue
+        first = episode.witness(message.calls, message.text)
+        for position, call in enumerate(message.calls, first):
+            if call.id in results:
+                call_id = episode.transcript[position].call_id
+                episode.transcript[position] = replace(_judged(results[call.id]), call_id=call_id)
+
+
+def _judged(result: Message, is_write: bool = False, tool_error: str | None = None) -> Message:
+    """Only one of the three formats can flag an error, so the text has to show it."""
+    value = None
+    with suppress(orjson.JSONDecodeError):
+        value = orjson.loads(result.text)
+    if tool_error:
+        failed = bool(re.search(tool_error, result.text))
+    elif isinstance(value, dict):
+        failed = reports_failure(value, is_write)
+    else:
+        failed = bool(_ERROR_WORDS.match(result.text))
+    return replace(result, ok=result.ok and not failed, is_json=isinstance(value, dict | list))

@@ -3,8 +3,12 @@
 A socket belongs to the network in which it was made, whoever holds it. So this program makes the
 sockets that join the sandbox's network to ours, and hands them over on its standard input, which
 is a socket too. When that closes, even after `kill -9`, it ends the app.
+
+It starts a command-line agent in the same way. The line is then the socket file in its argument,
+and the Python is a task's own, which may be as old as 3.5.
 """
 
+import array
 import json
 import os
 import signal
@@ -16,12 +20,14 @@ from contextlib import suppress
 
 
 def main() -> None:
-    line = socket.socket(fileno=0)
+    line = open_line()
     with line.makefile("rb", buffering=0) as reader:  # which must not read ahead
-        order = json.loads(reader.readline())
+        order = json.loads(reader.readline().decode())
     for host, port in order["listen"]:
-        with socket.create_server((host, port)) as listener:
-            socket.send_fds(line, [b"+"], [listener.fileno()])
+        with socket.socket() as listener:
+            listener.bind((host, port))
+            listener.listen()
+            hand_over(line, listener)
     app = subprocess.Popen(
         ["/bin/sh", "-c", order["command"]],
         cwd=order["folder"],
@@ -35,6 +41,19 @@ def main() -> None:
     os._exit(status if status >= 0 else 128 - status)
 
 
+def open_line() -> socket.socket:
+    if len(sys.argv) == 1:
+        return socket.socket(fileno=0)
+    line = socket.socket(socket.AF_UNIX)
+    line.connect(sys.argv[1])
+    return line
+
+
+def hand_over(line: socket.socket, given: socket.socket) -> None:
+    descriptors = array.array("i", [given.fileno()])
+    line.sendmsg([b"+"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)])
+
+
 def serve(line: socket.socket, port: int, app: int) -> None:
     """Answer each byte with a connection to the app, or with none if it does not listen."""
     with suppress(OSError):
@@ -44,11 +63,11 @@ def serve(line: socket.socket, port: int, app: int) -> None:
                 line.sendall(b"-")
                 continue
             with connection:
-                socket.send_fds(line, [b"+"], [connection.fileno()])
+                hand_over(line, connection)
     end(app)
 
 
-def connect(port: int) -> socket.socket | None:
+def connect(port: int) -> "socket.socket | None":
     for host in ["127.0.0.1", "::1"]:  # an app that binds "localhost" may get either
         with suppress(OSError):
             return socket.create_connection((host, port))
@@ -64,4 +83,4 @@ if __name__ == "__main__":
     try:
         main()
     except OSError as error:
-        sys.exit(f"the app could not be started: {error}")
+        sys.exit("the app could not be started: " + str(error))

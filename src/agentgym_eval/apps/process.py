@@ -26,10 +26,10 @@ from ..sandbox import (
     why_no_bubblewrap,
 )
 from .files import AppFiles
-from .relay import Relay, Route
+from .relay import Relay, Route, receive_socket
 from .toolchain import installed, search_path
 
-_GUEST = Path(__file__).with_name("guest.py")
+GUEST = Path(__file__).with_name("guest.py")
 _PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 _ETC = ["ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust", "ca-certificates"]
 _ETC += ["localtime", "timezone", "mime.types", "os-release", "protocols", "services", "fonts"]
@@ -108,7 +108,7 @@ class AppProcess:
     ) -> None:
         """Start the command, which may reach `routes`, and which we reach on `port`."""
         site = self._site
-        arguments = [str(_PYTHON), "-I", "-S", "-c", _GUEST.read_text()]
+        arguments = [str(_PYTHON), "-I", "-S", "-c", GUEST.read_text()]
         home, temporary = self._scratch.path / "home", self._scratch.path / "tmp"
         listen = []
         if site.sandboxed:
@@ -137,14 +137,14 @@ class AppProcess:
         with suppress(OSError):  # it has ended already, as `status` will show
             self._line.sendall(orjson.dumps(order, option=orjson.OPT_APPEND_NEWLINE))
             if listen:
-                self._relay = Relay({self._receive(): route for route in routes})
+                self._relay = Relay({receive_socket(self._line): route for route in routes})
 
     def connect(self) -> socket.socket:
         """Open a connection to the app's port. Raises `OSError` if nothing listens there."""
         assert self._line
         with self._lock:
             self._line.sendall(b"?")
-            return self._receive()
+            return receive_socket(self._line)
 
     def status(self, wait: float = 0) -> int | None:
         """Return the command's exit status, or None if it still runs after `wait` seconds."""
@@ -188,14 +188,6 @@ class AppProcess:
     def remove(self) -> None:
         self.end()
         self._scratch.remove()
-
-    def _receive(self) -> socket.socket:
-        assert self._line
-        _, descriptors, _, _ = socket.recv_fds(self._line, 1, 1)
-        if not descriptors:
-            raise ConnectionRefusedError("nothing listens on the app's port")
-        os.set_inheritable(descriptors[0], False)
-        return socket.socket(fileno=descriptors[0])
 
     def _sandbox(self, routes: Sequence[Route], addresses: dict[str, str]) -> list[str]:
         scratch, files = self._scratch.path, self._site.files

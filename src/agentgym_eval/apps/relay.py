@@ -1,5 +1,6 @@
 """Carry connections out of a sandbox, to the few addresses that its app may reach."""
 
+import os
 import selectors
 import socket
 import threading
@@ -40,6 +41,15 @@ class Relay:
                         _take(listener, route)
         for listener in [self._woken, *self._listeners]:
             listener.close()
+
+
+def receive_socket(line: socket.socket) -> socket.socket:
+    """Take the socket that `guest.py` hands over. Raises `OSError` if it has none."""
+    _, descriptors, _, _ = socket.recv_fds(line, 1, 1)
+    if not descriptors:
+        raise ConnectionRefusedError("nothing listens on the app's port")
+    os.set_inheritable(descriptors[0], False)
+    return socket.socket(fileno=descriptors[0])
 
 
 def _take(listener: socket.socket, route: Route) -> None:

@@ -89,7 +89,9 @@ _cache_option = click.option(
     help="Replay the replies that models gave to the same trial before, from .agentgym/cache, "
     "and store new ones.  [default: off, or as the resumed run began]",
 )
-_AGENT_HELP = "Test this agent: a MODEL, app, file.py:name, module:name, reference or flaky:RATE."
+_AGENT_HELP = (
+    "Test this agent: a MODEL, app, file.py:name, module:name, file.yaml, reference or flaky:RATE."
+)
 # Other tools call it that, and the nearest of our options by spelling is no help.
 _model_option = click.option(
     "--model", hidden=True, is_eager=True, expose_value=False, callback=_refuse_model

@@ -153,6 +153,8 @@ class Plan:
 
     async def check(self, timeout: float) -> None:
         """Refuse a broken task before anything is spent, also one whose reference never ends."""
+        if self.agent.check:
+            self.agent.check(self.suite, self.user)
         if self.cache:
             self.cache.create()
         for task in self.suite.tasks:

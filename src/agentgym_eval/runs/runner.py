@@ -335,7 +335,10 @@ class Runner:
 
 def check_workers(plan: Plan, options: Execution) -> None:
     if plan.agent.stage and (options.get("workers", 1) != 1 or options.get("cluster")):
-        raise InputError("an app takes no workers or cluster; give it more with app.lanes")
+        raise InputError(
+            "an app takes no workers or cluster; give it more with app.lanes. "
+            "Nor does a command-line agent, for which there is --concurrency"
+        )
 
 
 def _check_resumable(run: Run) -> None:

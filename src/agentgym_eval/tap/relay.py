@@ -25,6 +25,7 @@ from ..models.wire import Usage
 from ..redaction import redact
 from ..trial import Request
 from .contents import Prompt, read_message, read_prompt
+from .offline import way_out
 from .traffic import Traffic
 from .upstream import Route, Upstream, without_secrets
 
@@ -83,6 +84,11 @@ class Relay:
         self.is_recorded = False
 
     async def run(self) -> web.StreamResponse:
+        if self.body and self.traffic.offline:
+            found = way_out(self.body)
+            if found:
+                self.traffic.blocked = f"the tap does not relay {found}, as the task is offline"
+                return error_response(400, self.traffic.blocked)
         if self.body:
             self._read_request()
         if self._is_refused():
@@ -294,8 +300,12 @@ class Relay:
             heading = f"{self.seconds}\n{content_type}\n"
             self.traffic.cache.store.put(self.cache_key, heading.encode() + content)
 
+    def _model_name(self) -> str:
+        return redact(f"{self.upstream.vendor}/{self.model}")
+
     def _fail(self, error: Exception) -> None:
         self.traffic.failures[self.body] = error
+        self.traffic.failed_models[self.body] = self._model_name()
         self.traffic.spare_keys[self.body] = self.cache_key
 
     def _record(self, reply: Reply, error: Exception | None) -> None:
@@ -316,7 +326,7 @@ class Relay:
             cost = self.upstream.cost(self.model, reply.usage)
         request = Request(
             role="agent",
-            model=redact(f"{self.upstream.vendor}/{self.model}"),
+            model=self._model_name(),
             answered_by=reply.answered_by,
             **self.usage.tokens,
             cost=cost,

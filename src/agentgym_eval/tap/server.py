@@ -131,6 +131,7 @@ class Tap:
         on_message: Callable[[Message], None] | None = None,
         refusal: Callable[[], str | None] | None = None,
         cache: TrialCache | None = None,
+        offline: bool = False,
     ) -> Traffic:
         """Begin a trial, and return its record, which fills as the app works.
 
@@ -141,10 +142,11 @@ class Tap:
             on_message: Gets each of `Traffic.messages`. A result comes before `refusal` is asked.
             refusal: Is asked before each request. If it gives a reason, the app gets a 402.
             cache: Replays the replies that this trial got before.
+            offline: Answer 400 to a request that has the provider search, fetch or run anything.
         """
         if self._traffic:
             raise RuntimeError("the tap's last trial has not ended")
-        self._traffic = Traffic(on_request, on_message, refusal, cache)
+        self._traffic = Traffic(on_request, on_message, refusal, cache, offline)
         self._context = contextvars.copy_context()
         for stray in self.strays:
             self._traffic.miss(stray)

@@ -1,6 +1,6 @@
 """What the tap saw of one trial."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ class Traffic:
     on_message: Callable[[Message], None] | None = None
     refusal: Callable[[], str | None] | None = None
     cache: TrialCache | None = None
+    offline: bool = False
 
     messages: list[Message] = field(default_factory=list)
     """In order, every reply (role `assistant`, with words and calls) and every result (`tool`).
@@ -46,9 +47,13 @@ class Traffic:
     """Why calls may have been missed. A trial with any of these must not pass."""
     refused: str = ""
     """The reason for the first 402. It decides the outcome, whatever the app made of it."""
+    blocked: str = ""
+    """Why the latest request that would have reached past the model was not relayed."""
 
     failures: dict[bytes, Exception] = field(default_factory=dict, repr=False)
     """By body, the requests that failed and have not succeeded since."""
+    failed_models: dict[bytes, str] = field(default_factory=dict, repr=False)
+    """The model that each of them asked for, as `Request.model` names it."""
     spare_keys: dict[bytes, str] = field(default_factory=dict, repr=False)
     """Their keys in the cache, which a retry takes over so that a replay needs no failure."""
     _open: list[_Open] = field(default_factory=list, repr=False)
@@ -64,6 +69,13 @@ class Traffic:
     def outage(self) -> str:
         """A failure of the provider, the network or our key, unless the app's retry cured it."""
         return self._first_failure(_is_upstreams_fault)
+
+    def outage_of(self, models: Collection[str]) -> str:
+        """The same, counting only the requests to these models."""
+        for body, error in self.failures.items():
+            if self.failed_models[body] in models and _is_upstreams_fault(error):
+                return describe(error)
+        return ""
 
     @property
     def bad_request(self) -> str:
