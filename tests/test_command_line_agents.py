@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from helpers import LIBRARY, ROOT
-from model_server import Raw, _messages, _responses
+from model_server import Raw, _chat, _messages, _responses
 from model_streams import encode, events_of
 from toy_repository import FIX, scores, toy, write
 
@@ -174,6 +174,13 @@ def test_it_cannot_get_another_try_by_asking_for_a_closed_model(server, last, ki
     assert trial.unscored_kind == kind and not trial.passed
 
 
+def test_a_cut_stream_is_an_outage_even_if_a_retry_succeeds(server):
+    cut = encode(events_of(_chat("Done."))[:2])
+    server.model("m", Raw(cut, headers={"Content-Type": "text/event-stream"}), "Done.")
+    trial = play(tiny(command=f'({TINY}); {TINY} < "$ISSUE_FILE"'))
+    assert trial.unscored_kind == "outage" and "broke off a stream" in trial.error
+
+
 def test_its_cost_counts_against_the_cap(server):
     server.model("m", "Done.")
     run = ag.evaluate(toy(), tiny(), trials=5, max_cost=0.15, ledger=None, quiet=True)
@@ -226,6 +233,7 @@ LINK = "https://example.invalid/fix"
         {"tools": [{"type": "namespace", "tools": [{"type": "file_search"}]}]},
         {"input": [{"type": "additional_tools", "tools": [{"type": "shell"}]}]},
         {"tools": {"type": "web_search"}},
+        {"tools": [{"google_search": {}}]},
         {"mcp_servers": [{"name": "a"}]},
         {"prompt": {"id": "pmpt_1"}},
         {"plugins": [{"id": "web"}]},
@@ -256,7 +264,7 @@ def test_what_only_looks_like_a_way_out_is_relayed():
 
 def test_the_version_follows_the_command_and_the_install():
     def version(**fields):
-        return choose_agent(tiny(**fields)).version
+        return choose_agent(Path(tiny(**fields))).version
 
     versions = [version(), version(command="other"), version(env={"A": "b"})]
     write("tiny", {"__pycache__/a.pyc": "a"})
@@ -295,8 +303,11 @@ def test_it_is_refused_where_it_cannot_play(monkeypatch):
     assert "needs a sandbox" in play(tiny(command="true")).error
 
 
-def test_an_install_with_a_copy_of_the_project_does_not_play(server):
-    write("tiny", {"lib/python3.11/site-packages/calc.py": "fixed"})
+@pytest.mark.parametrize(
+    "folder", ["lib/python3.11/site-packages", "lib/python3.11/site-packages/pip/_vendor", "."]
+)
+def test_an_install_with_a_copy_of_the_project_does_not_play(server, folder):
+    write("tiny", {f"{folder}/calc.py": "fixed", f"{folder}/calc-2.dist-info/RECORD": ""})
     trial = play()
     assert trial.undecided and "a copy of this task's project" in trial.reason
     assert not server.requests
@@ -350,7 +361,9 @@ def test_the_manuals_recipe_solves_a_bundled_task(backend, server, monkeypatch, 
     monkeypatch.setenv("ANTHROPIC_API_KEY", REAL_KEY)
     page = (ROOT / "docs/reference/command-line-agents.md").read_text()
     recipe = re.search(rf'title="{agent}.yaml"\n(.*?)```', page, re.DOTALL)[1]
-    installs = os.environ["AGENTGYM_AGENTS"]
+    installs = os.environ.get("AGENTGYM_AGENTS")
+    if not installs:
+        pytest.skip("needs the recipes' installs in the folder AGENTGYM_AGENTS")
     Path("agent.yaml").write_text(recipe.replace("install: ", f"install: {installs}/"))
     fix = "sed -i 's/duration.seconds,/int(duration.total_seconds()),/' src/cadence/durations.py"
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -121,7 +121,10 @@ class Backend:
         # Podman would fill the workspace from the image, whose history may hold the fix.
         # And runc gives a mount the mode of the folder that it covers, so the user has to own it.
         ours = "notmpcopyup,U" if self.name == "podman" else f"uid={NOBODY},gid={NOBODY}"
-        for folder in [WORKSPACE, "/tmp"]:
+        writable = [WORKSPACE, "/tmp"]
+        if any(target.startswith("/root/") for target in kit.values()):
+            writable.append("/root")  # the image's own is closed to our user
+        for folder in writable:
             command += [f"--tmpfs={folder}:rw,exec,mode=1777,size={limits.disk_mb}m,{ours}"]
         command += [f"--volume={source}:{target}:ro" for source, target in kit.items()]
         command += [

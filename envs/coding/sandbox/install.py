@@ -52,6 +52,13 @@ def _base_prefixes(folder: Path) -> set[Path]:
     return {each for each in spellings if each.resolve() == prefix}
 
 
+def _package_folders(folder: Path) -> list[Path]:
+    found = [*folder.glob(_PACKAGES), *folder.glob(f"*/{_PACKAGES}")]
+    if any(folder.glob("*.dist-info")):  # as `pip install --target` leaves it
+        found.append(folder)
+    return found + [vendored for packages in found for vendored in packages.glob("*/_vendor")]
+
+
 def _refuse_copies(install: Sequence[Path], setting: Setting) -> None:
     """Another copy of the project may hold the fix. We cannot hide it, as the agent may need it."""
     repository = setting.repository
@@ -61,7 +68,7 @@ def _refuse_copies(install: Sequence[Path], setting: Setting) -> None:
         copies = []
         if repository.path and repository.path.is_relative_to(folder):
             copies.append(repository.path)
-        for packages in [*folder.glob(_PACKAGES), *folder.glob(f"*/{_PACKAGES}")]:
+        for packages in _package_folders(folder):
             copies += [
                 path for path in packages.iterdir() if path.name.removesuffix(".py") in names
             ]

@@ -26,7 +26,9 @@ from .builtin import flaky_agent, model_agent, reference_agent
 from .chat import BlockingChat, Chat
 from .identity import identify
 
-AgentLike = ModelLike | App | Callable[[Chat], Awaitable[object]] | Callable[[BlockingChat], object]
+AgentLike = (
+    ModelLike | App | Path | Callable[[Chat], Awaitable[object]] | Callable[[BlockingChat], object]
+)
 
 Act = Callable[[Chat, Task], Awaitable[object]]
 
@@ -70,7 +72,7 @@ def choose_agent(agent: AgentLike | Agent) -> Agent:
         raise InputError("an app can play only the suite that describes it, and only as --agent")
     if callable(agent):
         return _function(agent, getattr(agent, "__qualname__", type(agent).__name__), None)
-    if isinstance(agent, str) and _is_file(agent):
+    if isinstance(agent, Path) or (isinstance(agent, str) and _is_file(agent)):
         return _command_line(Path(agent))
     if isinstance(agent, str) and not _is_model(agent):
         kind, _, rate = agent.partition(":")

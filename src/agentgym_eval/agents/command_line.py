@@ -171,9 +171,16 @@ class _CommandTrial:
             episode.overrule(Stop.OUTAGE, outage)
         elif episode.stop is Stop.AGENT_ERROR and traffic.overflow:
             episode.overrule(Stop.CONTEXT_OVERFLOW, traffic.overflow)
-        elif episode.stop is Stop.AGENT_STOP and traffic.outage:
+        elif episode.stop is Stop.AGENT_STOP:
+            self._doubt_a_normal_ending()
+
+    def _doubt_a_normal_ending(self) -> None:
+        episode, traffic = self._episode, self._traffic
+        if traffic.outage:
             episode.overrule(Stop.UNDECIDED, f"one of its models never answered: {traffic.outage}")
-        elif episode.stop is Stop.AGENT_STOP and traffic.unseen:
+        elif traffic.lost_a_stream and not traffic.bad_request:
+            episode.overrule(Stop.OUTAGE, "the provider broke off a stream, so calls may be unseen")
+        elif traffic.unseen:
             episode.overrule(Stop.UNDECIDED, traffic.unseen[0])
 
     def _decide_without_a_reply(self) -> None:

@@ -17,9 +17,9 @@ _PROVIDERS_TOOL = re.compile(r"(web_search|web_fetch|code_execution|code_interpr
 _FIELDS = [
     *("mcp_servers", "container"),  # Anthropic's
     *("web_search_options", "prompt"),  # OpenAI's, where a stored prompt may bring tools
-    *("plugins", "preset", "search_parameters", "enable_search"),  # compatible servers'
+    *("plugins", "preset", "search_parameters", "enable_search", "extra_body"),  # other servers'
 ]
-_SEARCHING_MODEL = re.compile(r"\b(search|deep-research|online|sonar|compound)\b", re.IGNORECASE)
+_SEARCHING_MODEL = re.compile(r"\b(search|deep-research|sonar|compound)\b|:online|@preset/")
 _LINKS = ["url", "image_url", "file_url", "video_url", "file_data"]
 _ADDRESS = re.compile(r"\s*(https?|ftp|gs|s3):", re.IGNORECASE)
 # These hold the sender's own data, in which any name may occur.
@@ -50,12 +50,12 @@ def _ways_out(request: Json) -> Iterator[str]:
         if request.get(name) not in (None, False, []):
             yield f"the field {name}"
     for model in [request.get("model") or "", *(request.get("models") or [])]:
-        if _SEARCHING_MODEL.search(model):
+        if _SEARCHING_MODEL.search(model.lower()):
             yield f"the model {model!a}, which searches the web"
     for part in _parts(request):
         for tool in part.get("tools") or []:
             if not _is_own(tool):
-                yield f"the provider's tool {tool['type']!a}"
+                yield f"the provider's tool {tool.get('type', tool)!a}"
         if _PROVIDERS_TOOL.fullmatch(str(part.get("type"))):
             yield f"the provider's tool {part['type']!a}"
         for name in _LINKS:
@@ -64,7 +64,9 @@ def _ways_out(request: Json) -> Iterator[str]:
 
 
 def _is_own(tool: Json) -> bool:
-    kind = tool.get("type") or "custom"
+    kind = tool.get("type")
+    if kind is None:  # Anthropic's plain tools have only a name
+        return "name" in tool
     if kind == "tool_search":
         return tool.get("execution") == "client"
     return bool(_OWN_TOOL.fullmatch(kind))

@@ -261,9 +261,11 @@ class Relay:
         if response.get("error"):
             if _PART_OF_CALL.search(content):
                 self.traffic.miss("a stream failed after it had begun a call")
+                self.traffic.lost_a_stream = True
             self._settle(response)
         elif not is_whole:
             self.traffic.miss("a stream was cut, and the app may have acted on a part of it")
+            self.traffic.lost_a_stream = True
             self._record(self._read(response), Outage("the model's stream was cut"))
         elif self._settle(response):
             self._store(_EVENTS, content)

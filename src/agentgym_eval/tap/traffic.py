@@ -45,6 +45,8 @@ class Traffic:
     """The tools that any request offered, by name, as `{"name", "description", "parameters"}`."""
     unseen: list[str] = field(default_factory=list)
     """Why calls may have been missed. A trial with any of these must not pass."""
+    lost_a_stream: bool = False
+    """Whether one of those reasons is a stream that the provider broke off."""
     refused: str = ""
     """The reason for the first 402. It decides the outcome, whatever the app made of it."""
     blocked: str = ""
