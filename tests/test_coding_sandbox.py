@@ -392,7 +392,9 @@ def test_all_of_this_holds_for_an_ordinary_user(bubblewrap, tmp_path):
         "--basetemp=/var/tmp/tests",
     ]
     command += ["-m", "not podman", "-k", "not ordinary_user"]
-    command += [ROOT / "tests" / f"test_coding_{name}.py" for name in ["sandbox", "cheats"]]
+    command += [
+        ROOT / "tests" / f"test_coding_{name}.py" for name in ["sandbox", "cheats", "command_line"]
+    ]
     if os.getuid() != 0:
         pytest.skip("the other tests are running as an ordinary user already")
     view = [

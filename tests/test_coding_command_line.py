@@ -22,6 +22,9 @@ from agentgym_eval.tap.offline import way_out
 REAL_KEY = "sk-real-0123456789abcdefghij"
 TINY = 'exec python3 -I -S "$INSTALL/tiny_agent.py"'
 DOWN = Raw({"error": {"message": "overloaded"}}, 503)
+TOO_LONG = Raw({"error": {"code": "context_length_exceeded"}}, 400)
+
+slow = pytest.mark.exhaustive
 
 BACKENDS = ["bubblewrap", pytest.param("podman", marks=pytest.mark.podman)]
 if os.getuid() != 0:
@@ -132,11 +135,10 @@ def test_the_issue_and_the_variables_stay_text(server):
 @pytest.mark.parametrize(
     ("last", "budgets", "stop"),
     [
-        (sh("kill -9 $PPID"), {}, "agent_error"),
         (sh("kill -9 -1"), {}, "agent_error"),
         (sh("true"), {"max_steps": 3}, "max_steps"),
-        (sh("true"), {"max_tokens": 300}, "max_tokens"),
-        (Raw({"error": {"code": "context_length_exceeded"}}, 400), {}, "context_overflow"),
+        pytest.param(sh("true"), {"max_tokens": 300}, "max_tokens", marks=slow),
+        pytest.param(TOO_LONG, {}, "context_overflow", marks=slow),
     ],
 )
 def test_an_agent_that_breaks_off_fails_and_its_files_are_kept(
@@ -148,25 +150,42 @@ def test_an_agent_that_breaks_off_fails_and_its_files_are_kept(
     assert changed(trial) == ["calc.py"] and len(server.requests["m"]) <= 3
 
 
+def test_an_agent_whose_sandbox_dies_fails(server, monkeypatch):
+    started, start = [], backends.Backend.start
+
+    def start_and_note(*arguments):
+        started.append(start(*arguments))
+        return started[-1]
+
+    monkeypatch.setattr(backends.Backend, "start", start_and_note)
+    server.model("m", sh(FIX), lambda request: started[-1]._process.kill() or sh("sleep 600"))
+    trial = play()
+    assert trial.outcome == "failed" and "the sandbox ended" in trial.reason
+
+
+@slow
 def test_time_runs_out(server, clock):
     server.model("m", sh(FIX), clock.after(200, sh("sleep 600")))
     trial = play(budgets={"max_seconds": 100})
     assert (trial.stop, trial.outcome, changed(trial)) == ("max_seconds", "failed", ["calc.py"])
 
 
+@slow
 def test_the_last_step_may_be_used(server):
     server.model("m", sh(FIX), "Done.")
     assert play(budgets={"max_steps": 2}).passed
 
 
-@pytest.mark.parametrize("command", [TINY, f"({TINY}) || true"])
+@pytest.mark.parametrize("command", [TINY, pytest.param(f"({TINY}) || true", marks=slow)])
 def test_a_provider_that_goes_down_is_an_outage(server, command):
     server.model("m", sh("true"), DOWN)
     trial = play(tiny(command=command))
     assert trial.unscored_kind == "outage" and "overloaded" in trial.error
 
 
-@pytest.mark.parametrize(("last", "kind"), [("Done.", "undecided"), (sh("kill $PPID"), None)])
+@pytest.mark.parametrize(
+    ("last", "kind"), [("Done.", "undecided"), pytest.param(sh("kill $PPID"), None, marks=slow)]
+)
 def test_it_cannot_get_another_try_by_asking_for_a_closed_model(server, last, kind):
     server.model("closed", Raw({"error": {"message": "no access"}}, 401))
     server.model("m", asks(model="closed"), last)
@@ -174,8 +193,9 @@ def test_it_cannot_get_another_try_by_asking_for_a_closed_model(server, last, ki
     assert trial.unscored_kind == kind and not trial.passed
 
 
+@slow
 def test_a_cut_stream_is_an_outage_even_if_a_retry_succeeds(server):
-    cut = encode(events_of(_chat("Done."))[:2])
+    cut = encode(events_of(_chat("Done.") | {"model": "m"})[:2])
     server.model("m", Raw(cut, headers={"Content-Type": "text/event-stream"}), "Done.")
     trial = play(tiny(command=f'({TINY}); {TINY} < "$ISSUE_FILE"'))
     assert trial.unscored_kind == "outage" and "broke off a stream" in trial.error
@@ -207,6 +227,7 @@ def test_a_search_from_its_shell_is_refused_and_the_trial_goes_on(server):
     assert trial.passed and "400" in results(trial)[0] and "other" not in server.requests
 
 
+@slow
 def test_a_trial_with_a_call_that_went_unseen_does_not_pass(server):
     server.model("m", sh(FIX), "Action: sh\nAction Input: ls")
     assert play().undecided
@@ -313,6 +334,7 @@ def test_an_install_with_a_copy_of_the_project_does_not_play(server, folder):
     assert not server.requests
 
 
+@slow
 def test_a_virtual_environment_brings_its_python_without_its_packages(backend, server):
     write("base", {"bin/python": "#!/bin/sh\necho ran", "lib/python3.9/site-packages/a.py": ""})
     write("base", {"lib/python3.9/os.py": ""})
@@ -344,9 +366,11 @@ def script_for(agent, commands):
     if agent == "claude-code":
         model, format = "claude-sonnet-5", _messages
         lines = [{"name": "ToolSearch", "arguments": {"query": "select:NotebookEdit"}}]
+        lines += [{"name": "Edit", "arguments": {}}]  # which it refuses
         lines += [{"name": "Bash", "arguments": {"command": c}} for c in commands]
     else:
         model, format = "gpt-6-luna", _responses
+        commands = [*commands[:-1], f"command -v apply_patch && {commands[-1]}"]
         code = "text((await tools.exec_command({})).output)"
         lines = [
             {"name": "exec", "arguments": code.format(json.dumps({"cmd": c}))} for c in commands
