@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ..apps.lane import MAX_SETTLING_SECONDS
 from ..episode import Episode
@@ -116,7 +117,8 @@ class _CommandTrial:
             if not agent.models:
                 stop_run(episode.error)
             return
-        await asyncio.wait([process.ended, self._out_of_budget], return_when="FIRST_COMPLETED")
+        endings: list[asyncio.Future[Any]] = [process.ended, self._out_of_budget]
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         if process.ended.done() and process.ended.result()[0] != 0:
             episode.end(Stop.AGENT_ERROR, f"the command {self._how_it_ended()}")
 
