@@ -40,9 +40,16 @@ class Backend:
     nested: bool = False
     """One sandbox can fork fresh ones, each on an overlay."""
 
-    def start(self, role: Role, setting: Setting, base: Folder) -> Sandbox:
-        """Start a sandbox. It is ready for requests once it has greeted."""
+    def start(
+        self, role: Role, setting: Setting, base: Folder, mounts: dict[Path, str] | None = None
+    ) -> Sandbox:
+        """Start a sandbox. It is ready for requests once it has greeted.
+
+        Args:
+            mounts: More folders to show read-only, each with its path inside.
+        """
         kit = {_GUEST: f"{_KIT}/_guest"}
+        kit |= mounts or {}
         libraries = []
         if self.name != "none" and not (setting.python or setting.image):
             kit |= {path: f"{_KIT}/lib/{path.name}" for path in pytest_files()}
@@ -98,6 +105,7 @@ class Backend:
         guest["under_tmp"] = [
             str(prefix) for prefix in python.prefixes if prefix.is_relative_to("/tmp")
         ]
+        guest["under_tmp"] += [target for target in kit.values() if target.startswith("/tmp/")]
         return Sandbox([*command, python.program, *_arguments(_KIT, guest)], {"PATH": _PATH})
 
     def _container(self, setting: Setting, kit: dict[Path, str], guest: dict[str, Any]) -> Sandbox:
@@ -123,7 +131,10 @@ class Backend:
         # Podman would fill the workspace from the image, whose history may hold the fix.
         # And runc gives a mount the mode of the folder that it covers, so the user has to own it.
         ours = "notmpcopyup,U" if self.name == "podman" else f"uid={NOBODY},gid={NOBODY}"
-        for folder in [WORKSPACE, "/tmp"]:
+        writable = [WORKSPACE, "/tmp"]
+        if any(target.startswith("/root/") for target in kit.values()):
+            writable.append("/root")  # the image's own is closed to our user
+        for folder in writable:
             command += [f"--tmpfs={folder}:rw,exec,mode=1777,size={limits.disk_mb}m,{ours}"]
         command += [f"--volume={source}:{target}:ro" for source, target in kit.items()]
         command += [
