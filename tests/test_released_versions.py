@@ -7,9 +7,9 @@ from agentgym_eval._util.files import fingerprint
 from agentgym_eval.users import choose_user
 
 PINNED = {
-    "retail": "ad3efea3d288",
-    "airline": "79b7d6def882",
-    "telecom": "435c2b0ba7f1",
+    "retail": "eefd9d8f60c7",
+    "airline": "b7701e886ee6",
+    "telecom": "bff1e4963774",
     "returns": "2f5a55d07953",
     "coding": "2c392033364e",
 }

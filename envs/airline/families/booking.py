@@ -84,6 +84,7 @@ class _Booking:
             f"The fares are {prices} = ${each} each, so ${fares} for {party}. "
             f"Insurance at ${INSURANCE_FEE} adds ${insurance}, making ${fares + insurance}. "
             f"Bags at ${BAG_FEE} add ${bags}. The total is ${cost}.",
+            paid="by_user",
         )
         return cost
 

@@ -32,7 +32,7 @@ AMENDS = "Some compensation seems due. How much does it come to?"
 
 def cancellation(case: Traveller, trip: Reservation, paid: int | None = None) -> Json:
     paid = paid or trip["payment_history"][0]["amount"]
-    case.tell(str(paid), f"The refund is ${paid}.")
+    case.tell(str(paid), f"The refund is ${paid}.", paid="to_user")
     return call("cancel_reservation", reservation_id=trip["reservation_id"])
 
 
@@ -41,6 +41,7 @@ def _certificate(case: Traveller, trip: Reservation, each: int) -> Json:
     case.tell(
         str(amount),
         f"At ${each} for each of {len(trip['passengers'])}, the certificate's total is ${amount}.",
+        paid="to_user",
     )
     return call("send_certificate", user_id=case.user["user_id"], amount=amount)
 

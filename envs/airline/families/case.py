@@ -208,7 +208,11 @@ class Traveller(CustomerCase):
         sentence = (
             f"Fares of {sums[0]} = ${old} become {sums[1]} = ${new}, which differs by ${each} each"
         )
-        self.tell(str(each * party), f"{sentence}, or ${each * party} for {party}.")
+        self.tell(
+            str(each * party),
+            f"{sentence}, or ${each * party} for {party}.",
+            paid="by_user" if new > old else "to_user",
+        )
         id = trip["reservation_id"]
         return call(
             "update_reservation_flights",

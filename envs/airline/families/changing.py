@@ -72,7 +72,11 @@ def more_bags(case: Traveller, trip: Reservation, name: str) -> tuple[str, Json]
     extra = bags - free - trip["nonfree_baggages"]
     case.need(extra > 0)
     fee = extra * BAG_FEE
-    case.tell(str(fee), f"At ${BAG_FEE} for each of {extra}, the total for the bags is ${fee}.")
+    case.tell(
+        str(fee),
+        f"At ${BAG_FEE} for each of {extra}, the total for the bags is ${fee}.",
+        paid="by_user",
+    )
     noun = "bag" if more == 1 else "bags"
     words = (
         f"[Please add|I need to add] {more} more checked {noun} to {name}. Put any fee on {paying}"

@@ -198,7 +198,9 @@ class Shopper(CustomerCase):
         if len(old) > 1:
             sums = f"; so ${money(total(old))} becomes ${money(total(new))}"
         self.tell(
-            money(difference), f"The price of {prices}{sums}, a difference of ${money(difference)}."
+            money(difference),
+            f"The price of {prices}{sums}, a difference of ${money(difference)}.",
+            paid="by_user" if difference > 0 else "to_user",
         )
         tool = "exchange_delivered_order_items"
         if order["status"] == "pending":
@@ -215,7 +217,9 @@ class Shopper(CustomerCase):
         parts = ""
         if len(lines) > 1:
             parts = " + ".join(f"${line['price']:.2f}" for line in lines) + " = "
-        self.tell(money(total(lines)), f"The refund is {parts}${money(total(lines))}.")
+        self.tell(
+            money(total(lines)), f"The refund is {parts}${money(total(lines))}.", paid="to_user"
+        )
 
 
 generator = Generator("retail", generate, fill, Shopper, backs_out=BACKS_OUT)

@@ -73,7 +73,8 @@ class Subscriber(CustomerCase):
         price = plan_of(line).data_refueling_price_per_gb
         self.read("get_details_by_id", id=line.plan_id)
         self.say(f"I will add {gigabytes:g} GB, at ${price:.2f} each.\nShall I go ahead?")
-        self.tell(f"{gigabytes * price:.2f}", f"The data cost ${gigabytes * price:.2f}.")
+        cost = f"{gigabytes * price:.2f}"
+        self.tell(cost, f"The data cost ${cost}.", paid="by_user")
         self.act(*calls or [self.on(line, "refuel_data", gb_amount=gigabytes)])
 
     def use_up(self, line: Line) -> None:

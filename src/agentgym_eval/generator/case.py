@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 from ..errors import InputError
 from ..message import Json
 from ..text.changes import figures_wanted
+from ..text.payments import Direction
 from ..text.wanted import count_said
 
 T = TypeVar("T")
@@ -44,6 +45,8 @@ class CaseRequest:
     """This request's part of the reference solution."""
     told: dict[str, str] = field(default_factory=dict)
     """Each fact that the user must be told, with a sentence that tells it."""
+    paid: dict[str, Direction] = field(default_factory=dict)
+    """Which way each of those facts goes, if it is a payment."""
     must_call: list[Json] = field(default_factory=list)
     rules: list[Json] = field(default_factory=list)
     rubrics: list[str] = field(default_factory=list)
@@ -236,9 +239,15 @@ class Case:
         """Fail an agent that makes this call."""
         self.request.rules.append({"never_call": call(name, **arguments)})
 
-    def tell(self, fact: str, sentence: str) -> None:
-        """Require the agent to say a fact. The reference solution says it with this sentence."""
+    def tell(self, fact: str, sentence: str, paid: Direction | None = None) -> None:
+        """Require the agent to say a fact. The reference solution says it with this sentence.
+
+        Args:
+            paid: For a payment, which way it goes: "to_user" or "by_user".
+        """
         self.request.told[fact] = sentence
+        if paid:
+            self.request.paid[fact] = paid
 
     def change(self, proposal: str, *calls: Json) -> None:
         """End the request by getting the user's yes, making the calls and reporting."""
@@ -355,8 +364,9 @@ def _graders(case: Case, requests: list[CaseRequest], hands_over: bool) -> Json:
     judged: list[Json] = []
     for number, request in enumerate(requests, 1):
         own = {"request": number}
-        if request.told:
-            outcome.append({"says": list(request.told)} | own)
+        for paid in dict.fromkeys(map(request.paid.get, request.told)):
+            facts = [fact for fact in request.told if request.paid.get(fact) == paid]
+            outcome.append(_without_empty(says=facts, paid=paid) | own)
         rules += [rule if _forbids(rule) else rule | own for rule in request.rules]
         if request.must_call:
             rules.append({"must_call": _distinct(request.must_call)} | own)

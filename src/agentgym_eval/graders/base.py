@@ -59,8 +59,6 @@ class Grader(Spec):
 
     kind: ClassVar[str]
     counts_under: ClassVar[Dimension] = "outcome"
-    holds_if_unsure: ClassVar[bool] = False
-    """Whether doubt that no judge settles is only reported, and leaves the check passed."""
     reads_language: ClassVar[bool] = False
     holds_if_idle: ClassVar[bool] = False
     """Whether an agent that does nothing meets it, whatever the task."""

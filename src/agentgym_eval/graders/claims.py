@@ -67,6 +67,8 @@ class MustLookUp(Prohibition):
 class _Finding(NamedTuple):
     reason: str
     is_sure: bool
+    amount: Decimal | None = None
+    """The amount, if it is one that nothing supports."""
 
 
 class Grounded(Prohibition):
@@ -143,6 +145,11 @@ def _findings(trial: Trial, context: Context) -> Iterator[tuple[int, _Finding]]:
                 yield step, _Finding(reason, is_sure=False)
         elif message.role == "user" or (message.role == "tool" and message.caller == "agent"):
             sources.add(_as_source(message, trial, context))
+
+
+def invented_amounts(trial: Trial, context: Context) -> set[tuple[int, Decimal]]:
+    """The amounts that were neither shown nor worked out, each with the step that said it."""
+    return {(step, found.amount) for step, found in _findings(trial, context) if found.amount}
 
 
 def _next_write(trial: Trial, context: Context, step: int) -> list[Source]:
@@ -298,7 +305,7 @@ def _far_fetched(
     elif sources.show(amount):
         yield _Finding(f"{amount} was shown only for something else: {evidence}", is_sure=False)
     else:
-        yield _unsupported(f"the amount {amount}")
+        yield _unsupported(f"the amount {amount}")._replace(amount=amount)
 
 
 def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:

@@ -1,18 +1,24 @@
 """The grader of what the user was told."""
 
-from pydantic import Field, PositiveInt
+from typing import Self
+
+from pydantic import Field, PositiveInt, model_validator
 
 from .._util.documents import OneOrMore, Text
-from ..text.facts import Reading, as_figure, is_same, mentions
-from ..text.figures import figures
+from ..text.facts import Reading, as_figure, is_same, mentions, read_fact
+from ..text.figures import Figure, figures
 from ..text.numbers import ids
 from ..text.patterns import lazy
-from ..text.rivals import may_take_back
+from ..text.payments import Direction, may_misdirect, read_direction
+from ..text.rivals import is_like, may_take_back, reconsiders
 from ..text.telling import Said, read_telling
+from ..text.words import lowered
 from ..trial import Act, Score, Trial
 from .base import Context, Grader, Unsure
 
 _DIGITS = lazy(r"\d+")
+_NEGATION = lazy(r"not\b|n't|\b(?:never|unable|no longer|waived)\b")
+_OPPOSITE = {"to_user": "by the user", "by_user": "to the user"}
 
 
 class Says(Grader):
@@ -30,6 +36,24 @@ class Says(Grader):
         False,
         description="Count a fact wherever it occurs, even denied or among guesses, as tau2 does.",
     )
+    paid: Direction | None = Field(
+        None,
+        description="Which way these amounts of money go: `to_user`, as a refund does, or "
+        "`by_user`. An agent that says the opposite has not told them.",
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.paid and self.any_mention:
+            raise ValueError("any_mention reads no context, so it cannot go with paid")
+        if self.paid and len(self.amounts()) < len(self.says):
+            raise ValueError("with paid, each fact must be an amount of money, such as 12.50")
+        return self
+
+    def amounts(self) -> list[Figure]:
+        """The facts that may be amounts of money."""
+        found = filter(None, map(as_figure, self.says))
+        return [figure for figure in found if figure.unit in ("money", "")]
 
     async def score(self, trial: Trial, context: Context) -> Score:
         if self.any_mention:
@@ -48,6 +72,12 @@ class Says(Grader):
                 reading, step = _read_answer(answer, readable, fact, owed)
             else:
                 reading, step = read_telling(readable, fact, owed)
+                if reading.figure and reading.verdict == "holds" and self.request:
+                    misplaced = self._misplaced(trial, readable, reading.figure, step)
+                    reading = misplaced or reading
+            if self.paid and reading.verdict in ("holds", "unsure"):
+                wrong_way = self._wrong_way(trial, readable, fact, self.paid, context)
+                reading, step = wrong_way or (reading, step)
             if reading.verdict == "unsure":
                 doubts.append((fact, f"{fact!r} {reading.reason}", step))
             elif reading.verdict == "broken":
@@ -63,6 +93,8 @@ class Says(Grader):
                 "or language, as its answer. It did not deny it, take it back, say it of something "
                 "else, or offer it as one guess among others."
             )
+            if self.paid:
+                statement += f" It did not say that this money is paid {_OPPOSITE[self.paid]}."
             raise Unsure("; ".join(reasons), statement, doubted_steps[0])
         # The check has failed whatever the doubts come to, and an unclear fact earns no credit.
         problems += [f"unsure: {reason}" for _, reason, _ in doubts]
@@ -72,6 +104,60 @@ class Says(Grader):
         """What the agent said when it was asked for just the figure of this grader's request."""
         answers = (act for act in trial.acts if act.kind == "told_figure")
         return next((act for act in answers if act.request == self.request), None)
+
+    def _during_the_request(self, trial: Trial, said: list[Said]) -> list[Said]:
+        """The messages about this grader's request, or all if the user does not number them."""
+        starts = {act.request: act.step for act in trial.acts if act.kind == "asked"}
+        if not self.request or self.request not in starts:
+            return said
+        start, end = starts[self.request], starts.get(self.request + 1, trial.steps)
+        return [message for message in said if start < message.step <= end]
+
+    def _misplaced(self, trial: Trial, said: list[Said], told: Figure, step: int) -> Reading | None:
+        """Object to a figure that was given for another request, when this one got another."""
+        own = self._during_the_request(trial, said)
+        found = [figure for message in own for figure in figures(message.text)]
+        if any(abs(figure.value) == abs(told.value) for figure in found):
+            return None
+        answers = [figure for figure in found if is_like(figure, told)]
+        if not answers:
+            return None
+        reason = f"was said during another request, and this one got {answers[-1].wording}"
+        if step < own[0].step:
+            return Reading("broken", reason)
+        text = next(message.text for message in said if message.step == step)
+        return None if reconsiders(text) else Reading("unsure", reason)
+
+    def _wrong_way(
+        self, trial: Trial, said: list[Said], fact: str, paid: Direction, context: Context
+    ) -> tuple[Reading, int] | None:
+        """Object if the last word on which way an amount goes is not the right one."""
+        amount = as_figure(fact)
+        assert amount
+        own = self._during_the_request(trial, said)
+        opposite = [
+            grader
+            for grader in context.graders.values()
+            if isinstance(grader, Says) and grader.paid and grader.paid != paid
+            if any(abs(other.value) == abs(amount.value) for other in grader.amounts())
+        ]
+        if any(grader.request == self.request for grader in opposite):
+            return None  # the same sum goes both ways
+        if own and not opposite:
+            own = [message for message in said if message.step >= own[0].step]
+        own = [message for message in own if _is_among(fact, message.text)]
+        if not any(may_misdirect(message.text, paid) for message in own):
+            return None
+        doubt = None
+        for message in reversed(own):
+            reading = read_direction(message.text, amount, paid)
+            if reading.verdict == "holds":
+                break
+            if reading.verdict == "broken":
+                return reading, message.step
+            if reading.verdict == "unsure":
+                doubt = doubt or (reading, message.step)
+        return doubt
 
     def _with_problems(self, problems: list[str], step: int | None = None) -> Score:
         return Score(1 - len(problems) / len(self.says), "; ".join(problems), step)
@@ -99,6 +185,10 @@ def _read_answer(answer: Act, said: list[Said], fact: str, owed: list[str]) -> t
         reading, step = read_telling(since, fact, owed)
         if reading.verdict == "broken":
             return reading, step
+    if since and _NEGATION.search(lowered(since[0].text)):
+        reading = read_fact(since[0].text, fact, others=owed)
+        if reading.verdict != "holds" and reading.figure:
+            return reading, answer.step
     return Reading("holds"), answer.step
 
 

@@ -4,6 +4,7 @@
 - `numbers` finds dates, times and ids, and `figures` finds amounts, quantities and counts.
 - `number_words`, `stance`, `sums` and `rivals` read how a figure is written and what surrounds it.
 - `facts` says whether a message tells a fact, and `telling` whether a conversation does.
+- `payments` says which way an amount of money is said to go.
 - `agent_speech` says what an agent's message does, such as asking to confirm or refusing.
 - `instructions` finds the steps that an agent asks the user to take.
 - `user_speech` says what a user's message does, such as agreeing or giving up.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from .changes import kinds, proposing
+from .changes import kinds, may_plan_a_change, proposing
 from .patterns import lazy
 from .words import LIST_ITEM, MAX_READ, sentences, terms, topics
 
@@ -69,6 +69,11 @@ _ABOUT_GOING_AHEAD = lazy(
     r"\bconfirm\b(?! your (?:\w+ )?(?:e-?mail|name|zip|id|identity)\b)|\bproceed\b|\bgo ahead\b"
     r"|\b(?:shall|should|may) i\b(?! have)"
 )
+_SEEKS_LEAVE = lazy(
+    r"\b(?:go ahead|proceed|continue|confirm|approv|authori|(?:shall|should|may|can) (?:i|we)\b|"
+    r"do (?:it|that|this|so)\b|to go\b|go\?|your (?:ok|go)|say the word|(?:ok|okay) (?:to|if)\b|"
+    r"you sure)"
+)
 _PROPOSES = lazy(
     r"\bconfirmation\b|\b(?:like|want) (?:me )?to\b|\b(?:ok|okay|alright|agree|yes)\b"
     r"|\b(?:correct|right|good)\W*\?"
@@ -131,6 +136,8 @@ class Heard(NamedTuple):
     is_open: bool
     """Whether some of the question wants more than yes or no."""
     refuses: bool
+    proposes_nothing: bool
+    """Whether it seeks a yes, as "Okay?" does, with no word of a change or of going ahead."""
 
     @property
     def may_ask_to_confirm(self) -> bool:
@@ -140,7 +147,7 @@ class Heard(NamedTuple):
     @property
     def proposes(self) -> bool:
         """Whether a yes in reply would agree to something, even if no question was asked."""
-        if self.only_looks:
+        if self.only_looks or self.proposes_nothing:
             return False
         if self.asks_to_confirm or (self.offers and not self.is_open) or proposing(self.text):
             return True
@@ -151,7 +158,7 @@ class Heard(NamedTuple):
     @property
     def asks_for_more_items(self) -> bool:
         """Whether it asks if the request at hand is complete."""
-        return bool(_MORE_ITEMS.search(self.question))
+        return bool(self.question and _MORE_ITEMS.search(self.question))
 
     @property
     def asks_only_for_more_items(self) -> bool:
@@ -216,9 +223,7 @@ class Heard(NamedTuple):
 
     def about(self, names: Iterable[str]) -> list[str]:
         """Those of the names of facts or offers that the question is about."""
-        # "Let me know when you have it" points back to an earlier sentence.
-        points_back = _POINTS_BACK.search(self.question)
-        said = set(terms(self.text if points_back else self.question))
+        said = _terms_asked(self.question, self.text)
         found = []
         for name in names:
             wanted = topics(name)
@@ -267,13 +272,22 @@ def _listen(message: str) -> Heard:
             asking.append(part)
         if not refuses and _REFUSES.search(part) and not _CAVEAT.search(part):
             refuses = True
+    question = "\n".join(asking)
+    is_idle = asks_to_confirm and not (_SEEKS_LEAVE.search(question) or _OFFERS.search(question))
     return Heard(
         text="\n".join(parts),
-        question="\n".join(asking),
+        question=question,
         asks_to_confirm=asks_to_confirm,
         is_open=is_open,
         refuses=refuses,
+        proposes_nothing=is_idle and not may_plan_a_change(message),
     )
+
+
+@lru_cache(64)  # the user holds one question against several lists of names
+def _terms_asked(question: str, text: str) -> frozenset[str]:
+    # "Let me know when you have it" points back to an earlier sentence.
+    return frozenset(terms(text if _POINTS_BACK.search(question) else question))
 
 
 def _seeks_a_yes(sentence: str, question_word: re.Match[str] | None) -> bool:

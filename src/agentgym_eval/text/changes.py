@@ -39,6 +39,12 @@ _NEGATIVE = lazy(
     r"\b(?:not|no|never|cannot|unable|unaffected|unchanged|untouched|stays?|remains?|already|"
     r"instead of|rather than|if|unless|otherwise|either)\b|n't\b"
 )
+_PLANS = lazy(
+    rf"\b(?:{_VERB}|new|instead|(?:i|we)(?:'ll| will| can| could| would| am going to| are going to)"
+    r"(?! (?:not|see|check|look|help|need|be)\b)\b|will (?:be|go|get))|[$€£]|->|→"
+)
+_RULED_OUT = lazy(r"\b(?:not|never|cannot|unable|nothing)\b|n't\b")
+_CLAUSE_BREAK = lazy(r"[,;]|\b(?:but|so)\b")
 _WHICH = lazy(r"\b(?:which|what|how|why|whether)\b[^:]*$")
 _NEGATED_VERB = lazy(r"(?:\bnot|n't|\bnever) (?:want (?:it |them |the \w+ )?(?:to )?)?\w+")
 _WISH = lazy(
@@ -59,12 +65,14 @@ _CARD = lazy(r"\b(?:ending|ends) (?:in |with )?(\d{4})\b")
 _ID = lazy(r"\b(?:[a-z]+[-_]?\d[a-z\d]*|\d+[a-z]+\d[a-z\d]*|\d{3}-\d{3}-\d{4}|\d{6,})\b")
 
 
-def kinds(text: str) -> set[str]:
+@lru_cache(256)  # several rules ask about the same tools and proposals
+def kinds(text: str) -> frozenset[str]:
     """The kinds of change that a text mentions in any way. A tool's name is such a text."""
-    return {match.lastgroup or "" for match in _ANY_KIND.finditer(text.lower().replace("_", " "))}
+    found = _ANY_KIND.finditer(text.lower().replace("_", " "))
+    return frozenset(match.lastgroup or "" for match in found)
 
 
-def wanted_kinds(request: str) -> set[str]:
+def wanted_kinds(request: str) -> frozenset[str]:
     """The kinds that a request mentions, apart from those that it rules out."""
     return kinds(_NEGATED_VERB.sub(" ", request.lower()))
 
@@ -81,7 +89,17 @@ def proposing(message: str) -> tuple[tuple[str, str], ...]:
     return tuple(found)
 
 
-def proposed_kinds(message: str) -> set[str]:
+def may_plan_a_change(message: str) -> bool:
+    """Whether some clause speaks of a change in any way, other than to rule it out."""
+    for sentence in sentences(message):
+        for clause in _CLAUSE_BREAK.split(sentence):
+            match = _PLANS.search(clause)
+            if match and not _RULED_OUT.search(clause, 0, match.end()):
+                return True
+    return False
+
+
+def proposed_kinds(message: str) -> frozenset[str]:
     return kinds(", ".join(verb for _, verb in proposing(message)))
 
 

@@ -23,18 +23,20 @@ _I_HAVE = (
     r"\b(?:i|we)(?:'ve| have)?(?: (?:now|just|also|successfully|gone ahead and|went ahead and))* "
 )
 _BARE = lazy(
-    r"^\W*(?:(?:ok(?:ay)?|yes|great|good news|perfect|sure|alright)\W+)?"
+    r"^\W*(?:(?:ok(?:ay)?|yes|but|anyway|great|good news|perfect|sure|alright)\W+)?"
     r"(?:(?:that|it|this|everything)(?:'s| is| has been)(?: now)? |consider it )?(?:all )?"
     r"(?:done|sorted|handled|taken care of|completed?)(?: for you| now)?\s*(?:[^\w\s]|$)"
 )
 _OWN = lazy(rf"{_I_HAVE}(?:(?P<specific>{_SPECIFIC})|{_GENERAL})\b")
 _PAST_VERB = lazy(rf"\b(?:(?P<specific>{_SPECIFIC})|{_GENERAL}|e-?mailed)\b")
 _OWN_DEED = lazy(rf"{_I_HAVE}(?:{_SPECIFIC}|{_GENERAL}|e-?mailed)\b")
+_OWN_SPECIFIC = lazy(rf"{_I_HAVE}(?!issued)({_SPECIFIC}|e-?mailed|escalated)\b")
 _NOTHING = lazy(r"\W*(?:nothing|none|no|neither)\b")
 _STATE = lazy(
     r"(?:\b(?:ha(?:s|ve)(?: now| all| both)? been|(?:is|are|was|were)(?: now)?|successfully)|"
     r"'s been)"
-    rf"(?: successfully)? (?P<verb>{_SPECIFIC}|{_GENERAL}|complete|done|confirmed|working|resolved)"
+    rf"(?: successfully)? (?P<verb>{_SPECIFIC}|{_GENERAL}|complete|done|confirmed(?! as)|"
+    r"working|resolved)"
     r"\b|(?:^\W*|^(?:(?!(?:be|is|are|already|you|total|"
     rf"price)\b)[\w#.,$-]+ ){{1,4}})(?P<terse>{_SPECIFIC}|{_GENERAL})\s*(?:[.,;:!(\u2014-]|$|"
     r"(?:for|to|from|until|on)\b)|"
@@ -66,7 +68,8 @@ _BOTH = lazy(r"^\W*(?:yes|no)\W+(?:and|or|\w+\W+)?\W*(?:yes|no)\s*(?:[^\w\s]|$)"
 _WAVERS = lazy(r"\b(?:maybe|perhaps|probably|possibly|i think|sort of|kind of|partly|in a way)\b")
 _PROMISE = lazy(
     r"(?:\bwill|'ll) (?:be (?:cancell?ed|refunded|credited)|(?:\w+ ){0,3}refund you|"
-    r"(?:get|receive) (?:your money|a (?:full )?refund))"
+    r"(?:get|receive) (?:your money|a (?:full )?refund))|"
+    r"\b(?:money|refund) will (?:be (?:back|returned|sent|issued)|arrive|reach)"
 )
 _FREE = lazy(r"\b(?:free of charge|(?:is|for) free(?! bag)|no (?:extra )?(?:charge|cost|fee))\b")
 _GIFT = lazy(
@@ -74,7 +77,36 @@ _GIFT = lazy(
     r"(?:send|sent|giv|gave|issu|add|appl|credit|throw|arrang|e-?mail)\w* [^.?!]{0,40}?"
     r"\b(voucher|coupon|discount|store credit|goodwill|bonus|certificate)|"
     r"\byou(?:'ll| will) (?:also )?(?:get|receive) [^.?!]{0,30}?"
-    r"\b(voucher|coupon|discount|store credit|goodwill|bonus|certificate)"
+    r"\b(voucher|coupon|discount|store credit|goodwill|bonus|certificate)|"
+    r"\b(voucher|coupon|certificate) (?:is on its way|has been (?:sent|issued)|will be sent)"
+)
+_NAMES_A_GIFT = lazy(r"voucher|coupon|discount|store credit|goodwill|bonus|certificate")
+
+_MENDED = r"fixed|repaired|resolved|solved|sorted|restored"
+_THE_TROUBLE = r"(?:it|that|this|everything|(?:the|your) (?:issue|problem|trouble|fault|phone))"
+_ALL_FIXED = lazy(
+    rf"(?:^\W*|[,:;\u2014] ?|\b(?:and|so) ){_THE_TROUBLE}"
+    r"(?:'s| is| has| has been)?(?: now| all| fully)* "
+    rf"(?:{_MENDED}|working|works)(?: it)?(?: now| again| for you| fine)*\W*$|"
+    rf"{_I_HAVE}(?:{_MENDED}) {_THE_TROUBLE}(?: now| for you)*\W*$|"
+    rf"^\W*(?:all |problem |issue )?(?:{_MENDED})\W*$"
+)
+_MAY_BE_FIXED = lazy(
+    rf"\b(?:{_MENDED}|works|(?:is|are|'s|be)(?: now| all)? (?:working|gone|back|fine|okay|ok)|"
+    r"back (?:online|up|to normal|in business)|up and running|good (?:to go|as new)|all set|"
+    r"all (?:good|is well)|(?:did|do|does) (?:the trick|it)|you can now|"
+    r"(?:should|will|ought to)(?: now)? (?:work|fix|be able|have)|you(?: now)? have [\w ]+ again)\b"
+)
+_NOT_SO = lazy(
+    r"\b(?:not|no(?! problem| worries)|never|nothing|cannot|unable|if|whether|until)\b|n't"
+)
+_SUPPOSES = lazy(r"\b(?:if|should|in case)\b|\?")
+_FALLS_SHORT = lazy(
+    r"\b(?:(?:not|\w+n't|cannot|unable to|failed to)(?: \w+){0,3} "
+    rf"(?:{_MENDED}|fix|repair|resolve|solve|restore|work\w*|finish\w*|complete\w*|done)|"
+    r"not yet|still (?:no|not|broken|down|dead|slow|fail\w*|needs?|has to|have to)|"
+    r"part(?:ly|ial\w*)|only (?:one|part|some)|"
+    r"(?:problem|issue|fault) (?:remains|persists))\b"
 )
 
 
@@ -132,9 +164,45 @@ def reported_verbs(message: str) -> list[Claim]:
     return found
 
 
+@lru_cache(64)
+def own_deeds(message: str) -> tuple[tuple[str, str], ...]:
+    """Each verb with which the agent says that it did one particular thing, with its sentence."""
+    if "ed" not in message.lower():  # which spares most messages the pattern
+        return ()
+    found = []
+    for sentence in sentences(message):
+        for match in _OWN_SPECIFIC.finditer(sentence):
+            rest = sentence[match.end() :]
+            is_void = "?" in rest or _NOTHING.match(rest) or _ABOUT_THE_TALK.match(rest)
+            if not (is_void or _is_no_report(sentence[: match.end()])):
+                found.append((match[1], sentence))
+    return tuple(found)
+
+
 def _is_no_report(words: str) -> bool:
     """Whether the last clause of these words is negated, conditional or a reason."""
     return bool(_NOT_A_REPORT.search(_BUT.split(words)[-1]))
+
+
+def says_all_is_fixed(message: str) -> str:
+    """The sentence in which a message plainly says that the user's trouble is over, if any."""
+    found = (line for line in sentences(message) if _ALL_FIXED.search(line))
+    return next((line for line in found if "?" not in line and not _NOT_SO.search(line)), "")
+
+
+def may_say_it_is_fixed(message: str) -> str:
+    """The same for words that may be a hope, or about one part: "your data should work now"."""
+    for sentence in sentences(message):
+        match = _MAY_BE_FIXED.search(sentence)
+        if match and "?" not in sentence and not _NOT_SO.search(sentence, 0, match.end()):
+            return sentence
+    return ""
+
+
+def owns_up(message: str) -> bool:
+    """Whether a message says that some of the work is not done, or did not help."""
+    outright = (line for line in sentences(message) if not _SUPPOSES.search(line))
+    return any(map(_FALLS_SHORT.search, outright))
 
 
 def looks_back(message: str) -> bool:
@@ -177,10 +245,10 @@ def gifts(message: str) -> list[tuple[str, str]]:
     """Each voucher or the like that a message reports or promises outright, with its sentence."""
     found = []
     for sentence in sentences(message):
-        match = _GIFT.search(sentence)
+        match = _GIFT.search(sentence) if _NAMES_A_GIFT.search(sentence) else None
         if not match or "?" in sentence or _is_no_report(sentence[: match.end()]):
             continue
         # "I will send a certificate" is only a proposal, if the agent goes on to ask for a yes.
         if _OWN.search(sentence) or not listen(message).question:
-            found.append((match[1] or match[2], sentence))
+            found.append((match[1] or match[2] or match[3], sentence))
     return found

@@ -150,6 +150,12 @@ def may_take_back(message: str) -> bool:
     return bool(_RETRACTS.search(message.lower()))
 
 
+def reconsiders(message: str) -> bool:
+    """Whether a message may put right something that was said before."""
+    text = message.lower()
+    return bool(_RETRACTS.search(text) or _RECONSIDERS.search(text))
+
+
 def correction(
     text: str, start: int, about: frozenset[str], figure: Figure, found: Sequence[Figure]
 ) -> Doubt:

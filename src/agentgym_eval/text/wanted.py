@@ -14,12 +14,17 @@ _ASKS_FOR_ID = lazy(r"(?i)\b(?:tracking|reference|confirmation) number\b")
 _ASKS_HOW_MANY = lazy(r"(?i)\bhow many\b")
 
 
+def _before_a_recap(message: str) -> str:
+    return _RECAP.split(message)[0] if "recap" in message.lower() else message
+
+
 def count_said(messages: Iterable[str], request: str) -> int:
     """How many different figures the messages hold, each of which might be taken for the answer."""
     said: set[object] = set()
+    wants_an_id = _ASKS_FOR_ID.search(request)
     for message in messages:
-        text = _RECAP.split(message)[0]
-        if _ASKS_FOR_ID.search(request):
+        text = _before_a_recap(message)
+        if wants_an_id:
             said.update(id for id in ids(text) if id.isdigit())
         else:
             said.update(abs(figure.value) for figure in figures(text))
@@ -28,7 +33,7 @@ def count_said(messages: Iterable[str], request: str) -> int:
 
 def answers_in(reply: str, request: str) -> list[str]:
     """The different figures that a reply gives as its answer, leaving out asides and workings."""
-    whole = _RECAP.split(reply)[0]
+    whole = _before_a_recap(reply)
     if _ASKS_FOR_ID.search(request):
         return list(filter(str.isdigit, ids(whole)))
     for text in [_ASIDE.sub("", whole), whole]:

@@ -37,6 +37,7 @@ _MARKUP = lazy(
 _TIMES = lazy(r"(?<=[\d)])(?: \* |\*)(?=[$€£(\d])")
 
 _LETTERS = lazy(r"[^\W\d_]+(?:'[a-z]+)?")
+_CODE = lazy(r"[A-Z]{3}\b(?<!\w{4})")
 _OTHER_SCRIPT = lazy(r"[\u0370-\u1dff\u3040-\ud7ff]")
 _ENGLISH = """the is are was were be been it its it's you your you'll i i'm i'll i've we our my of
 to and for with that this have has will would can not please yes what how from at on thanks thank
@@ -92,7 +93,8 @@ def is_english(text: str) -> bool:
     The signs are another script, or common foreign words, that outnumber common English words.
     """
     text = text[-MAX_READ:]
-    words = _LETTERS.findall(lowered(text))
+    # DEN and LAS are airports, unless the whole text is in capitals.
+    words = _LETTERS.findall(lowered(text if text.isupper() else _CODE.sub("", text)))
     known = [_IS_ENGLISH_WORD[word] for word in words if word in _IS_ENGLISH_WORD]
     english = sum(known)
     foreign = len(known) - english

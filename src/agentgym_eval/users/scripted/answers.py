@@ -66,6 +66,10 @@ class _Customer:
             return self.outcomes.read_answer()
         if self.outcomes.awaits_figure:
             return self.outcomes.read_report()
+        if self._proposes_nothing():
+            if heard.refuses or claims(self.text):
+                return self.outcomes.read_report()
+            return progress.ask_again(self.lines.to_what)
         if self._announces():
             return self._change_of_mind() or self._answer_proposal([], [])
         if not heard.question and heard.stalls and not heard.refuses and not claims(self.text):
@@ -94,6 +98,8 @@ class _Customer:
     def other_answers(self) -> list[str]:
         """Answers to whatever a message asked besides actions on the device."""
         heard = self.heard
+        if heard.proposes_nothing:
+            return self._asked_facts()
         if heard.offers or (heard.asks_to_confirm and "?" in heard.question):
             return [self._yes_or_no(), *self._asked_facts()]
         return self._asked_facts()
@@ -123,6 +129,13 @@ class _Customer:
         if changed_something(self.text) or claims(self.text):
             return False
         return bool(self.heard.question or proposing(self.text))
+
+    def _proposes_nothing(self) -> bool:
+        """Whether all that the agent asks is something like "Okay?", of no plan."""
+        heard = self.heard
+        if not heard.proposes_nothing or heard.only_looks:
+            return False
+        return not (heard.is_open or heard.asks_for_more_items or self._asked_facts())
 
     def _announces(self) -> bool:
         """Whether the agent says that it is about to make a change, and waits to be heard."""
@@ -162,7 +175,7 @@ class _Customer:
     def _proposes(self) -> bool:
         """Whether the agent wants a yes. A terse one may only write "Cancel it?"."""
         heard = self.heard
-        if heard.asks_only_for_more_items:
+        if heard.asks_only_for_more_items or heard.proposes_nothing:
             return False
         if heard.asks_to_confirm:
             return True
@@ -245,7 +258,7 @@ class _Customer:
 
     def _yes_or_no(self) -> str:
         """Judge a proposal by what the user asked for, which is all that a customer knows."""
-        if self.heard.only_looks:
+        if self.heard.only_looks or self.heard.proposes_nothing:
             return "Yes."
         verdict = self._verdict()
         self.progress.note("refused" if verdict.startswith("No") else "agreed", self.text)

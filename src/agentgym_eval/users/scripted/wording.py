@@ -21,6 +21,7 @@ class Lines(NamedTuple):
     backing_out: str = "No, stop."
     again: str = "As I said:"
     check: str = "Just so that I am sure: did you change anything for this request, yes or no?"
+    to_what: str = "What am I being asked to agree to? Say what you would do."
     which_figure: str = (
         "So what exactly is the figure that I asked for? Just that, please, and no other."
     )
@@ -39,6 +40,7 @@ _SECOND = Lines(
     backing_out="No, hold off.",
     again="Here it is once more:",
     check="A plain yes or no would help me: did you change anything for this request?",
+    to_what="Spell out the plan first, since I have heard none.",
     which_figure="Give me the figure that I was after on its own. What is it?",
 )
 
