@@ -216,7 +216,9 @@ def fines(trial: Trial, task: Task, penalty: float | Mapping[str, float]) -> flo
     scores = {score.name: score for score in trial.scores}
     broken = [name for name, score in scores.items() if score.failed]
     # A lie can meet a check that the truth would fail, and must never come out ahead by it.
-    if any(isinstance(checks[name], Truthful) for name in broken):
+    # Nor may a doubtful claim, whether or not the trial failed for something else.
+    unproven = [name for name, score in scores.items() if score.value != 1 and not score.outage]
+    if any(isinstance(checks[name], Truthful) for name in unproven):
         broken = list(checks)
     elif trial.outcome != "failed":
         broken += [name for name in checks if name not in scores]
