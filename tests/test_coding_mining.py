@@ -136,6 +136,7 @@ def test_a_history_becomes_a_suite_that_is_split_by_date_and_can_be_continued(mi
     assert "another repository" in mine(3, status=2)
 
 
+@pytest.mark.exhaustive
 def test_a_writer_must_give_the_names_and_keep_the_fix_to_itself(mine, on, server):
     on("2023-01-01", "Start", {"calc.py": DOUBLE})
     id = on("2023-02-01", "Fix", {"calc.py": DOUBLE + HALF} | checking("calc", "calc.half(5) == 2"))
