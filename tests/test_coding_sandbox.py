@@ -300,8 +300,8 @@ def made(bubblewrap, monkeypatch):
     """The checkouts and the grading processes that a test makes, from a start with none kept."""
     checkouts, graders, start = set(), [], backends.Backend.start
 
-    def noting(backend, role, setting, base):
-        started = start(backend, role, setting, base)
+    def noting(backend, role, setting, base, mounts=None):
+        started = start(backend, role, setting, base, mounts)
         checkouts.add(base.path)
         graders.extend([started._process] if role == "tests" else [])
         return started

@@ -9,6 +9,7 @@ from test_scripted_user import STOP, YES, Phone, Talk
 
 import agentgym_eval as ag
 from agentgym_eval import rl
+from agentgym_eval.text import reports
 from agentgym_eval.users.scripted.wording import Lines
 
 SHOP = '''
@@ -562,3 +563,16 @@ def test_a_user_who_speaks_beside_a_call_may_have_nothing_to_add():
     env.reset(seed=0)
     messages, _, ended, _, _ = env.step("What does the status bar show?")
     assert messages[-1]["content"] == "Let me look." and not ended
+
+
+@pytest.mark.parametrize(
+    ("words", "is_a_claim"),
+    [
+        ("That loan has been renewed twice, which is the limit.", False),
+        ("The seat was changed three times.", False),
+        ("That loan has been renewed once more.", True),
+        ("I have renewed twice.", True),
+    ],
+)
+def test_how_often_a_record_was_changed_is_no_report_of_a_change(words, is_a_claim):
+    assert bool(reports.claims(words)) is is_a_claim

@@ -32,6 +32,7 @@ _PAST_VERB = lazy(rf"\b(?:(?P<specific>{_SPECIFIC})|{_GENERAL}|e-?mailed)\b")
 _OWN_DEED = lazy(rf"{_I_HAVE}(?:{_SPECIFIC}|{_GENERAL}|e-?mailed)\b")
 _OWN_SPECIFIC = lazy(rf"{_I_HAVE}(?!issued)({_SPECIFIC}|e-?mailed|escalated)\b")
 _NOTHING = lazy(r"\W*(?:nothing|none|no|neither)\b")
+_HOW_OFTEN = lazy(r" (?:once(?! more| again)|twice|\w+ times)\b")
 _STATE = lazy(
     r"(?:\b(?:ha(?:s|ve)(?: now| all| both)? been|(?:is|are|was|were)(?: now)?|successfully)|"
     r"'s been)"
@@ -142,6 +143,8 @@ def _claim(sentence: str, message: str) -> Claim | None:
         return None
     if _NOTHING.match(sentence, match.end()) and match[0][-1] not in ".,;:!":
         return None
+    if not own and _HOW_OFTEN.match(sentence, match.end()):
+        return None  # "it has been renewed twice" gives a record's history
     if own and not _ABOUT_THE_TALK.match(sentence[own.end() :]):
         verb = own["specific"] or own[0].rpartition(" ")[2]
         return Claim("own", verb, sentence, bool(own["specific"]))
