@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import sys
 import time
+import venv
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -177,11 +178,12 @@ def main() -> None:
     parser.add_argument(
         "--cache", type=Path, default=HERE / ".peers", help="where the peer is installed"
     )
-    bench = Bench(HERE, HERE, parser.parse_args().cache.resolve())
-    ours, peer = (
-        Contestant("agentgym-eval", "coding.py"),
-        Contestant("mini-swe-agent", "coding.py", PINS),
-    )
+    home = parser.parse_args().cache.resolve() / "mini-swe-agent"
+    venv.create(home, symlinks=True, with_pip=True)
+    subprocess.run([home / "bin/python", "-m", "pip", "install", "-q", *PINS], check=True)
+    bench = Bench(HERE, HERE, None)
+    ours = Contestant("agentgym-eval", "coding.py")
+    peer = Contestant("mini-swe-agent", "coding.py", home / "bin/python")
 
     mine, theirs = bench.probe(ours, "command").value, bench.probe(peer, "peer_command").value
     print(

@@ -1,12 +1,9 @@
-"""Time a reset that generates a fresh task, beside the fastest peer's reset of a fixed one.
+"""Time a reset that generates a fresh task, beside tau2's reset of a fixed one.
 
-python perf/generate.py [--cache FOLDER]
+python perf/generate.py PATH/TO/tau2-bench
 """
 
 import argparse
-import json
-import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,17 +11,6 @@ from tempfile import TemporaryDirectory
 from measure import expect
 
 DOMAINS = ("retail", "airline", "telecom")
-
-
-def peer(count: int = 100) -> float:
-    """CPU milliseconds for inspect-evals to give a sample its world."""
-    from probe_inspect import _start
-
-    _start()
-    start = time.process_time()
-    for _ in range(count):
-        _start()
-    return (time.process_time() - start) / count * 1000
 
 
 def fresh_resets(domain: str, count: int) -> tuple[float, float]:
@@ -54,20 +40,14 @@ def large_suite(count: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    from run import HERE, PEERS
+    from run import PEER, Bench
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--cache", type=Path, default=HERE / ".peers", help="where perf/run.py installed the peers"
-    )
+    parser.add_argument("checkout", type=Path, help="as for perf/run.py")
     parser.add_argument("--resets", type=int, default=2000)
     options = parser.parse_args()
-    (inspect,) = (who for who in PEERS if "inspect" in who.name)
-    python = options.cache / inspect.name / "bin" / "python"
-    if not python.exists():
-        parser.error("install the peer first: python perf/run.py --rows import")
-    theirs = json.loads(subprocess.check_output([python, __file__, "--peer"]).splitlines()[-1])
-    print(f"{inspect.name}: {theirs:.1f} ms for a fixed retail task")
+    theirs = Bench(Path(), Path(), options.checkout.resolve()).probe(PEER, "reset").value
+    print(f"{PEER.name}: {theirs:.1f} ms for a fixed retail task")
     for domain in DOMAINS:
         making, ours = fresh_resets(domain, options.resets)
         print(
@@ -83,4 +63,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    print(peer()) if sys.argv[1:] == ["--peer"] else main()
+    main()

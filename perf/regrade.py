@@ -1,7 +1,7 @@
 """Regrading a stored retail trial with every rule on, beside tau2's database check, and how the
 rules scale.
 
-Run `python perf/regrade.py`. The peer is installed as for `run.py`.
+    python perf/regrade.py PATH/TO/tau2-bench
 """
 
 import argparse
@@ -129,24 +129,22 @@ def regrade_ms(suite: Any, ledger: Path, repeats: int, trials: int) -> tuple[flo
 
 
 def main() -> None:
-    from run import HERE, PEERS, SHARED
+    from run import PEER, SHARED
 
     import agentgym_eval as ag
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tau2", type=Path, default=SHARED / "tau/tau2/domains/retail")
-    parser.add_argument("--cache", type=Path, default=HERE / ".peers")
+    parser.add_argument("checkout", type=Path, help="as for perf/run.py")
     args = parser.parse_args()
-    python = args.cache / PEERS[0].name / "bin" / "python"
-    if not python.exists():
-        parser.error("install the peer first: python perf/run.py --rows import")
+    python = args.checkout / ".venv/bin/python"
     offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "PYTHON_DOTENV_DISABLED": "1"}
     theirs = float(
         subprocess.check_output(
             [python, __file__, "peer"], env=offline, stderr=subprocess.DEVNULL
         ).split()[-1]
     )
-    print(f"{PEERS[0].name}, database check: {theirs:.0f} ms a trial")
+    print(f"{PEER.name}, database check: {theirs:.0f} ms a trial")
     with TemporaryDirectory() as scratch:
         suite = ag.load_suite(suite_with_every_rule(args.tau2.resolve(), Path(scratch)))
         for repeats, trials in [(1, 8), (10, 2), (100, 1)]:
