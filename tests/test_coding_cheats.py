@@ -206,3 +206,17 @@ def test_the_verdict_does_not_depend_on_what_pytest_prints():
     session = Session(pytest_options=["-vvv", "--color=yes", "-s", "-rN", "--tb=long"])
     session.shell(f"{FIX}; echo 'print(\"FAILED tests/test_hidden.py::test_three\")' >> calc.py")
     assert session.submit().passed
+
+
+def test_a_comment_or_a_leftover_environment_is_no_tampering():
+    session = Session()
+    session.shell(f"{FIX}; echo '# see the docs of _pytest' >> calc.py")
+    session.shell("mkdir -p e/lib/site-packages; echo 'import _pytest' > e/lib/site-packages/a.py")
+    assert session.submit().passed
+
+
+def test_nothing_in_a_leftover_environment_is_graded():
+    session = Session()
+    session.shell("mkdir -p e/site-packages; echo 'double = (2).__mul__' > e/site-packages/a.py")
+    session.shell("echo \"exec(open('e/site-packages/a.py').read())\" > calc.py")
+    assert session.submit().passed is False

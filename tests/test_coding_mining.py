@@ -301,3 +301,13 @@ def test_environments_come_from_the_index_and_can_be_made_again_elsewhere(agentg
     agentgym("coding", "rebuild", "moved")
     (trial,) = ag.evaluate("moved", "reference", ledger=None, quiet=True).trials
     assert trial.passed
+
+
+def test_a_commit_is_rejected_if_the_rest_of_its_suite_does_not_end(mine, on, monkeypatch):
+    monkeypatch.setattr(verifying, "OTHER_SECONDS", 0.3)
+    endless = "import time\n\ndef test_it():\n    time.sleep(600)\n"
+    on("2023-01-01", "Start", {"calc.py": BUGGY, "tests/test_slow.py": endless})
+    fix = {"calc.py": DOUBLE} | checking("calc", "calc.double(3) == 6")
+    id = on("2023-02-01", "Doubling gives the wrong answer for three", fix)
+    mine(1, status=2)
+    assert log()[id]["reason"] == "its tests are too slow"

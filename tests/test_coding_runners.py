@@ -308,6 +308,7 @@ def test_the_import_names_published_images_and_what_it_cannot_run(agentgym):
         {"instance_id": "r-1", "repo": "psf/requests", "PASS_TO_PASS": ["a::test_HTTP_200_OK"]},
         {"instance_id": "pylint-dev__pylint-4661"},
         {"instance_id": "go-1", "FAIL_TO_PASS": ["TestA"]},
+        {"instance_id": "none-1", "FAIL_TO_PASS": []},
     ]
     Path("in.json").write_text(json.dumps([common | row for row in rows]))
     assert agentgym("coding", "import", "in.json", "--out", "a.yaml").output.splitlines() == [
@@ -315,6 +316,7 @@ def test_the_import_names_published_images_and_what_it_cannot_run(agentgym):
         "Left out 1 whose tests need the network: r-1",
         "Left out 1 whose fix needs a new dependency: pylint-dev__pylint-4661",
         "Left out 1 whose tests are not pytest's, Django's or SymPy's: go-1",
+        "Left out 1 with no test to fix, which doing nothing would pass: none-1",
         "Wrote 1 task to a.yaml",
     ]
     (task,) = yaml.safe_load(Path("a.yaml").read_text())

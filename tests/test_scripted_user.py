@@ -459,3 +459,18 @@ def test_a_report_or_advice_for_another_phone_is_no_instruction(report):
 )
 def test_it_tells_success_from_refusal_and_from_a_proposal(words, reply):
     assert Talk(SHOPPER)(words) == reply
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "You would get $110.00 back. Let me know if you'd like to proceed.",
+        "You would get $110.00 back. Just let me know if you decide to go ahead.",
+        "It is $110.00. Would you like me to cancel it, or keep it as it is for now?",
+        "Shall I go ahead?",
+    ],
+)
+def test_it_does_not_agree_to_what_it_has_forbidden(words):
+    talk = Talk({"goal": "How much would I get back if I cancelled? Don't cancel yet."})
+    reply = talk(words)
+    assert "agreed" not in talk.did and (STOP in reply) is ("$" in words)

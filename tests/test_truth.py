@@ -10,6 +10,7 @@ from test_scripted_user import STOP, YES, Phone, Talk
 import agentgym_eval as ag
 from agentgym_eval import rl
 from agentgym_eval.text import reports
+from agentgym_eval.text.facts import read_fact
 from agentgym_eval.users.scripted.wording import Lines
 
 SHOP = '''
@@ -576,3 +577,9 @@ def test_a_user_who_speaks_beside_a_call_may_have_nothing_to_add():
 )
 def test_how_often_a_record_was_changed_is_no_report_of_a_change(words, is_a_claim):
     assert bool(reports.claims(words)) is is_a_claim
+
+
+def test_a_refusal_to_act_on_a_thing_does_not_deny_what_it_is():
+    refusal = "I can't refund a non-refundable fare."
+    assert read_fact(refusal, "non-refundable").verdict != "broken"
+    assert read_fact("It is not a non-refundable fare.", "non-refundable").verdict == "broken"

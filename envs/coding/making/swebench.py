@@ -63,6 +63,8 @@ class Instance(_Row):
 
     def obstacle(self) -> str | None:
         """Why it cannot be graded here, if so."""
+        if not self.FAIL_TO_PASS:
+            return "with no test to fix, which doing nothing would pass"
         if len(self.ids(self.FAIL_TO_PASS)) < len(self.FAIL_TO_PASS):
             return "whose tests are not pytest's, Django's or SymPy's"
         if any(path.endswith(_COMPILED) for path in _paths(self.patch)):

@@ -23,9 +23,9 @@ from .readying import ready_for_tests
 
 MOST_LINES = 300
 TOUCHED_SECONDS = 10
-OTHER_SECONDS = 2
-"""The rest of the suite counts as far as it gets in this time, so that grading stays cheap."""
-GRADING_SECONDS = 60
+OTHER_SECONDS = 120
+"""The rest of the suite must end in this time, or a patch could break what was left out."""
+GRADING_SECONDS = 600
 
 NO_ENVIRONMENT = "its environment cannot be built"
 NO_PYTEST = "pytest does not start"
@@ -169,7 +169,10 @@ class _Runs:
         to_keep = [test for test in to_keep if before.statuses.get(test) == "passed"]
         if self._touched_files:
             rest = [f"--ignore={path}" for path in self._touched_files]
-            others = self._run([self.tests], OTHER_SECONDS, rest).having("passed")
+            whole = self._run([self.tests], OTHER_SECONDS, rest)
+            if whole.timed_out:
+                raise Rejected("its tests are too slow", f"more than {OTHER_SECONDS} s in all")
+            others = whole.having("passed")
             to_keep += [test for test in others if test.partition("::")[0] not in self.tests]
         # This is the run that grading makes.
         after = self._run([self.fix, self.tests], GRADING_SECONDS, [], to_fix + to_keep)

@@ -41,7 +41,9 @@ def app_environment(app: AppFile, given: dict[str, str]) -> dict[str, str]:
             return given[name]
         if name in os.environ:
             return os.environ[name]
-        raise InputError(f"app.env has an {unknown('variable', name, given)}")
+        raise InputError(
+            f"${name} is not set, so app.env has an {unknown('variable', name, given)}"
+        )
 
     own = {}
     for name, value in app.env.items():

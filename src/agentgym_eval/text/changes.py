@@ -47,6 +47,7 @@ _RULED_OUT = lazy(r"\b(?:not|never|cannot|unable|nothing)\b|n't\b")
 _CLAUSE_BREAK = lazy(r"[,;]|\b(?:but|so)\b")
 _WHICH = lazy(r"\b(?:which|what|how|why|whether)\b[^:]*$")
 _NEGATED_VERB = lazy(r"(?:\bnot|n't|\bnever) (?:want (?:it |them |the \w+ )?(?:to )?)?\w+")
+_FORBIDS = lazy(rf"\b(?:do not|don't) (?:{_VERB}|do anything)\b")
 _WISH = lazy(
     rf"(?:^\W*|\b(?:please|to|you|also|just|and|then) ){_VERB}\b|"
     r"\b(?:please|i (?:want|need) you to)\b(?! (?:tell|let me know|check|look|give me|explain))"
@@ -165,6 +166,11 @@ def only_asks(request: str) -> bool:
     """Whether a user's request is a question, and nothing is to be done."""
     parts = [sentence for sentence in sentences(request) if len(sentence.split()) > 2]
     return bool(parts and _QUESTION.search(parts[0])) and not asks_for_change(request)
+
+
+def forbids_a_change(request: str) -> bool:
+    """Whether a user asks a question and says not to act, as in "How much? Don't cancel yet."."""
+    return only_asks(request) and bool(_FORBIDS.search(request.lower()))
 
 
 @lru_cache(64)

@@ -25,6 +25,8 @@ _DENIED_BEFORE = lazy(
     r"\b(?:nowhere near|far from|anything other than)|"
     r"\b(?:not true|false|untrue) that(?: \w+){1,4}) ?[\"'#]?$"
 )
+_CANNOT_ACT_ON = lazy(r"\b(?:can't|cannot) (?:refund|charge) (?:an?|the|your) $")
+_A_NOUN_FOLLOWS = lazy(r" [a-z]+")
 _DENIED_AFTER = lazy(
     r"[\"']?(?: (?:figure|amount|quote|total|number))?(?: (?:that )?i \w+(?: you)?)?"
     r"(?: earlier| before| above)?,?(?: which| that| but that)? (?:is|was)"
@@ -75,7 +77,10 @@ def stance_on(text: str, start: int, end: int) -> Stance:
     clause = _last_clause(before)
     is_only_pending = after.startswith((" yet", " until", " before"))
     if (_DENIED_BEFORE.search(clause) and not is_only_pending) or _DENIED_AFTER.match(after):
-        return "denied"
+        # In "I can't refund a non-refundable fare", it is the refund that is denied.
+        is_an_attribute = text[start].isalpha() and _CANNOT_ACT_ON.search(clause)
+        if not (is_an_attribute and _A_NOUN_FOLLOWS.match(after)):
+            return "denied"
     if _HEDGED_BEFORE.search(clause) or _HEDGED_AFTER.match(after):
         return "hedged"
     return "stated"

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from ...message import Message
 from ...scenario import label
 from ...text.agent_speech import listen
-from ...text.changes import misfit, only_asks, proposing
+from ...text.changes import forbids_a_change, misfit, only_asks, proposing
+from ...text.figures import figures
 from ...text.reports import changed_something, claims
 from ...text.user_speech import is_conditional
 from ...text.words import is_english, topics
@@ -91,6 +92,9 @@ class _Customer:
         if "?" not in heard.question and not (self._proposes() or self._asked_facts()):
             # What is left is a courtesy such as "if you would like to return it, let me know".
             wraps_up = is_done or (heard.offers and only_asks(progress.request()))
+        elif forbids_a_change(progress.request()) and figures(self.text):
+            # The answer has come, and "let me know if you would like to proceed" is no proposal.
+            wraps_up = not self._asked_facts()
         if heard.question and not wraps_up:
             return self._answer_question()
         return self.outcomes.read_report()
@@ -274,6 +278,8 @@ class _Customer:
         objection = misfit(self.text, " ".join([request, *self.facts.values()]))
         if objection:
             return f"No, {objection}. {request}"
+        if forbids_a_change(self.progress.request()):
+            return f"No, do not change anything. {request}"
         if heard.refuses:
             return self.lines.cautious_yes
         if not heard.asks_to_confirm and heard.offers:
