@@ -77,7 +77,9 @@ def _of_score(score: Score, kind: str | None) -> Cause:
 
 def _of_check(name: str, reason: str) -> Cause:
     """Name the table, column and kind of a difference in the state, or else the check."""
-    line = reason.partition("\n")[0]
+    line, _, rest = reason.partition("\n")
+    if line.endswith(":"):  # a list follows, whose first item says more than its heading
+        line += " " + rest.partition("\n")[0].strip()
     difference = _DIFFERENCE.match(line)
     if difference is None:
         kind = f"failed {name}"
