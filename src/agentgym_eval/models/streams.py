@@ -1,6 +1,8 @@
 """Put a streamed reply together as the body that the same request gets without streaming."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
@@ -152,12 +154,24 @@ def _call_of(part: Json, calls: list[Json]) -> Json:
 def _responses(events: list[Json]) -> Json:
     body: Json = {}
     items = []
+    begun = {}
     for event in events:
         if "response" in event:
             body = dict(event["response"])
         elif event.get("type") == "response.output_item.done":
             items.append(event["item"])
-    return body | {"output": body.get("output") or items}  # some servers do not repeat the items
+        elif event.get("type") == "response.output_item.added":
+            begun[event.get("output_index")] = event["item"]
+    output = body.get("output") or items  # some servers do not repeat the items
+    # An app may act on a call's own events, and never look at the last one.
+    streamed = _names_called(items) | _names_called(begun.values())
+    if body.get("status") == "completed" and streamed - _names_called(output):
+        raise ValueError("a call that was streamed is missing from the response")
+    return body | {"output": output}
+
+
+def _names_called(items: Iterable[Json]) -> Counter[str]:
+    return Counter(item["name"] for item in items if item.get("name"))
 
 
 def _messages(events: list[Json]) -> Json:
@@ -169,6 +183,8 @@ def _messages(events: list[Json]) -> Json:
         if kind == "message_start":
             body = dict(event["message"])
         elif kind == "content_block_start":
+            if blocks.get(event["index"], {}).get("type") == "tool_use":
+                raise ValueError("a block takes the place of a call")
             blocks[event["index"]] = dict(event["content_block"])
         elif kind == "content_block_delta":
             index, delta = event["index"], event["delta"]

@@ -10,7 +10,7 @@ from ..message import Call, Json, Message
 from ..models import chat, messages, responses
 from ..models.reading import read_log
 from ..models.server_faults import name_called
-from ..models.wire import Wire
+from ..models.wire import Wire, require_list
 
 _READABLE = {
     *("message", "reasoning", "function_call", "compaction"),  # Responses
@@ -104,14 +104,24 @@ def read_message(wire: Wire, response: Json) -> tuple[Message, list[str]]:
         others = ["function_call" for each in said if each.get("function_call")]
         others += ["call in a second choice" for each in said[1:] if each.get("tool_calls")]
         others += ["executed_tools" for each in said if each.get("executed_tools")]  # Groq's
+        # Some servers give this reason beside an empty list, in which the app finds no call either.
+        says_it_calls = chat.stop_reason(response) == "tool_calls"
+        says_it_calls &= said[0].get("tool_calls") != []
     elif wire is responses:
-        items = [_as_function(item) for item in response["output"]]
+        items = [_as_function(item) for item in require_list(response["output"])]
         message = responses.reply(response | {"output": items})
         others = [item["type"] for item in items if item["type"] not in _READABLE]
+        says_it_calls = False
     else:
-        message = messages.from_blocks(response["content"], messages.stop_reason(response))
-        others = [block["type"] for block in response["content"] if block["type"] not in _READABLE]
+        blocks = require_list(response["content"])
+        message = messages.from_blocks(blocks, messages.stop_reason(response))
+        others = [block["type"] for block in blocks if block["type"] not in _READABLE]
+        says_it_calls = messages.stop_reason(response) == "tool_use"
+    if not all(call.name for call in message.calls):
+        others.append("call without a name")
     unseen = [f"a reply held a {kind}, which the tap cannot follow" for kind in others]
+    if says_it_calls and not message.calls:
+        unseen.append("a reply says that it ends in a call, but the tap found none")
 
     words = message.spoken
     written = _REACT_CALL.search(words) or _JSON_CALL.search(words)
