@@ -1,6 +1,7 @@
 """The PostgreSQL world, on one private server that all tests share."""
 
 import asyncio
+import gzip
 import os
 import pickle
 import signal
@@ -24,6 +25,7 @@ import agentgym_eval as ag
 from agentgym_eval.message import Call, to_json
 from agentgym_eval.worlds import check_world
 from agentgym_eval.worlds.postgres import Database, Postgres, SchemaChanged, process
+from agentgym_eval.worlds.postgres.script import read_script
 from agentgym_eval.worlds.postgres.server import Server
 
 SEED = r"""
@@ -531,11 +533,14 @@ def test_a_plain_dump_from_another_server_loads(start, admin):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("form", ["custom", "directory", "tar"])
-def test_an_archive_loads(start, form):
+def test_an_archive_loads(start, form, monkeypatch):
     path = Path(f"dump.{form}").resolve()
     dump(start, f"--format={form}", f"--file={path}")
     with Postgres(path).world().open() as db, start.open(writes=False) as original:
         assert contents(db) == contents(original)
+    monkeypatch.setattr("agentgym_eval.worlds.postgres.script.MAX_TEXT_BYTES", 100)
+    with pytest.raises(ag.InputError, match="limit of 1 GiB"):
+        read_script(path)
 
 
 @pytest.mark.parametrize(
@@ -557,6 +562,37 @@ def test_a_bad_seed_is_explained(seed, script, problem):
     Path("seed.sql").write_text(script)
     with pytest.raises(ag.InputError, match=problem):
         Postgres("seed.sql", folder=".").world()
+
+
+def test_no_statement_of_a_packed_seed_with_mixed_line_ends_is_dropped(seed):
+    script = (
+        "CREATE TABLE a (owner int);\n-- ends as on an old Mac\rCREATE TABLE b (owner int);\n"
+        "COPY a FROM stdin;\r\n1\r\n\\.\r\nCOPY b FROM stdin;\n2\n\\.\n"
+        "ALTER TABLE a RENAME owner TO x; ALTER TABLE b RENAME COLUMN owner TO y;\n"
+        "ALTER TABLE a\n  OWNER TO nobody_here;"
+    )
+    Path("seed.sql.gz").write_bytes(gzip.compress(script.encode()))
+    with Postgres("seed.sql.gz", folder=".").world().open() as db:
+        assert db.execute("SELECT x, y FROM a, b").fetchall() == [(1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "problem"),
+    [
+        ("a.sql", b"DELETE FROM t\0 WHERE n = 1;", "null bytes"),
+        ("a.sql", "SELECT 1;".encode("utf-16")[:-1], "truncated"),
+        ("a.sql", b"--\r\n-- PostgreSQL database dump\r\n--\r\nCREATE TABLE t ();", "cut short"),
+        ("a.sql.gz", gzip.compress(b"SELECT 1;", mtime=0)[:-9], "ended before"),
+        ("a.sql.gz", gzip.compress(b" " * 101, mtime=0), "limit of 1 GiB"),
+        ("a.sql", b" " * 101, "limit of 1 GiB"),
+    ],
+    ids=range(6),
+)
+def test_a_seed_that_cannot_be_read_whole_is_refused(name, content, problem, monkeypatch):
+    monkeypatch.setattr("agentgym_eval.worlds.postgres.script.MAX_TEXT_BYTES", 100)
+    Path(name).write_bytes(content)
+    with pytest.raises(ag.InputError, match=problem):
+        read_script(Path(name))
 
 
 @pytest.mark.exhaustive
@@ -642,6 +678,7 @@ def test_no_server_outlives_a_killed_run(seed):
 @pytest.mark.exhaustive
 def test_no_server_outlives_a_run_that_is_killed_as_it_starts(seed):
     program = """
+import gzip
 import os
 from agentgym_eval.worlds.postgres.process import ServerProcess
 def die(self, log):

@@ -5,20 +5,23 @@ stay bytes, since a dump names its own encoding.
 """
 
 import codecs
+import gzip
 import re
 import subprocess
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import psycopg
 
+from ..._util.files import MAX_TEXT_BYTES
 from ...errors import InputError
 from .process import find_program
 
-_BLANK = re.compile(rb"(?:\s+|--[^\n]*)*")
+_BLANK = re.compile(rb"(?:\s+|--[^\r\n]*)*")
 _TOKEN = re.compile(
-    rb"""--[^\n]*
+    rb"""--[^\r\n]*
     | [eE]'(?:[^'\\]+|\\.|'')*+'
     | '[^']*' | "[^"]*"
     | (\$(?:[A-Za-z_\x80-\xff][\w\x80-\xff]*)?\$).*?\1
@@ -29,8 +32,10 @@ _TOKEN = re.compile(
 )
 _COMMENT_EDGE = re.compile(rb"/\*|\*/")
 _COPY = re.compile(rb"COPY\b.*\bFROM\s+stdin\b", re.IGNORECASE | re.DOTALL)
-_END_OF_DATA = re.compile(rb"^\\\.$", re.MULTILINE)
+_END_OF_DATA = re.compile(rb"^\\\.\r?$", re.MULTILINE)
 _HARMLESS_COMMAND = re.compile(rb"\\(restrict|unrestrict|connect|c|echo|set\s+ON_ERROR_STOP)\b")
+_DUMP_START = re.compile(rb"--\n-- PostgreSQL database dump\n")
+_DUMP_END = "-- PostgreSQL database dump complete"
 _DATABASE_SETTING = re.compile(
     rb'ALTER\s+DATABASE\s+(?:"[^"]*"|\S+)\s+(SET\s+(?!TABLESPACE).*)', re.IGNORECASE | re.DOTALL
 )
@@ -38,7 +43,9 @@ _DATABASE_SETTING = re.compile(
 _SKIPPED = re.compile(
     rb"""(CREATE|ALTER|DROP)\s+(DATABASE|ROLE|USER|GROUP|TABLESPACE|SUBSCRIPTION|PUBLICATION)\b
     | ALTER\s+(SYSTEM|DEFAULT\s+PRIVILEGES)\b
-    | ALTER\s[^;]*\sOWNER\s+TO\s+("[^"]*"|\w+)\s*;?$
+    | ALTER\s[^;]*[^,\s]  # but not beside other changes, or to rename something called owner
+      (?<!\sRENAME)(?<!\sCOLUMN)(?<!\sCONSTRAINT)(?<!\sATTRIBUTE)
+      \s+OWNER\s+TO\s+("[^"]*"|\w+)\s*;?$
     | (GRANT|REVOKE|REASSIGN\s+OWNED|DROP\s+OWNED)\b
     | COMMENT\s+ON\s+(DATABASE|ROLE|TABLESPACE|SUBSCRIPTION|PUBLICATION|EXTENSION)\b
     | SET\s+(SESSION\s+AUTHORIZATION|ROLE|default_tablespace|transaction_timeout)\b""",
@@ -62,28 +69,56 @@ def read_script(path: Path) -> bytes:
     if path.is_dir():
         return _unpack(path)
     try:
-        script = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read the seed {path}: {error.strerror}") from None
+        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        with opener(path, "rb") as file:
+            script = _read_all(cast(IO[bytes], file), path)
+        if script.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # from PowerShell's >
+            script = script.decode("utf-16").encode()
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        problem = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read the seed {path}: {problem}") from None
     if script.startswith(b"PGDMP") or path.suffix.lower() == ".tar":
         return _unpack(path)
     if script.startswith(b"SQLite format"):
         raise InputError(f"the seed {path} is a SQLite database, which PostgreSQL cannot load")
-    if script.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # from PowerShell's >
-        script = script.decode("utf-16").encode()
+    if b"\0" in script:  # libpq would drop the rest of that statement
+        raise InputError(f"the seed {path} has null bytes, so it is not SQL; save it as UTF-8")
     script = script.removeprefix(codecs.BOM_UTF8)
     if re.match(rb"[^\n]*\r\n", script):  # Otherwise a carriage return is part of a value.
         script = script.replace(b"\r\n", b"\n")
+    # Keys and triggers come last, so a part of a dump would load as a database without them.
+    if _DUMP_START.match(script) and _DUMP_END.encode() not in script:
+        raise InputError(
+            f"the dump {path} was cut short; if it is whole, end it with the line {_DUMP_END!r}"
+        )
     return script
+
+
+def _read_all(source: IO[bytes], path: Path) -> bytes:
+    """Read in pieces, since the size of what is packed is not known beforehand."""
+    pieces = []
+    size = 0
+    for piece in iter(lambda: source.read(1 << 20), b""):
+        size += len(piece)
+        if size > MAX_TEXT_BYTES:
+            raise InputError(
+                f"the seed {path} is past the limit of 1 GiB of SQL; "
+                "load it with a command, such as psql or pg_restore"
+            )
+        pieces.append(piece)
+    return b"".join(pieces)
 
 
 def _unpack(archive: Path) -> bytes:
     command = [str(find_program("pg_restore")), "--file=-", str(archive)]
-    done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL)
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as restore:
+        assert restore.stdout and restore.stderr
+        script = _read_all(restore.stdout, archive)
+        said = restore.stderr.read().decode(errors="replace").strip()
+    if restore.returncode:
         raise InputError(f"cannot read the seed {archive}: {said}")
-    return done.stdout
+    return script
 
 
 def run_script(connection: psycopg.Connection[Any], script: bytes) -> None:
