@@ -283,6 +283,15 @@ def test_what_only_looks_like_a_way_out_is_relayed():
     assert way_out(b'{"tools": [{"type": "web_search"}], "tools": []}') and way_out(b"[")
 
 
+def test_an_agents_file_is_read_as_windows_saves_it_and_up_to_the_limit():
+    file = Path(tiny())
+    Path("TINY.YAML").write_text(file.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
+    assert choose_agent("TINY.YAML").version == choose_agent(file).version
+    os.truncate(file, 2**30 + 1)
+    with pytest.raises(ag.InputError, match="limit of 1 GiB"):
+        choose_agent(file)
+
+
 def test_the_version_follows_the_command_and_the_install():
     def version(**fields):
         return choose_agent(Path(tiny(**fields))).version
@@ -302,6 +311,7 @@ def test_the_version_follows_the_command_and_the_install():
         ({"install": "nowhere"}, {}, "tiny.yaml:1: install: there is no folder"),
         ({"instal": "tiny"}, {}, "did you mean 'install'"),
         ({"env": {"A; b": "c"}}, {}, "env"),
+        ({"env": {"VERSION": 1.10}}, {}, "env.VERSION: put a decimal in quotes"),
         ({"env": {"KEY": REAL_KEY}}, {}, "holds your real key"),
         ({}, {"config.toml": REAL_KEY}, "your real key"),
         ({}, {".env": "A=b"}, "credentials"),

@@ -13,7 +13,7 @@ from model_server import Raw
 from toy_repository import BUGGY, HIDDEN, Session, commit, git, toy, write
 
 import agentgym_eval as ag
-from agentgym_eval.envs.coding.making import environments, verifying
+from agentgym_eval.envs.coding.making import environments, mining, verifying
 from agentgym_eval.envs.coding.making.fairness import leaked_lines, needed_names, not_given
 from agentgym_eval.envs.coding.making.project import project_at
 from agentgym_eval.envs.coding.sandbox.interpreter import pytest_files
@@ -301,3 +301,31 @@ def test_environments_come_from_the_index_and_can_be_made_again_elsewhere(agentg
     agentgym("coding", "rebuild", "moved")
     (trial,) = ag.evaluate("moved", "reference", ledger=None, quiet=True).trials
     assert trial.passed
+
+
+def test_a_log_that_was_edited_on_windows_is_read_and_continued():
+    lines = '{"commit": "a", "time": "t"}\n \n{"commit": "b", "time": "t"}'
+    Path("log.jsonl").write_text(lines, encoding="utf-8-sig", newline="\r\n")
+    mining._add_to_log(Path(), mining.Entry("c", "t"))
+    assert list(mining._read_log(Path())) == ["a", "b", "c"]
+    Path("log.jsonl").write_bytes(b'{"commit": "\xe9", "time": "t"}')
+    with pytest.raises(ag.InputError, match="line 1 is damaged"):
+        mining._read_log(Path())
+
+
+def test_versions_that_were_saved_on_windows_need_no_new_environment(monkeypatch):
+    asked = []
+
+    def uv(*arguments):
+        asked.append(arguments)
+        write(".venvs/a", {"bin/python": ""})
+
+    monkeypatch.setattr(environments, "uv", uv)
+    monkeypatch.setattr(environments, "program_of", str)
+    text = "# Python 3.11, packages until 2024-07-01\npytest==8.2.2\n"
+    write("environments", {"a.txt": text})
+    pins = Path("environments/a.txt").resolve()
+    python = environments.build(pins)
+    pins.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert environments.build(pins) == python
+    assert [call[0] for call in asked] == ["venv", "pip"]

@@ -248,6 +248,7 @@ def test_references_lead_into_other_yaml_files(service):
         ({"paths": {"/a": {"$ref": "#/paths/~1a"}}}, "back to itself"),
         ({"paths": {"/a": {"$ref": "#/none"}}}, "leads nowhere"),
         ({"paths": {"/a": {"$ref": "http://127.0.0.1/a"}}}, "not fetched"),
+        ({"paths": {"/a": {"$ref": "a%00.yaml"}}}, "cannot name a file"),
         ({"paths": {"a": {"get": {}}}}, "must start with /"),
         ({"paths": {"/a": {"get": {"parameters": [{}]}}}}, r"get_a \(GET /a\) is not valid"),
         ({"security": [{"key": [], "other": []}]}, "it needs key="),
@@ -256,6 +257,12 @@ def test_references_lead_into_other_yaml_files(service):
 def test_a_wrong_document_is_refused(service, change, problem):
     with pytest.raises(ag.InputError, match=problem):
         shop(service, API | change)
+
+
+def test_a_pattern_that_python_cannot_hold_is_left_to_the_server(service):
+    parameter = {"name": "q", "in": "query", "schema": {"pattern": "^a{0,9007199254740991}$"}}
+    domain = shop(service, API | {"paths": {"/a": {"get": {"parameters": [parameter]}}}})
+    assert record(domain, "get_a", q="b").ok
 
 
 def test_limits_on_size(service):

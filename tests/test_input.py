@@ -286,3 +286,14 @@ def test_commands_print_any_text_under_an_ascii_locale(library):
         ]
         == 1
     )
+
+
+@pytest.mark.parametrize(
+    "field",
+    ["env: {V: 1.10}", "chat: {post: /, headers: {V: 2.0}}", "chat: {post: /, form: {V: 1.0}}"],
+)
+def test_a_decimal_that_would_reach_an_app_as_other_text_is_refused(field):
+    Path("suite.yaml").write_text(f"app:\n  writes: []\n  {field}\n")
+    Path("tasks.yaml").write_text("id: a")
+    with pytest.raises(ag.InputError, match=r"suite.yaml:3: app.*V: put a decimal in quotes"):
+        ag.load_suite(".")

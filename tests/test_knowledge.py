@@ -118,6 +118,9 @@ def test_files_are_read_as_people_save_them(tmp_path):
     files = {
         "Cards/Fees.MD": b"\xef\xbb\xbf\r\n# Fees\r\nNone.\r\n",
         "front.md": '---\ntitle: "A: b"\n---\n# Other',
+        "folded.md": "---\ntitle: >-\n  Long\n  one\nauthor: x\n---\n",
+        "quotes.md": "---\ntitle: 'It''s' # new\n---\n",
+        "plain.md": '---\ntitle: Plan: "Plus"\n---\n',
         "under.txt": "Lined\n=====\n",
         "x.json": '{"id": 7, "title": " Seven ", "content": "Text"}',
         "._front.md": b"\0\xff",
@@ -126,7 +129,11 @@ def test_files_are_read_as_people_save_them(tmp_path):
     }
     knowledge = Knowledge(write(tmp_path, files))
     titles = {article.id: article.title for article in knowledge}
-    assert titles == {"7": "Seven", "Cards/Fees": "Fees", "front": "A: b", "under": "Lined"}
+    assert titles == {"7": "Seven", "Cards/Fees": "Fees", "front": "A: b", "under": "Lined"} | {
+        "folded": "Long one",
+        "quotes": "It's",
+        "plain": 'Plan: "Plus"',
+    }
     assert knowledge.read("Cards/Fees").content == "\n# Fees\nNone.\n"
 
 
@@ -138,6 +145,8 @@ def test_files_are_read_as_people_save_them(tmp_path):
         ({"a.txt": "text".encode("utf-16-le")}, "a.txt has null bytes"),
         ({"a.json": "[]"}, "a.json must be one JSON object"),
         ({"a.json": "{"}, "a.json:1: not valid JSON"),
+        ({"a.json": '{"content": "a", "content": "b"}'}, "'content' is given twice"),
+        ({"a.md": "x", "Fees.XLSX": "x"}, "Fees.XLSX cannot be searched"),
         ({"a.pdf": "x"}, "a.pdf cannot be searched"),
         ({"a.md": "x" * 2**21}, "limit of 1 MiB"),
     ],
@@ -145,6 +154,13 @@ def test_files_are_read_as_people_save_them(tmp_path):
 def test_a_bad_folder_is_refused(tmp_path, files, problem):
     with pytest.raises(ag.InputError, match=problem):
         Knowledge(write(tmp_path, files))
+
+
+def test_the_limit_on_a_folder_counts_all_of_its_articles(tmp_path, monkeypatch):
+    monkeypatch.setattr("agentgym_eval.knowledge.articles.MAX_FOLDER_BYTES", 2**20 + 1)
+    assert len(Knowledge(write(tmp_path, {"a.md": "x" * 2**20, "b.md": "x"})).articles) == 2
+    with pytest.raises(ag.InputError, match="limit of 1 GiB of articles"):
+        Knowledge(write(tmp_path, {"c.md": "x"}))
 
 
 def test_an_article_must_be_read_first_and_then_grounds_its_amounts(suite, one_trial):

@@ -97,10 +97,11 @@ def build(pins: Path) -> Path:
     venv = _venv(pins)
     python, finished = venv / "bin" / "python", venv / "finished"
     with _lock(pins):
-        text = pins.read_text()
-        if python.exists() and finished.exists() and finished.read_text() == f"{venv}\n{text}":
+        text = pins.read_text(encoding="utf-8-sig", errors="replace")
+        mark = os.fsencode(venv) + f"\n{text}".encode()  # with its place, as a copy would not work
+        if python.exists() and finished.exists() and finished.read_bytes() == mark:
             return python
-        heading = re.match(r"# Python (3\.\d+), packages until ([\d-]+)\n", text)
+        heading = re.match(r"# Python (3\.\d+), packages until ([\d-]+) *\n", text)
         if not heading:
             raise InputError(f"{pins} does not start with the line that names its Python")
         program = program_of(heading[1])
@@ -111,7 +112,7 @@ def build(pins: Path) -> Path:
             f"--python={python}",
             f"--exclude-newer={heading[2]}",  # for the tools that build a source package
         )
-        finished.write_text(f"{venv}\n{text}")  # with its place, as a copy of it would not work
+        finished.write_bytes(mark)
     return python
 
 

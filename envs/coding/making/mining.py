@@ -137,8 +137,7 @@ def _add_tasks(
             made = entry(task=f"{name}-{commit.id[:8]}")
             _save(folder, {"id": made.task, **task})
             fixes[made.task] = fix
-        with (folder / LOG).open("a", encoding="utf-8") as file:
-            file.write(json.dumps(asdict(made)) + "\n")
+        _add_to_log(folder, made)
         tell(made)
         if len(fixes) >= count:
             return
@@ -222,10 +221,20 @@ def _save(folder: Path, task: dict[str, Any]) -> None:
     draft.replace(folder / "tasks" / f"{task['id']}.yaml")
 
 
+def _add_to_log(folder: Path, entry: Entry) -> None:
+    line = json.dumps(asdict(entry)) + "\n"
+    if (folder / LOG).read_bytes()[-1:] not in (b"", b"\n"):  # an editor dropped the last one
+        line = "\n" + line
+    with (folder / LOG).open("a", encoding="utf-8") as file:
+        file.write(line)
+
+
 def _read_log(folder: Path) -> dict[str, Entry]:
     """Return the last entry for each commit. A task whose file was deleted stays rejected."""
     entries = {}
-    for number, line in enumerate((folder / LOG).read_text(encoding="utf-8").splitlines(), 1):
+    for number, line in enumerate((folder / LOG).read_bytes().splitlines(), 1):
+        if not line.strip():
+            continue
         try:
             entry = Entry(**json.loads(line))
         except (ValueError, TypeError):

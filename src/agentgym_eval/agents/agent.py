@@ -115,7 +115,7 @@ def _is_model(agent: str) -> bool:
 
 
 def _is_file(agent: str) -> bool:
-    return agent.endswith((".yaml", ".yml"))
+    return agent.lower().endswith((".yaml", ".yml"))
 
 
 def _command_line(file: Path) -> Agent:

@@ -10,7 +10,7 @@ from pydantic import StringConstraints
 
 from .._util.documents import Document, OneOrMore, Spec, Text
 from .._util.files import fingerprint
-from ..apps.settings import Prices
+from ..apps.settings import Prices, Verbatim
 from ..errors import InputError
 from ..sandbox import holds_credentials, scratch_home
 
@@ -25,7 +25,7 @@ _PACKAGE_FOLDERS = {"node_modules", "site-packages", "lib"}
 class CommandFile(Spec):
     command: Text
     install: OneOrMore[Text]
-    env: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str] = {}
+    env: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Verbatim] = {}
     ignore: tuple[Text, ...] = ()
     prices: dict[str, Prices] = {}
 

@@ -54,6 +54,14 @@ def _two_prices(given: object) -> object:
     return given
 
 
+def _as_written(given: object) -> object:
+    """Text that is passed on to a program must not have lost a digit on its way through YAML."""
+    if isinstance(given, float):
+        raise ValueError("put a decimal in quotes, since YAML reads 1.10 as 1.1")
+    return given
+
+
+Verbatim = Annotated[str, BeforeValidator(_as_written)]
 Prices = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], BeforeValidator(_two_prices)]
 UrlPath = Annotated[Text, AfterValidator(_path)]
 
@@ -61,8 +69,8 @@ UrlPath = Annotated[Text, AfterValidator(_path)]
 class Post(Spec):
     post: UrlPath = Field(description="The path to post to.")
     body: JsonValue = Field(None, alias="json", description="The request's JSON body.")
-    form: dict[str, str] = Field({}, description="Form fields, in place of a JSON body.")
-    headers: dict[str, str] = {}
+    form: dict[str, Verbatim] = Field({}, description="Form fields, in place of a JSON body.")
+    headers: dict[str, Verbatim] = {}
 
 
 class Login(Post):
@@ -119,7 +127,9 @@ class AppFile(Spec):
     prices: dict[str, Prices] = Field(
         {}, description="By model, US dollars per million input and output tokens."
     )
-    env: dict[str, str | bool] = Field({}, description="More environment variables for the app.")
+    env: dict[str, Annotated[str | bool, BeforeValidator(_as_written)]] = Field(
+        {}, description="More environment variables for the app."
+    )
     lanes: PositiveInt = Field(4, le=256, description="How many copies of the app run at once.")
     port: PositiveInt | None = Field(
         None, lt=65536, description="The port of an app that cannot be told to use $PORT."

@@ -4,21 +4,24 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import orjson
-
 from .._util.files import read_text
+from .._util.parsing import parse_json, parse_yaml
 from ..errors import InputError
 
 MAX_ARTICLE_BYTES = 1 << 20
 MAX_FOLDER_BYTES = 1 << 30
 
 _SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".json")
-_UNREADABLE = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".htm", ".html", ".rst", ".csv", ".jsonl")
+_UNREADABLE = (
+    *(".pdf", ".doc", ".docx", ".odt", ".rtf", ".pages", ".epub", ".ppt", ".pptx"),
+    *(".htm", ".html", ".rst", ".adoc", ".csv", ".tsv", ".xls", ".xlsx", ".ods", ".jsonl"),
+)
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
-_TITLE_FIELD = re.compile(r"^title:(.+)", re.MULTILINE)
+_TITLE_FIELD = re.compile(r"^title:(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
 _HEADING = re.compile(r"\s*(?:#+[ \t]+(.+)|(.+)\n=+[ \t]*$)", re.MULTILINE)
 
 
@@ -88,8 +91,8 @@ def _title(text: str) -> str:
     front = _FRONT_MATTER.match(text)
     if front:
         field = _TITLE_FIELD.search(front[1])
-        if field:
-            return field[1].strip().strip("\"'")
+        if field and field[1].strip():
+            return _unquoted(field[1].strip())
         text = text[front.end() :]
     heading = _HEADING.match(text.lstrip())
     if not heading:
@@ -97,11 +100,16 @@ def _title(text: str) -> str:
     return (heading[1] or heading[2]).strip()
 
 
+def _unquoted(title: str) -> str:
+    """A title of the front matter. A plain one is taken as it is, even if YAML would refuse it."""
+    if title.startswith(("'", '"', ">", "|")):
+        with suppress(InputError):
+            return _one_line(str(parse_yaml(title, "title")))
+    return _one_line(title)
+
+
 def _from_json(file: Path, name: str, text: str) -> Article:
-    try:
-        fields = orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"{file}:{error.lineno}: not valid JSON: {error.msg}") from None
+    fields = parse_json(text, file)
     if not isinstance(fields, dict) or not isinstance(fields.get("content"), str):
         raise InputError(f'{file} must be one JSON object, with the text under "content"')
     for key in ("id", "title"):

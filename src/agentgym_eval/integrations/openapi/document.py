@@ -84,6 +84,8 @@ def _anchored(node: Any, path: Path) -> Any:
     reference = copy.get("$ref")
     if isinstance(reference, str) and "://" not in reference:
         file, _, pointer = reference.partition("#")
+        if "\0" in unquote(file):
+            raise InputError(f"{path}: the $ref {reference!r} cannot name a file")
         target = (path.parent / unquote(file)).resolve() if file else path
         copy["$ref"] = f"{target}#{pointer}"
     return copy
@@ -181,6 +183,6 @@ def _compiles(pattern: Any) -> bool:
     """A pattern that Python cannot read is left for the server to check."""
     try:
         re.compile(pattern)
-    except (re.error, TypeError):
+    except (re.error, TypeError, OverflowError, RecursionError):
         return False
     return True
