@@ -57,6 +57,16 @@ TASK = f"""
   reference: [{json.dumps(WRITE)}]
   graders: {{outcome: [matches_reference], judge: [{{rubric: Is polite in NAME, required: false}}]}}
 """
+TEMPLATE = TASK.replace("NAME", "t{{n}}").replace(
+    "rubric: Is polite in t{{n}}", "rubric: Is polite"
+)
+NUMBERS = "WITH s(n) AS (SELECT 1 UNION SELECT n + 1 FROM s LIMIT COUNT) SELECT n FROM s"
+HELP_DESK = """
+import agentgym_eval as ag
+
+desk = ag.Domain("desk", policy="Answer from the articles.")
+desk.add_knowledge("articles")
+"""
 
 
 class Input(NamedTuple):
@@ -77,6 +87,8 @@ class Input(NamedTuple):
         )
         names = [f"t{number}" for number in range(self.tasks)]
         Path("suite/tasks.yaml").write_text("".join(TASK.replace("NAME", name) for name in names))
+        self._write_template()
+        self._write_help_desk()
         Path("labels.csv").write_text("task,label\n" + "".join(f"{name},pass\n" for name in names))
         Path("typed.txt").write_text(
             "".join(f"{m if isinstance(m, str) else json.dumps(m)}\n" for m in self.moves())
@@ -98,6 +110,26 @@ class Input(NamedTuple):
                 ((n, "x" * 1000) for n in [1, *range(1000, self.seed_mb * 1000)]),
             )
 
+    def _write_template(self) -> None:
+        """The same tasks, from one `for_each`."""
+        Path("template").mkdir()
+        settings = Path("suite/suite.yaml").read_text()
+        Path("template/suite.yaml").write_text(settings.replace("notes.py", "../suite/notes.py"))
+        query = NUMBERS.replace("COUNT", str(self.tasks))
+        Path("template/tasks.yaml").write_text(f"{TEMPLATE}  for_each: {query}\n")
+
+    def _write_help_desk(self) -> None:
+        """One task, with an article for each of the other suite's tasks, as long as a result."""
+        Path("desk/articles").mkdir(parents=True)
+        Path("desk/desk.py").write_text(HELP_DESK)
+        Path("desk/suite.yaml").write_text("domain: desk.py:desk\nbudgets: {max_steps: 99999}")
+        Path("desk/tasks.yaml").write_text(
+            "- {id: ask, user: Help me., graders: {outcome: [{says: safe}]}}"
+        )
+        for number in range(self.tasks):
+            text = f"Keep topic{number:05} safe.\n" * 45 * self.result_kb
+            Path(f"desk/articles/a{number}.md").write_text(f"# Article {number}\n\n{text}")
+
 
 def spelt_out(move: Any) -> list[Any]:
     """A move as Chat Completions messages."""
@@ -115,10 +147,10 @@ INPUTS = {
 }
 
 
-def gymnasium(given: Input) -> int:
+def gymnasium(given: Input, suite: str = "suite") -> int:
     import agentgym_eval as ag
 
-    env, passed = ag.make("suite"), 0
+    env, passed = ag.make(suite), 0
     for task in env.suite.tasks:
         env.reset(options={"task": task.id})
         for move in given.moves():
@@ -151,6 +183,88 @@ def evaluate(given: Input, agent: Any = None) -> int:
         quiet=True,
         ledger="other.db" if agent else ".agentgym/ledger.db",
     ).passed
+
+
+def failing(given: Input) -> int:
+    """Every trial writes the wrong text, so each needs a cause. `failures` reads this run."""
+    import agentgym_eval as ag
+
+    wrong = WRITE | {"arguments": {"id": 1, "text": "wrong"}}
+
+    async def scripted(chat: Any) -> None:
+        for move in given.moves():
+            await chat.step(wrong if move == WRITE else move)
+
+    run = ag.evaluate("suite", scripted, quiet=True, ledger="failed.db")
+    return run.scored - run.passed
+
+
+def searches(given: Input) -> int:
+    """Each turn of one episode ranks, greps and reads."""
+    import agentgym_eval as ag
+
+    env = ag.make("desk", user=None, observe="new")
+    env.reset()
+    for turn in range(given.turns):
+        number = turn % given.tasks
+        for name, arguments in [
+            ("search_articles", {"query": f"keep topic{number:05}"}),
+            ("grep_articles", {"pattern": f"topic{number:05} s.fe"}),
+            ("read_article", {"id": f"a{number}"}),
+        ]:
+            messages, *_ = env.step({"name": name, "arguments": arguments})
+            first_line = messages[-1]["content"].partition("\n")[0]
+            expect(f"the first hit of {name}", first_line, f"Title: Article {number}")
+    return given.tasks
+
+
+def rollouts(given: Input) -> int:
+    from rollouts import Bytes
+
+    import agentgym_eval as ag
+    from agentgym_eval import rl
+
+    sampler = rl.Sampler(ag.make("suite"), Bytes(), 10**9)
+    texts = [
+        move if isinstance(move, str) else f"<tool_call>{json.dumps(move)}</tool_call>"
+        for move in given.moves()
+    ]
+
+    async def play(seed: int) -> int:
+        turns = iter(texts)
+
+        async def generate(ids: list[int], room: int) -> tuple[list[int], None]:
+            return [*next(turns).encode(), Bytes.eos_token_id], None
+
+        return int((await sampler.rollout(generate, seed)).reward == 1)
+
+    async def play_all() -> int:
+        return sum([await play(seed) for seed in range(given.tasks)])
+
+    return asyncio.run(play_all())
+
+
+def openenv(given: Input) -> int:
+    """The client's time is counted too, as it shares the process."""
+    from aiohttp.test_utils import TestClient, TestServer
+
+    import agentgym_eval as ag
+    from agentgym_eval.integrations.openenv import application
+
+    async def play() -> int:
+        passed = 0
+        async with TestClient(TestServer(application(ag.make("suite")))) as client:
+            socket = await client.ws_connect("/ws", max_msg_size=0)
+            for number in range(given.tasks):
+                await socket.send_json({"type": "reset", "data": {"task": f"t{number}"}})
+                await socket.receive_json()
+                for move in given.moves():
+                    action = {"text": move} if isinstance(move, str) else move
+                    await socket.send_json({"type": "step", "data": action})
+                    passed += int((await socket.receive_json())["data"]["reward"])
+        return passed
+
+    return asyncio.run(play())
 
 
 def mcp(given: Input) -> int:
@@ -210,6 +324,8 @@ COMMANDS = {
     "runs": "",
     "report": "",
     "report --html": "report.html",
+    "report --junit": "report.xml --markdown report.md",
+    "failures": "--ledger failed.db",
     "show": "",
     "health": "",
     "baseline": "--out baseline.json",
@@ -228,6 +344,8 @@ COMMANDS = {
     "audit": "suite",
     "run --trials 2": "suite --agent reference --ledger other.db",
     "plan": "-k 2 --ledger other.db",
+    "resume --trials 3": "--ledger other.db",
+    "approve": "--ledger other.db --output approved.yaml",
     "gate": "suite --agent reference --baseline baseline.json --ledger other.db",
     "play": "suite --task t0",
 }
@@ -235,7 +353,12 @@ FRAMEWORKS = ["openai_agents", "langchain", "pydantic_ai"]
 JOBS: dict[str, Callable[[Input], int]] = {
     "Gymnasium": gymnasium,
     "vector env": vector,
+    "for_each": lambda given: gymnasium(given, "template"),
+    "search tools": searches,
+    "Sampler.rollout": rollouts,
+    "OpenEnv": openenv,
     "evaluate": evaluate,
+    "evaluate, all failing": failing,
     **{name: command(f"{name} {arguments}") for name, arguments in COMMANDS.items()},
     "MCP": mcp,
     "model agent": with_model("openai/gpt-6-luna"),
@@ -244,6 +367,7 @@ JOBS: dict[str, Callable[[Input], int]] = {
 LEFT_OUT = {"10,000 tasks": {"MCP", "model agent", *FRAMEWORKS}, "500 turns": {"plan", *FRAMEWORKS}}
 LEFT_OUT["1 GB seed"] = {"task from-trace"}  # past its limit
 IMPORTS = {
+    "OpenEnv": ["aiohttp.test_utils"],
     "MCP": ["mcp", "agentgym_eval.integrations.mcp.server"],
     **dict.fromkeys(
         ["model agent", "regrade --judge", "calibrate", "review"],
@@ -283,6 +407,9 @@ def model_playing(moves: list[Any]) -> Iterator[None]:
         return json.dumps({"explanation": "It is.", "verdict": "pass", "case_id": case["case_id"]})
 
     with import_module("model_server").ModelServer() as server:
+        # A hosted model keeps its connections open, so we should not pay for one with each request.
+        server.RequestHandlerClass.protocol_version = "HTTP/1.1"
+        server.RequestHandlerClass.disable_nagle_algorithm = True
         server.scripts = defaultdict(lambda: deque([next_move]))  # whatever the model is called
         server.model("judge", verdict)
         server.model("reviewer", '{"problems": []}')
