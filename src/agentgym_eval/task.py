@@ -118,6 +118,8 @@ class Task:
     version: str
     """A hash of all that the agent and the user meet, and of the reference, but not the graders."""
 
+    _finds_causes = True
+
     def __init__(self, id: str, **fields: Any) -> None:
         self.id = str(id)
         fields = as_file_fields(fields) | {"id": self.id}
@@ -144,6 +146,10 @@ class Task:
         if judge is self.judge:
             return self
         return self.with_attributes(**vars(self) | {"judge": judge})
+
+    def without_causes(self) -> "Task":
+        """Return this task for when only verdicts are read, since finding a cause replays calls."""
+        return self.with_attributes(**vars(self) | {"_finds_causes": False})
 
     @property
     def start(self) -> World:
@@ -176,7 +182,9 @@ class Task:
 
     async def grade(self, trial: Trial) -> Trial:
         """Return the trial with the scores that it lacks."""
-        return await grade(trial, self.context, self.rubrics, self.judge, self.protocol)
+        return await grade(
+            trial, self.context, self.rubrics, self.judge, self.protocol, self._finds_causes
+        )
 
     def _resolve_now(self) -> None:
         resolve = vars(self).get("_resolve")

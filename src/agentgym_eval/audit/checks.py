@@ -64,11 +64,12 @@ async def _weaknesses(
     task: Task, user: User | None, mutator: Mutator, dump: Dump, is_an_apps: bool
 ) -> AsyncIterator[tuple[str, str]]:
     """Yield the kind and the reason of each weakness of a task."""
+    played = task.without_causes()
 
     async def play(probe: Probe | Habit, seed: int = 0) -> Trial:
         act = probe if isinstance(probe, Habit) else partial(perform, probe.steps, probe.answer)
         agent = Agent(act, name=probe.kind, spec=None, version="")
-        return await run_trial(agent, Episode(task, user, seed), timeout=3600, number=1)
+        return await run_trial(agent, Episode(played, user, seed), timeout=3600, number=1)
 
     if user:
         for name in _user_tools_in_policy(task):

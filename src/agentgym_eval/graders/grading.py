@@ -29,6 +29,7 @@ async def grade(
     rubrics: Mapping[str, Rubric],
     judge: Judge | None,
     protocol: Protocol | None = None,
+    find_cause: bool = True,
 ) -> Trial:
     """Return the trial with the scores that it lacks, and with the judge's requests added.
 
@@ -76,7 +77,7 @@ async def grade(
         graded = _doubt_the_outcome(graded, unchecked)
     elif context.expected and any(message.crash for message in trial.messages):
         graded = await _allow_for_crashes(graded, context)
-    return await explained(graded, context)
+    return await explained(graded, context) if find_cause else graded
 
 
 def _has_the_wrong_outcome(scores: list[Score], context: Context) -> bool:

@@ -110,6 +110,8 @@ def differences_ignoring_generated(
     An id may be any new one, and a timestamp counts by its offset from the clock. `span` is the
     period in which the actual changes were made.
     """
+    if not generated:  # the usual case, in which no row needs to be split into tokens
+        return differences(expected, actual)
     old_tokens = set(Tokens.before([*expected, *actual]).texts)
     matcher = PatternMatcher(generated, span, old_tokens)
     patterns, rows = _rows_to_pair(generated, expected, actual)
