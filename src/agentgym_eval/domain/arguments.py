@@ -81,7 +81,7 @@ class Derived:
             self._fields = {
                 name: Annotated[info.annotation, info] for name, info in model.model_fields.items()
             }
-        self._plain_text = {name for name, hint in fields.items() if hint is str}
+        self._plain_text = {name for name, hint in fields.items() if _is_plain_text(hint)}
         self._known = self.schema.get("properties", {}).keys() | self._fields.keys()
 
     def read(self, call: Call) -> Json:
@@ -118,6 +118,18 @@ class Derived:
             name: Annotated[hint, WrapValidator(_or_as_sent)] for name, hint in self._fields.items()
         }
         return TypeAdapter(with_config(_LENIENT)(_typed_dict("Arguments", fields, total=False)))
+
+
+def _is_plain_text(hint: Any) -> bool:
+    """Whether a text is sure to reach the tool as it was sent. A description changes nothing."""
+    if get_origin(hint) is not Annotated:
+        return hint is str
+    kind, *notes = get_args(hint)
+    return kind is str and all(
+        isinstance(note, FieldInfo)
+        and not (note.metadata or note.validation_alias or note.serialization_alias)
+        for note in notes
+    )
 
 
 def _or_as_sent(value: Any, validate: Callable[[Any], Any]) -> Any:

@@ -315,10 +315,12 @@ def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:
         return
     if any(not source.is_json and source.shows(amount) for source in sources.all):
         return
-    fields = [field for source in sources.all[-3:] for field in source.described]
     said = topics(clause(text, claim)) - topics(_OF_ANY_AMOUNT)
     if len(figures(text)) == 1 and not label(text, claim):
         said = topics(sources.asked) - topics(_OF_ANY_AMOUNT)
+    if not said:
+        return
+    fields = [field for source in sources.all[-3:] for field in source.described]
     own = [len(said & words) for words, number in fields if number == amount]
     if not own:
         return

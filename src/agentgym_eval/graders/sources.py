@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from itertools import combinations, islice, product
+from typing import Any
 
 from ..message import Message
 from ..text.figures import Figure, figures
@@ -23,6 +24,7 @@ _LISTED = "listed"
 """The unit of a count that is the length of a list."""
 _SHORT_SERIES = 6
 _LARGEST_COUNT = 12
+_NESTED = (dict, list)
 
 _FieldPath = tuple[str, ...]
 _Prices = dict[str, dict[_FieldPath, set[Decimal]]]
@@ -44,6 +46,10 @@ class Source:
             self.text = "; ".join(_NUMBER_THAT_IS_NO_ID.findall(message.text))
 
     @cached_property
+    def _value(self) -> Any:
+        return self._message.value
+
+    @cached_property
     def lowered(self) -> str:
         text = self.text.replace("\\n", " ")
         return text.lower() if text.isascii() else normalised(text)
@@ -52,7 +58,7 @@ class Source:
     def fields(self) -> dict[_FieldPath, list[Decimal]]:
         """Its numbers, by the last two field names that lead to them."""
         if self.is_json:
-            return _by_field(self._message.value)
+            return _by_field(self._value)
         found: dict[_FieldPath, list[Decimal]] = defaultdict(list)
         for figure in figures(self.text):
             if figure.unit in ("money", ""):
@@ -70,7 +76,7 @@ class Source:
         """The sums of numbers of one kind, such as the prices of some of an order's items."""
         kinds = [series for field, series in self.fields.items() if field != ("",)]
         if self.is_list and any(len(series) > _SHORT_SERIES for series in kinds):
-            kinds = [series for item in self._message.value for series in _by_field(item).values()]
+            kinds = [series for item in self._value for series in _by_field(item).values()]
         return set().union(*(_totals(series) - set(series) for series in kinds))
 
     @cached_property
@@ -81,7 +87,7 @@ class Source:
     def records(self) -> list[tuple[str, dict[_FieldPath, list[Decimal]]]]:
         """The records in its lists that have an id, each with that id and its numbers."""
         found = []
-        for record in _records(self._message.value) if self.is_json else ():
+        for record in _records(self._value) if self.is_json else ():
             id = next((v for v in record.values() if isinstance(v, str) and _ID.fullmatch(v)), "")
             if id and not any(isinstance(value, list) for value in record.values()):
                 found.append((id.lower(), _by_field(record)))
@@ -92,7 +98,7 @@ class Source:
         """Its counts and percentages."""
         if not self.is_json:
             return [figure for figure in figures(self.text) if figure.unit != "money"]
-        return list(_factors(self._message.value))
+        return list(_factors(self._value))
 
     def plainly_shows(self, digits: str) -> bool:
         """Search for a JSON number, which is much quicker than `shows` and nearly always enough."""
@@ -113,13 +119,13 @@ class Source:
     @cached_property
     def described(self) -> list[tuple[frozenset[str], Decimal]]:
         """Each number of a result, with the words of its field and of the records around it."""
-        return list(_described(self._message.value, "")) if self.is_json else []
+        return list(_described(self._value, "")) if self.is_json else []
 
     @cached_property
     def statuses(self) -> list[tuple[str, list[str]]]:
         """The status of each record that has one, with that record's other texts."""
         found = []
-        for record in _records(self._message.value) if self.is_json else ():
+        for record in _records(self._value) if self.is_json else ():
             status = record.get("status")
             if isinstance(status, str):
                 texts = [item.lower() for item in record.values() if isinstance(item, str)]
@@ -240,7 +246,8 @@ class Sources:
         policy = self.all[0]
         records = [source for source in self.all[:0:-1] if not source.is_list and source.amounts]
         records = records[: 2 * _RECENT]
-        spoken_of = [record for record in records if not record.ids.isdisjoint(named)] or records
+        ids = [word for word in named if _ID.fullmatch(word)]
+        spoken_of = [record for record in records if any(id in record.ids for id in ids)] or records
         counts = [*factors, *(factor for record in spoken_of for factor in record.factors)]
         prices = self._prices()
         chosen = _repriced_runs([id for id in named if id in prices], prices)
@@ -379,7 +386,8 @@ def _described(value: object, about: str) -> Iterator[tuple[frozenset[str], Deci
     if isinstance(value, dict):
         names = [item for key, item in value.items() if key in _NAMING and isinstance(item, str)]
         for key, item in value.items():
-            yield from _described(item, " ".join([about, *names, key]))
+            if not isinstance(item, str):
+                yield from _described(item, " ".join([about, *names, key]))
     elif isinstance(value, list):
         for item in value:
             yield from _described(item, about)
@@ -394,13 +402,16 @@ def _records(value: object) -> Iterator[dict[str, object]]:
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            yield from _records(item)
+            if isinstance(item, _NESTED):
+                yield from _records(item)
 
 
 def _factors(value: object) -> Iterator[Figure]:
     """A result's small whole numbers and rates, and the lengths of lists such as of people."""
     for record in _records(value):
         for name, item in record.items():
+            if isinstance(item, str):
+                continue
             number = len(item) if isinstance(item, list) and not any(_numbers(item)) else item
             if isinstance(number, bool) or not isinstance(number, int | float):
                 continue

@@ -18,6 +18,7 @@ SEQUENCES: Address = ("sqlite_sequence", ())
 """The address of all the AUTOINCREMENT counters together."""
 VIRTUAL: Address = ("sqlite_virtual", ())
 """The address that is reported for any write to a virtual table."""
+_RECENT_ROWS = 64
 _INFINITE = {math.inf, -math.inf}
 # What the full-text and R-tree modules add to a virtual table's name, to name its shadow tables.
 _SHADOW_SUFFIXES = (
@@ -203,10 +204,16 @@ class SeedRows:
         self.tables = find_tables(connection)
         self._connection = connection
         self._lock = threading.Lock()
+        self._recent: Rows = {}
 
     def original(self, address: Address) -> Values | None:
+        """A row is kept for a while, as it is read to list a change and again to undo it."""
         with self._lock:
-            return self.tables[address[0]].read(self._connection, address[1])
+            if address not in self._recent:
+                if len(self._recent) >= _RECENT_ROWS:
+                    self._recent.clear()
+                self._recent[address] = self.tables[address[0]].read(self._connection, address[1])
+            return self._recent[address]
 
     def count(self, table: str) -> int:
         with self._lock:
