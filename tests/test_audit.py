@@ -18,6 +18,15 @@ def library(library):
     return library
 
 
+def test_an_audited_suite_still_gives_its_failed_trials_a_cause(library):
+    suite = ag.load_suite(library)
+    assert not kinds(suite)
+    env = ag.make(suite, user=None)
+    env.reset(seed=0)
+    env.step("No.")
+    assert env.trial.cause
+
+
 def test_a_crash_is_named_only_where_it_leaves_a_wrong_solution_undecided(library):
     edit(library / "library.py", REFUSALS, "")
     assert not kinds(library)

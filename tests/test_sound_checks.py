@@ -5,8 +5,10 @@ import itertools
 import json
 import threading
 from pathlib import Path
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator, Field, StringConstraints
 from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
@@ -114,6 +116,25 @@ def score(rule, *calls):
 def test_a_rule_sees_arguments_as_the_tool_received_them(tool, wanted, sent, seen):
     result = score({"never_call": {"name": tool, "arguments": wanted}}, (tool, sent))
     assert result.value == (not seen), result.reason
+
+
+@pytest.mark.parametrize(
+    ("note", "received"),
+    [
+        (Field(description="A name."), " Ann "),
+        (AfterValidator(str.lower), " ann "),
+        (StringConstraints(strip_whitespace=True), "Ann"),
+    ],
+)
+def test_an_annotation_may_change_the_text_that_a_tool_receives(note, received):
+    domain = ag.Domain("d", state=dict)
+
+    @domain.tool
+    def greet(state, name: Annotated[str, Field(description="Who."), note]) -> str:
+        """Greet somebody."""
+        return name
+
+    assert domain.tools["greet"].received({"name": " Ann "}, ["name"]) == {"name": received}
 
 
 def test_the_other_rules_do_too():
