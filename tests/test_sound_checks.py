@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, Field, StringConstraints
 from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import AfterValidator, Field, StringConstraints
 
 import agentgym_eval as ag
 from agentgym_eval.domain import load_domain
