@@ -65,12 +65,22 @@ def model(monkeypatch):
     class Model(STAND_IN):
         keys = []
         answers = float("inf")
+        faults = []
+        """The status, content type, body and missing bytes of each of its next replies."""
 
         def do_POST(self):
             self.keys.append(self.headers["authorization"])
             if len(self.keys) > self.answers:
                 self.rfile.read(int(self.headers["content-length"]))
                 self.send_error(503)
+            elif self.faults:
+                self.rfile.read(int(self.headers["content-length"]))
+                status, kind, body, missing = self.faults.pop(0)
+                self.send_response(status)
+                self.send_header("content-type", kind)
+                self.send_header("content-length", str(len(body) + missing))
+                self.end_headers()
+                self.wfile.write(body)
             else:
                 super().do_POST()
 
@@ -496,6 +506,46 @@ def test_the_taps_record_decides_whatever_the_app_answers(model):
     assert len(play(suite, trials=5, max_cost=1e-6)) == 1
     model.answers = len(model.keys) + 1
     assert play(suite)[0].outage
+
+
+def stream(finish_reason):
+    choice = {"index": 0, "delta": {"content": "Hello"}, "finish_reason": finish_reason}
+    return f"data: {json.dumps({'choices': [choice]})}\n\n".encode()
+
+
+CUT = (200, "text/event-stream", stream(None), 9)
+CUT_AT_THE_END = (200, "text/event-stream", stream("stop"), 9)
+GARBLED = (200, "application/json", b"<html>Bad gateway</html>", 0)
+BUSY = (503, "application/json", b"{}", 0)
+
+
+@pytest.mark.parametrize(
+    ("fault", "quirk", "kind"),
+    [
+        (CUT, "retries", "outage"),
+        (CUT_AT_THE_END, "", "outage"),
+        (GARBLED, "retries", "outage"),
+        (BUSY, "no_words", "outage"),
+        (BUSY, "retries", None),
+    ],
+)
+def test_a_providers_fault_is_neither_undecided_nor_the_apps(model, fault, quirk, kind):
+    model.faults.append(fault)
+    (trial,) = play(toy(quirk=quirk))
+    assert (trial.unscored_kind, trial.passed) == (kind, None if kind else True), trial.reason
+
+
+@pytest.mark.parametrize(
+    ("faults", "played"),
+    [
+        ([BUSY] * 2, 4),
+        pytest.param([BUSY] * 3, 3, marks=slow),
+        ([(401, "application/json", b"{}", 0)], 1),
+    ],
+)
+def test_only_lasting_trouble_at_the_start_stops_a_run(model, faults, played):
+    model.faults += faults
+    assert len(play(toy(), trials=4)) == played
 
 
 @slow

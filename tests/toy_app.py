@@ -9,6 +9,7 @@ import threading
 import time
 import urllib.request
 from contextlib import closing
+from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -100,7 +101,11 @@ def reply(messages):
     while True:
         try:
             messages.append(ask(messages))
-        except OSError:
+        except (OSError, ValueError, HTTPException):
+            if "retries" in QUIRKS:
+                continue
+            if "no_words" in QUIRKS:
+                return None
             if "apologises" in QUIRKS:
                 return "I am sorry, but I cannot refund that order."
             raise

@@ -18,13 +18,15 @@ from ..message import storable
 from ..models.cache import TrialCache
 from ..models.first_contact import current_contact
 from ..task import Task
-from ..trial import Change, Stop
+from ..trial import Change, Request, Stop
 from .app_calls import AppCalls
 from .chat import Chat
 
 Say = Callable[[str], Awaitable[str]]
 """Takes the user's words to the app, and returns its reply."""
 
+_OUTAGES_BEFORE_ANY_REPLY = 3
+"""So many stop a run. Fewer may be a provider's passing trouble."""
 _NO_REQUEST = (
     "the app sent no model request to the URL that it was given; have it read OPENAI_BASE_URL "
     "or ANTHROPIC_BASE_URL, or set its own variable under app.env"
@@ -41,6 +43,7 @@ class Shown:
 
     answers: bool = False
     reaches_model: bool = False
+    outages: int = 0
     uses_database: bool = False
     tools: set[str] = field(default_factory=set)
 
@@ -68,7 +71,7 @@ class AppTrial:
         cache: TrialCache | None,
         connect: Callable[[], Awaitable[Say]],
     ) -> None:
-        self.traffic = lane.tap.begin(on_request=episode.record, refusal=self._refusal, cache=cache)
+        self.traffic = lane.tap.begin(on_request=self._record, refusal=self._refusal, cache=cache)
         self.heard: list[str] = []
         """The user's messages, as they went to the app."""
         self._episode = episode
@@ -89,6 +92,9 @@ class AppTrial:
         except AppFailed as failure:
             self._episode.end(Stop.AGENT_ERROR, self._explain(describe(Undecided(failure))))
         except Misread as mistake:
+            if self.traffic.outage:  # an app without its model may answer in any shape
+                self._episode.end(Stop.OUTAGE, self.traffic.outage)
+                return
             self._episode.end(Stop.UNDECIDED, self._explain(describe(mistake)))
             if not self._shown.answers:
                 stop_run(self._episode.error)
@@ -109,6 +115,10 @@ class AppTrial:
                 await asyncio.sleep(0.01)
         self._calls.place()
         return storable(reply)
+
+    def _record(self, request: Request) -> None:
+        self._episode.record(request)
+        self._shown.reaches_model |= not request.error
 
     def _refusal(self) -> str | None:
         episode = self._episode
@@ -146,8 +156,16 @@ class AppTrial:
         self._calls.finish(changes)
         episode.world = ObservedWorld(episode.task.start, changes)
         self._shown.tools.update(self.traffic.tools)
-        self._shown.reaches_model |= any(not sent.error for sent in self.traffic.requests)
         self._decide_ending(changes)
+        if episode.stop is Stop.OUTAGE and self.traffic.outage:
+            self._stop_if_the_model_is_out_of_reach()
+
+    def _stop_if_the_model_is_out_of_reach(self) -> None:
+        shown, traffic = self._shown, self.traffic
+        shown.outages += 1
+        is_lasting = traffic.is_set_up_wrongly or shown.outages >= _OUTAGES_BEFORE_ANY_REPLY
+        if is_lasting and not shown.reaches_model:
+            stop_run(f"the app's model has not answered once: {traffic.outage}")
 
     def _decide_ending(self, changes: tuple[Change, ...]) -> None:
         """The app may have answered 200 whatever happened, so the tap's record decides."""
@@ -159,8 +177,8 @@ class AppTrial:
             episode.overrule(Stop.CONTEXT_OVERFLOW, traffic.overflow)
         elif traffic.outage:
             episode.overrule(Stop.OUTAGE, traffic.outage)
-            if not self._shown.reaches_model:
-                stop_run(f"the app's model has not answered once: {traffic.outage}")
+        elif episode.stop.normal and traffic.blinding_outage:
+            episode.overrule(Stop.OUTAGE, traffic.blinding_outage)
         elif episode.stop.normal:
             doubt = next(self._why_unseen(changes), None)
             if doubt:

@@ -180,8 +180,8 @@ class _CommandTrial:
         episode, traffic = self._episode, self._traffic
         if traffic.outage:
             episode.overrule(Stop.UNDECIDED, f"one of its models never answered: {traffic.outage}")
-        elif traffic.lost_a_stream and not traffic.bad_request:
-            episode.overrule(Stop.OUTAGE, "the provider broke off a stream, so calls may be unseen")
+        elif traffic.blinding_outage:
+            episode.overrule(Stop.OUTAGE, traffic.blinding_outage)
         elif traffic.unseen:
             episode.overrule(Stop.UNDECIDED, traffic.unseen[0])
 

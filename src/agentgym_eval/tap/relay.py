@@ -233,7 +233,8 @@ class Relay:
                 passed += without_secrets(splitter.rest + await _remainder(chunks))
             # The record comes first, since the app may act as soon as it has the last event.
             if stream.has_ended or not chunk:
-                self._settle_stream(stream, self.upstream.without_key(b"".join(received)))
+                content = self.upstream.without_key(b"".join(received))
+                self._settle_stream(stream, content, is_broken)
             with suppress(ConnectionError):
                 await response.write(passed)
         if is_broken and self.request.transport:
@@ -252,7 +253,7 @@ class Relay:
             return b""
         return event
 
-    def _settle_stream(self, stream: Stream, content: bytes) -> None:
+    def _settle_stream(self, stream: Stream, content: bytes, is_broken: bool) -> None:
         try:
             response, is_whole = stream.response()
         except MALFORMED:
@@ -261,11 +262,11 @@ class Relay:
         if response.get("error"):
             if _PART_OF_CALL.search(content):
                 self.traffic.miss("a stream failed after it had begun a call")
-                self.traffic.lost_a_stream = True
+                self.traffic.lost_a_reply = True
             self._settle(response)
-        elif not is_whole:
+        elif is_broken or not is_whole:  # the app sees a break, however late it comes
             self.traffic.miss("a stream was cut, and the app may have acted on a part of it")
-            self.traffic.lost_a_stream = True
+            self.traffic.lost_a_reply = True
             self._record(self._read(response), Outage("the model's stream was cut"))
         elif self._settle(response):
             self._store(_EVENTS, content)
@@ -289,6 +290,7 @@ class Relay:
             message, unseen = read_message(self.route.wire, response or {})
         except MALFORMED:
             self.traffic.miss(f"a reply from {self.route.path} is in a format the tap cannot read")
+            self.traffic.lost_a_reply = True
             self._record(reply, Outage("the model's server sent a reply that cannot be read"))
             return False
         for why in unseen:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..errors import clip, describe
 from ..message import Call, Json, Message
 from ..models.cache import Record, TrialCache
-from ..models.failures import is_outage, is_overflow, is_rejection
+from ..models.failures import is_fatal, is_outage, is_overflow, is_rejection
 from ..redaction import redact
 from ..trial import Request
 from .contents import Answer, Prompt
@@ -45,8 +45,8 @@ class Traffic:
     """The tools that any request offered, by name, as `{"name", "description", "parameters"}`."""
     unseen: list[str] = field(default_factory=list)
     """Why calls may have been missed. A trial with any of these must not pass."""
-    lost_a_stream: bool = False
-    """Whether one of those reasons is a stream that the provider broke off."""
+    lost_a_reply: bool = False
+    """Whether one of those reasons is a reply that the provider broke off or garbled."""
     refused: str = ""
     """The reason for the first 402. It decides the outcome, whatever the app made of it."""
     blocked: str = ""
@@ -78,6 +78,19 @@ class Traffic:
             if self.failed_models[body] in models and _is_upstreams_fault(error):
                 return describe(error)
         return ""
+
+    @property
+    def blinding_outage(self) -> str:
+        """A failure that may have hidden calls, so that it counts although a retry cured it."""
+        if self.lost_a_reply and not self.bad_request:
+            return "the provider broke off a stream or garbled a reply, so calls may be unseen"
+        return ""
+
+    @property
+    def is_set_up_wrongly(self) -> bool:
+        """Whether a request failed as every other would, for want of a key or of credit, say."""
+        was_never_sent = bool(self.failures) and not self.requests
+        return was_never_sent or any(map(is_fatal, self.failures.values()))
 
     @property
     def bad_request(self) -> str:
