@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
-from ..sandbox.repository import Files, Record, Repository
+from ..sandbox.repository import Files, Record, Repository, text_of
 
 _MISSING = re.compile(
     r"(?:has no attribute|does not have the attribute|cannot import name|No module named|"
@@ -175,7 +175,7 @@ def _parsed(record: Record | None) -> ast.AST:
 
 
 def _source(record: Record | None) -> str:
-    return str((record or {}).get("text", "")).removeprefix("\ufeff")
+    return text_of(record).removeprefix("\ufeff")
 
 
 def _is_docstring(node: ast.AST) -> bool:

@@ -87,7 +87,7 @@ class Repository:
 
     def text(self, path: str) -> str:
         """Return a file's text, which is empty if it is missing or binary."""
-        return str((self.original(path) or {}).get("text", ""))
+        return text_of(self.original(path))
 
     def copy_to(self, target: Path) -> None:
         """Copy the files into a folder. For an image, `image_copier` does it."""
@@ -106,6 +106,11 @@ class Repository:
             for name in _listing(self.path):
                 (target / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(self.path / name, target / name, follow_symlinks=False)
+
+
+def text_of(record: Record | None) -> str:
+    """Return a record's text, which is empty if the file is deleted or binary."""
+    return str((record or {}).get("text", ""))
 
 
 class _Checkouts:

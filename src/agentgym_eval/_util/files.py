@@ -86,6 +86,14 @@ def file_times(paths: Iterable[Path]) -> tuple[object, ...]:
     return tuple(found)
 
 
+def files_named_in(command: str, folder: Path) -> list[Path]:
+    """The files in a folder that a shell command names, and on which its result may depend."""
+    named = [folder / word.strip("'\"<;") for word in command.split()]
+    # Unlike `is_file`, `access` takes a word that is too long for a name.
+    files = [path for path in named if os.access(path, os.R_OK) and path.is_file()]
+    return [path for path in files if path.is_relative_to(folder)]
+
+
 def fingerprint(*parts: object) -> str:
     """A short hash of values that JSON can hold. The order of keys does not count."""
     try:

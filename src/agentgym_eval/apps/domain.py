@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._util.files import fingerprint
+from .._util.files import files_named_in, fingerprint
 from ..domain import Domain
 from ..domain.tool import Tool
 from ..errors import InputError, ToolError
@@ -130,9 +130,7 @@ class _Source:
             start = self._sqlite(spec)
         else:
             start = self._postgres(spec)
-        named = [domain.app_folder / word.strip("'\"<;") for word in (domain.command or "").split()]
-        scripts = [path for path in named if os.access(path, os.R_OK) and path.is_file()]
-        scripts = [path for path in scripts if path.is_relative_to(domain.app_folder)]
+        scripts = files_named_in(domain.command or "", domain.app_folder)
         contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in scripts]
         version = fingerprint(start.version, contents)
         return Start(start.world, version, files=[*start.files, *scripts])

@@ -81,10 +81,10 @@ class Comparison:
         return asdict(self) | curves
 
     def markdown(self) -> str:
-        return comparison_markdown(self)
+        return as_markdown(_page(self))
 
     def __str__(self) -> str:
-        return comparison_text(self)
+        return as_text(_page(self))
 
 
 def compare(before: Run, after: Run, *, k: int | None = None, force: bool = False) -> Comparison:
@@ -290,14 +290,6 @@ def _shift(
 
 def _cost(side: _Scored) -> float | None:
     return cost_per_success([attempt for attempts in side.values() for attempt in attempts])
-
-
-def comparison_text(comparison: "Comparison") -> str:
-    return as_text(_page(comparison))
-
-
-def comparison_markdown(comparison: "Comparison") -> str:
-    return as_markdown(_page(comparison))
 
 
 def changed_line(changed: Sequence[Difference]) -> str:

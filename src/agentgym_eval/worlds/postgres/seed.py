@@ -6,11 +6,10 @@ import os
 import subprocess
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..._util.files import file_times, fingerprint
+from ..._util.files import file_times, files_named_in, fingerprint
 from ...errors import InputError
 from ...redaction import redact
 from .bench import Bench
@@ -54,11 +53,7 @@ class Recipe(NamedTuple):
         if self.path:
             files += sorted(self.path.iterdir()) if self.path.is_dir() else [self.path]
         if isinstance(self.migrate, str):
-            for word in self.migrate.split():
-                path = self.folder / word.strip("'\"<;")
-                with suppress(OSError):  # The word is too long for a name.
-                    if path.is_file() and path.is_relative_to(self.folder):
-                        files.append(path)
+            files += files_named_in(self.migrate, self.folder)
         return files
 
 
