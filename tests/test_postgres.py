@@ -6,6 +6,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
@@ -681,3 +682,13 @@ def test_the_next_run_drops_what_a_killed_one_left_and_no_more(seed, admin, name
     wait_until(lambda: not admin.execute(present, [left.rpartition("_")[0]]).rowcount)
     with closing(Server(named)):
         assert databases() == before
+
+
+@pytest.mark.exhaustive
+def test_the_servers_folder_goes_whoever_owns_the_temporary_one(monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
+        os.chmod(temporary, 0o755)
+        monkeypatch.setattr(tempfile, "tempdir", temporary)
+        server = process.ServerProcess()
+        server.stop()
+        assert not server.folder.exists()

@@ -135,7 +135,8 @@ def _temporary_folder() -> Path:
     """The usual one, unless it is too long for a socket's path or closed to the server's user."""
     folder = Path(tempfile.gettempdir())
     is_open = all(path.stat().st_mode & 0o001 for path in [folder, *folder.parents])
-    if len(str(folder)) > 60 or (os.geteuid() == 0 and not is_open):
+    is_writable = folder.stat().st_mode & 0o002  # or that user could not remove its own folder
+    if len(str(folder)) > 60 or (os.geteuid() == 0 and not (is_open and is_writable)):
         return Path("/tmp")
     return folder
 
