@@ -63,14 +63,12 @@ class Cell:
         rounds = SECONDS // (LATENCY * REQUESTS)
         return int(min(allowed / REQUESTS, rounds * self.concurrency * self.workers))
 
-    async def answer(self, body: dict) -> web.Response:
+    async def refusal(self, cost: int) -> web.Response | None:
+        """Take the cost out of the bucket, or else return a 429."""
         now = time.monotonic()
         if self.times:
             self.left = min(self.size, self.left + (now - self.times[-1]) * self.rate)
         self.times.append(now)
-        role = body["model"]
-        tokens = round(TOKENS[role] * self.chance.uniform(0.5, 1.5))
-        cost = tokens if self.unit == "tokens" else 1
         if cost > self.left:
             self.refused += 1
             headers = self.headers()
@@ -81,6 +79,14 @@ class Cell:
             return web.json_response({"error": error}, status=429, headers=headers)
         self.left -= cost
         self.spent += cost
+        return None
+
+    async def answer(self, body: dict) -> web.Response:
+        role = body["model"]
+        tokens = round(TOKENS[role] * self.chance.uniform(0.5, 1.5))
+        refusal = await self.refusal(tokens if self.unit == "tokens" else 1)
+        if refusal is not None:
+            return refusal
         headers = self.headers()
         seconds = LATENCY + self.chance.uniform(-0.5, 0.5)
         self.busy += seconds

@@ -30,6 +30,8 @@ from model_server import _FORMATS  # noqa: E402
 TASKS, JUDGED_EVERY, MAX_IDLE_RESUMES, CONCURRENCY = 100, 5, 20, 128
 AT_ONCE = {"retry-after-ms": "1"}
 FAULTS = ["429", "500", "hang", "cut off", "dropped", "nonsense"]
+# An app's rows have new ids and times in each run.
+FRESH = re.compile(r"\w{8}(-\w{4}){3}-\w{12}|\d{4}-\d\d-\d\d[T ][\d:.]+")
 NONSENSE = [
     b"",
     b"<html>Bad gateway</html>",
@@ -86,6 +88,10 @@ def line(request):
 
 
 class Server:
+    """Answers a share of its requests, `rate`, with a fault."""
+
+    hang_seconds = 3600
+
     def __init__(self, seed):
         self.rate, self.served, self._chance = 0.0, Counter(), random.Random(seed)
 
@@ -95,6 +101,9 @@ class Server:
         except ConnectionError:  # the run was killed
             return web.Response()
         body = json.dumps(_FORMATS[request.path](line(asked))).encode()
+        return await self.send(request, body)
+
+    async def send(self, request, body, kind="application/json"):
         fault = self._chance.choice(FAULTS) if self._chance.random() < self.rate else "sound"
         self.served[fault] += 1
         if fault in ("429", "500"):
@@ -102,17 +111,26 @@ class Server:
                 {"error": {"message": "trouble"}}, status=int(fault), headers=AT_ONCE
             )
         if fault == "hang":
-            await asyncio.Event().wait()
+            await asyncio.sleep(self.hang_seconds)
         if fault == "cut off":
-            head = (
-                "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n"
-                f"Content-Length: {len(body)}\r\n\r\n"
-            )
+            head = f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n"
             request.transport.write(head.encode() + body[: self._chance.randrange(len(body))])
-        if fault in ("cut off", "dropped"):
+        if fault in ("hang", "cut off", "dropped"):
             request.transport.close()
-        body = self._chance.choice(NONSENSE) if fault == "nonsense" else body
-        return web.Response(body=body, content_type="application/json")
+        if fault == "nonsense":
+            return web.Response(body=self._chance.choice(NONSENSE), content_type="application/json")
+        return web.Response(body=body, content_type=kind)
+
+    async def listen(self):
+        """Return the server's runner, and its root URL."""
+        app = web.Application()
+        app.router.add_post("/{path:.*}", self.answer)
+        runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
+        )
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
+        return runner, f"http://127.0.0.1:{runner.addresses[0][1]}"
 
 
 def query(ledger, sql):
@@ -157,7 +175,7 @@ def start(suite, root, trials, **patience):
     return arguments
 
 
-async def survive(ledger, arguments, options):
+async def survive(ledger, arguments, options, concurrency=CONCURRENCY, command_line=agentgym):
     """Kill and resume the run until it is complete.
 
     Returns how many commands ended with each status.
@@ -170,7 +188,7 @@ async def survive(ledger, arguments, options):
         # A resume first stores the trials that the last kill cut off.
         stored = (
             count(ledger, "trials")
-            + CONCURRENCY
+            + concurrency
             + chance.randint(1, options.trials // options.kills)
         )
         while count(ledger, "trials") < stored:
@@ -179,11 +197,11 @@ async def survive(ledger, arguments, options):
 
     while status != 0 and idle < MAX_IDLE_RESUMES:
         command = ["resume"] if count(ledger, "runs") else arguments
-        status, _ = await agentgym(
+        status, _ = await command_line(
             ledger,
             *command,
             "--concurrency",
-            str(CONCURRENCY),
+            str(concurrency),
             kill=moment if endings[-9] < options.kills else None,
         )
         endings[status] += 1
@@ -201,7 +219,7 @@ def attempts(ledger):
         substance = json.dumps(
             [trial.get(part) for part in ["seed", "messages", "changes", "scores"]]
         )
-        found[task, number].append((outcome, stop, substance))
+        found[task, number].append((outcome, stop, FRESH.sub("...", substance)))
     return found
 
 
@@ -240,12 +258,8 @@ def problems(clean, faulty, planned):
 
 
 async def soak(folder, options):
-    server, app = Server(options.seed), web.Application()
-    app.router.add_post("/{path:.*}", server.answer)
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
-    root, suite = f"http://127.0.0.1:{runner.addresses[0][1]}", folder / "suite"
+    server, suite = Server(options.seed), folder / "suite"
+    runner, root = await server.listen()
     clean, faulty = folder / "clean.db", folder / "faulty.db"
     write_suite(suite)
 
@@ -257,9 +271,14 @@ async def soak(folder, options):
         faulty, start(suite, root, options.trials, timeout=options.timeout, attempts=3), options
     )
     await runner.cleanup()
+    print(f"Replies: {dict(server.served.most_common())}")
+    return await compare(clean, faulty, options.trials, endings)
 
+
+async def compare(clean, faulty, planned, endings, other_problems=()):
+    """Print what the two ledgers show, and return whether there is any problem."""
     tried = attempts(faulty)
-    found = list(problems(attempts(clean), tried, options.trials))
+    found = [*other_problems, *problems(attempts(clean), tried, planned)]
     found += [
         f"the ledger is damaged: {said}"
         for (said,) in query(faulty, "PRAGMA integrity_check")
@@ -281,10 +300,9 @@ async def soak(folder, options):
         found.append("no trial was stored as cut off by a kill")
     found += [
         f"{left.name} was left behind"
-        for left in folder.glob("*.db-*")
+        for left in faulty.parent.glob("*.db-*")
         if left.suffix in (".journal", ".lock")
     ]
-    print(f"Replies: {dict(server.served.most_common())}")
     print(
         f"Killed {endings[-9]} times, and resumed {endings.total() - 1} times; "
         f"{killed:,} attempts were cut off"

@@ -687,7 +687,7 @@ def test_the_next_run_drops_what_a_killed_one_left_and_no_more(seed, admin, name
 @pytest.mark.exhaustive
 def test_the_servers_folder_goes_whoever_owns_the_temporary_one(monkeypatch):
     with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
-        os.chmod(temporary, 0o755)
+        Path(temporary).chmod(0o755)
         monkeypatch.setattr(tempfile, "tempdir", temporary)
         server = process.ServerProcess()
         server.stop()

@@ -55,29 +55,33 @@ def chunks(message):
         yield {"tool_calls": [{"index": index, **call}]}
 
 
+def respond(body):
+    """Return the content type and the text of the answer to a request."""
+    request = json.loads(body)
+    message = {"role": "assistant", **decide(request["messages"], request["tools"])}
+    end = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
+    head = {"id": "chatcmpl-1", "created": 0, "model": request["model"]}
+    usage = {"prompt_tokens": len(body) // 4, "completion_tokens": 20}
+    usage["total_tokens"] = sum(usage.values())
+    if not request.get("stream"):
+        whole = {"object": "chat.completion", "choices": [end | {"message": message}]}
+        return "application/json", json.dumps(head | whole | {"usage": usage})
+    events = [{"choices": [{"index": 0, "delta": delta}]} for delta in chunks(message)]
+    events.append({"choices": [end | {"delta": {}}]})
+    if request.get("stream_options", {}).get("include_usage"):
+        events.append({"choices": [], "usage": usage})
+    lines = [json.dumps(head | {"object": "chat.completion.chunk"} | each) for each in events]
+    return "text/event-stream", "".join(f"data: {x}\n\n" for x in [*lines, "[DONE]"])
+
+
 class Handler(BaseHTTPRequestHandler):
     seconds = 0.0
     """How long each reply takes."""
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"]))
-        request = json.loads(body)
-        message = {"role": "assistant", **decide(request["messages"], request["tools"])}
-        end = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
-        head = {"id": "chatcmpl-1", "created": 0, "model": request["model"]}
-        usage = {"prompt_tokens": len(body) // 4, "completion_tokens": 20}
-        usage["total_tokens"] = sum(usage.values())
+        kind, text = respond(self.rfile.read(int(self.headers["content-length"])))
         time.sleep(self.seconds)
-        if not request.get("stream"):
-            whole = {"object": "chat.completion", "choices": [end | {"message": message}]}
-            self.answer("application/json", json.dumps(head | whole | {"usage": usage}))
-            return
-        events = [{"choices": [{"index": 0, "delta": delta}]} for delta in chunks(message)]
-        events.append({"choices": [end | {"delta": {}}]})
-        if request.get("stream_options", {}).get("include_usage"):
-            events.append({"choices": [], "usage": usage})
-        lines = [json.dumps(head | {"object": "chat.completion.chunk"} | each) for each in events]
-        self.answer("text/event-stream", "".join(f"data: {x}\n\n" for x in [*lines, "[DONE]"]))
+        self.answer(kind, text)
 
     def answer(self, kind, text):
         self.send_response(200)
