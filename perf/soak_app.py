@@ -55,6 +55,8 @@ class Model(Server):
             kind, text = respond(await request.read())
         except ConnectionError:  # the run was killed
             return web.Response()
+        except KeyError:  # the app has put a nonsensical reply into its history
+            return web.Response(status=500)
         if self.bucket:
             refusal = await self.bucket.refusal(1)
             if refusal is not None:
