@@ -7,6 +7,7 @@ peer's favour.
 It takes only the domain's name from `folder`, and reads the checkout's copy of the data.
 """
 
+import gc
 import sys
 import time
 from pathlib import Path
@@ -28,12 +29,12 @@ def _start(domain: str = DOMAIN) -> Any:
 def episodes(folder: str) -> dict[str, float]:
     """Play every reference solution and grade the end state.
 
-    Nothing is cached, so one pass is enough.
+    Nothing is cached, so one pass is enough. What was imported is frozen, which spares the peer
+    most of its garbage collection.
     """
     from loguru import logger
     from tau2.data_model.message import AssistantMessage, ToolCall, UserMessage
-    from tau2.data_model.simulation import SimulationRun
-    from tau2.evaluator.evaluator import EvaluationType, evaluate_simulation
+    from tau2.evaluator.evaluator_env import EnvironmentEvaluator
     from tau2.registry import registry
 
     logger.remove()
@@ -55,15 +56,13 @@ def episodes(folder: str) -> dict[str, float]:
             sender = UserMessage if party == "user" else AssistantMessage
             messages += [sender(role=party, tool_calls=[call]), env.get_response(call)]
             expect("a failed search", name.startswith("search") and messages[-1].error, False)
-        untimed = {"start_time": "", "end_time": "", "duration": 0}
-        run = SimulationRun(
-            id="", task_id=task.id, termination_reason="agent_stop", messages=messages, **untimed
-        )
-        grade = evaluate_simulation(run, task, EvaluationType.ENV, solo_mode=False, domain=domain)
+        make = registry.get_env_constructor(domain)
+        grade = EnvironmentEvaluator.calculate_reward(make, task, messages)
         return bool(grade.reward == 1)
 
     domain = Path(folder).name
     tasks = registry.get_tasks_loader(domain)("base")
+    gc.freeze()
     return dict.fromkeys(("cold", "steady"), episodes_per_second(play, tasks))
 
 

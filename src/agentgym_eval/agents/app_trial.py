@@ -171,7 +171,9 @@ class AppTrial:
         """The app may have answered 200 whatever happened, so the tap's record decides."""
         episode, traffic = self._episode, self.traffic
         assert episode.stop
-        if episode.stop.truncated or episode.stop.fault:
+        # An app without its model may go on apologising until the steps run out.
+        was_stranded = episode.stop is Stop.MAX_STEPS and traffic.outage
+        if (episode.stop.truncated and not was_stranded) or episode.stop.fault:
             return
         if traffic.overflow:
             episode.overrule(Stop.CONTEXT_OVERFLOW, traffic.overflow)
