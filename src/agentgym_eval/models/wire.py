@@ -23,6 +23,23 @@ class Endpoint(NamedTuple):
     """Whether it is the library's own vendor, which alone gets its account headers."""
     cloud_client: str = ""
 
+    @property
+    def auth(self) -> dict[str, str]:
+        """The headers that take the key to a server that is not the vendor's."""
+        if self.cloud_client:  # it signs in by itself
+            return {}
+        if self.library == "anthropic":
+            return {"X-Api-Key": self.key}
+        headers = {"Authorization": f"Bearer {self.key}"}
+        if "?api-version=" in self.url:  # Azure's dated API has a header of its own
+            headers["api-key"] = self.key
+        return headers
+
+    def address(self, path: str) -> str:
+        """The whole URL of one of the API's paths."""
+        root, mark, query = self.url.partition("?")
+        return root.rstrip("/") + path + mark + query
+
 
 class Usage(NamedTuple):
     """The tokens that one request used, and what else the server said that decides its price."""
