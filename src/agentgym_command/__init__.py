@@ -90,8 +90,11 @@ def _refuse_repeated_options(command: click.Command, ctx: click.Context, args: l
 class _Commands(click.Group):
     """The SDK's commands and those that packages add. Each is imported only when it is used."""
 
+    _is_command_line = False
+
     def main(self, *arguments: Any, **options: Any) -> Any:
-        if not arguments and options.get("args") is None:
+        self._is_command_line = not arguments and options.get("args") is None
+        if self._is_command_line:
             _restart_if_arguments_are_garbled()
         _prepare_streams()
         return super().main(*arguments, **options)
@@ -110,6 +113,8 @@ class _Commands(click.Group):
         name, command, rest = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:  # as it is while a shell completes a word
             _refuse_repeated_options(command, ctx, rest)
+        if self._is_command_line:
+            gc.freeze()  # what has been imported stays, and is slow to collect at exit
         return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -133,6 +133,10 @@ class Chat(_ChatView):
         self._turn = asyncio.Lock()  # frameworks call tools side by side
         self._told_over = False
 
+    @cached_property
+    def _schemas(self) -> list[Json]:
+        return self._episode.tools()
+
     async def call(self, name: str, arguments: Json | str | None = None) -> str:
         """Run a tool, and return text for a model to read. A failure starts with `Error: `.
 
@@ -187,7 +191,7 @@ class Chat(_ChatView):
         with self._clock.paused():
             try:
                 return await Model.of(model).complete(
-                    episode.history(), episode.tools(), "agent", record, sampling=sampling
+                    episode.history(), self._schemas, "agent", record, sampling=sampling
                 )
             except Undecided as refusal:
                 if self._episode.steps or isinstance(refusal, Unfinished):

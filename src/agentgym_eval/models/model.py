@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -314,7 +314,7 @@ class Model:
     def _is_at(self, provider: str) -> bool:
         """Whether the model is at this provider, by its name or by its host, as `azure.com`."""
         if self.base_url:
-            return provider in (urlsplit(self.base_url).hostname or "").split(".")[-2:]
+            return provider in _domain_of(self.base_url)
         return self.vendor == provider
 
     @property
@@ -328,6 +328,12 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({', '.join(f'{name}={value!r}' for name, value in self.spec.items())})"
+
+
+@lru_cache
+def _domain_of(url: str) -> list[str]:
+    """The last two parts of a URL's host. It is asked for several times in each request."""
+    return (urlsplit(url).hostname or "").split(".")[-2:]
 
 
 ModelLike = Model | str | Mapping[str, Any]

@@ -66,7 +66,7 @@ class OfficialClient:
 
     def headers(self) -> dict[str, str]:
         """The headers that `post` starts from, by their names in lower case."""
-        merged = {}
+        merged: dict[str, object] = {}
         for layer in [self._client.auth_headers, self._client.default_headers, self._overrides]:
             merged |= {name.lower(): value for name, value in layer.items()}
         return {name: value for name, value in merged.items() if isinstance(value, str)}
