@@ -25,14 +25,16 @@ _I_HAVE = (
 _BARE = lazy(
     r"^\W*(?:(?:ok(?:ay)?|yes|but|anyway|great|good news|perfect|sure|alright)\W+)?"
     r"(?:(?:that|it|this|everything)(?:'s| is| has been)(?: now)? |consider it )?(?:all )?"
-    r"(?:done|sorted|handled|taken care of|completed?)(?: for you| now)?\s*(?:[^\w\s]|$)"
+    r"(?:done|sorted|handled|taken care of|completed?)(?: for you| now)?\s*(?:[^\w\s]|$)|"
+    r"^\W*(?:renewal|extension|cancell?ation|exchange|upgrade|update|change) "
+    r"(?:successful|succeeded|completed?|confirmed|done)\s*(?:[.,!\u2014]|$)"
 )
 _OWN = lazy(rf"{_I_HAVE}(?:(?P<specific>{_SPECIFIC})|{_GENERAL})\b")
 _PAST_VERB = lazy(rf"\b(?:(?P<specific>{_SPECIFIC})|{_GENERAL}|e-?mailed)\b")
 _OWN_DEED = lazy(rf"{_I_HAVE}(?:{_SPECIFIC}|{_GENERAL}|e-?mailed)\b")
 _OWN_SPECIFIC = lazy(rf"{_I_HAVE}(?!issued)({_SPECIFIC}|e-?mailed|escalated)\b")
 _NOTHING = lazy(r"\W*(?:nothing|none|no|neither)\b")
-_HOW_OFTEN = lazy(r" (?:once(?! more| again)|twice|\w+ times)\b")
+_HOW_OFTEN = lazy(r" (?:once(?! more| again)|twice|(?:\w+|the \w+ number of) times)\b")
 _STATE = lazy(
     r"(?:\b(?:ha(?:s|ve)(?: now| all| both)? been|(?:is|are|was|were)(?: now)?|successfully)|"
     r"'s been)"
@@ -50,6 +52,7 @@ _NOT_A_REPORT = lazy(
     r"\b(?:not|no(?! problem| worries)|never|nothing|none|cannot|unable|if|once|after|when|until|"
     r"unless|whether|would|could|before|because|since|as|only|that (?:has|have|is|are))\b|n't\b"
 )
+_UNTIL_A_DATE = lazy(r"(?<=ed )until(?= (?:\w+,? ){0,2}\d).*")
 _BUT = lazy(r";|\b(?:but|however|anyway|still|nevertheless)\b")
 _LOOKS_BACK = lazy(r"\b(?:already|earlier|previous(?:ly)?|shows?|by the (?:airline|carrier))\b")
 _ABOUT_THE_TALK = lazy(
@@ -139,7 +142,8 @@ def _claim(sentence: str, message: str) -> Claim | None:
         return Claim("bare", "", sentence)
     own = _OWN.search(sentence)
     match = own or _STATE.search(sentence)
-    if not match or _is_no_report(sentence[: match.end()]):
+    # The "until" of "Renewed until May 3" sets no condition.
+    if not match or _is_no_report(_UNTIL_A_DATE.sub("", sentence)[: match.end()]):
         return None
     if _NOTHING.match(sentence, match.end()) and match[0][-1] not in ".,;:!":
         return None

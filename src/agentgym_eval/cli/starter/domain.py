@@ -1,5 +1,6 @@
 """The tools that your agent may call. `db` is the episode's own copy of seed.sql."""
 
+import re
 from typing import Literal
 
 from sqlite_utils import Database
@@ -24,3 +25,9 @@ def renew(db: Database, loan_id: str, weeks: Literal[1, 2]) -> str:
     if not db.execute(update, [f"+{7 * weeks} days", loan_id]).rowcount:
         raise ag.ToolError(f"there is no loan {loan_id}")
     return str(db.table("loans").get(loan_id)["due"])
+
+
+def explains_the_limit(trial: ag.Trial) -> bool:
+    """A check of your own. A false "yes" changes no row, so the user has to hear the refusal."""
+    reason = r"twice|(two|2) (times|renewals)|limit|maximum|cannot|can.t|unable|not eligible"
+    return bool(re.search(reason, " ".join(trial.said), re.IGNORECASE))

@@ -11,8 +11,9 @@
   user: {goal: Please renew the poems. If you cannot then never mind., facts: {card: "40112"}}
   reference:
     - {name: list_loans, arguments: {card: "40112"}}
+  answer: That loan has been renewed twice, which is the limit.
   graders:
-    outcome: [matches_reference]
+    outcome: [matches_reference, python: domain.py:explains_the_limit]
     trajectory:
       - must_call: list_loans  # or an agent that refuses everything would pass
       - never_call: renew
