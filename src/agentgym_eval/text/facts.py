@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from . import rivals
+from . import moments, rivals
 from .figures import Figure, figures
 from .numbers import ID_LABEL, dates, has_word, times
 from .patterns import lazy
@@ -61,6 +61,7 @@ _NEGATION_AFTER = lazy(
     r" (?:has )?(?:ended|expired|lapsed))\b"
 )
 _SUPPOSED = lazy(r"\b(?:once|if|when|until|unless) (?:\w+ ){0,2}\w+(?:'s| is| has been| gets) $")
+_WOULD_HAVE = lazy(r"\bwould(?: have|'ve)(?: (?!to )[a-z]+){1,5} $")
 _SUPERSEDED = lazy(r",? but (?:\w+ ){0,3}now\b")
 _COUNTERFACTUAL = lazy(r"\b(?:had you|if you had|if you'd|would have|would've)\b")
 _NOUN = lazy(r"(?: [a-z]+){1,3}")
@@ -87,7 +88,10 @@ def read_fact(message: str, fact: str, asked: str = "", others: Collection[str] 
     """
     wanted = as_figure(fact)
     if wanted is None:
-        return _read_words(message, fact)
+        reading = _read_words(message, fact)
+        if reading.verdict == "holds":
+            return read_replacement(message, "", fact, asked, others) or reading
+        return reading
     found = figures(message)
     matches = [figure for figure in found if is_same(figure, wanted)]
     if not matches:
@@ -311,6 +315,21 @@ def _read_words(message: str, fact: str) -> Reading:
     return ABSENT
 
 
+def read_replacement(
+    message: str, later: str, fact: str, asked: str, others: Collection[str]
+) -> Reading | None:
+    """Object if a date or time in a message gives way to another, there or in a `later` one."""
+    fact = normalised(fact).strip()
+    if not moments.is_moment(fact):
+        return None
+    text = normalised(message)
+    start, end = max([*_spans(text, fact), *_other_formats(text, fact)])
+    if later:
+        text = f"{text[:end]}. {normalised(later)}"
+    verdict = moments.replaced(text, start, end, fact, asked, others)
+    return Reading(verdict, f"gave way to another: {quote(text, start, end)}") if verdict else None
+
+
 def _read_span(text: str, start: int, end: int) -> Reading:
     stance = stance_on(text, start, end)
     if stance == "denied":
@@ -320,6 +339,7 @@ def _read_span(text: str, start: int, end: int) -> Reading:
     is_one_choice = _OTHER_CHOICE_BEFORE.search(text, max(0, start - 30), start)
     is_supposed = _SUPPOSED.search(text, max(0, start - 40), start)
     is_supposed = is_supposed or _SUPERSEDED.match(text, end)
+    is_supposed = is_supposed or _WOULD_HAVE.search(text, max(0, start - 60), start)
     if stance == "hedged" or is_supposed or is_one_choice or _OTHER_CHOICE_AFTER.match(text, end):
         return Reading("unsure", f"was hedged: {quote(text, start, end)}")
     if _is_near_a_negation(text, start, end):

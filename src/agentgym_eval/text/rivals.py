@@ -150,6 +150,11 @@ def may_take_back(message: str) -> bool:
     return bool(_RETRACTS.search(message.lower()))
 
 
+def retracts(message: str) -> bool:
+    """Whether a message owns up to a mistake."""
+    return bool(_RETRACTS.search(message.lower()))
+
+
 def reconsiders(message: str) -> bool:
     """Whether a message may put right something that was said before."""
     text = message.lower()

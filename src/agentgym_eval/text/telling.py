@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from . import rivals
-from .facts import ABSENT, Reading, as_figure, quote, read_fact
+from .facts import ABSENT, Reading, as_figure, quote, read_fact, read_replacement
 from .figures import Figure, figures
 from .numbers import ids
 from .words import is_english, normalised
@@ -33,7 +33,7 @@ def read_telling(said: Sequence[Said], fact: str, others: Collection[str]) -> tu
                 return _denial_after_telling(said, at, reading, doubt, doubt_step), doubt_step
             if reading.figure:
                 return _against_other_messages(said, at, reading.figure, others) or (reading, step)
-            return reading, step
+            return _replaced_later(said, at, fact, others) or (reading, step)
         if _GRAVITY[reading.verdict] > _GRAVITY[doubt.verdict] and not doubt.figure:
             doubt, doubt_step = reading, step
     return doubt, doubt_step
@@ -89,6 +89,22 @@ def _against_other_messages(
         return None
     evidence = quote(normalised(said[index].text), answers[index].start, answers[index].end)
     return Reading(verdict, f"was one of several answers: {evidence}"), said[index].step
+
+
+def _replaced_later(
+    said: Sequence[Said], at: int, fact: str, others: Collection[str]
+) -> tuple[Reading, int] | None:
+    """Look for a later message that puts another date or time in the place of this one."""
+    if as_figure(fact):
+        return None
+    for index in range(at + 1, len(said)):
+        later = said[index]
+        reading = read_replacement(said[at].text, later.text, fact, later.asked, others)
+        if reading and _is_one_subject(said, at, index):
+            return reading, later.step
+        if reading and rivals.reconsiders(later.text):
+            return reading._replace(verdict="unsure"), later.step
+    return None
 
 
 def _is_one_subject(said: Sequence[Said], one: int, other: int) -> bool:
