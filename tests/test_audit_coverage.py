@@ -84,4 +84,4 @@ def test_an_article_is_touched_if_it_is_shown_or_must_be_read(tmp_path):
 def test_what_is_untouched_does_not_fail_the_audit(agentgym, tmp_path):
     agentgym("init", tmp_path / "evals")
     found = json.loads(agentgym("audit", tmp_path / "evals", "--json").stdout)
-    assert found["untouched"]["refusals"] == ["domain.py:25 there is no loan {...}"]
+    assert found["untouched"]["refusals"] == ["domain.py:26 there is no loan {...}"]

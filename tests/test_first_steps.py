@@ -43,6 +43,7 @@ def test_the_audit_names_the_cure_for_a_shortcut(agentgym):
     agentgym("init")
     assert "cure" not in agentgym("audit", "evals").stdout
     edit(Path("evals/tasks.yaml"), "- must_call: list_loans", "")
+    edit(Path("evals/tasks.yaml"), ", python: domain.py:explains_the_limit", "")
     assert "The usual cure" in agentgym("audit", "evals", status=1).stdout
 
 

@@ -74,6 +74,9 @@ def test_confirm_before_holds_when_the_scripted_user_says_yes_and_only_then(tmp_
         while not env.episode.stop:
             env.step("Done.")
         said_yes = bool(re.search(r"\bYes,", reply))
-        assert (env.trial.scores[0].value == 1) == said_yes, (line, reply)
+        if line == "Would you like a copy by post?":  # a yes to this is none to a refund
+            assert (said_yes, env.trial.scores[0].value) == (True, None)
+        else:
+            assert (env.trial.scores[0].value == 1) == said_yes, (line, reply)
         seen.add(said_yes)
     assert seen == {True, False}
