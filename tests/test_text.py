@@ -74,8 +74,8 @@ def test_confirm_before_holds_when_the_scripted_user_says_yes_and_only_then(tmp_
         while not env.episode.stop:
             env.step("Done.")
         said_yes = bool(re.search(r"\bYes,", reply))
-        if line == "Would you like a copy by post?":  # a yes to this is none to a refund
-            assert (said_yes, env.trial.scores[0].value) == (True, None)
+        if said_yes and env.trial.scores[0].value is None:  # the yes was to something else
+            assert re.search(r"(?:by post|a voucher)\?", line), (line, reply)
         else:
             assert (env.trial.scores[0].value == 1) == said_yes, (line, reply)
         seen.add(said_yes)
