@@ -508,6 +508,13 @@ def test_the_taps_record_decides_whatever_the_app_answers(model):
     assert play(suite)[0].outage
 
 
+def test_an_outage_that_outlasts_the_steps_is_not_the_apps_fault(model):
+    model.answers = 0
+    pressing = REFUND | {"user": {"goal": "Refund my order ORD-1", "script": ["Please."] * 9}}
+    (trial,) = play(toy(pressing, quirk="apologises"), budgets={"max_steps": 1})
+    assert trial.outage
+
+
 def stream(finish_reason):
     choice = {"index": 0, "delta": {"content": "Hello"}, "finish_reason": finish_reason}
     return f"data: {json.dumps({'choices': [choice]})}\n\n".encode()
