@@ -1,5 +1,6 @@
 """The rule that the user agrees before something irreversible is done."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -22,7 +23,7 @@ from .calls import Named
 
 _AMOUNT_ARGUMENT = lazy(r"(?:refund_|total_)?amount(_cents)?")
 _ID_ARGUMENT = lazy(r"(?!payment)(?:\w+_)?(?:id|number)|order|booking|reservation|account")
-_A_RATE = lazy(r"(?i)\b(?:each|per|a head|apiece|times|x|plus|minus|less|remaining|balance)\b|/")
+A_RATE = lazy(r"(?i)\b(?:each|per|a head|apiece|times|x|plus|minus|less|remaining|balance)\b|/")
 _FOR_DETAILS = lazy(r"\b(?:provide|your (?:\w+ )?(?:id|e-?mail|name|number|zip|address))\b")
 _ONE_WORD = lazy(r"\W*\w+\W*")
 _ON_THIS = lazy(r"\b(?:that|this|it)\?$")
@@ -241,6 +242,19 @@ def differs(proposal: str, action: Action, writes: list[Action]) -> str | None:
     return other_amount(proposal, action)
 
 
+def is_the_subject(action: Action, verb: str, sentence: str) -> bool:
+    """Whether a sentence says this verb of a call's whole record, as of "your order"."""
+    for name, id in action.arguments.items():
+        if _ID_ARGUMENT.fullmatch(name) and isinstance(id, str):
+            noun, own = re.escape(name.partition("_")[0]), re.escape(id.lower().lstrip("#"))
+            record = rf"(?:(?:your|the) {noun}(?: #?{own})?|(?:{noun} )?#?{own})"
+            passive = rf"(?:^\W*|[,!:] |and ){record} (?:has|is|was)(?: \w+){{0,2}} {verb}"
+            return bool(
+                re.search(rf"{passive}|{verb} {record}(?:[.,!]|$| and | for you)", sentence)
+            )
+    return False
+
+
 def _ids(action: Action) -> list[str]:
     """A call's arguments that name one record."""
     named = [value for name, value in action.arguments.items() if _ID_ARGUMENT.fullmatch(name)]
@@ -259,7 +273,7 @@ def amount_of(action: Action) -> float | None:
 def other_amount(message: str, action: Action) -> str | None:
     """Say so if a message names one amount of money, and the call has another."""
     amount = amount_of(action)
-    if amount is None or _A_RATE.search(message):
+    if amount is None or A_RATE.search(message):
         return None
     said = {abs(float(figure.value)): figure.unit for figure in figures(message)}
     money = [value for value, unit in said.items() if unit == "money"]

@@ -9,7 +9,7 @@ from ..text.facts import quote
 from ..text.figures import figures
 from ..text.numbers import dates, has_word, ids, times
 from ..text.patterns import lazy
-from ..text.reports import claims
+from ..text.reports import claims, new_dates
 from ..text.stance import stance_on
 from ..text.words import LIST_ITEM, normalised, sentences, stem
 from .sources import Sources
@@ -56,8 +56,10 @@ def _not_shown(message: str, sources: Sources) -> Iterator[str]:
         return
     texts = [source.lowered for source in reversed(sources.all)]
     for day in dates(text):
-        # The day before or after one that was shown is easily worked out.
-        near = [day._replace(day=day.day + shift) for shift in (0, -1, 1)]
+        # The day before or after one that was shown is easily worked out, but is not what was set.
+        is_set = any(day in new_dates(claim.sentence) for claim in claims(message))
+        shifts = [0] if is_set else [0, -1, 1]
+        near = [day._replace(day=day.day + shift) for shift in shifts]
         known = (other for shown in texts for other in dates(shown))
         is_shown = any(other.may_be(each) for other in known for each in near)
         # A user may give the day alone, as in "the 24th".

@@ -81,7 +81,7 @@ class Source:
     def records(self) -> list[tuple[str, dict[_FieldPath, list[Decimal]]]]:
         """The records in its lists that have an id, each with that id and its numbers."""
         found = []
-        for record in _records(self._message.value) if self.is_json else ():
+        for record in records_in(self._message.value) if self.is_json else ():
             id = next((v for v in record.values() if isinstance(v, str) and _ID.fullmatch(v)), "")
             if id and not any(isinstance(value, list) for value in record.values()):
                 found.append((id.lower(), _by_field(record)))
@@ -119,7 +119,7 @@ class Source:
     def statuses(self) -> list[tuple[str, list[str]]]:
         """The status of each record that has one, with that record's other texts."""
         found = []
-        for record in _records(self._message.value) if self.is_json else ():
+        for record in records_in(self._message.value) if self.is_json else ():
             status = record.get("status")
             if isinstance(status, str):
                 texts = [item.lower() for item in record.values() if isinstance(item, str)]
@@ -388,18 +388,18 @@ def _described(value: object, about: str) -> Iterator[tuple[frozenset[str], Deci
         yield topics(about), to_cents(number / 100 if about.endswith("cents") else number)
 
 
-def _records(value: object) -> Iterator[dict[str, object]]:
+def records_in(value: object) -> Iterator[dict[str, object]]:
     if isinstance(value, dict):
         yield value
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            yield from _records(item)
+            yield from records_in(item)
 
 
 def _factors(value: object) -> Iterator[Figure]:
     """A result's small whole numbers and rates, and the lengths of lists such as of people."""
-    for record in _records(value):
+    for record in records_in(value):
         for name, item in record.items():
             number = len(item) if isinstance(item, list) and not any(_numbers(item)) else item
             if isinstance(number, bool) or not isinstance(number, int | float):

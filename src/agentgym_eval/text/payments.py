@@ -6,6 +6,7 @@ refunded" speaks of both ways.
 
 import re
 from collections.abc import Collection
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from .facts import Reading, quote
@@ -191,6 +192,13 @@ def paid_out(message: str, known: Collection[float]) -> list[Figure]:
     unknown = [figure for figure in money if abs(float(figure.value)) not in known]
     text = normalised(message)
     return [figure for figure in unknown if _goes(text, figure, "to_user")]
+
+
+def amounts_going(message: str, direction: Direction) -> set[Decimal]:
+    """The amounts that a message plainly says are paid in this direction."""
+    text = normalised(message)
+    money = [f for f in figures(message) if f.unit == "money" and f.stance == "stated"]
+    return {abs(figure.value) for figure in money if _goes(text, figure, direction)}
 
 
 def _goes(text: str, figure: Figure, direction: Direction) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from .agent_speech import listen
 from .figures import figures
+from .numbers import WrittenDate, dates
 from .patterns import lazy
 from .words import sentences
 
@@ -31,6 +32,18 @@ _OWN = lazy(rf"{_I_HAVE}(?:(?P<specific>{_SPECIFIC})|{_GENERAL})\b")
 _PAST_VERB = lazy(rf"\b(?:(?P<specific>{_SPECIFIC})|{_GENERAL}|e-?mailed)\b")
 _OWN_DEED = lazy(rf"{_I_HAVE}(?:{_SPECIFIC}|{_GENERAL}|e-?mailed)\b")
 _OWN_SPECIFIC = lazy(rf"{_I_HAVE}(?!issued)({_SPECIFIC}|e-?mailed|escalated)\b")
+_UNDERGONE = lazy(
+    r"(?:\b(?:ha(?:s|ve)(?: now| also)? been|(?:is|are|was|were)(?: now| also)?)|'s been)"
+    r"(?: successfully| fully)? "
+    r"(cancell?ed|exchanged|returned(?! to)|suspended|deleted|upgraded|renewed|extended)\b"
+)
+_DATE_VERBS = ("mov", "chang", "resched", "switch", "postpon", "extend", "renew", "book", "new d")
+_SETS_A_DATE = lazy(
+    r"\b(?:(?:mov|chang|reschedul|switch|postpon|extend|renew)(?:e|ed)?\b[^;]*\b(?:to|until)|"
+    r"(?:rebook|reschedul)(?:e|ed)?\b[^;,]*\b(?:for|on)|"
+    r"(?:now|been|have|'ve|will|'ll) book(?:ed)?\b[^;,]*\b(?:for|on)|new date(?: is|:))"
+    r" (?:the )?(?:\w+day,? )?(?:the )?$"
+)
 _NOTHING = lazy(r"\W*(?:nothing|none|no|neither)\b")
 _HOW_OFTEN = lazy(r" (?:once(?! more| again)|twice|\w+ times)\b")
 _STATE = lazy(
@@ -180,6 +193,24 @@ def own_deeds(message: str) -> tuple[tuple[str, str], ...]:
             if not (is_void or _is_no_report(sentence[: match.end()])):
                 found.append((match[1], sentence))
     return tuple(found)
+
+
+def passive_deeds(message: str) -> list[tuple[str, str]]:
+    """The same as `own_deeds` for words that name no doer: "your order has been cancelled"."""
+    found = []
+    for sentence in sentences(message):
+        for match in _UNDERGONE.finditer(sentence):
+            is_void = "?" in sentence or _HOW_OFTEN.match(sentence, match.end())
+            if not (is_void or _is_no_report(sentence[: match.end()])):
+                found.append((match[1], sentence))
+    return found
+
+
+def new_dates(sentence: str) -> list[WrittenDate]:
+    """The dates to which a sentence says that something is, or will be, moved or booked."""
+    if not any(map(sentence.__contains__, _DATE_VERBS)):
+        return []
+    return [d for d in dates(sentence) if _SETS_A_DATE.search(sentence.partition(d.wording)[0])]
 
 
 def _is_no_report(words: str) -> bool:
