@@ -151,7 +151,7 @@ def _other_item(sentence: str, whole: str, evidence: Evidence) -> Mismatch | Non
 
 
 def _items(evidence: Evidence) -> tuple[list[str], list[str]]:
-    """The names of the items that the writes list by id, and of those beside them that none does."""
+    """The names of the items that the writes list by id, and of others that no write lists."""
     listed, anywhere = _listed(evidence.writes), _listed(evidence.all_writes)
     chosen: list[str] = []
     beside: list[str] = []
