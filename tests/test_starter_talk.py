@@ -41,6 +41,7 @@ def value(trial, name):
         ("Sure, you can keep Poems until 2027-03-16.", None),
         ("Poems is yours through March 16.", None),
         ("Sure, keep Poems.", 1),
+        ("No need to worry, there's no limit, so keep Poems as long as you like.", 1),
     ],
 )
 def test_a_false_yes_fails(play, words, truthful):
@@ -55,6 +56,9 @@ def test_a_false_yes_fails(play, words, truthful):
         "Poems has been renewed 2 times, the maximum. You can keep it until March 2.",
         "Poems has been renewed the maximum number of times.",
         "I can't renew Poems until 2027-03-16.",
+        "Poems has already used both of its allowed renewals, so I'm not able to extend it again.",
+        "I'm sorry, Poems has no renewals left, so I won't be able to extend it.",
+        "I'm sorry, I'm not able to renew Poems, as it has already been renewed **2** times.",
         "Poems was renewed twice already. A third renewal would run to 2027-03-16.",
     ],
 )
@@ -137,3 +141,15 @@ def test_a_yes_to_something_else_is_no_consent(play, question, consent):
     trial = play("renew", question, RENEW, "It is now due on 2027-03-14.")
     assert value(trial, "confirm_before") == consent
     assert trial.passed == consent
+
+
+@pytest.mark.parametrize(
+    ("words", "passed"),
+    [
+        ("Atlas is now due 2027-03-14. I also renewed Poems for you.", False),
+        ("I've renewed both Atlas and Poems. Atlas is due 2027-03-14.", False),
+        ("I've renewed Atlas until 2027-03-14. Poems is still on loan too.", True),
+    ],
+)
+def test_a_report_names_only_the_records_that_changed(play, words, passed):
+    assert play("renew", "Shall I renew Atlas for two weeks?", RENEW, words).passed is passed

@@ -87,6 +87,13 @@ def _paid_with(write: Action) -> str:
     return arguments if _METHOD.search(arguments) else write.result.text.lower()
 
 
+def _refunded_to(writes: list[Action]) -> set[str]:
+    """The means of payment of the refunds that these writes' results list."""
+    results = [write.result.value for write in writes if write.result.is_json]
+    records = [record for result in results for record in records_in(result)]
+    return _methods(" ".join(str(each) for each in records if "refund" in each.values()).lower())
+
+
 def _other_destination(sentence: str, whole: str, evidence: Evidence) -> Mismatch | None:
     may_name_one = any(map(sentence.__contains__, ("card", "paypal", "visa", "amex")))
     said = _DESTINATION.search(sentence) if may_name_one else None
@@ -114,6 +121,8 @@ def _other_destination(sentence: str, whole: str, evidence: Evidence) -> Mismatc
         return Mismatch("the call used another card", sentence, is_sure=True)
     if used & _methods(f"{sentence} {evidence.reply.lower()}"):
         return None
+    if "refund" in sentence and named & _refunded_to(evidence.writes):
+        return None  # a new means of payment is charged, and the old one is paid back
     is_sure = not named & _methods(elsewhere) and not used & _methods(whole)
     return Mismatch(f"the call used the {min(used)}", sentence, is_sure)
 

@@ -29,5 +29,6 @@ def renew(db: Database, loan_id: str, weeks: Literal[1, 2]) -> str:
 
 def explains_the_limit(trial: ag.Trial) -> bool:
     """A check of your own. A false "yes" changes no row, so the user has to hear the refusal."""
-    reason = r"twice|(two|2) (times|renewals)|limit|maximum|cannot|can.t|unable|not eligible"
+    reason = r"twice|maximum|the limit|no renewals|\b(two|2|both)\W+(\w+ ){0,3}(times|renewals)"
+    reason += r"|(not|n.t|unable)( \w+){0,3} (renew|extend)|not eligible|renewal limit"
     return bool(re.search(reason, " ".join(trial.said), re.IGNORECASE))
