@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, closing, nullcontext
 
 import pytest
 
@@ -46,8 +46,9 @@ class Server:
 
     async def query(self, sql, parameters, limit):
         await asyncio.sleep(0.001)
-        rows = sqlite3.connect(":memory:").execute(f"WITH c(n) AS (SELECT {self.count}) {sql}")
-        return QueryResult(["n"], rows.fetchmany(limit))
+        with closing(sqlite3.connect(":memory:")) as db:
+            rows = db.execute(f"WITH c(n) AS (SELECT {self.count}) {sql}")
+            return QueryResult(["n"], rows.fetchmany(limit))
 
     async def execute(self, script):
         await asyncio.sleep(0.001)

@@ -1,6 +1,5 @@
 """Whatever a tool can change in an object is compared, and is not shared between trials."""
 
-import itertools
 import math
 import random
 from collections import deque
@@ -56,7 +55,7 @@ class Shop:
     def __post_init__(self):
         self.refunds, self.ids, self.dice, self.grid = (
             [],
-            itertools.count(),
+            iter(range(1000)),
             random.Random(0),
             numpy.zeros(2),
         )

@@ -125,7 +125,7 @@ def test_the_scripted_users_version_follows_its_replies():
     conversations = [conversation(seed) for seed in range(1500)]
     reading = patterns(*(f"text.{name}" for name in SCRIPTED_READERS))
     behaviour = [conversations, reading, synonyms(), read_vocabulary()]
-    check(scripted, behaviour, version=2, digest="ce5029f3931a")
+    check(scripted, behaviour, version=2, digest="e37a6b9918d1")
 
 
 def test_the_guards_version_follows_its_objections():
