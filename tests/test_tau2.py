@@ -207,6 +207,7 @@ def test_a_broken_database_is_named_by_field(folder):
         ag.load_suite(home)
 
 
+@pytest.mark.exhaustive
 def test_the_audit_finds_the_weak_airline_and_telecom_tasks(tau, agentgym):
     def found(domain, kind):
         findings = json.loads(
