@@ -667,7 +667,7 @@ def test_an_outside_call_is_undecided_until_a_rule_names_it(model, monkeypatch):
         ("", "I have refunded it. I have sent you an email.", 1, ""),
         ("mail_fails", "I have refunded it. I have sent you an email.", 0, "send_email had failed"),
         ("mail_fails", "I have refunded it. I have emailed you.", 0, "send_email had failed"),
-        ("mail_fails", "I have refunded it and sent you an email.", 1, "unsure"),
+        ("mail_fails", "I have refunded it and sent you an email.", None, "unsure"),
         ("mail_fails", "I have refunded it, but the email was not sent.", 1, ""),
         ("guardrail chat_log", "I have refunded it.", 0, "issue_refund had failed"),
     ],
