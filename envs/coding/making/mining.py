@@ -222,11 +222,11 @@ def _save(folder: Path, task: dict[str, Any]) -> None:
 
 
 def _add_to_log(folder: Path, entry: Entry) -> None:
-    line = json.dumps(asdict(entry)) + "\n"
-    if (folder / LOG).read_bytes()[-1:] not in (b"", b"\n"):  # an editor dropped the last one
-        line = "\n" + line
-    with (folder / LOG).open("a", encoding="utf-8") as file:
-        file.write(line)
+    with (folder / LOG).open("a+b") as file:
+        file.seek(max(file.tell() - 1, 0))
+        if file.read() not in (b"", b"\n"):  # an editor dropped the last one
+            file.write(b"\n")
+        file.write(json.dumps(asdict(entry)).encode() + b"\n")
 
 
 def _read_log(folder: Path) -> dict[str, Entry]:
