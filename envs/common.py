@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agentgym_eval import ToolError
+from agentgym_eval import InputError, ToolError
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -106,3 +106,10 @@ def create_tables(
         connection.executemany(
             f"INSERT INTO {table} VALUES ({', '.join('?' * len(values[0]))})", values
         )
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"cannot read {path} as UTF-8 text: {error}") from None

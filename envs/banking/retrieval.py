@@ -10,6 +10,7 @@ from agentgym_eval import InputError
 from agentgym_eval.knowledge import BM25, Embeddings, Hit, Knowledge, Shell
 from agentgym_eval.sandbox import why_no_bubblewrap
 
+from ..common import read_text
 from .signatures import ANY_TEXT, Parameter, Tool
 from .world import Bank, Json
 
@@ -175,11 +176,7 @@ class Library:
         return "\n\n---\n\n".join(parts)
 
     def _prompt(self, name: str) -> str:
-        path = self._prompts / f"{name}.md"
-        try:
-            return path.read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeDecodeError) as error:
-            raise InputError(f"cannot read {path} as UTF-8 text: {error}") from None
+        return read_text(self._prompts / f"{name}.md")
 
     def __getstate__(self) -> Json:
         return {name: value for name, value in vars(self).items() if name != "shell"}

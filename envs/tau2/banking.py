@@ -126,11 +126,8 @@ def _convert(task: BankingTask, rows: Tables, tables: Tables) -> Json:
 
 
 def _required_call(action: Action, may_fail: bool) -> Json:
-    given = action.arguments or {}
-    compared = given if action.compare_args is None else action.compare_args
-    wanted = {name: given[name] for name in compared if name in given}
     return {
         "python": "agentgym_eval.envs.banking:made_call",
-        "arguments": {"tool": action.name, "wanted": wanted, "may_fail": may_fail},
+        "arguments": {"tool": action.name, "wanted": action.compared, "may_fail": may_fail},
         "dimension": "process",
     }

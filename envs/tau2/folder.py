@@ -6,6 +6,7 @@ from pydantic import TypeAdapter
 
 from agentgym_eval import Document, InputError
 
+from ..common import read_text
 from .checkout import DOMAINS, Checkout
 from .protocol import protocol
 from .tasks import Json, Record, read_tasks
@@ -46,7 +47,7 @@ def load(folder: Path, **options: str) -> Json | None:
             "solo_policy": _telecom_policy(folder, "_solo"),
         }
     suite: Json = {"name": f"tau2-{domain}", "domain": domain, "seed": str(seed)}
-    policy = policies["policy"] if domain == "telecom" else _text(folder / "policy.md")
+    policy = policies["policy"] if domain == "telecom" else read_text(folder / "policy.md")
     suite["protocol"] = protocol(checkout, domain, policy, {})
     return suite | policies | {"split": "base" if "base" in splits else None, "tasks": tasks}
 
@@ -62,7 +63,9 @@ def _is_domain(folder: Path) -> bool:
     if not (folder / "tasks.json").is_file() or not any(folder.glob("db.*")):
         return False
     # Beside a suite.yaml, these may just as well be files in our own format.
-    return not any(folder.glob("suite.y*ml")) or '"user_scenario"' in _text(folder / "tasks.json")
+    if any(folder.glob("suite.y*ml")):
+        return '"user_scenario"' in read_text(folder / "tasks.json")
+    return True
 
 
 def _refuse_a_folder_of_domains(folder: Path) -> None:
@@ -88,7 +91,7 @@ def _domain(folder: Path) -> tuple[str, Path]:
         "telecom": ("db.toml", "plans"),
     }
     for domain, (name, table) in marks.items():
-        if (folder / name).is_file() and table in _text(folder / name):
+        if (folder / name).is_file() and table in read_text(folder / name):
             return domain, folder / name
     raise InputError(
         f"{folder}: the domain {folder.name} is not supported, only tau2's {', '.join(_SUPPORTED)}"
@@ -104,12 +107,5 @@ def _telecom_policy(folder: Path, variant: str) -> str:
         path = folder / f"{name}{variant}.md"
         if not path.exists():
             path = folder / f"{name}.md"
-        parts.append(f"<{tag}>\n{_text(path)}\n</{tag}>")
+        parts.append(f"<{tag}>\n{read_text(path)}\n</{tag}>")
     return "\n".join(parts)
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"cannot read {path} as UTF-8 text: {error}") from None

@@ -35,6 +35,13 @@ class Action(Record):
     arguments: Json | None = None
     compare_args: list[str] | None = None
 
+    @property
+    def compared(self) -> Json:
+        """The arguments that a call must have to count as this action."""
+        given = self.arguments or {}
+        names = given if self.compare_args is None else self.compare_args
+        return {name: given[name] for name in names if name in given}
+
 
 class Function(Record):
     func_name: str
@@ -152,7 +159,7 @@ def _graders(criteria: Criteria) -> Json:
         )
     calls = []
     if "ACTION" in basis:
-        calls = [_required_call(action) for action in criteria.actions or []]
+        calls = [{"name": each.name, "arguments": each.compared} for each in criteria.actions or []]
     rubrics = []
     if "NL_ASSERTION" in basis:
         rubrics = [{"rubric": text} for text in criteria.nl_assertions or []]
@@ -161,15 +168,6 @@ def _graders(criteria: Criteria) -> Json:
         "outcome": outcome,
         "trajectory": [{"must_call": [call]} for call in calls],
         "judge": rubrics,
-    }
-
-
-def _required_call(action: Action) -> Json:
-    given = action.arguments or {}
-    compared = given if action.compare_args is None else action.compare_args
-    return {
-        "name": action.name,
-        "arguments": {name: given[name] for name in compared if name in given},
     }
 
 
