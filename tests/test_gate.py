@@ -524,9 +524,23 @@ def test_an_edit_to_a_graders_data_takes_a_regrade_that_reads_it_anew(suite, lib
         ("", "open(given, 'w')", False),
         ("", "trial.usage['data']", False),
         ("LOG = HERE / 'data/a_1.txt'", "LOG.open('a')", False),
+        ("import os", "open(os.environ['WORDS'])", True),
+        ("import os", "open(os.path.join(os.getenv('FOLDER'), trial.task))", True),
+        ("import os", "open(os.path.join(os.getenv('TMPDIR'), trial.task))", False),
+        ("import os", "1\n    path = os.environ['WORDS']\n    open(path, 'a')", False),
+        ("", "open('library/da' + 'ta/a_' + trial.task + '.txt')", True),
+        ("", "open('data/a_{}.txt'.format(trial.number))", True),
+        ("", "open('data/a_%d.txt' % trial.number)", True),
+        ("FILE = HERE / 'txt.1_a/atad'[::-1]", "FILE.read_text()", True),
+        ("class Config:\n    file = HERE / 'txt.1_a/atad'[::-1]", "open(Config.file)", True),
     ],
 )
-def test_a_graders_version_covers_the_files_that_it_reads(suite, library, top, body, counts):
+def test_a_graders_version_covers_the_files_that_it_reads(
+    suite, library, monkeypatch, top, body, counts
+):
+    monkeypatch.setenv("WORDS", str(library / "data/a_1.txt"))
+    monkeypatch.setenv("FOLDER", str(library / "data"))
+    monkeypatch.setenv("TMPDIR", str(library / "data"))
     (library / "data").mkdir()
     (library / "data/b.txt").write_text("")
     (library / "helper.py").write_text(f"{HEAD}def load():\n    return open('data/a_1.txt')\n")
@@ -538,6 +552,42 @@ def test_a_graders_version_covers_the_files_that_it_reads(suite, library, top, b
         (library / "data/a_1.txt").write_text(text)
         versions.add(ag.load_suite(library).grader_version)
     assert len(versions) == 1 + counts
+
+
+@pytest.mark.parametrize(
+    "word", ["Path('txt.drow'[::-1]).read_text()", "__import__('os').environ['WORD']"]
+)
+def test_a_grader_whose_unnamed_input_changed_is_not_compared(suite, library, monkeypatch, word):
+    def expect(text):
+        Path("word.txt").write_text(text)
+        monkeypatch.setenv("WORD", text)
+
+    (library / "own.py").write_text(f"{HEAD}def says(trial):\n    return {word} in trial.said[0]\n")
+    suite({0: {"graders": {"outcome": [{"python": "own.py:says"}]}}}, tasks=2)
+    expect("never said")
+    base = run(trials=2)
+    Baseline.of(base).save("base.json")
+    assert gate("library", bot(), base, quiet=True)
+    expect("is")
+    for given in [base, base.id, "base.json"]:
+        verdict = gate("library", bot(), given, quiet=True)
+        assert (verdict.exit_status, verdict.trials) == (3, 0)
+        assert "the score 0, and now gives 1" in verdict.reasons[0]
+    assert gate("library", bot(), base, quiet=True, force=True)
+
+
+@pytest.mark.parametrize(("arguments", "status"), [({}, 3), ({"file": "word.txt"}, 0)])
+def test_without_the_baselines_trials_a_grader_must_name_its_file(
+    suite, library, arguments, status
+):
+    Path("word.txt").write_text("is")
+    body = "Path('txt.drow'[::-1]).read_text() in trial.said[0]"
+    (library / "own.py").write_text(f"{HEAD}def says(trial, file=None):\n    return {body}\n")
+    grader = {"python": "own.py:says", "arguments": arguments}
+    suite({0: {"graders": {"outcome": [grader]}}}, tasks=2)
+    verdict = gate("library", bot(), Baseline.of(run(trials=2)), quiet=True, ledger=None)
+    assert verdict.exit_status == status
+    assert ("does not name" in verdict.reasons[0]) == bool(status)
 
 
 def test_a_suite_in_python_follows_its_graders_data(library):
@@ -629,6 +679,21 @@ def test_interleaving_tells_drift_from_a_regression(suite, cli_gate, agentgym):
         "gate", "library", "--agent", new, "--baseline", base.id, "--interleave", new, status=2
     )
     assert "cannot interleave" in wrong.stderr
+
+
+def test_a_candidate_is_not_interleaved_with_itself(suite, monkeypatch):
+    Path("bot.py").write_text(
+        "import os\nasync def agent(chat):\n    await chat.say(os.environ['ANSWER'])\n"
+    )
+    suite(tasks=2)
+    monkeypatch.setenv("ANSWER", "It is 5.")
+    base = run("bot.py:agent")
+    Path("old").mkdir()
+    Path("old/bot.py").write_text(Path("bot.py").read_text())
+    assert gate("library", "bot.py:agent", base, interleave="old/bot.py:agent", quiet=True)
+    monkeypatch.setenv("ANSWER", "No.")
+    with pytest.raises(ag.InputError, match="its settings"):
+        gate("library", "bot.py:agent", base, interleave="old/bot.py:agent", quiet=True)
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,11 @@ def test_a_run_whose_agent_changed_midway_says_so():
 
 @pytest.mark.parametrize(
     ("path", "why"),
-    [("'wanted.txt'", "the grader changed"), ("os.environ['WANTED']", "score 1, and now gives 0")],
+    [
+        ("'wanted.txt'", "the grader changed"),
+        ("os.environ['WANTED']", "the grader changed"),
+        ("'txt.detnaw'[::-1]", "score 1, and now gives 0"),
+    ],
 )
 def test_a_resume_notices_that_a_graders_data_file_was_edited(library, monkeypatch, path, why):
     monkeypatch.setenv("WANTED", "wanted.txt")

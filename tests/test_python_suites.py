@@ -1,7 +1,6 @@
 """Suites that are written in Python, with functions as graders."""
 
 import asyncio
-import os
 import pickle
 import runpy
 from pathlib import Path
@@ -96,13 +95,9 @@ def test_a_suite_that_is_used_again_does_not_keep_a_stale_version(names):
 
 
 @pytest.mark.parametrize(("before", "after"), [("1", "0"), ("0", "1")])
-def test_a_regrade_keeps_no_score_that_a_graders_data_has_outdated(
-    names, monkeypatch, before, after
-):
-    monkeypatch.setenv("LIMIT_FILE", "limit.txt")  # which no version covers
-
+def test_a_regrade_keeps_no_score_that_a_graders_data_has_outdated(names, before, after):
     def within_limit(trial):
-        return len(trial.actions) <= int(Path(os.environ["LIMIT_FILE"]).read_text())
+        return len(trial.actions) <= int(Path("txt.timil"[::-1]).read_text())  # in no version
 
     Path("limit.txt").write_text(before)
     suite = suite_of(names, within_limit)

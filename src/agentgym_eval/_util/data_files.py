@@ -19,11 +19,17 @@ from .versions import contents, home_of, innermost
 
 _MAX_BYTES = 16_000_000
 _READS = re.compile(r"open|read.*|load.*|r?glob|iterdir|listdir|walk")
+_LOOKS_OUTSIDE = re.compile(r"environ|getenv|connect|exists|is_file|isfile")
+_EVERYBODYS_VARIABLES = re.compile(r"HOME|PATH|PWD|TMPDIR|TE?MP|USERPROFILE|VIRTUAL_ENV|XDG_\w+")
+_FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?\d*[sd]")
+_TABLE_READERS = ("read_csv", "read_excel", "read_json", "read_parquet", "loadtxt")
 _NO_DATA = (".py", ".pyc", ".log")
 
 
 class DataFiles:
     """The files that a function names, or is given by name, and does not write.
+
+    A name may be in its code, in a value that it holds, or in an environment variable.
 
     Args:
         modules: The project's files that its code may be in.
@@ -35,7 +41,20 @@ class DataFiles:
         self._modules = modules
         self._written = reach.written
         self._reads = any(map(_READS.fullmatch, reach.names))
-        self._own = (reach.texts - reach.written) | self._names_in(_held_by(function))
+        self.opened = len(reach.opened)
+        """How many different paths its code opens for reading."""
+        outside = {name for name in reach.names - {"loads"} if _READS.fullmatch(name)}
+        self.looks_outside = bool(outside) or any(map(_LOOKS_OUTSIDE.fullmatch, reach.names))
+        """Whether it may read a file, a variable or a database."""
+        texts = reach.texts - reach.written
+        self._own = texts | self._names_in(_held_by(function))
+        if reach.names & {"environ", "getenv"}:
+            self._own |= _values_of(texts)
+        if self._reads:
+            # A folder may be anything, such as that of temporary files, so only files count.
+            self._own |= set(
+                filter(os.path.isfile, self._names_in(_globals(function, reach.names)))
+            )
         homes = {module.parent for module in modules}
         self._bases = {Path.cwd(), *homes, *(home.parent for home in homes)}
         self._places: dict[tuple[Path, str], list[Path]] = {}  # many tasks share a grader
@@ -49,9 +68,8 @@ class DataFiles:
             named = [*found, *self._modules]
             for folder in folders:
                 if not any(file.is_relative_to(folder) for file in named):
-                    found.update(
-                        _files_in(folder)
-                    )  # their names are worked out, as from a task's id
+                    # Their names are worked out, as from a task's id.
+                    found.update(_files_in(folder))
         return frozenset(file for file in found if file.suffix not in _NO_DATA)
 
     def _names_in(self, variables: Mapping[str, object]) -> set[str]:
@@ -107,6 +125,31 @@ def _held_by(function: Any) -> dict[str, object]:
     return {name: value for name, value in held.items() if not isinstance(value, list | dict)}
 
 
+def _values_of(variables: set[str]) -> set[str]:
+    """The values of those of these environment variables that are set, and are the project's."""
+    return {
+        value
+        for name, value in os.environ.items()
+        if name in variables and not _EVERYBODYS_VARIABLES.fullmatch(name)
+    }
+
+
+def _globals(function: Any, names: set[str]) -> dict[str, object]:
+    """The global values that it uses, also those inside the project's modules and objects.
+
+    They hold the paths that were worked out at import.
+    """
+    used = _among(getattr(innermost(function), "__globals__", {}), names)
+    for value in list(used.values()):
+        if home_of(value):
+            used |= _among(getattr(value, "__dict__", {}), names)
+    return {name: value for name, value in used.items() if isinstance(value, str | os.PathLike)}
+
+
+def _among(variables: Mapping[str, object], names: set[str]) -> dict[str, object]:
+    return {name: value for name, value in variables.items() if name in names}
+
+
 def _paths_in(value: object, depth: int = 4) -> Iterator[str]:
     if isinstance(value, str | os.PathLike):
         yield str(value)
@@ -123,6 +166,8 @@ class _Reach:
         self.texts: set[str] = set()
         self.written: set[str] = set()
         """The texts and variables that name a file which is written."""
+        self.opened: set[str] = set()
+        """The code of each path that is opened for reading."""
         self._trees: dict[Path, ast.Module] = {}
         self._sources: dict[str, list[ast.AST]] = defaultdict(list)
         for module in modules:
@@ -148,18 +193,21 @@ class _Reach:
                 if first.lineno == line:
                     waiting.append(node)
         while waiting:
-            for node in ast.walk(waiting.pop()):
-                waiting += self._visit(node)
+            statement = waiting.pop()
+            for node in ast.walk(statement):
+                waiting += self._visit(node, statement)
 
-    def _visit(self, node: ast.AST) -> list[ast.AST]:
-        """Note what a node says, and return the statements that it newly reaches."""
+    def _visit(self, node: ast.AST, statement: ast.AST) -> list[ast.AST]:
+        """Note what a node of a statement says, and return the statements that it newly reaches."""
         self.texts.update(_text_of(node))
-        target = _written_by(node)
-        if target:
-            variable = ast.unparse(target).removeprefix("self.")
+        path, writes = _opened_by(node)
+        if path and writes:
+            variable = ast.unparse(path).removeprefix("self.")
             self.written.add(variable)
-            for part in [target, *self._sources[variable]]:
+            for part in [path, *self._sources[variable], *_assignments(variable, statement)]:
                 self.written.update(text for inner in ast.walk(part) for text in _text_of(inner))
+        elif path:
+            self.opened.add(ast.unparse(path))
         match node:
             case ast.Name(id=name) | ast.Attribute(attr=name) | ast.alias(name=name):
                 if name not in self.names:
@@ -189,27 +237,55 @@ def _set_by(statement: ast.stmt) -> Iterator[str]:
                     yield name
 
 
+def _assignments(variable: str, statement: ast.AST) -> Iterator[ast.AST]:
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Assign) and variable in map(ast.unparse, node.targets):
+            yield node.value
+
+
 def _text_of(node: ast.AST) -> list[str]:
-    """A string, or an f-string with `*` for each field."""
-    if isinstance(node, ast.Constant) and isinstance(node.value, str):
-        return [node.value]
-    if isinstance(node, ast.JoinedStr):
-        return ["".join((_text_of(part) or ["*"])[0] for part in node.values)]
-    return []
+    """A string, with `*` for each part that is worked out."""
+    match node:
+        case ast.Constant(value=str(text)):
+            return [text]
+        case ast.JoinedStr(values=parts):
+            return [_joined(parts)]
+        case ast.BinOp(op=ast.Add()):
+            pattern = _joined([node])
+        case ast.BinOp(op=ast.Mod(), left=ast.Constant(value=str(text))):
+            pattern = _FIELD.sub("*", text)
+        case ast.Attribute(attr="format", value=ast.Constant(value=str(text))):
+            pattern = _FIELD.sub("*", text)
+        case _:
+            return []
+    # Most such texts are prose, which must not match a file by its first letters.
+    return [pattern] if re.search(r"\.\w+\Z", pattern) else []
 
 
-def _written_by(node: ast.AST) -> ast.expr | None:
-    """The path, if a node is a call that writes to one."""
+def _joined(parts: list[ast.expr]) -> str:
+    text = ""
+    for part in parts:
+        if isinstance(part, ast.BinOp) and isinstance(part.op, ast.Add):
+            text += _joined([part.left, part.right])
+        else:
+            text += (_text_of(part) or ["*"])[0]
+    return re.sub(r"(?<=[^*/])\*\*+|\*\*+(?=[^*/])", "*", text)
+
+
+def _opened_by(node: ast.AST) -> tuple[ast.expr | None, bool]:
+    """The path, if a node is a call that opens one, and whether it writes there."""
     match node:
         case ast.Call(func=ast.Attribute(value=path, attr="write_text" | "write_bytes")):
-            return path
+            return path, True
+        case ast.Call(func=ast.Attribute(value=path, attr="read_text" | "read_bytes")):
+            return path, False
+        case ast.Call(func=ast.Attribute(attr=name), args=[path, *_]) if name in _TABLE_READERS:
+            return path, False
         case ast.Call(func=ast.Attribute(value=path, attr="open"), args=modes):
             pass
         case ast.Call(func=ast.Name(id="open"), args=[path, *modes]):
             pass
         case _:
-            return None
+            return None, False
     modes = [*modes[:1], *(keyword.value for keyword in node.keywords if keyword.arg == "mode")]
-    if any(re.fullmatch("[wax][bt+]*", text) for mode in modes for text in _text_of(mode)):
-        return path
-    return None
+    return path, any(re.fullmatch("[wax][bt+]*", text) for mode in modes for text in _text_of(mode))

@@ -33,6 +33,7 @@ from .baseline import Baseline
 from .checks import Criteria
 from .earlier import Earlier
 from .findings import Examination, conclude, unchecked
+from .grader_inputs import why_graded_otherwise
 from .history import find_run
 from .tree import project_folders, tree_version
 from .trials import Continued, Counts, Side, Trials
@@ -103,7 +104,8 @@ def gate(
         )
     plan = Plan.of(suite, agent, options)
     check_workers(plan, options)
-    run_in_background(plan.check(options.get("timeout", TIMEOUT)))
+    timeout = options.get("timeout", TIMEOUT)
+    run_in_background(plan.check(timeout))
     path = options.get("ledger", DEFAULT_LEDGER)
     base = _baseline(baseline, path, plan)
     ids = [task.id for task in plan.suite.tasks]
@@ -131,6 +133,12 @@ def gate(
         plan = replace(plan, suite=plan.suite.select(ids))
     rules = _rules(options, median_low(len(base.tasks[task].results) for task in ids))
     interleaved = _interleaved(plan, base, options)
+    ledger = Ledger(path, create=True)
+    if not options.get("force"):
+        home = baseline.ledger if isinstance(baseline, Run) else ledger
+        problem = run_in_background(why_graded_otherwise(base, plan.suite, home, timeout))
+        if problem:
+            return replace(verdict, reasons=[problem], incomplete=True)
     verdict = replace(
         verdict,
         strict=rules.strict,
@@ -139,7 +147,6 @@ def gate(
         unchecked=list(unchecked(base, ids)),
     )
 
-    ledger = Ledger(path, create=True)
     earlier = Earlier(ledger, plan)
     terms = partial(_terms, rules, base, interleaved is not None)
     ending = earlier.standing(terms)
@@ -334,10 +341,14 @@ def _interleaved(plan: Plan, base: Baseline, options: GateOptions) -> Plan | Non
     changed = differences(base.run_spec(list(plan.spec.tasks)), plan.spec)
     same_source = base.agent.version.endswith(agent.version)  # after any label
     same_prompt = all(difference.part != "prompt" for difference in changed)
-    if not (same_source and same_prompt) and not options.get("force"):
+    # It shares this process's environment, so a variable that changed the candidate changes it too.
+    # Release 0.1.0 hashed settings in another way.
+    same_settings = base.agent.settings == agent.settings or base.unscored_left_out
+    if not (same_source and same_settings and same_prompt) and not options.get("force"):
         raise InputError(
-            f"cannot interleave {agent.name}: its source, or the policy that it would be given, "
-            f"is not that of the baseline's agent, {base.agent.name}; --force plays it anyway"
+            f"cannot interleave {agent.name}: its source, its settings (such as the environment "
+            "variables that it names) or the policy that it would be given is not that of the "
+            f"baseline's agent, {base.agent.name}; --force plays it anyway"
         )
     return replace(plan, agent=agent, agent_version=None)
 
