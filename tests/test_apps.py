@@ -442,9 +442,57 @@ def test_a_late_write_counts_for_its_own_trial_or_for_none(model, postgres):
     soon = toy(quirk="late", env={"LATE": "0.05"}, postgres=postgres, settle=1)
     (trial,) = play(soon)
     assert "extra: insert notes" in trial.reason
-    late = toy(REFUND, REFUSAL, quirk="late", env={"LATE": "0.6"}, postgres=postgres)
+    late = toy(REFUND, REFUSAL, quirk="late forgets", env={"LATE": "0.6"}, postgres=postgres)
     model.seconds = 0.2
     assert play(late)[1].changes == ()
+
+
+@pytest.mark.parametrize(
+    ("start", "sandbox"),
+    [
+        ("python toy_app.py; true", ""),
+        pytest.param("python toy_app.py", "none", marks=slow),
+        pytest.param("python toy_app.py | cat", "", marks=slow),
+    ],
+)
+def test_a_write_long_after_the_last_reply_counts(model, monkeypatch, start, sandbox):
+    if sandbox:
+        monkeypatch.setenv("AGENTGYM_SANDBOX", sandbox)
+    (trial,) = play(toy(quirk="late", env={"LATE": "0.7"}, start=start))
+    assert trial.outcome == "failed" and "extra: insert notes" in trial.reason
+
+
+@slow
+def test_work_that_outlasts_the_wait_leaves_the_trial_undecided(model):
+    assert_undecided(toy(quirk="late", env={"LATE": "600"}, stop_seconds=2), "still at work")
+
+
+@slow
+@pytest.mark.parametrize("quirk", ["logs_its_end", "deaf"])
+def test_what_an_idle_app_also_does_at_its_end_is_not_the_trials(model, quirk):
+    assert outcomes(play(toy(quirk=quirk, stop_seconds=1), trials=2)) == ["passed"] * 2
+
+
+@slow
+def test_a_kept_process_does_not_fail_a_trial_with_an_earlier_ones_write(model):
+    trials = play(toy(quirk="next_trial", postgres=True, restart=False), trials=3)
+    assert outcomes(trials) == ["passed", "unscored", "passed"]
+    assert trials[1].undecided and "earlier trial" in trials[1].reason
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({"env": {"MODEL": "a-${UNSET_STYLE}"}}, "UNSET_STYLE"),
+        ({"env": {"HOST": "$PGHOST"}}, "PGHOST"),  # which a SQLite app is not given
+        ({"postgres": True, "server": "$UNSET_SERVER"}, "UNSET_SERVER"),
+    ],
+)
+def test_an_unset_variable_is_refused_before_the_run(monkeypatch, settings, name):
+    monkeypatch.delenv(name, raising=False)
+    with pytest.raises(ag.InputError, match=f"{name}, which is not set"):
+        ag.evaluate(toy(**settings), "app")
+    assert not Path(".agentgym/ledger.db").exists()
 
 
 @slow
@@ -629,7 +677,7 @@ def test_no_process_outlives_a_kill(model, monkeypatch, tmp_path, sandbox):
 
 @slow
 def test_background_work_is_seen_by_default(model):
-    suite = toy(quirk="late", env={"LATE": "1.5"})
+    suite = toy(quirk="late forgets", env={"LATE": "1.5"})
     file = suite / "suite.yaml"
     file.write_text(file.read_text().replace("  settle: 0\n", ""))
     assert "extra: insert notes" in play(suite)[0].reason

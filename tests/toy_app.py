@@ -1,7 +1,9 @@
 """A small shop assistant that knows nothing of us. QUIRK names the ways in which it misbehaves."""
 
+import atexit
 import json
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -24,6 +26,7 @@ TOOLS = [
 histories = {}
 refunded = set()
 held = []
+issued = []
 
 
 def connect():
@@ -65,7 +68,13 @@ def issue_refund(order_id):
             Path(path).touch()
     sql(f"UPDATE orders SET status = 'refunded' WHERE id = '{order_id}'")
     if "late" in QUIRKS:
-        threading.Timer(float(os.environ["LATE"]), sql, ["INSERT INTO notes VALUES ('x')"]).start()
+        timer = threading.Timer(float(os.environ["LATE"]), sql, ["INSERT INTO notes VALUES ('x')"])
+        timer.daemon = "forgets" in QUIRKS
+        timer.start()
+    if "next_trial" in QUIRKS:
+        issued.append(order_id)
+        if len(issued) == 3:  # after the first trial and its rehearsal
+            sql("INSERT INTO notes VALUES ('x')")
     if "renames" in QUIRKS:
         sql(f"UPDATE orders SET owner = 'bob' WHERE id = '{order_id}'")
     if "ddl" in QUIRKS:
@@ -141,6 +150,10 @@ if __name__ == "__main__":
         sql("CREATE TABLE IF NOT EXISTS starts (n integer)")
         sql("INSERT INTO starts VALUES (1)")
         assert sql("SELECT count(*) FROM starts") <= [(2,)], "earlier starts have leaked"
+    if "logs_its_end" in QUIRKS:
+        atexit.register(sql, "INSERT INTO notes VALUES ('stopped')")
+    if "deaf" in QUIRKS:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
     if "daemon" in QUIRKS:
         sleep = [sys.executable, "-c", "import time; time.sleep(600)", os.environ["MARK"]]
         subprocess.Popen(sleep)

@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -13,21 +14,29 @@ from .._util.threads import in_thread
 from .._util.watchdog import Watch
 from ..apps.domain import AppDomain
 from ..apps.endpoint import AppFailed, Conversation, Misread
+from ..apps.environment import check_environment
 from ..apps.in_process import App
 from ..apps.lane import LiveLane
 from ..apps.process import Site
-from ..apps.rehearsal import Rehearsal
+from ..apps.rehearsal import Rehearsal, footprint
 from ..apps.settings import PLACEHOLDER
+from ..apps.world import ObservedWorld
 from ..episode import Episode
-from ..errors import InputError, describe
+from ..errors import InputError, Undecided, describe
+from ..graders.rows import counted_changes
 from ..models.cache import TrialCache
 from ..redaction import is_secret_name
-from ..trial import Stop
+from ..tap import Traffic
+from ..trial import Change, Stop
 from .agent import Act, Agent, base_urls, idle
 from .app_trial import AppTrial, Say, Shown, stop_run
 from .identity import identify
 
 _REHEARSAL_SECONDS = 120
+_NOT_ITS_OWN = (
+    "a new process changes other rows in the same conversation, so the kept one may have written "
+    "for an earlier trial; leave out app.restart"
+)
 
 
 def served_agent(domain: AppDomain) -> Agent:
@@ -35,6 +44,7 @@ def served_agent(domain: AppDomain) -> Agent:
     app = domain.app
     if not (app.start and app.chat):
         raise InputError("--agent app needs app.start and app.chat in suite.yaml")
+    check_environment(app, bool(domain.sqlite))
     files = domain.files()
     site = domain.site(files)
     if app.port and app.lanes > 1 and not site.sandboxed:
@@ -70,6 +80,8 @@ class Lanes:
         self._has_started = False
         self._leaves_no_trace: dict[str, bool] = {}
         """For each task that has been rehearsed, whether the app may go on after it."""
+        self._footprints = defaultdict[str, set[tuple[str, ...]]](set)
+        """For each task, the ways in which a new process has changed the rows."""
 
     async def close(self) -> None:
         lanes, self._all, self._idle = self._all, [], []
@@ -81,26 +93,31 @@ class Lanes:
         lane = self._idle.pop() if self._idle else await self._open()
         app, task = self._domain.app, episode.task
         may_keep = bool(self._site) and not (app.restart or app.reclone or self._domain.sqlite)
-        rehearsal = None
-        if may_keep and task.id not in self._leaves_no_trace:
-            rehearsal = Rehearsal(cache)
+        is_first = task.id not in self._leaves_no_trace
+        if is_first and lane.process:  # a rehearsal is compared with a new process
+            await lane.reset(keep_app=False)
+        used = lane.process
+        rehearsal = Rehearsal(cache) if may_keep else None
         connect = partial(self._new_conversation, lane, episode)
         trial = AppTrial(episode, lane, app, self._shown, rehearsal or cache, connect)
         if not await self._prepare(lane, episode):
             yield idle
             return
+        is_new = lane.process is not used
         yield trial.act
 
         keep = may_keep and all(self._leaves_no_trace.values()) and _ended_well(episode)
-        await trial.finish(keep)
+        await trial.finish(keep, partial(self._stops_cleanly, task.start))
         if self._site is None:  # its threads and timers cannot be ended, but can be shut out
             await self._discard(lane)
             return
         await lane.reset(keep and _ended_well(episode))
-        if rehearsal and lane.process:
-            alike = await self._rehearse(lane, episode, trial, rehearsal)
-            self._leaves_no_trace[task.id] = alike and self._leaves_no_trace.get(task.id, True)
-            await lane.reset(alike)
+        if rehearsal and is_new:
+            self._footprints[task.id].add(self._footprint(trial.changes))
+            if is_first and lane.process:
+                await self._rehearse(lane, episode, trial, rehearsal)
+        elif rehearsal:
+            await self._check_rows_are_its_own(lane, episode, trial, rehearsal)
         self._idle.append(lane)
 
     async def _open(self) -> LiveLane:
@@ -143,10 +160,53 @@ class Lanes:
 
         return say
 
+    async def _stops_cleanly(self, start: Any) -> bool:
+        """Whether an app that nobody has talked to ends at Ctrl-C, and writes nothing."""
+        if self._shown.stops_cleanly is None:
+            lane = await self._open()
+            with suppress(InputError):  # the next trial that needs to know asks again
+                await lane.prepare(start)
+                has_ended = await lane.wind_down()
+                self._shown.stops_cleanly = has_ended and await self._footprint_on(lane) == ()
+            await self._discard(lane)
+        return self._shown.stops_cleanly is not False
+
     async def _rehearse(
         self, lane: LiveLane, episode: Episode, first: AppTrial, rehearsal: Rehearsal
-    ) -> bool:
-        """Say the same words to the same process, with the model's first replies."""
+    ) -> None:
+        """Find out whether the process that played a trial would play it alike again."""
+        process, task = lane.process, episode.task.id
+        second = await self._play_again(lane, episode, first, rehearsal)
+        alike = bool(second and rehearsal.went_alike(first.traffic, second))
+        alike &= lane.process is process
+        alike &= await self._footprint_on(lane) == self._footprint(first.changes)
+        self._leaves_no_trace[task] = alike and self._leaves_no_trace.get(task, True)
+        await lane.reset(alike)
+
+    async def _check_rows_are_its_own(
+        self, lane: LiveLane, episode: Episode, trial: AppTrial, rehearsal: Rehearsal
+    ) -> None:
+        """A kept process may write for an earlier trial, so a new one has to write the same."""
+        task, rows = episode.task.id, self._footprint(trial.changes)
+        if not rows or rows in self._footprints[task]:
+            return
+        await lane.reset(keep_app=False)
+        await self._play_again(lane, episode, trial, rehearsal)
+        is_alike = rows == await self._footprint_on(lane)
+        await lane.reset(keep_app=False)
+        if is_alike:
+            self._footprints[task].add(rows)
+            return
+        self._leaves_no_trace[task] = False
+        assert episode.stop
+        if episode.stop.normal or episode.stop.fault:  # any other has failed, whatever its rows
+            episode.world = ObservedWorld(episode.task.start, ())
+            episode.overrule(Stop.UNDECIDED, _NOT_ITS_OWN)
+
+    async def _play_again(
+        self, lane: LiveLane, episode: Episode, first: AppTrial, rehearsal: Rehearsal
+    ) -> Traffic | None:
+        """Say the same words, with the model's first replies. None if it did not get to the end."""
 
         async def again() -> bool:
             await lane.prepare(episode.task.start)
@@ -155,14 +215,23 @@ class Lanes:
                 await say(text)
             return await lane.settle()
 
-        process = lane.process
         second = lane.tap.begin(refusal=rehearsal.refusal, cache=rehearsal.replay)
         try:
             settled = await Watch(_REHEARSAL_SECONDS).run(again())
         except (AppFailed, InputError, TimeoutError):
             settled = False
         await lane.tap.end()
-        return settled and lane.process is process and rehearsal.went_alike(first.traffic, second)
+        return second if settled else None
+
+    async def _footprint_on(self, lane: LiveLane) -> tuple[str, ...] | None:
+        """None if the schema has changed, or the app did not get as far as starting."""
+        try:
+            return self._footprint(await in_thread(lane.database.changes))
+        except (Undecided, RuntimeError):
+            return None
+
+    def _footprint(self, changes: Sequence[Change]) -> tuple[str, ...]:
+        return footprint(counted_changes(changes, self._domain.app.ignore))
 
 
 def _ended_well(episode: Episode) -> bool:

@@ -46,6 +46,8 @@ class Shown:
     outages: int = 0
     uses_database: bool = False
     tools: set[str] = field(default_factory=set)
+    stops_cleanly: bool | None = None
+    """Whether an idle app ends at Ctrl-C, and writes nothing. None until that matters."""
 
 
 def stop_run(problem: str) -> None:
@@ -74,6 +76,8 @@ class AppTrial:
         self.traffic = lane.tap.begin(on_request=self._record, refusal=self._refusal, cache=cache)
         self.heard: list[str] = []
         """The user's messages, as they went to the app."""
+        self.changes: tuple[Change, ...] = ()
+        """The rows that changed, once it has finished."""
         self._episode = episode
         self._lane = lane
         self._app = app
@@ -135,8 +139,12 @@ class AppTrial:
             return f"the trial is over: {episode.stop}"
         return None
 
-    async def finish(self, keep_app: bool) -> None:
-        """Wait for the app's last work, and give the episode its calls, changes and ending."""
+    async def finish(self, keep_app: bool, stops_cleanly: Callable[[], Awaitable[bool]]) -> None:
+        """Wait for the app's last work, and give the episode its calls, changes and ending.
+
+        Args:
+            stops_cleanly: Finds out `Shown.stops_cleanly`.
+        """
         episode, lane = self._episode, self._lane
         assert episode.stop
         if episode.stop.normal and not await lane.settle():
@@ -144,21 +152,57 @@ class AppTrial:
                 f"the app still had a model request, a write or an open transaction after "
                 f"{MAX_SETTLING_SECONDS} s"
             )
-        await lane.tap.end()
         self._shown.uses_database |= await in_thread(lane.database.was_used)
-        if not keep_app:
-            await lane.stop_app()
-        changes: tuple[Change, ...] = ()
-        try:
-            changes = await in_thread(lane.database.changes)
-        except Undecided as problem:
-            self._doubts.append(str(problem))
+        if keep_app or not self._may_have_late_work():
+            changes = await self._last_changes(keep_app)
+        else:
+            changes = await self._changes_with_late_work(stops_cleanly)
+        self.changes = changes
         self._calls.finish(changes)
         episode.world = ObservedWorld(episode.task.start, changes)
         self._shown.tools.update(self.traffic.tools)
         self._decide_ending(changes)
         if episode.stop is Stop.OUTAGE and self.traffic.outage:
             self._stop_if_the_model_is_out_of_reach()
+
+    def _may_have_late_work(self) -> bool:
+        """Whether winding the app down could show anything that bears on the verdict."""
+        if not (self._lane.process and self._app.stop_seconds) or self._doubts:
+            return False
+        stop = self._episode.stop
+        return bool(stop and stop.normal) and self._shown.stops_cleanly is not False
+
+    async def _changes_with_late_work(
+        self, stops_cleanly: Callable[[], Awaitable[bool]]
+    ) -> tuple[Change, ...]:
+        """What an app does as it winds down is the trial's work, unless an idle one does so too."""
+        early = await self._changes()
+        has_ended = await self._lane.wind_down()
+        late = await self._last_changes(keep_app=False)
+        ignore = self._app.ignore
+        if has_ended and counted_changes(late, ignore) == counted_changes(early, ignore):
+            return late
+        if not await stops_cleanly():
+            return early
+        if not has_ended:
+            self._doubts.append(
+                f"the app was still at work {self._app.stop_seconds:g} s after Ctrl-C, although an "
+                "idle one ends, so it might have written more; see app.stop_seconds"
+            )
+        return late
+
+    async def _last_changes(self, keep_app: bool) -> tuple[Change, ...]:
+        await self._lane.tap.end()
+        if not keep_app:
+            await self._lane.stop_app()
+        return await self._changes()
+
+    async def _changes(self) -> tuple[Change, ...]:
+        try:
+            return await in_thread(self._lane.database.changes)
+        except Undecided as problem:
+            self._doubts.append(str(problem))
+            return ()
 
     def _stop_if_the_model_is_out_of_reach(self) -> None:
         shown, traffic = self._shown, self.traffic

@@ -16,7 +16,7 @@ from ..errors import InputError, ToolError
 from ..sandbox import Folder
 from ..worlds import Start, WorldSpec
 from ..worlds.sources import SqliteSource
-from .environment import app_environment, postgres_variables, sqlite_variables
+from .environment import app_environment, postgres_variables, sqlite_variables, without_models
 from .files import AppFiles
 from .process import AppProcess, Site
 from .relay import Route
@@ -143,6 +143,8 @@ class _Source:
         if domain.command and app.start:
             migrate = self._migrate
         server = app.server and os.path.expandvars(app.server)
+        if server and server.startswith("$"):
+            raise InputError(f"app.server names {app.server}, which is not set")
         source = Postgres(
             migrate=migrate, server=server, reclone=app.reclone, folder=domain.app_folder
         )
@@ -191,10 +193,7 @@ class _Source:
         domain = self.domain
         assert domain.command
         # A migration often imports the app, whose clients want keys. They lead nowhere here.
-        given = {"PORT": "8000", "OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none"}
-        for name in ["OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL"]:
-            given[name] = "http://no-model.invalid"
-        variables = app_environment(domain.app, given | database)
+        variables = app_environment(domain.app, without_models() | database)
         process.start(domain.command, variables, [*routes, *domain.allowed()])
         status = process.status(wait=_COMMAND_SECONDS)
         if status is None:

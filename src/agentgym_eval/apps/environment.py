@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from ..errors import InputError, unknown
+from ..errors import InputError
 from ..redaction import remember
 from .settings import PLACEHOLDER, AppFile
 
@@ -30,6 +30,23 @@ def sqlite_variables(file: Path) -> dict[str, str]:
     return {"DATABASE_URL": f"sqlite:///{file}", "DATABASE_PATH": str(file)}
 
 
+def without_models() -> dict[str, str]:
+    """The variables of a lane's port and tap, for a command that has neither."""
+    given = {"PORT": "8000", "OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none"}
+    for name in ["OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL"]:
+        given[name] = "http://no-model.invalid"
+    return given
+
+
+def check_environment(app: AppFile, sqlite: bool) -> None:
+    """Refuse a variable in `app.env` that no lane would be able to fill in."""
+    if sqlite:
+        database = sqlite_variables(Path())
+    else:
+        database = postgres_variables("postgresql://localhost:5432/app", "")
+    app_environment(app, without_models() | database)
+
+
 def app_environment(app: AppFile, given: dict[str, str]) -> dict[str, str]:
     """Add `app.env` to the lane's variables. Its values may name those, or else our own."""
 
@@ -42,7 +59,8 @@ def app_environment(app: AppFile, given: dict[str, str]) -> dict[str, str]:
         if name in os.environ:
             return os.environ[name]
         raise InputError(
-            f"${name} is not set, so app.env has an {unknown('variable', name, given)}"
+            f"app.env names ${name}, which is not set. Set it, write $$ for a dollar sign, or use "
+            f"one that the app is given: {', '.join(sorted(given))}"
         )
 
     own = {}

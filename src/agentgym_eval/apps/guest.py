@@ -16,7 +16,10 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
+
+INTERRUPTED = threading.Event()
 
 
 def main() -> None:
@@ -28,6 +31,8 @@ def main() -> None:
             listener.bind((host, port))
             listener.listen()
             hand_over(line, listener)
+    # A job in the background ignores Ctrl-C, and the app would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     app = subprocess.Popen(
         ["/bin/sh", "-c", order["command"]],
         cwd=order["folder"],
@@ -37,6 +42,8 @@ def main() -> None:
     )
     threading.Thread(target=serve, args=(line, order["port"], app.pid), daemon=True).start()
     status = app.wait()
+    if INTERRUPTED.is_set():  # the shell may end before the programs that it started
+        wait_for_group(app.pid)
     end(app.pid)
     os._exit(status if status >= 0 else 128 - status)
 
@@ -55,9 +62,13 @@ def hand_over(line: socket.socket, given: socket.socket) -> None:
 
 
 def serve(line: socket.socket, port: int, app: int) -> None:
-    """Answer each byte with a connection to the app, or with none if it does not listen."""
+    """Answer each `?` with a connection to the app, if it listens. A `!` is Ctrl-C for the app."""
     with suppress(OSError):
-        while line.recv(1):
+        for request in iter(lambda: line.recv(1), b""):
+            if request == b"!":
+                INTERRUPTED.set()
+                os.killpg(app, signal.SIGINT)
+                continue
             connection = connect(port)
             if connection is None:
                 line.sendall(b"-")
@@ -65,6 +76,17 @@ def serve(line: socket.socket, port: int, app: int) -> None:
             with connection:
                 hand_over(line, connection)
     end(app)
+    INTERRUPTED.clear()
+
+
+def wait_for_group(app: int) -> None:
+    """Wait until the app's last process has ended, or the line has closed."""
+    with suppress(OSError):
+        while INTERRUPTED.is_set():
+            with suppress(ChildProcessError):  # in a sandbox, orphans become our children
+                os.waitpid(-1, os.WNOHANG)
+            os.killpg(app, 0)
+            time.sleep(0.01)
 
 
 def connect(port: int) -> "socket.socket | None":

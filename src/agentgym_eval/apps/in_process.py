@@ -10,7 +10,17 @@ from .._util.imports import callers_folder
 from ..errors import InputError
 from ..message import Json
 
-_NEED_A_PROCESS = ("start", "chat", "env", "port", "ready", "restart", "allow", "mount")
+_NEED_A_PROCESS = (
+    "start",
+    "chat",
+    "env",
+    "port",
+    "ready",
+    "restart",
+    "stop_seconds",
+    "allow",
+    "mount",
+)
 
 
 @dataclass(frozen=True)

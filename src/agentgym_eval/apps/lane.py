@@ -27,7 +27,7 @@ _SANDBOX_PORT = 8000
 
 
 class LiveLane:
-    """Make one with `open`. For each trial: `prepare`, talk, `settle`, read, `reset`.
+    """Make one with `open`. For each trial: `prepare`, talk, `settle`, `wind_down`, read, `reset`.
 
     Args:
         site: Where the app's process comes from. An app in our own process has none.
@@ -71,6 +71,18 @@ class LiveLane:
                 return True
             await asyncio.sleep(max(seconds - calm, _POLL_SECONDS))
         return False
+
+    async def wind_down(self) -> bool:
+        """Press Ctrl-C, at which many apps finish their work. Returns whether it ended in time."""
+        process = self.process
+        assert process
+        await in_thread(process.interrupt)
+        deadline = time.monotonic() + self._app.stop_seconds
+        while process.status() is None:
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(_POLL_SECONDS)
+        return True
 
     async def stop_app(self) -> None:
         """End the app, so that nothing more can be written."""

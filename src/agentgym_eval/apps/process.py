@@ -92,6 +92,7 @@ class AppProcess:
         self.folder = site.files.folder if site.sandboxed else self.copy
         """Where the app finds it."""
         self._log = self._scratch.path / "log"
+        self._log_end: int | None = None
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._line: socket.socket | None = None
@@ -153,12 +154,20 @@ class AppProcess:
             return self._process.wait(wait)
         return None
 
+    def interrupt(self) -> None:
+        """Press Ctrl-C. What the command prints about that is no part of `explain`."""
+        assert self._line
+        self._log_end = self._log.stat().st_size
+        with self._lock, suppress(OSError):  # it has ended already
+            self._line.sendall(b"!")
+
     def explain(self, problem: str, hints: bool = False) -> str:
         """Return the problem with the end of the app's log, which usually holds the cause."""
         try:
             with self._log.open("rb") as log:
-                log.seek(max(0, self._log.stat().st_size - 8 * _LOG_CHARACTERS))
-                text = redact(log.read().decode(errors="replace")).strip()
+                end = self._log.stat().st_size if self._log_end is None else self._log_end
+                start = log.seek(max(0, end - 8 * _LOG_CHARACTERS))
+                text = redact(log.read(end - start).decode(errors="replace")).strip()
         except OSError:
             return problem
         if hints:

@@ -1,12 +1,15 @@
-"""Find out whether an app can go without a restart, by playing a trial twice on one process."""
+"""Play a trial a second time at no cost, to find out whether an app can go without a restart."""
 
 import re
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..message import to_json
 from ..models.cache import Store, TrialCache
 from ..tap import Traffic
+from ..trial import Change
 
 # Uuids, times, and any other word that is long and has a digit.
 _GENERATED = re.compile(r"\d\d:\d\d:\d\d[\d.]*|(?=[\w-]*\d)[\w-]{10,}")
@@ -62,6 +65,12 @@ class Rehearsal(TrialCache):
         if second.refused or second.unseen or self._heard.replies:
             return False
         return _results(first) == _results(second)
+
+
+def footprint(changes: Iterable[Change]) -> tuple[str, ...]:
+    """The changed rows without their ids and times, so that two trials' can be compared."""
+    rows = (to_json([change.table, change.before, change.after]) for change in changes)
+    return tuple(sorted(_GENERATED.sub("", row) for row in rows))
 
 
 def _results(traffic: Traffic) -> list[str]:

@@ -142,6 +142,9 @@ class AppFile(Spec):
     settle: NonNegativeFloat = Field(
         3, description="Seconds for which the app must be quiet before a trial is graded."
     )
+    stop_seconds: NonNegativeFloat = Field(
+        30, description="How long it may take to finish its work after Ctrl-C. 0 kills it at once."
+    )
     ignore: tuple[Text, ...] = Field(
         (), description="Each `table` or `table.column` whose changes do not count."
     )
