@@ -14,8 +14,8 @@ from test_judge import RUBRICS, verdict
 
 import agentgym_eval as ag
 from agentgym_eval.gate import Baseline, compare, gate
-from agentgym_eval.gate.care import _cost_per_trial
 from agentgym_eval.gate.history import Pool
+from agentgym_eval.gate.sizing import _cost_per_trial
 from agentgym_eval.models.cache import Store
 from agentgym_eval.report.html import write_html
 from agentgym_eval.runs.spending import Spending

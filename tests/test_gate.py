@@ -17,6 +17,7 @@ from helpers import ANSWER, RENEW, ROOT, edit
 import agentgym_eval as ag
 from agentgym_eval.gate import Baseline, compare, gate, health, size_suite
 from agentgym_eval.report.changes import differences
+from agentgym_eval.report.ci import run_markdown
 from agentgym_eval.runs.ledger import Ledger
 from agentgym_eval.runs.results import MAX_REPLAYS
 
@@ -995,3 +996,40 @@ def test_the_pytest_plugin_makes_tasks_tests_and_is_inert_otherwise(suite):
         True,
     )
     assert list(ag.Run(Ledger(LEDGER)).counts) == ["t0", "t1", "t2"]
+
+
+@pytest.mark.parametrize("broken", [[0], [0, 1, 2], list(range(10))])
+def test_tasks_like_these_never_get_the_narrower_interval(suite, broken):
+    found = compare(run(trials=4), run(bot("new", FLAKY=dict.fromkeys(broken, 0.5)), trials=4))
+    for k, own in found.pass_hat.items():
+        assert found.general[k].low <= own.low < own.high <= found.general[k].high
+
+
+def test_reports_tell_the_selection_from_the_suite_and_name_the_weights(suite, library):
+    suite({0: {"weight": 3}}, tasks=3)
+    edit(library / "suite.yaml", "user: none", "user: none\nversion: '7'")
+    whole, even = run(trials=1), run(trials=1, tasks=["t1", "t2"])
+    content = even.spec.versions.suite.removeprefix("7+")
+    assert f"suite library 7, 2 tasks (selection {content})" in str(even)
+    assert "suite library 7, 3 tasks (selection " in str(whole)
+    assert "selection (3 -> 2 tasks, 2 in common)" in str(compare(whole, even))
+    for report in [str, run_markdown, lambda it: compare(it, it)]:
+        assert "by their weights, from 1 to 3" in str(report(whole))
+        assert "weights" not in str(report(even))
+    assert "by their weights" in str(health(whole))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["baseline", "--out"],
+        ["report", "--markdown"],
+        ["report", "--junit"],
+        ["compare", "--table", "latest", "--csv"],
+        ["run", "library", "--agent", "bot.py:agent", "--markdown"],
+    ],
+)
+def test_no_output_is_written_over_a_ledger(suite, agentgym, command):
+    base = run(trials=1)
+    assert "is the ledger" in agentgym(*command, LEDGER, status=2).stderr
+    assert ag.load_run().id == base.id

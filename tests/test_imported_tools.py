@@ -397,3 +397,21 @@ def test_a_recorded_suite_is_audited_and_run_without_its_service(service):
     assert [request.method for request in service.requests] == ["POST"]
     Path("api.json").write_text(json.dumps(API).replace("orders.get", "look_up"))
     assert "look_up" in ag.load_suite("task.yaml").tasks[0].domain.tools
+
+
+def test_operations_that_share_a_name_each_get_their_own(service):
+    paths = {
+        "/orders": {"get": {"operationId": "list.all"}},
+        "/users": {"get": {"operationId": "list all"}},
+        "/items/id": {"get": {}},
+        "/items/{id}": {"get": {}},
+    }
+    domain = shop(service, {"openapi": "3.1.0", "paths": paths})
+    orders, users, fixed, by_id = domain.tools
+    assert (orders, users) == ("list_all_get_orders", "list_all_get_users")
+    record(domain, users)
+    record(domain, fixed)
+    record(domain, by_id, id="7")
+    assert [each.path for each in service.requests] == ["/v1/users", "/v1/items/id", "/v1/items/7"]
+    backwards = shop(service, {"openapi": "3.1.0", "paths": dict(reversed(paths.items()))})
+    assert list(backwards.tools) == [by_id, fixed, users, orders]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from model_server import Raw
 
 import agentgym_eval as ag
-from agentgym_eval.calibration.drift import Judged, agreement
+from agentgym_eval.calibration.agreement import Judged, agreement
 
 RUBRICS = (
     "says: 5\n  judge:\n"

@@ -7,6 +7,7 @@ import sys
 from importlib.metadata import distribution
 from types import SimpleNamespace as Bag
 
+import numpy as np
 import pytest
 from helpers import ANSWER, LIBRARY
 from model_server import Raw
@@ -85,6 +86,25 @@ def test_a_template_that_drops_messages_is_refused(role, reason):
 
     with pytest.raises(ag.InputError, match=reason):
         rl.Sampler(ag.make(LIBRARY), Dropping(), 1000)
+
+
+@pytest.mark.parametrize(
+    ("given", "way"),
+    [("a/model", "AutoTokenizer"), (None, "AutoTokenizer"), (Bag(tokenizer=1), "its .tokenizer")],
+)
+def test_what_is_no_tokenizer_is_refused(given, way):
+    with pytest.raises(ag.InputError, match=f"expected a Hugging Face tokenizer.*{way}"):
+        rl.Sampler(ag.make(LIBRARY), given, 1000)
+
+
+def test_a_policy_may_give_arrays():
+    def generate(prompts):
+        ids = np.array([ids_of(ANSWER)] * len(prompts))
+        return ids, np.full(ids.shape, -0.5)
+
+    rollout, _ = rl.Sampler(ag.make(LIBRARY), Tokenizer(), 1000).sample(generate, [0, 1])
+    assert rollout.completion_ids[:3] == ids_of(ANSWER)[:3]
+    assert {type(each) for each in rollout.completion_ids + rollout.logprobs} == {int, float}
 
 
 def test_a_template_without_tools_is_refused_where_plain_text_was_turned_off():

@@ -14,6 +14,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from ..redaction import is_secret_name
 from .files import fingerprint, read_text
 from .versions import contents, home_of, innermost
 
@@ -40,11 +41,10 @@ class DataFiles:
         reach.follow_function(innermost(function))
         self._modules = modules
         self._written = reach.written
-        self._reads = any(map(_READS.fullmatch, reach.names))
+        self._reads = any(map(_READS.fullmatch, reach.names - {"loads"}))
         self.opened = len(reach.opened)
         """How many different paths its code opens for reading."""
-        outside = {name for name in reach.names - {"loads"} if _READS.fullmatch(name)}
-        self.looks_outside = bool(outside) or any(map(_LOOKS_OUTSIDE.fullmatch, reach.names))
+        self.looks_outside = self._reads or any(map(_LOOKS_OUTSIDE.fullmatch, reach.names))
         """Whether it may read a file, a variable or a database."""
         texts = reach.texts - reach.written
         self._own = texts | self._names_in(_held_by(function))
@@ -126,11 +126,11 @@ def _held_by(function: Any) -> dict[str, object]:
 
 
 def _values_of(variables: set[str]) -> set[str]:
-    """The values of those of these environment variables that are set, and are the project's."""
+    """The values of those of these environment variables that may name the project's data."""
     return {
         value
         for name, value in os.environ.items()
-        if name in variables and not _EVERYBODYS_VARIABLES.fullmatch(name)
+        if name in variables and not (_EVERYBODYS_VARIABLES.fullmatch(name) or is_secret_name(name))
     }
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -24,7 +25,34 @@ CHECK_FAILED, BAD_INPUT, INCOMPLETE = 1, 2, 3
 _RESUME = "agentgym.resume"
 
 PATH = click.Path(path_type=Path)
-_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+class _Output(click.Path):
+    """A file that a command writes, in place of any that is there."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(os.fsdecode(super().convert(value, param, ctx)))
+        with contextlib.suppress(OSError):  # writing it will say what is wrong
+            if path.is_file() and _is_a_database(path):
+                self.fail(
+                    f"{path} is the ledger or another database; name another file", param, ctx
+                )
+        return path
+
+
+def _is_a_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+OUTPUT = _Output(dir_okay=False)
+
+
+def refuse_ledger(ledger: str | None, *files: Path | None) -> None:
+    """For a command that may make its ledger, which `OUTPUT` then cannot know."""
+    for file in files:
+        if file and ledger and file.resolve() == Path(ledger).resolve():
+            raise InputError(f"{file} is the ledger; name another file for the report")
 
 
 def _file_or_none(context: object, option: object, ledger: str) -> str | None:
@@ -53,11 +81,11 @@ optional_ledger_option = ledger_at(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 markdown_option = click.option(
     "--markdown",
-    type=_OUTPUT,
+    type=OUTPUT,
     help="Also write a Markdown summary, for a pull request, to this file.",
 )
 junit_option = click.option(
-    "--junit", type=_OUTPUT, help="Also write a JUnit XML report to this file."
+    "--junit", type=OUTPUT, help="Also write a JUnit XML report to this file."
 )
 moved_suite_option = click.option(
     "--suite", help="Load the suite from here, if it has moved since the run."

@@ -12,6 +12,7 @@ from ..runs.ledger import Ledger
 from ..runs.run import Run
 from .common import (
     INCOMPLETE,
+    OUTPUT,
     address,
     echo_result,
     given,
@@ -20,9 +21,10 @@ from .common import (
     markdown_option,
     optional_ledger_option,
     others_to_stderr,
+    refuse_ledger,
 )
 from .run import agent_options, execution_options, plan_options, unwinding_on_sigterm
-from .scoreboard import echo_table, exit_unless_scored, refuse_ledger, table_options
+from .scoreboard import echo_table, exit_unless_scored, table_options
 
 _suite_option = click.option(
     "--suite", metavar="NAME", help="Use this suite's runs, if the ledger holds several suites."
@@ -79,7 +81,7 @@ _force_option = click.option(
 @click.option("--cache", is_flag=True, hidden=True)  # so that the gate can say why it takes none
 @click.option(
     "--html",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=OUTPUT,
     help="Also write the verdict as an HTML page, with every transcript.",
 )
 @execution_options
@@ -157,7 +159,6 @@ def compare(
     if more or table or csv or html:
         if options["force"]:
             raise click.UsageError("a table takes no --force; it sets apart runs that differ")
-        refuse_ledger(ledger, markdown, csv, html)
         runs = [_find(ledger, name, suite) for name in [before, after, *more] if name is not None]
         echo_table(runs, as_json, markdown, csv, html, options["k"])
         exit_unless_scored(runs)
@@ -182,7 +183,7 @@ def compare(
 @_suite_option
 @click.option(
     "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=OUTPUT,
     help="Write the baseline to this file.  [default: standard output]",
 )
 @ledger_option

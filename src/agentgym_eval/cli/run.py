@@ -32,9 +32,10 @@ from .common import (
     offer_resume,
     optional_ledger_option,
     others_to_stderr,
+    refuse_ledger,
     selection_options,
 )
-from .scoreboard import echo_table, exit_unless_scored, refuse_ledger, table_options
+from .scoreboard import echo_table, exit_unless_scored, table_options
 
 
 def _refuse_model(context: object, option: object, model: str | None) -> None:
@@ -184,6 +185,7 @@ def run(
     A MODEL is PROVIDER/ID as in openai/ID, ID@URL, or '{id: MODEL, setting: value}'.
     Several runs are printed as one table, and --max-cost holds for them all together.
     """
+    refuse_ledger(ledger, markdown, junit, csv, html)
     planned = len(suites) * len(agents)
     if planned == 1 and not (csv or html):
         offer_resume(options["resume"], ledger)
@@ -194,7 +196,6 @@ def run(
 
     if junit:
         raise click.UsageError("--junit is for one run; `agentgym report RUN --junit` writes each")
-    refuse_ledger(ledger, markdown, csv, html)
     runs = _run_several(suites, agents, ledger, given(**options))
     echo_table(runs, as_json, markdown, csv, html)
     if len(runs) < planned or not all(run.complete for run in runs):

@@ -6,27 +6,18 @@ from pathlib import Path
 import click
 
 from .._util.files import write_text
-from ..errors import InputError
 from ..report import compare_all
 from ..runs.run import Run
-from .common import INCOMPLETE, F, echo_result
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
+from .common import INCOMPLETE, OUTPUT, F, echo_result
 
 
 def table_options(command: F) -> F:
     """Add --csv and --html."""
-    csv = click.option("--csv", type=_FILE, help="Also write the table of runs to this CSV file.")
+    csv = click.option("--csv", type=OUTPUT, help="Also write the table of runs to this CSV file.")
     html = click.option(
-        "--html", type=_FILE, help="Also write the table of runs as a page, with a plot of cost."
+        "--html", type=OUTPUT, help="Also write the table of runs as a page, with a plot of cost."
     )
     return csv(html(command))
-
-
-def refuse_ledger(ledger: str | None, *files: Path | None) -> None:
-    for file in files:
-        if file and ledger and file.resolve() == Path(ledger).resolve():
-            raise InputError(f"{file} is the ledger; name another file for the table")
 
 
 def echo_table(

@@ -2,8 +2,9 @@
 
 from ..report import Comparison, compare
 from .baseline import Baseline
-from .care import Health, Sizing, health, size_suite
 from .decision import gate
+from .sizing import Sizing, size_suite
+from .suite_health import Health, health
 from .verdict import Verdict
 
 __all__ = [

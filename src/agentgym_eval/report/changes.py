@@ -74,7 +74,7 @@ def _suite_differences(old: RunSpec, new: RunSpec) -> list[Difference]:
         found.append(Difference(TARGET, listed(moved), comparable=False))
     if not len(shared) == len(old.tasks) == len(new.tasks):
         sizes = f"{len(old.tasks)} -> {counted(len(new.tasks), 'task')}, {len(shared)} in common"
-        found.append(Difference("suite", sizes, comparable=bool(shared)))
+        found.append(Difference("selection", sizes, comparable=bool(shared)))
     return found
 
 

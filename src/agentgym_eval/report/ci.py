@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from .._util.words import dollars, printable
 from ..errors import clip
 from ..runs.run import Run
-from ..runs.summary import notices, participants
+from ..runs.summary import notices, participants, weighting
 from .layout import Block, Table, as_markdown
 
 
@@ -85,6 +85,8 @@ def _page(run: Run) -> Iterator[Block]:
     yield facts
     rows = [[str(k), str(run.pass_hat[k]), str(run.pass_at[k])] for k in run.pass_hat]
     yield Table(["k", "all k pass, with its 95% interval", "any of k passes"], rows, whole=True)
+    if rows:
+        yield from weighting(run.spec.task_facts.values())
     troubled = [
         [case.name, case.message, clip(case.detail, 160)]
         for case in task_cases(run)

@@ -15,6 +15,7 @@ from ..runs.ledger import Attempt
 from ..runs.results import cost_per_success
 from ..runs.run import Run
 from ..runs.spec import TaskFacts
+from ..runs.summary import weighting
 from ..stats import paired
 from .changes import Difference, differences, mismatch
 from .layout import Block, Table, as_markdown, as_text
@@ -60,7 +61,7 @@ class Comparison:
     pass_hat: dict[int, Shift]
     """For k = 1 and `k`, with intervals for these very tasks. It is empty for a gate's run."""
     general: dict[int, Shift]
-    """The same with intervals for tasks like these."""
+    """The same with intervals for tasks like these, which are never the narrower ones."""
     p_worse: float | None
     p_better: float | None
     moved: list[Move]
@@ -118,7 +119,7 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
 
     base, candidate = _tally(old.values()), _tally(new.values())
 
-    notes = _trial_notes(before, after)
+    notes = [*_trial_notes(before, after), *weighting(facts.values())]
     pass_hat, general = {}, {}
     p_worse = p_better = None
     if before.gated or after.gated:
@@ -247,8 +248,13 @@ def _pass_hat(
     )
     scores = base.all_pass(k).tolist(), candidate.all_pass(k).tolist()
     weights = np.array([task.weight for task in facts], dtype=float)
-    _, reach = paired.drop(base, candidate, k, weights, z=1.96)
-    return _shift(*scores, facts, reach), _shift(*scores, facts)
+    _, own = paired.drop(base, candidate, k, weights, z=1.96)
+    # Other tasks add noise to that of the trials. The t interval sees only the spread that showed
+    # up, so with few failures it can come out narrower than the trials alone allow.
+    general = _paired_t(*scores, facts)
+    if general is not None:
+        general = max(general, own)
+    return _shift(*scores, facts, own), _shift(*scores, facts, general)
 
 
 def _dimensions(old: _Scored, new: _Scored, facts: dict[str, TaskFacts]) -> dict[str, Shift]:
@@ -264,23 +270,23 @@ def _dimensions(old: _Scored, new: _Scored, facts: dict[str, TaskFacts]) -> dict
         both = [row for row in rows if None not in row]
         if both:
             before, after, kept = zip(*both, strict=True)
-            shifts[name] = _shift(before, after, kept)
+            shifts[name] = _shift(before, after, kept, _paired_t(before, after, kept))
     return shifts
 
 
+def _paired_t(
+    before: Sequence[float], after: Sequence[float], facts: Sequence[TaskFacts]
+) -> float | None:
+    weights = np.array([task.weight for task in facts], dtype=float)
+    return paired.paired_t(np.subtract(after, before), weights, [task.template for task in facts])
+
+
 def _shift(
-    before: Sequence[float],
-    after: Sequence[float],
-    facts: Sequence[TaskFacts],
-    reach: float | None = None,
+    before: Sequence[float], after: Sequence[float], facts: Sequence[TaskFacts], reach: float | None
 ) -> Shift:
-    """Make a `Shift` whose interval is `reach` each way, or by default the paired t interval."""
+    """Make a `Shift` whose interval is `reach` each way."""
     weights = [task.weight for task in facts]
-    templates = [task.template for task in facts]
     old, new = fmean(before, weights), fmean(after, weights)
-    reach = reach or paired.paired_t(
-        np.subtract(after, before), np.array(weights, dtype=float), templates
-    )
     change = new - old
     low = high = None
     if reach is not None:

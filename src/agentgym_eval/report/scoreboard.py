@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..message import Json
 from ..runs.results import cost_per_conversation
 from ..runs.run import Run
-from ..runs.summary import notices
+from ..runs.summary import notices, selected, weighting
 from ..stats import Estimate, paired
 from .changes import differences
 from .comparison import compare, reading
@@ -52,7 +52,7 @@ class Group:
 
     @property
     def title(self) -> str:
-        title = f"{self.suite} {self.version}: {counted(self.tasks, 'task')}, user {self.user}"
+        title = f"{selected(self.suite, self.version, self.tasks)}, user {self.user}"
         if self.judge != "none":
             title += f", judge {self.judge}"
         return title
@@ -169,7 +169,7 @@ def compare_all(runs: Iterable[Run], *, k: int | None = None) -> Scoreboard:
     for members in _grouped(runs):
         spec = members[0].spec
         names = _names(members)
-        notes = list(_notes(members, names))
+        notes = [*_notes(members, names), *weighting(members[0].spec.task_facts.values())]
         first = firsts.setdefault(spec.suite.name, members[0])
         if first is not members[0]:
             why = "; ".join(_obstacles(first, members[0]))

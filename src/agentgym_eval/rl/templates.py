@@ -30,6 +30,29 @@ _RESULTS = [
 # their calls, some take one call in a turn, and some take none.
 _ALL_CALLS = None
 _STAND_INS = (_ALL_CALLS, 1, 0)
+_OF_A_TOKENIZER = (
+    "apply_chat_template",
+    "chat_template",
+    "encode",
+    "decode",
+    "eos_token",
+    "eos_token_id",
+    "added_tokens_decoder",
+)
+
+
+def check_tokenizer(tokenizer: object) -> None:
+    """Refuse what is often given in its place: a model's name, a model, or a processor."""
+    missing = [name for name in _OF_A_TOKENIZER if not hasattr(tokenizer, name)]
+    if not missing:
+        return
+    way = "give the result of AutoTokenizer.from_pretrained"
+    if hasattr(tokenizer, "tokenizer"):
+        way = "give its .tokenizer"
+    raise InputError(
+        f"expected a Hugging Face tokenizer, but this {type(tokenizer).__name__} has no "
+        f"{', '.join(missing)}; {way}"
+    )
 
 
 class ChatTemplate:

@@ -16,7 +16,7 @@ from .._util.threads import run_in_background
 from ..errors import InputError
 from ..message import Json
 from ..trial import Stop, Trial
-from .templates import ChatTemplate
+from .templates import ChatTemplate, check_tokenizer
 from .text import TextActions
 from .vector import VectorEnv, finish_all
 from .wrappers import MaskUnscored
@@ -55,7 +55,7 @@ class Rollout:
         self.mask += [int(own)] * len(ids)
         if logprobs is None:
             logprobs = [0.0] * len(ids)
-        self.logprobs += logprobs[: len(ids)]
+        self.logprobs += map(float, logprobs[: len(ids)])
 
 
 class Sampler:
@@ -80,6 +80,7 @@ class Sampler:
             raise InputError(
                 f"the limit on a rollout's tokens must be a whole number from 1, not {max_tokens!r}"
             )
+        check_tokenizer(tokenizer)
         self._tokenizer = tokenizer
         self._max_tokens = max_tokens
         self._stop_ids = {*stop_ids, tokenizer.eos_token_id}
@@ -134,8 +135,10 @@ class Sampler:
             if ready:
                 # It runs on the caller's thread, where torch keeps its device and gradient mode.
                 sampled, logprobs = generate([play.ids() for play in ready])
+                if logprobs is None:
+                    logprobs = []
                 for position, (play, ids) in enumerate(zip(ready, sampled, strict=True)):
-                    self._add_turn(play, ids, logprobs[position] if logprobs else None)
+                    self._add_turn(play, ids, logprobs[position] if len(logprobs) else None)
             run_in_background(finish_all(play.step() for play in unfinished))
             unfinished = [play for play in unfinished if not play.env.trial]
         return [play.rollout for play in plays]
@@ -174,7 +177,7 @@ class Sampler:
         latest = play.rollout.completion_ids or play.rollout.prompt_ids
         prompt_end = self._tokenizer.decode(latest[-16:]).rstrip()
         opened = "<think>" if prompt_end.endswith("<think>") else ""
-        ids = ids[: self._room(play)]
+        ids = [int(token) for token in ids[: self._room(play)]]  # it may be an array or a tensor
         play.rollout.add(ids, own=True, logprobs=logprobs)
         if ids and ids[-1] in self._stop_ids:
             play.action = opened + self._tokenizer.decode(ids[:-1])

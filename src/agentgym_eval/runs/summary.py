@@ -1,12 +1,12 @@
 """A run as plain text for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .._util.words import counted, dollars, one_line, printable
 from .attempts import Attempt
 from .failures import cause_of, failure_groups
 from .results import RunResults
-from .spec import RunSpec
+from .spec import RunSpec, TaskFacts
 
 _LISTED = 10
 _CAUSES = 3
@@ -25,14 +25,32 @@ def participants(spec: RunSpec) -> str:
     return line
 
 
+def selected(suite: str, version: str, tasks: int) -> str:
+    """Name a suite with its own label, and apart from it the hash of the tasks that were chosen."""
+    label, _, content = version.rpartition("+")
+    line = f"{suite} {label}".rstrip() + f", {counted(tasks, 'task')}"
+    if content == "unknown":
+        return line
+    return f"{line} (selection {content})"
+
+
+def weighting(tasks: Iterable[TaskFacts]) -> Iterator[str]:
+    """Say why a rate is not the share of trials that passed, if the tasks' weights differ."""
+    weights = {task.weight for task in tasks}
+    if len(weights) > 1:
+        yield (
+            f"Rates are means over tasks by their weights, from {min(weights):g} to "
+            f"{max(weights):g}. Counts are not weighted."
+        )
+
+
 def summary(run: RunResults) -> str:
     return printable("\n".join(_summary(run)))
 
 
 def _summary(run: RunResults) -> Iterator[str]:
     spec = run.spec
-    tasks = counted(len(spec.tasks), "task")
-    yield f"Run {run.id}: suite {spec.suite.name} {spec.versions.suite}, {tasks}"
+    yield f"Run {run.id}: suite {selected(spec.suite.name, spec.versions.suite, len(spec.tasks))}"
     if spec.kind == "regraded":
         yield f"{participants(spec)}; regraded from {spec.regraded_from}"
     else:
@@ -176,6 +194,7 @@ def _curves(run: RunResults) -> Iterator[str]:
             f"; the tasks of a template count as related ({counted(len(templates), 'template')})"
         )
     yield note
+    yield from (f"      {line}" for line in weighting(run.spec.task_facts.values()))
 
 
 def _user_lines(run: RunResults) -> Iterator[str]:

@@ -1,11 +1,13 @@
 """Make a tool of each operation in an OpenAPI document."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..._util.files import fingerprint
 from ...domain import Domain
 from ...domain.remote import RemoteTool, add_tools, check_variable, chosen, tool_name
 from ...domain.tool import ToolOptions
@@ -64,7 +66,7 @@ def add_openapi_tools(
     path = domain.folder / document
     api = ApiDocument(path)
     with _blaming(f"{path}: paths"):
-        entries = list(_entries(api))
+        entries = _named_apart(list(_entries(api)))
     wanted = chosen([entry.name for entry in entries], only, path)
     tools = []
     for entry in entries:
@@ -94,11 +96,34 @@ def _entries(api: ApiDocument) -> Iterator[_Entry]:
         item = api.follow(item)
         for method, fields in item.items():
             if method in _METHODS:
-                name = fields.get("operationId") or "_".join([method, *re.findall(r"\w+", path)])
+                name = fields.get("operationId") or _route(method, path)
                 parameters = [*item.get("parameters", ()), *fields.get("parameters", ())]
                 yield _Entry(
                     tool_name(str(name)), method, path, fields | {"parameters": parameters}
                 )
+
+
+def _route(method: str, path: str) -> str:
+    return "_".join([method, *re.findall(r"\w+", path)])
+
+
+def _named_apart(entries: list[_Entry]) -> list[_Entry]:
+    """Rename all operations that share a name, so that none wins by its place in the document."""
+    uses = Counter(entry.name for entry in entries)
+    names = []
+    for entry in entries:
+        route = _route(entry.method, entry.path)
+        if uses[entry.name] > 1 and entry.fields.get("operationId"):
+            names.append(tool_name(f"{entry.name}_{route}"))
+        else:
+            names.append(entry.name)
+    uses = Counter(names)
+    renamed = []
+    for entry, name in zip(entries, names, strict=True):
+        if uses[name] > 1:  # as for /orders/id and /orders/{id}
+            name = tool_name(f"{name}_{fingerprint(entry.method, entry.path)[:6]}")
+        renamed.append(entry._replace(name=name))
+    return renamed
 
 
 def _tool(api: ApiDocument, entry: _Entry, url: str, key: Key) -> RemoteTool:
