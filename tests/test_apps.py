@@ -16,7 +16,7 @@ from pathlib import Path
 import psycopg
 import pytest
 import yaml
-from helpers import ROOT
+from helpers import ROOT, edit
 from openai import OpenAI
 
 import agentgym_eval as ag
@@ -460,6 +460,29 @@ def test_a_write_long_after_the_last_reply_counts(model, monkeypatch, start, san
         monkeypatch.setenv("AGENTGYM_SANDBOX", sandbox)
     (trial,) = play(toy(quirk="late", env={"LATE": "0.7"}, start=start))
     assert trial.outcome == "failed" and "extra: insert notes" in trial.reason
+
+
+@slow
+def test_a_background_task_of_fastapi_counts(model):
+    app = Path(shutil.copytree(EXAMPLES / "fastapi_shop", "app"))
+    edit(app / "suite.yaml", "app:\n", "app:\n  settle: 0\n")
+    late = (
+        "import time, fastapi\n"
+        "from .store import issue_refund\n"
+        "def refund_later():\n"
+        "    time.sleep(2)\n"
+        "    issue_refund('ORD-1101')\n"
+    )
+    server = app / "shop/server.py"
+    edit(server, '@app.post("/chat")', f'{late}@app.post("/chat")')
+    edit(
+        server,
+        "def chat(incoming: Incoming):",
+        "def chat(incoming: Incoming, later: fastapi.BackgroundTasks):\n"
+        "    later.add_task(refund_later)",
+    )
+    (trial,) = play(app, tasks=["too-late"])
+    assert trial.outcome == "failed" and trial.changes
 
 
 @slow
