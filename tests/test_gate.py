@@ -17,6 +17,7 @@ from helpers import ANSWER, RENEW, ROOT, edit
 import agentgym_eval as ag
 from agentgym_eval.gate import Baseline, compare, gate, health, size_suite
 from agentgym_eval.report.changes import differences
+from agentgym_eval.report.ci import run_markdown
 from agentgym_eval.runs.ledger import Ledger
 from agentgym_eval.runs.results import MAX_REPLAYS
 
@@ -524,9 +525,23 @@ def test_an_edit_to_a_graders_data_takes_a_regrade_that_reads_it_anew(suite, lib
         ("", "open(given, 'w')", False),
         ("", "trial.usage['data']", False),
         ("LOG = HERE / 'data/a_1.txt'", "LOG.open('a')", False),
+        ("import os", "open(os.environ['WORDS'])", True),
+        ("import os", "open(os.path.join(os.getenv('FOLDER'), trial.task))", True),
+        ("import os", "open(os.path.join(os.getenv('TMPDIR'), trial.task))", False),
+        ("import os", "1\n    path = os.environ['WORDS']\n    open(path, 'a')", False),
+        ("", "open('library/da' + 'ta/a_' + trial.task + '.txt')", True),
+        ("", "open('data/a_{}.txt'.format(trial.number))", True),
+        ("", "open('data/a_%d.txt' % trial.number)", True),
+        ("FILE = HERE / 'txt.1_a/atad'[::-1]", "FILE.read_text()", True),
+        ("class Config:\n    file = HERE / 'txt.1_a/atad'[::-1]", "open(Config.file)", True),
     ],
 )
-def test_a_graders_version_covers_the_files_that_it_reads(suite, library, top, body, counts):
+def test_a_graders_version_covers_the_files_that_it_reads(
+    suite, library, monkeypatch, top, body, counts
+):
+    monkeypatch.setenv("WORDS", str(library / "data/a_1.txt"))
+    monkeypatch.setenv("FOLDER", str(library / "data"))
+    monkeypatch.setenv("TMPDIR", str(library / "data"))
     (library / "data").mkdir()
     (library / "data/b.txt").write_text("")
     (library / "helper.py").write_text(f"{HEAD}def load():\n    return open('data/a_1.txt')\n")
@@ -538,6 +553,42 @@ def test_a_graders_version_covers_the_files_that_it_reads(suite, library, top, b
         (library / "data/a_1.txt").write_text(text)
         versions.add(ag.load_suite(library).grader_version)
     assert len(versions) == 1 + counts
+
+
+@pytest.mark.parametrize(
+    "word", ["Path('txt.drow'[::-1]).read_text()", "__import__('os').environ['WORD']"]
+)
+def test_a_grader_whose_unnamed_input_changed_is_not_compared(suite, library, monkeypatch, word):
+    def expect(text):
+        Path("word.txt").write_text(text)
+        monkeypatch.setenv("WORD", text)
+
+    (library / "own.py").write_text(f"{HEAD}def says(trial):\n    return {word} in trial.said[0]\n")
+    suite({0: {"graders": {"outcome": [{"python": "own.py:says"}]}}}, tasks=2)
+    expect("never said")
+    base = run(trials=2)
+    Baseline.of(base).save("base.json")
+    assert gate("library", bot(), base, quiet=True)
+    expect("is")
+    for given in [base, base.id, "base.json"]:
+        verdict = gate("library", bot(), given, quiet=True)
+        assert (verdict.exit_status, verdict.trials) == (3, 0)
+        assert "the score 0, and now gives 1" in verdict.reasons[0]
+    assert gate("library", bot(), base, quiet=True, force=True)
+
+
+@pytest.mark.parametrize(("arguments", "status"), [({}, 3), ({"file": "word.txt"}, 0)])
+def test_without_the_baselines_trials_a_grader_must_name_its_file(
+    suite, library, arguments, status
+):
+    Path("word.txt").write_text("is")
+    body = "Path('txt.drow'[::-1]).read_text() in trial.said[0]"
+    (library / "own.py").write_text(f"{HEAD}def says(trial, file=None):\n    return {body}\n")
+    grader = {"python": "own.py:says", "arguments": arguments}
+    suite({0: {"graders": {"outcome": [grader]}}}, tasks=2)
+    verdict = gate("library", bot(), Baseline.of(run(trials=2)), quiet=True, ledger=None)
+    assert verdict.exit_status == status
+    assert ("does not name" in verdict.reasons[0]) == bool(status)
 
 
 def test_a_suite_in_python_follows_its_graders_data(library):
@@ -629,6 +680,21 @@ def test_interleaving_tells_drift_from_a_regression(suite, cli_gate, agentgym):
         "gate", "library", "--agent", new, "--baseline", base.id, "--interleave", new, status=2
     )
     assert "cannot interleave" in wrong.stderr
+
+
+def test_a_candidate_is_not_interleaved_with_itself(suite, monkeypatch):
+    Path("bot.py").write_text(
+        "import os\nasync def agent(chat):\n    await chat.say(os.environ['ANSWER'])\n"
+    )
+    suite(tasks=2)
+    monkeypatch.setenv("ANSWER", "It is 5.")
+    base = run("bot.py:agent")
+    Path("old").mkdir()
+    Path("old/bot.py").write_text(Path("bot.py").read_text())
+    assert gate("library", "bot.py:agent", base, interleave="old/bot.py:agent", quiet=True)
+    monkeypatch.setenv("ANSWER", "No.")
+    with pytest.raises(ag.InputError, match="its settings"):
+        gate("library", "bot.py:agent", base, interleave="old/bot.py:agent", quiet=True)
 
 
 @pytest.mark.parametrize(
@@ -930,3 +996,40 @@ def test_the_pytest_plugin_makes_tasks_tests_and_is_inert_otherwise(suite):
         True,
     )
     assert list(ag.Run(Ledger(LEDGER)).counts) == ["t0", "t1", "t2"]
+
+
+@pytest.mark.parametrize("broken", [[0], [0, 1, 2], list(range(10))])
+def test_tasks_like_these_never_get_the_narrower_interval(suite, broken):
+    found = compare(run(trials=4), run(bot("new", FLAKY=dict.fromkeys(broken, 0.5)), trials=4))
+    for k, own in found.pass_hat.items():
+        assert found.general[k].low <= own.low < own.high <= found.general[k].high
+
+
+def test_reports_tell_the_selection_from_the_suite_and_name_the_weights(suite, library):
+    suite({0: {"weight": 3}}, tasks=3)
+    edit(library / "suite.yaml", "user: none", "user: none\nversion: '7'")
+    whole, even = run(trials=1), run(trials=1, tasks=["t1", "t2"])
+    content = even.spec.versions.suite.removeprefix("7+")
+    assert f"suite library 7, 2 tasks (selection {content})" in str(even)
+    assert "suite library 7, 3 tasks (selection " in str(whole)
+    assert "selection (3 -> 2 tasks, 2 in common)" in str(compare(whole, even))
+    for report in [str, run_markdown, lambda it: compare(it, it)]:
+        assert "by their weights, from 1 to 3" in str(report(whole))
+        assert "weights" not in str(report(even))
+    assert "by their weights" in str(health(whole))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["baseline", "--out"],
+        ["report", "--markdown"],
+        ["report", "--junit"],
+        ["compare", "--table", "latest", "--csv"],
+        ["run", "library", "--agent", "bot.py:agent", "--markdown"],
+    ],
+)
+def test_no_output_is_written_over_a_ledger(suite, agentgym, command):
+    base = run(trials=1)
+    assert "is the ledger" in agentgym(*command, LEDGER, status=2).stderr
+    assert ag.load_run().id == base.id
