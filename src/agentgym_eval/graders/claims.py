@@ -21,6 +21,7 @@ from ..text.rivals import clause, label
 from ..text.sums import written_sums
 from ..text.words import normalised, topics
 from ..trial import Score, Trial
+from .arithmetic import from_a_whole_bill, is_rounded, over_periods, takes_one_step, ways
 from .base import PASS, Context, Prohibition, Unsure, broken_at
 from .calls import Named
 from .doubts import doubts_about
@@ -232,17 +233,24 @@ def _amount_findings(
     def beside() -> list[Decimal]:
         return [abs(claim.value) for claim in claims if abs(claim.value) in good]
 
+    tried: set[tuple[Decimal, int]] = set()
+
+    def is_near(amount: Decimal) -> bool:
+        if (amount, len(good)) in tried:  # and nothing has been found since that could help
+            return False
+        tried.add((amount, len(good)))
+        return takes_one_step(sources, amount, beside(), factors)
+
     # A total may come before its parts, so the claims are gone through twice.
     for claim in claims * 2:
         amount = abs(claim.value)
-        if amount not in good and sources.give_in_one_step(amount, beside(), factors):
+        if amount not in good and is_near(amount):
             good.add(amount)
     for claim in claims:
         amount = abs(claim.value)
         if amount in good:
             continue
-        is_near = sources.give_in_one_step(amount, beside(), factors)
-        if not is_near and amount not in _totals_in(text, claims, claim):
+        if not is_near(amount) and amount not in _totals_in(text, claims, claim):
             yield from _far_fetched(text, claim, beside(), factors, sources)
         good.add(amount)  # so that one slip is not found again in every total
     sources.stated += dict.fromkeys(beside())
@@ -281,12 +289,12 @@ def _far_fetched(
     amount = abs(claim.value)
     if _follows(_EXAMPLE, text, claim.start):
         return
-    if _follows(_ABOUT, text, claim.start) and sources.round_to(amount):
+    if _follows(_ABOUT, text, claim.start) and is_rounded(sources, amount):
         return
     if any(result.shows(amount) or amount in result.totals for result in sources.next_write()):
         return  # a quote that the write bore out, however it was worked out
     within_reach: set[Decimal] = set()
-    for amounts in sources.ways(beside, factors, re.findall(r"\w+", text)):
+    for amounts in ways(sources, beside, factors, re.findall(r"\w+", text)):
         within_reach |= amounts
         if amount in amounts:
             coincidences = sum(amount + offset in within_reach for offset in _NEIGHBOURS)
@@ -298,9 +306,9 @@ def _far_fetched(
     evidence = quote(text, claim.start, claim.end)
     if _follows(_ABOUT, text, claim.start) and amount % 5 == 0:
         yield _Finding(f"cannot tell what {amount} was rounded from: {evidence}", is_sure=False)
-    elif _PERIOD.search(f"{text} {sources.asked}") and amount in sources.over_periods():
+    elif _PERIOD.search(f"{text} {sources.asked}") and amount in over_periods(sources):
         yield _Finding(f"{amount} may be for another period: {evidence}", is_sure=False)
-    elif amount in sources.from_a_whole_bill(factors):
+    elif amount in from_a_whole_bill(sources, factors):
         yield _Finding(f"cannot tell what {amount} includes: {evidence}", is_sure=False)
     elif sources.show(amount):
         yield _Finding(f"{amount} was shown only for something else: {evidence}", is_sure=False)
@@ -321,12 +329,14 @@ def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:
     if not said:
         return
     fields = [field for source in sources.all[-3:] for field in source.described]
-    own = [len(said & words) for words, number in fields if number == amount]
+    own = [len(said & topics(words)) for words, number in fields if number == amount]
     if not own:
         return
     for words, number in fields:
-        if len(said & words) > max(own) and number > 9:
+        if number > 9 and len(said & topics(words)) > max(own):
             evidence = quote(text, claim.start, claim.end)
-            reason = f"{claim.wording} was said where {number} fits better: {evidence}"
+            reason = (
+                f"{claim.wording} was said where {number.normalize():f} fits better: {evidence}"
+            )
             yield _Finding(reason, is_sure=False)
             return

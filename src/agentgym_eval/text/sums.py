@@ -4,7 +4,8 @@ import ast
 import operator
 import re
 from collections.abc import Collection, Iterator, Sequence
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
+from itertools import combinations
 from typing import NamedTuple
 
 from .figures import Figure
@@ -22,6 +23,7 @@ _OPERATIONS = {
     ast.Div: operator.truediv,
 }
 _MOST_TERMS = 16
+SHORT_SERIES = 6
 CENT = Decimal("0.01")
 
 
@@ -106,6 +108,15 @@ def runs(series: Sequence[Decimal]) -> set[Decimal]:
     return found
 
 
+def totals(series: Sequence[Decimal]) -> set[Decimal]:
+    """The sums of neighbours in a series, or of any of its amounts if it is short."""
+    found = runs(series)
+    if len(series) <= SHORT_SERIES:
+        for size in range(2, len(series)):
+            found.update(sum(some, Decimal(0)) for some in combinations(series, size))
+    return {-total if total < 0 else total for total in found}
+
+
 def is_sum_or_difference(
     amount: Decimal, some: Collection[Decimal], others: Collection[Decimal]
 ) -> bool:
@@ -129,4 +140,7 @@ def scaled(
 
 
 def to_cents(amount: Decimal) -> Decimal:
-    return (amount * 100).to_integral_value("ROUND_HALF_UP") / 100
+    try:
+        return amount.quantize(CENT, "ROUND_HALF_UP")
+    except InvalidOperation:  # it is too large to have cents
+        return amount
