@@ -4,11 +4,13 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentgym_eval._util.clock import stopped_at
 from agentgym_eval.worlds.diff import differences
 from agentgym_eval.worlds.sqlite.seed import Seed
 from agentgym_eval.worlds.sqlite.world import SqlWorld
@@ -78,6 +80,20 @@ def changed(seed, *sqls):
         for sql in sqls:
             db.execute(sql)
     return world.changes(start)
+
+
+def test_a_lookup_sees_its_own_worlds_rows_and_time_and_never_changes_the_seed(seed):
+    name = "SELECT name FROM parent WHERE id = ?"
+    start = SqlWorld(seed)
+    world = start.fork()
+    world.execute("UPDATE parent SET name = 'new' WHERE id = 1")
+    assert world.query(name, [1], 1) == (["name"], [("new",)])
+    assert start.query("DELETE FROM parent WHERE id = ? RETURNING name", [1], 1).rows == [("n1",)]
+    assert start.query(name, [1], 1) == (["name"], [("n1",)])
+    then = datetime(2020, 5, 17, tzinfo=UTC)
+    assert SqlWorld(seed, now=then).query("SELECT date(?)", ["now"], 1).rows == [("2020-05-17",)]
+    with stopped_at(then):
+        assert start.query("SELECT date(?)", ["now"], 1).rows == [("2020-05-17",)]
 
 
 @given(st.lists(moves, max_size=25))

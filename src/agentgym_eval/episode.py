@@ -442,4 +442,6 @@ class Episode:
             call_id = f"call{number:05}"  # Mistral takes only nine letters and digits
         self._call_ids.add(call_id)
         arguments = spaced(call.json) if self.protocol else call.json
+        if call_id == call.id and arguments == call.json:
+            return call
         return Call(call.name, arguments, call_id, call.malformed, call.extra)

@@ -398,6 +398,8 @@ class Trial:
     @property
     def crashes(self) -> dict[str, int]:
         """How many calls crashed each tool."""
+        if not any(message.crash for message in self.messages):
+            return {}
         return dict(Counter(action.call.name for action in self.actions if action.result.crash))
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -16,6 +17,8 @@ from ..trial import Dimension, Score, Trial
 from ..worlds import World
 
 PASS = Score(1.0)
+_shared_score = lru_cache(maxsize=256, typed=True)(Score)
+"""Most scores are plain passes, which trials can share, since they are frozen."""
 NEEDS_WORLD = "it needs the world's state, which a trace does not hold"
 
 
@@ -106,7 +109,8 @@ class Grader(Spec):
         """Return the score with this grader's name, weight and dimension."""
         guard = (score.guard or self.holds_if_idle) and self.weight is None
         weight = float(self.required and not guard) if self.weight is None else self.weight
-        return Score(
+        make = Score if score.reason or score.case else _shared_score
+        return make(
             value=score.value,
             reason=score.reason,
             step=score.step,

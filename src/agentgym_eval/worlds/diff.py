@@ -13,6 +13,7 @@ from ..trial import Change
 _HashableRow = tuple[str, frozenset[tuple[str, Any]]]
 """A table's name and the fields of one row."""
 
+_EXACT = {str, int, bool, type(None)}
 _SORTED = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
 
@@ -89,6 +90,8 @@ def show(value: object) -> str:
 
 
 def _compared_fields(table: str, record: Json, ignore: Collection[str]) -> Json:
+    if not ignore and _EXACT.issuperset(map(type, record.values())):
+        return record
     return {
         name: _comparable(value)
         for name, value in record.items()

@@ -38,6 +38,7 @@ class Seed:
             self.tables = self._rows.tables
             self.original = self._rows.original
             """Reads the row that the seed has at an address."""
+            self.select = self._rows.select
             self.pragmas = _default_pragmas(connection, foreign_keys)
             self.version = "empty"
             if path:

@@ -3,10 +3,12 @@
 import math
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 from ...message import Json
+from ..base import QueryResult
 
 Values = tuple[Any, ...]
 Address = tuple[str, Values]
@@ -214,6 +216,12 @@ class SeedRows:
                     self._recent.clear()
                 self._recent[address] = self.tables[address[0]].read(self._connection, address[1])
             return self._recent[address]
+
+    def select(self, sql: str, parameters: Sequence[Any], limit: int) -> QueryResult:
+        """Run a statement that starts with SELECT, and so cannot change the seed."""
+        with self._lock, closing(self._connection.execute(sql, parameters)) as cursor:
+            columns = [column[0] for column in cursor.description]
+            return QueryResult(columns, cursor.fetchmany(limit))
 
     def count(self, table: str) -> int:
         with self._lock:

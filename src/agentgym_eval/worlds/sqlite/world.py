@@ -1,7 +1,7 @@
 """The state of one episode."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from datetime import datetime
 from typing import Any
 
@@ -20,7 +20,7 @@ _PRAGMA_TABLE = "sqlite_pragma"  # which no seed can have
 class SqlWorld:
     """A seed database and the rows in which an episode differs from it."""
 
-    __slots__ = ("_lent", "now", "pragmas", "rows", "seed")
+    __slots__ = ("lent", "now", "pragmas", "rows", "seed")
 
     def __init__(
         self,
@@ -32,46 +32,20 @@ class SqlWorld:
         self.seed, self.now = seed, now
         self.rows = {} if rows is None else rows
         self.pragmas = pragmas or {}
-        self._lent: list[Workbench] = []
+        self.lent: list[Workbench] = []
+        """The workbenches that its tools are using."""
 
-    @contextmanager
-    def open(self, writes: bool = True) -> Iterator[Any]:
-        # A workbench that cannot finish is in an unknown state, and is not given back.
-        clock = StoppedClock(self.now) if self.now else current_clock.get()
-        bench = self.seed.borrow(own_clock=clock is not None)
-        bench.begin(self.rows, self.pragmas, clock)
-        self._lent.append(bench)
-        token = current_clock.set(clock) if self.now else None
-        try:
-            yield bench.db
-        except Exception:
-            if self._take_back(bench):
-                bench.finish(keep=False)
-                self.seed.give_back(bench)
-            raise
-        except BaseException:  # cancelled, and the tool may still be at work on another thread
-            self._take_back(bench)
-            bench.interrupt()
-            raise
-        finally:
-            if token:
-                current_clock.reset(token)
-        if not self._take_back(bench):
-            interrupted()
-        rows, pragmas = bench.finish(keep=True), bench.pragmas
-        self.seed.give_back(bench)
-        if not writes and (rows is not self.rows or _stored_differ(pragmas, self.pragmas)):
-            raise RuntimeError(UNDECLARED_WRITE)
-        self.rows, self.pragmas = rows, pragmas
+    def open(self, writes: bool = True) -> "_Opened":
+        return _Opened(self, writes)
 
-    def _take_back(self, bench: Workbench) -> bool:
+    def take_back(self, bench: Workbench) -> bool:
         """Return False if `close` has taken the workbench first.
 
         Only one of the two can take it, so it is never interrupted in another episode's hands.
         """
         bench.in_use = False
         try:
-            self._lent.remove(bench)
+            self.lent.remove(bench)
         except ValueError:
             return False
         return True
@@ -115,6 +89,8 @@ class SqlWorld:
         return SqlWorld(self.seed, rows, pragmas, self.now)
 
     def query(self, sql: str, parameters: Sequence[Any], limit: int) -> QueryResult:
+        if parameters and self._is_the_seed() and sql[:7].upper() == "SELECT ":
+            return self.seed.select(sql, parameters, limit)
         with closing(self.fork()) as copy, copy.open() as db:
             # A query with parameters looks up one row, and is run too often to pay for a bound.
             bound = nullcontext() if parameters else bounded(db.conn, sql)
@@ -124,6 +100,10 @@ class SqlWorld:
                     raise ValueError("the SQL must be a query")
                 columns = [column[0] for column in cursor.description]
                 return QueryResult(columns, cursor.fetchmany(limit))
+
+    def _is_the_seed(self) -> bool:
+        """Whether a query gives here what it gives on the seed, which then needs no workbench."""
+        return not (self.rows or self.pragmas or self.now or current_clock.get())
 
     def execute(self, script: str) -> None:
         with self.open() as db, bounded(db.conn, script):
@@ -136,12 +116,55 @@ class SqlWorld:
 
     def close(self) -> None:
         """Interrupt any tool that is at work, from any thread. That call changes nothing."""
-        while self._lent:
+        while self.lent:
             with suppress(IndexError):  # the call has just ended
-                self._lent.pop().interrupt()
+                self.lent.pop().interrupt()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SqlWorld, (self.seed, self.rows, self.pragmas, self.now)
+
+
+class _Opened:
+    """Lends a workbench to one tool call. A generator would be plainer, but slows every call."""
+
+    __slots__ = ("_bench", "_token", "_world", "_writes")
+
+    def __init__(self, world: SqlWorld, writes: bool) -> None:
+        self._world = world
+        self._writes = writes
+
+    def __enter__(self) -> Any:
+        world = self._world
+        clock = StoppedClock(world.now) if world.now else current_clock.get()
+        self._bench = bench = world.seed.borrow(own_clock=clock is not None)
+        bench.begin(world.rows, world.pragmas, clock)
+        world.lent.append(bench)
+        self._token = current_clock.set(clock) if world.now else None
+        return bench.db
+
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
+        # A workbench that cannot finish is in an unknown state, and is not given back.
+        world, bench = self._world, self._bench
+        if self._token:
+            current_clock.reset(self._token)
+        is_ours = world.take_back(bench)
+        if error is None:
+            if not is_ours:
+                interrupted()
+            self._keep_changes()
+        elif not issubclass(error, Exception):  # cancelled, and the tool may still be at work
+            bench.interrupt()
+        elif is_ours:
+            bench.finish(keep=False)
+            world.seed.give_back(bench)
+
+    def _keep_changes(self) -> None:
+        world, bench = self._world, self._bench
+        rows, pragmas = bench.finish(keep=True), bench.pragmas
+        world.seed.give_back(bench)
+        if not self._writes and (rows is not world.rows or _stored_differ(pragmas, world.pragmas)):
+            raise RuntimeError(UNDECLARED_WRITE)
+        world.rows, world.pragmas = rows, pragmas
 
 
 def _stored(pragmas: Pragmas) -> Pragmas:
