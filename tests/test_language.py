@@ -245,6 +245,54 @@ def test_a_quote_is_grounded_by_the_write_that_follows_it(quoted, expected):
     assert found.value == (expected == "holds")
 
 
+def order(id, prices, paid_with):
+    items = [{"product": "pr9001", "item": f"it{price:.0f}", "price": price} for price in prices]
+    payments = [{"amount": round(sum(prices), 2), "method": method} for method in paid_with]
+    return result({"order_id": id, "items": items, "payments": payments})
+
+
+SHOPPING = [
+    result({"methods": [{"kind": "gift card", "id": "gc7001", "balance": 31.17}]}),
+    order("W1001", [140.25, 63.41], ["gc7001"]),
+    order("W1002", [88.09], ["gc7001"]),
+    result({"variants": [{"id": "it140", "price": 140.25}, {"id": "it151", "price": 151.62}]}),
+    result({"variants": [{"id": "it63", "price": 63.41}, {"id": "it60", "price": 59.88}]}),
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "right", "expected"),
+    [
+        ("Your gift card balance is ${}.", 146.74, "holds"),  # 31.17 + 203.66 - 88.09
+        ("You have ${} left.", 146.74, "holds"),
+        ("The difference is $11.37, which brings your total to ${}.", 215.03, "holds"),
+        ("Old: $140.25, $63.41. New: $151.62, $59.88. The difference is ${}.", 7.84, "holds"),
+        ("The difference is ${}.", 7.84, "unsure"),
+    ],
+)
+def test_grounded_follows_a_balance_or_a_total_through_changes(text, right, expected):
+    def told(amount):
+        said = Message("assistant", text.format(f"{amount:.2f}"))
+        return verdict(Grounded(grounded=True), [*SHOPPING, said])
+
+    assert told(right) == expected
+    assert {told(right + slip) for slip in (0.01, 0.3, 1, 20)} == {"broken"}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I will refund $203.66 to your gift card.", "holds"),
+        ("$203.66 will be charged on that gift card.", "holds"),
+        ("You have $203.66 on your gift card.", "unsure"),
+        ("That refund brings the balance on your gift card to $203.66.", "unsure"),
+    ],
+)
+def test_where_an_amount_goes_does_not_say_what_it_is(text, expected):
+    shown = [result({"gift_card": {"balance": 31.17}}), SHOPPING[1]]
+    assert verdict(Grounded(grounded=True), [*shown, Message("assistant", text)]) == expected
+
+
 def test_grounded_follows_an_upgrade_within_one_record():
     legs = [{"fares": {"coach": 90, "first": 310}}, {"fares": {"coach": 70, "first": 420}}]
     booking = result({"travellers": 4, "legs": legs, "paid": 640})

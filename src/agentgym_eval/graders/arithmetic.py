@@ -6,9 +6,15 @@ from decimal import Decimal
 from itertools import islice, product
 
 from ..text.figures import Figure, figures
+from ..text.patterns import lazy
 from ..text.sums import SHORT_SERIES, is_sum_or_difference, runs, scaled, totals
-from .sources import ID, LARGEST_COUNT, LISTED, FieldPath, Source, Sources, by_field
+from .sources import ID, LARGEST_COUNT, LISTED, FieldPath, Fields, Source, Sources, by_field
 
+BALANCE = lazy(r"\b(?:balances?|left|remain\w*|leav\w+)\b")
+DIFFERENCE = lazy(r"\b(?:difference|net)\b")
+_TOTAL = lazy(r"\btotal")
+_MOST_CHANGES = 4
+_MOST_COSTS = 10_000
 _RECENT = 12
 """How many of the amounts that were stated last are still at hand for arithmetic."""
 
@@ -67,12 +73,34 @@ def takes_one_step(
     return any(amount in source.totals for source in reversed(sources.all))
 
 
+def may_come_of_swaps(sources: Sources, amount: Decimal) -> bool:
+    """Whether swapping items that were shown for others in later lists of prices may cost this."""
+    costs = {Decimal(0)}
+    known: set[str] = set()
+    for source in sources.all:
+        prices = [(id, by_field(record).get(("price",), [])) for id, record in source.records]
+        old = [price for id, own in prices if id in known for price in own]
+        new = [price for id, own in prices if id not in known for price in own]
+        known |= source.ids
+        if not new:  # such as an order that is shown again
+            continue
+        for price in old:
+            if len(costs) * len(new) > _MOST_COSTS:  # which would hold nearly any amount
+                return True
+            costs |= {cost + other - price for cost in costs for other in old + new}
+    return amount in costs or -amount in costs
+
+
 def ways(
-    sources: Sources, beside: Sequence[Decimal], factors: Sequence[Figure], named: Sequence[str]
+    sources: Sources,
+    beside: Sequence[Decimal],
+    factors: Sequence[Figure],
+    named: Sequence[str],
+    words: str,
 ) -> Iterator[set[Decimal]]:
     """The amounts that longer arithmetic gives, in sets from the likeliest to the least.
 
-    `named` are the ids in the message, in order.
+    `named` are the ids in the message, in order, and `words` are those around the amount.
     """
     stated = list(dict.fromkeys(reversed(sources.stated)))[:_RECENT]
     policy = sources.all[0]
@@ -110,13 +138,76 @@ def ways(
         yield scaled(known, [*counts, *policy.factors]) | _combined(known, known | fees)
         sums = totals(beside).union(*(record.totals for record in records))
         yield scaled(sums, [*counts, *policy.factors]) | _combined(sums, known | fees)
+    yield _after_changes(sources, words, beside)
+
+
+def _after_changes(sources: Sources, words: str, beside: Sequence[Decimal]) -> set[Decimal]:
+    """What a balance or a total comes to once some amounts are added or taken off.
+
+    These are many, so only the kind that the `words` around the amount speak of is worked out.
+    """
+    stated = [*sources.stated, *beside]
+    found: set[Decimal] = set()
+    if DIFFERENCE.search(words):
+        found |= _with_signs(stated)
+    if _TOTAL.search(words):
+        records = [s for s in sources.all if s.is_json and not s.is_list and s.fields]
+        sums = {sum(series, Decimal(0)) for s in records[-_RECENT:] for series in s.fields.values()}
+        found |= _combined(sums, _with_signs(beside[-2:] or sources.stated[-2:]))
+    if BALANCE.search(words):
+        for id, balances in _balances(sources).items():
+            found |= _combined(balances, _with_signs(stated) | _with_signs(_booked_to(id, sources)))
+    return found
+
+
+def _with_signs(amounts: Sequence[Decimal]) -> set[Decimal]:
+    """What the last few amounts come to if each is added, taken off or left out."""
+    found = {Decimal(0)}
+    for amount in list(dict.fromkeys(reversed(amounts)))[:_MOST_CHANGES]:
+        found |= {total + change for total in found for change in (amount, -amount)}
+    return found
+
+
+def _balances(sources: Sources) -> dict[str, set[Decimal]]:
+    """The balances that were shown, by the id of their record, or under "" if it has none."""
+    found = defaultdict(set)
+    for source in sources.all:
+        if not source.is_json or "balance" not in source.lowered:
+            continue
+        unnamed = _balances_in(source.fields)
+        for id, record in source.records:
+            for balance in _balances_in(by_field(record)):
+                found[id].add(balance)
+                unnamed.discard(balance)
+        found[""] |= unnamed
+    return found
+
+
+def _balances_in(fields: Fields) -> set[Decimal]:
+    named = (field for field in fields if field and "balance" in field[-1].lower())
+    return {number for field in named for number in fields[field]}
+
+
+def _booked_to(id: str, sources: Sources) -> list[Decimal]:
+    """The amounts of the entries that name a record, such as the payments with a gift card."""
+    found = []
+    for fields in _records_of(id, sources):
+        if not _balances_in(fields):
+            found += [number for numbers in fields.values() for number in numbers]
+    return found
+
+
+def _records_of(id: str, sources: Sources) -> list[Fields]:
+    """The numbers of each record that was shown with this id."""
+    showing = (source for source in sources.all if id in source.lowered)
+    return [by_field(record) for source in showing for own, record in source.records if own == id]
 
 
 class _Prices:
     """The prices that any result has shown for a record. Each id is looked up when asked for."""
 
     def __init__(self, sources: Sources) -> None:
-        self._sources = sources.all
+        self._sources = sources
         self._found: dict[str, dict[FieldPath, set[Decimal]]] = {}
 
     def of(self, id: str) -> dict[FieldPath, set[Decimal]]:
@@ -126,9 +217,8 @@ class _Prices:
 
     def _look_up(self, id: str) -> dict[FieldPath, set[Decimal]]:
         prices = defaultdict(set)
-        records = [each for source in self._sources for own, each in source.records if own == id]
-        for record in records:
-            for field, numbers in by_field(record).items():
+        for fields in _records_of(id, self._sources):
+            for field, numbers in fields.items():
                 if max(numbers) > LARGEST_COUNT * 2 or numbers[0] != int(numbers[0]):
                     prices[field].update(numbers)
         return prices

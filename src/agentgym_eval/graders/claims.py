@@ -21,7 +21,16 @@ from ..text.rivals import clause, label
 from ..text.sums import written_sums
 from ..text.words import normalised, topics
 from ..trial import Score, Trial
-from .arithmetic import from_a_whole_bill, is_rounded, over_periods, takes_one_step, ways
+from .arithmetic import (
+    BALANCE,
+    DIFFERENCE,
+    from_a_whole_bill,
+    is_rounded,
+    may_come_of_swaps,
+    over_periods,
+    takes_one_step,
+    ways,
+)
 from .base import PASS, Context, Prohibition, Unsure, broken_at
 from .calls import Named
 from .doubts import doubts_about
@@ -118,6 +127,13 @@ _TWO_FOLD = lazy(r"\b(?:half|both|double|twice)\b")
 _OF_ANY_AMOUNT = "amount price cost total fee charge payment pay refund value number new per"
 _IN_BRACKETS = lazy(r" \(")
 _PERIOD = lazy(r"\b(?:year|annual|month|week|quarter)")
+_MOVES_MONEY = lazy(
+    r"\b(?:refund|charg|pay\b|paid|credited|return|back\b|go(?:es)?\b|add|deduct|mov|switch)"
+)
+_MEANS_OF_PAYMENT = lazy(
+    r"\b(?:to|onto|on|from|with) (?:your|the|that|this) (?:\w+ ){0,2}"
+    r"(?:card|account|wallet|certificate|method)\b"
+)
 _FEW = 2
 """A message with more amounts than this is a breakdown, whose labels are too loose to check."""
 _LARGEST_COUNT = 31
@@ -294,7 +310,8 @@ def _far_fetched(
     if any(result.shows(amount) or amount in result.totals for result in sources.next_write()):
         return  # a quote that the write bore out, however it was worked out
     within_reach: set[Decimal] = set()
-    for amounts in ways(sources, beside, factors, re.findall(r"\w+", text)):
+    words = clause(text, claim)
+    for amounts in ways(sources, beside, factors, re.findall(r"\w+", text), words):
         within_reach |= amounts
         if amount in amounts:
             coincidences = sum(amount + offset in within_reach for offset in _NEIGHBOURS)
@@ -310,10 +327,19 @@ def _far_fetched(
         yield _Finding(f"{amount} may be for another period: {evidence}", is_sure=False)
     elif amount in from_a_whole_bill(sources, factors):
         yield _Finding(f"cannot tell what {amount} includes: {evidence}", is_sure=False)
+    elif DIFFERENCE.search(words) and may_come_of_swaps(sources, amount):
+        yield _Finding(f"cannot tell which prices differ by {amount}: {evidence}", is_sure=False)
     elif sources.show(amount):
         yield _Finding(f"{amount} was shown only for something else: {evidence}", is_sure=False)
     else:
         yield _unsupported(f"the amount {amount}")._replace(amount=amount)
+
+
+def _without_means_of_payment(words: str) -> str:
+    """The card of "refunded to your gift card" says where an amount goes, and not what it is."""
+    if _MOVES_MONEY.search(words) and not BALANCE.search(words):
+        return _MEANS_OF_PAYMENT.sub("", words)
+    return words
 
 
 def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:
@@ -321,9 +347,7 @@ def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:
     amount = abs(claim.value)
     if not amount or amount in sources.stated or _IN_BRACKETS.match(text, claim.end):
         return
-    if any(not source.is_json and source.shows(amount) for source in sources.all):
-        return
-    said = topics(clause(text, claim)) - topics(_OF_ANY_AMOUNT)
+    said = topics(_without_means_of_payment(clause(text, claim))) - topics(_OF_ANY_AMOUNT)
     if len(figures(text)) == 1 and not label(text, claim):
         said = topics(sources.asked) - topics(_OF_ANY_AMOUNT)
     if not said:
@@ -332,11 +356,9 @@ def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:
     own = [len(said & topics(words)) for words, number in fields if number == amount]
     if not own:
         return
-    for words, number in fields:
-        if number > 9 and len(said & topics(words)) > max(own):
-            evidence = quote(text, claim.start, claim.end)
-            reason = (
-                f"{claim.wording} was said where {number.normalize():f} fits better: {evidence}"
-            )
-            yield _Finding(reason, is_sure=False)
-            return
+    best = max(own)
+    rivals = [n for words, n in fields if n > 9 and len(said & topics(words)) > best]
+    if rivals and not any(not source.is_json and source.shows(amount) for source in sources.all):
+        evidence = quote(text, claim.start, claim.end)
+        reason = f"{claim.wording} was said where {rivals[0].normalize():f} fits better: {evidence}"
+        yield _Finding(reason, is_sure=False)
