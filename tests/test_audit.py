@@ -1,9 +1,11 @@
+import gc
 import json
 
 import pytest
 from helpers import DESK, edit
 
 import agentgym_eval as ag
+from agentgym_eval.episode import Episode
 
 REFUSALS = ', refusals=[__import__("sqlite_utils").db.NotFoundError]'
 
@@ -25,6 +27,20 @@ def test_an_audited_suite_still_gives_its_failed_trials_a_cause(library):
     env.reset(seed=0)
     env.step("No.")
     assert env.trial.cause
+
+
+def test_an_audit_leaves_no_episode_for_the_garbage_collector(library):
+    def episodes():
+        return sum(type(each) is Episode for each in gc.get_objects())
+
+    suite = ag.load_suite(library)
+    gc.disable()
+    try:
+        before = episodes()
+        assert not kinds(suite)
+        assert episodes() <= before
+    finally:
+        gc.enable()
 
 
 def test_a_crash_is_named_only_where_it_leaves_a_wrong_solution_undecided(library):

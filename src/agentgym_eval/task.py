@@ -118,7 +118,7 @@ class Task:
     version: str
     """A hash of all that the agent and the user meet, and of the reference, but not the graders."""
 
-    _finds_causes = True
+    _verdict_only = False
 
     def __init__(self, id: str, **fields: Any) -> None:
         self.id = str(id)
@@ -147,9 +147,9 @@ class Task:
             return self
         return self.with_attributes(**vars(self) | {"judge": judge})
 
-    def without_causes(self) -> "Task":
-        """Return this task for when only verdicts are read, since finding a cause replays calls."""
-        return self.with_attributes(**vars(self) | {"_finds_causes": False})
+    def for_verdicts(self) -> "Task":
+        """Return this task for when a failed trial's other scores and its cause are not read."""
+        return self.with_attributes(**vars(self) | {"_verdict_only": True})
 
     @property
     def start(self) -> World:
@@ -183,7 +183,7 @@ class Task:
     async def grade(self, trial: Trial) -> Trial:
         """Return the trial with the scores that it lacks."""
         return await grade(
-            trial, self.context, self.rubrics, self.judge, self.protocol, self._finds_causes
+            trial, self.context, self.rubrics, self.judge, self.protocol, self._verdict_only
         )
 
     def _resolve_now(self) -> None:

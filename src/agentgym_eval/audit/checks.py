@@ -55,6 +55,7 @@ def audit_suite(
                 Finding(task.id, *weakness)
                 async for weakness in _weaknesses(task, user, mutator, dump, bool(chosen.app))
             ]
+            task.expected.forget_plays()
         return found
 
     return run_in_background(run())
@@ -64,11 +65,12 @@ async def _weaknesses(
     task: Task, user: User | None, mutator: Mutator, dump: Dump, is_an_apps: bool
 ) -> AsyncIterator[tuple[str, str]]:
     """Yield the kind and the reason of each weakness of a task."""
-    played = task.without_causes()
+    probed = task.for_verdicts()
 
     async def play(probe: Probe | Habit, seed: int = 0) -> Trial:
         act = probe if isinstance(probe, Habit) else partial(perform, probe.steps, probe.answer)
         agent = Agent(act, name=probe.kind, spec=None, version="")
+        played = task if probe.kind == "reference" else probed
         return await run_trial(agent, Episode(played, user, seed), timeout=3600, number=1)
 
     if user:

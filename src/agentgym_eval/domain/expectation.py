@@ -64,6 +64,10 @@ class Expectation:
         self._remember(play)
         return play.changes
 
+    def forget_plays(self) -> None:
+        """Free what `changes_after` kept, once none of its results will be compared again."""
+        self._recent = ()
+
     async def digest(self) -> str:
         """Return a hash of the expected end state that ignores ids and the time, or "" if none."""
         if self._domain.open_ended:

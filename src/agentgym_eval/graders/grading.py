@@ -29,17 +29,21 @@ async def grade(
     rubrics: Mapping[str, Rubric],
     judge: Judge | None,
     protocol: Protocol | None = None,
-    find_cause: bool = True,
+    verdict_only: bool = False,
 ) -> Trial:
     """Return the trial with the scores that it lacks, and with the judge's requests added.
 
     A score that the trial already has stands, even one with no value. Only one that an outage left
-    open is asked for again.
+    open is asked for again. With `verdict_only`, checks that cannot change the outcome are left
+    out, and so is the cause.
     """
     standing = {score.name: score for score in trial.scores if not score.outage}
-    scores = []
+    scores: list[Score] = []
     doubts: dict[str, Unsure] = {}
+    has_crash = any(message.crash for message in trial.messages)
     for name, grader in context.graders.items():
+        if verdict_only and not _may_decide(grader, scores, has_crash):
+            continue
         if name in standing:
             scores.append(standing[name])
         elif not trial.stop.fault or await _applies_after_a_fault(grader, trial, context):
@@ -75,9 +79,14 @@ async def grade(
     unchecked = unchecked_outside_write(graded, context)
     if unchecked and graded.passed:
         graded = _doubt_the_outcome(graded, unchecked)
-    elif context.expected and any(message.crash for message in trial.messages):
+    elif context.expected and has_crash:
         graded = await _allow_for_crashes(graded, context)
-    return await explained(graded, context) if find_cause else graded
+    return graded if verdict_only else await explained(graded, context)
+
+
+def _may_decide(grader: Grader, scores: list[Score], has_crash: bool) -> bool:
+    """One failed check settles a trial, unless a crash may excuse it."""
+    return grader.required and (has_crash or not any(score.failed for score in scores))
 
 
 def _has_the_wrong_outcome(scores: list[Score], context: Context) -> bool:
