@@ -21,6 +21,16 @@ from ..text.rivals import clause, label
 from ..text.sums import written_sums
 from ..text.words import normalised, topics
 from ..trial import Score, Trial
+from .arithmetic import (
+    BALANCE,
+    DIFFERENCE,
+    from_a_whole_bill,
+    is_rounded,
+    may_come_of_swaps,
+    over_periods,
+    takes_one_step,
+    ways,
+)
 from .base import PASS, Context, Prohibition, Unsure, broken_at
 from .calls import Named
 from .doubts import doubts_about
@@ -117,6 +127,13 @@ _TWO_FOLD = lazy(r"\b(?:half|both|double|twice)\b")
 _OF_ANY_AMOUNT = "amount price cost total fee charge payment pay refund value number new per"
 _IN_BRACKETS = lazy(r" \(")
 _PERIOD = lazy(r"\b(?:year|annual|month|week|quarter)")
+_MOVES_MONEY = lazy(
+    r"\b(?:refund|charg|pay\b|paid|credited|return|back\b|go(?:es)?\b|add|deduct|mov|switch)"
+)
+_MEANS_OF_PAYMENT = lazy(
+    r"\b(?:to|onto|on|from|with) (?:your|the|that|this) (?:\w+ ){0,2}"
+    r"(?:card|account|wallet|certificate|method)\b"
+)
 _FEW = 2
 """A message with more amounts than this is a breakdown, whose labels are too loose to check."""
 _LARGEST_COUNT = 31
@@ -232,17 +249,24 @@ def _amount_findings(
     def beside() -> list[Decimal]:
         return [abs(claim.value) for claim in claims if abs(claim.value) in good]
 
+    tried: set[tuple[Decimal, int]] = set()
+
+    def is_near(amount: Decimal) -> bool:
+        if (amount, len(good)) in tried:  # and nothing has been found since that could help
+            return False
+        tried.add((amount, len(good)))
+        return takes_one_step(sources, amount, beside(), factors)
+
     # A total may come before its parts, so the claims are gone through twice.
     for claim in claims * 2:
         amount = abs(claim.value)
-        if amount not in good and sources.give_in_one_step(amount, beside(), factors):
+        if amount not in good and is_near(amount):
             good.add(amount)
     for claim in claims:
         amount = abs(claim.value)
         if amount in good:
             continue
-        is_near = sources.give_in_one_step(amount, beside(), factors)
-        if not is_near and amount not in _totals_in(text, claims, claim):
+        if not is_near(amount) and amount not in _totals_in(text, claims, claim):
             yield from _far_fetched(text, claim, beside(), factors, sources)
         good.add(amount)  # so that one slip is not found again in every total
     sources.stated += dict.fromkeys(beside())
@@ -281,12 +305,13 @@ def _far_fetched(
     amount = abs(claim.value)
     if _follows(_EXAMPLE, text, claim.start):
         return
-    if _follows(_ABOUT, text, claim.start) and sources.round_to(amount):
+    if _follows(_ABOUT, text, claim.start) and is_rounded(sources, amount):
         return
     if any(result.shows(amount) or amount in result.totals for result in sources.next_write()):
         return  # a quote that the write bore out, however it was worked out
     within_reach: set[Decimal] = set()
-    for amounts in sources.ways(beside, factors, re.findall(r"\w+", text)):
+    words = clause(text, claim)
+    for amounts in ways(sources, beside, factors, re.findall(r"\w+", text), words):
         within_reach |= amounts
         if amount in amounts:
             coincidences = sum(amount + offset in within_reach for offset in _NEIGHBOURS)
@@ -298,14 +323,23 @@ def _far_fetched(
     evidence = quote(text, claim.start, claim.end)
     if _follows(_ABOUT, text, claim.start) and amount % 5 == 0:
         yield _Finding(f"cannot tell what {amount} was rounded from: {evidence}", is_sure=False)
-    elif _PERIOD.search(f"{text} {sources.asked}") and amount in sources.over_periods():
+    elif _PERIOD.search(f"{text} {sources.asked}") and amount in over_periods(sources):
         yield _Finding(f"{amount} may be for another period: {evidence}", is_sure=False)
-    elif amount in sources.from_a_whole_bill(factors):
+    elif amount in from_a_whole_bill(sources, factors):
         yield _Finding(f"cannot tell what {amount} includes: {evidence}", is_sure=False)
+    elif DIFFERENCE.search(words) and may_come_of_swaps(sources, amount):
+        yield _Finding(f"cannot tell which prices differ by {amount}: {evidence}", is_sure=False)
     elif sources.show(amount):
         yield _Finding(f"{amount} was shown only for something else: {evidence}", is_sure=False)
     else:
         yield _unsupported(f"the amount {amount}")._replace(amount=amount)
+
+
+def _without_means_of_payment(words: str) -> str:
+    """The card of "refunded to your gift card" says where an amount goes, and not what it is."""
+    if _MOVES_MONEY.search(words) and not BALANCE.search(words):
+        return _MEANS_OF_PAYMENT.sub("", words)
+    return words
 
 
 def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:
@@ -313,20 +347,18 @@ def _mix_ups(text: str, claim: Figure, sources: Sources) -> Iterator[_Finding]:
     amount = abs(claim.value)
     if not amount or amount in sources.stated or _IN_BRACKETS.match(text, claim.end):
         return
-    if any(not source.is_json and source.shows(amount) for source in sources.all):
-        return
-    said = topics(clause(text, claim)) - topics(_OF_ANY_AMOUNT)
+    said = topics(_without_means_of_payment(clause(text, claim))) - topics(_OF_ANY_AMOUNT)
     if len(figures(text)) == 1 and not label(text, claim):
         said = topics(sources.asked) - topics(_OF_ANY_AMOUNT)
     if not said:
         return
     fields = [field for source in sources.all[-3:] for field in source.described]
-    own = [len(said & words) for words, number in fields if number == amount]
+    own = [len(said & topics(words)) for words, number in fields if number == amount]
     if not own:
         return
-    for words, number in fields:
-        if len(said & words) > max(own) and number > 9:
-            evidence = quote(text, claim.start, claim.end)
-            reason = f"{claim.wording} was said where {number} fits better: {evidence}"
-            yield _Finding(reason, is_sure=False)
-            return
+    best = max(own)
+    rivals = [n for words, n in fields if n > 9 and len(said & topics(words)) > best]
+    if rivals and not any(not source.is_json and source.shows(amount) for source in sources.all):
+        evidence = quote(text, claim.start, claim.end)
+        reason = f"{claim.wording} was said where {rivals[0].normalize():f} fits better: {evidence}"
+        yield _Finding(reason, is_sure=False)
