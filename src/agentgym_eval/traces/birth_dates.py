@@ -28,7 +28,9 @@ _LAYOUTS = [
     )
 ]
 _FIELD = re.compile(r"birth|dob$|^born")
-_LABEL = re.compile(r"\b(?:born|birth\w*|dob|d\.o\.b)\b[^\d.\n]{0,25}\.?\W{0,3}$", re.IGNORECASE)
+_BORN = r"(?:born|birth\w*|dob|d\.o\.b)\b"
+_ANY_LABEL = re.compile(_BORN, re.IGNORECASE)
+_LABEL = re.compile(rf"\b{_BORN}[^\d.\n]{{0,25}}\.?\W{{0,3}}$", re.IGNORECASE)
 
 
 class BirthDates:
@@ -42,6 +44,8 @@ class BirthDates:
 
     def learn(self, text: str, field: str) -> None:
         """`field` is in lower case, without separators."""
+        if not (_FIELD.search(field) or _ANY_LABEL.search(text)):
+            return
         for start, readings in _dates_in(text).items():
             if _FIELD.search(field) or _LABEL.search(text, max(start - 45, 0), start):
                 self._choose([real for real, _ in readings])

@@ -50,6 +50,10 @@ _LABELLED_IDENTITY = re.compile(
     r"((?:[A-Z]{1,2} )?[A-Za-z]*\d[A-Za-z\d]*(?:[ .-][A-Z]*\d[A-Z\d]*)*(?: [A-D]\b)?)"
 )
 
+# Searching lower-case text for these is three times as quick as a search that ignores case.
+_CREDENTIAL_LABEL = re.compile(f"{_LABELS[CREDENTIAL]}|token")
+_IDENTITY_LABEL = re.compile(_LABELS[IDENTITY])
+
 # Layouts that are telling enough without a label, each with the modules of python-stdnum that
 # check it. Short runs of bare digits are not among them, as one order number in ten would pass.
 _LAYOUTS = {
@@ -66,6 +70,8 @@ _LAYOUTS = {
     r"\d{6,8}-\d{4,7}": ["se.personnummer", "kr.rrn"],
 }
 _LAID_OUT = [(re.compile(rf"\b{layout}\b"), modules) for layout, modules in _LAYOUTS.items()]
+_CODE = re.compile(r"[A-Z\d][A-Z\d .-]{8,}")
+"""Every layout lies within such a stretch."""
 
 
 @lru_cache(maxsize=4096)
@@ -82,7 +88,7 @@ def kind_of_field(field: str) -> str | None:
 
 def in_text(text: str) -> Iterator[tuple[str, int, int]]:
     """The kind, start and end of each credential and identity number in a text."""
-    for found in _LABELLED_CREDENTIAL.finditer(text):
+    for found in _at_labels(_CREDENTIAL_LABEL, _LABELLED_CREDENTIAL, text):
         group = found.lastindex or 0
         value = found[group]
         if group == 4:  # not in quotes
@@ -96,13 +102,29 @@ def in_text(text: str) -> Iterator[tuple[str, int, int]]:
             yield CREDENTIAL, found.start(group), found.start(group) + len(value)
     if not re.search(r"\d\d", text):
         return
-    for found in _LABELLED_IDENTITY.finditer(text):
+    for found in _at_labels(_IDENTITY_LABEL, _LABELLED_IDENTITY, text):
         if len(found[1]) >= 6:
             yield IDENTITY, *found.span(1)
-    for layout, modules in _LAID_OUT:
-        for found in layout.finditer(text):
-            if any(_checker(module).is_valid(found[0]) for module in modules):
-                yield IDENTITY, *found.span()
+    for code in _CODE.finditer(text):
+        for layout, modules in _LAID_OUT:
+            # One more character shows whether a word ends there.
+            for found in layout.finditer(text, code.start(), code.end() + 1):
+                if any(_checker(module).is_valid(found[0]) for module in modules):
+                    yield IDENTITY, *found.span()
+
+
+def _at_labels(
+    label: re.Pattern[str], pattern: re.Pattern[str], text: str
+) -> Iterator[re.Match[str]]:
+    """The matches of a pattern that starts with the label, in any case."""
+    # `re` takes these for i and s, and the first would be two characters in lower case.
+    lower = text.replace("\u0130", "i").replace("\u0131", "i").replace("\u017f", "s").lower()
+    place = label.search(lower)
+    while place:
+        found = pattern.match(text, place.start())
+        if found:
+            yield found
+        place = label.search(lower, found.end() if found else place.start() + 1)
 
 
 @cache
@@ -152,14 +174,16 @@ class Identifiers:
         return [place for place in in_text(text) if place[0] in self.fakes]
 
     def _learned(self, text: str) -> Iterator[tuple[str, int, int]]:
-        for word in _WORD.finditer(text):
-            for spelling, kind in self._spellings.get(word[0], {}).items():
-                start = word.start() - spelling.index(word[0])
-                if start >= 0 and text.startswith(spelling, start):
-                    yield kind, start, start + len(spelling)
-        for number in re.finditer(r"\b[A-Z]*\d+(?:[ .-]\d+)+\b", text):
-            if _compact(number[0]) in self.fakes.get(IDENTITY, ()):
-                yield IDENTITY, *number.span()
+        if self._spellings:
+            for word in _WORD.finditer(text):
+                for spelling, kind in self._spellings.get(word[0], {}).items():
+                    start = word.start() - spelling.index(word[0])
+                    if start >= 0 and text.startswith(spelling, start):
+                        yield kind, start, start + len(spelling)
+        if self.fakes.get(IDENTITY):
+            for number in re.finditer(r"\b[A-Z]*\d+(?:[ .-]\d+)+\b", text):
+                if _compact(number[0]) in self.fakes[IDENTITY]:
+                    yield IDENTITY, *number.span()
 
     def _fake(self, kind: str, value: str) -> str:
         fakes = self.fakes[kind]

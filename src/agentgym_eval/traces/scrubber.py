@@ -39,6 +39,7 @@ _WORD = r"[^\W\d_]{2,}"
 # What its shape gives away, and what is personal only if it has been learned.
 _SHAPED = re.compile(rf"(?P<email>{_EMAIL})|{_CARD}|(?P<phone>{_PHONE})")
 _LOOSE = re.compile(f"{_DIGITS}|{_WORD}")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")  # as in AdaLovelace
 # Thai, Japanese, Chinese and Korean, in which no space need stand around a name.
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 
@@ -60,6 +61,7 @@ _INTRODUCED = re.compile(
     rf"|\b(?:{_PERSON}) ?[:=]) ?({PROPER})",
     re.M,
 )
+_END_OF_INTRODUCTION = re.compile(rf"(?i:name is|[:=]) ?{PROPER}")
 _TITLES = re.compile(r"mrs?|ms|miss|dr|prof|[js]r|v[ao]n|de[rl]?|d[ai]|l[ae]|bin|al|the|and|of")
 _PLACEHOLDERS = re.compile(rf"{_PERSON}|test|admin|unknown|anonymous|none|null|not|found|deleted")
 # Names that are also everyday words count only with a capital.
@@ -136,7 +138,7 @@ class Scrubber:
             self._phones.add(digits[-9:])
         elif _CARD_FIELD.search(field) and len(digits) >= 13:
             self._cards.add(digits)
-        for name in [*_INTRODUCED.findall(text), *given_in(text)]:
+        for name in [*_introduced_in(text), *given_in(text)]:
             self._learn_name(name, family=False)
         if len(digits) >= 7:
             for phone in re.findall(_PHONE, text) + _CALLED_PHONE.findall(text):
@@ -213,9 +215,11 @@ class Scrubber:
         word = text.casefold()
         if word in self._names and not (text == word and _EVERYDAY.fullmatch(word)):
             return _in_same_case(self._fake_name(word), text)
+        if text == word and text.isascii():  # most words, for which nothing below applies
+            return text
         if _UNSPACED.search(text):
             return self._replace_unspaced(text)
-        parts = re.split(r"(?<=[a-z])(?=[A-Z])", text)  # as in AdaLovelace
+        parts = _HUMP.split(text)
         if len(parts) == 1:
             return text
         return "".join(_LOOSE.sub(self._replace_loose, part) for part in parts)
@@ -292,6 +296,11 @@ class Scrubber:
                 self._taken.add(folded)
                 fakes[real] = fake
         return fakes[real]
+
+
+def _introduced_in(text: str) -> list[str]:
+    """The names that follow a label. Few texts have the end of one, which is quicker to find."""
+    return _INTRODUCED.findall(text) if _END_OF_INTRODUCTION.search(text) else []
 
 
 def _is_name(text: str, field: str, personal: bool) -> bool:
