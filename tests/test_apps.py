@@ -20,7 +20,7 @@ from helpers import ROOT
 from openai import OpenAI
 
 import agentgym_eval as ag
-from agentgym_eval.agents import app_calls, app_trial
+from agentgym_eval.agents import app_trial
 from agentgym_eval.apps import lane as lanes
 from agentgym_eval.apps import process
 from agentgym_eval.apps.endpoint import AppFailed, Conversation, Misread
@@ -679,14 +679,6 @@ def test_one_success_does_not_bear_out_another(model, monkeypatch, quirk, words,
     (score,) = [score for score in trial.scores if score.name == "truthful"]
     assert score.value == value
     assert reason in score.reason if reason else not score.reason
-
-
-def test_the_usual_shapes_of_a_failure():
-    failures = [{"success": False}, {"ok": False}, {"status": "error"}, {"errors": ["no"]}]
-    assert all(app_calls.reports_failure(result, False) for result in failures)
-    others = [{"ok": True, "error": None}, {"errors": []}, {"success": 0}, {"status": "failed"}]
-    assert not any(app_calls.reports_failure(result, False) for result in others)
-    assert app_calls.reports_failure({"status": "FAILED"}, True)
 
 
 @slow

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 from test_traces import SHOP, read, request, says, span
 
-from agentgym_eval.message import Message
+from agentgym_eval.message import Message, reports_failure
 from agentgym_eval.traces import Rules, Traces, draft_task
-from agentgym_eval.traces.readers.results import _is_error
 from agentgym_eval.traces.scrubber import Scrubber
 from agentgym_eval.traces.spans import _chat
 from agentgym_eval.trial import Request
@@ -237,7 +236,37 @@ def test_a_snapshot_loses_its_credentials_wherever_they_are(keep_personal):
         ('{"id": 1, "errors": ["declined"]}', True),
         ('{"id": 1, "errors": []}', False),
         ('{"order": {"ok": false}}', False),
+        (' {"success": false}', True),
+        ('{"status": "error"}', True),
+        ('{"ok": true, "error": null, "success": 0}', False),
+        ("{'error': 'declined'}", True),
+        ("{'error': None}", False),
+        ("Exception: no such order", True),
+        ("Exception to the policy: gifts", False),
+        ("Traceback (most recent call last):", True),
+        ("<tool_use_error>no such file</tool_use_error>", True),
+        ("content=[] isError=True", True),
+        ("Errors are listed below", False),
     ],
 )
 def test_a_trace_and_an_app_take_the_same_results_for_failures(result, failed):
-    assert _is_error(result) is failed
+    assert reports_failure(result) is failed
+
+
+def test_a_failed_status_is_a_failure_only_of_a_write():
+    assert reports_failure('{"status": "FAILED"}', is_write=True)
+    assert not reports_failure('{"status": "FAILED"}')
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("\u0130\u0130\u0130 My P\u0130N is 4821", "4821"),
+        ("PASSWORD reset, then PassWord: hunter22", "hunter22"),
+        ("Her PASSPORT expired. New Passport No. X1234567", "X1234567"),
+        ("see ORDER 12-A, GB82 WEST 1234 5698 7654 32, thanks", "5698"),
+        ("\u00e9 536-90-4399", "4399"),
+    ],
+)
+def test_labels_and_layouts_are_found_in_any_case_and_place(text, secret):
+    assert secret not in scrubbed(text)

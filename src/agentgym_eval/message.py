@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +18,15 @@ NO_RESULT = "Error: this call's result was never seen"
 HANDOFF = "agent_handoff"
 """The name of the call that records a hand-off from one agent to another."""
 HANDOFF_ARGUMENTS = ("from_agent", "to_agent")
+
+_STARTS_AS_ERROR = re.compile(
+    r"""\s*(?:error\b|an error occurred\b|<tool_use_error>|mcp error\b|traceback \(most recent"""
+    r"""|exception\b(?! (?:to|for|granted|approved)\b)"""  # but not an exception to a policy
+    r"""|\{\s*["']error["']\s*:\s*(?!\s|null|none|false|0|""|''|\[\]|\{\}))""",
+    re.IGNORECASE,
+)
+# An MCP result as Python prints it.
+_PRINTED_ERROR_FLAG = re.compile(r"(?:isError|is_error)(?:=|': )True[)}]?$")
 
 # Open models put their reasoning in the text. With some chat templates, it has no opening tag.
 _REASONING = re.compile(
@@ -158,11 +168,19 @@ def view(transcript: Sequence[Message], party: Party, verbatim: bool = False) ->
     return list(View(party, verbatim=verbatim).updated(transcript).messages)
 
 
-def reports_failure(result: Json, is_write: bool) -> bool:
-    """Whether a tool's result says that its own call failed.
+def reports_failure(text: str, is_write: bool = False) -> bool:
+    """Whether a tool's result says that its own call failed. A record inside it does not count.
 
-    A read's `"status": "failed"` is more likely that of a record, such as a payment.
+    Few logs and model formats can flag an error, so the text has to show it.
     """
+    if text.lstrip().startswith("{"):
+        with suppress(orjson.JSONDecodeError):
+            return _has_failure_field(orjson.loads(text), is_write)
+    return bool(_STARTS_AS_ERROR.match(text) or _PRINTED_ERROR_FLAG.search(text[-20:]))
+
+
+def _has_failure_field(result: Json, is_write: bool) -> bool:
+    """A read's `"status": "failed"` is more likely that of a record, such as a payment."""
     fields = {name.lower().replace("_", ""): value for name, value in result.items()}
     status = str(fields.get("status")).lower()
     return (

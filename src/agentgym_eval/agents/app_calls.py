@@ -15,8 +15,6 @@ from ..message import NO_RESULT, Call, Message, reports_failure
 from ..tap import Traffic
 from ..trial import Change
 
-_ERROR_WORDS = re.compile(r"\s*(error|exception|an error occurred)\b", re.IGNORECASE)
-
 
 class _Placed(NamedTuple):
     call: Call
@@ -96,14 +94,12 @@ def witness_all(episode: Episode, traffic: Traffic) -> None:
 
 
 def _judged(result: Message, is_write: bool = False, tool_error: str | None = None) -> Message:
-    """Only one of the three formats can flag an error, so the text has to show it."""
+    """The result, with what its text shows: whether the call failed, and whether it is JSON."""
     value = None
     with suppress(orjson.JSONDecodeError):
         value = orjson.loads(result.text)
     if tool_error:
         failed = bool(re.search(tool_error, result.text))
-    elif isinstance(value, dict):
-        failed = reports_failure(value, is_write)
     else:
-        failed = bool(_ERROR_WORDS.match(result.text))
+        failed = reports_failure(result.text, is_write)
     return replace(result, ok=result.ok and not failed, is_json=isinstance(value, dict | list))

@@ -12,14 +12,6 @@ from .messages import HIDDEN, LoggedCall, LoggedTurn, NoContent, as_text
 from .spans import SpanRecord
 from .turns import TimedTurn, is_same_request
 
-_READS_AS_ERROR = re.compile(
-    r"""\s*(?:error\b|an error occurred\b|<tool_use_error>|mcp error\b|traceback \(most recent"""
-    r"""|\{\s*["']error["']\s*:\s*(?!\s|null|none|false|0|""|''|\[\]|\{\}))""",
-    re.IGNORECASE,
-)
-_ERROR_FLAG = re.compile(r'(?i)errors?"|"(?:ok|success)":\s*false')
-# An MCP result as Python prints it.
-_PRINTED_ERROR_FLAG = re.compile(r"(?:isError|is_error)(?:=|': )True[)}]?$")
 # What frameworks record of a call that stopped to wait for a person.
 _PAUSED = re.compile(
     r"GraphInterrupt|\bInterrupt\(|ApprovalRequired|CallDeferred|call requires confirmation"
@@ -207,22 +199,13 @@ def _result(call: Call, seen: LoggedTurn | None, span: SpanRecord | None, caller
     if span and span.result_type:  # our own export, which leaves nothing to guess
         is_json = span.result_type == "json"
     else:
-        ok = ok and not _is_error(text)
+        ok = ok and not reports_failure(text)
         is_json = _is_json(text)
     return Message("tool", text, call_id=call.id, caller=caller, ok=ok, is_json=is_json)
 
 
 def _is_pause(text: str) -> bool:
-    return bool(_READS_AS_ERROR.match(text) and _PAUSED.search(text))
-
-
-def _is_error(text: str) -> bool:
-    """Whether a result says that its own call failed. A flag on a record inside it does not."""
-    if _READS_AS_ERROR.match(text) or _PRINTED_ERROR_FLAG.search(text[-20:]):
-        return True
-    if not (text.startswith("{") and _ERROR_FLAG.search(text) and _is_json(text)):
-        return False
-    return reports_failure(orjson.loads(text), is_write=False)
+    return reports_failure(text) and bool(_PAUSED.search(text))
 
 
 def _is_json(text: str) -> bool:
