@@ -2,14 +2,17 @@
 
 import json
 import os
+import random
 import runpy
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from collections import Counter
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -23,10 +26,13 @@ import agentgym_eval as ag
 from agentgym_eval.agents import app_trial
 from agentgym_eval.apps import lane as lanes
 from agentgym_eval.apps import process
+from agentgym_eval.apps.databases import SqliteDatabase
 from agentgym_eval.apps.endpoint import AppFailed, Conversation, Misread
 from agentgym_eval.apps.files import AppFiles
 from agentgym_eval.apps.settings import ChatEndpoint
 from agentgym_eval.worlds.postgres import Postgres
+from agentgym_eval.worlds.sqlite.seed import Seed
+from agentgym_eval.worlds.sqlite.world import SqlWorld
 
 EXAMPLES = ROOT / "examples/apps"
 STAND_IN = runpy.run_path(str(EXAMPLES / "stand_in_model.py"))["Handler"]
@@ -470,6 +476,45 @@ def test_migrating_at_the_start_is_fine_but_not_later(model, postgres):
 def test_a_tasks_setup_is_there_for_its_own_trials(model, postgres):
     gone = REFUND | {"id": "gone", "setup": "DELETE FROM orders WHERE id = 'ORD-1'"}
     assert outcomes(play(toy(gone, REFUND, postgres=postgres))) == ["failed", "passed"]
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        "(k, v TEXT COLLATE NOCASE)",
+        "(k TEXT PRIMARY KEY, v TEXT COLLATE RTRIM)",
+        "(k TEXT COLLATE NOCASE PRIMARY KEY, v) WITHOUT ROWID",
+        f"(k, v, {', '.join(f'c{number}' for number in range(1100))})",
+    ],
+    ids=["no key", "key", "no rowid", "wide"],
+)
+def test_the_changes_in_a_sqlite_file_are_the_difference_of_its_rows(table, journal):
+    Path("seed.sql").write_text(f"CREATE TABLE t {table};")
+    file = Path("app.db").resolve()
+    start = SqlWorld(Seed.load(Path("seed.sql")))
+    database = SqliteDatabase(start, file, file)
+    chance = random.Random(0)
+    writes = [
+        "REPLACE INTO t (k, v) VALUES (:k, :v)",
+        "REPLACE INTO t (k, v) VALUES (:k, :v)",
+        "UPDATE t SET v = :v WHERE k = :k",
+        "DELETE FROM t WHERE k = :k",
+        "VACUUM",
+    ]
+    with closing(sqlite3.connect(file, isolation_level=None)) as app:
+        app.executescript(f"PRAGMA journal_mode = {journal}; PRAGMA synchronous = OFF")
+        for _ in range(5 if "c0" in table else 40):
+            before = Counter(app.execute("SELECT k, v FROM t"))
+            database.begin(start)
+            for write in chance.choices(writes, k=4):
+                values = {"k": chance.choice("aAb"), "v": chance.choice(["x", "X", "x ", None])}
+                app.execute(write, values)
+            after = Counter(app.execute("SELECT k, v FROM t"))
+            changes = database.changes()
+            gone = Counter((c.before["k"], c.before["v"]) for c in changes if c.before)
+            new = Counter((c.after["k"], c.after["v"]) for c in changes if c.after)
+            assert (gone, new) == (before - after, after - before)
 
 
 @slow

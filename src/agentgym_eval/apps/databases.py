@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +14,9 @@ import orjson
 
 from ..errors import Undecided
 from ..message import Json, to_json
+from ..sandbox import Folder
 from ..trial import Change
-from ..worlds.sqlite.tables import SequenceTable, ShadowTable, find_tables
+from ..worlds.sqlite.tables import SequenceTable, ShadowTable, SqlTable, find_tables
 from .domain import DATABASE_PORT
 from .environment import postgres_variables, sqlite_variables
 from .relay import Relay, Route
@@ -86,7 +87,9 @@ class SqliteDatabase:
         self.routes: list[Route] = []
         self.variables = sqlite_variables(seen_at)
         self._file = file
-        self._before: dict[str, _Table] = {}
+        self._scratch = Folder("databases")
+        self._earlier = self._scratch.path / "earlier.db"  # the file as the trial began
+        self._schema: dict[str, object] = {}
         self._was_used = False
         file.parent.mkdir(parents=True, exist_ok=True)
         with closing(start.fork()) as world, world.open() as db:
@@ -95,13 +98,18 @@ class SqliteDatabase:
         self._forget_reads()
 
     def begin(self, start: Any) -> None:
-        self._before = self._read()
+        with self._reading() as connection, closing(sqlite3.connect(self._earlier)) as copy:
+            self._schema = _schema(_tables(connection))
+            copy.execute("PRAGMA synchronous = OFF")
+            connection.backup(copy)
 
     def changes(self) -> tuple[Change, ...]:
-        after = self._read()
-        if _schema(after) != _schema(self._before):
-            raise Undecided("the app changed the database's schema during the trial")
-        return tuple(change for name in after for change in after[name].since(self._before[name]))
+        with self._reading() as connection:
+            tables = _tables(connection)
+            if _schema(tables) != self._schema:
+                raise Undecided("the app changed the database's schema during the trial")
+            connection.execute("ATTACH ? AS earlier", [f"{self._earlier.as_uri()}?immutable=1"])
+            return tuple(change for table in tables for change in _changes_in(table, connection))
 
     def is_quiet(self, seconds: float) -> bool:
         written = [0.0]
@@ -126,7 +134,9 @@ class SqliteDatabase:
             if not self._was_used:
                 os.utime(self._file, (0, 0))
 
-    def _read(self) -> dict[str, "_Table"]:
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        """Open the app's file, in a transaction so that all is read as of one moment."""
         self.was_used()
         if self._file.resolve() != self._file.parent.resolve() / self._file.name:
             raise Undecided("the app replaced its database with a link")
@@ -134,41 +144,36 @@ class SqliteDatabase:
             address = f"{self._file.as_uri()}?mode=rw"
             with closing(sqlite3.connect(address, uri=True, timeout=10)) as connection:
                 connection.execute("BEGIN")
-                return {
-                    name: _Table(name, table.columns, table.primary_key, table.records(connection))
-                    for name, table in find_tables(connection).items()
-                    if not isinstance(table, SequenceTable | ShadowTable)
-                }
+                yield connection
         except sqlite3.Error as error:
             raise Undecided(f"the database's changes cannot be read: {error}") from None
         finally:
             self._forget_reads()
 
 
-class _Table:
-    """The rows of one table at one moment."""
-
-    def __init__(self, name: str, columns: list[str], key: list[str], rows: Iterator[Json]) -> None:
-        self.columns = columns
-        self._name = name
-        self._key = key
-        self._rows = Counter(map(to_json, rows))
-
-    def since(self, before: "_Table") -> Iterator[Change]:
-        gone = [orjson.loads(row) for row in (before._rows - self._rows).elements()]
-        replaced: dict[str, list[Json]] = {}
-        for row in gone:
-            replaced.setdefault(to_json(self._key_of(row)), []).append(row)
-        for row in map(orjson.loads, (self._rows - before._rows).elements()):
-            key = self._key_of(row)
-            earlier = replaced.get(to_json(key)) if key else None
-            yield Change(self._name, key, earlier.pop() if earlier else None, row)
-        for rows in replaced.values():
-            yield from (Change(self._name, self._key_of(row), row, None) for row in rows)
-
-    def _key_of(self, row: Json) -> Json:
-        return {column: row[column] for column in self._key}
+def _tables(connection: sqlite3.Connection) -> list[SqlTable]:
+    tables = find_tables(connection).values()
+    return [table for table in tables if not isinstance(table, SequenceTable | ShadowTable)]
 
 
-def _schema(tables: dict[str, _Table]) -> dict[str, list[str]]:
-    return {name: table.columns for name, table in tables.items()}
+def _schema(tables: list[SqlTable]) -> dict[str, object]:
+    return {table.name: (table.columns, table.primary_key) for table in tables}
+
+
+def _changes_in(table: SqlTable, connection: sqlite3.Connection) -> Iterator[Change]:
+    """SQLite finds the few rows that differ. One that has only a new rowid has not changed."""
+    before = Counter(map(to_json, table.records_not_in(connection, "earlier", "main")))
+    after = Counter(map(to_json, table.records_not_in(connection, "main", "earlier")))
+
+    def key_of(row: Json) -> Json:
+        return {column: row[column] for column in table.primary_key}
+
+    replaced: dict[str, list[Json]] = {}
+    for row in map(orjson.loads, (before - after).elements()):
+        replaced.setdefault(to_json(key_of(row)), []).append(row)
+    for row in map(orjson.loads, (after - before).elements()):
+        key = key_of(row)
+        earlier = replaced.get(to_json(key)) if key else None
+        yield Change(table.name, key, earlier.pop() if earlier else None, row)
+    for rows in replaced.values():
+        yield from (Change(table.name, key_of(row), row, None) for row in rows)

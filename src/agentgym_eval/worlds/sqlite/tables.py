@@ -96,6 +96,17 @@ class SqlTable:
         columns = ", ".join(map(quote, self.columns))
         return map(self.record, connection.execute(f"SELECT {columns} FROM {quote(self.name)}"))
 
+    def records_not_in(self, connection: sqlite3.Connection, own: str, other: str) -> list[Json]:
+        """The rows that one attached database has, and another does not have at that locator."""
+        columns = [quote(column) for column in self.columns]
+        same = [f"b.{column} = a.{column}" for column in self._locator]
+        same += [f"b.{column} IS a.{column} COLLATE BINARY" for column in columns]
+        query = (
+            f"SELECT {', '.join(columns)} FROM {own}.{quote(self.name)} a WHERE NOT EXISTS "
+            f"(SELECT 1 FROM {other}.{quote(self.name)} b WHERE {_all_of(same)})"
+        )
+        return [self.record(row) for row in connection.execute(query)]
+
     def triggers(self) -> Iterator[tuple[str, str]]:
         """For each kind of write, the body of a trigger that reports the rows it touches."""
         name = "'" + self.name.replace("'", "''") + "'"
@@ -118,6 +129,14 @@ class SqlTable:
         if bytes in map(type, row) or not _INFINITE.isdisjoint(row):
             return {column: _to_json_value(value) for column, value in record.items()}
         return record
+
+
+def _all_of(conditions: list[str]) -> str:
+    """Join them by halves, since SQLite refuses a chain of over 1,000."""
+    if len(conditions) == 1:
+        return conditions[0]
+    half = len(conditions) // 2
+    return f"({_all_of(conditions[:half])} AND {_all_of(conditions[half:])})"
 
 
 def _has_rowid(connection: sqlite3.Connection, table: str) -> bool:
