@@ -10,6 +10,8 @@ import agentgym_eval as ag
 from agentgym_eval.audit import audit_suite
 from agentgym_eval.errors import InputError, Outage
 from agentgym_eval.graders.changes import Changes
+from agentgym_eval.graders.rows import RowIndex, RowPattern
+from agentgym_eval.trial import Change
 
 SEED = """
 CREATE TABLE orders (id TEXT PRIMARY KEY, status TEXT, note TEXT, "update" INTEGER);
@@ -245,3 +247,15 @@ def test_the_audit_finds_a_loose_entry_and_a_missing_reference(suite):
     assert kinds(suite(REFUND, reference=REFERENCE)) == set()
     assert kinds(suite(loose, reference=REFERENCE)) == {"argument-changed"}
     assert kinds(suite(REFUND)) == {"no-reference"}
+
+
+def test_the_index_of_rows_loses_none_that_fits():
+    values = [None, True, 1, 1.0, "1", "1.50", 1.5, 0.1 + 0.2, 0.3, "a", [1], "[1]", {"a": 1}]
+    values += ["2024-05-01 10:00", "2024-05-01T12:00:00+02:00"]
+    rows = [Change("t", {}, None, {"v": value}) for value in values]
+    index = RowIndex(rows)
+    for wanted in [*values, {"$not": 1}]:
+        pattern = RowPattern.read({"insert": "t", "v": wanted})
+        fitting = {at for at, row in enumerate(rows) if pattern.fits(row, (), ())}
+        assert fitting and fitting <= set(index.candidates(pattern))
+    assert index.candidates(RowPattern.read({"insert": "t", "v": "a"})) == [values.index("a")]

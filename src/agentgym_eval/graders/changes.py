@@ -17,7 +17,16 @@ from ..worlds.generated.stamps import Period
 from ..worlds.sqlite.world import SqlWorld
 from .base import Context, Grader
 from .patterns import paired
-from .rows import SAME, RowPattern, changed_columns, counted_changes, row_of, tied_value, verb_of
+from .rows import (
+    SAME,
+    RowIndex,
+    RowPattern,
+    changed_columns,
+    counted_changes,
+    row_of,
+    tied_value,
+    verb_of,
+)
 
 _SHOWN_DIFFERENCES = 20
 
@@ -141,8 +150,9 @@ class _Comparison:
         times: Sequence[Period],
     ) -> None:
         self.rows = rows
+        candidates = RowIndex(rows).candidates
         self.fitting = [
-            [at for at, row in enumerate(rows) if pattern.fits(row, ignore, times)]
+            [at for at in candidates(pattern) if pattern.fits(rows[at], ignore, times)]
             for pattern in patterns
         ]
         self._patterns = patterns
@@ -157,9 +167,10 @@ class _Comparison:
     def problems(self) -> list[str]:
         entry_of = paired(self.fitting)
         extra = [row for at, row in enumerate(self.rows) if at not in entry_of]
+        met = set(entry_of.values())
         lines = []
         for index, pattern in enumerate(self._patterns):
-            if index not in entry_of.values():
+            if index not in met:
                 lines.append(f"missing: {pattern}{self._take_nearest(pattern, extra)}")
         lines += [f"extra: {self._describe(row)}" for row in extra]
         if lines or self._can_tie(self.fitting, list(self._ties)):

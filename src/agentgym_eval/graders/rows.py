@@ -1,7 +1,7 @@
 """Describe a changed row: by its table, by what happened to it, and by its columns."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -152,6 +152,32 @@ class RowPattern:
         for column, name in self.ties.items():
             columns[column] = {SAME: name} | columns[column]
         return f"{self.verb} {self.table} {show(columns)}"
+
+
+class RowIndex:
+    """Finds the few rows that may fit an entry, so that not every row is tried for each."""
+
+    def __init__(self, rows: Sequence[Change]) -> None:
+        self._rows = rows
+        self._by_column: dict[str, dict[object, set[int]]] = {}
+
+    def candidates(self, pattern: RowPattern) -> list[int]:
+        """The positions of the rows that have the rarest of the entry's plain values."""
+        holding: list[Collection[int]] = [range(len(self._rows))]
+        for column, wanted in pattern.columns.items():
+            if not isinstance(wanted, dict | list):
+                holding.append(self._positions(column).get(_plain(wanted), ()))
+        return sorted(min(holding, key=len))
+
+    def _positions(self, column: str) -> dict[object, set[int]]:
+        if column not in self._by_column:
+            positions: dict[object, set[int]] = {}
+            for at, row in enumerate(self._rows):
+                for spelling in _spellings(row_of(row).get(column)):
+                    if isinstance(spelling, Hashable):
+                        positions.setdefault(spelling, set()).add(at)
+            self._by_column[column] = positions
+        return self._by_column[column]
 
 
 # A row may be updated before it is deleted, or be deleted and then inserted again.
