@@ -1,8 +1,10 @@
 """The replies in a task's `recorded` list, which are given in place of the tools' own."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
+import orjson
 from pydantic import Field, JsonValue
 
 from .._util.documents import Text
@@ -98,7 +100,7 @@ class RecordedReplies:
         if call.name not in self._tools:
             return None
         tool = self._tools[call.name]
-        fitting = self._entries.get((call.name, call_key(tool, call.arguments)))
+        fitting = self._entries.get((call.name, _key_of(tool, call.json)))
         if not fitting and tool.match is not None:
             fitting = self._matches.get((call.name, match_key(tool, call.arguments)))
         fitting = fitting or self._entries.get((call.name, None))
@@ -108,6 +110,12 @@ class RecordedReplies:
         moment = reached[-1].writes_before if reached else fitting[0].writes_before
         due = [each for each in fitting if each.writes_before == moment]
         return next((each for each in due if each.position not in progress.given), due[-1])
+
+
+@lru_cache(4096)
+def _key_of(tool: Tool, arguments: str) -> str:
+    """It is cached, since each call goes through all the earlier ones again."""
+    return call_key(tool, orjson.loads(arguments))
 
 
 def _was_given(reply: RecordedCall, result: Message) -> bool:
