@@ -14,6 +14,7 @@ import yaml
 
 import agentgym_eval as ag
 from agentgym_eval._util.blocking import run_inline
+from agentgym_eval._util.schemas import validator
 from agentgym_eval.domain import recording
 from agentgym_eval.domain.recordings import NotRecorded
 from agentgym_eval.errors import Outage, ToolCrash, Undecided
@@ -397,3 +398,9 @@ def test_a_recorded_suite_is_audited_and_run_without_its_service(service):
     assert [request.method for request in service.requests] == ["POST"]
     Path("api.json").write_text(json.dumps(API).replace("orders.get", "look_up"))
     assert "look_up" in ag.load_suite("task.yaml").tasks[0].domain.tools
+
+
+def test_a_wrong_definition_is_refused_in_each_schema_that_shares_it():
+    for name in ["a", "b"]:
+        with pytest.raises(ValueError, match="not a valid JSON Schema"):
+            validator({"properties": {name: {}}, "$defs": {"S": {"type": "thing"}}})

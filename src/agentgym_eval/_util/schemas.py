@@ -18,7 +18,18 @@ def _validator(text: bytes) -> Any:
     schema = orjson.loads(text)
     kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
     try:
-        kind.check_schema(schema)
+        if kind is jsonschema.Draft202012Validator and isinstance(schema.get("$defs"), dict):
+            # Checking is slow, and the tools of one API share most of their definitions.
+            kind.check_schema(schema | {"$defs": {}})
+            for definition in schema["$defs"].values():
+                _check_definition(orjson.dumps(definition))
+        else:
+            kind.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise ValueError(f"not a valid JSON Schema: {error.message}") from None
     return kind(schema, registry=Registry())  # an empty registry fetches no $ref
+
+
+@lru_cache(4096)
+def _check_definition(text: bytes) -> None:
+    jsonschema.Draft202012Validator.check_schema(orjson.loads(text))
