@@ -19,7 +19,7 @@ HANDOFF = "agent_handoff"
 """The name of the call that records a hand-off from one agent to another."""
 HANDOFF_ARGUMENTS = ("from_agent", "to_agent")
 
-_STARTS_AS_ERROR = re.compile(
+STARTS_AS_ERROR = re.compile(
     r"""\s*(?:error\b|an error occurred\b|<tool_use_error>|mcp error\b|traceback \(most recent"""
     r"""|exception\b(?! (?:to|for|granted|approved)\b)"""  # but not an exception to a policy
     r"""|\{\s*["']error["']\s*:\s*(?!\s|null|none|false|0|""|''|\[\]|\{\}))""",
@@ -176,7 +176,7 @@ def reports_failure(text: str, is_write: bool = False) -> bool:
     if text.lstrip().startswith("{"):
         with suppress(orjson.JSONDecodeError):
             return _has_failure_field(orjson.loads(text), is_write)
-    return bool(_STARTS_AS_ERROR.match(text) or _PRINTED_ERROR_FLAG.search(text[-20:]))
+    return bool(STARTS_AS_ERROR.match(text) or _PRINTED_ERROR_FLAG.search(text[-20:]))
 
 
 def _has_failure_field(result: Json, is_write: bool) -> bool:

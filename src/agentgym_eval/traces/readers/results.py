@@ -6,7 +6,7 @@ from itertools import islice
 
 import orjson
 
-from ...message import Call, Message, Party, reports_failure
+from ...message import STARTS_AS_ERROR, Call, Message, Party, reports_failure
 from ...runs.conversations import NO_RESULT
 from .messages import HIDDEN, LoggedCall, LoggedTurn, NoContent, as_text
 from .spans import SpanRecord
@@ -205,7 +205,7 @@ def _result(call: Call, seen: LoggedTurn | None, span: SpanRecord | None, caller
 
 
 def _is_pause(text: str) -> bool:
-    return reports_failure(text) and bool(_PAUSED.search(text))
+    return bool(STARTS_AS_ERROR.match(text) and _PAUSED.search(text))
 
 
 def _is_json(text: str) -> bool:
