@@ -171,16 +171,20 @@ class _Comparison:
         lines = []
         for index, pattern in enumerate(self._patterns):
             if index not in met:
-                lines.append(f"missing: {pattern}{self._take_nearest(pattern, extra)}")
+                is_shown = len(lines) < _SHOWN_DIFFERENCES
+                lines.append(f"missing: {pattern}{self._take_nearest(pattern, extra, is_shown)}")
         lines += [f"extra: {self._describe(row)}" for row in extra]
         if lines or self._can_tie(self.fitting, list(self._ties)):
             return lines
         return self._broken_ties({index: at for at, index in entry_of.items()})
 
-    def _take_nearest(self, pattern: RowPattern, extra: list[Change]) -> str:
+    def _take_nearest(self, pattern: RowPattern, extra: list[Change], is_shown: bool) -> str:
         """Say how the likest of the extra rows differs, and take it out of that list."""
         alike = [row for row in extra if (row.table, verb_of(row)) == (pattern.table, pattern.verb)]
         if not alike:
+            return ""
+        if not is_shown:  # the line is only counted, so any row will do
+            extra.remove(alike[0])
             return ""
         nearest = min(
             alike, key=lambda row: len(pattern.differences(row, self._ignore, self._times))
