@@ -29,6 +29,11 @@ ROUNDS = 5
 ECHO = {"name": "shell", "arguments": {"command": "echo hi"}}
 
 
+def adopt_orphans() -> None:
+    """Make orphans our children, so that their time is counted too."""
+    ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+
+
 def tree_seconds() -> float:
     """The CPU time so far of this process and its descendants, living or not."""
     with suppress(ChildProcessError):
@@ -48,9 +53,7 @@ def tree_seconds() -> float:
 
 def milliseconds(work: Callable[[], object], times: int) -> float:
     """For each time, after one that is not counted."""
-    ctypes.CDLL(None).prctl(
-        36, 1, 0, 0, 0
-    )  # orphans become our children, so that their time is counted too
+    adopt_orphans()
     work()
     rounds = []
     for _ in range(ROUNDS):
