@@ -168,7 +168,7 @@ class _Comparison:
         entry_of = paired(self.fitting)
         extra = [row for at, row in enumerate(self.rows) if at not in entry_of]
         met = set(entry_of.values())
-        lines = []
+        lines: list[str] = []
         for index, pattern in enumerate(self._patterns):
             if index not in met:
                 is_shown = len(lines) < _SHOWN_DIFFERENCES

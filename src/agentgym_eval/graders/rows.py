@@ -167,7 +167,8 @@ class RowIndex:
         for column, wanted in pattern.columns.items():
             if not isinstance(wanted, dict | list):
                 holding.append(self._positions(column).get(_plain(wanted), ()))
-        return sorted(min(holding, key=len))
+        rarest = min(holding, key=len)
+        return sorted(rarest)
 
     def _positions(self, column: str) -> dict[object, set[int]]:
         if column not in self._by_column:
