@@ -14,6 +14,7 @@ import yaml
 
 import agentgym_eval as ag
 from agentgym_eval._util.blocking import run_inline
+from agentgym_eval._util.schemas import validator
 from agentgym_eval.domain import recording
 from agentgym_eval.domain.recordings import NotRecorded
 from agentgym_eval.errors import Outage, ToolCrash, Undecided
@@ -415,3 +416,8 @@ def test_operations_that_share_a_name_each_get_their_own(service):
     assert [each.path for each in service.requests] == ["/v1/users", "/v1/items/id", "/v1/items/7"]
     backwards = shop(service, {"openapi": "3.1.0", "paths": dict(reversed(paths.items()))})
     assert list(backwards.tools) == [by_id, fixed, users, orders]
+
+def test_a_wrong_definition_is_refused_in_each_schema_that_shares_it():
+    for name in ["a", "b"]:
+        with pytest.raises(ValueError, match="not a valid JSON Schema"):
+            validator({"properties": {name: {}}, "$defs": {"S": {"type": "thing"}}})

@@ -17,7 +17,16 @@ from ..worlds.generated.stamps import Period
 from ..worlds.sqlite.world import SqlWorld
 from .base import Context, Grader
 from .patterns import paired
-from .rows import SAME, RowPattern, changed_columns, counted_changes, row_of, tied_value, verb_of
+from .rows import (
+    SAME,
+    RowIndex,
+    RowPattern,
+    changed_columns,
+    counted_changes,
+    row_of,
+    tied_value,
+    verb_of,
+)
 
 _SHOWN_DIFFERENCES = 20
 
@@ -141,8 +150,9 @@ class _Comparison:
         times: Sequence[Period],
     ) -> None:
         self.rows = rows
+        candidates = RowIndex(rows).candidates
         self.fitting = [
-            [at for at, row in enumerate(rows) if pattern.fits(row, ignore, times)]
+            [at for at in candidates(pattern) if pattern.fits(rows[at], ignore, times)]
             for pattern in patterns
         ]
         self._patterns = patterns
@@ -157,19 +167,24 @@ class _Comparison:
     def problems(self) -> list[str]:
         entry_of = paired(self.fitting)
         extra = [row for at, row in enumerate(self.rows) if at not in entry_of]
-        lines = []
+        met = set(entry_of.values())
+        lines: list[str] = []
         for index, pattern in enumerate(self._patterns):
-            if index not in entry_of.values():
-                lines.append(f"missing: {pattern}{self._take_nearest(pattern, extra)}")
+            if index not in met:
+                is_shown = len(lines) < _SHOWN_DIFFERENCES
+                lines.append(f"missing: {pattern}{self._take_nearest(pattern, extra, is_shown)}")
         lines += [f"extra: {self._describe(row)}" for row in extra]
         if lines or self._can_tie(self.fitting, list(self._ties)):
             return lines
         return self._broken_ties({index: at for at, index in entry_of.items()})
 
-    def _take_nearest(self, pattern: RowPattern, extra: list[Change]) -> str:
+    def _take_nearest(self, pattern: RowPattern, extra: list[Change], is_shown: bool) -> str:
         """Say how the likest of the extra rows differs, and take it out of that list."""
         alike = [row for row in extra if (row.table, verb_of(row)) == (pattern.table, pattern.verb)]
         if not alike:
+            return ""
+        if not is_shown:  # the line is only counted, so any row will do
+            extra.remove(alike[0])
             return ""
         nearest = min(
             alike, key=lambda row: len(pattern.differences(row, self._ignore, self._times))
