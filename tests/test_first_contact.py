@@ -12,7 +12,7 @@ from model_server import Raw, _chat
 
 import agentgym_eval as ag
 from agentgym_eval.message import Message
-from agentgym_eval.models import clients, sending
+from agentgym_eval.models import clients, retries
 from agentgym_eval.models.server_faults import fault_in_growth, fault_in_reply, may_spoil
 from agentgym_eval.trial import Request
 
@@ -36,7 +36,7 @@ def test_one_request_finds_what_is_wrong(server, capsys, role, status):
 @pytest.fixture
 def nowhere(monkeypatch):
     """The URL of a port that refuses connections. Retries do not wait."""
-    monkeypatch.setattr(sending, "_jitter", lambda tries: 0)
+    monkeypatch.setattr(retries, "_jitter", lambda tries: 0)
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{bound.getsockname()[1]}"

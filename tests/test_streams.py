@@ -49,7 +49,7 @@ def assemble(wire, content, rng):
 
 def meaning(wire, body):
     reply = read_response(wire, body, "agent")
-    message = reply.message()
+    message = reply.result()
     calls = [(call.id, call.name, call.arguments, call.malformed) for call in message.calls]
     return message.text, calls, reply.usage, reply.answered_by
 

@@ -106,10 +106,12 @@ def remember(*secrets: str) -> None:
     """Hide these values from now on. Placeholders are skipped, as they match ordinary words."""
     global _spellings
     for secret in secrets:
-        if secret not in _known and not _is_placeholder(secret):
-            with _lock:
+        if secret in _known:
+            continue
+        with _lock:
+            if not _is_placeholder(secret):
                 _spellings = sorted({*_spellings, *_spell(secret)}, key=len, reverse=True)
-                _known.add(secret)
+            _known.add(secret)
 
 
 def _is_placeholder(value: str) -> bool:

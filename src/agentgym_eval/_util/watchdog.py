@@ -52,8 +52,8 @@ class Watch:
         self.blocked = 0.0  # for how long this work has blocked the loop
         self.abandoned = False
         self._deadline = self.time() + seconds
-        self._budget: Callable[[], float] = lambda: math.inf
-        self._expire: Callable[[], None] = lambda: None
+        self._budget: Callable[[], float] = _no_budget
+        self._expire: Callable[[], None] = _do_nothing
         self._task: asyncio.Task[Any] | None = None
         self._expired = False
         self._waits = 0
@@ -90,8 +90,13 @@ class Watch:
         finally:
             self._expired = True  # whatever it left running may no longer block the loop
             self.guard.watches.discard(self)
-            task.cancel()
-            task.add_done_callback(_ignore_outcome)
+            if task.done():
+                _ignore_outcome(task)
+                # These refer back to the watch, and would keep a whole trial until a collection.
+                self._task, self._budget, self._expire = None, _no_budget, _do_nothing
+            else:
+                task.cancel()
+                task.add_done_callback(_ignore_outcome)
 
     def follow(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         """Wrap a coroutine, so that the time for which it holds the loop counts for this watch."""
@@ -131,6 +136,14 @@ def off_the_clock() -> AbstractContextManager[None]:
     """Keep a wait that is not the work's own doing out of its time limit, if it has one."""
     watch = _current.get()
     return watch.paused() if watch else nullcontext()
+
+
+def _no_budget() -> float:
+    return math.inf
+
+
+def _do_nothing() -> None:
+    pass
 
 
 def _ignore_outcome(task: asyncio.Task[Any]) -> None:

@@ -12,14 +12,16 @@ from ..models.cache import disown
 from ..models.first_contact import current_contact
 from ..models.server_faults import fault_in_growth, fault_in_opening, fault_in_reply, may_spoil
 from ..task import Task
-from .chat import Chat, episode_of
+from .chat import Chat, episode_of, move
 
 
 async def model_agent(model: Model, chat: Chat, task: Task) -> None:
+    is_checked = may_spoil(model)
     while not chat.over:
         reply = await chat.ask(model)
-        _check_server(model, reply, episode_of(chat))
-        await chat.step(reply)
+        if is_checked:
+            _check_server(model, reply, episode_of(chat))
+        await move(chat, reply)
 
 
 def _check_server(model: Model, reply: Message, episode: Episode) -> None:
@@ -28,7 +30,7 @@ def _check_server(model: Model, reply: Message, episode: Episode) -> None:
     It is undecided wherever the model may have brought the fault about, so it gets no second try.
     """
     contact = current_contact.get()
-    if contact is None or not may_spoil(model):
+    if contact is None:
         return
     if contact.spoils:  # this trial was open when another found the fault
         disown(model, "agent")

@@ -3,8 +3,8 @@
 import asyncio
 import math
 import threading
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -40,15 +40,16 @@ class WorkingTime:
     def add(self, seconds: float) -> None:
         self._banked += seconds
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
+    def paused(self) -> AbstractContextManager[None]:
+        return self  # a generator would cost several times as much, twice for each move
+
+    def __enter__(self) -> None:
         self._banked = self.seconds
         self._waits += 1
-        try:
-            yield
-        finally:
-            self._since = self._time()
-            self._waits -= 1
+
+    def __exit__(self, *error: object) -> None:
+        self._since = self._time()
+        self._waits -= 1
 
 
 T = TypeVar("T")
@@ -199,6 +200,10 @@ class Chat(_ChatView):
                 raise Outage(str(refusal)) from None  # the request held nothing of the agent's yet
 
     async def _step(self, message: Message) -> list[Message]:
+        """Make a move, and return what the agent sees of the messages that followed it."""
+        return view(await self._move(message), "agent", bool(self._episode.protocol))
+
+    async def _move(self, message: Message) -> list[Message]:
         episode = self._episode
         with self._clock.paused():
             async with self._turn:
@@ -207,7 +212,7 @@ class Chat(_ChatView):
                 if not self.over:
                     known = len(episode.transcript) + 1
                     await self._watch.follow(episode.step(message))
-                    return view(episode.transcript[known:], "agent", bool(episode.protocol))
+                    return episode.transcript[known:]
             await self._note_move_after_the_end()
             return []
 
@@ -233,6 +238,11 @@ def _call_of(name: str, arguments: Json | str | None) -> Call:
 def episode_of(chat: Chat) -> Episode:
     """For our own agents and adapters. It holds the answer, so it is no public attribute."""
     return chat._episode
+
+
+def move(chat: Chat, message: Message) -> Awaitable[object]:
+    """`Chat.step` for our own agent, which looks at `over` and needs no new messages."""
+    return chat._move(message)
 
 
 def add_working_time(chat: Chat, seconds: float) -> None:

@@ -1,5 +1,6 @@
 """Commands that run trials."""
 
+import gc
 import signal
 import sys
 import threading
@@ -40,6 +41,16 @@ from .scoreboard import echo_table, exit_unless_scored, refuse_ledger, table_opt
 def _refuse_model(context: object, option: object, model: str | None) -> None:
     if model is not None:
         raise click.UsageError(f"there is no --model; to test a model, give --agent {model}")
+
+
+def _collect_less_often(context: object, option: object, concurrency: int | None) -> int | None:
+    """Let garbage grow with the number of live trials, since each collection has to walk them.
+
+    This process is ours, so we may change that.
+    """
+    if concurrency:
+        gc.set_threshold(max(gc.get_threshold()[0], 1000 * min(concurrency, 2000)))
+    return concurrency
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -136,6 +147,7 @@ execution_options = _together(
     click.option(
         "--concurrency",
         type=int,
+        callback=_collect_less_often,
         help="Play this many trials at once in each worker.  [default: 16]",
     ),
     click.option(

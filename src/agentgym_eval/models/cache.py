@@ -7,14 +7,13 @@ model is; `replay_or_send` joins them to one.
 import hashlib
 import zlib
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from secrets import token_hex
-from typing import Protocol
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
@@ -23,9 +22,7 @@ from ..errors import InputError
 from ..message import Message
 from ..redaction import is_secret_name, redact
 from ..trial import Request, Role
-from .wire import Endpoint
-
-Record = Callable[[Request], None]
+from .sending import Destination, Record, send
 
 
 @dataclass(frozen=True)
@@ -118,29 +115,14 @@ def caching(trial_cache: TrialCache | None) -> Iterator[None]:
         _current.reset(token)
 
 
-class _Model(Protocol):
-    id: str
-    extra_headers: dict[str, str]
-
-    @property
-    def version(self) -> str: ...
-    def endpoint(self, role: Role) -> Endpoint: ...
-
-
-async def replay_or_send(
-    model: _Model,
-    body: bytes,
-    role: Role,
-    record: Record,
-    send: Callable[[Record], Awaitable[Message]],
-) -> Message:
+async def replay_or_send(model: Destination, body: bytes, role: Role, record: Record) -> Message:
     """Replay the reply to this request if the current trial has one. Else send it, and store that.
 
     A replay keeps the tokens and seconds of the original, so that budgets give the same verdict.
     """
     trial_cache = _current.get()
     if trial_cache is None:
-        return await send(record)
+        return await send(model, body, role, record)
 
     era = trial_cache.store.get(_era_key(model, role)) or b""
     key = trial_cache.next_key([_destination(model, role), era.hex()], body)
@@ -156,12 +138,12 @@ async def replay_or_send(
         attempts.append(request)
         record(request)
 
-    message = await send(note)  # raises if it fails, so no error is stored
+    message = await send(model, body, role, note)  # raises if it fails, so no error is stored
     trial_cache.store.put(key, _adapter().dump_json((message, attempts[-1]), exclude_defaults=True))
     return message
 
 
-def disown(model: _Model, role: Role) -> None:
+def disown(model: Destination, role: Role) -> None:
     """Never replay what this model has said so far at its endpoint, in any trial, role or run.
 
     Keys are hashes, so its replies cannot be found and deleted. Instead, each key depends on a
@@ -172,11 +154,11 @@ def disown(model: _Model, role: Role) -> None:
         trial_cache.store.put(_era_key(model, role), token_hex(8).encode())
 
 
-def _era_key(model: _Model, role: Role) -> str:
+def _era_key(model: Destination, role: Role) -> str:
     return hashlib.sha256(orjson.dumps([model.id, model.endpoint(role).url])).hexdigest()
 
 
-def _destination(model: _Model, role: Role) -> object:
+def _destination(model: Destination, role: Role) -> object:
     """What decides a reply besides the request's body. A renewed API key changes nothing."""
     headers = {
         name: value

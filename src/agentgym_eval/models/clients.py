@@ -2,29 +2,33 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.request import getproxies
 
-from .direct_client import DirectClient
+from .._util.turnstile import Turnstile
 from .official_client import OfficialClient
 from .wire import Endpoint
 
+if TYPE_CHECKING:
+    from .direct_client import DirectClient
+
 
 class _Open(NamedTuple):
-    """An open client, and the generator that will close it."""
+    """An open client, the generator that will close it, and its callers' turnstile."""
 
-    client: DirectClient | OfficialClient
+    client: "DirectClient | OfficialClient"
     lifetime: AsyncGenerator[None, None]
+    turnstile: Turnstile
 
 
 _clients: dict[tuple[asyncio.AbstractEventLoop, Endpoint], _Open] = {}
 
 
-async def connect(endpoint: Endpoint) -> DirectClient | OfficialClient:
+async def connect(endpoint: Endpoint) -> "DirectClient | OfficialClient":
     """The client for this endpoint on the running loop, which is opened on first use."""
     slot = asyncio.get_running_loop(), endpoint
     if slot not in _clients:
-        _clients[slot] = _Open(_open(endpoint), _close_with_loop(slot))
+        _clients[slot] = _Open(_open(endpoint), _close_with_loop(slot), Turnstile())
         await anext(_clients[slot].lifetime)
     return _clients[slot].client
 
@@ -37,8 +41,15 @@ async def post(
     return await client.post(path, body, headers)
 
 
-def _open(endpoint: Endpoint) -> DirectClient | OfficialClient:
+def turnstile(endpoint: Endpoint) -> Turnstile:
+    """The one for the running loop's requests to an endpoint, which must be connected."""
+    return _clients[asyncio.get_running_loop(), endpoint].turnstile
+
+
+def _open(endpoint: Endpoint) -> "DirectClient | OfficialClient":
     """The official client signs a cloud's requests, and knows which hosts a proxy is for."""
+    from .direct_client import DirectClient  # which imports aiohttp
+
     has_proxy = getproxies().keys() & {"http", "https", "all"}
     if endpoint.cloud_client or has_proxy:
         return OfficialClient(endpoint)

@@ -1,8 +1,6 @@
 """Turn texts into vectors at any endpoint that has the shape of OpenAI's `/embeddings`."""
 
-import asyncio
 import hashlib
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,14 +11,13 @@ from numpy.typing import NDArray
 from .._util.threads import run_in_background
 from ..errors import Outage, Undecided
 from ..redaction import redact
-from . import chat, clients
+from . import chat
 from .billing import payer
 from .cache import Store
-from .failures import BadResponse, explain, is_fatal, is_rate_limit, is_rejection, retry_after
-from .limits import MAX_RETRY_AFTER, limit_of
+from .failures import BadResponse, explain, is_fatal, is_rejection
 from .model import Model
-from .replies import read_reply
-from .sending import Retries, attempt_of
+from .replies import Reply, read_reply
+from .sending import Sender
 
 Vectors = NDArray[np.float32]
 
@@ -57,48 +54,27 @@ def changed_size(model: Model, cache: Path) -> Outage:
 
 
 async def _ask(model: Model, texts: list[str]) -> Vectors:
-    endpoint = model.endpoint("embedding")
+    def read(body: bytes) -> Reply[Vectors]:
+        billed = read_reply(chat, body, "embedding")  # its usage has the same fields
+        return Reply(_read_vectors(body, len(texts)), billed.answered_by, billed.usage)
+
     body = orjson.dumps(model.settings | {"model": model.id, "input": texts})
-    retries = Retries(limit_of(endpoint.url, endpoint.key), model.attempts)
+    record = payer.get() or (lambda request: None)
+    sender = await Sender.open(model, "/embeddings", body, "embedding", record)
     while True:
-        permit = await retries.limit.acquire()
-        retries.waited += permit.waited
-        started = time.perf_counter()
-        reply = b"{}"
-        problem = "cancelled"  # unless a reply or an exception says otherwise
         try:
-            async with asyncio.timeout(model.timeout):
-                reply, headers = await clients.post(
-                    endpoint, "/embeddings", body, model.extra_headers
-                )
-            retries.limit.report(permit, 200, headers)
-            vectors = _read_vectors(reply, len(texts))
-            problem = ""
-            return vectors
+            return await sender.attempt(read)
         except Exception as error:
             failure = error
-            problem = explain(error)
-        finally:
-            _bill(model, reply, time.perf_counter() - started, retries.waited, problem)
-        if is_rate_limit(failure) and retry_after(failure) <= MAX_RETRY_AFTER:
-            response = getattr(failure, "response", None)
-            retries.limit.report(permit, 429, getattr(response, "headers", {}))
-        if not retries.may_retry(failure):
-            problem = f"the embedding model {model} failed: {problem}"
+        if not sender.retries.may_retry(failure):
+            problem = f"the embedding model {model} failed: {explain(failure)}"
             if is_rejection(failure) and not is_fatal(failure):
                 raise Undecided(problem)
             raise Outage(problem)
-        await retries.back_off(failure)
+        await sender.retries.back_off(failure)
 
 
-def _bill(model: Model, body: bytes, seconds: float, waited: float, error: str) -> None:
-    record = payer.get()
-    if record:
-        reply = read_reply(chat, body, "embedding")  # its usage has the same fields
-        record(attempt_of(model, "embedding", reply, seconds, waited, error))
-
-
-def _read_vectors(reply: bytes, count: int) -> Vectors:
+def _read_vectors(reply: bytes, count: int) -> Vectors | BadResponse:
     try:
         # Gemini leaves out an index of 0.
         items = sorted(orjson.loads(reply)["data"], key=lambda item: item.get("index") or 0)
@@ -111,4 +87,4 @@ def _read_vectors(reply: bytes, count: int) -> Vectors:
     except (AttributeError, LookupError, TypeError, ValueError):
         pass
     shown = redact(reply.decode(errors="replace"))[:300]
-    raise BadResponse(f"the reply is not one vector for each text: {shown}")
+    return BadResponse(f"the reply is not one vector for each text: {shown}")

@@ -170,7 +170,7 @@ def is_fatal(error: BaseException) -> bool:
     return status == 404 or _refuses_key(error) or has_no_credit(error)
 
 
-def final_error(error: Exception, who: str, request: bytes) -> Exception:
+def final_error(error: Exception, who: str) -> Exception:
     """The exception for a request that has failed for good. Its type says whose fault that is."""
     problem = f"{who} failed: {explain(error)}"
     if _status(error) == 404:

@@ -41,13 +41,14 @@ class FirstContact:
         finally:
             current_contact.reset(token)
 
+    def has_answered(self, who: str) -> bool:
+        return who in self._answered
+
     async def admit(self, who: str) -> None:
         """Let a model's first request go, and hold its others until that one is over.
 
         They raise `Outage` without being sent if it has shown that none can succeed.
         """
-        if who in self._answered:
-            return
         with self._lock:
             if who not in self._first_over:
                 self._first_over[who] = Future()

@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,7 +14,6 @@ from .. import redaction as secrets
 from .._util.blocking import await_if_needed
 from .._util.files import fingerprint
 from .._util.parsing import parse_yaml
-from .._util.threads import run_in_background
 from ..errors import ContextOverflow, InputError, ReplyTooLong, Undecided, needs_extra, unknown
 from ..message import Json, Message, to_json
 from ..trial import Request, Role
@@ -169,8 +168,9 @@ class Model:
 
     def endpoint(self, role: Role) -> Endpoint:
         """Where requests go, and with which key. Call it before a run to find a missing key."""
-        provider = PROVIDERS[self.vendor or self._library]
-        key_env = self.key_env or (self.vendor and provider.key_env)
+        vendor, library = self.vendor, self._library
+        provider = PROVIDERS[vendor or library]
+        key_env = self.key_env or (vendor and provider.key_env)
         key = ""
         if key_env:
             key = os.environ.get(key_env, "").strip()
@@ -190,10 +190,9 @@ class Model:
         secrets.remember(key)
         secrets.remember_headers(self.extra_headers)
         url = self.base_url or os.environ.get(provider.url_env) or provider.url
-        if self.vendor == "azure":  # its portal shows the address with and without this path
+        if vendor == "azure":  # its portal shows the address with and without this path
             url = url.rstrip("/").removesuffix("/openai/v1") + "/openai/v1"
-        is_vendor = self.vendor == self._library
-        return Endpoint(self._library, url, key, is_vendor, provider.cloud_client)
+        return Endpoint(library, url, key, vendor == library, provider.cloud_client)
 
     def _check_cloud_library(self) -> None:
         """Without a key, Anthropic's client signs in through the cloud's own library."""
@@ -209,6 +208,8 @@ class Model:
 
         It uses the key that a judge would, and raises `Unscored` if no attempt succeeds.
         """
+        from .._util.threads import run_in_background  # which imports asyncio
+
         asking = self.complete([Message("user", prompt)], [], "judge", lambda request: None)
         return run_in_background(asking).spoken
 
@@ -225,40 +226,41 @@ class Model:
 
         Each attempt is passed to `record`. If they all fail, this raises `Unscored`.
         """
-        # Imported late, since scripted episodes never need its asyncio.
-        from .cache import replay_or_send
-        from .sending import send
+        from .cache import replay_or_send  # late, since scripted episodes never need its asyncio
 
         fields = self._body(messages, tools, schema)
         if sampling:
             self._add_sampling(fields, sampling)
         body = orjson.dumps(fields)
-        has_own_limit = any(self.settings.get(name) for name in _REPLY_LIMITS)
         try:
-            sending = partial(send, self, body, role)
-            return await await_if_needed(replay_or_send(self, body, role, record, sending))
+            return await await_if_needed(replay_or_send(self, body, role, record))
         except CutShort as cut:
-            if role == "agent" and has_own_limit:
+            if role == "agent" and self._has_own_limit:
                 raise ReplyTooLong(str(cut)) from None
             raise CutShort(f"{cut}; raise that limit in the model's settings") from None
         except ContextOverflow as overflow:
             has_replied = any(message.role == "assistant" for message in messages)
-            is_our_default = self.api == "messages" and not has_own_limit
+            is_our_default = self.api == "messages" and not self._has_own_limit
             if counts_room_for_reply(overflow) and (is_our_default or not has_replied):
                 raise Undecided(f"{overflow} (set a lower max_tokens)") from None
             raise
 
+    @property
+    def _has_own_limit(self) -> bool:
+        return any(self.settings.get(name) for name in _REPLY_LIMITS)
+
     def _body(self, history: Sequence[Message], tools: Sequence[Json], schema: Json | None) -> Json:
         body = self.wire.request(history, tools, self.cache)
-        if self.vendor in ("bedrock", "vertex"):
+        is_in_cloud = self.vendor in ("bedrock", "vertex")
+        if is_in_cloud:
             messages.mark_last_block(body)
-        elif self._is_at("openrouter") and self.cache and "anthropic/" in self.id:
+        elif "anthropic/" in self.id and self.cache and self._is_at("openrouter"):
             body["cache_control"] = {"type": "ephemeral"}  # Claude caches only when asked
-        elif self._is_at("azure") and self.api == "responses" and not self.id.startswith("gpt-4"):
+        elif self.api == "responses" and self._is_at("azure") and not self.id.startswith("gpt-4"):
             body["include"] = ["reasoning.encrypted_content"]  # or it cannot be sent back
         body |= self.settings | {"model": self.id}
         # Both clouds refuse a schema for some models or accounts, and the prompts describe it too.
-        if schema and self.vendor not in ("bedrock", "vertex"):
+        if schema and not is_in_cloud:
             self._ask_for_json(body, schema)
         return body
 
@@ -274,7 +276,7 @@ class Model:
         if self.api == "chat":
             if "tools" in body:
                 wanted["tool_choice"] = "auto"
-            if sampling.seed is not None and not any(map(self._is_at, _WITHOUT_SEED)):
+            if sampling.seed is not None and not self._is_at(*_WITHOUT_SEED):
                 wanted["seed"] = sampling.seed % 2**31
         for name, value in wanted.items():
             if body.setdefault(name, value) is None:
@@ -297,7 +299,7 @@ class Model:
         """In US dollars, at the given price or else the provider's. None if that is unknown."""
         if self.price is not None:
             return price_of(self.id, usage, None, "", self.price)
-        if self._is_at("openrouter") and usage.billed is not None:
+        if usage.billed is not None and self._is_at("openrouter"):
             return usage.billed
         if self.vendor == "ollama":
             return None if self.id.endswith("cloud") else 0.0
@@ -311,11 +313,11 @@ class Model:
                 return cost
         return None
 
-    def _is_at(self, provider: str) -> bool:
-        """Whether the model is at this provider, by its name or by its host, as `azure.com`."""
+    def _is_at(self, *providers: str) -> bool:
+        """Whether the model is at one of these providers, by name or by host, as `azure.com`."""
         if self.base_url:
-            return provider in _domain_of(self.base_url)
-        return self.vendor == provider
+            return not _domain_of(self.base_url).isdisjoint(providers)
+        return self.vendor in providers
 
     @property
     def _library(self) -> str:
@@ -331,9 +333,9 @@ class Model:
 
 
 @lru_cache
-def _domain_of(url: str) -> list[str]:
+def _domain_of(url: str) -> frozenset[str]:
     """The last two parts of a URL's host. It is asked for several times in each request."""
-    return (urlsplit(url).hostname or "").split(".")[-2:]
+    return frozenset((urlsplit(url).hostname or "").split(".")[-2:])
 
 
 ModelLike = Model | str | Mapping[str, Any]

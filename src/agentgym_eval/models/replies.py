@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import orjson
 
@@ -24,25 +24,27 @@ _INTERRUPTED = (
     "schema_enforcement_failed",
 )
 
+T = TypeVar("T")
+
 
 @dataclass(slots=True)
-class Reply:
+class Reply(Generic[T]):
     """What a server answered. A reply that cannot be used may still have been paid for."""
 
-    outcome: Message | Exception | None = None
+    outcome: T | Exception | None = None
     answered_by: str = ""
     usage: Usage | None = None
     stop_reason: str = ""
 
-    def message(self) -> Message:
-        """The model's message. If there is none to use, this raises the reason."""
+    def result(self) -> T:
+        """The model's message or vectors. If there is none to use, this raises the reason."""
         if isinstance(self.outcome, Exception):
             raise self.outcome
         assert self.outcome is not None
         return self.outcome
 
 
-def read_reply(wire: Wire, body: bytes, role: Role) -> Reply:
+def read_reply(wire: Wire, body: bytes, role: Role) -> Reply[Message]:
     """Parse a response's body. This never raises, so that its usage can always be recorded."""
     try:
         return read_response(wire, parse_body(body), role)
@@ -50,9 +52,9 @@ def read_reply(wire: Wire, body: bytes, role: Role) -> Reply:
         return Reply(BadResponse(redact(body.decode(errors="replace"))[:500]))
 
 
-def read_response(wire: Wire, response: Any, role: Role) -> Reply:
+def read_response(wire: Wire, response: Any, role: Role) -> Reply[Message]:
     """The same for a body that is already parsed, or was put together from a stream."""
-    reply = Reply()
+    reply: Reply[Message] = Reply()
     try:
         reply.answered_by = str(response.get("model") or "")
         if response.get("usage"):

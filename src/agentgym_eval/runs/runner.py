@@ -18,6 +18,7 @@ from itertools import groupby
 from typing import Unpack
 
 from .._util.threads import CONCURRENCY, run_in_background, side_by_side
+from .._util.turnstile import Turnstile
 from .._util.watchdog import Watch
 from .._util.words import counted, printable
 from ..agents import AgentLike
@@ -256,8 +257,10 @@ class Runner:
     ) -> None:
         """Run up to `room` trials at once, or fewer when the spending cap is near."""
         one_ended = asyncio.Event()
+        turnstile = Turnstile()
 
         async def work() -> None:
+            await turnstile.pass_through()  # so that the first request waits for few others' starts
             while pending and not self.halted:
                 if self.writer.spending.allows(self._playing):
                     task, number = pending.popleft()

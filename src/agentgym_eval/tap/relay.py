@@ -13,13 +13,13 @@ import orjson
 from aiohttp import web
 
 from ..errors import Outage, clip, describe
-from ..message import Json, storable
+from ..message import Json, Message, storable
 from ..models import chat, responses
-from ..models.failures import BadResponse, is_rate_limit, retry_after
-from ..models.limits import MAX_RETRY_AFTER, limit_of
+from ..models.failures import BadResponse
+from ..models.limits import limit_of
 from ..models.reading import MALFORMED
 from ..models.replies import Reply, parse_body, read_response
-from ..models.sending import Retries
+from ..models.retries import Retries
 from ..models.streams import Splitter, Stream
 from ..models.wire import Usage
 from ..redaction import redact
@@ -150,8 +150,7 @@ class Relay:
 
     async def _attempt(self) -> web.StreamResponse:
         limit = self.retries.limit
-        permit = await limit.acquire()
-        self.retries.waited += permit.waited
+        permit = await self.retries.permit()
         if self.retries.waited and self._is_refused():  # other lanes have spent meanwhile
             return error_response(402, self.traffic.refused)
         if self.retries.waited and not self.request.transport:
@@ -179,8 +178,7 @@ class Relay:
             limit.report(permit, answer.status, answer.headers, *tokens)
             return response
         except _Declined as error:
-            if is_rate_limit(error) and retry_after(error) <= MAX_RETRY_AFTER:
-                limit.report(permit, 429, error.response.headers)
+            self.retries.report_failure(permit, error)
             self._record(Reply(), error)
             raise
         except _NETWORK_ERRORS as error:
@@ -271,7 +269,7 @@ class Relay:
         elif self._settle(response):
             self._store(_EVENTS, content)
 
-    def _read(self, response: Json | None) -> Reply:
+    def _read(self, response: Json | None) -> Reply[Message]:
         wire = self.route.wire or (chat if self.route.path == "/embeddings" else responses)
         return read_response(wire, response, "agent")
 
@@ -312,7 +310,7 @@ class Relay:
         self.traffic.failed_models[self.body] = self._model_name()
         self.traffic.spare_keys[self.body] = self.cache_key
 
-    def _record(self, reply: Reply, error: Exception | None) -> None:
+    def _record(self, reply: Reply[Message], error: Exception | None) -> None:
         self.is_recorded = True
         if not self.is_replay:
             self.seconds = time.perf_counter() - self.started
