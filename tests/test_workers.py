@@ -13,7 +13,7 @@ from helpers import ANSWER, LIBRARY, RENEW, edit
 
 import agentgym_eval as ag
 from agentgym_eval.gate import gate
-from agentgym_eval.runs import workers
+from agentgym_eval.runs import executors, workers
 
 QUIET = {"ledger": None, "quiet": True}
 # It kills its own process at the first deadly task, or at every one if the file `always` exists.
@@ -154,13 +154,13 @@ def test_closures_and_models_travel_and_a_batch_is_played_side_by_side(cluster, 
 
 
 def test_a_worker_with_other_files_plays_nothing(cluster, fragile, monkeypatch):
-    connect = workers._connect
+    connect = workers.connect_to_cluster
 
     def edit_then_connect(*arguments):
         edit(*change)
         return connect(*arguments)
 
-    monkeypatch.setattr(workers, "_connect", edit_then_connect)
+    monkeypatch.setattr(workers, "connect_to_cluster", edit_then_connect)
     for change in [
         (Path("fragile.py"), "Noise", "Sound"),
         (fragile / "renew.yaml", "says: 5", "says: [5]\n    - {says: 6, required: false}"),
@@ -186,7 +186,7 @@ def test_wrong_settings_are_named(monkeypatch):
     for address in ["http://127.0.0.1:1", "127.0.0.1:port"]:
         with pytest.raises(ag.InputError, match="cannot use the Dask cluster"):
             ag.evaluate(LIBRARY, "reference", cluster=address, **QUIET)
-    monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(executors, "CONNECT_SECONDS", 0.2)
     with (
         socket.socket() as closed,
         pytest.raises(ag.InputError, match="cannot use the Dask cluster"),

@@ -9,8 +9,9 @@ import errno
 import re
 from collections.abc import Iterator, Sequence
 
-from ..errors import ContextOverflow, Outage, Undecided, Unfinished, Unscored, describe
+from ..errors import ContextOverflow, Outage, Undecided, Unfinished, Unscored, clip, describe
 from ..message import Json
+from ..redaction import redact
 from .retry_after import seconds_asked
 
 # A connection that failed, timed out or was cut. Most libraries end the class's name this way.
@@ -162,6 +163,8 @@ def is_fatal(error: BaseException) -> bool:
 
     Every other request to that model would then fail too.
     """
+    if _redirect(error):
+        return True
     status = _status(error)
     if not status:
         return any(_has_no_credentials(cause) for cause in _causes(error))
@@ -175,6 +178,8 @@ def final_error(error: Exception, who: str) -> Exception:
     problem = f"{who} failed: {explain(error)}"
     if _status(error) == 404:
         problem += " (check the model's id and its URL: OpenAI's formats need /v1 at the end)"
+    if _redirect(error):
+        problem += f" (it redirects to {_redirect(error)}; correct the model's URL)"
     if isinstance(error, Unfinished):
         return type(error)(problem)
     if is_overflow(error):
@@ -264,6 +269,18 @@ def has_no_credit(error: BaseException) -> bool:
     return bool(_NO_CREDIT.search(_all_text(error)))
 
 
+def _redirect(error: BaseException) -> str:
+    """Where a server sent us instead of answering, if it did. We never follow, as the key would.
+
+    The query is left out, since it may hold a token.
+    """
+    response = getattr(error, "response", None)
+    if getattr(response, "status_code", 0) not in range(300, 400):
+        return ""
+    location = getattr(response, "headers", {}).get("location") or "another address"
+    return clip(redact(location.partition("?")[0]), 200)
+
+
 def _never_fits(error: BaseException) -> bool:
     """Whether OpenAI's 429 says that this request alone is above a minute's limit on tokens."""
     return _status(error) == 429 and "must be reduced in order to run" in _all_text(error)
@@ -340,6 +357,10 @@ def _aws_status(response: Json) -> object:
 def _classes(error: BaseException) -> set[str]:
     """The error's class and its bases, each as `package.Name`."""
     return {f"{cls.__module__.partition('.')[0]}.{cls.__name__}" for cls in type(error).__mro__}
+
+
+def is_caused_by(error: BaseException, *kinds: type[BaseException]) -> bool:
+    return any(isinstance(cause, kinds) for cause in _causes(error))
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

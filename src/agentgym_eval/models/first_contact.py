@@ -1,6 +1,7 @@
 """Find a wrong address, key, model or setting at once, and not anew in every trial."""
 
 import asyncio
+import ssl
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -9,7 +10,7 @@ from contextvars import ContextVar
 
 from .._util.watchdog import off_the_clock
 from ..errors import Outage, Undecided, describe
-from .failures import has_no_credit, is_fatal, is_rejection
+from .failures import has_no_credit, is_caused_by, is_fatal, is_rejection
 
 MAX_SECONDS_ALONE = 30
 TRIES_TO_CONNECT = 3
@@ -90,7 +91,7 @@ class FirstContact:
             if has_no_credit(error) or (is_fatal(error) and not is_forbidden):
                 self.stop(describe(final))
         elif who not in self._reached:
-            self._broken[who] = f"{describe(final)} (check its URL, and that the server is up)"
+            self._broken[who] = f"{describe(final)} ({_advice_to_connect(error)})"
             self.stop(self._broken[who])
         elif is_fatal(error) or (is_rejection(error) and isinstance(final, Undecided)):
             self._broken[who] = describe(final)
@@ -105,12 +106,13 @@ def _could_not_connect(error: BaseException) -> bool:
     """Whether the name, the port or the certificate failed. Both clients connect with aiohttp."""
     from aiohttp import ClientConnectorError, ConnectionTimeoutError
 
-    cause: BaseException | None = error
-    while cause:
-        if isinstance(cause, ClientConnectorError | ConnectionTimeoutError):
-            return True
-        cause = cause.__cause__
-    return False
+    return is_caused_by(error, ClientConnectorError, ConnectionTimeoutError)
+
+
+def _advice_to_connect(error: BaseException) -> str:
+    if is_caused_by(error, ssl.SSLCertVerificationError):
+        return "check its URL; to trust its certificate, name the issuer's file in SSL_CERT_FILE"
+    return "check its URL, and that the server is up"
 
 
 current_contact: ContextVar[FirstContact | None] = ContextVar("agentgym_contact", default=None)

@@ -10,7 +10,7 @@ from .._util.threads import run_in_background, side_by_side
 from ..errors import InputError, Unscored, clip
 from ..graders import JudgeLike
 from ..message import to_json
-from ..redaction import remember_environment
+from ..redaction import HIDDEN, remember_environment
 from ..suites import Suite, SuiteLike, load_suite
 from ..task import Task
 from ..trial import Score, Trial
@@ -181,7 +181,7 @@ def _without_judging(trial: Trial, scores: Sequence[Score]) -> Trial:
 
 
 def _was_redacted(trial: Trial) -> bool:
-    return "[redacted]" in to_json([trial.messages, trial.changes])
+    return HIDDEN in to_json([trial.messages, trial.changes])
 
 
 async def finish_grading(trial: Trial, task: Task) -> Trial:

@@ -10,9 +10,9 @@ One trial takes this path:
 
 import asyncio
 import sys
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from itertools import groupby
 from typing import Unpack
@@ -20,7 +20,7 @@ from typing import Unpack
 from .._util.threads import CONCURRENCY, run_in_background, side_by_side
 from .._util.turnstile import Turnstile
 from .._util.watchdog import Watch
-from .._util.words import counted, printable
+from .._util.words import printable
 from ..agents import AgentLike
 from ..errors import InputError
 from ..models.cache import caching
@@ -28,16 +28,16 @@ from ..redaction import remember_environment
 from ..suites import SuiteLike
 from ..task import Task
 from ..trial import Stop, Trial
+from .executors import WorkerLost
 from .ledger import DEFAULT_LEDGER, Ledger
 from .plan import TIMEOUT, Execution, Plan, check_options
-from .progress import progress_lines
+from .progress import progress
 from .regrades import finish_grading
 from .results import MAX_REPLAYS
 from .resuming import continued
 from .run import Run
 from .spending import Spending
-from .summary import participants
-from .workers import NotPlayed, WorkerLost, Workers, start_workers
+from .workers import NotPlayed, Workers, start_workers
 from .writer import RunWriter
 
 
@@ -354,44 +354,3 @@ def check_workers(plan: Plan, options: Execution) -> None:
 def _check_resumable(run: Run) -> None:
     if run.not_resumable:
         raise InputError(f"run {run.id} {run.not_resumable}")
-
-
-def _starting_line(run: Run) -> str:
-    plan = f"{counted(run.planned, 'trial')} of {counted(len(run.spec.tasks), 'task')} planned"
-    if run.finished:
-        plan += f", {run.planned - run.finished} to go"
-    return printable(f"Starting {run.id}: {plan}; {participants(run.spec)}")
-
-
-@contextmanager
-def progress(run: Run, quiet: bool) -> Iterator[Callable[[Trial], None]]:
-    """Print the plan, and yield a callback that advances the progress bar by one trial."""
-    if not quiet:
-        print(_starting_line(run), file=sys.stderr)
-    if quiet:
-        yield lambda trial: None
-        return
-    if not sys.stderr.isatty():
-        with progress_lines(run):
-            yield lambda trial: None
-        return
-
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    tally = Counter(passed=run.passed, failed=run.failed, unscored=run.undecided)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        row = bar.add_task("", total=run.planned, completed=run.finished)
-
-        def advance(trial: Trial) -> None:
-            tally[trial.outcome] += 1
-            bar.update(
-                row,
-                advance=1,
-                description=", ".join(f"{n} {outcome}" for outcome, n in tally.items()),
-            )
-
-        yield advance
