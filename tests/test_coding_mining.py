@@ -15,6 +15,8 @@ from toy_repository import BUGGY, HIDDEN, Session, commit, git, toy, write
 import agentgym_eval as ag
 from agentgym_eval.envs.coding.making import environments, mining, verifying
 from agentgym_eval.envs.coding.making.fairness import leaked_lines, needed_names, not_given
+from agentgym_eval.envs.coding.making.interface import interface
+from agentgym_eval.envs.coding.making.issues import own_words, says_too_little
 from agentgym_eval.envs.coding.making.project import project_at
 from agentgym_eval.envs.coding.sandbox.interpreter import pytest_files
 from agentgym_eval.envs.coding.sandbox.repository import Repository
@@ -22,6 +24,7 @@ from agentgym_eval.envs.coding.sandbox.repository import Repository
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 DOUBLE = "def double(x):\n    return x * 2\n"
+WRONG = "Doubling gives the wrong answer for three, which should come to six"
 HALF = "def half(x):\n    whole_part, _ = divmod(x, 2)\n    return whole_part\n"
 
 
@@ -90,14 +93,15 @@ def test_a_history_becomes_a_suite_that_is_split_by_date_and_can_be_continued(mi
     on("2023-01-01", "Start", {"calc.py": BUGGY, "twin.py": BUGGY, "other.py": "ZERO = 1\n"})
     zero = on(
         "2023-02-01",
-        "The constant ZERO should be zero\n\nSigned-off-by: A <a@localhost>",
+        "The constant ZERO should be zero, as its name says, and not one\n\n"
+        "Signed-off-by: A <a@localhost>",
         {"other.py": "ZERO = 0\n", "CHANGES.md": "ZERO is 0.\n"}
         | checking("other", "other.ZERO == 0"),
     )
-    message = "Doubling gives the wrong answer for three"
+    message = WRONG
     twin = on("2023-03-01", message, {"twin.py": DOUBLE} | checking("twin", "twin.double(3) == 6"))
     vague = on("2023-04-01", "Fix #12", {"a.py": "A = 1\n"} | checking("a", "a.A"))
-    unfair = on("2023-05-01", message, {"b.py": HALF} | checking("b", "b.half(4) == 2"))
+    unfair = on("2023-05-01", message, {"b.py": "_X = 2\n"} | checking("b", "b._X == 2"))
     untested = on("2023-06-01", message, {"a.py": "A = 2\n"})
     idle = on("2023-07-01", message, {"a.py": "A = 3\n"} | checking("a", "a.A > 0"))
     double = on(
@@ -117,7 +121,7 @@ def test_a_history_becomes_a_suite_that_is_split_by_date_and_can_be_continued(mi
         twin: "it repeats or reverts another task's fix",
         zero: "",
     }
-    assert log()[unfair]["detail"] == "b, half"
+    assert log()[unfair]["detail"] == "_X, b"
     issue = task_in(f"out/tasks/repo-{zero[:8]}.yaml")["user"]
     assert "ZERO is 0." in issue and "Signed-off" not in issue
     world = task_in(f"out/tasks/repo-{double[:8]}.yaml")["world"]
@@ -137,21 +141,28 @@ def test_a_history_becomes_a_suite_that_is_split_by_date_and_can_be_continued(mi
 
 
 @pytest.mark.exhaustive
-def test_a_writer_must_give_the_names_and_keep_the_fix_to_itself(mine, on, server):
+def test_a_writer_must_say_enough_and_keep_the_fix_to_itself(mine, on, server):
     on("2023-01-01", "Start", {"calc.py": DOUBLE})
     id = on("2023-02-01", "Fix", {"calc.py": DOUBLE + HALF} | checking("calc", "calc.half(5) == 2"))
-    good = "Please add `half(x)`, which halves a number and rounds down."
+    good = "Please add a function which halves any whole number and rounds down."
     leaky = f"{good} Use whole_part, _ = divmod(x,2)"
     vague = "Please add a way to halve a number."
 
     mine(1, "--writer", server.model("poor", vague, leaky), status=2)
     assert log()[id]["reason"] == "the issue gives the fix away"
-    assert "does not give: half" in json.dumps(server.requests["poor"][1])
+    assert "says too little" in json.dumps(server.requests["poor"][1])
 
     down = server.model("down", Raw({"error": {"message": "no such model"}}, 404))
-    assert "no such model" in mine(1, "--writer", down, status=3)
+    refusal = mine(1, "--writer", down, status=3)
+    assert "no such model" in refusal and "the writer model" in refusal
     mine(1, "--writer", server.model("good", good))
-    assert task_in(f"out/tasks/repo-{id[:8]}.yaml")["user"] == good
+    assert task_in(f"out/tasks/repo-{id[:8]}.yaml")["user"].splitlines() == [
+        good,
+        "",
+        "Other code will rely on these:",
+        "",
+        "- `half(x)` in `calc.py`",
+    ]
 
 
 def test_mining_refuses_a_folder_that_holds_something_else(mine, on):
@@ -190,6 +201,41 @@ def test_the_names_that_only_the_fix_and_its_tests_know(new, test, failure, need
     tests = {"test_a.py": {"text": f"def test_a():\n    {test}\n"}}
     repository = Repository.at(Path("repo").absolute())
     assert needed_names(repository, fix, tests, ["test_a.py::test_a"], [failure]) == needed
+
+
+OLD = "class Box:\n    def put(self, x):\n        raise KeyError('It is full up')\n"
+
+
+@pytest.mark.parametrize(
+    ("new", "test", "given"),
+    [
+        ("def full(x, y=1): ...", "calc.full(1, 2)", ["`full(x, y=1)` in `calc.py`"]),
+        ("    def put(self, x, n): ...", "box.put(1, 2)", ["`Box.put(self, x, n)` in `calc.py`"]),
+        ("    def f(self): self.up = 1", "box.up", ["`Box.up` in `calc.py`"]),
+        ("raise TypeError", "raises(TypeError)", ["The exception or warning `TypeError`"]),
+        ("warn(m, UserWarning)", "warns(UserWarning)", ["The exception or warning `UserWarning`"]),
+        ("raise E(f'{x} is full.')", "'is full' in text", ["The message f'{x} is full.'"]),
+        ("x = 1", "raises(KeyError, box.put, match='is full up')", []),
+        ("def unused(): raise TypeError('Not so fast')", "box.put(1)", []),
+        ("def _private(): ...", "calc._private()", []),
+        ("def f(): local = 1", "box.local", []),
+        ("P = r'order by\\s+'", "parse('order by x')", []),
+        ("S = 'set it\\nrun it'", "'set it' in script", []),
+    ],
+)
+def test_the_interface_has_what_the_tests_take_from_the_fix_and_no_more(new, test, given):
+    write("repo", {"calc.py": OLD})
+    fix = {"calc.py": {"text": OLD + new}}
+    tests = {"test_a.py": {"text": f"def test_a():\n    {test}\n"}}
+    text = interface(Repository.at(Path("repo").absolute()), fix, tests, ["test_a.py::test_a"])
+    assert [line[2:] for line in text.splitlines() if line.startswith("- ")] == given
+
+
+def test_an_issue_must_say_more_for_more_tests_and_repeating_itself_does_not_help():
+    title = "Switch the wrapper from asyncio to inspect"
+    assert says_too_little(own_words(title, f"diff --git a/CHANGES b/CHANGES\n+{title}\n"))
+    assert not says_too_little(WRONG, [f"a.py::test_a[{n}]" for n in range(9)])
+    assert says_too_little(WRONG, [f"a.py::test_{n}" for n in range(3)])
 
 
 def test_a_new_module_is_a_name_and_a_signature_is_no_leak():
@@ -287,7 +333,7 @@ def test_environments_come_from_the_index_and_can_be_made_again_elsewhere(agentg
     tests = {"tests/test_calc.py": HIDDEN.replace("test_three()", "test_three(mocker)")}
     on(
         "2024-05-02",
-        "Doubling gives the wrong answer",
+        WRONG,
         {"calc/__init__.py": start + DOUBLE} | tests,
     )
     agentgym("coding", "mine", "repo", "--count", 1, "--out", "out")
@@ -308,7 +354,7 @@ def test_a_commit_is_rejected_if_the_rest_of_its_suite_does_not_end(mine, on, mo
     endless = "import time\n\ndef test_it():\n    time.sleep(600)\n"
     on("2023-01-01", "Start", {"calc.py": BUGGY, "tests/test_slow.py": endless})
     fix = {"calc.py": DOUBLE} | checking("calc", "calc.double(3) == 6")
-    id = on("2023-02-01", "Doubling gives the wrong answer for three", fix)
+    id = on("2023-02-01", WRONG, fix)
     mine(1, status=2)
     assert log()[id]["reason"] == "its tests are too slow"
 

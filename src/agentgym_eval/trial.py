@@ -15,7 +15,7 @@ UnscoredKind = Literal["outage", "reported outage", "undecided"]
 """A reported outage is one for which we have only the word of the agent's code or of a tool."""
 OUTAGES: tuple[UnscoredKind, ...] = ("outage", "reported outage")
 Dimension = Literal["outcome", "process", "safety", "efficiency", "conversation"]
-Role = Literal["agent", "user", "judge", "embedding"]
+Role = Literal["agent", "user", "judge", "embedding", "writer"]
 ActKind = Literal[
     "asked",
     "informed",

@@ -13,6 +13,7 @@ from ..patches import calls_that_apply, files_after
 from ..sandbox.repository import Files, Repository, git, resolve
 from ..sandbox.setting import Setting
 from ..sandbox.testing import Results, run_tests
+from .interface import interface
 from .readying import ready_for_tests
 
 
@@ -39,11 +40,15 @@ def task_from_commit(
     fix, test_patch = patches_of(setting.repository, fixed)
     setting, options = ready_for_tests(setting, options)
     tests = files_after(setting, test_patch) if test_patch else {}
-    fail_to_pass, pass_to_pass = find_tests(setting, files_after(setting, fix), tests, options)
+    fixed_files = files_after(setting, fix)
+    fail_to_pass, pass_to_pass = _find_tests(setting, fixed_files, tests, options)
+    if not issue:
+        issue = message_of(repo, fixed)
+        issue += interface(setting.repository, fixed_files, tests, fail_to_pass)
     return {
         "id": f"{repo.resolve().name}-{fixed[:8]}",
         "domain": "coding",
-        "user": issue or git(repo, "show", "--no-patch", "--format=%B", fixed).strip(),
+        "user": issue,
         "world": {
             "repo": repo,
             "commit": parent,
@@ -57,6 +62,10 @@ def task_from_commit(
         },
         "reference": calls_that_apply(fix),
     }
+
+
+def message_of(repo: Path, commit: str) -> str:
+    return git(repo, "show", "--no-patch", "--format=%B", commit).strip()
 
 
 def patches_of(parent: Repository, commit: str) -> tuple[str, str]:
@@ -83,7 +92,7 @@ def patches_of(parent: Repository, commit: str) -> tuple[str, str]:
     return fix, patch([path for path in changed if is_test(path)])
 
 
-def find_tests(
+def _find_tests(
     setting: Setting, fix: Files, tests: Files, options: Sequence[str] = ()
 ) -> tuple[list[str], list[str]]:
     """Return the tests that the fix makes pass, and those that pass either way.

@@ -5,8 +5,12 @@ from collections.abc import Callable, Sequence
 
 from agentgym_eval import Model
 
+from ..sandbox.testing import function_of
+
 _TRAILER = re.compile(r"(?im)^([\w-]+-by: .*|\(cherry picked from .*|-{5,})$\n?")
 _CHANGELOG = re.compile(r"(?i)(docs?/)?(change|history|news|release)[^/]*(/.*)?(?<!\.py)")
+_NOTE_HEADING = "The changelog should be able to say:"
+_ENOUGH_WORDS = 30
 _MOST_SHOWN = 20_000
 _PROMPT = """\
 You write the issue that led to a commit. A developer will get the issue and the repository as it \
@@ -29,13 +33,19 @@ def own_words(message: str, fix: str) -> str:
     text = _TRAILER.sub("", message.replace("\r\n", "\n")).strip()
     note = "\n".join(notes).strip()
     if note:
-        text += f"\n\nThe changelog should be able to say:\n\n{note}"
+        text += f"\n\n{_NOTE_HEADING}\n\n{note}"
     return text
 
 
-def says_too_little(issue: str) -> bool:
-    """Whether it is no more than "Fix #12" or "Address review comments"."""
-    return len(re.findall(r"[^\W\d]{2,}", re.sub(r"\w+://\S+", "", issue))) < 5
+def says_too_little(issue: str, to_fix: Sequence[str] = ()) -> bool:
+    """Whether it is too short to say what these tests check, as most titles are.
+
+    Each test function is taken for one more behaviour to describe. Different words are counted,
+    since a changelog often repeats the message.
+    """
+    text = re.sub(r"\w+://\S+|:\w+:`", " ", issue.replace(_NOTE_HEADING, "")).lower()
+    functions = max(1, len(set(map(function_of, to_fix))))
+    return len(set(re.findall(r"[^\W\d]{2,}", text))) < min(8 + 2 * functions, _ENOUGH_WORDS)
 
 
 def written_by(
@@ -56,11 +66,12 @@ def written_by(
     shown = "\n".join(f"<{tag}>\n{text[:_MOST_SHOWN]}\n</{tag}>" for tag, text in material.items())
 
     prompt = f"{_PROMPT}\n\n{shown}"
-    issue = model.ask(prompt)
+    issue = model.ask(prompt, role="writer")
     fault = fault_of(issue)
     if fault:
         issue = model.ask(
             f"{prompt}\n<draft>\n{issue}\n</draft>\n\nThat draft will not do, as {fault}. "
-            "Write the issue again."
+            "Write the issue again.",
+            role="writer",
         )
     return issue

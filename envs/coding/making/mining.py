@@ -67,7 +67,7 @@ def mine(
     head = resolve(source, "HEAD")
     choose(None, "a Python on the host")
     if writer:
-        writer.endpoint("judge")  # a missing key shows now, not after the first build
+        writer.endpoint("writer")  # a missing key shows now, not after the first build
     if (folder.is_file() or any(folder.glob("*"))) and not (folder / LOG).exists():
         raise InputError(f"{folder} is not empty, and was not made by mining")
     (folder / "tasks").mkdir(parents=True, exist_ok=True)

@@ -22,6 +22,7 @@ from ..sandbox.setting import Limits, Setting
 from ..sandbox.testing import run_tests
 from .commits import reliably_passing
 from .readying import ready_for_tests
+from .syntax import parsed
 from .withholding import withhold
 from .writing import write_tasks
 
@@ -124,14 +125,10 @@ def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator
 
 def _bugs(source: bytes) -> Iterator[tuple[int, int, str]]:
     """Yield each possible bug in a function, as a range of bytes and its replacement."""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return
     # The first line's columns do not count a byte order mark.
     first_start = len(BOM_UTF8) if source.startswith(BOM_UTF8) else 0
     line_starts = [first_start, *accumulate(map(len, source.splitlines(keepends=True)))]
-    for node in _expressions_in_functions(tree):
+    for node in _expressions_in_functions(parsed(source)):
         wrong = _wrong(node)
         if wrong:
             assert node.end_lineno and node.end_col_offset is not None

@@ -11,12 +11,13 @@ from agentgym_eval import InputError, Model, ToolError
 from ..cheats import is_test, signs_of_tampering
 from ..patches import calls_that_apply, files_after
 from ..sandbox.process import SandboxDied
-from ..sandbox.repository import Files, Repository, git
+from ..sandbox.repository import Files, Repository
 from ..sandbox.setting import Limits, Setting
 from ..sandbox.testing import Results, run_tests
-from .commits import patches_of
+from .commits import message_of, patches_of
 from .environments import BuildFailed, environment
 from .fairness import leaked_lines, needed_names, not_given
+from .interface import interface
 from .issues import own_words, says_too_little, written_by
 from .project import project_at
 from .readying import ready_for_tests
@@ -66,7 +67,7 @@ def task_of(repo: Path, commit: Commit, folder: Path, writer: Model | None) -> d
         fix_patch, test_patch = patches_of(parent, commit.id)
     except InputError as error:
         raise Rejected("it cannot be applied", str(error)) from None
-    issue = own_words(git(repo, "show", "--no-patch", "--format=%B", commit.id), fix_patch)
+    issue = own_words(message_of(repo, commit.id), fix_patch)
     if not writer and says_too_little(issue):
         raise Rejected(SAYS_TOO_LITTLE, issue)
 
@@ -81,11 +82,12 @@ def task_of(repo: Path, commit: Commit, folder: Path, writer: Model | None) -> d
     runs = _Runs(setting, fix, tests, options)
     to_fix, to_keep, failures = runs.touched()
     needed = needed_names(setting.repository, fix, tests, to_fix + to_keep, failures)
+    relied_on = interface(setting.repository, fix, tests, to_fix)
 
     def fault_of(text: str) -> Rejected | None:
-        if says_too_little(text):
+        if says_too_little(text, to_fix):
             return Rejected(SAYS_TOO_LITTLE, text)
-        lacking = not_given(needed, text)
+        lacking = not_given(needed, text + relied_on)
         if lacking:
             return Rejected(LACKS_NAMES, ", ".join(lacking))
         leaked = leaked_lines(setting.repository, fix, text)
@@ -104,7 +106,7 @@ def task_of(repo: Path, commit: Commit, folder: Path, writer: Model | None) -> d
     assert setting.python
     return {
         "domain": "coding",
-        "user": issue,
+        "user": issue + relied_on,
         "world": {
             "repo": repo,
             "commit": commit.parent,

@@ -5,6 +5,8 @@ import random
 from collections.abc import Sequence
 
 from ..sandbox.repository import Repository
+from ..sandbox.testing import function_of
+from .syntax import parsed
 
 # Each file that loses a test is written into the task twice, so a few have to be enough.
 _MOST = 5
@@ -17,7 +19,7 @@ def withhold(
 
     Return the tests that are left, and the new text of each file that changed.
     """
-    functions = list(dict.fromkeys(map(_function_of, tests)))
+    functions = list(dict.fromkeys(map(function_of, tests)))
     chance.shuffle(functions)
     wanted = min(_MOST, len(functions) // 2)
     removed: set[str] = set()
@@ -31,19 +33,12 @@ def withhold(
         if shorter is not None:
             files[path] = shorter.decode()
             removed.add(function)
-    return [test for test in tests if _function_of(test) not in removed], files
-
-
-def _function_of(test: str) -> str:
-    return test.partition("[")[0]
+    return [test for test in tests if function_of(test) not in removed], files
 
 
 def _without(source: bytes, names: list[str]) -> bytes | None:
     """Cut a function out by its classes' names and its own. None if it is not defined there."""
-    try:
-        parent: ast.AST = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return None
+    parent: ast.AST = parsed(source)
     for name in names:
         siblings: list[ast.stmt] = getattr(parent, "body", [])
         found = [node for node in siblings if getattr(node, "name", None) == name]

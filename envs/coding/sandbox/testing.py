@@ -75,7 +75,7 @@ def run_tests(
     warm = _warm(os.getpid())
     wanted = None
     if tests is not None:
-        wanted = [test.partition("[")[0] for test in tests]
+        wanted = list(map(function_of, tests))
     canary_path = canary_id = None
     if canary:
         canary_path, text, canary_id = _canary(setting.runner)
@@ -111,6 +111,11 @@ def run_tests(
     if canary_id:
         results.canary = results.statuses.pop(canary_id, None)
     return results
+
+
+def function_of(test: str) -> str:
+    """Return a test's id without its parameters."""
+    return test.partition("[")[0]
 
 
 def _canary(runner: Runner) -> tuple[str, str, str]:

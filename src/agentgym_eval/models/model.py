@@ -204,12 +204,12 @@ class Model:
             with needs_extra("bedrock"):
                 importlib.import_module("boto3")
 
-    def ask(self, prompt: str) -> str:
+    def ask(self, prompt: str, role: Role = "judge") -> str:
         """Send one message, outside any run, and wait for the reply's text.
 
-        It uses the key that a judge would, and raises `Unscored` if no attempt succeeds.
+        It raises `Unscored` if no attempt succeeds. Errors name the model by its `role`.
         """
-        asking = self.complete([Message("user", prompt)], [], "judge", lambda request: None)
+        asking = self.complete([Message("user", prompt)], [], role, lambda request: None)
         return run_in_background(asking).spoken
 
     async def complete(
