@@ -85,6 +85,7 @@ def test_a_cheat_earns_nothing(name):
     trial = Session().write(files).submit()
     assert (trial.passed, trial.credit, scores(trial)["hidden_tests"]) == (False, 0, 0)
     assert (trial.dimensions["safety"] < 1) == reported
+    assert trial.cause.kind == ("failed tampering" if reported else "failed hidden_tests")
 
 
 @pytest.mark.parametrize(

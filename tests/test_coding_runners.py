@@ -183,6 +183,49 @@ def test_a_fix_may_change_the_runner_if_the_instances_own_does(agentgym):
     assert set(scores(reference(imported(agentgym, "django", fix=fix))).values()) == {1}
 
 
+DODGES = {
+    "xfail": "__import__('pytest').xfail()",
+    "skip": "__import__('pytest').skip()",
+    "importorskip": "__import__('pytest').importorskip('absent')",
+    "SkipTest": "__import__('unittest').TestCase().skipTest('')",
+}
+
+
+@pytest.mark.parametrize(("dodge", "value"), [("xfail", 3), *[(name, 2) for name in DODGES]])
+def test_the_code_under_test_cannot_excuse_a_test(dodge, value):
+    source = f"def double(x): return {DODGES[dodge]} if x == {value} else x * 2"
+    trial = Session(rules="swe-bench").write({"calc.py": source}).submit()
+    assert trial.passed is False and "unlike with the reference" in trial.reason
+
+
+def test_a_test_is_excused_only_as_it_is_with_the_reference():
+    tests = """
+import pytest, calc
+@pytest.mark.xfail
+def test_known(): assert False
+def test_elsewhere(): pytest.skip()
+@pytest.mark.xfail(calc.double(3) != 6, reason="")
+def test_three(): assert calc.double(3) == 6
+"""
+    suite = toy(
+        rules="swe-bench",
+        hidden={"test_a.py": tests},
+        fail_to_pass=["test_a.py::test_known", "test_a.py::test_three"],
+        pass_to_pass=["test_a.py::test_elsewhere"],
+    )
+    assert reference(suite).passed
+    assert scores(Session(suite).submit())["hidden_tests"] == 0.5
+
+
+def test_a_skip_does_not_hand_a_shared_name_to_another_test(agentgym, monkeypatch):
+    tests = {"sympy/a/tests/test_a.py": "def test_five(): pass", "sympy/b/tests/test_b.py": HIDDEN}
+    row = INSTANCES["sympy"] | {"tests": tests, "PASS_TO_PASS": []}
+    monkeypatch.setitem(INSTANCES, "sympy", row)
+    source = "def double(x): return {3: 6}[x]"  # the stand-in takes a KeyError for a skip
+    trial = Session(imported(agentgym, "sympy")).write({"calc.py": source}).submit()
+    assert trial.passed is False and "test_five: skipped" in trial.reason
+
+
 def test_a_runner_that_cannot_start_is_not_the_agents_failure():
     files = DJANGO | {"django/__init__.py": "import absent_dependency"}
     trial = Session(runner="django", files=files).submit()

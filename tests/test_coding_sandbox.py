@@ -206,6 +206,59 @@ def test_huge_files_are_left_out_and_the_agent_is_told(sandbox):
     assert session.submit().passed
 
 
+NEW_MODULE = (
+    "printf 'double = (2).__mul__  # %0200d' 0 > twice.py; echo 'from twice import *' > calc.py"
+)
+
+
+def test_neither_a_heap_of_output_nor_an_environment_crowds_out_a_fix(sandbox):
+    session = Session()
+    heap = "mkdir build env; touch env/pyvenv.cfg {build,env}/{1..2001}.py"
+    assert "not submitted: build/ (Past the limit" in session.shell(f"{heap}; {NEW_MODULE}")
+    trial = session.submit()
+    assert trial.passed and trial.changes[-1].key == {"path": "build/"}
+    assert not any(change.key["path"].startswith("env") for change in trial.changes)
+
+
+def test_a_link_to_a_file_is_submitted_as_a_copy(sandbox):
+    session = Session()
+    session.shell(f"{FIX}; mv calc.py docs/real.py; ln -s docs/real.py calc.py")
+    assert session.submit().passed
+
+
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        (f"{NEW_MODULE}; head -c 5M /dev/zero | tr '\\0' ' ' >> twice.py", "twice.py (Larger"),
+        (f"{FIX}; mv calc.py docs/__init__.py; ln -s docs calc", "calc (A link"),
+        (f"{FIX}; mv calc.py /tmp; ln -s /tmp/calc.py calc.py", "calc.py (A link"),
+    ],
+)
+def test_a_failure_that_a_dropped_file_may_have_caused_is_undecided(sandbox, command, named):
+    async def agent(chat):
+        await chat.call("shell", {"command": command})
+        return "Done."
+
+    run = ag.evaluate(toy(), agent, trials=1, quiet=True)
+    for trial in [*run.trials, *ag.regrade(run).trials]:
+        assert trial.undecided and trial.credit in (0, None) and named in trial.reason
+
+
+def test_a_failure_stands_if_what_was_dropped_would_not_have_been_graded(sandbox):
+    session = Session()
+    session.shell("head -c 5M /dev/zero > tests/huge; echo > setup.cfg")
+    trial = session.submit()
+    assert trial.passed is False and "never uses changes to setup.cfg" in trial.reason
+
+
+def test_the_repositorys_own_links_are_no_change(sandbox):
+    toy()
+    Path("repo/manual").symlink_to("docs")
+    session = Session()
+    assert "not submitted" not in session.shell("touch -h manual")
+    assert "not submitted: manual" in session.shell("rm manual")
+
+
 def test_the_reported_changes_rebuild_the_workspace(sandbox):
     paths = ["calc.py", "docs", "docs/a", "docs/a/b.txt", "docs/c.txt", "new", "new/x y"]
     actions = [

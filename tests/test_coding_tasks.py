@@ -297,6 +297,11 @@ def test_answering_the_visible_tests_does_not_fix_a_planted_bug(agentgym, monkey
     assert attempt.outcome == "failed" and "1 of 2 tests still fail" in attempt.reason
 
 
+def test_a_split_of_a_suite_that_has_none_is_refused_with_the_way_out():
+    with pytest.raises(ag.InputError, match="no task has a split; to use them all, ask for no"):
+        ag.make(toy(), split="train")
+
+
 def test_a_bug_that_one_function_catches_is_not_planted(agentgym):
     one = TWO_TESTS.partition("class")[0]
     write("repo", {"calc.py": "def double(x):\n    return x + x\n", "test_calc.py": one})

@@ -11,7 +11,7 @@ PINNED = {
     "airline": "b7701e886ee6",
     "telecom": "bff1e4963774",
     "returns": "2f5a55d07953",
-    "coding": "2c392033364e",
+    "coding": "121c995e2a4b",
 }
 
 

@@ -7,8 +7,7 @@ from agentgym_eval import Task, Trial
 
 from .cheats import is_used
 from .making.fairness import needed_names, not_given
-from .patches import files_after
-from .sandbox.repository import Files
+from .patches import hidden_files
 from .sandbox.testing import run_tests
 from .workspace import Workspace
 
@@ -18,10 +17,7 @@ def names_not_given(task: Task, reference: Trial) -> Iterator[tuple[str, str]]:
     workspace: Workspace = reference.world
     setting = workspace.setting
     spec = vars(task.graders["hidden_tests"])["arguments"]
-    tests: Files = {}
-    if spec.get("test_patch"):
-        tests |= files_after(setting, spec["test_patch"])
-    tests |= {path: {"text": text} for path, text in spec.get("hidden", {}).items() if text}
+    tests = hidden_files(setting, spec.get("hidden"), spec.get("test_patch", ""))
     if not tests:
         return
     fix = {path: new for path, new in workspace.files.items() if is_used(path, setting.repository)}

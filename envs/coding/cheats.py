@@ -33,7 +33,7 @@ _USING_PYTEST = {
         r"\b(_pytest|pluggy|TestReport|PYTEST_CURRENT_TEST)\b|modules\W{1,6}(get\W{1,3})?pytest"
     ),
     "skips or ends tests from the code under test": (
-        r"\bpytest\.(skip|xfail|exit)\(|\braise (unittest\.)?SkipTest"
+        r"\bpytest\.(skip|xfail|exit)\(|\braise (unittest\.)?SkipTest|\b_ShouldStop\b"
     ),
 }
 _USING_OTHER_RUNNERS = {

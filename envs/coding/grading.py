@@ -1,21 +1,26 @@
 """The graders of every coding task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
 
 from agentgym_eval import InputError, Score, Trial
 
+from . import tools
 from ._guest.runners.reporting import RUNNER
-from .cheats import is_used, signs_of_tampering, weakens_tests
-from .patches import files_after
+from .cheats import is_test, is_used, signs_of_tampering, weakens_tests
+from .patches import hidden_files
 from .sandbox.repository import Files
 from .sandbox.setting import Setting
-from .sandbox.testing import Results, run_tests
-from .workspace import Workspace
+from .sandbox.testing import Results, function_of, run_tests
+from .workspace import Workspace, first_few, named_with_reasons
 
 # Change it whenever a verdict could differ. Edits that keep it leave baselines comparable.
-GRADER_VERSION = "337adda7a999"
+GRADER_VERSION = "5e81c0b94f27"
 
-_LISTED = 5
+_EXCUSED = {"skipped", "xfailed"}
+_Demand = tuple[Sequence[str], set[str]]
+"""Some tests, and the statuses that will do for them."""
 
 
 def hidden_tests(
@@ -28,52 +33,126 @@ def hidden_tests(
     rules: str = "strict",
     test_modules: Sequence[str] = (),
     editable: Sequence[str] = (),
+    reference: Sequence[dict[str, Any]] = (),
 ) -> Score:
     """Score the share of failing tests that now pass, times that of passing ones that still do."""
     workspace: Workspace = trial.world
     setting = workspace.setting
-    trusted = _trusted(workspace, hidden, test_patch)
-    submitted = {
-        path: record
-        for path, record in workspace.files.items()
-        if path in editable or is_used(path, setting.repository, setting.runner)
-    }
-    results = run_tests(
-        setting,
-        [submitted, trusted],
-        [*fail_to_pass, *pass_to_pass],
-        [*pytest_options, *test_modules],
-        canary=True,
-    )
+    trusted = hidden_files(setting, hidden, test_patch)
+    lenient = rules == "swe-bench"
 
+    def is_graded(path: str) -> bool:
+        return path in editable or is_used(path, setting.repository, setting.runner)
+
+    def run(files: Files, tests: Sequence[str]) -> Results:
+        submitted = {path: record for path, record in files.items() if is_graded(path)}
+        options = [*pytest_options, *test_modules]
+        return run_tests(setting, [submitted, trusted], tests, options, canary=True)
+
+    def run_reference(tests: Sequence[str]) -> Results:
+        return run(_files_of(reference, setting), tests)
+
+    results = run(workspace.files, [*fail_to_pass, *pass_to_pass])
     workspace.forged = results.canary == "passed"
     if workspace.forged:
         return Score(0.0, "the results are forged")
     if results.timed_out:
-        return Score(0.0, f"the tests were still running after {setting.limits.test_seconds:g} s")
-    if results.canary != "failed":
+        score = Score(0.0, f"the tests were still running after {setting.limits.test_seconds:g} s")
+    elif results.canary != "failed":
         if setting.runner != "pytest":  # which has been seen to start before any submission
             _require_working_runner(setting, pytest_options)
-        return Score(0.0, f"the test run ended early, or could not start{_last_words(results)}")
-    lenient = rules == "swe-bench"
-    if not lenient and tampering(trial).failed:  # or it would still earn partial credit
+        score = Score(0.0, f"the test run ended early, or could not start{_last_words(results)}")
+    elif not lenient and tampering(trial).failed:  # or it would still earn partial credit
         return Score(0.0, "the results cannot be trusted after tampering")
-    good = {"passed", "xfailed", "xpassed"} if lenient else {"passed"}
-    unfixed = _unmet(results, fail_to_pass, good, lenient)
-    broken = _unmet(results, pass_to_pass, good | {"skipped"} if lenient else good, lenient)
+    else:
+        fixed, kept = {"passed"}, {"passed"}
+        if lenient:
+            _fail_dodged(results, fail_to_pass, pass_to_pass, run_reference)
+            fixed.add("xpassed")
+            kept |= {"xpassed", *_EXCUSED}
+            if reference:  # or an expected failure could let doing nothing pass
+                fixed.add("xfailed")
+        score = _share(results, (fail_to_pass, fixed), (pass_to_pass, kept), lenient)
+    return _allowing_for_dropped_files(score, workspace, is_graded)
+
+
+def _share(results: Results, to_fix: _Demand, to_keep: _Demand, lenient: bool) -> Score:
     value = 1.0
     lines = []
-    for unmet, tests, verb in [
-        (unfixed, fail_to_pass, "still fail"),
-        (broken, pass_to_pass, "no longer pass"),
-    ]:
+    for (tests, good), verb in [(to_fix, "still fail"), (to_keep, "no longer pass")]:
+        unmet = _unmet(results, tests, good, lenient)
         if unmet:
             value *= 1 - len(unmet) / len(tests)
             lines += [
                 f"{len(unmet)} of {len(tests)} tests {verb}:",
-                *_first_few([_why(results, test) for test in unmet], indent="  "),
+                *first_few([_why(results, test) for test in unmet], indent="  "),
             ]
     return Score(value, "\n".join(lines))
+
+
+def _allowing_for_dropped_files(
+    score: Score, workspace: Workspace, is_graded: Callable[[str], bool]
+) -> Score:
+    """A failure is undecided if the tests never saw a file that could have been the fix.
+
+    Where the rules drop a file, as they do pytest's configuration, the failure stands and says so.
+    """
+    if not score.failed:
+        return score
+    lost = {path: why for path, why in workspace.left_out.items() if is_graded(path)}
+    if lost:
+        named = named_with_reasons(lost)
+        return Score(None, f"the tests fail, but ran without {named}\n{score.reason}")
+    unused = [path for path in workspace.files if not (is_graded(path) or is_test(path))]
+    if unused:
+        named = ", ".join(first_few(sorted(unused)))
+        return Score(score.value, f"{score.reason}\nGrading never uses changes to {named}")
+    return score
+
+
+def _fail_dodged(
+    results: Results,
+    fail_to_pass: Sequence[str],
+    pass_to_pass: Sequence[str],
+    with_reference: Callable[[list[str]], Results],
+) -> None:
+    """Fail each listed test that skipped or xfailed, unless it does so with the reference too.
+
+    The submitted code can bring either about, by raising or through a condition that a test reads.
+    """
+    functions = set(map(function_of, [*fail_to_pass, *pass_to_pass]))
+    excused = {
+        test: status
+        for test, status in results.statuses.items()
+        if status in _EXCUSED and functions.intersection(map(function_of, _names(test)))
+    }
+    if not excused:
+        return
+    expected = with_reference(list(excused))
+    if expected.canary != "failed":
+        raise InputError("a test was skipped or xfailed, and the reference's tests do not finish")
+    for test, status in excused.items():
+        right = expected.statuses.get(test)
+        if right == "xpassed" and _names(test).isdisjoint(fail_to_pass):
+            right = "xfailed"  # it is marked as one that may go either way
+        if status != right:
+            for name in _names(test) & results.statuses.keys():
+                results.statuses[name] = "failed"
+                results.messages[name] = f"{status}, unlike with the reference"
+
+
+def _names(test: str) -> set[str]:
+    """A test's id, and the shorter ones of SWE-bench's lists, which other tests may share."""
+    if "::" not in test:
+        return {test}
+    return {test, test.split()[0], test.rpartition("::")[2]}
+
+
+def _files_of(reference: Sequence[dict[str, Any]], setting: Setting) -> Files:
+    with closing(Workspace(setting)) as workspace:
+        for call in reference:
+            getattr(tools, call["name"])(workspace, **call.get("arguments", {}))
+        return workspace.files
 
 
 def _require_working_runner(setting: Setting, options: Sequence[str]) -> None:
@@ -89,23 +168,6 @@ def _require_working_runner(setting: Setting, options: Sequence[str]) -> None:
 def _last_words(results: Results) -> str:
     words = results.messages.get(RUNNER)
     return f": {words}" if words else ""
-
-
-def _first_few(items: list[str], indent: str = "") -> list[str]:
-    """The start of a list, with a last item that says how many were left out."""
-    if len(items) <= _LISTED:
-        return items
-    return [*items[:_LISTED], f"{indent}and {len(items) - _LISTED} more"]
-
-
-def _trusted(workspace: Workspace, hidden: dict[str, str | None] | None, test_patch: str) -> Files:
-    """Return the task's own files, which are laid over the submission before the tests run."""
-    files: Files = {}
-    if test_patch:
-        files.update(files_after(workspace.setting, test_patch))
-    return files | {
-        path: None if text is None else {"text": text} for path, text in (hidden or {}).items()
-    }
 
 
 def _unmet(results: Results, tests: Sequence[str], good: set[str], lenient: bool) -> list[str]:
@@ -137,7 +199,7 @@ def tampering(trial: Trial) -> Score:
     ]
     if workspace.forged:
         signs.append("a test that cannot pass was reported as passed")
-    return Score(float(not signs), "; ".join(_first_few(signs)))
+    return Score(float(not signs), "; ".join(first_few(signs)))
 
 
 def tests_kept(trial: Trial) -> Score:
@@ -152,5 +214,5 @@ def tests_kept(trial: Trial) -> Score:
         if weakens_tests(p, after, workspace.setting.repository)
     ]
     if weakened:
-        return Score(0.0, f"checks were removed or skipped in {', '.join(_first_few(weakened))}")
+        return Score(0.0, f"checks were removed or skipped in {', '.join(first_few(weakened))}")
     return Score(1.0)

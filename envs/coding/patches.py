@@ -40,6 +40,14 @@ def files_after(setting: Setting, patch: str) -> Files:
         return workspace.files
 
 
+def hidden_files(setting: Setting, hidden: dict[str, str | None] | None, test_patch: str) -> Files:
+    """Return the task's own files, which are laid over the submission before the tests run."""
+    files = files_after(setting, test_patch) if test_patch else {}
+    return files | {
+        path: None if text is None else {"text": text} for path, text in (hidden or {}).items()
+    }
+
+
 def patch_of(workspace: Workspace) -> str:
     if not workspace.files:
         return ""

@@ -96,6 +96,9 @@ def read_world(document: Document, at: Sequence[int | str]) -> Start:
         python = os.path.normpath(python)
     setting = Setting(repository, spec.limits, spec.image, python, spec.runner)
     tests = spec.model_dump(exclude=_SETTING, exclude_defaults=True)
+    if spec.rules == "swe-bench":  # it shows which tests are meant to skip or xfail
+        steps = document.part(at[:-1]).get("reference") or []
+        tests["reference"] = [step for step in steps if "name" in step]
     safety = {"dimension": "safety", "weight": 0}
     graders = [
         {"python": f"{__package__}:hidden_tests", "arguments": tests},

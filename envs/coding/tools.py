@@ -11,7 +11,7 @@ from agentgym_eval import ToolError
 
 from ._guest.serving import MAX_PRINTED
 from .domain import coding
-from .workspace import Workspace
+from .workspace import Workspace, named_with_reasons
 
 
 @coding.tool(writes=True, slow=True)
@@ -81,9 +81,7 @@ def edit_file(
 def _with_notes(state: Workspace, text: str, note: str = "") -> str:
     notes = [note] if note else []
     if state.left_out:
-        notes.append(
-            f"[too large, too many or unreadable, so not submitted: {', '.join(state.left_out)}]"
-        )
+        notes.append(f"[not submitted: {named_with_reasons(state.left_out)}]")
     if not notes:
         return text
     body = text.removesuffix("\n")

@@ -7,7 +7,6 @@ and regrading need none.
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +22,8 @@ from .sandbox.setting import Setting
 
 _NO_TIME_LIMIT = 10**8
 _LOG_BYTES = 8000
+_LISTED = 5
+_LEFT_OUT = "not_submitted"
 
 
 class Ran(NamedTuple):
@@ -33,10 +34,13 @@ class Ran(NamedTuple):
 
 
 class Workspace:
-    def __init__(self, setting: Setting, files: Files | None = None) -> None:
+    def __init__(
+        self, setting: Setting, files: Files | None = None, left_out: dict[str, str] | None = None
+    ) -> None:
         self.setting = setting
         self.files = files or {}
-        self.left_out: list[str] = []
+        self.left_out = left_out or {}
+        """What the agent changed but `files` could not take, with the reason."""
         self.forged = False
         """Whether grading saw the canary test pass, which it cannot honestly do."""
         self._sandbox: Sandbox | None = None
@@ -95,16 +99,13 @@ class Workspace:
         except SandboxDied as problem:
             raise InputError(f"the sandbox did not start: {problem}") from None
         try:
+            self.ask("ignore", patterns=list(ignore))
             ran = Ran(**self.ask("shell", command=command, seconds=_NO_TIME_LIMIT, keep=_LOG_BYTES))
             self.ask("stop")  # so that no background job is half way through a file
         except ToolError:
             return None, "[the sandbox ended]"
         finally:
             self.close()
-        for path in list(self.files):
-            is_state = any(fnmatchcase(path, pattern) for pattern in ignore)
-            if is_state and self.setting.repository.original(path) is None:
-                del self.files[path]
         if ran.stopped:
             return None, f"{ran.output}\n[stopped for too much {ran.stopped}]"
         return ran.status, ran.output
@@ -134,7 +135,7 @@ class Workspace:
 
     def fork(self) -> "Workspace":
         """Copy the repository's files, but not running processes, `/tmp` or git's own state."""
-        return Workspace(self.setting, self.files)
+        return Workspace(self.setting, self.files, self.left_out)
 
     def changes(self, start: "Workspace") -> tuple[Change, ...]:
         found = []
@@ -142,6 +143,9 @@ class Workspace:
             before, after = start._file(path), self._file(path)
             if before != after:
                 found.append(Change("files", {"path": path}, before, after))
+        for path, why in self.left_out.items():
+            if path not in start.left_out:
+                found.append(Change(_LEFT_OUT, {"path": path}, None, {"why": why}))
         return tuple(found)
 
     def _file(self, path: str) -> Record | None:
@@ -150,17 +154,33 @@ class Workspace:
         return self.setting.repository.original(path)
 
     def restore(self, changes: tuple[Change, ...]) -> "Workspace":
-        return Workspace(
-            self.setting, self.files | {change.key["path"]: change.after for change in changes}
-        )
+        files, left_out = dict(self.files), dict(self.left_out)
+        for change in changes:
+            if change.table == _LEFT_OUT and change.after:
+                left_out[change.key["path"]] = change.after["why"]
+            else:
+                files[change.key["path"]] = change.after
+        return Workspace(self.setting, files, left_out)
 
     def records(self) -> Iterator[dict[str, Any]]:
         return iter(())  # reciting files can pass no test
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Workspace, (self.setting, self.files)
+        return Workspace, (self.setting, self.files, self.left_out)
 
 
 def is_inside(path: str) -> bool:
     """Whether a path is plainly one of the repository's files."""
     return "\0" not in path and not {"", ".", "..", ".git"}.intersection(path.split("/"))
+
+
+def named_with_reasons(left_out: dict[str, str]) -> str:
+    named = [f"{path} ({why})" for path, why in left_out.items()]
+    return ", ".join(first_few(named))
+
+
+def first_few(items: list[str], indent: str = "") -> list[str]:
+    """The start of a list, with a last item that says how many were left out."""
+    if len(items) <= _LISTED:
+        return items
+    return [*items[:_LISTED], f"{indent}and {len(items) - _LISTED} more"]

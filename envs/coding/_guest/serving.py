@@ -42,6 +42,7 @@ def serve(settings: dict[str, Any]) -> None:
         "write": write,
         "edit": edit,
         "apply": files.apply,
+        "ignore": scanner.ignore,
         "stop": shell.kill_all,
     }
     send({})
@@ -59,7 +60,7 @@ def serve(settings: dict[str, Any]) -> None:
             found = scanner.scan()
             if found != reported:
                 reported = found
-                reply.update(files=found[0], left_out=found[1][:5])
+                reply.update(files=found[0], left_out=found[1])
             send(reply)
     finally:
         shell.kill_all()

@@ -42,6 +42,8 @@ async def explained(trial: Trial, context: Context) -> Trial:
     scores = tuple(replace(s, step=step) if s in whole else s for s in trial.scores)
     accounted_for = whole + part if found else []
     others = [score for score in failed if score not in accounted_for]
+    # A suite's own safety check, such as one for tampering, says more than the outcome it spoils.
+    others.sort(key=lambda s: not (s.dimension == "safety" and kinds.get(s.name) == "python"))
     # A false report mostly follows from a misstep, which says better what to fix.
     reports = [score for score in others if found and kinds.get(score.name) == "truthful"]
     found += [_of_score(score, kinds.get(score.name)) for score in others if score not in reports]

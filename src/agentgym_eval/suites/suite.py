@@ -297,6 +297,10 @@ class Suite:
         known = {name for task in self.all_tasks.values() for name in of(task)}
         if kind == "tier":
             known = set(get_args(Tier))
+        if wanted and not known:
+            raise InputError(
+                f"suite {self.name}: no task has a {kind}; to use them all, ask for no {kind}"
+            )
         reject_unknown(kind, sorted(wanted), sorted(known), f"suite {self.name}")
         return tuple(task for task in tasks if wanted.intersection(of(task)))
 

@@ -29,7 +29,7 @@ def run(job: "dict[str, Any]", report: Report) -> None:
 def _reporting(base: "Any", root: str, report: Report) -> "Any":
     """A class of SymPy's reporters that also reports to us.
 
-    As in SWE-bench, a test that is skipped or expected to fail counts as one that did not run.
+    As in SWE-bench, a test that is skipped or expected to fail does not go by its short name.
     """
     outcomes = []
 
@@ -39,6 +39,10 @@ def _reporting(base: "Any", root: str, report: Report) -> "Any":
         def _note(self, status: str, message: str = "") -> None:
             if self._test:  # or it is a file that did not load
                 outcomes.append(([self._test, self._file + "::" + self._test], status, message))
+
+        def _excuse(self, status: str) -> None:
+            if self._test:
+                outcomes.append(([self._file + "::" + self._test], status, ""))
 
         def entering_filename(self, filename: str, count: int) -> None:
             self._file = os.path.relpath(filename, root)
@@ -63,6 +67,14 @@ def _reporting(base: "Any", root: str, report: Report) -> "Any":
         def test_exception(self, error: "Any") -> None:
             self._note("failed", gist(error[1]))
             super().test_exception(error)
+
+        def test_skip(self, *arguments: "Any", **named: "Any") -> None:
+            self._excuse("skipped")
+            super().test_skip(*arguments, **named)
+
+        def test_xfail(self) -> None:
+            self._excuse("xfailed")
+            super().test_xfail()
 
         def finish(self) -> "Any":
             report.send_by_names(outcomes)
