@@ -92,6 +92,16 @@ def test_it_solves_a_task_that_is_then_exported_and_regraded(backend, server, ag
     assert scores(ag.regrade(ag.load_run()).trials[0])["hidden_tests"] == 0.5
 
 
+def test_a_file_that_is_left_out_is_named_unless_it_is_the_agents_own_state(server, agentgym):
+    server.model("m", sh("head -c 5M /dev/zero | tee .tiny.log > table.py"), "Fixed.")
+    toy()
+    agentgym("run", "toy.json", "--agent", tiny(ignore=[".tiny*"]), status=3)
+    (trial,) = ag.load_run().trials
+    assert trial.undecided and changed(trial) == ["table.py"]
+    shown = agentgym("show", "--task", "toy").output
+    assert "+ not_submitted" in shown and "ran without table.py (Larger than 4 MB)" in shown
+
+
 def probe(listener):
     """Tries a listener and a file of ours, and lists the interfaces."""
     Path("outside.txt").write_text("a-private-marker")

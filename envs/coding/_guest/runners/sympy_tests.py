@@ -76,6 +76,10 @@ def _reporting(base: "Any", root: str, report: Report) -> "Any":
             self._excuse("xfailed")
             super().test_xfail()
 
+        def test_xpass(self, *arguments: "Any") -> None:
+            self._excuse("xfailed")  # it is an exception too, which any code can raise
+            super().test_xpass(*arguments)
+
         def finish(self) -> "Any":
             report.send_by_names(outcomes)
             return super().finish()
