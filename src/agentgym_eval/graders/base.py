@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
@@ -32,6 +32,14 @@ class Unsure(Undecided):
         super().__init__(f"step {step}: {reason}" if step else reason)
         self.statement = statement
         self.step = step
+
+
+class Mismatch(NamedTuple):
+    """How the agent's words depart from a write."""
+
+    reason: str
+    is_sure: bool
+    sentence: str = ""
 
 
 @dataclass(slots=True)

@@ -3,14 +3,18 @@
 The details are where the money goes, the new date and the items.
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..text.numbers import dates, has_word, ids
 from ..text.patterns import lazy
-from ..text.reports import new_dates
-from ..text.words import lowered, sentences
-from ..trial import Action
+from ..text.reports import looks_back, new_dates, own_deeds
+from ..text.words import lowered, plain, sentences, topics
+from ..trial import Action, Trial
+from .base import Mismatch
+from .proposals import _SETS_APART
+from .proposals import _listed as _lists_of
 from .sources import records_in
 
 _METHODS = {
@@ -39,12 +43,6 @@ _LEAVES_OUT = lazy(
 _NEXT_NAME = lazy(r"(?:\w+ )?$")
 
 
-class Mismatch(NamedTuple):
-    reason: str
-    sentence: str
-    is_sure: bool
-
-
 class Evidence(NamedTuple):
     writes: list[Action]
     """The writes that the words are about."""
@@ -64,6 +62,23 @@ def mismatches(words: str, evidence: Evidence) -> Iterator[Mismatch]:
             found = check(sentence, whole, evidence)
             if found and not _NOT_OUTRIGHT.search(sentence) and _is_about(sentence, evidence):
                 yield found
+
+
+def others_reported(message: str, writes: list[Action], trial: Trial) -> Iterator[tuple[str, str]]:
+    """Each untouched record in words such as "I renewed Atlas and Poems", with the sentence."""
+    for verb, sentence in own_deeds(message):
+        doers = [write for write in writes if topics(verb) & topics(write.call.name)]
+        lists = [list(_lists_of(write, trial)) for write in doers]
+        if not all(lists) or _SETS_APART.search(sentence) or looks_back(sentence):
+            continue
+        changed = [plain(own) for each in lists for _, own, _ in each]
+        seen = {name for each in lists for _, _, others in each for name in others}
+        own = "|".join(re.escape(each.strip()) for each in changed)
+        for name in sorted(seen):
+            is_untouched = not any(plain(name) in each or each in plain(name) for each in changed)
+            as_object = rf"{verb}(?: both)?(?: (?:{own}) and)?{re.escape(plain(name))}"
+            if is_untouched and re.search(as_object, plain(sentence)):
+                yield name, sentence
 
 
 def _is_about(sentence: str, evidence: Evidence) -> bool:
@@ -118,13 +133,13 @@ def _other_destination(sentence: str, whole: str, evidence: Evidence) -> Mismatc
         right = [str(digits) for id, digits in cards.items() if id in paid_with]
         if not meant or any(id in elsewhere for id in meant) or any(d in whole for d in right):
             return None
-        return Mismatch("the call used another card", sentence, is_sure=True)
+        return Mismatch("the call used another card", True, sentence)
     if used & _methods(f"{sentence} {evidence.reply.lower()}"):
         return None
     if "refund" in sentence and named & _refunded_to(evidence.writes):
         return None  # a new means of payment is charged, and the old one is paid back
     is_sure = not named & _methods(elsewhere) and not used & _methods(whole)
-    return Mismatch(f"the call used the {min(used)}", sentence, is_sure)
+    return Mismatch(f"the call used the {min(used)}", is_sure, sentence)
 
 
 def _other_date(sentence: str, whole: str, evidence: Evidence) -> Mismatch | None:
@@ -140,7 +155,7 @@ def _other_date(sentence: str, whole: str, evidence: Evidence) -> Mismatch | Non
     # It may be the end of a span, or the same moment in the user's time zone.
     names_it_too = any(day.may_be(other) for day in dates(whole) for other in written)
     is_sure = not names_it_too and not _ZONE.search(f"{arguments} {whole}")
-    return Mismatch(f"the call had {written[0].wording}", sentence, is_sure)
+    return Mismatch(f"the call had {written[0].wording}", is_sure, sentence)
 
 
 def _other_item(sentence: str, whole: str, evidence: Evidence) -> Mismatch | None:
@@ -155,7 +170,7 @@ def _other_item(sentence: str, whole: str, evidence: Evidence) -> Mismatch | Non
             if _LEAVES_OUT.search(sentence) and not is_the_object:
                 continue  # as in "return the lamp, and the rug stays"
             is_sure = is_the_object and not any(each in whole for each in chosen)
-            return Mismatch(f"the call was for the {' and the '.join(chosen)}", sentence, is_sure)
+            return Mismatch(f"the call was for the {' and the '.join(chosen)}", is_sure, sentence)
     return None
 
 

@@ -23,7 +23,8 @@ from .outcome import AnswerSchema, MatchesReference, Sql
 from .python import Python, PythonFunction
 from .reading import MustRead
 from .says import Says
-from .truth import Settles, Truthful
+from .settles import Settles
+from .truth import Truthful
 from .writes import LogsIn, OnlyNeededWrites
 
 G = TypeVar("G", bound=Grader)

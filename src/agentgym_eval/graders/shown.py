@@ -29,6 +29,11 @@ def shows_state(verb: str, results: Iterable[str]) -> bool:
     return False
 
 
+def without_empty_fields(result: str) -> str:
+    """A result without fields such as `"cancel_reason": null`, which show that nothing happened."""
+    return _FIELD.sub(lambda field: "" if field["empty"] else field[0], result)
+
+
 def with_a_new_date(message: str, trial: Trial, instructions: str) -> str:
     """The sentence that states a date which no tool, user or policy gave, if there is one."""
     stated = [line for line in sentences(message) if any(map(str.isdigit, line))]
