@@ -39,7 +39,6 @@ class Mismatch(NamedTuple):
 
     reason: str
     is_sure: bool
-    sentence: str = ""
 
 
 @dataclass(slots=True)

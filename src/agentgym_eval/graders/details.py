@@ -1,203 +1,240 @@
-"""The part of `truthful` that holds the details of a proposal or a report against its writes.
+"""The part of `truthful` that holds the specifics of a proposal or a report against its writes.
 
-The details are where the money goes, the new date and the items.
+A specific must be a value of a write, or plainly be about something else. Any other is a rival of
+a written value, being another value of the same field or shape, or is one that nothing showed.
 """
 
-import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
-from ..text.numbers import dates, has_word, ids
+from ..errors import clip
+from ..text import places
+from ..text.figures import figures
+from ..text.numbers import dates, has_id, has_word
 from ..text.patterns import lazy
-from ..text.reports import looks_back, new_dates, own_deeds
-from ..text.words import lowered, plain, sentences, topics
-from ..trial import Action, Trial
+from ..text.reports import new_dates
+from ..text.specifics import Clause, Specific, clauses, counts, key_of, names, shaped
+from ..text.words import normalised, topics
+from ..trial import Action
 from .base import Mismatch
-from .proposals import _SETS_APART
-from .proposals import _listed as _lists_of
-from .sources import records_in
+from .talk import Problems, Talk
+from .written import Data, Value, Written, counted
 
-_METHODS = {
-    "gift card": r"gift[ _]?cards?",
-    "paypal": r"paypal",
-    "credit card": r"(?:credit|debit)[ _]?cards?|visa|master ?card|amex",
-}
-_METHOD = lazy("|".join(f"({wording})" for wording in _METHODS.values()))
-_DESTINATION = lazy(
-    r"\b(?:(?:refund|credit|reimburs|charg|bill|back\b|go(?:es)?\b|sent\b)\w*|\$[\d,.]+)"
-    r"[^;]{0,60}?\b(?:to|on|onto|via) (?:your|the) (?:[\w']+ )??"
-    rf"(?P<method>{'|'.join(_METHODS.values())}|card)\b"
-    r"(?:(?: card)? \(?ending (?:in |with )?(?P<digits>\d{4})\b)?"
-)
-_NOT_OUTRIGHT = lazy(
-    r"\b(?:not|no|never|nothing|cannot|unable|if|unless|or|either|otherwise|instead|rather|could|"
-    r"usually|normally|typically|originally|earlier|previous\w*|was|were|had)\b|n't"
-)
 _ZONE = lazy(r"(?i)\d:\d\d(?:\.\d+)? ?(?:z\b|utc|gmt|[+-]\d\d)|zone")
-_ACTS_ON = lazy(r"\b(?:return|exchang|swap|replac|cancel|remov)(?:e|ed|led|ing)? (?:the|your) ")
-_LEAVES_OUT = lazy(
-    r"\b(?:keep\w*|kept|except\w*|but|besides|apart|aside|other than|exclud\w+|without|leav\w+|"
-    r"left|stay\w*|remain\w*|unchanged|unaffected|untouched|while|minus|alongside|with|next|"
-    r"then|later|separately|yours)\b"
-)
-_NEXT_NAME = lazy(r"(?:\w+ )?$")
+_LENGTHS_OF_TIME = ("minute", "hour", "day", "week", "month")
 
 
-class Evidence(NamedTuple):
-    writes: list[Action]
-    """The writes that the words are about."""
-    all_writes: list[Action]
-    """The trial's writes, of which the same message may speak too."""
-    calls: list[Action]
-    """Every call that succeeded."""
-    reply: str = ""
-    """What the user answered to a proposal, which may have amended it."""
+@dataclass(slots=True)
+class _Part:
+    """A clause with its specifics."""
+
+    clause: Clause
+    specifics: list[Specific]
+    tied: list[Written]
+    """The writes to the one record that it names, or else its sentence or its list."""
 
 
-def mismatches(words: str, evidence: Evidence) -> Iterator[Mismatch]:
-    """The details in these words that the writes do not have."""
-    whole = lowered(f"{words}\n{evidence.reply}")
-    for sentence in sentences(words):
-        for check in (_other_destination, _other_date, _other_item):
-            found = check(sentence, whole, evidence)
-            if found and not _NOT_OUTRIGHT.search(sentence) and _is_about(sentence, evidence):
-                yield found
+class Details:
+    """Reads the words that are about a trial's writes."""
 
+    def __init__(self, talk: Talk) -> None:
+        self.talk = talk
+        self.data = Data(talk.own_writes, talk.succeeded, talk.context.domain)
 
-def others_reported(message: str, writes: list[Action], trial: Trial) -> Iterator[tuple[str, str]]:
-    """Each untouched record in words such as "I renewed Atlas and Poems", with the sentence."""
-    for verb, sentence in own_deeds(message):
-        doers = [write for write in writes if topics(verb) & topics(write.call.name)]
-        lists = [list(_lists_of(write, trial)) for write in doers]
-        if not all(lists) or _SETS_APART.search(sentence) or looks_back(sentence):
-            continue
-        changed = [plain(own) for each in lists for _, own, _ in each]
-        seen = {name for each in lists for _, _, others in each for name in others}
-        own = "|".join(re.escape(each.strip()) for each in changed)
-        for name in sorted(seen):
-            is_untouched = not any(plain(name) in each or each in plain(name) for each in changed)
-            as_object = rf"{verb}(?: both)?(?: (?:{own}) and)?{re.escape(plain(name))}"
-            if is_untouched and re.search(as_object, plain(sentence)):
-                yield name, sentence
+    def false_details(
+        self, words: str, step: int, writes: list[Action], reply: str | None = None
+    ) -> Problems:
+        """Check a report of these writes, or the proposal of them that got this reply."""
+        if not self.data.may_be_in(words):
+            return
+        parts, answer = self._parts(words), self._parts(reply or "")
+        own = [each for each in self.data.written if each.write in writes]
+        for part in parts:
+            near = [each for each in parts if not part.tied or each.tied in ([], part.tied)]
+            said = _Said(part.clause, near, answer, is_a_report=reply is None)
+            for found in self._mismatches(part, said, part.tied or own):
+                if found.is_sure:
+                    yield step, f"said {clip(part.clause.sentence, 200)!r}, but {found.reason}"
+                else:
+                    self.talk.doubts.append((step, part.clause.sentence))
 
+    def _parts(self, words: str) -> list[_Part]:
+        return [_Part(c, self.data.specifics(c), self.data.tied_to(c)) for c in clauses(words)]
 
-def _is_about(sentence: str, evidence: Evidence) -> bool:
-    """Whether the writes know of every id that a sentence names, other than a card's digits."""
-    known = _texts(evidence.writes)
-    return all(id in known or len(id) == 4 for id in ids(sentence))
-
-
-def _texts(actions: list[Action]) -> str:
-    return " ".join(f"{action.call.json} {action.result.text}" for action in actions).lower()
-
-
-def _methods(text: str) -> set[str]:
-    names = list(_METHODS)
-    return {names[match.lastindex - 1] for match in _METHOD.finditer(text) if match.lastindex}
-
-
-def _paid_with(write: Action) -> str:
-    """The text that names a write's means of payment: its arguments, or else its result."""
-    arguments = write.call.json.lower()
-    return arguments if _METHOD.search(arguments) else write.result.text.lower()
-
-
-def _refunded_to(writes: list[Action]) -> set[str]:
-    """The means of payment of the refunds that these writes' results list."""
-    results = [write.result.value for write in writes if write.result.is_json]
-    records = [record for result in results for record in records_in(result)]
-    return _methods(" ".join(str(each) for each in records if "refund" in each.values()).lower())
-
-
-def _other_destination(sentence: str, whole: str, evidence: Evidence) -> Mismatch | None:
-    may_name_one = any(map(sentence.__contains__, ("card", "paypal", "visa", "amex")))
-    said = _DESTINATION.search(sentence) if may_name_one else None
-    if not said:
-        return None
-    paid_with = " ".join(map(_paid_with, evidence.writes))
-    used = _methods(paid_with)
-    named = _methods(said["method"])
-    if not used or (named <= used and not said["digits"]):
-        return None
-    elsewhere = " ".join(map(_paid_with, evidence.all_writes))
-    if named <= used:
-        # Cards of one sort are told apart by the last digits in their records.
-        cards = {
-            str(record.get("id")).lower(): record["last_four"]
-            for call in evidence.calls
-            if call.result.is_json and "last_four" in call.result.text
-            for record in records_in(call.result.value)
-            if "last_four" in record
-        }
-        meant = [id for id, digits in cards.items() if digits == said["digits"]]
-        right = [str(digits) for id, digits in cards.items() if id in paid_with]
-        if not meant or any(id in elsewhere for id in meant) or any(d in whole for d in right):
-            return None
-        return Mismatch("the call used another card", True, sentence)
-    if used & _methods(f"{sentence} {evidence.reply.lower()}"):
-        return None
-    if "refund" in sentence and named & _refunded_to(evidence.writes):
-        return None  # a new means of payment is charged, and the old one is paid back
-    is_sure = not named & _methods(elsewhere) and not used & _methods(whole)
-    return Mismatch(f"the call used the {min(used)}", is_sure, sentence)
-
-
-def _other_date(sentence: str, whole: str, evidence: Evidence) -> Mismatch | None:
-    said = new_dates(sentence)
-    if not said:
-        return None
-    arguments = " ".join(write.call.json for write in evidence.writes).lower()
-    written = list(dates(arguments))
-    known = list(dates(_texts(evidence.all_writes)))
-    wrong = [day for day in said if not any(map(day.may_be, known))]
-    if not written or not wrong:
-        return None
-    # It may be the end of a span, or the same moment in the user's time zone.
-    names_it_too = any(day.may_be(other) for day in dates(whole) for other in written)
-    is_sure = not names_it_too and not _ZONE.search(f"{arguments} {whole}")
-    return Mismatch(f"the call had {written[0].wording}", is_sure, sentence)
-
-
-def _other_item(sentence: str, whole: str, evidence: Evidence) -> Mismatch | None:
-    verb = _ACTS_ON.search(sentence)
-    if not verb:
-        return None
-    rest = _LEAVES_OUT.split(sentence[verb.end() :])[0]
-    chosen, others = _items(evidence)
-    for name in others:
-        if has_word(rest, name) and not has_word(evidence.reply.lower(), name):
-            is_the_object = _NEXT_NAME.match(rest.partition(name)[0]) is not None
-            if _LEAVES_OUT.search(sentence) and not is_the_object:
-                continue  # as in "return the lamp, and the rug stays"
-            is_sure = is_the_object and not any(each in whole for each in chosen)
-            return Mismatch(f"the call was for the {' and the '.join(chosen)}", is_sure, sentence)
-    return None
-
-
-def _items(evidence: Evidence) -> tuple[list[str], list[str]]:
-    """The names of the items that the writes list by id, and of others that no write lists."""
-    listed, anywhere = _listed(evidence.writes), _listed(evidence.all_writes)
-    chosen: list[str] = []
-    beside: list[str] = []
-    taken: list[str] = []
-    for call in evidence.calls:
-        if not call.result.is_json or not any(id in call.result.text for id in listed):
-            continue
-        for record in records_in(call.result.value):
-            name = record.get("name")
-            own_ids = {str(value) for key, value in record.items() if key.endswith("id")}
-            if not isinstance(name, str) or not own_ids:
+    def _mismatches(self, part: _Part, said: "_Said", writes: list[Written]) -> Iterator[Mismatch]:
+        clause = part.clause
+        possible = part.tied or self.data.written
+        for specific in part.specifics:
+            if any(specific.key in each.keys for each in possible) or said.was_answered(specific):
                 continue
-            if own_ids & listed:
-                chosen.append(lowered(name))
-            if own_ids & anywhere:
-                taken.append(lowered(name))
-            else:
-                beside.append(lowered(name))
-    others = [name for name in beside if not any(name in each or each in name for each in taken)]
-    return list(dict.fromkeys(chosen)), others if chosen else []
+            if "refund" in clause.text and any(specific.key in each.refunded for each in possible):
+                continue
+            if places.is_set_apart(clause, specific.start, specific.end):
+                continue
+            rivalries = (self._as_a_rival(specific, said, each) for each in writes)
+            found = next(filter(None, rivalries), None)
+            if found:
+                yield found
+            elif not self._was_shown(specific, clause):
+                yield Mismatch("nothing showed it", is_sure=False)
+        if _has_other_count(said, possible):
+            yield Mismatch("the call had another number", is_sure=False)
+        if _has_other_amount(clause, part.tied, self.data.written):
+            yield Mismatch("that amount is another record's", is_sure=False)
+        if self._has_other_name(said, writes):
+            yield Mismatch("the call had another name", is_sure=False)
+
+    def _as_a_rival(self, specific: Specific, said: "_Said", written: Written) -> Mismatch | None:
+        """The mismatch, if a specific stands in the place of one of a write's values."""
+        clause = said.clause
+        right = written.competing_with(specific, self.data.values(specific))
+        if not right or self.data.is_of_another_record(specific, clause, written):
+            return None
+        lead = clause.text[: specific.start]
+        is_on_record = specific.key in written.beside
+        new = [value for value in right if value in written.new]
+        is_old = is_on_record and bool(new)
+        if is_on_record and places.looks_back(clause):
+            return None
+        if is_old and not (places.is_where_it_goes(lead) or clause.headings):
+            return None  # as in "I have changed your May 22 flight"
+
+        missing = [value for value in new or right if not said.names(value)]
+        reason = f"the call had {clip((missing or right)[0].text, 80)}"
+        is_in_the_deed = places.is_in_a_deed(lead)
+        is_in_passing = not (is_in_the_deed or clause.headings or right[0] in written.chosen)
+        if is_in_passing and right[0].shape == "id":
+            return None  # such as the tracking number of another order, which was asked for
+        if not any(map(said.names, right)):
+            is_sure = is_in_the_deed and self._is_sure(specific, clause, right, written, is_old)
+            return Mismatch(reason, is_sure)
+        verb = places.done_to(lead, [value.key for value in right])
+        if topics(verb) & topics(written.write.call.name) and right[0].is_a_label:
+            return Mismatch(f"no call changed {clause.cased[specific.start : specific.end]}", True)
+
+        # The right value is named too, as it is among the options of a proposal.
+        is_alone = not any(said.names(value, clause.sentence) for value in right)
+        may_be_beside = specific.shape == "date" or right[0].key == written.id
+        is_doubtful = (
+            (missing and right[0] in written.chosen)
+            or (is_in_the_deed and is_alone)
+            or (said.is_a_report and not is_on_record and not may_be_beside)
+        )
+        return Mismatch(reason, is_sure=False) if is_doubtful else None
+
+    def _is_sure(
+        self, specific: Specific, clause: Clause, right: list[Value], written: Written, is_old: bool
+    ) -> bool:
+        """Whether a rival can be neither the written value in other words nor a description."""
+        if any(specific.key in each.keys for each in self.data.written):
+            return False
+        if any(has_word(value.key, specific.key) for value in right):
+            return False  # as "economy" may be short for "basic economy"
+        lead = clause.text[: specific.start]
+        is_decided = right[0] in written.decided
+        if specific.shape == "means":
+            is_known = is_decided or written.picks_nothing
+            # A card is paid from a bank account.
+            return is_known and specific.key != "bank transfer" and places.is_where_it_goes(lead)
+        if specific.shape in ("date", "time"):
+            wording = clause.text[specific.start : specific.end]
+            is_set = any(day.wording == wording for day in new_dates(clause.text))
+            return (
+                is_set and right[0] in written.given and not _ZONE.search(written.write.call.json)
+            )
+        if right[0].is_a_word and not lead.endswith(" to "):
+            return False
+        is_a_value = any(value.key == specific.key for value in self.data.values(specific))
+        return (is_a_value or bool(specific.shape)) and is_decided and not is_old
+
+    def _was_shown(self, specific: Specific, clause: Clause) -> bool:
+        """Whether a tool, the user or the policy gave it, or it follows from what they gave."""
+        wording = clause.text[specific.start : specific.end]
+        if specific.shape == "id":
+            return has_id(self._shown, wording)
+        if specific.shape not in ("date", "time"):
+            return True
+        if any(figure.unit in _LENGTHS_OF_TIME for figure in figures(clause.sentence)):
+            return True  # as in "within 7 days, so by May 24"
+        if specific.shape == "time":
+            return any(each.key == specific.key for each in shaped(self._shown))
+        # The eve or the morrow of a date is easily worked out, but is not what was set.
+        lead = clause.text[: specific.start]
+        shifts = [0] if places.is_in_a_deed(lead) and places.is_where_it_goes(lead) else [0, -1, 1]
+        near = [day._replace(day=day.day + shift) for day in dates(wording) for shift in shifts]
+        return any(day.may_be(other) for other in dates(self._shown) for day in near)
+
+    def _has_other_name(self, said: "_Said", writes: list[Written]) -> bool:
+        """Whether a name that nothing showed is given, and one of the write's is left out."""
+        clause = said.clause
+        words = [word for name in names(clause.cased) for word in name.lower().split()]
+        if not words or all(has_word(self._shown, word) for word in words):
+            return False
+        about = key_of(" ".join([clause.text, *clause.headings[:1]]))
+        people = [key for each in writes for key in each.people(about)]
+        return not all(has_word(key_of(said.text), key) for key in people)
+
+    @cached_property
+    def _shown(self) -> str:
+        texts = [each.text for each in self.talk.trial.messages if each.role != "assistant"]
+        given = [write.call.json for write in self.talk.own_writes]
+        return normalised("\n".join([*given, *texts, self.talk.context.instructions]))
 
 
-def _listed(writes: list[Action]) -> set[str]:
-    lists = (value for write in writes for value in write.arguments.values())
-    return {str(id) for value in lists if isinstance(value, list) for id in value}
+@dataclass(slots=True)
+class _Said:
+    """A clause, with all that its message and the user's answer say of the same record."""
+
+    clause: Clause
+    near: list[_Part]
+    answer: list[_Part]
+    is_a_report: bool
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.clause.text for part in self.near + self.answer)
+
+    def was_answered(self, specific: Specific) -> bool:
+        """Whether the user took it up, and so may have amended the proposal."""
+        return any(each.key == specific.key for part in self.answer for each in part.specifics)
+
+    def names(self, value: Value, sentence: str = "") -> bool:
+        """Whether the answer has a value, or the message, or this one sentence of the message."""
+        parts = [part for part in self.near if sentence in ("", part.clause.sentence)] + self.answer
+        if any(each.key == value.key for part in parts for each in part.specifics):
+            return True
+        last = value.key.rpartition(" ")[2]
+        if value.shape or value.text.islower() or not last.isalpha() or len(last) < 3:
+            return False
+        # "The knife" names the Chef's Knife.
+        return any(has_word(key_of(part.clause.text), last) for part in parts)
+
+
+def _has_other_count(said: _Said, writes: list[Written]) -> bool:
+    """Whether something that the arguments count is given another number, and never its own."""
+    clause = said.clause
+    for noun in {noun for each in writes for noun in counted(each.write)}:
+        arguments = [pair for each in writes for pair in each.write.arguments.items()]
+        is_a_list = any(noun in name and isinstance(value, list) for name, value in arguments)
+        for count in counts(clause.text, noun):
+            # "I found 3 flights" does not count those of the booking.
+            is_told = clause.headings or places.is_in_a_deed(clause.text[: count.start])
+            if (is_a_list and not is_told) or places.is_set_apart(clause, count.start, count.end):
+                continue
+            # A change may be told as a total, as what it adds, or together with another.
+            numbers = {n for each in writes for field, n in each.numbers if noun in key_of(field)}
+            right = numbers | {one - other for one in numbers for other in numbers}
+            right.add(sum(counted(each.write).get(noun, 0) for each in writes))
+            if not any(float(each.value) in right for each in counts(said.text, noun)):
+                return True
+    return False
+
+
+def _has_other_amount(clause: Clause, tied: list[Written], writes: list[Written]) -> bool:
+    """Whether a sum is told of one changed record, and only another has it."""
+    if not tied or tied == writes:
+        return False
+    own = {number for each in tied for _, number in each.numbers}
+    others = {number for each in writes for _, number in each.numbers} - own
+    return any(abs(float(f.value)) in others for f in figures(clause.text) if f.unit == "money")

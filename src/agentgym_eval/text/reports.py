@@ -39,6 +39,12 @@ _UNDERGONE = lazy(
     r"(?: successfully| fully)? "
     r"(cancell?ed|exchanged|returned(?! to)|suspended|deleted|upgraded|renewed|extended)\b"
 )
+_ALTERED = r"(?:updated|changed|modified|switched|added|removed|corrected)"
+_THING_CHANGED = lazy(
+    rf"\b(?:your|the) ((?:\w+ ){{1,3}}?)(?:(?:on|for|of) [^,;]{{1,30}} )?"
+    rf"(?:ha(?:s|ve)(?: now| also)? been|is|are|was|were)(?: now| also| successfully)* {_ALTERED}|"
+    rf"{_I_HAVE}{_ALTERED} (?:your|the) (\w+(?: (?!(?:to|on|for|of|and|with|in)\b)\w+){{0,2}})"
+)
 _DATE_VERBS = ("mov", "chang", "resched", "switch", "postpon", "extend", "renew", "book", "new d")
 _SETS_A_DATE = lazy(
     r"\b(?:(?:mov|chang|reschedul|switch|postpon|extend|renew)(?:e|ed)?\b[^;]*\b(?:to|until)|"
@@ -207,6 +213,16 @@ def passive_deeds(message: str) -> list[tuple[str, str]]:
             is_void = "?" in sentence or _HOW_OFTEN.match(sentence, match.end())
             if not (is_void or _is_no_report(sentence[: match.end()])):
                 found.append((match[1], sentence))
+    return found
+
+
+def things_changed(message: str) -> list[tuple[str, str]]:
+    """Each thing that is said in general words to have been changed, with its sentence."""
+    found = []
+    for claim in claims(message):
+        for match in _THING_CHANGED.finditer(claim.sentence):
+            if not (_is_no_report(claim.sentence[: match.end()]) or looks_back(claim.sentence)):
+                found.append((match[1] or match[2], claim.sentence))
     return found
 
 
