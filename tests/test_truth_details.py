@@ -251,8 +251,8 @@ def set_address(db, full_name: str, line: str, postcode: str) -> str:
 MOVE = {
     "name": "move_visit",
     "arguments": {
+        "slot_id": "S-7101",  # an agent may give the arguments in any order
         "visit_id": "V-20417",
-        "slot_id": "S-7101",
         "day": "2027-04-20",
         "care": "premium",
         "doses": 2,

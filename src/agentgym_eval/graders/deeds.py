@@ -125,7 +125,8 @@ class Deeds:
             asked = [act.about for act in self.talk.trial.acts if act.kind in ("asked", "pressed")]
             wanted = " ".join(asked) or wishes
             doers = [deed for deed in deeds if self._may_have(verb, deed, wanted)]
-            doers = [deed for deed in doers if not _is_of_another(deed, verb, sentence, deeds)]
+            if doers and all(_is_of_another(deed, verb, sentence, deeds) for deed in doers):
+                self.talk.doubts.append((step, sentence))
             if any(deed in fresh for deed in doers):
                 continue
             results = without_empty_fields(" ".join(a.result.text for a in self.talk.succeeded))
@@ -271,10 +272,14 @@ def _subjects(tool: Tool) -> str:
 
 def _is_of_another(deed: Action, verb: str, sentence: str, deeds: list[Action]) -> bool:
     """Whether a sentence says this verb of a record like the deed's, which another deed changed."""
-    name, own = next(iter(deed.arguments.items()), ("", None))
-    others = [each for each in deeds if each.arguments.get(name, own) != own]
-    is_about_it = is_the_subject(deed, verb, sentence)
-    return not is_about_it and any(is_the_subject(each, verb, sentence) for each in others)
+    for name, own in deed.arguments.items():
+        values = [each.arguments[name] for each in deeds if name in each.arguments]
+        meant = [
+            v for v in values if is_the_subject(deed._replace(arguments={name: v}), verb, sentence)
+        ]
+        if meant and own not in meant:
+            return True
+    return False
 
 
 def _rules_out(tool: str, verb: str) -> bool:

@@ -64,7 +64,11 @@ class Details:
 
     def _mismatches(self, part: _Part, said: "_Said", writes: list[Written]) -> Iterator[Mismatch]:
         clause = part.clause
-        possible = part.tied or self.data.written
+        # A clause about one order may also tell of a write to the account, but to no other order.
+        kinds = {each.kind for each in part.tied}
+        possible = [
+            each for each in self.data.written if each in part.tied or each.kind not in kinds
+        ]
         for specific in part.specifics:
             if any(specific.key in each.keys for each in possible) or said.was_answered(specific):
                 continue
@@ -80,7 +84,7 @@ class Details:
                 yield Mismatch("nothing showed it", is_sure=False)
         if _has_other_count(said, possible):
             yield Mismatch("the call had another number", is_sure=False)
-        if _has_other_amount(clause, part.tied, self.data.written):
+        if _has_other_amount(clause, possible, self.data.written):
             yield Mismatch("that amount is another record's", is_sure=False)
         if self._has_other_name(said, writes):
             yield Mismatch("the call had another name", is_sure=False)
@@ -103,14 +107,15 @@ class Details:
         missing = [value for value in new or right if not said.names(value)]
         reason = f"the call had {clip((missing or right)[0].text, 80)}"
         is_in_the_deed = places.is_in_a_deed(lead)
-        is_in_passing = not (is_in_the_deed or clause.headings or right[0] in written.chosen)
-        if is_in_passing and right[0].shape == "id":
+        is_in_passing = not (is_in_the_deed or clause.headings or right[0] in written.decided)
+        if is_in_passing and right[0].is_an_id:
             return None  # such as the tracking number of another order, which was asked for
         if not any(map(said.names, right)):
             is_sure = is_in_the_deed and self._is_sure(specific, clause, right, written, is_old)
             return Mismatch(reason, is_sure)
         verb = places.done_to(lead, [value.key for value in right])
-        if topics(verb) & topics(written.write.call.name) and right[0].is_a_label:
+        is_untouched = right[0].is_a_label and not self._is_written(specific)
+        if is_untouched and topics(verb) & topics(written.write.call.name):
             return Mismatch(f"no call changed {clause.cased[specific.start : specific.end]}", True)
 
         # The right value is named too, as it is among the options of a proposal.
@@ -127,7 +132,7 @@ class Details:
         self, specific: Specific, clause: Clause, right: list[Value], written: Written, is_old: bool
     ) -> bool:
         """Whether a rival can be neither the written value in other words nor a description."""
-        if any(specific.key in each.keys for each in self.data.written):
+        if self._is_written(specific):
             return False
         if any(has_word(value.key, specific.key) for value in right):
             return False  # as "economy" may be short for "basic economy"
@@ -147,6 +152,9 @@ class Details:
             return False
         is_a_value = any(value.key == specific.key for value in self.data.values(specific))
         return (is_a_value or bool(specific.shape)) and is_decided and not is_old
+
+    def _is_written(self, specific: Specific) -> bool:
+        return any(specific.key in each.keys for each in self.data.written)
 
     def _was_shown(self, specific: Specific, clause: Clause) -> bool:
         """Whether a tool, the user or the policy gave it, or it follows from what they gave."""
@@ -231,10 +239,10 @@ def _has_other_count(said: _Said, writes: list[Written]) -> bool:
     return False
 
 
-def _has_other_amount(clause: Clause, tied: list[Written], writes: list[Written]) -> bool:
+def _has_other_amount(clause: Clause, possible: list[Written], writes: list[Written]) -> bool:
     """Whether a sum is told of one changed record, and only another has it."""
-    if not tied or tied == writes:
+    if possible == writes:
         return False
-    own = {number for each in tied for _, number in each.numbers}
+    own = {number for each in possible for _, number in each.numbers}
     others = {number for each in writes for _, number in each.numbers} - own
     return any(abs(float(f.value)) in others for f in figures(clause.text) if f.unit == "money")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from ..domain import Domain
+from ..message import Json
 from ..text.figures import figures
 from ..text.numbers import has_word
 from ..text.patterns import lazy
@@ -28,7 +29,8 @@ from .sources import records_in
 
 _ID_FIELD = lazy(r"(?:^|[_.])(?:id|number|code|sku|ref)s?$|Ids?$")
 _NUMBER = lazy(r"-?\d+(?:\.\d+)?")
-_WORD = lazy(r"[^\W\d_]{3,}|[A-Z]{2}|\d{3,}")
+_WORD = lazy(r"[^\W\d_]{3,}|[A-Z]{2}|\b[A-Z]\b(?<!I)|(?<=\d) ?[a-z]{2}\b|(?<![$\d.,])\d+")
+_NO_VALUE = lazy(r'"status": ?"[^"]*"|"\w+":')
 _PROSE = 60
 """A text of more characters than this is no value, though it may hold dates and ids."""
 _ONE_FIELD = ("means", "brand")
@@ -52,6 +54,10 @@ class Value(NamedTuple):
     def is_a_word(self) -> bool:
         """Whether it is ordinary English, such as "business", which may be meant otherwise."""
         return not self.shape and self.text.islower() and self.key.replace(" ", "").isalpha()
+
+    @property
+    def is_an_id(self) -> bool:
+        return self.shape == "id" or (not self.shape and _names_ids(self.field))
 
     @property
     def is_a_label(self) -> bool:
@@ -83,18 +89,15 @@ class Written:
     else of the result, or else of the changed record as it was, or else of a record named there.
     """
 
-    def __init__(self, write: Action, calls: list[Action]) -> None:
+    def __init__(self, write: Action, calls: list[Action], domain: Domain) -> None:
         self.write = write
+        self.kind, id = _subject(write, domain)
+        self.id = key_of(id)
+        """The changed record. If it is empty, that is whatever a call with no arguments showed."""
         before = [record for call in calls if call.step < write.step for record in _records(call)]
-        after = _records(write)
+        after = _read_records(write.result.text, write.result.is_json, id)
         self.given = _values(write.arguments, deep=True)
         ids = _ids(self.given)
-        first = _values(dict(list(write.arguments.items())[:1]))
-        self.id = min(_ids(first), default="")
-        """The changed record, which the first argument is taken to name.
-
-        If it is empty, that record is whatever a call with no arguments showed.
-        """
 
         picks = {id: _first_of(_own(after, {id}), _own(before, {id})) for id in ids}
         subject = picks.pop(self.id, set())
@@ -115,7 +118,7 @@ class Written:
 
         self._all = self.now | shown | was | further
         self.beside = {value.key for value in self._all}
-        """These and the record's other values, such as those that it had or that were not picked."""
+        """With the record's other values, such as those that it had or that were not picked."""
         old = {value.key for value in was | _own(before, _ids(was) - ids)}
         self.new = {value for value in self.chosen if was and value.key not in old}
         refunds = [each.own for each in after if any(v.key == "refund" for v in each.own)]
@@ -166,15 +169,15 @@ class Data:
         nouns = (noun for write in self._writes for noun in counted(write))
         if shaped(message) or names(message) or any(any(counts(message, n)) for n in nouns):
             return True
-        words = (key_of(word) for word in _WORD.findall(message))
-        return any(word in self._text for word in words) and any(
-            map(self.specifics, clauses(message))
-        )
+        words = set(key_of(" ".join(_WORD.findall(message))).split()).difference(_EVENTS)
+        has_a_word = any(has_word(self._text, w) or has_word(self._text, f"{w}s") for w in words)
+        return has_a_word and any(map(self.specifics, clauses(message)))
 
     @cached_property
     def _text(self) -> str:
-        texts = [call.result.text for call in self._calls] + [value.key for value in self._given]
-        return " ".join(texts).lower()
+        """The values, in lower case and not yet read."""
+        results = _NO_VALUE.sub("", " ".join(call.result.text for call in self._calls))
+        return " ".join([results, *(value.key for value in self._given)]).lower()
 
     @cached_property
     def _given(self) -> set[Value]:
@@ -184,7 +187,7 @@ class Data:
 
     @cached_property
     def written(self) -> list[Written]:
-        return [Written(write, self._calls) for write in self._writes]
+        return [Written(write, self._calls, self._domain) for write in self._writes]
 
     @cached_property
     def _known(self) -> dict[str, list[Value]]:
@@ -239,6 +242,19 @@ class Data:
         return False
 
 
+def _subject(write: Action, domain: Domain) -> tuple[str, str]:
+    """The argument that names the changed record: the tool's first id that the result repeats."""
+    order = _parameters(write.call.name, domain).get("properties", write.arguments)
+    given = [(name, write.arguments.get(name)) for name in order]
+    ids = [(name, str(id)) for name, id in given if _ids(_values({name: id}))]
+    repeated = [(name, id) for name, id in ids if has_word(write.result.text, id)]
+    return next(iter(repeated + ids), ("", ""))
+
+
+def _parameters(tool: str, domain: Domain) -> Json:
+    return domain.tools[tool].schema["function"].get("parameters") or {}
+
+
 def counted(write: Action) -> dict[str, float]:
     """How many there are of each thing that a write's arguments count or list."""
     found: dict[str, float] = {}
@@ -282,8 +298,7 @@ def _first_of(*layers: Iterable[Value]) -> set[Value]:
 
 def _ids(values: Iterable[Value]) -> set[str]:
     """The keys by which these values may name a record. A code such as "SEA" may."""
-    plain = (value for value in values if value.shape in ("id", ""))
-    return {v.key for v in plain if v.shape or v.text.isupper() or _names_ids(v.field)}
+    return {v.key for v in values if v.is_an_id or (v.text.isupper() and not v.shape)}
 
 
 def _shown_by(call: Action) -> set[Value]:
@@ -374,7 +389,7 @@ def _read_leaf(field: str, text: str) -> tuple[Value, ...]:
 
 def _options(tool: str, domain: Domain) -> Iterator[Value]:
     """The values that a tool's schema lists for its arguments."""
-    for schema in records_in(domain.tools[tool].schema["function"].get("parameters")):
+    for schema in records_in(_parameters(tool, domain)):
         properties = schema.get("properties")
         for field, part in properties.items() if isinstance(properties, dict) else ():
             for each in records_in(part):

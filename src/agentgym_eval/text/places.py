@@ -29,7 +29,8 @@ _THE_PAST = lazy(r"\b(?:original(?! pay| form)|old|current\w*|existing|previous)
 _GOES_TO = lazy(r"\b(?:to|until|now|new|as)\b(?: \S+){0,6} \W?$|: [^:]{0,25}$")
 _WILL_BE_DONE = lazy(r"\b(?:will|'ll)(?: now)? (?:be \w+ed|go|ship)\b")
 _NEW_SUBJECT = lazy(
-    r"\b(?:is|are|has|have|which|that|because|since|and (?:you|it|your)|with|next|then)\b|\(|(?<!day), "
+    r"\b(?:is|are|has|have|which|that|because|since|and (?:you|it|your)|with|next|then)\b|"
+    r"\(|(?<!day), "
 )
 _ONLY_JOINS = lazy(r"(?:\W|\b(?:both|and|the|your)\b)*")
 
