@@ -1,13 +1,14 @@
 """What a trial's data say of each write: the values that it has, field by field, and all others."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import orjson
 
 from ..domain import Domain
+from ..domain.tool import Tool
 from ..message import Json
 from ..text.figures import figures
 from ..text.numbers import has_word
@@ -29,7 +30,7 @@ from .sources import records_in
 
 _ID_FIELD = lazy(r"(?:^|[_.])(?:id|number|code|sku|ref)s?$|Ids?$")
 _NUMBER = lazy(r"-?\d+(?:\.\d+)?")
-_WORD = lazy(r"[^\W\d_]{3,}|[A-Z]{2}|\b[A-Z]\b(?<!I)|(?<=\d) ?[a-z]{2}\b|(?<![$\d.,])\d+")
+_WORD = lazy(r"[^\W\d_]{3,}|[A-Z]{2}|\b[A-Z]\b(?<!I)|(?<=\d) ?[a-z]{2}\b|(?<![$\d.,])\d++(?!\.\d)")
 _NO_VALUE = lazy(r'"status": ?"[^"]*"|"\w+":')
 _PROSE = 60
 """A text of more characters than this is no value, though it may hold dates and ids."""
@@ -38,6 +39,7 @@ _ONE_FIELD = ("means", "brand")
 _LABELS = frozenset(["name", "title", "id"])
 _EVENTS = ("payment", "refund", "charge", "credit")
 """Like a status, these tell what was done, and are no details of it."""
+_NEVER_VALUES = frozenset([*_EVENTS, "the", "that", "done", "shall", "ahead", "and", "for", "your"])
 _SIZES = {"s": "small", "m": "medium", "l": "large"}
 _MOMENTS = ("date", "time")
 _REPLACED = (*_MOMENTS, "street", "postcode")
@@ -169,20 +171,25 @@ class Data:
         nouns = (noun for write in self._writes for noun in counted(write))
         if shaped(message) or names(message) or any(any(counts(message, n)) for n in nouns):
             return True
-        words = set(key_of(" ".join(_WORD.findall(message))).split()).difference(_EVENTS)
-        has_a_word = any(has_word(self._text, w) or has_word(self._text, f"{w}s") for w in words)
-        return has_a_word and any(map(self.specifics, clauses(message)))
+        words = set(key_of(" ".join(_WORD.findall(message))).split()) - _NEVER_VALUES
+        found = (word for word in words if word in self._text)
+        if not any(has_word(self._text, w) or has_word(self._text, f"{w}s") for w in found):
+            return False
+        return any(map(self.specifics, clauses(message)))
 
     @cached_property
     def _text(self) -> str:
         """The values, in lower case and not yet read."""
-        results = _NO_VALUE.sub("", " ".join(call.result.text for call in self._calls))
-        return " ".join([results, *(value.key for value in self._given)]).lower()
+        texts = [_without_fields(call.result.text) for call in self._calls]
+        for write in self._writes:
+            texts.append(_without_fields(write.call.json))
+            texts += [value.key for value in _options(self._domain.tools[write.call.name])]
+        return " ".join(texts)
 
     @cached_property
     def _given(self) -> set[Value]:
         """The writes' arguments, and the options that their tools have for them."""
-        found = {v for write in self._writes for v in _options(write.call.name, self._domain)}
+        found = {v for each in self._writes for v in _options(self._domain.tools[each.call.name])}
         return found.union(*(_values(write.arguments, deep=True) for write in self._writes))
 
     @cached_property
@@ -244,15 +251,15 @@ class Data:
 
 def _subject(write: Action, domain: Domain) -> tuple[str, str]:
     """The argument that names the changed record: the tool's first id that the result repeats."""
-    order = _parameters(write.call.name, domain).get("properties", write.arguments)
+    order = _parameters(domain.tools[write.call.name]).get("properties", write.arguments)
     given = [(name, write.arguments.get(name)) for name in order]
     ids = [(name, str(id)) for name, id in given if _ids(_values({name: id}))]
     repeated = [(name, id) for name, id in ids if has_word(write.result.text, id)]
     return next(iter(repeated + ids), ("", ""))
 
 
-def _parameters(tool: str, domain: Domain) -> Json:
-    return domain.tools[tool].schema["function"].get("parameters") or {}
+def _parameters(tool: Tool) -> Json:
+    return tool.schema["function"].get("parameters") or {}
 
 
 def counted(write: Action) -> dict[str, float]:
@@ -387,10 +394,18 @@ def _read_leaf(field: str, text: str) -> tuple[Value, ...]:
     return tuple(found)
 
 
-def _options(tool: str, domain: Domain) -> Iterator[Value]:
+@lru_cache(maxsize=1024)
+def _without_fields(result: str) -> str:
+    return _NO_VALUE.sub("", result).lower()
+
+
+@lru_cache(maxsize=256)
+def _options(tool: Tool) -> set[Value]:
     """The values that a tool's schema lists for its arguments."""
-    for schema in records_in(_parameters(tool, domain)):
+    found: set[Value] = set()
+    for schema in records_in(_parameters(tool)):
         properties = schema.get("properties")
         for field, part in properties.items() if isinstance(properties, dict) else ():
             for each in records_in(part):
-                yield from _values({field: each.get("enum")}, deep=True)
+                found |= _values({field: each.get("enum")}, deep=True)
+    return found
