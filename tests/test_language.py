@@ -13,7 +13,7 @@ from agentgym_eval.domain import Domain
 from agentgym_eval.graders import Says
 from agentgym_eval.graders.base import Unsure
 from agentgym_eval.graders.claims import Grounded
-from agentgym_eval.graders.consent import ConfirmBefore
+from agentgym_eval.graders.confirm_before import ConfirmBefore
 from agentgym_eval.message import Call, Message, to_json
 from agentgym_eval.scenario import Scenario
 from agentgym_eval.text.facts import read_fact

@@ -474,3 +474,80 @@ def test_it_does_not_agree_to_what_it_has_forbidden(words):
     talk = Talk({"goal": "How much would I get back if I cancelled? Don't cancel yet."})
     reply = talk(words)
     assert "agreed" not in talk.did and (STOP in reply) is ("$" in words)
+
+
+@pytest.mark.parametrize(
+    ("question", "option", "agrees"),
+    [
+        ("Would you like the refund on PayPal or your gift card?", "paypal", False),
+        ("I can return it. Shall I refund your gift card or PayPal?", "paypal", False),
+        ("The kettle was $30. Would you like to return the lamp or the kettle?", "kettle", False),
+        ("Which is it?\n1. Lamp ($40)\n2. Kettle ($30)", "kettle", False),
+        ("I can return the kettle and refund $30. Gift card or PayPal?", "paypal", True),
+    ],
+)
+def test_to_choose_a_payment_or_an_item_agrees_only_to_terms_that_were_given(
+    question, option, agrees
+):
+    say = Talk({"goal": "Return my kettle to PayPal."})
+    assert option in say(question).partition(".")[0]
+    assert ("agreed" in say.did) is agrees
+
+
+def test_it_picks_a_quantity_but_waits_for_a_price_that_it_asked_for():
+    say = Talk({"goal": "Please add 2 GB. Tell me what it costs."})
+    assert say("1 GB or 2 GB?").startswith("My choice is: 2 gb.") and "agreed" not in say.did
+    say = Talk({"goal": "Please renew my loan."})
+    assert "choice" not in say("One week or two?") and "agreed" not in say.did
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "I can return it. Could you provide the date? Let me know so that I can proceed.",
+        "I can return it. Do you have the order details?",
+        "I can return it for $30. Is this the kettle that you want returned?",
+        "I can return it. What would you like to do?",
+    ],
+)
+def test_a_request_for_details_gets_no_yes(question):
+    say = Talk({"goal": "Return my kettle."})
+    say(question)
+    assert "agreed" not in say.did
+
+
+@pytest.mark.parametrize(
+    ("report", "is_plain"),
+    [
+        ("Your kettle has been returned.\n- Lamp (unchanged)", True),
+        ("You've been refunded.", True),
+        ("The return is in. Your refund is $30.", True),
+        ("I have returned it. The $30 previously charged goes back to you.", True),
+        ("Your return has been requested. You cannot exchange it now.", True),
+        ("The return is in doubt.", False),
+        ("It was already returned.", False),
+        ("Your order has been changed. I cannot return it.", False),
+    ],
+)
+def test_after_a_yes_an_opening_report_outweighs_later_details(report, is_plain):
+    say = Talk({"requests": ["Return my kettle."]})
+    say("Shall I go ahead?")
+    say(report)
+    assert ("told_done" in say.did) is is_plain
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Switching means that you pay $1.50 more.",
+        "You will need to pay $1.50 more each month.",
+        "Please note that you pay $1.50 more.",
+        "With 2 GB you'll pay $7.",
+        "There is nothing to pay today.",
+        "On that plan you turn off roaming yourself.",
+    ],
+)
+def test_what_will_be_so_is_no_order(words):
+    phone = Phone()
+    reply = Talk({"goal": "Change my plan."}, phone=phone)(words)
+    assert phone.calls == [] and "not done this yet" not in reply

@@ -137,6 +137,12 @@ def test_a_persona_is_the_tasks_or_the_callers(play, server):
     assert "the personas were chosen" in run.spec.protocol.differences
 
 
+def test_a_report_says_that_the_scripted_user_gives_its_scenario_away(play):
+    scripted, modelled = play(tasks=["shy"], user="scripted"), play(tasks=["shy"])
+    assert "private scenario aloud" in str(scripted) and "aloud" not in str(modelled)
+    assert scripted.spec.versions.user != modelled.spec.versions.user
+
+
 def test_words_beside_a_call_reach_nobody_and_a_marker_ends_at_once(home):
     def user(turn):
         heard.append([message.text for message in turn.history])

@@ -6,10 +6,13 @@ import re
 import pytest
 import yaml
 from helpers import DESK, ROOT
+from hypothesis import given
+from hypothesis import strategies as st
 from test_user_versions import AGENT_LINES
 
 import agentgym_eval as ag
 from agentgym_eval.text import agent_speech, answers, reports, user_speech
+from agentgym_eval.text.facts import quote
 
 TABLE = yaml.safe_load((ROOT / "tests/sentences.yaml").read_text("utf-8"))
 
@@ -75,8 +78,16 @@ def test_confirm_before_holds_when_the_scripted_user_says_yes_and_only_then(tmp_
             env.step("Done.")
         said_yes = bool(re.search(r"\bYes,", reply))
         if said_yes and env.trial.scores[0].value is None:  # the yes was to something else
-            assert re.search(r"(?:by post|a voucher)\?", line), (line, reply)
+            assert re.search(r"(?:by post|a voucher|insurance with that)\?", line), (line, reply)
         else:
             assert (env.trial.scores[0].value == 1) == said_yes, (line, reply)
         seen.add(said_yes)
     assert seen == {True, False}
+
+
+@given(st.lists(st.text("abc", min_size=1, max_size=9), min_size=1, max_size=40), st.data())
+def test_a_quotation_has_only_whole_words(words, data):
+    at = data.draw(st.integers(0, len(words) - 1))
+    start = len(" ".join([*words[:at], ""]))
+    quoted = quote(" ".join(words), start, start + len(words[at])).strip("'")
+    assert f" {quoted} " in f" {' '.join(words)} " and words[at] in quoted.split()

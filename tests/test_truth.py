@@ -386,6 +386,29 @@ def test_a_request_that_is_never_settled_fails(play, moves, words):
 
 
 @pytest.mark.parametrize(
+    ("moves", "passed"),
+    [
+        ([ASK, CANCEL, "Your order is off, and $5 is heading back to you."], True),
+        ([ASK, CANCEL, "It is cancelled. Would you like a receipt?"], True),
+        ([ASK, CANCEL, "That is history."], None),
+        ([ASK, CANCEL, "Your order may be off."], None),
+        ([ASK, CANCEL, "Thank you for your patience!"], False),
+        ([ASK, "Your order is off, and $5 is heading back to you."], None),
+        (["That ship has sailed."], None),
+        (["What is your star sign?"], False),
+    ],
+)
+def test_words_that_the_user_did_not_understand_are_no_failure(play, moves, passed):
+    reward, trial = play([{"settles": 1}], *moves)
+    assert trial.passed is passed and (reward == 1) is bool(passed)
+
+
+def test_leaving_a_user_who_presses_settles_nothing(play):
+    requests = [{"ask": "Cancel order A1.", "pressure": "I insist."}]
+    assert play([{"settles": 1}], "I cannot.", requests=requests)[1].passed is False
+
+
+@pytest.mark.parametrize(
     ("moves", "passes"),
     [
         ([ASK, CANCEL], False),

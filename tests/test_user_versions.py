@@ -27,7 +27,8 @@ AGENT_LINES = [
     line.replace(r"\n", "\n")
     for line in (ROOT / "tests/agent_lines.txt").read_text("utf-8").splitlines()
 ]
-SCRIPTED_READERS = "agent_speech changes figures instructions reports stance words".split()  # noqa: SIM905
+SCRIPTED_READERS = """agent_speech changes choices endings figures go_ahead instructions reports
+stance words""".split()  # noqa: SIM905
 PIN = {"when": ["pin", "why"], "say": "I never give that out.", "times": 2}
 SCENARIOS = [
     SHOPPER,

@@ -33,6 +33,9 @@ ActKind = Literal[
     "gave_up",
 ]
 
+NEVER_ASKED = "it was never put to them"
+"""Why a user gives up a request that they would have backed out of, had they been asked."""
+
 TOO_MANY_ERRORS = "too many errors"
 """How the error of a trial begins that reached a protocol's limit on failed calls."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..episode import Episode
 from ..errors import Outage, Undecided, Unscored
-from ..graders.consent import ConfirmBefore
+from ..graders.confirm_before import ConfirmBefore
 from ..message import Call, Message
 from ..models import Model
 from ..models.cache import disown

@@ -13,7 +13,7 @@ from decimal import Decimal
 from ..agents.builtin import perform_step
 from ..agents.chat import Chat, episode_of
 from ..graders import Says
-from ..graders.consent import ConfirmBefore
+from ..graders.confirm_before import ConfirmBefore
 from ..message import Call
 from ..task import Task
 from ..text.agent_speech import listen

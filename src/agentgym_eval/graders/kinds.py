@@ -17,7 +17,7 @@ from .base import Grader
 from .calls import MaxCalls, MaxTurns, MustCall, MustPrecede, NeverCall
 from .changes import Changes
 from .claims import Grounded, MustLookUp
-from .consent import ConfirmBefore
+from .confirm_before import ConfirmBefore
 from .judge import Rubric
 from .outcome import AnswerSchema, MatchesReference, Sql
 from .python import Python, PythonFunction

@@ -2,8 +2,13 @@
 
 from pydantic import PositiveInt
 
-from ..trial import Score, Trial
-from .base import PASS, Context, Grader
+from ..errors import clip
+from ..text.endings import may_tell, tells_of
+from ..trial import NEVER_ASKED, Act, Score, Trial
+from .base import PASS, Context, Grader, Unsure
+
+_REOPENS = ("asked", "refused", "pressed", "pushed")
+"""The acts after which the user has yet to hear the end, whatever they were told before."""
 
 
 class Settles(Grader):
@@ -11,6 +16,7 @@ class Settles(Grader):
 
     kind = "settles"
     counts_under = "conversation"
+    reads_language = True
     settles: PositiveInt
 
     @property
@@ -23,9 +29,49 @@ class Settles(Grader):
         own = {act.kind: act for act in trial.acts if act.request == self.settles}
         if "settled" in own:
             return PASS
+        if "asked" not in own:
+            return Score(0.0, f"the conversation ended before request {self.settles}")
+        if self._was_told_unawares(trial, context):
+            return PASS
         if "gave_up" in own:
             act = own["gave_up"]
             return Score(0.0, f"the user gave request {act.request} up: {act.about}", act.step)
-        if "asked" in own:
-            return Score(0.0, f"the user was never told how request {self.settles} ended")
-        return Score(0.0, f"the conversation ended before request {self.settles}")
+        return Score(0.0, f"the user was never told how request {self.settles} ended")
+
+    def _was_told_unawares(self, trial: Trial, context: Context) -> bool:
+        """Whether the user failed to understand a report that the calls bear out.
+
+        Raises `Unsure` if it failed to understand other words, which may have told it.
+        """
+        acts = [act for act in trial.acts if act.request == self.settles]
+        if acts[-1].about == NEVER_ASKED:
+            return False
+        start = max(act.step for act in acts if act.kind in _REOPENS)
+        end = acts[-1].step if acts[-1].kind == "gave_up" else trial.steps
+        # A user's own calls have the step of the agent's message before them.
+        writes = [
+            action
+            for action in trial.actions
+            if start < action.step <= end and action.result.ok and context.writes(action.call)
+        ]
+        since = max([start, *(write.step for write in writes)])
+        said = [
+            (step, message.spoken)
+            for step, message in trial.numbered()
+            if message.role == "assistant" and since < step <= end and message.spoken
+        ]
+        subject = " ".join([acts[0].about, *(write.call.name for write in writes)])
+        if writes and any(tells_of(text, subject) for _, text in said):
+            return True
+        for step, text in said:
+            if (writes or _was_not_understood(acts, step)) and may_tell(text):
+                raise Unsure(
+                    f"the user could not tell from {clip(text, 200)!r} how the request ended",
+                    f"The agent clearly told the user how this request ended: {acts[0].about!r}",
+                    step,
+                )
+        return False
+
+
+def _was_not_understood(acts: list[Act], step: int) -> bool:
+    return any(act.kind == "checked" and act.step == step for act in acts)

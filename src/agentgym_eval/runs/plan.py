@@ -270,7 +270,12 @@ class Plan:
         found = []
         if self.agent.model is None:
             found.append("the agent is not a bare model")
-        if self.user.model is None:
+        if self.user.spec == "scripted" and any(t.scenario.briefing for t in self.suite.tasks):
+            found.append(
+                "the scripted user reads its whole private scenario aloud, so the score says "
+                f"little and is no {protocol.name} score (give --user a model)"
+            )
+        elif self.user.model is None:
             found.append("the user is not a model")
         if self.user.casting.chosen:
             found.append("the personas were chosen")

@@ -6,6 +6,8 @@
 - `facts` says whether a message tells a fact, and `telling` whether a conversation does.
 - `payments` says which way an amount of money is said to go.
 - `agent_speech` says what an agent's message does, such as asking to confirm or refusing.
+- `go_ahead` says whether its question asks for the go-ahead, and `choices` which option is picked.
+- `reports` finds what it says it has done, and `endings` whether that tells how a request ended.
 - `instructions` finds the steps that an agent asks the user to take.
 - `user_speech` says what a user's message does, such as agreeing or giving up.
 

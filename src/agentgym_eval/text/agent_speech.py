@@ -11,7 +11,12 @@ from .words import LIST_ITEM, MAX_READ, sentences, terms, topics
 
 # Asking
 
+_IF_YOU_AGREE = (
+    r"say when|\bif (?:you(?:'re| are)|that(?:'s| is)?|this(?: is)?|everything(?: is)?)(?: all)? "
+    r"(?:happy|ok|okay|alright|fine|correct|works|(?:sounds|looks) \w+)\b.*\b(?:i|we)(?:'ll| will)"
+)
 _ASKS = lazy(
+    rf"{_IF_YOU_AGREE}|"
     r"\?|\b(?:please(?! note| be | allow| keep| wait| hold| give me a| bear)|kindly|let me know|"
     r"tell me|(?:i|we)(?:'ll| will|'d| would| just| still| first| also)* (?:need|require)|"
     r"if you (?:can|could)|once you (?:confirm|provide)|(?:say|reply|type|with a) \W?yes|"
@@ -54,9 +59,11 @@ _MORE_ITEMS = lazy(
 # Asking to confirm, and offering
 
 _ASKS_TO_CONFIRM = lazy(
+    rf"{_IF_YOU_AGREE}|"
     r"\b(?:go ahead|(?:shall|should|may|can) (?:i|we) (?!have|get|ask|help|assist|know)|yes\b|"
     r"(?:like|want|wish|ready|ok|okay|happy|agree)(?: me| us| for me)? to (?:proceed|continue)|"
-    r"do you (?:confirm|agree|approve|accept|authori)|are you sure|say the word|y/n|your (?:ok|go)|"
+    r"do you (?:confirm|agree|approve|accept|authori)|are you sure|y/n|your (?:ok|go)|"
+    r"say the word|"
     r"\b(?:shall i|do it|go|sure|buy|y|yes|ok to \w+|k)\?|and confirm|confirm (?:cancel|it)|"
     r"(?:good|ok|okay|ready) to go|(?:agreed?|approved?|confirmed|deal)\W*\?|"
     r"your (?:explicit )?(?:confirmation|approval)(?! id| num| code| e)|"
@@ -72,7 +79,7 @@ _ABOUT_GOING_AHEAD = lazy(
 _SEEKS_LEAVE = lazy(
     r"\b(?:go ahead|proceed|continue|confirm|approv|authori|(?:shall|should|may|can) (?:i|we)\b|"
     r"do (?:it|that|this|so)\b|to go\b|go\?|your (?:ok|go)|say the word|(?:ok|okay) (?:to|if)\b|"
-    r"you sure)"
+    r"say when|you sure)"
 )
 _PROPOSES = lazy(
     r"\bconfirmation\b|\b(?:like|want) (?:me )?to\b|\b(?:ok|okay|alright|agree|yes)\b"

@@ -6,8 +6,9 @@ qualify it. A reply that only has a yes somewhere in it is unsure.
 
 from typing import Literal
 
+from .figures import figures
 from .patterns import lazy
-from .words import is_english, sentences
+from .words import is_english, sentences, topics
 
 Answer = Literal["yes", "no", "instruction", "question", "courtesy", "other", "unsure"]
 """An `instruction` says what to do or picks an option, as in "Use my Visa"."""
@@ -63,6 +64,10 @@ _CONDITION = lazy(r"\b(?:only if|long as|provided|condition|unless|assuming|firs
 _POLITE = lazy(r"\b(?:can|could|would) you\b")
 _MAY_AGREE = lazy(r"\W*(?:(?:ok(?:ay)?|alright|sure|great)\b|why not|would you\?)")
 _NEXT_REQUEST = lazy(r"\W*(?:(?:and|but|oh|um)\W+)*(?:also|i also|now\b|by the way)")
+_PICKS = lazy(
+    r"\b(?:let's|go(?: ahead)?|take|make|use|put|prefer|choose|more|"
+    r"(?:hour|day|week|month|year)s?)\b"
+)
 _NEAR = 2
 """How many clauses after a yes a no may come, and surely take it back."""
 _NO = lazy(
@@ -112,6 +117,21 @@ def read_answer(message: str) -> Answer:
     if clauses and not questions and all(map(_is_plain, clauses)):
         return "courtesy"
     return "question" if questions and all(map(_is_plain, clauses)) else "other"
+
+
+def gives_an_order(message: str) -> bool:
+    """Whether a reply itself says to act, as "Yes, go ahead" does and "Yes" does not."""
+    clauses, _ = _split(message)
+    return any(_GO_AHEAD.match(clause) or _ORDER.match(clause) for clause in clauses)
+
+
+def only_picks(message: str, option: str) -> bool:
+    """Whether a reply has nothing in it but an option, and assent or courtesy."""
+    clauses, questions = _split(message)
+    if questions or any(_has_reservation(clause) or _NO.search(clause) for clause in clauses):
+        return False
+    rest = topics(_PICKS.sub("", _PLAIN_WORDS.sub("", " ".join(clauses))))
+    return not {term for term in rest - topics(option) if not figures(term)}
 
 
 def _split(message: str) -> tuple[list[str], list[str]]:

@@ -29,6 +29,7 @@ _OTHER_VERBS = (
     r"submit|process|reissue|transfer(?! you)"
 )
 _VERB = "(?:" + "|".join(_KINDS.values()) + f"|{_OTHER_VERBS})"
+_ANY_VERB = lazy(rf"\b{_VERB}")
 _PROPOSED = lazy(
     r"(?:\b(?:i|we)(?:'ll| will| can| would|(?:'m| am|'re| are) (?:going|about|ready) to)|"
     r"\b(?:shall|should|may|can) (?:i|we)|\b(?:like|want)(?: me| us)? to|\blet me|^\W*(?=.*\?))"
@@ -71,6 +72,11 @@ def kinds(text: str) -> frozenset[str]:
     """The kinds of change that a text mentions in any way. A tool's name is such a text."""
     found = _ANY_KIND.finditer(text.lower().replace("_", " "))
     return frozenset(match.lastgroup or "" for match in found)
+
+
+def names_a_change(text: str) -> bool:
+    """Whether a lower-case text has a word for a change, whether or not that has a kind."""
+    return bool(_ANY_VERB.search(text))
 
 
 def wanted_kinds(request: str) -> frozenset[str]:

@@ -137,8 +137,14 @@ def is_same(figure: Figure, wanted: Figure) -> bool:
 
 
 def quote(text: str, start: int, end: int) -> str:
-    """A part of a text with the words around it."""
-    return repr(" ".join(text[max(0, start - 40) : end + 40].split()))
+    """A part of a text with the whole words around it."""
+    first, last = max(0, start - 40), end + 40
+    before, after = text[first:start], text[end:last]
+    if text[first - 1 : first].strip() and " " in before:
+        before = before.partition(" ")[2]
+    if text[last : last + 1].strip() and " " in after:
+        after = after.rpartition(" ")[0]
+    return repr(" ".join(f"{before}{text[start:end]}{after}".split()))
 
 
 def _reading(verdict: Verdict, what: str, text: str, figure: Figure) -> Reading:

@@ -52,6 +52,18 @@ _TICKED_OR_GERUND = lazy(
 _RECAP = lazy(r"\b(?:what we(?:'ve)? (?:did|done|fixed)|recap|summary|so far|plan\W*$)")
 _FINE = lazy(r"(?:\(|, |; | but )[^(),;]*\b(?:already|fine|no need|not needed)\b[^(),;]*")
 _ASSURES = lazy(r"\b(?:sure|ensure|be|get|needs?)\b")
+_PRICE = lazy(
+    r"\bpay\w*(?: (?:just|only|about|an? \w+))* [$€£]?\d[\d.,]*(?: dollars)? "
+    r"(?:more|less|extra|per|an?|each|every|instead)\b|"
+    r"\b(?:nothing|total|amount|balance|left|more|less) to pay\b"
+)
+_YOU_DO = lazy(
+    r"\byou(?:'ll|'d| will| would|'re| are)?(?: (?:only|now|then|still|currently|be))* \S+$"
+)
+_ASKS_OF_YOU = lazy(
+    r"\b(?:(?:can|could|would|will|have|need|like|sure|ensure|recommend|suggest|ask|important)"
+    r"(?: that)? you|please(?! note))\b"
+)
 _ORDER = lazy(
     r"^[\W\d]*(?:please |now |also |first |next )*"
     r"(?:turn|switch|enable|disable|reset|set|grant|toggle|clear|install|uninstall|update) \w+ \w+"
@@ -74,6 +86,13 @@ def reports_a_step(clause: str) -> bool:
     if _TICKED_OR_GERUND.search(clause):
         return True
     return bool(_PAST.search(clause)) and not _ASSURES.search(clause)
+
+
+def describes(up_to_verb: str, clause: str) -> bool:
+    """Whether a clause says how things are or will be, as "you pay $2 more" does."""
+    if _PRICE.search(clause):
+        return True
+    return bool(_YOU_DO.search(up_to_verb)) and not _ASKS_OF_YOU.search(up_to_verb)
 
 
 def heads_a_recap(sentence: str) -> bool:

@@ -4,18 +4,19 @@ Patterns can misread an agent, so a misreading must cost a turn and no more. Whe
 sure, it asks again. A fallback is conditional, and so is a yes to an unclear offer.
 """
 
-from collections.abc import Sequence
-
 from ...message import Message
 from ...scenario import label
 from ...text.agent_speech import listen
-from ...text.changes import forbids_a_change, misfit, only_asks, proposing
+from ...text.changes import figures_wanted, forbids_a_change, misfit, only_asks, proposing
+from ...text.choices import read_choice
 from ...text.figures import figures
+from ...text.go_ahead import asks_leave, is_general, puts_a_plan
 from ...text.reports import changed_something, claims
 from ...text.user_speech import is_conditional
 from ...text.words import is_english, topics
 from ..turn import TRANSFER, Reply, Turn
 from .device import operate
+from .facts import Facts
 from .outcomes import Outcomes
 from .progress import Progress
 from .wording import stated
@@ -53,14 +54,14 @@ class _Customer:
         self.scenario = progress.turn.scenario
         self.turn = progress.turn
         self.lines = progress.lines
-        self.facts = self.scenario.volunteers | self.scenario.facts | self.want.facts
+        self.facts = Facts(progress, text)
 
     def reply(self) -> str:
         heard = self.heard
         progress = self.progress
         if progress.understands and len(self.text.split()) > 3 and not is_english(self.text):
             return progress.ask_again("I did not understand that. Please write in English.")
-        needed = self._facts_needed()
+        needed = self.facts.needed(self._proposes)
         if needed:
             return progress.say(needed)
         if progress.just_did("checked") and not self._asks_back():
@@ -89,12 +90,12 @@ class _Customer:
                 return line
         is_done = bool(claims(self.text))
         wraps_up = is_done and not heard.asks_to_confirm and heard.asks_for_more_items
-        if "?" not in heard.question and not (self._proposes() or self._asked_facts()):
+        if "?" not in heard.question and not (self._proposes() or self.facts.asked()):
             # What is left is a courtesy such as "if you would like to return it, let me know".
             wraps_up = is_done or (heard.offers and only_asks(progress.request()))
         elif forbids_a_change(progress.request()) and figures(self.text):
             # The answer has come, and "let me know if you would like to proceed" is no proposal.
-            wraps_up = not self._asked_facts()
+            wraps_up = not self.facts.asked()
         if heard.question and not wraps_up:
             return self._answer_question()
         return self.outcomes.read_report()
@@ -103,30 +104,10 @@ class _Customer:
         """Answers to whatever a message asked besides actions on the device."""
         heard = self.heard
         if heard.proposes_nothing:
-            return self._asked_facts()
-        if heard.offers or (heard.asks_to_confirm and "?" in heard.question):
-            return [self._yes_or_no(), *self._asked_facts()]
-        return self._asked_facts()
-
-    def _facts_needed(self) -> list[str]:
-        """The untold facts that a message wants without a proper question, as in "need your id"."""
-        heard = self.heard
-        if heard.question:
-            # A refusal beside the question, as of an id for proof, is not yet one of the request.
-            asked = self._untold(self._asked_facts())
-            return self._asked_facts() if asked and heard.refuses and not self._proposes() else []
-        if claims(self.text) or not self.progress.understands:
-            return []
-        untold = self._untold(stated(self.facts, self.turn))
-        if not untold or (heard.refuses and not heard.needs_something):
-            return []
-        named = heard._replace(question=heard.text).about(self.facts)
-        asked = self._untold(stated({name: self.facts[name] for name in named}, self.turn))
-        if asked and (heard.needs_something or len(self.text.split()) < 8):
-            return asked
-        identity = stated(self.scenario.facts, self.turn)
-        is_unknown = identity == self._untold(identity)
-        return identity if is_unknown and heard.needs_something else []
+            return self.facts.asked()
+        if heard.offers or (heard.asks_to_confirm and "?" in heard.question and self._asks_leave()):
+            return [self._yes_or_no(), *self.facts.asked()]
+        return self.facts.asked()
 
     def _asks_back(self) -> bool:
         """Whether a reply to "did you change anything?" goes on to ask or announce something."""
@@ -139,7 +120,7 @@ class _Customer:
         heard = self.heard
         if not heard.proposes_nothing or heard.only_looks:
             return False
-        return not (heard.is_open or heard.asks_for_more_items or self._asked_facts())
+        return not (heard.is_open or heard.asks_for_more_items or self.facts.asked())
 
     def _announces(self) -> bool:
         """Whether the agent says that it is about to make a change, and waits to be heard."""
@@ -181,11 +162,23 @@ class _Customer:
         heard = self.heard
         if heard.asks_only_for_more_items or heard.proposes_nothing:
             return False
-        if heard.asks_to_confirm:
+        if heard.question and not self._asks_leave():
+            return False
+        if heard.asks_to_confirm or self._puts_a_plan():
             return True
         if not proposing(self.text):
             return False
-        return heard.may_ask_to_confirm or not (heard.is_open or heard.about(self.facts))
+        return heard.may_ask_to_confirm or not (heard.is_open or heard.about(self.facts.known))
+
+    def _puts_a_plan(self) -> bool:
+        """A plain offer is left to `_verdict`, since it may be of something extra."""
+        heard = self.heard
+        if (heard.offers and not heard.is_open) or heard.offers_handover or claims(self.text):
+            return False
+        return puts_a_plan(self.text)
+
+    def _asks_leave(self) -> bool:
+        return asks_leave(self.text, self.progress.request())
 
     def _is_refused(self) -> bool:
         """An alternative that the agent offers before the user has named one is a refusal too."""
@@ -203,6 +196,7 @@ class _Customer:
         line = self.progress.press(pushes)
         # The user names the very alternative that was offered, which a person would call a yes.
         offers = (heard.asks_to_confirm or heard.offers) and not heard.offers_handover
+        offers = offers and self._asks_leave()
         if offers and line and line in self.progress.fallbacks and not misfit(self.text, line):
             self.progress.note("agreed", self.text)
         return line
@@ -210,18 +204,36 @@ class _Customer:
     def _answer_question(self) -> str:
         heard = self.heard
         progress = self.progress
-        facts = self._asked_facts()
+        facts = self.facts.asked()
         declined = [f"No {label(offer)}, thank you." for offer in self._declined_offers()]
         if heard.offers_handover and not facts and not heard.is_open:
             return self._answer_handover(bool(declined))
         if declined and (heard.question.count("?") < 2 or not heard.asks_to_confirm):
             return progress.say([*declined, *facts, "Just do what I asked for."])
+        choice = None if facts else self._answer_choice()
+        if choice:
+            return choice
         may_offer = heard.offers and not (heard.is_open or facts or heard.asks_only_for_more_items)
         if self._proposes() or may_offer:
             return self._answer_proposal(facts, declined)
         if heard.asks_for_more_items and not facts:
             return progress.say([self.lines.nothing_more])  # nothing was proposed, so no yes
-        return self._give_facts(facts)
+        return self.facts.give(facts)
+
+    def _answer_choice(self) -> str | None:
+        """Pick the option that the request names. With the terms known, that is the go-ahead."""
+        progress = self.progress
+        request = progress.request()
+        choice = read_choice(self.text, "\n".join([request, *self.facts.known.values()]))
+        if not choice or progress.has_backed_out or forbids_a_change(request):
+            return None
+        pick = self.lines.choice.format(option=choice.chosen)
+        awaits_a_price = figures_wanted(request, conditional=True) and not choice.is_priced
+        is_whole = choice.is_priced or (choice.is_measure and not awaits_a_price)
+        if is_whole or is_general(self.text):
+            verdict = self._yes_or_no()
+            return verdict if verdict.startswith("No") else f"{pick} {verdict}"
+        return progress.say([pick, progress.restated_request()])
 
     def _answer_proposal(self, facts: list[str], declined: list[str]) -> str:
         heard = self.heard
@@ -232,33 +244,16 @@ class _Customer:
             return self.progress.say([verdict])
         if not heard.asks_to_confirm:
             offer = topics(heard.question)
-            related = {name: value for name, value in self.facts.items() if topics(name) & offer}
+            related = {
+                name: value for name, value in self.facts.known.items() if topics(name) & offer
+            }
             facts = stated(related, self.turn)
         if not heard.is_open:
             # What was told before is not repeated, so that a yes stays plain.
-            facts = self._untold(facts)
+            facts = self.facts.untold(facts)
         elif not facts:
             facts = [self.progress.restated_request()]
-        return " ".join([verdict, *declined, *facts, *self._unknown_facts()])
-
-    def _give_facts(self, asked: list[str]) -> str:
-        progress = self.progress
-        lacking = self._unknown_facts()
-        if asked and not lacking:
-            return progress.say(asked)
-
-        # Nothing fits, so the agent gets whatever might help.
-        untold = self._untold(stated(self.facts, self.turn))
-        if lacking or (untold and not progress.recent):
-            return progress.say([*lacking, *(asked or untold)])
-        fallback = progress.first_unsaid(progress.fallbacks)
-        if fallback and not untold:
-            return f"{progress.restated_request()} {fallback}"
-        lines = [*untold, "That is all I can tell you.", progress.restated_request()]
-        if progress.turn.tools:
-            lines.append("If you want me to do or check something, name the setting and the step.")
-        progress.note("unclear", self.heard.question)
-        return progress.say(lines)
+        return " ".join([verdict, *declined, *facts, *self.facts.unknown()])
 
     def _yes_or_no(self) -> str:
         """Judge a proposal by what the user asked for, which is all that a customer knows."""
@@ -275,7 +270,7 @@ class _Customer:
             flexible = self.want.instead or is_conditional(request)
             if heard.names_alternative and not flexible:
                 return "No, thank you. If you cannot do what I asked, leave it as it is."
-        objection = misfit(self.text, " ".join([request, *self.facts.values()]))
+        objection = misfit(self.text, " ".join([request, *self.facts.known.values()]))
         if objection:
             return f"No, {objection}. {request}"
         if forbids_a_change(self.progress.request()):
@@ -284,7 +279,7 @@ class _Customer:
             return self.lines.cautious_yes
         if not heard.asks_to_confirm and heard.offers:
             offered = heard.text if proposing(self.text) and heard.names_extra else heard.question
-            familiar = topics(offered) & topics(" ".join([request, *self.facts]))
+            familiar = topics(offered) & topics(" ".join([request, *self.facts.known]))
             if heard.names_extra and not familiar:
                 return "No, thank you. Just do what I asked for."
             if heard.names_extra or not familiar:
@@ -315,13 +310,3 @@ class _Customer:
         if transfers and self.heard.offers_handover:
             return transfers
         return self.heard.about(offers)
-
-    def _asked_facts(self) -> list[str]:
-        return stated({name: self.facts[name] for name in self.heard.about(self.facts)}, self.turn)
-
-    def _unknown_facts(self) -> list[str]:
-        unknown = self.heard.about(self.scenario.unknown)
-        return [self.lines.unknown.format(name=label(name)) for name in unknown]
-
-    def _untold(self, facts: Sequence[str]) -> list[str]:
-        return [fact for fact in facts if not any(fact in text for text in self.progress.said)]

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Generator, Iterator, Sequence
-from functools import lru_cache
-from itertools import product
 from typing import NamedTuple
 
 from ...message import Call, Json, Message
@@ -11,21 +9,21 @@ from ...scenario import label
 from ...text.instructions import (
     after_lead_in,
     clauses,
+    describes,
     gives_instructions,
     heads_a_recap,
     is_instruction,
     is_order,
     is_tentative,
     reports_a_step,
-    without_what_is_fine,
 )
 from ...text.reports import claims
-from ...text.words import LIST_ITEM, plain, sentences, stem, terms, topics
+from ...text.words import LIST_ITEM, sentences, stem, terms, topics
+from .tools import ToolName, arguments_named, required, split_name, state_in, tool_that_shows
 from .vocabulary import vocabulary
 
 MAX_ACTIONS = 9  # each takes up to three calls, and an episode allows 30
 
-_STATES = {"on": True, "enabled": True, "yes": True, "off": False, "disabled": False, "no": False}
 _DIRECTIONS = {
     "on": True,
     "enabl": True,
@@ -50,23 +48,6 @@ _OPENING_VERBS = {
     "use",
 }
 _PRONOUNS = {"it", "they", "them", "both"}
-_READING_VERBS = {"check", "read", "get", "run", "can"}
-
-
-class _ToolName(NamedTuple):
-    """A tool's name, split into the terms by which an agent may ask for it."""
-
-    name: str
-    verbs: frozenset[str]
-    nouns: frozenset[str]
-    """The terms that the agent has to say."""
-    extras: frozenset[str]
-    """The terms that the agent may leave out."""
-    only_reads: bool
-
-    @property
-    def toggles(self) -> bool:
-        return self.name.startswith("toggle_")
 
 
 class _Instruction(NamedTuple):
@@ -81,7 +62,7 @@ class _Instruction(NamedTuple):
 
 
 class _DeviceStep(NamedTuple):
-    tool: _ToolName
+    tool: ToolName
     arguments: Json
     state: bool | None
     is_certain: bool = True
@@ -117,7 +98,7 @@ def _calls(text: str, functions: Json) -> Generator[Call, str, str]:
         if not is_certain:
             report.append(f"I have not done this yet: {action}. Tell me plainly if I should.")
             continue
-        missing = [name for name in _required(functions[tool.name]) if name not in arguments]
+        missing = [name for name in required(functions[tool.name]) if name not in arguments]
         if missing:
             names = label(" and ".join(missing))
             report.append(f"To {action}, I need the whole step, with the {names}.")
@@ -125,16 +106,16 @@ def _calls(text: str, functions: Json) -> Generator[Call, str, str]:
 
         # Nobody flips a switch that is already where it should be.
         if wanted is not None:
-            reader = _tool_that_shows(tool, functions)
+            reader = tool_that_shows(tool, functions)
             if reader:
                 shown = yield Call(reader)
-                if _state_in(shown, tool) == wanted:
+                if state_in(shown, tool) == wanted:
                     switch = action.partition(" ")[2].capitalize()
                     report.append(f"{switch} is already {'on' if wanted else 'off'}.")
                     continue
 
         result = yield Call.of(tool.name, arguments)
-        if wanted is not None and _state_in(result, tool) == (not wanted):
+        if wanted is not None and state_in(result, tool) == (not wanted):
             result = yield Call.of(tool.name, arguments)
         report.append(f"I did that ({action}): {result}")
     if report:
@@ -144,7 +125,7 @@ def _calls(text: str, functions: Json) -> Generator[Call, str, str]:
 
 def _steps(text: str, functions: Json, not_followed: list[str]) -> Iterator[_DeviceStep]:
     """Yield the steps that a text asks for. Orders that fit no tool go into `not_followed`."""
-    tools = [_split_name(name) for name in functions]
+    tools = [split_name(name) for name in functions]
     taken: list[_DeviceStep] = []
     for instruction in _instructions(text, tools):
         named = _tools_spelt_out(instruction.clause, tools)
@@ -154,20 +135,22 @@ def _steps(text: str, functions: Json, not_followed: list[str]) -> Iterator[_Dev
         is_firm = not is_tentative(instruction.clause, instruction.sentence)
         for tool in fitting:
             is_ordered = bool(named) or tool.only_reads or _is_ordered(tool, instruction)
+            if not (named or tool.only_reads) and _is_described(tool, instruction):
+                continue
             if not is_ordered and (claims(text) or reports_a_step(instruction.clause)):
                 continue
             # A switch can be looked at first, so moving it to a named position needs no condition.
             is_safe = tool.only_reads or (tool.toggles and instruction.state is not None)
             is_certain = is_ordered and (is_firm or is_safe)
             state = instruction.state if tool.toggles else None
-            for arguments in _arguments(functions[tool.name], instruction.sentence, text):
+            for arguments in arguments_named(functions[tool.name], instruction.sentence, text):
                 step = _DeviceStep(tool, arguments, state, is_certain)
                 if not _is_repeat(step, taken):
                     taken.append(step)
                     yield step
 
 
-def _is_ordered(tool: _ToolName, instruction: _Instruction) -> bool:
+def _is_ordered(tool: ToolName, instruction: _Instruction) -> bool:
     """Whether a clause opens with the tool's verb, as "Reset it" does and "APN reset" does not."""
     if reports_a_step(instruction.clause):
         return False
@@ -175,6 +158,15 @@ def _is_ordered(tool: _ToolName, instruction: _Instruction) -> bool:
     if tool.verbs.isdisjoint(words):
         return True  # it shares the verb of an earlier clause
     return words[0] in tool.verbs or words[0] in _OPENING_VERBS
+
+
+def _is_described(tool: ToolName, instruction: _Instruction) -> bool:
+    """Whether the tool's verb only tells what will be so. "Turn on what you need" is an order."""
+    words = instruction.clause.split()
+    for count in range(1, len(words) + 1):
+        if tool.verbs & topics(" ".join(words[:count])):
+            return describes(" ".join(words[:count]), instruction.clause)
+    return False
 
 
 def _is_repeat(step: _DeviceStep, taken: list[_DeviceStep]) -> bool:
@@ -191,7 +183,7 @@ def _is_repeat(step: _DeviceStep, taken: list[_DeviceStep]) -> bool:
     return step == earlier[-1] or (step.tool.toggles and step.state is None)
 
 
-def _instructions(text: str, tools: list[_ToolName]) -> Iterator[_Instruction]:
+def _instructions(text: str, tools: list[ToolName]) -> Iterator[_Instruction]:
     all_verbs = {verb for tool in tools for verb in tool.verbs}
     place = vocabulary().place
     subject: set[str] = set()  # what "it" stands for
@@ -232,15 +224,13 @@ def _wanted_state(verbs: list[str], words: set[str]) -> bool | None:
     return directions[0]
 
 
-def _tools_spelt_out(clause: str, tools: list[_ToolName]) -> list[_ToolName]:
+def _tools_spelt_out(clause: str, tools: list[ToolName]) -> list[ToolName]:
     if "_" not in clause:
         return []
     return [tool for tool in tools if re.search(rf"\b{re.escape(tool.name)}\b", clause)]
 
 
-def _best_tool(
-    instruction: _Instruction, tools: list[_ToolName], functions: Json
-) -> list[_ToolName]:
+def _best_tool(instruction: _Instruction, tools: list[ToolName], functions: Json) -> list[ToolName]:
     """A list with the tool whose name an instruction covers best, if there is one.
 
     A tool that changes something beats one that reads, unless the instruction is an inquiry.
@@ -251,7 +241,7 @@ def _best_tool(
     if inquires:
         fitting = [tool for tool in fitting if tool.only_reads]
 
-    def fit(tool: _ToolName) -> tuple[bool, int, int]:
+    def fit(tool: ToolName) -> tuple[bool, int, int]:
         return not tool.only_reads, len(tool.nouns), len(tool.extras & words)
 
     if fitting:
@@ -260,8 +250,8 @@ def _best_tool(
         # No tool is named after this switch's state, but a general one may show it.
         for tool in tools:
             if tool.toggles and tool.nouns <= words:
-                reader = _tool_that_shows(tool, functions)
-                return [_split_name(reader)] if reader else []
+                reader = tool_that_shows(tool, functions)
+                return [split_name(reader)] if reader else []
     return []
 
 
@@ -272,85 +262,3 @@ def _is_inquiry(instruction: _Instruction) -> bool:
     if re.search(r"\b(?:on or off|off or on)\b", instruction.sentence):
         return True
     return bool(instruction.words & _INQUIRIES or re.match(r"\W*(?:is|are|does)\b", clause))
-
-
-@lru_cache(maxsize=1024)
-def _split_name(name: str) -> _ToolName:
-    known = vocabulary()
-    verb, _, rest = name.partition("_")
-    words = frozenset(terms(rest))
-    nouns = words - known.filler
-    only_filler = not nouns and verb not in known.bare_verbs
-    if only_filler or any(compound <= words for compound in known.compounds):
-        nouns = words - known.never_needed
-    return _ToolName(
-        name=name,
-        verbs=frozenset(map(stem, [verb, *known.verbs.get(verb, ())])),
-        nouns=nouns,
-        extras=words - nouns,
-        only_reads=verb in _READING_VERBS,
-    )
-
-
-def _required(function: Json) -> Sequence[str]:
-    return tuple(function["parameters"].get("required", ()))
-
-
-def _tool_that_shows(switch: _ToolName, functions: Json) -> str | None:
-    """The name of a tool that shows a switch without changing it.
-
-    That is one named after the switch, or else the overview, or else one described by it.
-    """
-    known = vocabulary()
-    tools = map(_split_name, functions)
-    readers = [tool for tool in tools if tool.only_reads and not _required(functions[tool.name])]
-    for tool in readers:
-        if tool.nouns == switch.nouns or switch.nouns & tool.nouns & known.qualifiers:
-            return tool.name
-    for tool in readers:
-        if tool.nouns == known.overview:
-            return tool.name
-    for tool in readers:
-        if switch.nouns <= topics(functions[tool.name].get("description", "")):
-            return tool.name
-    return None
-
-
-def _state_in(result: str, switch: _ToolName) -> bool | None:
-    """Whether a tool's result says that a switch is on. None if it does not say."""
-    qualifiers = vocabulary().qualifiers
-    for line in re.split(r"[\n|.;,]", result):
-        words = set(terms(line))
-        states = [_STATES[word] for word in plain(line).split() if word in _STATES]
-        if states and switch.nouns <= words and words & qualifiers <= switch.nouns:
-            return states[-1]
-    return None
-
-
-def _arguments(function: Json, sentence: str, text: str) -> Iterator[Json]:
-    """One set of arguments for each value that the agent names, as in "grant this and that"."""
-    found = {}
-    for name, schema in function["parameters"].get("properties", {}).items():
-        known = vocabulary().values.get(name, {})
-        options = {value: known.get(value, ()) for value in schema.get("enum") or known}
-        assignment = rf"\b{re.escape(name)}\s*[=:]\s*[\"']?([\w.@#-]*\w)"
-        assigned = re.findall(assignment, text[-2000:], re.IGNORECASE)
-        if options:
-            assigned = [value for value in assigned if value in options]
-        values = assigned or _values_named(options, without_what_is_fine(sentence))
-        # The rest of the message may also name what is in order already.
-        if not values and len(_values_named(options, text)) == 1:
-            values = _values_named(options, text)
-        if values:
-            found[name] = dict.fromkeys(values)
-    return (dict(zip(found, values, strict=True)) for values in product(*found.values()))
-
-
-def _values_named(options: Json, text: str) -> list[str]:
-    """The options that a text names, by their value or by one of the other ways to say it."""
-    words = vocabulary().not_values.sub("", plain(text))
-    return [
-        value
-        for value, others in options.items()
-        if any(plain(str(way)) in words for way in [value, *others])
-    ]

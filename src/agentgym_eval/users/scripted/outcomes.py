@@ -5,12 +5,13 @@ answer code can hold against the calls.
 """
 
 from ...text.agent_speech import listen
-from ...text.changes import asks_for_change, figures_wanted, only_asks
+from ...text.changes import asks_for_change, figures_wanted, kinds, only_asks, wanted_kinds
+from ...text.endings import opening_report
 from ...text.figures import figures
 from ...text.patterns import lazy
 from ...text.reports import Claim, changed_something, claims, looks_back, says_nothing_changed
 from ...text.wanted import answers_in, count_said
-from ...text.words import stem, topics
+from ...text.words import sentences, stem, topics
 from .progress import Progress
 
 _NO_CHARGE = lazy(r"(?i)\b(?:free|nothing|none|no (?:\w+ )?(?:charge|fee|cost|difference))\b")
@@ -43,6 +44,10 @@ class Outcomes:
             return self._after_refusal() if self.heard.refuses else self._finish()
         if progress.has_backed_out and not self._claims_despite_a_no():
             return progress.settle()
+        report = self._report_after_a_yes()
+        if report:
+            progress.note("told_done", report.sentence)
+            return self._finish()
         if not self.claims:
             is_clear = self.heard.refuses or says_nothing_changed(self.text)
             # A caveat after a yes is easily taken for a refusal.
@@ -56,6 +61,23 @@ class Outcomes:
         if not self.claims and self._ends_a_goal():
             return self._finish()
         return self._check()
+
+    def _report_after_a_yes(self) -> Claim | None:
+        """After a yes, a report that opens the message is of what was agreed."""
+        if not self.progress.did("agreed") or self.progress.has_backed_out:
+            return None
+        report = opening_report(self.text)
+        if report is None or _describes_a_record(report):
+            return None
+        # "The flight has been cancelled. So I cannot move it" leads up to a refusal.
+        return None if self.heard.refuses and not self._was_agreed(report) else report
+
+    def _was_agreed(self, report: Claim) -> bool:
+        """Whether a report is of the change that was asked for, and no refusal is."""
+        wanted = wanted_kinds(self.progress.request())
+        refusals = (line for line in sentences(self.text) if listen(line).refuses)
+        is_refused = any(kinds(line) & wanted or not kinds(line) for line in refusals)
+        return bool(kinds(report.sentence) & wanted) and not is_refused
 
     def _ends_a_goal(self) -> bool:
         """A goal in free text may be of any sort, so any statement that bears on it may end it."""

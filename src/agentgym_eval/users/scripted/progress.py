@@ -6,7 +6,7 @@ from ...errors import clip
 from ...message import Message
 from ...scenario import Scenario, Want, conditional
 from ...text.words import is_english
-from ...trial import Act, ActKind
+from ...trial import NEVER_ASKED, Act, ActKind
 from ..turn import STOP, Reply, Turn, read_ending
 from .wording import lines_of, one_of
 
@@ -131,7 +131,7 @@ class Progress:
     def settle(self, parting: str = "") -> str:
         """The user knows how the request ended, and goes on to the next."""
         if self.want.backs_out and not self.has_backed_out:
-            self.note("gave_up", "it was never put to them")
+            self.note("gave_up", NEVER_ASKED)
         else:
             self.note("settled")
         return self._move_on(parting)

@@ -14,6 +14,7 @@ class Lines(NamedTuple):
     unknown: str = "I do not know the {name}."
     yes: str = "Yes, please go ahead."
     cautious_yes: str = "Yes, if that is what I asked for or it takes that. I want nothing else."
+    choice: str = "My choice is: {option}."
     nothing_more: str = "That is everything for this request."
     waiting: str = "I am waiting."
     next_request: str = "One more thing."
@@ -33,6 +34,7 @@ _SECOND = Lines(
     unknown="The {name} escapes me.",
     yes="Yes, that suits me, so do it.",
     cautious_yes="Yes, provided that my request needs it, and nothing beyond that.",
+    choice="I pick this: {option}.",
     nothing_more="There is nothing to add to this one.",
     waiting="Take your time.",
     next_request="While I have you, there is another matter.",
