@@ -15,7 +15,7 @@ from helpers import ANSWER, LIBRARY, RENEW, ROOT, good_agent
 from playwright.sync_api import expect, sync_playwright
 
 import agentgym_eval as ag
-from agentgym_eval.envs.coding.grading import _first_few
+from agentgym_eval.envs.coding.workspace import first_few
 from agentgym_eval.report.html import write_html
 from agentgym_eval.runs.ledger import Ledger
 from agentgym_eval.runs.run import Run
@@ -472,8 +472,8 @@ def test_every_move_is_listed_and_a_cut_list_says_so(read, both):
 
 
 def test_a_coding_checks_cut_list_says_so():
-    assert _first_few(list("abcde")) == list("abcde")
-    assert _first_few(list("abcdefg")) == [*"abcde", "and 2 more"]
+    assert first_few(list("abcde")) == list("abcde")
+    assert first_few(list("abcdefg")) == [*"abcde", "and 2 more"]
 
 
 def test_an_address_outlives_a_change_of_positions(read, both):

@@ -417,6 +417,7 @@ def test_operations_that_share_a_name_each_get_their_own(service):
     backwards = shop(service, {"openapi": "3.1.0", "paths": dict(reversed(paths.items()))})
     assert list(backwards.tools) == [by_id, fixed, users, orders]
 
+
 def test_a_wrong_definition_is_refused_in_each_schema_that_shares_it():
     for name in ["a", "b"]:
         with pytest.raises(ValueError, match="not a valid JSON Schema"):

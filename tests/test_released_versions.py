@@ -7,11 +7,11 @@ from agentgym_eval._util.files import fingerprint
 from agentgym_eval.users import choose_user
 
 PINNED = {
-    "retail": "eefd9d8f60c7",
-    "airline": "b7701e886ee6",
-    "telecom": "bff1e4963774",
-    "returns": "2f5a55d07953",
-    "coding": "121c995e2a4b",
+    "retail": "e7ef87606d76",
+    "airline": "4cd0801f8cd1",
+    "telecom": "832dadc2dcdc",
+    "returns": "74b2b3177671",
+    "coding": "b9cc02189003",
 }
 
 

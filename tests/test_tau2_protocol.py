@@ -82,8 +82,9 @@ def play(home, server):
     def run(agent=("Done.",), user=("Hi.", STOP), folder=home, **options):
         options = {"tasks": ["plain"], "judge": False, "quiet": True} | options
         server.requests.clear()
-        players = server.model("agent", *agent), server.model("user", *user)
-        return ag.evaluate(folder, players[0], user=players[1], **options)
+        if user != "scripted":
+            user = server.model("user", *user)
+        return ag.evaluate(folder, server.model("agent", *agent), user=user, **options)
 
     return run
 

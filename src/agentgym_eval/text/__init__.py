@@ -15,5 +15,5 @@ All of them use patterns and no model. Stored baselines hold the versions of the
 the guard, so a change to a reader that either uses needs a new version, which a test notices.
 """
 
-VERSION = 2
+VERSION = 3
 """Raise this if a grader could read words differently, so that a regrade reads them again."""

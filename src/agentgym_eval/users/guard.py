@@ -14,7 +14,7 @@ from ..trial import Stop
 from .invented import invented_detail
 from .turn import Turn
 
-VERSION = 2
+VERSION = 3
 """Raise this whenever an objection could differ. A test notices when that is needed."""
 QUOTED_WORDS = 7
 """How many words in a row a user must copy from their notes for it to count as a leak."""

@@ -11,7 +11,7 @@ from .answers import answer
 from .progress import Progress, spoken_goal
 from .wording import one_of, stated
 
-VERSION = 2
+VERSION = 3
 """Raise this whenever a reply could differ. A test notices when that is needed."""
 
 
