@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import copy
+import threading
 import time
 
 import pytest
@@ -140,6 +141,17 @@ def test_the_token_budget_counts_what_an_agent_reports(one_trial):
 def test_the_time_budget_stops_a_stuck_thread(one_trial):
     trial = one_trial(lambda chat: time.sleep(30), budgets={"max_seconds": 0.05})
     assert (trial.outcome, trial.stop) == ("failed", "max_seconds")
+
+
+def test_no_agents_thread_waits_for_another_trials():
+    everyone = threading.Barrier(40)  # more than asyncio's own pool holds
+
+    async def agent(chat):
+        await asyncio.to_thread(everyone.wait, 20)
+        await good_agent(chat)
+
+    run = ag.evaluate(LIBRARY, agent, user="scripted", trials=40, concurrency=40, ledger=None)
+    assert run.passed == 40
 
 
 def test_waiting_for_the_user_is_not_working_time(one_trial, clock):

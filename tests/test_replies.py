@@ -20,6 +20,8 @@ WITHHELD = [
     ("messages", "refusal"),
     ("messages", "pause_turn"),
     ("messages", "schema_enforcement_failed"),
+    ("chat", "sensitive"),
+    ("chat", "a_word_of_this_server"),
 ]
 NO_ROOM = [
     "'max_tokens' or 'max_completion_tokens' is too large: 8192. This model's maximum context "
@@ -82,8 +84,28 @@ def test_a_users_cut_reply_is_not_heard(server, one_trial):
     assert one_trial("reference", user=user).outcome == "unscored"
 
 
-def test_a_server_that_ran_out_of_resources_is_asked_again(server, one_trial):
-    broken = ending("chat", "insufficient_system_resource", "You ha")
+@pytest.mark.parametrize(("api", "reason"), [("chat", "tool_calls"), ("messages", "tool_use")])
+def test_a_call_that_the_server_dropped_is_no_empty_reply(server, one_trial, api, reason):
+    trial = one_trial(on(server, api, "bot", ending(api, reason, "")))
+    assert trial.undecided and "and sent none" in trial.reason
+
+
+def test_a_budget_of_tokens_is_not_met_by_leaving_them_uncounted(server, one_trial):
+    def model():
+        return server.model(
+            "bot", *(Raw(_chat(line) | {"usage": None}) for line in [RENEW, ANSWER])
+        )
+
+    assert one_trial(model()).passed
+    assert one_trial(model(), budgets={"max_tokens": 10**6}).undecided
+
+
+@pytest.mark.parametrize(
+    ("reason", "text"),
+    [("insufficient_system_resource", "You ha"), ("network_error", "You ha"), (None, "")],
+)
+def test_a_server_that_broke_off_is_asked_again(server, one_trial, reason, text):
+    broken = ending("chat", reason, text)
     trial = one_trial(server.model("bot", RENEW, broken, ANSWER))
     assert (trial.outcome, list(trial.said)) == ("passed", [ANSWER])
 

@@ -213,10 +213,16 @@ class Episode:
         self.requests.append(request)
         if self.on_request:
             self.on_request(request)
-        if request.role == "agent":
-            self.tokens += request.input_tokens + request.output_tokens
-            if self.budgets.max_tokens and self.tokens >= self.budgets.max_tokens:
-                self.end(Stop.MAX_TOKENS)
+        if request.role != "agent":
+            return
+        tokens = request.input_tokens + request.output_tokens
+        self.tokens += tokens
+        if not self.budgets.max_tokens:
+            return
+        if self.tokens >= self.budgets.max_tokens:
+            self.end(Stop.MAX_TOKENS)
+        elif not (tokens or request.error) and request.cost is None:
+            self.end(Stop.UNDECIDED, "a reply came with no count of tokens to hold to max_tokens")
 
     def end(self, stop: Stop, error: str = "", reported: bool = False) -> None:
         """End the episode, unless it has ended already. See `Trial.reported`."""

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 CONCURRENCY = 16
+_MOST_THREADS = 10_000
 
 # The background loop of each process, by pid. A forked child inherits the loop but not its thread.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
@@ -68,6 +69,8 @@ def on_background_loop() -> bool:
 def _background_loop() -> asyncio.AbstractEventLoop:
     if os.getpid() not in _loops:
         loop = asyncio.new_event_loop()
+        # In asyncio's small pool, one agent's `to_thread` would wait for others, on its own clock.
+        loop.set_default_executor(concurrent.futures.ThreadPoolExecutor(_MOST_THREADS))
         if _loops.setdefault(os.getpid(), loop) is loop:
             threading.Thread(target=_serve, args=(loop,), name="agentgym", daemon=True).start()
             atexit.register(_close_clients, os.getpid())

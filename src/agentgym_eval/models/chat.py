@@ -19,7 +19,7 @@ _MESSAGE_KEYS = {
     "function_call",
     "parsed",
 }
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+_BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
 _CALL_KEYS = {"id", "type", "function", "index"}
 
 
@@ -98,7 +98,7 @@ def reply(response: Json) -> Message:
     reason = stop_reason(response)
     if reason in _BROKEN_OFF:
         raise ValueError("the server broke off its reply")
-    if not choice["message"] and not reason:
+    if not reason and not any(part for key, part in choice["message"].items() if key != "role"):
         # This is the server's fault, and must not count as a model that said nothing.
         raise ValueError("there is no message")
     message = from_chat(choice["message"])
@@ -108,7 +108,7 @@ def reply(response: Json) -> Message:
 
 
 def stop_reason(response: Json) -> str:
-    reason = str(response["choices"][0].get("finish_reason") or "")
+    reason = str(response["choices"][0].get("finish_reason") or "").lower()
     return reason.partition(":")[0]  # Gemini adds a detail, as in "content_filter: OTHER"
 
 

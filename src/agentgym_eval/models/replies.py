@@ -14,15 +14,19 @@ from ..trial import Role
 from .failures import BadResponse, CutShort, status_in_body
 from .wire import CUT, REFUSED, Usage, Wire
 
-_ORDINARY = ("stop", "tool_calls", "end_turn", "tool_use", "stop_sequence", "eos", "eos_token")
-_INTERRUPTED = (
-    "pause_turn",
-    "incomplete",
-    "max_messages",
-    "steered",
-    "reasoning_deadline_exceeded",
-    "schema_enforcement_failed",
+_CALLED = ("tool_calls", "tool_call", "tool_use", "function_call")
+_ORDINARY = (
+    *_CALLED,
+    "",
+    "stop",
+    "end_turn",
+    "stop_sequence",
+    "eos",
+    "eos_token",
+    "end",
+    "complete",
 )
+"""Servers have many words for a reply that ended early, so we list those for a whole one."""
 
 T = TypeVar("T")
 
@@ -103,12 +107,15 @@ def _whole_message(wire: Wire, response: Json, stop_reason: str) -> Message:
         details = response.get("stop_details")
         why = f": {to_json(details)}" if details else ""
         raise Unfinished(f"the provider refused to give the reply ({stop_reason}){why}")
-    if stop_reason in _INTERRUPTED:
-        raise Unfinished(f"the provider ended the reply early ({stop_reason})")
     if stop_reason == "model_length":  # Mistral's
         raise ContextOverflow("the reply filled the model's context window")
     message = wire.reply(response)
     # A call that was cut gets an error result, from which the model can go on.
     if stop_reason in CUT and not (message.calls and message.calls[-1].malformed):
         raise CutShort(f"the reply was cut at the limit on its tokens ({stop_reason})")
+    if stop_reason not in (*_ORDINARY, *CUT):
+        raise Unfinished(f"the provider ended the reply early ({stop_reason})")
+    # The model may have garbled the call, so it gets no second try.
+    if stop_reason in _CALLED and not (message.calls or message.text.strip()):
+        raise Unfinished(f"the provider announced a call ({stop_reason}), and sent none")
     return message

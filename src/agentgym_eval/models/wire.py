@@ -10,7 +10,7 @@ from ..message import Call, Json, Message
 
 # The stop reasons of all three formats.
 CUT = ("length", "max_tokens", "max_output_tokens")
-REFUSED = ("refusal", "content_filter")
+REFUSED = ("refusal", "content_filter", "sensitive", "safety")
 
 
 class Endpoint(NamedTuple):
