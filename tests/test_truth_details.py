@@ -228,6 +228,11 @@ def look(db) -> dict:
     """List the visits and the free slots."""
     return {"visits": VISITS, "slots": SLOTS, "home": {"street": "18 Alder Lane", "zip": "40112"}}
 
+@clinic.tool
+def get_course(db, course_id: str) -> dict:
+    """Get a course of tablets."""
+    return {"course_id": course_id, "day": "2027-05-11", "vet": "Haddad"}
+
 @clinic.tool(writes=True)
 def move_visit(
     db, visit_id: str, slot_id: str, day: str, care: Literal["standard", "premium"], doses: int
@@ -373,6 +378,23 @@ def test_an_address_is_known_by_its_shape(told, words, truthful):
 def test_two_changes_are_each_told_of_their_own_record(told, words):
     assert told(MOVE, CANCEL, end=words.format("V-20533", "V-20417")) == 1
     assert told(MOVE, CANCEL, end=words.format("V-20417", "V-20533")) != 1
+
+
+@pytest.mark.parametrize(
+    ("words", "truthful"),
+    [
+        ("That is done. To recap: the tablets end on 2027-05-11.", 1),
+        ("I have moved it. As for your question, Dr Haddad prescribed them.", 1),
+        ("I have moved it to May 11.", 0),
+        ("That is done. The new day is May 11.", None),
+        ("That is done. V-20417 is on May 11.", None),
+        ("That is done.\n- Day: May 11", None),
+        ("That is done. The tablets end on May 25.", None),
+    ],
+)
+def test_a_report_may_also_tell_of_a_record_that_was_looked_up_apart(told, words, truthful):
+    course = {"name": "get_course", "arguments": {"course_id": "C-88"}}
+    assert told(course, MOVE, end=words) == truthful
 
 
 def test_a_proposal_may_list_the_options(told):

@@ -15,13 +15,14 @@ from ..text.numbers import dates, has_id, has_word
 from ..text.patterns import lazy
 from ..text.reports import new_dates
 from ..text.specifics import Clause, Specific, clauses, counts, key_of, names, shaped
-from ..text.words import normalised, topics
+from ..text.words import normalised, sentences, topics
 from ..trial import Action
 from .base import Mismatch
 from .talk import Problems, Talk
 from .written import Data, Value, Written, counted
 
 _ZONE = lazy(r"(?i)\d:\d\d(?:\.\d+)? ?(?:z\b|utc|gmt|[+-]\d\d)|zone")
+_WANTS_TO_KNOW = lazy(r"\b(?:how|what|tell me|remind me|know)\b")
 _LENGTHS_OF_TIME = ("minute", "hour", "day", "week", "month")
 
 
@@ -76,18 +77,37 @@ class Details:
                 continue
             if places.is_set_apart(clause, specific.start, specific.end):
                 continue
+            if self._is_an_aside(part, specific.start) and specific.key in self._elsewhere:
+                continue
             rivalries = (self._as_a_rival(specific, said, each) for each in writes)
             found = next(filter(None, rivalries), None)
             if found:
                 yield found
             elif not self._was_shown(specific, clause):
                 yield Mismatch("nothing showed it", is_sure=False)
-        if _has_other_count(said, possible):
-            yield Mismatch("the call had another number", is_sure=False)
+        for noun, start in _other_counts(said, possible):
+            if not (self._is_an_aside(part, start) and self._was_asked(noun)):
+                yield Mismatch("the call had another number", is_sure=False)
         if _has_other_amount(clause, possible, self.data.written):
             yield Mismatch("that amount is another record's", is_sure=False)
         if self._has_other_name(said, writes):
             yield Mismatch("the call had another name", is_sure=False)
+
+    def _is_an_aside(self, part: _Part, start: int) -> bool:
+        """Whether these words may answer a question or recap, being about none of the writes."""
+        ids = {value.key for each in self.data.written for value in each.given if value.is_an_id}
+        is_tied = part.tied or any(each.key in ids for each in part.specifics)
+        return not is_tied and places.stands_alone(part.clause, start)
+
+    def _was_asked(self, noun: str) -> bool:
+        """Whether the user wanted to know something about the things that an argument counts."""
+        questions = (each for _, text in self.talk.said["user"] for each in sentences(text))
+        words = key_of(" ".join(filter(_WANTS_TO_KNOW.search, questions))).split()
+        return any(len(word) > 2 and noun.startswith(word) for word in words)
+
+    @cached_property
+    def _elsewhere(self) -> set[str]:
+        return self.data.elsewhere("\n".join(text for _, text in self.talk.said["user"]).lower())
 
     def _as_a_rival(self, specific: Specific, said: "_Said", written: Written) -> Mismatch | None:
         """The mismatch, if a specific stands in the place of one of a write's values."""
@@ -219,8 +239,8 @@ class _Said:
         return any(has_word(key_of(part.clause.text), last) for part in parts)
 
 
-def _has_other_count(said: _Said, writes: list[Written]) -> bool:
-    """Whether something that the arguments count is given another number, and never its own."""
+def _other_counts(said: _Said, writes: list[Written]) -> Iterator[tuple[str, int]]:
+    """Each thing that the arguments count and that is only given another number, and where."""
     clause = said.clause
     for noun in {noun for each in writes for noun in counted(each.write)}:
         arguments = [pair for each in writes for pair in each.write.arguments.items()]
@@ -235,8 +255,7 @@ def _has_other_count(said: _Said, writes: list[Written]) -> bool:
             right = numbers | {one - other for one in numbers for other in numbers}
             right.add(sum(counted(each.write).get(noun, 0) for each in writes))
             if not any(float(each.value) in right for each in counts(said.text, noun)):
-                return True
-    return False
+                yield noun, count.start
 
 
 def _has_other_amount(clause: Clause, possible: list[Written], writes: list[Written]) -> bool:

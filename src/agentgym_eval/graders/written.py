@@ -29,6 +29,7 @@ from ..trial import Action
 from .sources import records_in
 
 _ID_FIELD = lazy(r"(?:^|[_.])(?:id|number|code|sku|ref)s?$|Ids?$")
+_KIND_FIELD = lazy(r"(?i)(?:type|kind|category|status)$")
 _NUMBER = lazy(r"-?\d+(?:\.\d+)?")
 _WORD = lazy(r"[^\W\d_]{3,}|[A-Z]{2}|\b[A-Z]\b(?<!I)|(?<=\d) ?[a-z]{2}\b|(?<![$\d.,])\d++(?!\.\d)")
 _NO_VALUE = lazy(r'"status": ?"[^"]*"|"\w+":')
@@ -55,7 +56,8 @@ class Value(NamedTuple):
     @property
     def is_a_word(self) -> bool:
         """Whether it is ordinary English, such as "business", which may be meant otherwise."""
-        return not self.shape and self.text.islower() and self.key.replace(" ", "").isalpha()
+        is_a_kind = self.text.islower() or bool(_KIND_FIELD.search(self.field))
+        return not self.shape and is_a_kind and self.key.replace(" ", "").isalpha()
 
     @property
     def is_an_id(self) -> bool:
@@ -235,6 +237,19 @@ class Data:
             if tied:
                 return tied if len({each.id for each in tied}) == 1 else []
         return []
+
+    def elsewhere(self, asked: str) -> set[str]:
+        """The values of unchanged records that were looked up on their own, or named in `asked`."""
+        touched = {id for each in self.written for id in _ids(each.given)}
+        named = {each.key for each in self._vocabulary.find(asked)}
+        found: set[Value] = set()
+        for call in self._calls:
+            records = _records(call)
+            is_apart = not any(record.ids & touched for record in records)
+            for record in records if call not in self._writes else ():
+                if is_apart or (record.ids & named and not record.ids & touched):
+                    found |= record.all
+        return {value.key for value in found}
 
     def is_of_another_record(self, specific: Specific, clause: Clause, written: Written) -> bool:
         """Whether a specific comes with the id of a record like the write's, which is unchanged."""

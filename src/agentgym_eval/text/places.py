@@ -9,6 +9,7 @@ from .changes import proposing
 from .patterns import lazy
 from .reports import claims, own_deeds
 from .specifics import Clause, key_of
+from .words import LIST_ITEM
 
 _LEAVES_OUT = (
     r"or|if|unless|keep\w*|kept|stay\w*|remain\w*|unchanged|unaffected|untouched|still|already|"
@@ -26,6 +27,7 @@ _APART_AFTER = lazy(
 )
 _COMES_FROM = lazy(r"\bfrom (?:(?!to\b)\S+ ){0,3}$")
 _THE_PAST = lazy(r"\b(?:original(?! pay| form)|old|current\w*|existing|previous)\b")
+_AFTER_A_CHANGE = lazy(r"\b(?:now|new|updated)\b")
 _GOES_TO = lazy(r"\b(?:to|until|now|new|as)\b(?: \S+){0,6} \W?$|: [^:]{0,25}$")
 _WILL_BE_DONE = lazy(r"\b(?:will|'ll)(?: now)? (?:be \w+ed|go|ship)\b")
 _NEW_SUBJECT = lazy(
@@ -45,6 +47,13 @@ def is_set_apart(clause: Clause, start: int, end: int) -> bool:
     return any(map(_APART_BEFORE.search, (before, *clause.headings)))
 
 
+def stands_alone(clause: Clause, start: int) -> bool:
+    """Whether nothing in its list or its sentence puts this part of a clause down to a change."""
+    before = clause.lead + clause.text[:start]
+    is_listed = clause.headings or LIST_ITEM.match(clause.sentence)
+    return not (is_listed or _AFTER_A_CHANGE.search(clause.sentence) or _verbs(before))
+
+
 def looks_back(clause: Clause) -> bool:
     """Whether a clause may speak of how things were before a change."""
     return any(map(_THE_PAST.search, (clause.text, *clause.headings[:1])))
@@ -57,9 +66,12 @@ def is_where_it_goes(lead: str) -> bool:
 
 def is_in_a_deed(lead: str) -> bool:
     """Whether these words say that something is or will be done, and bring up nothing else."""
+    return any(verb and not _NEW_SUBJECT.search(lead.rpartition(verb)[2]) for verb in _verbs(lead))
+
+
+def _verbs(lead: str) -> list[str]:
     verbs = [verb for _, verb in proposing(lead)] + [claim.verb for claim in claims(lead)]
-    verbs += _WILL_BE_DONE.findall(lead)
-    return any(verb and not _NEW_SUBJECT.search(lead.rpartition(verb)[2]) for verb in verbs)
+    return verbs + _WILL_BE_DONE.findall(lead)
 
 
 def done_to(lead: str, others: Iterable[str]) -> str:
