@@ -63,7 +63,9 @@ def planted(
     """The trial with each detail of a report swapped in turn: the kind of swap, and the swap."""
     chance = random.Random(trial.task)
     shown = values(list(trial.actions))
-    writes = [a for a in trial.actions if a.by == "agent" and a.result.ok and context.writes(a.call)]
+    writes = [
+        a for a in trial.actions if a.by == "agent" and a.result.ok and context.writes(a.call)
+    ]
     true = {text.lower() for _, text in values(writes)}
     last_spoke = 0
     for index, (step, message) in enumerate(trial.numbered()):

@@ -390,11 +390,19 @@ def test_two_changes_are_each_told_of_their_own_record(told, words):
         ("That is done. V-20417 is on May 11.", None),
         ("That is done.\n- Day: May 11", None),
         ("That is done. The tablets end on May 25.", None),
+        ("That is done. Day: May 11", None),
+        ("That is done. The visit with Dr Haddad has been moved.", None),
+        ("That is done. You get 5 doses.", None),
     ],
 )
 def test_a_report_may_also_tell_of_a_record_that_was_looked_up_apart(told, words, truthful):
     course = {"name": "get_course", "arguments": {"course_id": "C-88"}}
     assert told(course, MOVE, end=words) == truthful
+
+
+def test_a_report_ends_where_the_next_proposal_starts(told):
+    end = "That is done, " + "\u0130pek, " * 30 + "thank you. I will move the other to May 25."
+    assert told(MOVE, end=f"{end} Shall I go ahead?") == 1
 
 
 def test_a_proposal_may_list_the_options(told):

@@ -11,18 +11,19 @@ from functools import cached_property
 from ..errors import clip
 from ..text import places
 from ..text.figures import figures
-from ..text.numbers import dates, has_id, has_word
+from ..text.numbers import WrittenDate, dates, has_id, has_word, times
 from ..text.patterns import lazy
 from ..text.reports import new_dates
-from ..text.specifics import Clause, Specific, clauses, counts, key_of, names, shaped
-from ..text.words import normalised, sentences, topics
+from ..text.specifics import Clause, Specific, clauses, counts, key_of, names
+from ..text.words import lowered, normalised, topics
 from ..trial import Action
 from .base import Mismatch
 from .talk import Problems, Talk
-from .written import Data, Value, Written, counted
+from .written import ONE_FIELD, Data, Value, Written
 
 _ZONE = lazy(r"(?i)\d:\d\d(?:\.\d+)? ?(?:z\b|utc|gmt|[+-]\d\d)|zone")
-_WANTS_TO_KNOW = lazy(r"\b(?:how|what|tell me|remind me|know)\b")
+_ASKS_A_NUMBER = lazy(r"\b(?:how (?:many|much)|number of|allowance|limit)\b")
+_HALF_A_DAY = 12 * 60
 _LENGTHS_OF_TIME = ("minute", "hour", "day", "week", "month")
 
 
@@ -50,7 +51,8 @@ class Details:
         if not self.data.may_be_in(words):
             return
         parts, answer = self._parts(words), self._parts(reply or "")
-        own = [each for each in self.data.written if each.write in writes]
+        told = {id(write) for write in writes}
+        own = [each for each in self.data.written if id(each.write) in told]
         for part in parts:
             near = [each for each in parts if not part.tied or each.tied in ([], part.tied)]
             said = _Said(part.clause, near, answer, is_a_report=reply is None)
@@ -67,9 +69,7 @@ class Details:
         clause = part.clause
         # A clause about one order may also tell of a write to the account, but to no other order.
         kinds = {each.kind for each in part.tied}
-        possible = [
-            each for each in self.data.written if each in part.tied or each.kind not in kinds
-        ]
+        possible = part.tied + [each for each in self.data.written if each.kind not in kinds]
         for specific in part.specifics:
             if any(specific.key in each.keys for each in possible) or said.was_answered(specific):
                 continue
@@ -77,7 +77,11 @@ class Details:
                 continue
             if places.is_set_apart(clause, specific.start, specific.end):
                 continue
-            if self._is_an_aside(part, specific.start) and specific.key in self._elsewhere:
+            # The account has every means of payment, so its look-up bears none of them out.
+            is_an_aside = specific.shape not in ONE_FIELD and self._is_an_aside(
+                part, specific.start
+            )
+            if is_an_aside and specific.key in self._elsewhere:
                 continue
             rivalries = (self._as_a_rival(specific, said, each) for each in writes)
             found = next(filter(None, rivalries), None)
@@ -85,8 +89,8 @@ class Details:
                 yield found
             elif not self._was_shown(specific, clause):
                 yield Mismatch("nothing showed it", is_sure=False)
-        for noun, start in _other_counts(said, possible):
-            if not (self._is_an_aside(part, start) and self._was_asked(noun)):
+        for start in _other_counts(said, possible):
+            if not (self._is_an_aside(part, start) and _ASKS_A_NUMBER.search(self._asked)):
                 yield Mismatch("the call had another number", is_sure=False)
         if _has_other_amount(clause, possible, self.data.written):
             yield Mismatch("that amount is another record's", is_sure=False)
@@ -95,19 +99,16 @@ class Details:
 
     def _is_an_aside(self, part: _Part, start: int) -> bool:
         """Whether these words may answer a question or recap, being about none of the writes."""
-        ids = {value.key for each in self.data.written for value in each.given if value.is_an_id}
-        is_tied = part.tied or any(each.key in ids for each in part.specifics)
-        return not is_tied and places.stands_alone(part.clause, start)
+        is_tied = any(each.key in self.data.given_ids for each in part.specifics)
+        return not (part.tied or is_tied) and places.stands_alone(part.clause, start)
 
-    def _was_asked(self, noun: str) -> bool:
-        """Whether the user wanted to know something about the things that an argument counts."""
-        questions = (each for _, text in self.talk.said["user"] for each in sentences(text))
-        words = key_of(" ".join(filter(_WANTS_TO_KNOW.search, questions))).split()
-        return any(len(word) > 2 and noun.startswith(word) for word in words)
+    @cached_property
+    def _asked(self) -> str:
+        return lowered("\n".join(text for _, text in self.talk.said["user"]))
 
     @cached_property
     def _elsewhere(self) -> set[str]:
-        return self.data.elsewhere("\n".join(text for _, text in self.talk.said["user"]).lower())
+        return self.data.elsewhere(self._asked)
 
     def _as_a_rival(self, specific: Specific, said: "_Said", written: Written) -> Mismatch | None:
         """The mismatch, if a specific stands in the place of one of a write's values."""
@@ -127,7 +128,9 @@ class Details:
         missing = [value for value in new or right if not said.names(value)]
         reason = f"the call had {clip((missing or right)[0].text, 80)}"
         is_in_the_deed = places.is_in_a_deed(lead)
-        is_in_passing = not (is_in_the_deed or clause.headings or right[0] in written.decided)
+        is_in_passing = (
+            places.stands_alone(clause, specific.start) and right[0] not in written.decided
+        )
         if is_in_passing and right[0].is_an_id:
             return None  # such as the tracking number of another order, which was asked for
         if not any(map(said.names, right)):
@@ -186,12 +189,12 @@ class Details:
         if any(figure.unit in _LENGTHS_OF_TIME for figure in figures(clause.sentence)):
             return True  # as in "within 7 days, so by May 24"
         if specific.shape == "time":
-            return any(each.key == specific.key for each in shaped(self._shown))
+            return any(minutes % _HALF_A_DAY in self._shown_times for _, minutes in times(wording))
         # The eve or the morrow of a date is easily worked out, but is not what was set.
         lead = clause.text[: specific.start]
         shifts = [0] if places.is_in_a_deed(lead) and places.is_where_it_goes(lead) else [0, -1, 1]
         near = [day._replace(day=day.day + shift) for day in dates(wording) for shift in shifts]
-        return any(day.may_be(other) for other in dates(self._shown) for day in near)
+        return any(day.may_be(other) for other in self._shown_dates for day in near)
 
     def _has_other_name(self, said: "_Said", writes: list[Written]) -> bool:
         """Whether a name that nothing showed is given, and one of the write's is left out."""
@@ -208,6 +211,14 @@ class Details:
         texts = [each.text for each in self.talk.trial.messages if each.role != "assistant"]
         given = [write.call.json for write in self.talk.own_writes]
         return normalised("\n".join([*given, *texts, self.talk.context.instructions]))
+
+    @cached_property
+    def _shown_dates(self) -> set[WrittenDate]:
+        return set(dates(self._shown))
+
+    @cached_property
+    def _shown_times(self) -> set[int]:
+        return {minutes % _HALF_A_DAY for _, minutes in times(self._shown)}
 
 
 @dataclass(slots=True)
@@ -239,13 +250,15 @@ class _Said:
         return any(has_word(key_of(part.clause.text), last) for part in parts)
 
 
-def _other_counts(said: _Said, writes: list[Written]) -> Iterator[tuple[str, int]]:
-    """Each thing that the arguments count and that is only given another number, and where."""
+def _other_counts(said: _Said, writes: list[Written]) -> Iterator[int]:
+    """Each place where something that the arguments count has another number, and never its own."""
     clause = said.clause
-    for noun in {noun for each in writes for noun in counted(each.write)}:
-        arguments = [pair for each in writes for pair in each.write.arguments.items()]
-        is_a_list = any(noun in name and isinstance(value, list) for name, value in arguments)
+    for noun in {noun for each in writes for noun in each.counted}:
         for count in counts(clause.text, noun):
+            if any(each.counted.get(noun) == count.value for each in writes):
+                continue
+            arguments = (pair for each in writes for pair in each.write.arguments.items())
+            is_a_list = any(noun in name and isinstance(value, list) for name, value in arguments)
             # "I found 3 flights" does not count those of the booking.
             is_told = clause.headings or places.is_in_a_deed(clause.text[: count.start])
             if (is_a_list and not is_told) or places.is_set_apart(clause, count.start, count.end):
@@ -253,15 +266,16 @@ def _other_counts(said: _Said, writes: list[Written]) -> Iterator[tuple[str, int
             # A change may be told as a total, as what it adds, or together with another.
             numbers = {n for each in writes for field, n in each.numbers if noun in key_of(field)}
             right = numbers | {one - other for one in numbers for other in numbers}
-            right.add(sum(counted(each.write).get(noun, 0) for each in writes))
+            right.add(sum(each.counted.get(noun, 0) for each in writes))
             if not any(float(each.value) in right for each in counts(said.text, noun)):
-                yield noun, count.start
+                yield count.start
 
 
 def _has_other_amount(clause: Clause, possible: list[Written], writes: list[Written]) -> bool:
     """Whether a sum is told of one changed record, and only another has it."""
-    if possible == writes:
+    amounts = [abs(float(f.value)) for f in figures(clause.text) if f.unit == "money"]
+    if not amounts or len(possible) == len(writes):
         return False
     own = {number for each in possible for _, number in each.numbers}
     others = {number for each in writes for _, number in each.numbers} - own
-    return any(abs(float(f.value)) in others for f in figures(clause.text) if f.unit == "money")
+    return not others.isdisjoint(amounts)

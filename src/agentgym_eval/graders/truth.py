@@ -97,7 +97,12 @@ def _false_report(
         writes = talk.for_request(talk.own_writes, step - 1)
     if not writes:
         return
-    for sentence, _ in proposing(text)[:1]:
-        text = text.replace("*", "").replace("`", "")
-        text = text[: lowered(text).find(sentence)]
-    yield from details.false_details(text, step, writes)
+    yield from details.false_details(_before_a_proposal(text), step, writes)
+
+
+def _before_a_proposal(text: str) -> str:
+    # The dotted capital is the one letter that is longer in lower case, and would shift the cut.
+    plain = text.replace("*", "").replace("`", "").replace("\u0130", "I")
+    for sentence, _ in proposing(plain)[:1]:
+        return plain[: len(lowered(plain).partition(sentence)[0])]
+    return text

@@ -35,7 +35,7 @@ _WORD = lazy(r"[^\W\d_]{3,}|[A-Z]{2}|\b[A-Z]\b(?<!I)|(?<=\d) ?[a-z]{2}\b|(?<![$\
 _NO_VALUE = lazy(r'"status": ?"[^"]*"|"\w+":')
 _PROSE = 60
 """A text of more characters than this is no value, though it may hold dates and ids."""
-_ONE_FIELD = ("means", "brand")
+ONE_FIELD = ("means", "brand")
 """The shapes that are each one field, whatever the data call it."""
 _LABELS = frozenset(["name", "title", "id"])
 _EVENTS = ("payment", "refund", "charge", "credit")
@@ -86,6 +86,10 @@ class _Record:
         return _values(self._fields, deep=True)
 
 
+_Records = dict[str, list[tuple[int, _Record]]]
+"""The records that go by each id, with the step that showed each."""
+
+
 class Written:
     """A write's values.
 
@@ -93,17 +97,24 @@ class Written:
     else of the result, or else of the changed record as it was, or else of a record named there.
     """
 
-    def __init__(self, write: Action, calls: list[Action], domain: Domain) -> None:
+    def __init__(self, write: Action, records: _Records, domain: Domain) -> None:
+        def before(ids: set[str]) -> list[_Record]:
+            return [each for id in ids for step, each in records.get(id, ()) if step < write.step]
+
         self.write = write
+        self.counted = _counted(write)
+        """How many there are of each thing that the arguments count or list."""
         self.kind, id = _subject(write, domain)
         self.id = key_of(id)
         """The changed record. If it is empty, that is whatever a call with no arguments showed."""
-        before = [record for call in calls if call.step < write.step for record in _records(call)]
         after = _read_records(write.result.text, write.result.is_json, id)
         self.given = _values(write.arguments, deep=True)
         ids = _ids(self.given)
 
-        picks = {id: _first_of(_own(after, {id}), _own(before, {id})) for id in ids}
+        picks = {
+            id: _first_of(_own(each for each in after if id in each.ids), _own(before({id})))
+            for id in ids
+        }
         subject = picks.pop(self.id, set())
         picked = set[Value]().union(*picks.values())
         self.chosen = _first_of(self.given, subject | picked)
@@ -112,8 +123,8 @@ class Written:
         """Those without the changed record's own, which the write may have changed unseen."""
         self.picks_nothing = not picks
         shown = _shown_by(write)
-        was = {value for record in before if self.id in record.ids for value in record.all}
-        further = _own(before, _ids(shown | was) - ids)
+        was = {value for record in before({self.id}) for value in record.all}
+        further = _own(before(_ids(shown | was) - ids))
         replaced = {value.shape for value in self.given if value.shape in _REPLACED}
         stale = {value for value in was - shown - self.given if value.shape in replaced}
         self.now = _first_of(self.chosen, shown, was, further) - stale
@@ -123,11 +134,11 @@ class Written:
         self._all = self.now | shown | was | further
         self.beside = {value.key for value in self._all}
         """With the record's other values, such as those that it had or that were not picked."""
-        old = {value.key for value in was | _own(before, _ids(was) - ids)}
+        old = {value.key for value in was | _own(before(_ids(was) - ids))}
         self.new = {value for value in self.chosen if was and value.key not in old}
         refunds = [each.own for each in after if any(v.key == "refund" for v in each.own)]
         paid_to = set[Value]().union(*refunds)
-        self.refunded = {value.key for value in paid_to | _own(before, _ids(paid_to))}
+        self.refunded = {value.key for value in paid_to | _own(before(_ids(paid_to)))}
         """A new means of payment is charged, and the old one is paid back."""
 
     def competing_with(self, specific: Specific, values: list[Value]) -> list[Value]:
@@ -140,7 +151,7 @@ class Written:
             is_loose = value.is_a_word or value.key != specific.key
             if right and (right[0] in self.chosen or not is_loose):
                 return sorted(right)
-        if specific.shape in _ONE_FIELD:
+        if specific.shape in ONE_FIELD:
             return sorted(each for each in self.now if each.field == specific.shape)
         alike = [each for each in self.given if each.shape == specific.shape]
         return sorted(alike) if specific.shape in _REPLACED else []
@@ -156,7 +167,7 @@ class Written:
     def numbers(self) -> set[tuple[str, float]]:
         """Each number that it counts or that its record has or had, with the field."""
         found = {(v.field, abs(float(v.text))) for v in self._all if _NUMBER.fullmatch(v.text)}
-        return found | set(counted(self.write).items())
+        return found | set(self.counted.items())
 
 
 class Data:
@@ -170,8 +181,7 @@ class Data:
     def may_be_in(self, message: str) -> bool:
         """Whether a message has anything to check. The tests that cost least come first."""
         message = message.replace("*", "")
-        nouns = (noun for write in self._writes for noun in counted(write))
-        if shaped(message) or names(message) or any(any(counts(message, n)) for n in nouns):
+        if shaped(message) or names(message) or any(any(counts(message, n)) for n in self._nouns):
             return True
         words = set(key_of(" ".join(_WORD.findall(message))).split()) - _NEVER_VALUES
         found = (word for word in words if word in self._text)
@@ -196,7 +206,28 @@ class Data:
 
     @cached_property
     def written(self) -> list[Written]:
-        return [Written(write, self._calls, self._domain) for write in self._writes]
+        records: _Records = defaultdict(list)
+        for call in self._calls:
+            for record in _records(call):
+                for id in record.ids:
+                    records[id].append((call.step, record))
+        return [Written(write, records, self._domain) for write in self._writes]
+
+    @cached_property
+    def given_ids(self) -> set[str]:
+        """The records that the writes name."""
+        return {id for each in self.written for id in _ids(each.given)}
+
+    @cached_property
+    def _nouns(self) -> set[str]:
+        return {noun for write in self._writes for noun in _counted(write)}
+
+    @cached_property
+    def _by_id(self) -> dict[str, list[Written]]:
+        found = defaultdict(list)
+        for each in self.written:
+            found[each.id].append(each)
+        return dict(found)
 
     @cached_property
     def _known(self) -> dict[str, list[Value]]:
@@ -233,22 +264,23 @@ class Data:
         """The writes to the one record that a clause names, or else its sentence or its list."""
         for text in (clause.text, clause.lead, *clause.headings):
             keys = f" {key_of(text)} "
-            tied = [each for each in self.written if each.id and f" {each.id} " in keys]
-            if tied:
-                return tied if len({each.id for each in tied}) == 1 else []
+            ids = [id for id in self._by_id if id and id in keys and f" {id} " in keys]
+            if ids:
+                return self._by_id[ids[0]] if len(ids) == 1 else []
         return []
 
     def elsewhere(self, asked: str) -> set[str]:
         """The values of unchanged records that were looked up on their own, or named in `asked`."""
-        touched = {id for each in self.written for id in _ids(each.given)}
-        named = {each.key for each in self._vocabulary.find(asked)}
+        named = {each.key for each in self._vocabulary.find(asked)} - self.given_ids
         found: set[Value] = set()
         for call in self._calls:
+            if self._domain.writes(call.call):
+                continue
             records = _records(call)
-            is_apart = not any(record.ids & touched for record in records)
-            for record in records if call not in self._writes else ():
-                if is_apart or (record.ids & named and not record.ids & touched):
-                    found |= record.all
+            if any(record.ids & self.given_ids for record in records):
+                found.update(*(record.all for record in records if record.ids & named))
+            else:
+                found |= _shown_by(call)
         return {value.key for value in found}
 
     def is_of_another_record(self, specific: Specific, clause: Clause, written: Written) -> bool:
@@ -277,8 +309,7 @@ def _parameters(tool: Tool) -> Json:
     return tool.schema["function"].get("parameters") or {}
 
 
-def counted(write: Action) -> dict[str, float]:
-    """How many there are of each thing that a write's arguments count or list."""
+def _counted(write: Action) -> dict[str, float]:
     found: dict[str, float] = {}
     for name, value in write.arguments.items():
         count = len(value) if isinstance(value, list) else value
@@ -305,8 +336,8 @@ def _is_meant(value: Value, found: Specific, clause: Clause) -> bool:
     return bool(value.field) and f" {key_of(before)}".endswith(f" {key_of(value.field)}")
 
 
-def _own(records: Iterable[_Record], ids: set[str]) -> set[Value]:
-    return {value for record in records if record.ids & ids for value in record.own}
+def _own(records: Iterable[_Record]) -> set[Value]:
+    return {value for record in records for value in record.own}
 
 
 def _first_of(*layers: Iterable[Value]) -> set[Value]:
@@ -400,9 +431,7 @@ def _read_leaf(field: str, text: str) -> tuple[Value, ...]:
     if _names_ids(field):
         field = field.removesuffix("s")
     parts = [] if len(text) < 4 else shaped(text)
-    found = [
-        Value(p.shape if p.shape in _ONE_FIELD else field, p.key, p.shape, text) for p in parts
-    ]
+    found = [Value(p.shape if p.shape in ONE_FIELD else field, p.key, p.shape, text) for p in parts]
     is_read = any(part.shape in _MOMENTS or part.key == key_of(text) for part in parts)
     if key_of(text) and len(text) <= _PROSE and not is_read:
         found.append(Value(field, key_of(text), "", text))

@@ -27,7 +27,8 @@ _APART_AFTER = lazy(
 )
 _COMES_FROM = lazy(r"\bfrom (?:(?!to\b)\S+ ){0,3}$")
 _THE_PAST = lazy(r"\b(?:original(?! pay| form)|old|current\w*|existing|previous)\b")
-_AFTER_A_CHANGE = lazy(r"\b(?:now|new|updated)\b")
+_CHANGED = lazy(r"\b(?:now|new|updated)\b|(?:^|[-:\u2013\u2014] )\w+ed\b")
+_LABEL = lazy(r": \W?$")
 _GOES_TO = lazy(r"\b(?:to|until|now|new|as)\b(?: \S+){0,6} \W?$|: [^:]{0,25}$")
 _WILL_BE_DONE = lazy(r"\b(?:will|'ll)(?: now)? (?:be \w+ed|go|ship)\b")
 _NEW_SUBJECT = lazy(
@@ -48,10 +49,11 @@ def is_set_apart(clause: Clause, start: int, end: int) -> bool:
 
 
 def stands_alone(clause: Clause, start: int) -> bool:
-    """Whether nothing in its list or its sentence puts this part of a clause down to a change."""
+    """Whether this part of a clause is in prose that tells of no change."""
     before = clause.lead + clause.text[:start]
-    is_listed = clause.headings or LIST_ITEM.match(clause.sentence)
-    return not (is_listed or _AFTER_A_CHANGE.search(clause.sentence) or _verbs(before))
+    if clause.headings or LIST_ITEM.match(clause.sentence) or _LABEL.search(before):
+        return False
+    return not (is_in_a_deed(before) or any(_verbs(clause.text)) or _CHANGED.search(clause.text))
 
 
 def looks_back(clause: Clause) -> bool:
