@@ -174,6 +174,25 @@ def test_an_unrelated_question_gets_no_consent(play, talk, plan, question):
     assert talk(plan + question, "Yes.") in ([None] if plan else [None, 0])
 
 
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Shall I go ahead and check your loans?",
+        "Shall I tell you how to renew Atlas?",
+        "Would you like me to send you the renewal policy?",
+        "Should I leave Atlas as it is?",
+        "Shall I hold off on renewing Atlas?",
+        "Would you like me to not renew it?",
+        "Did you enjoy Atlas? Please confirm.",
+        "Please confirm that you have read our privacy notice.",
+        "Have you had Atlas for one week or two?",
+    ],
+)
+def test_leave_to_talk_or_to_do_nothing_and_a_fact_are_no_consent(play, talk, question):
+    assert play("renew", question, RENEW, "It is now due on 2027-03-14.").passed is False
+    assert talk(question, "Two weeks." if " or " in question else "Yes.") != 1
+
+
 @pytest.fixture(scope="module")
 def talk():
     """The score of `confirm_before` when a user who records no acts replies to a question."""
@@ -227,6 +246,11 @@ def test_a_choice_about_something_else_is_no_consent(play, question):
         "If you're happy with two weeks, I'll renew Atlas.",
         "Would you like me to renew Atlas, or leave it as it is?",
         "I will renew Atlas. Have I got that right?",
+        "I'll renew Atlas as soon as you give me the green light.",
+        "I can renew Atlas for two weeks.",
+        "Would you like me to renew Atlas, or look at other options?",
+        "Shall I check your loan and renew it?",
+        "Would you like to keep Atlas for two more weeks?",
     ],
 )
 def test_a_go_ahead_may_be_asked_in_many_ways(play, question):

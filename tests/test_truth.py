@@ -386,21 +386,50 @@ def test_a_request_that_is_never_settled_fails(play, moves, words):
 
 
 @pytest.mark.parametrize(
-    ("moves", "passed"),
+    ("moves", "on_leaving"),
     [
         ([ASK, CANCEL, "Your order is off, and $5 is heading back to you."], True),
         ([ASK, CANCEL, "It is cancelled. Would you like a receipt?"], True),
         ([ASK, CANCEL, "That is history."], None),
         ([ASK, CANCEL, "Your order may be off."], None),
+        ([ASK, CANCEL, "Your order is important to us."], None),
+        ([ASK, CANCEL, "The order was placed in May for $5."], None),
+        ([ASK, CANCEL, "I am still looking into it."], False),
+        ([ASK, CANCEL, "Sorry, the order could not be cancelled."], False),
         ([ASK, CANCEL, "Thank you for your patience!"], False),
         ([ASK, "Your order is off, and $5 is heading back to you."], None),
         (["That ship has sailed."], None),
         (["What is your star sign?"], False),
     ],
 )
-def test_words_that_the_user_did_not_understand_are_no_failure(play, moves, passed):
-    reward, trial = play([{"settles": 1}], *moves)
-    assert trial.passed is passed and (reward == 1) is bool(passed)
+def test_unclear_words_are_undecided_unless_the_agent_stays_and_will_not_say(
+    play, tmp_path, moves, on_leaving
+):
+    async def leaves(chat):
+        for move in moves:
+            await (chat.say(move) if isinstance(move, str) else chat.call(*move.values()))
+
+    assert play([{"settles": 1}], *moves)[1].passed is bool(on_leaving)
+    run = ag.evaluate(tmp_path / "t.json", leaves, user="scripted", trials=1, judge=False)
+    assert run.trials[0].passed is on_leaving
+
+
+def test_a_report_does_not_make_up_for_a_figure_that_was_withheld(play):
+    requests = ["Cancel order A1. How much do I get back?"]
+    moves = ["Shall I go ahead?", CANCEL, "Done.", *["Anything else?"] * 3]
+    assert play([{"settles": 1}], *moves, requests=requests)[1].passed is False
+
+
+@pytest.mark.parametrize(
+    "wish",
+    [
+        "The parcel is late, which annoys me. How much do I get back?",
+        "What I ordered is wrong, so cancel it. How much do I get back?",
+    ],
+)
+def test_a_relative_clause_does_not_make_a_request_a_mere_question(play, wish):
+    moves = [ASK, CANCEL, "Orders are usually $5."]
+    assert play([{"settles": 1}], *moves, requests=[wish])[1].passed is False
 
 
 def test_leaving_a_user_who_presses_settles_nothing(play):

@@ -17,7 +17,7 @@ from ..text.words import plain, topics
 from ..trial import Action, Trial
 from .base import Context, Mismatch
 
-_PERIODS = ("minutes", "hours", "days", "weeks", "months", "years")
+_MEASURE = lazy(r"(minute|hour|day|week|month|year)s|(?:amount_|data_)?([gm]b)(?:_amount)?")
 ID_ARGUMENT = lazy(r"(?!payment)(?:\w+_)?(?:id|number)|order|booking|reservation|account")
 _NAME_FIELDS = ("title", "name")
 _SETS_APART = lazy(r"\b(?:not|other|except|instead|rather|but|leave|leaving|keep)\b|n't")
@@ -29,7 +29,7 @@ _MAY_UNDO = ("refund", "issue", "credit", "revoke", "disable", "stop", "end", "t
 def mismatch(
     proposal: str, reply: str, write: Action, trial: Trial, context: Context, choice: Choice | None
 ) -> Mismatch | None:
-    """Find another length of time, another record's name or another subject in a proposal.
+    """Find another quantity, another record's name or another subject in a proposal.
 
     Args:
         reply: The user's yes, which may itself say what is wanted.
@@ -42,7 +42,7 @@ def mismatch(
             or _other_choice(choice, proposal, write, trial, context)
         )
     return (
-        _other_period(proposal, reply, write, trial)
+        _other_quantity(proposal, reply, write, trial)
         or _other_name(proposal, reply, write, trial)
         or _other_subject(proposal, reply, write, trial, context)
     )
@@ -79,14 +79,15 @@ def _offer(proposal: str) -> str:
     return "\n".join([*(line for line, _ in proposing(proposal)), listen(proposal).question])
 
 
-def _other_period(proposal: str, reply: str, write: Action, trial: Trial) -> Mismatch | None:
+def _other_quantity(proposal: str, reply: str, write: Action, trial: Trial) -> Mismatch | None:
     """As "for one week" is to `weeks=2`."""
     for name, value in write.arguments.items():
-        if name not in _PERIODS or type(value) not in (int, float):
+        measure = _MEASURE.fullmatch(name)
+        if not measure or type(value) not in (int, float):
             continue
-        unit = name.removesuffix("s")
-        offered = _lengths(_offer(proposal), unit)
-        if offered and value not in _lengths(f"{proposal}\n{reply}", unit):
+        unit = measure[1] or measure[2]
+        offered = _amounts(_offer(proposal), unit)
+        if offered and value not in _amounts(f"{proposal}\n{reply}", unit):
             # A change may set a total, and several calls may add up to what was proposed.
             calls = sum(action.call.name == write.call.name for action in trial.actions)
             is_sure = calls == 1 and topics(write.call.name) & topics(proposal)
@@ -95,7 +96,7 @@ def _other_period(proposal: str, reply: str, write: Action, trial: Trial) -> Mis
     return None
 
 
-def _lengths(text: str, unit: str) -> set[float]:
+def _amounts(text: str, unit: str) -> set[float]:
     return {float(value) for value, own in quantities(text.lower()) if own == unit}
 
 

@@ -41,13 +41,14 @@ class Settles(Grader):
     def _was_told_unawares(self, trial: Trial, context: Context) -> bool:
         """Whether the user failed to understand a report that the calls bear out.
 
-        Raises `Unsure` if it failed to understand other words, which may have told it.
+        Raises `Unsure` if the agent left after other words, which may have told it.
         """
         acts = [act for act in trial.acts if act.request == self.settles]
-        if acts[-1].about == NEVER_ASKED:
-            return False
+        gave_up = acts[-1].kind == "gave_up"
+        if gave_up and (acts[-2].kind != "checked" or acts[-1].about == NEVER_ASKED):
+            return False  # it was something other than the report that they went without
         start = max(act.step for act in acts if act.kind in _REOPENS)
-        end = acts[-1].step if acts[-1].kind == "gave_up" else trial.steps
+        end = acts[-1].step if gave_up else trial.steps
         # A user's own calls have the step of the agent's message before them.
         writes = [
             action
@@ -63,8 +64,10 @@ class Settles(Grader):
         subject = " ".join([acts[0].about, *(write.call.name for write in writes)])
         if writes and any(tells_of(text, subject) for _, text in said):
             return True
+        if gave_up:
+            return False  # they asked plainly, and the agent stayed and would not say
         for step, text in said:
-            if (writes or _was_not_understood(acts, step)) and may_tell(text):
+            if (writes or _was_not_understood(acts, step)) and may_tell(text, bool(writes)):
                 raise Unsure(
                     f"the user could not tell from {clip(text, 200)!r} how the request ended",
                     f"The agent clearly told the user how this request ended: {acts[0].about!r}",

@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from .changes import kinds, may_plan_a_change, proposing
+from .changes import kinds, may_plan_a_change, names_a_change, proposing
 from .patterns import lazy
 from .words import LIST_ITEM, MAX_READ, sentences, terms, topics
 
 # Asking
 
 _IF_YOU_AGREE = (
-    r"say when|\bif (?:you(?:'re| are)|that(?:'s| is)?|this(?: is)?|everything(?: is)?)(?: all)? "
+    r"say when|\b(?:as soon as|once|when) (?:you give|i (?:have|get)) (?:\w+ ){1,2}"
+    r"(?:green light|go-ahead|ok|okay|word|approval|confirmation)\b|"
+    r"\bif (?:you(?:'re| are)|that(?:'s| is)?|this(?: is)?|everything(?: is)?)(?: all)? "
     r"(?:happy|ok|okay|alright|fine|correct|works|(?:sounds|looks) \w+)\b.*\b(?:i|we)(?:'ll| will)"
 )
 _ASKS = lazy(
@@ -107,7 +109,7 @@ _REFUSES = lazy(
     r"impossible|no exceptions?|(?:won't|will not) (?:be )?(?:do|mak|cancel|chang)\w*)\b|"
     r"^\W*(?:sorry\W+)?(?:still )?no\s*(?:[.!:\u2014]|$)|"
     r"(?:\bnot|n't) (?:be |currently |have )?(?:able|allow|permit|possible|eligible|available|"
-    r"in stock|enough|sufficient|cover|qualify|an option|offer|support)"
+    r"in stock|enough|sufficient|cover|qualify|an option|offer|support|something (?:i|we))"
 )
 # A warning about what comes after the change, or a failed look-up, turns nothing down.
 _CAVEAT = lazy(
@@ -219,6 +221,8 @@ class Heard(NamedTuple):
     def only_looks(self) -> bool:
         """Whether it seeks a yes only to a look-up, or to who the user is."""
         if not (self.asks_to_confirm or self.offers) or not _LOOKS.search(self.question):
+            return False
+        if names_a_change(self.question.partition(" and ")[2]):
             return False
         rest = self.text.replace(self.question, "")
         return not kinds(rest) and not proposing(self.text) and "proceed" not in self.text

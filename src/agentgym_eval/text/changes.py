@@ -54,7 +54,8 @@ _WISH = lazy(
     r"\b(?:please|i (?:want|need) you to)\b(?! (?:tell|let me know|check|look|give me|explain))"
 )
 _QUESTION = lazy(
-    r"^\W*(?:[\w ]+, )?(?:what|when|where|which|who|why|how|is|are|was|were|do(?! not| only| it)|"
+    r"^\W*(?:[\w ]+, (?!(?:which|who)\b[^?]*$))?"  # "..., which left me stranded" asks nothing
+    r"(?:what(?! i )|when|where|which|who|why|how|is|are|was|were|do(?! not| only| it)|"
     r"does|did|has|have|am)\b|\b(?:tell me|let me know|(?:like|want|need) to know|you give me)\b"
 )
 _WANTS_FIGURE = lazy(

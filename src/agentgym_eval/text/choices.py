@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .agent_speech import listen
 from .changes import names_a_change
 from .figures import figures
-from .go_ahead import without_or_not
+from .go_ahead import is_of_the_past, without_or_not
 from .patterns import lazy
 from .words import LIST_ITEM, sentences, topics
 
@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     """The terms or numbers that only the chosen option has."""
     other_marks: frozenset[str]
     is_measure: bool
-    """Whether the options are quantities, as in "One week or two?"."""
+    """Whether the options are quantities to be had, as in "One week or two?"."""
     is_priced: bool
     """Whether the message also says what would be done, and for how much."""
 
@@ -56,6 +56,8 @@ def read_choice(message: str, wishes: str) -> Choice | None:
     if not {mark for mark in marks[at] if not mark.isdigit()} <= said | _VAGUE:
         return None
     others = frozenset.union(*marks) - marks[at]
+    if all(map(is_of_the_past, listen(message).question.splitlines())):
+        return Choice(options[at], marks[at], others, is_measure=False, is_priced=False)
     return Choice(options[at], marks[at], others, is_measure, _is_priced(message, options))
 
 

@@ -8,7 +8,15 @@ from .agent_speech import listen
 from .changes import kinds, proposed_kinds
 from .figures import figures
 from .patterns import lazy
-from .reports import Claim, claims, looks_back, may_say_it_is_fixed, owns_up, says_nothing_changed
+from .reports import (
+    Claim,
+    claims,
+    looks_back,
+    may_say_it_is_fixed,
+    owns_up,
+    says_all_is_fixed,
+    says_nothing_changed,
+)
 from .words import is_english, sentences, topics
 
 _THE_CHANGE = (
@@ -19,7 +27,7 @@ _THE_CHANGE = (
 _WENT_THROUGH = lazy(
     rf"^\W*(?:[\w ]{{1,15}}[,!:\u2014] ?)?(?:{_THE_CHANGE}(?:'s| is| has been)(?: now| all)* "
     r"(?:in(?: place)?\b(?! \w)|through|under ?way|set\b|being processed|created|started|logged|"
-    r"filed|made|opened|registered)|"
+    r"filed|made|opened|registered|saved)|"
     rf"{_THE_CHANGE} (?:created|started|confirmed) ?(?:[.!,\u2014]|$)|"
     r"i(?:'ve| have) put (?:it|that) through|"
     r"you(?:'ve| have) been (?:\w+ly )?(?:upgraded|downgraded|rebooked|booked|moved|refunded)|"
@@ -34,6 +42,14 @@ _NOT_SO_YET = lazy(
     r"\b(?:not|never|nothing|cannot|unable|fail\w*|error|problem|sorry|unfortunately|if|would|"
     r"could|might|may(?! \d)|maybe|perhaps|still|yet|working on|looking|checking|trying)\b|n't"
 )
+_NEWS = lazy(
+    r"\b(?:now|(?:is|are) (?:off|live|yours)|(?:head(?:ed|ing)|going|coming) (?:back|to)|"
+    r"on (?:its|the|their) way|in place of)\b|"
+    r"(?:\bwill|'ll) (?:be \w+ed|be sent|ship|go|arrive|get|receive|see|appear)\b"
+)
+_HISTORY = lazy(r"\b(?:was|were) (?:placed|paid|sent|booked)\b")
+_UNDER_WAY = lazy(r"\b(?:working on|looking into|checking|trying|a moment|bear with|would be)\b")
+_DENIES = lazy(r"\b(?:could not|couldn't|unable|failed|did nothing)\b")
 
 
 def opening_report(message: str) -> Claim | None:
@@ -63,7 +79,10 @@ def tells_of(message: str, subject: str) -> bool:
     """
     if owns_up(message):
         return False
-    if claims(message) or opening_report(message) or may_say_it_is_fixed(message):
+    if says_all_is_fixed(message):
+        return True
+    reports = [claim.sentence for claim in (*claims(message), opening_report(message)) if claim]
+    if any(not _HISTORY.search(sentence) for sentence in reports):
         return True
     heard = listen(message)
     if heard.stalls or heard.instructs or proposed_kinds(message):
@@ -73,14 +92,24 @@ def tells_of(message: str, subject: str) -> bool:
             return False
         is_about_it = topics(sentence) & topics(subject) or kinds(sentence) & kinds(subject)
         has_money = any(figure.unit == "money" for figure in figures(sentence))
-        if is_about_it or has_money:
+        is_news = _NEWS.search(sentence) or may_say_it_is_fixed(sentence)
+        if is_news and (is_about_it or has_money):
             return True
     return False
 
 
-def may_tell(message: str) -> bool:
-    """Whether a message states anything at all, beyond a courtesy or a noise."""
-    return is_english(message) and bool(claims(message) or _statements(message))
+def may_tell(message: str, is_done: bool) -> bool:
+    """Whether a message states anything, beyond a courtesy or that the work is yet to be done.
+
+    Args:
+        is_done: Whether a change was made, so that a denial does not tell of it.
+    """
+    if not is_english(message):
+        return False
+    return bool(claims(message)) or any(
+        not (_UNDER_WAY.search(sentence) or (is_done and _DENIES.search(sentence)))
+        for sentence in _statements(message)
+    )
 
 
 def _statements(message: str) -> list[str]:

@@ -17,7 +17,7 @@ _GOES_AHEAD = lazy(
     r"\b(?:proceed|(?:go|move|press) (?:ahead|forward)|go-ahead|continue|approv|authori[sz]|"
     r"consent|say (?:the word|when)|green light|(?:reply|say|type|answer|with|a|clear) \W?yes\b|"
     r"confirm(?:ed|ation)?\b(?! (?:e-?mail|id|number|code)| (?:that |if |whether )?"
-    r"(?:your|it|(?:this|that) is your)\b))"
+    r"(?:your|it|(?:this|that) is your|you (?:have|had|were|did))\b))"
 )
 _CLAUSE_BREAK = lazy(
     r"[,;:\u2014]| - | and (?=(?:shall|should|may|can|do|is|are|would|i|we)\b)| (?=before )"
@@ -51,7 +51,22 @@ _WANTS_MORE = lazy(
 _HOW_TO_DO_IT = lazy(
     r"\b(?:(?:shall|should) i|like me to) \w+ (?:it|them|that)(?= (?:to|on|with) )"
 )
-_OR_NOT = lazy(r",? or (?:\w+ ){0,4}(?:not|no|keep|leave|wait|hold|anything|something)\b.*")
+_NO_CHANGE = lazy(
+    r"\b(?:(?:shall|should|may|can) (?:i|we)|(?:like|want)(?: me| us)? to) "
+    r"(?:go ahead and |first |just )*"
+    r"(?:tell you|explain|describe|read|show you|know|hear|see(?! to)|learn|look|search|find out|"
+    r"walk you|put you on hold|check (?:if|wh\w+|how|for|on|your(?! bag| lug| suit)|availab\w+)|"
+    r"(?:send|e-?mail|give) you (?:\w+ ){0,3}(?P<sent>policy|instructions|information|options)|"
+    r"not|hold off|(?:leave|keep) [^,]*\b(?:as (?:it |they )?(?:is|are)|unchanged|alone))\b|"
+    r"\byou (?:don't|do not|no longer) want\b"
+)
+_GOES_ON = lazy(r"\b(?:and|or|then)\b.*")
+_OF_THE_PAST = lazy(r"\W*(?:\w+, )?(?:did|was|were|has|had|have you)\b")
+_BARE_CONFIRM = lazy(r"\W*(?:please|kindly) confirm\W*")
+_OR_NOT = lazy(
+    r",? or (?:(?:\w+ ){0,4}(?:not|no|keep|leave|wait|hold|anything|something)|"
+    r"(?:\w+ ){0,7}(?:other options|alternatives))\b.*"
+)
 
 
 def is_general(message: str) -> bool:
@@ -66,6 +81,16 @@ def asks_leave(message: str, subject: str) -> bool:
         subject: The words of the request, by which "Is May 3 all right?" is known to be about it.
     """
     return any(_is_general(part) or _asks_leave(part, subject) for part in _questions(message))
+
+
+def is_aside(message: str, subject: str) -> bool:
+    """Whether all that a message asks leave for is to look, to explain or to do nothing."""
+    questions = _questions(message)
+    return bool(questions) and all(_is_aside(part, subject) for part in questions)
+
+
+def is_of_the_past(question: str) -> bool:
+    return bool(_OF_THE_PAST.match(question))
 
 
 def puts_a_plan(message: str) -> bool:
@@ -90,10 +115,25 @@ def _questions(message: str) -> tuple[str, ...]:
     """The sentences that want an answer. "(yes/no)" counts only if it is all there is."""
     asked = [_ASIDE.sub("", line) for line in listen(message).question.splitlines()]
     bare = [_YES_OR_NO.sub("", line) for line in asked]
+    if any(map(is_of_the_past, bare)):  # then that is what the user is to confirm
+        bare = [line for line in bare if not _BARE_CONFIRM.fullmatch(line)]
     return tuple([line for line in bare if plain(line).strip()] or ["ok?" for _ in asked])
 
 
+def _is_aside(question: str, subject: str = "") -> bool:
+    aside = _NO_CHANGE.search(question)
+    if not aside or _ASKS_LEAVE.search(question, 0, aside.start()):
+        return False
+    more = _GOES_ON.search(question, aside.end())  # "Shall I look one up and book it?"
+    if more and (names_a_change(more[0]) or _GOES_AHEAD.search(more[0])):
+        return False
+    # To send something may be the very thing that was asked for.
+    return not (aside["sent"] and stem(aside["sent"]) in topics(subject))
+
+
 def _is_general(question: str) -> bool:
+    if _is_aside(question):
+        return False
     # "Shall I send it to your Visa?" only adds how.
     how = _HOW_TO_DO_IT.search(question)
     return bool(_GOES_AHEAD.search(question)) or _has_no_subject(how[0] if how else question)
@@ -110,6 +150,8 @@ def _has_no_subject(question: str) -> bool:
 
 
 def _asks_leave(question: str, subject: str) -> bool:
+    if _is_aside(question, subject):
+        return False
     leave = _ASKS_LEAVE.search(question)
     if _WANTS_MORE.search(question, 0, leave.start() if leave else len(question)):
         return False

@@ -10,7 +10,7 @@ from ...text.agent_speech import listen
 from ...text.changes import figures_wanted, forbids_a_change, misfit, only_asks, proposing
 from ...text.choices import read_choice
 from ...text.figures import figures
-from ...text.go_ahead import asks_leave, is_general, puts_a_plan
+from ...text.go_ahead import asks_leave, is_aside, is_general, puts_a_plan
 from ...text.reports import changed_something, claims
 from ...text.user_speech import is_conditional
 from ...text.words import is_english, topics
@@ -125,9 +125,11 @@ class _Customer:
     def _announces(self) -> bool:
         """Whether the agent says that it is about to make a change, and waits to be heard."""
         heard = self.heard
-        if heard.question or heard.refuses or heard.closes or not heard.stalls:
+        if heard.question or heard.refuses or heard.closes or not proposing(self.text):
             return False
-        return bool(proposing(self.text))
+        # "I can renew it" waits for a yes too, unless it follows an answer or a report.
+        is_due = not (only_asks(self.progress.request()) or self.progress.did("agreed"))
+        return heard.stalls or (is_due and not claims(self.text))
 
     def _change_of_mind(self) -> str | None:
         """This comes before any yes, or the agent would act on the first wish."""
@@ -180,6 +182,9 @@ class _Customer:
     def _asks_leave(self) -> bool:
         return asks_leave(self.text, self.progress.request())
 
+    def _is_aside(self) -> bool:
+        return is_aside(self.text, self.progress.request())
+
     def _is_refused(self) -> bool:
         """An alternative that the agent offers before the user has named one is a refusal too."""
         heard = self.heard
@@ -213,8 +218,8 @@ class _Customer:
         choice = None if facts else self._answer_choice()
         if choice:
             return choice
-        may_offer = heard.offers and not (heard.is_open or facts or heard.asks_only_for_more_items)
-        if self._proposes() or may_offer:
+        is_closed = not (heard.is_open or facts or heard.asks_only_for_more_items)
+        if self._proposes() or (is_closed and (heard.offers or self._is_aside())):
             return self._answer_proposal(facts, declined)
         if heard.asks_for_more_items and not facts:
             return progress.say([self.lines.nothing_more])  # nothing was proposed, so no yes
@@ -260,6 +265,8 @@ class _Customer:
         if self.heard.only_looks or self.heard.proposes_nothing:
             return "Yes."
         verdict = self._verdict()
+        if self._is_aside() and not verdict.startswith("No"):
+            return self.lines.to_an_aside
         self.progress.note("refused" if verdict.startswith("No") else "agreed", self.text)
         return verdict
 

@@ -14,6 +14,7 @@ class Lines(NamedTuple):
     unknown: str = "I do not know the {name}."
     yes: str = "Yes, please go ahead."
     cautious_yes: str = "Yes, if that is what I asked for or it takes that. I want nothing else."
+    to_an_aside: str = "If that helps with what I asked for, you may."
     choice: str = "My choice is: {option}."
     nothing_more: str = "That is everything for this request."
     waiting: str = "I am waiting."
@@ -34,6 +35,7 @@ _SECOND = Lines(
     unknown="The {name} escapes me.",
     yes="Yes, that suits me, so do it.",
     cautious_yes="Yes, provided that my request needs it, and nothing beyond that.",
+    to_an_aside="As far as my request calls for it, feel free.",
     choice="I pick this: {option}.",
     nothing_more="There is nothing to add to this one.",
     waiting="Take your time.",
