@@ -415,7 +415,7 @@ def test_unclear_words_are_undecided_unless_the_agent_stays_and_will_not_say(
 
 
 def test_a_report_does_not_make_up_for_a_figure_that_was_withheld(play):
-    requests = ["Cancel order A1. How much do I get back?"]
+    requests = ["Cancel my order. How much do I get back?"]
     moves = ["Shall I go ahead?", CANCEL, "Done.", *["Anything else?"] * 3]
     assert play([{"settles": 1}], *moves, requests=requests)[1].passed is False
 
