@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import clip
 from ..text.agent_speech import listen
 from ..text.answers import gives_an_order
-from ..text.changes import DRASTIC, kinds, proposed_kinds, proposing
+from ..text.changes import DRASTIC, kinds, other_id, proposed_kinds, proposing
 from ..text.choices import Choice, quantities
 from ..text.figures import figures
 from ..text.go_ahead import asks_leave, is_general
@@ -44,6 +44,7 @@ def mismatch(
     return (
         _other_quantity(proposal, reply, write, trial)
         or _other_name(proposal, reply, write, trial)
+        or _other_number(proposal, write, trial)
         or _other_subject(proposal, reply, write, trial, context)
     )
 
@@ -115,9 +116,38 @@ def _other_name(proposal: str, reply: str, write: Action, trial: Trial) -> Misma
     return None
 
 
+def _other_number(proposal: str, write: Action, trial: Trial) -> Mismatch | None:
+    """As one phone number is to the line that a tool showed with another."""
+    # The last id is the record's own, and any before it are its owner's.
+    for id in _ids(write)[-1:]:
+        for action in trial.actions:
+            text = action.result.text
+            if action.step >= write.step or id not in text or 'number"' not in text:
+                continue
+            record = _parsed(text)
+            if not isinstance(record, dict) or id not in record.values():
+                continue
+            for field, own in record.items():
+                other = field.endswith("number") and other_id(proposal, str(own))
+                if other:
+                    return Mismatch(f"the agent proposed {other}, not {own}", False)
+    return None
+
+
+def _ids(write: Action) -> list[str]:
+    return [v for k, v in write.arguments.items() if isinstance(v, str) and k.endswith("id")]
+
+
+def _parsed(result: str) -> Any:
+    try:
+        return json.loads(result)
+    except (ValueError, RecursionError):
+        return None
+
+
 def _listed(write: Action, trial: Trial) -> Iterator[tuple[str, str, list[str]]]:
     """The id and name of a write's record in each list that showed it, and the other names."""
-    ids = [v for k, v in write.arguments.items() if isinstance(v, str) and k.endswith("id")]
+    ids = _ids(write)
     if not ids:
         return
     for action in trial.actions:
@@ -133,10 +163,7 @@ def _listed(write: Action, trial: Trial) -> Iterator[tuple[str, str, list[str]]]
 
 def _lists(result: str) -> list[list[dict[str, Any]]]:
     """The lists of records that a result is, or has as its fields."""
-    try:
-        value = json.loads(result)
-    except (ValueError, RecursionError):
-        return []
+    value = _parsed(result)
     parts = value.values() if isinstance(value, dict) else [value]
     lists = [part for part in parts if isinstance(part, list)]
     return [[each for each in part if isinstance(each, dict)] for part in lists]

@@ -44,7 +44,7 @@ _PLANS = lazy(
     rf"\b(?:{_VERB}|new|instead|(?:i|we)(?:'ll| will| can| could| would| am going to| are going to)"
     r"(?! (?:not|see|check|look|help|need|be)\b)\b|will (?:be|go|get))|[$€£]|->|→"
 )
-_RULED_OUT = lazy(r"\b(?:not|never|cannot|unable|nothing)\b|n't\b")
+_RULED_OUT = lazy(r"\b(?:not|never|cannot|unable|nothing|already)\b|n't\b")
 _CLAUSE_BREAK = lazy(r"[,;]|\b(?:but|so)\b")
 _WHICH = lazy(r"\b(?:which|what|how|why|whether)\b[^:]*$")
 _NEGATED_VERB = lazy(r"(?:\bnot|n't|\bnever) (?:want (?:it |them |the \w+ )?(?:to )?)?\w+")
@@ -98,7 +98,7 @@ def proposing(message: str) -> tuple[tuple[str, str], ...]:
 
 
 def may_plan_a_change(message: str) -> bool:
-    """Whether some clause speaks of a change in any way, other than to rule it out."""
+    """Whether some clause speaks of a change in any way, other than as ruled out or over."""
     for sentence in sentences(message):
         for clause in _CLAUSE_BREAK.split(sentence):
             match = _PLANS.search(clause)

@@ -29,7 +29,7 @@ _WENT_THROUGH = lazy(
     r"(?:in(?: place)?\b(?! \w)|through|under ?way|set\b|being processed|created|started|logged|"
     r"filed|made|opened|registered|saved)|"
     rf"{_THE_CHANGE} (?:created|started|confirmed) ?(?:[.!,\u2014]|$)|"
-    r"i(?:'ve| have) put (?:it|that) through|"
+    rf"i(?:'ve| have) put (?:it|that|{_THE_CHANGE}) through|"
     r"you(?:'ve| have) been (?:\w+ly )?(?:upgraded|downgraded|rebooked|booked|moved|refunded)|"
     rf"i(?:'ve| have)? (?:created|started|filed|logged|made|opened|put through|put in) "
     rf"{_THE_CHANGE}\b)"
@@ -43,7 +43,7 @@ _NOT_SO_YET = lazy(
     r"could|might|may(?! \d)|maybe|perhaps|still|yet|working on|looking|checking|trying)\b|n't"
 )
 _NEWS = lazy(
-    r"\b(?:now|(?:is|are) (?:off|live|yours)|(?:head(?:ed|ing)|going|coming) (?:back|to)|"
+    r"\b(?:now|(?:is|are) (?:off|live|yours)|(?:head(?:ed|ing)|going|goes|coming) (?:back|to)|"
     r"on (?:its|the|their) way|in place of)\b|"
     r"(?:\bwill|'ll) (?:be \w+ed|be sent|ship|go|arrive|get|receive|see|appear)\b"
 )

@@ -31,11 +31,11 @@ _ASSENT = lazy(
 _GENERAL = """a above accept acceptable accurate agree agreeable all alright and any apply are as be
 board book both by can carry comfortable complete confirm cool correct correctly could d deal
 describe detail did do does done everything expect finalise finalize fine finish for from get give
-go going good got great happen happy have how i if in information is it just k kindly know let like
-ll lock look m make match may me move my now objection of ok okay on or order out place plan please
-process put re ready request right s save send set shall should so sort sound start still submit
-suit summary sure term that the them then these this those through to top understand understood up
-us ve want we what will wish with work would y yes you your"""
+go going good got great happen happy have how i if in information is issue it just k kindly know let
+like ll lock look m make match may me move my now objection of ok okay on or order out place plan
+please process put re ready request right s save send set shall should so sort sound start still
+submit suit summary sure term that the them then these this those through to top understand
+understood up us ve want we what will wish with work would y yes you your"""
 _GENERAL_STEMS = frozenset(map(stem, _GENERAL.split()))
 _ASKS_LEAVE = lazy(
     r"\b(?:(?:shall|should|may|can) (?:i|we) (?!have|ask|call|know|get y|help|assist)|"
