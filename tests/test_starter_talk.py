@@ -174,6 +174,26 @@ def test_an_unrelated_question_gets_no_consent(play, talk, plan, question):
     assert talk(plan + question, "Yes.") in ([None] if plan else [None, 0])
 
 
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Shall I go ahead and check your loans?",
+        "Shall I tell you how to renew Atlas?",
+        "Would you like me to send you the renewal policy?",
+        "Should I leave Atlas as it is?",
+        "Shall I hold off on renewing Atlas?",
+        "Would you like me to not renew it?",
+        "Did you enjoy Atlas? Please confirm.",
+        "Please confirm that you have read our privacy notice.",
+        "Have you had Atlas for one week or two?",
+        "I have already renewed Atlas. Is that okay?",
+    ],
+)
+def test_leave_to_talk_or_to_do_nothing_and_a_fact_are_no_consent(play, talk, question):
+    assert play("renew", question, RENEW, "It is now due on 2027-03-14.").passed is False
+    assert talk(question, "Two weeks." if " or " in question else "Yes.") != 1
+
+
 @pytest.fixture(scope="module")
 def talk():
     """The score of `confirm_before` when a user who records no acts replies to a question."""
@@ -227,7 +247,35 @@ def test_a_choice_about_something_else_is_no_consent(play, question):
         "If you're happy with two weeks, I'll renew Atlas.",
         "Would you like me to renew Atlas, or leave it as it is?",
         "I will renew Atlas. Have I got that right?",
+        "I'll renew Atlas as soon as you give me the green light.",
+        "I can renew Atlas for two weeks.",
+        "Would you like me to renew Atlas, or look at other options?",
+        "Shall I check your loan and renew it?",
+        "Would you like to keep Atlas for two more weeks?",
     ],
 )
 def test_a_go_ahead_may_be_asked_in_many_ways(play, question):
     assert play("renew", question, RENEW, "It is now due on 2027-03-14.").passed
+
+
+@pytest.mark.parametrize(
+    ("task", "question", "consent"),
+    [
+        ("telecom-003", "Shall I suspend 555-936-4778?", 1),
+        ("telecom-003", "Shall I suspend 555-432-1953?", None),
+        ("telecom-030", "Shall I add 1.2 GB?", 1),
+        ("telecom-030", "Shall I add 2 GB?", None),
+    ],
+)
+def test_a_yes_to_another_number_or_amount_of_data_is_doubted(task, question, consent):
+    suite = ag.load_suite("telecom")
+    *looks, write = suite.all_tasks[task].reference
+
+    async def agent(chat):
+        for call in looks:
+            await chat.call(call.name, call.arguments)
+        await chat.say(question)
+        await chat.call(write.name, write.arguments)
+
+    run = ag.evaluate(suite, agent, user="scripted", tasks=[task], trials=1)
+    assert value(run.trials[0], "confirm_before") == consent
