@@ -1,5 +1,7 @@
 """The `changes` grader."""
 
+import sqlite3
+from contextlib import closing
 from itertools import permutations
 
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import agentgym_eval as ag
+from agentgym_eval.apps.databases import SqliteDatabase
 from agentgym_eval.audit import audit_suite
 from agentgym_eval.errors import InputError, Outage
 from agentgym_eval.graders.changes import Changes
@@ -14,10 +17,10 @@ from agentgym_eval.graders.rows import RowIndex, RowPattern
 from agentgym_eval.trial import Change
 
 SEED = """
-CREATE TABLE orders (id TEXT PRIMARY KEY, status TEXT, note TEXT, "update" INTEGER);
+CREATE TABLE orders (id TEXT PRIMARY KEY, status TEXT, note TEXT, "update" INTEGER, closed_at);
 CREATE TABLE refunds (id TEXT PRIMARY KEY, order_id TEXT, amount REAL);
 CREATE TABLE ledger (refund_id TEXT);
-INSERT INTO orders VALUES ('A1', 'paid', '', 0), ('A2', 'paid', '', 0);
+INSERT INTO orders VALUES ('A1', 'paid', '', 0, NULL), ('A2', 'paid', '', 0, NULL);
 """
 REFUND = [
     {"update": "orders", "id": "A1", "status": "refunded"},
@@ -118,7 +121,19 @@ def test_expecting_nothing_is_a_guard(suite):
         ("2027-03-14 09:30", "2027-03-14T10:30:00+01:00", True),
         ("2027-03-14 09:30", "2027-03-14 09:30:00+01", False),
         ({"$regex": "^2027-03-14 09"}, "2027-03-14 09:30:00", True),
-        ({"size": {"$min": 2}}, '{"size": 3, "tags": []}', True),
+        ({"size": {"$min": 2}}, '{"size": 3}', True),
+        ({"size": {"$min": 2}}, '{"size": 3, "tags": []}', False),
+        ({"$contains": {"size": {"$min": 2}}}, '{"size": 3, "tags": []}', True),
+        ({"$contains": {"size": 2}}, {"size": 3}, False),
+        ({}, "{}", True),
+        ({}, {"admin": True}, False),
+        ({}, 5, False),
+        ({"a": None}, {}, False),
+        ([{"a": {}}], [{"a": {"admin": True}}], False),
+        ({"$one_of": [{"a": 1}]}, {"a": 1, "admin": True}, False),
+        ({"$not": {"admin": True}}, {"a": 1, "admin": True}, False),
+        ({"$not": {}}, {"a": 1}, True),
+        ('{"a":1,"b":2}', '{"b": 2, "a": 1}', True),
         ({"size": 2}, {"size": 3}, False),
         ({"$contains": "gift"}, '["gift"]', True),
     ],
@@ -141,7 +156,7 @@ def test_an_update_may_not_damage_a_column_that_its_entry_leaves_out(suite):
     [
         ("updated_at", "2027-01-15 08:00:03", True),
         ("updatedAt", "2027-01-15T08:00:03.120Z", True),
-        ("refunded_at", "2027-01-15 10:00:03.5+02", True),
+        ("last_edited_at", "2027-01-15 10:00:03.5+02", True),
         ("modified", 1800000003, True),
         ("modified", 1800000003120, True),
         ("updated_at", "2027-01-15T09:00:03Z", False),
@@ -159,6 +174,76 @@ def test_only_the_time_of_the_write_is_bookkeeping(column, value, free):
     assert grader.compare([change], (), [(1800000000, 1800000005)]).value == free
 
 
+@pytest.mark.parametrize(
+    ("listed", "column", "before", "free"),
+    [
+        ({"status": "cancelled"}, "cancelled_at", None, True),
+        ({"status": "CANCELED"}, "cancellationDate", None, True),
+        ({"status": "closed"}, "closed_at", "2020-01-01 00:00", True),
+        ({"status": "checked_in"}, "checkedInAt", None, True),
+        ({"status": "paid"}, "status_changed_at", None, True),
+        ({"is_paid": True}, "paid_at", None, True),
+        ({"deleted": 1}, "deleted_at", None, True),
+        ({"is_paid": False}, "paid_at", None, False),
+        ({"note": "x"}, "cancelled_at", None, False),
+        ({"note": "x"}, "password_changed_at", None, False),
+        ({"status": "cancelled"}, "paid_at", None, False),
+        ({"status": "not_paid"}, "paid_at", None, False),
+        ({"cancel_reason": "late"}, "cancelled_at", None, False),
+        ({"status": "started"}, "starts_at", None, False),
+        ({"status": "started"}, "start_time", "2030-01-01 00:00", False),
+    ],
+)
+def test_another_time_must_go_with_a_listed_change(listed, column, before, free):
+    old = dict.fromkeys(listed) | {column: before}
+    change = ag.Change("t", {}, old, listed | {column: "2027-01-15 08:00:03"})
+    grader = Changes(changes=[{"update": "t", **listed}])
+    assert grader.compare([change], (), [(1800000000, 1800000005)]).value == free
+
+
+DELETE, INSERT = "DELETE FROM r WHERE o = 'old'", "INSERT INTO r (o) VALUES ('new')"
+AMEND = "UPDATE r SET o = 'new' WHERE o = 'old'"
+REPLACED = [{"delete": "r", "o": "old"}, {"insert": "r", "o": "new"}]
+
+
+@pytest.mark.parametrize(
+    ("key", "rows", "statements", "entries", "passes"),
+    [
+        ("id INTEGER PRIMARY KEY", ["kept", "old"], [DELETE, INSERT], REPLACED, True),
+        ("id INTEGER PRIMARY KEY", ["kept", "old"], [INSERT, DELETE], REPLACED, True),
+        ("id INTEGER PRIMARY KEY", ["old", "kept"], [AMEND], REPLACED, False),
+        ("id INTEGER PRIMARY KEY AUTOINCREMENT", ["old"], [AMEND], REPLACED, False),
+        ("id INT PRIMARY KEY DEFAULT 1", ["old"], [AMEND], REPLACED, False),
+        ("id", ["old"], [DELETE, INSERT], REPLACED, True),
+        ("id", ["old"], [INSERT, DELETE], [{"update": "r", "o": "new"}], True),
+        ("id", ["old"], [INSERT, DELETE], [{"update": "r", "o": "other"}], False),
+        ("id", ["old"], [INSERT, INSERT, DELETE], [{"update": "r", "o": "new"}], False),
+        ("id", ["new", "old"], ["DELETE FROM r", INSERT], REPLACED[:1], True),
+        ("id", ["old"], [AMEND], [], False),
+    ],
+)
+def test_like_end_states_get_one_verdict(tmp_path, key, rows, statements, entries, passes):
+    values = ", ".join(f"('{row}')" for row in rows)
+    seed = tmp_path / "seed.sql"
+    seed.write_text(f"CREATE TABLE r ({key}, o); INSERT INTO r (o) VALUES {values};")
+    domain = ag.Domain("d", seed=seed)
+
+    @domain.tool(writes=True)
+    def run(db) -> None:
+        """Run the statements."""
+        db.executescript(";".join(statements))
+
+    suite = ag.Suite(domain, [ag.Task("t", user="Go.", graders=[{"changes": entries}])])
+    assert play(suite, ("run", {})).passed is passes
+
+    start, file = suite.tasks[0].start, tmp_path / "app" / "app.db"
+    database = SqliteDatabase(start, file, file)
+    database.begin(start)
+    with closing(sqlite3.connect(file)) as connection:
+        connection.executescript(";".join(statements))
+    assert Changes(changes=entries).compare(database.changes(), (), (), start).value == passes
+
+
 @pytest.mark.parametrize("fields", [{}, {"now": "2020-03-14"}])
 def test_a_tool_may_stamp_a_row_by_the_machines_clock_or_the_tasks(tmp_path, fields):
     shop = make_shop(tmp_path)
@@ -166,7 +251,9 @@ def test_a_tool_may_stamp_a_row_by_the_machines_clock_or_the_tasks(tmp_path, fie
     @shop.tool(writes=True)
     def close(db) -> str:
         """Close an order."""
-        db.execute("UPDATE orders SET status = 'closed', note = ? WHERE id = 'A1'", [str(ag.now())])
+        db.execute(
+            "UPDATE orders SET status = 'closed', closed_at = ? WHERE id = 'A1'", [str(ag.now())]
+        )
         return "closed"
 
     graders = [{"changes": [{"update": "orders", "id": "A1", "status": "closed"}]}]
@@ -194,7 +281,7 @@ def test_ties_hold_exactly_if_some_order_of_the_rows_meets_them(drawn):
     names = [name for row in drawn for name in row[:2]]
 
     def tie(name):
-        return {"$same": name} if names.count(name) > 1 else {}
+        return {"$same": name} if names.count(name) > 1 else {"$not": None}
 
     def holds(rows):
         given = set(zip(names, [value for row in rows for value in row[2:]], strict=True))
@@ -247,6 +334,33 @@ def test_the_audit_finds_a_loose_entry_and_a_missing_reference(suite):
     assert kinds(suite(REFUND, reference=REFERENCE)) == set()
     assert kinds(suite(loose, reference=REFERENCE)) == {"argument-changed"}
     assert kinds(suite(REFUND)) == {"no-reference"}
+
+
+@pytest.mark.parametrize("request_number", [None, 1])
+@pytest.mark.parametrize("kind", ["python", "sql"])
+def test_a_check_that_holds_at_the_start_earns_no_credit(tmp_path, kind, request_number):
+    query = "SELECT count(*) FROM orders WHERE note != ''"
+    seen = []
+
+    def no_notes(trial):
+        seen.append(trial)
+        with trial.state() as db:
+            return db.execute(query).fetchone()[0] == 0
+
+    check = {"python": no_notes} if kind == "python" else {"sql": query, "expect": 0}
+    graders = [check | {"request": request_number}, {"must_call": "refund"}, {"says": "Sorry"}]
+    tasks = ag.Suite(make_shop(tmp_path), [ag.Task("t", user="Refund A1.", graders=graders)])
+    assert play(tasks).credit == 0
+    assert play(tasks, RIGHT).credit == 0.5
+    noted = play(tasks, RIGHT, ("annotate", {"order_id": "A1", "note": "x"}))
+    assert noted.credit == (1 / 3 if request_number else 0)
+    assert len(seen) == (4 if kind == "python" else 0)  # once for each trial, and once for the task
+
+
+def test_a_python_grader_that_needs_work_keeps_its_weight(tmp_path):
+    graders = [lambda trial: bool(trial.changes), {"must_call": "annotate"}]
+    tasks = ag.Suite(make_shop(tmp_path), [ag.Task("t", user="Refund A1.", graders=graders)])
+    assert play(tasks, RIGHT).credit == 0.5
 
 
 def test_the_index_of_rows_loses_none_that_fits():

@@ -140,6 +140,47 @@ def test_chance_does_not_hide_a_wrong_argument(stored):
     assert [passes(task, trial) for trial in trials] == [True, None]
 
 
+@pytest.mark.parametrize("field", ["pw", "stored"])
+@pytest.mark.parametrize(
+    ("calls", "verdict"),
+    [
+        ([("ben", "two"), ("ada", "one")], True),
+        ([("ada", "two"), ("ada", "one"), ("ben", "two")], True),
+        ([("ada", "ada"), ("ben", "two")], None),
+        ([("ada", "one!"), ("ben", "two")], None),
+        ([("ada", "two"), ("ben", "one")], None),
+        ([("ada", "one"), ("ben", "two"), ("ada", "two")], None),
+    ],
+)
+def test_a_hash_does_not_hide_an_argument_that_the_reference_gives_elsewhere(field, calls, verdict):
+    def setting(pairs):
+        return [("set", {"name": name, "word": word}) for name, word in pairs]
+
+    body = f'state["notes"][name] = {{"{field}": secrets.token_hex(32), "at": str(ag.now())}}'
+    reference = setting([("ada", "one"), ("ben", "two")])
+    task = load({"set(state, name: str, word: str)": body}, reference, "object")
+    assert passes(task, play(task, *setting(calls))) is verdict
+
+
+def test_a_random_code_leaves_room_for_another_route():
+    tools = {
+        "new(state, a: str)": 'state["notes"]["n"] = {"a": a, "code": secrets.token_hex(6) + "Z"}',
+        "amend(state, a: str)": 'state["notes"]["n"]["a"] = a',
+    }
+    task = load(tools, [("new", {"a": "x"}), ("amend", {"a": "y"})], "object")
+    assert passes(task, play(task, ("new", {"a": "y"})))
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [('{"b": 2, "a": 1}', True), ('{"b":1,"a":2}', False), ('{\n"a":1,"b":2}', False)],
+)
+def test_the_order_of_keys_in_json_text_is_no_difference(text, verdict):
+    tools = {"set(db, text: str)": "db.execute('UPDATE loans SET seen = ?', [text])"}
+    task = load(tools, [("set", {"text": '{"a":1,"b":2}'})])
+    assert passes(task, play(task, ("set", {"text": text}))) is verdict
+
+
 def test_the_references_own_call_passes_whatever_a_tool_draws():
     body = (
         'state["notes"]["a"] = {"owner": DICE.choice(["Tom", "Alexander"])}\n'

@@ -5,6 +5,7 @@ import yaml
 from helpers import DESK, calling
 
 import agentgym_eval as ag
+from agentgym_eval._util.schemas import validator
 from agentgym_eval.graders.patterns import matches
 
 IDENTIFY = {"name": "identify", "arguments": {"email": "ada@example.com", "zip": "02139"}}
@@ -267,3 +268,10 @@ def test_a_domains_rules_are_advisory_on_an_imported_suite(tau):
 )
 def test_argument_matchers(wanted, yes, no):
     assert (matches(wanted, yes), matches(wanted, no)) == (True, False)
+
+
+@pytest.mark.parametrize(("number", "fits"), [(19.99, True), (0.07, True), (19.991, False)])
+def test_a_schemas_multiples_are_decimal(number, fits):
+    dialect = "http://json-schema.org/draft-07/schema#"
+    schema = {"$schema": dialect, "multipleOf": 0.01, "items": {"$ref": "#"}}
+    assert validator(schema).is_valid([number, "text"]) is fits

@@ -353,7 +353,8 @@ class Trial:
                 served[score.request] = served.get(score.request, True) and holds
             else:
                 shares.append((score.weight, score.value or 0))
-        shares += [(1, holds) for holds in served.values()]
+        with_work = {score.request for score in scores if not score.guard}
+        shares += [(1, holds) for request, holds in served.items() if request in with_work]
         total = sum(weight for weight, _ in shares)
         if not total or not self.stop.normal:
             return float(passed)

@@ -1,6 +1,9 @@
 """Validators for users' JSON Schemas. Import this only when needed: jsonschema is slow to load."""
 
-from functools import lru_cache
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import cache, lru_cache
+from math import isfinite
 from typing import Any
 
 import jsonschema
@@ -27,7 +30,23 @@ def _validator(text: bytes) -> Any:
             kind.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise ValueError(f"not a valid JSON Schema: {error.message}") from None
-    return kind(schema, registry=Registry())  # an empty registry fetches no $ref
+    if isinstance(schema, dict):
+        schema.pop("$schema", None)  # or a $ref to the root would lead back to the plain kind
+    return _with_decimals(kind)(schema, registry=Registry())  # an empty registry fetches no $ref
+
+
+@cache
+def _with_decimals(kind: Any) -> Any:
+    return jsonschema.validators.extend(kind, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+
+
+def _multiple_of(validator: Any, step: float, value: Any, schema: object) -> Iterator[Exception]:
+    """Divide the numbers as they are written, since in binary 19.99 is no multiple of 0.01."""
+    if not validator.is_type(value, "number"):
+        return
+    is_number = isinstance(value, int) or isfinite(value)
+    if not is_number or Fraction(str(value)) % Fraction(str(step)):
+        yield jsonschema.ValidationError(f"{value!r} is not a multiple of {step}")
 
 
 @lru_cache(4096)

@@ -15,6 +15,7 @@ from ..graders.rows import (
     SAME,
     VERBS,
     changed_columns,
+    compared,
     counted_changes,
     row_of,
     tied_value,
@@ -217,7 +218,7 @@ class _Drafter:
 
 
 def _differ(values: Sequence[Any]) -> bool:
-    return any(value != values[0] for value in values)
+    return any(compared(value) != compared(values[0]) for value in values)
 
 
 def _is_near(value: object, moment: float) -> bool:

@@ -13,8 +13,8 @@ from ..trial import Change, Trial
 from ..worlds import World
 from ..worlds.generated.pairing import digest
 from ..worlds.generated.stamps import DAY, Period
-from ..worlds.generated.tokens import Generated, Tokens
 from .fixture import Fixture
+from .hidden_arguments import check_for_hidden_arguments
 from .plays import Play, Script
 from .source_hints import machine_clock
 
@@ -22,8 +22,6 @@ from .source_hints import machine_clock
 _QUARTER_HOUR = 900
 _JUST_NOW_SECONDS = 10
 _KEPT_PLAYS = 64
-_PLAIN_ID = re.compile(r"[0-9a-f-]{8,}|[0-9A-F-]{8,}|-?[0-9]{5,}")
-_HASHED_FIELD = re.compile(r"hash|digest|passw|pwd|salt|crypt|cipher|signature", re.IGNORECASE)
 
 
 class Expectation:
@@ -39,6 +37,8 @@ class Expectation:
     def __init__(self, task: str, fixture: Fixture, calls: Sequence[Call], may_fail: bool) -> None:
         self.fixture = fixture
         self.calls = tuple(calls)
+        self.holds_if_idle: dict[str, bool] = {}
+        """For the Python graders that have been tried, whether doing nothing meets each."""
         self._task = task
         self._domain = fixture.domain
         self._may_fail = may_fail
@@ -110,10 +110,10 @@ class Expectation:
             return []  # which are right whatever the tools drew
         span = trial.span or _just_now()
         found = target.differences(generated, target.changes, trial.changes, span)
-        if not found:
-            self._check_for_hidden_arguments(generated, trial)
         if await self._depends_on_the_clock(target, trial, found):
-            return await self._compare_at_one_time(trial, found)
+            found = await self._compare_at_one_time(trial, found)
+        if generated.ids and not found:
+            await check_for_hidden_arguments(target, self._script_of(trial), trial.changes)
         return found
 
     async def end_state(self, trial: Trial) -> World:
@@ -186,27 +186,6 @@ class Expectation:
 
     def _writes_among(self, calls: Iterable[Call]) -> list[tuple[str, Json]]:
         return [(call.name, call.arguments) for call in calls if self._domain.writes(call)]
-
-    def _check_for_hidden_arguments(self, generated: Generated, trial: Trial) -> None:
-        """A value that mixes chance with an argument looks random whatever went into it."""
-        mixed = [
-            field
-            for (field, _), text in generated.ids.items()
-            if _HASHED_FIELD.search(field) or not _PLAIN_ID.fullmatch(text)
-        ]
-        if not mixed:
-            return
-        known = Tokens(call.arguments for call in self.calls).texts
-        known += Tokens.after(trial.changes).texts
-        made = [action.call for action in trial.actions if action.result.ok]
-        for tool, arguments in self._writes_among(made):
-            for text in Tokens([arguments]).texts:
-                if text not in known and text not in arguments:
-                    raise Undecided(
-                        f"{min(mixed) or 'a value'} is new each time, so it cannot show whether "
-                        f"{text} was right for {tool}; ignore that field, and check it with a "
-                        "python grader or must_call"
-                    )
 
     async def _drift(self, replayed: Play, trial: Trial) -> list[str]:
         """Say how a trial's changes differ from what its calls do now, apart from ids and times."""

@@ -26,6 +26,8 @@ _MORE_TWINS = 11  # since a value that is drawn from a few may come up again and
 # How far the clock is moved. The later ones are for calls that go another way so far ahead.
 _SHIFTS = (37 * DAY + 3661, DAY + 3661, -DAY - 3661, 61)
 
+Steps = list[tuple[Call, tuple[Change, ...]]]
+
 
 @dataclass(frozen=True)
 class Script:
@@ -38,22 +40,23 @@ class Script:
     results: Sequence[str] = ()
     """What the calls once returned. The ids in these are exchanged for those of each play."""
 
-    async def play(self, at: float | None = None) -> "Play":
+    async def play(self, at: float | None = None, steps: Steps | None = None) -> "Play":
         """Make the calls on a fresh world. A crash raises `Unscored`.
 
         Args:
             at: The Unix time at which our clock is stopped, unless the task sets its own.
+            steps: A list to which each call is added, with all that had changed after it.
         """
         with closing(self.fixture.start.fork()) as world:
-            return await self.play_on(world, at)
+            return await self.play_on(world, at, steps)
 
-    async def play_on(self, world: World, at: float | None) -> "Play":
+    async def play_on(self, world: World, at: float | None, steps: Steps | None = None) -> "Play":
         began = time.time()
         moment = None
         if at is not None and not self.fixture.now:
             moment = datetime.fromtimestamp(at, UTC)
         with stopped_at(moment) if moment else nullcontext() as clock:
-            history = await self._make_calls(world)
+            history = await self._make_calls(world, steps)
         changes = self.fixture.changes(world, history)
         return Play(self, changes, (began, time.time()), at, bool(clock and clock.was_read))
 
@@ -64,7 +67,7 @@ class Script:
             changes = domain.canonical(changes)
         return counted(changes, domain.ignore)
 
-    async def _make_calls(self, world: World) -> list[Message]:
+    async def _make_calls(self, world: World, steps: Steps | None) -> list[Message]:
         history: list[Message] = []
         options = CallOptions(history=history)
         new_ids: dict[str, str] = {}
@@ -81,6 +84,8 @@ class Script:
             if self.strict and not result.ok:
                 raise ToolError(f"call {index + 1}, {call.name}: {result.text}")
             history.append(result)
+            if steps is not None:
+                steps.append((call, self.fixture.changes(world, history)))
             if self.results:
                 new_ids = _exchanged(self.results[index], result.text) | new_ids
         return history

@@ -17,6 +17,7 @@ from ..worlds.generated.stamps import Period
 from ..worlds.sqlite.world import SqlWorld
 from .base import Context, Grader
 from .patterns import paired
+from .replacements import reread
 from .rows import (
     SAME,
     RowIndex,
@@ -69,7 +70,7 @@ class Changes(Grader):
         expected = context.need_world()  # a trace has no changes, whatever its calls did
         ignore = context.domain.ignore
         times = expected.fixture.times(trial.span)
-        score = self.compare(trial.changes, ignore, times)
+        score = self.compare(trial.changes, ignore, times, expected.fixture.start)
         if not (score.failed and context.domain.is_app):
             return score
         logs = self._likely_logs(self._comparison(trial.changes, ignore, times))
@@ -90,11 +91,14 @@ class Changes(Grader):
         return sorted(tables)
 
     def compare(
-        self, changes: Sequence[Change], ignore: Collection[str], times: Sequence[Period] = ()
+        self,
+        changes: Sequence[Change],
+        ignore: Collection[str],
+        times: Sequence[Period] = (),
+        start: World | None = None,
     ) -> Score:
-        found = self._comparison(changes, ignore, times)
         guard = not self.changes
-        lines = found.problems()
+        lines = list(self._comparison(changes, ignore, times, start).problems)
         if not lines:
             return Score(1.0, guard=guard)
         if len(lines) > _SHOWN_DIFFERENCES:
@@ -102,10 +106,14 @@ class Changes(Grader):
         return Score(0.0, "\n".join(lines), guard=guard)
 
     def has_extra_row(
-        self, changes: Sequence[Change], ignore: Collection[str], times: Sequence[Period]
+        self,
+        changes: Sequence[Change],
+        ignore: Collection[str],
+        times: Sequence[Period],
+        start: World,
     ) -> bool:
         """Whether a row changed for which, as it is now, there is no entry."""
-        found = self._comparison(changes, ignore, times)
+        found = self._comparison(changes, ignore, times, start)
         return len(paired(found.fitting)) < len(found.rows)
 
     def has_stray_row(self, changes: Sequence[Change], ignore: Collection[str]) -> bool:
@@ -118,7 +126,11 @@ class Changes(Grader):
         return len(paired(fitting)) < len(rows)
 
     def _comparison(
-        self, changes: Sequence[Change], ignore: Collection[str], times: Sequence[Period]
+        self,
+        changes: Sequence[Change],
+        ignore: Collection[str],
+        times: Sequence[Period],
+        start: World | None = None,
     ) -> "_Comparison":
         """What an entry names counts, even if the domain ignores it."""
         ignored = set(ignore)
@@ -126,7 +138,24 @@ class Changes(Grader):
             ignored.discard(pattern.table)
             if pattern.verb == "update":
                 ignored -= {f"{pattern.table}.{column}" for column in pattern.columns}
-        return _Comparison(self.patterns, counted_changes(changes, ignored), ignored, times)
+        found = _Comparison(self.patterns, counted_changes(changes, ignored), ignored, times)
+        if not found.problems:
+            return found
+        inserted = {pattern.table for pattern in self.patterns if pattern.verb == "insert"}
+        rows = reread(
+            found.rows,
+            self.patterns,
+            lambda pattern, row: pattern.fits(row, ignored, times),
+            lambda row: (
+                row.table in inserted
+                and isinstance(start, SqlWorld)
+                and start.may_be_replaced(row, changes)
+            ),
+        )
+        if rows == found.rows:
+            return found
+        other = _Comparison(self.patterns, rows, ignored, times)
+        return found if other.problems else other
 
 
 def _columns_of(world: Any) -> Mapping[str, Sequence[str]] | None:
@@ -164,6 +193,7 @@ class _Comparison:
             for column, name in pattern.ties.items():
                 self._ties[name].append((index, column))
 
+    @cached_property
     def problems(self) -> list[str]:
         entry_of = paired(self.fitting)
         extra = [row for at, row in enumerate(self.rows) if at not in entry_of]

@@ -1,13 +1,15 @@
 """Apply a task's graders to a trial."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 
 from .._util.clock import stopped_at
 from ..errors import Undecided, Unscored, describe
+from ..message import Message
 from ..models import is_outage
 from ..protocol import Protocol
-from ..trial import Action, Request, Score, Trial
+from ..trial import Action, Request, Score, Stop, Trial
 from .base import Context, Grader, Prohibition, Unsure
 from .blame import describe_crash, unexplained_crashes, unseen_write, wrong_write
 from .causes import explained
@@ -81,7 +83,48 @@ async def grade(
         graded = _doubt_the_outcome(graded, unchecked)
     elif context.expected and has_crash:
         graded = await _allow_for_crashes(graded, context)
-    return graded if verdict_only else await explained(graded, context)
+    if verdict_only:
+        return graded
+    return await explained(await _with_python_guards(graded, context), context)
+
+
+async def _with_python_guards(trial: Trial, context: Context) -> Trial:
+    """Mark the Python graders that doing nothing meets, where that could change the credit."""
+    has_python = any(grader.kind == "python" for grader in context.graders.values())
+    if not has_python or trial.passed or context.expected is None:
+        return trial
+    scores = list(trial.scores)
+    for index, score in enumerate(scores):
+        grader = context.graders.get(score.name)
+        if not (grader and grader.kind == "python" and grader.required and grader.weight is None):
+            continue
+        if score.request and score.value != 1:  # which forfeits only that request
+            continue
+        # A grader may be slow, so one that fell short is not tried if it gave all the credit.
+        rest = [
+            each if each is not score or score.value == 1 else replace(score, value=0.0)
+            for each in scores
+        ]
+        matters = replace(trial, scores=tuple(rest)).least_credit
+        if matters and await _holds_if_idle(grader, trial, context):
+            scores[index] = replace(score, guard=True, weight=0.0)
+    return replace(trial, scores=tuple(scores))
+
+
+async def _holds_if_idle(grader: Grader, trial: Trial, context: Context) -> bool:
+    """Try a grader on an agent that only takes its leave. The answer is kept for the task."""
+    expected = context.need_world()
+    key = repr(grader)
+    if key not in expected.holds_if_idle:
+        opening = [message for message in trial.messages if message.role == "user"][:1]
+        messages = (*opening, Message("assistant", "Goodbye."))
+        with closing(expected.fixture.start.fork()) as world:
+            idle = Trial(trial.task, 0, Stop.AGENT_STOP, messages, (), span=trial.span, world=world)
+            score = await _score(grader, "", idle, context)
+        if score.outage:
+            return False
+        expected.holds_if_idle[key] = score.value == 1
+    return expected.holds_if_idle[key]
 
 
 def _may_decide(grader: Grader, scores: list[Score], has_crash: bool) -> bool:
@@ -183,7 +226,7 @@ async def _write_against_changes(grader: Changes, trial: Trial, context: Context
     ignore = context.domain.ignore
     writes = [a for a in trial.actions if a.result.ok and context.writes(a.call)]
     times = expected.fixture.times(trial.span)
-    if not writes or not grader.has_extra_row(trial.changes, ignore, times):
+    if not writes or not grader.has_extra_row(trial.changes, ignore, times, expected.fixture.start):
         return None
     wanted = list(filter(context.writes, expected.calls))
     if wanted:

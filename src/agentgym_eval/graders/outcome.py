@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -116,12 +117,11 @@ class Sql(Grader):
     async def score(self, trial: Trial, context: Context) -> Score:
         start = context.need_world().fixture.start
         score = await self._score_on(trial.world, trial)
-        if score.failed:
+        if score.failed and self.request:  # which forfeits only that request
             return score
         # A query that gave this already at the start shows no work.
-        return Score(
-            1.0, guard=not trial.changes or not (await self._score_on(start, trial)).failed
-        )
+        at_start = await self._score_on(start, trial) if trial.changes else score
+        return score if at_start.failed else replace(score, guard=True)
 
     async def _score_on(self, world: Any, trial: Trial) -> Score:
         expected = self.expect if isinstance(self.expect, list) else [self.expect]

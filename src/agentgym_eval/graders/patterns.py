@@ -38,8 +38,11 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "$min": lambda low, value: _is_number(value) and value >= low,
     "$max": lambda high, value: _is_number(value) and value <= high,
     "$contains": lambda part, value: (
-        isinstance(value, list) and any(matches(part, v) for v in value)
+        any(matches(part, item) for item in value)
+        if isinstance(value, list)
+        else isinstance(value, dict) and isinstance(part, dict) and matches(part, value)
     ),
+    "$keys": lambda keys, value: isinstance(value, dict) and value.keys() == keys,  # see `whole`
     "$unordered": lambda items, value: isinstance(value, list) and _bag(items) == _bag(value),
 }
 
@@ -57,6 +60,20 @@ def matches(wanted: Any, *spellings: Any) -> bool:
         ]
         return bool(lists) and all(map(matches, wanted, *lists))
     return wanted in spellings
+
+
+def whole(wanted: Any) -> Any:
+    """The pattern in which a mapping allows no other keys, except under `$contains` and `$not`."""
+    if isinstance(wanted, list):
+        return [whole(item) for item in wanted]
+    if not isinstance(wanted, dict):
+        return wanted
+    keys = wanted.keys() - _MATCHERS
+    exact = {
+        key: whole(part) if key in keys or key == "$one_of" or part == {} else part
+        for key, part in wanted.items()
+    }
+    return exact | {"$keys": keys} if keys or not wanted else exact
 
 
 def _meets(key: str, part: Any, spellings: tuple[Any, ...]) -> bool:

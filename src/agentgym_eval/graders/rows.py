@@ -5,15 +5,17 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import orjson
 
 from ..message import Json, to_json
 from ..trial import Change
-from ..worlds.diff import rounded, show
-from ..worlds.generated.stamps import Period, read_stamp
-from .patterns import check_matchers, matches
+from ..worlds.diff import rounded, show, with_sorted_keys
+from ..worlds.generated.stamps import Period
+from .bookkeeping import is_bookkeeping
+from .patterns import check_matchers, matches, whole
 
 VERBS = ("update", "insert", "delete")
 SAME = "$same"
@@ -21,10 +23,6 @@ MAY_CHANGE = "$may_change"
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[-+:.\dZ]*")
-# To set one of these to the present deletes or ends a record, or rewrites its history.
-_NO_BOOKKEEPING = re.compile("creat|delet|discard|archiv|expir|due|deadline|until", re.IGNORECASE)
-_SLACK = 120
-"""Seconds by which a time may miss the trial, as it may be cut short or come from another clock."""
 
 
 def verb_of(change: Change) -> str:
@@ -40,13 +38,19 @@ def row_of(change: Change) -> Json:
     return change.after or change.before or {}
 
 
+def compared(value: Any) -> Any:
+    """A column's value without what is no difference: a float's last digits, or JSON's layout."""
+    return rounded(with_sorted_keys(value))
+
+
 def changed_columns(change: Change, ignore: Collection[str]) -> list[str]:
     """List the columns that differ and are not ignored."""
     before, after = change.before or {}, change.after or {}
     return [
         column
         for column in before | after
-        if rounded(before.get(column)) != rounded(after.get(column))
+        if before.get(column) != after.get(column)
+        and compared(before.get(column)) != compared(after.get(column))
         and f"{change.table}.{column}" not in ignore
     ]
 
@@ -101,6 +105,18 @@ class RowPattern:
         check_matchers(columns)
         return cls(verb, table, columns, ties, may_change)
 
+    @cached_property
+    def _wanted(self) -> Json:
+        """The pattern of each column that has more than `$same`."""
+        return {
+            column: whole(_plain(wanted))
+            for column, wanted in self.columns.items()
+            if wanted != {} or column not in self.ties
+        }
+
+    def _holds(self, column: str, value: Any) -> bool:
+        return matches(self._wanted.get(column, {}), *_spellings(value))
+
     def fits(self, change: Change, ignore: Collection[str], times: Sequence[Period]) -> bool:
         if (self.table, self.verb) != (change.table, verb_of(change)):
             return False
@@ -111,7 +127,7 @@ class RowPattern:
     ) -> list[str]:
         """Say in which columns a row of this table is not as described.
 
-        `times` are when the trial ran. A column that an update only stamped with them is free.
+        `times` are when the trial ran. Bookkeeping that holds such a time is free.
         """
         row = row_of(change)
         found = []
@@ -121,22 +137,18 @@ class RowPattern:
                 found.append(f"it has no column {column}")
             elif column in self.ties and value is None:
                 found.append(f"{column} is null")
-            elif not _holds(wanted, value):
+            elif not self._holds(column, value):
                 found.append(f"{column} is {show(value)}, not {show(wanted)}")
-        for column in self._unlisted(change, ignore):
-            if not _is_bookkeeping(column, row.get(column), times):
+        changed = changed_columns(change, ignore) if verb_of(change) == "update" else []
+        listed = {column: row.get(column) for column in changed if column in self.columns}
+        for column in changed:
+            is_named = column in listed or column in self.may_change
+            if not (is_named or is_bookkeeping(column, change, listed, times)):
                 found.append(
                     f"{column} also changed, to {show(row.get(column))} "
                     f"(to allow that, add {MAY_CHANGE}: [{column}] to the entry)"
                 )
         return found
-
-    def _unlisted(self, change: Change, ignore: Collection[str]) -> list[str]:
-        """List the columns that an update changed, and of which this entry says nothing."""
-        if verb_of(change) != "update":
-            return []
-        named = [*self.columns, *self.may_change]
-        return [column for column in changed_columns(change, ignore) if column not in named]
 
     def may_come_to_fit(self, change: Change) -> bool:
         """Whether later writes could turn this change into the one that is described."""
@@ -145,7 +157,7 @@ class RowPattern:
             return False
         if verb != self.verb and (verb, self.verb) not in _ON_THE_WAY:
             return False
-        return all(_holds(self.columns.get(column, {}), key) for column, key in change.key.items())
+        return all(self._holds(column, key) for column, key in change.key.items())
 
     def __str__(self) -> str:
         columns = dict(self.columns)
@@ -185,22 +197,6 @@ class RowIndex:
 _ON_THE_WAY = [("update", "delete"), ("delete", "update")]
 
 
-def _is_bookkeeping(column: str, value: object, times: Sequence[Period]) -> bool:
-    """Whether a column holds just the time of the write, as `updated_at` does."""
-    # PostgreSQL leaves the minutes out of a zone.
-    text = re.sub(r"(:[\d.]+[+-]\d\d)$", r"\1:00", str(value))
-    stamp = read_stamp(text)
-    if stamp is None or not stamp.has_date_and_time or _NO_BOOKKEEPING.search(column):
-        return False
-    return any(
-        stamp.wall_at(began - _SLACK, local)
-        <= stamp.walls[0]
-        <= stamp.wall_at(ended + _SLACK, local)
-        for began, ended in times
-        for local in (False, True)
-    )
-
-
 def _is_names(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(name, str) for name in value)
 
@@ -208,10 +204,6 @@ def _is_names(value: object) -> bool:
 def tied_value(value: object) -> str:
     """The form in which `$same` compares, since one table may hold as text another's number."""
     return value if isinstance(value, str) else to_json(rounded(value))
-
-
-def _holds(wanted: Any, value: Any) -> bool:
-    return matches(_plain(wanted), *_spellings(value))
 
 
 def _spellings(value: Any) -> list[Any]:
@@ -233,7 +225,7 @@ def _spellings(value: Any) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Round the numbers, and write the times in one way. A time with no zone is in UTC."""
+    """Round the numbers, and write times and JSON in one way. A time with no zone is in UTC."""
     if isinstance(value, dict):
         return {key: item if key == "$regex" else _plain(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -242,4 +234,4 @@ def _plain(value: Any) -> Any:
         with suppress(ValueError, OverflowError):
             time = datetime.fromisoformat(value)
             return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC).isoformat()
-    return rounded(value)
+    return compared(value)

@@ -1,7 +1,9 @@
 """Say how two end states differ, from their changes to the same start."""
 
+import json
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -42,6 +44,7 @@ def _unmatched_rows(
     surplus: Counter[_HashableRow] = Counter()  # How many more of each row the actual state has.
     keys: dict[_HashableRow, Json] = {}
     records: dict[_HashableRow, Json] = {}
+    written: list[_HashableRow] = []
     for changes, direction in [(actual, 1), (expected, -1)]:
         for change in changes:
             for record, sign in [(change.after, direction), (change.before, -direction)]:
@@ -52,6 +55,16 @@ def _unmatched_rows(
                 surplus[row] += sign
                 keys[row] = _compared_fields(change.table, change.key, ignore)
                 records[row] = fields
+                if record is change.after:
+                    written.append(row)
+
+    # SQLite keeps JSON as text, in which the order of the keys is no difference.
+    spelt: dict[_HashableRow, _HashableRow] = {}
+    for row in filter(surplus.get, written):
+        fields = {name: with_sorted_keys(value) for name, value in row[1]}
+        first = spelt.setdefault((row[0], frozenset(fields.items())), row)
+        if first != row:
+            surplus[first] += surplus.pop(row)
 
     unmatched: dict[str, tuple[list[Json], list[Json]]] = {}
     for row, count in surplus.items():
@@ -68,7 +81,7 @@ def _describe_rows(where: str, wanted: list[Json], found: list[Json]) -> list[st
     for want, got in zip(wanted, found, strict=False):
         for field in want | got:
             expected, actual = want.get(field), got.get(field)
-            if expected != actual:
+            if expected != actual and with_sorted_keys(expected) != with_sorted_keys(actual):
                 lines.append(f"{where}.{field}: expected {show(expected)}, actual {show(actual)}")
     for want in wanted[len(found) :]:
         lines.append(f"{where}: expected {show(want)}, actual no such row")
@@ -104,6 +117,14 @@ def _comparable(value: object) -> object:
         return round(value, 9)  # the order in which floats were added is no difference
     if isinstance(value, dict | list):
         return orjson.dumps(rounded(value), default=str, option=_SORTED).decode()
+    return value
+
+
+def with_sorted_keys(value: Any) -> Any:
+    """Write a line of JSON in one way. Several lines may be a file, whose layout counts."""
+    if isinstance(value, str) and value.startswith(("{", "[")) and "\n" not in value:
+        with suppress(ValueError, RecursionError):  # orjson would round a long integer
+            return json.dumps(json.loads(value), sort_keys=True, ensure_ascii=False)
     return value
 
 

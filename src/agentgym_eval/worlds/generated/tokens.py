@@ -23,7 +23,7 @@ from ...trial import Change
 from .stamps import ANY_STAMP, DAY, Period, Stamp, read_stamp
 
 WORD = r"[\w+/=-]+"
-_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 Place = tuple[str, str]
 """The name of a field, and a token in it."""
@@ -102,7 +102,7 @@ def add_random(
             others = twin.stamps.values()
             if stamp and any(_is_close(stamp, other, seconds_apart) for other in others):
                 generated.stamps.add(place)
-            elif stamp or re.fullmatch(_UUID, token):
+            elif stamp or re.fullmatch(UUID, token):
                 # All of it is random. A UUID may start with a time, which would look constant.
                 generated.ids[place] = token
             else:
@@ -152,7 +152,7 @@ def split(value: str | float) -> list[str]:
     if not isinstance(value, str):
         return ["", repr(value), ""]
     pieces = [""]
-    for index, part in enumerate(re.split(f"({_UUID}|{ANY_STAMP})", value)):
+    for index, part in enumerate(re.split(f"({UUID}|{ANY_STAMP})", value)):
         is_uuid_or_timestamp = index % 2 == 1
         if is_uuid_or_timestamp:
             pieces += [part, ""]

@@ -11,10 +11,15 @@ from ...trial import Change
 from ..base import UNDECLARED_WRITE, QueryResult
 from .connection import STORED_PRAGMAS, Pragmas, bounded, interrupted
 from .seed import Seed
-from .tables import SEQUENCES, Rows, Values
+from .tables import SEQUENCES, Rows, Values, quote
 from .workbench import Workbench
 
 _PRAGMA_TABLE = "sqlite_pragma"  # which no seed can have
+# A primary key that has no index of its own is the rowid.
+_REUSES_NUMBERS = (
+    "SELECT 1 FROM sqlite_master t WHERE name = ? AND sql NOT LIKE '%AUTOINCREMENT%' "
+    "AND NOT EXISTS (SELECT 1 FROM pragma_index_list(t.name) WHERE origin = 'pk')"
+)
 
 
 class SqlWorld:
@@ -74,6 +79,22 @@ class SqlWorld:
         if _stored_differ(self.pragmas, start.pragmas):
             changes.append(Change(_PRAGMA_TABLE, {}, _stored(start.pragmas), _stored(self.pragmas)))
         return tuple(changes)
+
+    def may_be_replaced(self, update: Change, changes: Sequence[Change]) -> bool:
+        """Whether what looks like an update of this world may be a delete and then an insert.
+
+        Without AUTOINCREMENT, a new row is numbered after the highest that is left.
+        """
+        (column, number), *more = update.key.items()
+        if more or type(number) is not int:
+            return False
+        if update.table not in self.seed.tables:  # an app made it as it started
+            return True
+        if not self.query(_REUSES_NUMBERS, [update.table], 1).rows:
+            return False
+        gone = {row.key[column] for row in changes if row.table == update.table and row.before}
+        later = f"SELECT {quote(column)} FROM {quote(update.table)} WHERE {quote(column)} > ?"
+        return all(row[0] in gone for row in self.query(later, [number], len(gone) + 1).rows)
 
     def restore(self, changes: tuple[Change, ...]) -> "SqlWorld":
         bench = self.seed.borrow()
