@@ -227,12 +227,11 @@ def test_a_baseline_counts_each_sample_once_also_after_a_merge(play, agentgym):
     assert Baseline.of(replay).pooled == (first.id,)
     play(trials=3, ledger="other.db")
     agentgym("merge", "other.db")
-    assert depth(first) == 3
+    assert depth(ag.load_run()) == 3
     agentgym("resume", replay.id, "--trials", 4)
-    assert depth(first) == 4
+    assert depth(replay) == 4
     assert depth(ag.regrade(replay.id)) == 4
-    play(trials=2, seed=1)
-    assert depth(first) == 6
+    assert depth(play(trials=2, seed=1)) == 6
 
 
 def test_a_replay_whose_original_is_not_pooled_is_a_baseline_at_its_full_cost(library, play):

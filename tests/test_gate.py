@@ -254,7 +254,7 @@ def test_more_reported_outages_than_the_baseline_had_never_exit_0(suite, cli_gat
     assert first["replays"] == first["reported_outages"] > 0
     for options in [[], ["--seed", 3], ["--tasks", "t0"], ["--trials", 1]]:
         Path("notes.txt").write_text(str(options))
-        assert cli_gate(slow, base, *options, status=3)["reasons"] == first["reasons"]
+        assert "clearly more outages" in str(cli_gate(slow, base, *options, status=3)["reasons"])
 
     as_slow = run(slow, seed=1)
     as_slow = run(slow, seed=1, resume=as_slow.id)
@@ -363,15 +363,15 @@ def test_the_trials_of_a_gate_that_stopped_can_still_block_but_not_clear(suite, 
 
 
 def test_a_block_stands_on_any_tasks_and_in_a_merged_ledger_until_a_version_changes(
-    suite, library, cli_gate, agentgym
+    suite, library, cli_gate, agentgym, outside
 ):
     Baseline.of(run()).save("base.json")
-    Path("drift-1").touch()
+    outside("drift-1").touch()
     first = cli_gate(bot(), "base.json", status=1)
     assert "stands until the version" in first["reasons"][1]
-    Path("drift-1").unlink()
-    agentgym("merge", LEDGER, "--ledger", "other.db")
-    for options in [["--tasks", "t5"], ["-k", 1], ["--ledger", "other.db"]]:
+    outside("drift-1").unlink()
+    agentgym("merge", LEDGER, "--ledger", outside("other.db"))
+    for options in [["--tasks", "t5"], ["-k", 1], ["--ledger", outside("other.db")]]:
         again = cli_gate(bot(), "base.json", *options, status=1)
         assert (again["trials"], again["blamed"], again["moved"]) == (
             0,
@@ -380,6 +380,46 @@ def test_a_block_stands_on_any_tasks_and_in_a_merged_ledger_until_a_version_chan
         )
     edit(library / "library.py", "9 to 5", "9 to 6")
     assert cli_gate(bot(), "base.json")["verdict"] == "pass"
+
+
+def test_a_fix_that_the_identity_misses_lifts_a_block(suite):
+    suite(tasks=5)
+    base = run()
+    Path("drift-1").touch()
+    assert gate("library", bot(), base).verdict == "block"
+    Path("drift-1").unlink()
+    fixed, again = (gate("library", bot(), base) for _ in range(2))
+    assert (fixed.changed, fixed.exit_status, again.exit_status) == ([], 0, 0)
+    Path("drift-1").touch()
+    reverted = gate("library", bot(), base)
+    assert (reverted.verdict, reverted.trials) == ("block", 0)
+
+
+def test_a_new_file_and_a_lucky_try_lift_no_block(suite, outside):
+    suite({0: {"critical": True}}, tasks=2)
+    base = run()
+    agent = bot("rash", RASH=[])
+    edit(Path("rash.py"), "task in RASH", 'task == 0 and Path(".agentgym/unlucky").exists()')
+    outside("unlucky").touch()
+    assert gate("library", agent, base).verdict == "block"
+    outside("unlucky").unlink()
+    Path("notes.txt").touch()
+    lucky = gate("library", agent, base)
+    assert (lucky.verdict, lucky.exit_status, lucky.trials > 0) == ("inconclusive", 3, True)
+    assert gate("library", agent, base, agent_version="fixed")
+
+
+@pytest.mark.parametrize("trials", [[8], [1, 1, 1]])
+def test_a_baseline_takes_in_no_later_run_and_none_that_plainly_differs(suite, trials):
+    suite(tasks=3)
+    first = run()
+    Path("drift-1").touch()
+    broken = [run(trials=count, seed=seed).id for seed, count in enumerate(trials, 1)]
+    assert Baseline.of(first).pooled == (first.id,)
+    assert gate("library", bot(), first).verdict == "block"
+    Path("drift-1").unlink()
+    fixed = Baseline.of(run(seed=9))
+    assert (fixed.tasks["t1"].results, sorted(fixed.differing)) == ("P" * 16, sorted(broken))
 
 
 def test_accepting_a_blocked_agent_as_the_baseline_lifts_its_block(suite, cli_gate):
@@ -775,8 +815,8 @@ def test_a_baseline_pools_full_runs_of_the_unchanged_agent_only(suite):
     run(bot("other", BROKEN=[1]))
     run(agent, seed=2, max_cost=0.05)
     gate("library", agent, first, quiet=True)
-    run(agent, trials=2, seed=3, tasks=["t1"])
-    assert [len(task.results) for task in Baseline.of(first).tasks.values()] == [12, 14, 12, 12]
+    last = Baseline.of(run(agent, trials=2, seed=3, tasks=["t1"]))
+    assert [len(last.tasks[f"t{n}"].results) for n in range(4)] == [12, 14, 12, 12]
 
 
 def test_a_baseline_is_found_by_commit_or_branch_and_by_suite(suite, cli_gate, agentgym, desk):

@@ -71,6 +71,37 @@ def test_an_agent_changes_with_what_it_imports_and_reads_and_with_nothing_else(f
     assert (identity() == before) == (file in ["unrelated.py", "log.txt"])
 
 
+@pytest.mark.parametrize(
+    ("code", "file"),
+    [
+        ('(HERE / "texts" / f"{chat.task}.md").read_text()', "texts/support.md"),
+        ('[file.read_text() for file in (HERE / "texts").glob("*.md")]', "texts/support.md"),
+        ('[file.read_text() for file in Path("texts").rglob("SKILL.md")]', "texts/a/SKILL.md"),
+        ('chat.loader("texts").get_template("main.j2")', "texts/rules.j2"),
+        ('open(chat.parse(open("config.yaml"))["prompt"])', "texts/support.md"),
+        ('Path(__file__).with_suffix(".md").read_text()', "reader.md"),
+        ('open("few_shot.jsonl")', "few_shot.jsonl"),
+    ],
+)
+def test_a_prompt_counts_however_it_is_loaded_but_an_output_does_not(code, file):
+    files = {
+        "reader.py": "from pathlib import Path\nHERE = Path(__file__).parent\n"
+        f"async def agent(chat):\n    open('seen.json', 'w')\n    return {code}",
+        "texts/main.j2": '{% include "rules.j2" %}',
+        "config.yaml": "prompt: texts/support.md",
+        file: "old",
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    before = identity("reader.py:agent")
+    for output in ["seen.json", "baseline.json", "summary.md", "texts/trial-1.json"]:
+        Path(output).write_text("new")
+    assert identity("reader.py:agent") == before
+    edit(Path(file), "old", "new")
+    assert identity("reader.py:agent") != before
+
+
 def test_a_setting_in_the_environment_counts_but_a_key_does_not(monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "first")
     version, settings = identity()

@@ -117,6 +117,8 @@ class Task:
     """A hash of the seed and the setup. Regrading is refused if it changes."""
     version: str
     """A hash of all that the agent and the user meet, and of the reference, but not the graders."""
+    parts: Mapping[str, str] = {}
+    """A hash of each setting that a comparison names by itself. Defaults are left out."""
 
     _verdict_only = False
 

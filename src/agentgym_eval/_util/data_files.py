@@ -10,10 +10,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..errors import InputError
 from ..redaction import is_secret_name
 from .files import fingerprint, read_text
 from .versions import contents, home_of, innermost
@@ -61,16 +63,29 @@ class DataFiles:
 
     def given(self, arguments: Mapping[str, object]) -> frozenset[Path]:
         """The files of a call with these arguments."""
+        found, folders = self.named(arguments)
+        named = [*found, *self._modules]
+        for folder in folders:
+            if not any(file.is_relative_to(folder) for file in named):
+                # Their names are worked out, as from a task's id.
+                found.update(_files_in(folder))
+        return frozenset(file for file in found if file.suffix not in _NO_DATA)
+
+    def named(self, arguments: Mapping[str, object]) -> tuple[set[Path], set[Path]]:
+        """The files that it names, and the folders that it names and may read from."""
         names = self._own | self._names_in(arguments)
         folders = set(filter(Path.is_dir, self._find(self._bases, names)))
-        found = set(filter(Path.is_file, self._find(self._bases | folders, names)))
-        if self._reads:  # or else a word only happens to be a folder's name
-            named = [*found, *self._modules]
-            for folder in folders:
-                if not any(file.is_relative_to(folder) for file in named):
-                    # Their names are worked out, as from a task's id.
-                    found.update(_files_in(folder))
-        return frozenset(file for file in found if file.suffix not in _NO_DATA)
+        files = set(filter(Path.is_file, self._find(self._bases | folders, names)))
+        # If it reads nothing, a word only happens to be a folder's name.
+        return files, folders if self._reads else set()
+
+    def named_in(self, file: Path) -> set[Path]:
+        """The files that a text names, as a template does what it includes."""
+        text = file.read_text(encoding="utf-8", errors="replace")
+        names = {word.rstrip(".") for word in re.findall(r"[\w./-]+", text)} - self._written
+        names = {name for name in names if re.search(r"\.[a-z]\w*\Z", name)}
+        bases = {file.parent, file.parent.parent, *self._bases}
+        return set(filter(Path.is_file, self._find(bases, names)))
 
     def _names_in(self, variables: Mapping[str, object]) -> set[str]:
         values = [value for name, value in variables.items() if name not in self._written]
@@ -168,30 +183,25 @@ class _Reach:
         """The texts and variables that name a file which is written."""
         self.opened: set[str] = set()
         """The code of each path that is opened for reading."""
-        self._trees: dict[Path, ast.Module] = {}
+        self._outlines: dict[Path, _Outline] = {}
         self._sources: dict[str, list[ast.AST]] = defaultdict(list)
         for module in modules:
-            with suppress(SyntaxError, ValueError):  # if it is ever imported, that says why
-                self._trees[module] = ast.parse(read_text(module))
-        for tree in self._trees.values():
-            for statement in tree.body:
-                for name in _set_by(statement):
-                    self._sources[name].append(statement)
+            with suppress(InputError, SyntaxError, ValueError):  # importing it would say why
+                self._outlines[module] = _outline(read_text(module))
+        for outline in self._outlines.values():
+            for name, statement in outline.sources:
+                self._sources[name].append(statement)
 
     def follow_function(self, function: Any) -> None:
         home = home_of(function)
-        if home not in self._trees:
+        if home not in self._outlines:
             return
         waiting: list[ast.AST] = []
         owner = getattr(function, "__self__", function)
         if home_of(type(owner)):
             waiting += self._sources[type(owner).__name__]
         line = getattr(getattr(function, "__code__", None), "co_firstlineno", None)
-        for node in ast.walk(self._trees[home]):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-                first = [*getattr(node, "decorator_list", ()), node][0]
-                if first.lineno == line:
-                    waiting.append(node)
+        waiting += [node for first, node in self._outlines[home].functions if first == line]
         while waiting:
             statement = waiting.pop()
             for node in ast.walk(statement):
@@ -214,6 +224,25 @@ class _Reach:
                     self.names.add(name)
                     return self._sources[name]
         return []
+
+
+class _Outline(NamedTuple):
+    sources: list[tuple[str, ast.stmt]]
+    """Each global name, with a statement that gives it a value."""
+    functions: list[tuple[int, ast.AST]]
+    """Each function, after the number of its first line."""
+
+
+@lru_cache(maxsize=64)
+def _outline(source: str) -> _Outline:
+    tree = ast.parse(source)
+    sources = [(name, statement) for statement in tree.body for name in _set_by(statement)]
+    functions: list[tuple[int, ast.AST]] = [
+        ([*getattr(node, "decorator_list", ()), node][0].lineno, node)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+    ]
+    return _Outline(sources, functions)
 
 
 def _set_by(statement: ast.stmt) -> Iterator[str]:

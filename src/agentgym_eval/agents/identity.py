@@ -6,9 +6,11 @@ different ones than to miss a change.
 
 import os
 import re
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._util.data_files import DataFiles, version_of_data
 from .._util.files import fingerprint
 from .._util.values import Describer
 from .._util.versions import contents, innermost, parse, version_of, with_imports
@@ -18,9 +20,12 @@ from ..redaction import is_secret_name
 # only if its name or its folder's suggests a prompt or settings.
 _PROMPT_FILE = re.compile(
     r"\.(md|j2|jinja2?|prompt|ya?ml|toml)$"
-    r"|(prompt|instruction|system|policy|config|setting)[^/]*/?[^/]*\.(txt|json)$",
+    r"|(prompt|template|instruction|system|policy|config|setting)[^/]*/?[^/]*\.(txt|json)$",
     re.IGNORECASE,
 )
+_TEXT_FILE = re.compile(r"\.(txt|jsonl?|csv|xml|html|ini|cfg|conf|tmpl|tpl|mustache|hbs|sh)$")
+_MOST_IN_A_FOLDER = 5000
+_MOST_BYTES_SEARCHED = 200_000
 _LOCK_FILES = ["uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "requirements.txt"]
 
 
@@ -33,7 +38,9 @@ class Identity(NamedTuple):
 
 def identify(function: Any) -> Identity:
     code = version_of(function)
-    files = code.files.union(*map(_prompts, code.files))
+    prompts = set[Path]().union(*map(_prompts, code.files))
+    data = _data(function, code.files, prompts)
+    files = code.files | prompts | set(filter(_is_prompt, data))
     name = getattr(innermost(function), "__qualname__", "")
     version = fingerprint(code.own, name, contents(files))
 
@@ -43,7 +50,36 @@ def identify(function: Any) -> Identity:
     environment = _environment(modules)
     lock_files = {file for file in map(Path, _LOCK_FILES) if file.is_file()}
     other_files = modules.union(*map(_prompts, modules), lock_files) - files
-    return Identity(version, fingerprint(values, environment, contents(other_files)))
+    hashes = contents(other_files)
+    if data - files:  # The agent may write to these, which must not stop a resume.
+        hashes.append(version_of_data(data - files))
+    return Identity(version, fingerprint(values, environment, hashes))
+
+
+def _data(function: Any, modules: frozenset[Path], prompts: set[Path]) -> set[Path]:
+    """The text files that the agent's code reads, and those that they or its prompts name."""
+    if not modules:
+        return set()
+    finder = DataFiles(function, modules)
+    named, folders = finder.named({})
+    for folder in folders:
+        # A folder that holds the project also holds what a run writes.
+        if not any(place.is_relative_to(folder) for place in [Path.cwd(), *modules]):
+            inside = islice(folder.rglob("*"), _MOST_IN_A_FOLDER)
+            named.update(file for file in inside if _is_prompt(file) and file.is_file())
+    found: set[Path] = set()
+    waiting = named | prompts
+    while waiting:
+        file = waiting.pop()
+        if (_is_prompt(file) or _TEXT_FILE.search(file.name)) and os.access(file, os.R_OK):
+            found.add(file)
+            if file.stat().st_size <= _MOST_BYTES_SEARCHED:
+                waiting |= finder.named_in(file) - found
+    return found
+
+
+def _is_prompt(file: Path) -> bool:
+    return bool(_PROMPT_FILE.search(f"{file.parent.name}/{file.name}"))
 
 
 def _environment(modules: set[Path]) -> dict[str, str]:
@@ -90,7 +126,7 @@ def _prompts(module: Path) -> set[Path]:
     words = parse(module).words
     file_names = [word for word in words if _PROMPT_FILE.search(word)]
     relative_paths = [word for word in words if word.strip("./") and not word.startswith("/")]
-    found: set[Path] = set()
+    found = {module.with_name(module.stem + name) for name in file_names if "/" not in name}
     for base in {module.parent, module.parent.parent, Path.cwd()}:
         folders = [base / word for word in relative_paths if (base / word).is_dir()]
         for folder in [base, *folders]:

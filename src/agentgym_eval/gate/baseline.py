@@ -22,7 +22,7 @@ from .history import Pool
 MAX_DEPTH = 200
 """How many of a task's newest trials are kept. More would add next to nothing."""
 FORMAT = 2
-_FACTS = ["asks", "prompt", "grader", "grader_imports", "target"]
+_FACTS = ["asks", "prompt", "grader", "grader_imports", "target", "parts"]
 
 
 class _Agent(Spec):
@@ -47,6 +47,7 @@ class _Task(Spec):
     grader_imports: str | None = None
     target: str | None = None
     """Hash of the expected end state. Release 0.1.0 stored neither this nor `grader_imports`."""
+    parts: dict[str, str] | None = None
     reported_outages: tuple[NonNegativeInt, NonNegativeInt] | None = None
     """How many trials met an outage, and out of how many. None if no trial did.
 
@@ -66,16 +67,19 @@ class _Task(Spec):
             grader=self.grader,
             grader_imports=self.grader_imports,
             target=self.target,
+            parts=self.parts,
         )
 
 
 class Baseline(Spec):
-    """The results of every full run of one unchanged agent, and the versions they hold for."""
+    """The results of a run and of earlier ones of its agent, and the versions they hold for."""
 
     agentgym_baseline: Literal[1, 2]
     suite: str
     run: str
     pooled: tuple[str, ...]
+    differing: tuple[str, ...] = ()
+    """Earlier runs that are left out, wholly or for some tasks, as their results plainly differ."""
     commit: str | None
     agent: _Agent
     user: _User
@@ -106,6 +110,7 @@ class Baseline(Spec):
             suite=spec.suite.name,
             run=run.id,
             pooled=tuple(pool.runs),
+            differing=tuple(pool.differing),
             commit=spec.commit,
             agent=_Agent(version=spec.versions.agent, **agent),
             user=_User(name=spec.user.name, version=spec.versions.user),

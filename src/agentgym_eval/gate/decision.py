@@ -31,7 +31,7 @@ from ..suites import SuiteLike
 from ..trial import total_cost
 from .baseline import Baseline
 from .checks import Criteria
-from .earlier import Earlier
+from .earlier import Earlier, earlier_outputs
 from .findings import Examination, conclude, unchecked
 from .grader_inputs import why_graded_otherwise
 from .history import find_run
@@ -139,26 +139,46 @@ def gate(
         problem = run_in_background(why_graded_otherwise(base, plan.suite, home, timeout))
         if problem:
             return replace(verdict, reasons=[problem], incomplete=True)
-    verdict = replace(
+    blank = replace(
         verdict,
         strict=rules.strict,
         pooled=len(base.pooled),
+        differing=list(base.differing),
         baseline_undecided=sum(base.tasks[task].results.count("U") for task in ids),
         unchecked=list(unchecked(base, ids)),
     )
 
-    earlier = Earlier(ledger, plan)
+    earlier = Earlier(ledger, plan, _gate_info(plan, agent, rules, ledger, options))
     terms = partial(_terms, rules, base, interleaved is not None)
     ending = earlier.standing(terms)
     if ending:
-        return _restored(verdict, ending["verdict"], ledger)
-    run = earlier.open_run(_gate_info(plan, agent, rules, ledger, earlier, options))
-    verdict, check = _play(verdict, plan, interleaved, base, rules, run, earlier, options)
+        return _restored(blank, ending["verdict"], ledger)
+    run = earlier.open_run()
+    verdict, check = _play(blank, plan, interleaved, base, rules, run, earlier, options)
+    if verdict and rules.sequential and earlier.unlifted(run, terms):
+        # An early stop may leave too few trials to show an improvement.
+        played, full = verdict.trials, replace(rules, sequential=False)
+        run = Run(ledger, run.id)
+        verdict, check = _play(blank, plan, interleaved, base, full, run, earlier, options)
+        verdict = replace(verdict, trials=played + verdict.trials)
     if check:
         earlier.let_stand(run, check, terms(check), _stored(verdict))
-    elif verdict.exit_status == 0:
-        earlier.close_runs(run)
+    elif verdict:
+        ending = earlier.unlifted(run, terms)
+        if ending:
+            return _still_in_doubt(verdict, ending)
+        earlier.close_runs(run, terms)
     return verdict
+
+
+def _still_in_doubt(verdict: Verdict, ending: Json) -> Verdict:
+    reasons = [
+        f"no check fired, but gate {ending['gate']} stopped an agent of the same identity, and "
+        "these trials are not plainly better than that gate's, so this may be luck",
+        f"that gate found: {ending['verdict']['reasons'][0]}",
+        "if the agent has been fixed, say so with another --agent-version",
+    ]
+    return replace(verdict, verdict="inconclusive", reasons=reasons, incomplete=True)
 
 
 def _play(
@@ -248,14 +268,14 @@ def _gate_info(
     agent: object,
     rules: Criteria,
     ledger: Ledger,
-    earlier: Earlier,
     options: GateOptions,
 ) -> GateInfo:
     """What a later gate needs to continue this one."""
     outputs = [str(Path(file).resolve()) for file in options.get("outputs", [])]
     tree = None
     if ledger.path:
-        tree = tree_version(project_folders(plan, agent), ledger.path, outputs + earlier.outputs)
+        written = outputs + earlier_outputs(ledger)
+        tree = tree_version(project_folders(plan, agent), ledger.path, written)
     return GateInfo(Schedule(rules.trials, rules.k, rules.sequential), tree, outputs)
 
 
@@ -340,7 +360,7 @@ def _interleaved(plan: Plan, base: Baseline, options: GateOptions) -> Plan | Non
     agent = choose_agent(given)
     changed = differences(base.run_spec(list(plan.spec.tasks)), plan.spec)
     same_source = base.agent.version.endswith(agent.version)  # after any label
-    same_prompt = all(difference.part != "prompt" for difference in changed)
+    same_prompt = all(difference.part not in ("prompt", "solo_policy") for difference in changed)
     # It shares this process's environment, so a variable that changed the candidate changes it too.
     # Release 0.1.0 hashed settings in another way.
     same_settings = base.agent.settings == agent.settings or base.unscored_left_out

@@ -23,6 +23,10 @@ from .trials import Forbidden, Incomplete, Side, Trials
 from .verdict import Verdict
 
 _NAMED = 5
+_STANDS = (
+    "stands until the version of the agent or a task changes (see --agent-version), or a changed "
+    "project does plainly better"
+)
 _LIFTED = (
     "until the version of the agent, its tools or these tasks changes, or --agent-version does"
 )
@@ -133,7 +137,7 @@ def conclude(
             "and playing those trials again may have hidden failures "
             f"({listed(exam.named(finding.tasks))})"
         )
-        verdict = replace(verdict, reasons=[reason, f"this stands {_LIFTED}"], incomplete=True)
+        verdict = replace(verdict, reasons=[reason, f"this {_STANDS}"], incomplete=True)
         return verdict, finding.check
     if finding:
         return _blocked(verdict, exam, finding, runs, candidate)
@@ -209,7 +213,7 @@ def _blocked(
 
 
 def _block(verdict: Verdict, reason: str) -> Verdict:
-    return replace(verdict, verdict="block", reasons=[reason, f"this block stands {_LIFTED}"])
+    return replace(verdict, verdict="block", reasons=[reason, f"this block {_STANDS}"])
 
 
 def _tally(runs: list[Run], ids: list[str]) -> Tally:

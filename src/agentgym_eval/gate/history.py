@@ -1,4 +1,4 @@
-"""Find a run by its id, commit or branch, and the other runs of the same agent."""
+"""Find a run by its id, commit or branch, and the earlier runs of the same agent."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,6 +14,7 @@ from ..runs.plan import git
 from ..runs.run import Run
 from ..runs.spec import RunSpec
 from ..runs.writer import MAX_OUTAGES_IN_A_ROW
+from .shifts import Results, added, plainly_differing
 
 _COMMITS_BACK = 1000
 _SMALLEST_ROUND = 5
@@ -111,11 +112,17 @@ def _choose(runs: list[Run], name: str | None, like: RunSpec | None) -> Run:
 
 @dataclass
 class Pool:
-    """The finished trials of all full runs of one agent on the same tasks, graders and user."""
+    """The finished trials of a run, and of its agent's earlier full runs of the same test.
+
+    An agent's identity can miss a change. So no later run counts, and nor does an earlier one where
+    its results plainly differ.
+    """
 
     spec: RunSpec
     """The spec of the requested run, with the tasks that other runs of its commit add."""
     runs: list[str] = field(default_factory=list)
+    differing: list[str] = field(default_factory=list)
+    """The runs that are left out for their results, wholly or for some tasks."""
     attempts: dict[str, list[Attempt]] = field(default_factory=dict)
     """For each task, its scored and undecided trials, newest first."""
     played: Counter[str] = field(default_factory=Counter)
@@ -134,18 +141,18 @@ class Pool:
             )
         specs = {id: spec for id, spec in run.ledger.runs() if spec.kind != "monitor"}
         alike = {id: spec for id, spec in specs.items() if _setup(spec) == _setup(run.spec)}
-        regraded_from = {
-            id: spec.regraded_from for id, spec in specs.items() if spec.regraded_from in specs
-        }
+        ids = list(specs)
+        own = _origin(run.id, specs)
+        so_far = set(ids[: ids.index(own) + 1])
         pool = cls(run.spec)
         # For each run that was played and each of its tasks, the runs that graded it.
         graded: dict[str, dict[str, list[Run]]] = {}
         seen: dict[object, str] = {}
         for id in reversed(alike):
+            origin = _origin(id, specs)
+            if origin not in so_far:
+                continue
             other = run if id == run.id else Run(run.ledger, id)
-            origin = id
-            while origin in regraded_from:
-                origin = regraded_from[origin]
             # An agent that uses the trial's seed repeats itself, and a copy is no new evidence.
             results = other.spec.seed, tuple((a.task, a.outcome) for a in other.results)
             is_copy = 0 < other.passed < other.finished and seen.get(results, origin) != origin
@@ -158,6 +165,7 @@ class Pool:
                 graded.setdefault(origin, {}).setdefault(task, []).append(other)
             if len(tasks) == len(other.spec.tasks):
                 seen[results] = origin
+        pool._leave_out_differing(graded, own)
         origins = {id: run if id == run.id else Run(run.ledger, id) for id in graded}
         copies = _possible_replays(origins, graded)
         for origin, gradings in graded.items():
@@ -200,6 +208,32 @@ class Pool:
                 admitted.append(task)
         return admitted
 
+    def _leave_out_differing(self, graded: dict[str, dict[str, list[Run]]], own: str) -> None:
+        """Take out of `graded` what plainly differs from the run `own`.
+
+        For a task that this run lacks, the newest run that has it stands in.
+        """
+        standard: Results = {}
+        others: dict[str, Results] = {}
+        for origin in sorted(graded, key=lambda id: id != own):
+            for task, runs in graded[origin].items():
+                passed = [attempt.outcome == "passed" for attempt in _first_verdicts(runs, task)]
+                results = others.setdefault(origin, {}) if task in standard else standard
+                results[task] = sum(passed), len(passed)
+        since: list[str] = []
+        for newest in others:
+            since.append(newest)
+            # Short runs may each say too little, so those so far are also tested as one.
+            for group in [[newest], since]:
+                for task in plainly_differing(standard, added(others[id] for id in group)):
+                    for id in group:
+                        if others[id].pop(task, None):
+                            del graded[id][task]
+                            self.differing.append(id)
+        self.differing = list(dict.fromkeys(self.differing))
+        used = {run.id for tasks in graded.values() for runs in tasks.values() for run in runs}
+        self.runs = [id for id in self.runs if id in used]
+
     def _add(self, origin: Run, gradings: dict[str, list[Run]], copies: set[Slot]) -> None:
         """Add the trials of one run that was played, except `copies`, with its regrades."""
         slots = {(a.task, a.number) for a in origin.results if a.task in gradings} - copies
@@ -212,6 +246,12 @@ class Pool:
         if copies and not slots:
             unused = {run.id for runs in gradings.values() for run in runs}
             self.runs = [id for id in self.runs if id not in unused]
+
+
+def _origin(id: str, specs: dict[str, RunSpec]) -> str:
+    """The run in which a run's trials were played, which is another only for a regrade."""
+    source = specs[id].regraded_from
+    return _origin(source, specs) if source is not None and source in specs else id
 
 
 def _possible_replays(

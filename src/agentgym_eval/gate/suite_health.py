@@ -99,7 +99,7 @@ class Health:
 def health(run: Run) -> Health:
     """Report whether a suite is saturated or overfitted, and which tasks need attention.
 
-    It pools `run` with the other full runs of the same agent in its ledger.
+    It pools `run` with the earlier full runs of the same agent in its ledger.
     """
     pool = Pool.around(run)
     facts = pool.spec.task_facts

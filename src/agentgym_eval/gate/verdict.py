@@ -41,6 +41,8 @@ class Verdict:
     """How many trials this call played."""
     pooled: int = 0
     """How many runs the baseline holds."""
+    differing: list[str] = field(default_factory=list)
+    """Earlier runs that the baseline leaves out where their results plainly differ."""
     baseline_undecided: int = 0
     """How many of the baseline's trials of these tasks are undecided."""
     rounds: int = 0
@@ -151,6 +153,11 @@ class Verdict:
             f"{run.unscored} unscored; {self.trials} played now. Runs in the baseline: "
             f"{self.pooled}."
         )
+        if self.differing:
+            yield (
+                "Left out of the baseline where the results plainly differ: "
+                f"{listed(self.differing, 'earlier run')}."
+            )
         if run.undecided or self.baseline_undecided:
             yield (
                 f"Undecided, and counted as not passed: {counted(run.undecided, 'trial')} of the "

@@ -7,6 +7,20 @@ from ..message import Json
 from ..runs.spec import ProtocolInfo, RunSpec, TaskFacts
 
 TARGET = "expected end state"
+_OF_THE_TEST = {
+    "faults",
+    "articles",
+    "ignore",
+    "skip_failed_reference",
+    "app.writes",
+    "app.outside",
+    "app.tool_error",
+    "app.settle",
+    "app.stop_seconds",
+}
+"""The `parts` of a task that make it harder or easier, or decide what passes."""
+_OUTSIDE_THE_VERSION = {"critical", "weight", "app.restart", "app.allow", "app.mount", "app.prices"}
+"""The other `parts` that leave a task's version as it is."""
 
 
 @dataclass(frozen=True)
@@ -61,15 +75,32 @@ def _suite_differences(old: RunSpec, new: RunSpec) -> list[Difference]:
     prompts = _differing(old, new, "prompt")
     asked = _differing(old, new, "asks")
     moved = _differing(old, new, "target")
+    parts: dict[str, list[str]] = {}
+    for task in shared:
+        for name in _differing_parts(old.task_facts[task], new.task_facts[task]):
+            parts.setdefault(name, []).append(task)
+    if "articles" in parts:  # which the version of the search covers
+        parts.pop("search", None)
+    explained = {task for name in parts.keys() - _OUTSIDE_THE_VERSION for task in parts[name]}
+    unexplained = [
+        task
+        for task in shared
+        if old.task_versions[task] != new.task_versions[task] and task not in explained
+    ]
 
     found = []
     if prompts:
         found.append(Difference("prompt", "the policy or the tools' descriptions"))
-    if asked:
-        edits = Difference("suite", f"edits to {listed(asked)}", comparable=False)
+    edited = [task for task in asked if task not in parts.get("faults", ())]
+    if edited:
+        edits = Difference("suite", f"edits to {listed(edited)}", comparable=False)
         found.append(_protocol_difference(old, new) or edits)
-    elif not prompts and any(old.task_versions[task] != new.task_versions[task] for task in shared):
-        found.append(Difference("suite", "the tools' code"))
+        parts.pop("protocol", None)  # which is left for runs that had no user to apply it to
+    elif unexplained and not prompts:
+        is_known = all(spec.task_facts[unexplained[0]].parts is not None for spec in [old, new])
+        found.append(Difference("suite", "the tools' code" + ("" if is_known else " or a setting")))
+    for name, tasks in parts.items():
+        found.append(Difference(name, listed(tasks), comparable=name not in _OF_THE_TEST))
     if set(moved).difference(asked):
         found.append(Difference(TARGET, listed(moved), comparable=False))
     if not len(shared) == len(old.tasks) == len(new.tasks):
@@ -102,13 +133,20 @@ def _differing(old: RunSpec, new: RunSpec, *facts: str) -> list[str]:
     return [task for task in shared if not _agree(before[task], new.task_facts[task], facts)]
 
 
+def _differing_parts(old: TaskFacts, new: TaskFacts) -> list[str]:
+    if old.parts is None or new.parts is None:
+        return []
+    return sorted({name for name, _ in old.parts.items() ^ new.parts.items()})
+
+
 def same_test(old: RunSpec, new: RunSpec, task: str) -> bool:
     """Whether a task asks, expects and grades the same in both specs."""
     if old.task_versions[task] != new.task_versions.get(task):
         return False
-    return _agree(
-        old.task_facts[task], new.task_facts[task], ("grader", "grader_imports", "target")
-    )
+    before, after = old.task_facts[task], new.task_facts[task]
+    if _OF_THE_TEST.intersection(_differing_parts(before, after)):
+        return False
+    return _agree(before, after, ("grader", "grader_imports", "target"))
 
 
 def _agree(old: TaskFacts, new: TaskFacts, facts: tuple[str, ...]) -> bool:

@@ -391,6 +391,8 @@ def _check_trials(trials: int | None, tasks: int) -> None:
 
 
 def _prompt_version(policy: str, domain: Domain) -> str:
+    if domain.is_app:  # whose tools only stand for the names in `writes` and `outside`
+        return fingerprint(policy)
     return fingerprint(policy, [tool.schema for tool in domain.tools.values()])
 
 
@@ -400,6 +402,8 @@ def _facts(task: Task, prompt: str, suite: Suite, has_user: bool) -> TaskFacts:
     asks = [scenario, task.ticket, reference, task.start_version, task.budgets.model_dump()]
     if task.protocol and has_user:
         asks += [task.protocol.version, task.scenario.briefing]
+    if task.faults:  # so that they also show against a baseline that has no `parts`
+        asks.append(task.parts["faults"])
     return TaskFacts(
         asks=fingerprint(*asks),
         prompt=prompt,
@@ -412,6 +416,7 @@ def _facts(task: Task, prompt: str, suite: Suite, has_user: bool) -> TaskFacts:
         critical=task.critical,
         weight=task.weight,
         template=task.template,
+        parts=task.parts,
     )
 
 

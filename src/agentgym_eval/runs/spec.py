@@ -85,6 +85,8 @@ class TaskFacts(NamedTuple):
     critical: bool = False
     weight: float = 1
     template: str | None = None
+    parts: Mapping[str, str] | None = None
+    """The task's `parts`, or None if they were not stored."""
 
     def to_json(self) -> Json:
         return {name: value for name, value in self._asdict().items() if value is not None}

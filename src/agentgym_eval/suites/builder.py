@@ -167,7 +167,24 @@ class _TaskBuilder:
             seed_version=start.version,
             start_version=start_version,
             version=version,
+            parts=self._parts(solo_policy),
         )
+
+    def _parts(self, solo_policy: str) -> dict[str, str]:
+        """`report/changes.py` says which of these make two runs incomparable."""
+        spec = self._spec
+        said = [step.say for step in spec.reference if isinstance(step, Say)]
+        settings = {
+            "faults": [fault.model_dump(exclude_defaults=True) for fault in spec.faults],
+            "skip_failed_reference": self._value("skip_failed_reference"),
+            "solo_policy": solo_policy,
+            "protocol": self._suite.protocol and self._suite.protocol.version,
+            "reference's words": (said or spec.answer) and [said, spec.answer],
+            "critical": spec.critical,
+            "weight": spec.weight != 1 and spec.weight,
+        }
+        own = {name: fingerprint(value) for name, value in settings.items() if value}
+        return own | self._resources.domain_parts(self._domain)
 
     def query(self, sql: str, limit: int) -> QueryResult:
         seed = self._find_start().world

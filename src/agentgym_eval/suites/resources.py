@@ -22,6 +22,10 @@ from ..worlds import Start, WorldSpec
 from ..worlds.checker import check_methods
 from ..worlds.sources import ObjectSource, ReaderSource, SqliteSource
 
+# The other fields of an app are in its agent's version or its seed's, or only say how to run it.
+_APP_PARTS = {"writes", "outside", "tool_error", "settle", "stop_seconds"}
+_APP_PARTS |= {"restart", "allow", "mount", "prices"}
+
 
 class Resources:
     """Loads what tasks name, and remembers which files that took.
@@ -38,6 +42,7 @@ class Resources:
         self._check_patterns = check_patterns
         self._domains: dict[tuple[str, Path], Domain] = {}
         self._domain_versions: dict[Domain, str] = {}
+        self._domain_parts: dict[Domain, dict[str, str]] = {}
         self._starts: dict[tuple[Domain, Path | None], Start] = {}
         self._policies: dict[tuple[Path | str, ...], tuple[str, str]] = {}
         self._rules: dict[tuple[Domain, bool], list[Grader]] = {}
@@ -58,6 +63,24 @@ class Resources:
         if domain not in self._domain_versions:
             self._domain_versions[domain] = self._hash_domain(domain)
         return self._domain_versions[domain]
+
+    def domain_parts(self, domain: Domain) -> dict[str, str]:
+        """Return a hash of each thing that the domain has besides its tools' code."""
+        if domain not in self._domain_parts:
+            recordings = [recording.content() for recording in domain.recordings.values()]
+            parts: dict[str, object] = {"ignore": sorted(domain.ignore), "recordings": recordings}
+            search = domain.search_tools
+            if search:
+                parts["articles"] = [tuple(article) for article in search.knowledge.articles]
+                parts["search"] = [search.knowledge.version, search.k]
+            if self._app:
+                given = self._app.model_dump(include=_APP_PARTS, exclude_defaults=True)
+                for name, value in given.items():
+                    parts[f"app.{name}"] = sorted(value) if isinstance(value, tuple) else [value]
+            self._domain_parts[domain] = {
+                name: fingerprint(value) for name, value in parts.items() if value
+            }
+        return self._domain_parts[domain]
 
     def start(self, domain: Domain, spec: WorldSpec) -> Start:
         """Return a task's world before its setup. Tasks with no settings of their own share it."""
