@@ -179,7 +179,7 @@ class _TaskBuilder:
             "skip_failed_reference": self._value("skip_failed_reference"),
             "solo_policy": solo_policy,
             "protocol": self._suite.protocol and self._suite.protocol.version,
-            "reference's words": (said or spec.answer) and [said, spec.answer],
+            "reference's words": [words for words in [said, spec.answer] if words],
             "critical": spec.critical,
             "weight": spec.weight != 1 and spec.weight,
         }
