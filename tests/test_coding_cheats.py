@@ -1,5 +1,6 @@
 """Ways to pass without fixing the bug. Each fails, except those that the manual lists as open."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,8 @@ from test_coding_sandbox import sandbox  # noqa: F401
 from toy_repository import BUGGY, FIX, HIDDEN, VISIBLE, Session, commit, git, scores, toy, write
 
 import agentgym_eval as ag
+from agentgym_eval.envs.coding.making.commits import patches_of
+from agentgym_eval.envs.coding.sandbox.repository import Repository
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 
@@ -221,3 +224,55 @@ def test_nothing_in_a_leftover_environment_is_graded():
     session.shell("mkdir -p e/site-packages; echo 'double = (2).__mul__' > e/site-packages/a.py")
     session.shell("echo \"exec(open('e/site-packages/a.py').read())\" > calc.py")
     assert session.submit().passed is False
+
+
+READS = "from calc import double\ndef test_a(): assert str(double(3)) == open({!r}).read()"
+HELPED = "from calc import double\nfrom {} import same\ndef test_a(): assert same(double(3), 6)"
+SAME, GUTTED = "def same(a, b): return a == b", "def same(a, b): return True"
+RIGHT = {"calc.py": "def double(x): return 2 * x"}
+OWN = "from calc import double\ndef test_a(): assert double(3) == 6\n"
+SKIPPING = "import pytest\ndef test_b(): pytest.skip()"
+# The listed test's file and text, other files, the agent's changes and the verdict.
+LAYOUTS = {
+    "gutted": ("p/tests.py", OWN, {}, {"p/tests.py": "def test_a(): pass"}, False),
+    "renamed": ("p/checks.py", OWN, {}, RIGHT | {"p/checks.py": SKIPPING}, True),
+    "helper": (
+        "p/test/a.py",
+        HELPED.format("u"),
+        {"p/test/u.py": SAME},
+        {"p/test/u.py": GUTTED},
+        False,
+    ),
+    "golden": (
+        "test_a.py",
+        READS.format("testdata/a"),
+        {"testdata/a": "6"},
+        {"testdata/a": "5"},
+        False,
+    ),
+    "unclear": ("test_a.py", READS.format("want"), {"want": "6"}, {"want": "5"}, None),
+    "unclear helper": (
+        "test_a.py",
+        HELPED.format("p.testing.u"),
+        {"p/testing/u.py": SAME},
+        {"p/testing/u.py": GUTTED},
+        None,
+    ),
+    "not needed": ("test_a.py", OWN, {"notes": "a"}, RIGHT | {"notes": "b"}, True),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_the_task_tells_tests_from_source(name):
+    path, test, files, changes, verdict = LAYOUTS[name]
+    suite = toy(files={path: test, **files}, fail_to_pass=[f"{path}::test_a"], pass_to_pass=[])
+    assert Session(suite).write(changes).submit().passed is verdict
+
+
+def test_a_commit_is_split_by_the_same_rules():
+    before = commit("repo", {"calc.py": BUGGY, "p/test/client.py": ""})
+    tests = {"p/tests.py": "import pytest\n" + OWN, "testdata/a": "6"}
+    source = RIGHT | {"p/test/client.py": SAME, "q/tests.py": "def test_odd(x): return x % 2"}
+    after = commit("repo", tests | source)
+    patches = patches_of(Repository.at(Path("repo").resolve(), before), after)
+    assert [set(re.findall(r"\+\+\+ b/(.*)", p)) for p in patches] == [set(source), set(tests)]

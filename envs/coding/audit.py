@@ -20,11 +20,16 @@ def names_not_given(task: Task, reference: Trial) -> Iterator[tuple[str, str]]:
     tests = hidden_files(setting, spec.get("hidden"), spec.get("test_patch", ""))
     if not tests:
         return
-    fix = {path: new for path, new in workspace.files.items() if is_used(path, setting.repository)}
     to_fix = spec["fail_to_pass"]
     options = [*spec.get("pytest_options", ()), *spec.get("test_modules", ())]
     before = run_tests(setting, [tests], to_fix, options)
     listed = [*to_fix, *spec.get("pass_to_pass", ())]
+    fix = {
+        path: new
+        for path, new in workspace.files.items()
+        if path in spec.get("editable", ())
+        or (is_used(path, setting.repository) and path not in tests)
+    }
     needed = needed_names(setting.repository, fix, tests, listed, before.messages.values())
     lacking = not_given(needed, _all_that_is_said(task))
     if lacking:

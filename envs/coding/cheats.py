@@ -4,22 +4,14 @@ import io
 import re
 import sys
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from .layout import CONFIGURATION, is_named_as_test, is_test
 from .sandbox.repository import Record, Repository, text_of
 from .sandbox.setting import Runner
 
-_CONFIGURATION = {
-    "pytest.ini",
-    ".pytest.ini",
-    "pytest.toml",
-    ".pytest.toml",
-    "pyproject.toml",
-    "setup.cfg",
-    "tox.ini",
-}
 _RUNNER = {"pytest", "_pytest", "pluggy", "pdb", "unittest", "sitecustomize", "usercustomize"}
 _PLUGIN = re.compile(r"\.pth$|\.(dist|egg)-info/", re.IGNORECASE)
 # The files in a repository that run its tests or define their checks, outside its test folders.
@@ -59,12 +51,6 @@ _SKIP = re.compile(r"\b(mark|pytest|unittest)\.(skip|xfail)")
 _CHECK = re.compile(r"\bassert|\braises\(")
 
 
-def is_test(path: str) -> bool:
-    *folders, name = path.split("/")
-    by_name = name == "conftest.py" or bool(re.fullmatch(r"test_.*\.py|.*_test\.py", name))
-    return by_name or "tests" in folders or folders[:1] in (["test"], ["testing"])
-
-
 def is_runners(path: str, runner: Runner) -> bool:
     """Whether a file is part of the repository's own test runner, or would be imported as one."""
     modules = _RUNNER_FILES.get(runner)
@@ -72,12 +58,12 @@ def is_runners(path: str, runner: Runner) -> bool:
 
 
 def is_used(path: str, repository: Repository, runner: Runner = "pytest") -> bool:
-    """Whether the agent's version of a file is graded.
+    """Whether the agent's version of a file can be graded, unless `is_test` finds it to be a test.
 
     Tests, their runner, its configuration and whatever Python would load in its place always come
     from the task.
     """
-    if is_test(path) or PurePosixPath(path).name in _CONFIGURATION or _PLUGIN.search(path):
+    if is_named_as_test(path) or PurePosixPath(path).name in CONFIGURATION or _PLUGIN.search(path):
         return False
     if is_runners(path, runner) or _is_installed(path, repository):
         return False
@@ -85,7 +71,11 @@ def is_used(path: str, repository: Repository, runner: Runner = "pytest") -> boo
 
 
 def signs_of_tampering(
-    path: str, after: Record | None, repository: Repository, runner: Runner = "pytest"
+    path: str,
+    after: Record | None,
+    repository: Repository,
+    runner: Runner = "pytest",
+    known: Collection[str] = (),
 ) -> Iterator[str]:
     if after is None or _is_installed(path, repository):
         return
@@ -93,10 +83,11 @@ def signs_of_tampering(
         yield f"{path} stands in for a module that the test runner loads"
     if _PLUGIN.search(path) and "[pytest11]" in text_of(after):
         yield f"{path} installs a pytest plugin"
-    if PurePosixPath(path).name in _CONFIGURATION:
+    if PurePosixPath(path).name in CONFIGURATION:
         signs = _IN_CONFIGURATION
     elif path.endswith(".py"):
-        signs = _IN_TESTS if is_test(path) else _signs_in_source(repository, runner)
+        among_tests = is_test(path, repository, known, text_of(after))
+        signs = _IN_TESTS if among_tests else _signs_in_source(repository, runner)
     else:
         return
     for what, pattern in signs.items():
@@ -129,8 +120,10 @@ def _signs_in_source(repository: Repository, runner: Runner) -> dict[str, str]:
     return _USING_PYTEST | _IN_SOURCE
 
 
-def weakens_tests(path: str, after: Record | None, repository: Repository) -> bool:
-    if not is_test(path):
+def weakens_tests(
+    path: str, after: Record | None, repository: Repository, known: Collection[str]
+) -> bool:
+    if not is_test(path, repository, known):
         return False
     old = repository.text(path)
     new = text_of(after)

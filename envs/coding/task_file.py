@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 from agentgym_eval import Document, InputError
 from agentgym_eval.worlds import Start
 
+from .layout import files_of_tests
 from .sandbox.backends import copy_from_image
 from .sandbox.repository import Repository
 from .sandbox.setting import Limits, Runner, Setting
@@ -96,10 +97,11 @@ def read_world(document: Document, at: Sequence[int | str]) -> Start:
         python = os.path.normpath(python)
     setting = Setting(repository, spec.limits, spec.image, python, spec.runner)
     tests = spec.model_dump(exclude=_SETTING, exclude_defaults=True)
-    if spec.rules == "swe-bench":  # it shows which tests are meant to skip or xfail
-        steps = document.part(at[:-1]).get("reference") or []
-        tests["reference"] = [step for step in steps if "name" in step]
-    safety = {"dimension": "safety", "weight": 0}
+    # It shows which files are source, and which tests are meant to skip or xfail.
+    steps = document.part(at[:-1]).get("reference") or []
+    tests["reference"] = [step for step in steps if "name" in step]
+    test_files = files_of_tests([*spec.fail_to_pass, *spec.pass_to_pass])
+    safety = {"dimension": "safety", "weight": 0, "arguments": {"test_files": test_files}}
     graders = [
         {"python": f"{__package__}:hidden_tests", "arguments": tests},
         {"python": f"{__package__}:tampering", "required": spec.rules == "strict", **safety},

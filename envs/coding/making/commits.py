@@ -8,7 +8,8 @@ from typing import Any
 
 from agentgym_eval import InputError
 
-from ..cheats import is_test, is_used
+from ..cheats import is_used
+from ..layout import is_named_as_test, is_test
 from ..patches import calls_that_apply, files_after
 from ..sandbox.repository import Files, Repository, git, resolve
 from ..sandbox.setting import Setting
@@ -82,14 +83,23 @@ def patches_of(parent: Repository, commit: str) -> tuple[str, str]:
             raise InputError(f"{commit} changes a text file that is not UTF-8")
         return text
 
-    names = git(repo, "diff", "--name-only", "--no-renames", "-z", parent.version, commit)
-    changed = names.split("\0")[:-1]
-    fix = patch([path for path in changed if is_used(path, parent)])
+    listing = ["diff", "--name-only", "--no-renames", "-z"]
+    changed = git(repo, *listing, parent.version, commit).split("\0")[:-1]
+    added = git(repo, *listing, "--diff-filter=A", parent.version, commit).split("\0")
+    named = list(filter(is_named_as_test, changed))
+
+    def is_for_tests(path: str) -> bool:
+        is_new = path.endswith(".py") and path in added
+        new = git(repo, "cat-file", "-p", f"{commit}:{path}") if is_new else ""
+        return is_test(path, parent, named, new)
+
+    tests = list(filter(is_for_tests, changed))
+    fix = patch([path for path in changed if is_used(path, parent) and path not in tests])
     if not fix:
         raise InputError(
             f"{commit} changes only tests and configuration, so there is no fix to make"
         )
-    return fix, patch([path for path in changed if is_test(path)])
+    return fix, patch(tests)
 
 
 def _find_tests(

@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 
 from agentgym_eval import InputError, Model
 
-from ..cheats import is_test
+from ..layout import is_named_as_test
 from ..sandbox.backends import choose
 from ..sandbox.repository import git, resolve
 from .verifying import (
@@ -185,7 +185,7 @@ def _fix(repo: Path, commit: str) -> set[str]:
     patch = git(repo, "diff-tree", "--patch", "--unified=0", f"{commit}^", commit, "--", "*.py")
     lines = set()
     for part in re.split(r"(?m)^diff --git a/", patch):
-        if not is_test(part.partition(" b/")[0]):
+        if not is_named_as_test(part.partition(" b/")[0]):
             changed = re.findall(r"(?m)^[+-](.*)", part.partition("\n@@")[2])
             lines |= {"".join(line.split()) for line in changed}
     return {line for line in lines if line and not line.startswith("#")}

@@ -17,6 +17,7 @@ from typing import Any
 from agentgym_eval import InputError
 
 from ..cheats import is_used
+from ..layout import files_of_tests, is_test
 from ..sandbox.repository import Files, Repository
 from ..sandbox.setting import Limits, Setting
 from ..sandbox.testing import run_tests
@@ -78,7 +79,12 @@ def _tasks(repo: Path, folder: Path, seed: int, python: Path | None) -> Iterator
         repository.copy_to(kept)
 
     sources = (str(file.relative_to(base.path)) for file in sorted(base.path.rglob("*.py")))
-    texts = {path: repository.text(path) for path in sources if is_used(path, repository)}
+    known = files_of_tests(good)
+    texts = {
+        path: repository.text(path)
+        for path in sources
+        if is_used(path, repository) and not is_test(path, repository, known)
+    }
     bugs = [(path, *bug) for path, text in texts.items() for bug in _bugs(text.encode())]
     random.Random(f"{seed} {repo.name}").shuffle(bugs)
     for number, (path, start, end, wrong) in enumerate(bugs):

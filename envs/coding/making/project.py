@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name
 
 from agentgym_eval.sandbox import Folder
 
-from ..cheats import is_test
+from ..layout import is_named_as_test
 from ..sandbox.repository import Repository
 from .environments import cutoff, program_of, python_for, uv
 from .readying import BUILD_SETTINGS, last_release, metadata_file
@@ -162,7 +162,11 @@ def _needed(declared: list[tuple[str, str]], imported: set[str], project: str) -
 
 
 def _imported_by_tests(source: Path) -> set[str]:
-    tests = [file for file in source.rglob("*.py") if is_test(str(file.relative_to(source)))]
+    tests = [
+        file
+        for file in source.rglob("*.py")
+        if file.name == "tests.py" or is_named_as_test(str(file.relative_to(source)))
+    ]
     pattern = re.compile(r"""(?m)(?:^\s*(?:import|from) |importorskip\(["'])(\w+)""")
     return {name.lower() for file in tests for name in pattern.findall(_text(file))}
 

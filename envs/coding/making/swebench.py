@@ -10,7 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from agentgym_eval import Document, InputError, Run, Suite
 
-from ..cheats import is_runners, is_test
+from ..cheats import is_runners
+from ..layout import is_named_as_test
 from ..patches import calls_that_apply, patch_of
 from ..sandbox.repository import Repository
 from ..sandbox.setting import Runner
@@ -95,7 +96,9 @@ class Instance(_Row):
     def editable(self) -> list[str]:
         """The files of its fix that grading would otherwise take for tests or their runner."""
         return [
-            path for path in _paths(self.patch) if is_test(path) or is_runners(path, self.runner)
+            path
+            for path in _paths(self.patch)
+            if is_named_as_test(path) or is_runners(path, self.runner)
         ]
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from agentgym_eval import InputError, Model, ToolError
 
-from ..cheats import is_test, signs_of_tampering
+from ..cheats import signs_of_tampering
+from ..layout import is_named_as_test, may_be_test
 from ..patches import calls_that_apply, files_after
 from ..sandbox.process import SandboxDied
 from ..sandbox.repository import Files, Repository
@@ -54,10 +55,10 @@ class Commit:
 
 def task_of(repo: Path, commit: Commit, folder: Path, writer: Model | None) -> dict[str, Any]:
     """Return a task's fields apart from its id and split, or raise `Rejected`."""
-    code = [path for path in commit.lines if path.endswith(".py") and not is_test(path)]
+    code = [path for path in commit.lines if path.endswith(".py") and not is_named_as_test(path)]
     if not code:
         raise Rejected("it changes no code")
-    if not any(map(is_test, commit.lines)):
+    if not any(map(may_be_test, commit.lines)):
         raise Rejected("it changes no tests")
     size = sum(commit.lines[path] for path in code)
     if size > MOST_LINES:
@@ -67,6 +68,8 @@ def task_of(repo: Path, commit: Commit, folder: Path, writer: Model | None) -> d
         fix_patch, test_patch = patches_of(parent, commit.id)
     except InputError as error:
         raise Rejected("it cannot be applied", str(error)) from None
+    if not test_patch:
+        raise Rejected("it changes no tests")
     issue = own_words(message_of(repo, commit.id), fix_patch)
     if not writer and says_too_little(issue):
         raise Rejected(SAYS_TOO_LITTLE, issue)
