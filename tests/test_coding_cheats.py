@@ -269,6 +269,19 @@ def test_the_task_tells_tests_from_source(name):
     assert Session(suite).write(changes).submit().passed is verdict
 
 
+@pytest.mark.parametrize(
+    ("body", "answer", "verdict"), [("2 * x", 6, True), ("x + 2", 5, None)], ids=["fix", "key"]
+)
+def test_a_listed_doctest_cannot_be_edited_to_pass(body, answer, verdict):
+    module = 'def double(x):\n    """\n    >>> double(3)\n    {}\n    """\n    return {}\n'
+    suite = toy(
+        files={"m.py": module.format(6, "x + 2")},
+        fail_to_pass=["m.py::m.double"],
+        pytest_options=["--doctest-modules"],
+    )
+    assert Session(suite).write({"m.py": module.format(answer, body)}).submit().passed is verdict
+
+
 def test_a_commit_is_split_by_the_same_rules():
     before = commit("repo", {"calc.py": BUGGY, "p/test/client.py": ""})
     tests = {"p/tests.py": "import pytest\n" + OWN, "testdata/a": "6"}

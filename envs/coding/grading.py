@@ -10,7 +10,7 @@ from agentgym_eval import InputError, Score, ToolError, Trial
 from . import tools
 from ._guest.runners.reporting import RUNNER
 from .cheats import signs_of_tampering, weakens_tests
-from .layout import files_of_tests, is_named_as_test
+from .layout import is_named_as_test
 from .patches import hidden_files
 from .sandbox.repository import Files
 from .sandbox.setting import Setting
@@ -47,7 +47,7 @@ def hidden_tests(
     listed = [*fail_to_pass, *pass_to_pass]
     submission = Submission(
         workspace,
-        files_of_tests(listed),
+        listed,
         trusted,
         editable,
         pytest_options,

@@ -1,10 +1,13 @@
 """Tell a repository's tests, with their helpers and data, from its source."""
 
+import ast
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import PurePosixPath
 
+from .making.syntax import parsed
 from .sandbox.repository import Repository
 
 CONFIGURATION = {
@@ -101,6 +104,21 @@ def may_serve_tests(
     return file.stem in re.findall(r"\w+", loaded) or bool(
         re.search(r"(?m)^(import|from) pytest\b", repository.text(path))
     )
+
+
+def checks_in(source: str) -> set[str]:
+    """The test functions and doctest examples of a module that also holds source."""
+    found = set()
+    with suppress(RecursionError, MemoryError):  # the source may be an agent's
+        for node in ast.walk(parsed(source.encode())):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith(
+                "test"
+            ):
+                found.add(ast.dump(node))
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                examples = re.findall(r">>> .*(?:\n(?![ \t]*>>>)[ \t]*\S.*)*", node.value)
+                found |= {" ".join(example.split()) for example in examples}
+    return found
 
 
 def _setting(repository: Repository, name: str) -> list[str]:

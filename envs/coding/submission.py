@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 from .cheats import is_used
-from .layout import is_test, may_serve_tests
+from .layout import checks_in, files_of_tests, is_test, may_serve_tests
 from .sandbox.repository import Files, text_of
 from .workspace import Workspace
 
@@ -13,12 +14,16 @@ from .workspace import Workspace
 @dataclass(frozen=True)
 class Submission:
     workspace: Workspace
-    test_files: Sequence[str]
+    tests: Sequence[str]
     hidden: Files
     editable: Sequence[str]
     options: Sequence[str]
     reference: Callable[[], Files]
     """Finding its files takes a sandbox, so it is asked only about a file that is in doubt."""
+
+    @cached_property
+    def test_files(self) -> list[str]:
+        return files_of_tests(self.tests)
 
     def is_graded(self, path: str) -> bool:
         setting = self.workspace.setting
@@ -45,6 +50,12 @@ class Submission:
                 fix = self.graded(reference)
                 if reference[path] != files[path] and not all(map(self._is_in_doubt, fix)):
                     found[path] = reference[path]
+        for path in files.keys() & {test.partition("::")[0] for test in self.tests}:
+            lost = checks_in(repository.text(path)) - checks_in(text_of(files[path]))
+            if lost and path not in self.hidden:
+                original = repository.original(path)
+                if lost & checks_in(text_of(self.reference().get(path, original))):
+                    found[path] = original
         return found
 
     def _is_test(self, path: str) -> bool:
