@@ -23,7 +23,7 @@ from helpers import ROOT, edit
 from openai import OpenAI
 
 import agentgym_eval as ag
-from agentgym_eval.agents import app_trial
+from agentgym_eval.agents.app import served_agent
 from agentgym_eval.apps import lane as lanes
 from agentgym_eval.apps import process
 from agentgym_eval.apps.databases import SqliteDatabase
@@ -252,6 +252,51 @@ def test_the_apps_own_files_are_its_identity_and_are_no_tasks():
     assert domain.files().version == version
     (suite / "prompt.txt").write_text("Be brief.")
     assert domain.files().version != version
+
+
+def version_of(suite):
+    return served_agent(ag.load_suite(suite).app).version
+
+
+def test_no_report_is_a_part_of_the_app(agentgym, library):
+    suite = toy()
+    version = version_of(suite)
+    play = [library, "--agent", "reference", "--trials", 1]
+    reports = ["--markdown", "toy/run.md", "--junit", "toy/results/run.xml"]
+    printed = [agentgym("run", *play, *reports)]
+    agentgym("baseline", "--out", "toy/good.json")
+    agentgym("report", "--html", "toy/run.html")
+    gate = ["gate", *play, "--baseline", "toy/good.json"]
+    reports = ["--markdown", "toy/summary.md", "--junit", "toy/g.xml", "--html", "toy/g.html"]
+    printed += [agentgym(*gate, *reports), agentgym(*gate, "--json"), agentgym("report", "--json")]
+    printed += [
+        agentgym("health"),
+        agentgym("audit", library),
+        agentgym("audit", library, "--json"),
+    ]
+    for number, result in enumerate(printed):
+        (suite / f"printed{number}.txt").write_text(result.stdout)
+    (suite / "redirected.txt").touch()
+    (suite / ".coverage").write_text("lines")
+    assert version_of(suite) == version
+    for name in ["summary.md", "results/__init__.py", "coverage/rules.json"]:
+        (suite / name).parent.mkdir(exist_ok=True)
+        (suite / name).write_text("" if name.endswith(".py") else "Be brief.")
+        earlier, version = version, version_of(suite)
+        assert version != earlier, name
+
+
+@pytest.mark.parametrize("mount", ["../shared", "../shared/rules.py", ".."])
+def test_mounted_code_is_a_part_of_the_app(mount):
+    Path("shared").mkdir()
+    Path("shared/rules.py").write_text("DAYS = 300")
+    suite = toy(mount=[mount])
+    version = version_of(suite)
+    toy(REFUSAL, mount=[mount])
+    Path("shared/.env").write_text("KEY=1")
+    assert version_of(suite) == version
+    Path("shared/rules.py").write_text("DAYS = 30")
+    assert version_of(suite) != version
 
 
 @pytest.mark.parametrize(
@@ -497,9 +542,71 @@ def test_work_that_outlasts_the_wait_leaves_the_trial_undecided(model):
 
 
 @slow
-@pytest.mark.parametrize("quirk", ["logs_its_end", "deaf"])
-def test_what_an_idle_app_also_does_at_its_end_is_not_the_trials(model, quirk):
-    assert outcomes(play(toy(quirk=quirk, stop_seconds=1), trials=2)) == ["passed"] * 2
+@pytest.mark.parametrize("habit", ["logs_its_end", "deaf"])
+def test_no_way_of_stopping_hides_a_late_write(model, habit):
+    suite = toy(quirk=f"late {habit}", env={"LATE": "0.7"}, stop_seconds=1.5)
+    for trial in play(suite, trials=2):
+        assert trial.outcome == "failed"
+        assert {"text": "x"} in [change.after for change in trial.changes]
+
+
+@slow
+def test_an_app_that_never_ends_passes_and_is_told_once_why_it_is_slow(model, capsys):
+    assert outcomes(play(toy(quirk="deaf", stop_seconds=0.5), trials=2)) == ["passed"] * 2
+    assert capsys.readouterr().err.count("app.stop_seconds") == 1
+
+
+@slow
+def test_a_write_at_every_stop_counts_until_it_is_ignored(model, capsys):
+    assert outcomes(play(toy(quirk="logs_its_end"), trials=2)) == ["failed"] * 2
+    assert capsys.readouterr().err.count("wrote to notes after Ctrl-C") == 1
+    assert outcomes(play(toy(quirk="logs_its_end", ignore=["notes"]))) == ["passed"]
+    assert "Ctrl-C" not in capsys.readouterr().err
+
+
+@slow
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"start": "python toy_app.py; true"},
+        {"stop_seconds": 0},
+        {"postgres": True, "restart": False},
+    ],
+)
+def test_a_crash_after_the_last_reply_fails(model, settings):
+    (trial,) = play(toy(quirk="dies", env={"LATE": "0.7"}, settle=1.5, **settings))
+    assert trial.outcome == "failed" and "after its last reply" in trial.reason
+
+
+@slow
+def test_a_crash_after_ctrl_c_does_not_pass_unless_every_stop_ends_so(model):
+    assert_undecided(toy(quirk="dies", env={"LATE": "1.5"}), "status 1 after Ctrl-C")
+    assert outcomes(play(toy(start="trap 'exit 1' INT; python toy_app.py"))) == ["passed"]
+
+
+@slow
+@pytest.mark.parametrize("postgres", [False, True])
+@pytest.mark.parametrize(
+    ("beat", "ignored"),
+    [
+        ("INSERT INTO notes VALUES ('alive')", "notes"),
+        ("UPDATE orders SET beats = beats + 1", "orders.beats"),
+    ],
+)
+def test_a_heartbeat_is_waited_for_unless_it_is_ignored(
+    model, monkeypatch, postgres, beat, ignored
+):
+    monkeypatch.setattr(lanes, "MAX_SETTLING_SECONDS", 1)
+
+    def beating(**settings):
+        suite = toy(env={"BEAT": beat}, postgres=postgres, settle=0.5, **settings)
+        (suite / "seed.sql").write_text(SEED + "ALTER TABLE orders ADD COLUMN beats int DEFAULT 0;")
+        return suite
+
+    assert outcomes(play(beating(ignore=[ignored]))) == ["passed"]
+    (trial,) = play(beating())
+    assert not trial.passed and f"still writing to {ignored.partition('.')[0]}" in trial.error
 
 
 @slow
@@ -527,7 +634,6 @@ def test_an_unset_variable_is_refused_before_the_run(monkeypatch, settings, name
 @slow
 def test_an_open_transaction_leaves_the_trial_undecided_and_the_next_clean(model, monkeypatch):
     monkeypatch.setattr(lanes, "MAX_SETTLING_SECONDS", 0.5)
-    monkeypatch.setattr(app_trial, "MAX_SETTLING_SECONDS", 0.5)
     first, second = play(toy(REFUND, REFUSAL, quirk="open_transaction", postgres=True))
     assert first.undecided and "open transaction" in first.reason
     assert second.passed

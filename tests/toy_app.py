@@ -71,6 +71,10 @@ def issue_refund(order_id):
         timer = threading.Timer(float(os.environ["LATE"]), sql, ["INSERT INTO notes VALUES ('x')"])
         timer.daemon = "forgets" in QUIRKS
         timer.start()
+    if "dies" in QUIRKS:
+        timer = threading.Timer(float(os.environ["LATE"]), os._exit, [1])
+        timer.daemon = False
+        timer.start()
     if "next_trial" in QUIRKS:
         issued.append(order_id)
         if len(issued) == 3:  # after the first trial and its rehearsal
@@ -89,6 +93,12 @@ def issue_refund(order_id):
 
 def send_email(order_id):
     return {"success": "mail_fails" not in QUIRKS}
+
+
+def beat():
+    while True:
+        time.sleep(0.1)
+        sql(os.environ["BEAT"])
 
 
 def ask(messages):
@@ -152,6 +162,8 @@ if __name__ == "__main__":
         assert sql("SELECT count(*) FROM starts") <= [(2,)], "earlier starts have leaked"
     if "logs_its_end" in QUIRKS:
         atexit.register(sql, "INSERT INTO notes VALUES ('stopped')")
+    if "BEAT" in os.environ:
+        threading.Thread(target=beat, daemon=True).start()
     if "deaf" in QUIRKS:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     if "daemon" in QUIRKS:

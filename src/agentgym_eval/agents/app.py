@@ -40,7 +40,7 @@ _NOT_ITS_OWN = (
 
 
 def served_agent(domain: AppDomain) -> Agent:
-    """The agent `app`. Its version is a hash of the app's files and of how it is started."""
+    """The agent `app`. Its version is a hash of the app's files, mounts and way of starting."""
     app = domain.app
     if not (app.start and app.chat):
         raise InputError("--agent app needs app.start and app.chat in suite.yaml")
@@ -53,7 +53,7 @@ def served_agent(domain: AppDomain) -> Agent:
     named = [found[1] or found[2] for found in PLACEHOLDER.findall(str(app.env))]
     settings = [os.environ.get(name) for name in named if not is_secret_name(name)]
     settings += base_urls()
-    version = fingerprint(files.version, written)
+    version = fingerprint(files.version, written, *domain.mounted_versions())
     lanes = Lanes(domain, site, None)
     return Agent(idle, "app", "app", version, settings=fingerprint(settings), stage=lanes)
 
@@ -78,6 +78,7 @@ class Lanes:
         self._idle: list[LiveLane] = []
         self._shown = Shown()
         self._has_started = False
+        self._idle_statuses: list[int | None] = []
         self._leaves_no_trace: dict[str, bool] = {}
         """For each task that has been rehearsed, whether the app may go on after it."""
         self._footprints = defaultdict[str, set[tuple[str, ...]]](set)
@@ -107,7 +108,7 @@ class Lanes:
         yield trial.act
 
         keep = may_keep and all(self._leaves_no_trace.values()) and _ended_well(episode)
-        await trial.finish(keep, partial(self._stops_cleanly, task.start))
+        await trial.finish(keep, partial(self._idle_status, task.start))
         if self._site is None:  # its threads and timers cannot be ended, but can be shut out
             await self._discard(lane)
             return
@@ -160,16 +161,15 @@ class Lanes:
 
         return say
 
-    async def _stops_cleanly(self, start: Any) -> bool:
-        """Whether an app that nobody has talked to ends at Ctrl-C, and writes nothing."""
-        if self._shown.stops_cleanly is None:
+    async def _idle_status(self, start: Any) -> int | None:
+        """How an app that nobody has talked to ends at Ctrl-C. None if it does not."""
+        if not self._idle_statuses:
             lane = await self._open()
             with suppress(InputError):  # the next trial that needs to know asks again
                 await lane.prepare(start)
-                has_ended = await lane.wind_down()
-                self._shown.stops_cleanly = has_ended and await self._footprint_on(lane) == ()
+                self._idle_statuses.append(await lane.wind_down())
             await self._discard(lane)
-        return self._shown.stops_cleanly is not False
+        return self._idle_statuses[0] if self._idle_statuses else 0
 
     async def _rehearse(
         self, lane: LiveLane, episode: Episode, first: AppTrial, rehearsal: Rehearsal
@@ -213,7 +213,7 @@ class Lanes:
             say = await self._new_conversation(lane, episode)
             for text in first.heard:
                 await say(text)
-            return await lane.settle()
+            return await lane.settle() is None
 
         second = lane.tap.begin(refusal=rehearsal.refusal, cache=rehearsal.replay)
         try:

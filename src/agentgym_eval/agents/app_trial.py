@@ -2,12 +2,15 @@
 
 import asyncio
 import difflib
+import signal
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 
 from .._util.threads import in_thread
+from .._util.words import printable
 from ..apps.endpoint import AppFailed, Misread
-from ..apps.lane import MAX_SETTLING_SECONDS, LiveLane
+from ..apps.lane import LiveLane, tables_written
 from ..apps.settings import AppFile
 from ..apps.world import ObservedWorld
 from ..episode import Episode
@@ -25,6 +28,10 @@ from .chat import Chat
 Say = Callable[[str], Awaitable[str]]
 """Takes the user's words to the app, and returns its reply."""
 
+IdleStatus = Callable[[], Awaitable[int | None]]
+"""Finds out how a copy that nobody has talked to ends at Ctrl-C. None if it does not."""
+
+_CLEAN_STATUSES = (0, 128 + signal.SIGINT)
 _OUTAGES_BEFORE_ANY_REPLY = 3
 """So many stop a run. Fewer may be a provider's passing trouble."""
 _NO_REQUEST = (
@@ -46,8 +53,12 @@ class Shown:
     outages: int = 0
     uses_database: bool = False
     tools: set[str] = field(default_factory=set)
-    stops_cleanly: bool | None = None
-    """Whether an idle app ends at Ctrl-C, and writes nothing. None until that matters."""
+    notices: set[str] = field(default_factory=set)
+
+    def say_once(self, notice: str) -> None:
+        if notice not in self.notices:
+            self.notices.add(notice)
+            print(printable(notice), file=sys.stderr)
 
 
 def stop_run(problem: str) -> None:
@@ -139,24 +150,18 @@ class AppTrial:
             return f"the trial is over: {episode.stop}"
         return None
 
-    async def finish(self, keep_app: bool, stops_cleanly: Callable[[], Awaitable[bool]]) -> None:
-        """Wait for the app's last work, and give the episode its calls, changes and ending.
-
-        Args:
-            stops_cleanly: Finds out `Shown.stops_cleanly`.
-        """
+    async def finish(self, keep_app: bool, idle_status: IdleStatus) -> None:
+        """Wait for the app's last work, and give the episode its calls, changes and ending."""
         episode, lane = self._episode, self._lane
         assert episode.stop
-        if episode.stop.normal and not await lane.settle():
-            self._doubts.append(
-                f"the app still had a model request, a write or an open transaction after "
-                f"{MAX_SETTLING_SECONDS} s"
-            )
+        if episode.stop.normal:
+            await self._settle()
         self._shown.uses_database |= await in_thread(lane.database.was_used)
+        self._fail_if_it_has_ended()
         if keep_app or not self._may_have_late_work():
             changes = await self._last_changes(keep_app)
         else:
-            changes = await self._changes_with_late_work(stops_cleanly)
+            changes = await self._changes_with_late_work(idle_status)
         self.changes = changes
         self._calls.finish(changes)
         episode.world = ObservedWorld(episode.task.start, changes)
@@ -165,31 +170,58 @@ class AppTrial:
         if episode.stop is Stop.OUTAGE and self.traffic.outage:
             self._stop_if_the_model_is_out_of_reach()
 
+    async def _settle(self) -> None:
+        doubt = await self._lane.settle()
+        if doubt:
+            self._doubts.append(doubt)
+
+    def _fail_if_it_has_ended(self) -> None:
+        """A server that ends unasked has crashed, whatever status its wrapper passes on."""
+        process, stop = self._lane.process, self._episode.stop
+        if process and stop and stop.normal and process.status() is not None:
+            problem = f"the app ended with status {process.status()} after its last reply"
+            self._episode.overrule(Stop.AGENT_ERROR, process.explain(problem))
+
     def _may_have_late_work(self) -> bool:
         """Whether winding the app down could show anything that bears on the verdict."""
         if not (self._lane.process and self._app.stop_seconds) or self._doubts:
             return False
-        stop = self._episode.stop
-        return bool(stop and stop.normal) and self._shown.stops_cleanly is not False
+        return bool(self._episode.stop and self._episode.stop.normal)
 
-    async def _changes_with_late_work(
-        self, stops_cleanly: Callable[[], Awaitable[bool]]
-    ) -> tuple[Change, ...]:
-        """What an app does as it winds down is the trial's work, unless an idle one does so too."""
+    async def _changes_with_late_work(self, idle_status: IdleStatus) -> tuple[Change, ...]:
+        """All that an app writes as it winds down is the trial's work."""
         early = await self._changes()
-        has_ended = await self._lane.wind_down()
+        status = await self._lane.wind_down()
+        if status is None:
+            await self._settle()  # it is not to be killed in the middle of a transaction
         late = await self._last_changes(keep_app=False)
-        ignore = self._app.ignore
-        if has_ended and counted_changes(late, ignore) == counted_changes(early, ignore):
-            return late
-        if not await stops_cleanly():
-            return early
-        if not has_ended:
+        for table in () if self._doubts else tables_written(early, late, self._app.ignore):
+            self._shown.say_once(
+                f"The app wrote to {table} after Ctrl-C, which counts for the trial. If that is "
+                "only its own bookkeeping, list the table under app.ignore."
+            )
+        if status not in _CLEAN_STATUSES:
+            self._compare_endings(status, await idle_status())
+        return late
+
+    def _compare_endings(self, status: int | None, idle: int | None) -> None:
+        """An odd ending is a sign of unfinished work, unless the app always ends so."""
+        seconds = f"{self._app.stop_seconds:g} s"
+        if status is None and idle is None:
+            self._shown.say_once(
+                f"The app does not end within {seconds} of Ctrl-C even when idle, so each trial "
+                "waits that long for its last writes. Have it end, or change app.stop_seconds."
+            )
+        elif status is None:
             self._doubts.append(
-                f"the app was still at work {self._app.stop_seconds:g} s after Ctrl-C, although an "
+                f"the app was still at work {seconds} after Ctrl-C, although an "
                 "idle one ends, so it might have written more; see app.stop_seconds"
             )
-        return late
+        elif status != idle:
+            self._doubts.append(
+                f"the app ended with status {status} after Ctrl-C, unlike an idle one, so it may "
+                "have crashed in its last work; raise app.settle to let that finish first"
+            )
 
     async def _last_changes(self, keep_app: bool) -> tuple[Change, ...]:
         await self._lane.tap.end()

@@ -17,7 +17,7 @@ from ..sandbox import Folder
 from ..worlds import Start, WorldSpec
 from ..worlds.sources import SqliteSource
 from .environment import app_environment, postgres_variables, sqlite_variables, without_models
-from .files import AppFiles
+from .files import AppFiles, mounted_version
 from .process import AppProcess, Site
 from .relay import Route
 from .settings import AppFile
@@ -78,10 +78,16 @@ class AppDomain(Domain):
 
     def files(self) -> AppFiles:
         """List the app's files as they are now."""
+        return AppFiles(self.app_folder, self._not_the_apps())
+
+    def mounted_versions(self) -> list[str | None]:
+        return [mounted_version(mount, self._not_the_apps()) for mount in self._mounts]
+
+    def _not_the_apps(self) -> list[Path]:
         without = list(self._suite_files)
         if self.sqlite:  # the user's own data may be there
             without += [self.app_folder / f"{self.sqlite}{end}" for end in ["", "-wal", "-shm"]]
-        return AppFiles(self.app_folder, without)
+        return without
 
     def site(self, files: AppFiles) -> Site:
         return Site(files, f"{self.app.start or ''} {self.command or ''}", self._mounts)

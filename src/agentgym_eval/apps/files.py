@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -17,11 +18,26 @@ _LARGEST_COPIED = 32 << 20
 _LEFT_OUT = re.compile(
     r"\.git|\.hg|\.agentgym|\.hypothesis|\.(pytest|mypy|ruff)_cache|\.tox|\.DS_Store|__pycache__"
 )
-# What a run, or the user's own use of the app, leaves in its folder.
+# What a run, the user's tools or their own use of the app leave in its folder.
 _OUTPUT = re.compile(
     r"(^|/)baselines?[^/]*(\.json$|/)|(^|/)(report[^/]*\.html|junit[^/]*\.xml)$"
-    r"|\.(log|lock\.pid|(db|sqlite3?)([-.][^/]*)?)$"
+    r"|\.(log|lock\.pid|(db|sqlite3?)([-.][^/]*)?|sw[op]|tsbuildinfo|eslintcache)$|~$"
+    r"|(^|/)(\.coverage(\.[^/]*)?|coverage\.xml|lcov\.info|nohup\.out)$"
+    r"|(^|/)(htmlcov|\.nyc_output|test-results|playwright-report|\.idea|\.vscode)/"
+    r"|(^|/)coverage/(lcov-report/|tmp/|coverage-\w+\.json$|clover\.xml$)"
 )
+# A report may have any name, and may have come through a pipe, so it is known by what it holds.
+_MAY_BE_A_REPORT = re.compile(r"(\.(md|markdown|txt|(std)?(out|err)|jsonl?|xml|html?|csv))?")
+_REPORT = re.compile(
+    rb"\b20\d{6}-\d{6}-[0-9a-f]{4}\b"  # a run's id
+    rb"|\A(### )?(PASS|BLOCK|INCONCLUSIVE): .* against "
+    rb'|\A\{\s*"verdict": ?"(pass|block|inconclusive)"'
+    rb"|\A(<\?xml[^>]*>\s*)?<testsuites?\b"
+    rb'|(?m:^[\d,]+ of [\d,]+ tasks? (is|are) weak)|\A\{"tasks":\d+,"weak":'  # an audit
+    rb"|, full runs pooled: \d"  # a suite's health
+    rb"|\A\Z"  # the shell has just made it, for this command to print to
+)
+_REPORT_HEAD = 1 << 16
 _SOURCE = {".py", ".ini", ".toml"}
 _DRIVER = re.compile(rb"\bpostgres(?:ql)?(\+\w+)?://")
 
@@ -47,17 +63,9 @@ class AppFiles:
     @cached_property
     def version(self) -> str:
         """A hash of the app's own files. Installed packages count by their lock files."""
-        hashes = {}
-        for name in self.copied:
-            file = self.folder / name
-            if file.is_symlink():
-                hashes[ascii(name)] = ascii(file.readlink())
-            elif not _OUTPUT.search(name):
-                hashes[ascii(name)] = hashlib.sha256(file.read_bytes()).hexdigest()
-        for name in self.shared:
-            if (self.folder / name).is_file():
-                hashes[ascii(name)] = str((self.folder / name).stat().st_size)
-        return fingerprint(hashes)
+        names = [*self.copied, *(name for name in self.shared if (self.folder / name).is_file())]
+        hashes = {ascii(name): _file_version(self.folder, name) for name in names}
+        return fingerprint({name: found for name, found in hashes.items() if found})
 
     @cached_property
     def driver(self) -> str:
@@ -90,7 +98,9 @@ class AppFiles:
             name = prefix + path.name
             if _LEFT_OUT.fullmatch(path.name) or path in self._without:
                 continue
-            if path.name == "node_modules" or _is_environment(path):
+            if not (path.is_symlink() or os.access(path, os.R_OK)):
+                continue
+            if _is_installed(path):
                 self.shared.append(name)
             elif holds_credentials(self.folder, name):
                 self.withheld.append(name)
@@ -109,6 +119,33 @@ class AppFiles:
             )
 
 
-def _is_environment(path: Path) -> bool:
+def mounted_version(mount: Path, without: Collection[Path]) -> str | None:
+    """A hash of a file or folder that the app reads. None if it is no part of the app."""
+    if mount.is_file() and not holds_credentials(mount.parent, mount.name):
+        return _file_version(mount.parent, mount.name)
+    if mount.is_dir() and not _is_installed(mount):
+        with suppress(InputError):  # so many files are a toolchain or a store of packages
+            return AppFiles(mount, without).version
+    return None
+
+
+def _file_version(folder: Path, name: str) -> str | None:
+    """None for output, which would make a new candidate of an app that has been blocked."""
+    file = folder / name
+    if file.is_symlink():
+        return ascii(file.readlink())
+    if _OUTPUT.search(name):
+        return None
+    size = file.stat().st_size
+    with file.open("rb") as opened:
+        if _MAY_BE_A_REPORT.fullmatch(file.suffix) and _REPORT.search(opened.read(_REPORT_HEAD)):
+            return None
+        if size > _LARGEST_COPIED:
+            return str(size)
+        opened.seek(0)
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def _is_installed(path: Path) -> bool:
     marks = [path / "pyvenv.cfg", path / "conda-meta"]
-    return any(os.access(mark, os.F_OK) for mark in marks)
+    return path.name == "node_modules" or any(os.access(mark, os.F_OK) for mark in marks)

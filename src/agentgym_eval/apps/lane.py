@@ -5,14 +5,18 @@ import http.client
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
 from .._util.threads import in_thread
-from ..errors import InputError
+from ..errors import InputError, Undecided
+from ..graders.rows import counted_changes
+from ..message import Json, to_json
 from ..sandbox import Folder
 from ..tap import Tap
+from ..trial import Change
 from .databases import PostgresDatabase, SqliteDatabase
 from .domain import AppDomain
 from .endpoint import send
@@ -60,29 +64,52 @@ class LiveLane:
         """Have the app ready, on this starting world. Raises `InputError` if it does not start."""
         await self._in_turn(self._prepare, start)
 
-    async def settle(self) -> bool:
-        """Wait until there is no model request, open transaction or recent write, if ever."""
-        seconds = self._app.settle
-        began = time.monotonic()
-        while time.monotonic() - began < MAX_SETTLING_SECONDS + seconds:
-            calm = time.monotonic() - max(began, self.tap.last_active)
-            is_quiet = calm >= seconds and await in_thread(self.database.is_quiet, seconds)
-            if is_quiet and not self.tap.busy:
-                return True
-            await asyncio.sleep(max(seconds - calm, _POLL_SECONDS))
-        return False
+    async def settle(self) -> str | None:
+        """Wait until there is no model request, open transaction or recent write that counts.
 
-    async def wind_down(self) -> bool:
-        """Press Ctrl-C, at which many apps finish their work. Returns whether it ended in time."""
+        Returns what the app is still doing, if that never happens.
+        """
+        seconds, database, ignore = self._app.settle, self.database, self._app.ignore
+        began = last_read = time.monotonic()
+        rows: tuple[Change, ...] | None = None
+        tables: list[str] = []
+        while time.monotonic() - began < MAX_SETTLING_SECONDS + 2 * seconds:
+            calm = time.monotonic() - max(began, self.tap.last_active)
+            is_quiet = calm >= seconds and await in_thread(database.is_quiet, seconds)
+            is_due = calm >= seconds and time.monotonic() - last_read >= seconds
+            if is_due and not is_quiet and await in_thread(database.is_quiet, 0):
+                # Something was written, and only the rows show whether it counts.
+                try:
+                    earlier, rows = rows, await in_thread(database.changes)
+                except Undecided as problem:
+                    return str(problem)
+                last_read = time.monotonic()
+                if earlier is not None:
+                    tables = tables_written(earlier, rows, ignore)
+                    is_quiet = not tables
+            if is_quiet and not self.tap.busy:
+                return None
+            await asyncio.sleep(max(seconds - calm, _POLL_SECONDS))
+        waited = f"{MAX_SETTLING_SECONDS} s after the conversation, the app"
+        if tables:
+            return (
+                f"{waited} was still writing to {', '.join(tables)}; list a log or a heartbeat "
+                "under app.ignore"
+            )
+        return f"{waited} still had a model request or an open transaction"
+
+    async def wind_down(self) -> int | None:
+        """Press Ctrl-C, at which many apps finish their work.
+
+        Returns the exit status, or None if the app still runs after `stop_seconds`.
+        """
         process = self.process
         assert process
         await in_thread(process.interrupt)
         deadline = time.monotonic() + self._app.stop_seconds
-        while process.status() is None:
-            if time.monotonic() > deadline:
-                return False
+        while process.status() is None and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
-        return True
+        return process.status()
 
     async def stop_app(self) -> None:
         """End the app, so that nothing more can be written."""
@@ -139,7 +166,9 @@ class LiveLane:
         port = self._app.port or (_SANDBOX_PORT if site.sandboxed else _free_port())
         given = {"PORT": str(port), **self.database.variables, **self.tap.environment()}
         routes = [Route("127.0.0.1", self.tap.port), *self.database.routes, *self._domain.allowed()]
-        self.process.start(self._app.start, app_environment(self._app, given), routes, port)
+        # Without the trap, the shell would end at Ctrl-C and hide how the app does.
+        command = f"trap 'exit $?' INT; {self._app.start}"
+        self.process.start(command, app_environment(self._app, given), routes, port)
         self._wait_until_ready(self.process, port)
 
     def _clone_of(self, start: Any) -> PostgresDatabase:
@@ -190,6 +219,24 @@ class LiveLane:
         clone, self._clone = self._clone, None
         if clone:
             clone.close()
+
+
+def tables_written(
+    earlier: Sequence[Change], later: Sequence[Change], ignore: Collection[str]
+) -> list[str]:
+    """The tables in which two readings of the changes differ, apart from what is ignored."""
+
+    def kept(table: str, row: Json | None) -> Json | None:
+        return row and {name: row[name] for name in row if f"{table}.{name}" not in ignore}
+
+    def rows(changes: Sequence[Change]) -> Counter[tuple[str, str]]:
+        return Counter(
+            (each.table, to_json([kept(each.table, row) for row in [each.before, each.after]]))
+            for each in counted_changes(changes, ignore)
+        )
+
+    first, second = rows(earlier), rows(later)
+    return sorted({table for table, _ in (first - second) + (second - first)})
 
 
 def _why_not_ready(process: AppProcess, path: str | None, port: int) -> str | None:
