@@ -274,6 +274,9 @@ def test_no_report_is_a_part_of_the_app(agentgym, library):
         agentgym("audit", library),
         agentgym("audit", library, "--json"),
     ]
+    runs = [ag.evaluate(library, agent, quiet=True).id for agent in ["reference", "flaky"]]
+    reports = ["--markdown", "toy/c.md", "--html", "toy/c.html", "--csv", "toy/c.csv"]
+    printed.append(agentgym("compare", *runs, *reports))
     for number, result in enumerate(printed):
         (suite / f"printed{number}.txt").write_text(result.stdout)
     (suite / "redirected.txt").touch()

@@ -35,6 +35,7 @@ _REPORT = re.compile(
     rb"|\A(<\?xml[^>]*>\s*)?<testsuites?\b"
     rb'|(?m:^[\d,]+ of [\d,]+ tasks? (is|are) weak)|\A\{"tasks":\d+,"weak":'  # an audit
     rb"|, full runs pooled: \d"  # a suite's health
+    rb"|\A(### )?\d+ runs compared\n|<title>Reliability and cost<"
     rb"|\A\Z"  # the shell has just made it, for this command to print to
 )
 _REPORT_HEAD = 1 << 16
