@@ -11,7 +11,7 @@ PINNED = {
     "airline": "4cd0801f8cd1",
     "telecom": "832dadc2dcdc",
     "returns": "74b2b3177671",
-    "coding": "b9cc02189003",
+    "coding": "d61915a3f5d0",
 }
 
 

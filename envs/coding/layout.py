@@ -7,8 +7,8 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import PurePosixPath
 
-from .making.syntax import parsed
 from .sandbox.repository import Repository
+from .syntax import parsed
 
 CONFIGURATION = {
     "pytest.ini",

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from ..sandbox.repository import Files, Repository
-from .syntax import (
+from ..syntax import (
     names_used,
     nodes_of_tests,
     parsed,

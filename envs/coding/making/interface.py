@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ..sandbox.repository import Files, Repository
-from .syntax import names_used, nodes_of_tests, parsed, shared_phrases, source_of, sources, strings
+from ..syntax import names_used, nodes_of_tests, parsed, shared_phrases, source_of, sources, strings
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 

@@ -21,9 +21,9 @@ from ..layout import files_of_tests, is_test
 from ..sandbox.repository import Files, Repository
 from ..sandbox.setting import Limits, Setting
 from ..sandbox.testing import run_tests
+from ..syntax import parsed
 from .commits import reliably_passing
 from .readying import ready_for_tests
-from .syntax import parsed
 from .withholding import withhold
 from .writing import write_tasks
 

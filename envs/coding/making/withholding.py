@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..sandbox.repository import Repository
 from ..sandbox.testing import function_of
-from .syntax import parsed
+from ..syntax import parsed
 
 # Each file that loses a test is written into the task twice, so a few have to be enough.
 _MOST = 5

@@ -109,13 +109,18 @@ class Amounts:
             self.talk.doubts.append((step, proposal))
 
     def had_a_price(self, step: int) -> bool:
-        """Whether the user asked what this request costs, and the task says that it does."""
+        """Whether the task has an amount for this request that is paid, or asked for as a cost."""
         request = self.talk.request_at(step)
-        if not request or not _ASKS_THE_COST.search(request.about):
+        if not request:
             return False
-        graders = self.talk.context.graders.values()
-        facts = [g.says for g in graders if isinstance(g, Says) and g.request == request.request]
-        return any(figure.value for each in facts for figure in figures(" ".join(each)))
+        asks = _ASKS_THE_COST.search(request.about)
+        return any(
+            figure.value
+            for grader in self.talk.context.graders.values()
+            if isinstance(grader, Says) and grader.request == request.request
+            if grader.paid == "by_user" or (asks and not grader.paid)
+            for figure in figures(" ".join(grader.says))
+        )
 
     def _payments_at(self, step: int) -> list[tuple[Figure, Direction]]:
         """What the task says is paid for the request that is being handled at this step."""

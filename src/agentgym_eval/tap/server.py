@@ -14,7 +14,8 @@ from aiohttp import web
 
 from ..errors import clip
 from ..message import Message
-from ..models.cache import Record, TrialCache
+from ..models.cache import TrialCache
+from ..models.sending import Record
 from .relay import Relay, error_response
 from .traffic import Traffic
 from .upstream import Route, Upstream, route_of

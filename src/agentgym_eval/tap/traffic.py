@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from ..errors import clip, describe
 from ..message import Call, Json, Message
-from ..models.cache import Record, TrialCache
+from ..models.cache import TrialCache
 from ..models.failures import is_fatal, is_outage, is_overflow, is_rejection
+from ..models.sending import Record
 from ..redaction import redact
 from ..trial import Request
 from .contents import Answer, Prompt

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
-from ..sandbox.repository import Files, Record, text_of
-from ..sandbox.testing import function_of
+from .sandbox.repository import Files, Record, text_of
+from .sandbox.testing import function_of
 
 _filtering = threading.Lock()  # the filters of warnings are the whole process's
 
