@@ -1,6 +1,7 @@
 import argparse
 import collections
 import datetime
+import gc
 import hashlib
 import http
 import json
@@ -9,7 +10,9 @@ import re
 import string
 import subprocess
 import sys
+import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
@@ -20,6 +23,7 @@ import numpy
 import pytest
 from helpers import edit
 
+from agentgym_eval._util.syntax import parse_python
 from agentgym_eval.agents import choose_agent
 
 FILES = {
@@ -202,3 +206,18 @@ def agent(chat): return HELD
     )
     printed = [subprocess.check_output([sys.executable, "-c", code]) for _ in range(2)]
     assert printed[0] == printed[1]
+
+
+def test_threads_can_read_code_at_the_same_time():
+    def let_another_thread_in(*_):
+        time.sleep(0.001)
+
+    def parse(depth):
+        return parse(depth - 1) if depth else len(parse_python("x = [f(1)]\n" * 2000).body)
+
+    gc.callbacks.append(let_another_thread_in)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(parse, range(4))) == [2000] * 4
+    finally:
+        gc.callbacks.remove(let_another_thread_in)

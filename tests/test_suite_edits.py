@@ -168,7 +168,8 @@ def test_an_edit_to_an_app(suite, field):
     for fields in [app, app | {field: value}]:
         (suite / "suite.yaml").write_text(json.dumps({"app": fields, "user": "scripted"}))
         specs.append(spec(suite, "app"))
-    assert changes(*specs) == [(name, comparable)]
+    mounted_code = [(APP_AGENT, True)] if field == "mount" else []
+    assert changes(*specs) == [*mounted_code, (name, comparable)]
 
 
 @pytest.mark.parametrize("has_parts", [True, False])

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from ..errors import InputError
 from ..redaction import is_secret_name
 from .files import fingerprint, read_text
+from .syntax import parse_python
 from .versions import contents, home_of, innermost
 
 _MAX_BYTES = 16_000_000
@@ -235,7 +236,7 @@ class _Outline(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _outline(source: str) -> _Outline:
-    tree = ast.parse(source)
+    tree = parse_python(source)
     sources = [(name, statement) for statement in tree.body for name in _set_by(statement)]
     functions: list[tuple[int, ast.AST]] = [
         ([*getattr(node, "decorator_list", ()), node][0].lineno, node)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from ..errors import InputError
 from .files import fingerprint, read_text
 from .neighbours import find_neighbour, find_usual, folders_of, is_library
+from .syntax import parse_python
 
 _SDK = __name__.partition(".")[0]
 
@@ -177,7 +178,7 @@ def parse(module: Path) -> ParsedModule:
 @lru_cache(maxsize=1024)
 def _parse_source(source: str) -> ParsedModule:
     parsed = ParsedModule(set(), set())
-    for node in ast.walk(ast.parse(source)):
+    for node in ast.walk(parse_python(source)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             parsed.imports.update(_imported(node))
         elif isinstance(node, ast.Call):

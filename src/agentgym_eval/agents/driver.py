@@ -63,7 +63,8 @@ async def grade_within(trial: Trial, task: Task, timeout: float) -> Trial:
     try:
         return await Watch(timeout).run(task.grade(trial))
     except TimeoutError:
-        hung = Score(None, f"grading was still going after {timeout:g} s")
+        # Only another call could show that a grader is no guard, and that might hang too.
+        hung = Score(None, f"grading was still going after {timeout:g} s", guard=True)
         unanswered = []
         for name, check in task.checks.items():
             if check.kind in ("python", "rubric"):

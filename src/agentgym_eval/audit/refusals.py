@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._util.neighbours import is_library
+from .._util.syntax import parse_python
 from ..domain import Domain
 from ..domain.tool import Tool
 
@@ -63,7 +64,7 @@ def meant_by(error: str, refusals: Iterable[Refusal]) -> Refusal | None:
 
 def _nodes(function: Any) -> Iterator[ast.AST]:
     try:
-        return ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function))))
+        return ast.walk(parse_python(textwrap.dedent(inspect.getsource(function))))
     except (OSError, SyntaxError, TypeError):  # it has no source that stands by itself
         return iter(())
 

@@ -98,7 +98,7 @@ async def _with_python_guards(trial: Trial, context: Context) -> Trial:
         grader = context.graders.get(score.name)
         if not (grader and grader.kind == "python" and grader.required and grader.weight is None):
             continue
-        if score.request and score.value != 1:  # which forfeits only that request
+        if score.guard or (score.request and score.value != 1):  # which forfeits only that request
             continue
         # A grader may be slow, so one that fell short is not tried if it gave all the credit.
         rest = [

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from .._util.syntax import parse_python
 from ..message import Call, Json
 
 _TOO_DEEP = (MemoryError, RecursionError)
@@ -61,7 +62,7 @@ def _python_calls(name: str, text: str, at: int, schemas: Schemas) -> Read:
     """A list of calls in Python's syntax. It is parsed, and never run."""
     end = text.rindex("]") + 1
     with warnings.catch_warnings(action="ignore"):
-        tree: Any = ast.parse(text[at:end].strip(), mode="eval")
+        tree = parse_python(text[at:end].strip(), mode="eval")
     calls = []
     for call in tree.body.elts:
         arguments = {word.arg: ast.literal_eval(word.value) for word in call.keywords}
@@ -129,7 +130,9 @@ def _typed(text: str, key: str, schema: Json) -> Any:
         try:
             with warnings.catch_warnings(action="ignore"):
                 # Some templates write values as Python does: True, None, ['a'].
-                value = orjson.loads(orjson.dumps(ast.literal_eval(text.strip())))
+                value = orjson.loads(
+                    orjson.dumps(ast.literal_eval(parse_python(text.strip(), "eval")))
+                )
         except UNREADABLE:
             return text
     fits = validator(schema).evolve(schema=schema.get("properties", {}).get(key, {})).is_valid

@@ -8,6 +8,7 @@ from decimal import Decimal, InvalidOperation
 from itertools import combinations
 from typing import NamedTuple
 
+from .._util.syntax import parse_python
 from .figures import Figure
 from .patterns import lazy
 
@@ -80,7 +81,7 @@ def _evaluate(formula: str) -> Decimal | None:
         depth += 1 if bracket == "(" else -1
         lowest = min(lowest, depth)
     try:
-        tree = ast.parse("(" * -lowest + formula + ")" * (depth - lowest), mode="eval")
+        tree = parse_python("(" * -lowest + formula + ")" * (depth - lowest), mode="eval")
         return _value(tree.body)
     except (SyntaxError, ArithmeticError, ValueError):
         return None
