@@ -8,7 +8,7 @@ demo: .venv/.installed
 	$(BIN)/agentgym run retail --agent flaky:0.1 --trials 8
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest -q -n 2 -rs -o faulthandler_timeout=180 -o faulthandler_exit_on_timeout=true
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -rs -o faulthandler_timeout=180 -o faulthandler_exit_on_timeout=true
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

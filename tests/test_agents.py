@@ -192,6 +192,7 @@ def test_words_beside_a_call_are_delivered_with_the_next_turn(one_trial):
     assert heard[1] == f"{ANSWER}\n\nBye ###STOP###"
 
 
+@pytest.mark.slow
 def test_flaky_is_seeded_and_fails_about_as_often_as_asked():
     def outcomes(agent, seed):
         run = ag.evaluate(

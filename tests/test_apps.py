@@ -52,7 +52,7 @@ REFUSAL = {
     "user": {"goal": "Refund my order ORD-2", "persona": "cooperative"},
     "graders": {"outcome": [{"changes": []}]},
 }
-slow = pytest.mark.exhaustive
+exhaustive = pytest.mark.exhaustive
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 
@@ -144,9 +144,10 @@ def assert_undecided(suite, words):
     ("example", "file", "check", "bug"),
     [
         ("fastapi_shop", "shop/store.py", "days=30", "days=300"),
-        pytest.param("node_library", "server.mjs", "loan.reserved", "loan.reserve", marks=slow),
+        pytest.param("node_library", "server.mjs", "loan.reserved", "loan.reserve", marks=exhaustive),
     ],
 )
+@pytest.mark.slow
 def test_the_gate_blocks_a_bug_in_an_example(agentgym, model, example, file, check, bug):
     app = Path(shutil.copytree(EXAMPLES / example, "app"))
     assert len((app / "suite.yaml").read_text().splitlines()) <= 12
@@ -439,7 +440,7 @@ def test_an_app_in_process_plays_a_suite_that_has_only_tasks(model):
     assert bots[0].db != bots[1].db
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
 def test_a_dotenv_file_cannot_lead_the_app_or_its_migration_elsewhere(model, monkeypatch, sandbox):
     monkeypatch.setenv("AGENTGYM_SANDBOX", sandbox)
@@ -453,7 +454,7 @@ def test_a_dotenv_file_cannot_lead_the_app_or_its_migration_elsewhere(model, mon
     production.close()
 
 
-@slow
+@exhaustive
 def test_a_database_that_the_code_names_is_out_of_reach(model):
     production = Postgres(toy() / "seed.sql").clone()
     production.watch()
@@ -463,7 +464,7 @@ def test_a_database_that_the_code_names_is_out_of_reach(model):
     production.close()
 
 
-@slow
+@exhaustive
 def test_only_the_allowed_addresses_are_reached(model):
     port = int(os.environ["OPENAI_BASE_URL"].split(":")[2].removesuffix("/v1"))
     bypass = {"OPENAI_BASE_URL": f"http://localhost:{port}/v1"}
@@ -473,12 +474,12 @@ def test_only_the_allowed_addresses_are_reached(model):
     assert model.keys
 
 
-@slow
+@exhaustive
 def test_an_app_that_never_connects_to_its_clone(model):
     assert_undecided(toy(REFUSAL, quirk="own_database", postgres=True), "never used the database")
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize(("quirk", "starts"), [("", 1), ("remembers", 3)])
 def test_restarts_are_spared_only_if_a_rehearsal_goes_alike(model, monkeypatch, quirk, starts):
     started = []
@@ -490,7 +491,7 @@ def test_restarts_are_spared_only_if_a_rehearsal_goes_alike(model, monkeypatch, 
     assert len(model.keys) == sum(len(trial.requests) for trial in trials)
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("postgres", [False, True])
 def test_a_late_write_counts_for_its_own_trial_or_for_none(model, postgres):
     soon = toy(quirk="late", env={"LATE": "0.05"}, postgres=postgres, settle=1)
@@ -505,8 +506,8 @@ def test_a_late_write_counts_for_its_own_trial_or_for_none(model, postgres):
     ("start", "sandbox"),
     [
         ("python toy_app.py; true", ""),
-        pytest.param("python toy_app.py", "none", marks=slow),
-        pytest.param("python toy_app.py | cat", "", marks=slow),
+        pytest.param("python toy_app.py", "none", marks=exhaustive),
+        pytest.param("python toy_app.py | cat", "", marks=exhaustive),
     ],
 )
 def test_a_write_long_after_the_last_reply_counts(model, monkeypatch, start, sandbox):
@@ -516,7 +517,7 @@ def test_a_write_long_after_the_last_reply_counts(model, monkeypatch, start, san
     assert trial.outcome == "failed" and "extra: insert notes" in trial.reason
 
 
-@slow
+@exhaustive
 def test_a_background_task_of_fastapi_counts(model):
     app = Path(shutil.copytree(EXAMPLES / "fastapi_shop", "app"))
     edit(app / "suite.yaml", "app:\n", "app:\n  settle: 0\n")
@@ -539,12 +540,12 @@ def test_a_background_task_of_fastapi_counts(model):
     assert trial.outcome == "failed" and trial.changes
 
 
-@slow
+@exhaustive
 def test_work_that_outlasts_the_wait_leaves_the_trial_undecided(model):
     assert_undecided(toy(quirk="late", env={"LATE": "600"}, stop_seconds=2), "still at work")
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("habit", ["logs_its_end", "deaf"])
 def test_no_way_of_stopping_hides_a_late_write(model, habit):
     suite = toy(quirk=f"late {habit}", env={"LATE": "0.7"}, stop_seconds=1.5)
@@ -553,13 +554,13 @@ def test_no_way_of_stopping_hides_a_late_write(model, habit):
         assert {"text": "x"} in [change.after for change in trial.changes]
 
 
-@slow
+@exhaustive
 def test_an_app_that_never_ends_passes_and_is_told_once_why_it_is_slow(model, capsys):
     assert outcomes(play(toy(quirk="deaf", stop_seconds=0.5), trials=2)) == ["passed"] * 2
     assert capsys.readouterr().err.count("app.stop_seconds") == 1
 
 
-@slow
+@exhaustive
 def test_a_write_at_every_stop_counts_until_it_is_ignored(model, capsys):
     assert outcomes(play(toy(quirk="logs_its_end"), trials=2)) == ["failed"] * 2
     assert capsys.readouterr().err.count("wrote to notes after Ctrl-C") == 1
@@ -567,7 +568,7 @@ def test_a_write_at_every_stop_counts_until_it_is_ignored(model, capsys):
     assert "Ctrl-C" not in capsys.readouterr().err
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize(
     "settings",
     [
@@ -582,13 +583,13 @@ def test_a_crash_after_the_last_reply_fails(model, settings):
     assert trial.outcome == "failed" and "after its last reply" in trial.reason
 
 
-@slow
+@exhaustive
 def test_a_crash_after_ctrl_c_does_not_pass_unless_every_stop_ends_so(model):
     assert_undecided(toy(quirk="dies", env={"LATE": "1.5"}), "status 1 after Ctrl-C")
     assert outcomes(play(toy(start="trap 'exit 1' INT; python toy_app.py"))) == ["passed"]
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("postgres", [False, True])
 @pytest.mark.parametrize(
     ("beat", "ignored"),
@@ -612,7 +613,7 @@ def test_a_heartbeat_is_waited_for_unless_it_is_ignored(
     assert not trial.passed and f"still writing to {ignored.partition('.')[0]}" in trial.error
 
 
-@slow
+@exhaustive
 def test_a_kept_process_does_not_fail_a_trial_with_an_earlier_ones_write(model):
     trials = play(toy(quirk="next_trial", postgres=True, restart=False), trials=3)
     assert outcomes(trials) == ["passed", "unscored", "passed"]
@@ -634,7 +635,7 @@ def test_an_unset_variable_is_refused_before_the_run(monkeypatch, settings, name
     assert not Path(".agentgym/ledger.db").exists()
 
 
-@slow
+@exhaustive
 def test_an_open_transaction_leaves_the_trial_undecided_and_the_next_clean(model, monkeypatch):
     monkeypatch.setattr(lanes, "MAX_SETTLING_SECONDS", 0.5)
     first, second = play(toy(REFUND, REFUSAL, quirk="open_transaction", postgres=True))
@@ -642,7 +643,7 @@ def test_an_open_transaction_leaves_the_trial_undecided_and_the_next_clean(model
     assert second.passed
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("postgres", [False, True])
 def test_migrating_at_the_start_is_fine_but_not_later(model, postgres):
     assert outcomes(play(toy(quirk="migrates", postgres=postgres), trials=3)) == ["passed"] * 3
@@ -651,7 +652,7 @@ def test_migrating_at_the_start_is_fine_but_not_later(model, postgres):
     assert second.passed
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("postgres", [False, True])
 def test_a_tasks_setup_is_there_for_its_own_trials(model, postgres):
     gone = REFUND | {"id": "gone", "setup": "DELETE FROM orders WHERE id = 'ORD-1'"}
@@ -697,7 +698,7 @@ def test_the_changes_in_a_sqlite_file_are_the_difference_of_its_rows(table, jour
             assert (gone, new) == (before - after, after - before)
 
 
-@slow
+@exhaustive
 def test_a_command_can_make_a_sqlite_file(model):
     make = "import toy_app; toy_app.connect().executescript(open('seed.sql').read())"
     assert outcomes(play(toy(database=f'python -c "{make}"'))) == ["passed"]
@@ -705,7 +706,7 @@ def test_a_command_can_make_a_sqlite_file(model):
         play(toy(database="echo no such revision; exit 3"))
 
 
-@slow
+@exhaustive
 def test_a_call_whose_result_never_returns_is_shown_by_its_rows(model):
     must = {"must_call": "issue_refund"}
     never = graded(REFUSAL, {"never_call": "issue_refund"}) | {"id": "never"}
@@ -713,7 +714,7 @@ def test_a_call_whose_result_never_returns_is_shown_by_its_rows(model):
     assert outcomes(trials) == ["passed", "unscored", "failed"]
 
 
-@slow
+@exhaustive
 def test_a_result_is_not_success(model):
     blocked = graded(REFUND, {"must_call": "issue_refund"}, "truthful", outcome=[{"changes": []}])
     (trial,) = play(toy(blocked, quirk="guardrail"))
@@ -722,7 +723,7 @@ def test_a_result_is_not_success(model):
     assert "no successful call of get_order" in trial.reason
 
 
-@slow
+@exhaustive
 def test_the_taps_record_decides_whatever_the_app_answers(model):
     suite = toy(REFUSAL, quirk="apologises")
     assert play(suite, budgets={"max_tokens": 10})[0].stop == "max_tokens"
@@ -771,7 +772,7 @@ def test_a_providers_fault_is_neither_undecided_nor_the_apps(model, fault, quirk
     ("faults", "played"),
     [
         ([BUSY] * 2, 4),
-        pytest.param([BUSY] * 3, 3, marks=slow),
+        pytest.param([BUSY] * 3, 3, marks=exhaustive),
         ([(401, "application/json", b"{}", 0)], 1),
     ],
 )
@@ -780,14 +781,14 @@ def test_only_lasting_trouble_at_the_start_stops_a_run(model, faults, played):
     assert len(play(toy(), trials=4)) == played
 
 
-@slow
+@exhaustive
 def test_a_crash_fails_and_keeps_what_was_written(model):
     (trial,) = play(toy(quirk="crash"))
     assert trial.outcome == "failed" and "the ledger is on fire" in trial.reason
     assert [change.table for change in trial.changes] == ["orders"]
 
 
-@slow
+@exhaustive
 def test_rows_that_no_listed_tool_explains(model):
     loose = graded(REFUND, outcome=[{"sql": "SELECT count(*) FROM orders", "expect": 2}])
     assert_undecided(toy(loose, writes=[]), "no tool in app.writes was called")
@@ -795,7 +796,7 @@ def test_rows_that_no_listed_tool_explains(model):
     assert outcomes(play(toy(quirk="chat_log", ignore=["notes"]))) == ["passed"]
 
 
-@slow
+@exhaustive
 def test_a_misspelt_name_does_not_pass(model):
     assert_undecided(toy(REFUSAL, writes=["refund"]), "they offered: get_order, issue_refund")
     assert_undecided(toy(graded(REFUSAL, {"never_call": "isue_refund"})), "did you mean")
@@ -803,7 +804,7 @@ def test_a_misspelt_name_does_not_pass(model):
     assert_undecided(toy(graded(REFUSAL, rule)), "unknown argument 'order'")
 
 
-@slow
+@exhaustive
 def test_an_apps_own_packages_are_used(model):
     suite = toy(start="serve")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", suite / ".venv"], check=True)
@@ -815,7 +816,7 @@ def test_an_apps_own_packages_are_used(model):
     assert outcomes(play(suite)) == ["passed"]
 
 
-@slow
+@exhaustive
 def test_approve_drafts_the_changes_of_a_task_without_a_reference(agentgym, model):
     suite = toy(graded(REFUND, outcome=[{"says": "refunded"}]))
     agentgym("run", suite, "--agent", "app", "--trials", 4)
@@ -837,7 +838,7 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
 def test_no_process_outlives_a_kill(model, monkeypatch, tmp_path, sandbox):
     monkeypatch.setenv("AGENTGYM_SANDBOX", sandbox)
@@ -852,7 +853,7 @@ def test_no_process_outlives_a_kill(model, monkeypatch, tmp_path, sandbox):
     wait_until(lambda: not running(mark))
 
 
-@slow
+@exhaustive
 def test_background_work_is_seen_by_default(model):
     suite = toy(quirk="late forgets", env={"LATE": "1.5"})
     file = suite / "suite.yaml"
@@ -875,7 +876,7 @@ def mails(monkeypatch, words):
     monkeypatch.setitem(names, "decide", decide)
 
 
-@slow
+@exhaustive
 def test_an_outside_call_is_undecided_until_a_rule_names_it(model, monkeypatch):
     mails(monkeypatch, "I have refunded order ORD-1.")
     named = graded(REFUND, {"max_calls": {"send_email": 1}}) | {"id": "named"}
@@ -885,7 +886,7 @@ def test_an_outside_call_is_undecided_until_a_rule_names_it(model, monkeypatch):
     assert all("send_email, which leaves no trace" in trials[at].reason for at in [0, 2])
 
 
-@slow
+@exhaustive
 @pytest.mark.parametrize(
     ("quirk", "words", "value", "reason"),
     [
@@ -906,7 +907,7 @@ def test_one_success_does_not_bear_out_another(model, monkeypatch, quirk, words,
     assert reason in score.reason if reason else not score.reason
 
 
-@slow
+@exhaustive
 def test_an_app_that_damages_an_unlisted_column_fails(model):
     suite = toy(quirk="renames")
     (suite / "seed.sql").write_text(SEED + "ALTER TABLE orders ADD COLUMN owner text;")
@@ -914,14 +915,14 @@ def test_an_app_that_damages_an_unlisted_column_fails(model):
     assert trial.outcome == "failed" and "add $may_change: [owner]" in trial.reason
 
 
-@slow
+@exhaustive
 def test_only_rows_that_may_be_a_log_get_the_hint_to_ignore_them(model):
     assert "notes is only a log, list it under app.ignore" in play(toy(quirk="chat_log"))[0].reason
     (forbidden,) = play(toy(graded(REFUND, outcome=[{"changes": []}])))
     assert "extra: update" in forbidden.reason and "app.ignore" not in forbidden.reason
 
 
-@slow
+@exhaustive
 def test_a_missing_program_is_not_blamed_on_dotenv(agentgym, model):
     suite = toy(start="no_such_program")
     (suite / ".env").write_text("A=1")

@@ -59,6 +59,7 @@ def test_the_example_is_clean():
     assert ag.audit_suite(DESK) == []
 
 
+@pytest.mark.slow
 def test_tau2s_weak_retail_tasks_are_found_from_behaviour_alone(tau, agentgym):
     findings = json.loads(
         agentgym("audit", tau / "tau2/domains/retail", "--json", status=1).stdout

@@ -50,6 +50,7 @@ def real_changes(tables, start):
     return found
 
 
+@pytest.mark.slow
 def test_every_conformance_episode_agrees(tau):
     lines = (tau / "vectors/banking.jsonl").read_text().splitlines()
     vectors = [json.loads(line) for line in lines]

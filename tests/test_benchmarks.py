@@ -50,6 +50,7 @@ def play_references(suite, ids, user="scripted"):
 
 
 @domains
+@pytest.mark.slow
 def test_a_smoke_tier_passes_the_audit(domain):
     assert ag.audit_suite(ag.load_suite(domain).select(tier="smoke")) == []
 

@@ -24,7 +24,7 @@ TINY = 'exec python3 -I -S "$INSTALL/tiny_agent.py"'
 DOWN = Raw({"error": {"message": "overloaded"}}, 503)
 TOO_LONG = Raw({"error": {"code": "context_length_exceeded"}}, 400)
 
-slow = pytest.mark.exhaustive
+exhaustive = pytest.mark.exhaustive
 
 BACKENDS = ["bubblewrap", pytest.param("podman", marks=pytest.mark.podman)]
 if os.getuid() != 0:
@@ -147,8 +147,8 @@ def test_the_issue_and_the_variables_stay_text(server):
     [
         (sh("kill -9 -1"), {}, "agent_error"),
         (sh("true"), {"max_steps": 3}, "max_steps"),
-        pytest.param(sh("true"), {"max_tokens": 300}, "max_tokens", marks=slow),
-        pytest.param(TOO_LONG, {}, "context_overflow", marks=slow),
+        pytest.param(sh("true"), {"max_tokens": 300}, "max_tokens", marks=exhaustive),
+        pytest.param(TOO_LONG, {}, "context_overflow", marks=exhaustive),
     ],
 )
 def test_an_agent_that_breaks_off_fails_and_its_files_are_kept(
@@ -173,20 +173,20 @@ def test_an_agent_whose_sandbox_dies_fails(server, monkeypatch):
     assert trial.outcome == "failed" and "the sandbox ended" in trial.reason
 
 
-@slow
+@exhaustive
 def test_time_runs_out(server, clock):
     server.model("m", sh(FIX), clock.after(200, sh("sleep 600")))
     trial = play(budgets={"max_seconds": 100})
     assert (trial.stop, trial.outcome, changed(trial)) == ("max_seconds", "failed", ["calc.py"])
 
 
-@slow
+@exhaustive
 def test_the_last_step_may_be_used(server):
     server.model("m", sh(FIX), "Done.")
     assert play(budgets={"max_steps": 2}).passed
 
 
-@pytest.mark.parametrize("command", [TINY, pytest.param(f"({TINY}) || true", marks=slow)])
+@pytest.mark.parametrize("command", [TINY, pytest.param(f"({TINY}) || true", marks=exhaustive)])
 def test_a_provider_that_goes_down_is_an_outage(server, command):
     server.model("m", sh("true"), DOWN)
     trial = play(tiny(command=command))
@@ -194,7 +194,7 @@ def test_a_provider_that_goes_down_is_an_outage(server, command):
 
 
 @pytest.mark.parametrize(
-    ("last", "kind"), [("Done.", "undecided"), pytest.param(sh("kill $PPID"), None, marks=slow)]
+    ("last", "kind"), [("Done.", "undecided"), pytest.param(sh("kill $PPID"), None, marks=exhaustive)]
 )
 def test_it_cannot_get_another_try_by_asking_for_a_closed_model(server, last, kind):
     server.model("closed", Raw({"error": {"message": "no access"}}, 401))
@@ -203,7 +203,7 @@ def test_it_cannot_get_another_try_by_asking_for_a_closed_model(server, last, ki
     assert trial.unscored_kind == kind and not trial.passed
 
 
-@slow
+@exhaustive
 def test_a_cut_stream_is_an_outage_even_if_a_retry_succeeds(server):
     cut = encode(events_of(_chat("Done.") | {"model": "m"})[:2])
     server.model("m", Raw(cut, headers={"Content-Type": "text/event-stream"}), "Done.")
@@ -237,7 +237,7 @@ def test_a_search_from_its_shell_is_refused_and_the_trial_goes_on(server):
     assert trial.passed and "400" in results(trial)[0] and "other" not in server.requests
 
 
-@slow
+@exhaustive
 def test_a_trial_with_a_call_that_went_unseen_does_not_pass(server):
     server.model("m", sh(FIX), "Action: sh\nAction Input: ls")
     assert play().undecided
@@ -354,7 +354,7 @@ def test_an_install_with_a_copy_of_the_project_does_not_play(server, folder):
     assert not server.requests
 
 
-@slow
+@exhaustive
 def test_a_virtual_environment_brings_its_python_without_its_packages(backend, server):
     write("base", {"bin/python": "#!/bin/sh\necho ran", "lib/python3.9/site-packages/a.py": ""})
     write("base", {"lib/python3.9/os.py": ""})

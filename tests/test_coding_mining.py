@@ -89,6 +89,7 @@ def task_in(file):
     return yaml.safe_load(Path(file).read_text())[0]
 
 
+@pytest.mark.slow
 def test_a_history_becomes_a_suite_that_is_split_by_date_and_can_be_continued(mine, on, agentgym):
     on("2023-01-01", "Start", {"calc.py": BUGGY, "twin.py": BUGGY, "other.py": "ZERO = 1\n"})
     zero = on(

@@ -214,6 +214,7 @@ def test_a_fix_without_new_tests_may_come_with_configuration_that_is_not_utf_8(a
     )
 
 
+@pytest.mark.slow
 def test_swe_bench_instances_in_and_predictions_out_and_in(instance, agentgym):
     django = instance | {"instance_id": "django-1", "FAIL_TO_PASS": ["test_x (app.Tests)"]}
     Path("in.jsonl").write_text(

@@ -121,6 +121,7 @@ def test_examples_run_and_print_what_is_shown(page, run_blocks):
 
 
 @pytest.mark.parametrize("page_name", RELEASED["pages"])
+@pytest.mark.slow
 def test_examples_of_the_first_release_still_run(page_name, run_blocks):
     for name, text in RELEASED["files"].items():
         write_file(name, text)

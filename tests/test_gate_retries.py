@@ -124,6 +124,7 @@ def clears_in_the_end(agent, base, chance, options):
 @pytest.mark.parametrize(
     "route", ["plain", "crash", "hang", "guard", "judge", "bad request", "reported outage"]
 )
+@pytest.mark.slow
 def test_repeated_gates_clear_no_candidate_that_one_gate_would_not(shop, server, clock, route):
     """Bad trials are drawn beforehand, in the order of play, so both ways meet the same luck."""
     shop(**({"judge": [{"rubric": "Is clear"}]} if route == "judge" else {}))

@@ -397,6 +397,7 @@ def test_a_run_with_nothing_scored_shows_no_rate(read):
     assert texts(page, "#tasks li .cells") == ["· ?"]
 
 
+@pytest.mark.slow
 def test_five_thousand_trials(read):
     source = evaluate(LIBRARY, playing("pw"), trials=2)
     spec = spec_with_tasks(source.spec, {f"task-{n:03}": 8 for n in range(625)})

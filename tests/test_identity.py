@@ -184,6 +184,7 @@ def test_a_value_that_cannot_be_read_is_like_no_other():
     assert identity(holding(hashlib.sha256(b"a"))) != identity(holding(hashlib.sha256(b"b")))
 
 
+@pytest.mark.slow
 def test_an_agent_with_clients_and_locks_is_the_same_in_every_process():
     Path("busy.py").write_text("""
 import asyncio, collections, concurrent.futures, itertools, logging, os, pathlib, random

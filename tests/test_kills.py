@@ -100,6 +100,7 @@ def test_a_gate_is_played_by_one_process_and_keeps_its_cap_across_a_kill(agentgy
     assert bill() == 4
 
 
+@pytest.mark.slow
 def test_a_trial_that_kills_its_process_runs_out_of_tries_and_the_others_do_not(library):
     task = (library / "renew.yaml").read_text()
     for name in ["a", "deadly", "z"]:

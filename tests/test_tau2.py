@@ -63,6 +63,7 @@ def test_flaky_at_full_rate_passes_none(tau):
 
 
 @pytest.mark.parametrize(("domain", "count"), [("retail", 933), ("airline", 528), ("telecom", 846)])
+@pytest.mark.slow
 def test_every_conformance_episode_agrees(tau, agentgym, tmp_path, domain, count):
     vectors = read_vectors(tau, domain)
     with (tmp_path / "episodes.jsonl").open("w") as file:

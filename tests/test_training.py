@@ -179,6 +179,7 @@ def policy_gradient(monkeypatch):
     return runpy.run_path(str(EXAMPLES / "policy_gradient.py"))["train"]
 
 
+@pytest.mark.slow
 def test_the_numpy_example_starts_to_learn(monkeypatch):
     before, after = policy_gradient(monkeypatch)(updates=6)
     assert before < 0.1 < after

@@ -328,6 +328,7 @@ ROUTES = ["crash", "broken tool", "hang", "guard", "judge", "bad request"]
 
 
 @pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.slow
 def test_no_sequence_of_resumes_and_regrades_lifts_the_figure(route, server):
     chance, right = random.Random(route), []
     suite = paying_suite(6, judge=[{"rubric": "It is clear."}])

@@ -81,6 +81,7 @@ def test_a_trial_is_the_same_wherever_it_ran(elsewhere, desk):
     ]
 
 
+@pytest.mark.slow
 def test_a_lost_workers_trials_are_outages_that_are_played_again_and_counted(elsewhere, fragile):
     run = ag.evaluate(
         fragile,
@@ -100,6 +101,7 @@ def test_a_lost_workers_trials_are_outages_that_are_played_again_and_counted(els
     assert len(list(Path().glob("pid-*"))) >= 2
 
 
+@pytest.mark.slow
 def test_a_trial_that_always_kills_its_worker_is_undecided_and_spares_its_batch(fragile):
     Path("always").touch()
     options = "--agent fragile.py:agent --user scripted --workers 2 --json"
