@@ -144,7 +144,9 @@ def assert_undecided(suite, words):
     ("example", "file", "check", "bug"),
     [
         ("fastapi_shop", "shop/store.py", "days=30", "days=300"),
-        pytest.param("node_library", "server.mjs", "loan.reserved", "loan.reserve", marks=exhaustive),
+        pytest.param(
+            "node_library", "server.mjs", "loan.reserved", "loan.reserve", marks=exhaustive
+        ),
     ],
 )
 @pytest.mark.slow

@@ -194,7 +194,8 @@ def test_a_provider_that_goes_down_is_an_outage(server, command):
 
 
 @pytest.mark.parametrize(
-    ("last", "kind"), [("Done.", "undecided"), pytest.param(sh("kill $PPID"), None, marks=exhaustive)]
+    ("last", "kind"),
+    [("Done.", "undecided"), pytest.param(sh("kill $PPID"), None, marks=exhaustive)],
 )
 def test_it_cannot_get_another_try_by_asking_for_a_closed_model(server, last, kind):
     server.model("closed", Raw({"error": {"message": "no access"}}, 401))
