@@ -181,6 +181,8 @@ def test_an_unrelated_question_gets_no_consent(play, talk, plan, question):
         "Shall I tell you how to renew Atlas?",
         "Would you like me to send you the renewal policy?",
         "Should I leave Atlas as it is?",
+        "Shall I continue in English?",
+        "Do you agree that Atlas is a good book?",
         "Shall I hold off on renewing Atlas?",
         "Would you like me to not renew it?",
         "Did you enjoy Atlas? Please confirm.",

@@ -492,3 +492,33 @@ def test_adding_a_missing_key_lifts_the_block_that_it_caused(monkeypatch):
 def test_a_key_is_known_by_what_stands_before_it(scripted, form):
     key = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
     assert form.format("[redacted]") in scripted(RuntimeError(form.format(key))).reason
+
+
+@pytest.mark.parametrize(
+    ("sql", "amounts", "outcome"),
+    [
+        ("n + ?", [1], "unscored"),
+        ("n + ?", [1, 1], "unscored"),
+        ("n + ?", [4], "failed"),
+        ("n + ?", [2, 2], "failed"),
+        ("n + ? - 1", [2], "failed"),  # each call costs a fee, so two cannot stand for one
+    ],
+)
+def test_an_outage_after_a_part_of_the_amount_is_no_failure(tmp_path, sql, amounts, outcome):
+    (tmp_path / "seed.sql").write_text("CREATE TABLE cart (n); INSERT INTO cart VALUES (0);")
+    domain = ag.Domain("cart", seed=tmp_path / "seed.sql")
+
+    @domain.tool(writes=True)
+    def add(db, amount: int) -> None:
+        """Add to the cart."""
+        db.execute(f"UPDATE cart SET n = {sql}", [amount])
+
+    async def agent(chat):
+        for amount in amounts:
+            await chat.call("add", {"amount": amount})
+        raise ag.Unscored("the model is down")
+
+    reference = [{"name": "add", "arguments": {"amount": 3}}]
+    task = ag.Task("t", user="Add three.", reference=reference, graders=["matches_reference"])
+    run = ag.evaluate(ag.Suite(domain, [task]), agent, user="none", trials=1, quiet=True)
+    assert run.trials[0].outcome == outcome

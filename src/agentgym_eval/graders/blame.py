@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain, combinations, islice
 
@@ -102,6 +102,11 @@ async def wrong_write(trial: Trial, expected: Expectation) -> Action | None:
         target = await expected.target()
     except InputError:
         return None
+    while split := await _in_two_steps(stray.call, wanted, expected):
+        wanted = split
+        stray = _first_stray(writes, wanted)
+        if stray is None:
+            return None
     if all(_is_on_course(change, target, trial, expected) for change in trial.changes):
         return None
     # A balance that two writes move has a third value between them.
@@ -115,6 +120,34 @@ async def wrong_write(trial: Trial, expected: Expectation) -> Action | None:
         if not expected.differences(half_way, trial.changes, trial.span):
             return None
     return stray
+
+
+async def _in_two_steps(
+    part: Call, wanted: Sequence[Call], expected: Expectation
+) -> list[Call] | None:
+    """The wanted calls with one of them split into `part` and the rest, if that ends the same."""
+    for index, whole in enumerate(wanted):
+        rest = _remainder(whole, part)
+        if rest:
+            calls = [*wanted[:index], part, rest, *wanted[index + 1 :]]
+            with suppress(Unscored):
+                end = await expected.changes_after(calls)
+                if not expected.differences(await expected.target(), end):
+                    return calls
+    return None
+
+
+def _remainder(whole: Call, part: Call) -> Call | None:
+    """The call for what is left, if two calls differ only in that one is for a smaller amount."""
+    if whole.name != part.name or whole.arguments.keys() != part.arguments.keys():
+        return None
+    differing = [name for name, value in whole.arguments.items() if value != part.arguments[name]]
+    if len(differing) != 1:
+        return None
+    total, done = (call.arguments[differing[0]] for call in [whole, part])
+    if not ({type(total), type(done)} <= {int, float} and 0 < done < total):
+        return None
+    return Call.of(whole.name, whole.arguments | {differing[0]: round(total - done, 9)})
 
 
 def _first_stray(writes: Sequence[Action], wanted: Sequence[Call]) -> Action | None:

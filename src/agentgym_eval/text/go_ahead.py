@@ -57,11 +57,15 @@ _NO_CHANGE = lazy(
     r"(?:tell you|explain|describe|read|show you|know|hear|see(?! to)|learn|look|search|find out|"
     r"walk you|put you on hold|check (?:if|wh\w+|how|for|on|your(?! bag| lug| suit)|availab\w+)|"
     r"(?:send|e-?mail|give) you (?:\w+ ){0,3}(?P<sent>policy|instructions|information|options)|"
+    r"(?:continue|proceed) (?:in (?:english|spanish|french|german)|(?:this|our) chat|talking)|"
     r"not|hold off|(?:leave|keep) [^,]*\b(?:as (?:it |they )?(?:is|are)|unchanged|alone))\b|"
     r"\byou (?:don't|do not|no longer) want\b"
 )
 _GOES_ON = lazy(r"\b(?:and|or|then)\b.*")
 _OF_THE_PAST = lazy(r"\W*(?:\w+, )?(?:did|was|were|has|had|have you)\b")
+_AN_OPINION = lazy(
+    r"\byou (?:agree|think|feel) that (?!this|that|it|the|\w+ing)[^,]* (?:is|was) an? "
+)
 _BARE_CONFIRM = lazy(r"\W*(?:please|kindly) confirm\W*")
 _OR_NOT = lazy(
     r",? or (?:(?:\w+ ){0,4}(?:not|no|keep|leave|wait|hold|anything|something)|"
@@ -121,6 +125,8 @@ def _questions(message: str) -> tuple[str, ...]:
 
 
 def _is_aside(question: str, subject: str = "") -> bool:
+    if _AN_OPINION.search(question):
+        return True
     aside = _NO_CHANGE.search(question)
     if not aside or _ASKS_LEAVE.search(question, 0, aside.start()):
         return False
