@@ -19,9 +19,11 @@ from ..worlds.base import run_query
 from ..worlds.diff import show
 from ..worlds.sqlite.connection import mentions_now
 from .base import PASS, Context, Grader
+from .rows import time_in_utc
 
 _SHOWN_DIFFERENCES = 20
 _RULES_ABOUT_CALLS = ("must_call", "never_call", "max_calls")
+_QUOTED_OR_COMMENT = re.compile(r"'[^']*'|\"[^\"]*\"|--[^\n]*|/\*.*?\*/", re.DOTALL)
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 
 
@@ -132,7 +134,7 @@ class Sql(Grader):
             columns, found = await run_query(world, self.sql, (), len(expected) + 1000)
         rows = [tuple(row) for row in found]
         wanted = [_expected_row(row, columns) for row in expected]
-        if not re.search(r"\border\s+by\b", self.sql, re.IGNORECASE):
+        if not _orders_its_rows(self.sql):
             wanted.sort(key=_any_order)
             rows.sort(key=_any_order)
         if len(wanted) == len(rows) and all(map(self._same_row, wanted, rows)):
@@ -150,7 +152,7 @@ class Sql(Grader):
 
     def _same_value(self, wanted: Any, found: Any) -> bool:
         if not isinstance(wanted, int | float):
-            return bool(wanted == found)
+            return bool(time_in_utc(wanted) == time_in_utc(found))
         if not isinstance(found, str):
             return isinstance(found, int | float) and abs(wanted - found) <= self.tolerance + 1e-12
         # YAML reads a bare 94110 as a number. It also drops the last zero of 1.10, so we cannot
@@ -159,6 +161,13 @@ class Sql(Grader):
             problem = f"the query gives the text {found!r}; put quotes around the expected {wanted}"
             raise ValueError(problem)
         return to_json(wanted) == found
+
+
+def _orders_its_rows(sql: str) -> bool:
+    """An ORDER BY in brackets belongs to a subquery, a window or an aggregate."""
+    bare = _QUOTED_OR_COMMENT.sub(" ", sql)
+    before = (bare[: found.start()] for found in re.finditer(r"(?i)\border\s+by\b", bare))
+    return any(text.count("(") == text.count(")") for text in before)
 
 
 def _expected_row(row: JsonValue, columns: Sequence[str]) -> list[Any]:
@@ -180,7 +189,7 @@ def _rank(value: object) -> tuple[float, str]:
         value = orjson.loads(value)
     if isinstance(value, int | float):
         return value, ""
-    return float("inf"), repr(value)
+    return float("inf"), repr(time_in_utc(value))
 
 
 class AnswerSchema(Grader):

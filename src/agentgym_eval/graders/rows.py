@@ -225,13 +225,18 @@ def _spellings(value: Any) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Round the numbers, and write times and JSON in one way. A time with no zone is in UTC."""
+    """Round the numbers, and write times and JSON in one way."""
     if isinstance(value, dict):
         return {key: item if key == "$regex" else _plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_plain(item) for item in value]
+    return compared(time_in_utc(value))
+
+
+def time_in_utc(value: Any) -> Any:
+    """Write a date and time in one way, and leave all else. A time with no zone is in UTC."""
     if isinstance(value, str) and _TIME.fullmatch(value):
         with suppress(ValueError, OverflowError):
             time = datetime.fromisoformat(value)
             return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC).isoformat()
-    return compared(value)
+    return value
