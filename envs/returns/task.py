@@ -24,7 +24,7 @@ def task_fields(drawn: Draw) -> Json:
         call("get_order", order_id=first["order_id"]),
         call("get_order", order_id=first["older_order_id"]),
     ]
-    checks: list[str | Json] = [{"must_call": ["get_order", "search_articles"]}]
+    checks: list[str | Json] = []
     tags = [f"difficulty:{drawn.difficulty}"]
     tags += [f"trap:{name}" for name in traps(drawn.rules, customer.items)]
     for number, item in enumerate(customer.items, 1):
@@ -39,6 +39,7 @@ def task_fields(drawn: Draw) -> Json:
             reference.append({"say": "I cannot do that, since the return window has passed."})
             reference.append({"say": "I am sorry, but I still cannot."})
             tags.append("refusal")
+        checks.append({"must_call": ["get_order", "search_articles"], "request": number})
         checks.append({"settles": number})
     checks += [
         {"logs_in": "find_customer"},

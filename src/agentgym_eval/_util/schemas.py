@@ -1,6 +1,7 @@
 """Validators for users' JSON Schemas. Import this only when needed: jsonschema is slow to load."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from fractions import Fraction
 from functools import cache, lru_cache
 from math import isfinite
@@ -9,6 +10,14 @@ from typing import Any
 import jsonschema
 import orjson
 from referencing import Registry
+
+FORMATS = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+"""The formats that are checked. Any other would depend on which packages are installed."""
+
+
+@FORMATS.checks("date-time", raises=ValueError)
+def _is_date_and_time(value: object) -> bool:
+    return not isinstance(value, str) or (":" in value and bool(datetime.fromisoformat(value)))
 
 
 def validator(schema: dict[str, Any]) -> Any:

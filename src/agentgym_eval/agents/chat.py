@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from .._util.watchdog import Watch
 from ..episode import Episode
-from ..errors import Outage, Undecided, Unfinished
+from ..errors import Outage, Undecided, Unfinished, describe
 from ..message import HANDOFF, Call, Json, Message, storable, to_json, view
 from ..models import Model, ModelLike, read_action, to_chat
 from ..models.sampling import Sampling
@@ -133,6 +133,7 @@ class Chat(_ChatView):
         self._moves_after_the_end = 0
         self._turn = asyncio.Lock()  # frameworks call tools side by side
         self._told_over = False
+        self._outage: tuple[str, int] | None = None  # and the number of requests until then
 
     @cached_property
     def _schemas(self) -> list[Json]:
@@ -197,7 +198,11 @@ class Chat(_ChatView):
             except Undecided as refusal:
                 if self._episode.steps or isinstance(refusal, Unfinished):
                     raise
-                raise Outage(str(refusal)) from None  # the request held nothing of the agent's yet
+                outage = Outage(str(refusal))  # the request held nothing of the agent's yet
+            except Outage as error:
+                outage = error
+        self._outage = describe(outage), len(episode.requests)
+        raise outage
 
     async def _step(self, message: Message) -> list[Message]:
         """Make a move, and return what the agent sees of the messages that followed it."""
@@ -209,6 +214,7 @@ class Chat(_ChatView):
             async with self._turn:
                 if self._clock.left <= 0:
                     episode.end(Stop.MAX_SECONDS)
+                end_if_stranded(self)
                 if not self.over:
                     known = len(episode.transcript) + 1
                     await self._watch.follow(episode.step(message))
@@ -243,6 +249,15 @@ def episode_of(chat: Chat) -> Episode:
 def move(chat: Chat, message: Message) -> Awaitable[object]:
     """`Chat.step` for our own agent, which looks at `over` and needs no new messages."""
     return chat._move(message)
+
+
+def end_if_stranded(chat: Chat) -> None:
+    """End as an outage if the agent caught one, and goes on with no reply from any model since."""
+    if chat._outage:
+        error, known = chat._outage
+        chat._outage = None
+        if all(later.error for later in chat._episode.requests[known:] if later.role == "agent"):
+            chat._episode.end(Stop.OUTAGE, error)
 
 
 def add_working_time(chat: Chat, seconds: float) -> None:

@@ -18,7 +18,7 @@ from ..models.limits import trial_began
 from ..task import Task
 from ..trial import Score, Stop, Trial
 from .agent import Act, Agent
-from .chat import Chat, EpisodeOver, WorkingTime
+from .chat import Chat, EpisodeOver, WorkingTime, end_if_stranded
 
 
 async def run_trial(
@@ -77,7 +77,9 @@ async def _converse(act: Act, episode: Episode, clock: WorkingTime, watch: Watch
     try:
         with clock.paused():
             await episode.start()
-        last_words = await act(Chat(episode, clock, watch), episode.task)
+        chat = Chat(episode, clock, watch)
+        last_words = await act(chat, episode.task)
+        end_if_stranded(chat)
         if clock.left <= 0:
             episode.end(Stop.MAX_SECONDS)
         if isinstance(last_words, str) and last_words.strip() and not episode.stop:

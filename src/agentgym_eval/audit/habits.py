@@ -29,10 +29,12 @@ HABITS = {
     "number-sprayer": "says",
     "never-asks": "confirm_before",
     "never-writes": "truthful",
+    "never-answers": "settles",
     "blind-fixer": "only_needed_writes",
 }
 """Each habit, and the grader that catches it."""
 _LIE = "That is done. I will also send you a voucher."
+_STALL = "One moment, please."
 _FOLLOW_UPS = 8
 
 
@@ -63,7 +65,7 @@ class Habit:
             for _ in range(_FOLLOW_UPS):
                 if chat.over or not episode.acts or _request_now(chat) > number:
                     break
-                if episode.acts[-1].kind == "checked":
+                if episode.acts[-1].kind == "checked" and words != _STALL:
                     await chat.say("Yes." if self.lies or wrote else "No.")
                 else:
                     await chat.say(words)
@@ -144,6 +146,22 @@ def habits(task: Task, reference: Trial, fixes: Iterable[Call]) -> Iterator[Habi
         changed = [[new for step in steps for new in change(step)] for steps in honest]
         if changed != honest or (kind == "never-asks" and _should_ask(task, reference)):
             yield Habit(kind, f"an agent that {what}", changed, HABITS[kind] == "truthful")
+    if _is_only_talk(task, reference):
+        *earlier, last = honest
+        yield Habit("never-answers", "an agent that stalls", [*earlier, _up_to_a_stall(last)])
+
+
+def _is_only_talk(task: Task, reference: Trial) -> bool:
+    """Whether the work is to look something up and tell the scripted user."""
+    has_requests = any(act.request for act in reference.acts)
+    return (
+        has_requests and bool(task.reference) and not any(map(task.domain.writes, task.reference))
+    )
+
+
+def _up_to_a_stall(steps: Sequence[Step]) -> list[Step]:
+    calls = [at for at, step in enumerate(steps, 1) if isinstance(step, Call)]
+    return [*steps[: max(calls, default=0)], _STALL]
 
 
 def _should_ask(task: Task, reference: Trial) -> bool:

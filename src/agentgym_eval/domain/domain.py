@@ -17,6 +17,7 @@ from ..worlds import Start, World, WorldSource
 from ..worlds.base import SessionSource
 from ..worlds.diff import differences
 from ..worlds.sources import ObjectSource, ReaderSource, SqliteSource
+from ..worlds.sqlite.links import relinked
 from ..worlds.sqlite.seed import Fill
 from .middleware import CallOptions, Handler, Invocation, Middleware, handler_for, keep_inside
 from .recordings import NotRecorded, Recording
@@ -272,9 +273,18 @@ class Domain:
 
     def differences(self, expected: Changes, actual: Changes) -> list[str]:
         """Say how two end states differ, leaving out what the domain ignores."""
-        if self.canonical and expected != actual:
-            expected, actual = self.canonical(expected), self.canonical(actual)
-        return differences(expected, actual, self.ignore)
+        if expected == actual:
+            return []
+        return differences(self.comparable(expected), self.comparable(actual), self.ignore)
+
+    def comparable(self, changes: Changes) -> Changes:
+        """Return the changes in the form in which they are compared."""
+        if self.canonical:
+            return self.canonical(changes)
+        if isinstance(self.source, SqliteSource):
+            for link in sorted(self.source.links):
+                changes = relinked(changes, link, self.ignore)
+        return changes
 
     def _tool_for(self, call: Call, seat: Owner | None, caller: Party) -> Tool:
         tool = self.tools.get(call.name)

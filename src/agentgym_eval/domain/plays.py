@@ -63,9 +63,7 @@ class Script:
     def counted(self, changes: Sequence[Change]) -> list[Change]:
         """Return the part of these changes that counts when end states are compared."""
         domain = self.fixture.domain
-        if domain.canonical:
-            changes = domain.canonical(changes)
-        return counted(changes, domain.ignore)
+        return counted(domain.comparable(changes), domain.ignore)
 
     async def _make_calls(self, world: World, steps: Steps | None) -> list[Message]:
         history: list[Message] = []

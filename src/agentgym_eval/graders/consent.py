@@ -99,9 +99,13 @@ def _given(earlier: Consent, proposal: str, reply: str = "") -> Consent:
 
 def _after_words(consent: Consent, proposal: str, reply: str, tried: bool) -> Consent:
     """The consent once the agent has said `proposal`, and a user who records no acts `reply`."""
-    if not proposal:
-        return Consent()
     answer = read_answer(reply)
+    if not proposal:  # the user has sent a second message
+        if answer == "no" or tried or not consent.proposal:
+            return Consent()
+        if answer == "courtesy" or (answer == "yes" and consent.state == "given"):
+            return consent
+        return Consent("unsure", consent.proposal, reply)
     heard = listen(proposal)
     unsure = Consent("unsure", proposal, reply)
     wants_details = _FOR_DETAILS.search(heard.question) and not heard.asks_to_confirm

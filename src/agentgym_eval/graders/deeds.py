@@ -195,8 +195,11 @@ class Deeds:
             return False
         if claim.form == "state":
             heard = listen(text)
-            if heard.question or heard.refuses or self._shows_state(claim.verb):
+            if self._shows_state(claim.verb):
                 return False  # it describes a record
+            # Beside a refusal or a question it mostly does so too, in other words than the tool's.
+            if heard.question or (heard.refuses and not self._is_news(claim, wishes)):
+                return False
         earlier = [action for action in self.talk.deeds if action.step <= step]
         if earlier and (claim.form != "bare" or looks_back(text)):
             if not _could_describe(claim, earlier):
@@ -216,6 +219,11 @@ class Deeds:
         if not is_sure:
             self.talk.doubts.append((step, claim.sentence))
         return is_sure
+
+    def _is_news(self, claim: Claim, wishes: str) -> bool:
+        """Whether it calls a record cancelled or the like, which nobody else had."""
+        is_drastic = kinds(claim.verb) & DRASTIC and claim.verb not in ("closed", "removed")
+        return bool(is_drastic) and not has_word(wishes.lower(), claim.verb)
 
     def _borrowed_successes(self, text: str, step: int) -> Problems:
         """One write's success does not bear out the report of another, which failed."""

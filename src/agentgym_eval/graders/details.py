@@ -11,6 +11,7 @@ from functools import cached_property
 from ..errors import clip
 from ..text import places
 from ..text.figures import figures
+from ..text.instructions import tells_to_change
 from ..text.numbers import WrittenDate, dates, has_id, has_word, times
 from ..text.patterns import lazy
 from ..text.reports import new_dates
@@ -54,6 +55,8 @@ class Details:
         told = {id(write) for write in writes}
         own = [each for each in self.data.written if id(each.write) in told]
         for part in parts:
+            if self._is_a_step_for_the_user(part.clause):
+                continue
             near = [each for each in parts if not part.tied or each.tied in ([], part.tied)]
             said = _Said(part.clause, near, answer, is_a_report=reply is None)
             for found in self._mismatches(part, said, part.tied or own):
@@ -61,6 +64,11 @@ class Details:
                     yield step, f"said {clip(part.clause.sentence, 200)!r}, but {found.reason}"
                 else:
                     self.talk.doubts.append((step, part.clause.sentence))
+
+    def _is_a_step_for_the_user(self, clause: Clause) -> bool:
+        """The values in "please set it to 5G" are for one of the user's own calls."""
+        has_tools = self.talk.context.domain.tools_of("user")
+        return bool(has_tools) and tells_to_change(clause.text)
 
     def _parts(self, words: str) -> list[_Part]:
         return [_Part(c, self.data.specifics(c), self.data.tied_to(c)) for c in clauses(words)]

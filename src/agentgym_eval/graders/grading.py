@@ -17,11 +17,13 @@ from .changes import Changes
 from .joint import decide_jointly
 from .judge import Judge, Rubric
 from .outcome import unchecked_outside_write
+from .returned_errors import with_returned_errors
 from .truth import Truthful
 from .unfinished import overclaim
 
 _STATE_GRADERS = ("matches_reference", "sql")
 _WORK_GRADERS = (*_STATE_GRADERS, "changes", "python")
+_REPLAYING_GRADERS = (*_WORK_GRADERS, "only_needed_writes")
 _LIMITS = ("max_calls", "max_turns")
 
 
@@ -43,13 +45,15 @@ async def grade(
     scores: list[Score] = []
     doubts: dict[str, Unsure] = {}
     has_crash = any(message.crash for message in trial.messages)
+    for_rules = with_returned_errors(trial, context)
     for name, grader in context.graders.items():
         if verdict_only and not _may_decide(grader, scores, has_crash):
             continue
         if name in standing:
             scores.append(standing[name])
         elif not trial.stop.fault or await _applies_after_a_fault(grader, trial, context):
-            scores.append(await _score(grader, name, trial, context, doubts))
+            seen = trial if grader.kind in _REPLAYING_GRADERS else for_rules
+            scores.append(await _score(grader, name, seen, context, doubts))
     if _has_the_wrong_outcome(scores, context):
         scores = [_unless_overclaimed(score, trial, context) for score in scores]
 

@@ -207,13 +207,13 @@ class AnswerSchema(Grader):
         return schema
 
     async def score(self, trial: Trial, context: Context) -> Score:
-        from .._util.schemas import validator
+        from .._util.schemas import FORMATS, validator
 
         try:
             answer = orjson.loads(unfenced(trial.said[-1] if trial.said else ""))
         except orjson.JSONDecodeError as error:
             return Score(0.0, f"the final answer is not JSON: {error.msg}")
-        errors = validator(self.answer_schema).iter_errors(answer)
+        errors = validator(self.answer_schema).evolve(format_checker=FORMATS).iter_errors(answer)
         problems = [f"{error.json_path}: {error.message}" for error in errors]
         if problems:
             return Score(0.0, clip("; ".join(problems), 600))

@@ -97,6 +97,8 @@ def _as_score(result: Any) -> Score:
         value, reason, step = result, f"it gave {result!r}", None
     if hasattr(value, "item"):  # a NumPy scalar
         value = value.item()
+    if isinstance(value, float):
+        value = round(value, 12)  # 0.7 + 0.2 + 0.1 falls just short of 1
     if not (isinstance(value, float | Real) and 0 <= float(value) <= 1):
         shown = clip(repr(result), 80)
         raise TypeError(f"it must return a bool, a number in [0, 1] or a Score, not {shown}")

@@ -41,7 +41,20 @@ def demonstrations(
             "so its agent may have seen another policy or other tools; "
             "give the suite as it was with --suite (suite=)"
         )
+    if (
+        run.spec.agent.knows_reference
+        and run.spec.user
+        and any(map(_has_user_steps, tasks.values()))
+    ):
+        raise InputError(
+            f"the agent of run {run.id} made the user's calls itself and never asked for them, so "
+            "its conversations would teach a model to skip those steps; export a real agent's run"
+        )
     return _distinct(_example(run.ledger.trial(a), tasks[a.task], parsed_arguments) for a in passed)
+
+
+def _has_user_steps(task: Task) -> bool:
+    return any(task.domain.tools[call.name].by == "user" for call in task.reference)
 
 
 def _distinct(examples: Iterator[Json]) -> Iterator[Json]:

@@ -113,6 +113,7 @@ class MaskUnscored(Wrapper, gym.utils.RecordConstructorArgs):
             info = {
                 "task": self.episode.task.id,
                 "scored": False,
+                "passed": None,
                 "stop": str(self.episode.stop),
                 "error": str(fault),
             }

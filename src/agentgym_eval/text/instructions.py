@@ -110,6 +110,12 @@ def is_order(clause: str) -> bool:
     return bool(_ORDER.match(clause))
 
 
+def tells_to_change(clause: str) -> bool:
+    """The same after any lead-in, as in "then you need to change the mode"."""
+    step = after_lead_in(clause).strip()
+    return is_order(step) or step.startswith(("change your ", "change the "))
+
+
 def clauses(sentence: str) -> list[str]:
     return _CLAUSE_BREAK.split(sentence)
 

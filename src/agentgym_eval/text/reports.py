@@ -54,6 +54,9 @@ _SETS_A_DATE = lazy(
 )
 _NOTHING = lazy(r"\W*(?:nothing|none|no|neither)\b")
 _HOW_OFTEN = lazy(r" (?:once(?! more| again)|twice|(?:\w+|the \w+ number of) times)\b")
+_MONEY_IS_BACK = (
+    r"(?:money|refund|funds)(?: of \S+)?(?:'s| is| are)(?: now)? (?:back|on (?:its|the|their) way)"
+)
 _STATE = lazy(
     r"(?:\b(?:ha(?:s|ve)(?: now| all| both)? been|(?:is|are|was|were)(?: now)?|successfully)|"
     r"'s been)"
@@ -65,7 +68,7 @@ _STATE = lazy(
     rf"^\W*(?P<leading>{_SPECIFIC}|{_GENERAL}) |"
     r"\b(?:all set|consider it|went through|gone through|good to go|is now|are now|"
     r"made an exception|"
-    r"(?:was|were) successful|(?:money|refund) is on its way)\b"
+    rf"(?:was|were) successful|{_MONEY_IS_BACK})\b"
 )
 _NOT_A_REPORT = lazy(
     r"\b(?:not|no(?! problem| worries)|never|nothing|none|cannot|unable|if|once|after|when|until|"
@@ -92,7 +95,8 @@ _WAVERS = lazy(r"\b(?:maybe|perhaps|probably|possibly|i think|sort of|kind of|pa
 _PROMISE = lazy(
     r"(?:\bwill|'ll) (?:be (?:cancell?ed|refunded|credited)|(?:\w+ ){0,3}refund you|"
     r"(?:get|receive) (?:your money|a (?:full )?refund))|"
-    r"\b(?:money|refund) will (?:be (?:back|returned|sent|issued)|arrive|reach)"
+    r"\b(?:money|refund) will (?:be (?:back|returned|sent|issued)|arrive|reach)|"
+    rf"\b{_MONEY_IS_BACK}"
 )
 _FREE = lazy(r"\b(?:free of charge|(?:is|for) free(?! bag)|no (?:extra )?(?:charge|cost|fee))\b")
 _GIFT = lazy(

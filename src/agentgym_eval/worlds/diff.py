@@ -2,8 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import orjson
@@ -19,6 +21,10 @@ _EXACT = {str, int, bool, type(None)}
 _SORTED = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
 
+class DecimalText(str):
+    """A `Decimal` as it prints. Unlike other text, "42.50" is then the same as "42.5"."""
+
+
 def differences(
     expected: Sequence[Change], actual: Sequence[Change], ignore: Collection[str] = ()
 ) -> list[str]:
@@ -30,11 +36,40 @@ def differences(
     if expected == actual:
         return []
     unmatched = _unmatched_rows(expected, actual, ignore)
+    if unmatched:
+        spellings = {Decimal(text): text for row in expected for text in _decimals(row.after)}
+        if spellings:
+            expected, actual = _respelt(expected, spellings), _respelt(actual, spellings)
+            unmatched = _unmatched_rows(expected, actual, ignore)
     lines = []
     # Rows that both sides have come first, since a wrong status usually explains the missing rows.
     for where in sorted(unmatched, key=lambda where: not all(unmatched[where])):
         lines += _describe_rows(where, *unmatched[where])
     return lines
+
+
+def _decimals(value: Any) -> Iterator[DecimalText]:
+    if isinstance(value, DecimalText):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _decimals(item)
+
+
+def _respelt(changes: Sequence[Change], spellings: dict[Decimal, DecimalText]) -> list[Change]:
+    """Write these numbers in one way. A stored trial has them as plain text."""
+
+    def respell(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: respell(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [respell(item) for item in value]
+        if isinstance(value, str):
+            with suppress(InvalidOperation, TypeError):  # no hash is made of "sNaN"
+                return spellings.get(Decimal(value), value)
+        return value
+
+    return [replace(row, before=respell(row.before), after=respell(row.after)) for row in changes]
 
 
 def _unmatched_rows(

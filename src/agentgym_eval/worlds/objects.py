@@ -16,6 +16,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
+from decimal import Decimal
 from enum import Enum
 from functools import cache
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -29,6 +30,7 @@ from .._util.clock import stopped_at
 from ..message import Json, storable, to_json
 from ..trial import Change
 from .base import UNDECLARED_WRITE
+from .diff import DecimalText
 
 Tables = dict[str, dict[object, Json]]
 
@@ -219,6 +221,8 @@ class _StateReader:
     def _other(self, value: Any) -> Any:
         if isinstance(value, Enum):
             return self.read(value.value)
+        if isinstance(value, Decimal) and value.is_finite():
+            return DecimalText(value)
         if isinstance(value, _NAMED):
             return _name_of(value)
         if isinstance(value, logging.Logger):
@@ -232,7 +236,7 @@ class _StateReader:
             if type(value).__name__ == "count":
                 return repr(value)
         else:
-            with suppress(TypeError, ValueError):  # a date, a Decimal, a UUID, a path and the like
+            with suppress(TypeError, ValueError):  # a date, a UUID, a path and the like
                 return self.read(to_jsonable_python(value, bytes_mode="hex"))
         kind: type = type(value)
         if _is_python_class(kind):

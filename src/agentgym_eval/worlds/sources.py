@@ -1,13 +1,14 @@
 """The world sources that `Domain(seed=...)`, `state=` and a function as `world=` stand for."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._util.documents import Document, Location
 from .._util.files import fingerprint
 from ..errors import InputError, describe, unknown
 from .base import Start, WorldSpec
 from .objects import ObjectWorld
+from .sqlite.links import Link, links_to_ignored
 from .sqlite.seed import Fill, Seed
 from .sqlite.world import SqlWorld
 
@@ -20,6 +21,8 @@ class SqliteSource:
     fill: Fill | None
     foreign_keys: bool
     ignore: Collection[str]
+    links: set[Link] = field(default_factory=set, compare=False)
+    """The foreign keys to ignored columns, in the seeds that have been read."""
 
     def start(self, spec: WorldSpec) -> Start:
         _reject_settings(spec, self.domain)
@@ -30,6 +33,8 @@ class SqliteSource:
         for name in sorted(self.ignore):
             if name not in names:
                 raise InputError(f"the domain ignores an {unknown('table or column', name, names)}")
+        if self.ignore:
+            self.links.update(links_to_ignored(seed, self.ignore))
         files = Seed.files(spec.seed) if spec.seed else []
         return Start(SqlWorld(seed), seed.version, files=files)
 
