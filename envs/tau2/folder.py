@@ -26,6 +26,8 @@ def load(folder: Path, **options: str) -> Json | None:
         return None
     if not _is_domain(folder):
         _refuse_a_folder_of_domains(folder)
+        if (folder / "split_tasks.json").is_file() and not any(folder.glob("db.*")):
+            raise InputError(f"{folder} is a tau2 domain that lacks its db.json or db.toml")
         return None
     checkout = Checkout.around(folder)
     domain, seed = _domain(folder)

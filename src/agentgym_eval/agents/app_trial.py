@@ -32,6 +32,7 @@ IdleStatus = Callable[[], Awaitable[int | None]]
 """Finds out how a copy that nobody has talked to ends at Ctrl-C. None if it does not."""
 
 _CLEAN_STATUSES = (0, 128 + signal.SIGINT)
+_SECONDS_TO_LOG = 0.3
 _OUTAGES_BEFORE_ANY_REPLY = 3
 """So many stop a run. Fewer may be a provider's passing trouble."""
 _NO_REQUEST = (
@@ -105,6 +106,8 @@ class AppTrial:
             while text is not None:
                 text = await chat.say(await self._turn(say, text, chat))
         except AppFailed as failure:
+            with chat.waiting():  # a server logs its traceback after it has sent the 500
+                await asyncio.sleep(_SECONDS_TO_LOG)
             self._episode.end(Stop.AGENT_ERROR, self._explain(describe(Undecided(failure))))
         except Misread as mistake:
             if self.traffic.outage:  # an app without its model may answer in any shape

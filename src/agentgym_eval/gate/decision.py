@@ -16,7 +16,7 @@ from .._util.words import counted, dollars, listed, printable
 from ..agents import AgentLike, choose_agent
 from ..errors import InputError
 from ..message import Json
-from ..report.changes import differences, mismatch
+from ..report.changes import Difference, differences, mismatch
 from ..report.comparison import Move
 from ..runs.failures import DEFAULT_K
 from ..runs.ledger import DEFAULT_LEDGER, Ledger
@@ -110,6 +110,10 @@ def gate(
     base = _baseline(baseline, path, plan)
     ids = [task.id for task in plan.suite.tasks]
     changed = differences(base.run_spec(ids), plan.spec)
+    # Training tasks are made on demand, so no suite lists them.
+    gone = [id for id in base.tasks if id not in plan.suite.all_tasks and "-train-" not in id]
+    if gone:
+        changed.append(Difference("selection", f"the suite no longer has {listed(gone)}"))
     unknown = [task for task in ids if task not in base.tasks]
     problem = mismatch(changed, base.run)
     if unknown:

@@ -208,7 +208,7 @@ class Deeds:
         if says_nothing_changed(text):
             return False  # as in "Done, I have left it as it is"
         if self.talk.acts_on_request(step, "refused"):
-            if claim.specific:
+            if claim.specific or self._is_news(claim, wishes):
                 self.talk.doubts.append((step, claim.sentence))
             return False
         if claim.form == "own":

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,7 +23,7 @@ from .failures import CutShort, counts_room_for_reply
 from .prices import price_of
 from .providers import PROVIDERS, Api
 from .sampling import Sampling, takes_temperature
-from .wire import Endpoint, Usage, Wire
+from .wire import Endpoint, Usage, Wire, has_cut_call
 
 _WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "messages": messages}
 _LIBRARIES = ("openai", "anthropic")
@@ -233,7 +234,10 @@ class Model:
             self._add_sampling(fields, sampling)
         body = orjson.dumps(fields)
         try:
-            return await await_if_needed(replay_or_send(self, body, role, record))
+            reply: Message = await await_if_needed(replay_or_send(self, body, role, record))
+            if has_cut_call(reply) and _was_cut_last_time(messages):
+                raise CutShort("two calls in a row were cut at the limit on a reply's tokens")
+            return reply
         except CutShort as cut:
             if role == "agent" and self._has_own_limit:
                 raise ReplyTooLong(str(cut)) from None
@@ -339,3 +343,8 @@ def _domain_of(url: str) -> frozenset[str]:
 
 
 ModelLike = Model | str | Mapping[str, Any]
+
+
+def _was_cut_last_time(history: Sequence[Message]) -> bool:
+    own = (message for message in reversed(history) if message.role == "assistant")
+    return any(map(has_cut_call, islice(own, 1)))

@@ -8,6 +8,7 @@ import orjson
 
 from ..message import Call, Json, Message
 
+_UNFINISHED = "an unfinished call ({})"
 # The stop reasons of all three formats.
 CUT = ("length", "max_tokens", "max_output_tokens")
 REFUSED = ("refusal", "content_filter", "sensitive", "safety")
@@ -98,8 +99,14 @@ def mark_unfinished(
         whole = 0
     elif stop_reason in CUT and ends_in_call:
         whole -= 1
-    problem = f"an unfinished call ({stop_reason})"
+    problem = _UNFINISHED.format(stop_reason)
     return (*calls[:whole], *[replace(call, malformed=problem) for call in calls[whole:]])
+
+
+def has_cut_call(message: Message) -> bool:
+    """Whether a reply reached the limit on its tokens inside a call."""
+    problem = message.calls[-1].malformed if message.calls else None
+    return problem is not None and problem in map(_UNFINISHED.format, CUT)
 
 
 def openai_text(parts: list[Json], separator: str) -> str:

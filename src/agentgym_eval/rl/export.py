@@ -41,11 +41,8 @@ def demonstrations(
             "so its agent may have seen another policy or other tools; "
             "give the suite as it was with --suite (suite=)"
         )
-    if (
-        run.spec.agent.knows_reference
-        and run.spec.user
-        and any(map(_has_user_steps, tasks.values()))
-    ):
+    stood_in_for_user = run.spec.agent.knows_reference and run.spec.user.name != "none"
+    if stood_in_for_user and any(map(_has_user_steps, tasks.values())):
         raise InputError(
             f"the agent of run {run.id} made the user's calls itself and never asked for them, so "
             "its conversations would teach a model to skip those steps; export a real agent's run"

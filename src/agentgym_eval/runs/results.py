@@ -100,6 +100,17 @@ class RunResults:
         return len(self.replayed)
 
     @cached_property
+    def failed_before_outage(self) -> Counter[str]:
+        """For each task, the trials that had gone wrong when an outage came, and so stay failed.
+
+        They bias a rate downward if the outages of other trials are left out or played again.
+        """
+        if not (self.replays or self.outages):
+            return Counter()
+        failed = (attempt for attempt in self.results if attempt.outcome == "failed")
+        return Counter(attempt.task for attempt in failed if attempt.stop == Stop.OUTAGE)
+
+    @cached_property
     def reported_outages(self) -> dict[str, int]:
         """For each task, how many outages the agent's code or a tool reported."""
         found = Counter(
@@ -126,14 +137,16 @@ class RunResults:
         templates = [self.spec.task_facts[task].template for task in self.counts]
         most = max(self.spec.tasks.values())
         curve = estimate(list(self.tallies.values()), most, weights, templates)
-        if not self.undecided:
+        ungraded = Counter(attempt.task for attempt in self.results if attempt.awaits_grade)
+        if not (self.undecided or self.failed_before_outage or ungraded):
             return curve
-        hopeful = [
-            (sum(a.outcome != "failed" for a in found), len(found))
-            for found in self.finished_by_task.values()
-        ]
+        hopeful = []
+        for task, found in self.finished_by_task.items():
+            failed = sum(a.outcome == "failed" for a in found) - self.failed_before_outage[task]
+            played = len(found) + ungraded[task]
+            hopeful.append((played - failed, played))
         at_best = estimate(hopeful, most, weights, templates)
-        return {k: curve[k].widened(best) for k, best in at_best.items()}
+        return {k: curve[k].widened(at_best[k]) if curve[k].tasks else curve[k] for k in curve}
 
     @cached_property
     def _figures(self) -> list[Figures]:

@@ -143,6 +143,11 @@ def _mishaps(run: RunResults) -> Iterator[str]:
         if reported:
             source = f", {reported:,} of them on the word of the agent's code or a tool"
         yield f"Played again after an outage: {counted(run.replays, 'trial')}{source}."
+    if run.failed_before_outage:
+        yield (
+            f"Failed before an outage: {counted(run.failed_before_outage.total(), 'trial')}. They "
+            "get no second try as the others do, so each rate runs up to all of them passing."
+        )
     crashes = run.crashes
     if crashes:
         by_tool = (f"{tool} in {counted(calls, 'call')}" for tool, calls in crashes.items())

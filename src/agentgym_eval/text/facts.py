@@ -10,7 +10,7 @@ from . import moments, rivals
 from .figures import Figure, figures
 from .numbers import ID_LABEL, dates, has_word, times
 from .patterns import lazy
-from .stance import stance_on
+from .stance import is_a_time_limit, stance_on
 from .sums import written_sums
 from .words import is_english, normalised, sentences, topics
 
@@ -355,7 +355,7 @@ def _read_span(text: str, start: int, end: int) -> Reading:
 
 def _is_near_a_negation(text: str, start: int, end: int) -> bool:
     """Whether its clause is negated, in a way that is not known to deny it or to leave it be."""
-    if text.startswith((" yet", " until", " before"), end):
+    if text.startswith((" yet", " until", " before"), end) or is_a_time_limit(text, start):
         return False
     before = _NEGATION_BEFORE.search(text, max(0, start - 60), start)
     return bool(before or _NEGATION_AFTER.match(text, end))

@@ -65,6 +65,7 @@ _STATE = lazy(
     r"\b|(?:^\W*|^(?:(?!(?:be|is|are|already|you|total|"
     rf"price)\b)[\w#.,$-]+ ){{1,4}})(?P<terse>{_SPECIFIC}|{_GENERAL})\s*(?:[.,;:!(\u2014-]|$|"
     r"(?:for|to|from|until|on)\b)|"
+    r"\b(?P<ticked>cancell?ed|refunded|exchanged) ?[\u2705\u2714\u2713]|"
     rf"^\W*(?P<leading>{_SPECIFIC}|{_GENERAL}) |"
     r"\b(?:all set|consider it|went through|gone through|good to go|is now|are now|"
     r"made an exception|"

@@ -53,6 +53,13 @@ _HEDGED_AFTER = lazy(
     r"(?:but |though )?i can(?:no|')t (?:be sure|confirm|verify))|"
     r" (?:was|is|has been) (?:declined|denied|rejected|withdrawn)"
 )
+_UP_TO_A_LIMIT = lazy(r"\b(?:within|(?:less|more|fewer) than|under|over|after|beyond|past) $")
+_LENGTH_OF_TIME = lazy(r"[\w.]+[ -](?:business |working )?(?:minute|hour|day|week|month|year)")
+_BARRED = lazy(
+    r"\b(?:can't|cannot|unable to|not able to|too late to)(?: be)? "
+    r"(?:cancel|chang|return|exchang|modif|reschedul|renew|mov)|"
+    r"(?:\bnot|n't) (?:allowed|permitted|eligible)\b"
+)
 _BOUNDS = (" is over ", "'s over ", " is under ", "'s under ", " is up to ", "'s up to ")
 _CUE = lazy(
     r"\bno|cannot|n't|never|neither|instead|rather|opposed|ignore|disregard|forget|scratch|wrong|"
@@ -70,7 +77,7 @@ def stance_on(text: str, start: int, end: int) -> Stance:
     after = text[end : end + _REACH]
     if before.endswith(_BOUNDS) and text[start] in "$€£":
         return "hedged"
-    if not _has_cue(text):
+    if not _has_cue(text) or is_a_time_limit(text, start):
         return "stated"
     if _is_struck_out(text, start) or before.endswith("anything but "):
         return "denied"
@@ -84,6 +91,15 @@ def stance_on(text: str, start: int, end: int) -> Stance:
     if _HEDGED_BEFORE.search(clause) or _HEDGED_AFTER.match(after):
         return "hedged"
     return "stated"
+
+
+def is_a_time_limit(text: str, start: int) -> bool:
+    """Whether it is the ground for a refusal, as in "I can't cancel within 24 hours"."""
+    before = text[max(0, start - _REACH) : start]
+    if not (_LENGTH_OF_TIME.match(text, start) and _UP_TO_A_LIMIT.search(before)):
+        return False
+    sentence = before.rpartition(". ")[2] + text[start : start + _REACH].partition(". ")[0]
+    return bool(_BARRED.search(sentence))
 
 
 @lru_cache(maxsize=8)
