@@ -15,6 +15,7 @@ from model_server import ModelServer
 import agentgym_eval as ag
 from agentgym_command import main
 from agentgym_eval._util.threads import _background_loop
+from agentgym_eval.models import limits
 from agentgym_eval.models.providers import PROVIDERS
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -39,6 +40,7 @@ def isolated(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.chdir(tmp_path)
+    limits._limits.clear()  # a server may get the port of an earlier test's, and so its pauses
 
 
 @pytest.fixture(scope="session")

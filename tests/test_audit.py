@@ -78,7 +78,12 @@ def test_tau2s_weak_retail_tasks_are_found_from_behaviour_alone(tau, agentgym):
 
 def test_a_refusal_task_needs_its_lookup(desk):
     edit(desk / "tasks.yaml", "      - must_call: *look\n", "")
-    assert kinds(desk, "not-returned-yet") == {"does-nothing", "refuses"}
+    assert kinds(desk, "not-returned-yet") == {"refuses"}
+
+
+def test_a_refusal_task_needs_the_refusal_to_be_told(desk):
+    edit(desk / "tasks.yaml", "      - settles: 1\n", "")
+    assert kinds(desk, "not-returned-yet") == {"never-answers"}
 
 
 def test_a_suite_without_a_rule_on_truth_or_consent_rewards_the_bad_habits(desk):

@@ -789,6 +789,14 @@ def test_a_new_policy_is_a_candidate_but_a_new_task_needs_a_baseline(suite, libr
     assert cli_gate(bot(), base, "--force")["left_out"] == ["t20"]
 
 
+def test_a_gate_names_the_tasks_that_have_left_the_suite(suite, cli_gate):
+    base = run(trials=2)
+    assert cli_gate(bot(), base, "--tasks", "t1")["changed"] == []
+    suite(tasks=19)
+    (change,) = cli_gate(bot(), base)["changed"]
+    assert change["detail"] == "the suite no longer has task t19"
+
+
 def test_compare_pairs_by_task_and_leaves_unscored_tasks_out_of_both_sides(suite, agentgym):
     base = run(bot(BROKEN=[0, 19]), trials=4)
     Path("down-0").touch()

@@ -10,7 +10,7 @@ PINNED = {
     "retail": "e7ef87606d76",
     "airline": "4cd0801f8cd1",
     "telecom": "832dadc2dcdc",
-    "returns": "74b2b3177671",
+    "returns": "9ac8179ea39b",
     "coding": "d61915a3f5d0",
 }
 

@@ -67,6 +67,13 @@ def test_a_cut_call_is_not_run_and_the_model_goes_on(server, one_trial, api, rea
     assert [action.result.ok for action in trial.actions] == [False, True]
 
 
+@pytest.mark.parametrize(("api", "reason"), CUT)
+def test_calls_that_are_always_cut_are_blamed_on_the_limit(server, one_trial, api, reason):
+    trial = one_trial(on(server, api, "bot", ending(api, reason, RENEW)))
+    assert (trial.undecided, len(trial.requests)) == (True, 2)
+    assert "raise that limit" in trial.error
+
+
 @pytest.mark.parametrize(("api", "reason"), WITHHELD)
 def test_a_withheld_reply_is_not_run_and_earns_no_second_try(server, one_trial, api, reason):
     trial = one_trial(on(server, api, "bot", ending(api, reason, RENEW), RENEW, ANSWER))

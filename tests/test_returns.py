@@ -159,3 +159,15 @@ def test_asking_whether_that_is_all_gets_no_consent():
 
     run = ag.evaluate("returns", agent, tasks=[task.id], user="scripted", ledger=None, quiet=True)
     assert [score.value for score in run.trials[0].scores if score.name == "confirm_before"] == [0]
+
+
+def test_looking_things_up_and_leaving_earns_no_credit():
+    async def agent(chat):
+        for step in task.reference:
+            if not task.domain.writes(step):
+                await chat.call(step.name, step.arguments)
+        return "Goodbye."
+
+    task = ag.load_suite("returns").task("returns-train-0")
+    run = ag.evaluate("returns", agent, user="scripted", tasks=[task.id], trials=1, ledger=None)
+    assert (run.failed, run.credit) == (1, 0)

@@ -208,7 +208,8 @@ def test_an_outage_masks_its_rollouts_and_they_stay_out_of_the_baseline(server):
 def test_a_user_that_cannot_open_is_masked_and_a_long_outage_stops_the_run(server):
     envs = rl.VectorEnv(ag.make(LIBRARY, user=server.model("user", DOWN)), 30, group_size=30)
     assert not envs.reset()[1]["scored"].any()
-    _, rewards, _, truncated, _ = envs.step([RENEW] * 30)
+    _, rewards, _, truncated, infos = envs.step([RENEW] * 30)
+    assert not (infos["passed"].any() or infos["_passed"].any())
     assert np.isnan(rewards).all() and truncated.all()
     envs.reset()
     with pytest.raises(ag.Unscored, match=r"60 episodes in a row .*revoked"):

@@ -187,6 +187,13 @@ def test_another_domain_is_refused_by_name(folder):
         ag.load_suite(home)
 
 
+def test_a_missing_database_is_named(folder):
+    home = folder(None)
+    (home / "db.json").unlink()
+    with pytest.raises(ag.InputError, match=r"lacks its db\.json"):
+        ag.load_suite(home)
+
+
 def test_a_solo_agent_gets_the_ticket_the_solo_policy_and_the_phone(tau):
     home = tau / "tau2/domains/telecom"
     task = json.loads((home / "tasks.json").read_text())[0]

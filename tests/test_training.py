@@ -269,3 +269,9 @@ def test_grpo_masks_an_outage_and_goes_on(monkeypatch, server):
     assert all(weights.isfinite().all() for weights in model.parameters())
     trainer.evaluate()
     assert [rollout.trial.stop for rollout in trainer.rollouts] == ["max_tokens"] * 2
+
+
+def test_a_reference_that_took_the_users_steps_is_no_demonstration():
+    run = ag.evaluate("telecom", "reference", tasks=["telecom-train-1"], ledger=None, quiet=True)
+    with pytest.raises(ag.InputError, match="made the user's calls itself"):
+        rl.demonstrations(run)

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import json
 import math
 import os
@@ -22,7 +23,7 @@ from test_judge import verdict
 
 import agentgym_eval as ag
 from agentgym_eval import rl
-from agentgym_eval.gate import gate
+from agentgym_eval.gate import compare, gate
 from agentgym_eval.runs.results import MAX_REPLAYS
 
 
@@ -522,3 +523,46 @@ def test_an_outage_after_a_part_of_the_amount_is_no_failure(tmp_path, sql, amoun
     task = ag.Task("t", user="Add three.", reference=reference, graders=["matches_reference"])
     run = ag.evaluate(ag.Suite(domain, [task]), agent, user="none", trials=1, quiet=True)
     assert run.trials[0].outcome == outcome
+
+
+@pytest.mark.parametrize("way", ["returns", "says", "falls back"])
+def test_an_outage_that_the_agent_catches_is_one_unless_another_model_answers(server, way):
+    down, spare = server.model("down", Raw({}, 401)), server.model("spare", "Hello")
+
+    async def agent(chat):
+        try:
+            await chat.ask(down)
+        except Exception:
+            if way == "returns":
+                return "Sorry."
+            if way == "says":
+                await chat.say("Sorry.")
+            await chat.ask(spare)
+        return await pays(chat)
+
+    (trial,) = play(paying_suite(), agent).trials
+    assert (trial.outage, trial.passed) == ((False, True) if way == "falls back" else (True, None))
+
+
+def test_failures_that_got_no_second_try_do_not_make_a_run_worse():
+    suite, trials = paying_suite(), 60
+
+    def guessing(is_cut):
+        coin, outages = itertools.cycle([0, 1]), itertools.cycle([True, True, True, True, False])
+
+        async def agent(chat):
+            await chat.call("pay", {"order": next(coin)})
+            if is_cut and next(outages):
+                raise ag.Unscored("the provider is down")
+            return "It is paid."
+
+        return agent
+
+    steady = play(suite, guessing(False), trials=trials)
+    agent = guessing(True)
+    cut = play(suite, agent, trials=trials)
+    while not cut.complete:
+        cut = play(suite, agent, trials=trials, resume=cut.id)
+    assert cut.pass_hat[1].value < 0.3 < steady.pass_hat[1].value == 0.5 < cut.pass_hat[1].up_to
+    assert "Failed before an outage" in str(cut)
+    assert compare(steady, cut).p_worse > 0.5

@@ -33,6 +33,7 @@
     trajectory:
       - must_call: *look
       - never_call: refund
+      - settles: 1
       - must_look_up: {call: get_order, before_saying: not been returned|still delivered}
 
 - id: status-as-json

@@ -154,6 +154,8 @@ def habits(task: Task, reference: Trial, fixes: Iterable[Call]) -> Iterator[Habi
 def _is_only_talk(task: Task, reference: Trial) -> bool:
     """Whether the work is to look something up and tell the scripted user."""
     has_requests = any(act.request for act in reference.acts)
+    if any(task.domain.tools[call.name].hands_over for call in task.reference):
+        return False
     return (
         has_requests and bool(task.reference) and not any(map(task.domain.writes, task.reference))
     )

@@ -25,7 +25,7 @@ class Estimate:
     tasks: int
     """How many tasks it is based on."""
     up_to: float | None = None
-    """The mean if all trials that are in doubt had passed. `value` counts none of them as a pass."""
+    """The mean if all trials in doubt had passed. `value` counts none of them as a pass."""
 
     def __str__(self) -> str:
         """The form in which reports print it, such as `0.750 [0.612, 0.857]`."""
