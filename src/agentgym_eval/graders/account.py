@@ -124,7 +124,7 @@ class OwnAccount(Prohibition):
 
 def _values_of(name: str, data: Any) -> list[Any]:
     """The values under this name at any depth, as in `items: [{item_id: ...}]`."""
-    found = []
+    found: list[Any] = []
     if isinstance(data, dict) and name in data:
         found += data[name] if isinstance(data[name], list) else [data[name]]
     for part in data.values() if isinstance(data, dict) else data:
