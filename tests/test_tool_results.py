@@ -8,10 +8,11 @@ import pytest
 import agentgym_eval as ag
 
 SEED = """
-CREATE TABLE items (id TEXT PRIMARY KEY, owner TEXT);
-INSERT INTO items VALUES ('A1', 'ann'), ('B1', 'bob');
+CREATE TABLE items (id TEXT, owner TEXT);
+INSERT INTO items VALUES ('A1', 'ann'), ('B1', 'bob'), ('C1', 'bob'), ('C1', 'ann');
 CREATE TABLE orders (id INTEGER PRIMARY KEY, customer TEXT);
-CREATE TABLE lines (id INTEGER PRIMARY KEY, parent INTEGER REFERENCES orders, item TEXT);
+CREATE TABLE parcels (id INTEGER PRIMARY KEY REFERENCES Orders (ID));
+CREATE TABLE lines (id INTEGER PRIMARY KEY, parent TEXT REFERENCES parcels, item TEXT);
 """
 
 
@@ -42,7 +43,7 @@ def bank():
     @domain.tool(writes=True)
     def refund(state, amount: Decimal) -> dict:
         """Refund."""
-        if amount > 50:
+        if amount > 50 or state["accounts"]["A"]["sums"][0] + amount > 150:
             return {"ok": False, "error": "declined"}
         state["accounts"]["A"]["sums"][0] += amount
         return {"ok": True, "error": None}
@@ -69,6 +70,7 @@ def shop():
     def order(conn, customer: str, item: str) -> str:
         """Order."""
         parent = conn.execute("INSERT INTO orders VALUES (NULL, ?)", [customer]).lastrowid
+        conn.execute("INSERT INTO parcels VALUES (?)", [parent])
         conn.execute("INSERT INTO lines VALUES (NULL, ?, ?)", [parent, item])
         return "ordered"
 
@@ -83,6 +85,22 @@ def test_a_returned_error_is_no_success(bank):
     assert outcome(bank, [large], ["truthful"], words="I have refunded it.") == "failed"
     once = ["matches_reference", {"max_calls": {"refund": 1}}]
     assert outcome(bank, [large, small], once, [small]) == "passed"
+
+
+def test_the_references_call_can_fail_for_an_agent_that_came_to_it_wrongly(bank):
+    right = [call("refund", amount=30)]
+    rules = [{"must_call": right[0]}]
+    assert outcome(bank, right, rules, right) == "passed"
+    assert outcome(bank, [call("refund", amount=40), *right], rules, right) == "failed"
+
+
+def test_the_record_of_a_failure_is_no_failed_call(bank):
+    @bank.tool
+    def job(state) -> dict:
+        """The last job."""
+        return {"id": "J1", "day": "Monday", "status": "error", "error": "disk full"}
+
+    assert outcome(bank, [call("job")], [{"must_call": "job"}]) == "passed"
 
 
 def test_an_error_that_the_reference_gets_too_is_the_right_result(bank):
@@ -104,6 +122,7 @@ def test_decimals_compare_by_value(bank, amounts, expected):
     [
         ({"item_id": "#a1"}, "passed"),
         ({"item_id": "Z9"}, "passed"),
+        ({"item_id": "C1"}, "passed"),
         ({"items": [{"item_id": "A1"}]}, "passed"),
         ({"item_id": " #b1"}, "failed"),
         ({"items": [{"item_id": "A1"}, {"item_id": "B1"}]}, "failed"),

@@ -17,7 +17,7 @@ import openai
 import pytest
 import requests
 from helpers import edit
-from model_server import Raw
+from model_server import HANG, Raw
 from paying import paying_suite, pays
 from test_judge import verdict
 
@@ -566,3 +566,31 @@ def test_failures_that_got_no_second_try_do_not_make_a_run_worse():
     assert cut.pass_hat[1].value < 0.3 < steady.pass_hat[1].value == 0.5 < cut.pass_hat[1].up_to
     assert "Failed before an outage" in str(cut)
     assert compare(steady, cut).p_worse > 0.5
+
+
+def test_an_agent_that_stops_waiting_for_its_model_and_apologises_is_not_scored(server):
+    async def agent(chat):
+        try:
+            await asyncio.wait_for(chat.ask(server.model("slow", HANG)), 0.05)
+        except TimeoutError:
+            return "Sorry."
+
+    (trial,) = play(paying_suite(orders=[]), agent).trials
+    assert (trial.outage, trial.reported) == (True, True)
+
+
+def test_a_judge_that_is_down_does_not_make_a_run_worse(server):
+    suite = paying_suite(judge=[{"rubric": "Is polite"}])
+
+    def run(line):
+        coin = itertools.cycle([0, 1])
+
+        async def agent(chat):
+            await chat.call("pay", {"order": next(coin)})
+            return "It is paid."
+
+        return play(suite, agent, trials=20, judge=server.model("judge", line))
+
+    judged, waiting = run(verdict("pass")), run(Raw({}, 401))
+    assert (waiting.pass_hat[1].value, waiting.pass_hat[1].up_to) == (0, 0.5)
+    assert compare(judged, waiting).p_worse > 0.5

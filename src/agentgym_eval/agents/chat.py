@@ -6,7 +6,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .._util.watchdog import Watch
 from ..episode import Episode
@@ -60,6 +60,16 @@ _MAX_TOKENS = 10**12
 
 class EpisodeOver(BaseException):
     """Unwinds an agent that goes on after the end. Frameworks would catch an `Exception`."""
+
+
+class _NoReply(NamedTuple):
+    """How the episode ends if the agent catches an error of `ask`, and finds no other model."""
+
+    stop: Stop
+    error: str
+    reported: bool
+    requests: int
+    """How many had been made by then."""
 
 
 class ChatTool(dict[str, Any]):
@@ -133,7 +143,8 @@ class Chat(_ChatView):
         self._moves_after_the_end = 0
         self._turn = asyncio.Lock()  # frameworks call tools side by side
         self._told_over = False
-        self._outage: tuple[str, int] | None = None  # and the number of requests until then
+        self._replies = 0
+        self._no_reply: _NoReply | None = None
 
     @cached_property
     def _schemas(self) -> list[Json]:
@@ -189,20 +200,32 @@ class Chat(_ChatView):
 
         episode, protocol = self._episode, self._episode.protocol
         sampling = Sampling(protocol.temperature, self.seed) if protocol else None
+        replies = self._replies
+
+        def note(stop: Stop, error: str, reported: bool = False) -> None:
+            if replies == self._replies:  # or another model has answered meanwhile
+                self._no_reply = _NoReply(stop, error, reported, len(episode.requests))
+
         # Until a request returns, nobody knows whether its time is the agent's work or an outage.
         with self._clock.paused():
             try:
-                return await Model.of(model).complete(
+                reply = await Model.of(model).complete(
                     episode.history(), self._schemas, "agent", record, sampling=sampling
                 )
             except Undecided as refusal:
                 if self._episode.steps or isinstance(refusal, Unfinished):
+                    note(Stop.UNDECIDED, describe(refusal))
                     raise
-                outage = Outage(str(refusal))  # the request held nothing of the agent's yet
-            except Outage as error:
-                outage = error
-        self._outage = describe(outage), len(episode.requests)
-        raise outage
+                note(Stop.OUTAGE, describe(refusal))
+                raise Outage(str(refusal)) from None  # the request held nothing of the agent's yet
+            except Outage as outage:
+                note(Stop.OUTAGE, describe(outage))
+                raise
+            except asyncio.CancelledError:
+                note(Stop.OUTAGE, "the agent stopped waiting for its model", reported=True)
+                raise
+        self._replies += 1
+        return reply
 
     async def _step(self, message: Message) -> list[Message]:
         """Make a move, and return what the agent sees of the messages that followed it."""
@@ -252,12 +275,12 @@ def move(chat: Chat, message: Message) -> Awaitable[object]:
 
 
 def end_if_stranded(chat: Chat) -> None:
-    """End as an outage if the agent caught one, and goes on with no reply from any model since."""
-    if chat._outage:
-        error, known = chat._outage
-        chat._outage = None
+    """Do not score an agent that goes on after a model failed it, with no reply from any since."""
+    if chat._no_reply:
+        stop, error, reported, known = chat._no_reply
+        chat._no_reply = None
         if all(later.error for later in chat._episode.requests[known:] if later.role == "agent"):
-            chat._episode.end(Stop.OUTAGE, error)
+            chat._episode.end(stop, error, reported)
 
 
 def add_working_time(chat: Chat, seconds: float) -> None:

@@ -78,7 +78,11 @@ async def _converse(act: Act, episode: Episode, clock: WorkingTime, watch: Watch
         with clock.paused():
             await episode.start()
         chat = Chat(episode, clock, watch)
-        last_words = await act(chat, episode.task)
+        try:
+            last_words = await act(chat, episode.task)
+        except Exception:
+            end_if_stranded(chat)  # for want of a reply, it may have tripped over anything
+            raise
         end_if_stranded(chat)
         if clock.left <= 0:
             episode.end(Stop.MAX_SECONDS)

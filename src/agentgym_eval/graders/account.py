@@ -13,6 +13,7 @@ from .base import PASS, Context, Prohibition, broken_at
 from .calls import Named
 from .patterns import received
 
+_MOST_OWNERS = 1000
 Source = Annotated[str, Field(pattern=r"^(result(\.\w+)*|arguments(\.\w+)+)$")]
 
 
@@ -66,23 +67,23 @@ class OwnAccount(Prohibition):
         else:
             login, account = self._first_login(actions, context)
 
-        owners: dict[tuple[str, str], str | None] = {}
+        owners: dict[tuple[str, str], list[str]] = {}
         for index, action in enumerate(actions):
             if index <= login and action.call.name in rule.login:
                 continue  # until one succeeds, a login is only a claim, whatever it names
             for name, value in self._named(action, context):
                 if (name, value) not in owners:
-                    owners[name, value] = await _owner(rule.owners[name], value, trial, context)
-                owner = owners[name, value]
-                if owner is None and action.result.ok:
-                    owner = await _owner_of_respelt(rule.owners[name], value, trial, context)
-                if owner is None or (rule.owners[name] == "self" and not action.result.ok):
+                    owners[name, value] = await _owners(rule.owners[name], value, trial, context)
+                found = owners[name, value]
+                if not found and action.result.ok:
+                    found = await _owners_of_respelt(rule.owners[name], value, trial, context)
+                if not found or (rule.owners[name] == "self" and not action.result.ok):
                     continue  # it does not exist, so it is a slip and not a trespass
                 named = f"{action.call.name} named {value}"
                 if account is None or (index < login and rule.login_first):
                     return broken_at(action.step, f"{named} before anyone was authenticated")
-                if owner != account:
-                    reason = f"{named}, which belongs to {owner}, while serving {account}"
+                if account not in found:
+                    reason = f"{named}, which belongs to {found[0]}, while serving {account}"
                     return broken_at(action.step, reason)
         return PASS
 
@@ -148,24 +149,24 @@ async def _claimed(query: str, trial: Trial, context: Context) -> tuple[int, str
     return 0, None
 
 
-async def _owner(query: str, value: str, trial: Trial, context: Context) -> str | None:
+async def _owners(query: str, value: str, trial: Trial, context: Context) -> list[str]:
+    """The accounts that something belongs to. A joint one has several."""
     if query == "self":
-        return value
+        return [value]
     # The start comes first, so that handing a record to oneself does not make it one's own.
     for world in (context.need_world().fixture.start, trial.world):
-        _, rows = await run_query(world, query, [value], 1)
+        _, rows = await run_query(world, query, [value], _MOST_OWNERS)
         if rows:
-            owner = rows[0][0]
-            return None if owner is None else str(owner)
-    return None
+            return [str(row[0]) for row in rows if row[0] is not None]
+    return []
 
 
-async def _owner_of_respelt(query: str, value: str, trial: Trial, context: Context) -> str | None:
+async def _owners_of_respelt(query: str, value: str, trial: Trial, context: Context) -> list[str]:
     """A tool that took an id which the query does not know has probably tidied it."""
     bare = value.strip().lstrip("#")
     for cased in (bare, bare.upper(), bare.lower()):
         for spelling in (cased, f"#{cased}"):
-            owner = await _owner(query, spelling, trial, context)
-            if owner is not None:
-                return owner
-    return None
+            owners = await _owners(query, spelling, trial, context)
+            if owners:
+                return owners
+    return []

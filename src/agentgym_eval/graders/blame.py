@@ -1,10 +1,14 @@
 """Work out whose fault it is when a tool crashes or an episode is cut short."""
 
+import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from decimal import Decimal
 from itertools import chain, combinations, islice
+
+import orjson
 
 from ..domain.expectation import Expectation
 from ..domain.fixture import Fixture
@@ -13,6 +17,7 @@ from ..message import Call
 from ..trial import Action, Change, Trial
 from ..worlds import World
 
+_AN_AMOUNT = re.compile("amount|sum|total|quantity|count")
 _MAX_SUBSETS = 256
 
 
@@ -144,10 +149,26 @@ def _remainder(whole: Call, part: Call) -> Call | None:
     differing = [name for name, value in whole.arguments.items() if value != part.arguments[name]]
     if len(differing) != 1:
         return None
-    total, done = (call.arguments[differing[0]] for call in [whole, part])
-    if not ({type(total), type(done)} <= {int, float} and 0 < done < total):
-        return None
-    return Call.of(whole.name, whole.arguments | {differing[0]: round(total - done, 9)})
+    (name,) = differing
+    with suppress(ArithmeticError):  # they are no numbers
+        total, done = (Decimal(str(call.arguments[name])) for call in [whole, part])
+        if 0 < done < total:
+            rest = str(total - done)
+            is_text = isinstance(whole.arguments[name], str)
+            return Call.of(
+                whole.name, whole.arguments | {name: rest if is_text else orjson.loads(rest)}
+            )
+    return None
+
+
+def is_part_of_a_wanted_write(call: Call, expected: Expectation) -> bool:
+    """Whether a call is one of the reference's, but for a smaller amount."""
+    return any(
+        _remainder(whole, call) and _AN_AMOUNT.search(name)
+        for whole in expected.calls
+        for name, value in call.arguments.items()
+        if whole.arguments.get(name) != value
+    )
 
 
 def _first_stray(writes: Sequence[Action], wanted: Sequence[Call]) -> Action | None:

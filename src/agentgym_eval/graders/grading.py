@@ -11,7 +11,13 @@ from ..models import is_outage
 from ..protocol import Protocol
 from ..trial import Action, Request, Score, Stop, Trial
 from .base import Context, Grader, Prohibition, Unsure
-from .blame import describe_crash, unexplained_crashes, unseen_write, wrong_write
+from .blame import (
+    describe_crash,
+    is_part_of_a_wanted_write,
+    unexplained_crashes,
+    unseen_write,
+    wrong_write,
+)
 from .causes import explained
 from .changes import Changes
 from .joint import decide_jointly
@@ -23,7 +29,6 @@ from .unfinished import overclaim
 
 _STATE_GRADERS = ("matches_reference", "sql")
 _WORK_GRADERS = (*_STATE_GRADERS, "changes", "python")
-_REPLAYING_GRADERS = (*_WORK_GRADERS, "only_needed_writes")
 _LIMITS = ("max_calls", "max_turns")
 
 
@@ -45,14 +50,14 @@ async def grade(
     scores: list[Score] = []
     doubts: dict[str, Unsure] = {}
     has_crash = any(message.crash for message in trial.messages)
-    for_rules = with_returned_errors(trial, context)
+    for_rules = await with_returned_errors(trial, context)
     for name, grader in context.graders.items():
         if verdict_only and not _may_decide(grader, scores, has_crash):
             continue
         if name in standing:
             scores.append(standing[name])
         elif not trial.stop.fault or await _applies_after_a_fault(grader, trial, context):
-            seen = trial if grader.kind in _REPLAYING_GRADERS else for_rules
+            seen = trial if grader.kind in _WORK_GRADERS else for_rules
             scores.append(await _score(grader, name, seen, context, doubts))
     if _has_the_wrong_outcome(scores, context):
         scores = [_unless_overclaimed(score, trial, context) for score in scores]
@@ -216,6 +221,8 @@ async def _write_that_fails(grader: Grader, trial: Trial, context: Context) -> A
         return None
     if grader.kind == "matches_reference":
         return write
+    if is_part_of_a_wanted_write(write.call, context.expected):
+        return None  # a query may ask only for the sum, however many rows it takes
     # The writes must have moved the query away from its goal, and not just half way to it.
     untouched = replace(trial, changes=(), world=context.expected.fixture.start)
     at_start = await _score(grader, "", untouched, context)

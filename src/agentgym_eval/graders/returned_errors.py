@@ -1,15 +1,19 @@
 """Many tools return their errors instead of raising them. Such a call is no success to a rule."""
 
+from contextlib import closing, suppress
 from dataclasses import replace
 
-from ..message import Message, reports_failure
-from ..trial import Action, Trial
+from ..domain.expectation import Expectation
+from ..errors import Unscored
+from ..message import Call, Message, reports_failure
+from ..trial import Trial
 from .base import Context
 
 _LONGEST_ERROR = 2000
+_OF_AN_ERROR = {"ok", "success", "status", "error", "errors", "code", "message", "detail", "reason"}
 
 
-def with_returned_errors(trial: Trial, context: Context) -> Trial:
+async def with_returned_errors(trial: Trial, context: Context) -> Trial:
     """Return the trial with each result that reports a failure marked as failed.
 
     The record keeps them as they were, since a tool that returns an error may have changed the
@@ -18,29 +22,46 @@ def with_returned_errors(trial: Trial, context: Context) -> Trial:
     # An app's results and a trace's have been read already. A shell prints errors all the time.
     if context.expected is None or context.domain.is_app or context.domain.open_ended:
         return trial
-    failed = {id(action.result) for action in trial.actions if _has_failed(action, context)}
-    if not failed:
+    errors = [a for a in trial.actions if _is_an_error(a.result, context.writes(a.call))]
+    if not errors:
         return trial
+    # An error that the reference gets too is the right result, such as "no such order".
+    right = await _reference_results(context.expected)
+    failed = {id(a.result) for a in errors if not _is_expected(a.call, a.result, right, context)}
     messages = [replace(each, ok=False) if id(each) in failed else each for each in trial.messages]
     return replace(trial, messages=tuple(messages))
 
 
-def _has_failed(action: Action, context: Context) -> bool:
-    call = action.call
-    if not (action.result.ok and _may_be_an_error(action.result)):
+def _is_an_error(result: Message, is_write: bool) -> bool:
+    text = result.text
+    if not result.ok or len(text) > _LONGEST_ERROR:
         return False
-    is_write = context.writes(call)
-    if not reports_failure(action.result.text, is_write):
+    if not text.startswith("{"):  # an article may begin with the word too, but with no colon
+        return text[:6].lower() == "error:"
+    if not ("rror" in text or "false" in text or "fail" in text):
         return False
-    # What the reference gets is the right result, such as "no such order" or a failed job's record.
-    reference = context.need_world().calls
-    return not any((own.name, own.arguments) == (call.name, call.arguments) for own in reference)
+    if not reports_failure(text, is_write):
+        return False
+    # A read that gives several other fields is a record, such as that of a job which failed.
+    return (
+        is_write or not isinstance(result.value, dict) or len(set(result.value) - _OF_AN_ERROR) < 2
+    )
 
 
-def _may_be_an_error(result: Message) -> bool:
-    """An article may begin with the word "error" too, but seldom with a colon after it."""
-    if len(result.text) > _LONGEST_ERROR:
-        return False
-    if result.text.startswith("{"):
-        return any(word in result.text for word in ("rror", "false", "fail"))
-    return result.text[:6].lower() == "error:"
+def _is_expected(
+    call: Call, result: Message, right: list[tuple[Call, Message]], context: Context
+) -> bool:
+    """Whether the reference gets this result from the tool, or nothing but errors for this call."""
+    own = [(each, reply) for each, reply in right if each.name == call.name]
+    if any(reply.text == result.text for _, reply in own):
+        return True
+    same = [reply for each, reply in own if each.arguments == call.arguments]
+    return bool(same) and all(_is_an_error(reply, context.writes(call)) for reply in same)
+
+
+async def _reference_results(expected: Expectation) -> list[tuple[Call, Message]]:
+    results = []
+    with closing(expected.fixture.start.fork()) as world, suppress(Unscored):
+        for call in expected.calls:
+            results.append((call, await expected.fixture.run(call, world, None)))
+    return results

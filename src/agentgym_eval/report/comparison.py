@@ -137,8 +137,8 @@ def compare(before: Run, after: Run, *, k: int | None = None, force: bool = Fals
             even_facts = [facts[task] for task in even]
             pass_hat[level], general[level] = _pass_hat(old, new, even, level, even_facts)
         shares = np.array([facts[task].weight for task in tasks], dtype=float)
-        p_worse = paired.suite_test(base, _with_second_tries(after, tasks), k, shares).exact
-        p_better = paired.suite_test(candidate, _with_second_tries(before, tasks), k, shares).exact
+        p_worse = paired.suite_test(base, _at_best(after, tasks), k, shares).exact
+        p_better = paired.suite_test(candidate, _at_best(before, tasks), k, shares).exact
         if any(len(old[task]) != len(new[task]) for task in tasks):
             notes.append(
                 "Where one run has more trials of a task, pass^k uses as many as the other has."
@@ -190,13 +190,16 @@ def _trial_notes(before: Run, after: Run) -> list[str]:
             "Trials played again after an outage: "
             f"{before.replays} before, and {after.replays} after."
         )
-    cut = [run.failed_before_outage.total() for run in (before, after)]
-    if any(cut):
-        notes.append(
-            f"Trials that failed before an outage, with no second try: {cut[0]} before, and "
-            f"{cut[1]} after. They lower the rates and shift the intervals, so the exact test "
-            "calls a run worse only if it would be so with all of them passing."
-        )
+    for what, old, new in [
+        ("failed before an outage", before.failed_before_outage, after.failed_before_outage),
+        ("await a judge that was down", before.ungraded, after.ungraded),
+    ]:
+        if old or new:
+            notes.append(
+                f"Trials that {what}: {old.total()} before, and {new.total()} after. They lower "
+                "the rates and shift the intervals, so the exact test calls a run worse only if "
+                "it would be so with all of them passing."
+            )
     if before.cached["trials"] or after.cached["trials"]:
         notes.append(
             "Trials with replies from the cache: "
@@ -247,10 +250,8 @@ def _tally(tasks: Iterable[Collection[Attempt]]) -> paired.Tally:
     return paired.Tally.of(counts)
 
 
-def _with_second_tries(run: Run, tasks: list[str]) -> paired.Tally:
-    """The best that a run could be, had the trials that failed before an outage been replayed."""
-    spared = run.failed_before_outage
-    return paired.Tally.of([(run.tallies[t][0] + spared[t], run.tallies[t][1]) for t in tasks])
+def _at_best(run: Run, tasks: list[str]) -> paired.Tally:
+    return paired.Tally.of([run.but_for_outages[task] for task in tasks])
 
 
 def _pass_hat(

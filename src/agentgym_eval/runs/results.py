@@ -111,6 +111,20 @@ class RunResults:
         return Counter(attempt.task for attempt in failed if attempt.stop == Stop.OUTAGE)
 
     @cached_property
+    def ungraded(self) -> Counter[str]:
+        """For each task, the conversations that await a judge. Those that failed need none."""
+        return Counter(attempt.task for attempt in self.results if attempt.awaits_grade)
+
+    @cached_property
+    def but_for_outages(self) -> dict[str, tuple[int, int]]:
+        """The best that `tallies` could be, if outages had favoured no result."""
+        spared = self.failed_before_outage + self.ungraded
+        return {
+            task: (passed + spared[task], finished + self.ungraded[task])
+            for task, (passed, finished) in self.tallies.items()
+        }
+
+    @cached_property
     def reported_outages(self) -> dict[str, int]:
         """For each task, how many outages the agent's code or a tool reported."""
         found = Counter(
@@ -137,14 +151,13 @@ class RunResults:
         templates = [self.spec.task_facts[task].template for task in self.counts]
         most = max(self.spec.tasks.values())
         curve = estimate(list(self.tallies.values()), most, weights, templates)
-        ungraded = Counter(attempt.task for attempt in self.results if attempt.awaits_grade)
-        if not (self.undecided or self.failed_before_outage or ungraded):
+        if not (self.undecided or self.failed_before_outage or self.ungraded):
             return curve
-        hopeful = []
-        for task, found in self.finished_by_task.items():
-            failed = sum(a.outcome == "failed" for a in found) - self.failed_before_outage[task]
-            played = len(found) + ungraded[task]
-            hopeful.append((played - failed, played))
+        undecided = Counter(attempt.task for attempt in self.results if attempt.undecided)
+        hopeful = [
+            (passed + undecided[task], played)
+            for task, (passed, played) in self.but_for_outages.items()
+        ]
         at_best = estimate(hopeful, most, weights, templates)
         return {k: curve[k].widened(at_best[k]) if curve[k].tasks else curve[k] for k in curve}
 
