@@ -38,8 +38,8 @@ def _is_an_error(result: Message, is_write: bool) -> bool:
         return False
     if not text.startswith("{"):  # an article may begin with the word too, but with no colon
         return text[:6].lower() == "error:"
-    if not ("rror" in text or "false" in text or "fail" in text):
-        return False
+    if not ("rror" in text or "fail" in text or '"ok"' in text or 'uccess"' in text):
+        return False  # which spares most results the parsing
     if not reports_failure(text, is_write):
         return False
     # A read that gives several other fields is a record, such as that of a job which failed.
