@@ -326,7 +326,7 @@ def write_history(fixes: int, others: int = 0, files: int = 20) -> None:
     commits += [{"package/module0.py": f"VALUE_0 = {n}\n"} for n in range(others)]
     lines = []
     for number, contents in enumerate(commits):
-        message = "Multiplying gives the wrong answer for seven"
+        message = "Multiplying gives the wrong answer for seven, since it adds a number instead"
         lines.append(
             f"commit refs/heads/main\ncommitter A <a@localhost> {1.7e9 + number:.0f} +0000"
         )
