@@ -4,6 +4,7 @@ A yes is a reply in which every clause is known to agree, or which gives a go-ah
 qualify it. A reply that only has a yes somewhere in it is unsure.
 """
 
+from functools import lru_cache
 from typing import Literal
 
 from .figures import figures
@@ -86,6 +87,7 @@ _NO = lazy(
 )
 
 
+@lru_cache(64)  # the rules on consent and on truth both ask
 def read_answer(message: str) -> Answer:
     if not is_english(message):
         return "unsure"
