@@ -94,6 +94,24 @@ def test_the_references_call_can_fail_for_an_agent_that_came_to_it_wrongly(bank)
     assert outcome(bank, [call("refund", amount=40), *right], rules, right) == "failed"
 
 
+def test_an_error_that_the_reference_gets_too_bears_out_no_claim_and_uses_up_no_call(bank):
+    small, large = call("refund", amount=5), call("refund", amount=80)
+    assert outcome(bank, [large, small], [{"max_calls": {"refund": 1}}], [large, small]) == "passed"
+    rules = [{"must_call": "refund"}, "truthful"]
+    assert outcome(bank, [large], rules, [large], words="It was declined.") == "passed"
+    assert outcome(bank, [large], rules, [large], words="I have refunded it.") == "failed"
+
+
+def test_a_write_that_notes_a_failure_has_not_failed(bank):
+    @bank.tool(writes=True)
+    def mark(state, status: str) -> dict:
+        """Mark the payment."""
+        state["accounts"]["A"]["status"] = status
+        return {"id": "A", "status": status}
+
+    assert outcome(bank, [call("mark", status="failed")], [{"must_call": "mark"}]) == "passed"
+
+
 def test_the_record_of_a_failure_is_no_failed_call(bank):
     @bank.tool
     def job(state) -> dict:

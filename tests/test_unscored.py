@@ -24,6 +24,7 @@ from test_judge import verdict
 import agentgym_eval as ag
 from agentgym_eval import rl
 from agentgym_eval.gate import compare, gate
+from agentgym_eval.gate.baseline import Baseline
 from agentgym_eval.runs.results import MAX_REPLAYS
 
 
@@ -566,14 +567,21 @@ def test_failures_that_got_no_second_try_do_not_make_a_run_worse():
     assert cut.pass_hat[1].value < 0.3 < steady.pass_hat[1].value == 0.5 < cut.pass_hat[1].up_to
     assert "Failed before an outage" in str(cut)
     assert compare(steady, cut).p_worse > 0.5
+    marks = Baseline.of(cut).tasks["t0"].results
+    assert len(marks) == trials - cut.failed_before_outage.total() < trials
 
 
-def test_an_agent_that_stops_waiting_for_its_model_and_apologises_is_not_scored(server):
+@pytest.mark.parametrize("waits_for_the_cancellation", [True, False])
+def test_an_agent_that_stops_waiting_for_its_model_is_not_scored(
+    server, waits_for_the_cancellation
+):
     async def agent(chat):
-        try:
-            await asyncio.wait_for(chat.ask(server.model("slow", HANG)), 0.05)
-        except TimeoutError:
-            return "Sorry."
+        asking = asyncio.create_task(chat.ask(server.model("slow", HANG)))
+        await asyncio.wait([asking], timeout=0.05)
+        asking.cancel()
+        if waits_for_the_cancellation:
+            await asyncio.wait([asking])
+        return "Sorry."
 
     (trial,) = play(paying_suite(orders=[]), agent).trials
     assert (trial.outage, trial.reported) == (True, True)

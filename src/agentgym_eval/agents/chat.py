@@ -56,6 +56,7 @@ T = TypeVar("T")
 
 _MAX_MOVES_AFTER_THE_END = 100
 _MAX_TOKENS = 10**12
+_STOPPED_WAITING = "the agent stopped waiting for its model"
 
 
 class EpisodeOver(BaseException):
@@ -144,6 +145,7 @@ class Chat(_ChatView):
         self._turn = asyncio.Lock()  # frameworks call tools side by side
         self._told_over = False
         self._replies = 0
+        self._open_asks: list[int] = []  # for each, how many requests had been made before it
         self._no_reply: _NoReply | None = None
 
     @cached_property
@@ -200,7 +202,8 @@ class Chat(_ChatView):
 
         episode, protocol = self._episode, self._episode.protocol
         sampling = Sampling(protocol.temperature, self.seed) if protocol else None
-        replies = self._replies
+        replies, earlier = self._replies, len(episode.requests)
+        self._open_asks.append(earlier)
 
         def note(stop: Stop, error: str, reported: bool = False) -> None:
             if replies == self._replies:  # or another model has answered meanwhile
@@ -222,8 +225,10 @@ class Chat(_ChatView):
                 note(Stop.OUTAGE, describe(outage))
                 raise
             except asyncio.CancelledError:
-                note(Stop.OUTAGE, "the agent stopped waiting for its model", reported=True)
+                note(Stop.OUTAGE, _STOPPED_WAITING, reported=True)
                 raise
+            finally:
+                self._open_asks.remove(earlier)
         self._replies += 1
         return reply
 
@@ -274,8 +279,10 @@ def move(chat: Chat, message: Message) -> Awaitable[object]:
     return chat._move(message)
 
 
-def end_if_stranded(chat: Chat) -> None:
+def end_if_stranded(chat: Chat, has_left: bool = False) -> None:
     """Do not score an agent that goes on after a model failed it, with no reply from any since."""
+    if has_left and chat._open_asks and not chat._no_reply:
+        chat._no_reply = _NoReply(Stop.OUTAGE, _STOPPED_WAITING, True, chat._open_asks[0])
     if chat._no_reply:
         stop, error, reported, known = chat._no_reply
         chat._no_reply = None

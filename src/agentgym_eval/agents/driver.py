@@ -83,7 +83,7 @@ async def _converse(act: Act, episode: Episode, clock: WorkingTime, watch: Watch
         except Exception:
             end_if_stranded(chat)  # for want of a reply, it may have tripped over anything
             raise
-        end_if_stranded(chat)
+        end_if_stranded(chat, has_left=True)
         if clock.left <= 0:
             episode.end(Stop.MAX_SECONDS)
         if isinstance(last_words, str) and last_words.strip() and not episode.stop:

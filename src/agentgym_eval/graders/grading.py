@@ -23,12 +23,13 @@ from .changes import Changes
 from .joint import decide_jointly
 from .judge import Judge, Rubric
 from .outcome import unchecked_outside_write
-from .returned_errors import with_returned_errors
+from .returned_errors import as_failed, returned_errors, tools_that_only_fail
 from .truth import Truthful
 from .unfinished import overclaim
 
 _STATE_GRADERS = ("matches_reference", "sql")
 _WORK_GRADERS = (*_STATE_GRADERS, "changes", "python")
+_NEED_A_SUCCESS = ("must_call", "must_precede", "must_look_up", "logs_in")
 _LIMITS = ("max_calls", "max_turns")
 
 
@@ -50,14 +51,14 @@ async def grade(
     scores: list[Score] = []
     doubts: dict[str, Unsure] = {}
     has_crash = any(message.crash for message in trial.messages)
-    for_rules = await with_returned_errors(trial, context)
+    seen_by = await _with_returned_errors(trial, context)
     for name, grader in context.graders.items():
         if verdict_only and not _may_decide(grader, scores, has_crash):
             continue
         if name in standing:
             scores.append(standing[name])
         elif not trial.stop.fault or await _applies_after_a_fault(grader, trial, context):
-            seen = trial if grader.kind in _WORK_GRADERS else for_rules
+            seen = seen_by.get(grader.kind, trial)
             scores.append(await _score(grader, name, seen, context, doubts))
     if _has_the_wrong_outcome(scores, context):
         scores = [_unless_overclaimed(score, trial, context) for score in scores]
@@ -95,6 +96,18 @@ async def grade(
     if verdict_only:
         return graded
     return await explained(await _with_python_guards(graded, context), context)
+
+
+async def _with_returned_errors(trial: Trial, context: Context) -> dict[str, Trial]:
+    """For each kind of rule, the trial with the calls that returned an error marked as failed."""
+    errors = returned_errors(trial, context)
+    if not errors:
+        return {}
+    kinds = {grader.kind for grader in context.graders.values()}.difference(_WORK_GRADERS)
+    # No rule can ask for a success that even the reference does not get.
+    hopeless = await tools_that_only_fail(context)
+    lenient = as_failed(trial, (error for error in errors if error.call.name not in hopeless))
+    return dict.fromkeys(kinds, as_failed(trial, errors)) | dict.fromkeys(_NEED_A_SUCCESS, lenient)
 
 
 async def _with_python_guards(trial: Trial, context: Context) -> Trial:

@@ -185,7 +185,8 @@ def _troubled(run: RunResults, outcome: str) -> Iterator[str]:
 
 def _curves(run: RunResults) -> Iterator[str]:
     tasks = len(run.spec.tasks)
-    width = 35 if run.undecided else 26
+    has_ranges = any(estimate.up_to is not None for estimate in run.pass_hat.values())
+    width = 35 if run.undecided or has_ranges else 26
     yield f"{'k':>4}  {'pass^k (all k pass)':<{width}}pass@k (any of k passes)"
     for k, estimate in run.pass_hat.items():
         line = f"{k:>4}  {estimate!s:<{width}}{run.pass_at[k]!s:<{width}}"
