@@ -114,7 +114,11 @@ def write_file(name, text):
     Path(name).write_text(text)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def slow_if_reference(page):
+    return pytest.param(page, marks=[pytest.mark.slow] if page.parent.name == "reference" else [])
+
+
+@pytest.mark.parametrize("page", list(map(slow_if_reference, PAGES)), ids=name_of)
 def test_examples_run_and_print_what_is_shown(page, run_blocks):
     shutil.copytree(ROOT / "examples", "examples")
     run_blocks(blocks_of(page), page.name)

@@ -112,6 +112,15 @@ def test_a_write_that_notes_a_failure_has_not_failed(bank):
     assert outcome(bank, [call("mark", status="failed")], [{"must_call": "mark"}]) == "passed"
 
 
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [("none", "passed"), ({"code": 0}, "passed"), ({"code": 402}, "failed"), ("busy", "failed")],
+)
+def test_an_error_field_may_say_that_all_is_well(bank, error, expected):
+    bank.tool(lambda state: {"error": error}, name="ping", schema={"description": "Ping."})
+    assert outcome(bank, [call("ping")], [{"must_call": "ping"}]) == expected
+
+
 def test_the_record_of_a_failure_is_no_failed_call(bank):
     @bank.tool
     def job(state) -> dict:

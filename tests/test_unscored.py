@@ -571,15 +571,15 @@ def test_failures_that_got_no_second_try_do_not_make_a_run_worse():
     assert len(marks) == trials - cut.failed_before_outage.total() < trials
 
 
-@pytest.mark.parametrize("waits_for_the_cancellation", [True, False])
-def test_an_agent_that_stops_waiting_for_its_model_is_not_scored(
-    server, waits_for_the_cancellation
-):
+@pytest.mark.parametrize("then", ["waits", "says", "returns"])
+def test_an_agent_that_stops_waiting_for_its_model_is_not_scored(server, then):
     async def agent(chat):
         asking = asyncio.create_task(chat.ask(server.model("slow", HANG)))
         await asyncio.wait([asking], timeout=0.05)
         asking.cancel()
-        if waits_for_the_cancellation:
+        if then == "says":
+            await chat.say("Sorry.")
+        if then == "waits":
             await asyncio.wait([asking])
         return "Sorry."
 

@@ -186,8 +186,15 @@ def _has_failure_field(result: Json, is_write: bool) -> bool:
         return False
     status = str(fields.get("status")).lower()
     return (
-        any(fields.get(name) for name in ["error", "errors", "iserror"])
+        any(_names_an_error(fields.get(name)) for name in ["error", "errors", "iserror"])
         or any(fields.get(name) is False for name in ["ok", "success"])
         or status == "error"
         or (is_write and status in ("fail", "failed", "failure"))
     )
+
+
+def _names_an_error(value: object) -> bool:
+    """Some services always fill the field in, with "none" or with a code that means success."""
+    if isinstance(value, dict) and "code" in value:
+        return value["code"] not in (0, 200)
+    return bool(value) and str(value).lower() not in ("none", "null", "ok")

@@ -287,6 +287,8 @@ def end_if_stranded(chat: Chat, has_left: bool = False) -> None:
         stop, error, reported, known = chat._no_reply
         chat._no_reply = None
         if all(later.error for later in chat._episode.requests[known:] if later.role == "agent"):
+            if chat._episode.stop and chat._episode.stop.normal:  # at its last words
+                chat._episode.stop = None
             chat._episode.end(stop, error, reported)
 
 
