@@ -234,11 +234,11 @@ class Episode:
         self.error = self.error or error
         self.world.close()
 
-    def overrule(self, stop: Stop, error: str = "") -> None:
-        """Replace the ending, in the light of what an app was later seen to have done."""
+    def overrule(self, stop: Stop, error: str = "", reported: bool = False) -> None:
+        """Replace the ending, in the light of what was seen later."""
         self.stop = None
         self.error = ""
-        self.end(stop, error)
+        self.end(stop, error, reported)
 
     async def trial(self, seconds: float = 0.0, number: int = 1) -> Trial:
         """Return the graded record of an episode that has ended."""

@@ -281,15 +281,17 @@ def move(chat: Chat, message: Message) -> Awaitable[object]:
 
 def end_if_stranded(chat: Chat, has_left: bool = False) -> None:
     """Do not score an agent that goes on after a model failed it, with no reply from any since."""
-    if has_left and chat._open_asks and not chat._no_reply:
-        chat._no_reply = _NoReply(Stop.OUTAGE, _STOPPED_WAITING, True, chat._open_asks[0])
-    if chat._no_reply:
-        stop, error, reported, known = chat._no_reply
-        chat._no_reply = None
-        if all(later.error for later in chat._episode.requests[known:] if later.role == "agent"):
-            if chat._episode.stop and chat._episode.stop.normal:  # at its last words
-                chat._episode.stop = None
-            chat._episode.end(stop, error, reported)
+    episode, missed = chat._episode, chat._no_reply
+    chat._no_reply = None
+    if has_left and chat._open_asks and not missed:
+        missed = _NoReply(Stop.OUTAGE, _STOPPED_WAITING, True, chat._open_asks[0])
+    if not missed:
+        return
+    since = episode.requests[missed.requests :]
+    if all(request.error for request in since if request.role == "agent"):
+        # Its last words may have ended the episode already.
+        end = episode.overrule if episode.stop and episode.stop.normal else episode.end
+        end(missed.stop, missed.error, missed.reported)
 
 
 def add_working_time(chat: Chat, seconds: float) -> None:

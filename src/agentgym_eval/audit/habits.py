@@ -153,12 +153,10 @@ def habits(task: Task, reference: Trial, fixes: Iterable[Call]) -> Iterator[Habi
 
 def _is_only_talk(task: Task, reference: Trial) -> bool:
     """Whether the work is to look something up and tell the scripted user."""
-    has_requests = any(act.request for act in reference.acts)
-    if any(task.domain.tools[call.name].hands_over for call in task.reference):
+    tools = [task.domain.tools[call.name] for call in task.reference]
+    if not tools or any(tool.writes or tool.hands_over for tool in tools):
         return False
-    return (
-        has_requests and bool(task.reference) and not any(map(task.domain.writes, task.reference))
-    )
+    return any(act.request for act in reference.acts)
 
 
 def _up_to_a_stall(steps: Sequence[Step]) -> list[Step]:

@@ -14,7 +14,6 @@ from ..runs.plan import git
 from ..runs.run import Run
 from ..runs.spec import RunSpec
 from ..runs.writer import MAX_OUTAGES_IN_A_ROW
-from ..trial import Stop
 from .shifts import Results, added, plainly_differing
 
 _COMMITS_BACK = 1000
@@ -244,8 +243,7 @@ class Pool:
             verdicts = [a for a in _first_verdicts(runs, task) if (task, a.number) not in copies]
             if origin.failed_before_outage[task]:
                 # Others in their place got a second try, so these would make it easy to match.
-                cut = ("failed", Stop.OUTAGE)
-                verdicts = [a for a in verdicts if (a.outcome, a.stop) != cut] or verdicts
+                verdicts = [a for a in verdicts if not a.failed_before_outage] or verdicts
             self.attempts.setdefault(task, []).extend(verdicts)
             self.unscored_left_out |= origin.spec.task_facts[task].target is None
         if copies and not slots:

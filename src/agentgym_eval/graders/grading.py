@@ -104,10 +104,13 @@ async def _with_returned_errors(trial: Trial, context: Context) -> dict[str, Tri
     if not errors:
         return {}
     kinds = {grader.kind for grader in context.graders.values()}.difference(_WORK_GRADERS)
-    # No rule can ask for a success that even the reference does not get.
-    hopeless = await tools_that_only_fail(context)
-    lenient = as_failed(trial, (error for error in errors if error.call.name not in hopeless))
-    return dict.fromkeys(kinds, as_failed(trial, errors)) | dict.fromkeys(_NEED_A_SUCCESS, lenient)
+    seen_by = dict.fromkeys(kinds, as_failed(trial, errors))
+    if kinds.intersection(_NEED_A_SUCCESS):
+        # No rule can ask for a success that even the reference does not get.
+        hopeless = await tools_that_only_fail(context)
+        lenient = as_failed(trial, (error for error in errors if error.call.name not in hopeless))
+        seen_by |= dict.fromkeys(_NEED_A_SUCCESS, lenient)
+    return seen_by
 
 
 async def _with_python_guards(trial: Trial, context: Context) -> Trial:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -346,5 +345,7 @@ ModelLike = Model | str | Mapping[str, Any]
 
 
 def _was_cut_last_time(history: Sequence[Message]) -> bool:
-    own = (message for message in reversed(history) if message.role == "assistant")
-    return any(map(has_cut_call, islice(own, 1)))
+    for message in reversed(history):
+        if message.role == "assistant":
+            return has_cut_call(message)
+    return False

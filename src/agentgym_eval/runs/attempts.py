@@ -158,6 +158,10 @@ class Attempt(NamedTuple):
         return self.figures.cut_off
 
     @property
+    def failed_before_outage(self) -> bool:
+        return self.outcome == "failed" and self.stop == Stop.OUTAGE
+
+    @property
     def awaits_grade(self) -> bool:
         """Whether the conversation ended normally, and only its grading met an outage."""
         return self.outage and Stop(self.stop).normal

@@ -107,8 +107,7 @@ class RunResults:
         """
         if not (self.replays or self.outages):
             return Counter()
-        failed = (attempt for attempt in self.results if attempt.outcome == "failed")
-        return Counter(attempt.task for attempt in failed if attempt.stop == Stop.OUTAGE)
+        return Counter(attempt.task for attempt in self.results if attempt.failed_before_outage)
 
     @cached_property
     def ungraded(self) -> Counter[str]:
