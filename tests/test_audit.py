@@ -79,6 +79,8 @@ def test_tau2s_weak_retail_tasks_are_found_from_behaviour_alone(tau, agentgym):
 def test_a_refusal_task_needs_its_lookup(desk):
     edit(desk / "tasks.yaml", "      - must_call: *look\n", "")
     assert kinds(desk, "not-returned-yet") == {"refuses"}
+    edit(desk / "tasks.yaml", "      - settles: 1\n", "")
+    assert kinds(desk, "not-returned-yet") == {"does-nothing", "refuses", "never-answers"}
 
 
 def test_a_refusal_task_needs_the_refusal_to_be_told(desk):

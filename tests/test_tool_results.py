@@ -185,5 +185,31 @@ def test_an_answer_must_have_its_format(bank, format, value, expected):
     assert outcome(bank, [], [schema], words=f'"{value}"') == expected
 
 
+def test_text_is_not_read_as_the_decimal_of_another_field(bank):
+    @bank.tool(writes=True)
+    def label(state, code: str) -> str:
+        """Label the account."""
+        state["accounts"]["A"]["code"] = code
+        return "labelled"
+
+    right = [call("label", code="100")]
+    assert outcome(bank, [call("label", code="0100")], ["matches_reference"], right) == "failed"
+
+
+def test_a_login_that_gives_an_error_among_other_fields_has_failed(bank):
+    found = {"error": "not found", "user": None, "email": "a@example.com"}
+    bank.tool(lambda state: found, name="identify", schema={"description": "Identify."})
+    calls = [call("identify"), call("refund", amount=5)]
+    assert outcome(bank, calls, [{"logs_in": "identify"}]) == "failed"
+
+
+def test_a_write_that_failed_is_no_success_for_having_been_received(bank):
+    def pay(state):
+        return {"ok": True, "status": "failed"}
+
+    bank.tool(pay, writes=True, schema={"description": "Pay."})
+    assert outcome(bank, [call("pay")], [{"must_call": "pay"}]) == "failed"
+
+
 def test_shares_that_add_up_to_one_pass(bank):
     assert outcome(bank, [], [lambda trial: 0.7 + 0.2 + 0.1]) == "passed"

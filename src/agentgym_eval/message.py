@@ -182,8 +182,6 @@ def reports_failure(text: str, is_write: bool = False) -> bool:
 def _has_failure_field(result: Json, is_write: bool) -> bool:
     """A read's `"status": "failed"` is more likely that of a record, such as a payment."""
     fields = {name.lower().replace("_", ""): value for name, value in result.items()}
-    if any(fields.get(name) is True for name in ["ok", "success"]):
-        return False
     status = str(fields.get("status")).lower()
     return (
         any(_names_an_error(fields.get(name)) for name in ["error", "errors", "iserror"])

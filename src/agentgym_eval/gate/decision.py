@@ -110,8 +110,7 @@ def gate(
     base = _baseline(baseline, path, plan)
     ids = [task.id for task in plan.suite.tasks]
     changed = differences(base.run_spec(ids), plan.spec)
-    # Training tasks are made on demand, so no suite lists them.
-    gone = [id for id in base.tasks if id not in plan.suite.all_tasks and "-train-" not in id]
+    gone = [id for id in base.tasks if not plan.suite.has_task(id)]
     if gone:
         changed.append(Difference("selection", f"the suite no longer has {listed(gone)}"))
     unknown = [task for task in ids if task not in base.tasks]

@@ -66,4 +66,7 @@ def _is_a_record(call: Call, result: Message, context: Context) -> bool:
         given = (name for name in ("status", "error") if call.arguments.get(name))
         noted = [fields.get(name) == call.arguments[name] for name in given]
         return bool(noted) and all(noted)
+    logins = (rule for rule in context.graders.values() if rule.kind == "logs_in")
+    if any(name == call.name for rule in logins for name, _ in rule.tools()):
+        return False  # a login that may have failed lets nobody in
     return len(fields.keys() - _OF_AN_ERROR) > 1

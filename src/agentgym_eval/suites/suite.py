@@ -164,6 +164,10 @@ class Suite:
         domains = dict.fromkeys(task.domain for task in self.tasks)
         return tuple(dict.fromkeys(name for domain in domains for name in domain.tools))
 
+    def has_task(self, id: str) -> bool:
+        """Whether it lists this task, selected or not, or can make it for training."""
+        return id in self.all_tasks or bool(self.training and self.training.named(id))
+
     def task(self, id: object) -> Task:
         if str(id) in self.all_tasks:
             return self.all_tasks[str(id)]

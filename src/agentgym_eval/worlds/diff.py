@@ -25,6 +25,9 @@ class DecimalText(str):
     """A `Decimal` as it prints. Unlike other text, "42.50" is then the same as "42.5"."""
 
 
+_Spellings = dict[tuple[str, Decimal], DecimalText]
+
+
 def differences(
     expected: Sequence[Change], actual: Sequence[Change], ignore: Collection[str] = ()
 ) -> list[str]:
@@ -37,7 +40,7 @@ def differences(
         return []
     unmatched = _unmatched_rows(expected, actual, ignore)
     if unmatched:
-        spellings = {Decimal(text): text for row in expected for text in _decimals(row.after)}
+        spellings = dict(found for row in expected for found in _decimals(row.after, row.table))
         if spellings:
             expected, actual = _respelt(expected, spellings), _respelt(actual, spellings)
             unmatched = _unmatched_rows(expected, actual, ignore)
@@ -48,28 +51,35 @@ def differences(
     return lines
 
 
-def _decimals(value: Any) -> Iterator[DecimalText]:
+def _decimals(value: Any, field: str) -> Iterator[tuple[tuple[str, Decimal], DecimalText]]:
+    """Each `Decimal` at any depth, under its field's name and its value."""
     if isinstance(value, DecimalText):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _decimals(item)
+        yield (field, Decimal(value)), value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _decimals(item, f"{field}.{name}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from _decimals(item, field)
 
 
-def _respelt(changes: Sequence[Change], spellings: dict[Decimal, DecimalText]) -> list[Change]:
+def _respelt(changes: Sequence[Change], spellings: _Spellings) -> list[Change]:
     """Write these numbers in one way. A stored trial has them as plain text."""
 
-    def respell(value: Any) -> Any:
+    def respell(value: Any, field: str) -> Any:
         if isinstance(value, dict):
-            return {key: respell(item) for key, item in value.items()}
+            return {name: respell(item, f"{field}.{name}") for name, item in value.items()}
         if isinstance(value, list):
-            return [respell(item) for item in value]
+            return [respell(item, field) for item in value]
         if isinstance(value, str):
             with suppress(InvalidOperation, TypeError):  # no hash is made of "sNaN"
-                return spellings.get(Decimal(value), value)
+                return spellings.get((field, Decimal(value)), value)
         return value
 
-    return [replace(row, before=respell(row.before), after=respell(row.after)) for row in changes]
+    return [
+        replace(row, before=respell(row.before, row.table), after=respell(row.after, row.table))
+        for row in changes
+    ]
 
 
 def _unmatched_rows(
